@@ -1,0 +1,63 @@
+//! The Ed25519 key that signs checkpoints, kept in the state folder.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use ed25519_dalek::{SigningKey, VerifyingKey};
+
+use crate::digest::random;
+use crate::failure::Error;
+use crate::host;
+
+/// Each file is one line: a format tag, a space and 32 bytes in hex.
+const SECRET: (&str, &str) = ("audit.key", "fsgate-ed25519-secret-v1");
+const PUBLIC: (&str, &str) = ("audit.pub", "fsgate-ed25519-public-v1");
+
+/// Loads the key, making it on first use.
+pub(crate) fn signing_key(state: &Path) -> Result<SigningKey, Error> {
+    let load = || {
+        let key = SigningKey::from_bytes(&read_or_create(state, SECRET, random())?);
+        let public = key.verifying_key().to_bytes();
+        if read_or_create(state, PUBLIC, public)? != public {
+            return Err(io::Error::other("audit.pub does not belong to audit.key"));
+        }
+        Ok(key)
+    };
+    load().map_err(|error: io::Error| {
+        let state = state.display();
+        Error::new(format!("cannot use the signing key in {state}: {error}. Mend it or choose another --state-dir."))
+    })
+}
+
+/// Loads a public key from its file, or from the state folder that holds it.
+pub(crate) fn public_key(place: &Path) -> Result<VerifyingKey, Error> {
+    let file = if host::is_folder(place) { place.join(PUBLIC.0) } else { place.to_owned() };
+    let key = read(&file, PUBLIC.1).and_then(|bytes| VerifyingKey::from_bytes(&bytes).map_err(io::Error::other));
+    key.map_err(|error| {
+        let file = file.display();
+        Error::new(format!(
+            "cannot read the public key {file}: {error}. Name the server's --state-dir, or its audit.pub with --public-key."
+        ))
+    })
+}
+
+fn read_or_create(state: &Path, (name, tag): (&str, &str), fresh: [u8; 32]) -> io::Result<[u8; 32]> {
+    let file = state.join(name);
+    match read(&file, tag) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        found => return found,
+    }
+    let line = format!("{tag} {}\n", hex::encode(fresh));
+    match host::publish(&host::private_folder(state)?, name, line.as_bytes()) {
+        // Another server started at the same moment and won.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => read(&file, tag),
+        published => published.map(|()| fresh),
+    }
+}
+
+fn read(file: &Path, tag: &str) -> io::Result<[u8; 32]> {
+    let text = host::read_text(file)?;
+    let mut bytes = [0; 32];
+    let parsed = text.trim().strip_prefix(tag).and_then(|rest| hex::decode_to_slice(rest.trim(), &mut bytes).ok());
+    parsed.map(|()| bytes).ok_or_else(|| io::Error::other(format!("it is not an {tag} key")))
+}

@@ -1,0 +1,156 @@
+//! The log that calls share: appends, shared syncs, and timed checkpoints.
+
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use ed25519_dalek::SigningKey;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::record::{Record, Start};
+use super::stream::Stream;
+use crate::failure::{Code, Error, Failure, Outcome};
+
+const SYNC_EVERY: Duration = Duration::from_millis(500);
+const SIGN_EVERY: Duration = Duration::from_secs(5);
+const SIGN_AFTER_RECORDS: u64 = 1000;
+
+pub(crate) struct Log {
+    stream: Mutex<Stream>,
+    /// The last record known to be on disk. Its lock is held during a sync, so waiters share the next.
+    synced: Mutex<u64>,
+    /// While syncs fail, writes only reach memory, and so do not count.
+    sync_failed: AtomicBool,
+}
+
+#[derive(Serialize)]
+struct Opening<'a> {
+    stream: &'a str,
+    version: &'a str,
+    host: Option<String>,
+    os_user: Option<String>,
+    pid: u32,
+    public_key: String,
+    #[serde(flatten)]
+    start: &'a Start<'a>,
+}
+
+impl Log {
+    pub(crate) fn open(folder: &Path, key: SigningKey, segment_bytes: u64, start: &Start) -> Result<Arc<Self>, Error> {
+        let open = || {
+            let public_key = hex::encode(key.verifying_key());
+            let mut stream = Stream::create(folder.to_owned(), key, segment_bytes)?;
+            let opening = serde_json::to_string(&Opening {
+                stream: &stream.name,
+                version: env!("CARGO_PKG_VERSION"),
+                host: whoami::hostname().ok(),
+                os_user: whoami::username().ok(),
+                pid: std::process::id(),
+                public_key,
+                start,
+            })?;
+            stream.append("start", &opening, 0)?;
+            let log = Arc::new(Self { stream: stream.into(), synced: 0.into(), sync_failed: false.into() });
+            let tended = Arc::downgrade(&log);
+            std::thread::Builder::new().name("audit".into()).spawn(move || tend(&tended))?;
+            Ok(log)
+        };
+        open().map_err(|error: io::Error| {
+            let folder = folder.display();
+            Error::new(format!(
+                "cannot write the audit log in {folder}: {error}. Mend it or choose another --audit-dir."
+            ))
+        })
+    }
+
+    pub(crate) fn record(&self, record: &Record) -> Outcome<()> {
+        self.append(record.kind(), record, 0)
+    }
+
+    /// Appends a record, using up `promised` bytes that an intent set aside.
+    pub(super) fn append(&self, kind: &str, body: &impl Serialize, promised: u64) -> Outcome<()> {
+        let body = serde_json::to_string(body).map_err(|error| unavailable(error.into()))?;
+        let mut stream = self.stream.lock();
+        stream.promised -= promised;
+        if self.sync_failed.load(Relaxed) {
+            return Err(unavailable(io::Error::other("the disk does not confirm writes")));
+        }
+        stream.append(kind, &body, 0).map_err(unavailable)?;
+        if stream.unsigned >= SIGN_AFTER_RECORDS {
+            // The record stands either way, and the timer tries again.
+            let _ = stream.checkpoint(false);
+        }
+        Ok(())
+    }
+
+    /// Puts an intent on disk, and sets space aside for its outcome. Adds that to `promised`.
+    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<()> {
+        let body = serde_json::to_string(body).map_err(|error| unavailable(error.into()))?;
+        let promise = body.len() as u64 + 1024;
+        let seq = {
+            let mut stream = self.stream.lock();
+            stream.append("intent", &body, promise).map_err(unavailable)?;
+            stream.seq
+        };
+        *promised += promise;
+        self.sync_through(seq).map_err(unavailable)
+    }
+
+    /// Signs the head as final. Later records are refused.
+    pub(crate) fn seal(&self) -> io::Result<()> {
+        self.stream.lock().checkpoint(true)?;
+        self.sync_through(u64::MAX)
+    }
+
+    fn sync_through(&self, seq: u64) -> io::Result<()> {
+        let mut synced = self.synced.lock();
+        let (file, head) = {
+            let stream = self.stream.lock();
+            (Arc::clone(&stream.file), stream.seq)
+        };
+        if *synced < seq.min(head) {
+            let result = file.sync_data();
+            self.sync_failed.store(result.is_err(), Relaxed);
+            result?;
+            *synced = head;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let Err(error) = self.seal() {
+            tracing::error!("cannot seal the audit log: {error}");
+        }
+    }
+}
+
+/// Syncs and signs in the background until the log is dropped.
+fn tend(log: &Weak<Log>) {
+    let mut signed = Instant::now();
+    loop {
+        std::thread::sleep(SYNC_EVERY);
+        let Some(log) = log.upgrade() else { return };
+        let mut stream = log.stream.lock();
+        if stream.unsigned > 0 && signed.elapsed() >= SIGN_EVERY && stream.checkpoint(false).is_ok() {
+            signed = Instant::now();
+        }
+        drop(stream);
+        if let Err(error) = log.sync_through(u64::MAX) {
+            tracing::error!("cannot sync the audit log: {error}");
+        }
+    }
+}
+
+fn unavailable(error: io::Error) -> Failure {
+    tracing::error!("cannot write the audit log: {error}");
+    let message = format!(
+        "The audit log cannot be written ({error}), so the call was refused. \
+         The operator must free space or mend the audit folder; then try again."
+    );
+    Code::AuditUnavailable.because("audit_unavailable", message)
+}

@@ -1,0 +1,14 @@
+//! The audit log: chained, signed JSON Lines. It touches only the audit and state folders.
+
+mod key;
+mod log;
+mod record;
+mod stream;
+mod trail;
+mod verify;
+
+pub(crate) use key::{public_key, signing_key};
+pub(crate) use log::Log;
+pub(crate) use record::{Change, Counts, Decision, Record, Start, summarise};
+pub(crate) use trail::Trail;
+pub(crate) use verify::{Report, verify};

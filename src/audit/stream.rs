@@ -1,0 +1,168 @@
+//! One server's chain of records, and the segment files that hold it.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::File;
+use ed25519_dalek::{Signer, SigningKey};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::record::{NO_PREVIOUS, SIGNATURE_FIELD, VERSION};
+use crate::digest::{random, sha256};
+use crate::{host, platform};
+
+/// Room for a record's common fields, or for a whole checkpoint.
+const FRAME: u64 = 512;
+const RESERVE_STEP: u64 = 256 << 10;
+
+pub(super) struct Stream {
+    pub name: String,
+    folder: PathBuf,
+    key: SigningKey,
+    segment_bytes: u64,
+    segment: u32,
+    pub file: Arc<File>,
+    length: u64,
+    reserved: u64,
+    /// Space owed to the outcomes of changes under way, which a full disk must not lose.
+    pub promised: u64,
+    /// A failed write may have left part of a line.
+    torn: bool,
+    sealed: bool,
+    pub seq: u64,
+    /// Records since the last checkpoint.
+    pub unsigned: u64,
+    prev: String,
+}
+
+impl Stream {
+    pub(super) fn create(folder: PathBuf, key: SigningKey, segment_bytes: u64) -> io::Result<Self> {
+        let name = format!("{}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), hex::encode(random::<4>()));
+        let file = Arc::new(create_segment(&folder, &name, 1, FRAME)?);
+        Ok(Self {
+            name,
+            folder,
+            key,
+            segment_bytes,
+            segment: 1,
+            file,
+            length: 0,
+            reserved: 0,
+            promised: 0,
+            torn: false,
+            sealed: false,
+            seq: 0,
+            unsigned: 0,
+            prev: NO_PREVIOUS.into(),
+        })
+    }
+
+    /// Appends a record whose own fields are the JSON object `body`, and sets `promise` more
+    /// bytes aside.
+    pub(super) fn append(&mut self, kind: &str, body: &str, promise: u64) -> io::Result<()> {
+        if self.sealed {
+            return Err(io::Error::other("the server is stopping"));
+        }
+        // Records written to a deleted file would be lost without anyone noticing.
+        let deleted = self.file.metadata()?.nlink() == 0;
+        if deleted || (self.length >= self.segment_bytes && self.promised == 0) {
+            self.roll_over()?;
+        }
+        self.reserve(body.len() as u64 + promise)?;
+        self.write(self.frame(kind, body))?;
+        self.promised += promise;
+        self.unsigned += 1;
+        Ok(())
+    }
+
+    /// Signs the head. A seal says that nothing follows.
+    pub(super) fn checkpoint(&mut self, seal: bool) -> io::Result<()> {
+        if self.sealed {
+            return Ok(());
+        }
+        let mut line = self.frame("checkpoint", &json!({ "sealed": seal }).to_string());
+        line.pop();
+        let signature = hex::encode(self.key.sign(line.as_bytes()).to_bytes());
+        self.write(format!("{line}{SIGNATURE_FIELD}{signature}\"}}"))?;
+        (self.unsigned, self.sealed) = (0, seal);
+        if seal {
+            self.release_reserve();
+        }
+        Ok(())
+    }
+
+    fn frame(&self, kind: &str, body: &str) -> String {
+        let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.prev);
+        let fields = body.strip_prefix('{').unwrap_or(body);
+        format!(r#"{{"v":{VERSION},"seq":{seq},"time":"{time:.6}","kind":"{kind}","prev":"{prev}",{fields}"#)
+    }
+
+    fn write(&mut self, mut line: String) -> io::Result<()> {
+        self.mend()?;
+        let digest = sha256(&line);
+        line.push('\n');
+        if let Err(error) = (&*self.file).write_all(line.as_bytes()) {
+            self.torn = true;
+            let _ = self.mend();
+            return Err(error);
+        }
+        self.length += line.len() as u64;
+        self.seq += 1;
+        self.prev = digest;
+        Ok(())
+    }
+
+    /// Cuts off what a failed write left, which was never a record.
+    fn mend(&mut self) -> io::Result<()> {
+        if self.torn && self.file.metadata()?.len() > self.length {
+            self.file.set_len(self.length)?;
+            self.reserved = 0;
+        }
+        self.torn = false;
+        Ok(())
+    }
+
+    /// Makes sure of room for `bytes`, all that is promised, a checkpoint and a seal.
+    fn reserve(&mut self, bytes: u64) -> io::Result<()> {
+        let needed = self.length + bytes + self.promised + 3 * FRAME;
+        if needed > self.reserved {
+            let grow = |to| platform::reserve_space(&self.file, self.length, to).map(|()| to);
+            self.reserved = grow(needed + RESERVE_STEP).or_else(|_| grow(needed))?;
+        }
+        Ok(())
+    }
+
+    fn release_reserve(&mut self) {
+        // Truncating to the file's own length frees the spare blocks. An append-only file keeps them.
+        let _ = self.file.metadata().and_then(|metadata| self.file.set_len(metadata.len()));
+        self.reserved = 0;
+    }
+
+    fn roll_over(&mut self) -> io::Result<()> {
+        if self.unsigned > 0 {
+            self.checkpoint(false)?;
+        }
+        self.file.sync_data()?;
+        let next = create_segment(&self.folder, &self.name, self.segment + 1, FRAME)?;
+        self.release_reserve();
+        (self.file, self.length, self.torn) = (Arc::new(next), 0, false);
+        self.segment += 1;
+        let body = json!({ "stream": self.name, "segment": self.segment });
+        self.write(self.frame("segment", &body.to_string()))
+    }
+}
+
+fn create_segment(folder: &std::path::Path, stream: &str, number: u32, room: u64) -> io::Result<File> {
+    let (folder, name) = (host::private_folder(folder)?, format!("{stream}-{number:06}.jsonl"));
+    let file = folder.open_with(&name, platform::private_file().append(true))?;
+    match platform::reserve_space(&file, 0, room).and_then(|()| platform::sync_folder(&folder)) {
+        Ok(()) => Ok(file),
+        Err(error) => {
+            let _ = folder.remove_file(&name);
+            Err(error)
+        }
+    }
+}

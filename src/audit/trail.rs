@@ -1,0 +1,138 @@
+//! Gathers one call's decisions and changes, and writes its records.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::record::Who;
+use super::{Change, Counts, Decision, Log};
+use crate::caller::Caller;
+use crate::digest::random_id;
+use crate::failure::{Code, Failure, Outcome};
+
+/// A walk names this many of its refusals. The counts cover the rest.
+const MOST_REFUSALS: u64 = 1000;
+
+pub(crate) struct Trail<'a> {
+    pub id: String,
+    pub started: Timestamp,
+    clock: Instant,
+    log: &'a Log,
+    caller: &'a Caller,
+    tool: &'a str,
+    arguments: Value,
+    policy: &'a str,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+struct Notes {
+    decisions: Vec<Decision>,
+    counts: Counts,
+    changes: Vec<Change>,
+    promised: u64,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    id: &'a str,
+    started: String,
+    #[serde(flatten)]
+    who: Who<'a>,
+    tool: &'a str,
+    arguments: &'a Value,
+    policy: &'a str,
+    decisions: &'a [Decision],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    walk: Option<Counts>,
+    changes: &'a [Change],
+    #[serde(flatten)]
+    ending: Option<Ending>,
+}
+
+#[derive(Serialize)]
+struct Ending {
+    outcome: &'static str,
+    /// Never the message, which may quote contents.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
+    duration_us: u128,
+}
+
+impl<'a> Trail<'a> {
+    /// `arguments` must already be free of contents.
+    pub(crate) fn new(log: &'a Log, caller: &'a Caller, tool: &'a str, arguments: Value, policy: &'a str) -> Self {
+        let (id, started, clock) = (random_id(), Timestamp::now(), Instant::now());
+        Self { id, started, clock, log, caller, tool, arguments, policy, notes: Mutex::default() }
+    }
+
+    pub(crate) fn decided(&self, decision: Decision) {
+        let decisions = &mut self.notes.lock().decisions;
+        // A path is decided again once it is locked.
+        if !decisions.iter().rev().take(8).any(|known| *known == decision) {
+            decisions.push(decision);
+        }
+    }
+
+    /// Counts an entry that a walk had to leave out, and names it while there is room.
+    pub(crate) fn passed_over(&self, count: impl FnOnce(&mut Counts), decision: Option<Decision>) {
+        let mut notes = self.notes.lock();
+        count(&mut notes.counts);
+        if notes.counts.hidden + notes.counts.refused <= MOST_REFUSALS {
+            notes.decisions.extend(decision);
+        }
+    }
+
+    pub(crate) fn listed(&self, entries: u64) {
+        self.notes.lock().counts.listed += entries;
+    }
+
+    /// Puts `changes` on disk as an intent, then runs `land`. Only if that succeeds do they count.
+    pub(crate) fn change(&self, changes: Vec<Change>, land: impl FnOnce() -> Outcome<()>) -> Outcome<()> {
+        let mut notes = self.notes.lock();
+        let mut promised = 0;
+        let written = self.log.write_ahead(&self.body(&notes, &changes, None), &mut promised);
+        notes.promised += promised;
+        drop(notes);
+        written?;
+        land()?;
+        self.notes.lock().changes.extend(changes);
+        Ok(())
+    }
+
+    /// Writes the call's record.
+    pub(crate) fn finish(&self, failure: Option<&Failure>) -> Outcome<()> {
+        let notes = self.notes.lock();
+        let ending = Ending {
+            outcome: failure.map_or("ok", |failure| failure.code.as_str()),
+            reason: failure.map(|failure| failure.reason),
+            duration_us: self.clock.elapsed().as_micros(),
+        };
+        match self.log.append("call", &self.body(&notes, &notes.changes, Some(ending)), notes.promised) {
+            Err(_) if !notes.changes.is_empty() => Err(Code::AuditUnavailable.because(
+                "outcome_unrecorded",
+                "The change was made and its intent is on record, but the audit log failed before its \
+                 outcome could be added. Do not repeat it. The operator must mend the audit folder.",
+            )),
+            written => written,
+        }
+    }
+
+    fn body<'b>(&'b self, notes: &'b Notes, changes: &'b [Change], ending: Option<Ending>) -> Body<'b> {
+        Body {
+            id: &self.id,
+            started: format!("{:.3}", self.started),
+            who: self.caller.into(),
+            tool: self.tool,
+            arguments: &self.arguments,
+            policy: self.policy,
+            decisions: &notes.decisions,
+            walk: Some(notes.counts).filter(|counts| *counts != Counts::default()),
+            changes,
+            ending,
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Who is calling, as the transport established it.
+
+use std::net::IpAddr;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Caller {
+    pub agent: String,
+    pub groups: Vec<String>,
+    pub transport: &'static str,
+    pub peer: Option<IpAddr>,
+}
+
+impl Caller {
+    pub(crate) const LOCAL: &str = "local";
+
+    pub(crate) fn on_stdio(agent: String, groups: Vec<String>) -> Self {
+        Self { agent, groups, transport: "stdio", peer: None }
+    }
+}

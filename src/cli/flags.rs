@@ -1,0 +1,177 @@
+//! The flags. Their doc comments are the `--help` text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{
+    BoolishValueParser, NonEmptyStringValueParser, PathBufValueParser, RangedU64ValueParser, TypedValueParser,
+};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::caller::Caller;
+use crate::gateway::Builder;
+use crate::host;
+use crate::limits::Limits;
+
+/// Gives AI agents files and search over MCP, under one Cedar policy, with an audit log.
+#[derive(Parser)]
+#[command(name = "fsgate", version)]
+#[command(
+    after_help = "Each flag can also be set as FSGATE_<NAME> or in the --config file. A flag beats the environment, which beats the file."
+)]
+pub(super) struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub shared: Shared,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Work with the audit log
+    #[command(subcommand)]
+    Audit(AuditCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum AuditCommand {
+    /// Check the chain and signatures of every stream. Exit 1 names the first bad record
+    Verify(Verify),
+}
+
+#[derive(Args)]
+pub(super) struct Verify {
+    /// Also fail on an unsealed tail or a torn last line
+    #[arg(long)]
+    pub strict: bool,
+    /// Trust this key (repeatable) instead of the state folder's audit.pub
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    pub public_key: Vec<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+// The flags that serving and the subcommands have in common.
+#[derive(Args)]
+#[command(next_help_heading = "Gateway")]
+pub(super) struct Shared {
+    /// Serve this folder (repeatable) [default: the current folder]
+    #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
+    pub lock_root: Vec<PathBuf>,
+    /// The tool sets to serve [default: fs]
+    #[arg(long, global = true, value_name = "SET,...", value_delimiter = ',')]
+    pub tools: Vec<String>,
+    /// A .cedar file, a folder of them, builtin:default, builtin:read-only or builtin:allow-all (repeatable). What you name is the whole policy
+    #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
+    pub policy: Vec<PathBuf>,
+    /// Forbid every change, on top of the policy
+    #[arg(long, global = true, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false", hide_default_value = true, hide_possible_values = true, value_parser = BoolishValueParser::new())]
+    pub read_only: bool,
+    /// The caller's name on stdio
+    #[arg(long, global = true, value_name = "NAME", default_value = Caller::LOCAL, value_parser = NonEmptyStringValueParser::new())]
+    pub agent: String,
+    /// A group that the caller on stdio is in (repeatable)
+    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', value_parser = name)]
+    pub group: Vec<String>,
+    /// Where the signing key and other state are kept [default: ~/.local/state/fsgate]
+    #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
+    pub state_dir: Option<PathBuf>,
+    /// Where the audit log is written [default: audit in the state folder]
+    #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
+    pub audit_dir: Option<PathBuf>,
+    /// A JSON file whose keys mirror these flags
+    #[arg(long, global = true, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
+    pub config: Option<PathBuf>,
+    /// Diagnostics on stderr: off, error, warn, info, debug or trace
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+    /// The form of those diagnostics
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+pub(super) struct LimitFlags {
+    /// The size of one request
+    #[arg(long, value_name = "N", default_value_t = Limits::default().request_bytes, value_parser = between(256, 1 << 30))]
+    max_request_bytes: usize,
+    /// How deep a request's JSON may nest
+    #[arg(long, value_name = "N", default_value_t = Limits::default().json_depth, value_parser = between(4, 120))]
+    max_json_depth: usize,
+    /// The size of one reply, counting both its text and its structured copy
+    #[arg(long, value_name = "N", default_value_t = Limits::default().reply_bytes, value_parser = between(1024, 1 << 30))]
+    max_reply_bytes: usize,
+    /// Entries in one listing, search, copy or move
+    #[arg(long, value_name = "N", default_value_t = Limits::default().walk_entries, value_parser = between(1, u32::MAX.into()))]
+    max_walk_entries: usize,
+    /// Levels of folders in one of those
+    #[arg(long, value_name = "N", default_value_t = Limits::default().walk_depth, value_parser = between(1, 512))]
+    max_walk_depth: usize,
+    /// The time for one call
+    #[arg(long, value_name = "SECONDS", default_value = Limits::default().call_time.as_secs().to_string(), value_parser = seconds)]
+    call_timeout: Duration,
+    /// Calls in flight; more wait
+    #[arg(long, value_name = "N", default_value_t = Limits::default().calls, value_parser = between(1, 4096))]
+    max_calls: usize,
+    /// The size at which the audit log begins a new file
+    #[arg(long, value_name = "N", default_value_t = Limits::default().audit_segment_bytes, value_parser = clap::value_parser!(u64).range(1024..))]
+    audit_segment_bytes: u64,
+}
+
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| host::expand_home(&path))
+}
+
+fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=most)
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim()).filter(|name| !name.is_empty()).map(Into::into).ok_or("a name cannot be empty")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+impl Shared {
+    pub(super) fn builder(&self) -> Builder {
+        Builder {
+            roots: self.lock_root.clone(),
+            tool_sets: self.tools.clone(),
+            policies: self.policy.clone(),
+            read_only: self.read_only,
+            state_dir: self.state_dir.clone(),
+            audit_dir: self.audit_dir.clone(),
+            own_files: self.config.iter().cloned().collect(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl LimitFlags {
+    pub(super) fn limits(&self) -> Limits {
+        Limits {
+            request_bytes: self.max_request_bytes,
+            json_depth: self.max_json_depth,
+            reply_bytes: self.max_reply_bytes,
+            walk_entries: self.max_walk_entries,
+            walk_depth: self.max_walk_depth,
+            call_time: self.call_timeout,
+            calls: self.max_calls,
+            audit_segment_bytes: self.audit_segment_bytes,
+        }
+    }
+}

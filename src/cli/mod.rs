@@ -1,0 +1,63 @@
+//! The command line: flags, environment and config file in; a server or a subcommand out.
+
+mod audit;
+mod flags;
+mod layers;
+mod serve;
+mod terminal;
+
+use std::process::ExitCode;
+
+use flags::{AuditCommand, Command, LogFormat, Shared};
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::failure::Error;
+
+/// What a subcommand found: exit 0 or 1. Failing to find out is an [`Error`], exit 2.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Yes,
+    No,
+}
+
+/// Runs the `fsgate` program.
+#[doc(hidden)]
+pub fn run_program() -> ExitCode {
+    match run() {
+        Ok(Answer::Yes) => ExitCode::SUCCESS,
+        Ok(Answer::No) => ExitCode::from(1),
+        Err(error) => {
+            terminal::complain(&format!("fsgate: {error}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> Result<Answer, Error> {
+    let (flags, origins) = layers::resolve(std::env::args_os().collect())?;
+    start_logging(&flags.shared);
+    for name in &origins.unknown_variables {
+        tracing::warn!("{name} is not a setting and has no effect");
+    }
+    match &flags.command {
+        None => serve::run(&flags, &origins).map(|()| Answer::Yes),
+        Some(Command::Audit(AuditCommand::Verify(verify))) => audit::verify(&flags.shared, verify),
+    }
+}
+
+fn start_logging(flags: &Shared) {
+    // At its lower levels rmcp logs whole messages, file contents included.
+    let filter = Targets::new()
+        .with_target("fsgate", flags.log_level)
+        .with_default(LevelFilter::from(Level::ERROR).min(flags.log_level));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_ansi(false)
+        .log_internal_errors(false);
+    let lines =
+        if flags.log_format == LogFormat::Json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    tracing_subscriber::registry().with(lines.with_filter(filter)).init();
+}

@@ -1,0 +1,64 @@
+//! `fsgate` with no subcommand: build the gateway and serve until told to stop.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use tokio_util::sync::CancellationToken;
+
+use super::flags::Flags;
+use super::layers::Origins;
+use super::terminal;
+use crate::caller::Caller;
+use crate::failure::Error;
+use crate::{host, platform};
+
+const HOW_TO_BEGIN: &str = r#"fsgate is an MCP server: your client starts it. Add this to the client's config:
+
+  { "mcpServers": { "fsgate": { "command": "fsgate", "args": ["--lock-root", "/path/to/project"] } } }
+
+The agent can then work in that folder, but cannot touch secrets such as .env.
+
+  fsgate --help          all flags
+  fsgate audit verify    check the record of what agents did"#;
+
+pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
+    if origins.used.is_empty() && std::io::stdin().is_terminal() {
+        terminal::say(HOW_TO_BEGIN);
+        return Ok(());
+    }
+    let mut builder = flags.shared.builder();
+    builder.limits = flags.limits.limits();
+    if builder.roots.is_empty() {
+        builder.roots.push(current_folder()?);
+    }
+    let caller = Caller::on_stdio(flags.shared.agent.clone(), flags.shared.group.clone());
+
+    let cannot_start = |error| Error::new(format!("cannot start: {error}"));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(builder.limits.calls + 8)
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
+    runtime.block_on(async {
+        let (signal, stop) = (platform::stop_signal().map_err(cannot_start)?, CancellationToken::new());
+        let stopper = stop.clone();
+        tokio::spawn(async move {
+            signal.await;
+            stopper.cancel();
+        });
+        let gateway = builder.build()?;
+        let settings = if origins.used.is_empty() { "defaults".into() } else { origins.used.join(", ") };
+        tracing::info!(agent = caller.agent, settings, "serving on stdio");
+        gateway.serve_stdio_as(caller, stop).await
+    })
+}
+
+fn current_folder() -> Result<PathBuf, Error> {
+    let next_step = "Name the folder to serve with --lock-root DIR.";
+    let folder = std::env::current_dir()
+        .map_err(|error| Error::new(format!("the current folder is unusable: {error}. {next_step}")))?;
+    if host::is_too_wide(&folder) {
+        return Err(Error::new(format!("will not serve all of {} unasked. {next_step}", folder.display())));
+    }
+    Ok(folder)
+}

@@ -1,0 +1,26 @@
+//! Writes for people. Names and other outside text cannot move the cursor or change colours.
+
+use std::io::Write;
+
+/// Prints to stdout. A closed pipe, as after `| head`, is no error.
+pub(super) fn say(text: &str) {
+    let _ = writeln!(std::io::stdout(), "{}", harmless(text));
+}
+
+pub(super) fn complain(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", harmless(text));
+}
+
+/// Keeps a name on one line.
+pub(super) fn inline(text: &str) -> String {
+    text.replace('\n', "\\n")
+}
+
+fn harmless(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    // JSON's own escape, so that `--json` output stays the same value.
+    let escape = |c: char| {
+        if (c.is_control() && c != '\n') || reorders(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
+    };
+    text.chars().map(escape).collect()
+}

@@ -1,0 +1,62 @@
+//! SHA-256 digests and random ids, as lower-case hex.
+
+use std::io::{self, BufReader, Read, Write};
+
+use sha2::{Digest, Sha256};
+
+/// How much to read or write at once when streaming a file.
+pub(crate) const BLOCK: usize = 128 << 10;
+
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
+    let mut hashing = Hashing::new(io::sink());
+    pour(reader, &mut hashing)?;
+    Ok(hashing.finish())
+}
+
+/// `io::copy` in large blocks.
+pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io::Result<u64> {
+    io::copy(&mut BufReader::with_capacity(BLOCK, reader), writer)
+}
+
+/// A writer that digests what passes through it.
+pub(crate) struct Hashing<W> {
+    inner: W,
+    hasher: Sha256,
+}
+
+impl<W: Write> Hashing<W> {
+    pub(crate) fn new(inner: W) -> Self {
+        Self { inner, hasher: Sha256::new() }
+    }
+
+    pub(crate) fn finish(self) -> String {
+        hex::encode(self.hasher.finalize())
+    }
+}
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.hasher.update(bytes.split_at(written).0);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+#[expect(clippy::expect_used, reason = "nothing is safe to do on a host without randomness")]
+pub(crate) fn random<const BYTES: usize>() -> [u8; BYTES] {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
+    bytes
+}
+
+pub(crate) fn random_id() -> String {
+    hex::encode(random::<8>())
+}

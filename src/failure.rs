@@ -1,0 +1,113 @@
+//! Why a call or a start-up failed, in words that name the next step.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+
+/// The coarse class of a failure. Programs branch on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Code {
+    Escape,
+    Validation,
+    Io,
+    PermissionDenied,
+    PolicyDenied,
+    ApprovalRequired,
+    LimitExceeded,
+    AuditUnavailable,
+    Internal,
+}
+
+impl Code {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Escape => "WORKSPACE_ESCAPE_FORBIDDEN",
+            Self::Validation => "VALIDATION_ERROR",
+            Self::Io => "IO_ERROR",
+            Self::PermissionDenied => "PERMISSION_DENIED",
+            Self::PolicyDenied => "POLICY_DENIED",
+            Self::ApprovalRequired => "APPROVAL_REQUIRED",
+            Self::LimitExceeded => "LIMIT_EXCEEDED",
+            Self::AuditUnavailable => "AUDIT_UNAVAILABLE",
+            Self::Internal => "INTERNAL_ERROR",
+        }
+    }
+
+    pub(crate) fn because(self, reason: &'static str, message: impl Into<String>) -> Failure {
+        Failure { code: self, reason, message: message.into() }
+    }
+}
+
+/// A failed call, as the agent is told of it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Failure {
+    pub code: Code,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+pub(crate) type Outcome<T> = Result<T, Failure>;
+
+impl Failure {
+    pub(crate) fn not_found(path: impl Display) -> Self {
+        let message = format!("'{path}' was not found. List its folder to see what is there.");
+        Code::Validation.because("not_found", message)
+    }
+
+    pub(crate) fn already_exists(path: impl Display, next_step: &str) -> Self {
+        Code::Io.because("already_exists", format!("'{path}' already exists. {next_step}"))
+    }
+
+    /// Words an operating system error, or unwraps a failure that crossed a `Read` or `Write`.
+    fn from_io(error: io::Error, path: impl Display) -> Self {
+        let error = match error.downcast::<Self>() {
+            Ok(failure) => return failure,
+            Err(error) => error,
+        };
+        let (code, reason, next_step) = match error.kind() {
+            ErrorKind::NotFound => return Self::not_found(path),
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => (
+                Code::PermissionDenied,
+                "permission_denied",
+                "The operating system refused; ask the user to check the owner and mode.",
+            ),
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+                (Code::Io, "disk_full", "Nothing was changed. Free some space and try again.")
+            }
+            ErrorKind::AlreadyExists => (Code::Io, "already_exists", "Choose another path."),
+            ErrorKind::DirectoryNotEmpty => (Code::Io, "not_empty", "Delete what it holds first."),
+            ErrorKind::NotADirectory => (Code::Validation, "not_a_directory", "Check the path."),
+            ErrorKind::InvalidFilename => (Code::Validation, "bad_path", "Use a shorter name."),
+            _ => (Code::Io, "io_error", "Try again, and tell the user if it persists."),
+        };
+        code.because(reason, format!("'{path}': {error}. {next_step}"))
+    }
+}
+
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> Self {
+        Self::other(failure)
+    }
+}
+
+/// Attaches the path, as the agent wrote it, to an I/O error.
+pub(crate) trait At<T> {
+    fn at(self, path: impl Display) -> Outcome<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: impl Display) -> Outcome<T> {
+        self.map_err(|error| Failure::from_io(error, path))
+    }
+}
+
+/// Why a gateway could not start or go on. The text names the cause and the next step.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}

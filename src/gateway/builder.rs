@@ -1,0 +1,152 @@
+//! Assembles a gateway, and says at start-up what it will serve.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+use super::catalog::Catalog;
+use super::{Core, Gateway};
+use crate::audit::{Log, Start, signing_key};
+use crate::caller::Caller;
+use crate::failure::Error;
+use crate::host;
+use crate::limits::Limits;
+use crate::policy::{Action, Entry, Kind, Policy, Source, is_builtin};
+use crate::tools::{TOOL_SETS, ToolSet};
+use crate::workspace::Workspace;
+
+/// Describes a [`Gateway`]. Each method does what the flag of that name does.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Builder {
+    pub(crate) roots: Vec<PathBuf>,
+    pub(crate) tool_sets: Vec<String>,
+    pub(crate) policies: Vec<PathBuf>,
+    pub(crate) read_only: bool,
+    pub(crate) state_dir: Option<PathBuf>,
+    pub(crate) audit_dir: Option<PathBuf>,
+    /// Further files of the gateway's own, such as its config.
+    pub(crate) own_files: Vec<PathBuf>,
+    pub(crate) limits: Limits,
+}
+
+impl Builder {
+    /// Adds a folder to serve. Relative paths in calls start at the first.
+    pub fn root(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.roots.push(folder.into());
+        self
+    }
+
+    /// Adds a tool set by name. With none, `fs` is served.
+    pub fn tools(mut self, set: impl Into<String>) -> Self {
+        self.tool_sets.push(set.into());
+        self
+    }
+
+    /// Adds a `.cedar` file, a folder of them, or `builtin:NAME`. With none, `builtin:default` applies.
+    pub fn policy(mut self, policy: impl Into<PathBuf>) -> Self {
+        self.policies.push(policy.into());
+        self
+    }
+
+    /// Forbids every change, on top of the policy.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.read_only = read_only;
+        self
+    }
+
+    /// Sets the folder for the signing key and other state.
+    pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.state_dir = Some(folder.into());
+        self
+    }
+
+    /// Sets the folder for the audit log. By default it is `audit` in the state folder.
+    pub fn audit_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.audit_dir = Some(folder.into());
+        self
+    }
+
+    pub(crate) fn state_folder(&self) -> Result<PathBuf, Error> {
+        let folder = self.state_dir.clone().or_else(host::default_state_folder);
+        folder.ok_or_else(|| Error::new("there is no home folder to keep state in. Name a folder with --state-dir."))
+    }
+
+    pub(crate) fn audit_folder(&self) -> Result<PathBuf, Error> {
+        self.audit_dir.clone().map_or_else(|| Ok(self.state_folder()?.join("audit")), Ok)
+    }
+
+    /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
+    pub fn build(self) -> Result<Gateway, Error> {
+        let (sets, policy) = (self.chosen_sets()?, self.compile_policy()?);
+        let (state, audit) = (self.state_folder()?, self.audit_folder()?);
+        // The folder has to exist for the workspace to know it under any name. Any error shows
+        // when the log opens.
+        let _ = host::private_folder(&audit);
+        let mut own = self.own_files;
+        own.extend(self.policies.into_iter().filter(|policy| !is_builtin(policy)));
+        own.extend([state.clone(), audit.clone()]);
+        // Other servers of this user keep their keys there.
+        own.extend(host::default_state_folder());
+        let workspace = Workspace::open(&self.roots, &state, &own)?;
+
+        let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
+        let roots: Vec<String> = workspace.roots().map(|root| root.display().to_string()).collect();
+        let start = Start { roots, tool_sets: &tool_sets, policy: policy.digest(), policy_sources: policy.sources() };
+        let log = Log::open(&audit, signing_key(&state)?, self.limits.audit_segment_bytes, &start)?;
+        workspace.recover(&log);
+
+        let names: Vec<&str> = policy.sources().iter().map(|source| source.name.as_str()).collect();
+        let (roots, tools) = (start.roots.join(", "), tool_sets.join(", "));
+        tracing::info!(roots, tools, policy = names.join(", "), audit = %audit.display(), "fsgate {}", env!("CARGO_PKG_VERSION"));
+        let slots = Arc::new(Semaphore::new(self.limits.calls));
+        Ok(Gateway(Arc::new(Core {
+            catalog: Catalog::new(&sets)?,
+            policy,
+            workspace,
+            log,
+            limits: self.limits,
+            slots,
+        })))
+    }
+
+    fn chosen_sets(&self) -> Result<Vec<&'static ToolSet>, Error> {
+        let is = |set: &ToolSet, name: &String| set.name.eq_ignore_ascii_case(name.trim());
+        if let Some(unknown) = self.tool_sets.iter().find(|name| !TOOL_SETS.iter().any(|set| is(set, name))) {
+            let known = TOOL_SETS.map(|set| set.name).join(", ");
+            return Err(Error::new(format!("there is no tool set '{unknown}'. --tools takes: {known}.")));
+        }
+        let chosen = |set: &&ToolSet| {
+            (self.tool_sets.is_empty() && set.name == "fs") || self.tool_sets.iter().any(|name| is(set, name))
+        };
+        Ok(TOOL_SETS.into_iter().filter(chosen).collect())
+    }
+
+    fn compile_policy(&self) -> Result<Policy, Error> {
+        let mut sources =
+            if self.policies.is_empty() { Source::read(Path::new("builtin:default"))? } else { Vec::new() };
+        for named in &self.policies {
+            sources.extend(Source::read(named)?);
+        }
+        sources.extend(self.read_only.then(Source::read_only));
+        Policy::compile(sources)
+    }
+}
+
+impl Core {
+    /// A named policy replaces the default whole, which is easy to overlook.
+    pub(crate) fn warn_of_readable_secrets(&self, caller: &Caller) {
+        let judge = self.policy.judge(caller, Timestamp::now());
+        for root in self.workspace.roots() {
+            let entry = Entry::new(root, &root.join(".env"), Kind::File);
+            if self.policy.decide_entry(&judge, &entry)(Action::Read).allows() {
+                tracing::warn!(
+                    "this policy leaves .env readable in {}. To keep the built-in protections, add --policy builtin:default.",
+                    root.display()
+                );
+            }
+        }
+    }
+}

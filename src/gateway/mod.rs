@@ -1,0 +1,130 @@
+//! The gateway: the way of a call, which every tool and every transport takes.
+
+mod builder;
+mod catalog;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+pub use builder::Builder;
+use catalog::{Catalog, Listing};
+
+use crate::audit::{Decision, Log, Record, Trail};
+use crate::caller::Caller;
+use crate::failure::{Code, Error, Outcome};
+use crate::limits::Limits;
+use crate::pace::Pace;
+use crate::policy::{Action, Policy, Verdict};
+use crate::tools::Arguments;
+use crate::workspace::Workspace;
+
+/// Roots, tools, a policy and an audit log, ready to serve. Clones share them.
+#[derive(Clone)]
+pub struct Gateway(pub(crate) Arc<Core>);
+
+pub(crate) struct Core {
+    catalog: Catalog,
+    policy: Policy,
+    workspace: Workspace,
+    log: Arc<Log>,
+    pub limits: Limits,
+    /// A call holds one from before it starts until its record is written.
+    pub slots: Arc<Semaphore>,
+}
+
+/// A call's answer. A failure has no structured form.
+pub(crate) struct Reply {
+    pub text: String,
+    pub structured: Option<Value>,
+}
+
+impl Gateway {
+    /// Starts describing a gateway.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Waits for the calls under way, then seals the audit log. Later calls are refused.
+    pub async fn close(&self) -> Result<(), Error> {
+        let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
+        self.0.log.seal().map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
+    }
+}
+
+impl Core {
+    /// The way of a call. It blocks. `None` means that there is no such tool.
+    pub(crate) fn call(&self, caller: &Caller, name: &str, arguments: &Value, pace: &Pace) -> Option<Reply> {
+        let Some(listing) = self.catalog.get(name) else {
+            self.record_invalid(caller, &format!("unknown tool {name:.64}"));
+            return None;
+        };
+        // The trail opens first, so that even an invalid call is on record.
+        let trail = Trail::new(&self.log, caller, name, listing.for_the_log(arguments), self.policy.digest());
+        let steps = || {
+            // Only well-formed arguments reach the policy or a tool.
+            listing.validate(arguments)?;
+
+            let judge = self.policy.judge(caller, trail.started);
+            let ruling = self.policy.decide_tool(&judge, name);
+            trail.decided(Decision::on_tool(name, &ruling));
+            if !ruling.allows() {
+                return Err(ruling.refusal(Action::Call, &format!("the tool '{name}'")));
+            }
+
+            // The tool gets no handle, only the means to ask for permits. Each is decided by
+            // Cedar on the entry itself, and each change is on record before it lands.
+            let access = self.workspace.access((&self.policy, &judge), &trail, pace, &self.limits);
+            let result = (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties))?;
+            self.success(listing, result)
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
+            Err(Code::Internal.because("panic", "fsgate hit a bug of its own. Please report it with this call's id."))
+        });
+        // No reply leaves before its record is written.
+        let outcome = trail.finish(outcome.as_ref().err()).and(outcome);
+        Some(outcome.unwrap_or_else(|mut failure| {
+            // A message may quote an argument of any length.
+            failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
+            Reply { text: (listing.set.failure)(&failure, &trail.id).to_string(), structured: None }
+        }))
+    }
+
+    fn success(&self, listing: &Listing, result: Value) -> Outcome<Reply> {
+        let structured = (listing.set.success)(result);
+        let text = serde_json::to_string(&structured).unwrap_or_default();
+        let escapes = text.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count();
+        if 2 * text.len() + escapes + 128 > self.limits.reply_bytes {
+            return Err(self.limits.reply_too_large("Ask for a smaller part, as with fs_read_text_range."));
+        }
+        Ok(Reply { text, structured: Some(structured) })
+    }
+
+    /// The definitions of the tools that `caller` may call, if need be with approval.
+    pub(crate) fn tools(&self, caller: &Caller) -> Vec<rmcp::model::Tool> {
+        let judge = self.policy.judge(caller, Timestamp::now());
+        let allowed =
+            |listing: &&Listing| self.policy.decide_tool(&judge, &listing.definition.name).verdict != Verdict::Deny;
+        self.catalog.iter().filter(allowed).map(|listing| listing.definition.clone()).collect()
+    }
+
+    pub(crate) fn instructions(&self) -> String {
+        let roots: Vec<_> = self.workspace.roots().map(|root| root.to_string_lossy()).collect();
+        format!(
+            "These tools work in: {}. A relative path starts at the first. A policy decides every call; \
+             a refusal names the rule, and no other tool or path gets round it.",
+            roots.join(", ")
+        )
+    }
+
+    /// Records a message that never became a call. It is refused whether or not this succeeds.
+    pub(crate) fn record_invalid(&self, caller: &Caller, reason: &str) {
+        let _ = self.log.record(&Record::invalid(caller, reason));
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,33 @@
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::*;
+use crate::host;
+use crate::tools::{TOOL_SETS, Tool, ToolSet};
+
+/// No shipped tool is known to panic, so this one stands in for the bug.
+static FAULTY: ToolSet = ToolSet {
+    name: "faulty",
+    tools: &[Tool {
+        definition: r#"{"name": "boom", "inputSchema": {"type": "object", "properties": {}}}"#,
+        contents: &[],
+        run: |access, _| access.write("new.txt", None)?.replace(|_| panic!("boom")),
+    }],
+    ..*TOOL_SETS[0]
+};
+
+#[test]
+fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
+    let (root, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let mut gateway = Gateway::builder().root(root.path()).state_dir(state.path()).build().unwrap();
+    Arc::get_mut(&mut gateway.0).unwrap().catalog = Catalog::new(&[TOOL_SETS[0], &FAULTY]).unwrap();
+    let caller = Caller::on_stdio("local".into(), Vec::new());
+    let call = |name, arguments| gateway.0.call(&caller, name, &arguments, &Pace::new(Duration::MAX)).unwrap();
+
+    assert!(call("boom", json!({})).text.contains("INTERNAL_ERROR"));
+    assert_eq!(host::private_folder(root.path()).unwrap().entries().unwrap().count(), 0);
+    assert!(call("fs_create_file", json!({ "file_path": "new.txt" })).structured.is_some());
+    let log = host::read_text(&host::files_in(&state.path().join("audit"), "jsonl").unwrap()[0]).unwrap();
+    assert!(log.contains(r#""outcome":"INTERNAL_ERROR","reason":"panic""#));
+}

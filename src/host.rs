@@ -1,0 +1,84 @@
+//! The gateway's own files: policies, config, state and the log. The operator names these, never
+//! an agent, so they are opened by ambient path.
+
+#![expect(clippy::disallowed_methods, reason = "this module owns the operator's paths")]
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+use etcetera::BaseStrategy;
+
+use crate::digest::random_id;
+use crate::platform;
+
+/// A text file as an editor saved it: UTF-8, or whatever its BOM says.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let bytes = std::fs::read(path)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as UTF-8")),
+    }
+}
+
+/// The files in `folder` with this extension in any case, sorted.
+pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension)) {
+            paths.push(path);
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+pub(crate) fn is_folder(path: &Path) -> bool {
+    path.is_dir()
+}
+
+pub(crate) fn open(path: &Path) -> io::Result<std::fs::File> {
+    std::fs::File::open(path)
+}
+
+/// Opens a folder of the gateway's, creating it for its owner alone.
+pub(crate) fn private_folder(path: &Path) -> io::Result<Dir> {
+    platform::create_private_folders(path)?;
+    Dir::open_ambient_dir(path, cap_std::ambient_authority())
+}
+
+/// Publishes a whole, synced, owner-only file. Fails with `AlreadyExists` if the name is taken.
+pub(crate) fn publish(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
+    let draft = format!(".{name}.{}", random_id());
+    let published = (|| {
+        let mut file = folder.open_with(&draft, platform::private_file().write(true))?;
+        file.write_all(contents)?;
+        file.sync_all()?;
+        platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref())?;
+        platform::sync_folder(folder)
+    })();
+    if published.is_err() {
+        let _ = folder.remove_file(&draft);
+    }
+    published
+}
+
+/// Expands a leading `~` component. Client configs pass it on unexpanded.
+pub(crate) fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
+pub(crate) fn default_state_folder() -> Option<PathBuf> {
+    let base = etcetera::choose_base_strategy().ok()?;
+    Some(base.state_dir().unwrap_or_else(|| base.data_dir()).join("fsgate"))
+}
+
+/// Whether `folder` is `/` or the home folder, which nobody should serve by accident.
+pub(crate) fn is_too_wide(folder: &Path) -> bool {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    folder.parent().is_none() || home.as_deref() == Some(folder)
+}

@@ -1,0 +1,61 @@
+//! The limits that keep one call from exhausting the host.
+
+use std::time::Duration;
+
+use crate::failure::{Code, Failure};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Limits {
+    pub request_bytes: usize,
+    pub json_depth: usize,
+    pub reply_bytes: usize,
+    pub walk_entries: usize,
+    pub walk_depth: usize,
+    pub call_time: Duration,
+    pub calls: usize,
+    pub audit_segment_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_bytes: 32 << 20,
+            json_depth: 64,
+            // The TypeScript client drops a line over 10 MiB.
+            reply_bytes: 9 << 20,
+            walk_entries: 2_000_000,
+            walk_depth: 256,
+            // Clients give up on a silent call after 60 s.
+            call_time: Duration::from_secs(55),
+            calls: 256,
+            audit_segment_bytes: 64 << 20,
+        }
+    }
+}
+
+impl Limits {
+    /// Bytes that a reply's payload may cost, by [`reply_cost`], leaving room for its envelope.
+    pub(crate) fn reply_room(&self) -> usize {
+        self.reply_bytes - (self.reply_bytes / 4).min(32 << 10)
+    }
+
+    pub(crate) fn reply_too_large(&self, way_round: &str) -> Failure {
+        let message = format!(
+            "The reply would be over the limit of {} bytes (--max-reply-bytes), \
+             which counts the content twice. {way_round}",
+            self.reply_bytes
+        );
+        Code::LimitExceeded.because("reply_too_large", message)
+    }
+}
+
+/// What `text` adds to a reply: it is escaped once as structured content and twice as JSON text.
+pub(crate) fn reply_cost(text: &str) -> usize {
+    let cost = |byte| match byte {
+        b'"' | b'\\' => 6,
+        b'\n' | b'\r' | b'\t' | 8 | 12 => 5,
+        0..0x20 => 13,
+        _ => 2,
+    };
+    text.bytes().map(cost).sum()
+}

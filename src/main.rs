@@ -1,0 +1,5 @@
+//! The `fsgate` program.
+
+fn main() -> std::process::ExitCode {
+    fsgate::run_program()
+}

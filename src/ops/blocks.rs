@@ -1,0 +1,149 @@
+//! Gathers one file's matching lines and their context into blocks.
+
+use std::collections::VecDeque;
+
+use serde::Serialize;
+
+use super::scan::{Listener, excerpt};
+use crate::limits::reply_cost;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Block {
+    pub file_path: String,
+    pub start_line: u64,
+    pub end_line: u64,
+    pub text: String,
+}
+
+impl Block {
+    /// What the field names and numbers add to a reply.
+    const FRAME: usize = 200;
+
+    pub(super) fn cost(&self) -> usize {
+        Self::FRAME + reply_cost(&self.file_path) + reply_cost(&self.text)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context {
+    pub before: u64,
+    pub after: u64,
+}
+
+pub(super) struct Blocks {
+    path: String,
+    context: Context,
+    /// Lines before this one were returned by an earlier call.
+    first_line: u64,
+    most: usize,
+    room: usize,
+    line: u64,
+    /// The latest lines that are in no block, and their cost.
+    recent: VecDeque<String>,
+    recent_cost: usize,
+    /// Lines that the last block may still take, while it is open.
+    after_left: Option<u64>,
+    pub blocks: Vec<Block>,
+    /// The line to go on from, if the blocks ran out of room or count.
+    pub more_from: Option<u64>,
+}
+
+impl Blocks {
+    pub(super) fn new(path: String, context: Context, first_line: u64, most: usize, room: usize) -> Self {
+        let (recent, blocks) = Default::default();
+        Self {
+            path,
+            context,
+            first_line,
+            most,
+            room,
+            line: 0,
+            recent,
+            recent_cost: 0,
+            after_left: None,
+            blocks,
+            more_from: None,
+        }
+    }
+
+    fn remember(&mut self, text: String) {
+        self.recent_cost += line_cost(&text);
+        self.recent.push_back(text);
+        while self.recent.len() as u64 > self.context.before || self.recent_cost > self.room / 2 {
+            let Some(oldest) = self.recent.pop_front() else { break };
+            self.recent_cost -= line_cost(&oldest);
+        }
+    }
+
+    fn open(&mut self, text: String) -> bool {
+        let start_line = self.line - self.recent.len() as u64;
+        self.recent.push_back(text);
+        let text = Vec::from(std::mem::take(&mut self.recent)).join("\n");
+        self.recent_cost = 0;
+        let block = Block { file_path: self.path.clone(), start_line, end_line: self.line, text };
+        if !self.blocks.is_empty() && (self.blocks.len() == self.most || block.cost() > self.room) {
+            self.more_from = Some(start_line);
+            return false;
+        }
+        self.room = self.room.saturating_sub(block.cost());
+        self.blocks.push(block);
+        true
+    }
+
+    fn extend(&mut self, text: &str) -> bool {
+        let (Some(room), Some(block)) = (self.room.checked_sub(line_cost(text)), self.blocks.last_mut()) else {
+            self.more_from = Some(self.line);
+            return false;
+        };
+        block.text.extend(["\n", text]);
+        (self.room, block.end_line) = (room, self.line);
+        true
+    }
+}
+
+fn line_cost(text: &str) -> usize {
+    reply_cost(text) + reply_cost("\n")
+}
+
+impl Listener for Blocks {
+    fn misses(&mut self, mut lines: &[u8], at_end: bool) -> bool {
+        while self.after_left.is_some() && !lines.is_empty() {
+            let (line, rest) = lines.split_at(memchr::memchr(b'\n', lines).unwrap_or(lines.len()));
+            if !self.line(false, &|| excerpt(line, 0)) {
+                return false;
+            }
+            lines = rest.get(1..).unwrap_or_default();
+        }
+        if at_end || lines.is_empty() {
+            return true;
+        }
+        // Only the last few can become context; the others are just counted.
+        let count = memchr::memchr_iter(b'\n', lines).count() as u64;
+        let kept = count.min(self.context.before);
+        self.line += count - kept;
+        let body = lines.strip_suffix(b"\n").unwrap_or(lines);
+        let last: Vec<&[u8]> = body.rsplit(|&byte| byte == b'\n').take(kept as usize).collect();
+        last.into_iter().rev().all(|line| self.line(false, &|| excerpt(line, 0)))
+    }
+
+    fn line(&mut self, matches: bool, shown: &dyn Fn() -> String) -> bool {
+        self.line += 1;
+        if self.line < self.first_line {
+            return true;
+        }
+        match (matches, self.after_left.take()) {
+            (true, open) => {
+                self.after_left = Some(self.context.after);
+                if open.is_some() { self.extend(&shown()) } else { self.open(shown()) }
+            }
+            (false, Some(left @ 1..)) => {
+                self.after_left = (left > 1).then(|| left - 1);
+                self.extend(&shown())
+            }
+            (false, _) => {
+                self.remember(shown());
+                true
+            }
+        }
+    }
+}

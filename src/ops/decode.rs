@@ -1,0 +1,146 @@
+//! Readers that turn a file's bytes into UTF-8, and its line endings into LF, in flat memory.
+
+use std::io::{self, Cursor, Read};
+
+use encoding_rs::{Decoder, DecoderResult, UTF_8, UTF_16BE};
+
+use super::charset::Charset;
+use crate::digest::BLOCK;
+
+/// Never part of UTF-8, so text that holds it fails validation.
+const MISFIT: u8 = 0xff;
+
+/// Yields UTF-8 without the BOM. Bytes that do not fit the charset come out as invalid UTF-8, so
+/// that the caller can refuse only the part that it needs, and UTF-8 passes through uncopied.
+pub(super) struct Decoded<R> {
+    inner: R,
+    /// As asked for, until a BOM overrules it.
+    pub charset: Charset,
+    decoder: Option<Decoder>,
+    ready: Cursor<Vec<u8>>,
+    begun: bool,
+    ended: bool,
+}
+
+impl<R: Read> Decoded<R> {
+    pub(super) fn new(inner: R, charset: Charset) -> Self {
+        Self { inner, charset, decoder: None, ready: Cursor::default(), begun: false, ended: false }
+    }
+
+    fn passes_through(&self) -> bool {
+        self.charset == Charset::Web(UTF_8)
+    }
+
+    fn decode(&mut self, mut raw: &[u8]) {
+        let encoding = match self.charset {
+            _ if self.passes_through() => return self.ready = Cursor::new(raw.into()),
+            Charset::Ascii => {
+                return self.ready = Cursor::new(raw.iter().map(|&b| if b.is_ascii() { b } else { MISFIT }).collect());
+            }
+            Charset::Latin1 => return self.ready = Cursor::new(encoding_rs::mem::decode_latin1(raw).as_bytes().into()),
+            Charset::Utf16 => UTF_16BE,
+            Charset::Web(encoding) => encoding,
+        };
+        let decoder = self.decoder.get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
+        let (mut text, mut piece) = (Vec::new(), [0; 4096]);
+        loop {
+            let (result, read, written) = decoder.decode_to_utf8_without_replacement(raw, &mut piece, self.ended);
+            text.extend_from_slice(piece.split_at(written).0);
+            raw = raw.split_at(read).1;
+            match result {
+                DecoderResult::InputEmpty => return self.ready = Cursor::new(text),
+                DecoderResult::Malformed(..) => text.push(MISFIT),
+                DecoderResult::OutputFull => {}
+            }
+        }
+    }
+}
+
+impl<R: Read> Read for Decoded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let ready = self.ready.read(buffer)?;
+            if ready > 0 || self.ended || buffer.is_empty() {
+                return Ok(ready);
+            }
+            let mut spare = [0; 3];
+            let room = if buffer.len() < spare.len() {
+                &mut spare[..]
+            } else {
+                buffer.split_at_mut(buffer.len().min(BLOCK)).0
+            };
+            let length = self.inner.read(room)?;
+            let mut raw = room.split_at(length).0;
+            self.ended = length == 0;
+            if !std::mem::replace(&mut self.begun, true)
+                && let Some((declared, bom)) = Charset::of_bom(raw)
+            {
+                (self.charset, raw) = (declared, raw.split_at(bom).1);
+            } else if self.passes_through() && room.len() > 3 {
+                return Ok(length);
+            }
+            self.decode(raw);
+        }
+    }
+}
+
+/// Yields LF for each CRLF and each lone CR.
+pub(super) struct Lf<R> {
+    pub inner: R,
+    after_cr: bool,
+}
+
+impl<R> Lf<R> {
+    pub(super) fn new(inner: R) -> Self {
+        Self { inner, after_cr: false }
+    }
+}
+
+impl<R: Read> Read for Lf<R> {
+    #[expect(clippy::indexing_slicing, reason = "kept <= at < length <= buffer.len()")]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let length = self.inner.read(buffer)?;
+            if length == 0 || (!self.after_cr && memchr::memchr(b'\r', &buffer[..length]).is_none()) {
+                return Ok(length);
+            }
+            let mut kept = 0;
+            for at in 0..length {
+                let byte = buffer[at];
+                if !(self.after_cr && byte == b'\n') {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+                self.after_cr = byte == b'\r';
+            }
+            if kept > 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_size_of_reads_makes_no_difference() {
+        let text = "\u{feff}a\r\n日本\r😀\n\r\n".repeat(3);
+        for label in ["utf-8", "utf-16le", "utf-16be"] {
+            let bytes = Charset::named(label).unwrap().encode(&text).unwrap();
+            for size in 1..12 {
+                let mut reader = Lf::new(Decoded::new(bytes.as_slice(), Charset::Latin1));
+                let (mut got, mut buffer) = (Vec::new(), vec![0; size]);
+                while let length @ 1.. = reader.read(&mut buffer).unwrap() {
+                    got.extend_from_slice(&buffer[..length]);
+                }
+                assert_eq!(
+                    String::from_utf8(got).unwrap(),
+                    "\u{feff}a\n日本\n😀\n\n".repeat(3)[3..],
+                    "{label} by {size}"
+                );
+            }
+        }
+    }
+}

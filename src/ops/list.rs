@@ -1,0 +1,112 @@
+//! Lists a folder in pages that fit a reply.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+
+use crate::failure::{Code, Outcome};
+use crate::limits::{Limits, reply_cost};
+use crate::workspace::{Found, WalkPermit};
+
+/// Where a truncated result goes on: at an entry of the walk, and at a line of it.
+#[derive(Default)]
+pub(crate) struct Cursor {
+    pub key: Vec<u8>,
+    pub line: u64,
+}
+
+impl Cursor {
+    pub(crate) fn parse(text: &str) -> Outcome<Self> {
+        let parse = || {
+            let (line, key) = text.strip_prefix("c1.")?.split_once('.')?;
+            Some(Self { key: BASE64.decode(key).ok()?, line: line.parse().ok()? })
+        };
+        let message =
+            "Argument 'cursor' is not the next_cursor of an earlier result. Pass one unchanged, or leave it out.";
+        if text.is_empty() { Some(Self::default()) } else { parse() }
+            .ok_or_else(|| Code::Validation.because("bad_cursor", message))
+    }
+
+    pub(crate) fn text(&self) -> String {
+        format!("c1.{}.{}", self.line, BASE64.encode(&self.key))
+    }
+}
+
+/// The suffix that a file's name must have. `txt`, `.txt`, `*.txt` and `TXT` are the same.
+pub(crate) struct Extension(Option<String>);
+
+impl Extension {
+    pub(crate) fn parse(text: &str) -> Self {
+        let bare = text.trim().trim_start_matches(['*', '.']);
+        Self(Some(bare).filter(|bare| !bare.is_empty() && *bare != "*").map(|bare| format!(".{}", bare.to_lowercase())))
+    }
+
+    pub(super) fn admits(&self, found: &Found) -> bool {
+        self.0.as_ref().is_none_or(|suffix| {
+            found.is_regular_file() && found.name().to_string_lossy().to_lowercase().ends_with(suffix)
+        })
+    }
+}
+
+pub(crate) struct Page<T> {
+    pub items: Vec<T>,
+    pub truncated: bool,
+    pub next: Option<Cursor>,
+    /// Files and folders that were passed over as binary or unreadable.
+    pub skipped: u64,
+    room: usize,
+}
+
+impl<T> Page<T> {
+    pub(super) fn new(limits: &Limits) -> Self {
+        Self { items: Vec::new(), truncated: false, next: None, skipped: 0, room: limits.reply_room() }
+    }
+
+    /// Takes the item if it fits. The first always does, so that paging gets somewhere.
+    pub(super) fn offer(&mut self, item: T, cost: usize) -> bool {
+        let fits = cost <= self.room || self.items.is_empty();
+        if fits {
+            self.room = self.room.saturating_sub(cost);
+            self.items.push(item);
+        }
+        fits
+    }
+
+    pub(super) fn stop_at(&mut self, found: &Found, line: u64) {
+        self.next = Some(Cursor { key: found.key(), line });
+    }
+
+    pub(super) fn finish(mut self, walk: &mut WalkPermit) -> Self {
+        self.next = self.next.or_else(|| walk.stopped_at.take().map(|key| Cursor { key, line: 0 }));
+        self.truncated = self.next.is_some() || walk.too_deep;
+        self.skipped += walk.skipped;
+        self
+    }
+}
+
+impl Page<String> {
+    /// Takes the entry's path, or ends the page at it.
+    pub(super) fn offer_path(&mut self, found: &Found) -> bool {
+        let path = found.path().to_string_lossy().into_owned();
+        let cost = reply_cost(&path) + 8;
+        let fits = self.offer(path, cost);
+        if !fits {
+            self.stop_at(found, 0);
+        }
+        fits
+    }
+}
+
+pub(crate) fn paths(
+    mut walk: WalkPermit,
+    only_files: bool,
+    extension: &Extension,
+    limits: &Limits,
+) -> Outcome<Page<String>> {
+    let mut page = Page::new(limits);
+    for found in walk.by_ref() {
+        let found = found?;
+        if (found.is_regular_file() || !only_files) && extension.admits(&found) && !page.offer_path(&found) {
+            break;
+        }
+    }
+    Ok(page.finish(&mut walk))
+}

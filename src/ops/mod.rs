@@ -1,0 +1,11 @@
+//! Executors that all tool sets share. They work on permits and never see a root or a handle.
+
+pub(crate) mod blocks;
+pub(crate) mod charset;
+mod decode;
+pub(crate) mod list;
+mod parallel;
+pub(crate) mod read;
+pub(crate) mod replace;
+pub(crate) mod scan;
+pub(crate) mod search;

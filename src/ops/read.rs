@@ -1,0 +1,101 @@
+//! Reads a file whole, by lines or by bytes, never holding more than a reply can carry.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use memchr::memmem::Finder;
+
+use super::charset::Charset;
+use super::decode::{Decoded, Lf};
+use crate::digest::BLOCK;
+use crate::failure::{At, Outcome};
+use crate::limits::Limits;
+use crate::workspace::ReadPermit;
+
+pub(crate) fn whole_text(file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
+    let (most, path) = (limits.reply_bytes as u64 / 2, file.path.clone());
+    let mut bytes = Vec::with_capacity(file.size.min(most) as usize + 8);
+    let mut text = Decoded::new(file, charset);
+    if text.by_ref().take(most).read_to_end(&mut bytes).at(path.display())? as u64 == most {
+        return Err(limits.reply_too_large("Read the file in parts with fs_read_text_range."));
+    }
+    String::from_utf8(bytes).map_err(|_| text.charset.misfit())
+}
+
+pub(crate) struct Lines<'a> {
+    pub skip: u64,
+    /// 0 for the rest.
+    pub most: u64,
+    pub separator: &'a str,
+}
+
+/// The lines asked for, joined, and their count.
+pub(crate) fn lines(file: ReadPermit, wanted: &Lines, charset: Charset, limits: &Limits) -> Outcome<(String, u64)> {
+    let path = file.path.clone();
+    let mut text = Decoded::new(file, charset);
+    let (bytes, count) = match wanted.separator {
+        "\n" | "\r\n" | "\r" => split(Lf::new(&mut text), "\n", wanted, limits),
+        other => split(&mut text, other, wanted, limits),
+    }
+    .at(path.display())?;
+    Ok((String::from_utf8(bytes).map_err(|_| text.charset.misfit())?, count))
+}
+
+#[expect(clippy::indexing_slicing, reason = "the offsets are those of matches in the window, in order")]
+fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> io::Result<(Vec<u8>, u64)> {
+    let finder = Finder::new(ending);
+    let (mut window, mut content) = (Vec::with_capacity(BLOCK + ending.len()), Vec::new());
+    // `line` counts the lines that have ended; `count` those of which the content has a part.
+    let (mut line, mut count) = (0, 0);
+    let mut add = |line: u64, part: &[u8]| {
+        if line - wanted.skip == count {
+            content.extend_from_slice(if count > 0 { wanted.separator.as_bytes() } else { &[] });
+            count += 1;
+        }
+        content.extend_from_slice(part);
+        if content.len() > limits.reply_bytes / 2 {
+            return Err(
+                limits.reply_too_large("Ask for fewer lines, or read a very long line with fs_read_binary_chunk.")
+            );
+        }
+        Ok(())
+    };
+    'file: loop {
+        let at_end = text.by_ref().take(BLOCK as u64).read_to_end(&mut window)? == 0;
+        let mut from = 0;
+        for end in finder.find_iter(&window) {
+            if line >= wanted.skip {
+                add(line, &window[from..end])?;
+                if line - wanted.skip + 1 == wanted.most {
+                    break 'file;
+                }
+            }
+            (line, from) = (line + 1, end + ending.len());
+        }
+        // The last bytes may be the start of an ending.
+        let settled = if at_end { window.len() } else { from.max(window.len().saturating_sub(ending.len() - 1)) };
+        if line >= wanted.skip && settled > from {
+            add(line, &window[from..settled])?;
+        }
+        if at_end {
+            break;
+        }
+        window.drain(..settled);
+    }
+    Ok((content, count))
+}
+
+/// Up to `most` bytes (0 for the rest) after `skip`, and whether they reach the end.
+pub(crate) fn bytes(mut file: ReadPermit, skip: u64, most: u64, limits: &Limits) -> Outcome<(Vec<u8>, bool)> {
+    let left = file.size.saturating_sub(skip);
+    let length = if most == 0 { left } else { left.min(most) };
+    // Base64 makes four bytes of three, and the reply holds them twice.
+    let fits = limits.reply_room() as u64 / 8 * 3;
+    if length > fits {
+        return Err(limits.reply_too_large(&format!("Set max_bytes_to_read to at most {fits}.")));
+    }
+    let (mut bytes, path) = (Vec::with_capacity(length as usize), file.path.clone());
+    file.seek(SeekFrom::Start(skip.min(file.size))).at(path.display())?;
+    file.take(length).read_to_end(&mut bytes).at(path.display())?;
+    let at_end = length == left || (bytes.len() as u64) < length;
+    Ok((bytes, at_end))
+}

@@ -1,0 +1,196 @@
+//! Literal replacement on a file's own bytes, so that all else stays exactly as it was.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+
+use encoding_rs::UTF_8;
+use memchr::memmem::Finder;
+
+use super::charset::Charset;
+use crate::digest::BLOCK;
+use crate::failure::{At, Code, Outcome};
+use crate::pace::Pace;
+use crate::workspace::{ReadPermit, WritePermit};
+
+pub(crate) struct Replacement<'a> {
+    pub term: &'a str,
+    pub with: &'a str,
+    /// What a newline in `with` becomes. `None` follows the file.
+    pub newline: Option<&'a str>,
+}
+
+/// Returns the count of occurrences. With none, the file is left alone.
+pub(crate) fn replace((mut file, permit): (ReadPermit, WritePermit), edit: &Replacement, pace: &Pace) -> Outcome<u64> {
+    let path = file.path.display().to_string();
+    let mut bom = Vec::new();
+    file.by_ref().take(3).read_to_end(&mut bom).at(&path)?;
+    let (charset, length) = Charset::of_bom(&bom).unwrap_or_default();
+    bom.truncate(length);
+    let start = SeekFrom::Start(length as u64);
+    let mut first = |term: &Term| {
+        let mut found = None;
+        file.seek(start)?;
+        term.scan(&mut file, &mut io::sink(), pace, |matched, _| {
+            found = Some(term.has_crlf(matched));
+            Ok(false)
+        })?;
+        Ok(found)
+    };
+
+    let term = Term::new(edit.term, charset)?;
+    if first(&term).at(&path)?.is_none() {
+        return Ok(0);
+    }
+    let file_has_crlf = edit.with.contains('\n') && first(&Term::new("\n", charset)?).at(&path)? == Some(true);
+    if bom.is_empty() && !edit.with.is_ascii() && !file.rewind().and_then(|()| is_utf8(&mut file)).at(&path)? {
+        let message = "The file is not UTF-8, so a replacement beyond ASCII would corrupt it. Read it and write it back with its 'charset'.";
+        return Err(Code::Validation.because("charset_mismatch", message));
+    }
+    let lines: Vec<&str> = lines(edit.with).collect();
+    let with_lf = charset.encode(&lines.join(edit.newline.unwrap_or("\n")))?;
+    let with_crlf = charset.encode(&lines.join(edit.newline.unwrap_or("\r\n")))?;
+
+    permit.replace(|out| {
+        let mut count = 0;
+        out.write_all(&bom)?;
+        file.seek(start)?;
+        term.scan(&mut file, out, pace, |matched, out| {
+            // In a file of mixed endings, the lines being replaced know best.
+            let crlf = if term.later_lines.is_empty() { file_has_crlf } else { term.has_crlf(matched) };
+            count += 1;
+            out.write_all(if crlf { &with_crlf } else { &with_lf }).map(|()| true)
+        })?;
+        Ok(count)
+    })
+}
+
+/// Splits at LF or CRLF, keeping an empty last line.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let (ended, last) = text.split_at(text.rfind('\n').map_or(0, |at| at + 1));
+    ended.lines().chain([last])
+}
+
+fn is_utf8(mut file: impl Read) -> io::Result<bool> {
+    let mut window = Vec::new();
+    while file.by_ref().take(BLOCK as u64).read_to_end(&mut window)? > 0 {
+        window.drain(..encoding_rs::Encoding::utf8_valid_up_to(&window));
+        // What is left can only be a character that the block's end cut in two.
+        if window.len() > 3 {
+            return Ok(false);
+        }
+    }
+    Ok(window.is_empty())
+}
+
+/// A term in the file's encoding. Between its lines it takes LF or CRLF.
+struct Term {
+    first_line: Vec<u8>,
+    later_lines: Vec<Vec<u8>>,
+    lf: Vec<u8>,
+    cr: Vec<u8>,
+    is_utf8: bool,
+}
+
+#[expect(clippy::indexing_slicing, reason = "the offsets are those of matches in the window, in order")]
+impl Term {
+    fn new(text: &str, charset: Charset) -> Outcome<Self> {
+        let mut lines = lines(text).map(|line| charset.encode(line));
+        Ok(Self {
+            first_line: lines.next().transpose()?.unwrap_or_default(),
+            later_lines: lines.collect::<Outcome<_>>()?,
+            lf: charset.encode("\n")?,
+            cr: charset.encode("\r")?,
+            is_utf8: charset == Charset::Web(UTF_8),
+        })
+    }
+
+    fn has_crlf(&self, matched: &[u8]) -> bool {
+        let mut units = matched.chunks(self.lf.len());
+        let before_first_lf = units.by_ref().take_while(|unit| *unit != self.lf).last();
+        before_first_lf == Some(&self.cr)
+    }
+
+    /// Copies `file` to `out`, but hands each occurrence to `found`, until that returns false.
+    fn scan(
+        &self,
+        mut file: impl Read,
+        out: &mut dyn Write,
+        pace: &Pace,
+        mut found: impl FnMut(&[u8], &mut dyn Write) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        let unit = self.lf.len();
+        let longest = self.first_line.len() + self.later_lines.iter().map(|line| line.len() + 2 * unit).sum::<usize>();
+        let finder = Finder::new(if self.first_line.is_empty() { &self.lf } else { &self.first_line });
+        let mut window = Vec::new();
+        loop {
+            let at_end = file.by_ref().take(BLOCK.max(longest) as u64).read_to_end(&mut window)? == 0;
+            // An occurrence that starts before this lies wholly in the window.
+            let settled = if at_end { window.len() } else { window.len().saturating_sub(longest) / unit * unit };
+            let (mut copied, mut from) = (0, 0);
+            while let Some(at) = finder.find(&window[from..]).map(|offset| from + offset) {
+                match self.occurrence(&window, copied, at) {
+                    Some(range) if range.start < settled => {
+                        out.write_all(&window[copied..range.start])?;
+                        (copied, from) = (range.end, range.end);
+                        if !found(&window[range], out)? {
+                            return Ok(());
+                        }
+                    }
+                    _ if at >= settled => break,
+                    _ => from = pace.check().map(|()| at + 1)?,
+                }
+            }
+            let done = copied.max(settled);
+            out.write_all(&window[copied..done])?;
+            if at_end {
+                return Ok(());
+            }
+            window.drain(..done);
+        }
+    }
+
+    /// The whole occurrence whose first line, or else first LF, was found `at`.
+    fn occurrence(&self, window: &[u8], floor: usize, at: usize) -> Option<Range<usize>> {
+        if !self.is_utf8 && at % 2 == 1 {
+            return None;
+        }
+        let takes_cr = self.first_line.is_empty() && window[floor..at].ends_with(&self.cr);
+        let mut rest = &window[at + self.first_line.len()..];
+        for line in &self.later_lines {
+            rest = rest.strip_prefix(self.cr.as_slice()).unwrap_or(rest);
+            rest = rest.strip_prefix(self.lf.as_slice())?.strip_prefix(line.as_slice())?;
+        }
+        Some(at - if takes_cr { self.cr.len() } else { 0 }..window.len() - rest.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn an_occurrence_is_found_wherever_a_block_ends() {
+        for label in ["utf-8", "utf-16le"] {
+            let charset = Charset::named(label).unwrap();
+            let unit = charset.encode(".").unwrap().len();
+            for (term, stored) in [("ab\ncd", "ab\r\ncd"), ("\ncd\n", "\r\ncd\r\n"), ("abc", "abc")] {
+                for padding in (BLOCK / unit - 16..BLOCK / unit + 2).map(|count| ".".repeat(count)) {
+                    let bytes = charset.encode(&format!("{padding}{stored}{stored}.")).unwrap();
+                    let (mut out, with) = (Vec::new(), charset.encode("X").unwrap());
+                    let put = |_: &[u8], out: &mut dyn Write| out.write_all(&with).map(|()| true);
+                    Term::new(term, charset)
+                        .unwrap()
+                        .scan(&bytes[..], &mut out, &Pace::new(Duration::MAX), put)
+                        .unwrap();
+                    assert!(
+                        out == charset.encode(&format!("{padding}XX.")).unwrap(),
+                        "{label} {term:?} {}",
+                        padding.len()
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Finds the matching lines of one file with ripgrep's searcher, in flat memory even if the file
+//! is a single line.
+
+use std::io::{self, Read};
+
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
+use memchr::{memchr, memrchr};
+
+use super::charset::Charset;
+use super::decode::{Decoded, Lf};
+use crate::digest::BLOCK;
+use crate::failure::{Code, Outcome};
+
+/// A line longer than this is searched in windows that overlap by an eighth.
+const LONGEST_WINDOW: usize = 4 << 20;
+/// A file with a NUL this early is binary.
+const BINARY_PROBE: usize = 64 << 10;
+/// How much of a line is shown.
+const SHOWN: usize = 4096;
+
+#[derive(Clone)]
+pub(crate) struct Query {
+    matcher: RegexMatcher,
+    charset: Charset,
+}
+
+impl Query {
+    pub(crate) fn new(term: &str, is_regex: bool, ignore_case: bool, charset: Charset) -> Outcome<Self> {
+        if term.contains(['\n', '\r']) {
+            let message =
+                "Argument 'search_term' holds a line break, but search is per line. Search for one line of it.";
+            return Err(Code::Validation.because("bad_search_term", message));
+        }
+        let bad = |error: &dyn std::error::Error| {
+            Code::Validation
+                .because("bad_regex", format!("Argument 'search_term': {error}\nMend it, or set is_regex to false."))
+        };
+        // The matcher wraps the term in a group, which would accept `a)(b` and garble any message.
+        if is_regex && let Err(error @ regex::Error::Syntax(_)) = regex::bytes::Regex::new(term) {
+            return Err(bad(&error));
+        }
+        let mut builder = RegexMatcherBuilder::new();
+        builder.fixed_strings(!is_regex).case_insensitive(ignore_case).multi_line(true).line_terminator(Some(b'\n'));
+        Ok(Self { matcher: builder.build(term).map_err(|error| bad(&error))?, charset })
+    }
+}
+
+/// Hears of a file's lines in order. Each method returns whether to go on.
+pub(super) trait Listener {
+    /// Whole lines without a match, each with its LF unless it is the file's last.
+    fn misses(&mut self, lines: &[u8], at_end: bool) -> bool;
+    /// A line that matches, or one too long to pass to `misses`.
+    fn line(&mut self, matches: bool, shown: &dyn Fn() -> String) -> bool;
+}
+
+/// One thread's search state.
+pub(super) struct Scanner {
+    query: Query,
+    searcher: Searcher,
+    buffer: Vec<u8>,
+    /// Refuse bytes that do not fit the charset, rather than search around them.
+    strict: bool,
+}
+
+#[expect(clippy::indexing_slicing, reason = "offsets come from reads into the buffer and matches in it")]
+impl Scanner {
+    pub(super) fn new(query: &Query, strict: bool) -> Self {
+        let searcher = SearcherBuilder::new().line_number(false).bom_sniffing(false).build();
+        Self { query: query.clone(), searcher, buffer: vec![0; BLOCK], strict }
+    }
+
+    /// Returns false for a binary file.
+    pub(super) fn scan(&mut self, file: impl Read, listener: &mut impl Listener) -> io::Result<bool> {
+        let mut text = Lf::new(Decoded::new(file, self.query.charset));
+        let mut filled = self.fill(&mut text, 0)?;
+        if memchr(0, &self.buffer[..filled.min(BINARY_PROBE)]).is_some() {
+            return Ok(false);
+        }
+        while filled > 0 {
+            let at_end = filled < self.buffer.len();
+            let whole = if at_end { Some(filled) } else { memrchr(b'\n', &self.buffer).map(|at| at + 1) };
+            let used = match whole {
+                Some(end) => {
+                    if self.strict && std::str::from_utf8(&self.buffer[..end]).is_err() {
+                        return Err(text.inner.charset.misfit().into());
+                    }
+                    self.search(end, at_end, listener)?.then_some(end)
+                }
+                None if self.buffer.len() < LONGEST_WINDOW => {
+                    self.buffer.resize(self.buffer.len() * 2, 0);
+                    Some(0)
+                }
+                None => self.long_line(&mut text, &mut filled, listener)?,
+            };
+            let Some(used) = used else { break };
+            self.buffer.copy_within(used..filled, 0);
+            filled = self.fill(&mut text, filled - used)?;
+        }
+        Ok(true)
+    }
+
+    /// Reads until the buffer is full or the file ends.
+    fn fill(&mut self, text: &mut impl Read, mut filled: usize) -> io::Result<usize> {
+        while filled < self.buffer.len() {
+            match text.read(&mut self.buffer[filled..])? {
+                0 => break,
+                length => filled += length,
+            }
+        }
+        Ok(filled)
+    }
+
+    fn search(&mut self, end: usize, at_end: bool, listener: &mut impl Listener) -> io::Result<bool> {
+        let (lines, matcher) = (&self.buffer[..end], &self.query.matcher);
+        let mut relay = Relay { lines, matcher, listener, told: 0, going: true };
+        self.searcher.search_slice(matcher, lines, &mut relay)?;
+        Ok(relay.going && relay.listener.misses(&lines[relay.told..], at_end))
+    }
+
+    /// Consumes a line that overflows the buffer. Returns where the next one starts, if wanted.
+    fn long_line(
+        &mut self,
+        text: &mut impl Read,
+        filled: &mut usize,
+        listener: &mut impl Listener,
+    ) -> io::Result<Option<usize>> {
+        const OVERLAP: usize = LONGEST_WINDOW / 8;
+        let (mut shown, mut matches, mut from) = (excerpt(&self.buffer, 0), false, 0);
+        loop {
+            let newline = memchr(b'\n', &self.buffer[..*filled]);
+            let window = &self.buffer[..newline.unwrap_or(*filled)];
+            let is_last = window.len() < self.buffer.len();
+            // A window's edges are not the line's, so `^` and `$` must not match there: later
+            // windows are searched from a few bytes in, and a match must end before the edge.
+            let end = if matches { None } else { self.query.matcher.shortest_match_at(window, from).ok().flatten() };
+            if let Some(end) = end.filter(|end| is_last || end + 4 < window.len()) {
+                let at = self.query.matcher.find_at(window, from).ok().flatten().map_or(end, |found| found.start());
+                (shown, matches) = (cut(window, at, from > 0, !is_last), true);
+            }
+            if is_last {
+                return Ok(listener.line(matches, &|| shown.clone()).then(|| newline.map_or(*filled, |at| at + 1)));
+            }
+            self.buffer.copy_within(*filled - OVERLAP.., 0);
+            (*filled, from) = (self.fill(text, OVERLAP)?, 4);
+        }
+    }
+}
+
+/// Passes the searcher's matches, and the lines between them, to a listener.
+struct Relay<'a, L> {
+    lines: &'a [u8],
+    matcher: &'a RegexMatcher,
+    listener: &'a mut L,
+    told: usize,
+    going: bool,
+}
+
+impl<L: Listener> Sink for Relay<'_, L> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        let start = found.absolute_byte_offset() as usize;
+        let line = found.bytes().strip_suffix(b"\n").unwrap_or(found.bytes());
+        let at = || self.matcher.find(line).ok().flatten().map_or(0, |found| found.start());
+        let shown = || excerpt(line, if line.len() > SHOWN { at() } else { 0 });
+        let before = self.lines.get(self.told..start).unwrap_or_default();
+        self.going = self.listener.misses(before, false) && self.listener.line(true, &shown);
+        self.told = start + found.bytes().len();
+        Ok(self.going)
+    }
+}
+
+/// A line as shown: whole, or cut around the byte `at`.
+pub(super) fn excerpt(line: &[u8], at: usize) -> String {
+    cut(line, at, false, false)
+}
+
+fn cut(part: &[u8], at: usize, more_before: bool, more_after: bool) -> String {
+    let inside_character = |at: usize| part.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
+    let boundary = |at: usize| (at..at + 3).find(|&at| !inside_character(at)).unwrap_or(at + 3).min(part.len());
+    let start = if part.len() > SHOWN || more_before { boundary(at.saturating_sub(SHOWN / 4)) } else { 0 };
+    let end = boundary(start + SHOWN);
+    let mark = |is_cut| if is_cut { "[… line cut …]" } else { "" };
+    let text = String::from_utf8_lossy(part.get(start..end).unwrap_or_default());
+    format!("{}{text}{}", mark(more_before || start > 0), mark(more_after || end < part.len()))
+}

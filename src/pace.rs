@@ -1,0 +1,67 @@
+//! A call's clock: long work reports progress here and learns that it must stop.
+
+use std::io::{self, Read};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::failure::{Code, Outcome};
+
+pub(crate) struct Pace {
+    started: Instant,
+    allowed: Duration,
+    cancelled: AtomicBool,
+    steps: AtomicU64,
+}
+
+impl Pace {
+    pub(crate) fn new(allowed: Duration) -> Self {
+        Self { started: Instant::now(), allowed, cancelled: false.into(), steps: 0.into() }
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    /// Folders and blocks handled so far.
+    pub(crate) fn steps(&self) -> u64 {
+        self.steps.load(Relaxed)
+    }
+
+    /// Counts one step of work, unless the call must stop.
+    pub(crate) fn step(&self) -> Outcome<()> {
+        self.steps.fetch_add(1, Relaxed);
+        self.check()
+    }
+
+    pub(crate) fn check(&self) -> Outcome<()> {
+        if self.cancelled.load(Relaxed) {
+            return Err(Code::LimitExceeded.because("cancelled", "The call was cancelled."));
+        }
+        if self.started.elapsed() > self.allowed {
+            let message = format!(
+                "The call ran past the limit of {} s (--call-timeout) and changed nothing. \
+                 Ask for a smaller folder or range.",
+                self.allowed.as_secs_f64()
+            );
+            return Err(Code::LimitExceeded.because("timeout", message));
+        }
+        Ok(())
+    }
+
+    /// A reader that fails once the call must stop, so that no loop over it can forget to check.
+    pub(crate) fn reader<R: Read>(&self, inner: R) -> Paced<'_, R> {
+        Paced { inner, pace: self }
+    }
+}
+
+pub(crate) struct Paced<'a, R> {
+    pub inner: R,
+    pace: &'a Pace,
+}
+
+impl<R: Read> Read for Paced<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.pace.step()?;
+        self.inner.read(buffer)
+    }
+}

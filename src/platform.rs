@@ -1,0 +1,189 @@
+//! Everything that differs between operating systems, behind portable signatures.
+
+#[cfg(not(unix))]
+compile_error!("fsgate builds for Unix-like systems only");
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{
+    Dir, DirBuilder, DirBuilderExt as _, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions,
+    PermissionsExt,
+};
+use rustix::fs::{Access, AtFlags, Gid, RenameFlags, Uid};
+use rustix::io::Errno;
+use tokio::signal::unix::{SignalKind, signal};
+use xattr::FileExt;
+
+#[expect(clippy::disallowed_types, reason = "the operator names these folders")]
+pub(crate) fn create_private_folders(path: &Path) -> io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub(crate) fn create_private_folder(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    parent.create_dir_with(name, DirBuilder::new().mode(0o700))
+}
+
+/// Options that create a new file for its owner alone.
+pub(crate) fn private_file() -> OpenOptions {
+    OpenOptions::new().create_new(true).mode(0o600).clone()
+}
+
+/// Opens exactly this entry: never through a link, never waiting on a FIFO.
+pub(crate) fn open_entry(folder: &Dir, name: &OsStr) -> io::Result<File> {
+    folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))
+}
+
+/// A `Dir` may be a path-only descriptor, which cannot be synced, locked or given attributes.
+pub(crate) fn folder_as_file(folder: &Dir) -> io::Result<File> {
+    folder.open(".")
+}
+
+pub(crate) fn sync_folder(folder: &Dir) -> io::Result<()> {
+    folder_as_file(folder)?.sync_all()
+}
+
+/// Flushes everything written to the disk that holds `folder`.
+pub(crate) fn sync_disk(folder: &Dir) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(folder_as_file(folder)?)?;
+    #[cfg(not(target_os = "linux"))]
+    {
+        rustix::fs::sync();
+        sync_folder(folder)?;
+    }
+    Ok(())
+}
+
+/// Whether the process or the host ran out of descriptors or memory.
+pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+}
+
+pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
+    match rustix::fs::renameat_with(from, old, to, new, RenameFlags::NOREPLACE) {
+        // NFS and some FUSE disks lack the flag. A link fails on a taken name just as well, and
+        // renaming a folder replaces at most an empty one.
+        Err(Errno::INVAL | Errno::NOSYS) if !from.symlink_metadata(old)?.is_dir() => {
+            from.hard_link(old, to, new)?;
+            from.remove_file(old)
+        }
+        Err(Errno::INVAL | Errno::NOSYS) => from.rename(old, to, new),
+        done => Ok(done?),
+    }
+}
+
+pub(crate) fn copy_link(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
+    to.symlink_contents(from.read_link_contents(old)?, new)
+}
+
+pub(crate) fn may_read(folder: &Dir, name: &OsStr) -> io::Result<()> {
+    Ok(rustix::fs::accessat(folder, name, Access::READ_OK, AtFlags::EACCESS)?)
+}
+
+pub(crate) fn may_write(folder: &Dir, name: &OsStr) -> io::Result<()> {
+    Ok(rustix::fs::accessat(folder, name, Access::WRITE_OK, AtFlags::EACCESS)?)
+}
+
+/// Lets the owner empty a folder whose mode forbids it.
+pub(crate) fn unlock_folder(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    parent.set_permissions(name, Permissions::from_mode(0o700))
+}
+
+/// Whether the handle is on a window into the kernel, such as procfs, rather than on stored files.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_kernel_view(handle: impl std::os::fd::AsFd) -> io::Result<bool> {
+    const KINDS: [u32; 17] = [
+        0x9fa0,      // proc
+        0x6265_6572, // sysfs
+        0x6462_6720, // debugfs
+        0x7472_6163, // tracefs
+        0x7363_6673, // securityfs
+        0xf97c_ff8c, // selinuxfs
+        0x4341_5d53, // smackfs
+        0x0027_e0eb, // cgroup
+        0x6367_7270, // cgroup2
+        0x6265_6570, // configfs
+        0xcafe_4a11, // bpf
+        0x1cd1,      // devpts
+        0x6165_676c, // pstore
+        0xde5e_81e4, // efivarfs
+        0x4249_4e4d, // binfmt_misc
+        0x6573_5543, // fusectl
+        0x1980_0202, // mqueue
+    ];
+    Ok(KINDS.contains(&(rustix::fs::fstatfs(handle)?.f_type as u32)))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_kernel_view(_handle: impl std::os::fd::AsFd) -> io::Result<bool> {
+    Ok(false)
+}
+
+/// Sets disk space aside for `file` to grow to `length`, without changing its length.
+pub(crate) fn reserve_space(file: &File, from: u64, length: u64) -> io::Result<()> {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    if limit.is_some_and(|limit| length > limit) {
+        return Err(Errno::FBIG.into());
+    }
+    #[cfg(target_os = "linux")]
+    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, from, length - from) {
+        Err(Errno::OPNOTSUPP) => {}
+        done => done?,
+    }
+    Ok(())
+}
+
+pub(crate) fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
+    let now = to.metadata()?;
+    if (now.uid(), now.gid()) != (from.uid(), from.gid()) {
+        rustix::fs::fchown(to, Some(Uid::from_raw(from.uid())), Some(Gid::from_raw(from.gid())))?;
+    }
+    Ok(())
+}
+
+/// Gives `to` the extended attributes, ACL and mode of `from`. A file loses set-id bits and
+/// capabilities, as it does when an ordinary user writes to it.
+pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
+    const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
+    let (source, target) = (from.try_clone()?.into_std(), to.try_clone()?.into_std());
+    let unsupported = |error: &io::Error| error.raw_os_error() == Some(Errno::NOTSUP.raw_os_error());
+    let names: Vec<_> = match source.list_xattr() {
+        Err(error) if unsupported(&error) => Vec::new(),
+        listed => listed?.filter(|name| name != "security.capability").collect(),
+    };
+    for acl in ACLS {
+        // An ACL inherited from the folder would let in people whom the original kept out.
+        if target.get_xattr(acl).is_ok_and(|inherited| inherited.is_some()) {
+            target.remove_xattr(acl)?;
+        }
+    }
+    for name in names {
+        let Some(value) = source.get_xattr(&name)? else { continue };
+        match target.set_xattr(&name, &value) {
+            // Security labels are the system's to assign, and some disks hold no attributes.
+            Err(error) if unsupported(&error) || name.as_encoded_bytes().starts_with(b"security.") => {}
+            set => set?,
+        }
+    }
+    let metadata = from.metadata()?;
+    let kept = if metadata.is_dir() { 0o7777 } else { 0o1777 };
+    to.set_permissions(Permissions::from_mode(metadata.mode() & kept))
+}
+
+/// Resolves on SIGTERM or SIGINT. Listening starts at once, inside a runtime.
+pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
+    // With a handler, a write past `ulimit -f` is an error instead of the end of the process.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

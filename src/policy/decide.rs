@@ -1,0 +1,231 @@
+//! Asks Cedar, and turns its answer into a verdict that fails closed.
+
+use std::collections::{HashMap, HashSet};
+use std::error::Error;
+use std::sync::{Arc, OnceLock};
+
+use cedar_policy::{
+    AuthorizationError, Authorizer, Context, Decision, Entities, Entity, EntityId, EntityUid, PolicyId, Request,
+    Response, RestrictedExpression as Literal,
+};
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use serde::Serialize;
+
+use super::shortcut::Key;
+use super::{Entry, Policy};
+use crate::caller::Caller;
+use crate::failure::{Code, Failure};
+
+/// Caps on what is remembered. Past them Cedar is simply asked again.
+const MOST_JUDGES: usize = 256;
+const MOST_CLASSES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Action {
+    Call,
+    List,
+    Read,
+    Create,
+    Write,
+    Delete,
+}
+
+impl Action {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::List => "list",
+            Self::Read => "read",
+            Self::Create => "create",
+            Self::Write => "write",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Rule {
+    /// The `@id` annotation, else the file and line.
+    pub id: String,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Allow,
+    /// Denied now, but allowed if a person approves.
+    Approval,
+    Deny,
+}
+
+/// A verdict and the rules that brought it about.
+#[must_use]
+#[derive(Debug, PartialEq)]
+pub(crate) struct Ruling {
+    pub verdict: Verdict,
+    pub rules: Vec<Arc<Rule>>,
+    errored: bool,
+}
+
+impl Ruling {
+    pub(crate) fn allows(&self) -> bool {
+        self.verdict == Verdict::Allow
+    }
+
+    /// Whether a rule speaks against it, as opposed to no rule speaking for it.
+    pub(crate) fn forbids(&self) -> bool {
+        !self.allows() && (self.errored || !self.rules.is_empty())
+    }
+
+    /// What the agent is told. `subject` is quoted as the agent wrote it.
+    pub(crate) fn refusal(&self, action: Action, subject: &str) -> Failure {
+        let action = action.name();
+        let cite = |rule: &Arc<Rule>| match &rule.reason {
+            Some(reason) => format!("Rule '{}': {reason}", rule.id),
+            None => format!("Rule '{}'.", rule.id),
+        };
+        let rules = self.rules.iter().map(cite).collect::<Vec<_>>().join(" ");
+        let denied = format!("The policy does not allow {action} on {subject}");
+        if self.verdict == Verdict::Approval {
+            let message = format!("A person must approve {action} on {subject}. Ask the user. {rules}");
+            Code::ApprovalRequired.because("approval_required", message.trim_end())
+        } else if self.errored {
+            let message = format!("{denied}: a rule failed to evaluate, and the operator must mend it. {rules}");
+            Code::PolicyDenied.because("policy_error", message)
+        } else if self.rules.is_empty() {
+            let message = format!("{denied}: no rule permits it. Ask the operator if you need it.");
+            Code::PolicyDenied.because("not_permitted", message)
+        } else {
+            Code::PolicyDenied.because("forbidden", format!("{denied}. {rules}"))
+        }
+    }
+}
+
+/// The rulings shared by all entries that the policy cannot tell apart, by action.
+type Class = [OnceLock<Arc<Ruling>>; 6];
+
+/// Decides for one caller at one time, and remembers. Made by [`Policy::judge`].
+pub(crate) struct Judge {
+    caller: Caller,
+    time: Timestamp,
+    classes: RwLock<HashMap<Key, Arc<Class>>>,
+    tools: RwLock<HashMap<String, Arc<Ruling>>>,
+}
+
+impl Policy {
+    pub(crate) fn judge(&self, caller: &Caller, time: Timestamp) -> Arc<Judge> {
+        let fresh = || {
+            let (classes, tools) = Default::default();
+            Arc::new(Judge { caller: caller.clone(), time, classes, tools })
+        };
+        if self.shortcut.reads_clock {
+            return fresh();
+        }
+        let mut judges = self.judges.lock();
+        if let Some(known) = judges.get(caller) {
+            return Arc::clone(known);
+        }
+        if judges.len() >= MOST_JUDGES {
+            judges.clear();
+        }
+        Arc::clone(judges.entry(caller.clone()).or_insert_with(fresh))
+    }
+
+    pub(crate) fn decide_tool(&self, judge: &Judge, name: &str) -> Arc<Ruling> {
+        if let Some(known) = judge.tools.read().get(name) {
+            return Arc::clone(known);
+        }
+        let ruling = Arc::new(self.rule(judge, Action::Call, || Ok(Entity::with_uid(uid("Tool", name)?))));
+        judge.tools.write().insert(name.into(), Arc::clone(&ruling));
+        ruling
+    }
+
+    /// Classifies `entry` once, and returns what decides each action on it.
+    pub(crate) fn decide_entry<'a>(
+        &'a self,
+        judge: &'a Judge,
+        entry: &'a Entry,
+    ) -> impl Fn(Action) -> Arc<Ruling> + 'a {
+        let key = self.shortcut.key(entry);
+        let known = judge.classes.read().get(&key).cloned();
+        let class = known.unwrap_or_else(|| {
+            let mut classes = judge.classes.write();
+            if classes.len() >= MOST_CLASSES {
+                classes.clear();
+            }
+            Arc::clone(classes.entry(key).or_default())
+        });
+        move |action| {
+            let ask = || Arc::new(self.rule(judge, action, || entity(entry)));
+            class.get(action as usize).map_or_else(ask, |slot| Arc::clone(slot.get_or_init(ask)))
+        }
+    }
+
+    fn rule(&self, judge: &Judge, action: Action, resource: impl Fn() -> Built<Entity>) -> Ruling {
+        let ask = |approved| match resource().and_then(|resource| self.ask(judge, action, resource, approved)) {
+            Ok(response) => self.read(&response),
+            Err(error) => {
+                tracing::error!("cannot build a policy request: {error}");
+                Ruling { verdict: Verdict::Deny, rules: Vec::new(), errored: true }
+            }
+        };
+        let ruling = ask(false);
+        if ruling.allows() || ruling.errored {
+            return ruling;
+        }
+        match ask(true) {
+            approved if approved.allows() => Ruling { verdict: Verdict::Approval, ..ruling },
+            // Name the rules that approval would not lift.
+            approved => approved,
+        }
+    }
+
+    fn ask(&self, judge: &Judge, action: Action, resource: Entity, approved: bool) -> Built<Response> {
+        let caller = &judge.caller;
+        let groups: Built<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
+        let agent = Entity::new_no_attrs(uid("Agent", &caller.agent)?, groups?);
+        let mut context = vec![
+            ("transport".to_owned(), Literal::new_string(caller.transport.into())),
+            ("approved".to_owned(), Literal::new_bool(approved)),
+            ("time".to_owned(), Literal::new_datetime(format!("{:.3}", judge.time))),
+        ];
+        context.extend(caller.peer.map(|ip| ("ip".to_owned(), Literal::new_ip(ip.to_canonical().to_string()))));
+        let action = uid("Action", action.name())?;
+        let request = Request::new(agent.uid(), action, resource.uid(), Context::from_pairs(context)?, None)?;
+        let entities: Entities = self.actions.clone().add_entities([agent, resource], None)?;
+        Ok(Authorizer::new().is_authorized(&request, &self.set, &entities))
+    }
+
+    fn read(&self, response: &Response) -> Ruling {
+        let diagnostics = response.diagnostics();
+        let failed = diagnostics.errors().map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id());
+        let mut deciding: Vec<&PolicyId> = failed.collect();
+        // Cedar skips a rule that errors, even a forbid. Here that denies.
+        let errored = !deciding.is_empty();
+        if !errored {
+            deciding.extend(diagnostics.reason());
+        }
+        let mut rules: Vec<_> = deciding.into_iter().filter_map(|id| self.rules.get(id).cloned()).collect();
+        rules.sort_by(|a, b| a.id.cmp(&b.id));
+        let allowed = response.decision() == Decision::Allow && !errored;
+        Ruling { verdict: if allowed { Verdict::Allow } else { Verdict::Deny }, rules, errored }
+    }
+}
+
+type Built<T> = Result<T, Box<dyn Error>>;
+
+fn uid(kind: &str, id: &str) -> Built<EntityUid> {
+    Ok(EntityUid::from_type_name_and_id(kind.parse()?, EntityId::new(id)))
+}
+
+fn entity(entry: &Entry) -> Built<Entity> {
+    let pair = |(name, value): (&str, &str)| (name.to_owned(), Literal::new_string(value.into()));
+    let attributes = Entry::ATTRIBUTES.into_iter().zip(entry.values()).map(pair).collect();
+    Ok(Entity::new(uid("Entry", entry.absolute())?, attributes, HashSet::new())?)
+}
+
+#[cfg(test)]
+mod tests;

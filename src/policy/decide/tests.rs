@@ -1,0 +1,115 @@
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+use crate::policy::{Kind, Source};
+
+const ACTIONS: [Action; 5] = [Action::List, Action::Read, Action::Create, Action::Write, Action::Delete];
+
+fn compile(text: String) -> Policy {
+    Policy::compile(vec![Source { name: "test.cedar".into(), text }]).unwrap()
+}
+
+fn local() -> Caller {
+    Caller::on_stdio("local".into(), Vec::new())
+}
+
+fn test_on_resource() -> impl Strategy<Value = String> {
+    let attribute = || prop::sample::select(Entry::ATTRIBUTES.to_vec());
+    let text = || prop::sample::select(vec!["/a", "/a/", "a", "b.É", "é", "file", "/w/a", "", "/w", "a*"]);
+    prop_oneof![
+        8 => (attribute(), r"(\*|\*|/|a|b|\.|É|\\\*|\\n){0,4}").prop_map(|(a, p)| format!(r#"resource.{a} like "{p}""#)),
+        2 => (attribute(), text()).prop_map(|(a, t)| format!(r#"resource.{a} == "{t}""#)),
+        2 => (attribute(), text()).prop_map(|(a, t)| format!(r#""{t}" != resource["{a}"]"#)),
+        2 => (attribute(), text(), text()).prop_map(|(a, t, u)| format!(r#"["{t}", "{u}"].contains(resource.{a})"#)),
+        1 => text().prop_map(|t| format!(r#"resource in [Entry::"{t}", Entry::"/w/b"]"#)),
+        1 => text().prop_map(|t| format!(r#"Entry::"{t}".kind == "file""#)),
+        1 => (attribute(), attribute()).prop_map(|(a, b)| format!("resource.{a} == resource.{b}")),
+        1 => attribute().prop_map(|a| format!(r#"{{ r: resource }}.r.{a} like "*a""#)),
+        1 => Just("context.approved".to_owned()),
+    ]
+}
+
+fn rule() -> impl Strategy<Value = String> {
+    let effect = prop::sample::select(vec!["permit", "permit", "forbid"]);
+    let action = prop::sample::select(vec!["read", "observe", "change", "delete"]);
+    let scope = prop::sample::select(vec!["resource", "resource is Entry", r#"resource == Entry::"/w/a""#]);
+    let join = prop::sample::select(vec!["&&", "||"]);
+    (effect, action, scope, test_on_resource(), join, test_on_resource()).prop_map(|(e, a, s, t, j, u)| {
+        format!(r#"{e}(principal, action in Action::"{a}", {s}) when {{ {t} {j} !({u}) }};"#)
+    })
+}
+
+fn entry() -> impl Strategy<Value = Entry> {
+    let name = prop::sample::select(vec!["a", "b", "A", "b.É", "a*", ".a", "a\nb", "ab.a"]);
+    let kind = prop::sample::select(vec![Kind::File, Kind::Directory, Kind::Symlink]);
+    (prop::sample::select(vec!["/w", "/"]), prop::collection::vec(name, 1..3), kind)
+        .prop_map(|(root, names, kind)| Entry::new(root.as_ref(), &Path::new(root).join(names.join("/")), kind))
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn the_shortcut_decides_as_cedar_does(
+        rules in prop::collection::vec(rule(), 1..4),
+        entries in prop::collection::vec(entry(), 20),
+    ) {
+        let policy = compile(rules.join("\n"));
+        let judge = policy.judge(&local(), Timestamp::UNIX_EPOCH);
+        for entry in &entries {
+            let decide = policy.decide_entry(&judge, entry);
+            for action in ACTIONS {
+                prop_assert_eq!(&*decide(action), &policy.rule(&judge, action, || entity(entry)));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_rule_about_time_is_decided_anew_for_each_call() {
+    let policy =
+        compile(r#"permit(principal, action, resource) when { context.time < datetime("2000-01-01") };"#.into());
+    let at = |time: &str| policy.decide_tool(&policy.judge(&local(), time.parse().unwrap()), "t").verdict;
+    assert_eq!([at("1999-12-31T23:59:59Z"), at("2000-01-01T00:00:00Z")], [Verdict::Allow, Verdict::Deny]);
+}
+
+#[test]
+fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
+    use {Action::*, Kind::*, Verdict::*};
+    let policy = Policy::compile(Source::read("builtin:default".as_ref()).unwrap()).unwrap();
+    let judge = policy.judge(&local(), Timestamp::UNIX_EPOCH);
+    let cases = [
+        (Read, ".env", File, Deny),
+        (List, ".env", File, Allow),
+        (Delete, "app/.ENV.Production", File, Deny),
+        (Read, ".env.local.example", File, Allow),
+        (Read, ".env/bin/activate", File, Allow),
+        (Read, "src/environment.rs", File, Allow),
+        (Read, ".ssh/deploy", File, Deny),
+        (Read, ".ssh/id_rsa.pub", File, Allow),
+        (Read, ".aws/credentials", File, Deny),
+        (Read, "tls/server.key", File, Deny),
+        (Read, "certifi/cacert.pem", File, Allow),
+        (Read, "node_modules/x/test/server.key", File, Allow),
+        (Create, ".git/hooks/pre-commit", File, Approval),
+        (Create, ".git/hooks/pre-commit.sample", File, Allow),
+        (Read, ".git/config", File, Allow),
+        (Write, ".git/config", File, Approval),
+        (Create, "sub/.git", File, Approval),
+        (Create, ".git/hooks", Directory, Allow),
+        (Create, ".git/hooks", Symlink, Approval),
+        (Write, ".git/index", File, Allow),
+        (Write, ".zshrc", File, Approval),
+        (Create, ".cursor/mcp.json", File, Approval),
+        (Create, ".cursor", Symlink, Approval),
+    ];
+    for (action, path, kind, expected) in cases {
+        let entry = Entry::new("/w".as_ref(), &Path::new("/w").join(path), kind);
+        assert_eq!(policy.decide_entry(&judge, &entry)(action).verdict, expected, "{action:?} {path}");
+        assert!(matches!(policy.shortcut.key(&entry), Key::TrueTests(_)));
+    }
+    assert!(!policy.shortcut.reads_clock);
+}

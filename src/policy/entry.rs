@@ -1,0 +1,98 @@
+//! The `Entry` resource: how a path looks to a policy.
+
+use std::path::{MAIN_SEPARATOR, Path};
+
+use serde::Serialize;
+use unicode_normalization::UnicodeNormalization;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    File,
+    Directory,
+    Symlink,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    root: String,
+    absolute: String,
+    folded: String,
+    extension: String,
+    kind: Kind,
+}
+
+impl Entry {
+    pub(super) const ATTRIBUTES: [&str; 7] = ["root", "path", "name", "extension", "kind", "absolute", "folded"];
+
+    /// `absolute` lies in `root` or is `root`; both are normalised.
+    pub(crate) fn new(root: &Path, absolute: &Path, kind: Kind) -> Self {
+        let extension = match absolute.extension() {
+            Some(suffix) if kind != Kind::Directory => suffix.to_string_lossy().to_lowercase(),
+            _ => String::new(),
+        };
+        let mut absolute = slashed(absolute);
+        if kind == Kind::Directory && !absolute.ends_with('/') {
+            absolute.push('/');
+        }
+        Self { root: slashed(root), folded: fold(&absolute), absolute, extension, kind }
+    }
+
+    pub(crate) fn root(&self) -> &str {
+        &self.root
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        let root = self.root.trim_end_matches('/');
+        self.absolute.strip_prefix(root).unwrap_or(&self.absolute)
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub(super) fn absolute(&self) -> &str {
+        &self.absolute
+    }
+
+    /// The values of [`Self::ATTRIBUTES`], in that order.
+    pub(super) fn values(&self) -> [&str; 7] {
+        let name = self.absolute.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let kind = match self.kind {
+            Kind::File => "file",
+            Kind::Directory => "directory",
+            Kind::Symlink => "symlink",
+        };
+        [&self.root, self.path(), name, &self.extension, kind, &self.absolute, &self.folded]
+    }
+}
+
+fn slashed(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if MAIN_SEPARATOR == '/' { text.into_owned() } else { text.replace(MAIN_SEPARATOR, "/") }
+}
+
+/// Lower case and NFC: one spelling for the names that some disks take to be the same.
+pub(crate) fn fold(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase().nfc().collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn attributes_follow_from_the_path() {
+        let cases = [
+            ("/w", "/w/A/b.Tar.GZ", Kind::File, "/w|/A/b.Tar.GZ|b.Tar.GZ|gz|file|/w/A/b.Tar.GZ|/w/a/b.tar.gz"),
+            ("/w", "/w/.env", Kind::Symlink, "/w|/.env|.env||symlink|/w/.env|/w/.env"),
+            ("/w", "/w/a.d", Kind::Directory, "/w|/a.d/|a.d||directory|/w/a.d/|/w/a.d/"),
+            ("/w", "/w", Kind::Directory, "/w|/|w||directory|/w/|/w/"),
+            ("/", "/", Kind::Directory, "/|/|||directory|/|/"),
+            ("/", "/E\u{301}", Kind::File, "/|/E\u{301}|E\u{301}||file|/E\u{301}|/\u{e9}"),
+        ];
+        for (root, path, kind, expected) in cases {
+            assert_eq!(Entry::new(root.as_ref(), path.as_ref(), kind).values().join("|"), expected);
+        }
+    }
+}

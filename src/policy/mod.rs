@@ -1,0 +1,40 @@
+//! Cedar: load a policy and decide requests. It touches no file in a root.
+
+mod decide;
+mod entry;
+mod load;
+mod shortcut;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cedar_policy::{Entities, PolicyId, PolicySet};
+use parking_lot::Mutex;
+
+pub(crate) use decide::{Action, Judge, Rule, Ruling, Verdict};
+pub(crate) use entry::{Entry, Kind, fold};
+pub(crate) use load::{Source, is_builtin};
+
+use crate::caller::Caller;
+
+/// A validated set of rules.
+pub(crate) struct Policy {
+    sources: Vec<Source>,
+    digest: String,
+    set: PolicySet,
+    rules: HashMap<PolicyId, Arc<Rule>>,
+    actions: Entities,
+    shortcut: shortcut::Shortcut,
+    /// Judges outlive a call when no rule looks at the clock.
+    judges: Mutex<HashMap<Caller, Arc<Judge>>>,
+}
+
+impl Policy {
+    pub(crate) fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    pub(crate) fn digest(&self) -> &str {
+        &self.digest
+    }
+}

@@ -1,0 +1,43 @@
+//! Typed access to arguments that have passed their schema, with its defaults filled in.
+
+use serde_json::{Map, Value};
+
+pub(crate) struct Arguments<'a> {
+    given: &'a Value,
+    /// The schema's `properties`.
+    declared: &'a Map<String, Value>,
+}
+
+impl<'a> Arguments<'a> {
+    pub(crate) fn new(given: &'a Value, declared: &'a Map<String, Value>) -> Self {
+        Self { given, declared }
+    }
+
+    fn value(&self, name: &str) -> &'a Value {
+        debug_assert!(self.declared.contains_key(name), "the schema has no argument {name}");
+        let default = || self.declared.get(name)?.get("default");
+        self.given.get(name).or_else(default).unwrap_or(&Value::Null)
+    }
+
+    pub(super) fn text(&self, name: &str) -> &'a str {
+        self.optional_text(name).unwrap_or_default()
+    }
+
+    pub(super) fn optional_text(&self, name: &str) -> Option<&'a str> {
+        self.value(name).as_str()
+    }
+
+    pub(super) fn texts(&self, name: &str) -> Vec<String> {
+        self.value(name).as_array().into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect()
+    }
+
+    pub(super) fn flag(&self, name: &str) -> bool {
+        self.value(name) == true
+    }
+
+    /// JSON Schema counts `3.0` and `1e30` as integers. The cast saturates.
+    pub(super) fn count(&self, name: &str) -> u64 {
+        let value = self.value(name);
+        value.as_u64().unwrap_or_else(|| value.as_f64().unwrap_or_default() as u64)
+    }
+}

@@ -1,0 +1,263 @@
+//! The `fs` set: FsExt-MCP-Server's tools.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Arguments, Tool, ToolSet};
+use crate::digest::sha256_of;
+use crate::failure::{At, Code, Failure, Outcome};
+use crate::ops::blocks::Context;
+use crate::ops::charset::Charset;
+use crate::ops::list::{self, Cursor, Extension, Page};
+use crate::ops::read;
+use crate::ops::replace::{Replacement, replace};
+use crate::ops::scan::Query;
+use crate::ops::search::{self, Search};
+use crate::workspace::{Access, Selection, Subject, Transfer, WritePermit};
+
+macro_rules! tool {
+    ($name:ident $(, $content:literal)*) => {
+        Tool {
+            definition: include_str!(concat!("../../schemas/tools/fs_", stringify!($name), ".json")),
+            contents: &[$($content),*],
+            run: $name,
+        }
+    };
+}
+
+pub(super) static SET: ToolSet = ToolSet {
+    name: "fs",
+    tools: &[
+        tool!(list_directory),
+        tool!(create_directory),
+        tool!(delete_directory),
+        tool!(copy_directory),
+        tool!(move_directory),
+        tool!(create_file, "content"),
+        tool!(delete_file),
+        tool!(copy_file),
+        tool!(move_file),
+        tool!(get_file_info),
+        tool!(is_file_exists),
+        tool!(read_full_text),
+        tool!(read_text_range),
+        tool!(read_binary_chunk),
+        tool!(write_text, "text"),
+        tool!(write_binary, "base64_data"),
+        tool!(search_files_by_content, "search_term"),
+        tool!(search_in_files_by_content, "search_term"),
+        tool!(search_in_file_by_content, "search_term"),
+        tool!(file_replace, "search_term", "replacement"),
+    ],
+    success: |info| envelope(true, info),
+    failure: |Failure { code, reason, message }, call_id| {
+        envelope(false, json!({ "code": code.as_str(), "reason": reason, "message": message, "call_id": call_id }))
+    },
+};
+
+/// Unlike `json!`, this moves its values, which may be megabytes.
+fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    Value::from_iter(fields)
+}
+
+fn envelope(success: bool, info: Value) -> Value {
+    object([("res", object([("success", success.into()), ("info", info)]))])
+}
+
+fn empty((): ()) -> Value {
+    object([])
+}
+
+fn page(field: &str, page: Page<impl Serialize>) -> Value {
+    let fields = [(field, json!(page.items)), ("truncated", page.truncated.into())].into_iter();
+    let next = page.next.map(|cursor| ("next_cursor", cursor.text().into()));
+    Value::from_iter(fields.chain(next).chain((page.skipped > 0).then(|| ("skipped", page.skipped.into()))))
+}
+
+fn charset(args: &Arguments) -> Outcome<Charset> {
+    Charset::named(args.text("charset"))
+}
+
+/// The arguments that every walk takes.
+struct WalkArguments {
+    exclude: Vec<String>,
+    cursor: Cursor,
+}
+
+impl WalkArguments {
+    fn parse(args: &Arguments) -> Outcome<Self> {
+        Ok(Self { exclude: args.texts("exclude"), cursor: Cursor::parse(args.text("cursor"))? })
+    }
+
+    fn selection(&self, args: &Arguments) -> Selection<'_> {
+        let (recursive, respect_gitignore) = (args.flag("recursive"), args.flag("respect_gitignore"));
+        Selection { recursive, respect_gitignore, exclude: &self.exclude, from: &self.cursor.key }
+    }
+
+    fn search<'a>(&'a self, access: &'a Access<'a>, args: &Arguments<'a>) -> Outcome<Search<'a>> {
+        let (query, extension) = (query(args)?, Extension::parse(args.text("file_extension")));
+        Ok(Search {
+            walk: access.walk(args.text("dir_path"), self.selection(args))?,
+            extension,
+            query,
+            limits: access.limits,
+        })
+    }
+}
+
+fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let (options, extension) = (WalkArguments::parse(args)?, Extension::parse(args.text("file_extension")));
+    let walk = access.walk(args.text("source_dir"), options.selection(args))?;
+    Ok(page("paths", list::paths(walk, args.flag("only_files"), &extension, access.limits)?))
+}
+
+fn create_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
+    access.create_folder(args.text("dir_path")).map(empty)
+}
+
+fn delete_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
+    access.delete_empty_folder(args.text("dir_path")).map(empty)
+}
+
+fn transfer<'a>(args: &Arguments<'a>, subject: Subject, from: &str, to: &str) -> Transfer<'a> {
+    Transfer { subject, from: args.text(from), to: args.text(to), overwrite: args.flag("overwrite") }
+}
+
+fn copy_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
+    access.copy(&transfer(args, Subject::Folder, "source_dir", "copy_dest_dir")).map(empty)
+}
+
+fn move_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
+    access.relocate(&transfer(args, Subject::Folder, "source_dir", "dest_dir")).map(empty)
+}
+
+fn copy_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    access.copy(&transfer(args, Subject::File, "source_file_path", "dest_file_path")).map(empty)
+}
+
+fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    access.relocate(&transfer(args, Subject::File, "source_file_path", "dest_file_path")).map(empty)
+}
+
+fn create_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let bytes = charset(args)?.encode_after(&[], args.text("content"))?;
+    access.create(args.text("file_path"))?.replace(|out| out.write_all(&bytes)).map(empty)
+}
+
+fn delete_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    access.delete_file(args.text("file_path")).map(empty)
+}
+
+fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let asked = args.text("file_path");
+    let facts = access.inspect(asked)?;
+    let digest = if args.flag("calc_digest") && facts.is_file {
+        sha256_of(access.read(asked)?).at(asked)?
+    } else {
+        String::new()
+    };
+    let millis = |time: Option<SystemTime>| match time.unwrap_or(UNIX_EPOCH).duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_millis() as i64,
+        Err(before) => -(before.duration().as_millis() as i64),
+    };
+    Ok(json!({
+        "absolute_path": facts.path.to_string_lossy(),
+        "size": facts.size,
+        "is_readable": facts.readable,
+        "is_writable": facts.writable,
+        "is_regular_file": facts.is_file,
+        "is_directory": facts.is_directory,
+        "is_symbolic_link": facts.is_link,
+        "creation_millis": millis(facts.created.or(facts.modified)),
+        "last_modified_millis": millis(facts.modified),
+        "last_access_millis": millis(facts.accessed),
+        "sha256_digest": digest,
+    }))
+}
+
+fn is_file_exists(access: &Access, args: &Arguments) -> Outcome<Value> {
+    Ok(json!({ "exists": access.exists(args.text("file_path"))? }))
+}
+
+fn read_full_text(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let content = read::whole_text(access.read(args.text("file_path"))?, charset(args)?, access.limits)?;
+    Ok(object([("content", content.into())]))
+}
+
+fn read_text_range(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let wanted = read::Lines {
+        skip: args.count("lines_to_skip"),
+        most: args.count("max_lines_to_read"),
+        separator: args.text("line_separator"),
+    };
+    let (content, count) = read::lines(access.read(args.text("file_path"))?, &wanted, charset(args)?, access.limits)?;
+    Ok(object([("lines_count", count.into()), ("content", content.into())]))
+}
+
+fn read_binary_chunk(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let file = access.read(args.text("file_path"))?;
+    let (bytes, at_end) =
+        read::bytes(file, args.count("bytes_to_skip"), args.count("max_bytes_to_read"), access.limits)?;
+    let data = BASE64_STANDARD.encode(&bytes);
+    Ok(object([
+        ("data_base64", data.into()),
+        ("raw_bytes_length", bytes.len().into()),
+        ("end_of_stream", at_end.into()),
+    ]))
+}
+
+/// Writes what `bytes` makes of the start of the file that they will follow.
+fn write(access: &Access, args: &Arguments, bytes: impl FnOnce(&[u8]) -> Outcome<Vec<u8>>) -> Outcome<Value> {
+    let permit: WritePermit = access.write(args.text("file_path"), args.optional_text("expected_sha256"))?;
+    if args.flag("append") {
+        return permit.append(bytes).map(empty);
+    }
+    let bytes = bytes(&[])?;
+    permit.replace(|out| out.write_all(&bytes)).map(empty)
+}
+
+fn write_text(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let charset = charset(args)?;
+    write(access, args, |head| charset.encode_after(head, args.text("text")))
+}
+
+fn write_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
+    // `base64` and mail programs wrap their lines, and some encoders leave the padding off.
+    let data: String = args.text("base64_data").split_ascii_whitespace().collect();
+    let bytes = BASE64_STANDARD_NO_PAD.decode(data.trim_end_matches('=')).ok().filter(|bytes| !bytes.is_empty());
+    let message = "Argument 'base64_data' is not base64. Use the standard alphabet, with no data: prefix.";
+    let bytes = bytes.ok_or_else(|| Code::Validation.because("bad_base64", message))?;
+    write(access, args, |_| Ok(bytes))
+}
+
+fn query(args: &Arguments) -> Outcome<Query> {
+    Query::new(args.text("search_term"), args.flag("is_regex"), args.flag("ignore_case"), charset(args)?)
+}
+
+fn context(args: &Arguments) -> Context {
+    Context { before: args.count("lines_before"), after: args.count("lines_after") }
+}
+
+fn search_files_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
+    Ok(page("paths", WalkArguments::parse(args)?.search(access, args)?.files()?))
+}
+
+fn search_in_files_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let (options, most) = (WalkArguments::parse(args)?, args.count("limit").try_into().unwrap_or(usize::MAX));
+    Ok(page("results", options.search(access, args)?.lines(context(args), most, &options.cursor)?))
+}
+
+fn search_in_file_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let query = query(args)?;
+    Ok(page("results", search::in_file(access.read(args.text("file_path"))?, &query, context(args), access.limits)?))
+}
+
+fn file_replace(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let newline = Some(args.text("line_separator")).filter(|separator| *separator != "\n");
+    let edit = Replacement { term: args.text("search_term"), with: args.text("replacement"), newline };
+    let permits = access.edit(args.text("file_path"), args.optional_text("expected_sha256"))?;
+    Ok(json!({ "count": replace(permits, &edit, access.pace)? }))
+}

@@ -1,0 +1,99 @@
+//! Parses one incoming JSON-RPC message within the limits, or words the error that answers it.
+
+use std::io::Read;
+
+use rmcp::ErrorData;
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::limits::Limits;
+
+/// A message that gets an error in place of an answer.
+pub(super) struct Rejection {
+    id: Option<RequestId>,
+    error: ErrorData,
+    /// For the audit log. It quotes nothing from the message.
+    pub reason: &'static str,
+}
+
+impl Rejection {
+    fn invalid(id: Option<RequestId>, reason: &'static str, message: String) -> Self {
+        Self { id, error: ErrorData::invalid_request(message, None), reason }
+    }
+
+    pub(super) fn too_large(id: Option<RequestId>, limits: &Limits) -> Self {
+        let message = format!(
+            "The request is over the limit of {} bytes (--max-request-bytes). Write a large file in parts, with append.",
+            limits.request_bytes
+        );
+        Self::invalid(id, "request too large", message)
+    }
+
+    fn too_deep(id: Option<RequestId>, limits: &Limits) -> Self {
+        let message =
+            format!("The request is nested more than {} deep (--max-json-depth). Flatten it.", limits.json_depth);
+        Self::invalid(id, "request nested too deep", message)
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        json!({ "jsonrpc": "2.0", "id": self.id, "error": self.error })
+    }
+}
+
+/// Finds a message's id without keeping the rest, so that its sender is not left waiting.
+pub(super) fn id_in(message: impl Read) -> Option<RequestId> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        id: RequestId,
+    }
+    serde_json::from_reader(message).ok().map(|envelope: Envelope| envelope.id)
+}
+
+pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<ClientJsonRpcMessage, Box<Rejection>> {
+    // PowerShell puts a BOM before what it pipes.
+    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    let mut value: Value = serde_json::from_slice(bytes).map_err(|error| {
+        if error.to_string().starts_with("recursion limit") {
+            return Rejection::too_deep(id_in(bytes), limits);
+        }
+        let error = ErrorData::parse_error(format!("The message is not valid JSON: {error}."), None);
+        Rejection { id: id_in(bytes), error, reason: "malformed JSON" }
+    })?;
+    let id = value.get("id").and_then(|id| RequestId::deserialize(id).ok());
+    if is_deeper(&value, limits.json_depth) {
+        return Err(Rejection::too_deep(id, limits).into());
+    }
+    if value.is_array() {
+        return Err(Rejection::invalid(
+            None,
+            "batch",
+            "Batches are not supported. Send each message on its own.".into(),
+        )
+        .into());
+    }
+    if let Some(arguments @ Value::Null) = value.pointer_mut("/params/arguments") {
+        *arguments = json!({});
+    }
+    match serde_json::from_value(value) {
+        // rmcp takes a known method with bad parameters for an unknown method.
+        Ok(JsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "tools/call") =>
+        {
+            let error = ErrorData::invalid_params("tools/call takes a string 'name' and an object 'arguments'.", None);
+            Err(Rejection { id, error, reason: "malformed call" }.into())
+        }
+        Ok(message) => Ok(message),
+        Err(_) => {
+            let message = r#"The message is not JSON-RPC 2.0. Send {"jsonrpc": "2.0", "id", "method", "params"}."#;
+            Err(Rejection::invalid(id, "not JSON-RPC", message.into()).into())
+        }
+    }
+}
+
+fn is_deeper(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(|item| is_deeper(item, levels - 1)),
+        Value::Object(fields) => levels == 0 || fields.values().any(|field| is_deeper(field, levels - 1)),
+        _ => false,
+    }
+}

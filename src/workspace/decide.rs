@@ -1,0 +1,142 @@
+//! Puts paths to the policy: under each of their names, and under each root that holds them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::resolve::Located;
+use super::{Access, reserved};
+use crate::audit::Decision;
+use crate::failure::{Code, Failure, Outcome};
+use crate::policy::{Action, Entry, Kind, Ruling};
+
+pub(super) enum Refused {
+    Reserved,
+    Policy(Action, Entry, Arc<Ruling>),
+}
+
+impl Refused {
+    pub(super) fn decision(&self) -> Option<Decision> {
+        match self {
+            Self::Reserved => None,
+            Self::Policy(action, entry, ruling) => Some(Decision::on_entry(*action, entry, ruling)),
+        }
+    }
+}
+
+impl Access<'_> {
+    /// Every action must be allowed. `allowed` hears of each decision that is.
+    pub(super) fn weigh(
+        &self,
+        actions: &[Action],
+        names: &[PathBuf],
+        kind: Kind,
+        mut allowed: impl FnMut(Action, &Entry, &Ruling),
+    ) -> Result<(), Refused> {
+        let reserved = &self.workspace.reserved;
+        let displaces = actions.iter().any(|action| match action {
+            Action::Write | Action::Delete => true,
+            Action::Create => kind != Kind::Directory,
+            _ => false,
+        });
+        for name in names {
+            if reserved.hides(name) || (displaces && reserved.pins(name)) {
+                return Err(Refused::Reserved);
+            }
+            for root in self.workspace.roots.holding(name) {
+                let entry = Entry::new(&root.path, name, kind);
+                let decide = self.policy.decide_entry(self.judge, &entry);
+                for &action in actions {
+                    let ruling = decide(action);
+                    if !ruling.allows() {
+                        return Err(Refused::Policy(action, entry.clone(), ruling));
+                    }
+                    allowed(action, &entry, &ruling);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn allows(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> bool {
+        self.weigh(actions, names, kind, |_, _, _| {}).is_ok()
+    }
+
+    /// Decides, and puts each decision on record.
+    pub(super) fn require(&self, actions: &[Action], names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
+        let record = |action, entry: &_, ruling: &_| self.trail.decided(Decision::on_entry(action, entry, ruling));
+        self.weigh(actions, names, kind, record).map_err(|refused| self.refuse(&refused, asked))
+    }
+
+    /// Requires `actions` on an entry, and on each link that stood for it.
+    pub(super) fn require_on(&self, actions: &[Action], entry: &Located, kind: Kind) -> Outcome<()> {
+        self.require(actions, &entry.names, kind, entry.asked)?;
+        self.require(actions, &entry.links, Kind::Symlink, entry.asked)
+    }
+
+    /// A folder that a `forbid` hides takes all below it along. One that merely lacks a `permit`
+    /// can be passed through, so that a rule for `/teams/a/*` needs no second one for `/teams/`.
+    pub(super) fn require_passage(&self, path: &Path, asked: &str) -> Outcome<()> {
+        for root in self.workspace.roots.holding(path) {
+            for folder in
+                path.ancestors().skip(1).take_while(|folder| folder.as_os_str().len() > root.path.as_os_str().len())
+            {
+                self.unforbidden(Entry::new(&root.path, folder, Kind::Directory), asked)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_unforbidden(&self, names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
+        for name in names {
+            for root in self.workspace.roots.holding(name) {
+                self.unforbidden(Entry::new(&root.path, name, kind), asked)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn unforbidden(&self, entry: Entry, asked: &str) -> Outcome<()> {
+        let ruling = self.policy.decide_entry(self.judge, &entry)(Action::List);
+        if ruling.forbids() {
+            return Err(self.refuse(&Refused::Policy(Action::List, entry, ruling), asked));
+        }
+        Ok(())
+    }
+
+    /// Before saying that nothing is there: a hidden file or folder of that name would get a
+    /// refusal, so its absence must get the same.
+    pub(super) fn require_absence_known(&self, entry: &Located) -> Outcome<()> {
+        self.require_unforbidden(&entry.names, Kind::File, entry.asked)?;
+        self.require_unforbidden(&entry.names, Kind::Directory, entry.asked)
+    }
+
+    /// The entry's kind, if it exists and is one of `wanted`.
+    pub(super) fn require_kind(&self, entry: &Located, wanted: &[Kind]) -> Outcome<Kind> {
+        let Some(kind) = entry.kind() else {
+            self.require_absence_known(entry)?;
+            return Err(Failure::not_found(entry.asked));
+        };
+        let (reason, what) = match kind {
+            _ if wanted.contains(&kind) => return Ok(kind),
+            Kind::Directory => ("is_a_directory", "a folder, not a file. Use a tool for folders"),
+            Kind::File => ("not_a_directory", "a file, not a folder. Use a tool for files"),
+            Kind::Symlink => ("not_a_directory", "a link, not a folder. Use a tool for files"),
+        };
+        Err(Code::Validation.because(reason, format!("'{}' is {what}.", entry.asked)))
+    }
+
+    pub(super) fn refuse(&self, refused: &Refused, asked: &str) -> Failure {
+        match refused {
+            Refused::Reserved => reserved::refusal(asked),
+            Refused::Policy(action, entry, ruling) => {
+                self.trail.decided(Decision::on_entry(*action, entry, ruling));
+                ruling.refusal(*action, &format!("'{asked}'"))
+            }
+        }
+    }
+}
+
+/// The names of an entry in a folder that has `names`.
+pub(super) fn names_of_child(names: &[PathBuf], child: impl AsRef<Path>) -> Vec<PathBuf> {
+    names.iter().map(|name| name.join(&child)).collect()
+}

@@ -1,0 +1,79 @@
+//! The `.gitignore` rules and `exclude` globs that thin out a walk.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::Access;
+use super::spot::Folder;
+use crate::failure::{Code, Outcome};
+use crate::policy::{Action, Kind};
+
+const LONGEST_FILE: u64 = 1 << 20;
+
+/// The rules in force in one folder, outermost first.
+#[derive(Clone, Default)]
+pub(super) struct Ignores(Vec<Arc<Gitignore>>);
+
+impl Ignores {
+    pub(super) fn from_globs(base: &Path, globs: &[String]) -> Outcome<Self> {
+        let build = || {
+            let mut builder = GitignoreBuilder::new(base);
+            for glob in globs {
+                builder.add_line(None, glob.strip_prefix("./").unwrap_or(glob))?;
+            }
+            builder.build()
+        };
+        let rules =
+            build().map_err(|error| Code::Validation.because("bad_glob", format!("Argument 'exclude': {error}")))?;
+        Ok(Self(if rules.is_empty() { Vec::new() } else { vec![Arc::new(rules)] }))
+    }
+
+    pub(super) fn covers(&self, path: &Path, is_folder: bool) -> bool {
+        let mut opinions = self.0.iter().rev().map(|rules| rules.matched(path, is_folder));
+        opinions.find(|opinion| !opinion.is_none()).is_some_and(|opinion| opinion.is_ignore())
+    }
+}
+
+impl Access<'_> {
+    /// The rules that the folders above `start` lay down, as far up as its root.
+    pub(super) fn ignores_above(&self, start: &Path) -> Ignores {
+        let mut ignores = Ignores::default();
+        let Some(root) = self.workspace.roots.outermost(start) else { return ignores };
+        let mut folder = root.folder.clone();
+        for name in start.strip_prefix(&root.path).into_iter().flatten() {
+            self.add_ignores(&mut ignores, &folder);
+            let Ok((next, _)) = folder.spot(name).open_folder() else { break };
+            folder = next;
+        }
+        ignores
+    }
+
+    pub(super) fn add_ignores(&self, ignores: &mut Ignores, folder: &Folder) {
+        let mut builder = GitignoreBuilder::new(&folder.path);
+        let mut texts = Vec::new();
+        if folder.look(".git".as_ref()).is_ok_and(|git| git.is_some()) {
+            // A repository does not heed the rules of one around it.
+            ignores.0.clear();
+            let info = folder.spot(".git").open_folder().and_then(|(git, _)| git.spot("info").open_folder());
+            texts.extend(info.ok().and_then(|(info, _)| self.rule_file(&info, "exclude")));
+        }
+        texts.extend(self.rule_file(folder, ".gitignore"));
+        for line in texts.iter().flat_map(|text| text.lines()) {
+            // Git passes over a bad pattern too.
+            let _ = builder.add_line(None, line);
+        }
+        ignores.0.extend(builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new));
+    }
+
+    /// Which files a walk leaves out derives from these bytes, so they need `read`.
+    fn rule_file(&self, folder: &Folder, name: &str) -> Option<String> {
+        folder.look(name.as_ref()).ok()?.filter(|metadata| metadata.is_file())?;
+        self.allows(&[Action::List, Action::Read], &[folder.path.join(name)], Kind::File).then_some(())?;
+        let mut bytes = Vec::new();
+        folder.open_file(name.as_ref()).ok()?.0.take(LONGEST_FILE).read_to_end(&mut bytes).ok()?;
+        Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    }
+}

@@ -1,0 +1,79 @@
+//! The roots, and the only owner of handles into them.
+//!
+//! An executor gets an [`Access`] and asks it for permits. A permit can be made only here, after
+//! the policy allowed it, and offers only what was allowed.
+
+mod decide;
+mod ignores;
+mod journal;
+mod locks;
+mod names;
+mod read;
+mod reserved;
+mod resolve;
+mod roots;
+mod spot;
+mod staging;
+mod transfer;
+mod tree;
+mod walk;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use read::ReadPermit;
+pub(crate) use transfer::{Subject, Transfer};
+pub(crate) use walk::{Found, Selection, WalkPermit};
+pub(crate) use write::WritePermit;
+
+use crate::audit::{Log, Trail};
+use crate::failure::Error;
+use crate::limits::Limits;
+use crate::pace::Pace;
+use crate::policy::{Judge, Policy};
+
+pub(crate) struct Workspace {
+    roots: roots::Roots,
+    reserved: reserved::Reserved,
+    locks: locks::Locks,
+    journal: journal::Journal,
+}
+
+/// One call's way into the workspace.
+pub(crate) struct Access<'a> {
+    workspace: &'a Workspace,
+    policy: &'a Policy,
+    judge: &'a Judge,
+    trail: &'a Trail<'a>,
+    pub pace: &'a Pace,
+    pub limits: &'a Limits,
+}
+
+impl Workspace {
+    /// `own` names the gateway's files and folders, which no agent may reach.
+    pub(crate) fn open(roots: &[PathBuf], state: &Path, own: &[PathBuf]) -> Result<Self, Error> {
+        let roots = roots::Roots::open(roots)?;
+        let journal = journal::Journal::open(state)?;
+        let reserved = reserved::Reserved::new(own, &roots)?;
+        Ok(Self { roots, reserved, locks: locks::Locks::default(), journal })
+    }
+
+    /// Finishes or undoes what a killed server left half done in these roots.
+    pub(crate) fn recover(&self, log: &Log) {
+        self.journal.recover(&self.roots, log);
+    }
+
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.roots.iter().map(|root| root.path.as_path())
+    }
+
+    pub(crate) fn access<'a>(
+        &'a self,
+        (policy, judge): (&'a Policy, &'a Judge),
+        trail: &'a Trail<'a>,
+        pace: &'a Pace,
+        limits: &'a Limits,
+    ) -> Access<'a> {
+        Access { workspace: self, policy, judge, trail, pace, limits }
+    }
+}

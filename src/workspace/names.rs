@@ -1,0 +1,53 @@
+//! Finds the name that an entry is stored under, where that is not the name asked for.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::spot::{Folder, kind_of};
+use crate::failure::Code;
+use crate::policy::{Kind, fold};
+
+/// `name` exists in `folder`, but a disk that ignores case or normalises Unicode may store it
+/// under another spelling, and rules are about that one.
+pub(super) fn stored(folder: &Folder, name: &OsStr) -> io::Result<OsString> {
+    let Some(text) = name.to_str() else { return Ok(name.into()) };
+    let mut respelled = vec![text.to_uppercase(), text.to_lowercase()];
+    if !text.is_ascii() {
+        respelled.extend([text.nfc().collect(), text.nfd().collect(), text.to_ascii_uppercase()]);
+    }
+    // Listing is slow, and needless unless another spelling answers too.
+    if !respelled.iter().any(|other| other != text && folder.dir.symlink_metadata(other).is_ok()) {
+        return Ok(name.into());
+    }
+    let (wanted, mut alike) = (fold(text), Vec::new());
+    for entry in folder.entries()? {
+        let (candidate, _) = entry?;
+        if candidate == name {
+            return Ok(candidate);
+        }
+        if fold(&candidate.to_string_lossy()) == wanted {
+            alike.push(candidate);
+        }
+    }
+    only(alike).ok_or_else(|| {
+        let message = format!("'{text}' is an alias of another name. List the folder and use the name shown.");
+        Code::Validation.because("bad_path", message).into()
+    })
+}
+
+/// The one visible entry that differs from `name` only in Unicode form or kind of space. Models
+/// cannot tell such names apart.
+pub(super) fn look_alike(folder: &Folder, name: &OsStr, visible: impl Fn(&OsStr, Kind) -> bool) -> Option<OsString> {
+    let plain = |text: &str| text.nfc().map(|c| if c.is_whitespace() { ' ' } else { c }).collect::<String>();
+    let wanted = plain(name.to_str().filter(|text| !text.is_ascii() || text.contains(' '))?);
+    let alike = folder.entries().ok()?.flatten().filter(|(candidate, file_type)| {
+        candidate.to_str().is_some_and(|text| plain(text) == wanted) && visible(candidate, kind_of(*file_type))
+    });
+    only(alike.map(|(candidate, _)| candidate).collect())
+}
+
+fn only(names: Vec<OsString>) -> Option<OsString> {
+    <[_; 1]>::try_from(names).ok().map(|[name]| name)
+}

@@ -1,0 +1,103 @@
+//! Permits to read a file, and facts about an entry.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use cap_std::fs::{File, Metadata};
+
+use super::Access;
+use super::resolve::{Located, Lookup};
+use super::spot::never_served;
+use crate::failure::{At, Outcome};
+use crate::pace::{Pace, Paced};
+use crate::platform;
+use crate::policy::{Action, Kind};
+
+/// The bytes of one regular file that the agent may read.
+pub(crate) struct ReadPermit<'a> {
+    file: Paced<'a, File>,
+    pub path: PathBuf,
+    pub size: u64,
+}
+
+impl<'a> ReadPermit<'a> {
+    pub(super) fn new((file, metadata): (File, Metadata), path: PathBuf, pace: &'a Pace) -> Self {
+        Self { file: pace.reader(file), path, size: metadata.len() }
+    }
+}
+
+impl Read for ReadPermit<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer)
+    }
+}
+
+impl Seek for ReadPermit<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.inner.seek(to)
+    }
+}
+
+/// What `list` lets an agent know. For a link, all but `is_link` describe its target.
+pub(crate) struct Facts {
+    pub path: PathBuf,
+    pub size: u64,
+    pub is_file: bool,
+    pub is_directory: bool,
+    pub is_link: bool,
+    pub readable: bool,
+    pub writable: bool,
+    pub created: Option<SystemTime>,
+    pub modified: Option<SystemTime>,
+    pub accessed: Option<SystemTime>,
+}
+
+impl<'a> Access<'a> {
+    pub(crate) fn read(&self, asked: &str) -> Outcome<ReadPermit<'a>> {
+        let entry = self.locate(asked, Lookup::Read, Kind::File)?;
+        self.require_kind(&entry, &[Kind::File])?;
+        self.require_on(&[Action::Read], &entry, Kind::File)?;
+        Ok(ReadPermit::new(open_regular(&entry)?, entry.spot.path, self.pace))
+    }
+
+    pub(crate) fn exists(&self, asked: &str) -> Outcome<bool> {
+        let entry = self.locate(asked, Lookup::Read, Kind::File)?;
+        if entry.found.is_none() {
+            self.require_absence_known(&entry)?;
+        }
+        Ok(entry.found.is_some())
+    }
+
+    pub(crate) fn inspect(&self, asked: &str) -> Outcome<Facts> {
+        let entry = self.locate(asked, Lookup::Read, Kind::File)?;
+        let kind = self.require_kind(&entry, &[Kind::File, Kind::Directory])?;
+        let metadata = entry.found.as_ref().ok_or(io::ErrorKind::NotFound.into()).at(asked)?;
+        let allows =
+            |action| self.allows(&[action], &entry.names, kind) && self.allows(&[action], &entry.links, Kind::Symlink);
+        let (dir, name) = (&entry.spot.folder.dir, &entry.spot.name);
+        let (to_read, to_write) = match kind {
+            Kind::Directory => (Action::List, Action::Create),
+            _ => (Action::Read, Action::Write),
+        };
+        let time = |time: io::Result<cap_std::time::SystemTime>| time.ok().map(|time| time.into_std());
+        Ok(Facts {
+            path: entry.links.first().unwrap_or(&entry.spot.path).clone(),
+            size: metadata.len(),
+            is_file: metadata.is_file(),
+            is_directory: metadata.is_dir(),
+            is_link: !entry.links.is_empty(),
+            readable: allows(to_read) && platform::may_read(dir, name).is_ok(),
+            writable: allows(to_write) && platform::may_write(dir, name).is_ok(),
+            created: time(metadata.created()),
+            modified: time(metadata.modified()),
+            accessed: time(metadata.accessed()),
+        })
+    }
+}
+
+/// Merely opening a device can have effects, so the kind is checked before as well as after.
+pub(super) fn open_regular(entry: &Located) -> Outcome<(File, Metadata)> {
+    if entry.found.as_ref().is_some_and(Metadata::is_file) { entry.spot.open_file() } else { Err(never_served()) }
+        .at(entry.asked)
+}

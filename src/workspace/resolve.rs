@@ -1,0 +1,201 @@
+//! Follows a path through the roots one component at a time, to a handle on its last folder.
+//!
+//! Links are read and followed here rather than by the kernel, so that the policy sees every name
+//! on the way and the entry opened is the entry decided on.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::fs::Metadata;
+
+use super::roots::normalise;
+use super::spot::{Folder, Spot, kind_of};
+use super::{Access, names, reserved};
+use crate::failure::{At, Code, Failure, Outcome};
+use crate::policy::{Action, Kind};
+
+pub(super) const MOST_LINKS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lookup {
+    /// Follow a final link, and accept a look-alike name.
+    Read,
+    /// Follow a final link.
+    Write,
+    /// Stop at a final link.
+    Entry,
+}
+
+/// Where a path leads. Not yet a permit: nothing but its visibility has been decided.
+pub(super) struct Located<'p> {
+    pub asked: &'p str,
+    /// The entry, or else the first component of its path that is missing.
+    pub spot: Spot,
+    /// The missing components below `spot`.
+    pub below: Vec<OsString>,
+    pub found: Option<Metadata>,
+    /// The entry's real path, then each other name that it was reached by.
+    pub names: Vec<PathBuf>,
+    /// The links that stood for the entry itself.
+    pub links: Vec<PathBuf>,
+    /// Whether a link on the way points at nothing.
+    pub dangling: bool,
+}
+
+impl Located<'_> {
+    pub(super) fn path(&self) -> PathBuf {
+        self.below.iter().fold(self.spot.path.clone(), |path, name| path.join(name))
+    }
+
+    pub(super) fn kind(&self) -> Option<Kind> {
+        self.found.as_ref().map(|metadata| kind_of(metadata.file_type()))
+    }
+}
+
+/// What was met on the way. It outlives a failure, whose cause may be hidden from the agent.
+#[derive(Default)]
+struct Route {
+    names: Vec<PathBuf>,
+    links: Vec<PathBuf>,
+    final_links: Vec<PathBuf>,
+    /// The fewest components that were left to go at any link.
+    tail: Option<usize>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one, and is never stored")]
+enum Leg {
+    Arrived(Spot, Option<Metadata>, Vec<OsString>),
+    Restart(PathBuf),
+}
+
+impl Access<'_> {
+    /// Resolves `asked` and makes sure that the agent may know of it. `expected` is the kind to
+    /// assume if nothing is there.
+    pub(super) fn locate<'p>(&self, asked: &'p str, lookup: Lookup, expected: Kind) -> Outcome<Located<'p>> {
+        let mut route = Route::default();
+        let mut path = self.workspace.roots.spell(asked)?;
+        let arrival = loop {
+            self.pace.check()?;
+            if route.links.len() > MOST_LINKS {
+                let message = format!("'{asked}' leads through a loop of links. Delete one of them.");
+                break Err(Code::Validation.because("link_loop", message));
+            }
+            match self.leg(&path, lookup, asked, &mut route) {
+                Ok(Leg::Restart(next)) => path = next,
+                Ok(Leg::Arrived(spot, found, below)) => break Ok((spot, found, below)),
+                Err(failure) => break Err(failure),
+            }
+        };
+        let Route { mut names, links, final_links, tail } = route;
+        names.reverse();
+        // Visibility comes before any other answer, which would give a hidden entry away.
+        let found = arrival.as_ref().ok().and_then(|(_, found, _)| found.as_ref());
+        let kind = found.map_or(expected, |metadata| kind_of(metadata.file_type()));
+        for name in names.iter().chain(&links) {
+            self.require_passage(name, asked)?;
+        }
+        self.require_unforbidden(&links, Kind::Symlink, asked)?;
+        self.require(&[Action::List], &final_links, Kind::Symlink, asked)?;
+        self.require(&[Action::List], &names, kind, asked)?;
+        let (spot, found, below) = arrival?;
+        let dangling = found.is_none() && tail.is_some_and(|tail| below.len() >= tail);
+        Ok(Located { asked, spot, below, found, names, links: final_links, dangling })
+    }
+
+    /// Goes down `path` until its end, or until a link or `..` gives a new path to start on.
+    fn leg(&self, path: &Path, lookup: Lookup, asked: &str, route: &mut Route) -> Outcome<Leg> {
+        let roots = &self.workspace.roots;
+        let mut components = path.components();
+        let mut here = PathBuf::new();
+        let mut inside: Option<Folder> = None;
+        while let Some(component) = components.next() {
+            let rest = components.as_path();
+            let is_last = rest.as_os_str().is_empty();
+            if component == Component::ParentDir {
+                here.pop();
+                return Ok(Leg::Restart(here.join(rest)));
+            }
+            here.push(component);
+            if let Some(root) = roots.iter().find(|root| root.given == here && root.path != here) {
+                return Ok(Leg::Restart(root.path.join(rest)));
+            }
+            let Some(folder) = &inside else {
+                let Some(root) = roots.iter().find(|root| root.path == here) else { continue };
+                if is_last {
+                    route.names.push(here);
+                    let metadata = root.folder.dir.dir_metadata().at(asked)?;
+                    return Ok(Leg::Arrived(root.spot(), Some(metadata), Vec::new()));
+                }
+                inside = Some(root.folder.clone());
+                continue;
+            };
+            let step = self.step(folder.spot(component.as_os_str()), lookup, is_last, asked);
+            if let Ok((spot, _)) = &step {
+                here.clone_from(&spot.path);
+            }
+            if !matches!(step, Ok((_, Step::Into(_)))) {
+                route.names.push(normalise(&here.join(rest)));
+            }
+            match step.at(asked)? {
+                (_, Step::Into(next)) => inside = Some(next),
+                (spot, Step::Link(target)) => {
+                    let left = rest.components().count();
+                    route.tail = Some(route.tail.map_or(left, |tail| tail.min(left)));
+                    route.final_links.extend(is_last.then(|| here.clone()));
+                    route.links.push(here);
+                    return Ok(Leg::Restart(spot.folder.path.join(target).join(rest)));
+                }
+                (_, Step::End(_)) if rest.components().any(|part| part == Component::ParentDir) => {
+                    return Err(Failure::not_found(asked));
+                }
+                (spot, Step::End(found)) => {
+                    return Ok(Leg::Arrived(spot, found, rest.iter().map(Into::into).collect()));
+                }
+            }
+        }
+        Err(roots.escape(asked))
+    }
+
+    fn step(&self, mut spot: Spot, lookup: Lookup, is_last: bool, asked: &str) -> io::Result<(Spot, Step)> {
+        let folder = spot.folder.clone();
+        let visible = |name: &_, kind| self.allows(&[Action::List], &[folder.path.join(name)], kind);
+        let mut found = spot.look()?;
+        if found.is_some() {
+            spot = folder.spot(names::stored(&folder, &spot.name)?);
+        } else if lookup == Lookup::Read
+            && let Some(name) = names::look_alike(&folder, &spot.name, visible)
+        {
+            spot = folder.spot(name);
+            found = spot.look()?;
+        }
+        let step = match found {
+            Some(link) if link.is_symlink() && !(is_last && lookup == Lookup::Entry) => {
+                Step::Link(folder.dir.read_link_contents(&spot.name)?)
+            }
+            Some(metadata) if metadata.is_dir() && !is_last => Step::Into(self.enter(&spot, asked)?),
+            // A file where a folder should be: to a reader, the path just is not there.
+            Some(_) if !is_last && lookup != Lookup::Read && visible(&spot.name, Kind::File) => {
+                return Err(io::ErrorKind::NotADirectory.into());
+            }
+            Some(_) if !is_last => Step::End(None),
+            found => Step::End(found),
+        };
+        Ok((spot, step))
+    }
+
+    /// Opens a folder, unless it is one of the gateway's.
+    pub(super) fn enter(&self, spot: &Spot, asked: &str) -> io::Result<Folder> {
+        let (folder, metadata) = spot.open_folder()?;
+        if self.workspace.reserved.hides_folder(&metadata) {
+            return Err(reserved::refusal(asked).into());
+        }
+        Ok(folder)
+    }
+}
+
+enum Step {
+    Into(Folder),
+    Link(PathBuf),
+    End(Option<Metadata>),
+}

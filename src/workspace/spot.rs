@@ -1,0 +1,134 @@
+//! Handles: an open folder, and one name in it. Nothing here follows a link.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cap_fs_ext::{DirExt, MetadataExt};
+use cap_std::fs::{Dir, File, FileType, Metadata};
+
+use crate::failure::Code;
+use crate::platform;
+use crate::policy::Kind;
+
+#[derive(Clone)]
+pub(super) struct Folder {
+    pub dir: Arc<Dir>,
+    pub path: PathBuf,
+    pub device: u64,
+}
+
+/// A name in an open folder, whether or not anything has it.
+#[derive(Clone)]
+pub(super) struct Spot {
+    pub folder: Folder,
+    pub name: OsString,
+    pub path: PathBuf,
+}
+
+/// To a policy, whatever is neither a folder nor a link is a file.
+pub(super) fn kind_of(file_type: FileType) -> Kind {
+    if file_type.is_dir() {
+        Kind::Directory
+    } else if file_type.is_symlink() {
+        Kind::Symlink
+    } else {
+        Kind::File
+    }
+}
+
+pub(super) fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+impl Folder {
+    pub(super) fn spot(&self, name: impl Into<OsString>) -> Spot {
+        let name = name.into();
+        Spot { folder: self.clone(), path: self.path.join(&name), name }
+    }
+
+    pub(super) fn look(&self, name: &OsStr) -> io::Result<Option<Metadata>> {
+        match self.dir.symlink_metadata(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    pub(super) fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, FileType)>> + use<>> {
+        Ok(self.dir.entries()?.map(|entry| {
+            let entry = entry?;
+            let mut file_type = entry.file_type()?;
+            // Some disks leave the type out of their listings.
+            if file_type == FileType::unknown() {
+                file_type = entry.metadata()?.file_type();
+            }
+            Ok((entry.file_name(), file_type))
+        }))
+    }
+
+    /// Opens a regular file of stored bytes, and nothing else.
+    pub(super) fn open_file(&self, name: &OsStr) -> io::Result<(File, Metadata)> {
+        let file = platform::open_entry(&self.dir, name)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || (metadata.dev() != self.device && platform::is_kernel_view(&file)?) {
+            return Err(never_served());
+        }
+        Ok((file, metadata))
+    }
+
+    pub(super) fn sync(&self) -> io::Result<()> {
+        platform::sync_folder(&self.dir)
+    }
+}
+
+impl Spot {
+    pub(super) fn look(&self) -> io::Result<Option<Metadata>> {
+        self.folder.look(&self.name)
+    }
+
+    pub(super) fn open_file(&self) -> io::Result<(File, Metadata)> {
+        self.folder.open_file(&self.name)
+    }
+
+    pub(super) fn open_folder(&self) -> io::Result<(Folder, Metadata)> {
+        let dir = self.folder.dir.open_dir_nofollow(&self.name)?;
+        let metadata = dir.dir_metadata()?;
+        if metadata.dev() != self.folder.device && platform::is_kernel_view(&dir)? {
+            return Err(never_served());
+        }
+        Ok((Folder { dir: Arc::new(dir), path: self.path.clone(), device: metadata.dev() }, metadata))
+    }
+
+    pub(super) fn create_folder(&self) -> io::Result<Folder> {
+        self.folder.dir.create_dir(&self.name)?;
+        Ok(self.open_folder()?.0)
+    }
+
+    pub(super) fn rename_no_clobber(&self, to: &Self) -> io::Result<()> {
+        platform::rename_no_clobber(&self.folder.dir, &self.name, &to.folder.dir, &to.name)
+    }
+
+    /// Removes whatever is here, read-only folders too.
+    pub(super) fn remove_all(&self) -> io::Result<()> {
+        match self.look()? {
+            None => Ok(()),
+            Some(metadata) if metadata.is_dir() => {
+                if platform::may_write(&self.folder.dir, &self.name).is_err() {
+                    platform::unlock_folder(&self.folder.dir, &self.name)?;
+                }
+                let (folder, _) = self.open_folder()?;
+                for (name, _) in folder.entries()?.collect::<io::Result<Vec<_>>>()? {
+                    folder.spot(name).remove_all()?;
+                }
+                self.folder.dir.remove_dir(&self.name)
+            }
+            Some(_) => self.folder.dir.remove_file(&self.name),
+        }
+    }
+}
+
+pub(super) fn never_served() -> io::Error {
+    let message = "Only regular files are served: no pipe, socket, device or kernel file system. Choose another path.";
+    Code::Validation.because("special_file", message).into()
+}

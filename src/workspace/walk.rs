@@ -1,0 +1,232 @@
+//! Walks a folder in sorted order, yielding only what the agent may list. Links are not followed.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::FileType;
+
+use super::decide::names_of_child;
+use super::ignores::Ignores;
+use super::resolve::Lookup;
+use super::spot::{Folder, kind_of};
+use super::{Access, ReadPermit};
+use crate::audit::Counts;
+use crate::failure::{At, Outcome};
+use crate::platform;
+use crate::policy::{Action, Kind};
+
+pub(crate) struct Selection<'a> {
+    pub recursive: bool,
+    pub respect_gitignore: bool,
+    pub exclude: &'a [String],
+    /// Begin at the entry with this [`Found::key`].
+    pub from: &'a [u8],
+}
+
+/// The visible entries below one folder. It holds one descriptor for each level of depth.
+pub(crate) struct WalkPermit<'a> {
+    access: &'a Access<'a>,
+    asked: &'a str,
+    selection: Selection<'a>,
+    excluded: Ignores,
+    stack: Vec<Level>,
+    yielded: usize,
+    /// The key of the entry at which the limit on entries ended the walk.
+    pub stopped_at: Option<Vec<u8>>,
+    /// Whether the limit on depth kept it out of some folder.
+    pub too_deep: bool,
+    /// Folders that could not be opened.
+    pub skipped: u64,
+}
+
+struct Level {
+    parent: Arc<Parent>,
+    ignores: Ignores,
+    items: std::vec::IntoIter<Item>,
+}
+
+struct Parent {
+    folder: Folder,
+    names: Vec<PathBuf>,
+    key: Vec<u8>,
+}
+
+/// A folder gives two items, `a` for itself and `a/` for its contents, since `a.txt` sorts between.
+struct Item {
+    name: OsString,
+    file_type: FileType,
+    contents: bool,
+}
+
+impl Item {
+    fn key(&self) -> impl Iterator<Item = &u8> {
+        self.name.as_encoded_bytes().iter().chain(self.contents.then_some(&b'/'))
+    }
+}
+
+/// One entry that the agent may list.
+pub(crate) struct Found<'a> {
+    access: &'a Access<'a>,
+    parent: Arc<Parent>,
+    item: Item,
+}
+
+impl<'a> Access<'a> {
+    pub(crate) fn walk(&'a self, asked: &'a str, selection: Selection<'a>) -> Outcome<WalkPermit<'a>> {
+        let start = self.locate(asked, Lookup::Read, Kind::Directory)?;
+        self.require_kind(&start, &[Kind::Directory])?;
+        let folder = self.enter(&start.spot, asked).at(asked)?;
+        let ignores = if selection.respect_gitignore { self.ignores_above(&folder.path) } else { Ignores::default() };
+        let mut walk = WalkPermit {
+            access: self,
+            asked,
+            excluded: Ignores::from_globs(&folder.path, selection.exclude)?,
+            selection,
+            stack: Vec::new(),
+            yielded: 0,
+            stopped_at: None,
+            too_deep: false,
+            skipped: 0,
+        };
+        walk.descend(Parent { folder, names: start.names, key: Vec::new() }, ignores).at(asked)?;
+        Ok(walk)
+    }
+}
+
+impl<'a> WalkPermit<'a> {
+    fn descend(&mut self, parent: Parent, mut ignores: Ignores) -> io::Result<()> {
+        let access = self.access;
+        let Selection { recursive, respect_gitignore, from, .. } = self.selection;
+        if respect_gitignore {
+            access.add_ignores(&mut ignores, &parent.folder);
+        }
+        let from = from.strip_prefix(parent.key.as_slice()).unwrap_or_default();
+        let mut items = Vec::new();
+        for entry in parent.folder.entries()? {
+            access.pace.check()?;
+            let (name, file_type) = entry?;
+            let names = names_of_child(&parent.names, &name);
+            let ignored =
+                |path: &PathBuf| [&self.excluded, &ignores].iter().any(|rules| rules.covers(path, file_type.is_dir()));
+            if (respect_gitignore && name == ".git") || names.first().is_some_and(ignored) {
+                continue;
+            }
+            if let Err(refused) = access.weigh(&[Action::List], &names, kind_of(file_type), |_, _, _| {}) {
+                access.trail.passed_over(|counts| counts.hidden += 1, refused.decision());
+                continue;
+            }
+            if recursive && file_type.is_dir() {
+                items.push(Item { name: name.clone(), file_type, contents: true });
+            }
+            items.push(Item { name, file_type, contents: false });
+        }
+        items.retain(|item| {
+            item.key().ge(from) || (item.contents && item.key().eq(from.iter().take(item.name.len() + 1)))
+        });
+        items.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+        if self.stack.len() >= access.limits.walk_depth {
+            self.too_deep |= !items.is_empty();
+        } else {
+            self.stack.push(Level { parent: Arc::new(parent), ignores, items: items.into_iter() });
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self) -> Outcome<Option<Found<'a>>> {
+        let access = self.access;
+        while let Some(level) = self.stack.last_mut() {
+            let Some(item) = level.items.next() else {
+                self.stack.pop();
+                continue;
+            };
+            let found = Found { access, parent: Arc::clone(&level.parent), item };
+            if !found.item.contents {
+                if self.yielded == access.limits.walk_entries {
+                    self.stopped_at = Some(found.key());
+                    self.stack.clear();
+                    break;
+                }
+                self.yielded += 1;
+                return Ok(Some(found));
+            }
+            access.pace.step()?;
+            let ignores = level.ignores.clone();
+            let entered = access.enter(&found.parent.folder.spot(found.name()), self.asked);
+            let descended = entered
+                .and_then(|folder| self.descend(Parent { folder, names: found.names(), key: found.key() }, ignores));
+            if passing_over(descended, access, &found.path())?.is_none() {
+                self.skipped += 1;
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl<'a> Iterator for WalkPermit<'a> {
+    type Item = Outcome<Found<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
+    }
+}
+
+impl Drop for WalkPermit<'_> {
+    fn drop(&mut self) {
+        self.access.trail.listed(self.yielded as u64);
+    }
+}
+
+impl<'a> Found<'a> {
+    pub(crate) fn name(&self) -> &OsStr {
+        &self.item.name
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        self.parent.folder.path.join(self.name())
+    }
+
+    pub(crate) fn is_regular_file(&self) -> bool {
+        self.item.file_type.is_file()
+    }
+
+    /// Its path below the start folder. A walk yields keys in byte order.
+    pub(crate) fn key(&self) -> Vec<u8> {
+        self.parent.key.iter().chain(self.item.key()).copied().collect()
+    }
+
+    /// Runs `look` on the file's bytes. `None` if the policy or the system keeps them back.
+    pub(crate) fn read<T>(&self, look: impl FnOnce(ReadPermit<'a>) -> io::Result<T>) -> Outcome<Option<T>> {
+        let access = self.access;
+        if let Err(refused) = access.weigh(&[Action::Read], &self.names(), Kind::File, |_, _, _| {}) {
+            access.trail.passed_over(|counts: &mut Counts| counts.refused += 1, refused.decision());
+            return Ok(None);
+        }
+        let opened = self.parent.folder.open_file(self.name());
+        passing_over(
+            opened.and_then(|file| look(ReadPermit::new(file, self.path(), access.pace))),
+            access,
+            &self.parent.folder.path,
+        )
+    }
+
+    /// Puts on record that the reply draws on this file's bytes.
+    pub(crate) fn disclose(&self) -> Outcome<()> {
+        self.access.require(&[Action::Read], &self.names(), Kind::File, &self.path().to_string_lossy())
+    }
+
+    fn names(&self) -> Vec<PathBuf> {
+        names_of_child(&self.parent.names, self.name())
+    }
+}
+
+/// One odd entry never fails a walk. Running out of time or descriptors does, since every later
+/// entry would be missed too.
+fn passing_over<T>(result: io::Result<T>, access: &Access, path: &Path) -> Outcome<Option<T>> {
+    match result {
+        Err(error) if platform::is_exhaustion(&error) => Err(error).at(path.display()),
+        Err(_) => access.pace.check().map(|()| None),
+        Ok(value) => Ok(Some(value)),
+    }
+}
