@@ -1,0 +1,125 @@
+//! Version 1 of each stored format, which every later release must still open.
+//!
+//! The samples are frozen: a new format gets new samples beside them, and these are never edited.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ed25519_dalek::{Signature, VerifyingKey};
+use serde_json::{Value, json};
+
+use crate::harness::call::*;
+use crate::harness::code::*;
+use crate::harness::{Fixture, Server, assert_mentions, log, sha256, utf8};
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn sample(name: &str) -> String {
+    fs::read_to_string(in_repository("tests/samples/v1").join(name)).unwrap()
+}
+
+fn sample_log() -> String {
+    log::files_in(&in_repository("audit/sample")).iter().map(|file| fs::read_to_string(file).unwrap()).collect()
+}
+
+#[test]
+fn a_version_1_log_verifies_under_strict() {
+    let folder = in_repository("audit/sample");
+    let key = folder.join("audit.pub");
+    Fixture::new().assert_log_verifies(&["--strict", "--audit-dir", utf8(&folder), "--public-key", utf8(&key)]);
+    log::assert_chained(&sample_log());
+}
+
+#[test]
+fn a_version_1_log_fits_the_published_schema() {
+    let schema: Value = serde_json::from_str(include_str!("../../audit/record.schema.json")).unwrap();
+    let validator = jsonschema::draft202012::new(&schema).unwrap();
+    let mut shown = Vec::new();
+    for line in sample_log().lines() {
+        let record: Value = serde_json::from_str(line).unwrap();
+        validator.validate(&record).unwrap_or_else(|error| panic!("{line}: {error}"));
+        shown.push(["kind", "tool", "outcome"].map(|field| record[field].as_str().unwrap_or("").to_owned()));
+    }
+    let expected = [
+        ["start", "", ""],
+        ["call", "fs_read_full_text", "ok"],
+        ["call", "fs_read_full_text", DENIED],
+        ["intent", "fs_write_text", ""],
+        ["call", "fs_write_text", "ok"],
+        ["invalid", "", ""],
+        ["checkpoint", "", ""],
+    ];
+    assert_eq!(shown, expected);
+}
+
+#[test]
+fn a_version_1_key_pair_still_signs() {
+    let fx = Fixture::new();
+    for name in ["audit.key", "audit.pub"] {
+        fx.set_mode(fx.write(fx.state.join(name), sample(name)), 0o600);
+    }
+    Server::start(&fx).close();
+    fx.assert_log_verifies(&["--strict", "--public-key", utf8(&in_repository("tests/samples/v1/audit.pub"))]);
+
+    // The signature is checked here too, as the schema describes it, in case writer and verifier drift together.
+    let public = hex::decode(sample("audit.pub").split_whitespace().last().unwrap()).unwrap();
+    let key = VerifyingKey::from_bytes(&public.try_into().unwrap()).unwrap();
+    let text = log::text(&fx);
+    let (signed, signature) = text.lines().last().unwrap().rsplit_once(r#","signature":""#).unwrap();
+    let signature = hex::decode(signature.strip_suffix("\"}").unwrap()).unwrap();
+    key.verify_strict(signed.as_bytes(), &Signature::from_slice(&signature).unwrap()).unwrap();
+}
+
+#[test]
+fn a_version_1_config_file_still_sets_up_the_server() {
+    let fx = Fixture::with_files(&[("f", "text"), (".env", "secret")]);
+    fx.write("big", "x".repeat(1 << 20));
+    fx.policy(&sample("policy.cedar"));
+    let config = fx.write(fx.base.join("config.json"), sample("config.json"));
+    let mut server = Server::connect(fx.rootless(&["--config", &config]));
+    assert_eq!(server.content(read("f")), "text");
+    server.refused(read(".env"), DENIED);
+    assert_mentions(&server.refused(read("big"), LIMIT).message, &["65536"]);
+    server.close();
+
+    let [file] = log::files_in(&fx.base.join("log")).try_into().unwrap();
+    let records: Vec<Value> = fx.text(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(records[0]["roots"], json!([fx.root]));
+    assert_eq!(records[0]["policy"], sha256(sample("policy.cedar")));
+    let call = records.iter().find(|record| record["kind"] == "call").unwrap();
+    assert_eq!((&call["agent"], &call["groups"]), (&json!("builder"), &json!(["editors"])));
+}
+
+#[test]
+fn a_version_1_policy_still_decides_the_same() {
+    let fx = Fixture::with_files(&[("docs/a.md", "old"), ("docs/a.txt", "old"), ("b.md", "old"), (".env", "secret")]);
+    let policy = fx.policy(&sample("policy.cedar"));
+    let mut editor = Server::with_flags(&fx, &["--policy", &policy, "--group", "editors"]);
+    editor.ok(write("docs/a.md", "new"));
+    editor.refused(write("docs/a.txt", "new"), DENIED);
+    editor.refused(write("b.md", "new"), DENIED);
+    editor.refused(delete("docs/a.md"), APPROVAL);
+    assert_mentions(&editor.refused(read(".env"), DENIED).message, &["no-env", "It holds credentials."]);
+
+    let mut reader = Server::with_flags(&fx, &["--policy", &policy]);
+    assert_eq!(reader.content(read("docs/a.md")), "new");
+    reader.refused(write("docs/a.md", "newer"), DENIED);
+}
+
+#[test]
+fn a_version_1_journal_note_is_still_acted_on() {
+    const NOTE: &str = "5f0c2a9e7b3d4c18.9d41e6b07a2c8f35.v1.jsonl";
+    // A copy over `docs` stopped between its two renames.
+    let fx = Fixture::with_files(&[
+        (".fsgate-stage-1c7e40d9a5b3f268/f", "new"),
+        (".fsgate-stage-8b2f6d03c9e1a754/f", "old"),
+    ]);
+    fx.write(fx.state.join("journal").join(NOTE), sample(&format!("journal/{NOTE}")).replace("{root}", utf8(&fx.root)));
+    Server::start(&fx).close();
+    assert_eq!(fx.names(), ["docs", "docs/f"]);
+    assert_eq!(fx.text("docs/f"), "old");
+    let [record] = log::of_kind(&fx, "recovery").try_into().unwrap();
+    assert_eq!((&record["id"], &record["outcome"]), (&json!("5f0c2a9e7b3d4c18"), &json!("undone")));
+}
