@@ -158,7 +158,7 @@ when {
 unless { context.approved };
 
 @id("code-folder-links")
-@reason("A link here would let an ordinary folder stand in for one whose files run as code.")
+@reason("A link here would let an ordinary folder stand in for one whose files run as code or hold credentials.")
 forbid (principal, action in Action::"change", resource is Entry)
 when {
   resource.kind == "symlink" &&
@@ -169,6 +169,18 @@ when {
    resource.folded like "*/.config/git" ||
    resource.folded like "*/.config/fish" ||
    resource.folded like "*/.config/fish/*" ||
+   resource.folded like "*/.ssh" ||
+   resource.folded like "*/.gnupg" ||
+   resource.folded like "*/.aws" ||
+   resource.folded like "*/.azure" ||
+   resource.folded like "*/.kube" ||
+   resource.folded like "*/.docker" ||
+   resource.folded like "*/.cargo" ||
+   resource.folded like "*/.gem" ||
+   resource.folded like "*/.m2" ||
+   resource.folded like "*/.config/gcloud" ||
+   resource.folded like "*/.config/containers" ||
+   resource.folded like "*/.config/gh" ||
    resource.folded like "*/.vscode" ||
    resource.folded like "*/.vs" ||
    resource.folded like "*/.cursor" ||

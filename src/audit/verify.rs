@@ -16,6 +16,8 @@ use crate::host;
 pub(crate) struct Report {
     pub streams: u64,
     pub records: u64,
+    /// Those after a stream's last checkpoint, which anyone could have written.
+    pub unsigned: u64,
     /// The first bad record of each stream that has one.
     pub errors: Vec<Finding>,
     /// What a crash or a running server also leaves.
@@ -57,6 +59,7 @@ pub(crate) fn verify(folder: &Path, trusted: &[VerifyingKey]) -> Result<Report, 
         }
         report.streams += 1;
         report.records += chain.last.seq;
+        report.unsigned += chain.last.seq - chain.signed_through;
     }
     Ok(report)
 }

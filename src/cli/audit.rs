@@ -38,6 +38,12 @@ pub(super) fn verify(shared: &Shared, flags: &Verify) -> Result<Answer, Error> {
         let count = |number, noun| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
         let (records, streams) = (count(report.records, "record"), count(report.streams, "stream"));
         say(&match (ok, report.errors.len()) {
+            (true, _) if report.unsigned > 0 => {
+                format!(
+                    "OK as far as signed: {records} in {streams}, but no signature covers {} of them.",
+                    report.unsigned
+                )
+            }
             (true, _) => format!("OK: {records} in {streams}."),
             (false, 0) => format!("FAILED under --strict: {records} in {streams}, not all sealed."),
             (false, bad) => format!("FAILED: {bad} of {streams} did not verify."),

@@ -2,6 +2,7 @@
 //!
 //! Both become further flags, so one parser checks every setting wherever it came from.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -41,6 +42,8 @@ pub(super) fn resolve(mut argv: Vec<OsString>) -> Result<(Flags, Origins), Error
     let config_arg = command.get_arguments().find(|arg| arg.get_id() == "config");
     let config_path = named_config.or_else(|| Some(host::expand_home(from_environment(config_arg?)?.as_ref())));
     let config = config_path.as_deref().map(Config::read).transpose()?;
+
+    origins.used.extend(config.iter().map(|config| config.path.display().to_string()));
 
     let mut added = Vec::new();
     for arg in command
@@ -97,6 +100,13 @@ impl<'a> Config<'a> {
         };
         let text = host::read_text(path).map_err(|error| bad(&error))?;
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let parsed = jsonc_parser::parse_to_ast(&text, &Default::default(), &options).map_err(|error| bad(&error))?;
+        let top = parsed.value.ok_or_else(|| bad(&"it is empty. Write {} for no settings"))?;
+        let mut seen = HashSet::new();
+        let mut keys = top.as_object().into_iter().flat_map(|object| &object.properties).map(|key| key.name.as_str());
+        if let Some(key) = keys.find(|key| !seen.insert(*key)) {
+            return Err(bad(&format!("'{key}' is set twice, and one would be lost. Keep one")));
+        }
         let settings: Value = jsonc_parser::parse_to_serde_value(&text, &options).map_err(|error| bad(&error))?;
         let schema: Value = serde_json::from_str(SCHEMA).map_err(|error| bad(&error))?;
         let validator = jsonschema::draft202012::new(&schema).map_err(|error| bad(&error))?;

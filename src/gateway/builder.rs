@@ -87,6 +87,8 @@ impl Builder {
         let _ = host::private_folder(&audit);
         let mut own = self.own_files;
         own.extend(self.policies.into_iter().filter(|policy| !is_builtin(policy)));
+        // A file in a policy folder may be a link to somewhere else.
+        own.extend(policy.sources().iter().map(|source| PathBuf::from(&source.name)).filter(|file| !is_builtin(file)));
         own.extend([state.clone(), audit.clone()]);
         // Other servers of this user keep their keys there.
         own.extend(host::default_state_folder());
@@ -137,7 +139,12 @@ impl Builder {
 
 impl Core {
     /// A named policy replaces the default whole, which is easy to overlook.
-    pub(crate) fn warn_of_readable_secrets(&self, caller: &Caller) {
+    pub(crate) fn warn_of_policy_traps(&self, caller: &Caller) {
+        if !self.policy.permits_anything() {
+            tracing::warn!(
+                "this policy has no permit, so it allows nothing. To build on the default, add --policy builtin:default."
+            );
+        }
         let judge = self.policy.judge(caller, Timestamp::now());
         for root in self.workspace.roots() {
             let entry = Entry::new(root, &root.join(".env"), Kind::File);

@@ -109,6 +109,9 @@ impl Source {
                 self.name
             )));
         }
+        if set.is_empty() {
+            tracing::warn!("the policy {} holds no rule", self.name);
+        }
         let result = validator.validate(&set, ValidationMode::Strict);
         let mut problems: Vec<String> = result.validation_errors().map(|error| self.explain(error)).collect();
         if !problems.is_empty() {

@@ -8,7 +8,7 @@ mod shortcut;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use cedar_policy::{Entities, PolicyId, PolicySet};
+use cedar_policy::{Effect, Entities, PolicyId, PolicySet};
 use parking_lot::Mutex;
 
 pub(crate) use decide::{Action, Judge, Rule, Ruling, Verdict};
@@ -32,6 +32,10 @@ pub(crate) struct Policy {
 impl Policy {
     pub(crate) fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    pub(crate) fn permits_anything(&self) -> bool {
+        self.set.policies().any(|rule| rule.effect() == Effect::Permit)
     }
 
     pub(crate) fn digest(&self) -> &str {

@@ -31,7 +31,7 @@ impl Gateway {
     }
 
     pub(crate) async fn serve_stdio_as(&self, caller: Caller, stop: CancellationToken) -> Result<(), Error> {
-        self.0.warn_of_readable_secrets(&caller);
+        self.0.warn_of_policy_traps(&caller);
         let pipes =
             Pipes::start(&self.0, caller, &stop).map_err(|error| Error::new(format!("cannot serve stdio: {error}")))?;
         let served = match serve_server_with_ct(Handler(Arc::clone(&self.0)), pipes, stop).await {

@@ -110,6 +110,21 @@ impl Access<'_> {
         self.require_unforbidden(&entry.names, Kind::Directory, entry.asked)
     }
 
+    /// Before making a `kind` at `path`: success would show that no hidden entry of the other kind
+    /// is there. A rule that hides that kind under any name is let be, or nothing could be made.
+    pub(super) fn require_name_unhidden(&self, path: &Path, kind: Kind, asked: &str) -> Outcome<()> {
+        let other = if kind == Kind::Directory { Kind::File } else { Kind::Directory };
+        let is_forbidden = |root: &Path, path: &Path| {
+            self.policy.decide_entry(self.judge, &Entry::new(root, path, other))(Action::List).forbids()
+        };
+        for root in self.workspace.roots.holding(path) {
+            if is_forbidden(&root.path, path) && !is_forbidden(&root.path, &path.with_file_name("any-name")) {
+                self.unforbidden(Entry::new(&root.path, path, other), asked)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The entry's kind, if it exists and is one of `wanted`.
     pub(super) fn require_kind(&self, entry: &Located, wanted: &[Kind]) -> Outcome<Kind> {
         let Some(kind) = entry.kind() else {

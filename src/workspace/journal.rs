@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, OpenOptions};
 use serde::{Deserialize, Serialize};
 
 use super::reserved::is_staging;
@@ -30,6 +30,11 @@ pub(super) enum Line {
     Scratch(PathBuf),
     /// Renames, from and to. The change has happened once the last one has.
     Renames(Vec<(PathBuf, PathBuf)>),
+}
+
+impl Line {
+    /// Follows an undo. Once the staged copy is removed, its rename would look as if it had happened.
+    pub(super) const UNDONE: Self = Self::Renames(Vec::new());
 }
 
 pub(super) struct Note<'a> {
@@ -84,7 +89,7 @@ impl Journal {
     }
 
     fn recover_one(&self, name: &str, roots: &Roots, log: &Log) -> io::Result<()> {
-        let mut file = self.0.open(name)?.into_std();
+        let mut file = self.0.open_with(name, OpenOptions::new().read(true).append(true))?.into_std();
         if file.try_lock().is_err() {
             return Ok(());
         }
@@ -92,16 +97,20 @@ impl Journal {
         let mut text = Vec::new();
         file.read_to_end(&mut text)?;
         let (mut scratch, mut renames) = (Vec::new(), Vec::new());
-        // A torn last line was never acted on.
-        for line in text.split(|&byte| byte == b'\n').map_while(|line| serde_json::from_slice(line).ok()) {
+        // A torn line was never acted on.
+        for line in text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
             match line {
                 Line::Scratch(path) => scratch.push(path),
                 Line::Renames(list) => renames = list,
             }
         }
         let named = || renames.iter().flat_map(|(from, to)| [from, to]);
-        // An empty note may be a live server's, not locked yet.
-        if scratch.is_empty() || !scratch.iter().chain(named()).all(|path| roots.outermost(path).is_some()) {
+        if scratch.is_empty() && renames.is_empty() {
+            // A fresh one may be a live server's, not locked yet.
+            let is_old = file.metadata()?.modified()?.elapsed().is_ok_and(|age| age.as_secs() > 60);
+            return if is_old { self.0.remove_file(name) } else { Ok(()) };
+        }
+        if !scratch.iter().chain(named()).all(|path| roots.outermost(path).is_some()) {
             return Ok(());
         }
         let rename = |(from, to): &(PathBuf, PathBuf)| Some(Rename { from: spot(roots, from)?, to: spot(roots, to)? });
@@ -111,6 +120,8 @@ impl Journal {
         };
         if !finished {
             staging::undo(&renames.iter().filter_map(rename).collect::<Vec<_>>())?;
+            // The newline ends a torn last line.
+            writeln!(file, "\n{}", serde_json::to_string(&Line::UNDONE)?)?;
         }
         for leftover in scratch.iter().filter_map(|path| spot(roots, path)).filter(|spot| is_staging(&spot.name)) {
             leftover.remove_all()?;

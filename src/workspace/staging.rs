@@ -103,6 +103,8 @@ impl Staging<'_> {
             if let Err(error) = undo(earlier) {
                 tracing::error!("cannot undo a failed change; the next start will try again: {error}");
                 self.stranded = true;
+            } else {
+                let _ = self.note.add(&Line::UNDONE);
             }
             return Err(error);
         }

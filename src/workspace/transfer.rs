@@ -71,7 +71,7 @@ impl Access<'_> {
             self.require_kind(&target, kinds)?;
         }
 
-        let mut changes = self.require_parents(&target)?;
+        let mut changes = self.require_room(&target, expected)?;
         let (new, old) = (self.survey(&source)?, target.found.is_some().then(|| self.survey(&target)).transpose()?);
         let mut sides = Sides { source, target, new, old, moves };
         sides.each_step(&mut |action, place, before, after| {
@@ -101,7 +101,7 @@ impl Access<'_> {
             }
             let end = self.locate(entry.asked, Lookup::Write, expected)?;
             if action == Action::Write {
-                self.require_parents(&end)?;
+                self.require_room(&end, expected)?;
             }
             self.require_on(&[action], &end, end.kind().unwrap_or(expected))?;
             Ok::<_, Failure>((end.path(), end.found.as_ref().map(identity)))

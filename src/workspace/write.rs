@@ -63,7 +63,7 @@ impl<'a> Access<'a> {
             let target = &permit.target;
             if target.found.is_none() && !reads {
                 require_file_name(asked)?;
-                permit.changes = self.require_parents(target)?;
+                permit.changes = self.require_room(target, Kind::File)?;
                 self.require_on(&[Action::Create], target, Kind::File)?;
                 return Ok(permit);
             }
@@ -94,12 +94,17 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// Requires `create` on each missing parent of `target`, and returns those changes.
-    pub(super) fn require_parents(&self, target: &Located) -> Outcome<Vec<Change>> {
+    /// Requires that `target` can become a `kind`, with `create` on each missing parent. Returns
+    /// the changes that make those.
+    pub(super) fn require_room(&self, target: &Located, kind: Kind) -> Outcome<Vec<Change>> {
         if target.dangling {
             let message =
                 format!("'{}' leads through a link that points at nothing. Delete the link first.", target.asked);
             return Err(Code::Validation.because("dangling_link", message));
+        }
+        if target.found.is_none() {
+            let first_made = if target.below.is_empty() { kind } else { Kind::Directory };
+            self.require_name_unhidden(&target.spot.path, first_made, target.asked)?;
         }
         let mut changes = Vec::new();
         for up in (1..=target.below.len()).rev() {
@@ -120,7 +125,7 @@ impl<'a> Access<'a> {
             Some(_) => return Err(Failure::already_exists(asked, "It is a file; choose another path.")),
             None => {}
         }
-        let mut changes = self.require_parents(&target)?;
+        let mut changes = self.require_room(&target, Kind::Directory)?;
         self.require_on(&[Action::Create], &target, Kind::Directory)?;
         changes.push(Change::new(Action::Create, &target.path(), Kind::Directory));
         let land = || {

@@ -132,7 +132,8 @@ fn recompute_chain(lines: &mut [String]) {
 fn an_untouched_log_verifies_and_its_records_are_counted() {
     let Stream { fx, lines, .. } = Stream::sealed();
     assert_eq!(says(&fx, &["--strict"], 0), format!("OK: {} records in 1 stream.\n", lines.len()));
-    let expected = json!({"ok": true, "streams": 1, "records": lines.len(), "errors": [], "warnings": []});
+    let expected =
+        json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "errors": [], "warnings": []});
     assert_eq!(report(&fx, &["--strict"], 0), expected);
 }
 

@@ -1,0 +1,69 @@
+//! Builds calls to a tool from nothing but its input schema.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use crate::harness::Call;
+
+/// In every secret and in nothing else, so any hit for it is a leak.
+pub const TERM: &str = "TOKEN";
+
+/// A file, a folder, an empty folder and a free name, none of them protected.
+pub const ORDINARY: [&str; 4] = ["file.txt", "folder", "empty", "new"];
+
+fn properties(tool: &Value) -> &Map<String, Value> {
+    tool["inputSchema"]["properties"].as_object().unwrap()
+}
+
+pub fn path_names(tool: &Value) -> BTreeSet<String> {
+    let is_path = |name: &&String| name.ends_with("_path") || name.ends_with("_dir");
+    let names: BTreeSet<_> = properties(tool).keys().filter(is_path).cloned().collect();
+    assert!(!names.is_empty(), "teach this test where {} takes its paths", tool["name"]);
+    names
+}
+
+/// Calls that give `target` to each path argument in turn, with that argument's name.
+///
+/// Other paths are each kind of ordinary entry, and switches are all off and then all on.
+pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
+    let paths = path_names(tool);
+    let mut calls: Vec<(String, Call)> = Vec::new();
+    for aimed in &paths {
+        for other in ["file.txt", "folder", "new"] {
+            for switch in [false, true] {
+                let mut call = Call::new(tool["name"].as_str().unwrap(), json!({}));
+                for (name, schema) in properties(tool) {
+                    let value = match name {
+                        _ if name == aimed => json!(target),
+                        _ if schema["type"] == "boolean" => json!(switch),
+                        _ if !is_required(tool, name) => continue,
+                        _ if paths.contains(name) => json!(other),
+                        _ => sample(tool, name),
+                    };
+                    call = call.with(name, value);
+                }
+                if !calls.iter().any(|(name, seen)| name == aimed && seen.arguments == call.arguments) {
+                    calls.push((aimed.clone(), call));
+                }
+            }
+        }
+    }
+    calls
+}
+
+fn is_required(tool: &Value, name: &str) -> bool {
+    tool["inputSchema"]["required"].as_array().is_some_and(|names| names.contains(&json!(name)))
+}
+
+/// The value of a required argument that would give away, or spoil, the most.
+fn sample(tool: &Value, name: &str) -> Value {
+    match name {
+        "search_term" => json!(TERM),
+        "text" | "replacement" => json!("spoiled"),
+        "base64_data" => json!("c3BvaWxlZA=="),
+        "lines_to_skip" | "max_lines_to_read" | "bytes_to_skip" | "max_bytes_to_read" => json!(0),
+        "limit" => json!(100),
+        _ => panic!("teach this test a value for {name}, which {} requires", tool["name"]),
+    }
+}

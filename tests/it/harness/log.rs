@@ -1,0 +1,48 @@
+//! Reads the audit log as an outsider would, with nothing but JSON and SHA-256.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Fixture, sha256};
+
+/// The `*.jsonl` files in `dir`, by stream and then by segment.
+pub fn files_in(dir: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<_> = fs::read_dir(dir)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|suffix| suffix == "jsonl"))
+        .collect();
+    files.sort();
+    files
+}
+
+pub fn files(fixture: &Fixture) -> Vec<PathBuf> {
+    files_in(&fixture.state.join("audit"))
+}
+
+pub fn text(fixture: &Fixture) -> String {
+    files(fixture).iter().map(|file| fixture.text(file)).collect()
+}
+
+pub fn records(fixture: &Fixture) -> Vec<Value> {
+    text(fixture).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn of_kind(fixture: &Fixture, kind: &str) -> Vec<Value> {
+    records(fixture).into_iter().filter(|record| record["kind"] == kind).collect()
+}
+
+/// Checks that `stream`, the text of one whole stream, is numbered and chained from its start.
+#[track_caller]
+pub fn assert_chained(stream: &str) {
+    assert!(stream.ends_with('\n'), "the last line is torn");
+    let mut prev = "0".repeat(64);
+    for (line, seq) in stream.lines().zip(1_u64..) {
+        let record: Value = serde_json::from_str(line).unwrap();
+        assert_eq!(record["seq"], seq, "{line}");
+        assert_eq!(record["prev"], prev, "{line}");
+        prev = sha256(line);
+    }
+}

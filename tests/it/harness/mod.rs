@@ -1,0 +1,28 @@
+//! What the tests share: folders to serve, calls to make, a client, and a reader for the log.
+
+pub mod call;
+pub mod code;
+mod fixture;
+pub mod log;
+mod reply;
+mod stdio;
+pub mod tree;
+
+pub use call::Call;
+pub use fixture::{Fixture, refused_start, utf8};
+pub use reply::{Catalog, Failure, Reply, strings};
+pub use stdio::Server;
+
+use sha2::{Digest, Sha256};
+
+/// The lower-case hex SHA-256 of `bytes`.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes.as_ref()))
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from: {text}");
+    }
+}

@@ -1,0 +1,116 @@
+//! Holds every tool result to the shape that clients rely on, whatever carried it.
+
+use std::collections::HashMap;
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+use super::{Call, code};
+
+/// The answer to `tools/list`.
+pub struct Catalog {
+    pub tools: Vec<Value>,
+    validators: HashMap<String, Validator>,
+}
+
+/// A tool's answer, known to be well formed.
+pub struct Reply {
+    /// The JSON text that a model would see.
+    pub text: String,
+    /// The `info` of a success.
+    pub outcome: Result<Value, Failure>,
+    call: String,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub code: String,
+    pub reason: String,
+    pub message: String,
+    pub call_id: String,
+}
+
+impl Catalog {
+    pub fn new(listing: &Value) -> Self {
+        Self { tools: listing["tools"].as_array().unwrap().clone(), validators: HashMap::new() }
+    }
+
+    /// The tools' names, sorted.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.tools.iter().map(|tool| tool["name"].as_str().unwrap()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Checks the JSON-RPC `response` to `call`.
+    #[track_caller]
+    pub fn check(&mut self, call: &Call, response: &Value) -> Reply {
+        let result = &response["result"];
+        let Some([block]) = result["content"].as_array().map(Vec::as_slice) else {
+            panic!("{call}: expected one content block, got {response}");
+        };
+        assert_eq!(block["type"], "text", "{call}");
+        let text = block["text"].as_str().unwrap().to_owned();
+        let body: Value = serde_json::from_str(&text).unwrap();
+        let failed = result["isError"] == true;
+        assert_eq!(body["res"]["success"], !failed, "{call}: {text}");
+
+        let info = &body["res"]["info"];
+        let outcome = if failed {
+            assert_eq!(result.get("structuredContent"), None, "{call}: failures are text only");
+            Err(Failure::parse(call, info))
+        } else {
+            assert_eq!(result["structuredContent"], body, "{call}: the copies differ");
+            if let Err(error) = self.output_schema(&call.tool).validate(&body) {
+                panic!("{call}: {text:.400} breaks the output schema: {error}");
+            }
+            Ok(info.clone())
+        };
+        Reply { text, outcome, call: call.to_string() }
+    }
+
+    fn output_schema(&mut self, name: &str) -> &Validator {
+        self.validators.entry(name.to_owned()).or_insert_with(|| {
+            let tool = self.tools.iter().find(|tool| tool["name"] == name);
+            let tool = tool.unwrap_or_else(|| panic!("{name} ran, but is not listed"));
+            jsonschema::draft202012::new(&tool["outputSchema"]).unwrap()
+        })
+    }
+}
+
+impl Failure {
+    #[track_caller]
+    fn parse(call: &Call, info: &Value) -> Self {
+        let [code, reason, message, call_id] =
+            ["code", "reason", "message", "call_id"].map(|field| match info[field].as_str() {
+                Some(text) if !text.is_empty() => text.to_owned(),
+                _ => panic!("{call}: no {field} in {info}"),
+            });
+        assert_ne!(code, code::INTERNAL, "{call}: {message}");
+        Self { code, reason, message, call_id }
+    }
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn ok(self) -> Value {
+        match self.outcome {
+            Ok(info) => info,
+            Err(failure) => panic!("{}: expected success, got {failure:?}", self.call),
+        }
+    }
+
+    #[track_caller]
+    pub fn refused(self, code: &str) -> Failure {
+        match self.outcome {
+            Err(failure) if failure.code == code => failure,
+            _ => panic!("{}: expected {code}, got {:.600}", self.call, self.text),
+        }
+    }
+}
+
+/// The items of a JSON array of strings.
+#[track_caller]
+pub fn strings(array: &Value) -> Vec<String> {
+    serde_json::from_value(array.clone()).unwrap()
+}

@@ -1,0 +1,38 @@
+//! Black-box tests: the real binary, driven as a client drives it.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "tests fail by panicking, and check the gateway from outside with ambient access"
+)]
+
+mod harness;
+
+mod audit;
+mod audit_verify;
+mod catalog;
+mod charsets;
+mod copy_move;
+mod directories;
+mod doors;
+mod faults;
+mod files;
+mod inputs;
+mod large;
+mod limits;
+mod model;
+mod paths;
+mod policy;
+mod protocol;
+mod reading;
+mod recovery;
+mod replace;
+mod search;
+mod settings;
+mod stored;
