@@ -12,6 +12,7 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) const LOCAL: &str = "local";
+    pub(crate) const ANONYMOUS: &str = "anonymous";
 
     pub(crate) fn on_stdio(agent: String, groups: Vec<String>) -> Self {
         Self { agent, groups, transport: "stdio", peer: None }

@@ -6,7 +6,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, Metadata};
 use etcetera::BaseStrategy;
 
 use crate::digest::random_id;
@@ -50,12 +50,34 @@ pub(crate) fn private_folder(path: &Path) -> io::Result<Dir> {
 
 /// Publishes a whole, synced, owner-only file. Fails with `AlreadyExists` if the name is taken.
 pub(crate) fn publish(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
+    put(folder, name, contents, None, |draft| {
+        platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref())
+    })
+}
+
+/// As [`publish`], but over any file of that name.
+pub(crate) fn replace(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
+    // After a change under `sudo`, the server's own user must still be able to read it.
+    let owner = folder.metadata(name).or_else(|_| folder.dir_metadata())?;
+    put(folder, name, contents, Some(&owner), |draft| folder.rename(draft, folder, name))
+}
+
+fn put(
+    folder: &Dir,
+    name: &str,
+    contents: &[u8],
+    owner: Option<&Metadata>,
+    rename: impl FnOnce(&str) -> io::Result<()>,
+) -> io::Result<()> {
     let draft = format!(".{name}.{}", random_id());
     let published = (|| {
         let mut file = folder.open_with(&draft, platform::private_file().write(true))?;
+        if let Some(owner) = owner {
+            let _ = platform::copy_owner(owner, &file);
+        }
         file.write_all(contents)?;
         file.sync_all()?;
-        platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref())?;
+        rename(&draft)?;
         platform::sync_folder(folder)
     })();
     if published.is_err() {

@@ -38,3 +38,4 @@ mod platform;
 pub use cli::run_program;
 pub use failure::Error;
 pub use gateway::{Builder, Gateway};
+pub use transport::Http;

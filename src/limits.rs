@@ -14,6 +14,16 @@ pub(crate) struct Limits {
     pub call_time: Duration,
     pub calls: usize,
     pub audit_segment_bytes: u64,
+    // Those below apply to network transports.
+    /// Requests a second.
+    pub agent_rate: u32,
+    pub agent_calls: usize,
+    pub agent_sessions: usize,
+    pub sessions: usize,
+    pub connections: usize,
+    pub session_time: Duration,
+    pub client_time: Duration,
+    pub drain_time: Duration,
 }
 
 impl Default for Limits {
@@ -29,6 +39,15 @@ impl Default for Limits {
             call_time: Duration::from_secs(55),
             calls: 256,
             audit_segment_bytes: 64 << 20,
+            agent_rate: 200,
+            agent_calls: 64,
+            agent_sessions: 64,
+            sessions: 1024,
+            connections: 4096,
+            session_time: Duration::from_secs(3600),
+            client_time: Duration::from_secs(30),
+            // Kubernetes kills a pod 30 s after asking it to stop.
+            drain_time: Duration::from_secs(25),
         }
     }
 }

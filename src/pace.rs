@@ -22,6 +22,10 @@ impl Pace {
         self.cancelled.store(true, Relaxed);
     }
 
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
     /// Folders and blocks handled so far.
     pub(crate) fn steps(&self) -> u64 {
         self.steps.load(Relaxed)

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::time::Duration;
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{
@@ -134,6 +135,25 @@ pub(crate) fn reserve_space(file: &File, from: u64, length: u64) -> io::Result<(
         Err(Errno::OPNOTSUPP) => {}
         done => done?,
     }
+    Ok(())
+}
+
+pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
+    let disk = rustix::fs::fstatvfs(file)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// The usual 1,024 is too few for a server's connections and its calls together.
+pub(crate) fn raise_descriptor_limit() {
+    let mut limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    limit.current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
+    let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
+}
+
+/// Has the kernel drop a connection whose peer takes no bytes for this long. Linux only.
+pub(crate) fn limit_stalled_writes(socket: &tokio::net::TcpStream, patience: Duration) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::net::sockopt::set_tcp_user_timeout(socket, patience.as_millis().min(i32::MAX as u128) as u32)?;
     Ok(())
 }
 

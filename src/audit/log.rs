@@ -13,6 +13,7 @@ use serde::Serialize;
 use super::record::{Record, Start};
 use super::stream::Stream;
 use crate::failure::{Code, Error, Failure, Outcome};
+use crate::platform;
 
 const SYNC_EVERY: Duration = Duration::from_millis(500);
 const SIGN_EVERY: Duration = Duration::from_secs(5);
@@ -97,6 +98,15 @@ impl Log {
         };
         *promised += promise;
         self.sync_through(seq).map_err(unavailable)
+    }
+
+    /// Whether a record could be written now.
+    pub(crate) fn is_writable(&self) -> bool {
+        !self.sync_failed.load(Relaxed) && self.stream.lock().probe().is_ok()
+    }
+
+    pub(crate) fn free_bytes(&self) -> io::Result<u64> {
+        platform::free_bytes(&self.stream.lock().file)
     }
 
     /// Signs the head as final. Later records are refused.

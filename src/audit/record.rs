@@ -37,6 +37,15 @@ pub(crate) enum Record<'a> {
         who: Who<'a>,
         reason: &'a str,
     },
+    /// An HTTP request that was turned away, such as a failed login.
+    Rejected {
+        agent: Option<&'a str>,
+        transport: &'a str,
+        peer: Option<IpAddr>,
+        status: u16,
+        reason: &'a str,
+        unrecorded: u64,
+    },
     /// A change that an earlier server left half done.
     Recovery { id: &'a str, outcome: &'a str, paths: Vec<String> },
 }
@@ -49,6 +58,7 @@ impl<'a> Record<'a> {
     pub(super) fn kind(&self) -> &'static str {
         match self {
             Self::Invalid { .. } => "invalid",
+            Self::Rejected { .. } => "rejected",
             Self::Recovery { .. } => "recovery",
         }
     }

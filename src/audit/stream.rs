@@ -16,6 +16,7 @@ use crate::{host, platform};
 
 /// Room for a record's common fields, or for a whole checkpoint.
 const FRAME: u64 = 512;
+const ORDINARY_RECORD: u64 = 8 << 10;
 const RESERVE_STEP: u64 = 256 << 10;
 
 pub(super) struct Stream {
@@ -31,6 +32,8 @@ pub(super) struct Stream {
     pub promised: u64,
     /// A failed write may have left part of a line.
     torn: bool,
+    /// The last write failed.
+    failing: bool,
     sealed: bool,
     pub seq: u64,
     /// Records since the last checkpoint.
@@ -53,6 +56,7 @@ impl Stream {
             reserved: 0,
             promised: 0,
             torn: false,
+            failing: false,
             sealed: false,
             seq: 0,
             unsigned: 0,
@@ -63,6 +67,21 @@ impl Stream {
     /// Appends a record whose own fields are the JSON object `body`, and sets `promise` more
     /// bytes aside.
     pub(super) fn append(&mut self, kind: &str, body: &str, promise: u64) -> io::Result<()> {
+        self.make_room(body.len() as u64 + promise)?;
+        self.write(self.frame(kind, body))?;
+        self.promised += promise;
+        self.unsigned += 1;
+        Ok(())
+    }
+
+    /// Fails as the next ordinary record would.
+    pub(super) fn probe(&mut self) -> io::Result<()> {
+        self.make_room(ORDINARY_RECORD)?;
+        // Only a write shows that writing works again, and a server that is not ready gets no calls.
+        if self.failing { self.checkpoint(false) } else { Ok(()) }
+    }
+
+    fn make_room(&mut self, bytes: u64) -> io::Result<()> {
         if self.sealed {
             return Err(io::Error::other("the server is stopping"));
         }
@@ -71,11 +90,7 @@ impl Stream {
         if deleted || (self.length >= self.segment_bytes && self.promised == 0) {
             self.roll_over()?;
         }
-        self.reserve(body.len() as u64 + promise)?;
-        self.write(self.frame(kind, body))?;
-        self.promised += promise;
-        self.unsigned += 1;
-        Ok(())
+        self.reserve(bytes)
     }
 
     /// Signs the head. A seal says that nothing follows.
@@ -105,13 +120,13 @@ impl Stream {
         let digest = sha256(&line);
         line.push('\n');
         if let Err(error) = (&*self.file).write_all(line.as_bytes()) {
-            self.torn = true;
+            (self.torn, self.failing) = (true, true);
             let _ = self.mend();
             return Err(error);
         }
         self.length += line.len() as u64;
         self.seq += 1;
-        self.prev = digest;
+        (self.prev, self.failing) = (digest, false);
         Ok(())
     }
 

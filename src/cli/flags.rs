@@ -6,9 +6,11 @@ use std::time::Duration;
 use clap::builder::{
     BoolishValueParser, NonEmptyStringValueParser, PathBufValueParser, RangedU64ValueParser, TypedValueParser,
 };
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use tracing_subscriber::filter::LevelFilter;
 
+use super::network::Network;
+use super::token::TokenFlags;
 use crate::caller::Caller;
 use crate::gateway::Builder;
 use crate::host;
@@ -26,6 +28,8 @@ pub(super) struct Flags {
     #[command(flatten)]
     pub shared: Shared,
     #[command(flatten)]
+    pub network: Network,
+    #[command(flatten)]
     pub limits: LimitFlags,
 }
 
@@ -34,6 +38,8 @@ pub(super) enum Command {
     /// Work with the audit log
     #[command(subcommand)]
     Audit(AuditCommand),
+    /// Manage the tokens that remote agents log in with
+    Token(TokenFlags),
 }
 
 #[derive(Subcommand)]
@@ -75,12 +81,12 @@ pub(super) struct Shared {
     #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
     pub policy: Vec<PathBuf>,
     /// Forbid every change, on top of the policy
-    #[arg(long, global = true, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false", hide_default_value = true, hide_possible_values = true, value_parser = BoolishValueParser::new())]
+    #[arg(long, global = true, switch = true)]
     pub read_only: bool,
     /// The caller's name on stdio
     #[arg(long, global = true, value_name = "NAME", default_value = Caller::LOCAL, value_parser = NonEmptyStringValueParser::new())]
     pub agent: String,
-    /// A group that the caller on stdio is in (repeatable)
+    /// A group that the caller on stdio, or a new token, is in (repeatable)
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', value_parser = name)]
     pub group: Vec<String>,
     /// Where the signing key and other state are kept [default: ~/.local/state/fsgate]
@@ -127,9 +133,46 @@ pub(super) struct LimitFlags {
     /// The size at which the audit log begins a new file
     #[arg(long, value_name = "N", default_value_t = Limits::default().audit_segment_bytes, value_parser = clap::value_parser!(u64).range(1024..))]
     audit_segment_bytes: u64,
+    /// HTTP requests a second from one agent, with bursts of twice that
+    #[arg(long, value_name = "N", default_value_t = Limits::default().agent_rate, value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
+    rate_limit: u32,
+    /// HTTP requests in flight from one agent [default: a quarter of --max-calls]
+    #[arg(long, value_name = "N", value_parser = between(1, 4096))]
+    max_calls_per_agent: Option<usize>,
+    /// Sessions of all agents
+    #[arg(long, value_name = "N", default_value_t = Limits::default().sessions, value_parser = between(1, 1 << 20))]
+    max_sessions: usize,
+    /// Sessions of one agent; at the limit its longest idle one ends
+    #[arg(long, value_name = "N", default_value_t = Limits::default().agent_sessions, value_parser = between(1, 1 << 20))]
+    max_sessions_per_agent: usize,
+    /// Open connections; more wait
+    #[arg(long, value_name = "N", default_value_t = Limits::default().connections, value_parser = between(1, 1 << 20))]
+    max_connections: usize,
+    /// How long an idle session lasts
+    #[arg(long, value_name = "SECONDS", default_value = Limits::default().session_time.as_secs().to_string(), value_parser = seconds)]
+    session_timeout: Duration,
+    /// The time a client has for its headers, for its body, and to take more of a reply
+    #[arg(long, value_name = "SECONDS", default_value = Limits::default().client_time.as_secs().to_string(), value_parser = seconds)]
+    client_timeout: Duration,
+    /// How long HTTP calls may go on after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value = Limits::default().drain_time.as_secs().to_string(), value_parser = seconds)]
+    drain_timeout: Duration,
 }
 
-fn path() -> impl TypedValueParser<Value = PathBuf> {
+/// `--name` or `--name=BOOL`, so that a flag can turn off what the config file turned on.
+pub(super) trait Switch {
+    fn switch(self, _: bool) -> Self;
+}
+
+impl Switch for Arg {
+    fn switch(self, _: bool) -> Self {
+        let arg = self.value_name("BOOL").action(ArgAction::Set).value_parser(BoolishValueParser::new());
+        let arg = arg.num_args(0..=1).require_equals(true).default_missing_value("true").default_value("false");
+        arg.required(false).hide_default_value(true).hide_possible_values(true)
+    }
+}
+
+pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(|path| host::expand_home(&path))
 }
 
@@ -143,7 +186,8 @@ fn name(text: &str) -> Result<String, &'static str> {
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+    let is_sane = |time: &Duration| !time.is_zero() && time.as_secs() <= 1_000_000_000;
+    time.filter(is_sane).ok_or("expected a number of seconds above 0, and at most a billion")
 }
 
 impl Shared {
@@ -172,6 +216,14 @@ impl LimitFlags {
             call_time: self.call_timeout,
             calls: self.max_calls,
             audit_segment_bytes: self.audit_segment_bytes,
+            agent_rate: self.rate_limit,
+            agent_calls: self.max_calls_per_agent.unwrap_or(self.max_calls.div_ceil(4)),
+            agent_sessions: self.max_sessions_per_agent,
+            sessions: self.max_sessions,
+            connections: self.max_connections,
+            session_time: self.session_timeout,
+            client_time: self.client_timeout,
+            drain_time: self.drain_timeout,
         }
     }
 }

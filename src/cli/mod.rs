@@ -3,8 +3,10 @@
 mod audit;
 mod flags;
 mod layers;
+mod network;
 mod serve;
 mod terminal;
+mod token;
 
 use std::process::ExitCode;
 
@@ -44,6 +46,7 @@ fn run() -> Result<Answer, Error> {
     match &flags.command {
         None => serve::run(&flags, &origins).map(|()| Answer::Yes),
         Some(Command::Audit(AuditCommand::Verify(verify))) => audit::verify(&flags.shared, verify),
+        Some(Command::Token(token)) => token::run(&flags.shared, token),
     }
 }
 
@@ -51,6 +54,7 @@ fn start_logging(flags: &Shared) {
     // At its lower levels rmcp logs whole messages, file contents included.
     let filter = Targets::new()
         .with_target("fsgate", flags.log_level)
+        .with_target(network::URL_TARGET, Level::INFO)
         .with_default(LevelFilter::from(Level::ERROR).min(flags.log_level));
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)

@@ -3,10 +3,12 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
+use tokio::runtime;
 use tokio_util::sync::CancellationToken;
 
 use super::flags::Flags;
 use super::layers::Origins;
+use super::network::Transport;
 use super::terminal;
 use crate::caller::Caller;
 use crate::failure::Error;
@@ -28,17 +30,18 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
     }
     let mut builder = flags.shared.builder();
     builder.limits = flags.limits.limits();
+    builder.own_files.extend(flags.network.own_files());
+    let is_stdio = flags.network.transport == Transport::Stdio;
     if builder.roots.is_empty() {
-        builder.roots.push(current_folder()?);
+        builder.roots.push(current_folder(is_stdio)?);
     }
-    let caller = Caller::on_stdio(flags.shared.agent.clone(), flags.shared.group.clone());
+    let settings = if origins.used.is_empty() { "defaults".into() } else { origins.used.join(", ") };
 
     let cannot_start = |error| Error::new(format!("cannot start: {error}"));
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .max_blocking_threads(builder.limits.calls + 8)
-        .enable_all()
-        .build()
-        .map_err(cannot_start)?;
+    // One client needs no pool of threads, and is answered sooner without one.
+    let mut runtime =
+        if is_stdio { runtime::Builder::new_current_thread() } else { runtime::Builder::new_multi_thread() };
+    let runtime = runtime.max_blocking_threads(builder.limits.calls + 8).enable_all().build().map_err(cannot_start)?;
     runtime.block_on(async {
         let (signal, stop) = (platform::stop_signal().map_err(cannot_start)?, CancellationToken::new());
         let stopper = stop.clone();
@@ -46,15 +49,20 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
             signal.await;
             stopper.cancel();
         });
-        let gateway = builder.build()?;
-        let settings = if origins.used.is_empty() { "defaults".into() } else { origins.used.join(", ") };
-        tracing::info!(agent = caller.agent, settings, "serving on stdio");
-        gateway.serve_stdio_as(caller, stop).await
+        if !is_stdio {
+            return flags.network.serve(builder, &settings, stop).await;
+        }
+        let (gateway, shared) = (builder.build()?, &flags.shared);
+        tracing::info!(agent = shared.agent, settings, "serving on stdio");
+        gateway.serve_stdio_as(Caller::on_stdio(shared.agent.clone(), shared.group.clone()), stop).await
     })
 }
 
-fn current_folder() -> Result<PathBuf, Error> {
+fn current_folder(is_stdio: bool) -> Result<PathBuf, Error> {
     let next_step = "Name the folder to serve with --lock-root DIR.";
+    if !is_stdio {
+        return Err(Error::new(format!("will not put the current folder on the network unasked. {next_step}")));
+    }
     let folder = std::env::current_dir()
         .map_err(|error| Error::new(format!("the current folder is unusable: {error}. {next_step}")))?;
     if host::is_too_wide(&folder) {

@@ -111,6 +111,9 @@ impl Builder {
             log,
             limits: self.limits,
             slots,
+            shutdown: Default::default(),
+            state_folder: state,
+            metrics: Default::default(),
         })))
     }
 

@@ -2,8 +2,11 @@
 
 mod builder;
 mod catalog;
+mod metrics;
+mod shutdown;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,6 +15,7 @@ use tokio::sync::Semaphore;
 
 pub use builder::Builder;
 use catalog::{Catalog, Listing};
+pub(crate) use metrics::Exposition;
 
 use crate::audit::{Decision, Log, Record, Trail};
 use crate::caller::Caller;
@@ -34,6 +38,9 @@ pub(crate) struct Core {
     pub limits: Limits,
     /// A call holds one from before it starts until its record is written.
     pub slots: Arc<Semaphore>,
+    pub shutdown: shutdown::Shutdown,
+    pub state_folder: PathBuf,
+    metrics: metrics::Metrics,
 }
 
 /// A call's answer. A failure has no structured form.
@@ -48,8 +55,9 @@ impl Gateway {
         Builder::default()
     }
 
-    /// Waits for the calls under way, then seals the audit log. Later calls are refused.
+    /// Answers the calls under way, ends the open streams, and seals the audit log. Later calls are refused.
     pub async fn close(&self) -> Result<(), Error> {
+        self.0.shutdown.drain(self.0.limits.drain_time).await;
         let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
         self.0.log.seal().map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
     }
@@ -59,7 +67,7 @@ impl Core {
     /// The way of a call. It blocks. `None` means that there is no such tool.
     pub(crate) fn call(&self, caller: &Caller, name: &str, arguments: &Value, pace: &Pace) -> Option<Reply> {
         let Some(listing) = self.catalog.get(name) else {
-            self.record_invalid(caller, &format!("unknown tool {name:.64}"));
+            self.record(&Record::invalid(caller, &format!("unknown tool {name:.64}")));
             return None;
         };
         // The trail opens first, so that even an invalid call is on record.
@@ -86,6 +94,7 @@ impl Core {
         });
         // No reply leaves before its record is written.
         let outcome = trail.finish(outcome.as_ref().err()).and(outcome);
+        self.metrics.count(name, outcome.as_ref().err().map(|failure| failure.code), pace.elapsed());
         Some(outcome.unwrap_or_else(|mut failure| {
             // A message may quote an argument of any length.
             failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
@@ -120,9 +129,13 @@ impl Core {
         )
     }
 
-    /// Records a message that never became a call. It is refused whether or not this succeeds.
-    pub(crate) fn record_invalid(&self, caller: &Caller, reason: &str) {
-        let _ = self.log.record(&Record::invalid(caller, reason));
+    /// Records something that never became a call. It is refused whether or not this succeeds.
+    pub(crate) fn record(&self, record: &Record) {
+        let _ = self.log.record(record);
+    }
+
+    pub(crate) fn can_record(&self) -> bool {
+        self.log.is_writable()
     }
 }
 

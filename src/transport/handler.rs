@@ -23,7 +23,8 @@ pub(super) struct Handler(pub Arc<Core>);
 
 /// The transport puts the caller in each request. Without one, nothing is served.
 fn caller(context: &RequestContext<RoleServer>) -> Result<Arc<Caller>, ErrorData> {
-    let caller = context.extensions.get::<Arc<Caller>>();
+    let over_http = || context.extensions.get::<axum::http::request::Parts>()?.extensions.get();
+    let caller = context.extensions.get::<Arc<Caller>>().or_else(over_http);
     caller.cloned().ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
 }
 

@@ -27,13 +27,17 @@ impl Rejection {
             "The request is over the limit of {} bytes (--max-request-bytes). Write a large file in parts, with append.",
             limits.request_bytes
         );
-        Self::invalid(id, "request too large", message)
+        Self::invalid(id, "request_too_large", message)
     }
 
     fn too_deep(id: Option<RequestId>, limits: &Limits) -> Self {
         let message =
             format!("The request is nested more than {} deep (--max-json-depth). Flatten it.", limits.json_depth);
-        Self::invalid(id, "request nested too deep", message)
+        Self::invalid(id, "request_nested_too_deep", message)
+    }
+
+    pub(super) fn id_in_use(id: RequestId) -> Self {
+        Self::invalid(Some(id), "id_in_use", "A request with this id is still under way. Use a new id.".into())
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -51,14 +55,23 @@ pub(super) fn id_in(message: impl Read) -> Option<RequestId> {
 }
 
 pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<ClientJsonRpcMessage, Box<Rejection>> {
+    parse_mending(bytes, limits).map(|(message, _)| message)
+}
+
+/// Also returns the message written anew, if rmcp would refuse it as it was sent.
+pub(super) fn parse_mending(
+    sent: &[u8],
+    limits: &Limits,
+) -> Result<(ClientJsonRpcMessage, Option<Vec<u8>>), Box<Rejection>> {
     // PowerShell puts a BOM before what it pipes.
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    let bytes = sent.strip_prefix(b"\xef\xbb\xbf").unwrap_or(sent);
+    let mut mended = (bytes.len() < sent.len()).then(|| bytes.to_vec());
     let mut value: Value = serde_json::from_slice(bytes).map_err(|error| {
         if error.to_string().starts_with("recursion limit") {
             return Rejection::too_deep(id_in(bytes), limits);
         }
         let error = ErrorData::parse_error(format!("The message is not valid JSON: {error}."), None);
-        Rejection { id: id_in(bytes), error, reason: "malformed JSON" }
+        Rejection { id: id_in(bytes), error, reason: "malformed_json" }
     })?;
     let id = value.get("id").and_then(|id| RequestId::deserialize(id).ok());
     if is_deeper(&value, limits.json_depth) {
@@ -74,18 +87,19 @@ pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<ClientJsonRpcMessag
     }
     if let Some(arguments @ Value::Null) = value.pointer_mut("/params/arguments") {
         *arguments = json!({});
+        mended = Some(value.to_string().into());
     }
     match serde_json::from_value(value) {
         // rmcp takes a known method with bad parameters for an unknown method.
         Ok(JsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "tools/call") =>
         {
             let error = ErrorData::invalid_params("tools/call takes a string 'name' and an object 'arguments'.", None);
-            Err(Rejection { id, error, reason: "malformed call" }.into())
+            Err(Rejection { id, error, reason: "malformed_call" }.into())
         }
-        Ok(message) => Ok(message),
+        Ok(message) => Ok((message, mended)),
         Err(_) => {
             let message = r#"The message is not JSON-RPC 2.0. Send {"jsonrpc": "2.0", "id", "method", "params"}."#;
-            Err(Rejection::invalid(id, "not JSON-RPC", message.into()).into())
+            Err(Rejection::invalid(id, "not_json_rpc", message.into()).into())
         }
     }
 }

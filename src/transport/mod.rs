@@ -1,5 +1,12 @@
 //! MCP transports. They establish who is calling and hand each call to the gateway.
 
+mod auth;
+mod channel;
 mod handler;
+mod http;
 mod message;
 mod stdio;
+
+pub(crate) use auth::{Anonymous, OidcSettings, Status, Token, TokenStore};
+pub use http::Http;
+pub(crate) use http::{Entrance, Flavour, Listener, TlsFiles};

@@ -2,23 +2,17 @@
 //!
 //! Two plain threads do the reading and writing, which works alike on pipes, sockets and files.
 
-use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use rmcp::RoleServer;
-use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
-};
-use rmcp::service::{ServerInitializeError, serve_server_with_ct};
-use rmcp::transport::Transport;
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::handler::Handler;
+use super::channel::{self, Channel, Inlet, Ticket};
 use super::message::{self, Rejection};
+use crate::audit::Record;
 use crate::caller::Caller;
 use crate::digest::BLOCK;
 use crate::failure::Error;
@@ -32,94 +26,39 @@ impl Gateway {
 
     pub(crate) async fn serve_stdio_as(&self, caller: Caller, stop: CancellationToken) -> Result<(), Error> {
         self.0.warn_of_policy_traps(&caller);
-        let pipes =
-            Pipes::start(&self.0, caller, &stop).map_err(|error| Error::new(format!("cannot serve stdio: {error}")))?;
-        let served = match serve_server_with_ct(Handler(Arc::clone(&self.0)), pipes, stop).await {
-            Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
-            Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
-            Err(error) => Err(error.to_string()),
-        };
+        let channel = start_threads(&self.0, caller, stop.clone())
+            .map_err(|error| Error::new(format!("cannot serve stdio: {error}")))?;
+        let served = channel.serve(Arc::clone(&self.0), stop).await;
         self.close().await?;
         served.map_err(|error| Error::new(format!("the MCP connection failed: {error}")))
     }
 }
 
-/// A request holds a ticket until its answer is written. With none left, reading pauses, so a
-/// client that floods or never reads cannot make the server grow.
-type Ticket = OwnedSemaphorePermit;
-
-struct Pipes {
-    incoming: mpsc::Receiver<ClientJsonRpcMessage>,
-    shared: Arc<Shared>,
-}
-
-struct Shared {
-    outgoing: std::sync::mpsc::Sender<(Vec<u8>, Option<Ticket>)>,
-    unanswered: Mutex<HashMap<RequestId, Ticket>>,
-}
-
-impl Shared {
-    fn send(&self, message: &impl serde::Serialize, ticket: Option<Ticket>) -> io::Result<()> {
-        let mut line = serde_json::to_vec(message)?;
-        line.push(b'\n');
-        self.outgoing.send((line, ticket)).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-}
-
-impl Pipes {
-    fn start(core: &Arc<Core>, caller: Caller, stop: &CancellationToken) -> io::Result<Self> {
-        let (outgoing, lines) = std::sync::mpsc::channel::<(Vec<u8>, Option<Ticket>)>();
-        let stop = stop.clone();
-        std::thread::Builder::new().name("stdout".into()).spawn(move || {
-            let mut stdout = io::stdout();
-            if lines.into_iter().any(|(line, _ticket)| stdout.write_all(&line).and_then(|()| stdout.flush()).is_err()) {
-                stop.cancel();
+fn start_threads(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> io::Result<Channel> {
+    let (inlet, channel, mut outlet) = channel::open();
+    std::thread::Builder::new().name("stdout".into()).spawn(move || {
+        let mut stdout = io::stdout();
+        while let Some(mut message) = outlet.blocking_recv() {
+            message.json.push('\n');
+            if stdout.write_all(message.json.as_bytes()).and_then(|()| stdout.flush()).is_err() {
+                return stop.cancel();
             }
-        })?;
-        let (messages, incoming) = mpsc::channel(1);
-        let shared = Arc::new(Shared { outgoing, unanswered: Mutex::default() });
-        let reader = Reader {
-            tickets: Arc::new(Semaphore::new(core.limits.calls + 1)),
-            core: Arc::clone(core),
-            caller: Arc::new(caller),
-            shared: Arc::clone(&shared),
-            runtime: Handle::current(),
-            messages,
-        };
-        std::thread::Builder::new().name("stdin".into()).spawn(move || reader.run())?;
-        Ok(Self { incoming, shared })
-    }
-}
-
-impl Transport<RoleServer> for Pipes {
-    type Error = io::Error;
-
-    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let answered = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
-            _ => None,
-        };
-        let ticket = answered.and_then(|id| self.shared.unanswered.lock().remove(id));
-        std::future::ready(self.shared.send(&message, ticket))
-    }
-
-    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        self.incoming.recv().await
-    }
-
-    async fn close(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+        }
+    })?;
+    let tickets = Arc::new(Semaphore::new(core.limits.calls + 1));
+    let reader =
+        Reader { core: Arc::clone(core), caller: Arc::new(caller), inlet, tickets, runtime: Handle::current() };
+    std::thread::Builder::new().name("stdin".into()).spawn(move || reader.run())?;
+    Ok(channel)
 }
 
 struct Reader {
     core: Arc<Core>,
     caller: Arc<Caller>,
-    shared: Arc<Shared>,
+    inlet: Inlet,
+    /// With none left, reading pauses.
     tickets: Arc<Semaphore>,
     runtime: Handle,
-    messages: mpsc::Sender<ClientJsonRpcMessage>,
 }
 
 impl Reader {
@@ -156,33 +95,19 @@ impl Reader {
     }
 
     fn ticket(&self) -> Option<Ticket> {
-        self.runtime.block_on(Arc::clone(&self.tickets).acquire_owned()).ok()
+        Some(Arc::new(self.runtime.block_on(Arc::clone(&self.tickets).acquire_owned()).ok()?))
     }
 
     fn reject(&self, rejection: &Rejection) {
-        self.core.record_invalid(&self.caller, rejection.reason);
-        let _ = self.shared.send(&rejection.to_json(), self.ticket());
+        self.core.record(&Record::invalid(&self.caller, rejection.reason));
+        self.inlet.reject(rejection, self.ticket());
     }
 
-    fn pass_on(&self, mut message: ClientJsonRpcMessage) {
-        match &mut message {
-            JsonRpcMessage::Request(request) => {
-                request.request.extensions_mut().insert(Arc::clone(&self.caller));
-                let ticket = self.ticket().map(|ticket| (request.id.clone(), ticket));
-                self.shared.unanswered.lock().extend(ticket);
-            }
-            JsonRpcMessage::Notification(notification) => {
-                // A cancelled request gets no answer.
-                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
-                    && let Some(id) = &cancelled.params.request_id
-                {
-                    self.shared.unanswered.lock().remove(id);
-                }
-            }
-            // The server asks nothing, and a stray answer before `initialize` would end rmcp.
-            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => return,
+    fn pass_on(&self, message: ClientJsonRpcMessage) {
+        let ticket = matches!(message, JsonRpcMessage::Request(_)).then(|| self.ticket()).flatten();
+        if let Err(rejection) = self.runtime.block_on(self.inlet.pass_on(message, &self.caller, ticket)) {
+            self.reject(&rejection);
         }
-        let _ = self.messages.blocking_send(message);
     }
 }
 

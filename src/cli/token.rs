@@ -1,0 +1,105 @@
+//! `fsgate token`.
+
+use clap::{Args, Subcommand};
+use jiff::{Span, Timestamp};
+use serde_json::{Value, json};
+
+use super::Answer;
+use super::flags::Shared;
+use super::terminal::{complain, inline, say};
+use crate::failure::Error;
+use crate::transport::{Status, Token, TokenStore};
+
+#[derive(Args)]
+pub(super) struct TokenFlags {
+    #[command(subcommand)]
+    command: TokenCommand,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum TokenCommand {
+    /// Make a token for the agent NAME, in each --group. It is shown only once
+    Create {
+        name: String,
+        /// How long it lasts, such as 90m, 12h or 30d [default: until revoked]
+        #[arg(long, value_name = "TIME", value_parser = from_now)]
+        expires: Option<Timestamp>,
+    },
+    /// Show every token's name, groups and status
+    List,
+    /// End the token of NAME. Exit 1 if there is none
+    Revoke { name: String },
+}
+
+fn from_now(text: &str) -> Result<Timestamp, &'static str> {
+    let span = text.to_ascii_lowercase().parse().ok().filter(Span::is_positive);
+    let end = span.and_then(|span| Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_add(span).ok());
+    end.map(|end| end.timestamp()).ok_or("expected a length of time with its unit, such as 90m, 12h or 30d")
+}
+
+pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> {
+    let store = TokenStore::new(&shared.builder().state_folder()?);
+    match &flags.command {
+        TokenCommand::Create { name, expires } => {
+            let (text, token) = store.create(name, &shared.group, *expires)?;
+            if flags.json {
+                let mut described = describe(&token);
+                described.as_object_mut().map(|fields| fields.insert("token".into(), text.into()));
+                say(&described.to_string());
+            } else {
+                // The token alone on stdout, for `$(...)`.
+                say(&text);
+                complain(&format!(
+                    "This is the token of Agent::\"{name}\", and it will not be shown again. \
+                     Send it as `Authorization: Bearer TOKEN`."
+                ));
+            }
+        }
+        TokenCommand::List if flags.json => {
+            say(&json!({ "tokens": store.list()?.iter().map(describe).collect::<Vec<_>>() }).to_string());
+        }
+        TokenCommand::List => table(&store.list()?),
+        TokenCommand::Revoke { name } => {
+            let revoked = store.revoke(name)?;
+            match (flags.json, revoked) {
+                (true, _) => say(&json!({ "name": name, "revoked": revoked }).to_string()),
+                (false, true) => say(&format!("Revoked the token of {name}.")),
+                (false, false) => complain(&format!("{name:?} has no token to revoke. See `fsgate token list`.")),
+            }
+            return Ok(if revoked { Answer::Yes } else { Answer::No });
+        }
+    }
+    Ok(Answer::Yes)
+}
+
+fn status(token: &Token) -> &'static str {
+    match token.status() {
+        Status::Active => "active",
+        Status::Expired => "expired",
+        Status::Revoked => "revoked",
+    }
+}
+
+fn describe(token: &Token) -> Value {
+    let Token { name, groups, created, expires, revoked, .. } = token;
+    let status = status(token);
+    json!({ "name": name, "groups": groups, "status": status, "created": created, "expires": expires, "revoked": revoked })
+}
+
+fn table(tokens: &[Token]) {
+    if tokens.is_empty() {
+        return say("No tokens. Make one with `fsgate token create NAME`.");
+    }
+    let width = tokens.iter().map(|token| token.name.len()).fold("NAME".len(), usize::max);
+    let row = |name: &str, status: &str, created: &str, expires: &str, groups: &str| {
+        say(inline(&format!("{name:width$}  {status:7}  {created:20}  {expires:20}  {groups}")).trim_end());
+    };
+    row("NAME", "STATUS", "CREATED", "EXPIRES", "GROUPS");
+    for token in tokens {
+        let expires = token.expires.map_or("never".into(), |time| format!("{time:.0}"));
+        row(&token.name, status(token), &format!("{:.0}", token.created), &expires, &token.groups.join(","));
+    }
+}

@@ -1,0 +1,131 @@
+//! An rmcp transport made of two queues, for stdio and SSE.
+//!
+//! A request brings a ticket, which is given up only once its answer is written. Whoever hands
+//! out tickets thus bounds what a client that floods or never reads can make the server hold.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rmcp::RoleServer;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+};
+use rmcp::service::{ServerInitializeError, serve_server_with_ct};
+use rmcp::transport::Transport;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::handler::Handler;
+use super::message::Rejection;
+use crate::caller::Caller;
+use crate::gateway::Core;
+
+pub(super) type Ticket = Arc<dyn Send + Sync>;
+
+/// One message as JSON, to be dropped once it is written.
+pub(super) struct Outgoing {
+    pub json: String,
+    _ticket: Option<Ticket>,
+}
+
+/// Where the client's messages go in. Dropping the last one ends the input.
+#[derive(Clone)]
+pub(super) struct Inlet {
+    messages: mpsc::Sender<ClientJsonRpcMessage>,
+    shared: Arc<Shared>,
+}
+
+pub(super) struct Channel {
+    messages: mpsc::Receiver<ClientJsonRpcMessage>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    outgoing: mpsc::UnboundedSender<Outgoing>,
+    unanswered: Mutex<HashMap<RequestId, Ticket>>,
+}
+
+pub(super) fn open() -> (Inlet, Channel, mpsc::UnboundedReceiver<Outgoing>) {
+    let ((sender, receiver), (outgoing, outlet)) = (mpsc::channel(1), mpsc::unbounded_channel());
+    let shared = Arc::new(Shared { outgoing, unanswered: Mutex::default() });
+    (Inlet { messages: sender, shared: Arc::clone(&shared) }, Channel { messages: receiver, shared }, outlet)
+}
+
+impl Shared {
+    fn send(&self, message: &impl serde::Serialize, ticket: Option<Ticket>) -> io::Result<()> {
+        let outgoing = Outgoing { json: serde_json::to_string(message)?, _ticket: ticket };
+        self.outgoing.send(outgoing).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+impl Inlet {
+    pub(super) fn reject(&self, rejection: &Rejection, ticket: Option<Ticket>) {
+        let _ = self.shared.send(&rejection.to_json(), ticket);
+    }
+
+    /// A request needs a ticket; other messages need none.
+    pub(super) async fn pass_on(
+        &self,
+        mut message: ClientJsonRpcMessage,
+        caller: &Arc<Caller>,
+        ticket: Option<Ticket>,
+    ) -> Result<(), Box<Rejection>> {
+        match (&mut message, ticket) {
+            (JsonRpcMessage::Request(request), Some(ticket)) => {
+                request.request.extensions_mut().insert(Arc::clone(caller));
+                match self.shared.unanswered.lock().entry(request.id.clone()) {
+                    Entry::Vacant(free) => drop(free.insert(ticket)),
+                    Entry::Occupied(_) => return Err(Rejection::id_in_use(request.id.clone()).into()),
+                }
+            }
+            (JsonRpcMessage::Notification(notification), _) => {
+                // A cancelled request gets no answer.
+                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
+                    && let Some(id) = &cancelled.params.request_id
+                {
+                    self.shared.unanswered.lock().remove(id);
+                }
+            }
+            // The server asks nothing, and a stray answer before `initialize` would end rmcp.
+            _ => return Ok(()),
+        }
+        let _ = self.messages.send(message).await;
+        Ok(())
+    }
+}
+
+impl Channel {
+    /// Serves until the input ends, or `stop` cancels the calls under way.
+    pub(super) async fn serve(self, core: Arc<Core>, stop: CancellationToken) -> Result<(), String> {
+        match serve_server_with_ct(Handler(core), self, stop).await {
+            Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
+            Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+impl Transport<RoleServer> for Channel {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let answered = match &message {
+            JsonRpcMessage::Response(response) => Some(&response.id),
+            JsonRpcMessage::Error(error) => error.id.as_ref(),
+            _ => None,
+        };
+        let ticket = answered.and_then(|id| self.shared.unanswered.lock().remove(id));
+        std::future::ready(self.shared.send(&message, ticket))
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.messages.recv().await
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The program's own HTTP server: the socket, TLS, and patience with slow clients.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+use crate::failure::Error;
+use crate::gateway::Gateway;
+use crate::{host, platform};
+
+const DEFAULT_PORT: u16 = 8000;
+const HEADER_BYTES: usize = 64 << 10;
+/// How long the last bytes get to leave once the gateway has closed.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
+/// What the routes may want to know of the connection under a request.
+#[derive(Clone, Copy)]
+pub(super) struct Connection {
+    pub local: IpAddr,
+    pub is_tls: bool,
+}
+
+pub(crate) struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    /// Scheme, address and port.
+    pub url: String,
+}
+
+impl Listener {
+    pub(crate) async fn bind(address: IpAddr, port: Option<u16>, tls: Option<&TlsFiles>) -> Result<Self, Error> {
+        let tls = tls.map(TlsFiles::load).transpose()?;
+        let wanted = SocketAddr::new(address, port.unwrap_or(DEFAULT_PORT));
+        let bound = match TcpListener::bind(wanted).await {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => {
+                tracing::warn!("port {DEFAULT_PORT} is taken, so a free one is used. Name one with --port.");
+                TcpListener::bind((address, 0)).await
+            }
+            bound => bound,
+        };
+        let (local, socket) = bound.and_then(|socket| Ok((socket.local_addr()?, socket))).map_err(|error| {
+            Error::new(format!("cannot listen on {wanted}: {error}. Choose another --port or --host."))
+        })?;
+        Ok(Self { url: format!("http{}://{local}", if tls.is_some() { "s" } else { "" }), socket, tls })
+    }
+
+    /// Serves until `stop`, then lets the calls under way finish and closes the gateway.
+    pub(crate) async fn serve(self, gateway: &Gateway, router: Router, stop: CancellationToken) -> Result<(), Error> {
+        let Self { socket, tls, .. } = self;
+        let limits = &gateway.0.limits;
+        let slots = Arc::new(Semaphore::new(limits.connections));
+        let server = Arc::new(Server { router, tls, patience: limits.client_time, stop: stop.clone() });
+        let accept = async {
+            while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
+                match socket.accept().await {
+                    Ok((stream, peer)) => {
+                        let server = Arc::clone(&server);
+                        tokio::spawn(async move { (server.greet(stream, peer).await, slot) });
+                    }
+                    // Out of descriptors, most likely. Trying again at once would spin.
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        tokio::time::sleep(Duration::from_millis(250)).await;
+                    }
+                }
+            }
+        };
+        stop.run_until_cancelled(accept).await;
+        drop(socket);
+        tracing::info!("stopping: finishing the calls under way");
+        let closed = gateway.close().await;
+        let _ = timeout(LAST_WRITES, slots.acquire_many(limits.connections as u32)).await;
+        closed
+    }
+}
+
+struct Server {
+    router: Router,
+    tls: Option<TlsAcceptor>,
+    patience: Duration,
+    stop: CancellationToken,
+}
+
+impl Server {
+    async fn greet(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        platform::limit_stalled_writes(&stream, self.patience)?;
+        let connection = Connection { local: stream.local_addr()?.ip().to_canonical(), is_tls: self.tls.is_some() };
+        match &self.tls {
+            Some(tls) => self.converse(timeout(self.patience, tls.accept(stream)).await??, peer, connection).await,
+            None => self.converse(stream, peer, connection).await,
+        }
+        Ok(())
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, connection: Connection) {
+        let service = hyper::service::service_fn(|mut request: hyper::Request<Incoming>| {
+            request.extensions_mut().insert(ConnectInfo(peer));
+            request.extensions_mut().insert(connection);
+            self.router.clone().oneshot(request)
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.patience).max_header_size(HEADER_BYTES);
+        let mut exchange = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+        if self.stop.run_until_cancelled(exchange.as_mut()).await.is_none() {
+            exchange.as_mut().graceful_shutdown();
+            let _ = exchange.await;
+        }
+    }
+}
+
+impl TlsFiles {
+    fn load(&self) -> Result<TlsAcceptor, Error> {
+        let bad = |flag, file: &Path, problem: &dyn std::fmt::Display| {
+            Error::new(format!("cannot use {flag} {}: {problem}. It takes an unencrypted PEM file.", file.display()))
+        };
+        let read = |flag, file| host::read_text(file).map_err(|error| bad(flag, file, &error));
+        let (cert, key) = (read("--tls-cert", &self.cert)?, read("--tls-key", &self.key)?);
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(cert.as_bytes()).collect();
+        let chain = chain.ok().filter(|chain| !chain.is_empty());
+        let chain = chain.ok_or_else(|| bad("--tls-cert", &self.cert, &"it holds no certificate"))?;
+        // The parser's own message may quote a line of the key.
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes());
+        let key = key.map_err(|_| bad("--tls-key", &self.key, &"it holds no private key"))?;
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut config = rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .and_then(|config| config.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| Error::new(format!("--tls-cert and --tls-key do not make a pair: {error}.")))?;
+        config.alpn_protocols = vec![b"http/1.1".into()];
+        Ok(Arc::new(config).into())
+    }
+}

@@ -1,0 +1,57 @@
+//! The routes that need no login: health, metrics, and where to get a token. None names a path,
+//! an agent or a secret.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use serde_json::json;
+
+use super::Site;
+use super::guard::Arrival;
+use crate::gateway::Exposition;
+
+/// RFC 9728.
+pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+pub(super) fn routes(site: &Arc<Site>) -> Router {
+    let mut router =
+        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    if site.entrance.logins.issuer().is_some() {
+        let for_endpoint = format!("{METADATA_PATH}{}", site.entrance.flavour.path());
+        router = router.route(METADATA_PATH, get(metadata)).route(&for_endpoint, get(metadata));
+    }
+    router.with_state(Arc::clone(site))
+}
+
+async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
+    if site.core.shutdown.has_begun() {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready: shutting down\n")
+    } else if site.core.can_record() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready: the audit log cannot be written\n")
+    }
+}
+
+async fn metrics(State(site): State<Arc<Site>>) -> Response {
+    let mut page = Exposition::default();
+    site.core.expose(&mut page);
+    page.family("http_rejections_total", "counter", "Requests turned away before they became a call.");
+    for (reason, count) in site.refusals.totals() {
+        page.sample("", &[("reason", reason)], count);
+    }
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text).into_response()
+}
+
+async fn metadata(State(site): State<Arc<Site>>, Extension(arrival): Extension<Arrival>) -> Json<serde_json::Value> {
+    Json(json!({
+        "resource": format!("{}{}", arrival.base_url, site.entrance.flavour.path()),
+        "authorization_servers": [site.entrance.logins.issuer()],
+        "bearer_methods_supported": ["header"],
+        "resource_name": "fsgate",
+    }))
+}

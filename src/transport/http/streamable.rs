@@ -1,0 +1,93 @@
+//! Streamable HTTP at `/mcp`: rmcp's service, behind the gateway's own checks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method};
+use axum::response::Response;
+use axum::routing::any;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
+
+use super::admit::{Admitted, holding};
+use super::refusal::Refusal;
+use super::sessions::{InUse, SESSION_HEADER, Sessions};
+use super::{Flavour, Site};
+use crate::transport::handler::Handler;
+
+struct Streamable {
+    site: Arc<Site>,
+    service: StreamableHttpService<Handler, LocalSessionManager>,
+    workers: Arc<LocalSessionManager>,
+    sessions: Sessions<()>,
+}
+
+pub(super) fn routes(site: &Arc<Site>) -> Router {
+    let core = Arc::clone(&site.core);
+    let mut workers = LocalSessionManager::default();
+    workers.session_config.keep_alive = Some(core.limits.session_time);
+    // Replies kept for resuming would let one agent fill the memory with megabytes a call.
+    (workers.session_config.sse_retry, workers.session_config.completed_cache_ttl) = (None, Duration::ZERO);
+    let config = StreamableHttpServerConfig::default()
+        // The guard has checked Host and Origin, and `admit` the size.
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(usize::MAX)
+        .with_legacy_session_mode(!site.entrance.stateless)
+        .with_json_response(true)
+        .with_sse_retry(None)
+        .with_cancellation_token(core.shutdown.finished().child_token());
+    let workers = Arc::new(workers);
+    let service = StreamableHttpService::new(move || Ok(Handler(Arc::clone(&core))), Arc::clone(&workers), config);
+    let state = Arc::new(Streamable { site: Arc::clone(site), service, workers, sessions: Sessions::new() });
+    Router::new().route(Flavour::Streamable.path(), any(serve)).with_state(state)
+}
+
+async fn serve(State(state): State<Arc<Streamable>>, request: Request) -> Response {
+    state.site.admit(request, |admitted| state.answer(admitted)).await
+}
+
+fn session_id(headers: &HeaderMap) -> Option<String> {
+    headers.get(SESSION_HEADER).map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
+}
+
+impl Streamable {
+    async fn answer(&self, mut request: Admitted) -> Result<Response, Refusal> {
+        let (caller, method) = (Arc::clone(&request.caller), request.head.method.clone());
+        let id = session_id(&request.head.headers).filter(|_| !self.site.entrance.stateless);
+        let session = id.as_ref().map(|id| self.sessions.enter(id, &caller.agent)).transpose()?;
+        let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
+        let posted = if method == Method::POST { Some(request.message().await?) } else { None };
+        let (body, ticket) = posted.map_or((Body::empty(), None), |posted| (posted.bytes.into(), posted.ticket));
+
+        let mut request = Request::from_parts(request.head, body);
+        request.extensions_mut().insert(Arc::clone(&caller));
+        // A call outlives a client that hangs up on a session, and must go on counting.
+        request.extensions_mut().insert(ticket.clone());
+        let response = self.service.handle(request).await.map(Body::new);
+
+        let opened = match (&id, session_id(response.headers())) {
+            (None, Some(new)) => Some(self.register(&new, &caller.agent).await?),
+            _ => None,
+        };
+        if let Some(id) = id.filter(|_| method == Method::DELETE && response.status().is_success()) {
+            self.sessions.close(&id);
+        }
+        let response = holding(response, (session, opened, ticket));
+        Ok(match stream {
+            Some(stream) if response.status().is_success() => stream(response),
+            _ => response,
+        })
+    }
+
+    async fn register(&self, id: &str, owner: &str) -> Result<InUse, Refusal> {
+        let (opened, mut ended) = self.sessions.open(id, owner, (), &self.site.core.limits);
+        ended.extend(opened.is_err().then(|| id.into()));
+        for id in ended {
+            let _ = self.workers.close_session(&id.into()).await;
+        }
+        opened
+    }
+}
