@@ -7,6 +7,7 @@ export default defineConfig({
   extends: [js.configs.recommended, ts.configs.strictTypeChecked, ts.configs.stylisticTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },
   rules: {
+    "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
     // The test runner awaits these itself.
     "@typescript-eslint/no-floating-promises": [
       "error",

@@ -17,6 +17,9 @@ BINARY = Path(
     os.environ.get("GATEWAY_BINARY") or Path(__file__).parents[3] / "target/release/fsgate"
 ).resolve()
 
+# This client would wait for a lost reply forever. The TypeScript ones give up after as long.
+PATIENCE_SECONDS = 60
+
 Connection = Callable[[list[str]], AbstractAsyncContextManager[Client]]
 """Starts BINARY with the given arguments and connects to it.
 

@@ -6,11 +6,8 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from gateway import BINARY, Step, run_step
+from gateway import BINARY, PATIENCE_SECONDS, Step, run_step
 from scenario import STEPS
-
-# This client would wait for a lost reply forever. The TypeScript ones give up after as long.
-READ_TIMEOUT_SECONDS = 60
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -18,6 +15,6 @@ READ_TIMEOUT_SECONDS = 60
 def test_over_stdio(mode: str, revision: str, step: Step, tmp_path: Path) -> None:
     def connect(args: list[str]) -> Client:
         server = StdioServerParameters(command=str(BINARY), args=args)
-        return Client(server, mode=mode, read_timeout_seconds=READ_TIMEOUT_SECONDS)
+        return Client(server, mode=mode, read_timeout_seconds=PATIENCE_SECONDS)
 
     asyncio.run(run_step(step, connect, revision, tmp_path))

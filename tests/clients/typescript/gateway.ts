@@ -110,14 +110,26 @@ export async function withGateway(
   }
 }
 
+/** The output of a subcommand that must succeed. */
+export function command(...args: string[]): string {
+  const { status, stdout, stderr } = spawnSync(BINARY, args, { encoding: "utf8", env: {} });
+  assert.equal(status, 0, stdout + stderr);
+  return stdout;
+}
+
+/** The records of each file in the log. No test writes enough for a stream to need two. */
+export function auditStreams(state: string): Info[][] {
+  return fs.globSync("audit/**/*.jsonl", { cwd: state }).map((name) => {
+    const lines = fs.readFileSync(path.join(state, name), "utf8").split("\n").slice(0, -1);
+    return lines.map((line) => JSON.parse(line) as Info);
+  });
+}
+
 function checkAuditLog(state: string, called: Set<string>): void {
-  const args = ["audit", "verify", "--strict", "--state-dir", state];
-  const verify = spawnSync(BINARY, args, { encoding: "utf8", env: {} });
-  assert.equal(verify.status, 0, verify.stdout + verify.stderr);
+  command("audit", "verify", "--strict", "--state-dir", state);
 
   // A log that left the calls out would verify too.
-  const streams = fs.globSync("audit/**/*.jsonl", { cwd: state });
-  const log = streams.map((name) => fs.readFileSync(path.join(state, name), "utf8")).join("");
+  const log = JSON.stringify(auditStreams(state));
   for (const tool of called) {
     assert.ok(log.includes(`"${tool}"`), `${tool} is not in the audit log`);
   }
