@@ -8,7 +8,7 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use tokio::time::timeout;
@@ -24,6 +24,7 @@ use crate::transport::message::{self, Rejection};
 
 /// A body this small is read even at the limit on calls: it may be a cancellation.
 const NOTIFICATION_BYTES: u64 = 4096;
+const PIECE_BYTES: usize = 64 << 10;
 const LINGER: Duration = Duration::from_secs(5);
 
 /// A request from a known caller within their rate.
@@ -143,7 +144,7 @@ impl Admitted {
 
 /// Keeps `held` until `response` is written or abandoned.
 pub(super) fn holding(response: Response, held: impl Send + 'static) -> Response {
-    response.map(|body| {
+    in_pieces(response).map(|body| {
         Body::new(body.map_err(move |error| {
             let _ = &held;
             error
@@ -151,9 +152,25 @@ pub(super) fn holding(response: Response, held: impl Send + 'static) -> Response
     })
 }
 
+/// hyper drops a body once it has queued the last piece, so a large one in one piece would count
+/// as written at once. The pieces are copies, lest the last keep the whole in memory.
+fn in_pieces(mut response: Response) -> Response {
+    let Some(size) = response.body().size_hint().exact().filter(|size| *size > PIECE_BYTES as u64) else {
+        return response;
+    };
+    response.headers_mut().insert(header::CONTENT_LENGTH, size.into());
+    let cut = |mut rest: Bytes| {
+        stream::iter(std::iter::from_fn(move || {
+            let piece = rest.split_to(rest.len().min(PIECE_BYTES));
+            (!piece.is_empty()).then(|| Ok::<_, axum::Error>(Bytes::copy_from_slice(&piece)))
+        }))
+    };
+    response.map(|body| Body::from_stream(body.into_data_stream().map_ok(cut).try_flatten()))
+}
+
 /// A body that is read to its end even if nobody wants it. Closing a socket with unread bytes
 /// resets it, and the client would see that instead of why it was refused.
-struct Unread(Body);
+pub(super) struct Unread(pub Body);
 
 impl Drop for Unread {
     fn drop(&mut self) {

@@ -13,6 +13,7 @@ use axum::response::Response;
 use ipnet::IpNet;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
+use super::admit::Unread;
 use super::listen::Connection;
 use super::refusal::Refusal;
 use super::sessions::SESSION_HEADER;
@@ -127,7 +128,10 @@ pub(super) async fn check(State(site): State<Arc<Site>>, mut request: Request, n
             request.extensions_mut().insert(arrival);
             next.run(request).await
         }
-        Err(refusal) => site.refuse(peer, refusal),
+        Err(refusal) => {
+            drop(Unread(request.into_body()));
+            site.refuse(peer, refusal)
+        }
     }
 }
 

@@ -53,8 +53,13 @@ impl Sse {
             }
             this.sessions.close(&id);
         });
-        let messages =
-            UnboundedReceiverStream::new(outlet).map(|out| Event::default().event("message").data(&out.json));
+        // A message keeps its ticket until the next is asked for, which waits on the client reading.
+        let messages = UnboundedReceiverStream::new(outlet).flat_map(|out| {
+            stream::iter([()]).map(move |()| {
+                let with_ticket = &out;
+                Event::default().event("message").data(&with_ticket.json)
+            })
+        });
         let events = stream::iter([endpoint]).chain(messages).map(Ok::<_, Infallible>);
         let events = axum::response::Sse::new(events).keep_alive(KeepAlive::default());
         // The header keeps nginx from holding events back. The session ends with its stream.
