@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
+use crate::harness::http::{Remote, Way};
 use crate::harness::{Fixture, Server, assert_mentions, log, sha256, utf8};
 
 fn in_repository(path: &str) -> PathBuf {
@@ -122,4 +123,18 @@ fn a_version_1_journal_note_is_still_acted_on() {
     assert_eq!(fx.text("docs/f"), "old");
     let [record] = log::of_kind(&fx, "recovery").try_into().unwrap();
     assert_eq!((&record["id"], &record["outcome"]), (&json!("5f0c2a9e7b3d4c18"), &json!("undone")));
+}
+
+#[test]
+fn a_version_1_token_store_still_decides_who_gets_in() {
+    let fx = Fixture::with_files(&[("docs/a.md", "old")]);
+    fx.write(fx.state.join("tokens.json"), sample("tokens.json"));
+    // Rewriting the store must keep what was there.
+    fx.token("newcomer");
+    let server = Remote::start(&fx, Way::Session, &["--policy", &fx.policy(&sample("policy.cedar"))]);
+    let [builder, lapsed, dismissed] =
+        ["1", "2", "3"].map(|digit| server.with(&format!("fsgate_{}", digit.repeat(64))));
+    builder.connect().call(write("docs/a.md", "new")).ok();
+    lapsed.knock().send().refused(401, "expired");
+    dismissed.knock().send().refused(401, "revoked");
 }

@@ -3,6 +3,7 @@
 pub mod call;
 pub mod code;
 mod fixture;
+pub mod http;
 pub mod log;
 mod reply;
 mod stdio;
