@@ -198,6 +198,8 @@ pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
 pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
     // With a handler, a write past `ulimit -f` is an error instead of the end of the process.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+    // Nor does a closed terminal end it with the log unsealed.
+    drop(signal(SignalKind::hangup())?);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {

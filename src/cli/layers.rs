@@ -50,6 +50,10 @@ pub(super) fn resolve(mut argv: Vec<OsString>) -> Result<(Flags, Origins), Error
         .get_arguments()
         .filter(|arg| given.value_source(arg.get_id().as_str()) != Some(ValueSource::CommandLine))
     {
+        // The groups of the caller on stdio must not rub off on every new token.
+        if arg.get_id() == "group" && given.subcommand_name() == Some("token") {
+            continue;
+        }
         let (origin, values) = match (from_environment(arg), &config) {
             (Some(value), _) => (variable(arg), split_variable(arg, value)),
             (None, Some(config)) => (config.path.display().to_string(), config.values(arg)),

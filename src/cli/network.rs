@@ -89,6 +89,11 @@ impl Network {
         self.tls_cert.iter().chain(&self.tls_key).cloned()
     }
 
+    /// Whether a setting shows that the operator meant to serve a network.
+    pub(super) fn is_configured(&self) -> bool {
+        self.port.is_some() || self.tls_cert.is_some() || self.oidc_issuer.is_some() || !self.allowed_host.is_empty()
+    }
+
     fn address(&self) -> Result<IpAddr, Error> {
         let host = self.host.trim().trim_matches(['[', ']']);
         let found = (host, 0).to_socket_addrs().into_iter().flatten().map(|socket| socket.ip());
@@ -126,7 +131,7 @@ impl Network {
         }
         platform::raise_descriptor_limit();
         let gateway = builder.build()?;
-        let router = gateway.router_behind(entrance);
+        let router = gateway.whole_router(entrance);
         tracing::info!(settings, "accepting connections");
         tracing::info!(target: URL_TARGET, "serving at {}{}", listener.url, http.flavour.path());
         listener.serve(&gateway, router, stop).await

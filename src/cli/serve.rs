@@ -35,6 +35,11 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
     if builder.roots.is_empty() {
         builder.roots.push(current_folder(is_stdio)?);
     }
+    if is_stdio && flags.network.is_configured() {
+        tracing::warn!("the network settings have no effect on stdio. To use them, add --transport http.");
+    } else if !is_stdio && (flags.shared.agent != Caller::LOCAL || !flags.shared.group.is_empty()) {
+        tracing::warn!("--agent and --group have no effect on a network, where a caller's token names both");
+    }
     let settings = if origins.used.is_empty() { "defaults".into() } else { origins.used.join(", ") };
 
     let cannot_start = |error| Error::new(format!("cannot start: {error}"));

@@ -41,7 +41,8 @@ fn from_now(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> {
-    let store = TokenStore::new(&shared.builder().state_folder()?);
+    let state = shared.builder().state_folder()?;
+    let (store, state) = (TokenStore::new(&state), state.display());
     match &flags.command {
         TokenCommand::Create { name, expires } => {
             let (text, token) = store.create(name, &shared.group, *expires)?;
@@ -53,7 +54,8 @@ pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> 
                 // The token alone on stdout, for `$(...)`.
                 say(&text);
                 complain(&format!(
-                    "This is the token of Agent::\"{name}\", and it will not be shown again. \
+                    "This is the token of Agent::\"{name}\" for servers whose state is in {state}. \
+                     It will not be shown again. \
                      Send it as `Authorization: Bearer TOKEN`."
                 ));
             }
@@ -67,7 +69,7 @@ pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> 
             match (flags.json, revoked) {
                 (true, _) => say(&json!({ "name": name, "revoked": revoked }).to_string()),
                 (false, true) => say(&format!("Revoked the token of {name}.")),
-                (false, false) => complain(&format!("{name:?} has no token to revoke. See `fsgate token list`.")),
+                (false, false) => complain(&format!("{name:?} has no token in {state}. See `fsgate token list`.")),
             }
             return Ok(if revoked { Answer::Yes } else { Answer::No });
         }

@@ -109,7 +109,7 @@ fn a_store_that_is_damaged_or_lost_lets_nobody_in_until_it_is_back() {
     let (mut alice, mut stranger) = (server.with(&token).connect(), server.anyone.connect());
     fx.write(&store, "{");
     wait_until(|| alice.status() == 503);
-    assert_eq!(stranger.status(), 401);
+    assert_eq!((stranger.status(), server.get("/readyz").status), (401, 503));
     fs::remove_file(&store).unwrap();
     wait_until(|| alice.status() == 401);
     assert_eq!(stranger.status(), 401);
@@ -128,4 +128,11 @@ fn a_damaged_or_newer_store_stops_the_start_and_is_not_overwritten() {
         }
         assert_eq!(fx.text(&store), text);
     }
+}
+
+#[test]
+fn a_token_takes_its_groups_from_the_command_line_alone() {
+    let fx = Fixture::new();
+    let config = fx.write("../fsgate.json", r#"{"group": ["admins"]}"#);
+    assert_eq!(as_json(&fx, &["create", "guest", "--config", &config])["groups"], json!([]));
 }

@@ -73,6 +73,10 @@ impl Logins {
         self.anonymous == Anonymous::Always || (self.anonymous == Anonymous::UntilSetUp && !self.is_set_up())
     }
 
+    pub(super) fn can_read_tokens(&self) -> bool {
+        self.tokens.has_name("").is_ok()
+    }
+
     pub(super) fn issuer(&self) -> Option<String> {
         self.oidc.as_ref().map(|issuer| issuer.name())
     }
@@ -83,6 +87,7 @@ impl Logins {
                 Ok(Identity { agent: Caller::ANONYMOUS.into(), groups: Vec::new() })
             }
             (None, _) => Err(Denial::new(Denial::MISSING, "Send a token in the header `Authorization: Bearer TOKEN`.")),
+            (Some(""), _) => Err(Denial::new("unknown_token", "Send one header `Authorization: Bearer TOKEN`.")),
             (Some(token), Some(issuer)) if !tokens::is_ours(token) => {
                 let identity = issuer.identify(token).await?;
                 if tokens::is_reserved(&identity.agent) || self.tokens.has_name(&identity.agent)? {

@@ -113,6 +113,9 @@ impl TokenStore {
 
     /// Returns whether `name` had a token that was not yet revoked.
     pub(crate) fn revoke(&self, name: &str) -> Result<bool, Error> {
+        if self.read()?.is_none() {
+            return Ok(false);
+        }
         self.change(|tokens| {
             let live = tokens.iter_mut().filter(|token| token.name == name && token.revoked.is_none());
             live.map(|token| token.revoked = Some(now())).count() > 0

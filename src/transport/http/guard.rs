@@ -88,20 +88,21 @@ impl Guard {
             let name = host.host();
             let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
             let is_named = |allowed: &Authority| {
-                allowed.host().eq_ignore_ascii_case(name) && (allowed.port().is_none() || allowed.port() == host.port())
+                // Clients leave a default port out.
+                let ports = host.port_u16().map_or([80, 443], |port| [port; 2]);
+                allowed.host().eq_ignore_ascii_case(name) && allowed.port_u16().is_none_or(|port| ports.contains(&port))
             };
-            name.eq_ignore_ascii_case("localhost")
-                || address.is_ok_and(|address| address.is_loopback() || Some(address) == local)
-                || self.hosts.iter().any(is_named)
+            is_loopback(host) || address.is_ok_and(|address| Some(address) == local) || self.hosts.iter().any(is_named)
         };
         let message = "The gateway does not answer to this Host. The operator can add it with --allowed-host.";
         host.filter(is_allowed).ok_or_else(|| Refusal::new(StatusCode::FORBIDDEN, "bad_host", message))
     }
 
-    fn require_origin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    /// No other site's page can have `own`, the gateway's own URL on loopback, as its origin.
+    fn require_origin(&self, headers: &HeaderMap, own: Option<&String>) -> Result<(), Refusal> {
         let Some(allowed) = &self.origins else { return Ok(()) };
         let mut origins = headers.get_all(header::ORIGIN).iter().map(|origin| normal_origin(origin.to_str().ok()?));
-        if origins.all(|origin| origin.is_some_and(|origin| allowed.contains(&origin))) {
+        if origins.all(|origin| origin.is_some_and(|origin| allowed.contains(&origin) || own == Some(&origin))) {
             return Ok(());
         }
         let message = "Pages from this Origin may not call the gateway. The operator can add it with --origin.";
@@ -115,9 +116,10 @@ impl Guard {
             || (forwarded_tls && peer.is_some_and(|socket| self.trusts(socket)));
         *peer = peer.map(|socket| self.peer(socket, headers)).transpose()?;
         let host = self.host(request, connection.map(|connection| connection.local))?;
-        self.require_origin(headers)?;
+        let site = format!("http{}://{host}", if is_tls { "s" } else { "" });
+        self.require_origin(headers, is_loopback(&host).then_some(&site))?;
         let prefix = request.extensions().get::<NestedPath>().map_or("", NestedPath::as_str).trim_end_matches('/');
-        Ok(Arrival { peer: *peer, base_url: format!("http{}://{host}{prefix}", if is_tls { "s" } else { "" }) })
+        Ok(Arrival { peer: *peer, base_url: site + prefix })
     }
 }
 
@@ -143,6 +145,11 @@ pub(super) fn cors() -> CorsLayer {
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([HeaderName::from_static(SESSION_HEADER), header::WWW_AUTHENTICATE, header::RETRY_AFTER])
         .max_age(std::time::Duration::from_secs(600))
+}
+
+fn is_loopback(host: &Authority) -> bool {
+    let name = host.host().trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn parse_host(text: &str) -> Option<Authority> {

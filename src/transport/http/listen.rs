@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
+use axum::http::{HeaderValue, header};
+use futures_util::TryFutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -71,7 +73,14 @@ impl Listener {
         let Self { socket, tls, .. } = self;
         let limits = &gateway.0.limits;
         let slots = Arc::new(Semaphore::new(limits.connections));
-        let server = Arc::new(Server { router, tls, patience: limits.client_time, stop: stop.clone() });
+        let server = Arc::new(Server {
+            router,
+            tls,
+            patience: limits.client_time,
+            slots: Arc::clone(&slots),
+            reserve: limits.connections / 4,
+            stop: stop.clone(),
+        });
         let accept = async {
             while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
                 match socket.accept().await {
@@ -100,6 +109,9 @@ struct Server {
     router: Router,
     tls: Option<TlsAcceptor>,
     patience: Duration,
+    slots: Arc<Semaphore>,
+    /// With no more free slots than this, connections are not kept alive, so that newcomers get a turn.
+    reserve: usize,
     stop: CancellationToken,
 }
 
@@ -119,7 +131,12 @@ impl Server {
         let service = hyper::service::service_fn(|mut request: hyper::Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             request.extensions_mut().insert(connection);
-            self.router.clone().oneshot(request)
+            self.router.clone().oneshot(request).map_ok(|mut response| {
+                if self.slots.available_permits() <= self.reserve {
+                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.patience).max_header_size(HEADER_BYTES);

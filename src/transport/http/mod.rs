@@ -16,6 +16,7 @@ mod streamable;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use ipnet::IpNet;
 
@@ -134,10 +135,16 @@ impl Gateway {
     /// Serve it `into_make_service_with_connect_info::<SocketAddr>()`, or the policy and the log
     /// will not know the caller's address. On shutdown, [`Gateway::close`] ends the open streams.
     pub fn router(&self, http: &Http) -> Result<Router, Error> {
-        Ok(self.router_behind(Entrance::new(http, &self.0.state_folder)?))
+        Ok(self.router_behind(Entrance::new(http, &self.0.state_folder)?, Router::new()))
     }
 
-    pub(crate) fn router_behind(&self, entrance: Entrance) -> Router {
+    /// The whole of a server, rather than a part of someone else's.
+    pub(crate) fn whole_router(&self, entrance: Entrance) -> Router {
+        let hint = format!("Not found. MCP clients connect to {}.\n", entrance.flavour.path());
+        self.router_behind(entrance, Router::new().fallback((StatusCode::NOT_FOUND, hint)))
+    }
+
+    fn router_behind(&self, entrance: Entrance, rest: Router) -> Router {
         let (core, flavour) = (Arc::clone(&self.0), entrance.flavour);
         if entrance.logins.admits_anonymous() {
             tracing::warn!(
@@ -153,6 +160,9 @@ impl Gateway {
             Flavour::Streamable => streamable::routes(&site),
             Flavour::Sse => sse::routes(&site),
         };
-        mcp.merge(status::routes(&site)).layer(guard::cors()).layer(from_fn_with_state(Arc::clone(&site), guard::check))
+        mcp.merge(status::routes(&site))
+            .merge(rest)
+            .layer(guard::cors())
+            .layer(from_fn_with_state(Arc::clone(&site), guard::check))
     }
 }

@@ -112,12 +112,22 @@ impl Ledger {
 }
 
 impl Site {
+    pub(super) fn record_refusal(
+        &self,
+        peer: Option<IpAddr>,
+        agent: Option<&str>,
+        status: StatusCode,
+        reason: &'static str,
+    ) {
+        if let Some(unrecorded) = self.refusals.note(peer, reason) {
+            let (transport, status) = (self.entrance.flavour.name(), status.as_u16());
+            self.core.record(&Record::Rejected { agent, transport, peer, status, reason, unrecorded });
+        }
+    }
+
     pub(super) fn refuse(&self, peer: Option<IpAddr>, Refusal(refusal): Refusal) -> Response {
         let Details { status, reason, body, header, agent } = *refusal;
-        if let Some(unrecorded) = self.refusals.note(peer, reason) {
-            let (agent, transport) = (agent.as_deref(), self.entrance.flavour.name());
-            self.core.record(&Record::Rejected { agent, transport, peer, status: status.as_u16(), reason, unrecorded });
-        }
+        self.record_refusal(peer, agent.as_deref(), status, reason);
         let mut response = (status, Json(body)).into_response();
         let header = header.and_then(|(name, value)| Some((name, HeaderValue::try_from(value).ok()?)));
         response.headers_mut().extend(header);

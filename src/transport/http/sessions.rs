@@ -43,7 +43,8 @@ impl<T: Clone> Sessions<T> {
 
     /// Adds a session, and returns the ids of those that were ended on the way.
     ///
-    /// Most clients never end their sessions, so an agent at its limit loses its longest idle one.
+    /// Most clients never end their sessions, so at a limit the longest idle one makes way: the
+    /// agent's own, or in a full gateway one of whoever has the most.
     pub(super) fn open(
         &self,
         id: &str,
@@ -55,16 +56,23 @@ impl<T: Clone> Sessions<T> {
         let expired = sessions.extract_if(|_, session| session.idle_for() >= Some(limits.session_time));
         let mut ended: Vec<String> = expired.map(|(id, _)| id).collect();
         let own = || sessions.iter().filter(|(_, session)| session.owner == owner);
-        let reached = if own().count() >= limits.agent_sessions {
-            Some(format!("This agent has {} sessions in use (--max-sessions-per-agent).", limits.agent_sessions))
-        } else {
-            let is_full = sessions.len() >= limits.sessions;
-            is_full.then(|| format!("The gateway has {} sessions (--max-sessions).", limits.sessions))
-        };
-        if let Some(reached) = reached {
-            let Some((_, idlest)) = own().filter_map(|(id, session)| Some((session.idle_for()?, id.clone()))).max()
-            else {
-                let message = format!("{reached} Close one, or try again later.");
+        let is_over_own = own().count() >= limits.agent_sessions;
+        if is_over_own || sessions.len() >= limits.sessions {
+            let mut held = HashMap::<&str, usize>::new();
+            sessions.values().for_each(|session| *held.entry(&session.owner).or_default() += 1);
+            let held_by = |agent: &str| held.get(agent).copied().unwrap_or_default();
+            let may_go = |other: &str| other == owner || (!is_over_own && held_by(other) > held_by(owner) + 1);
+            let idle = sessions.iter().filter(|(_, session)| may_go(&session.owner));
+            let idle = idle.filter_map(|(id, session)| Some((held_by(&session.owner), session.idle_for()?, id)));
+            let Some(idlest) = idle.max().map(|(.., id)| id.clone()) else {
+                let message = if is_over_own {
+                    format!(
+                        "This agent has {} sessions in use (--max-sessions-per-agent). Close one.",
+                        limits.agent_sessions
+                    )
+                } else {
+                    format!("The gateway has {} sessions (--max-sessions). Try again later.", limits.sessions)
+                };
                 return (Err(Refusal::busy("too_many_sessions", message, Duration::from_secs(5))), ended);
             };
             sessions.remove(&idlest);
@@ -76,8 +84,8 @@ impl<T: Clone> Sessions<T> {
     }
 
     /// Another agent's session gets the answer of one that does not exist; only the log tells them apart.
-    pub(super) fn enter(&self, id: &str, agent: &str) -> Result<(InUse, T), Refusal> {
-        let reason = match self.0.lock().get(id) {
+    pub(super) fn enter(&self, id: &str, agent: &str, limits: &Limits) -> Result<(InUse, T), Refusal> {
+        let reason = match self.0.lock().get(id).filter(|session| session.idle_for() < Some(limits.session_time)) {
             Some(session) if session.owner == agent => {
                 return Ok((InUse(Arc::clone(&session.last_used)), session.value.clone()));
             }

@@ -77,7 +77,7 @@ impl Sse {
             let message = "Post to the URL in the `endpoint` event of GET /sse, which has a sessionId.";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "missing_session", message));
         };
-        let (_in_use, inlet) = self.sessions.enter(&session_id, &request.caller.agent)?;
+        let (_in_use, inlet) = self.sessions.enter(&session_id, &request.caller.agent, &self.site.core.limits)?;
         let Posted { message, ticket, .. } = request.message().await?;
         let passed = inlet.pass_on(message, &request.caller, ticket).await;
         passed.map_err(|rejection| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection))?;

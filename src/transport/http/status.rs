@@ -30,6 +30,8 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
 async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
     if site.core.shutdown.has_begun() {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready: shutting down\n")
+    } else if !site.entrance.logins.can_read_tokens() {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready: the tokens cannot be read\n")
     } else if site.core.can_record() {
         (StatusCode::OK, "ready\n")
     } else {

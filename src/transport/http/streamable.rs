@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
 use axum::routing::any;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -28,7 +28,8 @@ struct Streamable {
 pub(super) fn routes(site: &Arc<Site>) -> Router {
     let core = Arc::clone(&site.core);
     let mut workers = LocalSessionManager::default();
-    workers.session_config.keep_alive = Some(core.limits.session_time);
+    // `Sessions` ends them, since it knows which are in use.
+    workers.session_config.keep_alive = None;
     // Replies kept for resuming would let one agent fill the memory with megabytes a call.
     (workers.session_config.sse_retry, workers.session_config.completed_cache_ttl) = (None, Duration::ZERO);
     let config = StreamableHttpServerConfig::default()
@@ -57,7 +58,8 @@ impl Streamable {
     async fn answer(&self, mut request: Admitted) -> Result<Response, Refusal> {
         let (caller, method) = (Arc::clone(&request.caller), request.head.method.clone());
         let id = session_id(&request.head.headers).filter(|_| !self.site.entrance.stateless);
-        let session = id.as_ref().map(|id| self.sessions.enter(id, &caller.agent)).transpose()?;
+        let session =
+            id.as_ref().map(|id| self.sessions.enter(id, &caller.agent, &self.site.core.limits)).transpose()?;
         let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
         let posted = if method == Method::POST { Some(request.message().await?) } else { None };
         let (body, ticket) = posted.map_or((Body::empty(), None), |posted| (posted.bytes.into(), posted.ticket));
@@ -67,6 +69,10 @@ impl Streamable {
         // A call outlives a client that hangs up on a session, and must go on counting.
         request.extensions_mut().insert(ticket.clone());
         let response = self.service.handle(request).await.map(Body::new);
+        // Clients ask for a stream or an end of session just to learn whether there is such a thing.
+        if response.status().is_client_error() && response.status() != StatusCode::METHOD_NOT_ALLOWED {
+            self.site.record_refusal(caller.peer, Some(&caller.agent), response.status(), "against_protocol");
+        }
 
         let opened = match (&id, session_id(response.headers())) {
             (None, Some(new)) => Some(self.register(&new, &caller.agent).await?),

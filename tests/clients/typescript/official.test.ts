@@ -5,7 +5,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { it } from "node:test";
 
-import { Program, createToken, listen, makeSite, relay, serve } from "./server.ts";
+import { Program, createToken, makeSite, serve } from "./server.ts";
 
 const CLIENTS = path.dirname(import.meta.dirname);
 
@@ -36,14 +36,10 @@ it("Inspector's strict lint finds nothing in the tools' schemas", async () => {
 for (const revision of ["2025-11-25", "2026-07-28"]) {
   it(`the conformance suite for ${revision} fails only where expected`, async (test) => {
     using site = makeSite();
-    // The suite wants its URL accepted as an Origin, and by default none is. A relay gives it
-    // a URL that is known before the gateway starts.
-    using front = relay(() => ({ host: "127.0.0.1", port: Number(server.url.port) }));
-    const origin = `http://127.0.0.1:${await listen(front)}`;
-    await using server = await serve(...site.args, "--transport", "http", "--origin", origin);
+    await using server = await serve(...site.args, "--transport", "http");
 
     const expected = path.join(CLIENTS, `conformance/expected-failures-${revision}.yaml`);
-    const args = ["server", "--url", `${origin}/mcp`, "--requirements", revision];
+    const args = ["server", "--url", server.url.href, "--requirements", revision];
     args.push("--expected-failures", expected, "--timeout", "120000");
     const output = await run("conformance", args, site.path);
     assert.match(output, /^✓ tools-list: /m);

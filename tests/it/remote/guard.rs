@@ -40,9 +40,10 @@ fn a_refusal_reaches_a_client_that_is_still_sending() {
 #[test]
 fn only_loopback_and_allowed_hosts_are_answered() {
     let fx = Fixture::new();
-    let server = Remote::start(&fx, Way::Session, &["--allowed-host", "files.example,exact.example:8443"]);
+    let server =
+        Remote::start(&fx, Way::Session, &["--allowed-host", "files.example,exact.example:8443,tls.example:443"]);
     let status = |host| server.anyone.knock().header("Host", host).send().status;
-    for host in ["localhost", "[::1]:1", "files.example", "FILES.example:443", "exact.example:8443"] {
+    for host in ["localhost", "[::1]:1", "files.example", "FILES.example:443", "exact.example:8443", "tls.example"] {
         assert_eq!(status(host), 200, "{host}");
     }
     for host in ["", "exact.example", "a.files.example", "localhost.example", "a@localhost", "192.0.2.1"] {
@@ -119,4 +120,22 @@ fn a_garbled_address_from_a_trusted_proxy_is_not_taken_for_the_proxys_own() {
     let fx = Fixture::new();
     let server = Remote::start(&fx, Way::Session, &["--trusted-proxy", "127.0.0.0/8"]);
     server.anyone.knock().header("X-Forwarded-For", "unknown").send().refused(400, "X-Forwarded-For");
+}
+
+#[test]
+fn the_gateways_own_url_is_an_allowed_origin_on_loopback_only() {
+    let fx = Fixture::new();
+    let server = Remote::start(&fx, Way::Session, &["--allowed-host", "files.example"]);
+    let own = |host| server.anyone.knock().header("Host", host).header("Origin", &format!("http://{host}")).send();
+    own("localhost:8000").expect(200);
+    own("files.example").refused(403, "--origin");
+}
+
+#[test]
+fn a_wrong_route_names_the_right_one_and_a_wrong_header_is_on_record() {
+    let fx = Fixture::new();
+    let server = Remote::start(&fx, Way::Session, &[]);
+    assert_mentions(&server.get("/sse").expect(404).text(), &["/mcp"]);
+    server.anyone.knock().header("Content-Type", "text/plain").send().expect(415);
+    assert_eq!(reasons(&fx, "rejected"), ["against_protocol"]);
 }

@@ -193,3 +193,32 @@ fn a_flood_of_strangers_is_counted_but_not_recorded_one_by_one() {
     server.anyone.knock().header("Host", "other.example").send().expect(403);
     assert_eq!(reasons(&fx, "rejected").last().unwrap(), "bad_host");
 }
+
+#[test]
+fn idle_sessions_of_one_agent_do_not_lock_another_out() {
+    let fx = scene();
+    let (_server, alice, bob) = two_agents(&fx, Way::Session, &["--max-sessions", "2"]);
+    let [mut first, mut second, mut bobs] = [&alice, &alice, &bob].map(Caller::connect);
+    assert_eq!([&mut first, &mut second, &mut bobs].map(|client| client.status()), [404, 200, 200]);
+}
+
+#[test]
+fn a_session_with_an_open_stream_outlasts_an_idle_one() {
+    let fx = scene();
+    let (_server, alice, bob) = two_agents(&fx, Way::Session, &["--max-sessions", "2", "--session-timeout", "2"]);
+    let mut listening = alice.connect();
+    let (_stream, _idle) = (listening.stream(), bob.connect());
+    // Carol gets in only once Bob's session has expired.
+    wait_until_served(&alice.with(&fx.token("carol")));
+    assert_eq!(listening.status(), 200);
+}
+
+#[test]
+fn connections_are_not_kept_alive_when_few_are_left() {
+    let fx = scene();
+    for (most, expected) in [("100", None), ("1", Some("close"))] {
+        let server = Remote::start(&fx, Way::Session, &["--max-connections", most]);
+        let response = server.anyone.request("GET", "/healthz").without("Connection").send();
+        assert_eq!(response.header("Connection"), expected);
+    }
+}
