@@ -10,6 +10,7 @@ forbid (principal, action in [Action::"change", Action::"execute", Action::"conn
 forbid (principal, action == Action::"call", resource)
 when {
   resource in [
+    Tool::"execute_command",
     Tool::"fs_copy_directory",
     Tool::"fs_copy_file",
     Tool::"fs_create_directory",

@@ -33,7 +33,7 @@ impl Code {
     }
 
     pub(crate) fn because(self, reason: &'static str, message: impl Into<String>) -> Failure {
-        Failure { code: self, reason, message: message.into() }
+        Failure { code: self, reason, message: message.into(), details: None }
     }
 }
 
@@ -44,6 +44,8 @@ pub(crate) struct Failure {
     pub code: Code,
     pub reason: &'static str,
     pub message: String,
+    /// What the call had produced by then, such as a command's output.
+    pub details: Option<Box<serde_json::Map<String, serde_json::Value>>>,
 }
 
 pub(crate) type Outcome<T> = Result<T, Failure>;

@@ -21,6 +21,14 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    std::fs::read(path)
+}
+
+pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
+}
+
 /// The files in `folder` with this extension in any case, sorted.
 pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
@@ -36,6 +44,10 @@ pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf
 
 pub(crate) fn is_folder(path: &Path) -> bool {
     path.is_dir()
+}
+
+pub(crate) fn is_file(path: &Path) -> bool {
+    path.is_file()
 }
 
 pub(crate) fn open(path: &Path) -> io::Result<std::fs::File> {

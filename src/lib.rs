@@ -21,12 +21,15 @@ mod tools;
 
 mod ops;
 
+mod sandbox;
+
 mod workspace;
 
 mod audit;
 
 mod policy;
 
+mod any_path;
 mod caller;
 mod digest;
 mod failure;

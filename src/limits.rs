@@ -14,6 +14,10 @@ pub(crate) struct Limits {
     pub call_time: Duration,
     pub calls: usize,
     pub audit_segment_bytes: u64,
+    pub command_processes: u64,
+    pub command_memory: u64,
+    /// For each of stdout and stderr.
+    pub command_output: usize,
     // Those below apply to network transports.
     /// Requests a second.
     pub agent_rate: u32,
@@ -39,6 +43,9 @@ impl Default for Limits {
             call_time: Duration::from_secs(55),
             calls: 256,
             audit_segment_bytes: 64 << 20,
+            command_processes: 2048,
+            command_memory: 8 << 30,
+            command_output: 1 << 20,
             agent_rate: 200,
             agent_calls: 64,
             agent_sessions: 64,

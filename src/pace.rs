@@ -9,17 +9,24 @@ use crate::failure::{Code, Outcome};
 pub(crate) struct Pace {
     started: Instant,
     allowed: Duration,
+    /// Milliseconds on top of that.
+    extra: AtomicU64,
     cancelled: AtomicBool,
     steps: AtomicU64,
 }
 
 impl Pace {
     pub(crate) fn new(allowed: Duration) -> Self {
-        Self { started: Instant::now(), allowed, cancelled: false.into(), steps: 0.into() }
+        Self { started: Instant::now(), allowed, extra: 0.into(), cancelled: false.into(), steps: 0.into() }
     }
 
     pub(crate) fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
+    }
+
+    /// A command has a timeout of its own, which does not count against the call's.
+    pub(crate) fn extend(&self, time: Duration) {
+        self.extra.fetch_add(time.as_millis() as u64, Relaxed);
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
@@ -41,7 +48,7 @@ impl Pace {
         if self.cancelled.load(Relaxed) {
             return Err(Code::LimitExceeded.because("cancelled", "The call was cancelled."));
         }
-        if self.started.elapsed() > self.allowed {
+        if self.started.elapsed() > self.allowed.saturating_add(Duration::from_millis(self.extra.load(Relaxed))) {
             let message = format!(
                 "The call ran past the limit of {} s (--call-timeout) and changed nothing. \
                  Ask for a smaller folder or range.",

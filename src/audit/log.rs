@@ -88,7 +88,7 @@ impl Log {
     }
 
     /// Puts an intent on disk, and sets space aside for its outcome. Adds that to `promised`.
-    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<()> {
+    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64, synced: bool) -> Outcome<()> {
         let body = serde_json::to_string(body).map_err(|error| unavailable(error.into()))?;
         let promise = body.len() as u64 + 1024;
         let seq = {
@@ -97,7 +97,7 @@ impl Log {
             stream.seq
         };
         *promised += promise;
-        self.sync_through(seq).map_err(unavailable)
+        if synced || self.sync_failed.load(Relaxed) { self.sync_through(seq).map_err(unavailable) } else { Ok(()) }
     }
 
     /// Whether a record could be written now.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::caller::Caller;
 use crate::digest::sha256;
-use crate::policy::{Action, Entry, Kind, Ruling, Source, Verdict};
+use crate::policy::{Action, Command, Entry, Kind, Ruling, Source, Verdict};
 
 pub(super) const VERSION: u32 = 1;
 
@@ -92,6 +92,7 @@ pub(crate) struct Decision {
 enum Resource {
     Tool { name: String },
     Entry { root: String, path: String, kind: Kind },
+    Command(Command),
 }
 
 impl Decision {
@@ -104,6 +105,10 @@ impl Decision {
         Self::new(action, resource, ruling)
     }
 
+    pub(crate) fn on_command(action: Action, command: &Command, ruling: &Ruling) -> Self {
+        Self::new(action, Resource::Command(command.clone()), ruling)
+    }
+
     fn new(action: Action, resource: Resource, ruling: &Ruling) -> Self {
         let rules = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
         Self { action, resource, verdict: ruling.verdict, rules }
@@ -113,8 +118,8 @@ impl Decision {
 /// One entry created, written or deleted, with a file's digest on either side.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Change {
-    action: Action,
-    path: String,
+    pub action: Action,
+    pub path: String,
     kind: Kind,
     pub before: Option<String>,
     pub after: Option<String>,

@@ -87,7 +87,9 @@ impl Stream {
         }
         // Records written to a deleted file would be lost without anyone noticing.
         let deleted = self.file.metadata()?.nlink() == 0;
-        if deleted || (self.length >= self.segment_bytes && self.promised == 0) {
+        // Space that is promised lies in this segment, but long commands must not keep it growing for ever.
+        let most = self.segment_bytes.saturating_mul(if self.promised == 0 { 1 } else { 2 });
+        if deleted || self.length >= most {
             self.roll_over()?;
         }
         self.reserve(bytes)

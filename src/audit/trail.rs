@@ -34,6 +34,14 @@ struct Notes {
     counts: Counts,
     changes: Vec<Change>,
     promised: u64,
+    command: Option<CommandNotes>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct CommandNotes {
+    sandbox: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    returncode: Option<i32>,
 }
 
 #[derive(Serialize)]
@@ -49,6 +57,8 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     walk: Option<Counts>,
     changes: &'a [Change],
+    #[serde(flatten)]
+    command: Option<CommandNotes>,
     #[serde(flatten)]
     ending: Option<Ending>,
 }
@@ -90,17 +100,32 @@ impl<'a> Trail<'a> {
         self.notes.lock().counts.listed += entries;
     }
 
+    pub(crate) fn is_command_in(&self, sandbox: &'static str) {
+        self.notes.lock().command = Some(CommandNotes { sandbox, returncode: None });
+    }
+
+    pub(crate) fn command_exited(&self, returncode: i32) {
+        self.notes.lock().command.iter_mut().for_each(|command| command.returncode = Some(returncode));
+    }
+
     /// Puts `changes` on disk as an intent, then runs `land`. Only if that succeeds do they count.
     pub(crate) fn change(&self, changes: Vec<Change>, land: impl FnOnce() -> Outcome<()>) -> Outcome<()> {
-        let mut notes = self.notes.lock();
-        let mut promised = 0;
-        let written = self.log.write_ahead(&self.body(&notes, &changes, None), &mut promised);
-        notes.promised += promised;
-        drop(notes);
-        written?;
+        self.intend(&changes, true)?;
         land()?;
         self.notes.lock().changes.extend(changes);
         Ok(())
+    }
+
+    /// An intent that names no change: they are not known yet.
+    pub(crate) fn announce(&self, synced: bool) -> Outcome<()> {
+        self.intend(&[], synced)
+    }
+
+    fn intend(&self, changes: &[Change], synced: bool) -> Outcome<()> {
+        let (mut notes, mut promised) = (self.notes.lock(), 0);
+        let written = self.log.write_ahead(&self.body(&notes, changes, None), &mut promised, synced);
+        notes.promised += promised;
+        written
     }
 
     /// Writes the call's record.
@@ -132,6 +157,7 @@ impl<'a> Trail<'a> {
             decisions: &notes.decisions,
             walk: Some(notes.counts).filter(|counts| *counts != Counts::default()),
             changes,
+            command: notes.command,
             ending,
         }
     }

@@ -9,6 +9,8 @@ use clap::builder::{
 use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use tracing_subscriber::filter::LevelFilter;
 
+use super::commands::Commands;
+use super::doctor::DoctorFlags;
 use super::network::Network;
 use super::token::TokenFlags;
 use crate::caller::Caller;
@@ -16,7 +18,7 @@ use crate::gateway::Builder;
 use crate::host;
 use crate::limits::Limits;
 
-/// Gives AI agents files and search over MCP, under one Cedar policy, with an audit log.
+/// Gives AI agents files, search and commands over MCP, under one Cedar policy, with an audit log.
 #[derive(Parser)]
 #[command(name = "fsgate", version)]
 #[command(
@@ -40,6 +42,8 @@ pub(super) enum Command {
     Audit(AuditCommand),
     /// Manage the tokens that remote agents log in with
     Token(TokenFlags),
+    /// Show what this host can enforce, and what to mend. Exit 1 if something would not work
+    Doctor(DoctorFlags),
 }
 
 #[derive(Subcommand)]
@@ -74,7 +78,7 @@ pub(super) struct Shared {
     /// Serve this folder (repeatable) [default: the current folder]
     #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     pub lock_root: Vec<PathBuf>,
-    /// The tool sets to serve [default: fs]
+    /// The tool sets to serve: fs, exec [default: those of the flags that name roots]
     #[arg(long, global = true, value_name = "SET,...", value_delimiter = ',')]
     pub tools: Vec<String>,
     /// A .cedar file, a folder of them, builtin:default, builtin:read-only or builtin:allow-all (repeatable). What you name is the whole policy
@@ -104,6 +108,8 @@ pub(super) struct Shared {
     /// The form of those diagnostics
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
+    #[command(flatten)]
+    pub commands: Commands,
 }
 
 #[derive(Args)]
@@ -133,6 +139,15 @@ pub(super) struct LimitFlags {
     /// The size at which the audit log begins a new file
     #[arg(long, value_name = "N", default_value_t = Limits::default().audit_segment_bytes, value_parser = clap::value_parser!(u64).range(1024..))]
     audit_segment_bytes: u64,
+    /// A command's processes and threads
+    #[arg(long, value_name = "N", default_value_t = Limits::default().command_processes, value_parser = clap::value_parser!(u64).range(1..=1 << 22))]
+    exec_max_processes: u64,
+    /// The bytes of memory that they use together, and the size of their /tmp
+    #[arg(long, value_name = "N", default_value_t = Limits::default().command_memory, value_parser = clap::value_parser!(u64).range(1 << 20..=1 << 50))]
+    exec_max_memory: u64,
+    /// The bytes kept of a command's stdout, and of its stderr
+    #[arg(long, value_name = "N", default_value_t = Limits::default().command_output, value_parser = between(64, 1 << 28))]
+    exec_max_output: usize,
     /// HTTP requests a second from one agent, with bursts of twice that
     #[arg(long, value_name = "N", default_value_t = Limits::default().agent_rate, value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
     rate_limit: u32,
@@ -192,9 +207,13 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Shared {
     pub(super) fn builder(&self) -> Builder {
+        // The flag that names the roots picks the tool set.
+        let by_flag = [("fs", &*self.lock_root), ("exec", self.commands.roots())];
+        let implied = by_flag.iter().filter(|(_, roots)| !roots.is_empty()).map(|(set, _)| (*set).to_owned());
         Builder {
-            roots: self.lock_root.clone(),
-            tool_sets: self.tools.clone(),
+            roots: by_flag.iter().flat_map(|(_, roots)| roots.iter().cloned()).collect(),
+            tool_sets: if self.tools.is_empty() { implied.collect() } else { self.tools.clone() },
+            commands: self.commands.settings(),
             policies: self.policy.clone(),
             read_only: self.read_only,
             state_dir: self.state_dir.clone(),
@@ -216,6 +235,9 @@ impl LimitFlags {
             call_time: self.call_timeout,
             calls: self.max_calls,
             audit_segment_bytes: self.audit_segment_bytes,
+            command_processes: self.exec_max_processes,
+            command_memory: self.exec_max_memory,
+            command_output: self.exec_max_output,
             agent_rate: self.rate_limit,
             agent_calls: self.max_calls_per_agent.unwrap_or(self.max_calls.div_ceil(4)),
             agent_sessions: self.max_sessions_per_agent,

@@ -1,6 +1,8 @@
 //! The command line: flags, environment and config file in; a server or a subcommand out.
 
 mod audit;
+mod commands;
+mod doctor;
 mod flags;
 mod layers;
 mod network;
@@ -27,6 +29,7 @@ enum Answer {
 /// Runs the `fsgate` program.
 #[doc(hidden)]
 pub fn run_program() -> ExitCode {
+    crate::sandbox::run_if_helper();
     match run() {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
@@ -46,6 +49,7 @@ fn run() -> Result<Answer, Error> {
     match &flags.command {
         None => serve::run(&flags, &origins).map(|()| Answer::Yes),
         Some(Command::Audit(AuditCommand::Verify(verify))) => audit::verify(&flags.shared, verify),
+        Some(Command::Doctor(doctor)) => Ok(doctor::run(&flags.shared, doctor)),
         Some(Command::Token(token)) => token::run(&flags.shared, token),
     }
 }

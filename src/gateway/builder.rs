@@ -14,11 +14,12 @@ use crate::failure::Error;
 use crate::host;
 use crate::limits::Limits;
 use crate::policy::{Action, Entry, Kind, Policy, Source, is_builtin};
+use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::tools::{TOOL_SETS, ToolSet};
 use crate::workspace::Workspace;
 
 /// Describes a [`Gateway`]. Each method does what the flag of that name does.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
     pub(crate) roots: Vec<PathBuf>,
@@ -30,6 +31,7 @@ pub struct Builder {
     /// Further files of the gateway's own, such as its config.
     pub(crate) own_files: Vec<PathBuf>,
     pub(crate) limits: Limits,
+    pub(crate) commands: Settings,
 }
 
 impl Builder {
@@ -39,7 +41,8 @@ impl Builder {
         self
     }
 
-    /// Adds a tool set by name. With none, `fs` is served.
+    /// Adds a tool set by name. With none, `fs` is served. `exec` needs the `fsgate` program of
+    /// this version on the `PATH`.
     pub fn tools(mut self, set: impl Into<String>) -> Self {
         self.tool_sets.push(set.into());
         self
@@ -78,6 +81,13 @@ impl Builder {
         self.audit_dir.clone().map_or_else(|| Ok(self.state_folder()?.join("audit")), Ok)
     }
 
+    pub(super) fn own_paths(&self) -> Vec<PathBuf> {
+        let policies = self.policies.iter().filter(|policy| !is_builtin(policy));
+        // Other servers of this user keep their keys in the default folder.
+        let folders = [self.state_folder().ok(), self.audit_folder().ok(), host::default_state_folder()];
+        self.own_files.iter().chain(policies).chain(folders.iter().flatten()).cloned().collect()
+    }
+
     /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
     pub fn build(self) -> Result<Gateway, Error> {
         let (sets, policy) = (self.chosen_sets()?, self.compile_policy()?);
@@ -85,14 +95,12 @@ impl Builder {
         // The folder has to exist for the workspace to know it under any name. Any error shows
         // when the log opens.
         let _ = host::private_folder(&audit);
-        let mut own = self.own_files;
-        own.extend(self.policies.into_iter().filter(|policy| !is_builtin(policy)));
+        let mut own = self.own_paths();
         // A file in a policy folder may be a link to somewhere else.
         own.extend(policy.sources().iter().map(|source| PathBuf::from(&source.name)).filter(|file| !is_builtin(file)));
-        own.extend([state.clone(), audit.clone()]);
-        // Other servers of this user keep their keys there.
-        own.extend(host::default_state_folder());
         let workspace = Workspace::open(&self.roots, &state, &own)?;
+
+        let commands = checked(self.commands, &workspace, sets.iter().any(|set| set.runs_commands))?;
 
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
         let roots: Vec<String> = workspace.roots().map(|root| root.display().to_string()).collect();
@@ -108,6 +116,7 @@ impl Builder {
             catalog: Catalog::new(&sets)?,
             policy,
             workspace,
+            sandbox: Sandbox::new(commands, state.clone()),
             log,
             limits: self.limits,
             slots,
@@ -129,7 +138,7 @@ impl Builder {
         Ok(TOOL_SETS.into_iter().filter(chosen).collect())
     }
 
-    fn compile_policy(&self) -> Result<Policy, Error> {
+    pub(super) fn compile_policy(&self) -> Result<Policy, Error> {
         let mut sources =
             if self.policies.is_empty() { Source::read(Path::new("builtin:default"))? } else { Vec::new() };
         for named in &self.policies {
@@ -138,6 +147,29 @@ impl Builder {
         sources.extend(self.read_only.then(Source::read_only));
         Policy::compile(sources)
     }
+}
+
+/// Fills in where commands start, and says what the operator should know of their confinement.
+fn checked(mut commands: Settings, workspace: &Workspace, are_served: bool) -> Result<Settings, Error> {
+    if !are_served {
+        return Ok(commands);
+    }
+    if let Some(missing) = commands.readable.iter().find(|path| !host::is_folder(path) && !host::is_file(path)) {
+        return Err(Error::new(format!("--exec-read {} is not there. Check the path.", missing.display())));
+    }
+    let current =
+        || std::env::current_dir().ok().filter(|folder| workspace.roots().any(|root| folder.starts_with(root)));
+    commands.working_dir = commands.working_dir.or_else(current);
+    match commands.tier {
+        Tier::Overlay => tracing::info!(sandbox = "overlay", "commands are transactions under the policy"),
+        Tier::Landlock => {
+            tracing::warn!("--sandbox landlock holds commands to only part of the policy. See `fsgate doctor`.")
+        }
+        Tier::Off => {
+            tracing::warn!("--sandbox off: commands can do all that this user can, whatever the policy says of files")
+        }
+    }
+    Ok(commands)
 }
 
 impl Core {

@@ -2,6 +2,7 @@
 
 mod builder;
 mod catalog;
+mod doctor;
 mod metrics;
 mod shutdown;
 
@@ -15,6 +16,7 @@ use tokio::sync::Semaphore;
 
 pub use builder::Builder;
 use catalog::{Catalog, Listing};
+pub(crate) use doctor::{Check, Health};
 pub(crate) use metrics::Exposition;
 
 use crate::audit::{Decision, Log, Record, Trail};
@@ -23,6 +25,7 @@ use crate::failure::{Code, Error, Outcome};
 use crate::limits::Limits;
 use crate::pace::Pace;
 use crate::policy::{Action, Policy, Verdict};
+use crate::sandbox::Sandbox;
 use crate::tools::Arguments;
 use crate::workspace::Workspace;
 
@@ -34,6 +37,7 @@ pub(crate) struct Core {
     catalog: Catalog,
     policy: Policy,
     workspace: Workspace,
+    sandbox: Sandbox,
     log: Arc<Log>,
     pub limits: Limits,
     /// A call holds one from before it starts until its record is written.
@@ -72,6 +76,9 @@ impl Core {
         };
         // The trail opens first, so that even an invalid call is on record.
         let trail = Trail::new(&self.log, caller, name, listing.for_the_log(arguments), self.policy.digest());
+        if listing.set.runs_commands {
+            trail.is_command_in(self.sandbox.settings.tier.name());
+        }
         let steps = || {
             // Only well-formed arguments reach the policy or a tool.
             listing.validate(arguments)?;
@@ -86,7 +93,7 @@ impl Core {
             // The tool gets no handle, only the means to ask for permits. Each is decided by
             // Cedar on the entry itself, and each change is on record before it lands.
             let access = self.workspace.access((&self.policy, &judge), &trail, pace, &self.limits);
-            let result = (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties))?;
+            let result = (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties), &self.sandbox)?;
             self.success(listing, result)
         };
         let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
@@ -98,7 +105,7 @@ impl Core {
         Some(outcome.unwrap_or_else(|mut failure| {
             // A message may quote an argument of any length.
             failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
-            Reply { text: (listing.set.failure)(&failure, &trail.id).to_string(), structured: None }
+            Reply { text: (listing.set.failure)(&failure, &trail.id, &self.sandbox).to_string(), structured: None }
         }))
     }
 

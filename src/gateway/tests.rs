@@ -12,7 +12,7 @@ static FAULTY: ToolSet = ToolSet {
     tools: &[Tool {
         definition: r#"{"name": "boom", "inputSchema": {"type": "object", "properties": {}}}"#,
         contents: &[],
-        run: |access, _| access.write("new.txt", None)?.replace(|_| panic!("boom")),
+        run: |access, _, _| access.write("new.txt", None)?.replace(|_| panic!("boom")),
     }],
     ..*TOOL_SETS[0]
 };

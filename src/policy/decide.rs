@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{
@@ -13,7 +14,7 @@ use parking_lot::RwLock;
 use serde::Serialize;
 
 use super::shortcut::Key;
-use super::{Entry, Policy};
+use super::{Command, Entry, Policy};
 use crate::caller::Caller;
 use crate::failure::{Code, Failure};
 
@@ -30,6 +31,8 @@ pub(crate) enum Action {
     Create,
     Write,
     Delete,
+    Execute,
+    Connect,
 }
 
 impl Action {
@@ -41,6 +44,8 @@ impl Action {
             Self::Create => "create",
             Self::Write => "write",
             Self::Delete => "delete",
+            Self::Execute => "execute",
+            Self::Connect => "connect",
         }
     }
 }
@@ -109,17 +114,26 @@ type Class = [OnceLock<Arc<Ruling>>; 6];
 
 /// Decides for one caller at one time, and remembers. Made by [`Policy::judge`].
 pub(crate) struct Judge {
+    /// No other judge has it, so what this one decided can be remembered under it.
+    pub id: u64,
     caller: Caller,
     time: Timestamp,
     classes: RwLock<HashMap<Key, Arc<Class>>>,
     tools: RwLock<HashMap<String, Arc<Ruling>>>,
 }
 
+impl Judge {
+    pub(crate) fn agent(&self) -> &str {
+        &self.caller.agent
+    }
+}
+
 impl Policy {
     pub(crate) fn judge(&self, caller: &Caller, time: Timestamp) -> Arc<Judge> {
+        static MADE: AtomicU64 = AtomicU64::new(0);
         let fresh = || {
             let (classes, tools) = Default::default();
-            Arc::new(Judge { caller: caller.clone(), time, classes, tools })
+            Arc::new(Judge { id: MADE.fetch_add(1, Relaxed), caller: caller.clone(), time, classes, tools })
         };
         if self.shortcut.reads_clock {
             return fresh();
@@ -141,6 +155,23 @@ impl Policy {
         let ruling = Arc::new(self.rule(judge, Action::Call, || Ok(Entity::with_uid(uid("Tool", name)?))));
         judge.tools.write().insert(name.into(), Arc::clone(&ruling));
         ruling
+    }
+
+    pub(crate) fn decide_command(&self, judge: &Judge, action: Action, command: &Command) -> Ruling {
+        let Command { root, path, line } = command;
+        let texts = [
+            ("root", root),
+            ("path", path),
+            ("line", &line.line),
+            ("program", &line.program),
+            ("first_arg", &line.first_arg),
+        ];
+        self.rule(judge, action, || {
+            let attributes =
+                texts.iter().map(|(name, text)| ((*name).to_owned(), Literal::new_string((*text).clone())));
+            let attributes = attributes.chain([("shell".to_owned(), Literal::new_bool(line.shell))]).collect();
+            Ok(Entity::new(uid("Command", &line.line)?, attributes, HashSet::new())?)
+        })
     }
 
     /// Classifies `entry` once, and returns what decides each action on it.

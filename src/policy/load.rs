@@ -9,7 +9,7 @@ use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme, LabeledSpan, Mi
 use serde::Serialize;
 
 use super::shortcut::Shortcut;
-use super::{Policy, Rule};
+use super::{Policy, Rule, command};
 use crate::digest::sha256;
 use crate::failure::Error;
 use crate::host;
@@ -141,6 +141,12 @@ impl Policy {
                 let annotation = |key| policy.annotation(key).filter(|text| !text.is_empty()).map(str::to_owned);
                 let id = annotation("id")
                     .unwrap_or_else(|| source.place(source.text.find(&policy.to_string()).unwrap_or_default()));
+                if command::bans_by_words(policy) {
+                    tracing::warn!(
+                        "rule '{id}' bans commands by their words, which is easy to slip past, as with `env rm` or \
+                         `git -C . push`. List what may run instead, or forbid the change itself."
+                    );
+                }
                 let key = PolicyId::new(rules.len().to_string());
                 set.add(policy.new_id(key.clone())).map_err(|error| broken(&error))?;
                 rules.insert(key, Arc::new(Rule { id, reason: annotation("reason") }));

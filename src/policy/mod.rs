@@ -1,5 +1,6 @@
 //! Cedar: load a policy and decide requests. It touches no file in a root.
 
+mod command;
 mod decide;
 mod entry;
 mod load;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use cedar_policy::{Effect, Entities, PolicyId, PolicySet};
 use parking_lot::Mutex;
 
+pub(crate) use command::{Command, CommandLine};
 pub(crate) use decide::{Action, Judge, Rule, Ruling, Verdict};
 pub(crate) use entry::{Entry, Kind, fold};
 pub(crate) use load::{Source, is_builtin};

@@ -35,6 +35,10 @@ impl<'a> Arguments<'a> {
         self.value(name) == true
     }
 
+    pub(super) fn number(&self, name: &str) -> f64 {
+        self.value(name).as_f64().unwrap_or_default()
+    }
+
     /// JSON Schema counts `3.0` and `1e30` as integers. The cast saturates.
     pub(super) fn count(&self, name: &str) -> u64 {
         let value = self.value(name);

@@ -23,7 +23,7 @@ macro_rules! tool {
         Tool {
             definition: include_str!(concat!("../../schemas/tools/fs_", stringify!($name), ".json")),
             contents: &[$($content),*],
-            run: $name,
+            run: |access, args, _| $name(access, args),
         }
     };
 }
@@ -52,8 +52,9 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!(search_in_file_by_content, "search_term"),
         tool!(file_replace, "search_term", "replacement"),
     ],
+    runs_commands: false,
     success: |info| envelope(true, info),
-    failure: |Failure { code, reason, message }, call_id| {
+    failure: |Failure { code, reason, message, .. }, call_id, _| {
         envelope(false, json!({ "code": code.as_str(), "reason": reason, "message": message, "call_id": call_id }))
     },
 };

@@ -7,7 +7,10 @@ use super::resolve::Located;
 use super::{Access, reserved};
 use crate::audit::Decision;
 use crate::failure::{Code, Failure, Outcome};
-use crate::policy::{Action, Entry, Kind, Ruling};
+use crate::policy::{Action, Entry, Kind, Ruling, Verdict};
+
+/// Stands for whatever name an agent may come up with.
+pub(super) const ANY_NAME: &str = "any-name";
 
 pub(super) enum Refused {
     Reserved,
@@ -15,6 +18,10 @@ pub(super) enum Refused {
 }
 
 impl Refused {
+    pub(super) fn wants_approval(&self) -> bool {
+        matches!(self, Self::Policy(_, _, ruling) if ruling.verdict == Verdict::Approval)
+    }
+
     pub(super) fn decision(&self) -> Option<Decision> {
         match self {
             Self::Reserved => None,
@@ -30,16 +37,29 @@ impl Access<'_> {
         actions: &[Action],
         names: &[PathBuf],
         kind: Kind,
-        mut allowed: impl FnMut(Action, &Entry, &Ruling),
+        allowed: impl FnMut(Action, &Entry, &Ruling),
     ) -> Result<(), Refused> {
-        let reserved = &self.workspace.reserved;
         let displaces = actions.iter().any(|action| match action {
             Action::Write | Action::Delete => true,
             Action::Create => kind != Kind::Directory,
             _ => false,
         });
+        if displaces && names.iter().any(|name| self.workspace.reserved.pins(name)) {
+            return Err(Refused::Reserved);
+        }
+        self.weigh_in_place(actions, names, kind, allowed)
+    }
+
+    /// As [`Self::weigh`], for an entry that stays where it is, and so may be a root.
+    pub(super) fn weigh_in_place(
+        &self,
+        actions: &[Action],
+        names: &[PathBuf],
+        kind: Kind,
+        mut allowed: impl FnMut(Action, &Entry, &Ruling),
+    ) -> Result<(), Refused> {
         for name in names {
-            if reserved.hides(name) || (displaces && reserved.pins(name)) {
+            if self.workspace.reserved.hides(name) {
                 return Err(Refused::Reserved);
             }
             for root in self.workspace.roots.holding(name) {
@@ -86,6 +106,17 @@ impl Access<'_> {
         Ok(())
     }
 
+    /// Whether a path may lead through `folder`, by the rule of [`Self::require_passage`].
+    pub(super) fn is_passable(&self, folder: &Path) -> bool {
+        let mut roots = self.workspace.roots.holding(folder).filter(|root| root.path != folder);
+        !self.workspace.reserved.hides(folder)
+            && !roots.any(|root| self.is_forbidden(&Entry::new(&root.path, folder, Kind::Directory)))
+    }
+
+    fn is_forbidden(&self, entry: &Entry) -> bool {
+        self.policy.decide_entry(self.judge, entry)(Action::List).forbids()
+    }
+
     pub(super) fn require_unforbidden(&self, names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
         for name in names {
             for root in self.workspace.roots.holding(name) {
@@ -114,11 +145,9 @@ impl Access<'_> {
     /// is there. A rule that hides that kind under any name is let be, or nothing could be made.
     pub(super) fn require_name_unhidden(&self, path: &Path, kind: Kind, asked: &str) -> Outcome<()> {
         let other = if kind == Kind::Directory { Kind::File } else { Kind::Directory };
-        let is_forbidden = |root: &Path, path: &Path| {
-            self.policy.decide_entry(self.judge, &Entry::new(root, path, other))(Action::List).forbids()
-        };
+        let is_forbidden = |root: &Path, path: &Path| self.is_forbidden(&Entry::new(root, path, other));
         for root in self.workspace.roots.holding(path) {
-            if is_forbidden(&root.path, path) && !is_forbidden(&root.path, &path.with_file_name("any-name")) {
+            if is_forbidden(&root.path, path) && !is_forbidden(&root.path, &path.with_file_name(ANY_NAME)) {
                 self.unforbidden(Entry::new(&root.path, path, other), asked)?;
             }
         }
@@ -138,6 +167,13 @@ impl Access<'_> {
             Kind::Symlink => ("not_a_directory", "a link, not a folder. Use a tool for files"),
         };
         Err(Code::Validation.because(reason, format!("'{}' is {what}.", entry.asked)))
+    }
+
+    /// Refuses an entry whose name the agent may not learn.
+    pub(super) fn refuse_unnamed(&self, refused: &Refused, folder: &str) -> Failure {
+        let Refused::Policy(action, entry, ruling) = refused else { return self.refuse(refused, folder) };
+        self.trail.decided(Decision::on_entry(*action, entry, ruling));
+        ruling.refusal(*action, &format!("something in '{folder}'"))
     }
 
     pub(super) fn refuse(&self, refused: &Refused, asked: &str) -> Failure {

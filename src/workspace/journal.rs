@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, OpenOptions};
 use serde::{Deserialize, Serialize};
 
+use super::command::swaps::{Landing, Opener};
 use super::reserved::is_staging;
 use super::roots::Roots;
-use super::spot::Spot;
 use super::staging::{self, Rename};
 use crate::audit::{Log, Record};
 use crate::digest::random_id;
@@ -30,6 +30,10 @@ pub(super) enum Line {
     Scratch(PathBuf),
     /// Renames, from and to. The change has happened once the last one has.
     Renames(Vec<(PathBuf, PathBuf)>),
+    /// A command's changes. A later line of this kind stands in for an earlier one.
+    Landing(Landing),
+    /// Whether they have all happened.
+    Landed(bool),
 }
 
 impl Line {
@@ -96,51 +100,68 @@ impl Journal {
         self.0.metadata(name)?;
         let mut text = Vec::new();
         file.read_to_end(&mut text)?;
-        let (mut scratch, mut renames) = (Vec::new(), Vec::new());
+        let mut noted = Noted::default();
         // A torn line was never acted on.
         for line in text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
             match line {
-                Line::Scratch(path) => scratch.push(path),
-                Line::Renames(list) => renames = list,
+                Line::Scratch(path) => noted.scratch.push(path),
+                Line::Renames(list) => noted.renames = list,
+                Line::Landing(landing) => noted.landing = Some(landing),
+                Line::Landed(landed) => noted.landed = landed,
             }
         }
-        let named = || renames.iter().flat_map(|(from, to)| [from, to]);
-        if scratch.is_empty() && renames.is_empty() {
+        let written = file.metadata()?.modified()?;
+        if noted.paths().next().is_none() {
             // A fresh one may be a live server's, not locked yet.
-            let is_old = file.metadata()?.modified()?.elapsed().is_ok_and(|age| age.as_secs() > 60);
+            let is_old = written.elapsed().is_ok_and(|age| age.as_secs() > 60);
             return if is_old { self.0.remove_file(name) } else { Ok(()) };
         }
-        if !scratch.iter().chain(named()).all(|path| roots.outermost(path).is_some()) {
+        if !noted.paths().all(|path| roots.outermost(path).is_some()) {
             return Ok(());
         }
-        let rename = |(from, to): &(PathBuf, PathBuf)| Some(Rename { from: spot(roots, from)?, to: spot(roots, to)? });
-        let finished = match renames.last().and_then(rename) {
-            Some(last) => last.has_happened()?,
-            None => false,
+        let finished = match &noted.landing {
+            Some(landing) => {
+                landing.settle(&mut Opener::within(roots), noted.landed, Some(written)).map(|()| noted.landed)?
+            }
+            None => noted.settle_renames(&mut Opener::within(roots), &mut file)?,
         };
-        if !finished {
-            staging::undo(&renames.iter().filter_map(rename).collect::<Vec<_>>())?;
-            // The newline ends a torn last line.
-            writeln!(file, "\n{}", serde_json::to_string(&Line::UNDONE)?)?;
-        }
-        for leftover in scratch.iter().filter_map(|path| spot(roots, path)).filter(|spot| is_staging(&spot.name)) {
-            leftover.remove_all()?;
-        }
         let (id, outcome) = (name.split('.').next().unwrap_or(name), if finished { "finished" } else { "undone" });
         let paths =
-            named().filter(|path| !path.iter().any(is_staging)).map(|path| path.display().to_string()).collect();
+            noted.paths().filter(|path| !path.iter().any(is_staging)).map(|path| path.display().to_string()).collect();
         tracing::warn!("call {id} was interrupted by a crash; its change is now {outcome}");
         log.record(&Record::Recovery { id, outcome, paths })?;
         self.0.remove_file(name)
     }
 }
 
-/// Opens the folder of a noted path, if that is still there.
-fn spot(roots: &Roots, path: &Path) -> Option<Spot> {
-    let root = roots.outermost(path)?;
-    let mut folder = root.folder.clone();
-    for name in path.parent()?.strip_prefix(&root.path).ok()? {
-        folder = folder.spot(name).open_folder().ok()?.0;
+/// What one note's lines add up to.
+#[derive(Default)]
+struct Noted {
+    scratch: Vec<PathBuf>,
+    renames: Vec<(PathBuf, PathBuf)>,
+    landing: Option<Landing>,
+    landed: bool,
+}
+
+impl Noted {
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let renamed = self.renames.iter().flat_map(|(from, to)| [from, to]);
+        self.scratch.iter().chain(renamed).chain(self.landing.iter().flat_map(Landing::paths))
     }
-    Some(folder.spot(path.file_name()?))
+
+    /// Returns whether the change had finished. A path whose folder has gone is passed over.
+    fn settle_renames(&self, opener: &mut Opener, note: &mut File) -> io::Result<bool> {
+        let rename =
+            |(from, to): &(PathBuf, PathBuf)| Some(Rename { from: opener.spot(from).ok()?, to: opener.spot(to).ok()? });
+        let renames: Vec<Option<Rename>> = self.renames.iter().map(rename).collect();
+        let finished = renames.last().and_then(Option::as_ref).map(Rename::has_happened).transpose()? == Some(true);
+        if !finished {
+            staging::undo(&renames.into_iter().flatten().collect::<Vec<_>>())?;
+            // The newline ends a torn last line.
+            writeln!(note, "\n{}", serde_json::to_string(&Line::UNDONE)?)?;
+        }
+        let mut leftovers =
+            self.scratch.iter().filter_map(|path| opener.spot(path).ok()).filter(|spot| is_staging(&spot.name));
+        leftovers.try_for_each(|leftover| leftover.remove_all()).map(|()| finished)
+    }
 }

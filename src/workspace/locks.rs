@@ -73,6 +73,20 @@ impl Drop for Claim<'_> {
 }
 
 impl<'a> Access<'a> {
+    pub(super) fn claim_paths(&self, reach: Reach, paths: &[PathBuf]) -> Outcome<Claim<'a>> {
+        let mut holders: Vec<_> = paths.iter().filter_map(|path| self.workspace.roots.outermost(path)).collect();
+        holders.sort_by_key(|root| &root.path);
+        holders.dedup_by_key(|root| &root.path);
+        let mut claim = self.workspace.locks.claim(paths, self.pace)?;
+        for root in holders {
+            let file = platform::folder_as_file(&root.folder.dir).at(root.path.display())?.into_std();
+            let attempt = if reach == Reach::WholeRoots { File::try_lock } else { File::try_lock_shared };
+            wait_for_lock(|| attempt(&file), self.pace)?;
+            claim.roots.push(file);
+        }
+        Ok(claim)
+    }
+
     /// Locates entries, claims them, and locates them again, until the claim covers the result.
     pub(super) fn claim<'p, const N: usize>(
         &self,
@@ -82,20 +96,12 @@ impl<'a> Access<'a> {
         let roots = &self.workspace.roots;
         let mut entries = locate()?;
         loop {
-            let mut holders: Vec<_> = entries.iter().filter_map(|entry| roots.outermost(&entry.spot.path)).collect();
-            holders.sort_by_key(|root| &root.path);
-            holders.dedup_by_key(|root| &root.path);
+            let spots = entries.iter().map(|entry| entry.spot.path.as_path());
             let paths: Vec<PathBuf> = match reach {
-                Reach::Entries => entries.iter().map(|entry| entry.spot.path.clone()).collect(),
-                Reach::WholeRoots => holders.iter().map(|root| root.path.clone()).collect(),
+                Reach::Entries => spots.map(Into::into).collect(),
+                Reach::WholeRoots => spots.filter_map(|path| Some(roots.outermost(path)?.path.clone())).collect(),
             };
-            let mut claim = self.workspace.locks.claim(&paths, self.pace)?;
-            for root in holders {
-                let file = platform::folder_as_file(&root.folder.dir).at(root.path.display())?.into_std();
-                let attempt = if reach == Reach::WholeRoots { File::try_lock } else { File::try_lock_shared };
-                wait_for_lock(|| attempt(&file), self.pace)?;
-                claim.roots.push(file);
-            }
+            let claim = self.claim_paths(reach, &paths)?;
             entries = locate()?;
             let covered = |path: &Path| paths.iter().any(|claimed| path.starts_with(claimed));
             if entries.iter().all(|entry| covered(&entry.spot.path)) {

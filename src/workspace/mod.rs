@@ -3,6 +3,7 @@
 //! An executor gets an [`Access`] and asks it for permits. A permit can be made only here, after
 //! the policy allowed it, and offers only what was allowed.
 
+mod command;
 mod decide;
 mod ignores;
 mod journal;
@@ -21,7 +22,9 @@ mod write;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use command::{Attributes, CommandPermit, Mask, MaskKind, Outside, Thoroughness, View, tracked_paths};
 pub(crate) use read::ReadPermit;
+pub(crate) use spot::remove_tree;
 pub(crate) use transfer::{Subject, Transfer};
 pub(crate) use walk::{Found, Selection, WalkPermit};
 pub(crate) use write::WritePermit;
@@ -37,6 +40,9 @@ pub(crate) struct Workspace {
     reserved: reserved::Reserved,
     locks: locks::Locks,
     journal: journal::Journal,
+    listings: command::Listings,
+    marked_indexes: command::MarkedIndexes,
+    exposure: command::exposure::Exposure,
 }
 
 /// One call's way into the workspace.
@@ -55,7 +61,8 @@ impl Workspace {
         let roots = roots::Roots::open(roots)?;
         let journal = journal::Journal::open(state)?;
         let reserved = reserved::Reserved::new(own, &roots)?;
-        Ok(Self { roots, reserved, locks: locks::Locks::default(), journal })
+        let (locks, listings, marked_indexes, exposure) = Default::default();
+        Ok(Self { roots, reserved, locks, journal, listings, marked_indexes, exposure })
     }
 
     /// Finishes or undoes what a killed server left half done in these roots.

@@ -54,6 +54,12 @@ impl Reserved {
         self.own.iter().any(|own| path.starts_with(own)) || path.split('/').any(|name| name.starts_with(STAGING_PREFIX))
     }
 
+    /// Whether something of the gateway's lies in `folder`.
+    pub(super) fn lies_in(&self, folder: &Path) -> bool {
+        let folder = key(folder);
+        self.own.iter().any(|own| own.starts_with(&folder))
+    }
+
     pub(super) fn hides_folder(&self, metadata: &Metadata) -> bool {
         self.folders.contains(&identity(metadata))
     }
@@ -87,7 +93,7 @@ fn key(path: &Path) -> String {
 
 /// Where `path` leads, whether or not it exists yet, noting each link on the way.
 #[expect(clippy::disallowed_methods, reason = "the operator names these paths")]
-fn trace(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+pub(super) fn trace(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     fn follow(path: &Path, links: &mut Vec<PathBuf>, hops: &mut usize) -> PathBuf {
         let mut real = PathBuf::new();
         for component in path.components() {

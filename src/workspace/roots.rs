@@ -25,7 +25,7 @@ pub(super) struct Roots(Vec<Root>);
 
 impl Root {
     #[expect(clippy::disallowed_methods, reason = "the one place that takes ambient authority over a root")]
-    fn open(given: &Path) -> io::Result<Self> {
+    pub(super) fn open(given: &Path) -> io::Result<Self> {
         let path = given.canonicalize()?;
         let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
         if platform::is_kernel_view(&dir)? {

@@ -12,6 +12,8 @@ use crate::failure::Code;
 use crate::platform;
 use crate::policy::Kind;
 
+const DEEPEST_REMOVAL: usize = 64;
+
 #[derive(Clone)]
 pub(super) struct Folder {
     pub dir: Arc<Dir>,
@@ -114,21 +116,52 @@ impl Spot {
         match self.look()? {
             None => Ok(()),
             Some(metadata) if metadata.is_dir() => {
-                if platform::may_write(&self.folder.dir, &self.name).is_err() {
-                    platform::unlock_folder(&self.folder.dir, &self.name)?;
-                }
-                let (folder, _) = self.open_folder()?;
-                for (name, _) in folder.entries()?.collect::<io::Result<Vec<_>>>()? {
-                    folder.spot(name).remove_all()?;
-                }
+                let top = self.open_to_empty(&metadata)?;
+                while !top.empty(&top, 0)? {}
                 self.folder.dir.remove_dir(&self.name)
             }
             Some(_) => self.folder.dir.remove_file(&self.name),
         }
+    }
+
+    fn open_to_empty(&self, metadata: &Metadata) -> io::Result<Folder> {
+        // Someone else's folder may be open to us as it is.
+        let _ = platform::open_up(&self.folder.dir, &self.name, metadata);
+        Ok(self.open_folder()?.0)
+    }
+}
+
+impl Folder {
+    /// A folder that lies too deep for the stack is moved up to `top` instead, for another pass.
+    /// Returns whether none was.
+    fn empty(&self, top: &Self, depth: usize) -> io::Result<bool> {
+        let mut is_done = true;
+        for (name, file_type) in self.entries()?.collect::<io::Result<Vec<_>>>()? {
+            if !file_type.is_dir() {
+                self.dir.remove_file(name)?;
+                continue;
+            }
+            let spot = self.spot(name);
+            let folder = spot.open_to_empty(&self.dir.symlink_metadata(&spot.name)?)?;
+            if depth < DEEPEST_REMOVAL {
+                is_done &= folder.empty(top, depth + 1)?;
+                self.dir.remove_dir(&spot.name)?;
+            } else {
+                is_done = false;
+                spot.rename_no_clobber(&top.spot(crate::digest::random_id()))?;
+            }
+        }
+        Ok(is_done)
     }
 }
 
 pub(super) fn never_served() -> io::Error {
     let message = "Only regular files are served: no pipe, socket, device or kernel file system. Choose another path.";
     Code::Validation.because("special_file", message).into()
+}
+
+/// Removes a tree of the gateway's own, whatever modes and depth a command left it with.
+pub(crate) fn remove_tree(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    let top = Folder { dir: Arc::new(parent.try_clone()?), path: PathBuf::new(), device: 0 }.spot(name);
+    top.remove_all()
 }

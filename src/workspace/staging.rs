@@ -3,6 +3,7 @@
 use std::io;
 
 use super::Access;
+use super::command::exposure::Watch;
 use super::journal::{Line, Note};
 use super::reserved::{STAGING_PREFIX, is_staging};
 use super::resolve::Located;
@@ -24,10 +25,14 @@ pub(super) struct Staging<'a> {
     new_folders: Vec<Folder>,
     /// An undo failed, so a staging name may hold the only copy of something.
     stranded: bool,
+    _watch: Watch<'a>,
 }
 
 impl<'a> Access<'a> {
-    pub(super) fn staging(&self) -> io::Result<Staging<'a>> {
+    /// `handled` are the entries that the change takes from or replaces.
+    pub(super) fn staging(&self, handled: &[&Located]) -> io::Result<Staging<'a>> {
+        let existing = handled.iter().filter(|entry| entry.found.is_some());
+        let _watch = self.workspace.exposure.handle(existing.map(|entry| entry.path()).collect())?;
         let note = self.workspace.journal.note(&self.trail.id)?;
         Ok(Staging {
             note,
@@ -36,6 +41,7 @@ impl<'a> Access<'a> {
             parents: None,
             new_folders: Vec::new(),
             stranded: false,
+            _watch,
         })
     }
 }
@@ -150,14 +156,18 @@ pub(super) fn undo(renames: &[Rename]) -> io::Result<()> {
         if !rename.has_happened()? {
             continue;
         }
-        let mut home = rename.from.clone();
-        if home.look()?.is_some() {
-            // Someone has used the name since. Both are kept.
-            home.name.push(format!(".recovered-{}", random_id()));
-            tracing::warn!("{} is taken; its earlier contents are now {}", home.path.display(), home.name.display());
-        }
-        rename.to.rename_no_clobber(&home)?;
+        put_back(&rename.to, &rename.from)?;
         rename.sync()?;
     }
     Ok(())
+}
+
+/// Returns an entry to its name. If someone has used that since, both are kept.
+pub(super) fn put_back(entry: &Spot, home: &Spot) -> io::Result<()> {
+    let mut home = home.clone();
+    if home.look()?.is_some() {
+        home.name.push(format!(".recovered-{}", random_id()));
+        tracing::warn!("{} is taken; its earlier contents are now {}", home.path.display(), home.name.display());
+    }
+    entry.rename_no_clobber(&home)
 }

@@ -122,7 +122,7 @@ impl Access<'_> {
 
     /// Does all that can be done out of sight, and finds the digests.
     fn prepare(&self, sides: &mut Sides, budget: &mut DigestBudget) -> io::Result<Staging<'_>> {
-        let mut staging = self.staging()?;
+        let mut staging = self.staging(&[&sides.source, &sides.target])?;
         if sides.moves {
             self.digest_tree(&mut sides.new, &sides.source.spot, budget)?;
         } else {
@@ -149,7 +149,7 @@ impl Access<'_> {
             Err(error) if sides.moves && error.kind() == ErrorKind::CrossesDevices => {}
             landed => return landed,
         }
-        let mut staging = self.staging()?;
+        let mut staging = self.staging(&[&sides.source, &sides.target])?;
         let staged = staging.stage(&sides.target)?;
         self.copy_tree(&mut sides.new, &sides.source.spot, &staged, true)?;
         staging.retire(&sides.source.spot)?;

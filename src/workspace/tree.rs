@@ -12,7 +12,6 @@ use super::decide::{Refused, names_of_child};
 use super::reserved::is_staging;
 use super::resolve::Located;
 use super::spot::{Spot, kind_of, never_served};
-use crate::audit::Decision;
 use crate::digest::{Hashing, pour, sha256_of};
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::pace::Pace;
@@ -94,12 +93,8 @@ impl Access<'_> {
             return self.require(actions, &place.names, kind, place.asked);
         }
         self.weigh(actions, &place.names, kind, |_, _, _| {}).map_err(|refused| match &refused {
-            Refused::Policy(Action::List, entry, ruling) => {
-                self.trail.decided(Decision::on_entry(Action::List, entry, ruling));
-                ruling.refusal(Action::List, &format!("something in '{}'", place.asked))
-            }
+            Refused::Policy(Action::List, ..) | Refused::Reserved => self.refuse_unnamed(&refused, place.asked),
             Refused::Policy(..) => self.refuse(&refused, &place.shown()),
-            Refused::Reserved => self.refuse(&refused, place.asked),
         })
     }
 

@@ -129,7 +129,7 @@ impl<'a> Access<'a> {
         self.require_on(&[Action::Create], &target, Kind::Directory)?;
         changes.push(Change::new(Action::Create, &target.path(), Kind::Directory));
         let land = || {
-            let mut staging = self.staging()?;
+            let mut staging = self.staging(&[])?;
             staging.stage(&target)?.create_folder()?;
             staging.land(false)
         };
@@ -184,7 +184,7 @@ impl WritePermit<'_> {
     /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes.
     pub(crate) fn replace<T>(mut self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
         let (access, asked) = (self.access, self.target.asked);
-        let mut staging = access.staging().at(asked)?;
+        let mut staging = access.staging(&[&self.target]).at(asked)?;
         let staged = staging.stage(&self.target).at(asked)?;
         let action = if self.old.is_some() { Action::Write } else { Action::Create };
         let mut change = Change::new(action, &self.target.path(), Kind::File);
@@ -236,7 +236,7 @@ pub(super) fn require_file_name(asked: &str) -> Outcome<()> {
     Ok(())
 }
 
-fn is_unchanged(spot: &Spot, then: &Metadata) -> io::Result<bool> {
+pub(super) fn is_unchanged(spot: &Spot, then: &Metadata) -> io::Result<bool> {
     let state = |metadata: &Metadata| (identity(metadata), metadata.len(), metadata.modified().ok());
     Ok(spot.look()?.is_some_and(|now| state(&now) == state(then)))
 }

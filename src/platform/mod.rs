@@ -3,6 +3,8 @@
 #[cfg(not(unix))]
 compile_error!("fsgate builds for Unix-like systems only");
 
+mod layers;
+
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -18,6 +20,8 @@ use rustix::fs::{Access, AtFlags, Gid, RenameFlags, Uid};
 use rustix::io::Errno;
 use tokio::signal::unix::{SignalKind, signal};
 use xattr::FileExt;
+
+pub(crate) use layers::*;
 
 #[expect(clippy::disallowed_types, reason = "the operator names these folders")]
 pub(crate) fn create_private_folders(path: &Path) -> io::Result<()> {
@@ -64,6 +68,10 @@ pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
 }
 
+fn is_unsupported(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::NOTSUP)
+}
+
 pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
     match rustix::fs::renameat_with(from, old, to, new, RenameFlags::NOREPLACE) {
         // NFS and some FUSE disks lack the flag. A link fails on a taken name just as well, and
@@ -87,11 +95,6 @@ pub(crate) fn may_read(folder: &Dir, name: &OsStr) -> io::Result<()> {
 
 pub(crate) fn may_write(folder: &Dir, name: &OsStr) -> io::Result<()> {
     Ok(rustix::fs::accessat(folder, name, Access::WRITE_OK, AtFlags::EACCESS)?)
-}
-
-/// Lets the owner empty a folder whose mode forbids it.
-pub(crate) fn unlock_folder(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    parent.set_permissions(name, Permissions::from_mode(0o700))
 }
 
 /// Whether the handle is on a window into the kernel, such as procfs, rather than on stored files.
@@ -138,6 +141,14 @@ pub(crate) fn reserve_space(file: &File, from: u64, length: u64) -> io::Result<(
     Ok(())
 }
 
+pub(crate) fn is_open_to_others(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o077 != 0
+}
+
+pub(crate) fn is_writable_by_others(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o022 != 0
+}
+
 pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
     let disk = rustix::fs::fstatvfs(file)?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
@@ -170,9 +181,8 @@ pub(crate) fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
 pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
     const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
     let (source, target) = (from.try_clone()?.into_std(), to.try_clone()?.into_std());
-    let unsupported = |error: &io::Error| error.raw_os_error() == Some(Errno::NOTSUP.raw_os_error());
     let names: Vec<_> = match source.list_xattr() {
-        Err(error) if unsupported(&error) => Vec::new(),
+        Err(error) if is_unsupported(&error) => Vec::new(),
         listed => listed?.filter(|name| name != "security.capability").collect(),
     };
     for acl in ACLS {
@@ -185,7 +195,7 @@ pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
         let Some(value) = source.get_xattr(&name)? else { continue };
         match target.set_xattr(&name, &value) {
             // Security labels are the system's to assign, and some disks hold no attributes.
-            Err(error) if unsupported(&error) || name.as_encoded_bytes().starts_with(b"security.") => {}
+            Err(error) if is_unsupported(&error) || name.as_encoded_bytes().starts_with(b"security.") => {}
             set => set?,
         }
     }

@@ -1,0 +1,213 @@
+//! Examines the host for `fsgate doctor`. A tier counts as working only if a command ran in it.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Builder;
+use crate::caller::Caller;
+use crate::digest::random_id;
+use crate::failure::Error;
+use crate::pace::Pace;
+use crate::policy::{Action, Entry, Kind, Policy};
+use crate::sandbox::{self, Guarantee, Tier};
+use crate::workspace::{remove_tree, tracked_paths};
+use crate::{audit, host, platform};
+
+const LOW_SPACE: u64 = 256 << 20;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Health {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Check {
+    pub name: String,
+    pub status: Health,
+    pub detail: String,
+    pub fix: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub guarantees: Vec<Guarantee>,
+}
+
+impl Check {
+    fn ok(name: &str, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), status: Health::Ok, detail: detail.into(), fix: None, guarantees: Vec::new() }
+    }
+
+    fn bad(status: Health, name: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status, fix: Some(fix.into()), ..Self::ok(name, detail) }
+    }
+}
+
+impl Builder {
+    pub(crate) fn examine(mut self, caller: &Caller) -> Vec<Check> {
+        if self.roots.is_empty() {
+            self.roots.extend(std::env::current_dir().ok().filter(|folder| !host::is_too_wide(folder)));
+        }
+        let state = folder_check("state folder", "--state-dir", self.state_folder());
+        let mut checks = vec![folder_check("audit folder", "--audit-dir", self.audit_folder())];
+        if let Some(folder) = self.state_folder().ok().filter(|_| state.status != Health::Fail) {
+            checks.push(match audit::signing_key(&folder) {
+                Ok(_) => Check::ok("signing key", "audit.key and audit.pub are a pair"),
+                Err(error) => Check::bad(
+                    Health::Fail,
+                    "signing key",
+                    error.to_string(),
+                    "Restore both files, or move both away for a new pair.",
+                ),
+            });
+            checks.extend(
+                [Tier::Overlay, Tier::Landlock, Tier::Off]
+                    .into_iter()
+                    .filter_map(|tier| self.tier_check(tier, &folder, caller)),
+            );
+        }
+        checks.insert(0, state);
+        match self.compile_policy() {
+            Ok(policy) => {
+                let names: Vec<&str> = policy.sources().iter().map(|source| source.name.as_str()).collect();
+                checks.push(Check::ok("policy", names.join(", ")));
+                checks.extend(self.roots.iter().filter_map(|root| tracked_check(root, &policy, caller)));
+            }
+            Err(error) => checks.push(Check::bad(
+                Health::Fail,
+                "policy",
+                error.to_string(),
+                "Mend the policy, or check --policy.",
+            )),
+        }
+        checks.push(match sandbox::version_of("tesseract") {
+            Some(version) => Check::ok("tesseract", version),
+            None => Check::bad(
+                Health::Warn,
+                "tesseract",
+                "not on the PATH",
+                "For OCR, install it, as with `apt install tesseract-ocr`.",
+            ),
+        });
+        checks
+    }
+
+    fn tier_check(&self, tier: Tier, state: &Path, caller: &Caller) -> Option<Check> {
+        let (name, is_chosen) = (format!("sandbox {}", tier.name()), tier == self.commands.tier);
+        let role = if is_chosen { "in force" } else { "not in force" };
+        let status = if is_chosen { Health::Fail } else { Health::Warn };
+        let guarantees = tier.guarantees();
+        Some(match self.try_command(tier, state, caller) {
+            _ if tier == Tier::Off && !is_chosen => return None,
+            Ok(()) if tier == Tier::Overlay || !is_chosen => {
+                Check { guarantees, ..Check::ok(&name, format!("works; {role}")) }
+            }
+            Ok(()) => Check {
+                guarantees,
+                ..Check::bad(Health::Warn, &name, format!("works; {role}"), "Use --sandbox overlay where it works.")
+            },
+            Err(problem) => {
+                let (cause, fix) = problem.split_once(". ").unwrap_or((&problem, "Choose another --sandbox."));
+                Check::bad(status, &name, format!("unavailable; {role}. {cause}."), fix)
+            }
+        })
+    }
+
+    /// Runs `true` through a gateway with a throwaway state folder, on the same disk as the real one.
+    fn try_command(&self, tier: Tier, state: &Path, caller: &Caller) -> Result<(), String> {
+        let name = format!("doctor-{}", random_id());
+        let mut trial = self.clone();
+        trial.own_files.extend(self.own_paths());
+        (trial.state_dir, trial.audit_dir) = (Some(state.join(&name)), None);
+        (trial.policies, trial.read_only, trial.tool_sets) =
+            (vec!["builtin:allow-all".into()], false, vec!["exec".into()]);
+        (trial.commands.tier, trial.commands.working_dir) = (tier, None);
+        let spare_root = trial.roots.is_empty().then(|| host::private_folder(&std::env::temp_dir().join(&name)));
+        trial.roots.extend(spare_root.is_some().then(|| std::env::temp_dir().join(&name)));
+
+        let run = || {
+            let core = trial.build().map_err(|error| error.to_string())?.0;
+            let reply =
+                core.call(caller, "execute_command", &json!({ "command": "true" }), &Pace::new(core.limits.call_time));
+            let result: Value = reply.and_then(|reply| serde_json::from_str(&reply.text).ok()).unwrap_or_default();
+            let text = |field| result.get(field).and_then(Value::as_str);
+            if result.get("returncode") == Some(&0.into()) && text("error").is_none() {
+                return Ok(());
+            }
+            Err(text("error").or(text("stderr")).unwrap_or_default().trim().to_owned())
+        };
+        let outcome = tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), run);
+        let _ = host::private_folder(state).and_then(|state| remove_tree(&state, name.as_ref()));
+        let _ = spare_root.map(|root| root?.remove_open_dir());
+        outcome
+    }
+}
+
+fn folder_check(name: &str, flag: &str, folder: Result<PathBuf, Error>) -> Check {
+    let fix = format!("Make it a folder that this user can write to, or choose another with {flag}.");
+    let folder = match folder {
+        Ok(folder) => folder,
+        Err(error) => return Check::bad(Health::Fail, name, error.to_string(), fix),
+    };
+    let (shown, probe) = (folder.display(), format!("doctor-{}", random_id()));
+    let examine = || {
+        let dir = host::private_folder(&folder)?;
+        host::publish(&dir, &probe, b"probe")?;
+        dir.remove_file(&probe)?;
+        let mut files = dir.entries()?.flatten().filter(|entry| entry.file_name() != "audit.pub");
+        let is_exposed = platform::is_open_to_others(&dir.dir_metadata()?)
+            && (platform::is_writable_by_others(&dir.dir_metadata()?)
+                || files.any(|entry| entry.metadata().is_ok_and(|file| platform::is_open_to_others(&file))));
+        Ok::<_, std::io::Error>((is_exposed, platform::free_bytes(&platform::folder_as_file(&dir)?)?))
+    };
+    match examine() {
+        Err(error) => Check::bad(Health::Fail, name, format!("{shown}: {error}"), fix),
+        Ok((true, _)) => Check::bad(
+            Health::Fail,
+            name,
+            format!("other users can read or change what is in {shown}"),
+            format!("Run `chmod 700` on {shown}."),
+        ),
+        Ok((_, free)) if free < LOW_SPACE => Check::bad(
+            Health::Warn,
+            name,
+            format!("{shown} has only {} MiB free", free >> 20),
+            "Free some space: calls are refused once the disk is full.",
+        ),
+        Ok((_, free)) => Check::ok(name, format!("{shown} is private and writable, with {} MiB free", free >> 20)),
+    }
+}
+
+/// A rule protects a path, not the copies of it in git's history.
+fn tracked_check(root: &Path, policy: &Policy, caller: &Caller) -> Option<Check> {
+    let (root, judge) = (host::real_path(root).ok()?, policy.judge(caller, Timestamp::now()));
+    let is_protected = |path: &PathBuf| {
+        let entry = Entry::new(&root, &root.join(path), Kind::File);
+        [Action::List, Action::Read].into_iter().any(|action| !policy.decide_entry(&judge, &entry)(action).allows())
+    };
+    let protected: Vec<PathBuf> =
+        tracked_paths(&host::read(&root.join(".git/index")).ok()?)?.into_iter().filter(is_protected).collect();
+    let named: Vec<String> = protected.iter().take(10).map(|path| format!("{path:?}")).collect();
+    let more = if protected.len() > named.len() {
+        format!(" and {} more", protected.len() - named.len())
+    } else {
+        String::new()
+    };
+    Some(if protected.is_empty() {
+        Check::ok("git", format!("tracks no protected file in {}", root.display()))
+    } else {
+        Check::bad(
+            Health::Warn,
+            "git",
+            format!(
+                "tracks protected files in {}, which can be read from its history: {}{more}",
+                root.display(),
+                named.join(", ")
+            ),
+            "Replace those secrets, take the files out with `git rm --cached`, and add them to .gitignore.",
+        )
+    })
+}

@@ -1,0 +1,106 @@
+//! Reading an overlay's upper layer, and giving a copy what a command gave the original.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use cap_std::fs::{Dir, File, FileTypeExt, Metadata, MetadataExt, Permissions, PermissionsExt};
+use rustix::fs::{Access, AtFlags, Gid, RenameFlags, Timespec, Timestamps, Uid};
+use xattr::FileExt;
+
+use super::{folder_as_file, is_unsupported};
+
+/// Marks a folder that hides the folders of the same name in the layers below.
+pub(crate) const OPAQUE: &str = "user.overlay.opaque";
+
+pub(crate) fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+#[expect(clippy::disallowed_methods, reason = "the operator names the folders on PATH")]
+pub(crate) fn is_program(file: &Path) -> bool {
+    file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok()
+}
+
+pub(crate) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
+    let (epoch, whole) = (SystemTime::UNIX_EPOCH, Duration::from_secs(seconds.unsigned_abs()));
+    let second = if seconds < 0 { epoch.checked_sub(whole) } else { epoch.checked_add(whole) };
+    second.and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds.unsigned_abs()))).unwrap_or(epoch)
+}
+
+/// When the entry last changed in any way. Nobody can set this time.
+pub(crate) fn change_time(metadata: &Metadata) -> SystemTime {
+    time_at((metadata.ctime(), metadata.ctime_nsec()))
+}
+
+pub(crate) fn is_whiteout(metadata: &Metadata) -> bool {
+    metadata.file_type().is_char_device() && metadata.rdev() == 0
+}
+
+pub(crate) fn is_opaque(folder: &Dir) -> io::Result<bool> {
+    Ok(folder_as_file(folder)?.into_std().get_xattr(OPAQUE)?.is_some_and(|value| value == b"y"))
+}
+
+pub(crate) fn is_sparse(metadata: &Metadata) -> bool {
+    metadata.blocks() * 512 < metadata.len()
+}
+
+/// Lets the owner into a file or folder whose mode shuts them out.
+pub(crate) fn open_up(folder: &Dir, name: &OsStr, metadata: &Metadata) -> io::Result<()> {
+    let needed = if metadata.is_dir() { 0o700 } else { 0o400 };
+    if metadata.mode() & needed == needed || is_root() {
+        return Ok(());
+    }
+    folder.set_permissions(name, Permissions::from_mode(metadata.mode() | needed))
+}
+
+/// Trades two entries' names in one step.
+pub(crate) fn exchange(folder: &Dir, one: &OsStr, other: &OsStr) -> io::Result<()> {
+    Ok(rustix::fs::renameat_with(folder, one, folder, other, RenameFlags::EXCHANGE)?)
+}
+
+/// Only root gives a file away. Anyone else's keeps the group that its folder gave it.
+pub(crate) fn set_rights(file: &File, mode: u32, (user, group): (u32, u32)) -> io::Result<()> {
+    if is_root() {
+        rustix::fs::fchown(file, Some(Uid::from_raw(user)), Some(Gid::from_raw(group)))?;
+    }
+    file.set_permissions(Permissions::from_mode(mode))
+}
+
+pub(crate) fn copy_link_attributes(from: &Metadata, folder: &Dir, name: &OsStr) -> io::Result<()> {
+    if is_root() {
+        let (user, group) = (Uid::from_raw(from.uid()), Gid::from_raw(from.gid()));
+        rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
+    }
+    let times = Timestamps {
+        last_access: Timespec { tv_sec: from.atime(), tv_nsec: from.atime_nsec() },
+        last_modification: Timespec { tv_sec: from.mtime(), tv_nsec: from.mtime_nsec() },
+    };
+    Ok(rustix::fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+/// The ACLs and the user's own extended attributes, sorted. The overlay's notes are left out.
+pub(crate) fn user_attributes(file: &File) -> io::Result<Vec<(OsString, Vec<u8>)>> {
+    let file = file.try_clone()?.into_std();
+    let is_users = |name: &OsString| {
+        let name = name.as_encoded_bytes();
+        name.starts_with(b"system.posix_acl_") || (name.starts_with(b"user.") && !name.starts_with(b"user.overlay."))
+    };
+    let mut names: Vec<OsString> = match file.list_xattr() {
+        Err(error) if is_unsupported(&error) => Vec::new(),
+        listed => listed?.filter(is_users).collect(),
+    };
+    names.sort();
+    names.into_iter().map(|name| Ok((name.clone(), file.get_xattr(name)?.unwrap_or_default()))).collect()
+}
+
+pub(crate) fn carry_extended_attributes(from: &File, to: &File) -> io::Result<()> {
+    for (name, value) in user_attributes(from)? {
+        match to.try_clone()?.into_std().set_xattr(name, &value) {
+            Err(error) if is_unsupported(&error) => {}
+            set => set?,
+        }
+    }
+    Ok(())
+}

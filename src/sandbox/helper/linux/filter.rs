@@ -1,0 +1,142 @@
+//! Takes away a command's capabilities, and the system calls that reach past its sandbox.
+
+use std::collections::BTreeMap;
+
+use rustix::process::{Resource, Rlimit};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use super::{Doing, SCOPED_LANDLOCK, Step, landlock_version};
+use crate::platform;
+use crate::sandbox::plan::{Confinement, Plan};
+
+/// The host's keyrings and log, and large parts of the kernel that no build needs. io_uring would
+/// also get round the rules on sockets.
+const NEVER: [i64; 8] = [
+    libc::SYS_add_key,
+    libc::SYS_keyctl,
+    libc::SYS_request_key,
+    libc::SYS_syslog,
+    libc::SYS_bpf,
+    libc::SYS_perf_event_open,
+    libc::SYS_userfaultfd,
+    libc::SYS_io_uring_setup,
+];
+
+/// `setxattrat` and `removexattrat`, which have one number on every architecture.
+const XATTR_AT: [i64; 2] = [463, 466];
+const FCHMODAT2: i64 = 452;
+
+/// What namespaces would have kept apart, or a transaction would have checked. A hard link would
+/// give a masked file a second name.
+const NEVER_WITHOUT_NAMESPACES: &[i64] = &[
+    libc::SYS_linkat,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+    libc::SYS_shmget,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_msgget,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+    libc::SYS_msgctl,
+    libc::SYS_semget,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_semctl,
+    libc::SYS_mq_open,
+    libc::SYS_mq_unlink,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_link,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+];
+
+/// The calls that take a mode, and which argument that is.
+const WITH_MODE: &[(i64, u8)] = &[
+    (libc::SYS_fchmod, 1),
+    (libc::SYS_fchmodat, 2),
+    (FCHMODAT2, 2),
+    (libc::SYS_openat, 3),
+    (libc::SYS_mknodat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chmod, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_creat, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mknod, 1),
+];
+
+pub(super) fn drop_privileges(plan: &Plan) -> Step {
+    let has_namespaces = matches!(plan.confinement, Confinement::Overlay(_));
+    if has_namespaces {
+        // Counted within the namespace. It stops a fork bomb between two looks of the helper, though not root's.
+        let most = rustix::process::getrlimit(Resource::Nproc).maximum.unwrap_or(u64::MAX).min(2 * plan.most_processes);
+        rustix::process::setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) })
+            .doing("limit processes")?;
+    }
+    // Root goes on being able to work on any user's files, as far as it can see them. With no new
+    // privileges, no program that it runs gets the rest back.
+    let on_files = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
+    let kept = if has_namespaces && platform::is_root() { on_files } else { CapabilitySet::empty() };
+    rustix::thread::set_no_new_privs(true).doing("give up privileges")?;
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    rustix::thread::set_capabilities(None, sets).doing("give up capabilities")?;
+    let program = compile(has_namespaces, plan.network).doing("compile the seccomp filter")?;
+    seccompiler::apply_filter(&program).doing("apply the seccomp filter")
+}
+
+fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendError> {
+    let test = |argument, how, value: i32| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, how, value as u64);
+    let mut refused: BTreeMap<i64, Vec<SeccompRule>> = NEVER.into_iter().map(|call| (call, Vec::new())).collect();
+
+    // Other families, such as VSOCK, know no namespaces.
+    let has_unix = has_namespaces && (!network || landlock_version() >= SCOPED_LANDLOCK);
+    let families = [
+        (libc::AF_UNIX, has_unix),
+        (libc::AF_INET, has_namespaces || network),
+        (libc::AF_INET6, has_namespaces || network),
+        (libc::AF_NETLINK, has_namespaces || network),
+    ];
+    let others = families.iter().filter(|(_, allowed)| *allowed).map(|(family, _)| test(0, SeccompCmpOp::Ne, *family));
+    let others: Vec<_> = others.collect::<Result<_, _>>()?;
+    // Of netlink, programs need only the list of interfaces.
+    let netlink = vec![test(0, SeccompCmpOp::Eq, libc::AF_NETLINK)?, test(2, SeccompCmpOp::Ne, libc::NETLINK_ROUTE)?];
+    let rules =
+        if others.is_empty() { Vec::new() } else { vec![SeccompRule::new(others)?, SeccompRule::new(netlink)?] };
+    refused.insert(libc::SYS_socket, rules);
+    if !has_unix {
+        // One end of a datagram pair can still be pointed at any socket. For these, raw means the same.
+        let of_type = |kind| SeccompRule::new(vec![test(1, SeccompCmpOp::MaskedEq(0xf), kind)?]);
+        refused.insert(libc::SYS_socketpair, vec![of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?]);
+    }
+    if !has_namespaces {
+        refused.extend(NEVER_WITHOUT_NAMESPACES.iter().chain(&XATTR_AT).map(|call| (*call, Vec::new())));
+        for &(call, argument) in WITH_MODE {
+            let has =
+                |bit: u32| SeccompRule::new(vec![test(argument, SeccompCmpOp::MaskedEq(bit.into()), bit as i32)?]);
+            refused.insert(call, vec![has(libc::S_ISUID)?, has(libc::S_ISGID)?]);
+        }
+        // Its mode lies behind a pointer, where no filter can look.
+        refused.insert(libc::SYS_openat2, Vec::new());
+    }
+    // The x32 ABI has the same architecture, and these calls under other numbers.
+    if cfg!(target_arch = "x86_64") {
+        refused.extend(refused.clone().into_keys().map(|call| (call | 0x4000_0000, Vec::new())));
+    }
+    let deny = SeccompAction::Errno(libc::EPERM as u32);
+    SeccompFilter::new(refused, SeccompAction::Allow, deny, std::env::consts::ARCH.try_into()?)?.try_into()
+}

@@ -1,0 +1,81 @@
+//! New user, mount, PID, IPC and network namespaces, with the helper's child as their first process.
+
+use std::io::{self, Read, Write};
+use std::time::{Duration, SystemTime};
+
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use super::{Doing, Problem, Step, sys};
+use crate::platform;
+use crate::sandbox::plan::Plan;
+
+pub(super) const FIXES: &str = "This host restricts user namespaces. The operator can allow them: on Ubuntu 24.04 and \
+    later, with an AppArmor profile for fsgate that has the rule `userns,`; in a container, with a seccomp and \
+    AppArmor profile that allow them and an unmasked /proc; elsewhere, with the sysctls user.max_user_namespaces and \
+    kernel.unprivileged_userns_clone. Or choose a weaker tier: --sandbox landlock, or --sandbox off. \
+    `fsgate doctor` shows what this host can enforce.";
+
+pub(super) fn with_fixes(Problem(problem): Problem) -> Problem {
+    Problem(format!("{problem} {FIXES}"))
+}
+
+/// Returns true in the namespaces' first process, and false in its parent once that has ended.
+pub(super) fn enter(plan: &Plan) -> Step<bool> {
+    let (mut wait, mut go) = io::pipe().doing("make a pipe")?;
+    let network = if plan.network { 0 } else { libc::CLONE_NEWNET };
+    let kinds = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | network;
+    if let Some(first) = sys::fork(kinds).doing("make a user namespace").map_err(with_fixes)? {
+        let mapped = map_users(first).and_then(|()| go.write_all(b"!"));
+        drop(go);
+        while matches!(rustix::process::waitpid(Some(first), WaitOptions::empty()), Err(rustix::io::Errno::INTR)) {}
+        return mapped.map(|()| false).doing("map users into a user namespace").map_err(with_fixes);
+    }
+    drop(go);
+    // When this process ends, the kernel ends every other in the namespace.
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("follow the helper's end")?;
+    if wait.read_exact(&mut [0]).is_err() {
+        std::process::exit(1);
+    }
+    if !plan.network {
+        let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).map_err(io::Error::from);
+        socket.and_then(|socket| sys::bring_up_loopback(&socket)).doing("start loopback").map_err(with_fixes)?;
+    }
+    Ok(true)
+}
+
+/// Ids stay what they are. An ordinary user can map only their own; root maps all, since it
+/// works on other users' files.
+fn map_users(child: Pid) -> io::Result<()> {
+    let file = |name: &str| format!("/proc/{}/{name}", child.as_raw_nonzero());
+    std::fs::write(file("setgroups"), "deny")?;
+    for (name, own) in
+        [("uid_map", rustix::process::geteuid().as_raw()), ("gid_map", rustix::process::getegid().as_raw())]
+    {
+        let unchanged = |line: &str| {
+            let mut fields = line.split_whitespace();
+            fields.next().zip(fields.nth(1)).map(|(first, count)| format!("{first} {first} {count}\n"))
+        };
+        let map_all = || {
+            std::fs::write(
+                file(name),
+                std::fs::read_to_string(format!("/proc/self/{name}"))?
+                    .lines()
+                    .filter_map(unchanged)
+                    .collect::<String>(),
+            )
+        };
+        if !platform::is_root() || map_all().is_err() {
+            std::fs::write(file(name), format!("{own} {own} 1\n"))?;
+        }
+    }
+    Ok(())
+}
+
+/// After this, any change that anyone makes to a file carries a time later than `time`.
+pub(super) fn wait_for_file_times_to_pass(time: SystemTime) {
+    // Bounded, in case the clock is set back.
+    for _ in (0..100).take_while(|_| sys::file_clock() <= time) {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}

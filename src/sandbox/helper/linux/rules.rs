@@ -1,0 +1,124 @@
+//! Landlock: the whole of the `landlock` tier's hold on files, and a second wall in the `overlay` tier.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use landlock::{
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetStatus, Scope,
+};
+
+use super::files::{DEVICES, PROCESSORS};
+use super::{Doing, Problem, Step, landlock_version};
+use crate::sandbox::plan::{Grant, Mount, Namespace, Right};
+
+/// Before this, `truncate` gets past Landlock.
+const OLDEST_USABLE: i32 = 3;
+/// The newest whose rights were thought through.
+const NEWEST_KNOWN: i32 = 9;
+
+struct Rules {
+    abi: ABI,
+    set: RulesetCreated,
+}
+
+impl Rules {
+    /// Everything that this kernel's Landlock can refuse is refused, unless allowed later.
+    fn new() -> Step<Self> {
+        let abi = ABI::from(landlock_version().min(NEWEST_KNOWN));
+        let create = || {
+            let set = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            let (set, scopes) = (set.handle_access(AccessFs::from_all(abi))?, Scope::from_all(abi));
+            if scopes.is_empty() { set } else { set.scope(scopes)? }.create()
+        };
+        Ok(Self { abi, set: create().doing("set up Landlock")? })
+    }
+
+    fn allow(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> Step {
+        // What has gone meanwhile needs no rights, and a link has its target's.
+        let Ok(file) = File::options().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path) else {
+            return Ok(());
+        };
+        let kind = file.metadata().doing(format_args!("look at {}", path.display()))?.file_type();
+        let rights = rights & if kind.is_dir() { AccessFs::from_all(self.abi) } else { AccessFs::from_file(self.abi) };
+        if !kind.is_symlink() && !rights.is_empty() {
+            (&mut self.set).add_rule(PathBeneath::new(file, rights)).doing(format_args!("allow {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Landlock cannot make exceptions. So a folder with a mask somewhere below it gets no
+    /// rights itself, and each of its other entries gets them instead.
+    fn allow_around(
+        &mut self,
+        path: &Path,
+        rights: BitFlags<AccessFs>,
+        masked: &HashSet<&Path>,
+        holders: &HashSet<&Path>,
+    ) -> Step {
+        if masked.contains(path) {
+            return Ok(());
+        }
+        if !holders.contains(path) {
+            return self.allow(path, rights);
+        }
+        let mut entries = path.read_dir().into_iter().flatten().flatten();
+        entries.try_for_each(|entry| self.allow_around(&entry.path(), rights, masked, holders))
+    }
+
+    fn enforce(self) -> Step {
+        match self.set.restrict_self().doing("enforce Landlock")?.ruleset {
+            RulesetStatus::FullyEnforced => Ok(()),
+            _ => Err(Problem("the kernel would enforce only part of the Landlock rules.".into())),
+        }
+    }
+}
+
+pub(super) fn enforce(grants: &[Grant]) -> Step {
+    if landlock_version() < OLDEST_USABLE {
+        return Err(Problem(
+            "this kernel has no Landlock, or one from before Linux 6.2. The operator can add landlock to the `lsm=` \
+             boot setting, or use --sandbox overlay."
+                .into(),
+        ));
+    }
+    let mut rules = Rules::new()?;
+    let (read, remove) = (AccessFs::ReadFile | AccessFs::Execute, AccessFs::RemoveFile | AccessFs::RemoveDir);
+    let make = AccessFs::MakeReg | AccessFs::MakeDir | AccessFs::MakeSym | AccessFs::MakeFifo | AccessFs::Refer;
+    for Grant { path, right, masks } in grants {
+        let masked: HashSet<&Path> = masks.iter().filter(|mask| mask.withholds()).map(|mask| &*mask.path).collect();
+        let holders = masked.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        // A masked file that could be renamed would be readable to the next command.
+        let (throughout, around_masks) = match right {
+            Right::Read => (AccessFs::ReadDir.into(), read),
+            Right::Change => (make | AccessFs::WriteFile | AccessFs::Truncate, remove),
+        };
+        rules.allow(path, throughout)?;
+        rules.allow_around(path, around_masks, &masked, &holders)?;
+    }
+    for device in DEVICES {
+        rules.allow(device.as_ref(), AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate)?;
+    }
+    for folder in ["/proc", PROCESSORS] {
+        rules.allow(folder.as_ref(), AccessFs::ReadFile | AccessFs::ReadDir)?;
+    }
+    rules.enforce()
+}
+
+/// The namespaces hold without this, but for pipes and sockets that appear in a read-only folder
+/// after it was searched, and abstract sockets on the host's network, which `filter` also stops.
+pub(super) fn back_up_namespace(namespace: &Namespace) -> Step {
+    if landlock_version() < OLDEST_USABLE {
+        return Ok(());
+    }
+    let mut rules = Rules::new()?;
+    rules.allow("/".as_ref(), AccessFs::from_read(rules.abi))?;
+    let is_writable = |mount: &Mount| matches!(mount, Mount::Temporary | Mount::Keep(_) | Mount::Overlay(_));
+    let writable = namespace.mounts.iter().filter(|(_, mount)| is_writable(mount)).map(|(path, _)| &**path);
+    for path in writable.chain([Path::new("/dev")]) {
+        rules.allow(path, AccessFs::from_all(rules.abi))?;
+    }
+    rules.enforce()
+}

@@ -1,0 +1,75 @@
+//! The system calls that have no safe wrapper. All of the project's `unsafe` is here.
+
+#![expect(unsafe_code, reason = "these calls have no safe wrapper")]
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use libc::{c_int, c_long};
+use rustix::process::Pid;
+
+fn checked(result: c_long) -> io::Result<c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Forks into the new `namespaces`. Returns the child's id in the parent, and `None` in the child.
+pub(super) fn fork(namespaces: c_int) -> io::Result<Option<Pid>> {
+    let flags = c_long::from(namespaces | libc::SIGCHLD);
+    // SAFETY: only the helper calls this, and it has one thread, so the child inherits no held lock.
+    // Without a stack of its own the child goes on from here, in a copy of this memory.
+    let id = checked(unsafe { libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize) })?;
+    Ok(Pid::from_raw(id as i32))
+}
+
+/// The gateway's own parent may have left descriptors open in it.
+pub(super) fn close_others_on_exec() -> io::Result<()> {
+    for entry in std::fs::read_dir("/proc/self/fd")? {
+        if let Some(descriptor @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse::<c_int>().ok()) {
+            // SAFETY: this only sets a flag, and does nothing to a descriptor that is not open.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
+}
+
+/// Makes the mount at `path` read-only and deaf to set-id bits, and with `whole` those below it too.
+pub(super) fn freeze_mount(path: &Path, whole: bool, keeps_devices: bool) -> io::Result<()> {
+    let devices = if keeps_devices { 0 } else { libc::MOUNT_ATTR_NODEV };
+    let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | devices;
+    let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let (path, flags) = (CString::new(path.as_os_str().as_bytes())?, if whole { libc::AT_RECURSIVE } else { 0 });
+    let size = size_of::<libc::mount_attr>();
+    // SAFETY: both pointers are to live values, of the size given, which the kernel only reads.
+    checked(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, &raw const attributes, size)
+    })
+    .map(drop)
+}
+
+pub(super) fn bring_up_loopback(socket: &OwnedFd) -> io::Result<()> {
+    let mut ifr_name = [0; libc::IFNAMSIZ];
+    ifr_name.iter_mut().zip(b"lo").for_each(|(slot, byte)| *slot = *byte as libc::c_char);
+    let request = libc::ifreq { ifr_name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 } };
+    // SAFETY: this request takes a pointer to an `ifreq`, and reads its name and flags.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }.into()).map(drop)
+}
+
+/// The clock that file times are taken from. It lags the true time by up to a tick.
+pub(super) fn file_clock() -> SystemTime {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &raw mut now) };
+    crate::platform::time_at((now.tv_sec, now.tv_nsec))
+}
+
+/// The kernel's Landlock ABI version; 0 without Landlock.
+pub(crate) fn landlock_version() -> i32 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the kernel reads no pointer.
+    let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_VERSION) };
+    version.max(0) as i32
+}

@@ -1,0 +1,173 @@
+//! Runs a command so that the kernel holds it to the policy.
+//!
+//! The gateway writes a `plan`; a `helper` process, which is this program run again, builds the
+//! confinement, starts the command and watches over it. Only this module starts processes.
+
+#![expect(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "this module owns child processes and their folders"
+)]
+
+mod cargo;
+mod child;
+mod environment;
+mod guarantees;
+mod helper;
+mod line;
+mod output;
+mod plan;
+mod scratch;
+mod tiers;
+mod toolchains;
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub(crate) use guarantees::Guarantee;
+pub(crate) use helper::run_if_helper;
+pub(crate) use line::Line;
+pub(crate) use output::Output;
+
+use crate::audit::Change;
+use crate::failure::{At, Code, Failure, Outcome};
+use crate::limits::Limits;
+use crate::workspace::{CommandPermit, Outside};
+use plan::{Plan, Report};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Tier {
+    /// Namespaces and an overlay: the whole policy holds, and a command is a transaction
+    #[default]
+    Overlay,
+    /// Landlock and seccomp alone: weaker, for hosts that forbid user namespaces
+    Landlock,
+    /// No confinement
+    Off,
+}
+
+impl Tier {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Overlay => "overlay",
+            Self::Landlock => "landlock",
+            Self::Off => "off",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub tier: Tier,
+    /// Where a command starts unless its call says otherwise.
+    pub working_dir: Option<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    /// Names of further variables to pass on.
+    pub variables: Vec<String>,
+}
+
+pub(crate) struct Sandbox {
+    pub settings: Settings,
+    state: PathBuf,
+    /// Found at the first command, so that a server without commands pays nothing.
+    host: OnceLock<Outcome<Host>>,
+}
+
+/// What commands get from the operator's machine.
+struct Host {
+    toolchains: toolchains::Toolchains,
+    outside: Outside,
+    git_config: String,
+    cargo: Option<cargo::CargoHome>,
+}
+
+/// A command that started. Its output stands even if `ending` is a failure.
+pub(crate) struct Run {
+    pub stdout: Output,
+    pub stderr: Output,
+    /// Minus the signal's number if one ended it. `None` if the gateway did.
+    pub returncode: Option<i32>,
+    /// What landed, in the tier that knows.
+    pub ending: Outcome<Option<Vec<Change>>>,
+}
+
+impl Sandbox {
+    pub(crate) fn new(settings: Settings, state: PathBuf) -> Self {
+        scratch::remove_abandoned(&state);
+        Self { settings, state, host: OnceLock::new() }
+    }
+
+    fn host(&self, permit: &CommandPermit) -> Outcome<&Host> {
+        let find = || {
+            let outside = Outside::new().map_err(|error| Code::Internal.because("bad_policy", error.to_string()))?;
+            let toolchains = toolchains::Toolchains::find(permit);
+            let (git_config, cargo) =
+                (environment::git_config(&toolchains, permit), cargo::CargoHome::find(&toolchains));
+            Ok(Host { toolchains, outside, git_config, cargo })
+        };
+        self.host.get_or_init(find).as_ref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn run(&self, permit: &CommandPermit, line: &Line, timeout: Duration, limits: &Limits) -> Outcome<Run> {
+        let host = self.host(permit)?;
+        let scratch = scratch::Scratch::new(&self.state).at("the state folder")?;
+        let setup = tiers::Setup { sandbox: self, host, permit, scratch: &scratch };
+        let built = setup.build()?;
+        let plan = Plan {
+            program: line.words.first().and_then(|word| host.toolchains.look_up(word, permit)).map(Into::into),
+            words: line.words.clone(),
+            variables: built.variables,
+            working_dir: permit.working_dir.clone().into(),
+            confinement: built.confinement,
+            network: permit.network,
+            most_processes: limits.command_processes,
+            most_memory: limits.command_memory,
+        };
+        permit.record_start(self.settings.tier == Tier::Overlay && !permit.network)?;
+        let ended = child::run(&plan, timeout, permit.pace(), limits)?;
+        let (returncode, ending) = match ended.report {
+            Ok(Report::Exited(code)) => {
+                permit.record_exit(code);
+                let land = |view| setup.land(view);
+                (Some(code), built.transaction.map(land).transpose())
+            }
+            Ok(Report::Unavailable(problem)) => return Err(unavailable(&problem)),
+            Ok(Report::TooManyProcesses) => {
+                (None, Err(over("processes and threads", limits.command_processes, "processes")))
+            }
+            Ok(Report::TooMuchMemory) => (None, Err(over("bytes of memory", limits.command_memory, "memory"))),
+            Err(failure) => (None, Err(failure)),
+        };
+        let ending = ending.map_err(|failure| self.with_consequence(failure));
+        Ok(Run { stdout: ended.stdout, stderr: ended.stderr, returncode, ending })
+    }
+
+    fn with_consequence(&self, mut failure: Failure) -> Failure {
+        failure.message.push_str(match self.settings.tier {
+            Tier::Overlay => " The command was rolled back: none of its changes landed.",
+            _ => " What the command had changed by then stays changed.",
+        });
+        failure
+    }
+}
+
+/// The first line that a program on the operator's `PATH` prints for `--version`.
+pub(crate) fn version_of(program: &str) -> Option<String> {
+    let said = std::process::Command::new(program).arg("--version").stdin(std::process::Stdio::null()).output().ok()?;
+    String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).lines().next().map(Into::into)
+}
+
+fn over(what: &str, most: u64, flag: &str) -> Failure {
+    let message =
+        format!("The command was stopped at the limit of {most} {what} (--exec-max-{flag}). Run fewer jobs at once.");
+    Code::LimitExceeded.because(if flag == "memory" { "too_much_memory" } else { "too_many_processes" }, message)
+}
+
+fn unavailable(problem: &str) -> Failure {
+    let message = format!("The command did not run, because its sandbox could not be built: {problem}");
+    Code::PermissionDenied.because("sandbox_unavailable", message)
+}

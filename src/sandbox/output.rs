@@ -1,0 +1,49 @@
+//! One of a command's output streams: its start and its end, in flat memory.
+
+use std::collections::VecDeque;
+
+use crate::limits::reply_cost;
+
+pub(crate) struct Output {
+    /// For each of `head` and `tail`.
+    room: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    total: u64,
+}
+
+impl Output {
+    pub(super) fn new(most_bytes: usize) -> Self {
+        Self { room: most_bytes / 2, head: Vec::new(), tail: VecDeque::new(), total: 0 }
+    }
+
+    pub(super) fn add(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        let (for_head, rest) = bytes.split_at(bytes.len().min(self.room - self.head.len()));
+        self.head.extend(for_head);
+        self.tail.extend(rest);
+        self.tail.drain(..self.tail.len().saturating_sub(self.room));
+    }
+
+    /// The text, cut further until it costs a reply at most `room`, and whether it is cut.
+    pub(crate) fn text(&self, room: usize) -> (String, bool) {
+        let kept: Vec<u8> = self.head.iter().chain(&self.tail).copied().collect();
+        let whole = String::from_utf8_lossy(&kept);
+        if kept.len() as u64 == self.total && reply_cost(&whole) <= room {
+            return (whole.into_owned(), false);
+        }
+        let mut each = kept.len() / 2;
+        loop {
+            let (head, tail) = (kept.split_at(each).0, kept.split_at(kept.len() - each).1);
+            let cut = self.total - 2 * each as u64;
+            let [head, tail] = [head, tail].map(String::from_utf8_lossy);
+            // A cut may fall inside a character.
+            let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
+            let text = format!("{head}\n[… {cut} bytes cut; redirect the output to a file to keep it all …]\n{tail}");
+            if reply_cost(&text) <= room || each == 0 {
+                return (text, true);
+            }
+            each /= 2;
+        }
+    }
+}

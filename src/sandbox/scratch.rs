@@ -1,0 +1,78 @@
+//! The folders that commands need in the state folder: one for each run, and a home for each agent.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+
+use crate::digest::{random_id, sha256};
+use crate::workspace::{CommandPermit, remove_tree};
+use crate::{host, platform};
+
+const RUNS: &str = "commands";
+
+/// One run's folder. It is locked while in use, and removed on drop.
+pub(super) struct Scratch {
+    pub path: PathBuf,
+    pub dir: Dir,
+    runs: Dir,
+    _lock: File,
+}
+
+impl Scratch {
+    pub(super) fn new(state: &Path) -> io::Result<Self> {
+        let (runs, name) = (host::private_folder(&state.join(RUNS))?, random_id());
+        // Another server that starts just now must not take the new folder for an abandoned one.
+        let making = platform::folder_as_file(&runs)?.into_std();
+        making.lock_shared()?;
+        platform::create_private_folder(&runs, name.as_ref())?;
+        let dir = runs.open_dir(&name)?;
+        let lock = platform::folder_as_file(&dir)?.into_std();
+        lock.lock()?;
+        Ok(Self { path: state.join(RUNS).canonicalize()?.join(name), dir, runs, _lock: lock })
+    }
+
+    pub(super) fn folder(&self, name: &str) -> io::Result<PathBuf> {
+        self.dir.create_dir(name).map(|()| self.path.join(name))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        remove(&self.runs, self.path.file_name().unwrap_or_default());
+    }
+}
+
+fn remove(runs: &Dir, name: &OsStr) {
+    if let Err(error) = remove_tree(runs, name) {
+        tracing::error!("cannot remove {RUNS}/{} in the state folder: {error}", name.display());
+    }
+}
+
+/// Removes what the commands of killed servers left.
+pub(super) fn remove_abandoned(state: &Path) {
+    let Ok(runs) = Dir::open_ambient_dir(state.join(RUNS), cap_std::ambient_authority()) else { return };
+    let claim = |entry: cap_std::fs::DirEntry| {
+        let lock = runs.open(entry.file_name()).ok()?.into_std();
+        lock.try_lock().ok().map(|()| (entry.file_name(), lock))
+    };
+    let listing =
+        platform::folder_as_file(&runs).map(cap_std::fs::File::into_std).and_then(|all| all.lock().map(|()| all));
+    let abandoned: Vec<_> = runs.entries().into_iter().flatten().flatten().filter_map(claim).collect();
+    drop(listing);
+    for (name, _lock) in abandoned {
+        remove(&runs, &name);
+    }
+}
+
+/// What one agent keeps between commands. Another set of roots gets another, so that nothing is
+/// carried from project to project.
+pub(super) fn kept_for(permit: &CommandPermit, state: &Path) -> io::Result<PathBuf> {
+    let roots = permit.roots().map(|(_, root)| root.as_os_str().as_encoded_bytes());
+    let key: Vec<&[u8]> = [permit.agent().as_bytes()].into_iter().chain(roots).collect();
+    let kept = state.join("homes").join(format!("{:.32}", sha256(key.join(&0))));
+    platform::create_private_folders(&kept.join("home"))?;
+    kept.canonicalize()
+}

@@ -1,0 +1,253 @@
+//! Turns a permit into the confinement of the tier in force.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::cargo::CargoHome;
+use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Place, Right};
+use super::scratch::{self, Scratch};
+use super::{Host, Sandbox, Tier, environment, unavailable};
+use crate::audit::Change;
+use crate::failure::{At, Outcome};
+use crate::platform;
+use crate::workspace::{CommandPermit, Mask, MaskKind, Thoroughness, View};
+
+const STATE: &str = "the state folder";
+/// Where a command finds what the gateway made for it.
+const OWN: &str = "/run/fsgate";
+/// These are often links that lead out of /etc.
+const SMALL_THINGS: [&str; 2] = ["/etc/resolv.conf", "/etc/localtime"];
+
+pub(super) struct Setup<'a> {
+    pub sandbox: &'a Sandbox,
+    pub host: &'a Host,
+    pub permit: &'a CommandPermit<'a>,
+    pub scratch: &'a Scratch,
+}
+
+pub(super) struct Built<'a> {
+    pub confinement: Confinement,
+    pub variables: Vec<(String, OsString)>,
+    pub transaction: Option<Transaction<'a>>,
+}
+
+pub(super) struct Transaction<'a> {
+    view: View<'a>,
+    /// Locks on the agent's caches, for as long as they are mounted.
+    _caches: Vec<File>,
+}
+
+/// What a command may read outside the roots.
+#[derive(Default)]
+struct Shown {
+    /// Real paths, with their masks. None shows through another.
+    tops: Vec<(PathBuf, Vec<Mask>)>,
+    /// The links by which the operator's spellings lead there.
+    links: Vec<PathBuf>,
+}
+
+impl Shown {
+    /// The top through which `path` shows.
+    fn holder_of(&self, path: &Path) -> Option<usize> {
+        let covers = |mask: &Mask| mask.withholds() && path.starts_with(&mask.path);
+        self.tops.iter().rposition(|(top, masks)| path.starts_with(top) && !masks.iter().any(covers))
+    }
+}
+
+impl<'a> Setup<'a> {
+    pub(super) fn build(&self) -> Outcome<Built<'a>> {
+        let mut places = Vec::new();
+        let (confinement, transaction) = match self.sandbox.settings.tier {
+            Tier::Overlay => {
+                let (namespace, transaction) = self.overlay(&mut places)?;
+                (Confinement::Overlay(namespace), Some(transaction))
+            }
+            Tier::Landlock => (Confinement::Landlock(self.grants(&mut places)?), None),
+            Tier::Off => {
+                let own = |name| Some((name, std::env::var_os(name)?));
+                places.extend(["HOME", "TMPDIR", "CARGO_HOME"].into_iter().filter_map(own));
+                (Confinement::Off, None)
+            }
+        };
+        let variables = environment::variables(&self.host.toolchains, places, &self.sandbox.settings.variables);
+        Ok(Built { confinement, variables, transaction })
+    }
+
+    pub(super) fn land(&self, Transaction { view, .. }: Transaction) -> Outcome<Vec<Change>> {
+        let upper = |number| {
+            let name = format!("upper-{number}");
+            self.scratch.dir.open_dir(name).at(STATE)
+        };
+        let uppers = (0..view.layers.len()).map(upper).collect::<Outcome<_>>()?;
+        view.land(uppers)
+    }
+
+    fn shown(&self) -> Outcome<Shown> {
+        let (toolchains, named) = (&self.host.toolchains.readable, &self.sandbox.settings.readable);
+        let installed = toolchains.iter().map(|path| (path.as_path(), Thoroughness::Installed));
+        let small = SMALL_THINGS.iter().map(|path| (Path::new(path), Thoroughness::Whole));
+        let named = named.iter().map(|path| (path.as_path(), Thoroughness::Whole));
+        let (mut shown, mut wanted) = (Shown::default(), BTreeMap::new());
+        for (path, how) in installed.chain(small).chain(named).chain([(Path::new("/etc"), Thoroughness::PublicOnly)]) {
+            let (real, links) = CommandPermit::trace(path);
+            if real.exists() && !self.permit.is_in_roots(&real) {
+                shown.links.extend(links);
+                wanted.insert(real, how);
+            }
+        }
+        let mut searched = Vec::new();
+        for (path, how) in wanted {
+            let holder = shown.holder_of(&path);
+            // A folder that the operator names is searched in full, even inside an installation.
+            if holder
+                .is_some_and(|at| searched.get(at) != Some(&Thoroughness::Installed) || how == Thoroughness::Installed)
+            {
+                continue;
+            }
+            let Some(masks) = self.permit.masks_outside(&self.host.outside, &path, how)? else { continue };
+            match holder.and_then(|at| shown.tops.get_mut(at)) {
+                Some((_, outer_masks)) => outer_masks.extend(masks),
+                None => {
+                    shown.tops.push((path, masks));
+                    searched.push(how);
+                }
+            }
+        }
+        Ok(shown)
+    }
+
+    fn cargo_home(&self) -> Option<&'a CargoHome> {
+        self.host.cargo.as_ref().filter(|cargo| !self.permit.is_in_roots(&cargo.path))
+    }
+
+    fn overlay(&self, places: &mut Vec<(&str, OsString)>) -> Outcome<(Namespace, Transaction<'a>)> {
+        let (permit, scratch, own) = (self.permit, self.scratch, Path::new(OWN));
+        let mut view = permit.view()?;
+        view.mark_tracked_files((&scratch.dir, &scratch.path))?;
+        let kept = scratch::kept_for(permit, &self.sandbox.state).at(STATE)?;
+        let mut mounts = BTreeMap::<Place, Mount>::from([
+            ("/tmp".into(), Mount::Temporary),
+            (own.join("home").into(), Mount::Keep(kept.join("home").into())),
+            (own.join("gitconfig").into(), Mount::File(self.host.git_config.clone())),
+            ("/var/tmp".into(), Mount::Link("/tmp".into())),
+        ]);
+        places.extend([("HOME", own.join("home").into()), ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into())]);
+
+        let mut shown = self.shown()?;
+        shown.links.extend(permit.roots().flat_map(|(given, _)| CommandPermit::trace(given).1));
+        let is_provided = |path: &Path| permit.is_in_roots(path) || shown.holder_of(path).is_some();
+        for link in shown.links.iter().filter(|link| !is_provided(link)) {
+            mounts.insert(link.into(), Mount::Link(link.read_link().at(link.display())?.into()));
+        }
+        let mut caches = Vec::new();
+        if let Some(cargo) = self.cargo_home() {
+            places.push(("CARGO_HOME", cargo.path.clone().into()));
+            mounts.insert(cargo.path.clone().into(), Mount::Temporary);
+            mounts.insert(cargo.path.join("config.toml").into(), Mount::File(cargo.config.clone()));
+            for name in CargoHome::CACHES {
+                mounts.insert(
+                    cargo.path.join(name).into(),
+                    self.cache(&cargo.path.join(name), &kept.join(name), &mut caches)?,
+                );
+            }
+            // If a system folder holds the home, the lines above have just covered its programs.
+            if cargo.path.join("bin").is_dir() && is_provided(&cargo.path.join("bin")) {
+                mounts.insert(cargo.path.join("bin").into(), Mount::Show);
+            }
+        }
+        let replaced = |path: &Path| {
+            self.cargo_home()
+                .is_some_and(|cargo| path.starts_with(&cargo.path) && !path.starts_with(cargo.path.join("bin")))
+        };
+        for (top, masks) in shown.tops.iter().filter(|(top, _)| !replaced(top)) {
+            mounts.insert(top.into(), Mount::Show);
+            for mask in masks.iter().filter(|mask| !replaced(&mask.path)) {
+                if let MaskKind::Hidden { is_folder } = mask.kind {
+                    mounts.insert(mask.path.clone().into(), Mount::Cover { is_folder });
+                }
+            }
+        }
+        for (number, layer) in view.layers.iter().enumerate() {
+            let folder = |kind| scratch.folder(&format!("{kind}-{number}")).map(Place::from).at(STATE);
+            let (identity, attributes, masks) = (Some(layer.identity), Some(layer.attributes), layer.masks.clone());
+            let overlay =
+                Overlay { identity, attributes, masks, middle: None, upper: folder("upper")?, work: folder("work")? };
+            // Within a root there is only the root.
+            mounts.retain(|path, _| !path.starts_with(&layer.path));
+            mounts.insert(layer.path.clone().into(), Mount::Overlay(overlay));
+        }
+        let site = scratch.folder("site").at(STATE)?.into();
+        let namespace = Namespace { site, mounts: mounts.into_iter().collect(), not_before: view.taken };
+        Ok((namespace, Transaction { view, _caches: caches }))
+    }
+
+    /// One of the operator's download caches, with the agent's own downloads kept on top of it.
+    fn cache(&self, operators: &Path, agents: &Path, locks: &mut Vec<File>) -> Outcome<Mount> {
+        platform::create_private_folders(agents).at(STATE)?;
+        let masks = self.permit.masks_outside(&self.host.outside, operators, Thoroughness::Installed)?;
+        let Some(masks) = masks.filter(|_| operators.is_dir() && !operators.is_symlink()) else {
+            return Ok(Mount::Keep(agents.into()));
+        };
+        let name = agents.file_name().unwrap_or_default().display();
+        let folder = |kind| self.scratch.folder(&format!("{kind}-{name}")).map(Place::from).at(STATE);
+        // Two mounts cannot share an upper layer, so a second command's downloads are not kept.
+        let lock = File::open(agents).at(STATE)?;
+        let (middle, upper) = match lock.try_lock() {
+            Ok(()) => (None, agents.into()),
+            Err(_) => (Some(agents.into()), folder("upper")?),
+        };
+        locks.push(lock);
+        Ok(Mount::Overlay(Overlay { identity: None, attributes: None, masks, middle, upper, work: folder("work")? }))
+    }
+
+    fn grants(&self, places: &mut Vec<(&str, OsString)>) -> Outcome<Vec<Grant>> {
+        if self.permit.roots_hold_gateway_files() {
+            return Err(unavailable(
+                "a root holds the gateway's own policy, config or state, which --sandbox landlock cannot guard. \
+                 The operator must move those out of the roots.",
+            ));
+        }
+        let (view, scratch) = (self.permit.view()?, self.scratch);
+        let home = scratch::kept_for(self.permit, &self.sandbox.state).at(STATE)?.join("home");
+        let (temporary, git_config) = (scratch.folder("tmp").at(STATE)?, scratch.path.join("gitconfig"));
+        std::fs::write(&git_config, &self.host.git_config).at(STATE)?;
+        places.extend(
+            [("HOME", &home), ("TMPDIR", &temporary), ("GIT_CONFIG_SYSTEM", &git_config)]
+                .map(|(name, path)| (name, path.into())),
+        );
+
+        let mut readable = self.shown()?.tops;
+        let mut own = vec![home.clone(), temporary];
+        if let Some(cargo) = self.cargo_home() {
+            let stand_in = scratch.folder("cargo").at(STATE)?;
+            std::fs::write(stand_in.join("config.toml"), &cargo.config).at(STATE)?;
+            for cache in CargoHome::CACHES.map(|name| cargo.path.join(name)).into_iter().filter(|cache| cache.is_dir())
+            {
+                std::os::unix::fs::symlink(&cache, stand_in.join(cache.file_name().unwrap_or_default())).at(STATE)?;
+                let masks = self.permit.masks_outside(&self.host.outside, &cache, Thoroughness::Installed)?;
+                readable.extend(masks.map(|masks| (cache, masks)));
+            }
+            places.push(("CARGO_HOME", stand_in.clone().into()));
+            own.push(stand_in);
+        }
+        // A right on a folder reaches the roots in it, so their masks count for it too.
+        let in_roots: Vec<Mask> = view.layers.iter().flat_map(|layer| layer.masks.clone()).collect();
+        readable.extend(
+            view.layers
+                .iter()
+                .map(|layer| layer.path.clone())
+                .chain([git_config])
+                .chain(own.clone())
+                .map(|path| (path, Vec::new())),
+        );
+        let changeable =
+            view.changeable_folders().into_iter().chain(own).map(|path| (Right::Change, (path, Vec::new())));
+        let grant = |(right, (path, mut masks)): (_, (PathBuf, Vec<Mask>))| {
+            masks.extend(in_roots.iter().filter(|mask| mask.path.starts_with(&path)).cloned());
+            Grant { path: path.into(), right, masks }
+        };
+        Ok(readable.into_iter().map(|place| (Right::Read, place)).chain(changeable).map(grant).collect())
+    }
+}

@@ -1,0 +1,120 @@
+//! The `exec` set: exec-dir-mcp's one tool.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::{Arguments, Tool, ToolSet};
+use crate::audit::Change;
+use crate::failure::{Code, Failure, Outcome};
+use crate::policy::Action;
+use crate::sandbox::{Line, Run, Sandbox, Tier};
+use crate::workspace::Access;
+
+/// The kernel takes no longer argument.
+const LONGEST_LINE: usize = (128 << 10) - 1;
+const MOST_PATHS: usize = 50;
+
+/// What the sandbox makes ordinary programs say, and what the agent should do about it.
+const HINTS: [(&[&str], &str); 5] = [
+    (
+        &["cross-device link"],
+        "A folder that existed before the command cannot be renamed in one step here. Use `mv`, then `git add -A`.",
+    ),
+    (
+        &["No such device or address", "ENXIO"],
+        "A file that the policy does not allow you to read shows as a socket, and cannot be opened. \
+         Ask the user for what you need from it.",
+    ),
+    (
+        &["Read-only file system", "EROFS"],
+        "Outside the roots only /tmp and $HOME can be written to. Install into the project or $HOME.",
+    ),
+    (
+        &["Network is unreachable", "Could not resolve", "name resolution", "EAI_AGAIN", "ENETUNREACH"],
+        "A command has no network unless the call sets 'network' to true and the policy allows that.",
+    ),
+    (
+        &["Value too large for defined data type"],
+        "A file here has an owner or group other than the gateway's, which a command cannot change. Use the file tools.",
+    ),
+];
+
+pub(super) static SET: ToolSet = ToolSet {
+    name: "exec",
+    tools: &[Tool {
+        definition: include_str!("../../schemas/tools/execute_command.json"),
+        contents: &[],
+        run: execute,
+    }],
+    runs_commands: true,
+    success: |result| result,
+    failure: |Failure { code, reason, message, details }, call_id, sandbox| {
+        let mut result = Map::from_iter([
+            ("success".into(), false.into()),
+            ("error".into(), message.as_str().into()),
+            ("code".into(), code.as_str().into()),
+            ("reason".into(), (*reason).into()),
+            ("call_id".into(), call_id.into()),
+            ("sandbox".into(), sandbox.settings.tier.name().into()),
+        ]);
+        result.extend(details.as_deref().cloned().unwrap_or_default());
+        result.into()
+    },
+};
+
+fn execute(access: &Access, args: &Arguments, sandbox: &Sandbox) -> Outcome<Value> {
+    let text = args.text("command");
+    if text.trim().is_empty() || text.contains('\0') || text.len() > LONGEST_LINE {
+        let message = format!(
+            "Argument 'command' must not be blank, hold a NUL or have over {LONGEST_LINE} bytes. Put a long script in a file."
+        );
+        return Err(Code::Validation.because("bad_command", message));
+    }
+    let (line, default_dir) =
+        (Line::parse(text), sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy()));
+    let asked = Some(args.text("working_dir")).filter(|dir| !dir.is_empty()).or(default_dir.as_deref()).unwrap_or(".");
+    let permit = access.command(&line.for_policy, asked, args.flag("network"))?;
+    let timeout = Duration::from_secs_f64(args.number("timeout"));
+    let Run { stdout, stderr, returncode, ending } = sandbox.run(&permit, &line, timeout, access.limits)?;
+
+    // The changes have landed by now, so the reply must fit: each part gets a share of it.
+    let room = access.limits.reply_room();
+    let ((stdout, stdout_cut), (stderr, stderr_cut)) = (stdout.text(room / 3), stderr.text(room / 3));
+    let is_hinted = |(signs, _): &&(&[&str], _)| signs.iter().any(|sign| stderr.contains(sign));
+    let hints: Vec<&str> = HINTS.iter().filter(is_hinted).map(|(_, hint)| *hint).collect();
+    let hint = (sandbox.settings.tier == Tier::Overlay && !hints.is_empty()).then(|| hints.join(" "));
+    let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
+    result.extend(returncode.map(|code| ("returncode".into(), code.into())));
+    result.insert("working_dir".into(), permit.working_dir.to_string_lossy().into());
+    result.insert("command".into(), text.split_at(text.floor_char_boundary(room / 80)).0.into());
+    result.insert("truncated".into(), (stdout_cut || stderr_cut).into());
+    result.extend(hint.map(|hint| ("hint".into(), hint.into())));
+    match ending {
+        Err(failure) => Err(Failure { details: Some(result.into()), ..failure }),
+        Ok(changes) => {
+            result.shift_insert(0, "success".into(), true.into());
+            result.insert("sandbox".into(), sandbox.settings.tier.name().into());
+            result.extend(changes.map(|changes| ("changes".into(), summary(&changes, room / 80))));
+            Ok(result.into())
+        }
+    }
+}
+
+fn summary(changes: &[Change], mut room: usize) -> Value {
+    let count = |action| changes.iter().filter(|change| change.action == action).count();
+    let fits = |change: &&Change| room.checked_sub(change.path.len() + 16).map(|left| room = left).is_some();
+    let paths: Vec<Value> = changes
+        .iter()
+        .take(MOST_PATHS)
+        .take_while(fits)
+        .map(|change| json!({ "action": change.action, "path": change.path }))
+        .collect();
+    json!({
+        "created": count(Action::Create),
+        "written": count(Action::Write),
+        "deleted": count(Action::Delete),
+        "truncated": paths.len() < changes.len(),
+        "paths": paths,
+    })
+}

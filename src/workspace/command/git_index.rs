@@ -1,0 +1,139 @@
+//! Reads git's index file, and sets or clears the skip-worktree bit of its entries.
+//!
+//! Running git for this would run the repository's hooks and helpers outside the sandbox.
+//! The format is git's `Documentation/gitformat-index`.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use sha2::Digest;
+
+const EXTENDED: u16 = 0x4000;
+const SKIP_WORKTREE: u16 = 0x4000;
+/// Times, device, inode, mode, owner and size.
+const STAT_BYTES: usize = 40;
+
+pub(super) struct Index<'a> {
+    version: u32,
+    /// 20 in a SHA-1 repository, 32 in a SHA-256 one.
+    hash_bytes: usize,
+    pub entries: Vec<IndexEntry<'a>>,
+    /// Each with its name and length.
+    extensions: Vec<&'a [u8]>,
+}
+
+pub(super) struct IndexEntry<'a> {
+    stat_and_id: &'a [u8],
+    flags: u16,
+    more_flags: u16,
+    /// As stored, which version 4 does relative to the entry before.
+    stored_name: &'a [u8],
+    pub path: Vec<u8>,
+}
+
+impl IndexEntry<'_> {
+    pub(super) fn skips_worktree(&self) -> bool {
+        self.more_flags & SKIP_WORKTREE != 0
+    }
+
+    pub(super) fn set_skips_worktree(&mut self, skips: bool) {
+        self.more_flags = self.more_flags & !SKIP_WORKTREE | if skips { SKIP_WORKTREE } else { 0 };
+    }
+}
+
+/// The paths in an index, relative to its work tree.
+pub(crate) fn tracked_paths(index: &[u8]) -> Option<Vec<PathBuf>> {
+    Some(Index::parse(index)?.entries.iter().map(|entry| OsStr::from_bytes(&entry.path).into()).collect())
+}
+
+fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
+    rest.split_off(..N)?.try_into().ok()
+}
+
+impl<'a> Index<'a> {
+    /// `None` for a damaged or split index, or a version to come.
+    pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        [20, 32].into_iter().find_map(|hash_bytes| Self::parse_with(bytes, hash_bytes))
+    }
+
+    fn parse_with(bytes: &'a [u8], hash_bytes: usize) -> Option<Self> {
+        let mut rest = bytes.get(..bytes.len().checked_sub(hash_bytes)?)?.strip_prefix(b"DIRC")?;
+        let version = take(&mut rest).map(u32::from_be_bytes).filter(|version| (2..=4).contains(version))?;
+        let mut index = Self { version, hash_bytes, entries: Vec::new(), extensions: Vec::new() };
+        let mut name_bytes = 0;
+        for _ in 0..u32::from_be_bytes(take(&mut rest)?) {
+            let entry = index.parse_entry(&mut rest)?;
+            // Version 4 could otherwise make a small file stand for gigabytes of names.
+            name_bytes = Some(name_bytes + entry.path.len()).filter(|total| *total <= 16 * bytes.len())?;
+            index.entries.push(entry);
+        }
+        while !rest.is_empty() {
+            let length = u32::from_be_bytes(take(&mut rest.get(4..)?)?) as usize;
+            let extension = rest.split_off(..length.checked_add(8)?)?;
+            match extension.get(..4)? {
+                b"link" => return None,
+                // These hold offsets, which a longer entry shifts. Git does without them.
+                b"EOIE" | b"IEOT" => {}
+                _ => index.extensions.push(extension),
+            }
+        }
+        Some(index)
+    }
+
+    fn parse_entry(&self, rest: &mut &'a [u8]) -> Option<IndexEntry<'a>> {
+        let length_before = rest.len();
+        let stat_and_id = rest.split_off(..STAT_BYTES + self.hash_bytes)?;
+        let flags = u16::from_be_bytes(take(rest)?);
+        let more_flags = if flags & EXTENDED == 0 { 0 } else { u16::from_be_bytes(take(rest)?) };
+        let (name_start, mut path) = (*rest, Vec::new());
+        if self.version == 4 {
+            let previous = self.entries.last().map_or(&[][..], |entry| &entry.path);
+            path.extend(previous.get(..previous.len().checked_sub(varint(rest)?)?)?);
+        }
+        path.extend(rest.split_off(..memchr::memchr(0, rest)?)?);
+        let stored_name = name_start.get(..name_start.len() - rest.len())?;
+        rest.split_off(..self.padding(length_before - rest.len()))?;
+        let length_fits = usize::from(flags & 0xfff) == path.len().min(0xfff);
+        length_fits.then_some(IndexEntry { stat_and_id, flags, more_flags, stored_name, path })
+    }
+
+    /// The NULs that end an entry of this length.
+    fn padding(&self, length: usize) -> usize {
+        if self.version == 4 { 1 } else { 8 - length % 8 }
+    }
+
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let is_extended = self.entries.iter().any(|entry| entry.more_flags != 0);
+        let version = if self.version == 4 { 4 } else { 2 + u32::from(is_extended) };
+        let mut bytes = [*b"DIRC", version.to_be_bytes(), (self.entries.len() as u32).to_be_bytes()].concat();
+        for entry in &self.entries {
+            let (start, is_extended) = (bytes.len(), entry.more_flags != 0);
+            bytes.extend(entry.stat_and_id);
+            bytes.extend((entry.flags & !EXTENDED | if is_extended { EXTENDED } else { 0 }).to_be_bytes());
+            bytes.extend(is_extended.then(|| entry.more_flags.to_be_bytes()).into_iter().flatten());
+            bytes.extend(entry.stored_name);
+            bytes.resize(bytes.len() + self.padding(bytes.len() - start), 0);
+        }
+        bytes.extend(self.extensions.iter().copied().flatten());
+        let checksum = if self.hash_bytes == 20 {
+            sha1::Sha1::digest(&bytes).to_vec()
+        } else {
+            sha2::Sha256::digest(&bytes).to_vec()
+        };
+        bytes.extend(checksum);
+        bytes
+    }
+}
+
+fn varint(rest: &mut &[u8]) -> Option<usize> {
+    let mut value = 0_usize;
+    loop {
+        let [byte] = take(rest)?;
+        value |= usize::from(byte & 0x7f);
+        if byte & 0x80 == 0 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?.checked_mul(0x80)?;
+    }
+}

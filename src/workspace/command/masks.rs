@@ -1,0 +1,104 @@
+//! What to lay over a tree so that a command sees only what its [`Listing`] allows.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use cap_std::fs::{Metadata, MetadataExt};
+use serde::{Deserialize, Serialize};
+
+use super::listing::{Listing, Sight};
+use crate::platform;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Mask {
+    #[serde(with = "crate::any_path")]
+    pub path: PathBuf,
+    pub kind: MaskKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum MaskKind {
+    Hidden {
+        is_folder: bool,
+    },
+    Unreadable,
+    /// Holds further masks. If `closed`, it holds nothing else, even if something appears in it.
+    Folder {
+        attributes: Attributes,
+        closed: bool,
+    },
+    /// Shows the file at `source` instead.
+    StandIn {
+        #[serde(with = "crate::any_path")]
+        source: PathBuf,
+        attributes: Attributes,
+    },
+}
+
+impl Mask {
+    pub(crate) fn withholds(&self) -> bool {
+        matches!(self.kind, MaskKind::Hidden { .. } | MaskKind::Unreadable)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Attributes {
+    pub mode: u32,
+    pub owner: (u32, u32),
+    /// Seconds and nanoseconds.
+    pub modified: (i64, i64),
+}
+
+impl Attributes {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        let modified = (metadata.mtime(), metadata.mtime_nsec());
+        Self { mode: metadata.mode() & 0o7777, owner: (metadata.uid(), metadata.gid()), modified }
+    }
+
+    pub(crate) fn modified_time(&self) -> SystemTime {
+        platform::time_at(self.modified)
+    }
+
+    /// Only root's commands see true owners, or can change them.
+    pub(super) fn has_other_rights(&self, other: &Self) -> bool {
+        self.mode != other.mode || (self.owner != other.owner && platform::is_root())
+    }
+
+    pub(super) fn differs_from(&self, other: &Self) -> bool {
+        self.has_other_rights(other) || self.modified != other.modified
+    }
+}
+
+/// The masks below `path`, parents first.
+pub(super) fn of(listing: &Listing, path: &Path) -> Vec<Mask> {
+    let mut masks = Vec::new();
+    gather(listing, &mut path.to_owned(), &mut masks);
+    masks
+}
+
+/// Returns whether nothing in the folder can be read.
+fn gather(listing: &Listing, path: &mut PathBuf, masks: &mut Vec<Mask>) -> bool {
+    for (name, sight, is_folder) in &listing.names.masked {
+        let kind =
+            if *sight == Sight::Hidden { MaskKind::Hidden { is_folder: *is_folder } } else { MaskKind::Unreadable };
+        masks.push(Mask { path: path.join(name), kind });
+    }
+    let mut all_closed = listing.names.open.is_empty() && !listing.names.admits_newcomers;
+    for (name, sight, below) in listing.folders() {
+        path.push(name);
+        match below.filter(|below| sight == Sight::Folder || below.shows_anything()) {
+            Some(below) => {
+                let at = masks.len();
+                let closed = gather(below, path, masks);
+                if closed || masks.len() > at {
+                    let kind = MaskKind::Folder { attributes: below.attributes, closed };
+                    masks.insert(at, Mask { path: path.clone(), kind });
+                }
+                all_closed &= closed;
+            }
+            None => masks.push(Mask { path: path.clone(), kind: MaskKind::Hidden { is_folder: true } }),
+        }
+        path.pop();
+    }
+    all_closed
+}

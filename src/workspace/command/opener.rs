@@ -1,0 +1,44 @@
+//! Opens the folders of many paths in turn, without following links, holding only those on the
+//! way to the latest.
+
+use std::io;
+use std::path::Path;
+
+use crate::workspace::Access;
+use crate::workspace::roots::Roots;
+use crate::workspace::spot::{Folder, Spot};
+
+pub(in crate::workspace) struct Opener {
+    tops: Vec<Folder>,
+    way: Vec<Folder>,
+}
+
+impl Opener {
+    pub(super) fn new(tops: Vec<Folder>) -> Self {
+        Self { tops, way: Vec::new() }
+    }
+
+    pub(in crate::workspace) fn within(roots: &Roots) -> Self {
+        Self::new(roots.iter().map(|root| root.folder.clone()).collect())
+    }
+
+    pub(super) fn on_roots(access: &Access) -> Self {
+        Self::within(&access.workspace.roots)
+    }
+
+    pub(super) fn folder(&mut self, path: &Path) -> io::Result<Folder> {
+        while self.way.pop_if(|folder| !path.starts_with(&folder.path)).is_some() {}
+        let top = || self.tops.iter().find(|top| path.starts_with(&top.path));
+        let mut folder = self.way.last().or_else(top).ok_or(io::ErrorKind::NotFound)?.clone();
+        for name in path.iter().skip(folder.path.iter().count()) {
+            folder = folder.spot(name).open_folder()?.0;
+            self.way.push(folder.clone());
+        }
+        Ok(folder)
+    }
+
+    pub(in crate::workspace) fn spot(&mut self, path: &Path) -> io::Result<Spot> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
+        Ok(self.folder(parent)?.spot(name))
+    }
+}

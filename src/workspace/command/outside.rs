@@ -1,0 +1,115 @@
+//! Masks for the folders outside the roots that a command may read.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::{FileType, MetadataExt};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::listing::{Listing, Look, Scanner, Sight};
+use super::{CommandPermit, Mask, masks};
+use crate::caller::Caller;
+use crate::failure::{At, Error, Outcome};
+use crate::host;
+use crate::policy::{Action, Entry, Judge, Kind, Policy, Source};
+use crate::workspace::Access;
+use crate::workspace::roots::Root;
+use crate::workspace::spot::{Folder, kind_of};
+
+/// What lies in the subfolders of these came from a package, and runs to 100,000s of files.
+const PACKAGE_FOLDERS: [&str; 10] =
+    ["lib", "lib32", "lib64", "libexec", "share", "include", "node_modules", "registry", "pkg", ".git"];
+
+/// Container images keep applications here, which are neither programs nor libraries.
+const OTHER_PROJECTS: &str = "/usr/src";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Thoroughness {
+    /// Secrets are masked, but for those in the subfolders of [`PACKAGE_FOLDERS`].
+    Installed,
+    Whole,
+    /// What not everyone may read is masked too. Its mode would not stop root.
+    PublicOnly,
+}
+
+/// The built-in secret rules, which hold outside the roots whatever the policy.
+pub(crate) struct Outside {
+    rules: Policy,
+    judge: Arc<Judge>,
+    known: Mutex<HashMap<PathBuf, Arc<Listing>>>,
+}
+
+impl Outside {
+    pub(crate) fn new() -> Result<Self, Error> {
+        let rules = Policy::compile(Source::read(Path::new("builtin:default"))?)?;
+        let judge = rules.judge(&Caller::on_stdio(Caller::LOCAL.into(), Vec::new()), Timestamp::now());
+        Ok(Self { rules, judge, known: Mutex::default() })
+    }
+
+    fn is_secret(&self, access: &Access, path: &Path, kind: Kind) -> bool {
+        access.workspace.reserved.hides(path)
+            || !self.rules.decide_entry(&self.judge, &Entry::new("/".as_ref(), path, kind))(Action::Read).allows()
+    }
+}
+
+struct Looker<'a> {
+    outside: &'a Outside,
+    access: &'a Access<'a>,
+    top: &'a Path,
+    thoroughness: Thoroughness,
+}
+
+impl Look for Looker<'_> {
+    fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
+        let (path, kind) = (folder.path.join(name), kind_of(file_type));
+        let is_private = || folder.look(name).ok().flatten().is_none_or(|metadata| metadata.mode() & 0o004 == 0);
+        let is_packaged = || folder.path != self.top && PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
+        // A link's target is masked under its own name, and a root has masks of its own.
+        if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {
+            Sight::Open
+        } else if !(file_type.is_file() || file_type.is_dir())
+            || path == Path::new(OTHER_PROJECTS)
+            || self.outside.is_secret(self.access, &path, kind)
+            || (self.thoroughness == Thoroughness::PublicOnly && is_private())
+        {
+            Sight::Hidden
+        } else if kind == Kind::File {
+            Sight::Open
+        } else if self.thoroughness == Thoroughness::Installed && is_packaged() {
+            // The gateway's own files are masked however deep they lie.
+            if self.access.workspace.reserved.lies_in(&path) { Sight::Folder } else { Sight::Open }
+        } else {
+            Sight::Folder
+        }
+    }
+
+    fn admits_newcomers(&self, _: &Path) -> bool {
+        true
+    }
+}
+
+impl CommandPermit<'_> {
+    /// The masks for a real path outside the roots; `None` if none of it may be seen.
+    pub(crate) fn masks_outside(&self, outside: &Outside, top: &Path, how: Thoroughness) -> Outcome<Option<Vec<Mask>>> {
+        let (access, is_folder) = (self.access, host::is_folder(top));
+        if outside.is_secret(access, top, if is_folder { Kind::Directory } else { Kind::File }) {
+            return Ok(None);
+        }
+        if !is_folder {
+            return Ok(host::is_file(top).then(Vec::new));
+        }
+        let Ok(folder) = Root::open(top) else { return Ok(None) };
+        let known = outside.known.lock().get(top).cloned();
+        let looker = Looker { outside, access, top, thoroughness: how };
+        let listing = match Scanner::new(access, &looker).scan(&folder.spot(), known.as_deref()) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return Ok(None),
+            scanned => scanned.at(top.display())?,
+        };
+        let masks = masks::of(&listing, top);
+        outside.known.lock().insert(top.into(), Arc::new(listing));
+        Ok(Some(masks))
+    }
+}

@@ -1,0 +1,374 @@
+//! Compares a command's upper layer with the real tree, decides each difference, and looks for
+//! what others changed meanwhile. It changes nothing in a root.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use cap_std::fs::Metadata;
+
+use super::listing::{Listing, Sight};
+use super::opener::Opener;
+use super::swaps::Touch;
+use super::{Attributes, Layer};
+use crate::audit::Change;
+use crate::digest::BLOCK;
+use crate::failure::{Code, Failure, Outcome};
+use crate::platform;
+use crate::policy::{Action, Kind};
+use crate::workspace::Access;
+use crate::workspace::decide::Refused;
+use crate::workspace::reserved::is_staging;
+use crate::workspace::spot::{Folder, Spot, identity, kind_of};
+
+/// Changes that the policy allows.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub changes: Vec<Change>,
+    /// The topmost entries that differ, each with what is there now and all that will be.
+    pub steps: Vec<Step>,
+    /// Files that go, each with the index of its change.
+    pub outgoing: Vec<(PathBuf, usize)>,
+    /// Folders that stay.
+    pub touches: Vec<Touch>,
+}
+
+pub(super) struct Step {
+    pub path: PathBuf,
+    pub old: Option<Metadata>,
+    /// Parents first.
+    pub incoming: Vec<Incoming>,
+}
+
+pub(super) struct Incoming {
+    pub path: PathBuf,
+    pub metadata: Metadata,
+    pub change: usize,
+}
+
+pub(super) struct Survey<'a> {
+    access: &'a Access<'a>,
+    began: SystemTime,
+    plan: Plan,
+    /// The first change that only wants approval. A flat refusal ends the survey, and outranks it.
+    unapproved: Option<Failure>,
+    conflict: Option<PathBuf>,
+    /// A socket or pipe that cannot land, and whether a mask went missing, which it might then be.
+    special: Option<PathBuf>,
+    lost_mask: bool,
+}
+
+/// What the command left under one name.
+enum Left {
+    Nothing,
+    /// A socket, pipe or device.
+    Special(Metadata),
+    Entry(Metadata),
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn new(access: &'a Access<'a>, began: SystemTime) -> Self {
+        Self { access, began, plan: Plan::default(), unapproved: None, conflict: None, special: None, lost_mask: false }
+    }
+
+    pub(super) fn add(&mut self, layer: &Layer, upper: &Folder) -> io::Result<()> {
+        let left = upper.dir.dir_metadata()?;
+        platform::open_up(&upper.dir, ".".as_ref(), &left)?;
+        layer.marks.iter().try_for_each(|marks| marks.remove(&mut Opener::new(vec![upper.clone()])))?;
+        let real = Opener::on_roots(self.access).folder(&layer.path)?;
+        self.merge((upper, &left), &real, Some(&layer.listing), false)
+    }
+
+    pub(super) fn finish(self) -> Outcome<Plan> {
+        if let Some(path) = self.special.filter(|_| self.lost_mask) {
+            return Err(moved_mask(&path));
+        }
+        if let Some(path) = self.conflict {
+            let message = format!(
+                "Someone else changed '{}' while the command was changing it too. Run the command again.",
+                path.display()
+            );
+            return Err(Code::Io.because("conflict", message));
+        }
+        self.unapproved.map_or(Ok(self.plan), Err)
+    }
+
+    /// A folder that stays. `then` is how the command saw it, if it did. If `replaced`, the command
+    /// removed it and made it anew, so that whatever `upper` lacks has gone.
+    fn merge(
+        &mut self,
+        (upper, left): (&Folder, &Metadata),
+        real: &Folder,
+        then: Option<&Listing>,
+        replaced: bool,
+    ) -> io::Result<()> {
+        let now = real.dir.dir_metadata()?;
+        if then.is_some_and(|then| then.identity != identity(&now)) {
+            self.conflict.get_or_insert_with(|| real.path.clone());
+        }
+        let mut names = self.names(upper)?;
+        if replaced {
+            names.extend(self.names(real)?.into_iter().filter(|name| !is_staging(name)));
+            names.sort_unstable();
+            names.dedup();
+        }
+        let mut has_own_steps = false;
+        for name in names {
+            has_own_steps |= self.compare(&upper.spot(&name), &real.spot(&name), then, replaced)?;
+        }
+        self.touch(&real.path, (then, &now), Attributes::of(left), has_own_steps)
+    }
+
+    /// Returns whether the entry itself is swapped.
+    fn compare(&mut self, upper: &Spot, real: &Spot, parent: Option<&Listing>, replaced: bool) -> io::Result<bool> {
+        let (sight, now) = (parent.and_then(|parent| parent.sight(&real.name)), real.look()?);
+        let then = parent.and_then(|parent| parent.folder(&real.name));
+        let changed_meanwhile = match &now {
+            Some(now) => sight.is_none() || self.is_newer(now, then),
+            None => sight.is_some(),
+        };
+        let new = match (left_at(upper)?, &now) {
+            (Left::Special(_), _) if sight == Some(Sight::Unreadable) => return Ok(false),
+            (Left::Entry(left), Some(now)) if left.is_dir() && now.is_dir() => {
+                if !self.access.is_passable(&real.path) {
+                    self.decide(&[Action::List], &real.path, Kind::Directory)?;
+                }
+                let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
+                let (upper, real) = (upper.open_folder()?.0, self.access.enter(real, &real.path.to_string_lossy())?);
+                let replaced = then.is_some() && (replaced || platform::is_opaque(&upper.dir)?);
+                return self.merge((&upper, &left), &real, then, replaced).map(|()| false);
+            }
+            (Left::Entry(left), Some(now)) if self.is_same((upper, &left), (real, now), changed_meanwhile)? => {
+                return Ok(false);
+            }
+            (Left::Entry(left), _) => Some(left),
+            (Left::Special(left), _) => self.drop_special(&real.path, &left).map(|()| None)?,
+            (Left::Nothing, _) => None,
+        };
+        // What the command never saw, it did not remove.
+        if new.is_none() && (now.is_none() || sight.is_none()) && !(replaced && now.is_some()) {
+            return Ok(false);
+        }
+        self.lost_mask |= sight == Some(Sight::Unreadable);
+        let mut step = Step { path: real.path.clone(), old: now, incoming: Vec::new() };
+        let overwrites = step.old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| kind(old) == kind(new));
+        if let Some(old) = &step.old {
+            self.outgoing(real, old, then, if overwrites { Action::Write } else { Action::Delete })?;
+        }
+        match new {
+            Some(metadata) if overwrites => {
+                step.incoming.push(Incoming { path: real.path.clone(), metadata, change: self.plan.changes.len() - 1 });
+            }
+            Some(metadata) => self.incoming(upper, metadata, &mut step.incoming)?,
+            None => {}
+        }
+        if changed_meanwhile {
+            self.conflict.get_or_insert_with(|| real.path.clone());
+        }
+        self.plan.steps.push(step);
+        Ok(true)
+    }
+
+    /// Plans for an entry, and all in it, to go.
+    fn outgoing(&mut self, real: &Spot, now: &Metadata, then: Option<&Listing>, action: Action) -> io::Result<()> {
+        let change = self.change(action, &real.path, kind(now))?;
+        if now.is_file() {
+            self.plan.outgoing.push((real.path.clone(), change));
+        } else if now.is_dir() {
+            let folder = self.access.enter(real, &real.path.to_string_lossy())?;
+            for name in self.names(&folder)?.into_iter().filter(|name| !is_staging(name)) {
+                let (child, sight) = (folder.spot(&name), then.and_then(|then| then.sight(&name)));
+                let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else { continue };
+                self.outgoing(&child, &now, then, Action::Delete)?;
+                self.lost_mask |= sight == Some(Sight::Unreadable);
+                if sight.is_none() || self.is_newer(&now, then) {
+                    self.conflict.get_or_insert(child.path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Plans for a new entry, and all in it.
+    fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Incoming>) -> io::Result<()> {
+        let (change, is_folder) = (self.change(Action::Create, &upper.path, kind(&metadata))?, metadata.is_dir());
+        list.push(Incoming { path: upper.path.clone(), metadata, change });
+        if is_folder {
+            let (folder, _) = upper.open_folder()?;
+            for child in self.names(&folder)?.into_iter().map(|name| folder.spot(name)) {
+                match left_at(&child)? {
+                    Left::Entry(metadata) => self.incoming(&child, metadata, list)?,
+                    Left::Special(metadata) => self.drop_special(&child.path, &metadata)?,
+                    Left::Nothing => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Plans the mode, owner and time of a folder that stays.
+    fn touch(
+        &mut self,
+        path: &Path,
+        (then, now): (Option<&Listing>, &Metadata),
+        left: Attributes,
+        has_steps: bool,
+    ) -> io::Result<()> {
+        let (before, is_newer) = (Attributes::of(now), platform::change_time(now) > self.began);
+        let seen = then.map_or(left, |then| then.attributes);
+        let mut after = before;
+        if left.has_other_rights(&seen) {
+            let is_root = self.access.workspace.roots.iter().any(|root| root.path == path);
+            let reserved = &self.access.workspace.reserved;
+            if reserved.lies_in(path) || (reserved.pins(path) && !is_root) {
+                return Err(self.access.refuse(&Refused::Reserved, &path.to_string_lossy()).into());
+            }
+            (after.mode, after.owner) = (left.mode, if platform::is_root() { left.owner } else { before.owner });
+        }
+        // A time from while the command ran is the mere echo of what it did in the folder.
+        let is_echo = (self.began..=SystemTime::now()).contains(&left.modified_time());
+        let sets_time = left.modified != seen.modified && !is_echo;
+        if after != before || sets_time {
+            self.change(Action::Write, path, Kind::Directory)?;
+        }
+        let may_echo = || {
+            has_steps
+                || self.access.weigh_in_place(&[Action::Write], &[path.into()], Kind::Directory, |_, _, _| {}).is_ok()
+        };
+        if sets_time || (!is_newer && then.is_some() && (has_steps || left.modified != seen.modified) && may_echo()) {
+            after.modified = left.modified;
+        }
+        if after != before || has_steps {
+            let keeps_time = sets_time || !is_newer;
+            self.plan.touches.push(Touch { path: path.into(), before, after, keeps_time });
+        }
+        Ok(())
+    }
+
+    fn change(&mut self, action: Action, path: &Path, kind: Kind) -> io::Result<usize> {
+        self.decide(&[Action::List, action], path, kind)?;
+        let limits = self.access.limits;
+        if self.plan.changes.len() >= limits.walk_entries || path.iter().count() > limits.walk_depth {
+            let message = format!(
+                "The command changed more than {} entries (--max-walk-entries) or went deeper than {} levels \
+                 (--max-walk-depth). Do it in parts.",
+                limits.walk_entries, limits.walk_depth
+            );
+            return Err(Code::LimitExceeded.because("tree_too_large", message).into());
+        }
+        self.plan.changes.push(Change::new(action, path, kind));
+        Ok(self.plan.changes.len() - 1)
+    }
+
+    /// Only a refusal goes on record: the list of changes implies each decision that allowed one.
+    fn decide(&mut self, actions: &[Action], path: &Path, kind: Kind) -> Outcome<()> {
+        let (access, names) = (self.access, [path.to_owned()]);
+        // A folder that is written to stays where it is.
+        let weighed = match (actions, kind) {
+            ([_, Action::Write], Kind::Directory) => access.weigh_in_place(actions, &names, kind, |_, _, _| {}),
+            _ => access.weigh(actions, &names, kind, |_, _, _| {}),
+        };
+        let Err(refused) = weighed else { return Ok(()) };
+        if refused.wants_approval() && self.unapproved.is_some() {
+            return Ok(());
+        }
+        let failure = match &refused {
+            // The command may not know this name, if it only removed the folder around it.
+            Refused::Policy(Action::List, ..) | Refused::Reserved if actions.contains(&Action::Delete) => {
+                access.refuse_unnamed(&refused, &path.parent().unwrap_or(path).to_string_lossy())
+            }
+            _ => access.refuse(&refused, &path.to_string_lossy()),
+        };
+        if !refused.wants_approval() {
+            return Err(failure);
+        }
+        self.unapproved = Some(failure);
+        Ok(())
+    }
+
+    /// Sockets and pipes do not land. A mask is a socket of mode 0, and a copy of one is no copy.
+    fn drop_special(&mut self, path: &Path, metadata: &Metadata) -> Outcome<()> {
+        self.special.get_or_insert_with(|| path.into());
+        if Attributes::of(metadata).mode == 0 { Err(moved_mask(path)) } else { Ok(()) }
+    }
+
+    fn is_newer(&self, now: &Metadata, then: Option<&Listing>) -> bool {
+        match then {
+            // Its entries speak for themselves.
+            Some(then) => then.identity != identity(now),
+            None => platform::change_time(now) > self.began,
+        }
+    }
+
+    /// Opening a file for writing copies it up, whether or not it is then written. And two
+    /// commands that made the same file, such as a compiler's cache, are not in conflict.
+    fn is_same(
+        &self,
+        (upper, left): (&Spot, &Metadata),
+        (real, now): (&Spot, &Metadata),
+        any_time: bool,
+    ) -> io::Result<bool> {
+        let (ours, theirs) = (Attributes::of(left), Attributes::of(now));
+        let is_alike =
+            left.file_type() == now.file_type() && left.len() == now.len() && !ours.has_other_rights(&theirs);
+        // Whether a guess was right must not show for a file that may not be read.
+        let is_readable =
+            || self.access.allows(&[Action::List, Action::Read], std::slice::from_ref(&real.path), kind(now));
+        if !is_alike || !(any_time || ours.modified == theirs.modified) || !is_readable() {
+            return Ok(false);
+        }
+        if left.is_symlink() {
+            let target = |spot: &Spot| spot.folder.dir.read_link_contents(&spot.name);
+            return Ok(target(upper)? == target(real)?);
+        }
+        let (Ok((ours, _)), Ok((theirs, _))) = (upper.open_file(), real.open_file()) else { return Ok(false) };
+        if platform::user_attributes(&ours)? != platform::user_attributes(&theirs)? {
+            return Ok(false);
+        }
+        let [mut ours, mut theirs] =
+            [ours, theirs].map(|file| BufReader::with_capacity(BLOCK, self.access.pace.reader(file)));
+        loop {
+            let (a, b) = (ours.fill_buf()?, theirs.fill_buf()?);
+            let length = a.len().min(b.len());
+            if length == 0 || a.get(..length) != b.get(..length) {
+                return Ok(a.is_empty() && b.is_empty());
+            }
+            ours.consume(length);
+            theirs.consume(length);
+        }
+    }
+
+    fn names(&self, folder: &Folder) -> io::Result<Vec<OsString>> {
+        self.access.pace.step()?;
+        let mut names = folder.entries()?.map(|entry| Ok(entry?.0)).collect::<io::Result<Vec<_>>>()?;
+        names.sort_unstable();
+        Ok(names)
+    }
+}
+
+fn kind(metadata: &Metadata) -> Kind {
+    kind_of(metadata.file_type())
+}
+
+/// The metadata is as the command left it, though the entry is then made readable.
+fn left_at(upper: &Spot) -> io::Result<Left> {
+    Ok(match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
+        None => Left::Nothing,
+        Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
+        Some(metadata) if metadata.is_file() || metadata.is_dir() => {
+            platform::open_up(&upper.folder.dir, &upper.name, &metadata)?;
+            Left::Entry(metadata)
+        }
+        Some(metadata) => Left::Special(metadata),
+    })
+}
+
+fn moved_mask(path: &Path) -> Failure {
+    let message = format!(
+        "'{}' would be a copy, link or new name of a file that the policy does not allow you to read. \
+         Leave protected files out of the command.",
+        path.display()
+    );
+    Code::PolicyDenied.because("protected_file", message)
+}

@@ -1,0 +1,181 @@
+//! Masked files that git tracks. To git they would look changed or deleted, and `git commit -a`
+//! would record that. So a command gets an index that marks them skip-worktree, and the marks are
+//! taken off again before its index lands.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
+use cap_std::fs::{Dir, OpenOptions};
+use parking_lot::Mutex;
+
+use super::git_index::Index;
+use super::listing::{Listing, Sight};
+use super::opener::Opener;
+use super::{Attributes, Layer, Mask, MaskKind, View};
+use crate::failure::{At, Code, Outcome};
+use crate::platform;
+use crate::workspace::roots::normalise;
+use crate::workspace::spot::{Spot, identity};
+
+const LONGEST_INDEX: u64 = 512 << 20;
+const MOST_REMEMBERED: usize = 64;
+
+/// The entries that were marked in one index.
+pub(super) struct Marks {
+    index: PathBuf,
+    marked: Arc<Marked>,
+}
+
+struct Marked {
+    /// What this was made from: the index's identity, size and change time, and the masked paths.
+    source: (((u64, u64), u64, SystemTime), BTreeSet<PathBuf>),
+    paths: BTreeSet<Vec<u8>>,
+    /// Empty if git tracks none of them.
+    bytes: Vec<u8>,
+}
+
+/// Marked indexes by path. Most commands leave the index alone, and a large one takes a while to read.
+#[derive(Default)]
+pub(in crate::workspace) struct MarkedIndexes(Mutex<HashMap<PathBuf, Arc<Marked>>>);
+
+impl View<'_> {
+    /// Adds a stand-in, written to `spare`, for each index that tracks a masked file.
+    pub(crate) fn mark_tracked_files(&mut self, (spare, spare_path): (&Dir, &Path)) -> Outcome<()> {
+        let mut opener = Opener::on_roots(self.access);
+        let mut by_index = BTreeMap::<PathBuf, BTreeSet<PathBuf>>::new();
+        for layer in &self.layers {
+            for (worktree, masked) in masked_by_worktree(layer) {
+                by_index.entry(index_of(&worktree, &mut opener)).or_default().extend(masked);
+            }
+        }
+        for (number, (index, masked)) in by_index.into_iter().enumerate() {
+            let Some(layer) = self.layers.iter_mut().find(|layer| is_open(layer, &index)) else { continue };
+            let mark = || mark(&self.access.workspace.marked_indexes, &opener.spot(&index)?, masked);
+            let (marked, attributes) = mark_or_refuse(mark).at(index.display())?;
+            if !marked.paths.is_empty() {
+                let name = format!("index-{number}");
+                spare.write(&name, &marked.bytes).at(index.display())?;
+                add_mask(layer, &index, MaskKind::StandIn { source: spare_path.join(name), attributes });
+                layer.marks.push(Marks { index, marked });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn mark_or_refuse<T>(mark: impl FnOnce() -> io::Result<Option<T>>) -> io::Result<T> {
+    let message = "Git's index is split or damaged, so the gateway cannot keep git from committing the removal of \
+                   protected files. Ask the user to run `git update-index --no-split-index`.";
+    mark()?.ok_or_else(|| Code::Io.because("git_index", message).into())
+}
+
+fn mark(
+    known: &MarkedIndexes,
+    index: &Spot,
+    masked: BTreeSet<PathBuf>,
+) -> io::Result<Option<(Arc<Marked>, Attributes)>> {
+    let (file, metadata) = index.open_file()?;
+    let source = ((identity(&metadata), metadata.len(), platform::change_time(&metadata)), masked);
+    if let Some(marked) = known.0.lock().get(&index.path).filter(|marked| marked.source == source) {
+        return Ok(Some((Arc::clone(marked), Attributes::of(&metadata))));
+    }
+    let mut bytes = Vec::new();
+    file.take(LONGEST_INDEX).read_to_end(&mut bytes)?;
+    let Some(mut parsed) = Index::parse(&bytes) else { return Ok(None) };
+    let masked: std::collections::HashSet<&[u8]> = source.1.iter().map(|path| path.as_os_str().as_bytes()).collect();
+    let mut paths = BTreeSet::new();
+    for entry in parsed.entries.iter_mut().filter(|entry| !entry.skips_worktree()) {
+        let mut ends = memchr::memchr_iter(b'/', &entry.path).chain([entry.path.len()]);
+        if ends.any(|end| masked.contains(entry.path.split_at(end).0)) {
+            entry.set_skips_worktree(true);
+            paths.insert(entry.path.clone());
+        }
+    }
+    let bytes = if paths.is_empty() { Vec::new() } else { parsed.to_bytes() };
+    let (marked, mut known) = (Arc::new(Marked { source, paths, bytes }), known.0.lock());
+    if known.len() >= MOST_REMEMBERED {
+        known.clear();
+    }
+    known.insert(index.path.clone(), Arc::clone(&marked));
+    Ok(Some((marked, Attributes::of(&metadata))))
+}
+
+impl Marks {
+    /// Takes the marks off the index in the upper layer, if the command wrote one.
+    pub(super) fn remove(&self, upper: &mut Opener) -> io::Result<()> {
+        let Some((spot, Some(metadata))) =
+            upper.spot(&self.index).and_then(|spot| Ok((spot.clone(), spot.look()?))).ok()
+        else {
+            return Ok(());
+        };
+        if !metadata.is_file() {
+            return Ok(());
+        }
+        let mut options = OpenOptions::new();
+        let mut file =
+            spot.folder.dir.open_with(&spot.name, options.read(true).write(true).follow(FollowSymlinks::No))?;
+        let mut bytes = Vec::new();
+        Read::by_ref(&mut file).take(LONGEST_INDEX).read_to_end(&mut bytes)?;
+        let mut parsed = mark_or_refuse(|| Ok(Index::parse(&bytes)))?;
+        for entry in parsed.entries.iter_mut().filter(|entry| self.marked.paths.contains(&entry.path)) {
+            entry.set_skips_worktree(false);
+        }
+        file.set_len(0)?;
+        file.rewind()?;
+        file.write_all(&parsed.to_bytes())?;
+        // Git compares the index's time with its files', to know whose stat data it can trust.
+        file.into_std().set_modified(metadata.modified()?.into_std())
+    }
+}
+
+/// The listings from the layer's top down to the folder that holds `path`, as far as they go.
+fn listings<'l>(layer: &'l Layer, path: &'l Path) -> impl Iterator<Item = (PathBuf, &'l Listing)> {
+    let mut names = path.parent().and_then(|parent| parent.strip_prefix(&layer.path).ok()).into_iter().flatten();
+    std::iter::successors(Some((layer.path.clone(), &*layer.listing)), move |(path, listing)| {
+        let name = names.next()?;
+        Some((path.join(name), listing.folder(name)?))
+    })
+}
+
+fn is_open(layer: &Layer, path: &Path) -> bool {
+    listings(layer, path).last().is_some_and(|(folder, listing)| {
+        path.parent() == Some(&folder) && listing.sight(path.file_name().unwrap_or_default()) == Some(Sight::Open)
+    })
+}
+
+/// Each masked path, relative to each work tree that holds it.
+fn masked_by_worktree(layer: &Layer) -> BTreeMap<PathBuf, Vec<PathBuf>> {
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    for mask in layer.masks.iter().filter(|mask| mask.withholds()) {
+        for (folder, _) in listings(layer, &mask.path).filter(|(_, listing)| listing.sight(".git".as_ref()).is_some()) {
+            let within = mask.path.strip_prefix(&folder).map(Path::to_owned);
+            found.entry(folder).or_default().extend(within);
+        }
+    }
+    found
+}
+
+/// In a submodule or linked work tree, `.git` is a file that names the real folder.
+fn index_of(worktree: &Path, opener: &mut Opener) -> PathBuf {
+    let (git, mut text) = (worktree.join(".git"), Vec::new());
+    let _ = opener.spot(&git).and_then(|spot| spot.open_file()?.0.take(4096).read_to_end(&mut text));
+    let named = text.trim_ascii_end().strip_prefix(b"gitdir: ");
+    named.map_or(git, |folder| normalise(&worktree.join(OsStr::from_bytes(folder)))).join("index")
+}
+
+/// Adds a mask, after the folders that lead to it.
+fn add_mask(layer: &mut Layer, path: &Path, kind: MaskKind) {
+    let is_missing = |(folder, _): &(PathBuf, _)| !layer.masks.iter().any(|mask| mask.path == *folder);
+    let folder = |(path, listing): (_, &Listing)| Mask {
+        path,
+        kind: MaskKind::Folder { attributes: listing.attributes, closed: false },
+    };
+    let folders: Vec<Mask> = listings(layer, path).skip(1).filter(is_missing).map(folder).collect();
+    layer.masks.extend(folders.into_iter().chain([Mask { path: path.into(), kind }]));
+}
