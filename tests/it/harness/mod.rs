@@ -2,6 +2,7 @@
 
 pub mod call;
 pub mod code;
+pub mod exec;
 mod fixture;
 pub mod http;
 pub mod log;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jsonschema::Validator;
 use serde_json::Value;
 
-use super::{Call, code};
+use super::{Call, code, exec};
 
 /// The answer to `tools/list`.
 pub struct Catalog {
@@ -17,7 +17,7 @@ pub struct Catalog {
 pub struct Reply {
     /// The JSON text that a model would see.
     pub text: String,
-    /// The `info` of a success.
+    /// The `info` of a success, or all of it for a command.
     pub outcome: Result<Value, Failure>,
     call: String,
 }
@@ -53,12 +53,15 @@ impl Catalog {
         let text = block["text"].as_str().unwrap().to_owned();
         let body: Value = serde_json::from_str(&text).unwrap();
         let failed = result["isError"] == true;
-        assert_eq!(body["res"]["success"], !failed, "{call}: {text}");
+        let (success, info, message_field) = match call.tool.as_str() {
+            exec::TOOL => (&body["success"], &body, "error"),
+            _ => (&body["res"]["success"], &body["res"]["info"], "message"),
+        };
+        assert_eq!(*success, !failed, "{call}: {text}");
 
-        let info = &body["res"]["info"];
         let outcome = if failed {
             assert_eq!(result.get("structuredContent"), None, "{call}: failures are text only");
-            Err(Failure::parse(call, info))
+            Err(Failure::parse(call, info, message_field))
         } else {
             assert_eq!(result["structuredContent"], body, "{call}: the copies differ");
             if let Err(error) = self.output_schema(&call.tool).validate(&body) {
@@ -80,9 +83,9 @@ impl Catalog {
 
 impl Failure {
     #[track_caller]
-    fn parse(call: &Call, info: &Value) -> Self {
+    fn parse(call: &Call, info: &Value, message_field: &str) -> Self {
         let [code, reason, message, call_id] =
-            ["code", "reason", "message", "call_id"].map(|field| match info[field].as_str() {
+            ["code", "reason", message_field, "call_id"].map(|field| match info[field].as_str() {
                 Some(text) if !text.is_empty() => text.to_owned(),
                 _ => panic!("{call}: no {field} in {info}"),
             });

@@ -1,0 +1,1 @@
+//! Commands as transactions under the file policy.

@@ -1,0 +1,127 @@
+//! Running commands: a server that offers them, as root or not, and their results.
+
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{Call, Failure, Fixture, Reply, Server};
+
+pub const TOOL: &str = "execute_command";
+
+/// Who the gateway takes itself to be. Each has a user namespace, so whoever runs the tests covers both.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum User {
+    Root,
+    /// Owns the fixture's files, and is held to their modes.
+    Ordinary,
+}
+
+impl User {
+    pub const BOTH: [Self; 2] = [Self::Root, Self::Ordinary];
+
+    /// For [`Fixture::wrapped`].
+    pub fn wrapper(self) -> &'static [&'static str] {
+        match self {
+            Self::Root if rustix::process::geteuid().is_root() => &[],
+            Self::Root => &["unshare", "-U", "--map-root-user"],
+            Self::Ordinary => &["unshare", "-U", "--map-user=1000", "--map-group=1000"],
+        }
+    }
+}
+
+/// Keeps the developer's toolchains from a server, which would survey them at its first command.
+pub fn with_system_path(mut command: Command) -> Command {
+    command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    command
+}
+
+impl Fixture {
+    /// A command that serves the root with the file tools and commands.
+    pub fn exec_command(&self, user: User, flags: &[&str]) -> Command {
+        with_system_path(self.wrapped(user.wrapper(), &[&["--tools", "fs,exec"], flags].concat()))
+    }
+}
+
+pub fn command(line: &str) -> Call {
+    Call::new(TOOL, json!({"command": line}))
+}
+
+impl Server {
+    pub fn exec(fixture: &Fixture, user: User, flags: &[&str]) -> Self {
+        Self::connect(fixture.exec_command(user, flags))
+    }
+
+    /// Runs `line`, with time enough for a loaded machine.
+    #[track_caller]
+    pub fn run(&mut self, line: &str) -> Ran {
+        self.execute(&command(line).with("timeout", 80))
+    }
+
+    #[track_caller]
+    pub fn execute(&mut self, call: &Call) -> Ran {
+        self.call(call).into()
+    }
+
+    /// Awaits a `call` that was sent as `id`.
+    #[track_caller]
+    pub fn finish(&mut self, call: &Call, id: u64) -> Ran {
+        let response = self.response(id);
+        self.catalog().check(call, &response).into()
+    }
+}
+
+/// The result of a command, known to be well formed.
+pub struct Ran {
+    pub body: Value,
+    reply: Reply,
+}
+
+impl From<Reply> for Ran {
+    fn from(reply: Reply) -> Self {
+        Self { body: serde_json::from_str(&reply.text).unwrap(), reply }
+    }
+}
+
+impl Ran {
+    pub fn stdout(&self) -> &str {
+        self.body["stdout"].as_str().unwrap_or_default()
+    }
+
+    pub fn stderr(&self) -> &str {
+        self.body["stderr"].as_str().unwrap_or_default()
+    }
+
+    /// The exit code of a command that must have run and landed.
+    #[track_caller]
+    pub fn code(&self) -> i64 {
+        assert_eq!(self.body["success"], true, "{:.2000}", self.reply.text);
+        self.body["returncode"].as_i64().unwrap()
+    }
+
+    /// The output of a command that must have exited with 0 and landed.
+    #[track_caller]
+    pub fn ok(&self) -> String {
+        assert_eq!(self.code(), 0, "{:.2000}", self.reply.text);
+        self.stdout().to_owned()
+    }
+
+    #[track_caller]
+    pub fn refused(self, code: &str) -> Failure {
+        self.reply.refused(code)
+    }
+}
+
+/// Polls until `probe` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "waited in vain for {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
