@@ -73,8 +73,14 @@ fn execute(access: &Access, args: &Arguments, sandbox: &Sandbox) -> Outcome<Valu
     }
     let (line, default_dir) =
         (Line::parse(text), sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy()));
-    let asked = Some(args.text("working_dir")).filter(|dir| !dir.is_empty()).or(default_dir.as_deref()).unwrap_or(".");
-    let permit = access.command(&line.for_policy, asked, args.flag("network"))?;
+    let named = Some(args.text("working_dir")).filter(|dir| !dir.is_empty());
+    let asked = named.or(default_dir.as_deref()).unwrap_or(".");
+    let permit = access.command(&line.for_policy, asked, args.flag("network")).map_err(|mut failure| {
+        if named.is_none() && failure.code == Code::Escape {
+            failure.message.insert_str(0, "Set 'working_dir', as the default will not do: ");
+        }
+        failure
+    })?;
     let timeout = Duration::from_secs_f64(args.number("timeout"));
     let Run { stdout, stderr, returncode, ending } = sandbox.run(&permit, &line, timeout, access.limits)?;
 

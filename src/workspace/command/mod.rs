@@ -13,6 +13,7 @@ mod outside;
 mod survey;
 pub(super) mod swaps;
 mod tracked;
+mod upper;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -2,7 +2,7 @@
 //! what others changed meanwhile. It changes nothing in a root.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -11,10 +11,10 @@ use cap_std::fs::Metadata;
 use super::listing::{Listing, Sight};
 use super::opener::Opener;
 use super::swaps::Touch;
+use super::upper::{Left, is_mask, is_same, left_at};
 use super::{Attributes, Layer};
 use crate::audit::Change;
-use crate::digest::BLOCK;
-use crate::failure::{Code, Failure, Outcome};
+use crate::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::Access;
@@ -57,14 +57,6 @@ pub(super) struct Survey<'a> {
     /// A socket or pipe that cannot land, and whether a mask went missing, which it might then be.
     special: Option<PathBuf>,
     lost_mask: bool,
-}
-
-/// What the command left under one name.
-enum Left {
-    Nothing,
-    /// A socket, pipe or device.
-    Special(Metadata),
-    Entry(Metadata),
 }
 
 impl<'a> Survey<'a> {
@@ -129,17 +121,26 @@ impl<'a> Survey<'a> {
             None => sight.is_some(),
         };
         let new = match (left_at(upper)?, &now) {
-            (Left::Special(_), _) if sight == Some(Sight::Unreadable) => return Ok(false),
+            (Left::Special(_), _) if sight == Some(Sight::Unreadable) => {
+                // Masks look alike, so this may be another one, moved over it.
+                self.special.get_or_insert_with(|| real.path.clone());
+                return Ok(false);
+            }
+            // A pipe or socket that was there, and only got another mode or time.
+            (Left::Special(left), Some(now)) if left.file_type() == now.file_type() && !is_mask(&left) => {
+                self.special.get_or_insert_with(|| real.path.clone());
+                return Ok(false);
+            }
             (Left::Entry(left), Some(now)) if left.is_dir() && now.is_dir() => {
                 if !self.access.is_passable(&real.path) {
                     self.decide(&[Action::List], &real.path, Kind::Directory)?;
                 }
                 let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
-                let (upper, real) = (upper.open_folder()?.0, self.access.enter(real, &real.path.to_string_lossy())?);
+                let (upper, real) = (upper.open_folder()?.0, self.enter(real)?);
                 let replaced = then.is_some() && (replaced || platform::is_opaque(&upper.dir)?);
                 return self.merge((&upper, &left), &real, then, replaced).map(|()| false);
             }
-            (Left::Entry(left), Some(now)) if self.is_same((upper, &left), (real, now), changed_meanwhile)? => {
+            (Left::Entry(left), Some(now)) if is_same(self.access, (upper, &left), (real, now), changed_meanwhile)? => {
                 return Ok(false);
             }
             (Left::Entry(left), _) => Some(left),
@@ -176,7 +177,7 @@ impl<'a> Survey<'a> {
         if now.is_file() {
             self.plan.outgoing.push((real.path.clone(), change));
         } else if now.is_dir() {
-            let folder = self.access.enter(real, &real.path.to_string_lossy())?;
+            let folder = self.enter(real)?;
             for name in self.names(&folder)?.into_iter().filter(|name| !is_staging(name)) {
                 let (child, sight) = (folder.spot(&name), then.and_then(|then| then.sight(&name)));
                 let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else { continue };
@@ -287,10 +288,10 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// Sockets and pipes do not land. A mask is a socket of mode 0, and a copy of one is no copy.
+    /// Sockets and pipes do not land, and a copy of a mask is no copy.
     fn drop_special(&mut self, path: &Path, metadata: &Metadata) -> Outcome<()> {
         self.special.get_or_insert_with(|| path.into());
-        if Attributes::of(metadata).mode == 0 { Err(moved_mask(path)) } else { Ok(()) }
+        if is_mask(metadata) { Err(moved_mask(path)) } else { Ok(()) }
     }
 
     fn is_newer(&self, now: &Metadata, then: Option<&Listing>) -> bool {
@@ -301,47 +302,14 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Opening a file for writing copies it up, whether or not it is then written. And two
-    /// commands that made the same file, such as a compiler's cache, are not in conflict.
-    fn is_same(
-        &self,
-        (upper, left): (&Spot, &Metadata),
-        (real, now): (&Spot, &Metadata),
-        any_time: bool,
-    ) -> io::Result<bool> {
-        let (ours, theirs) = (Attributes::of(left), Attributes::of(now));
-        let is_alike =
-            left.file_type() == now.file_type() && left.len() == now.len() && !ours.has_other_rights(&theirs);
-        // Whether a guess was right must not show for a file that may not be read.
-        let is_readable =
-            || self.access.allows(&[Action::List, Action::Read], std::slice::from_ref(&real.path), kind(now));
-        if !is_alike || !(any_time || ours.modified == theirs.modified) || !is_readable() {
-            return Ok(false);
-        }
-        if left.is_symlink() {
-            let target = |spot: &Spot| spot.folder.dir.read_link_contents(&spot.name);
-            return Ok(target(upper)? == target(real)?);
-        }
-        let (Ok((ours, _)), Ok((theirs, _))) = (upper.open_file(), real.open_file()) else { return Ok(false) };
-        if platform::user_attributes(&ours)? != platform::user_attributes(&theirs)? {
-            return Ok(false);
-        }
-        let [mut ours, mut theirs] =
-            [ours, theirs].map(|file| BufReader::with_capacity(BLOCK, self.access.pace.reader(file)));
-        loop {
-            let (a, b) = (ours.fill_buf()?, theirs.fill_buf()?);
-            let length = a.len().min(b.len());
-            if length == 0 || a.get(..length) != b.get(..length) {
-                return Ok(a.is_empty() && b.is_empty());
-            }
-            ours.consume(length);
-            theirs.consume(length);
-        }
+    fn enter(&self, real: &Spot) -> Outcome<Folder> {
+        self.access.enter(real, &real.path.to_string_lossy()).at(real.path.display())
     }
 
     fn names(&self, folder: &Folder) -> io::Result<Vec<OsString>> {
         self.access.pace.step()?;
-        let mut names = folder.entries()?.map(|entry| Ok(entry?.0)).collect::<io::Result<Vec<_>>>()?;
+        let entries = folder.entries().at(folder.path.display())?;
+        let mut names = entries.map(|entry| Ok(entry?.0)).collect::<io::Result<Vec<_>>>()?;
         names.sort_unstable();
         Ok(names)
     }
@@ -349,19 +317,6 @@ impl<'a> Survey<'a> {
 
 fn kind(metadata: &Metadata) -> Kind {
     kind_of(metadata.file_type())
-}
-
-/// The metadata is as the command left it, though the entry is then made readable.
-fn left_at(upper: &Spot) -> io::Result<Left> {
-    Ok(match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
-        None => Left::Nothing,
-        Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
-        Some(metadata) if metadata.is_file() || metadata.is_dir() => {
-            platform::open_up(&upper.folder.dir, &upper.name, &metadata)?;
-            Left::Entry(metadata)
-        }
-        Some(metadata) => Left::Special(metadata),
-    })
 }
 
 fn moved_mask(path: &Path) -> Failure {

@@ -2,7 +2,7 @@
 //! would record that. So a command gets an index that marks them skip-worktree, and the marks are
 //! taken off again before its index lands.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -26,6 +26,9 @@ use crate::workspace::spot::{Spot, identity};
 const LONGEST_INDEX: u64 = 512 << 20;
 const MOST_REMEMBERED: usize = 64;
 
+/// Paths within a work tree, each with whether it is hidden rather than merely unreadable.
+type Masked = BTreeMap<PathBuf, bool>;
+
 /// The entries that were marked in one index.
 pub(super) struct Marks {
     index: PathBuf,
@@ -34,8 +37,9 @@ pub(super) struct Marks {
 
 struct Marked {
     /// What this was made from: the index's identity, size and change time, and the masked paths.
-    source: (((u64, u64), u64, SystemTime), BTreeSet<PathBuf>),
-    paths: BTreeSet<Vec<u8>>,
+    source: (((u64, u64), u64, SystemTime), Masked),
+    /// Each with whether it is hidden.
+    paths: BTreeMap<Vec<u8>, bool>,
     /// Empty if git tracks none of them.
     bytes: Vec<u8>,
 }
@@ -48,7 +52,7 @@ impl View<'_> {
     /// Adds a stand-in, written to `spare`, for each index that tracks a masked file.
     pub(crate) fn mark_tracked_files(&mut self, (spare, spare_path): (&Dir, &Path)) -> Outcome<()> {
         let mut opener = Opener::on_roots(self.access);
-        let mut by_index = BTreeMap::<PathBuf, BTreeSet<PathBuf>>::new();
+        let mut by_index = BTreeMap::<PathBuf, Masked>::new();
         for layer in &self.layers {
             for (worktree, masked) in masked_by_worktree(layer) {
                 by_index.entry(index_of(&worktree, &mut opener)).or_default().extend(masked);
@@ -75,11 +79,7 @@ fn mark_or_refuse<T>(mark: impl FnOnce() -> io::Result<Option<T>>) -> io::Result
     mark()?.ok_or_else(|| Code::Io.because("git_index", message).into())
 }
 
-fn mark(
-    known: &MarkedIndexes,
-    index: &Spot,
-    masked: BTreeSet<PathBuf>,
-) -> io::Result<Option<(Arc<Marked>, Attributes)>> {
+fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Option<(Arc<Marked>, Attributes)>> {
     let (file, metadata) = index.open_file()?;
     let source = ((identity(&metadata), metadata.len(), platform::change_time(&metadata)), masked);
     if let Some(marked) = known.0.lock().get(&index.path).filter(|marked| marked.source == source) {
@@ -88,13 +88,14 @@ fn mark(
     let mut bytes = Vec::new();
     file.take(LONGEST_INDEX).read_to_end(&mut bytes)?;
     let Some(mut parsed) = Index::parse(&bytes) else { return Ok(None) };
-    let masked: std::collections::HashSet<&[u8]> = source.1.iter().map(|path| path.as_os_str().as_bytes()).collect();
-    let mut paths = BTreeSet::new();
+    let masked: HashMap<&[u8], bool> =
+        source.1.iter().map(|(path, is_hidden)| (path.as_os_str().as_bytes(), *is_hidden)).collect();
+    let mut paths = BTreeMap::new();
     for entry in parsed.entries.iter_mut().filter(|entry| !entry.skips_worktree()) {
         let mut ends = memchr::memchr_iter(b'/', &entry.path).chain([entry.path.len()]);
-        if ends.any(|end| masked.contains(entry.path.split_at(end).0)) {
+        if let Some(&is_hidden) = ends.find_map(|end| masked.get(entry.path.split_at(end).0)) {
             entry.set_skips_worktree(true);
-            paths.insert(entry.path.clone());
+            paths.insert(entry.path.clone(), is_hidden);
         }
     }
     let bytes = if paths.is_empty() { Vec::new() } else { parsed.to_bytes() };
@@ -123,7 +124,8 @@ impl Marks {
         let mut bytes = Vec::new();
         Read::by_ref(&mut file).take(LONGEST_INDEX).read_to_end(&mut bytes)?;
         let mut parsed = mark_or_refuse(|| Ok(Index::parse(&bytes)))?;
-        for entry in parsed.entries.iter_mut().filter(|entry| self.marked.paths.contains(&entry.path)) {
+        self.require_hidden_kept(&parsed)?;
+        for entry in parsed.entries.iter_mut().filter(|entry| self.marked.paths.contains_key(&entry.path)) {
             entry.set_skips_worktree(false);
         }
         file.set_len(0)?;
@@ -131,6 +133,21 @@ impl Marks {
         file.write_all(&parsed.to_bytes())?;
         // Git compares the index's time with its files', to know whose stat data it can trust.
         file.into_std().set_modified(metadata.modified()?.into_std())
+    }
+
+    /// Git loses the marks when it builds an index anew, and then takes a hidden file for a deleted
+    /// one. At an unreadable file it stops with an error, so that one is only ever dropped on purpose.
+    fn require_hidden_kept(&self, index: &Index) -> Outcome<()> {
+        let mut lost: HashSet<_> =
+            self.marked.paths.iter().filter(|(_, is_hidden)| **is_hidden).map(|(path, _)| path).collect();
+        for entry in &index.entries {
+            lost.remove(&entry.path);
+        }
+        if lost.is_empty() {
+            return Ok(());
+        }
+        let message = "Git would stop tracking a file that the policy hides from you. Ask the user to do this step.";
+        Err(Code::PolicyDenied.because("protected_file", message))
     }
 }
 
@@ -150,11 +167,12 @@ fn is_open(layer: &Layer, path: &Path) -> bool {
 }
 
 /// Each masked path, relative to each work tree that holds it.
-fn masked_by_worktree(layer: &Layer) -> BTreeMap<PathBuf, Vec<PathBuf>> {
-    let mut found = BTreeMap::<_, Vec<_>>::new();
+fn masked_by_worktree(layer: &Layer) -> BTreeMap<PathBuf, Masked> {
+    let mut found = BTreeMap::<_, Masked>::new();
     for mask in layer.masks.iter().filter(|mask| mask.withholds()) {
         for (folder, _) in listings(layer, &mask.path).filter(|(_, listing)| listing.sight(".git".as_ref()).is_some()) {
-            let within = mask.path.strip_prefix(&folder).map(Path::to_owned);
+            let is_hidden = matches!(mask.kind, MaskKind::Hidden { .. });
+            let within = mask.path.strip_prefix(&folder).map(|within| (within.to_owned(), is_hidden));
             found.entry(folder).or_default().extend(within);
         }
     }

@@ -1,0 +1,74 @@
+//! Reads one entry of a command's upper layer: what it stands for, and whether it is a change at all.
+
+use std::io::{self, BufRead, BufReader};
+
+use cap_std::fs::Metadata;
+
+use super::Attributes;
+use crate::digest::BLOCK;
+use crate::platform;
+use crate::policy::Action;
+use crate::workspace::Access;
+use crate::workspace::spot::{Spot, kind_of};
+
+/// What the command left under one name.
+pub(super) enum Left {
+    Nothing,
+    /// A socket, pipe or device.
+    Special(Metadata),
+    Entry(Metadata),
+}
+
+/// The metadata is as the command left it, though the entry is then made readable.
+pub(super) fn left_at(upper: &Spot) -> io::Result<Left> {
+    Ok(match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
+        None => Left::Nothing,
+        Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
+        Some(metadata) if metadata.is_file() || metadata.is_dir() => {
+            platform::open_up(&upper.folder.dir, &upper.name, &metadata)?;
+            Left::Entry(metadata)
+        }
+        Some(metadata) => Left::Special(metadata),
+    })
+}
+
+/// Whether a special file has the mode that masks are made with.
+pub(super) fn is_mask(special: &Metadata) -> bool {
+    Attributes::of(special).mode == 0
+}
+
+/// Opening a file for writing copies it up, whether or not it is then written. And two
+/// commands that made the same file, such as a compiler's cache, are not in conflict.
+pub(super) fn is_same(
+    access: &Access,
+    (upper, left): (&Spot, &Metadata),
+    (real, now): (&Spot, &Metadata),
+    any_time: bool,
+) -> io::Result<bool> {
+    let (ours, theirs) = (Attributes::of(left), Attributes::of(now));
+    let is_alike = left.file_type() == now.file_type() && left.len() == now.len() && !ours.has_other_rights(&theirs);
+    // Whether a guess was right must not show for a file that may not be read.
+    let is_readable =
+        || access.allows(&[Action::List, Action::Read], std::slice::from_ref(&real.path), kind_of(now.file_type()));
+    if !is_alike || !(any_time || ours.modified == theirs.modified) || !is_readable() {
+        return Ok(false);
+    }
+    if left.is_symlink() {
+        let target = |spot: &Spot| spot.folder.dir.read_link_contents(&spot.name);
+        return Ok(target(upper)? == target(real)?);
+    }
+    let (Ok((ours, _)), Ok((theirs, _))) = (upper.open_file(), real.open_file()) else { return Ok(false) };
+    if platform::user_attributes(&ours)? != platform::user_attributes(&theirs)? {
+        return Ok(false);
+    }
+    let [mut ours, mut theirs] = [ours, theirs].map(|file| BufReader::with_capacity(BLOCK, access.pace.reader(file)));
+    loop {
+        let (a, b) = (ours.fill_buf()?, theirs.fill_buf()?);
+        let length = a.len().min(b.len());
+        if length == 0 || a.get(..length) != b.get(..length) {
+            return Ok(a.is_empty() && b.is_empty());
+        }
+        ours.consume(length);
+        theirs.consume(length);
+    }
+}
