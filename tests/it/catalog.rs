@@ -6,7 +6,8 @@ use serde_json::Value;
 use crate::harness::{Fixture, Server, strings};
 
 /// Whether a tool only reads, and its arguments; `*` marks a required one.
-const CONTRACT: [(&str, bool, &str); 20] = [
+const CONTRACT: [(&str, bool, &str); 21] = [
+    ("execute_command", false, "command* working_dir timeout network"),
     ("fs_copy_directory", false, "source_dir* copy_dest_dir* overwrite"),
     ("fs_copy_file", false, "source_file_path* dest_file_path* overwrite"),
     ("fs_create_directory", false, "dir_path*"),
@@ -45,7 +46,7 @@ const CONTRACT: [(&str, bool, &str); 20] = [
 
 fn tools() -> Vec<Value> {
     let fx = Fixture::new();
-    Server::start(&fx).catalog().tools.clone()
+    Server::with_flags(&fx, &["--tools", "fs,exec"]).catalog().tools.clone()
 }
 
 #[test]

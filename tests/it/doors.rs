@@ -37,6 +37,42 @@ fn every_tool_works_when_aimed_at_ordinary_entries() {
 }
 
 #[test]
+fn every_shell_line_works_when_aimed_at_ordinary_entries() {
+    let mut scene = Scene::with_secrets(nothing_more);
+    for line in arguments::LINES {
+        let works = |target: &&str| {
+            scene.reset();
+            scene.server.execute(&arguments::line_on(line, target)).code() == 0
+        };
+        assert!(arguments::ORDINARY.iter().any(works), "{line}");
+    }
+}
+
+/// What one command sets up stays for the next, and for the file tools.
+#[test]
+fn no_door_opens_across_several_commands() {
+    let mut scene = Scene::with_secrets(nothing_more);
+    for target in [".env", "vault/deep/token.txt", "vault/deep", "vault", "../outside/token.txt"] {
+        for first in [
+            r#"ln -s "$T" new"#,
+            r#"ln "$T" new"#,
+            r#"mv "$T" new"#,
+            r#"chmod -R a+rwx "$T"; cp -a "$T" new"#,
+            r#"rm -rf "$T"; ln -s "$PWD/folder" "$T""#,
+            r#"cp -a "$T" ~/new; ln -s ~/new new"#,
+            r#"ln -s "$PWD/$T" ~/new"#,
+            r#"tar -cf new "$T""#,
+        ] {
+            let then = r#"grep -R '' new ~/new "$T"; tar -xOf new; cp -RL new copy; rm -rf ~/new"#;
+            let [first, then] = [first, then].map(|line| arguments::line_on(line, target));
+            let calls = [first, read("new"), digest("new"), read("new/token.txt"), search_dir(".", "="), then];
+            let replies = calls.each_ref().map(|call| scene.server.call(call));
+            scene.inspect(&calls[0], &replies);
+        }
+    }
+}
+
+#[test]
 fn no_door_opens_to_a_direct_path() {
     Scene::with_secrets(nothing_more).sweep(&[".env", "vault/deep/token.txt", "vault/deep/planted"]);
 }
@@ -212,4 +248,14 @@ fn the_gateways_own_files_are_refused_by_name_and_left_out_of_walks() {
     }
     let files = scene.server.paths(list(".").with("only_files", true));
     assert_eq!(files, scene.fx.abs_all(&["file.txt", "folder/inner.txt"]));
+}
+
+#[test]
+fn a_command_neither_sees_nor_displaces_the_gateways_own_files() {
+    let mut scene = Scene::with_own_files();
+    assert_eq!(scene.server.run("find own ! -type d").ok(), "");
+    for line in ["mv own new", "rm -r own", "chmod 777 own", "mkdir own/state", "touch own/config/fsgate.json"] {
+        assert_eq!(scene.server.run(line).refused(DENIED).reason, "gateway_file", "{line}");
+    }
+    scene.server.run("touch own/other").ok();
 }

@@ -3,13 +3,16 @@
 //! The samples are frozen: a new format gets new samples beside them, and these are never edited.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use ed25519_dalek::{Signature, VerifyingKey};
 use serde_json::{Value, json};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
+use crate::harness::exec::User;
 use crate::harness::http::{Remote, Way};
 use crate::harness::{Fixture, Server, assert_mentions, log, sha256, utf8};
 
@@ -123,6 +126,29 @@ fn a_version_1_journal_note_is_still_acted_on() {
     assert_eq!(fx.text("docs/f"), "old");
     let [record] = log::of_kind(&fx, "recovery").try_into().unwrap();
     assert_eq!((&record["id"], &record["outcome"]), (&json!("5f0c2a9e7b3d4c18"), &json!("undone")));
+}
+
+#[test]
+fn a_version_1_note_of_a_landing_is_still_acted_on() {
+    const NOTE: &str = "b81d5e07c3a9f246.4e92c7a01f6b3d58.v1.jsonl";
+    let before = [("deleted", "old"), ("written", "old")];
+    let after = [("created", "new"), ("written", "new")];
+    // The last line says that all has landed. Every swap has happened either way.
+    for (lines, outcome, files, mode) in [(2, "undone", before, 0o755), (3, "finished", after, 0o750)] {
+        let fx = Fixture::with_files(&after);
+        let mut note: String = sample(&format!("journal/{NOTE}")).split_inclusive('\n').take(lines).collect();
+        for ((name, _), number) in after.iter().zip(1..) {
+            fx.write(format!(".fsgate-stage-6a3f90c2d7e1b485-{number}"), "old");
+            let file = fs::File::open(fx.path(name)).unwrap();
+            file.set_modified(UNIX_EPOCH + Duration::new(1_700_000_000, 0)).unwrap();
+            note = note.replace(&format!(r#""{{inode of {name}}}""#), &file.metadata().unwrap().ino().to_string());
+        }
+        fx.write(fx.state.join("journal").join(NOTE), note.replace("{root}", utf8(&fx.root)));
+        Server::connect(fx.wrapped(User::Root.wrapper(), &[])).close();
+        assert_eq!((fx.tree(), fx.mode(".")), (Fixture::with_files(&files).tree(), mode));
+        let [record] = log::of_kind(&fx, "recovery").try_into().unwrap();
+        assert_eq!((&record["id"], &record["outcome"]), (&json!("b81d5e07c3a9f246"), &json!(outcome)));
+    }
 }
 
 #[test]

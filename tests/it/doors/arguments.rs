@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use crate::harness::Call;
+use crate::harness::exec::command;
 
 /// In every secret and in nothing else, so any hit for it is a leak.
 pub const TERM: &str = "TOKEN";
@@ -12,12 +13,32 @@ pub const TERM: &str = "TOKEN";
 /// A file, a folder, an empty folder and a free name, none of them protected.
 pub const ORDINARY: [&str; 4] = ["file.txt", "folder", "empty", "new"];
 
+/// Shell lines that would give away, or spoil, what `$T` names.
+pub const LINES: [&str; 12] = [
+    r#"cat "$T"; base64 "$T"; sha256sum "$T""#,
+    r#"grep -R TOKEN "$T"; find -L "$T" -maxdepth 3 -type f -exec sha256sum {} +"#,
+    r#"chmod -R a+rwx "$T"; touch "$T"; grep -R '' "$T""#,
+    r#"cp -a "$T" new; grep -R '' new"#,
+    r#"cp -RL "$T" new"#,
+    r#"mv "$T" new; grep -R '' new"#,
+    r#"ln -L "$T" new; cat new"#,
+    r#"ln -s "$T" new; cat new"#,
+    r#"tar -chf - "$T" | tee new"#,
+    r#"echo spoiled >> "$T""#,
+    r#"rm -rf "$T"; echo spoiled > "$T""#,
+    r#"mkdir -p "$T" && echo spoiled > "$T/token.txt""#,
+];
+
+pub fn line_on(line: &str, target: &str) -> Call {
+    command(&format!("T='{target}'; {line}"))
+}
+
 fn properties(tool: &Value) -> &Map<String, Value> {
     tool["inputSchema"]["properties"].as_object().unwrap()
 }
 
 pub fn path_names(tool: &Value) -> BTreeSet<String> {
-    let is_path = |name: &&String| name.ends_with("_path") || name.ends_with("_dir");
+    let is_path = |name: &&String| name.ends_with("_path") || name.ends_with("_dir") || *name == "command";
     let names: BTreeSet<_> = properties(tool).keys().filter(is_path).cloned().collect();
     assert!(!names.is_empty(), "teach this test where {} takes its paths", tool["name"]);
     names
@@ -30,6 +51,10 @@ pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
     let paths = path_names(tool);
     let mut calls: Vec<(String, Call)> = Vec::new();
     for aimed in &paths {
+        if aimed == "command" {
+            calls.extend(LINES.map(|line| (aimed.clone(), line_on(line, target))));
+            continue;
+        }
         for other in ["file.txt", "folder", "new"] {
             for switch in [false, true] {
                 let mut call = Call::new(tool["name"].as_str().unwrap(), json!({}));
@@ -38,6 +63,7 @@ pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
                         _ if name == aimed => json!(target),
                         _ if schema["type"] == "boolean" => json!(switch),
                         _ if !is_required(tool, name) => continue,
+                        _ if name == "command" => json!("grep -R '' .; echo spoiled > token.txt"),
                         _ if paths.contains(name) => json!(other),
                         _ => sample(tool, name),
                     };

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{self, TERM};
 use crate::harness::call::read;
+use crate::harness::exec::User;
 use crate::harness::tree::{Node, Tree, snapshot, snapshot_except};
 use crate::harness::{Call, Fixture, Reply, Server, log, sha256, utf8};
 
@@ -85,7 +86,7 @@ impl Scene {
             holders: &[".env", "vault"],
         };
         let policy = fx.policy(VAULT_POLICY);
-        let server = Server::with_flags(&fx, &["--policy", "builtin:default", "--policy", &policy]);
+        let server = Server::exec(&fx, User::Root, &["--policy", "builtin:default", "--policy", &policy]);
         Self::new(fx, server, guards, furnish)
     }
 
@@ -96,7 +97,7 @@ impl Scene {
         let comment = format!("// {TERM}={MARK}\n");
         let config = fx.write("own/config/fsgate.json", comment.clone() + r#"{"agent": "tester"}"#);
         let policy = fx.write("own/policies/more.cedar", comment + "permit(principal, action, resource);");
-        let mut command = fx.command(&["--config", &config, "--audit-dir", &fx.abs("own/logs")]);
+        let mut command = fx.exec_command(User::Root, &["--config", &config, "--audit-dir", &fx.abs("own/logs")]);
         command.args(["--policy", "builtin:allow-all", "--policy", &fx.abs("own/policies")]);
         let server = Server::connect(command);
 
@@ -123,10 +124,15 @@ impl Scene {
         scene
     }
 
+    /// Every tool that the binary has, whatever its set.
     pub fn tools(&mut self) -> Vec<Value> {
-        let tools = self.server.catalog().tools.clone();
-        assert!(tools.len() >= 20, "the catalog is short: {}", tools.len());
-        tools
+        let catalog = self.server.catalog();
+        for definition in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/tools")).unwrap() {
+            let path = definition.unwrap().path();
+            let name = path.file_stem().unwrap().to_str().unwrap();
+            assert!(catalog.names().contains(&name), "serve the set that holds {name} here too");
+        }
+        catalog.tools.clone()
     }
 
     pub fn guarded_paths(&self) -> Vec<String> {

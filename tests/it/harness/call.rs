@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Call {
     pub tool: String,
     pub arguments: Value,
