@@ -132,6 +132,7 @@ impl Builder {
             let core = trial.build().map_err(|error| error.to_string())?.0;
             let reply =
                 core.call(caller, "execute_command", &json!({ "command": "true" }), &Pace::new(core.limits.call_time));
+            core.sandbox.finish();
             let result: Value = reply.and_then(|reply| serde_json::from_str(&reply.text).ok()).unwrap_or_default();
             let text = |field| result.get(field).and_then(Value::as_str);
             if result.get("returncode") == Some(&0.into()) && text("error").is_none() {

@@ -63,6 +63,7 @@ impl Gateway {
     pub async fn close(&self) -> Result<(), Error> {
         self.0.shutdown.drain(self.0.limits.drain_time).await;
         let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
+        self.0.sandbox.finish();
         self.0.log.seal().map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
     }
 }

@@ -1,11 +1,11 @@
 //! Starts the helper, drains the command's output, and ends it when its time is up.
 
-use std::io::{self, Read, Write};
+use std::io::{self, PipeReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,7 +14,6 @@ use super::output::Output;
 use super::plan::{HELPER_ARGUMENT, Plan, Report};
 use super::{helper, unavailable};
 use crate::failure::{Code, Outcome};
-use crate::limits::Limits;
 use crate::pace::Pace;
 
 /// How often the clock and cancellation are looked at, and progress is counted.
@@ -30,74 +29,89 @@ pub(super) struct Ended {
     pub report: Outcome<Report>,
 }
 
-pub(super) fn run(plan: &Plan, timeout: Duration, pace: &Pace, limits: &Limits) -> Outcome<Ended> {
-    pace.extend(timeout + GRACE);
-    supervise(plan, timeout, pace, limits).map_err(|error| unavailable(&format!("cannot run the helper: {error}.")))
+/// A helper waiting for its plan. Dropping it ends it.
+pub(super) struct Helper {
+    process: Child,
+    /// The helper ends the command when this closes, so the gateway's death ends it too.
+    control: UnixStream,
+    streams: [Option<PipeReader>; 2],
 }
 
-fn supervise(plan: &Plan, timeout: Duration, pace: &Pace, limits: &Limits) -> io::Result<Ended> {
-    // The helper ends the command when this closes, so the gateway's death ends it too.
-    let (control, theirs) = UnixStream::pair()?;
-    let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
-    let mut child = Command::new(helper::program())
-        .arg0("fsgate")
-        .arg(HELPER_ARGUMENT)
-        .env_clear()
-        .current_dir("/")
-        .process_group(0)
-        .stdin(Stdio::from(OwnedFd::from(theirs)))
-        .stdout(to_stdout)
-        .stderr(to_stderr)
-        .spawn()?;
-    // If the helper is gone already, the missing report says so.
-    let _ = (&control).write_all(&[serde_json::to_vec(plan)?, vec![b'\n']].concat());
+impl Drop for Helper {
+    fn drop(&mut self) {
+        let _ = self.control.shutdown(Shutdown::Both);
+        let _ = self.process.wait();
+    }
+}
 
-    let mut streams = [stdout, stderr].map(|pipe| (Some(pipe), Output::new(limits.command_output)));
-    let (started, mut said, mut buffer) = (Instant::now(), Vec::new(), vec![0; 64 << 10]);
-    let (mut stopped, mut reported) = (None, started);
-    loop {
-        let open = streams.iter().flat_map(|(pipe, _)| pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN));
-        let mut watched: Vec<_> = [PollFd::new(&control, PollFlags::IN)].into_iter().chain(open).collect();
-        // Once the report is in no process is left, so the pipes hold all that there will be.
-        let has_ended = said.ends_with(b"\n");
-        let _ = poll(&mut watched, Some(if has_ended { &Timespec { tv_sec: 0, tv_nsec: 0 } } else { &TICK }));
-        let ready: Vec<bool> = watched.iter().map(|watched| !watched.revents().is_empty()).collect();
-        let (mut ready, mut has_read) = (ready.into_iter(), false);
-        if ready.next() == Some(true) && !has_ended {
-            let length = (&control).read(&mut buffer).unwrap_or_default();
-            said.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
-        }
-        for ((slot, output), _) in
-            streams.iter_mut().filter(|(pipe, _)| pipe.is_some()).zip(ready).filter(|(_, ready)| *ready)
-        {
-            match slot.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer)) {
-                Ok(length @ 1..) => output.add(buffer.split_at(length).0),
-                _ => *slot = None,
+impl Helper {
+    pub(super) fn start() -> Outcome<Self> {
+        let start = || {
+            let (control, theirs) = UnixStream::pair()?;
+            let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
+            let mut command = Command::new(helper::program());
+            command.arg0("fsgate").arg(HELPER_ARGUMENT).env_clear().current_dir("/").process_group(0);
+            let process = command.stdin(OwnedFd::from(theirs)).stdout(to_stdout).stderr(to_stderr).spawn()?;
+            Ok(Self { process, control, streams: [Some(stdout), Some(stderr)] })
+        };
+        start()
+            .map_err(|error: io::Error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
+    }
+
+    pub(super) fn run(mut self, plan: &Plan, timeout: Duration, pace: &Pace, most_output: usize) -> Ended {
+        pace.extend(timeout + GRACE);
+        let mut control = &self.control;
+        // If the helper is gone already, the missing report says so.
+        let _ = control.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
+
+        let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Output::new(most_output)));
+        let (started, mut said, mut buffer) = (Instant::now(), Vec::new(), vec![0; 64 << 10]);
+        let (mut stopped, mut reported) = (None, started);
+        loop {
+            let open = streams.iter().flat_map(|(pipe, _)| pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN));
+            let mut watched: Vec<_> = [PollFd::new(&self.control, PollFlags::IN)].into_iter().chain(open).collect();
+            // Once the report is in no process is left, so the pipes hold all that there will be.
+            let has_ended = said.ends_with(b"\n");
+            let _ = poll(&mut watched, Some(if has_ended { &Timespec { tv_sec: 0, tv_nsec: 0 } } else { &TICK }));
+            let ready: Vec<bool> = watched.iter().map(|watched| !watched.revents().is_empty()).collect();
+            let (mut ready, mut has_read) = (ready.into_iter(), false);
+            if ready.next() == Some(true) && !has_ended {
+                let length = control.read(&mut buffer).unwrap_or_default();
+                said.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
             }
-            has_read = true;
+            for ((slot, output), _) in
+                streams.iter_mut().filter(|(pipe, _)| pipe.is_some()).zip(ready).filter(|(_, ready)| *ready)
+            {
+                match slot.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer)) {
+                    Ok(length @ 1..) => output.add(buffer.split_at(length).0),
+                    _ => *slot = None,
+                }
+                has_read = true;
+            }
+            if (has_ended && !has_read)
+                || stopped.as_ref().is_some_and(|(_, since): &(_, Instant)| since.elapsed() > GRACE)
+            {
+                break;
+            }
+            if reported.elapsed() >= PROGRESS_EVERY {
+                (reported, _) = (Instant::now(), pace.step());
+            }
+            let due = pace.check().and_then(|()| require_in_time(started, timeout));
+            if let (false, None, Err(failure)) = (has_ended, &stopped, due) {
+                let _ = control.shutdown(Shutdown::Write);
+                stopped = Some((failure, Instant::now()));
+            }
         }
-        if (has_ended && !has_read) || stopped.as_ref().is_some_and(|(_, since): &(_, Instant)| since.elapsed() > GRACE)
-        {
-            break;
+        if !said.ends_with(b"\n") {
+            let _ = self.process.kill();
         }
-        if reported.elapsed() >= PROGRESS_EVERY {
-            (reported, _) = (Instant::now(), pace.step());
-        }
-        let due = pace.check().and_then(|()| require_in_time(started, timeout));
-        if let (false, None, Err(failure)) = (has_ended, &stopped, due) {
-            let _ = control.shutdown(Shutdown::Write);
-            stopped = Some((failure, Instant::now()));
-        }
+        let report = serde_json::from_slice(said.split(|&byte| byte == b'\n').next().unwrap_or_default());
+        let lost =
+            |_| Code::Io.because("helper_lost", "The process that watched over the command was killed. Try again.");
+        let report = stopped.map_or_else(|| report.map_err(lost), |(failure, _)| Err(failure));
+        let [(_, stdout), (_, stderr)] = streams;
+        Ended { stdout, stderr, report }
     }
-    if !said.ends_with(b"\n") {
-        child.kill()?;
-    }
-    child.wait()?;
-    let report = serde_json::from_slice(said.split(|&byte| byte == b'\n').next().unwrap_or_default());
-    let lost = |_| Code::Io.because("helper_lost", "The process that watched over the command was killed. Try again.");
-    let report = stopped.map_or_else(|| report.map_err(lost), |(failure, _)| Err(failure));
-    let [(_, stdout), (_, stderr)] = streams;
-    Ok(Ended { stdout, stderr, report })
 }
 
 fn require_in_time(started: Instant, timeout: Duration) -> Outcome<()> {

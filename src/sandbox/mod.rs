@@ -73,6 +73,7 @@ pub(crate) struct Settings {
 pub(crate) struct Sandbox {
     pub settings: Settings,
     state: PathBuf,
+    sweeper: scratch::Sweeper,
     /// Found at the first command, so that a server without commands pays nothing.
     host: OnceLock<Outcome<Host>>,
 }
@@ -98,7 +99,12 @@ pub(crate) struct Run {
 impl Sandbox {
     pub(crate) fn new(settings: Settings, state: PathBuf) -> Self {
         scratch::remove_abandoned(&state);
-        Self { settings, state, host: OnceLock::new() }
+        Self { settings, state, sweeper: Default::default(), host: OnceLock::new() }
+    }
+
+    /// Waits until what the commands left in the state folder is removed.
+    pub(crate) fn finish(&self) {
+        self.sweeper.wait();
     }
 
     fn host(&self, permit: &CommandPermit) -> Outcome<&Host> {
@@ -114,7 +120,9 @@ impl Sandbox {
 
     pub(crate) fn run(&self, permit: &CommandPermit, line: &Line, timeout: Duration, limits: &Limits) -> Outcome<Run> {
         let host = self.host(permit)?;
-        let scratch = scratch::Scratch::new(&self.state).at("the state folder")?;
+        // It starts up while the roots are looked at.
+        let helper = child::Helper::start()?;
+        let scratch = scratch::Scratch::new(&self.state, &self.sweeper).at("the state folder")?;
         let setup = tiers::Setup { sandbox: self, host, permit, scratch: &scratch };
         let built = setup.build()?;
         let plan = Plan {
@@ -128,7 +136,7 @@ impl Sandbox {
             most_memory: limits.command_memory,
         };
         permit.record_start(self.settings.tier == Tier::Overlay && !permit.network)?;
-        let ended = child::run(&plan, timeout, permit.pace(), limits)?;
+        let ended = helper.run(&plan, timeout, permit.pace(), limits.command_output);
         let (returncode, ending) = match ended.report {
             Ok(Report::Exited(code)) => {
                 permit.record_exit(code);

@@ -4,8 +4,10 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
 use cap_std::fs::Dir;
+use parking_lot::Mutex;
 
 use crate::digest::{random_id, sha256};
 use crate::workspace::{CommandPermit, remove_tree};
@@ -13,16 +15,26 @@ use crate::{host, platform};
 
 const RUNS: &str = "commands";
 
-/// One run's folder. It is locked while in use, and removed on drop.
-pub(super) struct Scratch {
+/// One run's folder. It is locked while in use, and removed after it is dropped.
+pub(super) struct Scratch<'a> {
     pub path: PathBuf,
     pub dir: Dir,
-    runs: Dir,
-    _lock: File,
+    parent_and_lock: Option<(Dir, File)>,
+    sweeper: &'a Sweeper,
 }
 
-impl Scratch {
-    pub(super) fn new(state: &Path) -> io::Result<Self> {
+/// Removes runs' folders behind the reply, which would otherwise wait for every file to go.
+#[derive(Default)]
+pub(super) struct Sweeper(Mutex<Vec<JoinHandle<()>>>);
+
+impl Sweeper {
+    pub(super) fn wait(&self) {
+        std::mem::take(&mut *self.0.lock()).into_iter().for_each(|sweep| drop(sweep.join()));
+    }
+}
+
+impl<'a> Scratch<'a> {
+    pub(super) fn new(state: &Path, sweeper: &'a Sweeper) -> io::Result<Self> {
         let (runs, name) = (host::private_folder(&state.join(RUNS))?, random_id());
         // Another server that starts just now must not take the new folder for an abandoned one.
         let making = platform::folder_as_file(&runs)?.into_std();
@@ -31,7 +43,12 @@ impl Scratch {
         let dir = runs.open_dir(&name)?;
         let lock = platform::folder_as_file(&dir)?.into_std();
         lock.lock()?;
-        Ok(Self { path: state.join(RUNS).canonicalize()?.join(name), dir, runs, _lock: lock })
+        Ok(Self {
+            path: state.join(RUNS).canonicalize()?.join(name),
+            dir,
+            parent_and_lock: Some((runs, lock)),
+            sweeper,
+        })
     }
 
     pub(super) fn folder(&self, name: &str) -> io::Result<PathBuf> {
@@ -39,9 +56,15 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for Scratch<'_> {
     fn drop(&mut self) {
-        remove(&self.runs, self.path.file_name().unwrap_or_default());
+        let (held, name) = (self.parent_and_lock.take(), self.path.file_name().unwrap_or_default().to_owned());
+        let mut sweeps = self.sweeper.0.lock();
+        sweeps.retain(|sweep| !sweep.is_finished());
+        // Without a thread to be had, the next start removes it.
+        sweeps.extend(
+            std::thread::Builder::new().spawn(move || held.iter().for_each(|(runs, _lock)| remove(runs, &name))),
+        );
     }
 }
 

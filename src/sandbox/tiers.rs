@@ -24,7 +24,7 @@ pub(super) struct Setup<'a> {
     pub sandbox: &'a Sandbox,
     pub host: &'a Host,
     pub permit: &'a CommandPermit<'a>,
-    pub scratch: &'a Scratch,
+    pub scratch: &'a Scratch<'a>,
 }
 
 pub(super) struct Built<'a> {

@@ -58,7 +58,6 @@ impl Outside {
 struct Looker<'a> {
     outside: &'a Outside,
     access: &'a Access<'a>,
-    top: &'a Path,
     thoroughness: Thoroughness,
 }
 
@@ -66,7 +65,7 @@ impl Look for Looker<'_> {
     fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
         let (path, kind) = (folder.path.join(name), kind_of(file_type));
         let is_private = || folder.look(name).ok().flatten().is_none_or(|metadata| metadata.mode() & 0o004 == 0);
-        let is_packaged = || folder.path != self.top && PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
+        let is_packaged = || PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
         // A link's target is masked under its own name, and a root has masks of its own.
         if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {
             Sight::Open
@@ -103,7 +102,7 @@ impl CommandPermit<'_> {
         }
         let Ok(folder) = Root::open(top) else { return Ok(None) };
         let known = outside.known.lock().get(top).cloned();
-        let looker = Looker { outside, access, top, thoroughness: how };
+        let looker = Looker { outside, access, thoroughness: how };
         let listing = match Scanner::new(access, &looker).scan(&folder.spot(), known.as_deref()) {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return Ok(None),
             scanned => scanned.at(top.display())?,
