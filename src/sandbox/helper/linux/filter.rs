@@ -130,6 +130,8 @@ fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendErr
                 |bit: u32| SeccompRule::new(vec![test(argument, SeccompCmpOp::MaskedEq(bit.into()), bit as i32)?]);
             refused.insert(call, vec![has(libc::S_ISUID)?, has(libc::S_ISGID)?]);
         }
+        // Another process's limits, such as the gateway's own on file size.
+        refused.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![test(0, SeccompCmpOp::Ne, 0)?])?]);
         // Its mode lies behind a pointer, where no filter can look.
         refused.insert(libc::SYS_openat2, Vec::new());
     }
