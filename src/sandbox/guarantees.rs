@@ -32,7 +32,7 @@ impl Tier {
             Self::Overlay => [kept; 6],
             Self::Landlock => [
                 kept,
-                partly("their bytes are, but their names show"),
+                partly("they cannot be read, but can be overwritten, and their names show"),
                 partly("modes and times of this user's files can"),
                 ("lost", Some("they land at once and unrecorded, and a rule binds only whole top folders")),
                 partly(if is_scoped {

@@ -16,7 +16,7 @@ const LONGEST_LINE: usize = (128 << 10) - 1;
 const MOST_PATHS: usize = 50;
 
 /// What the sandbox makes ordinary programs say, and what the agent should do about it.
-const HINTS: [(&[&str], &str); 5] = [
+const OVERLAY_HINTS: [(&[&str], &str); 5] = [
     (
         &["cross-device link"],
         "A folder that existed before the command cannot be renamed in one step here. Use `mv`, then `git add -A`.",
@@ -39,6 +39,13 @@ const HINTS: [(&[&str], &str); 5] = [
         "A file here has an owner or group other than the gateway's, which a command cannot change. Use the file tools.",
     ),
 ];
+
+const LANDLOCK_HINTS: [(&[&str], &str); 1] = [(
+    &["Permission denied", "Operation not permitted", "EACCES", "EPERM"],
+    "This sandbox refuses protected files, sockets, hard links and writing outside the roots and $TMPDIR. In a folder \
+     with a protected file below it, nothing can be removed or renamed, and what is new can be read only from the \
+     next command on: make a subfolder first, and work there.",
+)];
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "exec",
@@ -88,8 +95,13 @@ fn execute(access: &Access, args: &Arguments, sandbox: &Sandbox) -> Outcome<Valu
     let room = access.limits.reply_room();
     let ((stdout, stdout_cut), (stderr, stderr_cut)) = (stdout.text(room / 3), stderr.text(room / 3));
     let is_hinted = |(signs, _): &&(&[&str], _)| signs.iter().any(|sign| stderr.contains(sign));
-    let hints: Vec<&str> = HINTS.iter().filter(is_hinted).map(|(_, hint)| *hint).collect();
-    let hint = (sandbox.settings.tier == Tier::Overlay && !hints.is_empty()).then(|| hints.join(" "));
+    let known: &[_] = match sandbox.settings.tier {
+        Tier::Overlay => &OVERLAY_HINTS,
+        Tier::Landlock => &LANDLOCK_HINTS,
+        Tier::Off => &[],
+    };
+    let hints: Vec<&str> = known.iter().filter(is_hinted).map(|(_, hint)| *hint).collect();
+    let hint = (!hints.is_empty()).then(|| hints.join(" "));
     let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
     result.extend(returncode.map(|code| ("returncode".into(), code.into())));
     result.insert("working_dir".into(), permit.working_dir.to_string_lossy().into());

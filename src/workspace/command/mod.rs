@@ -3,6 +3,7 @@
 //! The sandbox gives a command a view of each root with the [`Mask`]s applied, and catches its
 //! changes in an upper layer. `survey` decides those, and `landing` puts them in place.
 
+mod copier;
 pub(super) mod exposure;
 mod git_index;
 mod landing;

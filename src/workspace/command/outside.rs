@@ -101,7 +101,8 @@ impl CommandPermit<'_> {
             return Ok(host::is_file(top).then(Vec::new));
         }
         let Ok(folder) = Root::open(top) else { return Ok(None) };
-        let known = outside.known.lock().get(top).cloned();
+        // A change of mode leaves no trace on the folder.
+        let known = outside.known.lock().get(top).filter(|_| how != Thoroughness::PublicOnly).cloned();
         let looker = Looker { outside, access, thoroughness: how };
         let listing = match Scanner::new(access, &looker).scan(&folder.spot(), known.as_deref()) {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return Ok(None),

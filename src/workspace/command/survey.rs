@@ -28,8 +28,8 @@ pub(super) struct Plan {
     pub changes: Vec<Change>,
     /// The topmost entries that differ, each with what is there now and all that will be.
     pub steps: Vec<Step>,
-    /// Files that go, each with the index of its change.
-    pub outgoing: Vec<(PathBuf, usize)>,
+    /// The files among what goes.
+    pub outgoing: Vec<Changed>,
     /// Folders that stay.
     pub touches: Vec<Touch>,
 }
@@ -38,10 +38,11 @@ pub(super) struct Step {
     pub path: PathBuf,
     pub old: Option<Metadata>,
     /// Parents first.
-    pub incoming: Vec<Incoming>,
+    pub incoming: Vec<Changed>,
 }
 
-pub(super) struct Incoming {
+/// An entry that comes or goes, and the index of that change.
+pub(super) struct Changed {
     pub path: PathBuf,
     pub metadata: Metadata,
     pub change: usize,
@@ -159,7 +160,7 @@ impl<'a> Survey<'a> {
         }
         match new {
             Some(metadata) if overwrites => {
-                step.incoming.push(Incoming { path: real.path.clone(), metadata, change: self.plan.changes.len() - 1 });
+                step.incoming.push(Changed { path: real.path.clone(), metadata, change: self.plan.changes.len() - 1 });
             }
             Some(metadata) => self.incoming(upper, metadata, &mut step.incoming)?,
             None => {}
@@ -175,7 +176,7 @@ impl<'a> Survey<'a> {
     fn outgoing(&mut self, real: &Spot, now: &Metadata, then: Option<&Listing>, action: Action) -> io::Result<()> {
         let change = self.change(action, &real.path, kind(now))?;
         if now.is_file() {
-            self.plan.outgoing.push((real.path.clone(), change));
+            self.plan.outgoing.push(Changed { path: real.path.clone(), metadata: now.clone(), change });
         } else if now.is_dir() {
             let folder = self.enter(real)?;
             for name in self.names(&folder)?.into_iter().filter(|name| !is_staging(name)) {
@@ -192,9 +193,9 @@ impl<'a> Survey<'a> {
     }
 
     /// Plans for a new entry, and all in it.
-    fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Incoming>) -> io::Result<()> {
+    fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
         let (change, is_folder) = (self.change(Action::Create, &upper.path, kind(&metadata))?, metadata.is_dir());
-        list.push(Incoming { path: upper.path.clone(), metadata, change });
+        list.push(Changed { path: upper.path.clone(), metadata, change });
         if is_folder {
             let (folder, _) = upper.open_folder()?;
             for child in self.names(&folder)?.into_iter().map(|name| folder.spot(name)) {

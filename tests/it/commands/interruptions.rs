@@ -22,7 +22,8 @@ fn scene() -> Fixture {
 #[track_caller]
 fn assert_nothing_is_left_over(fx: &Fixture) {
     for folder in ["commands", "journal"] {
-        assert_eq!(fx.state.join(folder).read_dir().unwrap().count(), 0, "in {folder}");
+        // A run's folder goes after the reply.
+        crate::harness::http::wait_until(|| fx.state.join(folder).read_dir().unwrap().count() == 0);
     }
 }
 
