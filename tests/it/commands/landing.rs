@@ -229,3 +229,14 @@ fn a_tree_past_the_depth_limit_lands_nothing() {
     assert_mentions(&refusal.message, &["--max-walk-depth", "rolled back"]);
     assert!(fx.names().is_empty());
 }
+
+#[test]
+fn a_moved_file_keeps_its_inode_and_a_lookalike_does_not_take_it() {
+    let fx = Fixture::with_files(&[("moved", "one"), ("twin", "two!"), ("copied", "three")]);
+    let inode = |name| fx.path(name).metadata().unwrap().ino();
+    let before = inode("moved");
+    let script = "mv moved new; printf 'TWO!' > other; touch -r twin other; rm twin; cp -p copied a; mv copied b";
+    Server::exec(&fx, User::Root, &[]).run(script).ok();
+    assert_eq!((inode("new"), fx.text("other")), (before, "TWO!".into()));
+    assert_ne!(inode("a"), inode("b"));
+}
