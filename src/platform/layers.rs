@@ -42,6 +42,11 @@ pub(crate) fn is_opaque(folder: &Dir) -> io::Result<bool> {
     Ok(folder_as_file(folder)?.into_std().get_xattr(OPAQUE)?.is_some_and(|value| value == b"y"))
 }
 
+/// Whether the overlay made this file from a lower one, rather than the command from nothing.
+pub(crate) fn is_copied_up(file: File) -> bool {
+    !matches!(file.into_std().get_xattr("user.overlay.origin"), Ok(None))
+}
+
 pub(crate) fn is_sparse(metadata: &Metadata) -> bool {
     metadata.blocks() * 512 < metadata.len()
 }

@@ -50,8 +50,9 @@ pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> Str
     };
     let identity: String = ["name", "email"].into_iter().filter_map(ask).collect();
     // Owners look odd from a user namespace, and what git leaves running is killed, locks and all.
+    // Landing gives files new inodes, which git must not take for changes.
     format!(
         "[include]\n\tpath = /etc/gitconfig\n[user]\n{identity}[safe]\n\tdirectory = *\n\
-         [gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
+         [core]\n\tcheckStat = minimal\n\ttrustCtime = false\n[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
     )
 }

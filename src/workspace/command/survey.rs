@@ -141,7 +141,14 @@ impl<'a> Survey<'a> {
                 let replaced = then.is_some() && (replaced || platform::is_opaque(&upper.dir)?);
                 return self.merge((&upper, &left), &real, then, replaced).map(|()| false);
             }
-            (Left::Entry(left), Some(now)) if is_same(self.access, (upper, &left), (real, now), changed_meanwhile)? => {
+            (Left::Entry(left), Some(now))
+                if is_same(
+                    self.access,
+                    (upper, &left),
+                    (real, now),
+                    changed_meanwhile || self.is_rewritten_in_vain(upper),
+                )? =>
+            {
                 return Ok(false);
             }
             (Left::Entry(left), _) => Some(left),
@@ -293,6 +300,13 @@ impl<'a> Survey<'a> {
     fn drop_special(&mut self, path: &Path, metadata: &Metadata) -> Outcome<()> {
         self.special.get_or_insert_with(|| path.into());
         if is_mask(metadata) { Err(moved_mask(path)) } else { Ok(()) }
+    }
+
+    /// Git writes its config anew, unchanged, when it deletes a branch. Where a write is refused,
+    /// the new time alone is no reason to roll back, as it would be had the command set it.
+    fn is_rewritten_in_vain(&self, upper: &Spot) -> bool {
+        !self.access.allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
+            && upper.open_file().is_ok_and(|(file, _)| !platform::is_copied_up(file))
     }
 
     fn is_newer(&self, now: &Metadata, then: Option<&Listing>) -> bool {

@@ -111,7 +111,9 @@ fn holds_newer(spot: &Spot, time: SystemTime) -> io::Result<bool> {
     let (folder, _) = spot.open_folder()?;
     for entry in folder.entries()? {
         let child = folder.spot(entry?.0);
-        if child.look()?.is_some_and(|now| platform::change_time(&now) > time) || holds_newer(&child, time)? {
+        // A swap moves the change time of a file's other names too, and a command can set the other time.
+        let is_newer = |now: Metadata| platform::change_time(&now).min(Attributes::of(&now).modified_time()) > time;
+        if child.look()?.is_some_and(is_newer) || holds_newer(&child, time)? {
             return Ok(true);
         }
     }

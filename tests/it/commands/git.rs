@@ -138,3 +138,16 @@ fn a_split_index_is_refused_with_the_cure() {
     on_host(&fx, ".", "git update-index --no-split-index");
     assert_eq!(server.run("git status --porcelain").ok(), "");
 }
+
+#[test]
+fn git_goes_on_from_what_landed_and_can_rewrite_its_config_unchanged() {
+    let fx = Fixture::with_files(&[("g", "first\n")]);
+    repository(&fx, ".", "");
+    on_host(&fx, ".", "git checkout -qb side; echo 1 | tee f g; git commit -qam side; git checkout -q main");
+    let mut server = serve_with(&fx, User::Root, "");
+    for line in ["echo 2 > f; git commit -qam main", "! git merge side", "git merge --abort", "git branch -D side"] {
+        server.run(line).ok();
+    }
+    assert_eq!((fx.text("g"), on_host(&fx, ".", "git branch")), ("first\n".into(), "* main\n".into()));
+    server.run("touch .git/config").refused(APPROVAL);
+}

@@ -138,12 +138,14 @@ fn killing_the_gateway_during_a_command_lands_nothing_and_leaves_it_on_record() 
 /// Kills the gateway once `is_time`, and restarts it. Returns whether that caught a landing under way.
 fn kill_while_landing(is_time: fn(&Fixture) -> bool) -> bool {
     let (fx, landed) = (scene(), Fixture::with_files(&[("a", "new\n"), ("e/f", "new\n"), ("z", "old")]));
+    fx.write("c", "moved");
+    landed.write("b/c", "moved");
     for number in 0..400 {
         fx.write(format!("many/{number}"), "old");
         landed.write(format!("many/{number}"), "new\n");
     }
     let (before, mut server) = (fx.tree(), Server::exec(&fx, User::Ordinary, &[]));
-    let line = format!("{WORK} && for f in many/*; do echo new > $f; done");
+    let line = format!("{WORK} && mkdir b && mv c b && for f in many/*; do echo new > $f; done");
     server.send("tools/call", command(&line).with("timeout", 80).params());
     let deadline = Instant::now() + Duration::from_secs(90);
     while !is_time(&fx) && !fx.has("e") {
@@ -162,7 +164,7 @@ fn kill_while_landing(is_time: fn(&Fixture) -> bool) -> bool {
 
 #[test]
 fn killing_the_gateway_while_it_stages_or_swaps_is_undone_at_the_next_start() {
-    let is_staging = |fx: &Fixture| fx.root.read_dir().unwrap().count() > 4;
+    let is_staging = |fx: &Fixture| fx.root.read_dir().unwrap().count() > 5;
     let is_swapping = |fx: &Fixture| fx.has("e");
     for is_time in [is_staging, is_swapping] {
         assert!((0..20).any(|_| kill_while_landing(is_time)), "every kill came too late");

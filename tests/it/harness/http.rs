@@ -19,15 +19,8 @@ pub const SESSION: &str = "Mcp-Session-Id";
 
 /// Polls until `probe` finds something.
 #[track_caller]
-pub fn wait_for<T>(mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "it never happened");
-        thread::sleep(Duration::from_millis(10));
-    }
+pub fn wait_for<T>(probe: impl FnMut() -> Option<T>) -> T {
+    super::exec::eventually("the server", probe)
 }
 
 #[track_caller]
