@@ -4,6 +4,7 @@
 compile_error!("fsgate builds for Unix-like systems only");
 
 mod layers;
+mod watch;
 
 use std::ffi::OsStr;
 use std::io;
@@ -22,6 +23,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use xattr::FileExt;
 
 pub(crate) use layers::*;
+pub(crate) use watch::FolderWatch;
 
 #[expect(clippy::disallowed_types, reason = "the operator names these folders")]
 pub(crate) fn create_private_folders(path: &Path) -> io::Result<()> {

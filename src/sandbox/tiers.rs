@@ -40,7 +40,6 @@ pub(super) struct Transaction<'a> {
 }
 
 /// What a command may read outside the roots.
-#[derive(Default)]
 struct Shown {
     /// Real paths, with their masks. None shows through another.
     tops: Vec<(PathBuf, Vec<Mask>)>,
@@ -85,12 +84,14 @@ impl<'a> Setup<'a> {
     }
 
     fn shown(&self) -> Outcome<Shown> {
-        let (toolchains, named) = (&self.host.toolchains.readable, &self.sandbox.settings.readable);
-        let installed = toolchains.iter().map(|path| (path.as_path(), Thoroughness::Installed));
-        let small = SMALL_THINGS.iter().map(|path| (Path::new(path), Thoroughness::Whole));
-        let named = named.iter().map(|path| (path.as_path(), Thoroughness::Whole));
-        let (mut shown, mut wanted) = (Shown::default(), BTreeMap::new());
-        for (path, how) in installed.chain(small).chain(named).chain([(Path::new("/etc"), Thoroughness::PublicOnly)]) {
+        let (toolchains, named) = (&self.host.toolchains, &self.sandbox.settings.readable);
+        let mut shown = Shown { tops: Vec::new(), links: toolchains.links.iter().cloned().collect() };
+        let mut wanted: BTreeMap<_, _> =
+            toolchains.readable.iter().map(|path| (path.clone(), Thoroughness::Installed)).collect();
+        let whole = SMALL_THINGS.iter().map(Path::new).chain(named.iter().map(PathBuf::as_path));
+        for (path, how) in
+            whole.map(|path| (path, Thoroughness::Whole)).chain([(Path::new("/etc"), Thoroughness::PublicOnly)])
+        {
             let (real, links) = CommandPermit::trace(path);
             if real.exists() && !self.permit.is_in_roots(&real) {
                 shown.links.extend(links);
@@ -139,7 +140,7 @@ impl<'a> Setup<'a> {
         shown.links.extend(permit.roots().flat_map(|(given, _)| CommandPermit::trace(given).1));
         let is_provided = |path: &Path| permit.is_in_roots(path) || shown.holder_of(path).is_some();
         for link in shown.links.iter().filter(|link| !is_provided(link)) {
-            mounts.insert(link.into(), Mount::Link(link.read_link().at(link.display())?.into()));
+            mounts.extend(link.read_link().map(|target| (link.into(), Mount::Link(target.into()))));
         }
         let mut caches = Vec::new();
         if let Some(cargo) = self.cargo_home() {

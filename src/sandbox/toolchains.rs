@@ -33,15 +33,22 @@ const BESIDE_BIN: [&str; 10] =
 pub(super) struct Toolchains {
     /// The operator's `PATH`, less whatever an agent could put a program in.
     pub path: Vec<PathBuf>,
-    /// As spelled, links and all.
+    /// Real paths outside the roots.
     pub readable: BTreeSet<PathBuf>,
+    /// The links by which the operator's spellings lead there.
+    pub links: BTreeSet<PathBuf>,
     pub variables: Vec<(&'static str, PathBuf)>,
 }
 
 impl Toolchains {
     pub(super) fn find(permit: &CommandPermit) -> Self {
         let given = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
-        let mut found = Self { path: Vec::new(), readable: SYSTEM.map(Into::into).into(), variables: Vec::new() };
+        let mut found = Self {
+            path: Vec::new(),
+            readable: SYSTEM.map(Into::into).into(),
+            links: BTreeSet::new(),
+            variables: Vec::new(),
+        };
         for folder in std::env::split_paths(&given).filter(|folder| folder.is_absolute() && is_outside(folder, permit))
         {
             if !found.path.contains(&folder) {
@@ -58,6 +65,12 @@ impl Toolchains {
         if let Some(java) = std::env::var_os("JAVA_HOME").map(PathBuf::from).filter(|java| java.is_absolute()) {
             found.add(&java.join("bin"));
             found.variables.push(("JAVA_HOME", java));
+        }
+        for (real, links) in std::mem::take(&mut found.readable).iter().map(|path| CommandPermit::trace(path)) {
+            if real.exists() && !permit.is_in_roots(&real) {
+                found.readable.insert(real);
+                found.links.extend(links);
+            }
         }
         found
     }

@@ -28,7 +28,7 @@ pub(super) enum Sight {
 
 pub(super) trait Look {
     fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight;
-    /// Whether a file that appears in `folder` would usually be readable.
+    /// Whether a file that appears in `folder` would usually be readable. Asked before it is read.
     fn admits_newcomers(&self, folder: &Path) -> bool;
 }
 
@@ -129,9 +129,9 @@ impl<'a> Scanner<'a> {
 
     fn read(&self, folder: &Folder) -> io::Result<Names> {
         self.access.pace.step()?;
+        let mut names = Names { admits_newcomers: self.look.admits_newcomers(&folder.path), ..Names::default() };
         let mut entries = folder.entries()?.collect::<io::Result<Vec<_>>>()?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let mut names = Names { admits_newcomers: self.look.admits_newcomers(&folder.path), ..Names::default() };
         for (name, file_type) in entries {
             match self.look.sight(folder, &name, file_type) {
                 Sight::Open => names.open.push(name),

@@ -14,6 +14,7 @@ use super::{CommandPermit, Mask, masks};
 use crate::caller::Caller;
 use crate::failure::{At, Error, Outcome};
 use crate::host;
+use crate::platform::FolderWatch;
 use crate::policy::{Action, Entry, Judge, Kind, Policy, Source};
 use crate::workspace::Access;
 use crate::workspace::roots::Root;
@@ -40,13 +41,30 @@ pub(crate) struct Outside {
     rules: Policy,
     judge: Arc<Judge>,
     known: Mutex<HashMap<PathBuf, Arc<Listing>>>,
+    /// The masks of the system's and the toolchains' folders, which seldom change, until one does.
+    settled: Mutex<HashMap<PathBuf, Vec<Mask>>>,
+    watch: Mutex<FolderWatch>,
 }
 
 impl Outside {
     pub(crate) fn new() -> Result<Self, Error> {
         let rules = Policy::compile(Source::read(Path::new("builtin:default"))?)?;
         let judge = rules.judge(&Caller::on_stdio(Caller::LOCAL.into(), Vec::new()), Timestamp::now());
-        Ok(Self { rules, judge, known: Mutex::default() })
+        Ok(Self { rules, judge, known: Mutex::default(), settled: Mutex::default(), watch: Mutex::default() })
+    }
+
+    fn scan(
+        &self,
+        access: &Access,
+        top: &Path,
+        how: Thoroughness,
+        known: Option<&Listing>,
+    ) -> Outcome<Option<Listing>> {
+        let Ok(folder) = Root::open(top) else { return Ok(None) };
+        match Scanner::new(access, &Looker { outside: self, access, thoroughness: how }).scan(&folder.spot(), known) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(None),
+            scanned => scanned.map(Some).at(top.display()),
+        }
     }
 
     fn is_secret(&self, access: &Access, path: &Path, kind: Kind) -> bool {
@@ -85,7 +103,10 @@ impl Look for Looker<'_> {
         }
     }
 
-    fn admits_newcomers(&self, _: &Path) -> bool {
+    fn admits_newcomers(&self, folder: &Path) -> bool {
+        if self.thoroughness != Thoroughness::Whole {
+            self.outside.watch.lock().add(folder);
+        }
         true
     }
 }
@@ -100,16 +121,21 @@ impl CommandPermit<'_> {
         if !is_folder {
             return Ok(host::is_file(top).then(Vec::new));
         }
-        let Ok(folder) = Root::open(top) else { return Ok(None) };
-        // A change of mode leaves no trace on the folder.
-        let known = outside.known.lock().get(top).filter(|_| how != Thoroughness::PublicOnly).cloned();
-        let looker = Looker { outside, access, thoroughness: how };
-        let listing = match Scanner::new(access, &looker).scan(&folder.spot(), known.as_deref()) {
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return Ok(None),
-            scanned => scanned.at(top.display())?,
-        };
-        let masks = masks::of(&listing, top);
-        outside.known.lock().insert(top.into(), Arc::new(listing));
-        Ok(Some(masks))
+        // What the operator names may be on a network disk, whose changes no watch reports.
+        if how == Thoroughness::Whole {
+            let known = outside.known.lock().get(top).cloned();
+            let Some(listing) = outside.scan(access, top, how, known.as_deref())? else { return Ok(None) };
+            let masks = masks::of(&listing, top);
+            outside.known.lock().insert(top.into(), Arc::new(listing));
+            return Ok(Some(masks));
+        }
+        let mut settled = outside.settled.lock();
+        if !outside.watch.lock().is_quiet() {
+            settled.clear();
+        }
+        if !settled.contains_key(top) {
+            settled.extend(outside.scan(access, top, how, None)?.map(|listing| (top.into(), masks::of(&listing, top))));
+        }
+        Ok(settled.get(top).cloned())
     }
 }
