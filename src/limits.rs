@@ -14,6 +14,8 @@ pub(crate) struct Limits {
     pub call_time: Duration,
     pub calls: usize,
     pub audit_segment_bytes: u64,
+    pub image_pixels: u64,
+    pub frontmatter_bytes: usize,
     pub command_processes: u64,
     pub command_memory: u64,
     /// For each of stdout and stderr.
@@ -43,6 +45,8 @@ impl Default for Limits {
             call_time: Duration::from_secs(55),
             calls: 256,
             audit_segment_bytes: 64 << 20,
+            image_pixels: 200_000_000,
+            frontmatter_bytes: 1 << 20,
             command_processes: 2048,
             command_memory: 8 << 30,
             command_output: 1 << 20,

@@ -11,7 +11,9 @@ use tracing_subscriber::filter::LevelFilter;
 
 use super::commands::Commands;
 use super::doctor::DoctorFlags;
+use super::layers::VsOrigin;
 use super::network::Network;
+use super::sets::Sets;
 use super::token::TokenFlags;
 use crate::caller::Caller;
 use crate::gateway::Builder;
@@ -20,7 +22,7 @@ use crate::limits::Limits;
 
 /// Gives AI agents files, search and commands over MCP, under one Cedar policy, with an audit log.
 #[derive(Parser)]
-#[command(name = "fsgate", version)]
+#[command(name = "fsgate", version, subcommand_precedence_over_arg = true)]
 #[command(
     after_help = "Each flag can also be set as FSGATE_<NAME> or in the --config file. A flag beats the environment, which beats the file."
 )]
@@ -78,7 +80,7 @@ pub(super) struct Shared {
     /// Serve this folder (repeatable) [default: the current folder]
     #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     pub lock_root: Vec<PathBuf>,
-    /// The tool sets to serve: fs, exec [default: those of the flags that name roots]
+    /// The tool sets to serve: fs, vs, markdown, reference, exec [default: those of the flags that name roots]
     #[arg(long, global = true, value_name = "SET,...", value_delimiter = ',')]
     pub tools: Vec<String>,
     /// A .cedar file, a folder of them, builtin:default, builtin:read-only or builtin:allow-all (repeatable). What you name is the whole policy
@@ -110,6 +112,10 @@ pub(super) struct Shared {
     pub log_format: LogFormat,
     #[command(flatten)]
     pub commands: Commands,
+    #[command(flatten)]
+    pub sets: Sets,
+    #[arg(skip)]
+    pub vs_origin: VsOrigin,
 }
 
 #[derive(Args)]
@@ -139,6 +145,12 @@ pub(super) struct LimitFlags {
     /// The size at which the audit log begins a new file
     #[arg(long, value_name = "N", default_value_t = Limits::default().audit_segment_bytes, value_parser = clap::value_parser!(u64).range(1024..))]
     audit_segment_bytes: u64,
+    /// The pixels of an image that is read or written
+    #[arg(long, value_name = "N", default_value_t = Limits::default().image_pixels, value_parser = clap::value_parser!(u64).range(1..=1 << 32))]
+    max_image_pixels: u64,
+    /// The size of one note's frontmatter
+    #[arg(long, value_name = "N", default_value_t = Limits::default().frontmatter_bytes, value_parser = between(16, 1 << 28))]
+    max_frontmatter_bytes: usize,
     /// A command's processes and threads
     #[arg(long, value_name = "N", default_value_t = Limits::default().command_processes, value_parser = clap::value_parser!(u64).range(1..=1 << 22))]
     exec_max_processes: u64,
@@ -206,19 +218,33 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Shared {
+    pub(super) fn chooses_vs(&self) -> bool {
+        self.sets.has_vs_flag() || self.tools.iter().any(|set| set.trim().eq_ignore_ascii_case("vs"))
+    }
+
     pub(super) fn builder(&self) -> Builder {
         // The flag that names the roots picks the tool set.
-        let by_flag = [("fs", &*self.lock_root), ("exec", self.commands.roots())];
-        let implied = by_flag.iter().filter(|(_, roots)| !roots.is_empty()).map(|(set, _)| (*set).to_owned());
+        let by_roots = [("fs", self.lock_root.clone()), ("exec", self.commands.roots().to_vec())];
+        let by_roots = by_roots.into_iter().filter(|(_, roots)| !roots.is_empty());
+        let (implied, roots): (Vec<&str>, Vec<_>) = by_roots.chain(self.sets.chosen()).unzip();
+        let mut sets = self.sets.settings();
+        if let Some(vs) = self.chooses_vs().then(|| sets.vs.get_or_insert_default()) {
+            vs.source = self.vs_origin.source;
+        }
         Builder {
-            roots: by_flag.iter().flat_map(|(_, roots)| roots.iter().cloned()).collect(),
-            tool_sets: if self.tools.is_empty() { implied.collect() } else { self.tools.clone() },
+            roots: roots.concat(),
+            tool_sets: if self.tools.is_empty() {
+                implied.into_iter().map(Into::into).collect()
+            } else {
+                self.tools.clone()
+            },
+            sets,
             commands: self.commands.settings(),
             policies: self.policy.clone(),
             read_only: self.read_only,
             state_dir: self.state_dir.clone(),
             audit_dir: self.audit_dir.clone(),
-            own_files: self.config.iter().cloned().collect(),
+            own_files: self.config.iter().chain(&self.vs_origin.files).cloned().collect(),
             limits: Limits::default(),
         }
     }
@@ -235,6 +261,8 @@ impl LimitFlags {
             call_time: self.call_timeout,
             calls: self.max_calls,
             audit_segment_bytes: self.audit_segment_bytes,
+            image_pixels: self.max_image_pixels,
+            frontmatter_bytes: self.max_frontmatter_bytes,
             command_processes: self.exec_max_processes,
             command_memory: self.exec_max_memory,
             command_output: self.exec_max_output,

@@ -12,6 +12,7 @@ use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
 use super::flags::Flags;
+use super::sets::VS_KEYS;
 use crate::failure::Error;
 use crate::host;
 use crate::policy::is_builtin;
@@ -26,58 +27,123 @@ pub(super) struct Origins {
     pub unknown_variables: Vec<String>,
 }
 
-pub(super) fn resolve(mut argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
+/// Where the settings of the `vs` set came from.
+#[derive(Default)]
+pub(super) struct VsOrigin {
+    /// As its `init` tool words it.
+    pub source: &'static str,
+    /// Each `config.json` that counts, or would if it were there. No agent may write one.
+    pub files: Vec<PathBuf>,
+}
+
+/// The command line, and the flags that have been added to it so far.
+struct Layers {
+    command: clap::Command,
+    argv: Vec<OsString>,
+    added: Vec<OsString>,
+    /// The names of the settings that have a value.
+    set: HashSet<String>,
+    origins: Origins,
+}
+
+pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     let command = Flags::command();
     let given = command.clone().get_matches_from(&argv);
-    let variable = |arg: &Arg| format!("{PREFIX}{}", arg.get_id().as_str().to_uppercase());
-    let mut origins = Origins::default();
-    origins.used.extend((argv.len() > 1).then(|| "flags".into()));
-    let set = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    origins.unknown_variables = set
-        .filter(|name| name.starts_with(PREFIX) && !command.get_arguments().any(|arg| variable(arg) == *name))
-        .collect();
+    let is_given = |name: &String| {
+        given.value_source(name) == Some(ValueSource::CommandLine)
+            && given.get_raw(name).is_some_and(|values| values.len() > 0)
+    };
+    let mut set: HashSet<String> = settings(&command).map(|arg| arg.get_id().to_string()).filter(is_given).collect();
+    // The groups of the caller on stdio must not rub off on every new token.
+    set.extend((given.subcommand_name() == Some("token")).then(|| "group".into()));
+    let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    let is_unknown = |name: &String| name.starts_with(PREFIX) && !settings(&command).any(|arg| variable(arg) == *name);
+    let used = Vec::from_iter((argv.len() > 1).then(|| "flags".into()));
+    let origins = Origins { used, unknown_variables: names.filter(is_unknown).collect() };
+    let mut layers = Layers { command, argv, added: Vec::new(), set, origins };
 
-    let from_environment = |arg: &Arg| std::env::var_os(variable(arg)).filter(|value| !value.is_empty());
-    let named_config = given.get_one::<PathBuf>("config").cloned();
-    let config_arg = command.get_arguments().find(|arg| arg.get_id() == "config");
-    let config_path = named_config.or_else(|| Some(host::expand_home(from_environment(config_arg?)?.as_ref())));
-    let config = config_path.as_deref().map(Config::read).transpose()?;
-
-    origins.used.extend(config.iter().map(|config| config.path.display().to_string()));
-
-    let mut added = Vec::new();
-    for arg in command
-        .get_arguments()
-        .filter(|arg| given.value_source(arg.get_id().as_str()) != Some(ValueSource::CommandLine))
-    {
-        // The groups of the caller on stdio must not rub off on every new token.
-        if arg.get_id() == "group" && given.subcommand_name() == Some("token") {
-            continue;
-        }
-        let (origin, values) = match (from_environment(arg), &config) {
-            (Some(value), _) => (variable(arg), split_variable(arg, value)),
-            (None, Some(config)) => (config.path.display().to_string(), config.values(arg)),
-            (None, None) => continue,
-        };
-        let long = arg.get_long().unwrap_or_default();
-        let flags: Vec<OsString> =
-            values.into_iter().map(|value| OsString::from_iter([format!("--{long}=").into(), value])).collect();
-        if flags.is_empty() {
-            continue;
-        }
-        if let Err(error) = command.clone().try_get_matches_from([OsString::new()].iter().chain(&flags)) {
-            let problem = error.to_string();
-            let problem = problem.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-            return Err(Error::new(format!("in {origin}: {problem}")));
-        }
-        added.extend(flags);
-        if !origins.used.contains(&origin) {
-            origins.used.push(origin);
-        }
+    layers.add(|arg| {
+        let value = std::env::var_os(variable(arg)).filter(|value| !value.is_empty())?;
+        Some((variable(arg), split_variable(arg, value)))
+    })?;
+    let is_vs_given = VS_KEYS.iter().any(|key| layers.set.contains(*key));
+    let mut flags = layers.flags();
+    if let Some(path) = &flags.shared.config {
+        layers.add_config(&Config::read(path, None)?)?;
+        flags = layers.flags();
     }
-    let after_program = argv.len().min(1);
-    argv.splice(after_program..after_program, added);
-    Ok((Flags::parse_from(argv), origins))
+    if flags.shared.chooses_vs() {
+        let files = layers.add_vs_config()?;
+        flags = layers.flags();
+        let source = if flags.shared.sets.has_vs_flag() { "config_file" } else { "none" };
+        flags.shared.vs_origin = VsOrigin { source: if is_vs_given { "command_line_args" } else { source }, files };
+    }
+    Ok((flags, layers.origins))
+}
+
+/// The flags that can be set elsewhere too.
+fn settings(command: &clap::Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|arg| arg.get_action().takes_values())
+}
+
+fn variable(arg: &Arg) -> String {
+    format!("{PREFIX}{}", arg.get_id().as_str().to_uppercase())
+}
+
+impl Layers {
+    fn flags(&self) -> Flags {
+        let (program, rest) = self.argv.split_at(self.argv.len().min(1));
+        Flags::parse_from(program.iter().chain(&self.added).chain(rest))
+    }
+
+    /// `look_up` gives a setting's values, and the name of their source.
+    fn add(&mut self, look_up: impl Fn(&Arg) -> Option<(String, Vec<OsString>)>) -> Result<(), Error> {
+        for arg in settings(&self.command) {
+            let name = arg.get_id().to_string();
+            let Some((origin, values)) = look_up(arg).filter(|_| !self.set.contains(&name)) else { continue };
+            let prefix = arg.get_long().map(|long| format!("--{long}=")).unwrap_or_default();
+            let spell = |value: OsString| match arg.get_long() {
+                Some(_) => OsString::from_iter([prefix.clone().into(), value]),
+                // A folder must not pass for a flag or a subcommand.
+                None => Path::new(".").join(host::expand_home(value.as_ref())).into(),
+            };
+            let flags: Vec<OsString> = values.into_iter().map(spell).collect();
+            if let Err(error) = self.command.clone().try_get_matches_from([OsString::new()].iter().chain(&flags)) {
+                let problem = error.to_string();
+                let problem = problem.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+                return Err(Error::new(format!("in {origin}: {problem}")));
+            }
+            self.set.insert(name);
+            self.added.extend(flags);
+            if !self.origins.used.contains(&origin) {
+                self.origins.used.push(origin);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_config(&mut self, config: &Config) -> Result<(), Error> {
+        let origin = config.path.display().to_string();
+        self.origins.used.push(origin.clone());
+        self.add(|arg| Some((origin.clone(), config.values(arg)?)))
+    }
+
+    /// Takes what `vs` still lacks from the first `config.json`. Returns those looked for.
+    fn add_vs_config(&mut self) -> Result<Vec<PathBuf>, Error> {
+        let mut looked_for = Vec::new();
+        if VS_KEYS.iter().all(|key| self.set.contains(*key)) {
+            return Ok(looked_for);
+        }
+        for folder in [std::env::current_dir().ok(), std::env::home_dir()].into_iter().flatten() {
+            let file = folder.join("config.json");
+            looked_for.push(file.clone());
+            if host::is_file(&file) {
+                self.add_config(&Config::read(&file, Some(&VS_KEYS))?)?;
+                break;
+            }
+        }
+        Ok(looked_for)
+    }
 }
 
 /// A repeatable flag's variable is a list: separated by commas, or a JSON array.
@@ -98,7 +164,8 @@ struct Config<'a> {
 }
 
 impl<'a> Config<'a> {
-    fn read(path: &'a Path) -> Result<Self, Error> {
+    /// With `only`, other keys are some other program's, and are passed over.
+    fn read(path: &'a Path, only: Option<&[&str]>) -> Result<Self, Error> {
         let bad = |problem: &dyn std::fmt::Display| {
             Error::new(format!("cannot use the config file {}: {problem}", path.display()))
         };
@@ -108,10 +175,12 @@ impl<'a> Config<'a> {
         let top = parsed.value.ok_or_else(|| bad(&"it is empty. Write {} for no settings"))?;
         let mut seen = HashSet::new();
         let mut keys = top.as_object().into_iter().flat_map(|object| &object.properties).map(|key| key.name.as_str());
-        if let Some(key) = keys.find(|key| !seen.insert(*key)) {
+        let counts = |key: &str| only.is_none_or(|only| only.contains(&key));
+        if let Some(key) = keys.find(|key| counts(key) && !seen.insert(*key)) {
             return Err(bad(&format!("'{key}' is set twice, and one would be lost. Keep one")));
         }
-        let settings: Value = jsonc_parser::parse_to_serde_value(&text, &options).map_err(|error| bad(&error))?;
+        let mut settings: Value = jsonc_parser::parse_to_serde_value(&text, &options).map_err(|error| bad(&error))?;
+        settings.as_object_mut().into_iter().for_each(|settings| settings.retain(|key, _| counts(key)));
         let schema: Value = serde_json::from_str(SCHEMA).map_err(|error| bad(&error))?;
         let validator = jsonschema::draft202012::new(&schema).map_err(|error| bad(&error))?;
         let explain = |error: jsonschema::ValidationError| match error
@@ -128,8 +197,8 @@ impl<'a> Config<'a> {
         if problems.is_empty() { Ok(Self { path, settings }) } else { Err(bad(&problems.join("; "))) }
     }
 
-    fn values(&self, arg: &Arg) -> Vec<OsString> {
-        let Some(setting) = self.settings.get(arg.get_id().as_str()) else { return Vec::new() };
+    fn values(&self, arg: &Arg) -> Option<Vec<OsString>> {
+        let setting = self.settings.get(arg.get_id().as_str())?;
         let is_path = matches!(arg.get_value_hint(), ValueHint::AnyPath | ValueHint::DirPath | ValueHint::FilePath);
         let spell = |value: &Value| match value.as_str() {
             // Clients start servers in a folder of their own choosing, so paths start at the file.
@@ -139,7 +208,7 @@ impl<'a> Config<'a> {
             Some(text) => text.into(),
             None => value.to_string().into(),
         };
-        setting.as_array().map_or(std::slice::from_ref(setting), Vec::as_slice).iter().map(spell).collect()
+        Some(setting.as_array().map_or(std::slice::from_ref(setting), Vec::as_slice).iter().map(spell).collect())
     }
 }
 
@@ -153,8 +222,7 @@ mod tests {
     fn the_config_schema_has_a_key_for_each_flag() {
         let schema: Value = serde_json::from_str(SCHEMA).unwrap();
         let keys: BTreeSet<String> = schema["properties"].as_object().unwrap().keys().cloned().collect();
-        let mut flags: BTreeSet<String> =
-            Flags::command().get_arguments().map(|arg| arg.get_id().to_string()).collect();
+        let mut flags: BTreeSet<String> = settings(&Flags::command()).map(|arg| arg.get_id().to_string()).collect();
         flags.remove("config");
         flags.extend(["$schema".into(), "version".into()]);
         assert_eq!(keys, flags);

@@ -7,6 +7,7 @@ mod flags;
 mod layers;
 mod network;
 mod serve;
+mod sets;
 mod terminal;
 mod token;
 
@@ -41,7 +42,11 @@ pub fn run_program() -> ExitCode {
 }
 
 fn run() -> Result<Answer, Error> {
-    let (flags, origins) = layers::resolve(std::env::args_os().collect())?;
+    let (flags, origins) = layers::resolve(std::env::args_os().map(sets::with_two_dashes).collect())?;
+    if flags.shared.sets.help_mcp {
+        terminal::say(sets::HELP_MCP);
+        return Ok(Answer::Yes);
+    }
     start_logging(&flags.shared);
     for name in &origins.unknown_variables {
         tracing::warn!("{name} is not a setting and has no effect");

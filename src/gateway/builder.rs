@@ -15,7 +15,7 @@ use crate::host;
 use crate::limits::Limits;
 use crate::policy::{Action, Entry, Kind, Policy, Source, is_builtin};
 use crate::sandbox::{Sandbox, Settings, Tier};
-use crate::tools::{TOOL_SETS, ToolSet};
+use crate::tools::{Kit, SetSettings, TOOL_SETS, ToolSet};
 use crate::workspace::Workspace;
 
 /// Describes a [`Gateway`]. Each method does what the flag of that name does.
@@ -32,6 +32,7 @@ pub struct Builder {
     pub(crate) own_files: Vec<PathBuf>,
     pub(crate) limits: Limits,
     pub(crate) commands: Settings,
+    pub(crate) sets: SetSettings,
 }
 
 impl Builder {
@@ -116,7 +117,7 @@ impl Builder {
             catalog: Catalog::new(&sets)?,
             policy,
             workspace,
-            sandbox: Sandbox::new(commands, state.clone()),
+            kit: Kit { sandbox: Sandbox::new(commands, state.clone()), settings: self.sets },
             log,
             limits: self.limits,
             slots,
@@ -135,7 +136,14 @@ impl Builder {
         let chosen = |set: &&ToolSet| {
             (self.tool_sets.is_empty() && set.name == "fs") || self.tool_sets.iter().any(|name| is(set, name))
         };
-        Ok(TOOL_SETS.into_iter().filter(chosen).collect())
+        let sets: Vec<_> = TOOL_SETS.into_iter().filter(chosen).collect();
+        if ["vs", "reference"].iter().all(|name| sets.iter().any(|set| set.name == *name)) {
+            return Err(Error::new(
+                "the vs and reference sets have tools of the same names. Choose one: --allowed-dirs and its \
+                 flags, or plain folders. --tools names the sets outright.",
+            ));
+        }
+        Ok(sets)
     }
 
     pub(super) fn compile_policy(&self) -> Result<Policy, Error> {
@@ -145,6 +153,17 @@ impl Builder {
             sources.extend(Source::read(named)?);
         }
         sources.extend(self.read_only.then(Source::read_only));
+        if let Some(vs) = &self.sets.vs {
+            sources.extend((!vs.allow_write).then(Source::without_writes));
+            sources.push(Source::only_extensions(&vs.allowed_extensions));
+        }
+        for folder in &self.sets.read_only_dirs {
+            // Left out, it would be writable once someone made it.
+            let real = host::real_path(folder).map_err(|error| {
+                Error::new(format!("--read-only-dir {}: {error}. Check the path.", folder.display()))
+            })?;
+            sources.push(Source::read_only_folder(&real));
+        }
         Policy::compile(sources)
     }
 }

@@ -13,6 +13,7 @@ use crate::failure::Error;
 use crate::pace::Pace;
 use crate::policy::{Action, Entry, Kind, Policy};
 use crate::sandbox::{self, Guarantee, Tier};
+use crate::tools::Content;
 use crate::workspace::{remove_tree, tracked_paths};
 use crate::{audit, host, platform};
 
@@ -125,6 +126,7 @@ impl Builder {
         (trial.policies, trial.read_only, trial.tool_sets) =
             (vec!["builtin:allow-all".into()], false, vec!["exec".into()]);
         (trial.commands.tier, trial.commands.working_dir) = (tier, None);
+        trial.sets = Default::default();
         let spare_root = trial.roots.is_empty().then(|| host::private_folder(&std::env::temp_dir().join(&name)));
         trial.roots.extend(spare_root.is_some().then(|| std::env::temp_dir().join(&name)));
 
@@ -132,8 +134,11 @@ impl Builder {
             let core = trial.build().map_err(|error| error.to_string())?.0;
             let reply =
                 core.call(caller, "execute_command", &json!({ "command": "true" }), &Pace::new(core.limits.call_time));
-            core.sandbox.finish();
-            let result: Value = reply.and_then(|reply| serde_json::from_str(&reply.text).ok()).unwrap_or_default();
+            core.kit.sandbox.finish();
+            let result: Value = match reply.map(|reply| reply.content) {
+                Some(Content::Text(text)) => serde_json::from_str(&text).unwrap_or_default(),
+                _ => Value::Null,
+            };
             let text = |field| result.get(field).and_then(Value::as_str);
             if result.get("returncode") == Some(&0.into()) && text("error").is_none() {
                 return Ok(());

@@ -21,12 +21,11 @@ pub(crate) use metrics::Exposition;
 
 use crate::audit::{Decision, Log, Record, Trail};
 use crate::caller::Caller;
-use crate::failure::{Code, Error, Outcome};
+use crate::failure::{Code, Error};
 use crate::limits::Limits;
 use crate::pace::Pace;
 use crate::policy::{Action, Policy, Verdict};
-use crate::sandbox::Sandbox;
-use crate::tools::Arguments;
+use crate::tools::{Arguments, Failed, Kit, Reply};
 use crate::workspace::Workspace;
 
 /// Roots, tools, a policy and an audit log, ready to serve. Clones share them.
@@ -37,7 +36,7 @@ pub(crate) struct Core {
     catalog: Catalog,
     policy: Policy,
     workspace: Workspace,
-    sandbox: Sandbox,
+    kit: Kit,
     log: Arc<Log>,
     pub limits: Limits,
     /// A call holds one from before it starts until its record is written.
@@ -45,12 +44,6 @@ pub(crate) struct Core {
     pub shutdown: shutdown::Shutdown,
     pub state_folder: PathBuf,
     metrics: metrics::Metrics,
-}
-
-/// A call's answer. A failure has no structured form.
-pub(crate) struct Reply {
-    pub text: String,
-    pub structured: Option<Value>,
 }
 
 impl Gateway {
@@ -63,7 +56,7 @@ impl Gateway {
     pub async fn close(&self) -> Result<(), Error> {
         self.0.shutdown.drain(self.0.limits.drain_time).await;
         let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
-        self.0.sandbox.finish();
+        self.0.kit.sandbox.finish();
         self.0.log.seal().map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
     }
 }
@@ -78,7 +71,7 @@ impl Core {
         // The trail opens first, so that even an invalid call is on record.
         let trail = Trail::new(&self.log, caller, name, listing.for_the_log(arguments), self.policy.digest());
         if listing.set.runs_commands {
-            trail.is_command_in(self.sandbox.settings.tier.name());
+            trail.is_command_in(self.kit.sandbox.settings.tier.name());
         }
         let steps = || {
             // Only well-formed arguments reach the policy or a tool.
@@ -94,8 +87,12 @@ impl Core {
             // The tool gets no handle, only the means to ask for permits. Each is decided by
             // Cedar on the entry itself, and each change is on record before it lands.
             let access = self.workspace.access((&self.policy, &judge), &trail, pace, &self.limits);
-            let result = (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties), &self.sandbox)?;
-            self.success(listing, result)
+            let result = (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties), &self.kit)?;
+            let reply = (listing.set.success)(result);
+            if reply.size + 128 > self.limits.reply_bytes {
+                return Err(self.limits.reply_too_large("Ask for a smaller part."));
+            }
+            Ok(reply)
         };
         let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
             Err(Code::Internal.because("panic", "fsgate hit a bug of its own. Please report it with this call's id."))
@@ -106,18 +103,9 @@ impl Core {
         Some(outcome.unwrap_or_else(|mut failure| {
             // A message may quote an argument of any length.
             failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
-            Reply { text: (listing.set.failure)(&failure, &trail.id, &self.sandbox).to_string(), structured: None }
+            let failed = Failed { failure: &failure, call_id: &trail.id, tool: name, arguments, kit: &self.kit };
+            Reply::error((listing.set.failure)(&failed))
         }))
-    }
-
-    fn success(&self, listing: &Listing, result: Value) -> Outcome<Reply> {
-        let structured = (listing.set.success)(result);
-        let text = serde_json::to_string(&structured).unwrap_or_default();
-        let escapes = text.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count();
-        if 2 * text.len() + escapes + 128 > self.limits.reply_bytes {
-            return Err(self.limits.reply_too_large("Ask for a smaller part, as with fs_read_text_range."));
-        }
-        Ok(Reply { text, structured: Some(structured) })
     }
 
     /// The definitions of the tools that `caller` may call, if need be with approval.

@@ -4,6 +4,7 @@ mod command;
 mod decide;
 mod entry;
 mod load;
+mod narrowing;
 mod shortcut;
 
 use std::collections::HashMap;

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::{Arguments, Tool, ToolSet};
+use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet};
 use crate::audit::Change;
 use crate::failure::{Code, Failure, Outcome};
 use crate::policy::Action;
-use crate::sandbox::{Line, Run, Sandbox, Tier};
+use crate::sandbox::{Line, Run, Tier};
 use crate::workspace::Access;
 
 /// The kernel takes no longer argument.
@@ -55,22 +55,22 @@ pub(super) static SET: ToolSet = ToolSet {
         run: execute,
     }],
     runs_commands: true,
-    success: |result| result,
-    failure: |Failure { code, reason, message, details }, call_id, sandbox| {
+    success: Reply::json,
+    failure: |Failed { failure: Failure { code, reason, message, details }, call_id, kit, .. }| {
         let mut result = Map::from_iter([
             ("success".into(), false.into()),
             ("error".into(), message.as_str().into()),
             ("code".into(), code.as_str().into()),
             ("reason".into(), (*reason).into()),
-            ("call_id".into(), call_id.into()),
-            ("sandbox".into(), sandbox.settings.tier.name().into()),
+            ("call_id".into(), (*call_id).into()),
+            ("sandbox".into(), kit.sandbox.settings.tier.name().into()),
         ]);
         result.extend(details.as_deref().cloned().unwrap_or_default());
-        result.into()
+        Value::from(result).to_string()
     },
 };
 
-fn execute(access: &Access, args: &Arguments, sandbox: &Sandbox) -> Outcome<Value> {
+fn execute(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit) -> Outcome<Value> {
     let text = args.text("command");
     if text.trim().is_empty() || text.contains('\0') || text.len() > LONGEST_LINE {
         let message = format!(

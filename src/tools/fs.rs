@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Tool, ToolSet};
+use super::{Arguments, Failed, Reply, Tool, ToolSet};
 use crate::digest::sha256_of;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::ops::blocks::Context;
@@ -53,9 +53,10 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!(file_replace, "search_term", "replacement"),
     ],
     runs_commands: false,
-    success: |info| envelope(true, info),
-    failure: |Failure { code, reason, message, .. }, call_id, _| {
+    success: |info| Reply::json(envelope(true, info)),
+    failure: |Failed { failure: Failure { code, reason, message, .. }, call_id, .. }| {
         envelope(false, json!({ "code": code.as_str(), "reason": reason, "message": message, "call_id": call_id }))
+            .to_string()
     },
 };
 

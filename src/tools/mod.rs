@@ -3,10 +3,17 @@
 mod arguments;
 mod exec;
 mod fs;
+mod markdown;
+mod reference;
+mod reply;
+mod settings;
+mod vs;
 
 use serde_json::Value;
 
 pub(crate) use arguments::Arguments;
+pub(crate) use reply::{Content, Reply};
+pub(crate) use settings::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};
 
 use crate::failure::{Failure, Outcome};
 use crate::sandbox::Sandbox;
@@ -16,9 +23,24 @@ pub(crate) struct ToolSet {
     pub name: &'static str,
     pub tools: &'static [Tool],
     pub runs_commands: bool,
-    /// Wraps a tool's result, or a failure and the call's id, in this set's shape.
-    pub success: fn(Value) -> Value,
-    pub failure: fn(&Failure, &str, &Sandbox) -> Value,
+    /// These put a tool's result, or its failure, in this set's shape.
+    pub success: fn(Value) -> Reply,
+    pub failure: fn(&Failed) -> String,
+}
+
+/// What tools have besides their call's access to the workspace.
+pub(crate) struct Kit {
+    pub sandbox: Sandbox,
+    pub settings: SetSettings,
+}
+
+pub(crate) struct Failed<'a> {
+    pub failure: &'a Failure,
+    pub call_id: &'a str,
+    pub tool: &'a str,
+    /// As sent, so perhaps not valid.
+    pub arguments: &'a Value,
+    pub kit: &'a Kit,
 }
 
 pub(crate) struct Tool {
@@ -26,7 +48,7 @@ pub(crate) struct Tool {
     pub definition: &'static str,
     /// The arguments that hold or quote a file's contents, and so stay out of the log.
     pub contents: &'static [&'static str],
-    pub run: fn(&Access, &Arguments, &Sandbox) -> Outcome<Value>,
+    pub run: fn(&Access, &Arguments, &Kit) -> Outcome<Value>,
 }
 
-pub(crate) static TOOL_SETS: [&ToolSet; 2] = [&fs::SET, &exec::SET];
+pub(crate) static TOOL_SETS: [&ToolSet; 5] = [&fs::SET, &vs::SET, &markdown::SET, &reference::SET, &exec::SET];

@@ -13,8 +13,9 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
 use crate::caller::Caller;
-use crate::gateway::{Core, Reply};
+use crate::gateway::Core;
 use crate::pace::Pace;
+use crate::tools::{Content, Reply};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -75,13 +76,15 @@ impl ServerHandler for Handler {
             }
             never = report_progress(&context, &pace) => match never {},
         };
-        let Some(Reply { text, structured }) = finished.map_err(|error| internal(&error))? else {
+        let Some(Reply { content, structured, is_error, .. }) = finished.map_err(|error| internal(&error))? else {
             let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
             return Err(ErrorData::invalid_params(message, None));
         };
-        let content = vec![ContentBlock::text(text)];
-        let mut result =
-            if structured.is_some() { CallToolResult::success(content) } else { CallToolResult::error(content) };
+        let content = vec![match content {
+            Content::Text(text) => ContentBlock::text(text),
+            Content::Block(block) => serde_json::from_value(block).map_err(|error| internal(&error))?,
+        }];
+        let mut result = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
         result.structured_content = structured;
         Ok(result.into())
     }

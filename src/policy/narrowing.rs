@@ -1,0 +1,48 @@
+//! The rules that flags lay on top of a policy. They only forbid, so they only narrow it.
+
+use std::path::Path;
+
+use super::Source;
+
+impl Source {
+    fn forbidding(flag: &str, reason: &str, scope_and_condition: &str) -> Self {
+        let text = format!("@id(\"{flag}\")\n@reason({reason:?})\nforbid (principal, {scope_and_condition};\n");
+        Self { name: format!("builtin:--{flag}"), text }
+    }
+
+    /// What the lack of `--allow-write` means.
+    pub(crate) fn without_writes() -> Self {
+        let reason = "Writing is off. The operator can start the server with --allow-write.";
+        Self::forbidding("allow-write", reason, r#"action in Action::"change", resource)"#)
+    }
+
+    /// Each of `extensions` is folded, and has its dot.
+    pub(crate) fn only_extensions(extensions: &[String]) -> Self {
+        let reason = match extensions {
+            [] => "No extension is allowed. The operator can name some with --allowed-extensions.".into(),
+            _ => format!("Only files that end in {} are allowed (--allowed-extensions).", extensions.join(", ")),
+        };
+        let allowed: String =
+            extensions.iter().map(|end| format!(" || resource.folded like \"*{}\"", literal(end))).collect();
+        let actions = r#"action in [Action::"read", Action::"change"], resource is Entry)"#;
+        Self::forbidding(
+            "allowed-extensions",
+            &reason,
+            &format!("{actions}\nunless {{ resource.kind == \"directory\"{allowed} }}"),
+        )
+    }
+
+    /// `folder` is canonical.
+    pub(crate) fn read_only_folder(folder: &Path) -> Self {
+        let pattern = literal(folder.to_string_lossy().trim_end_matches('/'));
+        let rule = format!(
+            "action in Action::\"change\", resource is Entry)\nwhen {{ resource.absolute like \"{pattern}/*\" }}"
+        );
+        Self::forbidding("read-only-dir", "This folder is read-only. Describe the change to the user instead.", &rule)
+    }
+}
+
+/// Text as it stands for itself in a `like` pattern.
+fn literal(text: &str) -> String {
+    text.escape_default().to_string().replace('*', r"\*")
+}

@@ -1,0 +1,45 @@
+//! A call's answer, in the forms that the tool sets give it.
+
+use serde_json::Value;
+
+pub(crate) enum Content {
+    Text(String),
+    /// An image, audio or resource block, as MCP spells it.
+    Block(Value),
+}
+
+pub(crate) struct Reply {
+    pub content: Content,
+    pub structured: Option<Value>,
+    pub is_error: bool,
+    /// Roughly its bytes on the wire.
+    pub size: usize,
+}
+
+impl Reply {
+    pub(super) fn text(text: String) -> Self {
+        Self { size: escaped_length(&text), content: Content::Text(text), structured: None, is_error: false }
+    }
+
+    /// Both as JSON text and as structured content, since hosts show the model one or the other.
+    pub(super) fn json(value: Value) -> Self {
+        let text = serde_json::to_string(&value).unwrap_or_default();
+        let structured_size = text.len();
+        let reply = Self::text(text);
+        Self { size: reply.size + structured_size, structured: Some(value), ..reply }
+    }
+
+    /// A failure is text only: clients would hold a structured one to the tool's output schema.
+    pub(crate) fn error(text: String) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+}
+
+fn escaped_length(text: &str) -> usize {
+    let extra = |byte| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 8 | 12 => 1,
+        0..0x20 => 5,
+        _ => 0,
+    };
+    text.len() + text.bytes().map(extra).sum::<usize>()
+}

@@ -1,0 +1,39 @@
+//! What the operator said of the tool sets, beyond their roots.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SetSettings {
+    /// Present if `vs` or any of its flags was chosen. Its rules then bind every set.
+    pub vs: Option<VsSettings>,
+    pub markdown: MarkdownSettings,
+    pub read_only_dirs: Vec<PathBuf>,
+    pub ocr: OcrSettings,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct VsSettings {
+    /// As given, usable or not.
+    pub allowed_dirs: Vec<PathBuf>,
+    /// In lower case, each with its dot.
+    pub allowed_extensions: Vec<String>,
+    pub allow_write: bool,
+    /// `command_line_args`, `config_file` or `none`.
+    pub source: &'static str,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MarkdownSettings {
+    /// The folder of notes. The first root if there is none.
+    pub path: Option<PathBuf>,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub exclude_frontmatter: Vec<String>,
+}
+
+/// The only programs and language folders, besides the default ones, that a call may name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OcrSettings {
+    pub tesseract_bin: Option<PathBuf>,
+    pub tessdata: Option<PathBuf>,
+}
