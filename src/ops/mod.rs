@@ -3,8 +3,13 @@
 pub(crate) mod blocks;
 pub(crate) mod charset;
 mod decode;
+pub(crate) mod edit;
+pub(crate) mod frontmatter;
+pub(crate) mod image;
 pub(crate) mod list;
-mod parallel;
+pub(crate) mod notes;
+pub(crate) mod ocr;
+pub(crate) mod parallel;
 pub(crate) mod read;
 pub(crate) mod replace;
 pub(crate) mod scan;
