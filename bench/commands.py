@@ -1,7 +1,6 @@
 """Times commands through the gateway against the same commands unconfined. See docs/commands.md."""
 
 import argparse
-import json
 import shutil
 import statistics
 import subprocess
@@ -10,9 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from client import server
+
 Runner = Callable[[str], None]
 
 MAKE_FILES = """python3 -S -c "
@@ -27,31 +26,13 @@ for number in range(20000):
 @contextmanager
 def gateway(binary: Path, root: Path, work: Path) -> Iterator[Runner]:
     """A server with the default policy and the audit log on, as a function that runs a line."""
-    flags = ["--dir", str(root), "--state-dir", str(work / "state"), "--log-level", "warn"]
-    with subprocess.Popen(
-        [binary, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as server:
-
-        def request(method: str, params: Json) -> Json:
-            assert server.stdin
-            assert server.stdout
-            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-            server.stdin.write(json.dumps(message).encode() + b"\n")
-            server.stdin.flush()
-            result: Json = json.loads(server.stdout.readline())["result"]
-            return result
+    with server(binary, ["--dir", str(root), "--state-dir", str(work / "state")]) as call:
 
         def run(line: str) -> None:
-            arguments = {"command": line, "timeout": 3600}
-            result = request("tools/call", {"name": "execute_command", "arguments": arguments})
-            if result.get("structuredContent", {}).get("returncode") != 0:
+            result = call("execute_command", {"command": line, "timeout": 3600})
+            if result["structuredContent"]["returncode"] != 0:
                 raise RuntimeError(result["content"][0]["text"])
 
-        client = {"name": "bench", "version": "1"}
-        request(
-            "initialize",
-            {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client},
-        )
         yield run
 
 
