@@ -13,11 +13,13 @@ pub(crate) struct Pace {
     extra: AtomicU64,
     cancelled: AtomicBool,
     steps: AtomicU64,
+    announced: AtomicBool,
 }
 
 impl Pace {
     pub(crate) fn new(allowed: Duration) -> Self {
-        Self { started: Instant::now(), allowed, extra: 0.into(), cancelled: false.into(), steps: 0.into() }
+        let (extra, cancelled, steps, announced) = Default::default();
+        Self { started: Instant::now(), allowed, extra, cancelled, steps, announced }
     }
 
     pub(crate) fn cancel(&self) {
@@ -36,6 +38,15 @@ impl Pace {
     /// Folders and blocks handled so far.
     pub(crate) fn steps(&self) -> u64 {
         self.steps.load(Relaxed)
+    }
+
+    /// Has the final count of steps sent as progress before the reply, however short the call.
+    pub(crate) fn announce(&self) {
+        self.announced.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_announced(&self) -> bool {
+        self.announced.load(Relaxed)
     }
 
     /// Counts one step of work, unless the call must stop.

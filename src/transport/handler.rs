@@ -67,6 +67,7 @@ impl ServerHandler for Handler {
                 core.call(&caller, &name, &Value::Object(request.arguments.unwrap_or_default()), &pace)
             }
         });
+        let mut progress = Progress { context: &context, pace: &pace, sent: None };
         let finished = tokio::select! {
             biased;
             finished = &mut call => finished,
@@ -74,8 +75,11 @@ impl ServerHandler for Handler {
                 pace.cancel();
                 call.await
             }
-            never = report_progress(&context, &pace) => match never {},
+            never = progress.keep_sending() => match never {},
         };
+        if pace.is_announced() && !context.ct.is_cancelled() {
+            progress.send().await;
+        }
         let Some(Reply { content, structured, is_error, .. }) = finished.map_err(|error| internal(&error))? else {
             let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
             return Err(ErrorData::invalid_params(message, None));
@@ -90,15 +94,34 @@ impl ServerHandler for Handler {
     }
 }
 
-async fn report_progress(context: &RequestContext<RoleServer>, pace: &Pace) -> std::convert::Infallible {
-    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
-    let mut reported = 0;
-    loop {
-        tokio::time::sleep(PROGRESS_EVERY).await;
+/// Tells a client that asked how far its call has come.
+struct Progress<'a> {
+    context: &'a RequestContext<RoleServer>,
+    pace: &'a Pace,
+    sent: Option<u64>,
+}
+
+impl Progress<'_> {
+    async fn keep_sending(&mut self) -> std::convert::Infallible {
+        if self.context.meta.get_progress_token().is_none() {
+            return std::future::pending().await;
+        }
+        loop {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            if self.pace.steps() > 0 {
+                self.send().await;
+            }
+        }
+    }
+
+    async fn send(&mut self) {
+        let steps = self.pace.steps();
         // The protocol wants each value to be higher than the last.
-        if pace.steps() > reported {
-            reported = pace.steps();
-            let _ = context.peer.notify_progress(ProgressNotificationParam::new(token.clone(), reported as f64)).await;
+        if self.sent < Some(steps)
+            && let Some(token) = self.context.meta.get_progress_token()
+        {
+            self.sent = Some(steps);
+            let _ = self.context.peer.notify_progress(ProgressNotificationParam::new(token, steps as f64)).await;
         }
     }
 }
