@@ -34,6 +34,7 @@ struct Notes {
     counts: Counts,
     changes: Vec<Change>,
     promised: u64,
+    method: Option<&'static str>,
     command: Option<CommandNotes>,
 }
 
@@ -51,6 +52,8 @@ struct Body<'a> {
     #[serde(flatten)]
     who: Who<'a>,
     tool: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'static str>,
     arguments: &'a Value,
     policy: &'a str,
     decisions: &'a [Decision],
@@ -98,6 +101,11 @@ impl<'a> Trail<'a> {
 
     pub(crate) fn listed(&self, entries: u64) {
         self.notes.lock().counts.listed += entries;
+    }
+
+    /// The call is a request for resources, which its tool's rules decide.
+    pub(crate) fn came_as(&self, method: &'static str) {
+        self.notes.lock().method = Some(method);
     }
 
     pub(crate) fn is_command_in(&self, sandbox: &'static str) {
@@ -152,6 +160,7 @@ impl<'a> Trail<'a> {
             started: format!("{:.3}", self.started),
             who: self.caller.into(),
             tool: self.tool,
+            method: notes.method,
             arguments: &self.arguments,
             policy: self.policy,
             decisions: &notes.decisions,

@@ -8,11 +8,35 @@ use serde_json::{Map, Value};
 
 use crate::audit::summarise;
 use crate::failure::{Code, Error, Outcome};
-use crate::tools::{Tool, ToolSet};
+use crate::tools::{MarkdownSettings, RESOURCES, ResourceMethod, Tool, ToolSet};
 
 pub(super) struct Catalog(Vec<Listing>);
 
+/// What a request asks to run.
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'a> {
+    Tool(&'a str),
+    Resources(ResourceMethod),
+}
+
+impl<'a> From<&'a str> for Target<'a> {
+    fn from(name: &'a str) -> Self {
+        Self::Tool(name)
+    }
+}
+
+impl Target<'_> {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Tool(name) => name,
+            Self::Resources(method) => method.name(),
+        }
+    }
+}
+
 pub(super) struct Listing {
+    /// Present if this is the form that a tool takes for resources.
+    pub method: Option<ResourceMethod>,
     pub set: &'static ToolSet,
     pub tool: &'static Tool,
     pub definition: rmcp::model::Tool,
@@ -22,26 +46,31 @@ pub(super) struct Listing {
 }
 
 impl Catalog {
-    pub(super) fn new(sets: &[&'static ToolSet]) -> Result<Self, Error> {
-        let list = |set, tool: &'static Tool| {
-            let definition: rmcp::model::Tool = serde_json::from_str(tool.definition)
+    pub(super) fn new(sets: &[&'static ToolSet], notes: &MarkdownSettings) -> Result<Self, Error> {
+        let is_for_notes = |set: &ToolSet| set.name == RESOURCES.name;
+        let list = |set, tool: &'static Tool, method| {
+            let named = is_for_notes(set).then(|| tool.definition.replace("{name}", &notes.name_in_tools()));
+            let definition: rmcp::model::Tool = serde_json::from_str(named.as_deref().unwrap_or(tool.definition))
                 .map_err(|error| Error::new(format!("a built-in tool definition is broken: {error}")))?;
             let properties =
                 definition.input_schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-            Ok(Listing { set, tool, definition, properties, validator: OnceLock::new() })
+            Ok(Listing { method, set, tool, definition, properties, validator: OnceLock::new() })
         };
-        sets.iter()
-            .flat_map(|&set| set.tools.iter().map(move |tool| list(set, tool)))
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let tools = sets.iter().flat_map(|&set| set.tools.iter().map(move |tool| list(set, tool, None)));
+        let methods = ResourceMethod::ALL.into_iter().filter(|_| sets.iter().any(|set| is_for_notes(set)));
+        let resources = RESOURCES.tools.iter().zip(methods).map(|(tool, method)| list(&RESOURCES, tool, Some(method)));
+        tools.chain(resources).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Listing> {
-        self.0.iter()
+    pub(super) fn tools(&self) -> impl Iterator<Item = &Listing> {
+        self.0.iter().filter(|listing| listing.method.is_none())
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&Listing> {
-        self.iter().find(|listing| listing.definition.name == name)
+    pub(super) fn get(&self, target: Target) -> Option<&Listing> {
+        match target {
+            Target::Tool(name) => self.tools().find(|listing| listing.definition.name == name),
+            Target::Resources(method) => self.0.iter().find(|listing| listing.method == Some(method)),
+        }
     }
 }
 
@@ -69,7 +98,8 @@ impl Listing {
             ValidationErrorKind::AdditionalProperties { unexpected } => {
                 let unknown: Vec<_> = unexpected.iter().take(8).map(|name| format!("'{name:.64}'")).collect();
                 let known: Vec<_> = self.properties.keys().map(String::as_str).collect();
-                format!("Unknown argument {}; this tool takes {}.", unknown.join(", "), known.join(", "))
+                let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+                format!("Unknown argument {}; this tool takes {known}.", unknown.join(", "))
             }
             _ => {
                 let path = error.instance_path().to_string();

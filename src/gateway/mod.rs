@@ -1,10 +1,13 @@
-//! The gateway: the way of a call, which every tool and every transport takes.
+//! The gateway: the way of a call, which every tool, resource and transport takes.
 
+mod assemble;
 mod builder;
 mod catalog;
 mod doctor;
+mod introduction;
 mod metrics;
 mod shutdown;
+mod warnings;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -15,6 +18,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 pub use builder::Builder;
+pub(crate) use catalog::Target;
 use catalog::{Catalog, Listing};
 pub(crate) use doctor::{Check, Health};
 pub(crate) use metrics::Exposition;
@@ -25,7 +29,7 @@ use crate::failure::{Code, Error};
 use crate::limits::Limits;
 use crate::pace::Pace;
 use crate::policy::{Action, Policy, Verdict};
-use crate::tools::{Arguments, Failed, Kit, Reply};
+use crate::tools::{Arguments, Failed, Kit, Reply, ResourceMethod};
 use crate::workspace::Workspace;
 
 /// Roots, tools, a policy and an audit log, ready to serve. Clones share them.
@@ -63,13 +67,25 @@ impl Gateway {
 
 impl Core {
     /// The way of a call. It blocks. `None` means that there is no such tool.
-    pub(crate) fn call(&self, caller: &Caller, name: &str, arguments: &Value, pace: &Pace) -> Option<Reply> {
-        let Some(listing) = self.catalog.get(name) else {
-            self.record(&Record::invalid(caller, &format!("unknown tool {name:.64}")));
+    pub(crate) fn call<'a>(
+        &self,
+        caller: &Caller,
+        target: impl Into<Target<'a>>,
+        arguments: &Value,
+        pace: &Pace,
+    ) -> Option<Reply> {
+        let target = target.into();
+        let Some(listing) = self.catalog.get(target) else {
+            self.record(&Record::invalid(caller, &format!("unknown tool {:.64}", target.name())));
             return None;
         };
+        // A request for resources goes by its tool's name, so no rule on the tool can be got round.
+        let name = &*listing.definition.name;
         // The trail opens first, so that even an invalid call is on record.
         let trail = Trail::new(&self.log, caller, name, listing.for_the_log(arguments), self.policy.digest());
+        if let Some(method) = listing.method {
+            trail.came_as(method.name());
+        }
         if listing.set.runs_commands {
             trail.is_command_in(self.kit.sandbox.settings.tier.name());
         }
@@ -113,16 +129,11 @@ impl Core {
         let judge = self.policy.judge(caller, Timestamp::now());
         let allowed =
             |listing: &&Listing| self.policy.decide_tool(&judge, &listing.definition.name).verdict != Verdict::Deny;
-        self.catalog.iter().filter(allowed).map(|listing| listing.definition.clone()).collect()
+        self.catalog.tools().filter(allowed).map(|listing| listing.definition.clone()).collect()
     }
 
-    pub(crate) fn instructions(&self) -> String {
-        let roots: Vec<_> = self.workspace.roots().map(|root| root.to_string_lossy()).collect();
-        format!(
-            "These tools work in: {}. A relative path starts at the first. A policy decides every call; \
-             a refusal names the rule, and no other tool or path gets round it.",
-            roots.join(", ")
-        )
+    pub(crate) fn has_resources(&self) -> bool {
+        self.catalog.get(Target::Resources(ResourceMethod::List)).is_some()
     }
 
     /// Records something that never became a call. It is refused whether or not this succeeds.

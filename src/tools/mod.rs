@@ -12,6 +12,7 @@ mod vs;
 use serde_json::Value;
 
 pub(crate) use arguments::Arguments;
+pub(crate) use markdown::{RESOURCES, ResourceMethod};
 pub(crate) use reply::{Content, Reply};
 pub(crate) use settings::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};
 

@@ -1,21 +1,23 @@
-//! The gateway as an rmcp server: tool lists, calls, cancellation and progress.
+//! The gateway as an rmcp server: tool lists, calls, resources, cancellation and progress.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, DiscoverResult, Implementation,
-    InitializeResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion,
-    ServerCapabilities,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, DiscoverResult, ErrorCode,
+    Implementation, InitializeResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult, ServerCapabilities,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::caller::Caller;
-use crate::gateway::Core;
+use crate::gateway::{Core, Target};
 use crate::pace::Pace;
-use crate::tools::{Content, Reply};
+use crate::tools::{Content, Reply, ResourceMethod};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -29,10 +31,73 @@ fn caller(context: &RequestContext<RoleServer>) -> Result<Arc<Caller>, ErrorData
     caller.cloned().ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
 }
 
+fn internal(error: impl std::error::Error) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
+}
+
+impl Handler {
+    /// Runs a call on a thread of its own, passing on cancellation and progress.
+    async fn run(
+        &self,
+        context: &RequestContext<RoleServer>,
+        call: impl FnOnce(&Core, &Caller, &Pace) -> Option<Reply> + Send + 'static,
+    ) -> Result<Option<Reply>, ErrorData> {
+        let (core, caller) = (Arc::clone(&self.0), caller(context)?);
+        let slot = Arc::clone(&core.slots).acquire_owned().await.map_err(internal)?;
+        let pace = Arc::new(Pace::new(core.limits.call_time));
+        let mut call = tokio::task::spawn_blocking({
+            let pace = Arc::clone(&pace);
+            move || {
+                let _slot = slot;
+                call(&core, &caller, &pace)
+            }
+        });
+        let mut progress = Progress { context, pace: &pace, sent: None };
+        let finished = tokio::select! {
+            biased;
+            finished = &mut call => finished,
+            () = context.ct.cancelled() => {
+                pace.cancel();
+                call.await
+            }
+            never = progress.keep_sending() => match never {},
+        };
+        if pace.is_announced() && !context.ct.is_cancelled() {
+            progress.send().await;
+        }
+        finished.map_err(internal)
+    }
+
+    fn require_resources(&self) -> Result<(), ErrorData> {
+        let message = "This server has no resources. They come with the markdown set (--path DIR).";
+        self.0.has_resources().then_some(()).ok_or_else(|| ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None))
+    }
+
+    async fn resources<T: DeserializeOwned>(
+        &self,
+        method: ResourceMethod,
+        params: Value,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<T, ErrorData> {
+        self.require_resources()?;
+        let target = Target::Resources(method);
+        let reply = self.run(context, move |core, caller, pace| core.call(caller, target, &params, pace)).await?;
+        let Some(Reply { content: Content::Text(text), is_error, .. }) = reply else {
+            return Err(ErrorData::internal_error("the resources gave no answer", None));
+        };
+        if is_error {
+            return Err(serde_json::from_str(&text).unwrap_or_else(internal));
+        }
+        serde_json::from_str(&text).map_err(internal)
+    }
+}
+
 impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
-        InitializeResult::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("fsgate", env!("CARGO_PKG_VERSION")))
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        capabilities.resources = self.0.has_resources().then(Default::default);
+        InitializeResult::new(capabilities)
+            .with_server_info(Implementation::new(self.0.name(), env!("CARGO_PKG_VERSION")))
             .with_instructions(self.0.instructions())
     }
 
@@ -56,41 +121,50 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (core, caller) = (Arc::clone(&self.0), caller(&context)?);
-        let internal = |error: &dyn std::error::Error| ErrorData::internal_error(error.to_string(), None);
-        let slot = Arc::clone(&core.slots).acquire_owned().await.map_err(|error| internal(&error))?;
-        let pace = Arc::new(Pace::new(core.limits.call_time));
-        let mut call = tokio::task::spawn_blocking({
-            let (pace, name) = (Arc::clone(&pace), request.name.clone());
-            move || {
-                let _slot = slot;
-                core.call(&caller, &name, &Value::Object(request.arguments.unwrap_or_default()), &pace)
-            }
-        });
-        let mut progress = Progress { context: &context, pace: &pace, sent: None };
-        let finished = tokio::select! {
-            biased;
-            finished = &mut call => finished,
-            () = context.ct.cancelled() => {
-                pace.cancel();
-                call.await
-            }
-            never = progress.keep_sending() => match never {},
-        };
-        if pace.is_announced() && !context.ct.is_cancelled() {
-            progress.send().await;
-        }
-        let Some(Reply { content, structured, is_error, .. }) = finished.map_err(|error| internal(&error))? else {
+        let (name, arguments) = (request.name.clone(), Value::Object(request.arguments.unwrap_or_default()));
+        let reply = self.run(&context, move |core, caller, pace| core.call(caller, &*name, &arguments, pace)).await?;
+        let Some(Reply { content, structured, is_error, .. }) = reply else {
             let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
             return Err(ErrorData::invalid_params(message, None));
         };
         let content = vec![match content {
             Content::Text(text) => ContentBlock::text(text),
-            Content::Block(block) => serde_json::from_value(block).map_err(|error| internal(&error))?,
+            Content::Block(block) => serde_json::from_value(block).map_err(internal)?,
         }];
         let mut result = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
         result.structured_content = structured;
         Ok(result.into())
+    }
+
+    async fn list_resources(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        let params = json!({ "cursor": request.and_then(|request| request.cursor) });
+        let page: ListResourcesResult = self.resources(ResourceMethod::List, params, &context).await?;
+        let mut result = ListResourcesResult::with_all_items(page.resources);
+        (result.next_cursor, result.meta) = (page.next_cursor, page.meta);
+        Ok(result.with_cache_scope(CacheScope::Private))
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        self.require_resources()?;
+        Ok(ListResourceTemplatesResult::with_all_items(Vec::new()).with_cache_scope(CacheScope::Private))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let params = json!({ "uri": request.uri });
+        let read: ReadResourceResult = self.resources(ResourceMethod::Read, params, &context).await?;
+        Ok(ReadResourceResult::new(read.contents).with_cache_scope(CacheScope::Private).into())
     }
 }
 

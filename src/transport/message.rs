@@ -96,6 +96,11 @@ pub(super) fn parse_mending(
             let error = ErrorData::invalid_params("tools/call takes a string 'name' and an object 'arguments'.", None);
             Err(Rejection { id, error, reason: "malformed_call" }.into())
         }
+        Ok(JsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "resources/read") =>
+        {
+            let error = ErrorData::invalid_params("resources/read takes a string 'uri'.", None);
+            Err(Rejection { id, error, reason: "malformed_call" }.into())
+        }
         Ok(message) => Ok((message, mended)),
         Err(_) => {
             let message = r#"The message is not JSON-RPC 2.0. Send {"jsonrpc": "2.0", "id", "method", "params"}."#;

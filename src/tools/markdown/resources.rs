@@ -1,0 +1,108 @@
+//! The notes as MCP resources. Each method is a second form of one tool, and goes by its name, so
+//! that a rule on the tool binds both. Replies hold MCP's own result or error, as JSON text.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::{json_text, notes};
+use crate::failure::{Code, Outcome};
+use crate::ops::list::Cursor;
+use crate::ops::notes::Note;
+use crate::tools::{Arguments, Failed, Kit, Tool, ToolSet};
+use crate::workspace::Access;
+
+const PAGE: usize = 1000;
+const SCHEME: &str = "file://";
+const MIME_TYPE: &str = "text/markdown";
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ResourceMethod {
+    List,
+    Read,
+}
+
+impl ResourceMethod {
+    /// In the order of the tools of [`RESOURCES`].
+    pub(crate) const ALL: [Self; 2] = [Self::List, Self::Read];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::List => "resources/list",
+            Self::Read => "resources/read",
+        }
+    }
+}
+
+pub(crate) static RESOURCES: ToolSet = ToolSet {
+    name: "markdown",
+    tools: &[
+        Tool {
+            definition: r#"{"name": "list_{name}_markdown_files", "inputSchema": {"type": "object",
+                "properties": {"cursor": {"type": ["string", "null"]}}, "additionalProperties": false}}"#,
+            contents: &[],
+            run: list,
+        },
+        Tool {
+            definition: r#"{"name": "read_{name}_markdown_file", "inputSchema": {"type": "object",
+                "properties": {"uri": {"type": "string"}}, "required": ["uri"], "additionalProperties": false}}"#,
+            contents: &[],
+            run: read,
+        },
+    ],
+    runs_commands: false,
+    success: json_text,
+    failure: error,
+};
+
+fn error(Failed { failure, call_id, arguments, .. }: &Failed) -> String {
+    let number = match (failure.code, failure.reason) {
+        // rmcp respells this one for the revisions that have dropped it.
+        (Code::Escape, _) | (_, "not_found" | "not_markdown" | "is_a_directory" | "bad_uri") => -32002,
+        (Code::Validation | Code::PolicyDenied | Code::ApprovalRequired, _) => -32602,
+        _ => -32603,
+    };
+    let mut data = Vec::from([("code", failure.code.as_str()), ("reason", failure.reason), ("call_id", call_id)]);
+    data.extend(
+        arguments.get("uri").and_then(Value::as_str).filter(|uri| uri.len() < 16 << 10).map(|uri| ("uri", uri)),
+    );
+    json!({ "code": number, "message": failure.message, "data": Value::from_iter(data) }).to_string()
+}
+
+fn describe(note: Note) -> String {
+    let description = match note.frontmatter {
+        Ok(fields) => Value::from(fields),
+        Err(broken) => json!({ "frontmatter_error": broken.to_string() }),
+    };
+    let resource = json!({
+        "uri": format!("{SCHEME}{}", utf8_percent_encode(&note.path, ENCODED)),
+        "name": note.path.rsplit('/').next(),
+        "description": description.to_string(),
+        "mimeType": MIME_TYPE,
+        "size": note.size,
+    });
+    resource.to_string()
+}
+
+fn list(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
+    let page = notes(access, kit).list(&Cursor::parse(arguments.text("cursor"))?, PAGE, describe)?;
+    let too_deep = page.truncated && page.next.is_none();
+    let left_out = (page.skipped > 0 || too_deep).then(|| json!({ "skipped": page.skipped, "truncated": too_deep }));
+    let (next, left_out) = (Value::from(page.next.map(|cursor| cursor.text())), Value::from(left_out));
+    Ok(format!(r#"{{"resources":[{}],"nextCursor":{next},"_meta":{left_out}}}"#, page.items.join(",")).into())
+}
+
+fn read(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
+    let (uri, notes) = (arguments.text("uri"), notes(access, kit));
+    let Some(raw) = uri.strip_prefix(SCHEME) else {
+        let message = format!("'{uri}' does not start with {SCHEME}. Use a URI from resources/list.");
+        return Err(Code::Validation.because("bad_uri", message));
+    };
+    let decoded = percent_decode_str(raw).decode_utf8().unwrap_or(raw.into());
+    let (_, text) = match notes.read(&decoded) {
+        // The name itself may hold what looks like an escape.
+        Err(failure) if failure.reason == "not_found" && decoded != raw => notes.read(raw),
+        read => read,
+    }?;
+    Ok(json!({ "contents": [{ "uri": uri, "mimeType": MIME_TYPE, "text": text }] }))
+}
