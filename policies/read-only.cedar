@@ -10,6 +10,10 @@ forbid (principal, action in [Action::"change", Action::"execute", Action::"conn
 forbid (principal, action == Action::"call", resource)
 when {
   resource in [
+    Tool::"append_file",
+    Tool::"copy_file",
+    Tool::"create_directory",
+    Tool::"edit_file",
     Tool::"execute_command",
     Tool::"fs_copy_directory",
     Tool::"fs_copy_file",
@@ -18,9 +22,15 @@ when {
     Tool::"fs_delete_directory",
     Tool::"fs_delete_file",
     Tool::"fs_file_replace",
+    Tool::"fs_image_crop",
+    Tool::"fs_image_resize",
+    Tool::"fs_image_rotate",
     Tool::"fs_move_directory",
     Tool::"fs_move_file",
     Tool::"fs_write_binary",
-    Tool::"fs_write_text"
+    Tool::"fs_write_text",
+    Tool::"move_file",
+    Tool::"write_file",
+    Tool::"write_file_binary"
   ]
 };

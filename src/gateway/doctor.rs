@@ -10,6 +10,7 @@ use super::Builder;
 use crate::caller::Caller;
 use crate::digest::random_id;
 use crate::failure::Error;
+use crate::ops::ocr::find_tesseract;
 use crate::pace::Pace;
 use crate::policy::{Action, Entry, Kind, Policy};
 use crate::sandbox::{self, Guarantee, Tier};
@@ -84,16 +85,26 @@ impl Builder {
                 "Mend the policy, or check --policy.",
             )),
         }
-        checks.push(match sandbox::version_of("tesseract") {
-            Some(version) => Check::ok("tesseract", version),
-            None => Check::bad(
-                Health::Warn,
-                "tesseract",
-                "not on the PATH",
-                "For OCR, install it, as with `apt install tesseract-ocr`.",
-            ),
-        });
+        checks.push(self.tesseract_check());
         checks
+    }
+
+    fn tesseract_check(&self) -> Check {
+        let roots: Vec<PathBuf> = self.roots.iter().filter_map(|root| host::real_path(root).ok()).collect();
+        let warn = |detail: &str, fix: &str| Check::bad(Health::Warn, "tesseract", detail, fix);
+        if cfg!(feature = "libtesseract") && self.sets.ocr.tesseract_bin.is_none() {
+            return Check::ok("tesseract", "linked as a library");
+        }
+        match find_tesseract(&self.sets.ocr, &roots) {
+            Ok(program) => match sandbox::version_of(&program) {
+                Some(version) => Check::ok("tesseract", format!("{version} at {}", program.display())),
+                None => warn(&format!("{} does not run", program.display()), "Install it again."),
+            },
+            Err(failure) => {
+                let (cause, fix) = failure.message.rsplit_once(". ").unwrap_or_default();
+                warn(cause, fix)
+            }
+        }
     }
 
     fn tier_check(&self, tier: Tier, state: &Path, caller: &Caller) -> Option<Check> {

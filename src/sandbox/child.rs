@@ -20,7 +20,7 @@ use crate::pace::Pace;
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 /// How long the helper gets to end the command before it is killed itself.
-const GRACE: Duration = Duration::from_secs(5);
+pub(super) const GRACE: Duration = Duration::from_secs(5);
 
 pub(super) struct Ended {
     pub stdout: Output,
@@ -59,7 +59,6 @@ impl Helper {
     }
 
     pub(super) fn run(mut self, plan: &Plan, timeout: Duration, pace: &Pace, most_output: usize) -> Ended {
-        pace.extend(timeout + GRACE);
         let mut control = &self.control;
         // If the helper is gone already, the missing report says so.
         let _ = control.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());

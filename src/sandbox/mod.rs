@@ -14,6 +14,7 @@ mod child;
 mod environment;
 mod guarantees;
 mod helper;
+mod job;
 mod line;
 mod output;
 mod plan;
@@ -21,7 +22,7 @@ mod scratch;
 mod tiers;
 mod toolchains;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ use serde::Serialize;
 
 pub(crate) use guarantees::Guarantee;
 pub(crate) use helper::run_if_helper;
+pub(crate) use job::{Job, find_program, require_outside_roots};
 pub(crate) use line::Line;
 pub(crate) use output::Output;
 
@@ -136,6 +138,7 @@ impl Sandbox {
             most_memory: limits.command_memory,
         };
         permit.record_start(self.settings.tier == Tier::Overlay && !permit.network)?;
+        permit.pace().extend(timeout + child::GRACE);
         let ended = helper.run(&plan, timeout, permit.pace(), limits.command_output);
         let (returncode, ending) = match ended.report {
             Ok(Report::Exited(code)) => {
@@ -163,8 +166,8 @@ impl Sandbox {
     }
 }
 
-/// The first line that a program on the operator's `PATH` prints for `--version`.
-pub(crate) fn version_of(program: &str) -> Option<String> {
+/// The first line that a program of the operator's prints for `--version`.
+pub(crate) fn version_of(program: &Path) -> Option<String> {
     let said = std::process::Command::new(program).arg("--version").stdin(std::process::Stdio::null()).output().ok()?;
     String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).lines().next().map(Into::into)
 }

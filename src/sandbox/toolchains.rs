@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::workspace::CommandPermit;
 
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
 /// Version managers, whose folder is one toolchain. The variable tells the manager where it is.
@@ -30,6 +30,7 @@ const MANAGERS: [(&str, Option<&str>); 14] = [
 const BESIDE_BIN: [&str; 10] =
     ["bin", "lib", "lib64", "libexec", "include", "share", "ssl", "conf", "release", "pyvenv.cfg"];
 
+#[derive(Default)]
 pub(super) struct Toolchains {
     /// The operator's `PATH`, less whatever an agent could put a program in.
     pub path: Vec<PathBuf>,
@@ -73,6 +74,16 @@ impl Toolchains {
             }
         }
         found
+    }
+
+    /// What one program needs to read, given its real path.
+    pub(super) fn needed_by(program: &Path) -> BTreeSet<PathBuf> {
+        let mut found = Self { readable: SYSTEM.map(Into::into).into(), ..Self::default() };
+        found.readable.insert(program.into());
+        if let Some(bin) = program.parent().filter(|folder| folder.ends_with("bin")) {
+            found.add(bin);
+        }
+        found.readable
     }
 
     /// Adds a folder of programs, and the installations that links in it lead to.

@@ -6,12 +6,14 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Failed, Reply, Tool, ToolSet};
+use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet};
 use crate::digest::sha256_of;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::ops::blocks::Context;
 use crate::ops::charset::Charset;
+use crate::ops::image::{self, Edit};
 use crate::ops::list::{self, Cursor, Extension, Page};
+use crate::ops::ocr;
 use crate::ops::read;
 use crate::ops::replace::{Replacement, replace};
 use crate::ops::scan::Query;
@@ -51,6 +53,14 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!(search_in_files_by_content, "search_term"),
         tool!(search_in_file_by_content, "search_term"),
         tool!(file_replace, "search_term", "replacement"),
+        tool!(image_resize),
+        tool!(image_crop),
+        tool!(image_rotate),
+        Tool {
+            definition: include_str!("../../schemas/tools/fs_ocr_extract_text.json"),
+            contents: &[],
+            run: ocr_extract_text,
+        },
     ],
     runs_commands: false,
     success: |info| Reply::json(envelope(true, info)),
@@ -262,4 +272,31 @@ fn file_replace(access: &Access, args: &Arguments) -> Outcome<Value> {
     let edit = Replacement { term: args.text("search_term"), with: args.text("replacement"), newline };
     let permits = access.edit(args.text("file_path"), args.optional_text("expected_sha256"))?;
     Ok(json!({ "count": replace(permits, &edit, access.pace)? }))
+}
+
+fn edit_image(access: &Access, args: &Arguments, edit: &Edit) -> Outcome<Value> {
+    let (width, height) = image::transform(access, args.text("source_path"), args.text("dest_path"), edit)?;
+    Ok(json!({ "width": width, "height": height }))
+}
+
+fn image_resize(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let [width, height] = ["width", "height"].map(|name| args.count(name));
+    let (keep_aspect, pad) = (args.flag("keep_aspect_ratio"), args.flag("pad_to_target"));
+    edit_image(access, args, &Edit::Resize { width, height, keep_aspect, pad })
+}
+
+fn image_crop(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let [x, y, width, height] = ["x", "y", "width", "height"].map(|name| args.count(name));
+    edit_image(access, args, &Edit::Crop { x, y, width, height })
+}
+
+fn image_rotate(access: &Access, args: &Arguments) -> Outcome<Value> {
+    edit_image(access, args, &Edit::Rotate { degrees: args.number("degrees") })
+}
+
+fn ocr_extract_text(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
+    let [image, program, tessdata, lang] =
+        ["image_path", "tesseract_bin_path", "tessdata_path", "lang"].map(|name| args.text(name));
+    let request = ocr::Request { image, program, tessdata, lang };
+    Ok(object([("content", ocr::extract_text(access, &request, &kit.settings.ocr, &kit.sandbox)?.into())]))
 }
