@@ -12,7 +12,7 @@ use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
 use super::flags::Flags;
-use super::sets::VS_KEYS;
+use super::sets::{VS_KEYS, with_slashes};
 use crate::failure::Error;
 use crate::host;
 use crate::policy::is_builtin;
@@ -203,7 +203,8 @@ impl<'a> Config<'a> {
         let spell = |value: &Value| match value.as_str() {
             // Clients start servers in a folder of their own choosing, so paths start at the file.
             Some(path) if is_path && !is_builtin(path.as_ref()) => {
-                self.path.with_file_name("").join(host::expand_home(path.as_ref())).into()
+                let path = if arg.get_id() == "allowed_dirs" { with_slashes(path.into()) } else { path.into() };
+                self.path.with_file_name("").join(host::expand_home(&path)).into()
             }
             Some(text) => text.into(),
             None => value.to_string().into(),

@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
 use super::flags::path;
+use crate::host;
 use crate::policy::fold;
 use crate::tools::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};
 
@@ -48,7 +49,7 @@ pub(super) struct Sets {
     #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     read_only_dir: Vec<PathBuf>,
     /// Serve the vs set in these folders
-    #[arg(long, alias = "allowed_dirs", global = true, value_name = "DIR", num_args = 0.., value_parser = path(), value_hint = ValueHint::DirPath)]
+    #[arg(long, alias = "allowed_dirs", global = true, value_name = "DIR", num_args = 0.., value_parser = path().map(with_slashes), value_hint = ValueHint::DirPath)]
     allowed_dirs: Option<Vec<PathBuf>>,
     /// With vs, the only files that may be read or written [default: none]
     #[arg(long, alias = "allowed_extensions", global = true, value_name = "EXT", num_args = 0.., value_delimiter = ',', value_parser = extension)]
@@ -80,6 +81,11 @@ pub(super) struct Sets {
     /// The official server's switch. A client's roots never widen the operator's here, so it has no effect
     #[arg(long, hide = true)]
     confine_roots: bool,
+}
+
+/// To `vs`, a backslash separates too.
+pub(super) fn with_slashes(path: PathBuf) -> PathBuf {
+    path.to_str().map(|text| host::expand_home(text.replace('\\', "/").as_ref())).unwrap_or(path)
 }
 
 fn extension(text: &str) -> Result<String, &'static str> {

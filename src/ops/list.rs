@@ -56,7 +56,7 @@ pub(crate) struct Page<T> {
 }
 
 impl<T> Page<T> {
-    pub(super) fn new(limits: &Limits) -> Self {
+    pub(crate) fn new(limits: &Limits) -> Self {
         Self { items: Vec::new(), truncated: false, next: None, skipped: 0, room: limits.reply_room() }
     }
 
@@ -77,8 +77,30 @@ impl<T> Page<T> {
     pub(super) fn finish(mut self, walk: &mut WalkPermit) -> Self {
         self.next = self.next.or_else(|| walk.stopped_at.take().map(|key| Cursor { key, line: 0 }));
         self.truncated = self.next.is_some() || walk.too_deep;
-        self.skipped += walk.skipped;
+        self.skipped += walk.skipped.len() as u64;
         self
+    }
+
+    /// Adds what `pick` makes of each entry, at the cost that it names, until the page is full.
+    /// The walk goes only into the folders that `enters` accepts.
+    pub(crate) fn gather(
+        &mut self,
+        walk: &mut WalkPermit,
+        enters: impl Fn(&Found) -> bool,
+        pick: impl Fn(&Found) -> Option<(usize, T)>,
+    ) -> Outcome<()> {
+        while let Some(found) = walk.next().transpose()? {
+            if found.is_directory() && !enters(&found) {
+                walk.prune(&found);
+            }
+            if pick(&found).is_some_and(|(cost, item)| !self.offer(item, cost)) {
+                self.truncated = true;
+                break;
+            }
+        }
+        self.truncated |= walk.stopped_at.is_some() || walk.too_deep;
+        self.skipped += walk.skipped.len() as u64;
+        Ok(())
     }
 }
 
@@ -109,4 +131,15 @@ pub(crate) fn paths(
         }
     }
     Ok(page.finish(&mut walk))
+}
+
+/// One walk's page, by [`Page::gather`].
+pub(crate) fn gather<T>(
+    walk: &mut WalkPermit,
+    limits: &Limits,
+    enters: impl Fn(&Found) -> bool,
+    pick: impl Fn(&Found) -> Option<(usize, T)>,
+) -> Outcome<Page<T>> {
+    let mut page = Page::new(limits);
+    page.gather(walk, enters, pick).map(|()| page)
 }

@@ -99,3 +99,11 @@ pub(crate) fn bytes(mut file: ReadPermit, skip: u64, most: u64, limits: &Limits)
     let at_end = length == left || (bytes.len() as u64) < length;
     Ok((bytes, at_end))
 }
+
+/// All of a file's bytes, for tools that cannot ask for a part.
+pub(crate) fn all_bytes(file: ReadPermit, limits: &Limits) -> Outcome<Vec<u8>> {
+    bytes(file, 0, 0, limits).map(|(bytes, _)| bytes).map_err(|failure| match failure.reason {
+        "reply_too_large" => limits.reply_too_large("The operator can raise the limit, or serve fs_read_binary_chunk."),
+        _ => failure,
+    })
+}

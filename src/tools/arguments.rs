@@ -27,8 +27,16 @@ impl<'a> Arguments<'a> {
         self.value(name).as_str()
     }
 
+    pub(super) fn items(&self, name: &str) -> &'a [Value] {
+        self.value(name).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn optional_count(&self, name: &str) -> Option<u64> {
+        self.value(name).is_number().then(|| self.count(name))
+    }
+
     pub(super) fn texts(&self, name: &str) -> Vec<String> {
-        self.value(name).as_array().into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect()
+        self.items(name).iter().filter_map(Value::as_str).map(Into::into).collect()
     }
 
     pub(super) fn flag(&self, name: &str) -> bool {

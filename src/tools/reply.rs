@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::Failed;
+
 pub(crate) enum Content {
     Text(String),
     /// An image, audio or resource block, as MCP spells it.
@@ -29,13 +31,31 @@ impl Reply {
         Self { size: reply.size + structured_size, structured: Some(value), ..reply }
     }
 
+    /// A string or a content block, repeated as the structured field `content`.
+    pub(super) fn content(value: Value) -> Self {
+        let (reply, copy) = match value {
+            Value::String(text) => (Self::text(text.clone()), Value::String(text)),
+            block => {
+                let (size, content) = (block.to_string().len(), Content::Block(block.clone()));
+                (Self { size, content, structured: None, is_error: false }, Value::Array(vec![block]))
+            }
+        };
+        Self { size: 2 * reply.size, structured: Some(Value::from_iter([("content", copy)])), ..reply }
+    }
+
     /// A failure is text only: clients would hold a structured one to the tool's output schema.
     pub(crate) fn error(text: String) -> Self {
         Self { is_error: true, ..Self::text(text) }
     }
 }
 
-fn escaped_length(text: &str) -> usize {
+impl Failed<'_> {
+    pub(super) fn plain_text(&self) -> String {
+        format!("{}\n({}, call {})", self.failure.message, self.failure.code.as_str(), self.call_id)
+    }
+}
+
+pub(super) fn escaped_length(text: &str) -> usize {
     let extra = |byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 8 | 12 => 1,
         0..0x20 => 5,

@@ -1,11 +1,295 @@
-//! The `vs` set.
+//! The `vs` set: vs-filesystem-mcp-server's tools. Its limits on extensions and writing are Cedar rules.
 
-use super::{Reply, ToolSet};
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet, VsSettings};
+use crate::failure::{Code, Failure, Outcome};
+use crate::limits::reply_cost;
+use crate::ops::excerpt::{self, Part};
+use crate::ops::list::{Page, gather};
+use crate::ops::read;
+use crate::policy::fold;
+use crate::workspace::{Access, Facts, Found, Selection};
+
+macro_rules! tool {
+    ($name:ident $(, $content:literal)*) => {
+        Tool {
+            definition: include_str!(concat!("../../schemas/tools/vs.", stringify!($name), ".json")),
+            contents: &[$($content),*],
+            run: $name,
+        }
+    };
+}
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "vs",
-    tools: &[],
+    tools: &[
+        tool!(init),
+        tool!(list_directory),
+        tool!(read_file),
+        tool!(read_file_binary),
+        tool!(list_resources),
+        tool!(get_resource),
+        tool!(write_file, "content"),
+        tool!(write_file_binary, "content_base64"),
+    ],
     runs_commands: false,
-    success: Reply::json,
-    failure: |failed| failed.failure.message.clone(),
+    success: |result| match result {
+        Value::String(text) => Reply::text(text),
+        other => Reply::text(other.to_string()),
+    },
+    failure,
 };
+
+/// What one of `progress_updates` adds to a reply, at most.
+const UPDATE_COST: u64 = 144;
+
+const CUT_SHORT: &str = "The listing reached a limit (--max-walk-entries, --max-walk-depth or --max-reply-bytes), \
+                         or a folder that cannot be read. Ask for a smaller folder.";
+
+fn failure(failed: &Failed) -> String {
+    let Failure { code, message, .. } = failed.failure;
+    let progress = match failed.tool {
+        "read_file" | "write_file" => return failed.plain_text(),
+        "list_directory" | "list_resources" if failed.arguments.get("report_progress") == Some(&false.into()) => {
+            return json!(["error", failed.plain_text()]).to_string();
+        }
+        "list_directory" | "list_resources" => Some(match code {
+            Code::Escape | Code::PolicyDenied | Code::ApprovalRequired | Code::PermissionDenied => "permission_check",
+            Code::Validation => "directory_validation",
+            _ => "unexpected_error",
+        }),
+        _ => None,
+    };
+    let body = json!({ "error": true, "error_message": message, "code": code.as_str(), "call_id": failed.call_id });
+    with(body, progress.map(|stage| ("progress_info", json!({ "status": "failed", "stage": stage })))).to_string()
+}
+
+fn with(mut object: Value, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+    if let Some(object) = object.as_object_mut() {
+        object.extend(fields.into_iter().map(|(name, value)| (name.into(), value)));
+    }
+    object
+}
+
+fn path(args: &Arguments, name: &str) -> String {
+    args.text(name).replace('\\', "/")
+}
+
+fn settings(kit: &Kit) -> VsSettings {
+    // A program that embeds the gateway narrows it by policy alone. Every name ends in "".
+    let open = || VsSettings {
+        allowed_extensions: vec![String::new()],
+        allow_write: true,
+        source: "none",
+        ..VsSettings::default()
+    };
+    kit.settings.vs.clone().unwrap_or_else(open)
+}
+
+fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
+    let VsSettings { allowed_dirs, allowed_extensions, allow_write, source } = settings(kit);
+    let allowed = if allowed_dirs.is_empty() { access.root_paths() } else { allowed_dirs };
+    let allowed: Vec<String> = allowed.iter().map(|folder| folder.display().to_string()).collect();
+    let (mut accessible, mut inaccessible, mut problems) = (Vec::new(), Vec::new(), Vec::new());
+    for folder in &allowed {
+        let Err(failure) = access.walk(folder, Selection::all(false)) else {
+            accessible.push(folder);
+            continue;
+        };
+        inaccessible.push(folder);
+        problems.push(match failure.code {
+            Code::Escape => format!("'{folder}' was missing, or no readable folder, when the server started."),
+            _ => failure.message,
+        });
+    }
+    if allowed_extensions.is_empty() {
+        problems.push("No extension is allowed, so no file can be read or written.".into());
+    }
+    let mut details = json!({
+        "allowed_dirs": allowed,
+        "allowed_extensions": allowed_extensions,
+        "accessible_dirs": accessible,
+        "inaccessible_dirs": inaccessible,
+        "total_allowed": allowed.len(),
+        "total_accessible": accessible.len(),
+        "allow_write": allow_write,
+        "configuration_source": source,
+    });
+    let mut message = "OK".to_owned();
+    if !problems.is_empty() {
+        let help = "Set --allowed-dirs and --allowed-extensions, or allowed_dirs and allowed_extensions in \
+                    config.json, and restart the server. fsgate --help-mcp prints examples.";
+        details = with(details, [("error_details", json!(problems)), ("help", help.into())]);
+        message = problems.join(" ");
+    }
+
+    let mut extras = Vec::new();
+    if let Some(asked) = args.optional_text("directory") {
+        match names(access, &path(args, "directory"), 0).and_then(complete) {
+            Ok(names) => extras.extend([
+                ("directory_total_items", names.len().into()),
+                ("directory_contents", names.into()),
+                ("directory_listed", asked.into()),
+            ]),
+            Err(failure) => extras.push(("directory_error", failure.message.into())),
+        }
+    }
+    if let Some(asked) = args.optional_text("file_path") {
+        match read_file(access, args, kit) {
+            Ok(text) => extras.extend([("file_content", text), ("file_read", asked.into())]),
+            Err(failure) => extras.push(("file_error", failure.message.into())),
+        }
+    }
+    Ok(with(json!({ "message": message, "isError": !problems.is_empty(), "details": details }), extras))
+}
+
+fn names(access: &Access, folder: &str, overhead: usize) -> Outcome<Page<Value>> {
+    let name = |found: &Found| {
+        let name = found.name().to_string_lossy();
+        Some((reply_cost(&name) + 8 + overhead, name.into()))
+    };
+    gather(&mut access.walk(folder, Selection::all(false))?, access.limits, |_| true, name)
+}
+
+/// A bare list has no way to say that it was cut short.
+fn complete(page: Page<Value>) -> Outcome<Vec<Value>> {
+    if page.truncated { Err(Code::LimitExceeded.because("too_many_entries", CUT_SHORT)) } else { Ok(page.items) }
+}
+
+/// Each entry's share of the progress updates.
+fn overhead(args: &Arguments) -> usize {
+    if args.flag("report_progress") { UPDATE_COST.div_ceil(args.count("batch_size")) as usize } else { 0 }
+}
+
+fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<PathBuf>) -> Outcome<Value> {
+    if !args.flag("report_progress") {
+        return complete(page).map(Into::into);
+    }
+    access.pace.announce();
+    let (total, seconds) = (page.items.len() as u64, access.pace.elapsed().as_secs_f64().max(1e-6));
+    let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
+    // The total is known only at the end, so each batch is given its share of the time.
+    let update = |batch: u64| {
+        let processed = batch.saturating_mul(args.count("batch_size")).min(total);
+        let share = processed as f64 / total as f64;
+        json!({
+            "processed": processed,
+            "total": total,
+            "percentage": rounded(100.0 * share, 100.0),
+            "elapsed_time": rounded(seconds * share, 1000.0),
+            "items_per_second": rounded(total as f64 / seconds, 100.0),
+        })
+    };
+    let updates: Vec<Value> = (1..=total.div_ceil(args.count("batch_size"))).map(update).collect();
+    let progress = json!({
+        "status": "completed",
+        "stage": "finished",
+        "directory_path": args.optional_text("directory"),
+        "normalized_path": folder.map(|folder| folder.display().to_string()),
+        "final_progress": updates.last(),
+        "progress_updates": updates,
+    });
+    let is_cut = page.truncated || page.skipped > 0;
+    let gaps = is_cut.then(|| [("truncated", true.into()), ("warning", CUT_SHORT.into())]);
+    let fields = [("contents", page.items.into()), ("progress_info", progress)];
+    let summary = json!({ "error": false, "total_items": total, "processing_time": rounded(seconds, 1000.0) });
+    Ok(with(summary, gaps.into_iter().flatten().chain(fields)))
+}
+
+fn list_directory(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+    let folder = path(args, "directory");
+    listing(access, args, names(access, &folder, overhead(args))?, Some(access.inspect(&folder)?.path))
+}
+
+fn has_allowed_extension(path: &Path, settings: &VsSettings) -> bool {
+    let name = fold(&path.to_string_lossy());
+    settings.allowed_extensions.iter().any(|extension| name.ends_with(extension))
+}
+
+fn resource(facts: &Facts) -> Value {
+    let path = facts.path.to_string_lossy();
+    let name = facts.path.file_name().unwrap_or_default().to_string_lossy();
+    let (kind, metadata, actions) = if facts.is_directory {
+        ("directory", json!({}), Vec::from_iter(facts.readable.then_some("list")))
+    } else {
+        let modified = facts.modified.and_then(|time| Timestamp::try_from(time).ok()).map(|time| format!("{time:.6}"));
+        let open =
+            [facts.readable.then_some(["read", "read_binary"]), facts.writable.then_some(["write", "write_binary"])];
+        ("file", json!({ "size": facts.size, "modified": modified }), open.into_iter().flatten().flatten().collect())
+    };
+    json!({ "id": path, "type": kind, "name": name, "path": path, "metadata": metadata, "actions": actions })
+}
+
+fn list_resources(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
+    let (settings, asked) = (settings(kit), path(args, "directory"));
+    let describe = |found: &Found| {
+        if found.is_regular_file() && !has_allowed_extension(found.name().as_ref(), &settings) {
+            return None;
+        }
+        let is_resource =
+            |facts: &Facts| facts.is_directory || (facts.is_file && has_allowed_extension(&facts.path, &settings));
+        let facts = found.facts().filter(is_resource)?;
+        Some((3 * reply_cost(&facts.path.to_string_lossy()) / 2 + 256 + overhead(args), resource(&facts)))
+    };
+    let mut page = Page::new(access.limits);
+    if !asked.is_empty() {
+        page.gather(&mut access.walk(&asked, Selection::all(true))?, |_| true, describe)?;
+        return listing(access, args, page, Some(access.inspect(&asked)?.path));
+    }
+    let roots = access.root_paths();
+    for root in roots.iter().filter(|root| !roots.iter().any(|outer| outer != *root && root.starts_with(outer))) {
+        match access.walk(&root.to_string_lossy(), Selection::all(true)) {
+            Ok(mut walk) => page.gather(&mut walk, |_| true, describe)?,
+            // A root that is closed to this agent is no reason to keep back the others.
+            Err(failure) if failure.code == Code::PolicyDenied => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    listing(access, args, page, None)
+}
+
+fn get_resource(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
+    let asked = path(args, "path");
+    let facts = access.inspect(&asked)?;
+    if !(facts.is_directory || facts.is_file && has_allowed_extension(&facts.path, &settings(kit))) {
+        // It is no resource, and the refusal to read it says why.
+        access.read(&asked)?;
+    }
+    Ok(resource(&facts))
+}
+
+fn read_file(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+    let text = excerpt::text(access.read(&path(args, "file_path"))?, Part::Whole, access.limits.reply_room())?;
+    let text = text.ok_or_else(|| access.limits.reply_too_large("The operator can raise the limit."))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
+}
+
+fn read_file_binary(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+    let bytes = read::all_bytes(access.read(&path(args, "file_path"))?, access.limits)?;
+    Ok(json!({ "content_base64": BASE64_STANDARD.encode(bytes), "encoding": "base64", "error": false }))
+}
+
+fn write(access: &Access, args: &Arguments, bytes: &[u8]) -> Outcome<()> {
+    access.write(&path(args, "file_path"), None)?.replace(|out| out.write_all(bytes))
+}
+
+fn write_file(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+    let text = args.text("content");
+    write(access, args, text.as_bytes())?;
+    Ok(format!("Wrote {} bytes to {}", text.len(), args.text("file_path")).into())
+}
+
+fn write_file_binary(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+    let data: String = args.text("content_base64").split_ascii_whitespace().collect();
+    let bytes = BASE64_STANDARD_NO_PAD.decode(data.trim_end_matches('=')).map_err(|_| {
+        let message = "Argument 'content_base64' is not base64. Use the standard alphabet, with no data: prefix.";
+        Code::Validation.because("bad_base64", message)
+    })?;
+    write(access, args, &bytes)?;
+    Ok(json!({ "success": true, "bytes_written": bytes.len(), "encoding": "base64", "error": false }))
+}

@@ -20,10 +20,11 @@ mod tree;
 mod walk;
 mod write;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub(crate) use command::{Attributes, CommandPermit, Mask, MaskKind, Outside, Thoroughness, View, tracked_paths};
-pub(crate) use read::ReadPermit;
+pub(crate) use read::{Facts, ReadPermit};
 pub(crate) use spot::remove_tree;
 pub(crate) use transfer::{Subject, Transfer};
 pub(crate) use walk::{Found, Selection, WalkPermit};
@@ -53,6 +54,14 @@ pub(crate) struct Access<'a> {
     trail: &'a Trail<'a>,
     pub pace: &'a Pace,
     pub limits: &'a Limits,
+}
+
+impl Access<'_> {
+    /// Canonical, in the operator's order, each once.
+    pub(crate) fn root_paths(&self) -> Vec<PathBuf> {
+        let mut seen = HashSet::new();
+        self.workspace.roots().filter(|root| seen.insert(*root)).map(Into::into).collect()
+    }
 }
 
 impl Workspace {

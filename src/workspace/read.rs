@@ -4,11 +4,11 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use cap_std::fs::{File, Metadata};
+use cap_std::fs::{File, Metadata, MetadataExt};
 
 use super::Access;
 use super::resolve::{Located, Lookup};
-use super::spot::never_served;
+use super::spot::{Spot, kind_of, never_served};
 use crate::failure::{At, Outcome};
 use crate::pace::{Pace, Paced};
 use crate::platform;
@@ -43,6 +43,8 @@ impl Seek for ReadPermit<'_> {
 pub(crate) struct Facts {
     pub path: PathBuf,
     pub size: u64,
+    pub mode: u32,
+    pub hard_links: u64,
     pub is_file: bool,
     pub is_directory: bool,
     pub is_link: bool,
@@ -71,28 +73,34 @@ impl<'a> Access<'a> {
 
     pub(crate) fn inspect(&self, asked: &str) -> Outcome<Facts> {
         let entry = self.locate(asked, Lookup::Read, Kind::File)?;
-        let kind = self.require_kind(&entry, &[Kind::File, Kind::Directory])?;
+        self.require_kind(&entry, &[Kind::File, Kind::Directory])?;
         let metadata = entry.found.as_ref().ok_or(io::ErrorKind::NotFound.into()).at(asked)?;
-        let allows =
-            |action| self.allows(&[action], &entry.names, kind) && self.allows(&[action], &entry.links, Kind::Symlink);
-        let (dir, name) = (&entry.spot.folder.dir, &entry.spot.name);
+        Ok(self.facts(&entry.spot, metadata, &entry.names, &entry.links))
+    }
+
+    pub(super) fn facts(&self, spot: &Spot, metadata: &Metadata, names: &[PathBuf], links: &[PathBuf]) -> Facts {
+        let kind = kind_of(metadata.file_type());
+        let allows = |action| self.allows(&[action], names, kind) && self.allows(&[action], links, Kind::Symlink);
+        let (dir, name) = (&spot.folder.dir, &spot.name);
         let (to_read, to_write) = match kind {
             Kind::Directory => (Action::List, Action::Create),
             _ => (Action::Read, Action::Write),
         };
         let time = |time: io::Result<cap_std::time::SystemTime>| time.ok().map(|time| time.into_std());
-        Ok(Facts {
-            path: entry.links.first().unwrap_or(&entry.spot.path).clone(),
+        Facts {
+            path: links.first().unwrap_or(&spot.path).clone(),
             size: metadata.len(),
+            mode: metadata.mode(),
+            hard_links: metadata.nlink(),
             is_file: metadata.is_file(),
             is_directory: metadata.is_dir(),
-            is_link: !entry.links.is_empty(),
+            is_link: !links.is_empty(),
             readable: allows(to_read) && platform::may_read(dir, name).is_ok(),
             writable: allows(to_write) && platform::may_write(dir, name).is_ok(),
             created: time(metadata.created()),
             modified: time(metadata.modified()),
             accessed: time(metadata.accessed()),
-        })
+        }
     }
 }
 

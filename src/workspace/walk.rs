@@ -1,5 +1,6 @@
 //! Walks a folder in sorted order, yielding only what the agent may list. Links are not followed.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use super::decide::names_of_child;
 use super::ignores::Ignores;
 use super::resolve::Lookup;
 use super::spot::{Folder, kind_of};
-use super::{Access, ReadPermit};
+use super::{Access, Facts, ReadPermit};
 use crate::audit::Counts;
 use crate::failure::{At, Outcome};
 use crate::platform;
@@ -23,6 +24,12 @@ pub(crate) struct Selection<'a> {
     pub exclude: &'a [String],
     /// Begin at the entry with this [`Found::key`].
     pub from: &'a [u8],
+}
+
+impl Selection<'_> {
+    pub(crate) fn all(recursive: bool) -> Self {
+        Self { recursive, respect_gitignore: false, exclude: &[], from: &[] }
+    }
 }
 
 /// The visible entries below one folder. It holds one descriptor for each level of depth.
@@ -38,13 +45,14 @@ pub(crate) struct WalkPermit<'a> {
     /// Whether the limit on depth kept it out of some folder.
     pub too_deep: bool,
     /// Folders that could not be opened.
-    pub skipped: u64,
+    pub skipped: Vec<PathBuf>,
 }
 
 struct Level {
     parent: Arc<Parent>,
     ignores: Ignores,
     items: std::vec::IntoIter<Item>,
+    pruned: HashSet<OsString>,
 }
 
 struct Parent {
@@ -88,7 +96,7 @@ impl<'a> Access<'a> {
             yielded: 0,
             stopped_at: None,
             too_deep: false,
-            skipped: 0,
+            skipped: Vec::new(),
         };
         walk.descend(Parent { folder, names: start.names, key: Vec::new() }, ignores).at(asked)?;
         Ok(walk)
@@ -96,6 +104,13 @@ impl<'a> Access<'a> {
 }
 
 impl<'a> WalkPermit<'a> {
+    /// Keeps the walk out of the folder that it has just yielded.
+    pub(crate) fn prune(&mut self, folder: &Found) {
+        if let Some(level) = self.stack.last_mut() {
+            level.pruned.insert(folder.name().into());
+        }
+    }
+
     fn descend(&mut self, parent: Parent, mut ignores: Ignores) -> io::Result<()> {
         let access = self.access;
         let Selection { recursive, respect_gitignore, from, .. } = self.selection;
@@ -129,7 +144,12 @@ impl<'a> WalkPermit<'a> {
         if self.stack.len() >= access.limits.walk_depth {
             self.too_deep |= !items.is_empty();
         } else {
-            self.stack.push(Level { parent: Arc::new(parent), ignores, items: items.into_iter() });
+            self.stack.push(Level {
+                parent: Arc::new(parent),
+                ignores,
+                items: items.into_iter(),
+                pruned: HashSet::new(),
+            });
         }
         Ok(())
     }
@@ -148,8 +168,12 @@ impl<'a> WalkPermit<'a> {
                     self.stack.clear();
                     break;
                 }
+                access.pace.check()?;
                 self.yielded += 1;
                 return Ok(Some(found));
+            }
+            if level.pruned.remove(found.name()) {
+                continue;
             }
             access.pace.step()?;
             let ignores = level.ignores.clone();
@@ -157,7 +181,7 @@ impl<'a> WalkPermit<'a> {
             let descended = entered
                 .and_then(|folder| self.descend(Parent { folder, names: found.names(), key: found.key() }, ignores));
             if passing_over(descended, access, &found.path())?.is_none() {
-                self.skipped += 1;
+                self.skipped.push(found.path());
             }
         }
         Ok(None)
@@ -189,6 +213,30 @@ impl<'a> Found<'a> {
 
     pub(crate) fn is_regular_file(&self) -> bool {
         self.item.file_type.is_file()
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        self.item.file_type.is_dir()
+    }
+
+    pub(crate) fn is_link(&self) -> bool {
+        self.item.file_type.is_symlink()
+    }
+
+    /// 1 in the start folder.
+    pub(crate) fn depth(&self) -> usize {
+        1 + self.parent.key.iter().filter(|byte| **byte == b'/').count()
+    }
+
+    /// `None` if it is gone, or is a link to something that the agent may not know of.
+    pub(crate) fn facts(&self) -> Option<Facts> {
+        if self.is_link() {
+            // By the name that it was reached by, so that rules on that name hold too.
+            return self.access.inspect(self.names().last()?.to_str()?).ok();
+        }
+        let spot = self.parent.folder.spot(self.name());
+        let metadata = spot.look().ok()?.filter(|now| kind_of(now.file_type()) == kind_of(self.item.file_type))?;
+        Some(self.access.facts(&spot, &metadata, &self.names(), &[]))
     }
 
     /// Its path below the start folder. A walk yields keys in byte order.

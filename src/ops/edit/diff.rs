@@ -1,0 +1,81 @@
+//! A unified diff, laid out as JavaScript's `diff` package does it.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
+
+use crate::failure::Outcome;
+use crate::pace::Pace;
+
+const CONTEXT: usize = 4;
+/// The greedy search needs memory for the square of this.
+const MOST_GREEDY_CHANGES: usize = 2000;
+
+pub(super) fn unified(path: &str, before: &str, after: &str, pace: &Pace) -> Outcome<String> {
+    let [old, new] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let steps = greedy(&old, &new, pace)?.unwrap_or_else(|| {
+        capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + Duration::from_secs(2)))
+    });
+    let mut diff = format!("Index: {path}\n{}\n--- {path}\toriginal\n+++ {path}\tmodified\n", "=".repeat(67));
+    for hunk in group_diff_ops(steps, CONTEXT) {
+        let span = |side: fn(&DiffOp) -> Range<usize>| {
+            let length: usize = hunk.iter().map(|step| side(step).len()).sum();
+            format!("{},{length}", hunk.first().map_or(0, |step| side(step).start) + usize::from(length > 0))
+        };
+        diff += &format!("@@ -{} +{} @@\n", span(DiffOp::old_range), span(DiffOp::new_range));
+        let mut show = |sign, lines: Option<&[&str]>| {
+            for line in lines.unwrap_or_default() {
+                diff.extend([sign, *line, if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" }]);
+            }
+        };
+        for step in &hunk {
+            if step.tag() == DiffTag::Equal {
+                show(" ", old.get(step.old_range()));
+            } else {
+                show("-", old.get(step.old_range()));
+                show("+", new.get(step.new_range()));
+            }
+        }
+    }
+    Ok(diff)
+}
+
+/// Myers's forward search. Where several diffs are equally short, `similar` picks another than
+/// that package does. `None` if too many lines differ.
+#[expect(clippy::indexing_slicing, reason = "round d has d + 1 entries, and only its neighbours are looked up")]
+fn greedy(old: &[&str], new: &[&str], pace: &Pace) -> Outcome<Option<Vec<DiffOp>>> {
+    // `rounds[d][r]` is how far into `old` a path of `d` changes gets, `r` of them removals.
+    let mut rounds: Vec<Vec<usize>> = Vec::new();
+    let adds = |last: &[usize], r: usize| r == 0 || (r < last.len() && last[r - 1] < last[r]);
+    let mut r = 'search: loop {
+        pace.check()?;
+        let d = rounds.len();
+        if d > MOST_GREEDY_CHANGES {
+            return Ok(None);
+        }
+        let mut round = Vec::with_capacity(d + 1);
+        for r in 0..=d {
+            let mut x = rounds.last().map_or(0, |last| if adds(last, r) { last[r] } else { last[r - 1] + 1 });
+            while old.get(x).is_some_and(|line| new.get(x + d - 2 * r) == Some(line)) {
+                x += 1;
+            }
+            if x >= old.len() && x + d - 2 * r >= new.len() {
+                break 'search r;
+            }
+            round.push(x);
+        }
+        rounds.push(round);
+    };
+    let (mut steps, mut end) = (Vec::new(), old.len());
+    for (d, last) in rounds.iter().enumerate().rev() {
+        let removed = usize::from(!adds(last, r));
+        r -= removed;
+        let (x, y, added) = (last[r], last[r] + d - 2 * r, 1 - removed);
+        steps.push(DiffOp::Equal { old_index: x + removed, new_index: y + added, len: end - x - removed });
+        steps.push(DiffOp::Replace { old_index: x, old_len: removed, new_index: y, new_len: added });
+        end = x;
+    }
+    steps.push(DiffOp::Equal { old_index: 0, new_index: 0, len: end });
+    Ok(Some(steps.into_iter().rev().filter(|step| !matches!(step, DiffOp::Equal { len: 0, .. })).collect()))
+}

@@ -1,0 +1,106 @@
+//! Finds the one place that an edit means: exactly, or else by lines whose indentation may differ.
+
+use std::ops::Range;
+
+use super::nearest;
+use crate::failure::{Code, Failure, Outcome};
+use crate::pace::Pace;
+
+/// The range of `text` to replace, and what with.
+pub(super) fn find(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usize>, String)> {
+    if old.is_empty() && !text.is_empty() {
+        return Err(Code::Validation.because("ambiguous_edit", "oldText is empty. Quote the text next to the place."));
+    }
+    // Occurrences that overlap are as ambiguous as any others.
+    let (mut starts, mut from) = (Vec::new(), 0);
+    while let Some(start) = text.get(from..).and_then(|rest| rest.find(old)).map(|offset| from + offset) {
+        pace.check()?;
+        starts.push(start);
+        from = start + old.chars().next().map_or(1, char::len_utf8);
+    }
+    match starts[..] {
+        [] => by_lines(text, old, new, pace),
+        [start] => Ok((start..start + old.len(), new.into())),
+        _ => Err(ambiguous(starts.iter().map(|&start| text[..start].matches('\n').count()))),
+    }
+}
+
+fn ambiguous(lines: impl ExactSizeIterator<Item = usize>) -> Failure {
+    let count = lines.len();
+    let first: Vec<String> = lines.take(10).map(|line| (line + 1).to_string()).collect();
+    let more = if count > first.len() { " and later" } else { "" };
+    let message = format!(
+        "oldText matches {count} times, at lines {}{more}. Add the text around it until it matches once.",
+        first.join(", ")
+    );
+    Code::Validation.because("ambiguous_edit", message)
+}
+
+fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usize>, String)> {
+    let whole = old.strip_suffix('\n');
+    let (lines, wanted) = (Vec::from_iter(text.split('\n')), Vec::from_iter(whole.unwrap_or(old).split('\n')));
+    // What follows the last newline has none of its own.
+    let candidates = lines.split_at(lines.len() - usize::from(whole.is_some())).0;
+    let mut places = Vec::new();
+    for (first, window) in candidates.windows(wanted.len()).enumerate() {
+        pace.check()?;
+        if window.iter().zip(&wanted).all(|(line, wanted)| line.trim() == wanted.trim()) {
+            places.push((first, window));
+        }
+    }
+    let (first, found) = match places[..] {
+        [] => return Err(Code::Validation.because("no_match", nearest::describe(text, &wanted, pace)?)),
+        [place] => place,
+        _ => return Err(ambiguous(places.iter().map(|(first, _)| *first))),
+    };
+
+    let fresh = Vec::from_iter(new.split('\n'));
+    let units = (unit(wanted.iter().chain(&fresh)), unit(lines.iter()));
+    // Lines beyond those replaced are placed relative to the last of them.
+    let pairs = found.iter().zip(&wanted);
+    let anchors = pairs.clone().chain(pairs.last().into_iter().cycle());
+    let with: Vec<String> =
+        fresh.iter().zip(anchors).map(|(line, (file, old))| reindent(line, file, old, units)).collect();
+    let length = |lines: &[&str]| lines.iter().map(|line| line.len() + 1).sum::<usize>();
+    let start = length(lines.split_at(first).0);
+    Ok((start..start + length(found) - usize::from(whole.is_none()), with.join("\n")))
+}
+
+fn indent(line: &str) -> &str {
+    &line[..line.len() - line.trim_start().len()]
+}
+
+/// One level of indentation.
+#[derive(Clone, Copy)]
+enum Unit {
+    Tab,
+    Spaces(usize),
+}
+
+fn unit<'a>(lines: impl Iterator<Item = &'a &'a str> + Clone) -> Option<Unit> {
+    let indents = lines.filter(|line| !line.trim().is_empty()).map(|line| indent(line));
+    if indents.clone().any(|indent| indent.contains('\t')) {
+        return Some(Unit::Tab);
+    }
+    indents.map(|indent| indent.chars().count()).filter(|width| *width > 0).min().map(Unit::Spaces)
+}
+
+/// Puts `line` as far from the file's line as the edit has it from its old one.
+fn reindent(line: &str, in_file: &str, in_edit: &str, units: (Option<Unit>, Option<Unit>)) -> String {
+    let body = line.trim_start();
+    if body.is_empty() {
+        return line.into();
+    }
+    let [own, base, old] = [line, in_file, in_edit].map(|line| indent(line).chars());
+    let (width, old_width) = (own.clone().count(), old.count());
+    let distance = width.abs_diff(old_width);
+    let (shift, deeper) = match units {
+        (Some(Unit::Tab), Some(Unit::Spaces(size))) => (distance * size, " ".repeat(distance * size)),
+        (Some(Unit::Spaces(size)), Some(Unit::Tab)) => (distance / size, "\t".repeat(distance / size)),
+        _ => (distance, own.skip(old_width).collect()),
+    };
+    if width >= old_width {
+        return [base.as_str(), &deeper, body].concat();
+    }
+    base.clone().take(base.count().saturating_sub(shift)).chain(body.chars()).collect()
+}

@@ -1,0 +1,46 @@
+//! Shows the lines most like a passage that was not found, so that the next try can quote them.
+
+use crate::failure::Outcome;
+use crate::pace::Pace;
+
+/// Only the passage's first lines are compared, which bounds the work for each line of the file.
+const COMPARED: usize = 8;
+const CONTEXT: usize = 2;
+const MOST_LINES: usize = 24;
+const MOST_CHARACTERS: usize = 300;
+
+pub(super) fn describe(text: &str, wanted: &[&str], pace: &Pace) -> Outcome<String> {
+    let probes: Vec<_> = wanted.iter().take(COMPARED).map(|line| pairs(line)).collect();
+    // For each line, how well the passage fits if it starts there.
+    let mut scores = Vec::new();
+    for line in text.lines() {
+        pace.check()?;
+        scores.push(0.0);
+        let line = pairs(line);
+        scores.iter_mut().rev().zip(&probes).for_each(|(score, probe)| *score += likeness(probe, &line));
+    }
+    let best = scores.iter().enumerate().rev().filter(|(_, score)| **score > 0.0).max_by(|a, b| a.1.total_cmp(b.1));
+    let Some((first, _)) = best else {
+        return Ok("oldText was not found, nor anything like it. Read the file again.".into());
+    };
+    let count = (wanted.len() + 2 * CONTEXT).min(MOST_LINES);
+    let numbered = text.lines().zip(1..).skip(first.saturating_sub(CONTEXT)).take(count).map(|(line, number)| {
+        let cut = if line.chars().nth(MOST_CHARACTERS).is_some() { " [cut]" } else { "" };
+        format!("\n{number}: {line:.MOST_CHARACTERS$}{cut}")
+    });
+    let lines: String = numbered.collect();
+    Ok(format!("oldText was not found. Quote from the nearest lines, without their numbers:{lines}"))
+}
+
+/// A line's distinct pairs of neighbouring bytes, sorted.
+fn pairs(line: &str) -> Vec<(u8, u8)> {
+    let bytes = line.bytes().filter(|byte| !byte.is_ascii_whitespace());
+    let mut pairs: Vec<_> = bytes.clone().zip(bytes.skip(1).chain([0])).collect();
+    pairs.sort_unstable();
+    pairs.dedup();
+    pairs
+}
+
+fn likeness(a: &[(u8, u8)], b: &[(u8, u8)]) -> f32 {
+    a.iter().filter(|pair| b.binary_search(pair).is_ok()).count() as f32 / (a.len() + b.len()).max(1) as f32
+}

@@ -1,0 +1,151 @@
+//! Globs in the dialect of JavaScript's minimatch, with hidden files included.
+
+use regex::{Regex, escape};
+
+use crate::failure::{Code, Outcome};
+
+const MOST_EXPANSIONS: usize = 1024;
+const MOST_BYTES: usize = 4096;
+
+pub(crate) struct Glob {
+    regex: Regex,
+    negated: bool,
+}
+
+impl Glob {
+    pub(crate) fn new(pattern: &str) -> Outcome<Self> {
+        let bare = pattern.trim_start_matches('!');
+        let compile = || {
+            let paths: Result<Vec<_>, _> = expand(bare)?.iter().map(|path| translate(path)).collect();
+            Regex::new(&format!("(?s)^(?:{})$", paths?.join("|"))).map_err(|_| "a [range] or a (group) is malformed")
+        };
+        let regex = compile().map_err(|problem| {
+            Code::Validation.because("bad_glob", format!("Cannot use the glob '{pattern:.200}': {problem}."))
+        })?;
+        Ok(Self { regex, negated: (pattern.len() - bare.len()) % 2 == 1 })
+    }
+
+    pub(crate) fn matches(&self, path: &str) -> bool {
+        self.regex.is_match(path) != self.negated
+    }
+}
+
+/// Spells out `{a,b}` and `{1..3}`. Other braces stand for themselves.
+fn expand(pattern: &str) -> Result<Vec<String>, &'static str> {
+    let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
+    while let Some(pattern) = pending.pop() {
+        if pattern.len() > MOST_BYTES || pending.len() + done.len() >= MOST_EXPANSIONS {
+            return Err("it is too long, or has too many alternatives. Split it over several calls");
+        }
+        match innermost_choice(&pattern) {
+            Some(spelt) => pending.extend(spelt),
+            None => done.push(pattern),
+        }
+    }
+    Ok(done)
+}
+
+fn innermost_choice(pattern: &str) -> Option<Vec<String>> {
+    let (mut open, mut characters) = (Vec::new(), pattern.char_indices());
+    while let Some((at, character)) = characters.next() {
+        match character {
+            '\\' => drop(characters.next()),
+            '{' => open.push(at),
+            '}' => {
+                let Some(start) = open.pop() else { continue };
+                let (before, after) = (&pattern[..start], &pattern[at + 1..]);
+                if let Some(choices) = choices(&pattern[start + 1..at]) {
+                    return Some(choices.iter().map(|choice| format!("{before}{choice}{after}")).collect());
+                }
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+fn choices(inside: &str) -> Option<Vec<String>> {
+    if inside.contains(',') {
+        return Some(inside.split(',').map(Into::into).collect());
+    }
+    let (from, to) = inside.split_once("..")?;
+    if let (Ok(a), Ok(b)) = (from.parse::<u64>(), to.parse::<u64>()) {
+        let is_padded = [from, to].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+        let width = if is_padded { from.len().max(to.len()) } else { 0 };
+        return Some((a.min(b)..=a.max(b)).take(MOST_EXPANSIONS + 1).map(|n| format!("{n:0width$}")).collect());
+    }
+    let letter = |end: &str| end.parse().ok().filter(char::is_ascii_alphabetic);
+    let (a, b) = (letter(from)?, letter(to)?);
+    Some((a.min(b)..=a.max(b)).map(Into::into).collect())
+}
+
+fn translate(path: &str) -> Result<String, &'static str> {
+    let (mut regex, mut names) = (String::new(), path.split('/').peekable());
+    while let Some(name) = names.next() {
+        match (name, names.peek()) {
+            ("**", Some(_)) => regex += "(?:.+/)?",
+            ("**", None) => regex += ".+",
+            ("", Some(_)) if !regex.is_empty() => {}
+            (_, next) => regex += &(translate_name(name)? + next.map_or("", |_| "/")),
+        }
+    }
+    Ok(regex)
+}
+
+fn translate_name(mut rest: &str) -> Result<String, &'static str> {
+    let (mut regex, mut groups) = (String::new(), Vec::new());
+    while let Some(character) = rest.chars().next() {
+        rest = &rest[character.len_utf8()..];
+        let opens_group = rest.starts_with('(') && rest.contains(')');
+        match character {
+            '!' if opens_group => return Err("!(...) is not supported. Use excludePatterns"),
+            '?' | '*' | '+' | '@' if opens_group => {
+                groups.push(character);
+                rest = &rest[1..];
+                regex += "(?:";
+            }
+            '|' if !groups.is_empty() => regex.push('|'),
+            ')' if !groups.is_empty() => {
+                regex.push(')');
+                regex.extend(groups.pop().filter(|repeat| *repeat != '@'));
+            }
+            '*' => regex += "[^/]*",
+            '?' => regex += "[^/]",
+            '[' => {
+                let (class, after) = class(rest).unwrap_or_else(|| (escape("["), rest));
+                regex += &class;
+                rest = after;
+            }
+            '\\' if !rest.is_empty() => {
+                let (literal, after) = rest.split_at(rest.ceil_char_boundary(1));
+                regex += &escape(literal);
+                rest = after;
+            }
+            literal => regex += &escape(&literal.to_string()),
+        }
+    }
+    Ok(regex)
+}
+
+/// The class whose `[` came just before `text`, and what follows it. `None` if it is never closed.
+fn class(text: &str) -> Option<(String, &str)> {
+    let negated = text.strip_prefix(['!', '^']);
+    let (mut members, mut rest) = (String::new(), negated.unwrap_or(text));
+    loop {
+        if let Some((name, after)) = rest.strip_prefix("[:").and_then(|named| named.split_once(":]")) {
+            members += &format!("[:{name}:]");
+            rest = after;
+            continue;
+        }
+        let mut characters = rest.chars();
+        match characters.next()? {
+            ']' if !members.is_empty() => {
+                return Some((format!("[[{}{members}]&&[^/]]", negated.map_or("", |_| "^")), characters.as_str()));
+            }
+            '-' => members.push('-'),
+            '\\' => members += &escape(&characters.next()?.to_string()),
+            member => members += &escape(&member.to_string()),
+        }
+        rest = characters.as_str();
+    }
+}

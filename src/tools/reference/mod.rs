@@ -1,0 +1,189 @@
+//! The `reference` set: the official filesystem server's tools, with its results to the character.
+
+mod listing;
+mod wording;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
+use super::reply::escaped_length;
+use super::{Arguments, Kit, Reply, Tool, ToolSet};
+use crate::failure::{Code, Failure, Outcome};
+use crate::host;
+use crate::ops::charset::Charset;
+use crate::ops::edit::{self, Edit};
+use crate::ops::excerpt::{self, Part};
+use crate::ops::read;
+use crate::workspace::{Access, Subject, Transfer};
+
+macro_rules! tool {
+    ($name:ident $(, $content:literal)*) => {
+        tool!($name, |access, args, _| $name(access, args), $($content),*)
+    };
+    ($name:ident, $run:expr, $($content:literal),*) => {
+        Tool {
+            definition: include_str!(concat!("../../../schemas/tools/reference.", stringify!($name), ".json")),
+            contents: &[$($content),*],
+            run: $run,
+        }
+    };
+}
+
+pub(super) static SET: ToolSet = ToolSet {
+    name: "reference",
+    tools: &[
+        tool!(read_file, |access, args, _| read_text_file(access, args),),
+        tool!(read_text_file),
+        tool!(read_media_file),
+        tool!(read_multiple_files),
+        tool!(write_file, "content"),
+        tool!(append_file, "content"),
+        tool!(edit_file, "edits"),
+        tool!(create_directory),
+        tool!(list_directory),
+        tool!(list_directory_with_sizes),
+        tool!(directory_tree),
+        tool!(move_file),
+        tool!(copy_file),
+        tool!(search_files),
+        tool!(get_file_info),
+        tool!(list_allowed_directories, list_allowed_directories,),
+    ],
+    runs_commands: false,
+    success: Reply::content,
+    failure: |failed| failed.plain_text(),
+};
+
+/// The text, if both of its copies fit in `room` bytes of the reply.
+fn text_within(access: &Access, path: &str, part: Part, room: usize) -> Outcome<String> {
+    let text = excerpt::text(access.read(path)?, part, room / 2)?.filter(|text| escaped_length(text) <= room / 2);
+    text.ok_or_else(|| access.limits.reply_too_large("Ask read_text_file for fewer lines, with head or tail."))
+}
+
+fn read_text_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let part = match (args.optional_count("head"), args.optional_count("tail")) {
+        (None, None) => Part::Whole,
+        (Some(count), None) => Part::Head(count),
+        (None, Some(count)) => Part::Tail(count),
+        _ => return Err(Code::Validation.because("invalid_arguments", "Give 'head' or 'tail', not both.")),
+    };
+    text_within(access, args.text("path"), part, access.limits.reply_room()).map(Into::into)
+}
+
+fn read_media_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let file = access.read(args.text("path"))?;
+    let path = file.path.clone();
+    let (data, mime) = (BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?), wording::mime_type(&path));
+    Ok(match mime.split_once('/') {
+        Some((kind @ ("image" | "audio"), _)) => json!({ "type": kind, "data": data, "mimeType": mime }),
+        _ => {
+            json!({ "type": "resource", "resource": { "uri": wording::file_url(&path), "mimeType": mime, "blob": data } })
+        }
+    })
+}
+
+fn read_multiple_files(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let (mut parts, mut room) = (Vec::new(), access.limits.reply_room());
+    for path in args.texts("paths") {
+        let part = match text_within(access, &path, Part::Whole, room) {
+            Ok(text) => format!("{path}:\n{text}\n"),
+            Err(failure) => format!("{path}: Error - {failure}"),
+        };
+        access.pace.check()?;
+        room = room.saturating_sub(2 * escaped_length(&part) + 16);
+        parts.push(part);
+    }
+    Ok(parts.join("\n---\n").into())
+}
+
+fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let path = args.text("path");
+    access.write(path, None)?.replace(|out| out.write_all(args.text("content").as_bytes()))?;
+    Ok(format!("Successfully wrote to {path}").into())
+}
+
+fn append_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let path = args.text("path");
+    access.write(path, None)?.append(|head| Charset::default().encode_after(head, args.text("content")))?;
+    Ok(format!("Successfully appended to {path}").into())
+}
+
+fn edit_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let edits = args.items("edits").iter().map(|edit| {
+        let [old, new] = ["oldText", "newText"].map(|name| edit[name].as_str().unwrap_or_default());
+        Edit { old, new }
+    });
+    let (file, permit) = if args.flag("dryRun") {
+        (access.read(args.text("path"))?, None)
+    } else {
+        access.edit(args.text("path"), None).map(|(file, permit)| (file, Some(permit)))?
+    };
+    let edited = edit::apply(file, &Vec::from_iter(edits), access.limits, access.pace)?;
+    let diff = wording::fenced(&edited.diff);
+    // Checked first: a call that fails must have changed nothing.
+    if 2 * escaped_length(&diff) > access.limits.reply_room() {
+        return Err(access.limits.reply_too_large("Nothing was changed. Make smaller edits, or use write_file."));
+    }
+    if let Some((permit, bytes)) = permit.zip(edited.bytes) {
+        permit.replace(|out| out.write_all(&bytes))?;
+    }
+    Ok(diff.into())
+}
+
+fn create_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let path = args.text("path");
+    access.create_folder(path)?;
+    Ok(format!("Successfully created directory {path}").into())
+}
+
+/// This set has no `overwrite` to point to.
+fn without_overwrite(failure: Failure, to: &str) -> Failure {
+    if failure.reason == "already_exists" {
+        Failure::already_exists(to, "Choose another destination.")
+    } else {
+        failure
+    }
+}
+
+fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let (from, to) = (args.text("source"), args.text("destination"));
+    let is_folder = access.inspect(from).is_ok_and(|facts| facts.is_directory && !facts.is_link);
+    let subject = if is_folder { Subject::Folder } else { Subject::File };
+    access
+        .relocate(&Transfer { subject, from, to, overwrite: false })
+        .map_err(|failure| without_overwrite(failure, to))?;
+    Ok(format!("Successfully moved {from} to {to}").into())
+}
+
+fn copy_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let (source, to) = (args.text("source"), args.text("destination"));
+    // A link stands for its target here.
+    let real = access.read(source)?.path;
+    let request = Transfer { subject: Subject::File, from: real.to_str().unwrap_or(source), to, overwrite: false };
+    access.copy(&request).map_err(|failure| without_overwrite(failure, to))?;
+    Ok(format!("Successfully copied {source} to {to}").into())
+}
+
+fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
+    let facts = access.inspect(args.text("path"))?;
+    let [created, modified, accessed] = [facts.created, facts.modified, facts.accessed].map(wording::date);
+    let lines = [
+        format!("size: {}\ncreated: {created}\nmodified: {modified}\naccessed: {accessed}", facts.size),
+        format!("isDirectory: {}\nisFile: {}", facts.is_directory, facts.is_file),
+        format!("permissions: {:03o}\nhardLinks: {}", facts.mode & 0o777, facts.hard_links),
+    ];
+    Ok(lines.join("\n").into())
+}
+
+fn list_allowed_directories(access: &Access, _: &Arguments, kit: &Kit) -> Outcome<Value> {
+    let mut lines = vec!["Allowed directories:".to_owned()];
+    lines.extend(access.root_paths().iter().map(|root| root.display().to_string()));
+    let read_only = &kit.settings.read_only_dirs;
+    if !read_only.is_empty() {
+        lines.push("\nRead-only directories (writes refused, whatever the allowed directories in force):".into());
+        let real = read_only.iter().map(|folder| host::real_path(folder).unwrap_or_else(|_| folder.clone()));
+        lines.extend(real.map(|folder| format!("  {}", folder.display())));
+    }
+    Ok(lines.join("\n").into())
+}
