@@ -18,20 +18,31 @@ async function run(name: string, args: string[], home: string): Promise<string> 
   return program.output;
 }
 
-it("Inspector's strict lint finds nothing in the tools' schemas", async () => {
-  using site = makeSite();
-  const login = `Authorization: Bearer ${createToken("ada", site.args)}`;
-  await using server = await serve(...site.args, "--transport", "http");
-  const args = ["--cli", server.url.href, "--method", "tools/list", "--strict", "--format", "json"];
-  args.push("--connect-timeout", "60000", "--header", login);
+const A_TOOL_OF_EACH_SET = {
+  fs: "fs_write_text",
+  exec: "execute_command",
+  vs: "write_file_binary",
+  markdown: "read_mcp-server-mds_markdown_file",
+  reference: "edit_file",
+};
 
-  // Mere warnings leave the exit code at 0, so the tool list must be all that it prints.
-  const output = await run("mcp-inspector", args, site.path);
-  assert.match(output, /^\{.*\}\n$/);
-  const { result, ...findings } = JSON.parse(output) as { result: { tools: { name: string }[] } };
-  assert.deepEqual(findings, {});
-  assert.ok(result.tools.some((tool) => tool.name === "fs_write_text"));
-});
+for (const [set, name] of Object.entries(A_TOOL_OF_EACH_SET)) {
+  it(`Inspector's strict lint finds nothing in the schemas of the ${set} set`, async () => {
+    using site = makeSite();
+    const login = `Authorization: Bearer ${createToken("ada", site.args)}`;
+    const flags = ["--tools", set, ...(set === "vs" ? ["--allow-write"] : [])];
+    await using server = await serve(...site.args, ...flags, "--transport", "http");
+    const args = ["--cli", server.url.href, "--method", "tools/list", "--strict", "--format", "json"];
+    args.push("--connect-timeout", "60000", "--header", login);
+
+    // Mere warnings leave the exit code at 0, so the tool list must be all that it prints.
+    const output = await run("mcp-inspector", args, site.path);
+    assert.match(output, /^\{.*\}\n$/);
+    const { result, ...findings } = JSON.parse(output) as { result: { tools: { name: string }[] } };
+    assert.deepEqual(findings, {});
+    assert.ok(result.tools.some((tool) => tool.name === name));
+  });
+}
 
 for (const revision of ["2025-11-25", "2026-07-28"]) {
   it(`the conformance suite for ${revision} fails only where expected`, async (test) => {
