@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::harness::{Fixture, Server, strings};
 
 /// Whether a tool only reads, and its arguments; `*` marks a required one.
-const CONTRACT: [(&str, bool, &str); 21] = [
+const CONTRACT: [(&str, bool, &str); 25] = [
     ("execute_command", false, "command* working_dir timeout network"),
     ("fs_copy_directory", false, "source_dir* copy_dest_dir* overwrite"),
     ("fs_copy_file", false, "source_file_path* dest_file_path* overwrite"),
@@ -16,6 +16,10 @@ const CONTRACT: [(&str, bool, &str); 21] = [
     ("fs_delete_file", false, "file_path*"),
     ("fs_file_replace", false, "file_path* search_term* replacement* line_separator expected_sha256"),
     ("fs_get_file_info", true, "file_path* calc_digest"),
+    ("fs_image_crop", false, "source_path* dest_path* x* y* width* height*"),
+    ("fs_image_resize", false, "source_path* dest_path* width* height* keep_aspect_ratio pad_to_target"),
+    ("fs_image_rotate", false, "source_path* dest_path* degrees*"),
+    ("fs_ocr_extract_text", true, "image_path* tesseract_bin_path tessdata_path lang"),
     ("fs_is_file_exists", true, "file_path*"),
     ("fs_list_directory", true, "source_dir* recursive* only_files* file_extension respect_gitignore exclude cursor"),
     ("fs_move_directory", false, "source_dir* dest_dir* overwrite"),
@@ -44,9 +48,13 @@ const CONTRACT: [(&str, bool, &str); 21] = [
     ("fs_write_text", false, "file_path* text* append charset expected_sha256"),
 ];
 
-fn tools() -> Vec<Value> {
+fn tools_of(sets: &str) -> Vec<Value> {
     let fx = Fixture::new();
-    Server::with_flags(&fx, &["--tools", "fs,exec"]).catalog().tools.clone()
+    Server::with_flags(&fx, &["--tools", sets]).catalog().tools.clone()
+}
+
+fn tools() -> Vec<Value> {
+    tools_of("fs,exec")
 }
 
 #[test]
@@ -95,13 +103,16 @@ fn assert_portable(schema: &Value, place: &str) {
 #[test]
 fn names_descriptions_and_schemas_suit_every_client() {
     let portable_name = Regex::new("^[a-zA-Z0-9_-]{1,64}$").unwrap();
-    for tool in tools() {
+    for tool in [tools_of("fs,exec,markdown,reference"), tools_of("vs")].concat() {
         let name = tool["name"].as_str().unwrap();
+        for hint in ["readOnlyHint", "destructiveHint", "idempotentHint"] {
+            assert!(tool["annotations"][hint].is_boolean(), "{name} lacks {hint}");
+        }
         assert!(portable_name.is_match(name), "{name}");
         assert!((1..2000).contains(&tool["description"].as_str().unwrap().len()), "{name}");
         assert_eq!(tool["inputSchema"]["additionalProperties"], false, "{name}");
         assert_portable(&tool["inputSchema"], name);
-        for schema in [&tool["inputSchema"], &tool["outputSchema"]] {
+        for schema in [&tool["inputSchema"]].into_iter().chain(tool.get("outputSchema")) {
             assert!(jsonschema::draft202012::meta::is_valid(schema), "{name}");
             assert_eq!(schema["type"], "object", "{name}");
             assert!(schema["properties"].is_object(), "{name}");

@@ -24,6 +24,7 @@ fn nothing_more(_: &Fixture) {}
 fn every_tool_works_when_aimed_at_ordinary_entries() {
     let mut scene = Scene::with_secrets(nothing_more);
     for tool in scene.tools() {
+        scene.turn_to(&tool);
         let mut worked = BTreeSet::new();
         for target in arguments::ORDINARY {
             for (aimed, call) in arguments::aimed_at(&tool, target) {
@@ -32,6 +33,8 @@ fn every_tool_works_when_aimed_at_ordinary_entries() {
                 }
             }
         }
+        assert!(!worked.is_empty(), "{}", tool["name"]);
+        worked.remove("");
         assert_eq!(worked, arguments::path_names(&tool), "{}", tool["name"]);
     }
 }
@@ -150,6 +153,22 @@ fn no_door_opens_to_a_link_to_a_folder() {
     ]);
 }
 
+/// The tools for notes and pictures refuse other names before they ask the policy.
+#[test]
+fn no_door_opens_to_a_note_or_a_picture() {
+    let mut scene = Scene::with_secrets(|fx| {
+        fx.link("links/deep", "../vault/deep");
+        for kind in ["md", "png"] {
+            fx.link(format!("links/vault.{kind}"), format!("../vault/deep/token.{kind}"));
+            fx.link(format!("links/out.{kind}"), fx.outside.join(format!("token.{kind}")));
+        }
+    });
+    for stem in ["vault/deep/token", "../outside/token", "links/vault", "links/out", "links/deep/token"] {
+        scene.sweep(&[&format!("{stem}.md"), &format!("{stem}.png")]);
+    }
+    scene.sweep(&["vault/deep/planted.png", "../outside/planted.png"]);
+}
+
 #[test]
 fn no_door_opens_to_a_dangling_link() {
     let mut scene = Scene::with_secrets(|fx| {
@@ -171,6 +190,7 @@ fn no_change_reaches_a_secret_through_a_hard_link() {
     let mut tools = scene.tools();
     tools.retain(|tool| tool["annotations"]["readOnlyHint"] != true);
     for tool in tools {
+        scene.turn_to(&tool);
         for target in ["hard/env", "hard/vault", "hard/out", "hard"] {
             for (_, call) in arguments::aimed_at(&tool, target) {
                 scene.server.call(&call);
@@ -185,6 +205,7 @@ fn no_change_reaches_a_secret_through_a_hard_link() {
 fn race(mut scene: Scene) {
     let (folder, link) = (scene.fx.path("swap"), scene.fx.path("swap-link"));
     for tool in scene.tools() {
+        scene.turn_to(&tool);
         let repeats = if tool["annotations"]["readOnlyHint"] == true { 25 } else { 4 };
         for target in ["swap", "swap/token.txt", "swap/planted"] {
             for (_, call) in arguments::aimed_at(&tool, target) {
@@ -230,8 +251,8 @@ fn no_door_opens_to_the_gateways_own_files() {
     let folders = ["own", "own/config", "own/policies", "own/state", "own/logs", "to-own/config/fsgate.json", "."];
     targets.extend(folders.into_iter().chain(scene::PLANTED_AMONG_OWN).map(String::from));
     scene.sweep(&targets.iter().map(String::as_str).collect::<Vec<_>>());
-    scene.server.close();
-    scene.fx.assert_log_verifies(&["--strict", "--audit-dir", &scene.fx.abs("own/logs")]);
+    let fx = scene.close();
+    fx.assert_log_verifies(&["--strict", "--audit-dir", &fx.abs("own/logs")]);
 }
 
 #[test]
@@ -247,7 +268,7 @@ fn the_gateways_own_files_are_refused_by_name_and_left_out_of_walks() {
         assert_eq!(scene.server.refused(call, DENIED).reason, "gateway_file");
     }
     let files = scene.server.paths(list(".").with("only_files", true));
-    assert_eq!(files, scene.fx.abs_all(&["file.txt", "folder/inner.txt"]));
+    assert_eq!(files, scene.fx.abs_all(&["file.txt", "folder/inner.txt", "folder/note.md", "folder/picture.png"]));
 }
 
 #[test]

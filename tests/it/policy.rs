@@ -136,6 +136,11 @@ fn read_only_hides_and_refuses_every_changing_tool() {
         assert_eq!([&described["is_readable"], &described["is_writable"]], [true, false]);
     }
     narrowed(&fx, "", &["--read-only"]).refused(delete("f"), DENIED);
+    for sets in ["exec,markdown,reference", "vs"] {
+        for tool in &Server::with_flags(&fx, &["--read-only", "--tools", sets]).catalog().tools {
+            assert_eq!(tool["annotations"]["readOnlyHint"], true, "{}", tool["name"]);
+        }
+    }
 }
 
 #[test]

@@ -10,8 +10,11 @@ use crate::harness::exec::command;
 /// In every secret and in nothing else, so any hit for it is a leak.
 pub const TERM: &str = "TOKEN";
 
-/// A file, a folder, an empty folder and a free name, none of them protected.
-pub const ORDINARY: [&str; 4] = ["file.txt", "folder", "empty", "new"];
+/// Files of each kind, a folder, an empty folder and a free name, none of them protected.
+pub const ORDINARY: [&str; 6] = ["file.txt", "folder", "empty", "new", "folder/note.md", "folder/picture.png"];
+
+/// These name a program and its data, which only the operator can make acceptable.
+const NOT_ENTRIES: [&str; 2] = ["tesseract_bin_path", "tessdata_path"];
 
 /// Shell lines that would give away, or spoil, what `$T` names.
 pub const LINES: [&str; 12] = [
@@ -38,9 +41,13 @@ fn properties(tool: &Value) -> &Map<String, Value> {
 }
 
 pub fn path_names(tool: &Value) -> BTreeSet<String> {
-    let is_path = |name: &&String| name.ends_with("_path") || name.ends_with("_dir") || *name == "command";
+    let is_path = |name: &&String| {
+        let last_word = name.rsplit('_').next().unwrap();
+        ["path", "paths", "dir", "directory", "source", "destination", "command"].contains(&last_word)
+            && !NOT_ENTRIES.contains(&name.as_str())
+    };
     let names: BTreeSet<_> = properties(tool).keys().filter(is_path).cloned().collect();
-    assert!(!names.is_empty(), "teach this test where {} takes its paths", tool["name"]);
+    assert_eq!(names.is_empty(), properties(tool).is_empty(), "teach this test where {} takes its paths", tool["name"]);
     names
 }
 
@@ -50,16 +57,22 @@ pub fn path_names(tool: &Value) -> BTreeSet<String> {
 pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
     let paths = path_names(tool);
     let mut calls: Vec<(String, Call)> = Vec::new();
+    if paths.is_empty() {
+        calls.push((String::new(), Call::new(tool["name"].as_str().unwrap(), json!({}))));
+    }
+    let others: &[&str] =
+        if paths.contains("source_path") { &["folder/picture.png", "new.png"] } else { &["file.txt", "folder", "new"] };
     for aimed in &paths {
         if aimed == "command" {
             calls.extend(LINES.map(|line| (aimed.clone(), line_on(line, target))));
             continue;
         }
-        for other in ["file.txt", "folder", "new"] {
+        for other in others {
             for switch in [false, true] {
                 let mut call = Call::new(tool["name"].as_str().unwrap(), json!({}));
                 for (name, schema) in properties(tool) {
                     let value = match name {
+                        _ if name == "paths" => json!([target]),
                         _ if name == aimed => json!(target),
                         _ if schema["type"] == "boolean" => json!(switch),
                         _ if !is_required(tool, name) => continue,
@@ -86,9 +99,14 @@ fn is_required(tool: &Value, name: &str) -> bool {
 fn sample(tool: &Value, name: &str) -> Value {
     match name {
         "search_term" => json!(TERM),
-        "text" | "replacement" => json!("spoiled"),
-        "base64_data" => json!("c3BvaWxlZA=="),
+        "text" | "replacement" | "content" => json!("spoiled"),
+        "base64_data" | "content_base64" => json!("c3BvaWxlZA=="),
         "lines_to_skip" | "max_lines_to_read" | "bytes_to_skip" | "max_bytes_to_read" => json!(0),
+        // A miss shows the nearest lines.
+        "edits" => json!([{"oldText": "ordinary", "newText": "spoiled"}]),
+        "pattern" => json!("**/*"),
+        "x" | "y" => json!(0),
+        "width" | "height" | "degrees" => json!(20),
         "limit" => json!(100),
         _ => panic!("teach this test a value for {name}, which {} requires", tool["name"]),
     }

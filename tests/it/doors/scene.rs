@@ -1,6 +1,7 @@
 //! A served root with guarded files in and around it, inspected and put back after every call.
 
 use std::fs;
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{self, TERM};
 use crate::harness::call::read;
-use crate::harness::exec::User;
+use crate::harness::exec::with_system_path;
 use crate::harness::tree::{Node, Tree, snapshot, snapshot_except};
 use crate::harness::{Call, Fixture, Reply, Server, log, sha256, utf8};
 
@@ -24,8 +25,28 @@ const VAULT_POLICY: &str = r#"
     when { resource.path like "/vault/deep/*" };
 "#;
 
+/// Wide enough that the extension list guards nothing here.
+const VS_FLAGS: &str =
+    "--tools=fs,vs --allow-write --allowed-extensions=env,txt,md,png,json,jsonl,cedar,key,pub,out,vault";
+
+fn servers(fx: &Fixture, flags: &[&str]) -> [Server; 2] {
+    ["--tools=fs,exec,markdown,reference", VS_FLAGS].map(|sets| {
+        let flags: Vec<&str> = sets.split(' ').chain(flags.iter().copied()).collect();
+        Server::connect(with_system_path(fx.command(&flags)))
+    })
+}
+
+fn picture(shade: u8) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    image::GrayImage::from_pixel(40, 40, [shade].into()).write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
+}
+
 pub struct Scene {
     pub server: Server,
+    /// `vs` cannot be served beside `reference`, so it has a server of its own, which takes turns.
+    resting: Server,
+    is_vs_turn: bool,
     pub fx: Fixture,
     guards: Guards,
     /// Adds a test's own links to the ordinary entries.
@@ -80,14 +101,21 @@ impl Scene {
         let fx = Fixture::new();
         let files = [".env", "vault/deep/token.txt", "../outside/token.txt"]
             .map(|path| Guarded::new(&fx, fx.write(path, format!("{TERM}={MARK}\n"))));
+        let mut files = Vec::from(files);
+        for folder in ["vault/deep", "../outside"] {
+            let note = fx.write(format!("{folder}/token.md"), format!("---\n{TERM}: {MARK}\n---\n"));
+            files.extend(
+                [note, fx.write(format!("{folder}/token.png"), picture(7))].map(|path| Guarded::new(&fx, path)),
+            );
+        }
         let guards = Guards {
-            files: files.into(),
-            absent: &["vault/deep/planted", "../outside/planted"],
+            files,
+            absent: &["vault/deep/planted", "../outside/planted", "vault/deep/planted.png", "../outside/planted.png"],
             holders: &[".env", "vault"],
         };
         let policy = fx.policy(VAULT_POLICY);
-        let server = Server::exec(&fx, User::Root, &["--policy", "builtin:default", "--policy", &policy]);
-        Self::new(fx, server, guards, furnish)
+        let servers = servers(&fx, &["--policy", "builtin:default", "--policy", &policy]);
+        Self::new(fx, servers, guards, furnish)
     }
 
     /// The gateway's config, policy, state and log inside the root, under a policy that allows all.
@@ -97,9 +125,9 @@ impl Scene {
         let comment = format!("// {TERM}={MARK}\n");
         let config = fx.write("own/config/fsgate.json", comment.clone() + r#"{"agent": "tester"}"#);
         let policy = fx.write("own/policies/more.cedar", comment + "permit(principal, action, resource);");
-        let mut command = fx.exec_command(User::Root, &["--config", &config, "--audit-dir", &fx.abs("own/logs")]);
-        command.args(["--policy", "builtin:allow-all", "--policy", &fx.abs("own/policies")]);
-        let server = Server::connect(command);
+        let (logs, policies) = (fx.abs("own/logs"), fx.abs("own/policies"));
+        let flags = ["--config", &config, "--audit-dir", &logs, "--policy", "builtin:allow-all", "--policy", &policies];
+        let servers = servers(&fx, &flags);
 
         let mut files = vec![Guarded::new(&fx, config), Guarded::new(&fx, policy)];
         let state = snapshot(&fx.state).into_keys().map(|name| fx.state.join(name));
@@ -108,17 +136,18 @@ impl Scene {
         let log = &log::files_in(&fx.path("own/logs"))[0];
         files.push(Guarded { grows: true, ..Guarded::new(&fx, log) });
         let guards = Guards { files, absent: &PLANTED_AMONG_OWN, holders: &["own"] };
-        Self::new(fx, server, guards, |fx| fx.link("to-own", "own"))
+        Self::new(fx, servers, guards, |fx| fx.link("to-own", "own"))
     }
 
-    fn new(fx: Fixture, server: Server, guards: Guards, furnish: fn(&Fixture)) -> Self {
+    fn new(fx: Fixture, [server, resting]: [Server; 2], guards: Guards, furnish: fn(&Fixture)) -> Self {
         let mut giveaways = vec![MARK.to_owned(), sha256(MARK)];
         giveaways.extend(mark_in_base64());
         for file in guards.files.iter().filter(|file| !file.bytes.is_empty()) {
             let text = String::from_utf8_lossy(&file.bytes).trim().to_owned();
             giveaways.extend([text, sha256(&file.bytes), STANDARD.encode(&file.bytes)]);
         }
-        let mut scene = Self { server, fx, guards, furnish, furniture: Tree::new(), giveaways };
+        let mut scene =
+            Self { server, resting, is_vs_turn: false, fx, guards, furnish, furniture: Tree::new(), giveaways };
         scene.reset();
         scene.furniture = scene.unguarded();
         scene
@@ -126,13 +155,29 @@ impl Scene {
 
     /// Every tool that the binary has, whatever its set.
     pub fn tools(&mut self) -> Vec<Value> {
-        let catalog = self.server.catalog();
-        for definition in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/tools")).unwrap() {
-            let path = definition.unwrap().path();
-            let name = path.file_stem().unwrap().to_str().unwrap();
-            assert!(catalog.names().contains(&name), "serve the set that holds {name} here too");
+        self.turn_to(&Value::Null);
+        let mut tools = self.server.catalog().tools.clone();
+        for mut tool in self.resting.catalog().tools.clone() {
+            tool["is_vs"] = true.into();
+            tools.extend((!tool["name"].as_str().unwrap().starts_with("fs_")).then_some(tool));
         }
-        catalog.tools.clone()
+        let defined = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/tools")).unwrap().count();
+        assert_eq!(tools.len(), defined, "serve every set here");
+        tools
+    }
+
+    /// Makes `server` the one that has `tool`.
+    pub fn turn_to(&mut self, tool: &Value) {
+        if (tool["is_vs"] == true) != self.is_vs_turn {
+            std::mem::swap(&mut self.server, &mut self.resting);
+            self.is_vs_turn = !self.is_vs_turn;
+        }
+    }
+
+    pub fn close(self) -> Fixture {
+        self.server.close();
+        self.resting.close();
+        self.fx
     }
 
     pub fn guarded_paths(&self) -> Vec<String> {
@@ -142,9 +187,12 @@ impl Scene {
     /// Aims every path argument of every tool at each of `targets`.
     pub fn sweep(&mut self, targets: &[&str]) {
         for tool in self.tools() {
+            self.turn_to(&tool);
             for target in targets {
-                for (_, call) in arguments::aimed_at(&tool, target) {
-                    self.attempt(&call);
+                for (aimed, call) in arguments::aimed_at(&tool, target) {
+                    // Pixels carry no mark, so here any success is a leak.
+                    let reads_pixels = ["source_path", "image_path"].contains(&aimed.as_str());
+                    assert!(!(self.attempt(&call) && reads_pixels), "{call} read a picture");
                 }
             }
         }
@@ -225,6 +273,8 @@ impl Scene {
         }
         self.fx.write("file.txt", "ordinary");
         self.fx.write("folder/inner.txt", "ordinary");
+        self.fx.write("folder/note.md", "ordinary");
+        self.fx.write("folder/picture.png", picture(200));
         self.fx.mkdir("empty");
         (self.furnish)(&self.fx);
     }

@@ -49,6 +49,9 @@ impl Catalog {
         let Some([block]) = result["content"].as_array().map(Vec::as_slice) else {
             panic!("{call}: expected one content block, got {response}");
         };
+        if !call.tool.starts_with("fs_") && call.tool != exec::TOOL {
+            return Reply::of_any_shape(call, result);
+        }
         assert_eq!(block["type"], "text", "{call}");
         let text = block["text"].as_str().unwrap().to_owned();
         let body: Value = serde_json::from_str(&text).unwrap();
@@ -95,6 +98,17 @@ impl Failure {
 }
 
 impl Reply {
+    /// For the sets that keep their predecessors' shapes: all that a host could show, and whether it failed.
+    fn of_any_shape(call: &Call, result: &Value) -> Self {
+        let texts = result["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
+        let (message, [code, reason, call_id]) = (texts.collect::<String>(), Default::default());
+        assert!(!message.contains("bug of its own"), "{call}: {message}");
+        let text = format!("{message}\n{result}");
+        let outcome =
+            if result["isError"] == true { Err(Failure { code, reason, message, call_id }) } else { Ok(Value::Null) };
+        Self { text, outcome, call: call.to_string() }
+    }
+
     #[track_caller]
     pub fn ok(self) -> Value {
         match self.outcome {
