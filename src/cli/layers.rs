@@ -75,6 +75,11 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     if flags.shared.chooses_vs() {
         let files = layers.add_vs_config()?;
         flags = layers.flags();
+        // Whoever lists no folders means none, not the current one.
+        let is_listed = layers.set.contains("allowed_dirs") || given.value_source("allowed_dirs").is_some();
+        if is_listed && flags.shared.builder().roots.is_empty() {
+            return Err(Error::new("allowed_dirs is empty. Name a folder there, or with --allowed-dirs DIR."));
+        }
         let source = if flags.shared.sets.has_vs_flag() { "config_file" } else { "none" };
         flags.shared.vs_origin = VsOrigin { source: if is_vs_given { "command_line_args" } else { source }, files };
     }

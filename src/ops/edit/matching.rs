@@ -58,7 +58,7 @@ fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usi
     let units = (unit(wanted.iter().chain(&fresh)), unit(lines.iter()));
     // Lines beyond those replaced are placed relative to the last of them.
     let pairs = found.iter().zip(&wanted);
-    let anchors = pairs.clone().chain(pairs.last().into_iter().cycle());
+    let anchors = pairs.clone().chain(pairs.clone().next_back().into_iter().cycle());
     let with: Vec<String> =
         fresh.iter().zip(anchors).map(|(line, (file, old))| reindent(line, file, old, units)).collect();
     let length = |lines: &[&str]| lines.iter().map(|line| line.len() + 1).sum::<usize>();
