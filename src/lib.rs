@@ -1,4 +1,4 @@
-//! A policy-driven security gateway that gives AI agents files and search over MCP.
+//! A policy-driven security gateway that gives AI agents files, search, images and commands over MCP.
 //!
 //! Every call passes JSON Schema validation, a Cedar policy and cap-std directory handles before
 //! it reaches an executor, and lands in an append-only audit log.
