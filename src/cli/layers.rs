@@ -34,6 +34,8 @@ pub(super) struct VsOrigin {
     pub source: &'static str,
     /// Each `config.json` that counts, or would if it were there. No agent may write one.
     pub files: Vec<PathBuf>,
+    /// Each that would count at a start with fewer flags.
+    pub idle_files: Vec<PathBuf>,
 }
 
 /// The command line, and the flags that have been added to it so far.
@@ -73,7 +75,11 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
         flags = layers.flags();
     }
     if flags.shared.chooses_vs() {
-        let files = layers.add_vs_config()?;
+        let folders = [std::env::current_dir().ok(), std::env::home_dir()].into_iter().flatten();
+        let candidates: Vec<PathBuf> =
+            folders.filter_map(|folder| Some(host::real_path(&folder).ok()?.join("config.json"))).collect();
+        let files = layers.add_vs_config(&candidates)?;
+        let idle_files = candidates.into_iter().filter(|file| !files.contains(file)).collect();
         flags = layers.flags();
         // Whoever lists no folders means none, not the current one.
         let is_listed = layers.set.contains("allowed_dirs") || given.value_source("allowed_dirs").is_some();
@@ -81,7 +87,8 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
             return Err(Error::new("allowed_dirs is empty. Name a folder there, or with --allowed-dirs DIR."));
         }
         let source = if flags.shared.sets.has_vs_flag() { "config_file" } else { "none" };
-        flags.shared.vs_origin = VsOrigin { source: if is_vs_given { "command_line_args" } else { source }, files };
+        flags.shared.vs_origin =
+            VsOrigin { source: if is_vs_given { "command_line_args" } else { source }, files, idle_files };
     }
     Ok((flags, layers.origins))
 }
@@ -133,17 +140,21 @@ impl Layers {
         self.add(|arg| Some((origin.clone(), config.values(arg)?)))
     }
 
-    /// Takes what `vs` still lacks from the first `config.json`. Returns those looked for.
-    fn add_vs_config(&mut self) -> Result<Vec<PathBuf>, Error> {
+    /// Takes what `vs` still lacks from the first of `candidates` that exists. Returns those looked for.
+    fn add_vs_config(&mut self, candidates: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
         let mut looked_for = Vec::new();
         if VS_KEYS.iter().all(|key| self.set.contains(*key)) {
             return Ok(looked_for);
         }
-        for folder in [std::env::current_dir().ok(), std::env::home_dir()].into_iter().flatten() {
-            let file = folder.join("config.json");
+        let or_skip = |error| {
+            Error::new(format!(
+                "{error}. To do without it, give --allowed-dirs, --allowed-extensions and --allow-write true or false."
+            ))
+        };
+        for file in candidates {
             looked_for.push(file.clone());
-            if host::is_file(&file) {
-                self.add_config(&Config::read(&file, Some(&VS_KEYS))?)?;
+            if host::is_file(file) {
+                self.add_config(&Config::read(file, Some(&VS_KEYS)).map_err(or_skip)?)?;
                 break;
             }
         }

@@ -110,7 +110,10 @@ impl Sets {
 
     /// Each set that its flags choose, with the roots that they name.
     pub(super) fn chosen(&self) -> impl Iterator<Item = (&'static str, Vec<PathBuf>)> {
-        let has_markdown_flag = self.path.is_some() || self.name.is_some();
+        let has_markdown_flag = self.path.is_some()
+            || self.name.is_some()
+            || self.description.is_some()
+            || !self.exclude_frontmatter.is_empty();
         let reference = [&self.dirs[..], &self.read_only_dir].concat();
         let sets = [
             self.has_vs_flag().then(|| ("vs", self.allowed_dirs.clone().unwrap_or_default())),
@@ -126,7 +129,7 @@ impl Sets {
             allowed_dirs: self.allowed_dirs.iter().flatten().map(absolute).collect(),
             allowed_extensions: self.allowed_extensions.clone().unwrap_or_default(),
             allow_write: self.allow_write == Some(true),
-            source: "none",
+            ..VsSettings::default()
         };
         let keys = self.exclude_frontmatter.iter().map(|key| key.trim().to_owned());
         SetSettings {

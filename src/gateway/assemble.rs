@@ -87,6 +87,7 @@ impl Builder {
         if let Some(vs) = &self.sets.vs {
             sources.extend((!vs.allow_write).then(Source::without_writes));
             sources.push(Source::only_extensions(&vs.allowed_extensions));
+            sources.extend(vs.idle_configs.iter().map(|file| Source::fixed_vs_config(file)));
         }
         for folder in &self.sets.read_only_dirs {
             // Left out, it would be writable once someone made it.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Source;
+use super::{Source, fold};
 
 impl Source {
     fn forbidding(flag: &str, reason: &str, scope_and_condition: &str) -> Self {
@@ -29,6 +29,18 @@ impl Source {
             "allowed-extensions",
             &reason,
             &format!("{actions}\nunless {{ resource.kind == \"directory\"{allowed} }}"),
+        )
+    }
+
+    /// An agent could otherwise leave `allow_write` there, for the day that the flag is dropped.
+    pub(crate) fn fixed_vs_config(file: &Path) -> Self {
+        let pattern = literal(&fold(&file.to_string_lossy()));
+        let rule =
+            format!("action in Action::\"change\", resource is Entry)\nwhen {{ resource.folded like \"{pattern}\" }}");
+        Self::forbidding(
+            "vs-config",
+            "The server may take its settings from this file. Ask the user to change it.",
+            &rule,
         )
     }
 

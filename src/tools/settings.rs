@@ -20,6 +20,8 @@ pub(crate) struct VsSettings {
     pub allow_write: bool,
     /// `command_line_args`, `config_file` or `none`.
     pub source: &'static str,
+    /// Each `config.json` that does not count now, but could at another start.
+    pub idle_configs: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default)]

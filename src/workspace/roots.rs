@@ -51,7 +51,9 @@ impl Roots {
         }
         if roots.is_empty() {
             let problems = problems.join("; ");
-            return Err(Error::new(format!("no usable root ({problems}). Name a folder that exists, as with --lock-root DIR.")));
+            return Err(Error::new(format!(
+                "no usable root ({problems}). Name a folder that exists, as with --lock-root DIR."
+            )));
         }
         for problem in problems {
             tracing::warn!("leaving out the root {problem}");

@@ -150,3 +150,13 @@ fn diagnostics_can_be_json_or_silenced() {
     }
     assert_eq!(Server::with_flags(&fx, &["--log-level", "error"]).stderr(), "");
 }
+
+#[test]
+fn any_markdown_flag_chooses_that_set_and_not_the_file_tools() {
+    let fx = Fixture::new();
+    for flag in ["-name", "-description", "-exclude-frontmatter"] {
+        let mut command = fx.rootless(&[flag, "x"]);
+        command.current_dir(&fx.root);
+        assert_eq!(Server::connect(command).catalog().tools.len(), 2, "{flag}");
+    }
+}

@@ -171,6 +171,20 @@ fn an_agent_cannot_write_a_config_that_would_count() {
 }
 
 #[test]
+fn a_config_that_flags_overrule_can_be_read_but_not_changed() {
+    let fx = Fixture::with_files(&[("config.json", "[1]")]);
+    let start = |flags: &[&str]| {
+        let mut command = fx.rootless(&[&["--allowed-dirs", ".", "--allowed-extensions", "json"], flags].concat());
+        command.current_dir(&fx.root);
+        command
+    };
+    assert_mentions(&refused_start(start(&[])), &["config.json", "--allow-write true or false"]);
+    let mut server = Server::connect(start(&["--allow-write", "--tools", "vs,fs"]));
+    assert_eq!(server.content(call::read("config.json")), "[1]");
+    assert_mentions(&server.refused(call::write("config.json", "{}"), code::DENIED).message, &["vs-config"]);
+}
+
+#[test]
 fn vs_with_reference_is_refused_and_so_is_an_empty_list_of_folders() {
     let fx = Fixture::new();
     for flags in [&["root", "--allowed-dirs", "root"][..], &["--tools", "vs,reference", "root"]] {
