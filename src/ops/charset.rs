@@ -27,6 +27,8 @@ impl Charset {
         let known = [&name, &dashed].into_iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
         match known {
             _ if name.is_empty() => Ok(Self::default()),
+            // Python's spelling.
+            _ if dashed == "latin-1" => Ok(Self::Latin1),
             _ if dashed == "utf-16" => Ok(Self::Utf16),
             Some(_) if name.contains("ascii") || name.starts_with("ansi") => Ok(Self::Ascii),
             Some(encoding) if encoding == WINDOWS_1252 && !name.contains("1252") => Ok(Self::Latin1),

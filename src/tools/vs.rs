@@ -92,7 +92,7 @@ fn settings(kit: &Kit) -> VsSettings {
 }
 
 fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let VsSettings { allowed_dirs, allowed_extensions, allow_write, source } = settings(kit);
+    let VsSettings { allowed_dirs, allowed_extensions, allow_write, source, .. } = settings(kit);
     let allowed = if allowed_dirs.is_empty() { access.root_paths() } else { allowed_dirs };
     let allowed: Vec<String> = allowed.iter().map(|folder| folder.display().to_string()).collect();
     let (mut accessible, mut inaccessible, mut problems) = (Vec::new(), Vec::new(), Vec::new());

@@ -10,7 +10,7 @@ fn each_charset_writes_its_exact_bytes_and_reads_them_back() {
     let mut server = Server::start(&fx);
     let cases: [(&[&str], &str, &[u8]); 9] = [
         (&["utf-8", "UTF-8", "UTF_8"], "é", b"\xc3\xa9"),
-        (&["iso-8859-1", "ISO_8859_1"], "é\u{80}", b"\xe9\x80"),
+        (&["iso-8859-1", "ISO_8859_1", "latin-1"], "é\u{80}", b"\xe9\x80"),
         (&["windows-1252"], "é€", b"\xe9\x80"),
         (&["ascii", "US_ASCII"], "a~", b"a~"),
         (&["utf-16", "UTF_16"], "aé", b"\xfe\xff\0a\0\xe9"),
