@@ -3,6 +3,8 @@
 mod key;
 mod log;
 mod record;
+pub(crate) mod replay;
+mod segments;
 mod stream;
 mod trail;
 mod verify;

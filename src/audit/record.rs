@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::caller::Caller;
 use crate::digest::sha256;
-use crate::policy::{Action, Command, Entry, Kind, Ruling, Source, Verdict};
+use crate::policy::{Action, Kind, Resource, Ruling, Source, Verdict};
 
 pub(super) const VERSION: u32 = 1;
 
@@ -78,49 +78,27 @@ impl<'a> From<&'a Caller> for Who<'a> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Decision {
-    action: Action,
-    resource: Resource,
-    verdict: Verdict,
-    rules: Vec<String>,
-}
-
-/// Enough to rebuild the Cedar entity: the other attributes follow from these.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "type")]
-enum Resource {
-    Tool { name: String },
-    Entry { root: String, path: String, kind: Kind },
-    Command(Command),
+    pub action: Action,
+    pub resource: Resource,
+    pub verdict: Verdict,
+    pub rules: Vec<String>,
 }
 
 impl Decision {
-    pub(crate) fn on_tool(name: &str, ruling: &Ruling) -> Self {
-        Self::new(Action::Call, Resource::Tool { name: name.into() }, ruling)
-    }
-
-    pub(crate) fn on_entry(action: Action, entry: &Entry, ruling: &Ruling) -> Self {
-        let resource = Resource::Entry { root: entry.root().into(), path: entry.path().into(), kind: entry.kind() };
-        Self::new(action, resource, ruling)
-    }
-
-    pub(crate) fn on_command(action: Action, command: &Command, ruling: &Ruling) -> Self {
-        Self::new(action, Resource::Command(command.clone()), ruling)
-    }
-
-    fn new(action: Action, resource: Resource, ruling: &Ruling) -> Self {
+    pub(crate) fn new(action: Action, resource: impl Into<Resource>, ruling: &Ruling) -> Self {
         let rules = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
-        Self { action, resource, verdict: ruling.verdict, rules }
+        Self { action, resource: resource.into(), verdict: ruling.verdict, rules }
     }
 }
 
 /// One entry created, written or deleted, with a file's digest on either side.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Change {
     pub action: Action,
     pub path: String,
-    kind: Kind,
+    pub kind: Kind,
     pub before: Option<String>,
     pub after: Option<String>,
 }

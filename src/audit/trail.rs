@@ -20,7 +20,8 @@ pub(crate) struct Trail<'a> {
     pub id: String,
     pub started: Timestamp,
     clock: Instant,
-    log: &'a Log,
+    /// Without one, nothing can be changed.
+    log: Option<&'a Log>,
     caller: &'a Caller,
     tool: &'a str,
     arguments: Value,
@@ -77,7 +78,13 @@ struct Ending {
 
 impl<'a> Trail<'a> {
     /// `arguments` must already be free of contents.
-    pub(crate) fn new(log: &'a Log, caller: &'a Caller, tool: &'a str, arguments: Value, policy: &'a str) -> Self {
+    pub(crate) fn new(
+        log: Option<&'a Log>,
+        caller: &'a Caller,
+        tool: &'a str,
+        arguments: Value,
+        policy: &'a str,
+    ) -> Self {
         let (id, started, clock) = (random_id(), Timestamp::now(), Instant::now());
         Self { id, started, clock, log, caller, tool, arguments, policy, notes: Mutex::default() }
     }
@@ -131,7 +138,7 @@ impl<'a> Trail<'a> {
 
     fn intend(&self, changes: &[Change], synced: bool) -> Outcome<()> {
         let (mut notes, mut promised) = (self.notes.lock(), 0);
-        let written = self.log.write_ahead(&self.body(&notes, changes, None), &mut promised, synced);
+        let written = self.log()?.write_ahead(&self.body(&notes, changes, None), &mut promised, synced);
         notes.promised += promised;
         written
     }
@@ -144,7 +151,7 @@ impl<'a> Trail<'a> {
             reason: failure.map(|failure| failure.reason),
             duration_us: self.clock.elapsed().as_micros(),
         };
-        match self.log.append("call", &self.body(&notes, &notes.changes, Some(ending)), notes.promised) {
+        match self.log()?.append("call", &self.body(&notes, &notes.changes, Some(ending)), notes.promised) {
             Err(_) if !notes.changes.is_empty() => Err(Code::AuditUnavailable.because(
                 "outcome_unrecorded",
                 "The change was made and its intent is on record, but the audit log failed before its \
@@ -152,6 +159,14 @@ impl<'a> Trail<'a> {
             )),
             written => written,
         }
+    }
+
+    fn log(&self) -> Outcome<&'a Log> {
+        self.log.ok_or_else(|| Code::AuditUnavailable.because("audit_unavailable", "A rehearsal changes nothing."))
+    }
+
+    pub(crate) fn into_decisions(self) -> Vec<Decision> {
+        self.notes.into_inner().decisions
     }
 
     fn body<'b>(&'b self, notes: &'b Notes, changes: &'b [Change], ending: Option<Ending>) -> Body<'b> {

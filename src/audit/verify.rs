@@ -1,6 +1,5 @@
 //! Checks every stream in an audit folder: order, chain and signatures.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +7,7 @@ use ed25519_dalek::{Signature, VerifyingKey};
 use serde::{Deserialize, Serialize};
 
 use super::record::{NO_PREVIOUS, SIGNATURE_FIELD, VERSION};
+use super::segments;
 use crate::digest::{BLOCK, sha256};
 use crate::failure::Error;
 use crate::host;
@@ -40,19 +40,11 @@ pub(crate) fn verify(folder: &Path, trusted: &[VerifyingKey]) -> Result<Report, 
             folder.display()
         ))
     };
-    let mut streams = BTreeMap::<String, BTreeMap<(usize, String), PathBuf>>::new();
-    for file in host::files_in(folder, "jsonl").map_err(unreadable)? {
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let (stream, number) = stem.rsplit_once('-').unwrap_or((&stem, ""));
-        streams.entry(stream.into()).or_default().insert((number.len(), number.into()), file);
-    }
-    if streams.is_empty() {
-        return Err(unreadable(io::Error::other("it holds no .jsonl file")));
-    }
+    let streams = segments::by_stream(folder).map_err(unreadable)?;
     let mut report = Report::default();
     for (name, segments) in &streams {
         let mut chain = Chain::new(name, trusted);
-        let files: Vec<&Path> = segments.values().map(PathBuf::as_path).collect();
+        let files: Vec<&Path> = segments.iter().map(PathBuf::as_path).collect();
         match chain.follow(&files).map_err(unreadable)? {
             Some(error) => report.errors.push(error),
             None => report.warnings.extend(chain.loose_ends()),

@@ -1,12 +1,40 @@
 //! `fsgate audit`.
 
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
 use serde::Serialize;
 
 use super::Answer;
-use super::flags::{Shared, Verify};
+use super::flags::{Shared, path};
 use super::terminal::{inline, say};
 use crate::audit::{self, Report};
 use crate::failure::Error;
+
+#[derive(Subcommand)]
+pub(super) enum AuditCommand {
+    /// Check the chain and signatures of every stream. Exit 1 names the first bad record
+    Verify(Verify),
+}
+
+#[derive(Args)]
+pub(super) struct Verify {
+    /// Also fail on an unsealed tail or a torn last line
+    #[arg(long)]
+    strict: bool,
+    /// Trust this key (repeatable) instead of the state folder's audit.pub
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    public_key: Vec<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(shared: &Shared, command: &AuditCommand) -> Result<Answer, Error> {
+    match command {
+        AuditCommand::Verify(flags) => verify(shared, flags),
+    }
+}
 
 #[derive(Serialize)]
 struct Verdict<'a> {
@@ -15,7 +43,7 @@ struct Verdict<'a> {
     report: &'a Report,
 }
 
-pub(super) fn verify(shared: &Shared, flags: &Verify) -> Result<Answer, Error> {
+fn verify(shared: &Shared, flags: &Verify) -> Result<Answer, Error> {
     let places = shared.builder();
     let key_files = if flags.public_key.is_empty() { vec![places.state_folder()?] } else { flags.public_key.clone() };
     let keys = key_files.iter().map(|file| audit::public_key(file)).collect::<Result<Vec<_>, _>>()?;

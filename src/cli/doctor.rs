@@ -6,7 +6,6 @@ use serde_json::json;
 use super::Answer;
 use super::flags::Shared;
 use super::terminal::{inline, say};
-use crate::caller::Caller;
 use crate::gateway::{Check, Health};
 
 #[derive(Args)]
@@ -17,7 +16,7 @@ pub(super) struct DoctorFlags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &DoctorFlags) -> Answer {
-    let checks = shared.builder().examine(&Caller::on_stdio(shared.agent.clone(), shared.group.clone()));
+    let checks = shared.builder().examine(&shared.caller());
     let ok = checks.iter().all(|check| check.status != Health::Fail);
     if flags.json {
         say(&json!({ "ok": ok, "checks": checks }).to_string());

@@ -9,10 +9,12 @@ use clap::builder::{
 use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use tracing_subscriber::filter::LevelFilter;
 
+use super::audit::AuditCommand;
 use super::commands::Commands;
 use super::doctor::DoctorFlags;
 use super::layers::VsOrigin;
 use super::network::Network;
+use super::policy::PolicyCommand;
 use super::sets::Sets;
 use super::token::TokenFlags;
 use crate::caller::Caller;
@@ -39,32 +41,16 @@ pub(super) struct Flags {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Work with the audit log
+    /// Write, check, test and compare policies
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Search, verify and report on the audit log
     #[command(subcommand)]
     Audit(AuditCommand),
     /// Manage the tokens that remote agents log in with
     Token(TokenFlags),
     /// Show what this host can enforce, and what to mend. Exit 1 if something would not work
     Doctor(DoctorFlags),
-}
-
-#[derive(Subcommand)]
-pub(super) enum AuditCommand {
-    /// Check the chain and signatures of every stream. Exit 1 names the first bad record
-    Verify(Verify),
-}
-
-#[derive(Args)]
-pub(super) struct Verify {
-    /// Also fail on an unsealed tail or a torn last line
-    #[arg(long)]
-    pub strict: bool,
-    /// Trust this key (repeatable) instead of the state folder's audit.pub
-    #[arg(long, value_name = "FILE", value_parser = path())]
-    pub public_key: Vec<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -218,6 +204,10 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Shared {
+    pub(super) fn caller(&self) -> Caller {
+        Caller::on_stdio(self.agent.clone(), self.group.clone())
+    }
+
     pub(super) fn chooses_vs(&self) -> bool {
         self.sets.has_vs_flag() || self.tools.iter().any(|set| set.trim().eq_ignore_ascii_case("vs"))
     }

@@ -6,6 +6,8 @@ mod doctor;
 mod flags;
 mod layers;
 mod network;
+mod policy;
+mod progress;
 mod serve;
 mod sets;
 mod terminal;
@@ -13,7 +15,7 @@ mod token;
 
 use std::process::ExitCode;
 
-use flags::{AuditCommand, Command, LogFormat, Shared};
+use flags::{Command, LogFormat, Shared};
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -53,7 +55,8 @@ fn run() -> Result<Answer, Error> {
     }
     match &flags.command {
         None => serve::run(&flags, &origins).map(|()| Answer::Yes),
-        Some(Command::Audit(AuditCommand::Verify(verify))) => audit::verify(&flags.shared, verify),
+        Some(Command::Policy(command)) => policy::run(&flags.shared, command),
+        Some(Command::Audit(command)) => audit::run(&flags.shared, command),
         Some(Command::Doctor(doctor)) => Ok(doctor::run(&flags.shared, doctor)),
         Some(Command::Token(token)) => token::run(&flags.shared, token),
     }

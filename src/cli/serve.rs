@@ -59,11 +59,11 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
         }
         let (gateway, shared) = (builder.build()?, &flags.shared);
         tracing::info!(agent = shared.agent, settings, "serving on stdio");
-        gateway.serve_stdio_as(Caller::on_stdio(shared.agent.clone(), shared.group.clone()), stop).await
+        gateway.serve_stdio_as(shared.caller(), stop).await
     })
 }
 
-fn current_folder(is_stdio: bool) -> Result<PathBuf, Error> {
+pub(super) fn current_folder(is_stdio: bool) -> Result<PathBuf, Error> {
     let next_step = "Name the folder to serve with --lock-root DIR.";
     if !is_stdio {
         return Err(Error::new(format!("will not put the current folder on the network unasked. {next_step}")));

@@ -10,7 +10,7 @@ use super::{Builder, Core, Gateway};
 use crate::audit::{Log, Start, signing_key};
 use crate::failure::Error;
 use crate::host;
-use crate::policy::{Policy, Source, is_builtin};
+use crate::policy::{Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::tools::{Kit, TOOL_SETS, ToolSet};
 use crate::workspace::Workspace;
@@ -23,10 +23,8 @@ impl Builder {
         // The folder has to exist for the workspace to know it under any name. Any error shows
         // when the log opens.
         let _ = host::private_folder(&audit);
-        let mut own = self.own_paths();
-        // A file in a policy folder may be a link to somewhere else.
-        own.extend(policy.sources().iter().map(|source| PathBuf::from(&source.name)).filter(|file| !is_builtin(file)));
-        let workspace = Workspace::open(&self.roots, &state, &own)?;
+        let mut workspace = Workspace::open(&self.roots, &self.own_paths(policy.sources()))?;
+        workspace.open_journal(&state)?;
 
         if sets.iter().any(|set| set.name == "markdown") {
             let given = self.sets.markdown.path.as_ref().or(self.roots.first());
@@ -77,7 +75,7 @@ impl Builder {
         Ok(sets)
     }
 
-    pub(super) fn compile_policy(&self) -> Result<Policy, Error> {
+    pub(crate) fn compile_policy(&self) -> Result<Policy, Error> {
         let mut sources =
             if self.policies.is_empty() { Source::read(Path::new("builtin:default"))? } else { Vec::new() };
         for named in &self.policies {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::failure::Error;
 use crate::host;
 use crate::limits::Limits;
-use crate::policy::is_builtin;
+use crate::policy::{Source, is_builtin};
 use crate::sandbox::Settings;
 use crate::tools::SetSettings;
 
@@ -85,10 +85,12 @@ impl Builder {
         self.audit_dir.clone().map_or_else(|| Ok(self.state_folder()?.join("audit")), Ok)
     }
 
-    pub(super) fn own_paths(&self) -> Vec<PathBuf> {
-        let policies = self.policies.iter().filter(|policy| !is_builtin(policy));
+    pub(super) fn own_paths(&self, sources: &[Source]) -> Vec<PathBuf> {
+        // A file in a policy folder may be a link to somewhere else.
+        let files = sources.iter().map(|source| PathBuf::from(&source.name));
+        let policies = self.policies.iter().cloned().chain(files).filter(|policy| !is_builtin(policy));
         // Other servers of this user keep their keys in the default folder.
         let folders = [self.state_folder().ok(), self.audit_folder().ok(), host::default_state_folder()];
-        self.own_files.iter().chain(policies).chain(folders.iter().flatten()).cloned().collect()
+        self.own_files.iter().cloned().chain(policies).chain(folders.into_iter().flatten()).collect()
     }
 }

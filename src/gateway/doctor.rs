@@ -132,7 +132,7 @@ impl Builder {
     fn try_command(&self, tier: Tier, state: &Path, caller: &Caller) -> Result<(), String> {
         let name = format!("doctor-{}", random_id());
         let mut trial = self.clone();
-        trial.own_files.extend(self.own_paths());
+        trial.own_files.extend(self.own_paths(&[]));
         (trial.state_dir, trial.audit_dir) = (Some(state.join(&name)), None);
         (trial.policies, trial.read_only, trial.tool_sets) =
             (vec!["builtin:allow-all".into()], false, vec!["exec".into()]);

@@ -6,6 +6,7 @@ mod catalog;
 mod doctor;
 mod introduction;
 mod metrics;
+pub(crate) mod rehearsal;
 mod shutdown;
 mod warnings;
 
@@ -28,7 +29,7 @@ use crate::caller::Caller;
 use crate::failure::{Code, Error};
 use crate::limits::Limits;
 use crate::pace::Pace;
-use crate::policy::{Action, Policy, Verdict};
+use crate::policy::{Action, Policy, Resource, Verdict};
 use crate::tools::{Arguments, Failed, Kit, Reply, ResourceMethod};
 use crate::workspace::Workspace;
 
@@ -82,7 +83,7 @@ impl Core {
         // A request for resources goes by its tool's name, so no rule on the tool can be got round.
         let name = &*listing.definition.name;
         // The trail opens first, so that even an invalid call is on record.
-        let trail = Trail::new(&self.log, caller, name, listing.for_the_log(arguments), self.policy.digest());
+        let trail = Trail::new(Some(&self.log), caller, name, listing.for_the_log(arguments), self.policy.digest());
         if let Some(method) = listing.method {
             trail.came_as(method.name());
         }
@@ -95,7 +96,7 @@ impl Core {
 
             let judge = self.policy.judge(caller, trail.started);
             let ruling = self.policy.decide_tool(&judge, name);
-            trail.decided(Decision::on_tool(name, &ruling));
+            trail.decided(Decision::new(Action::Call, Resource::Tool { name: name.into() }, &ruling));
             if !ruling.allows() {
                 return Err(ruling.refusal(Action::Call, &format!("the tool '{name}'")));
             }

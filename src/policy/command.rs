@@ -2,13 +2,13 @@
 
 #![expect(clippy::indexing_slicing, reason = "indexing a JSON value by name gives null, not a panic")]
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Entry;
 
 /// What a policy learns of a command line.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct CommandLine {
     pub line: String,
     pub shell: bool,
@@ -16,7 +16,7 @@ pub(crate) struct CommandLine {
     pub first_arg: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Command {
     pub(super) root: String,
     pub(super) path: String,

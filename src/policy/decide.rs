@@ -11,7 +11,7 @@ use cedar_policy::{
 };
 use jiff::Timestamp;
 use parking_lot::RwLock;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::shortcut::Key;
 use super::{Command, Entry, Policy};
@@ -22,7 +22,7 @@ use crate::failure::{Code, Failure};
 const MOST_JUDGES: usize = 256;
 const MOST_CLASSES: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Action {
     Call,
@@ -36,7 +36,7 @@ pub(crate) enum Action {
 }
 
 impl Action {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Call => "call",
             Self::List => "list",
@@ -50,14 +50,14 @@ impl Action {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rule {
     /// The `@id` annotation, else the file and line.
     pub id: String,
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {
     Allow,
@@ -66,13 +66,24 @@ pub(crate) enum Verdict {
     Deny,
 }
 
+impl Verdict {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Approval => "approval",
+            Self::Deny => "deny",
+        }
+    }
+}
+
 /// A verdict and the rules that brought it about.
 #[must_use]
 #[derive(Debug, PartialEq)]
 pub(crate) struct Ruling {
     pub verdict: Verdict,
     pub rules: Vec<Arc<Rule>>,
-    errored: bool,
+    /// A rule failed to evaluate.
+    pub errored: bool,
 }
 
 impl Ruling {

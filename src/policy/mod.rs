@@ -1,10 +1,14 @@
 //! Cedar: load a policy and decide requests. It touches no file in a root.
 
+pub(crate) mod cases;
 mod command;
+pub(crate) mod compare;
 mod decide;
 mod entry;
+pub(crate) mod lint;
 mod load;
 mod narrowing;
+mod resource;
 mod shortcut;
 
 use std::collections::HashMap;
@@ -17,6 +21,7 @@ pub(crate) use command::{Command, CommandLine};
 pub(crate) use decide::{Action, Judge, Rule, Ruling, Verdict};
 pub(crate) use entry::{Entry, Kind, fold};
 pub(crate) use load::{Source, is_builtin};
+pub(crate) use resource::Resource;
 
 use crate::caller::Caller;
 

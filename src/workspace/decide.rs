@@ -25,7 +25,7 @@ impl Refused {
     pub(super) fn decision(&self) -> Option<Decision> {
         match self {
             Self::Reserved => None,
-            Self::Policy(action, entry, ruling) => Some(Decision::on_entry(*action, entry, ruling)),
+            Self::Policy(action, entry, ruling) => Some(Decision::new(*action, entry, ruling)),
         }
     }
 }
@@ -83,7 +83,7 @@ impl Access<'_> {
 
     /// Decides, and puts each decision on record.
     pub(super) fn require(&self, actions: &[Action], names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
-        let record = |action, entry: &_, ruling: &_| self.trail.decided(Decision::on_entry(action, entry, ruling));
+        let record = |action, entry: &Entry, ruling: &_| self.trail.decided(Decision::new(action, entry, ruling));
         self.weigh(actions, names, kind, record).map_err(|refused| self.refuse(&refused, asked))
     }
 
@@ -172,7 +172,7 @@ impl Access<'_> {
     /// Refuses an entry whose name the agent may not learn.
     pub(super) fn refuse_unnamed(&self, refused: &Refused, folder: &str) -> Failure {
         let Refused::Policy(action, entry, ruling) = refused else { return self.refuse(refused, folder) };
-        self.trail.decided(Decision::on_entry(*action, entry, ruling));
+        self.trail.decided(Decision::new(*action, entry, ruling));
         ruling.refusal(*action, &format!("something in '{folder}'"))
     }
 
@@ -180,7 +180,7 @@ impl Access<'_> {
         match refused {
             Refused::Reserved => reserved::refusal(asked),
             Refused::Policy(action, entry, ruling) => {
-                self.trail.decided(Decision::on_entry(*action, entry, ruling));
+                self.trail.decided(Decision::new(*action, entry, ruling));
                 ruling.refusal(*action, &format!("'{asked}'"))
             }
         }

@@ -21,7 +21,8 @@ use crate::{host, platform};
 /// The format's version is part of a note's name.
 const SUFFIX: &str = ".v1.jsonl";
 
-pub(super) struct Journal(Dir);
+#[derive(Default)]
+pub(super) struct Journal(Option<Dir>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,7 +65,7 @@ impl Note<'_> {
 
 impl Journal {
     pub(super) fn open(state: &Path) -> Result<Self, Error> {
-        host::private_folder(&state.join("journal")).map(Self).map_err(|error| {
+        host::private_folder(&state.join("journal")).map(|folder| Self(Some(folder))).map_err(|error| {
             Error::new(format!(
                 "cannot use the state folder {}: {error}. Choose another with --state-dir.",
                 state.display()
@@ -72,16 +73,25 @@ impl Journal {
         })
     }
 
+    fn folder(&self) -> io::Result<&Dir> {
+        self.0.as_ref().ok_or_else(|| io::Error::other("there is no journal"))
+    }
+
     pub(super) fn note(&self, call: &str) -> io::Result<Note<'_>> {
         let name = format!("{call}.{}{SUFFIX}", random_id());
-        let file = self.0.open_with(&name, platform::private_file().append(true))?.into_std();
+        let file = self.folder()?.open_with(&name, platform::private_file().append(true))?.into_std();
         file.lock()?;
-        Ok(Note { folder: &self.0, name, file })
+        Ok(Note { folder: self.folder()?, name, file })
     }
 
     pub(super) fn recover(&self, roots: &Roots, log: &Log) {
-        let names =
-            self.0.entries().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let names = self
+            .folder()
+            .and_then(Dir::entries)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
         for name in names.filter(|name| name.ends_with(SUFFIX)) {
             match self.recover_one(&name, roots, log) {
                 // Its server finished with it just now.
@@ -93,11 +103,11 @@ impl Journal {
     }
 
     fn recover_one(&self, name: &str, roots: &Roots, log: &Log) -> io::Result<()> {
-        let mut file = self.0.open_with(name, OpenOptions::new().read(true).append(true))?.into_std();
+        let mut file = self.folder()?.open_with(name, OpenOptions::new().read(true).append(true))?.into_std();
         if file.try_lock().is_err() {
             return Ok(());
         }
-        self.0.metadata(name)?;
+        self.folder()?.metadata(name)?;
         let mut text = Vec::new();
         file.read_to_end(&mut text)?;
         let mut noted = Noted::default();
@@ -114,7 +124,7 @@ impl Journal {
         if noted.paths().next().is_none() {
             // A fresh one may be a live server's, not locked yet.
             let is_old = written.elapsed().is_ok_and(|age| age.as_secs() > 60);
-            return if is_old { self.0.remove_file(name) } else { Ok(()) };
+            return if is_old { self.folder()?.remove_file(name) } else { Ok(()) };
         }
         if !noted.paths().all(|path| roots.outermost(path).is_some()) {
             return Ok(());
@@ -130,7 +140,7 @@ impl Journal {
             noted.paths().filter(|path| !path.iter().any(is_staging)).map(|path| path.display().to_string()).collect();
         tracing::warn!("call {id} was interrupted by a crash; its change is now {outcome}");
         log.record(&Record::Recovery { id, outcome, paths })?;
-        self.0.remove_file(name)
+        self.folder()?.remove_file(name)
     }
 }
 

@@ -9,6 +9,7 @@ mod ignores;
 mod journal;
 mod locks;
 mod names;
+pub(crate) mod preview;
 mod read;
 mod reserved;
 mod resolve;
@@ -66,12 +67,16 @@ impl Access<'_> {
 
 impl Workspace {
     /// `own` names the gateway's files and folders, which no agent may reach.
-    pub(crate) fn open(roots: &[PathBuf], state: &Path, own: &[PathBuf]) -> Result<Self, Error> {
+    pub(crate) fn open(roots: &[PathBuf], own: &[PathBuf]) -> Result<Self, Error> {
         let roots = roots::Roots::open(roots)?;
-        let journal = journal::Journal::open(state)?;
         let reserved = reserved::Reserved::new(own, &roots)?;
-        let (locks, listings, marked_indexes, exposure) = Default::default();
+        let (locks, journal, listings, marked_indexes, exposure) = Default::default();
         Ok(Self { roots, reserved, locks, journal, listings, marked_indexes, exposure })
+    }
+
+    /// Until this is done, nothing in the roots can be changed.
+    pub(crate) fn open_journal(&mut self, state: &Path) -> Result<(), Error> {
+        journal::Journal::open(state).map(|journal| self.journal = journal)
     }
 
     /// Finishes or undoes what a killed server left half done in these roots.

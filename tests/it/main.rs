@@ -15,6 +15,7 @@
 mod harness;
 
 mod audit;
+mod audit_review;
 mod audit_verify;
 mod catalog;
 mod charsets;
@@ -33,15 +34,18 @@ mod model;
 mod ocr;
 mod paths;
 mod policy;
+mod policy_diff;
 mod protocol;
 mod reading;
 mod recovery;
 mod reference;
 mod remote;
 mod replace;
+mod replay;
 mod sandbox;
 mod search;
 mod settings;
 mod stored;
 mod tokens;
 mod vs;
+mod workbench;

@@ -39,7 +39,7 @@ use super::{Access, reserved};
 use crate::audit::{Change, Decision};
 use crate::failure::{At, Outcome};
 use crate::pace::Pace;
-use crate::policy::{Action, Command, CommandLine, Entry, Kind};
+use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource};
 
 const MOST_REMEMBERED: usize = 16;
 
@@ -87,7 +87,7 @@ impl<'a> Access<'a> {
                 let command = Command::new(&Entry::new(&root.path, name, Kind::Directory), line);
                 for action in [Action::Execute].into_iter().chain(network.then_some(Action::Connect)) {
                     let ruling = self.policy.decide_command(self.judge, action, &command);
-                    self.trail.decided(Decision::on_command(action, &command, &ruling));
+                    self.trail.decided(Decision::new(action, Resource::Command(command.clone()), &ruling));
                     if !ruling.allows() {
                         return Err(ruling.refusal(action, &format!("{subject} in '{asked}'")));
                     }

@@ -148,6 +148,11 @@ impl Fixture {
         command
     }
 
+    /// Runs a subcommand with this fixture's root and state.
+    pub fn run(&self, words: &[&str]) -> Output {
+        self.command(words).stdin(Stdio::null()).output().unwrap()
+    }
+
     /// Runs `fsgate audit verify` on this fixture's state.
     pub fn verify(&self, flags: &[&str]) -> Output {
         let mut command = self.binary(&[]);

@@ -1,0 +1,1 @@
+//! Decides logged calls again.

@@ -1,0 +1,51 @@
+//! What a request is about, in the form that logs and approvals store.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Command, Entry, Judge, Kind, Policy, Ruling};
+
+/// Enough to rebuild the Cedar entity: the other attributes follow from these.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub(crate) enum Resource {
+    Tool { name: String },
+    Entry { root: String, path: String, kind: Kind },
+    Command(Command),
+}
+
+impl From<&Entry> for Resource {
+    fn from(entry: &Entry) -> Self {
+        Self::Entry { root: entry.root().into(), path: entry.path().into(), kind: entry.kind() }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Tool { name } => write!(out, "the tool {name}"),
+            Self::Entry { root, path, .. } => write!(out, "{}", absolute(root, path)),
+            Self::Command(Command { root, path, line }) => write!(out, "`{}` in {}", line.line, absolute(root, path)),
+        }
+    }
+}
+
+fn absolute(root: &str, path: &str) -> String {
+    format!("{}{path}", root.trim_end_matches('/'))
+}
+
+impl Policy {
+    pub(crate) fn decide(&self, judge: &Judge, action: Action, resource: &Resource) -> Arc<Ruling> {
+        match resource {
+            Resource::Tool { name } => self.decide_tool(judge, name),
+            Resource::Command(command) => Arc::new(self.decide_command(judge, action, command)),
+            Resource::Entry { root, path, kind } => {
+                let entry = Entry::new(Path::new(root), Path::new(&absolute(root, path)), *kind);
+                self.decide_entry(judge, &entry)(action)
+            }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What an agent could do, without doing it.

@@ -1,0 +1,1 @@
+//! `fsgate audit show`, `checkpoint` and `report`.

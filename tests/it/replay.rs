@@ -1,0 +1,1 @@
+//! `fsgate policy replay`.

@@ -1,0 +1,1 @@
+//! `fsgate policy init`, `check`, `test`, `explain` and `access`.
