@@ -20,6 +20,8 @@ pub(crate) struct Limits {
     pub command_memory: u64,
     /// For each of stdout and stderr.
     pub command_output: usize,
+    /// For a person to answer, and then for the agent to repeat its call.
+    pub approval_time: Duration,
     // Those below apply to network transports.
     /// Requests a second.
     pub agent_rate: u32,
@@ -50,6 +52,7 @@ impl Default for Limits {
             command_processes: 2048,
             command_memory: 8 << 30,
             command_output: 1 << 20,
+            approval_time: Duration::from_secs(900),
             agent_rate: 200,
             agent_calls: 64,
             agent_sessions: 64,

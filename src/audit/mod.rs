@@ -11,6 +11,7 @@ mod verify;
 
 pub(crate) use key::{public_key, signing_key};
 pub(crate) use log::Log;
+pub(crate) use record::{Answer, Approval, Reloaded, Status, Via};
 pub(crate) use record::{Change, Counts, Decision, Record, Start, summarise};
 pub(crate) use trail::Trail;
 pub(crate) use verify::{Report, verify};

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -25,6 +26,10 @@ pub(crate) struct Start<'a> {
     pub tool_sets: &'a [String],
     pub policy: &'a str,
     pub policy_sources: &'a [Source],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial_policy: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial_policy_sources: Option<&'a [Source]>,
 }
 
 /// Records other than those of a call and of the stream itself.
@@ -48,6 +53,49 @@ pub(crate) enum Record<'a> {
     },
     /// A change that an earlier server left half done.
     Recovery { id: &'a str, outcome: &'a str, paths: Vec<String> },
+    /// An edit to the policy, or to the draft on trial.
+    Reload {
+        trial: bool,
+        #[serde(flatten)]
+        outcome: Reloaded<'a>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "outcome", rename_all = "lowercase")]
+pub(crate) enum Reloaded<'a> {
+    Applied { policy: &'a str, policy_sources: &'a [Source] },
+    Refused { error: &'a str },
+}
+
+/// A request for a person's approval, and its answer so far.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Approval {
+    pub id: String,
+    #[serde(flatten)]
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub(crate) enum Status {
+    Pending,
+    Approved(Answer),
+    Denied(Answer),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub by: String,
+    pub via: Via,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Via {
+    Cli,
+    Elicitation,
 }
 
 impl<'a> Record<'a> {
@@ -60,6 +108,7 @@ impl<'a> Record<'a> {
             Self::Invalid { .. } => "invalid",
             Self::Rejected { .. } => "rejected",
             Self::Recovery { .. } => "recovery",
+            Self::Reload { .. } => "reload",
         }
     }
 }

@@ -8,13 +8,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::record::Who;
-use super::{Change, Counts, Decision, Log};
+use super::{Approval, Change, Counts, Decision, Log};
 use crate::caller::Caller;
 use crate::digest::random_id;
 use crate::failure::{Code, Failure, Outcome};
+use crate::policy::Verdict;
 
 /// A walk names this many of its refusals. The counts cover the rest.
 const MOST_REFUSALS: u64 = 1000;
+const MOST_DIFFERENCES: usize = 1000;
 
 pub(crate) struct Trail<'a> {
     pub id: String,
@@ -37,6 +39,23 @@ struct Notes {
     promised: u64,
     method: Option<&'static str>,
     command: Option<CommandNotes>,
+    approval: Option<Approval>,
+    trial: Option<Trial>,
+}
+
+/// Where the draft on trial would have decided otherwise.
+#[derive(Serialize)]
+struct Trial {
+    policy: String,
+    count: u64,
+    differences: Vec<Difference>,
+}
+
+#[derive(PartialEq, Serialize)]
+struct Difference {
+    #[serde(flatten)]
+    drafted: Decision,
+    enforced: Verdict,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -63,6 +82,10 @@ struct Body<'a> {
     changes: &'a [Change],
     #[serde(flatten)]
     command: Option<CommandNotes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<&'a Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trial: Option<&'a Trial>,
     #[serde(flatten)]
     ending: Option<Ending>,
 }
@@ -108,6 +131,30 @@ impl<'a> Trail<'a> {
 
     pub(crate) fn listed(&self, entries: u64) {
         self.notes.lock().counts.listed += entries;
+    }
+
+    pub(crate) fn tries(&self, draft: &str) {
+        self.notes.lock().trial = Some(Trial { policy: draft.into(), count: 0, differences: Vec::new() });
+    }
+
+    pub(crate) fn differs(&self, drafted: Decision, enforced: Verdict) {
+        let (Some(trial), difference) = (&mut self.notes.lock().trial, Difference { drafted, enforced }) else {
+            return;
+        };
+        let is_full = trial.differences.len() >= MOST_DIFFERENCES;
+        if is_full || !trial.differences.contains(&difference) {
+            trial.count += 1;
+            trial.differences.extend((!is_full).then_some(difference));
+        }
+    }
+
+    /// The latest word stands: an approval that fell short gives way to the request that follows it.
+    pub(crate) fn rests_on(&self, approval: Approval) {
+        self.notes.lock().approval = Some(approval);
+    }
+
+    pub(crate) fn has_changes(&self) -> bool {
+        !self.notes.lock().changes.is_empty()
     }
 
     /// The call is a request for resources, which its tool's rules decide.
@@ -182,6 +229,8 @@ impl<'a> Trail<'a> {
             walk: Some(notes.counts).filter(|counts| *counts != Counts::default()),
             changes,
             command: notes.command,
+            approval: notes.approval.as_ref(),
+            trial: notes.trial.as_ref().filter(|trial| trial.count > 0),
             ending,
         }
     }

@@ -9,6 +9,7 @@ use clap::builder::{
 use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use tracing_subscriber::filter::LevelFilter;
 
+use super::approvals::ApprovalFlags;
 use super::audit::AuditCommand;
 use super::commands::Commands;
 use super::doctor::DoctorFlags;
@@ -18,7 +19,7 @@ use super::policy::PolicyCommand;
 use super::sets::Sets;
 use super::token::TokenFlags;
 use crate::caller::Caller;
-use crate::gateway::Builder;
+use crate::gateway::{Builder, Elicit};
 use crate::host;
 use crate::limits::Limits;
 
@@ -47,6 +48,8 @@ pub(super) enum Command {
     /// Search, verify and report on the audit log
     #[command(subcommand)]
     Audit(AuditCommand),
+    /// See and answer the calls that wait for a person's approval
+    Approvals(ApprovalFlags),
     /// Manage the tokens that remote agents log in with
     Token(TokenFlags),
     /// Show what this host can enforce, and what to mend. Exit 1 if something would not work
@@ -72,6 +75,12 @@ pub(super) struct Shared {
     /// A .cedar file, a folder of them, builtin:default, builtin:read-only or builtin:allow-all (repeatable). What you name is the whole policy
     #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
     pub policy: Vec<PathBuf>,
+    /// A draft, named as with --policy. The log records where it would differ, but it is not enforced
+    #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
+    pub trial_policy: Vec<PathBuf>,
+    /// Where a client may ask its user for an approval
+    #[arg(long, global = true, value_name = "WHERE", default_value = "stdio", ignore_case = true)]
+    pub elicit: Elicit,
     /// Forbid every change, on top of the policy
     #[arg(long, global = true, switch = true)]
     pub read_only: bool,
@@ -128,6 +137,9 @@ pub(super) struct LimitFlags {
     /// Calls in flight; more wait
     #[arg(long, value_name = "N", default_value_t = Limits::default().calls, value_parser = between(1, 4096))]
     max_calls: usize,
+    /// How long a request for approval lasts, and then its answer
+    #[arg(long, value_name = "SECONDS", default_value = Limits::default().approval_time.as_secs().to_string(), value_parser = seconds)]
+    approval_timeout: Duration,
     /// The size at which the audit log begins a new file
     #[arg(long, value_name = "N", default_value_t = Limits::default().audit_segment_bytes, value_parser = clap::value_parser!(u64).range(1024..))]
     audit_segment_bytes: u64,
@@ -231,6 +243,8 @@ impl Shared {
             sets,
             commands: self.commands.settings(),
             policies: self.policy.clone(),
+            trial_policies: self.trial_policy.clone(),
+            elicit: self.elicit,
             read_only: self.read_only,
             state_dir: self.state_dir.clone(),
             audit_dir: self.audit_dir.clone(),
@@ -256,6 +270,7 @@ impl LimitFlags {
             command_processes: self.exec_max_processes,
             command_memory: self.exec_max_memory,
             command_output: self.exec_max_output,
+            approval_time: self.approval_timeout,
             agent_rate: self.rate_limit,
             agent_calls: self.max_calls_per_agent.unwrap_or(self.max_calls.div_ceil(4)),
             agent_sessions: self.max_sessions_per_agent,

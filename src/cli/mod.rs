@@ -1,5 +1,6 @@
 //! The command line: flags, environment and config file in; a server or a subcommand out.
 
+mod approvals;
 mod audit;
 mod commands;
 mod doctor;
@@ -57,6 +58,7 @@ fn run() -> Result<Answer, Error> {
         None => serve::run(&flags, &origins).map(|()| Answer::Yes),
         Some(Command::Policy(command)) => policy::run(&flags.shared, command),
         Some(Command::Audit(command)) => audit::run(&flags.shared, command),
+        Some(Command::Approvals(approvals)) => approvals::run(&flags.shared, approvals),
         Some(Command::Doctor(doctor)) => Ok(doctor::run(&flags.shared, doctor)),
         Some(Command::Token(token)) => token::run(&flags.shared, token),
     }

@@ -131,6 +131,7 @@ impl Network {
         }
         platform::raise_descriptor_limit();
         let gateway = builder.build()?;
+        gateway.reload_on_hangup()?;
         let router = gateway.whole_router(entrance);
         tracing::info!(settings, "accepting connections");
         tracing::info!(target: URL_TARGET, "serving at {}{}", listener.url, http.flavour.path());

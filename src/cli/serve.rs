@@ -58,6 +58,7 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
             return flags.network.serve(builder, &settings, stop).await;
         }
         let (gateway, shared) = (builder.build()?, &flags.shared);
+        gateway.reload_on_hangup()?;
         tracing::info!(agent = shared.agent, settings, "serving on stdio");
         gateway.serve_stdio_as(shared.caller(), stop).await
     })

@@ -1,11 +1,13 @@
 //! Checks a gateway's description, and assembles it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use tokio::sync::Semaphore;
 
+use super::approvals::Store;
 use super::catalog::Catalog;
+use super::reload::{self, InForce, Origin};
 use super::{Builder, Core, Gateway};
 use crate::audit::{Log, Start, signing_key};
 use crate::failure::Error;
@@ -18,12 +20,16 @@ use crate::workspace::Workspace;
 impl Builder {
     /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
     pub fn build(mut self) -> Result<Gateway, Error> {
-        let (sets, policy) = (self.chosen_sets()?, self.compile_policy()?);
+        let (sets, (origin, policy)) = (self.chosen_sets()?, self.load_policy()?);
+        let on_trial = |error| Error::new(format!("--trial-policy: {error}"));
+        let load_trial = || Origin::load(&self.trial_policies, self.narrowing()?, true).map_err(on_trial);
+        let (trial_origin, trial) = (!self.trial_policies.is_empty()).then(load_trial).transpose()?.unzip();
+        let sources = [policy.sources(), trial.as_ref().map_or(&[], Policy::sources)].concat();
         let (state, audit) = (self.state_folder()?, self.audit_folder()?);
         // The folder has to exist for the workspace to know it under any name. Any error shows
         // when the log opens.
         let _ = host::private_folder(&audit);
-        let mut workspace = Workspace::open(&self.roots, &self.own_paths(policy.sources()))?;
+        let mut workspace = Workspace::open(&self.roots, &self.own_paths(&sources))?;
         workspace.open_journal(&state)?;
 
         if sets.iter().any(|set| set.name == "markdown") {
@@ -34,7 +40,14 @@ impl Builder {
 
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
         let roots: Vec<String> = workspace.roots().map(|root| root.display().to_string()).collect();
-        let start = Start { roots, tool_sets: &tool_sets, policy: policy.digest(), policy_sources: policy.sources() };
+        let start = Start {
+            roots,
+            tool_sets: &tool_sets,
+            policy: policy.digest(),
+            policy_sources: policy.sources(),
+            trial_policy: trial.as_ref().map(Policy::digest),
+            trial_policy_sources: trial.as_ref().map(Policy::sources),
+        };
         let log = Log::open(&audit, signing_key(&state)?, self.limits.audit_segment_bytes, &start)?;
         workspace.recover(&log);
 
@@ -42,18 +55,31 @@ impl Builder {
         let (roots, tools) = (start.roots.join(", "), tool_sets.join(", "));
         tracing::info!(roots, tools, policy = names.join(", "), audit = %audit.display(), "fsgate {}", env!("CARGO_PKG_VERSION"));
         let slots = Arc::new(Semaphore::new(self.limits.calls));
-        Ok(Gateway(Arc::new(Core {
+        let (reload, told) = mpsc::channel();
+        let core = Arc::new(Core {
             catalog: Catalog::new(&sets, &self.sets.markdown)?,
-            policy,
+            in_force: InForce { policy: policy.into(), trial: trial.map(Arc::new) }.into(),
+            is_stale: Default::default(),
+            reload,
+            approvals: Store::new(&state),
+            elicit: self.elicit,
             workspace,
             kit: Kit { sandbox: Sandbox::new(commands, state.clone()), settings: self.sets },
             log,
+            questions: Semaphore::new(self.limits.calls.min(16)),
             limits: self.limits,
             slots,
             shutdown: Default::default(),
             state_folder: state,
             metrics: Default::default(),
-        })))
+        });
+        let origins: Vec<Origin> = [origin].into_iter().chain(trial_origin).filter(Origin::can_change).collect();
+        if !origins.is_empty() {
+            let (watched, thread) = (Arc::downgrade(&core), std::thread::Builder::new().name("policy".into()));
+            let started = thread.spawn(move || reload::watch(&watched, origins, &told));
+            started.map_err(|error| Error::new(format!("cannot watch the policy: {error}")))?;
+        }
+        Ok(Gateway(core))
     }
 
     fn chosen_sets(&self) -> Result<Vec<&'static ToolSet>, Error> {
@@ -76,12 +102,17 @@ impl Builder {
     }
 
     pub(crate) fn compile_policy(&self) -> Result<Policy, Error> {
-        let mut sources =
-            if self.policies.is_empty() { Source::read(Path::new("builtin:default"))? } else { Vec::new() };
-        for named in &self.policies {
-            sources.extend(Source::read(named)?);
-        }
-        sources.extend(self.read_only.then(Source::read_only));
+        self.load_policy().map(|(_, policy)| policy)
+    }
+
+    fn load_policy(&self) -> Result<(Origin, Policy), Error> {
+        let default = ["builtin:default".into()];
+        Origin::load(if self.policies.is_empty() { &default } else { &self.policies }, self.narrowing()?, false)
+    }
+
+    /// The forbids that flags lay on top of a policy.
+    pub(crate) fn narrowing(&self) -> Result<Vec<Source>, Error> {
+        let mut sources = Vec::from_iter(self.read_only.then(Source::read_only));
         if let Some(vs) = &self.sets.vs {
             sources.extend((!vs.allow_write).then(Source::without_writes));
             sources.push(Source::only_extensions(&vs.allowed_extensions));
@@ -94,7 +125,7 @@ impl Builder {
             })?;
             sources.push(Source::read_only_folder(&real));
         }
-        Policy::compile(sources)
+        Ok(sources)
     }
 }
 

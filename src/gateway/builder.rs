@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::Elicit;
 use crate::failure::Error;
 use crate::host;
 use crate::limits::Limits;
@@ -16,6 +17,8 @@ pub struct Builder {
     pub(crate) roots: Vec<PathBuf>,
     pub(crate) tool_sets: Vec<String>,
     pub(crate) policies: Vec<PathBuf>,
+    pub(crate) trial_policies: Vec<PathBuf>,
+    pub(crate) elicit: Elicit,
     pub(crate) read_only: bool,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) audit_dir: Option<PathBuf>,
@@ -53,6 +56,7 @@ impl Builder {
     }
 
     /// Adds a `.cedar` file, a folder of them, or `builtin:NAME`. With none, `builtin:default` applies.
+    /// Later edits to the files take hold within a second.
     pub fn policy(mut self, policy: impl Into<PathBuf>) -> Self {
         self.policies.push(policy.into());
         self
@@ -88,7 +92,8 @@ impl Builder {
     pub(super) fn own_paths(&self, sources: &[Source]) -> Vec<PathBuf> {
         // A file in a policy folder may be a link to somewhere else.
         let files = sources.iter().map(|source| PathBuf::from(&source.name));
-        let policies = self.policies.iter().cloned().chain(files).filter(|policy| !is_builtin(policy));
+        let policies =
+            self.policies.iter().chain(&self.trial_policies).cloned().chain(files).filter(|policy| !is_builtin(policy));
         // Other servers of this user keep their keys in the default folder.
         let folders = [self.state_folder().ok(), self.audit_folder().ok(), host::default_state_folder()];
         self.own_files.iter().cloned().chain(policies).chain(folders.into_iter().flatten()).collect()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -80,6 +81,8 @@ impl Core {
         }
         page.family("calls_in_flight", "gauge", "Calls running now.");
         page.sample("", &[], self.limits.calls - self.slots.available_permits());
+        page.family("policy_stale", "gauge", "1 while an edit to the policy or the trial policy stands refused.");
+        page.sample("", &[], u8::from(self.is_stale.iter().any(|is_stale| is_stale.load(Relaxed))));
         page.family("audit_writable", "gauge", "1 while the audit log can be written.");
         page.sample("", &[], u8::from(self.can_record()));
         page.family("audit_disk_free_bytes", "gauge", "Space left on the disk that holds the audit log.");

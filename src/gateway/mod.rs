@@ -1,5 +1,6 @@
 //! The gateway: the way of a call, which every tool, resource and transport takes.
 
+pub(crate) mod approvals;
 mod assemble;
 mod builder;
 mod catalog;
@@ -7,31 +8,35 @@ mod doctor;
 mod introduction;
 mod metrics;
 pub(crate) mod rehearsal;
+mod reload;
 mod shutdown;
 mod warnings;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock, mpsc};
 
 use jiff::Timestamp;
+use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+pub(crate) use approvals::Elicit;
 pub use builder::Builder;
 pub(crate) use catalog::Target;
 use catalog::{Catalog, Listing};
 pub(crate) use doctor::{Check, Health};
 pub(crate) use metrics::Exposition;
 
-use crate::audit::{Decision, Log, Record, Trail};
+use crate::audit::{Log, Record, Trail};
 use crate::caller::Caller;
 use crate::failure::{Code, Error};
 use crate::limits::Limits;
 use crate::pace::Pace;
-use crate::policy::{Action, Policy, Resource, Verdict};
+use crate::policy::Verdict;
 use crate::tools::{Arguments, Failed, Kit, Reply, ResourceMethod};
-use crate::workspace::Workspace;
+use crate::workspace::{Consent, Workspace};
 
 /// Roots, tools, a policy and an audit log, ready to serve. Clones share them.
 #[derive(Clone)]
@@ -39,13 +44,20 @@ pub struct Gateway(pub(crate) Arc<Core>);
 
 pub(crate) struct Core {
     catalog: Catalog,
-    policy: Policy,
+    in_force: RwLock<reload::InForce>,
+    /// Whether the latest edit was refused: of the policy, and of the draft on trial.
+    is_stale: [AtomicBool; 2],
+    reload: mpsc::Sender<()>,
+    approvals: approvals::Store,
+    elicit: Elicit,
     workspace: Workspace,
     kit: Kit,
     log: Arc<Log>,
     pub limits: Limits,
     /// A call holds one from before it starts until its record is written.
     pub slots: Arc<Semaphore>,
+    /// A call holds one while it waits for the client's user to answer.
+    pub questions: Semaphore,
     pub shutdown: shutdown::Shutdown,
     pub state_folder: PathBuf,
     metrics: metrics::Metrics,
@@ -82,28 +94,33 @@ impl Core {
         };
         // A request for resources goes by its tool's name, so no rule on the tool can be got round.
         let name = &*listing.definition.name;
+        let reload::InForce { policy, trial } = self.in_force();
         // The trail opens first, so that even an invalid call is on record.
-        let trail = Trail::new(Some(&self.log), caller, name, listing.for_the_log(arguments), self.policy.digest());
+        let trail = Trail::new(Some(&self.log), caller, name, listing.for_the_log(arguments), policy.digest());
+        if let Some(draft) = &trial {
+            trail.tries(draft.digest());
+        }
         if let Some(method) = listing.method {
             trail.came_as(method.name());
         }
         if listing.set.runs_commands {
             trail.is_command_in(self.kit.sandbox.settings.tier.name());
         }
+        let (digest, file) = (policy.digest(), OnceLock::new());
+        let case = approvals::Case { core: self, caller, target, arguments, policy: digest, trail: Some(&trail), file };
+        let consent = Consent::new(&case);
         let steps = || {
             // Only well-formed arguments reach the policy or a tool.
             listing.validate(arguments)?;
 
-            let judge = self.policy.judge(caller, trail.started);
-            let ruling = self.policy.decide_tool(&judge, name);
-            trail.decided(Decision::new(Action::Call, Resource::Tool { name: name.into() }, &ruling));
-            if !ruling.allows() {
-                return Err(ruling.refusal(Action::Call, &format!("the tool '{name}'")));
-            }
+            let judge = policy.judge(caller, trail.started);
+            let trial = trial.as_deref().map(|draft| (draft, draft.judge(caller, trail.started)));
+            let access = self.workspace.access((&policy, &judge), &trail, pace, &self.limits);
+            let access = access.with(&consent, trial.as_ref().map(|(draft, judge)| (*draft, &**judge)));
+            access.require_tool(name)?;
 
             // The tool gets no handle, only the means to ask for permits. Each is decided by
             // Cedar on the entry itself, and each change is on record before it lands.
-            let access = self.workspace.access((&self.policy, &judge), &trail, pace, &self.limits);
             let result = (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties), &self.kit)?;
             let reply = (listing.set.success)(result);
             if reply.size + 128 > self.limits.reply_bytes {
@@ -111,25 +128,35 @@ impl Core {
             }
             Ok(reply)
         };
-        let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
+        let mut outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
             Err(Code::Internal.because("panic", "fsgate hit a bug of its own. Please report it with this call's id."))
         });
+        // A message may quote an argument of any length.
+        let question = outcome.as_mut().err().and_then(|failure| {
+            failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
+            (failure.code == Code::ApprovalRequired).then(|| case.ask(consent.asked(), failure))?
+        });
+        if trail.has_changes() {
+            self.kit.sandbox.roots_changed();
+        }
         // No reply leaves before its record is written.
         let outcome = trail.finish(outcome.as_ref().err()).and(outcome);
         self.metrics.count(name, outcome.as_ref().err().map(|failure| failure.code), pace.elapsed());
-        Some(outcome.unwrap_or_else(|mut failure| {
-            // A message may quote an argument of any length.
-            failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
-            let failed = Failed { failure: &failure, call_id: &trail.id, tool: name, arguments, kit: &self.kit };
-            Reply::error((listing.set.failure)(&failed))
+        Some(outcome.unwrap_or_else(|failure| {
+            let question = question.filter(|_| failure.code == Code::ApprovalRequired);
+            let (call_id, approval_id) = (&trail.id, question.as_ref().map(|question| &*question.approval_id));
+            let failed = Failed { failure: &failure, call_id, approval_id, tool: name, arguments, kit: &self.kit };
+            let reply = Reply::error((listing.set.failure)(&failed));
+            Reply { question, ..reply }
         }))
     }
 
     /// The definitions of the tools that `caller` may call, if need be with approval.
     pub(crate) fn tools(&self, caller: &Caller) -> Vec<rmcp::model::Tool> {
-        let judge = self.policy.judge(caller, Timestamp::now());
+        let policy = self.in_force().policy;
+        let judge = policy.judge(caller, Timestamp::now());
         let allowed =
-            |listing: &&Listing| self.policy.decide_tool(&judge, &listing.definition.name).verdict != Verdict::Deny;
+            |listing: &&Listing| policy.decide_tool(&judge, &listing.definition.name).verdict != Verdict::Deny;
         self.catalog.tools().filter(allowed).map(|listing| listing.definition.clone()).collect()
     }
 

@@ -51,13 +51,13 @@ pub(crate) fn is_sparse(metadata: &Metadata) -> bool {
     metadata.blocks() * 512 < metadata.len()
 }
 
-/// Lets the owner into a file or folder whose mode shuts them out.
-pub(crate) fn open_up(folder: &Dir, name: &OsStr, metadata: &Metadata) -> io::Result<()> {
+/// Lets the owner into a file or folder whose mode shuts them out. Returns whether it did.
+pub(crate) fn open_up(folder: &Dir, name: &OsStr, metadata: &Metadata) -> io::Result<bool> {
     let needed = if metadata.is_dir() { 0o700 } else { 0o400 };
     if metadata.mode() & needed == needed || is_root() {
-        return Ok(());
+        return Ok(false);
     }
-    folder.set_permissions(name, Permissions::from_mode(metadata.mode() | needed))
+    folder.set_permissions(name, Permissions::from_mode(metadata.mode() | needed)).map(|()| true)
 }
 
 /// Trades two entries' names in one step.

@@ -221,3 +221,14 @@ pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
         }
     })
 }
+
+/// Calls `react` at each SIGHUP, for as long as the runtime lasts.
+pub(crate) fn on_hangup(react: impl Fn() + Send + 'static) -> io::Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            react();
+        }
+    });
+    Ok(())
+}

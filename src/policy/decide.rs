@@ -106,7 +106,7 @@ impl Ruling {
         let rules = self.rules.iter().map(cite).collect::<Vec<_>>().join(" ");
         let denied = format!("The policy does not allow {action} on {subject}");
         if self.verdict == Verdict::Approval {
-            let message = format!("A person must approve {action} on {subject}. Ask the user. {rules}");
+            let message = format!("A person must approve {action} on {subject}. {rules}");
             Code::ApprovalRequired.because("approval_required", message.trim_end())
         } else if self.errored {
             let message = format!("{denied}: a rule failed to evaluate, and the operator must mend it. {rules}");

@@ -13,6 +13,7 @@ mod cargo;
 mod child;
 mod environment;
 mod guarantees;
+mod held;
 mod helper;
 mod job;
 mod line;
@@ -23,7 +24,7 @@ mod tiers;
 mod toolchains;
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -38,6 +39,7 @@ use crate::audit::Change;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::limits::Limits;
 use crate::workspace::{CommandPermit, Outside};
+use held::Finished;
 use plan::{Plan, Report};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
@@ -75,7 +77,8 @@ pub(crate) struct Settings {
 pub(crate) struct Sandbox {
     pub settings: Settings,
     state: PathBuf,
-    sweeper: scratch::Sweeper,
+    sweeper: Arc<scratch::Sweeper>,
+    held: held::Held,
     /// Found at the first command, so that a server without commands pays nothing.
     host: OnceLock<Outcome<Host>>,
 }
@@ -101,12 +104,18 @@ pub(crate) struct Run {
 impl Sandbox {
     pub(crate) fn new(settings: Settings, state: PathBuf) -> Self {
         scratch::remove_abandoned(&state);
-        Self { settings, state, sweeper: Default::default(), host: OnceLock::new() }
+        Self { settings, state, sweeper: Default::default(), held: Default::default(), host: OnceLock::new() }
     }
 
     /// Waits until what the commands left in the state folder is removed.
     pub(crate) fn finish(&self) {
+        self.held.clear();
         self.sweeper.wait();
+    }
+
+    /// To be called after each change in the roots.
+    pub(crate) fn roots_changed(&self) {
+        self.held.outdate();
     }
 
     fn host(&self, permit: &CommandPermit) -> Outcome<&Host> {
@@ -121,12 +130,15 @@ impl Sandbox {
     }
 
     pub(crate) fn run(&self, permit: &CommandPermit, line: &Line, timeout: Duration, limits: &Limits) -> Outcome<Run> {
+        if let Some(earlier) = self.held.take(permit) {
+            permit.record_exit(earlier.returncode);
+            return Ok(self.land(permit, earlier, limits));
+        }
         let host = self.host(permit)?;
         // It starts up while the roots are looked at.
         let helper = child::Helper::start()?;
         let scratch = scratch::Scratch::new(&self.state, &self.sweeper).at("the state folder")?;
-        let setup = tiers::Setup { sandbox: self, host, permit, scratch: &scratch };
-        let built = setup.build()?;
+        let built = tiers::Setup { sandbox: self, host, permit, scratch: &scratch }.build()?;
         let plan = Plan {
             program: line.words.first().and_then(|word| host.toolchains.look_up(word, permit)).map(Into::into),
             words: line.words.clone(),
@@ -139,12 +151,14 @@ impl Sandbox {
         };
         permit.record_start(self.settings.tier == Tier::Overlay && !permit.network)?;
         permit.pace().extend(timeout + child::GRACE);
-        let ended = helper.run(&plan, timeout, permit.pace(), limits.command_output);
-        let (returncode, ending) = match ended.report {
-            Ok(Report::Exited(code)) => {
-                permit.record_exit(code);
-                let land = |view| setup.land(view);
-                (Some(code), built.transaction.map(land).transpose())
+        let child::Ended { report, stdout, stderr } = helper.run(&plan, timeout, permit.pace(), limits.command_output);
+        let (returncode, ending) = match report {
+            Ok(Report::Exited(returncode)) => {
+                permit.record_exit(returncode);
+                if let Some(ended) = built.transaction.map(|transaction| transaction.view.end()) {
+                    return Ok(self.land(permit, Finished { scratch, ended, stdout, stderr, returncode }, limits));
+                }
+                (Some(returncode), Ok(None))
             }
             Ok(Report::Unavailable(problem)) => return Err(unavailable(&problem)),
             Ok(Report::TooManyProcesses) => {
@@ -154,7 +168,17 @@ impl Sandbox {
             Err(failure) => (None, Err(failure)),
         };
         let ending = ending.map_err(|failure| self.with_consequence(failure));
-        Ok(Run { stdout: ended.stdout, stderr: ended.stderr, returncode, ending })
+        Ok(Run { stdout, stderr, returncode, ending })
+    }
+
+    fn land(&self, permit: &CommandPermit, finished: Finished, limits: &Limits) -> Run {
+        let ending = finished.land(permit).map(Some).map_err(|failure| self.with_consequence(failure));
+        let (stdout, stderr, returncode) =
+            (finished.stdout.clone(), finished.stderr.clone(), Some(finished.returncode));
+        if ending.as_ref().is_err_and(|failure| failure.code == Code::ApprovalRequired) {
+            self.held.keep(permit, finished, limits.approval_time);
+        }
+        Run { stdout, stderr, returncode, ending }
     }
 
     fn with_consequence(&self, mut failure: Failure) -> Failure {

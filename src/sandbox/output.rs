@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crate::limits::reply_cost;
 
+#[derive(Clone)]
 pub(crate) struct Output {
     /// For each of `head` and `tail`.
     room: usize,

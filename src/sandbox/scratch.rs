@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use cap_std::fs::Dir;
@@ -16,11 +17,11 @@ use crate::{host, platform};
 const RUNS: &str = "commands";
 
 /// One run's folder. It is locked while in use, and removed after it is dropped.
-pub(super) struct Scratch<'a> {
+pub(super) struct Scratch {
     pub path: PathBuf,
     pub dir: Dir,
     parent_and_lock: Option<(Dir, File)>,
-    sweeper: &'a Sweeper,
+    sweeper: Arc<Sweeper>,
 }
 
 /// Removes runs' folders behind the reply, which would otherwise wait for every file to go.
@@ -33,8 +34,8 @@ impl Sweeper {
     }
 }
 
-impl<'a> Scratch<'a> {
-    pub(super) fn new(state: &Path, sweeper: &'a Sweeper) -> io::Result<Self> {
+impl Scratch {
+    pub(super) fn new(state: &Path, sweeper: &Arc<Sweeper>) -> io::Result<Self> {
         let (runs, name) = (host::private_folder(&state.join(RUNS))?, random_id());
         // Another server that starts just now must not take the new folder for an abandoned one.
         let making = platform::folder_as_file(&runs)?.into_std();
@@ -47,7 +48,7 @@ impl<'a> Scratch<'a> {
             path: state.join(RUNS).canonicalize()?.join(name),
             dir,
             parent_and_lock: Some((runs, lock)),
-            sweeper,
+            sweeper: Arc::clone(sweeper),
         })
     }
 
@@ -56,7 +57,7 @@ impl<'a> Scratch<'a> {
     }
 }
 
-impl Drop for Scratch<'_> {
+impl Drop for Scratch {
     fn drop(&mut self) {
         let (held, name) = (self.parent_and_lock.take(), self.path.file_name().unwrap_or_default().to_owned());
         let mut sweeps = self.sweeper.0.lock();

@@ -9,7 +9,6 @@ use super::cargo::CargoHome;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Place, Right};
 use super::scratch::{self, Scratch};
 use super::{Host, Sandbox, Tier, environment, unavailable};
-use crate::audit::Change;
 use crate::failure::{At, Outcome};
 use crate::platform;
 use crate::workspace::{CommandPermit, Mask, MaskKind, Thoroughness, View};
@@ -20,11 +19,11 @@ const OWN: &str = "/run/fsgate";
 /// These are often links that lead out of /etc.
 const SMALL_THINGS: [&str; 2] = ["/etc/resolv.conf", "/etc/localtime"];
 
-pub(super) struct Setup<'a> {
+pub(super) struct Setup<'a, 's> {
     pub sandbox: &'a Sandbox,
     pub host: &'a Host,
     pub permit: &'a CommandPermit<'a>,
-    pub scratch: &'a Scratch<'a>,
+    pub scratch: &'s Scratch,
 }
 
 pub(super) struct Built<'a> {
@@ -34,7 +33,7 @@ pub(super) struct Built<'a> {
 }
 
 pub(super) struct Transaction<'a> {
-    view: View<'a>,
+    pub view: View<'a>,
     /// Locks on the agent's caches, for as long as they are mounted.
     _caches: Vec<File>,
 }
@@ -55,7 +54,7 @@ impl Shown {
     }
 }
 
-impl<'a> Setup<'a> {
+impl<'a> Setup<'a, '_> {
     pub(super) fn build(&self) -> Outcome<Built<'a>> {
         let mut places = Vec::new();
         let (confinement, transaction) = match self.sandbox.settings.tier {
@@ -72,15 +71,6 @@ impl<'a> Setup<'a> {
         };
         let variables = environment::variables(&self.host.toolchains, places, &self.sandbox.settings.variables);
         Ok(Built { confinement, variables, transaction })
-    }
-
-    pub(super) fn land(&self, Transaction { view, .. }: Transaction) -> Outcome<Vec<Change>> {
-        let upper = |number| {
-            let name = format!("upper-{number}");
-            self.scratch.dir.open_dir(name).at(STATE)
-        };
-        let uppers = (0..view.layers.len()).map(upper).collect::<Outcome<_>>()?;
-        view.land(uppers)
     }
 
     fn shown(&self) -> Outcome<Shown> {

@@ -56,17 +56,16 @@ pub(super) static SET: ToolSet = ToolSet {
     }],
     runs_commands: true,
     success: Reply::json,
-    failure: |Failed { failure: Failure { code, reason, message, details }, call_id, kit, .. }| {
+    failure: |failed @ Failed { failure: Failure { code, reason, message, details }, kit, .. }| {
         let mut result = Map::from_iter([
             ("success".into(), false.into()),
             ("error".into(), message.as_str().into()),
             ("code".into(), code.as_str().into()),
             ("reason".into(), (*reason).into()),
-            ("call_id".into(), (*call_id).into()),
             ("sandbox".into(), kit.sandbox.settings.tier.name().into()),
         ]);
         result.extend(details.as_deref().cloned().unwrap_or_default());
-        Value::from(result).to_string()
+        failed.with_ids(result.into()).to_string()
     },
 };
 

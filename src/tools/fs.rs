@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet};
+use super::{Arguments, Kit, Reply, Tool, ToolSet};
 use crate::digest::sha256_of;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::ops::blocks::Context;
@@ -64,8 +64,9 @@ pub(super) static SET: ToolSet = ToolSet {
     ],
     runs_commands: false,
     success: |info| Reply::json(envelope(true, info)),
-    failure: |Failed { failure: Failure { code, reason, message, .. }, call_id, .. }| {
-        envelope(false, json!({ "code": code.as_str(), "reason": reason, "message": message, "call_id": call_id }))
+    failure: |failed| {
+        let Failure { code, reason, message, .. } = failed.failure;
+        envelope(false, failed.with_ids(json!({ "code": code.as_str(), "reason": reason, "message": message })))
             .to_string()
     },
 };

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub(crate) use arguments::Arguments;
 pub(crate) use markdown::{RESOURCES, ResourceMethod};
-pub(crate) use reply::{Content, Reply};
+pub(crate) use reply::{Content, Question, Reply};
 pub(crate) use settings::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};
 
 use crate::failure::{Failure, Outcome};
@@ -38,6 +38,7 @@ pub(crate) struct Kit {
 pub(crate) struct Failed<'a> {
     pub failure: &'a Failure,
     pub call_id: &'a str,
+    pub approval_id: Option<&'a str>,
     pub tool: &'a str,
     /// As sent, so perhaps not valid.
     pub arguments: &'a Value,

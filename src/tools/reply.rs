@@ -16,11 +16,24 @@ pub(crate) struct Reply {
     pub is_error: bool,
     /// Roughly its bytes on the wire.
     pub size: usize,
+    pub question: Option<Question>,
+}
+
+/// What a person would have to approve for the call to go through.
+pub(crate) struct Question {
+    pub approval_id: String,
+    pub text: String,
 }
 
 impl Reply {
     pub(super) fn text(text: String) -> Self {
-        Self { size: escaped_length(&text), content: Content::Text(text), structured: None, is_error: false }
+        Self {
+            size: escaped_length(&text),
+            content: Content::Text(text),
+            structured: None,
+            is_error: false,
+            question: None,
+        }
     }
 
     /// Both as JSON text and as structured content, since hosts show the model one or the other.
@@ -37,7 +50,7 @@ impl Reply {
             Value::String(text) => (Self::text(text.clone()), Value::String(text)),
             block => {
                 let (size, content) = (block.to_string().len(), Content::Block(block.clone()));
-                (Self { size, content, structured: None, is_error: false }, Value::Array(vec![block]))
+                (Self { size, content, structured: None, is_error: false, question: None }, Value::Array(vec![block]))
             }
         };
         Self { size: 2 * reply.size, structured: Some(Value::from_iter([("content", copy)])), ..reply }
@@ -51,7 +64,18 @@ impl Reply {
 
 impl Failed<'_> {
     pub(super) fn plain_text(&self) -> String {
-        format!("{}\n({}, call {})", self.failure.message, self.failure.code.as_str(), self.call_id)
+        let approval = self.approval_id.map(|id| format!(", approval_id {id}")).unwrap_or_default();
+        format!("{}\n({}, call {}{approval})", self.failure.message, self.failure.code.as_str(), self.call_id)
+    }
+
+    /// Adds the ids that a failure carries to a JSON object.
+    pub(super) fn with_ids(&self, mut body: Value) -> Value {
+        let ids = [("call_id", Some(self.call_id)), ("approval_id", self.approval_id)];
+        let ids = ids.into_iter().filter_map(|(name, id)| Some((name.to_owned(), id?.into())));
+        if let Some(body) = body.as_object_mut() {
+            body.extend(ids);
+        }
+        body
     }
 }
 

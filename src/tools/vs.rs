@@ -65,7 +65,7 @@ fn failure(failed: &Failed) -> String {
         }),
         _ => None,
     };
-    let body = json!({ "error": true, "error_message": message, "code": code.as_str(), "call_id": failed.call_id });
+    let body = failed.with_ids(json!({ "error": true, "error_message": message, "code": code.as_str() }));
     with(body, progress.map(|stage| ("progress_info", json!({ "status": "failed", "stage": stage })))).to_string()
 }
 

@@ -3,18 +3,18 @@
 //! A request brings a ticket, which is given up only once its answer is written. Whoever hands
 //! out tickets thus bounds what a client that floods or never reads can make the server hold.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rmcp::RoleServer;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::service::{ServerInitializeError, serve_server_with_ct};
 use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -46,15 +46,21 @@ pub(super) struct Channel {
 struct Shared {
     outgoing: mpsc::UnboundedSender<Outgoing>,
     unanswered: Mutex<HashMap<RequestId, Ticket>>,
+    /// The server's own requests that await an answer. `None` once none can come.
+    asked: Mutex<Option<HashSet<RequestId>>>,
 }
 
 pub(super) fn open() -> (Inlet, Channel, mpsc::UnboundedReceiver<Outgoing>) {
     let ((sender, receiver), (outgoing, outlet)) = (mpsc::channel(1), mpsc::unbounded_channel());
-    let shared = Arc::new(Shared { outgoing, unanswered: Mutex::default() });
+    let shared = Arc::new(Shared { outgoing, unanswered: Mutex::default(), asked: Some(HashSet::new()).into() });
     (Inlet { messages: sender, shared: Arc::clone(&shared) }, Channel { messages: receiver, shared }, outlet)
 }
 
 impl Shared {
+    fn was_asked(&self, id: &RequestId) -> bool {
+        self.asked.lock().as_mut().is_some_and(|asked| asked.remove(id))
+    }
+
     fn send(&self, message: &impl serde::Serialize, ticket: Option<Ticket>) -> io::Result<()> {
         let outgoing = Outgoing { json: serde_json::to_string(message)?, _ticket: ticket };
         self.outgoing.send(outgoing).map_err(|_| io::ErrorKind::BrokenPipe.into())
@@ -64,6 +70,15 @@ impl Shared {
 impl Inlet {
     pub(super) fn reject(&self, rejection: &Rejection, ticket: Option<Ticket>) {
         let _ = self.shared.send(&rejection.to_json(), ticket);
+    }
+
+    /// The client can say no more, so no call must wait for it to.
+    pub(super) async fn hang_up(&self) {
+        let asked = self.shared.asked.lock().take();
+        for id in asked.into_iter().flatten() {
+            let error = ErrorData::internal_error("the client has left", None);
+            let _ = self.messages.send(JsonRpcMessage::error(error, Some(id))).await;
+        }
     }
 
     /// A request needs a ticket; other messages need none.
@@ -89,7 +104,9 @@ impl Inlet {
                     self.shared.unanswered.lock().remove(id);
                 }
             }
-            // The server asks nothing, and a stray answer before `initialize` would end rmcp.
+            (JsonRpcMessage::Response(response), _) if self.shared.was_asked(&response.id) => {}
+            (JsonRpcMessage::Error(error), _) if error.id.as_ref().is_some_and(|id| self.shared.was_asked(id)) => {}
+            // A stray answer before `initialize` would end rmcp.
             _ => return Ok(()),
         }
         let _ = self.messages.send(message).await;
@@ -115,7 +132,13 @@ impl Transport<RoleServer> for Channel {
         let answered = match &message {
             JsonRpcMessage::Response(response) => Some(&response.id),
             JsonRpcMessage::Error(error) => error.id.as_ref(),
-            _ => None,
+            JsonRpcMessage::Request(request) => {
+                if self.shared.asked.lock().as_mut().map(|asked| asked.insert(request.id.clone())).is_none() {
+                    return std::future::ready(Err(io::ErrorKind::BrokenPipe.into()));
+                }
+                None
+            }
+            JsonRpcMessage::Notification(_) => None,
         };
         let ticket = answered.and_then(|id| self.shared.unanswered.lock().remove(id));
         std::future::ready(self.shared.send(&message, ticket))

@@ -1,19 +1,21 @@
 //! The gateway as an rmcp server: tool lists, calls, resources, cancellation and progress.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, DiscoverResult, ErrorCode,
-    Implementation, InitializeResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ReadResourceRequestParams,
-    ReadResourceResponse, ReadResourceResult, ServerCapabilities,
+    Implementation, InitializeResult, InputRequiredResult, InputResponses, ListResourceTemplatesResult,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::elicit::{self, Said};
 use crate::caller::Caller;
 use crate::gateway::{Core, Target};
 use crate::pace::Pace;
@@ -31,25 +33,77 @@ fn caller(context: &RequestContext<RoleServer>) -> Result<Arc<Caller>, ErrorData
     caller.cloned().ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
 }
 
-fn internal(error: impl std::error::Error) -> ErrorData {
+pub(super) fn internal(error: impl std::error::Error) -> ErrorData {
     ErrorData::internal_error(error.to_string(), None)
 }
 
+/// A call, in a form that a thread can own.
+struct Call {
+    tool: Cow<'static, str>,
+    method: Option<ResourceMethod>,
+    arguments: Value,
+}
+
+/// What a client sends with a call that was answered with a question: the state, and the answers.
+type Brought = Option<(String, InputResponses)>;
+
+enum Served {
+    Done(Option<Reply>),
+    Asks(Box<InputRequiredResult>),
+}
+
 impl Handler {
+    /// Runs a call, and again after each answer that the client's user gives.
+    async fn converse(
+        &self,
+        context: &RequestContext<RoleServer>,
+        call: Call,
+        brought: Brought,
+    ) -> Result<Served, ErrorData> {
+        let (call, caller) = (Arc::new(call), caller(context)?);
+        let may_ask = || self.0.may_elicit(&caller) && elicit::is_offered(context);
+        let mut asked = brought.as_ref().map(|(state, _)| state.clone());
+        let mut said =
+            brought.filter(|_| may_ask()).and_then(|(state, answers)| elicit::brought(context, &state, answers));
+        loop {
+            let reply = self.run(context, Arc::clone(&caller), Arc::clone(&call), said).await?;
+            let question = reply.as_ref().and_then(|reply| reply.question.as_ref());
+            let Some(question) = question.filter(|new| asked.as_ref() != Some(&new.approval_id) && may_ask()) else {
+                return Ok(Served::Done(reply));
+            };
+            if elicit::comes_with_the_call(context) {
+                return Ok(Served::Asks(elicit::as_result(question)?.into()));
+            }
+            // Waiting calls must never take up all the room in which their answers arrive.
+            let Ok(_waiting) = self.0.questions.try_acquire() else { return Ok(Served::Done(reply)) };
+            said = elicit::ask(context, question, self.0.limits.approval_time).await;
+            asked = Some(question.approval_id.clone());
+            if said.is_none() {
+                return Ok(Served::Done(reply));
+            }
+        }
+    }
+
     /// Runs a call on a thread of its own, passing on cancellation and progress.
     async fn run(
         &self,
         context: &RequestContext<RoleServer>,
-        call: impl FnOnce(&Core, &Caller, &Pace) -> Option<Reply> + Send + 'static,
+        caller: Arc<Caller>,
+        call: Arc<Call>,
+        said: Option<Said>,
     ) -> Result<Option<Reply>, ErrorData> {
-        let (core, caller) = (Arc::clone(&self.0), caller(context)?);
+        let core = Arc::clone(&self.0);
         let slot = Arc::clone(&core.slots).acquire_owned().await.map_err(internal)?;
         let pace = Arc::new(Pace::new(core.limits.call_time));
         let mut call = tokio::task::spawn_blocking({
             let pace = Arc::clone(&pace);
             move || {
                 let _slot = slot;
-                call(&core, &caller, &pace)
+                let target = call.method.map_or(Target::Tool(&call.tool), Target::Resources);
+                if let Some(Said { approval_id, approves, answer }) = said {
+                    core.answer(&caller, (target, &call.arguments), &approval_id, approves, answer);
+                }
+                core.call(&caller, target, &call.arguments, &pace)
             }
         });
         let mut progress = Progress { context, pace: &pace, sent: None };
@@ -73,23 +127,19 @@ impl Handler {
         self.0.has_resources().then_some(()).ok_or_else(|| ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None))
     }
 
-    async fn resources<T: DeserializeOwned>(
-        &self,
-        method: ResourceMethod,
-        params: Value,
-        context: &RequestContext<RoleServer>,
-    ) -> Result<T, ErrorData> {
-        self.require_resources()?;
-        let target = Target::Resources(method);
-        let reply = self.run(context, move |core, caller, pace| core.call(caller, target, &params, pace)).await?;
-        let Some(Reply { content: Content::Text(text), is_error, .. }) = reply else {
-            return Err(ErrorData::internal_error("the resources gave no answer", None));
-        };
-        if is_error {
-            return Err(serde_json::from_str(&text).unwrap_or_else(internal));
-        }
-        serde_json::from_str(&text).map_err(internal)
+    fn resource_call(&self, method: ResourceMethod, arguments: Value) -> Result<Call, ErrorData> {
+        self.require_resources().map(|()| Call { tool: "".into(), method: Some(method), arguments })
     }
+}
+
+fn resource_result<T: DeserializeOwned>(reply: Option<Reply>) -> Result<T, ErrorData> {
+    let Some(Reply { content: Content::Text(text), is_error, .. }) = reply else {
+        return Err(ErrorData::internal_error("the resources gave no answer", None));
+    };
+    if is_error {
+        return Err(serde_json::from_str(&text).unwrap_or_else(internal));
+    }
+    serde_json::from_str(&text).map_err(internal)
 }
 
 impl ServerHandler for Handler {
@@ -121,8 +171,12 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (name, arguments) = (request.name.clone(), Value::Object(request.arguments.unwrap_or_default()));
-        let reply = self.run(&context, move |core, caller, pace| core.call(caller, &*name, &arguments, pace)).await?;
+        let (tool, arguments) = (request.name.clone(), Value::Object(request.arguments.unwrap_or_default()));
+        let brought = request.request_state.map(|state| (state, request.input_responses.unwrap_or_default()));
+        let reply = match self.converse(&context, Call { tool, method: None, arguments }, brought).await? {
+            Served::Done(reply) => reply,
+            Served::Asks(question) => return Ok((*question).into()),
+        };
         let Some(Reply { content, structured, is_error, .. }) = reply else {
             let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
             return Err(ErrorData::invalid_params(message, None));
@@ -142,7 +196,9 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<ListResourcesResult, ErrorData> {
         let params = json!({ "cursor": request.and_then(|request| request.cursor) });
-        let page: ListResourcesResult = self.resources(ResourceMethod::List, params, &context).await?;
+        let call = self.resource_call(ResourceMethod::List, params)?;
+        let page: ListResourcesResult =
+            resource_result(self.run(&context, caller(&context)?, call.into(), None).await?)?;
         let mut result = ListResourcesResult::with_all_items(page.resources);
         (result.next_cursor, result.meta) = (page.next_cursor, page.meta);
         Ok(result.with_cache_scope(CacheScope::Private))
@@ -162,8 +218,12 @@ impl ServerHandler for Handler {
         request: ReadResourceRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let params = json!({ "uri": request.uri });
-        let read: ReadResourceResult = self.resources(ResourceMethod::Read, params, &context).await?;
+        let call = self.resource_call(ResourceMethod::Read, json!({ "uri": request.uri }))?;
+        let brought = request.request_state.map(|state| (state, request.input_responses.unwrap_or_default()));
+        let read: ReadResourceResult = match self.converse(&context, call, brought).await? {
+            Served::Done(reply) => resource_result(reply)?,
+            Served::Asks(question) => return Ok((*question).into()),
+        };
         Ok(ReadResourceResult::new(read.contents).with_cache_scope(CacheScope::Private).into())
     }
 }

@@ -2,6 +2,7 @@
 
 mod auth;
 mod channel;
+mod elicit;
 mod handler;
 mod http;
 mod message;

@@ -72,6 +72,7 @@ impl Reader {
                 Err(error) => break tracing::error!("cannot read stdin: {error}"),
             }
         }
+        self.runtime.block_on(self.inlet.hang_up());
         // rmcp gives up on open requests 5 s after the input ends, so it learns of that last.
         let _ = self.runtime.block_on(self.tickets.acquire_many(self.core.limits.calls as u32 + 1));
     }

@@ -7,7 +7,7 @@ use super::resolve::Located;
 use super::{Access, reserved};
 use crate::audit::Decision;
 use crate::failure::{Code, Failure, Outcome};
-use crate::policy::{Action, Entry, Kind, Ruling, Verdict};
+use crate::policy::{Action, Entry, Kind, Resource, Ruling, Verdict};
 
 /// Stands for whatever name an agent may come up with.
 pub(super) const ANY_NAME: &str = "any-name";
@@ -31,7 +31,39 @@ impl Refused {
 }
 
 impl Access<'_> {
-    /// Every action must be allowed. `allowed` hears of each decision that is.
+    pub(crate) fn require_tool(&self, name: &str) -> Outcome<()> {
+        let subject = || format!("the tool '{name}'");
+        self.together(|access| access.require_other(Action::Call, Resource::Tool { name: name.into() }, subject))
+    }
+
+    /// Decides on a tool or a command, and puts that on record.
+    pub(super) fn require_other(
+        &self,
+        action: Action,
+        resource: Resource,
+        subject: impl Fn() -> String,
+    ) -> Outcome<()> {
+        let ruling = self.policy.decide(self.judge, action, &resource);
+        if let Some((draft, judge)) = self.trial {
+            let drafted = draft.decide(judge, action, &resource);
+            self.compare(action, resource.clone(), &ruling, &drafted);
+        }
+        let passes = ruling.allows() || self.is_approved(action, resource.clone(), &ruling);
+        self.trail.decided(Decision::new(action, resource, &ruling));
+        if passes {
+            Ok(())
+        } else {
+            self.fail(ruling.verdict == Verdict::Approval, || ruling.refusal(action, &subject()))
+        }
+    }
+
+    fn compare(&self, action: Action, resource: impl Into<Resource>, enforced: &Ruling, drafted: &Ruling) {
+        if drafted.verdict != enforced.verdict {
+            self.trail.differs(Decision::new(action, resource, drafted), enforced.verdict);
+        }
+    }
+
+    /// Every action must be allowed or approved. `allowed` hears of each decision that is allowed.
     pub(super) fn weigh(
         &self,
         actions: &[Action],
@@ -58,6 +90,8 @@ impl Access<'_> {
         kind: Kind,
         mut allowed: impl FnMut(Action, &Entry, &Ruling),
     ) -> Result<(), Refused> {
+        // A flat refusal outranks one that approval would lift.
+        let mut unapproved = None;
         for name in names {
             if self.workspace.reserved.hides(name) {
                 return Err(Refused::Reserved);
@@ -65,26 +99,38 @@ impl Access<'_> {
             for root in self.workspace.roots.holding(name) {
                 let entry = Entry::new(&root.path, name, kind);
                 let decide = self.policy.decide_entry(self.judge, &entry);
+                let draft = self.trial.map(|(draft, judge)| draft.decide_entry(judge, &entry));
                 for &action in actions {
                     let ruling = decide(action);
-                    if !ruling.allows() {
-                        return Err(Refused::Policy(action, entry.clone(), ruling));
+                    draft.iter().for_each(|draft| self.compare(action, &entry, &ruling, &draft(action)));
+                    match ruling.verdict {
+                        Verdict::Allow => allowed(action, &entry, &ruling),
+                        Verdict::Approval if self.is_approved(action, &entry, &ruling) => {}
+                        Verdict::Approval => {
+                            unapproved.get_or_insert_with(|| Refused::Policy(action, entry.clone(), ruling));
+                        }
+                        Verdict::Deny => return Err(Refused::Policy(action, entry.clone(), ruling)),
                     }
-                    allowed(action, &entry, &ruling);
                 }
             }
         }
-        Ok(())
+        unapproved.map_or(Ok(()), Err)
+    }
+
+    /// For questions that are no part of what the call asks: no approval counts, and no draft is tried.
+    pub(super) fn aside(&self) -> Self {
+        Self { consent: None, deferred: None, trial: None, ..*self }
     }
 
     pub(super) fn allows(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> bool {
-        self.weigh(actions, names, kind, |_, _, _| {}).is_ok()
+        self.aside().weigh(actions, names, kind, |_, _, _| {}).is_ok()
     }
 
     /// Decides, and puts each decision on record.
     pub(super) fn require(&self, actions: &[Action], names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
         let record = |action, entry: &Entry, ruling: &_| self.trail.decided(Decision::new(action, entry, ruling));
-        self.weigh(actions, names, kind, record).map_err(|refused| self.refuse(&refused, asked))
+        let weighed = self.weigh(actions, names, kind, record);
+        weighed.or_else(|refused| self.fail(refused.wants_approval(), || self.refuse(&refused, asked)))
     }
 
     /// Requires `actions` on an entry, and on each link that stood for it.
@@ -128,10 +174,17 @@ impl Access<'_> {
 
     fn unforbidden(&self, entry: Entry, asked: &str) -> Outcome<()> {
         let ruling = self.policy.decide_entry(self.judge, &entry)(Action::List);
-        if ruling.forbids() {
-            return Err(self.refuse(&Refused::Policy(Action::List, entry, ruling), asked));
+        if let Some((draft, judge)) = self.trial {
+            let drafted = draft.decide_entry(judge, &entry)(Action::List);
+            if drafted.forbids() != ruling.forbids() || ruling.forbids() && drafted.verdict != ruling.verdict {
+                self.trail.differs(Decision::new(Action::List, &entry, &drafted), ruling.verdict);
+            }
         }
-        Ok(())
+        if !ruling.forbids() || self.is_approved(Action::List, &entry, &ruling) {
+            return Ok(());
+        }
+        let refused = Refused::Policy(Action::List, entry, ruling);
+        self.fail(refused.wants_approval(), || self.refuse(&refused, asked))
     }
 
     /// Before saying that nothing is there: a hidden file or folder of that name would get a

@@ -4,6 +4,7 @@
 //! the policy allowed it, and offers only what was allowed.
 
 mod command;
+mod consent;
 mod decide;
 mod ignores;
 mod journal;
@@ -24,7 +25,12 @@ mod write;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-pub(crate) use command::{Attributes, CommandPermit, Mask, MaskKind, Outside, Thoroughness, View, tracked_paths};
+use parking_lot::Mutex;
+
+pub(crate) use command::{
+    Attributes, CommandPermit, Ended, Mask, MaskKind, Outside, Thoroughness, View, tracked_paths,
+};
+pub(crate) use consent::{Asked, Consent, Desk, MOST_ASKED, Need, Preview, Standing};
 pub(crate) use read::{Facts, ReadPermit};
 pub(crate) use spot::remove_tree;
 pub(crate) use transfer::{Subject, Transfer};
@@ -55,9 +61,17 @@ pub(crate) struct Access<'a> {
     trail: &'a Trail<'a>,
     pub pace: &'a Pace,
     pub limits: &'a Limits,
+    consent: Option<&'a Consent<'a>>,
+    deferred: Option<Mutex<consent::Deferred>>,
+    /// A draft that is asked alongside the policy, only to record where it differs.
+    trial: Option<(&'a Policy, &'a Judge)>,
 }
 
-impl Access<'_> {
+impl<'a> Access<'a> {
+    pub(crate) fn with(self, consent: &'a Consent<'a>, trial: Option<(&'a Policy, &'a Judge)>) -> Self {
+        Self { consent: Some(consent), trial, ..self }
+    }
+
     /// Canonical, in the operator's order, each once.
     pub(crate) fn root_paths(&self) -> Vec<PathBuf> {
         let mut seen = HashSet::new();
@@ -88,6 +102,14 @@ impl Workspace {
         self.roots.iter().map(|root| root.path.as_path())
     }
 
+    /// Whether no agent can change what `path` leads to, be it out of the roots or reserved in one.
+    pub(crate) fn guards(&self, path: &Path) -> bool {
+        let (mut links, reserved) = (Vec::new(), &self.reserved);
+        let Ok(real) = std::path::absolute(path).map(|path| reserved::trace(&path, &mut links)) else { return false };
+        let is_safe = |path: &Path| self.roots.outermost(path).is_none() || reserved.hides(path);
+        is_safe(&real) && links.iter().all(|link| is_safe(link) || reserved.pins(link))
+    }
+
     pub(crate) fn access<'a>(
         &'a self,
         (policy, judge): (&'a Policy, &'a Judge),
@@ -95,6 +117,6 @@ impl Workspace {
         pace: &'a Pace,
         limits: &'a Limits,
     ) -> Access<'a> {
-        Access { workspace: self, policy, judge, trail, pace, limits }
+        Access { workspace: self, policy, judge, trail, pace, limits, consent: None, deferred: None, trial: None }
     }
 }

@@ -57,23 +57,31 @@ pub(crate) struct Facts {
 
 impl<'a> Access<'a> {
     pub(crate) fn read(&self, asked: &str) -> Outcome<ReadPermit<'a>> {
-        let entry = self.locate(asked, Lookup::Read, Kind::File)?;
-        self.require_kind(&entry, &[Kind::File])?;
-        self.require_on(&[Action::Read], &entry, Kind::File)?;
+        let entry = self.together(|access| {
+            let entry = access.find(asked, [Kind::File])?;
+            access.require_on(&[Action::Read], &entry, Kind::File).map(|()| entry)
+        })?;
         Ok(ReadPermit::new(open_regular(&entry)?, entry.spot.path, self.pace))
     }
 
     pub(crate) fn exists(&self, asked: &str) -> Outcome<bool> {
-        let entry = self.locate(asked, Lookup::Read, Kind::File)?;
-        if entry.found.is_none() {
-            self.require_absence_known(&entry)?;
-        }
-        Ok(entry.found.is_some())
+        self.together(|access| {
+            let entry = access.locate(asked, Lookup::Read, Kind::File)?;
+            if entry.found.is_none() {
+                access.require_absence_known(&entry)?;
+            }
+            Ok(entry.found.is_some())
+        })
+    }
+
+    /// An existing entry of one of `kinds`, the first of which is assumed if nothing is there.
+    pub(super) fn find<'p, const N: usize>(&self, asked: &'p str, kinds: [Kind; N]) -> Outcome<Located<'p>> {
+        let entry = self.locate(asked, Lookup::Read, kinds.first().copied().unwrap_or(Kind::File))?;
+        self.require_kind(&entry, &kinds).map(|_| entry)
     }
 
     pub(crate) fn inspect(&self, asked: &str) -> Outcome<Facts> {
-        let entry = self.locate(asked, Lookup::Read, Kind::File)?;
-        self.require_kind(&entry, &[Kind::File, Kind::Directory])?;
+        let entry = self.together(|access| access.find(asked, [Kind::File, Kind::Directory]))?;
         let metadata = entry.found.as_ref().ok_or(io::ErrorKind::NotFound.into()).at(asked)?;
         Ok(self.facts(&entry.spot, metadata, &entry.names, &entry.links))
     }

@@ -3,7 +3,9 @@
 use std::io::{self, ErrorKind};
 
 use super::Access;
-use super::locks::Reach;
+use super::command::opener::Opener;
+use super::consent::{Preview, Previewer};
+use super::locks::{Claim, Reach};
 use super::resolve::{Located, Lookup};
 use super::spot::identity;
 use super::staging::Staging;
@@ -39,7 +41,7 @@ struct Sides<'p> {
 /// What to do with one step of a transfer: its action, where, and the entries before and after.
 type Visit<'v> = dyn FnMut(Action, &Place, Option<&Node>, Option<&Node>) -> Outcome<()> + 'v;
 
-impl Access<'_> {
+impl<'a> Access<'a> {
     pub(crate) fn copy(&self, request: &Transfer) -> Outcome<()> {
         self.transfer(request, false)
     }
@@ -49,6 +51,23 @@ impl Access<'_> {
     }
 
     fn transfer(&self, request: &Transfer, moves: bool) -> Outcome<()> {
+        let (mut sides, mut changes, _claim) = self.together(|access| access.decide_transfer(request, moves))?;
+        let (both, mut budget) = (format!("{}' to '{}", request.from, request.to), DigestBudget::default());
+        let staging = self.prepare(&mut sides, &mut budget).at(&both)?;
+        sides.each_step(&mut |action, place, before, after| {
+            if action != Action::Read {
+                let mut change = Change::new(action, place.path(), kind_of_step(before, after));
+                (change.before, change.after) = [before, after].map(|node| node?.digest.clone()).into();
+                changes.push(change);
+            }
+            Ok(())
+        })?;
+        self.pace.check()?;
+        self.trail.change(changes, || self.land(&mut sides, staging).at(&both))
+    }
+
+    /// Also returns the changes that make the target's missing parents.
+    fn decide_transfer<'p>(&self, request: &Transfer<'p>, moves: bool) -> Outcome<(Sides<'p>, Vec<Change>, Claim<'a>)> {
         let (expected, kinds): (_, &[Kind]) = match request.subject {
             Subject::File => (Kind::File, &[Kind::File, Kind::Symlink]),
             Subject::Folder => (Kind::Directory, &[Kind::Directory]),
@@ -58,7 +77,7 @@ impl Access<'_> {
         let reach = if folders && (moves || request.overwrite) { Reach::WholeRoots } else { Reach::Entries };
         let locate =
             || Ok([self.locate(request.from, lookup, expected)?, self.locate(request.to, Lookup::Entry, expected)?]);
-        let ([source, target], _claim) = self.claim(reach, locate)?;
+        let ([source, target], claim) = self.claim(reach, locate)?;
         self.require_apart(&source, &target, expected)?;
         self.require_kind(&source, kinds)?;
         if !folders {
@@ -71,26 +90,32 @@ impl Access<'_> {
             self.require_kind(&target, kinds)?;
         }
 
-        let mut changes = self.require_room(&target, expected)?;
+        let changes = self.require_room(&target, expected)?;
         let (new, old) = (self.survey(&source)?, target.found.is_some().then(|| self.survey(&target)).transpose()?);
-        let mut sides = Sides { source, target, new, old, moves };
+        let sides = Sides { source, target, new, old, moves };
         sides.each_step(&mut |action, place, before, after| {
-            let kind = after.or(before).map_or(expected, Node::kind);
-            self.require_in_tree(&[Action::List, action], place, kind)
+            self.require_in_tree(&[Action::List, action], place, kind_of_step(before, after))
         })?;
+        self.show(|previewer| self.preview(&sides, previewer))?;
+        Ok((sides, changes, claim))
+    }
 
-        let (both, mut budget) = (format!("{}' to '{}", request.from, request.to), DigestBudget::default());
-        let staging = self.prepare(&mut sides, &mut budget).at(&both)?;
-        sides.each_step(&mut |action, place, before, after| {
-            if action != Action::Read {
-                let mut change = Change::new(action, place.path(), after.or(before).map_or(expected, Node::kind));
-                (change.before, change.after) = [before, after].map(|node| node?.digest.clone()).into();
-                changes.push(change);
+    /// What would arrive where approval is needed. Otherwise the source could be swapped once it is given.
+    fn preview(&self, sides: &Sides, previewer: &mut Previewer) -> Outcome<Vec<Preview>> {
+        let (mut previews, mut opener) = (Vec::new(), Opener::on_roots(self));
+        sides.each_step(&mut |action, place, _, after| {
+            let Some(kind) = after.map(Node::kind).filter(|kind| *kind != Kind::Directory) else { return Ok(()) };
+            if !self.allows(&[action], &place.names, kind) {
+                let (mut preview, source) =
+                    (Preview::bare(action, place.path(), kind), place.in_tree(&sides.source.path()));
+                let with_text = self.allows(&[Action::List, Action::Read], std::slice::from_ref(&source), kind);
+                let filled = opener.spot(&source).and_then(|spot| previewer.fill(&mut preview, &spot, with_text));
+                filled.at(sides.source.asked)?;
+                previews.push(preview);
             }
             Ok(())
         })?;
-        self.pace.check()?;
-        self.trail.change(changes, || self.land(&mut sides, staging).at(&both))
+        Ok(previews)
     }
 
     /// Refuses a transfer onto or into itself, and a link that leads where the agent may not go.
@@ -171,6 +196,10 @@ impl Sides<'_> {
         }
         each_difference(self.old.as_ref(), &self.new, &Place::top(&self.target), visit)
     }
+}
+
+fn kind_of_step(before: Option<&Node>, after: Option<&Node>) -> Kind {
+    after.or(before).map_or(Kind::File, Node::kind)
 }
 
 fn each_entry(node: &Node, place: &Place, visit: &mut dyn FnMut(&Place, &Node) -> Outcome<()>) -> Outcome<()> {

@@ -76,6 +76,11 @@ impl<'p> Place<'p> {
         self.names.first().unwrap_or(&self.within)
     }
 
+    /// The entry that has this place in the tree at `top`.
+    pub(super) fn in_tree(&self, top: &Path) -> PathBuf {
+        top.iter().chain(&self.within).collect()
+    }
+
     fn is_top(&self) -> bool {
         self.within.as_os_str().is_empty()
     }
@@ -92,7 +97,8 @@ impl Access<'_> {
         if place.is_top() {
             return self.require(actions, &place.names, kind, place.asked);
         }
-        self.weigh(actions, &place.names, kind, |_, _, _| {}).map_err(|refused| match &refused {
+        let Err(refused) = self.weigh(actions, &place.names, kind, |_, _, _| {}) else { return Ok(()) };
+        self.fail(refused.wants_approval(), || match &refused {
             Refused::Policy(Action::List, ..) | Refused::Reserved => self.refuse_unnamed(&refused, place.asked),
             Refused::Policy(..) => self.refuse(&refused, &place.shown()),
         })

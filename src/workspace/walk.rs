@@ -10,7 +10,6 @@ use cap_std::fs::FileType;
 
 use super::decide::names_of_child;
 use super::ignores::Ignores;
-use super::resolve::Lookup;
 use super::spot::{Folder, kind_of};
 use super::{Access, Facts, ReadPermit};
 use crate::audit::Counts;
@@ -83,8 +82,7 @@ pub(crate) struct Found<'a> {
 
 impl<'a> Access<'a> {
     pub(crate) fn walk(&'a self, asked: &'a str, selection: Selection<'a>) -> Outcome<WalkPermit<'a>> {
-        let start = self.locate(asked, Lookup::Read, Kind::Directory)?;
-        self.require_kind(&start, &[Kind::Directory])?;
+        let start = self.together(|access| access.find(asked, [Kind::Directory]))?;
         let folder = self.enter(&start.spot, asked).at(asked)?;
         let ignores = if selection.respect_gitignore { self.ignores_above(&folder.path) } else { Ignores::default() };
         let mut walk = WalkPermit {

@@ -54,25 +54,18 @@ impl<'a> Access<'a> {
 
     fn write_permit(&'a self, asked: &'a str, existing: Existing, expected: Option<&str>) -> Outcome<WritePermit<'a>> {
         loop {
-            let ([target], claim) =
-                self.claim(Reach::Entries, || Ok([self.locate(asked, Lookup::Write, Kind::File)?]))?;
             // Comparing a digest tells as much as being given one.
             let reads = existing == Existing::Edit || expected.is_some();
-            let mut permit =
-                WritePermit { access: self, target, old: None, before: None, changes: Vec::new(), _claim: claim };
+            let mut permit = self.together(|access| {
+                let ([target], _claim) =
+                    access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Write, Kind::File)?]))?;
+                let changes = access.require_writable(&target, existing, reads)?;
+                Ok(WritePermit { access: self, target, old: None, before: None, changes, _claim })
+            })?;
             let target = &permit.target;
-            if target.found.is_none() && !reads {
-                require_file_name(asked)?;
-                permit.changes = self.require_room(target, Kind::File)?;
-                self.require_on(&[Action::Create], target, Kind::File)?;
+            if target.found.is_none() {
                 return Ok(permit);
             }
-            self.require_kind(target, &[Kind::File])?;
-            if existing == Existing::Refuse {
-                self.require_on(&[Action::Create], target, Kind::File)?;
-                return Err(Failure::already_exists(asked, "Write to it instead, or choose another path."));
-            }
-            self.require_on(if reads { &[Action::Read, Action::Write] } else { &[Action::Write] }, target, Kind::File)?;
             let (file, metadata) = open_regular(target)?;
             // A rename would get past a read-only mode.
             platform::may_write(&target.spot.folder.dir, &target.spot.name).at(asked)?;
@@ -92,6 +85,22 @@ impl<'a> Access<'a> {
             permit.old = Some((file, metadata));
             return Ok(permit);
         }
+    }
+
+    /// Returns the changes that make any missing parents.
+    fn require_writable(&self, target: &Located, existing: Existing, reads: bool) -> Outcome<Vec<Change>> {
+        if target.found.is_none() && !reads {
+            require_file_name(target.asked)?;
+            let changes = self.require_room(target, Kind::File)?;
+            return self.require_on(&[Action::Create], target, Kind::File).map(|()| changes);
+        }
+        self.require_kind(target, &[Kind::File])?;
+        if existing == Existing::Refuse {
+            self.require_on(&[Action::Create], target, Kind::File)?;
+            return Err(Failure::already_exists(target.asked, "Write to it instead, or choose another path."));
+        }
+        self.require_on(if reads { &[Action::Read, Action::Write] } else { &[Action::Write] }, target, Kind::File)?;
+        Ok(Vec::new())
     }
 
     /// Requires that `target` can become a `kind`, with `create` on each missing parent. Returns
@@ -118,15 +127,19 @@ impl<'a> Access<'a> {
 
     /// Creates a folder and its parents. One that exists is left as it is.
     pub(crate) fn create_folder(&self, asked: &str) -> Outcome<()> {
-        let ([target], _claim) =
-            self.claim(Reach::Entries, || Ok([self.locate(asked, Lookup::Write, Kind::Directory)?]))?;
-        match target.kind() {
-            Some(Kind::Directory) => return Ok(()),
-            Some(_) => return Err(Failure::already_exists(asked, "It is a file; choose another path.")),
-            None => {}
-        }
-        let mut changes = self.require_room(&target, Kind::Directory)?;
-        self.require_on(&[Action::Create], &target, Kind::Directory)?;
+        let decided = self.together(|access| {
+            let ([target], claim) =
+                access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Write, Kind::Directory)?]))?;
+            match target.kind() {
+                Some(Kind::Directory) => return Ok(None),
+                Some(_) => return Err(Failure::already_exists(asked, "It is a file; choose another path.")),
+                None => {}
+            }
+            let changes = access.require_room(&target, Kind::Directory)?;
+            access.require_on(&[Action::Create], &target, Kind::Directory)?;
+            Ok(Some((target, changes, claim)))
+        })?;
+        let Some((target, mut changes, _claim)) = decided else { return Ok(()) };
         changes.push(Change::new(Action::Create, &target.path(), Kind::Directory));
         let land = || {
             let mut staging = self.staging(&[])?;
@@ -146,9 +159,12 @@ impl<'a> Access<'a> {
     }
 
     fn delete(&self, asked: &str, expected: Kind, kinds: &[Kind]) -> Outcome<()> {
-        let ([target], _claim) = self.claim(Reach::Entries, || Ok([self.locate(asked, Lookup::Entry, expected)?]))?;
-        let kind = self.require_kind(&target, kinds)?;
-        self.require_on(&[Action::Delete], &target, kind)?;
+        let (target, kind, _claim) = self.together(|access| {
+            let ([target], claim) =
+                access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Entry, expected)?]))?;
+            let kind = access.require_kind(&target, kinds)?;
+            access.require_on(&[Action::Delete], &target, kind).map(|()| (target, kind, claim))
+        })?;
         let Spot { folder, name, path } = &target.spot;
         let mut change = Change::new(Action::Delete, path, kind);
         if target.found.as_ref().is_some_and(Metadata::is_file) {

@@ -14,6 +14,7 @@
 
 mod harness;
 
+mod approvals;
 mod audit;
 mod audit_review;
 mod audit_verify;
@@ -39,6 +40,7 @@ mod protocol;
 mod reading;
 mod recovery;
 mod reference;
+mod reload;
 mod remote;
 mod replace;
 mod replay;

@@ -33,7 +33,7 @@ pub(super) static SET: ToolSet = ToolSet {
     failure: |failed| {
         let failure = failed.failure;
         let (code, reason) = (failure.code.as_str(), failure.reason);
-        json!({ "code": code, "reason": reason, "message": failure.message, "call_id": failed.call_id }).to_string()
+        failed.with_ids(json!({ "code": code, "reason": reason, "message": failure.message })).to_string()
     },
 };
 

@@ -55,18 +55,18 @@ pub(crate) static RESOURCES: ToolSet = ToolSet {
     failure: error,
 };
 
-fn error(Failed { failure, call_id, arguments, .. }: &Failed) -> String {
+fn error(failed @ Failed { failure, arguments, .. }: &Failed) -> String {
     let number = match (failure.code, failure.reason) {
         // rmcp respells this one for the revisions that have dropped it.
         (Code::Escape, _) | (_, "not_found" | "not_markdown" | "is_a_directory" | "bad_uri") => -32002,
         (Code::Validation | Code::PolicyDenied | Code::ApprovalRequired, _) => -32602,
         _ => -32603,
     };
-    let mut data = Vec::from([("code", failure.code.as_str()), ("reason", failure.reason), ("call_id", call_id)]);
+    let mut data = Vec::from([("code", failure.code.as_str()), ("reason", failure.reason)]);
     data.extend(
         arguments.get("uri").and_then(Value::as_str).filter(|uri| uri.len() < 16 << 10).map(|uri| ("uri", uri)),
     );
-    json!({ "code": number, "message": failure.message, "data": Value::from_iter(data) }).to_string()
+    json!({ "code": number, "message": failure.message, "data": failed.with_ids(Value::from_iter(data)) }).to_string()
 }
 
 fn describe(note: Note) -> String {

@@ -84,17 +84,22 @@ fn read_media_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn read_multiple_files(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (mut parts, mut room) = (Vec::new(), access.limits.reply_room());
+    let (mut parts, mut room, mut unapproved) = (Vec::new(), access.limits.reply_room(), None);
     for path in args.texts("paths") {
         let part = match text_within(access, &path, Part::Whole, room) {
             Ok(text) => format!("{path}:\n{text}\n"),
+            // Reading on lets one request name every such file.
+            Err(failure) if failure.code == Code::ApprovalRequired => {
+                unapproved.get_or_insert(failure);
+                continue;
+            }
             Err(failure) => format!("{path}: Error - {failure}"),
         };
         access.pace.check()?;
         room = room.saturating_sub(2 * escaped_length(&part) + 16);
         parts.push(part);
     }
-    Ok(parts.join("\n---\n").into())
+    unapproved.map_or_else(|| Ok(parts.join("\n---\n").into()), Err)
 }
 
 fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {

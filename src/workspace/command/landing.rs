@@ -13,6 +13,7 @@ use crate::digest::random_id;
 use crate::failure::{At, Code, Outcome};
 use crate::platform;
 use crate::workspace::Access;
+use crate::workspace::consent::{Preview, Previewer};
 use crate::workspace::journal::{Line, Note};
 use crate::workspace::reserved::STAGING_PREFIX;
 use crate::workspace::spot::Folder;
@@ -50,6 +51,23 @@ pub(super) fn land(access: &Access, plan: Plan, uppers: Vec<Folder>) -> Outcome<
     access.pace.check()?;
     access.trail.change(changes.clone(), || underway.swap_in(&steps, changes.len()))?;
     Ok(changes)
+}
+
+/// Every change of the plan, with the text of each file that needs approval.
+pub(super) fn preview(
+    access: &Access,
+    plan: &Plan,
+    uppers: Vec<Folder>,
+    previewer: &mut Previewer,
+) -> Outcome<Vec<Preview>> {
+    let bare = |change: &Change| Preview::bare(change.action, change.path.as_ref(), change.kind);
+    let (mut previews, mut upper) = (plan.changes.iter().map(bare).collect::<Vec<_>>(), Opener::new(uppers));
+    for Changed { path, change, .. } in plan.steps.iter().flat_map(|step| &step.incoming) {
+        let Some(preview) = previews.get_mut(*change) else { continue };
+        let with_text = !access.allows(&[preview.action], std::slice::from_ref(path), preview.kind);
+        upper.spot(path).and_then(|spot| previewer.fill(preview, &spot, with_text)).at(path.display())?;
+    }
+    Ok(previews)
 }
 
 fn side_by_side<A, B: Send>(

@@ -9,7 +9,7 @@ mod git_index;
 mod landing;
 mod listing;
 mod masks;
-mod opener;
+pub(super) mod opener;
 mod outside;
 mod survey;
 pub(super) mod swaps;
@@ -30,13 +30,13 @@ pub(crate) use masks::{Attributes, Mask, MaskKind};
 pub(crate) use outside::{Outside, Thoroughness};
 pub(super) use tracked::MarkedIndexes;
 
+use super::consent::Consent;
 use super::decide::ANY_NAME;
 use super::locks::Reach;
-use super::resolve::Lookup;
 use super::roots::Root;
 use super::spot::{Folder, identity, kind_of};
 use super::{Access, reserved};
-use crate::audit::{Change, Decision};
+use crate::audit::Change;
 use crate::failure::{At, Outcome};
 use crate::pace::Pace;
 use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource};
@@ -73,27 +73,33 @@ pub(crate) struct View<'a> {
     pub layers: Vec<Layer>,
     /// A change after this is someone else's. The command must not start before file times pass it.
     pub taken: SystemTime,
-    watch: exposure::Watch<'a>,
+    _watch: exposure::Watch<'a>,
+}
+
+/// A view whose command has ended: what is needed to land its changes, now or once they are approved.
+pub(crate) struct Ended {
+    pub layers: Vec<Layer>,
+    taken: SystemTime,
+    originals: upper::Originals,
 }
 
 impl<'a> Access<'a> {
     /// `asked` is the working folder; the first root if there is none.
     pub(crate) fn command(&'a self, line: &CommandLine, asked: &str, network: bool) -> Outcome<CommandPermit<'a>> {
-        let folder = self.locate(asked, Lookup::Read, Kind::Directory)?;
-        self.require_kind(&folder, &[Kind::Directory])?;
-        let subject = if line.shell { "a shell line".into() } else { format!("the program '{:.64}'", line.program) };
-        for name in &folder.names {
-            for root in self.workspace.roots.holding(name) {
-                let command = Command::new(&Entry::new(&root.path, name, Kind::Directory), line);
-                for action in [Action::Execute].into_iter().chain(network.then_some(Action::Connect)) {
-                    let ruling = self.policy.decide_command(self.judge, action, &command);
-                    self.trail.decided(Decision::new(action, Resource::Command(command.clone()), &ruling));
-                    if !ruling.allows() {
-                        return Err(ruling.refusal(action, &format!("{subject} in '{asked}'")));
+        let what = if line.shell { "a shell line".into() } else { format!("the program '{:.64}'", line.program) };
+        let folder = self.together(|access| {
+            let folder = access.find(asked, [Kind::Directory])?;
+            for name in &folder.names {
+                for root in self.workspace.roots.holding(name) {
+                    let command = Command::new(&Entry::new(&root.path, name, Kind::Directory), line);
+                    for action in [Action::Execute].into_iter().chain(network.then_some(Action::Connect)) {
+                        let subject = || format!("{what} in '{asked}'");
+                        access.require_other(action, Resource::Command(command.clone()), subject)?;
                     }
                 }
             }
-        }
+            Ok(folder)
+        })?;
         Ok(CommandPermit { access: self, working_dir: folder.path(), network })
     }
 
@@ -163,6 +169,19 @@ impl<'a> CommandPermit<'a> {
         self.access.trail.command_exited(returncode);
     }
 
+    /// The same for each repeat of this call, and for no other call.
+    pub(crate) fn call_key(&self) -> Option<&str> {
+        self.access.consent.map(Consent::key)
+    }
+
+    pub(crate) fn has_approved_changes(&self) -> bool {
+        self.access.consent.is_some_and(|consent| !consent.grant().changes.is_empty())
+    }
+
+    pub(crate) fn awaits_approval(&self) -> bool {
+        self.access.consent.is_some_and(|consent| consent.grant().is_pending)
+    }
+
     pub(crate) fn agent(&self) -> &str {
         self.access.judge.agent()
     }
@@ -188,7 +207,7 @@ impl<'a> CommandPermit<'a> {
         outermost.dedup_by_key(|root| &root.path);
         let look = || outermost.iter().map(|root| access.layer(root)).collect::<Outcome<Vec<Layer>>>();
         let (layers, watch) = exposure.watch(look, access.pace)?;
-        Ok(View { access, layers, taken, watch })
+        Ok(View { access, layers, taken, _watch: watch })
     }
 
     /// Where `path` leads, and each link on the way.
@@ -213,14 +232,19 @@ impl View<'_> {
         found
     }
 
-    /// Decides the changes in `uppers`, one for each layer, and lands all of them or none. Every
-    /// process of the command must have ended.
-    pub(crate) fn land(self, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
-        let Self { access, layers, taken, watch } = self;
-        drop(watch);
+    /// Every process of the command must have ended.
+    pub(crate) fn end(self) -> Ended {
+        Ended { layers: self.layers, taken: self.taken, originals: Default::default() }
+    }
+}
+
+impl CommandPermit<'_> {
+    /// Decides the changes in `uppers`, one for each layer, and lands all of them or none.
+    pub(crate) fn land(&self, Ended { layers, taken, originals }: &Ended, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
+        let access = self.access;
         let mut touched = Vec::new();
         for (layer, upper) in layers.iter().zip(uppers) {
-            let metadata = upper.dir_metadata().at(layer.path.display())?;
+            let metadata = originals.of(upper.dir_metadata().at(layer.path.display())?);
             let upper = Folder { dir: Arc::new(upper), path: layer.path.clone(), device: identity(&metadata).0 };
             if upper.entries().map_or(true, |mut entries| entries.next().is_some())
                 || Attributes::of(&metadata).differs_from(&layer.attributes)
@@ -233,10 +257,15 @@ impl View<'_> {
         }
         let paths: Vec<PathBuf> = touched.iter().map(|(layer, _)| layer.path.clone()).collect();
         let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
-        let mut survey = survey::Survey::new(access, taken);
-        for (layer, upper) in &touched {
-            survey.add(layer, upper).at(layer.path.display())?;
-        }
-        landing::land(access, survey.finish()?, touched.into_iter().map(|(_, upper)| upper).collect())
+        let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
+        let plan = access.together(|access| {
+            let mut survey = survey::Survey::new(access, *taken, originals);
+            for (layer, upper) in &touched {
+                survey.add(layer, upper).at(layer.path.display())?;
+            }
+            let plan = survey.finish()?;
+            access.show(|previewer| landing::preview(access, &plan, uppers.clone(), previewer)).map(|()| plan)
+        })?;
+        landing::land(access, plan, uppers)
     }
 }

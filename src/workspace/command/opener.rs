@@ -22,7 +22,7 @@ impl Opener {
         Self::new(roots.iter().map(|root| root.folder.clone()).collect())
     }
 
-    pub(super) fn on_roots(access: &Access) -> Self {
+    pub(in crate::workspace) fn on_roots(access: &Access) -> Self {
         Self::within(&access.workspace.roots)
     }
 

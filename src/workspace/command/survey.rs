@@ -11,7 +11,7 @@ use cap_std::fs::Metadata;
 use super::listing::{Listing, Sight};
 use super::opener::Opener;
 use super::swaps::Touch;
-use super::upper::{Left, is_mask, is_same, left_at};
+use super::upper::{Left, Originals, is_mask, is_same};
 use super::{Attributes, Layer};
 use crate::audit::Change;
 use crate::failure::{At, Code, Failure, Outcome};
@@ -52,8 +52,7 @@ pub(super) struct Survey<'a> {
     access: &'a Access<'a>,
     began: SystemTime,
     plan: Plan,
-    /// The first change that only wants approval. A flat refusal ends the survey, and outranks it.
-    unapproved: Option<Failure>,
+    originals: &'a Originals,
     conflict: Option<PathBuf>,
     /// A socket or pipe that cannot land, and whether a mask went missing, which it might then be.
     special: Option<PathBuf>,
@@ -61,13 +60,12 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn new(access: &'a Access<'a>, began: SystemTime) -> Self {
-        Self { access, began, plan: Plan::default(), unapproved: None, conflict: None, special: None, lost_mask: false }
+    pub(super) fn new(access: &'a Access<'a>, began: SystemTime, originals: &'a Originals) -> Self {
+        Self { access, began, plan: Plan::default(), originals, conflict: None, special: None, lost_mask: false }
     }
 
     pub(super) fn add(&mut self, layer: &Layer, upper: &Folder) -> io::Result<()> {
-        let left = upper.dir.dir_metadata()?;
-        platform::open_up(&upper.dir, ".".as_ref(), &left)?;
+        let left = self.originals.open_up(&upper.dir, ".".as_ref(), upper.dir.dir_metadata()?)?;
         layer.marks.iter().try_for_each(|marks| marks.remove(&mut Opener::new(vec![upper.clone()])))?;
         let real = Opener::on_roots(self.access).folder(&layer.path)?;
         self.merge((upper, &left), &real, Some(&layer.listing), false)
@@ -84,7 +82,7 @@ impl<'a> Survey<'a> {
             );
             return Err(Code::Io.because("conflict", message));
         }
-        self.unapproved.map_or(Ok(self.plan), Err)
+        Ok(self.plan)
     }
 
     /// A folder that stays. `then` is how the command saw it, if it did. If `replaced`, the command
@@ -121,7 +119,7 @@ impl<'a> Survey<'a> {
             Some(now) => sight.is_none() || self.is_newer(now, then),
             None => sight.is_some(),
         };
-        let new = match (left_at(upper)?, &now) {
+        let new = match (self.originals.left_at(upper)?, &now) {
             (Left::Special(_), _) if sight == Some(Sight::Unreadable) => {
                 // Masks look alike, so this may be another one, moved over it.
                 self.special.get_or_insert_with(|| real.path.clone());
@@ -206,7 +204,7 @@ impl<'a> Survey<'a> {
         if is_folder {
             let (folder, _) = upper.open_folder()?;
             for child in self.names(&folder)?.into_iter().map(|name| folder.spot(name)) {
-                match left_at(&child)? {
+                match self.originals.left_at(&child)? {
                     Left::Entry(metadata) => self.incoming(&child, metadata, list)?,
                     Left::Special(metadata) => self.drop_special(&child.path, &metadata)?,
                     Left::Nothing => {}
@@ -243,7 +241,11 @@ impl<'a> Survey<'a> {
         }
         let may_echo = || {
             has_steps
-                || self.access.weigh_in_place(&[Action::Write], &[path.into()], Kind::Directory, |_, _, _| {}).is_ok()
+                || self
+                    .access
+                    .aside()
+                    .weigh_in_place(&[Action::Write], &[path.into()], Kind::Directory, |_, _, _| {})
+                    .is_ok()
         };
         if sets_time || (!is_newer && then.is_some() && (has_steps || left.modified != seen.modified) && may_echo()) {
             after.modified = left.modified;
@@ -271,7 +273,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Only a refusal goes on record: the list of changes implies each decision that allowed one.
-    fn decide(&mut self, actions: &[Action], path: &Path, kind: Kind) -> Outcome<()> {
+    fn decide(&self, actions: &[Action], path: &Path, kind: Kind) -> Outcome<()> {
         let (access, names) = (self.access, [path.to_owned()]);
         // A folder that is written to stays where it is.
         let weighed = match (actions, kind) {
@@ -279,21 +281,13 @@ impl<'a> Survey<'a> {
             _ => access.weigh(actions, &names, kind, |_, _, _| {}),
         };
         let Err(refused) = weighed else { return Ok(()) };
-        if refused.wants_approval() && self.unapproved.is_some() {
-            return Ok(());
-        }
-        let failure = match &refused {
+        access.fail(refused.wants_approval(), || match &refused {
             // The command may not know this name, if it only removed the folder around it.
             Refused::Policy(Action::List, ..) | Refused::Reserved if actions.contains(&Action::Delete) => {
                 access.refuse_unnamed(&refused, &path.parent().unwrap_or(path).to_string_lossy())
             }
             _ => access.refuse(&refused, &path.to_string_lossy()),
-        };
-        if !refused.wants_approval() {
-            return Err(failure);
-        }
-        self.unapproved = Some(failure);
-        Ok(())
+        })
     }
 
     /// Sockets and pipes do not land, and a copy of a mask is no copy.

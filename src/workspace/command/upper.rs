@@ -1,15 +1,18 @@
 //! Reads one entry of a command's upper layer: what it stands for, and whether it is a change at all.
 
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader};
 
-use cap_std::fs::Metadata;
+use cap_std::fs::{Dir, Metadata};
+use parking_lot::Mutex;
 
 use super::Attributes;
 use crate::digest::BLOCK;
 use crate::platform;
 use crate::policy::Action;
 use crate::workspace::Access;
-use crate::workspace::spot::{Spot, kind_of};
+use crate::workspace::spot::{Spot, identity, kind_of};
 
 /// What the command left under one name.
 pub(super) enum Left {
@@ -19,17 +22,34 @@ pub(super) enum Left {
     Entry(Metadata),
 }
 
-/// The metadata is as the command left it, though the entry is then made readable.
-pub(super) fn left_at(upper: &Spot) -> io::Result<Left> {
-    Ok(match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
-        None => Left::Nothing,
-        Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
-        Some(metadata) if metadata.is_file() || metadata.is_dir() => {
-            platform::open_up(&upper.folder.dir, &upper.name, &metadata)?;
-            Left::Entry(metadata)
+/// The entries whose modes had to be widened to read them, as the command left them. A layer that
+/// waits for approval is read twice.
+#[derive(Default)]
+pub(super) struct Originals(Mutex<HashMap<(u64, u64), Metadata>>);
+
+impl Originals {
+    pub(super) fn of(&self, now: Metadata) -> Metadata {
+        self.0.lock().get(&identity(&now)).cloned().unwrap_or(now)
+    }
+
+    /// Makes an entry readable, and returns its metadata as the command left it.
+    pub(super) fn open_up(&self, folder: &Dir, name: &OsStr, now: Metadata) -> io::Result<Metadata> {
+        if platform::open_up(folder, name, &now)? {
+            self.0.lock().insert(identity(&now), now.clone());
         }
-        Some(metadata) => Left::Special(metadata),
-    })
+        Ok(self.of(now))
+    }
+
+    pub(super) fn left_at(&self, upper: &Spot) -> io::Result<Left> {
+        Ok(match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
+            None => Left::Nothing,
+            Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
+            Some(metadata) if metadata.is_file() || metadata.is_dir() => {
+                Left::Entry(self.open_up(&upper.folder.dir, &upper.name, metadata)?)
+            }
+            Some(metadata) => Left::Special(metadata),
+        })
+    }
 }
 
 /// Whether a special file has the mode that masks are made with.

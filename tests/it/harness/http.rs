@@ -235,7 +235,8 @@ impl Client {
         if self.caller.way == Way::Modern {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
             params["_meta"]["io.modelcontextprotocol/clientInfo"] = hello()["clientInfo"].take();
-            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+            let capabilities = &mut params["_meta"]["io.modelcontextprotocol/clientCapabilities"];
+            *capabilities = capabilities.as_object().cloned().unwrap_or_default().into();
             request = request.header("Mcp-Method", method);
             request = params["name"].as_str().iter().fold(request, |request, name| request.header("Mcp-Name", name));
         }

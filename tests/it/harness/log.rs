@@ -46,3 +46,13 @@ pub fn assert_chained(stream: &str) {
         prev = sha256(line);
     }
 }
+
+/// Checks every record against the published schema.
+#[track_caller]
+pub fn assert_fits_schema(fixture: &Fixture) {
+    let schema: Value = serde_json::from_str(include_str!("../../../audit/record.schema.json")).unwrap();
+    let validator = jsonschema::draft202012::new(&schema).unwrap();
+    for record in records(fixture) {
+        validator.validate(&record).unwrap_or_else(|error| panic!("{record}: {error}"));
+    }
+}

@@ -109,6 +109,15 @@ impl Reply {
         Self { text, outcome, call: call.to_string() }
     }
 
+    /// The `approval_id` of a call that must be waiting for a person, whatever its set's shape.
+    #[track_caller]
+    pub fn approval_id(&self) -> String {
+        let pattern = regex::Regex::new(r#"approval_id[ ":\\]+([0-9a-f]{12})"#).unwrap();
+        let found =
+            pattern.captures(&self.text).filter(|_| self.outcome.is_err() && self.text.contains(code::APPROVAL));
+        found.unwrap_or_else(|| panic!("{}: expected a request, got {:.600}", self.call, self.text))[1].to_owned()
+    }
+
     #[track_caller]
     pub fn ok(self) -> Value {
         match self.outcome {

@@ -1,0 +1,138 @@
+//! `fsgate approvals`.
+
+use std::io::{self, IsTerminal};
+
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::Answer;
+use super::flags::Shared;
+use super::terminal::{complain, inline, say};
+use crate::audit::{self, Status, Via};
+use crate::failure::Error;
+use crate::gateway::approvals::{Request, Store};
+
+/// Of each request, when all are listed.
+const LONGEST_IN_LIST: usize = 2 << 10;
+
+#[derive(Args)]
+pub(super) struct ApprovalFlags {
+    #[command(subcommand)]
+    command: ApprovalCommand,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum ApprovalCommand {
+    /// Show the open requests, or the request ID in full
+    List { id: Option<String> },
+    /// Show the request ID, and let its call go through once. Exit 1 if there is none
+    Approve {
+        id: String,
+        /// At a terminal, do not ask to confirm
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Show the request ID, and refuse its call. Exit 1 if there is none
+    Deny { id: String },
+}
+
+pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Error> {
+    let store = Store::new(&shared.builder().state_folder()?);
+    let unusable = |error: io::Error| {
+        Error::new(format!(
+            "cannot use {}: {error}. Run this as the server's user, with its --state-dir.",
+            store.folder.display()
+        ))
+    };
+    let (requests, problems) = store.list().map_err(unusable)?;
+    for problem in problems {
+        tracing::warn!("passing over a file in {}: {problem}", store.folder.display());
+    }
+    let id = match &flags.command {
+        ApprovalCommand::List { id: None } => return Ok(list(&requests, &store, flags.json)),
+        ApprovalCommand::List { id: Some(id) } | ApprovalCommand::Approve { id, .. } | ApprovalCommand::Deny { id } => {
+            id.trim().to_ascii_lowercase()
+        }
+    };
+    let missing = || {
+        if flags.json {
+            say(&json!({ "id": id, "status": "unknown" }).to_string());
+        }
+        complain(&format!(
+            "There is no request {id:?} in {}. It may be used, expired or replaced: see `fsgate approvals list`, \
+             with the server's --state-dir.",
+            store.folder.display()
+        ));
+        Ok(Answer::No)
+    };
+    let Some(mut request) = requests.into_iter().find(|request| request.approval.id == id) else { return missing() };
+    if !flags.json {
+        say(&format!("{}\n{}", heading(&request), request.describe()));
+    }
+    let approves = match flags.command {
+        ApprovalCommand::List { .. } => None,
+        ApprovalCommand::Approve { yes, .. } if !(yes || flags.json || is_confirmed()) => {
+            say("Left as it was.");
+            return Ok(Answer::No);
+        }
+        ApprovalCommand::Approve { .. } => Some(true),
+        ApprovalCommand::Deny { .. } => Some(false),
+    };
+    if let Some(approves) = approves {
+        let answer = audit::Answer { by: person(), via: Via::Cli, time: Timestamp::now() };
+        // A request that changes gets a new id, so this is the one that was shown.
+        let Some(answered) = store.answer(&id, approves, answer).map_err(unusable)? else { return missing() };
+        request = answered;
+    }
+    match approves {
+        _ if flags.json => say(&json!(request).to_string()),
+        Some(true) => say(&format!("\nApproved. The agent can repeat the call once, until {:.0}.", request.expires)),
+        Some(false) => say(&format!("\nDenied. The same call is refused until {:.0}.", request.expires)),
+        None => {}
+    }
+    Ok(Answer::Yes)
+}
+
+fn list(requests: &[Request], store: &Store, as_json: bool) -> Answer {
+    let describe = |request: &Request| format!("{}\n{}", heading(request), request.describe_within(LONGEST_IN_LIST));
+    say(&match requests {
+        _ if as_json => json!({ "approvals": requests }).to_string(),
+        [] => format!("No call is waiting for approval in {}.", store.folder.display()),
+        _ => requests.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
+    });
+    Answer::Yes
+}
+
+fn heading(request: &Request) -> String {
+    let status = match &request.approval.status {
+        Status::Pending => "pending".into(),
+        Status::Approved(answer) => format!("approved by {}, not yet used", answer.by),
+        Status::Denied(answer) => format!("denied by {}", answer.by),
+    };
+    inline(&format!(
+        "== {}: {status}; asked {:.0}, expires {:.0}",
+        request.approval.id, request.created, request.expires
+    ))
+}
+
+/// The id often comes from the agent, so a person gets to read the request before it counts.
+fn is_confirmed() -> bool {
+    if !io::stdin().is_terminal() {
+        return true;
+    }
+    complain("\nApprove this? [y/N]");
+    let typed = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    ["y", "yes"].iter().any(|yes| typed.trim().eq_ignore_ascii_case(yes))
+}
+
+fn person() -> String {
+    let user = whoami::username().unwrap_or_else(|_| "an unnamed user".into());
+    match std::env::var("SUDO_USER") {
+        Ok(caller) if !caller.is_empty() && caller != user => format!("{caller} as {user}"),
+        _ => user,
+    }
+}

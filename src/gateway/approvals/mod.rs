@@ -1,0 +1,192 @@
+//! Approvals: a call that needs one leaves a request, a person answers it, and the repeated call uses it up.
+
+mod store;
+mod wording;
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+pub(crate) use store::{Request, Store};
+
+use super::{Core, Target};
+use crate::audit::{Answer, Approval, Status, Trail};
+use crate::caller::Caller;
+use crate::digest::{random, sha256};
+use crate::failure::{Code, Failure};
+use crate::tools::Question;
+use crate::workspace::{Asked, Desk, MOST_ASKED, Standing};
+
+/// Where a client may be asked to put the question to its user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum Elicit {
+    /// Only on stdio, where the client is the user's own
+    #[default]
+    Stdio,
+    /// Over a network too. A remote agent could then approve its own calls
+    Always,
+    /// Only `fsgate approvals` approves
+    Never,
+}
+
+/// One call, as an approval is bound to it.
+pub(super) struct Case<'a> {
+    pub core: &'a Core,
+    pub caller: &'a Caller,
+    pub target: Target<'a>,
+    pub arguments: &'a Value,
+    pub policy: &'a str,
+    pub trail: Option<&'a Trail<'a>>,
+    pub file: OnceLock<String>,
+}
+
+impl Desk for Case<'_> {
+    fn key(&self) -> &str {
+        self.file.get_or_init(|| {
+            let (mut arguments, mut groups) = (self.arguments.clone(), self.caller.groups.clone());
+            // A model may give the same arguments in another order.
+            arguments.sort_all_objects();
+            groups.sort();
+            let call = json!([self.caller.agent, groups, self.roots(), self.policy, self.target.name(), arguments]);
+            format!("{}{}.json", self.prefix(), sha256(call.to_string()))
+        })
+    }
+
+    fn redeem(&self) -> Standing {
+        let redeem = || -> io::Result<Standing> {
+            let folder = self.core.approvals.lock()?;
+            let Some(request) = folder.read(self.key())? else { return Ok(Standing::Unapproved) };
+            Ok(match request.approval.status {
+                Status::Pending => Standing::Pending,
+                Status::Denied(_) => Standing::Unapproved,
+                Status::Approved(_) => {
+                    folder.remove(self.key())?;
+                    self.record(&request);
+                    Standing::Approved(request.asked)
+                }
+            })
+        };
+        if self.core.approvals.is_unused() {
+            return Standing::Unapproved;
+        }
+        // The request that follows meets the same error, and reports it.
+        redeem().unwrap_or(Standing::Unapproved)
+    }
+}
+
+impl Case<'_> {
+    fn prefix(&self) -> String {
+        format!("{:.16}-", sha256(&self.caller.agent))
+    }
+
+    fn roots(&self) -> Vec<String> {
+        self.core.workspace.roots().map(|root| root.to_string_lossy().into_owned()).collect()
+    }
+
+    fn record(&self, request: &Request) {
+        self.trail.iter().for_each(|trail| trail.rests_on(request.approval.clone()));
+    }
+
+    /// Puts `asked` before a person, and tells the agent what to do next, in `failure`.
+    pub(super) fn ask(&self, asked: Asked, failure: &mut Failure) -> Option<Question> {
+        let mut refuse = |code: Code, reason, message: String| {
+            *failure = Failure { details: failure.details.take(), ..code.because(reason, message) };
+            None
+        };
+        if asked.needs.len().max(asked.changes.len()) > MOST_ASKED {
+            let message = format!("This needs approval for over {MOST_ASKED} changes, and made none. Do it in parts.");
+            return refuse(Code::LimitExceeded, "too_much_to_approve", message);
+        }
+        let request = match self.file_request(asked) {
+            Ok(request) => request,
+            Err(error) => {
+                tracing::error!(
+                    "cannot keep a request for approval in {}: {error}",
+                    self.core.approvals.folder.display()
+                );
+                let message = "This needs a person's approval, but the request cannot be stored, so nothing was done. \
+                               The operator must mend the state folder.";
+                return refuse(Code::Io, "approvals_unavailable", message.into());
+            }
+        };
+        self.record(&request);
+        let id = &request.approval.id;
+        if let Status::Denied(_) = request.approval.status {
+            let message =
+                format!("A person denied this call (request {id}), so nothing was done. Ask the user what they want.");
+            return refuse(Code::PolicyDenied, "approval_denied", message);
+        }
+        failure.message +=
+            &format!(" Ask the user to run `fsgate approvals approve {id}`, then repeat this call unchanged.");
+        Some(Question { approval_id: id.clone(), text: request.question() })
+    }
+
+    /// An earlier request stands if it says all that this one would, so that its id stays good.
+    fn file_request(&self, asked: Asked) -> io::Result<Request> {
+        let (folder, timeout) = (self.core.approvals.lock()?, self.core.limits.approval_time);
+        let stands = |earlier: &Request| {
+            let needs: HashSet<_> = earlier.asked.needs.iter().map(|need| (need.action, &need.resource)).collect();
+            matches!(earlier.approval.status, Status::Denied(_))
+                || asked.needs.iter().all(|need| needs.contains(&(need.action, &need.resource)))
+                    && (asked.changes.is_empty() || asked.changes == earlier.asked.changes)
+        };
+        if let Some(earlier) = folder.read(self.key())?.filter(stands) {
+            return Ok(earlier);
+        }
+        let Caller { agent, groups, transport, peer } = self.caller.clone();
+        let request = Request {
+            version: store::VERSION,
+            approval: Approval { id: hex::encode(random::<6>()), status: Status::Pending },
+            created: Timestamp::now(),
+            expires: Request::expiry(timeout.as_secs_f64()),
+            timeout_seconds: timeout.as_secs_f64(),
+            agent,
+            groups,
+            transport: transport.into(),
+            peer,
+            roots: self.roots(),
+            policy: self.policy.into(),
+            tool: self.target.name().into(),
+            arguments: self.arguments.clone(),
+            asked,
+        };
+        folder.make_room(&self.prefix(), timeout)?;
+        folder.write(self.key(), &request)?;
+        tracing::info!(agent = ?request.agent, tool = request.tool, "approval wanted: fsgate approvals approve {}", request.approval.id);
+        Ok(request)
+    }
+}
+
+impl Core {
+    pub(crate) fn may_elicit(&self, caller: &Caller) -> bool {
+        self.elicit == Elicit::Always || (self.elicit == Elicit::Stdio && caller.transport == "stdio")
+    }
+
+    /// Takes the answer that a client brings. It counts only for this very call's request, and
+    /// never overrules an earlier answer.
+    pub(crate) fn answer(
+        &self,
+        caller: &Caller,
+        (target, arguments): (Target, &Value),
+        id: &str,
+        approves: bool,
+        answer: Answer,
+    ) {
+        let in_force = self.in_force();
+        let policy = in_force.policy.digest();
+        let case = Case { core: self, caller, target, arguments, policy, trail: None, file: OnceLock::new() };
+        let is_open =
+            |request: &Request| request.approval.id == id && matches!(request.approval.status, Status::Pending);
+        let answered = self.approvals.lock().and_then(|folder| {
+            let Some(mut request) = folder.read(case.key())?.filter(is_open) else { return Ok(()) };
+            request.take_answer(approves, answer);
+            folder.write(case.key(), &request)
+        });
+        if let Err(error) = answered {
+            tracing::error!("cannot keep an answer in {}: {error}", self.approvals.folder.display());
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Requests for approval, a file each in `approvals` in the state folder.
+//!
+//! Servers and `fsgate approvals` share the folder, and change it only under its lock.
+
+use std::io::{self, ErrorKind};
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use cap_std::fs::Dir;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::audit::{Answer, Approval, Status};
+use crate::workspace::Asked;
+use crate::{host, platform};
+
+pub(super) const VERSION: u32 = 1;
+/// Of one agent. Past either limit, its oldest requests are dropped.
+const MOST_REQUESTS: usize = 32;
+const MOST_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(super) version: u32,
+    #[serde(flatten)]
+    pub approval: Approval,
+    pub created: Timestamp,
+    pub expires: Timestamp,
+    /// An answer lasts this long too.
+    pub(super) timeout_seconds: f64,
+    pub agent: String,
+    pub groups: Vec<String>,
+    pub transport: String,
+    pub peer: Option<IpAddr>,
+    pub roots: Vec<String>,
+    pub policy: String,
+    pub tool: String,
+    pub arguments: Value,
+    #[serde(flatten)]
+    pub asked: Asked,
+}
+
+pub(crate) struct Store {
+    pub folder: PathBuf,
+}
+
+/// The folder, locked.
+pub(super) struct Locked {
+    dir: Dir,
+    _lock: std::fs::File,
+}
+
+impl Request {
+    pub(super) fn expiry(timeout_seconds: f64) -> Timestamp {
+        let (now, timeout) = (Timestamp::now(), Duration::try_from_secs_f64(timeout_seconds).unwrap_or_default());
+        now.checked_add(timeout).unwrap_or(now)
+    }
+
+    pub(super) fn take_answer(&mut self, approves: bool, answer: Answer) {
+        self.approval.status = if approves { Status::Approved(answer) } else { Status::Denied(answer) };
+        self.expires = Self::expiry(self.timeout_seconds);
+    }
+}
+
+impl Store {
+    pub(crate) fn new(state: &Path) -> Self {
+        Self { folder: state.join("approvals") }
+    }
+
+    pub(super) fn is_unused(&self) -> bool {
+        !host::is_folder(&self.folder)
+    }
+
+    pub(super) fn lock(&self) -> io::Result<Locked> {
+        let dir = host::private_folder(&self.folder)?;
+        let lock = platform::folder_as_file(&dir)?.into_std();
+        lock.lock().map(|()| Locked { dir, _lock: lock })
+    }
+
+    /// Those that have not expired, oldest first, and what is wrong with each file that is none.
+    pub(crate) fn list(&self) -> io::Result<(Vec<Request>, Vec<io::Error>)> {
+        let (mut requests, mut problems) = (Vec::new(), Vec::new());
+        if let Some(folder) = self.existing()? {
+            for name in folder.names()? {
+                folder.read(&name).map_or_else(|error| problems.push(error), |found| requests.extend(found));
+            }
+        }
+        requests.sort_by_key(|request: &Request| request.created);
+        Ok((requests, problems))
+    }
+
+    /// Returns the request as answered, or `None` if it is used, expired or unknown.
+    pub(crate) fn answer(&self, id: &str, approves: bool, answer: Answer) -> io::Result<Option<Request>> {
+        let Some(folder) = self.existing()? else { return Ok(None) };
+        for name in folder.names()? {
+            if let Some(mut request) = folder.read(&name).ok().flatten().filter(|request| request.approval.id == id) {
+                request.take_answer(approves, answer);
+                return folder.write(&name, &request).map(|()| Some(request));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Looking must not make the folder: under `sudo`, the server could then not write in it.
+    fn existing(&self) -> io::Result<Option<Locked>> {
+        match host::open(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            opened => opened.and_then(|_| self.lock()).map(Some),
+        }
+    }
+}
+
+impl Locked {
+    fn names(&self) -> io::Result<Vec<String>> {
+        let names = self.dir.entries()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        let names: Vec<String> = names.collect::<io::Result<_>>()?;
+        Ok(names.into_iter().filter(|name| name.ends_with(".json")).collect())
+    }
+
+    /// `None` if there is none, or it has expired.
+    pub(super) fn read(&self, name: &str) -> io::Result<Option<Request>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let unusable = |problem: &dyn std::fmt::Display| io::Error::other(format!("{name}: {problem}"));
+        let bytes = match self.dir.read(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|error| unusable(&error))?,
+        };
+        if serde_json::from_slice::<Versioned>(&bytes).map_err(|error| unusable(&error))?.version != VERSION {
+            return Err(unusable(&format!("this fsgate knows only format version {VERSION}")));
+        }
+        let request: Request = serde_json::from_slice(&bytes).map_err(|error| unusable(&error))?;
+        Ok((request.expires > Timestamp::now()).then_some(request))
+    }
+
+    pub(super) fn write(&self, name: &str, request: &Request) -> io::Result<()> {
+        host::replace(&self.dir, name, &serde_json::to_vec(request)?)
+    }
+
+    /// Synced, so that a crash cannot bring a used approval back.
+    pub(super) fn remove(&self, name: &str) -> io::Result<()> {
+        self.dir.remove_file(name).and_then(|()| platform::sync_folder(&self.dir))
+    }
+
+    /// Drops what has expired, and the oldest files of the agent whose names start with `prefix`.
+    pub(super) fn make_room(&self, prefix: &str, timeout: Duration) -> io::Result<()> {
+        let mut own = Vec::new();
+        for name in self.names()? {
+            let metadata = self.dir.metadata(&name)?;
+            let written = metadata.modified()?.into_std();
+            let is_old = SystemTime::now().duration_since(written).is_ok_and(|age| age > timeout);
+            if is_old && matches!(self.read(&name), Ok(None)) {
+                self.dir.remove_file(&name)?;
+            } else if name.starts_with(prefix) {
+                own.push((written, metadata.len(), name));
+            }
+        }
+        own.sort();
+        let mut bytes = 0;
+        for (newer, (_, size, name)) in own.iter().rev().enumerate() {
+            bytes += size;
+            if newer + 1 >= MOST_REQUESTS || bytes > MOST_BYTES {
+                self.dir.remove_file(name)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Words a request for the person who answers it.
+//!
+//! Nearly all of it comes from the agent, so nothing in it can hide text or pass for a line of ours.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
+
+use super::Request;
+use crate::policy::{Action, Kind, Resource};
+use crate::workspace::{Need, Preview};
+
+/// A dialog shows no more than this.
+const LONGEST_QUESTION: usize = 8 << 10;
+
+impl Request {
+    /// All that is asked, what needs approval first.
+    pub(crate) fn describe(&self) -> String {
+        let groups = if self.groups.is_empty() { String::new() } else { format!(" in {}", self.groups.join(", ")) };
+        let peer = self.peer.map(|peer| format!(" from {peer}")).unwrap_or_default();
+        let mut lines =
+            vec![format!("Agent \"{}\"{groups}, on {}{peer}, calls {}.", self.agent, self.transport, self.tool)];
+
+        let mut by_rules = BTreeMap::<Vec<String>, Vec<&Need>>::new();
+        for need in &self.asked.needs {
+            let cite = |rule: &crate::policy::Rule| match &rule.reason {
+                Some(reason) => format!("Rule '{}': {reason}", rule.id),
+                None => format!("Rule '{}'", rule.id),
+            };
+            by_rules.entry(need.rules.iter().map(cite).collect()).or_default().push(need);
+        }
+        lines.extend([String::new(), "Needs approval:".into()]);
+        for (rules, needs) in by_rules {
+            lines.extend(rules.iter().map(|rule| format!("  {rule}")));
+            lines.extend(needs.into_iter().map(|Need { action, resource, .. }| {
+                let is_folder = matches!(resource, Resource::Entry { kind: Kind::Directory, .. });
+                let below = if is_folder && *action == Action::List { " and all below it" } else { "" };
+                format!("    {} {resource}{below}", action.name())
+            }));
+        }
+
+        lines.extend([String::new(), "Arguments:".into()]);
+        for (name, value) in self.arguments.as_object().into_iter().flatten() {
+            match value {
+                Value::String(text) if text.contains('\n') => {
+                    lines.extend([format!("  {name}:")].into_iter().chain(quoted(text)))
+                }
+                Value::String(text) => lines.push(format!("  {name}: {text}")),
+                other => lines.push(format!("  {name}: {other}")),
+            }
+        }
+
+        let needed: HashSet<String> = self.asked.needs.iter().map(|need| need.resource.to_string()).collect();
+        let (first, rest): (Vec<_>, Vec<_>) =
+            self.asked.changes.iter().partition(|change| needed.contains(&change.path));
+        if !self.asked.changes.is_empty() {
+            lines.extend([String::new(), "Changes:".into()]);
+        }
+        lines.extend(first.into_iter().flat_map(|change| change_lines(change, true)));
+        lines.extend(rest.into_iter().flat_map(|change| change_lines(change, false)));
+        lines.iter().map(|line| visible(line)).collect::<Vec<_>>().join("\n")
+    }
+
+    /// As much as fits in `room` bytes, and how to see the rest.
+    pub(crate) fn describe_within(&self, room: usize) -> String {
+        let mut text = self.describe();
+        if text.len() > room {
+            let cut = text.split_off(text.floor_char_boundary(room));
+            let (lines, id) = (cut.lines().count(), &self.approval.id);
+            text +=
+                &format!("…\n\nThis is NOT all: {lines} more lines. To see them, run `fsgate approvals list {id}`.");
+        }
+        text
+    }
+
+    pub(super) fn question(&self) -> String {
+        format!("fsgate asks for your approval.\n\n{}", self.describe_within(LONGEST_QUESTION))
+    }
+}
+
+fn change_lines(Preview { action, path, kind, size, text, .. }: &Preview, needs_approval: bool) -> Vec<String> {
+    let (detail, contents) = match (kind, size, text) {
+        (Kind::Directory, ..) => ("/".into(), None),
+        (Kind::Symlink, _, Some(target)) => (format!(" (a link to {target})"), None),
+        (_, Some(size), None) if needs_approval => {
+            (format!(" ({size} bytes, NOT shown: long, binary or protected)"), None)
+        }
+        (_, Some(size), text) => (format!(" ({size} bytes)"), text.as_deref()),
+        _ => (String::new(), None),
+    };
+    [format!("  {} {path}{detail}", action.name())].into_iter().chain(contents.into_iter().flat_map(quoted)).collect()
+}
+
+fn quoted(text: &str) -> impl Iterator<Item = String> {
+    text.split_terminator('\n').map(|line| format!("    | {line}"))
+}
+
+/// Escapes whatever would not show as itself: controls, invisible characters, changes of direction.
+fn visible(line: &str) -> String {
+    let show = |c: char| match c {
+        '"' | '\'' | '\\' => c.into(),
+        '\t' => "    ".into(),
+        _ => c.escape_debug().to_string(),
+    };
+    line.chars().map(show).collect()
+}

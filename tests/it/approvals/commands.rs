@@ -1,0 +1,135 @@
+//! A command that was rolled back only for want of approval.
+
+use std::fs;
+
+use crate::harness::call::*;
+use crate::harness::code::*;
+use crate::harness::exec::{User, command, eventually};
+use crate::harness::{Fixture, Server, assert_mentions, log};
+
+/// Each run of this writes something else.
+const NEVER_THE_SAME: &str = "cat /proc/sys/kernel/random/uuid | tee .bashrc; echo more > plain";
+
+#[test]
+fn git_init_lands_once_approved() {
+    for user in User::BOTH {
+        let fx = Fixture::new();
+        let (mut server, call) = (Server::exec(&fx, user, &[]), command("git init"));
+        let id = server.ask(&call);
+        assert_eq!(fx.names(), [""; 0]);
+        assert_mentions(&fx.approve(&id), &["command: git init", "code-git", "| [core]", &fx.abs(".git/HEAD")]);
+        assert_mentions(&server.execute(&call).ok(), &["Initialized empty"]);
+        assert_eq!(server.run("git status --short").ok(), "");
+        server.close();
+        assert_eq!(log::of_kind(&fx, "call")[1]["approval"]["status"], "approved");
+        log::assert_fits_schema(&fx);
+    }
+}
+
+#[test]
+fn the_changes_that_were_shown_land_without_a_second_run() {
+    let fx = Fixture::new();
+    let (mut server, call) = (Server::exec(&fx, User::Root, &[]), command(NEVER_THE_SAME));
+    let first = server.execute(&call);
+    let id = first.body["approval_id"].as_str().unwrap();
+    assert_eq!(server.ask(&call), id);
+    assert_mentions(&fx.approve(id), &[first.stdout().trim(), &fx.abs("plain")]);
+    server.ok(create("meanwhile"));
+    assert_eq!(server.execute(&call).ok(), first.stdout());
+    assert_eq!(fx.text(".bashrc"), first.stdout());
+    assert_eq!(fx.names(), [".bashrc", "meanwhile", "plain"]);
+    assert_ne!(server.ask(&call), id);
+}
+
+#[test]
+fn modes_that_shut_the_owner_out_survive_the_wait() {
+    let fx = Fixture::new();
+    let call = command("touch .bashrc shut; mkdir fixed; chmod 200 shut; chmod 555 fixed");
+    let mut server = Server::exec(&fx, User::Ordinary, &[]);
+    fx.approve(&server.ask(&call));
+    server.execute(&call).ok();
+    assert_eq!([fx.mode("shut"), fx.mode("fixed")], [0o200, 0o555]);
+}
+
+#[test]
+fn on_another_server_it_runs_again_and_lands_only_the_same_changes() {
+    let fx = Fixture::new();
+    let (same, other) = (command("echo fixed > .zshrc"), command(NEVER_THE_SAME));
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    for call in [&same, &other] {
+        fx.approve(&server.ask(call));
+    }
+    server.close();
+    assert_eq!(fs::read_dir(fx.state.join("commands")).unwrap().count(), 0);
+
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    assert_mentions(&server.execute(&other).refused(APPROVAL).message, &["no longer what a person approved"]);
+    server.execute(&same).ok();
+    assert_eq!(fx.names(), [".zshrc"]);
+}
+
+#[test]
+fn an_edit_made_during_the_wait_is_not_overwritten() {
+    let fx = Fixture::with_files(&[("dir/old", "x"), ("plain", "old")]);
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    for (line, edited) in [(NEVER_THE_SAME, "plain"), ("rm -r dir; touch .bashrc", "dir/new")] {
+        fx.approve(&server.ask(&command(line)));
+        fx.write(edited, "the user's");
+        assert_eq!(server.execute(&command(line)).refused(IO).reason, "conflict");
+        assert_eq!((fx.text(edited), fx.has(".bashrc")), ("the user's".into(), false));
+    }
+}
+
+#[test]
+fn an_agent_that_mends_its_script_gets_a_fresh_run() {
+    let fx = Fixture::with_files(&[("setup", "touch .bashrc")]);
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    server.ask(&command("sh setup"));
+    server.ok(write("setup", "touch plain"));
+    server.execute(&command("sh setup")).ok();
+    assert_eq!(fx.names(), ["plain", "setup"]);
+}
+
+#[test]
+fn a_denied_command_lands_nothing_and_a_forbidden_one_asks_nobody() {
+    let fx = Fixture::new();
+    let (mut server, call) = (Server::exec(&fx, User::Root, &[]), command(NEVER_THE_SAME));
+    server.run("touch .bashrc .env").refused(DENIED);
+    assert!(fx.requests().is_empty());
+    fx.approvals(&["deny", &server.ask(&call)], 0);
+    assert_eq!(server.execute(&call).refused(DENIED).reason, "approval_denied");
+    assert_eq!(fx.names(), [""; 0]);
+}
+
+#[test]
+fn leave_to_connect_is_no_leave_to_change_what_needs_approval() {
+    let fx = Fixture::new();
+    let (mut server, call) = (Server::exec(&fx, User::Root, &[]), command(NEVER_THE_SAME).with("network", true));
+    assert_mentions(&fx.approve(&server.ask(&call)), &["network-needs-approval"]);
+    let ran = server.execute(&call);
+    let id = ran.body["approval_id"].as_str().unwrap();
+    assert_eq!((server.ask(&call), fx.names()), (id.into(), vec![]));
+    fx.approve(id);
+    assert_eq!(server.execute(&call).ok(), ran.stdout());
+}
+
+#[test]
+fn an_approved_command_still_cannot_read_what_needs_approval() {
+    let fx = Fixture::with_files(&[("plan", "needle")]);
+    let policy = fx.policy(&super::gated("read", "/plan"));
+    let mut server = Server::exec(&fx, User::Root, &["--policy", "builtin:default", "--policy", &policy]);
+    let call = command("cat plan").with("network", true);
+    fx.approve(&server.ask(&call));
+    let ran = server.execute(&call);
+    assert_eq!((ran.code(), ran.stdout()), (1, ""));
+}
+
+#[test]
+fn an_agent_has_only_a_few_runs_held() {
+    let fx = Fixture::new();
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    for number in 0..12 {
+        server.ask(&command(&format!("echo {number} > .bashrc")));
+    }
+    eventually("the oldest to go", || (fs::read_dir(fx.state.join("commands")).unwrap().count() == 8).then_some(()));
+}
