@@ -3,6 +3,7 @@
 //! They live in this process alone. A repeat that reaches another runs the command again, and the
 //! approval then holds only if the changes come out the same.
 
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -35,7 +36,7 @@ struct Waiting {
 }
 
 #[derive(Default)]
-pub(super) struct Held(Mutex<Vec<Waiting>>);
+pub(super) struct Held(Arc<Mutex<Vec<Waiting>>>, OnceLock<()>);
 
 impl Finished {
     pub(super) fn land(&self, permit: &CommandPermit) -> Outcome<Vec<Change>> {
@@ -47,6 +48,8 @@ impl Finished {
 impl Held {
     pub(super) fn keep(&self, permit: &CommandPermit, run: Finished, approval_time: Duration) {
         let (Some(key), agent) = (permit.call_key(), permit.agent()) else { return };
+        let reaped = Arc::downgrade(&self.0);
+        self.1.get_or_init(|| drop(std::thread::Builder::new().name("held".into()).spawn(move || reap(&reaped))));
         let mut all = self.0.lock();
         all.retain(|waiting| waiting.key != key);
         if all.iter().filter(|waiting| waiting.agent == agent).count() >= MOST_HELD {
@@ -61,7 +64,6 @@ impl Held {
     pub(super) fn take(&self, permit: &CommandPermit) -> Option<Finished> {
         let waiting = {
             let mut all = self.0.lock();
-            all.retain(|waiting| waiting.until > Instant::now());
             let found = all.iter().position(|waiting| Some(&*waiting.key) == permit.call_key())?;
             all.remove(found)
         };
@@ -74,5 +76,14 @@ impl Held {
 
     pub(super) fn clear(&self) {
         self.0.lock().clear();
+    }
+}
+
+/// Frees the disk of runs that nobody came back for.
+fn reap(held: &Weak<Mutex<Vec<Waiting>>>) {
+    while let Some(all) = held.upgrade() {
+        all.lock().retain(|waiting| waiting.until > Instant::now());
+        drop(all);
+        std::thread::sleep(Duration::from_secs(1));
     }
 }

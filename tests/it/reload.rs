@@ -103,10 +103,10 @@ fn sighup_reloads_on_every_transport_and_ends_no_server() {
     let remote = Remote::start(&fx, Way::Stateless, &["--policy", &fx.policy(ALL)]);
     hang_up(remote.pid());
     reloaded(&fx, 1);
-    assert_eq!(remote.metric("fsgate_policy_stale"), Some(0.0));
+    assert_eq!(remote.metric("policy_stale"), Some(0.0));
     fx.policy("permit (");
     reloaded(&fx, 2);
-    assert_eq!(remote.metric("fsgate_policy_stale"), Some(1.0));
+    assert_eq!(remote.metric("policy_stale"), Some(1.0));
 }
 
 #[test]

@@ -31,7 +31,8 @@ fn assert_nothing_is_left_over(fx: &Fixture) {
 fn one_refused_change_rolls_back_all_and_is_named_with_its_rule() {
     for user in User::BOTH {
         let fx = scene();
-        let mut server = Server::exec(&fx, user, &[]);
+        // What waits for approval is kept, but not for ever.
+        let mut server = Server::exec(&fx, user, &["--approval-timeout", "0.5"]);
         for (more, code, named) in [
             ("touch e/.env", DENIED, ["create", "e/.env", "secret-env-files"]),
             ("touch .bashrc", APPROVAL, ["create", ".bashrc", "code-shell"]),
