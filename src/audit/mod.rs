@@ -4,7 +4,7 @@ mod key;
 mod log;
 mod record;
 pub(crate) mod replay;
-mod segments;
+pub(crate) mod segments;
 mod stream;
 mod trail;
 mod verify;

@@ -1,7 +1,7 @@
 //! Checks every stream in an audit folder: order, chain and signatures.
 
 use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ed25519_dalek::{Signature, VerifyingKey};
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,7 @@ pub(crate) fn verify(folder: &Path, trusted: &[VerifyingKey]) -> Result<Report, 
     let mut report = Report::default();
     for (name, segments) in &streams {
         let mut chain = Chain::new(name, trusted);
-        let files: Vec<&Path> = segments.iter().map(PathBuf::as_path).collect();
+        let files: Vec<&Path> = segments.iter().map(|segment| segment.path.as_path()).collect();
         match chain.follow(&files).map_err(unreadable)? {
             Some(error) => report.errors.push(error),
             None => report.warnings.extend(chain.loose_ends()),

@@ -111,6 +111,9 @@ pub(super) struct Shared {
     pub sets: Sets,
     #[arg(skip)]
     pub vs_origin: VsOrigin,
+    /// `--agent` is on the command line itself.
+    #[arg(skip)]
+    pub is_agent_given: bool,
 }
 
 #[derive(Args)]

@@ -90,6 +90,7 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
         flags.shared.vs_origin =
             VsOrigin { source: if is_vs_given { "command_line_args" } else { source }, files, idle_files };
     }
+    flags.shared.is_agent_given = given.value_source("agent") == Some(ValueSource::CommandLine);
     Ok((flags, layers.origins))
 }
 

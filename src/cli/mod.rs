@@ -13,6 +13,7 @@ mod serve;
 mod sets;
 mod terminal;
 mod token;
+mod when;
 
 use std::process::ExitCode;
 

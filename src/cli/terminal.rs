@@ -16,7 +16,7 @@ pub(super) fn inline(text: &str) -> String {
     text.replace('\n', "\\n")
 }
 
-fn harmless(text: &str) -> String {
+pub(super) fn harmless(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     // JSON's own escape, so that `--json` output stays the same value.
     let escape = |c: char| {

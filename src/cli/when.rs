@@ -1,0 +1,60 @@
+//! `--since` and `--until`: a time, a date or an age.
+
+use std::ops::RangeInclusive;
+
+use clap::Args;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{Span, Timestamp, civil::Time};
+
+use crate::failure::Error;
+
+const EXPECTED: &str =
+    "expected a time such as 2026-03-14T09:15:00Z, a date such as 2026-03-14, or an age such as 90m, 2h or 7d";
+
+// Both ends are included.
+#[derive(Args, Clone, Copy)]
+pub(super) struct Period {
+    /// From this time (2026-03-14T09:15:00Z), day in UTC (2026-03-14) or age (90m, 2h, 7d) on
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    pub since: Option<Timestamp>,
+    /// Up to this time or age, or to the end of this day
+    #[arg(long, value_name = "WHEN", value_parser = until)]
+    pub until: Option<Timestamp>,
+}
+
+impl Period {
+    /// Refuses ends that are the wrong way round, which would find nothing and look like an answer.
+    pub(super) fn range(self) -> Result<RangeInclusive<Timestamp>, Error> {
+        let (since, until) = (self.since.unwrap_or(Timestamp::MIN), self.until.unwrap_or(Timestamp::MAX));
+        if since > until {
+            let problem = format!("--since ({since:.0}) is later than --until ({until:.0}). Swap them.");
+            return Err(Error::new(problem));
+        }
+        Ok(since..=until)
+    }
+}
+
+/// A date stands for its first moment.
+pub(super) fn since(text: &str) -> Result<Timestamp, &'static str> {
+    parse(text.trim(), Time::MIN)
+}
+
+/// A date stands for its last moment.
+pub(super) fn until(text: &str) -> Result<Timestamp, &'static str> {
+    parse(text.trim(), Time::MAX)
+}
+
+fn parse(text: &str, time_of_day: Time) -> Result<Timestamp, &'static str> {
+    if let Ok(pieces) = Pieces::parse(text) {
+        return match (pieces.time(), pieces.offset()) {
+            (None, _) => Offset::UTC.to_timestamp(pieces.date().to_datetime(time_of_day)).map_err(|_| EXPECTED),
+            (Some(_), None) => Err("the time has no zone: add Z for UTC, or an offset such as +01:00"),
+            (Some(_), Some(_)) => text.parse().map_err(|_| EXPECTED),
+        };
+    }
+    // The same parser reads `02:30:00` as an age, where a person means a time of day.
+    let age = text.parse::<Span>().ok().filter(|_| !text.contains(':')).ok_or(EXPECTED)?;
+    let then = Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(age.abs());
+    then.map(|then| then.timestamp()).map_err(|_| "that is too long ago")
+}
