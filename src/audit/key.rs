@@ -3,8 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use ed25519_dalek::{SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 
+use super::record::SIGNATURE_FIELD;
 use crate::digest::random;
 use crate::failure::Error;
 use crate::host;
@@ -36,9 +37,21 @@ pub(crate) fn public_key(place: &Path) -> Result<VerifyingKey, Error> {
     key.map_err(|error| {
         let file = file.display();
         Error::new(format!(
-            "cannot read the public key {file}: {error}. Name the server's --state-dir, or its audit.pub with --public-key."
+            "cannot read the public key {file}: {error}. Name the server's --state-dir, its audit.pub with --public-key, or a checkpoint file with --against."
         ))
     })
+}
+
+/// Whether `record` is a checkpoint's line that `key` signed.
+pub(super) fn is_signed_by(key: &VerifyingKey, record: &[u8]) -> bool {
+    let check = || {
+        let (signed, tail) = str::from_utf8(record).ok()?.rsplit_once(SIGNATURE_FIELD)?;
+        let text = tail.strip_suffix("\"}")?;
+        // Upper-case hex would be an edit that the signature does not cover.
+        let bytes = hex::decode(text).ok().filter(|bytes| hex::encode(bytes) == text)?;
+        key.verify_strict(signed.as_bytes(), &Signature::from_slice(&bytes).ok()?).ok()
+    };
+    check().is_some()
 }
 
 fn read_or_create(state: &Path, (name, tag): (&str, &str), fresh: [u8; 32]) -> io::Result<[u8; 32]> {

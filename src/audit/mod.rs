@@ -1,17 +1,32 @@
-//! The audit log: chained, signed JSON Lines. It touches only the audit and state folders.
+//! The audit log: chained, signed JSON Lines. It touches only the audit and state folders,
+//! and the archives and checkpoint files that an operator names.
 
+mod archive;
+mod chain;
+pub(crate) mod event;
+mod filter;
+mod frame;
+mod heads;
 mod key;
 mod log;
+mod merge;
 mod record;
 pub(crate) mod replay;
+mod row;
 pub(crate) mod segments;
 mod stream;
+mod summary;
 mod trail;
 mod verify;
 
+pub(crate) use archive::archive;
+pub(crate) use filter::{Filter, PathPattern};
+pub(crate) use heads::Checkpoint;
 pub(crate) use key::{public_key, signing_key};
 pub(crate) use log::Log;
+pub(crate) use merge::{Found, Merge};
 pub(crate) use record::{Answer, Approval, Reloaded, Status, Via};
 pub(crate) use record::{Change, Counts, Decision, Record, Start, summarise};
+pub(crate) use summary::{Activity, Summary};
 pub(crate) use trail::Trail;
-pub(crate) use verify::{Report, verify};
+pub(crate) use verify::{Finding, Report, Trust, verify};

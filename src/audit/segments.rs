@@ -29,7 +29,7 @@ pub(crate) fn by_stream(folder: &Path) -> io::Result<Streams> {
     if streams.is_empty() { Err(io::Error::other("it holds no .jsonl file")) } else { Ok(streams) }
 }
 
-pub(super) fn add_folder(streams: &mut Streams, folder: &Path) -> io::Result<()> {
+pub(crate) fn add_folder(streams: &mut Streams, folder: &Path) -> io::Result<()> {
     // In this order, so that a file is not missed while it is being compressed.
     for extension in ["jsonl", "gz"] {
         for path in host::files_in(folder, extension)? {

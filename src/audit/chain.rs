@@ -1,0 +1,242 @@
+//! Follows one stream from record to record: order, digests and signatures.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use ed25519_dalek::VerifyingKey;
+use sha2::{Digest, Sha256};
+
+use super::frame::{Frame, link};
+use super::heads::{Head, Known};
+use super::key::is_signed_by;
+use super::segments::{Line, Lines, Segment};
+use super::verify::Finding;
+
+const UNTRUSTED: &str = "the stream names a key that is not trusted; if it is another server's, pass its --public-key";
+
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    file: &'a Path,
+    line: u64,
+    seq: u64,
+}
+
+impl Place<'_> {
+    fn has(self, problem: impl Into<String>) -> Finding {
+        Finding { file: self.file.display().to_string(), line: self.line, seq: self.seq, problem: problem.into() }
+    }
+}
+
+pub(super) struct Chain<'a> {
+    name: &'a str,
+    trusted: &'a [VerifyingKey],
+    key: Option<&'a VerifyingKey>,
+    /// Heads that are still to be met, the nearest last.
+    ahead: Vec<Known<'a>>,
+    /// The last good record, and the digest of its line in hex.
+    last: Place<'a>,
+    digest: [u8; 64],
+    checkpoint: Option<String>,
+    signed_through: u64,
+    sealed: bool,
+    /// The records that a checkpoint file stood in for.
+    pub archived: u64,
+    pub warnings: Vec<Finding>,
+}
+
+impl<'a> Chain<'a> {
+    pub(super) fn new(name: &'a str, trusted: &'a [VerifyingKey], mut ahead: Vec<Known<'a>>) -> Self {
+        ahead.sort_by_key(|known| std::cmp::Reverse(known.head.seq));
+        Self {
+            name,
+            trusted,
+            key: None,
+            ahead,
+            last: Place { file: Path::new(name), line: 0, seq: 0 },
+            digest: [b'0'; 64],
+            checkpoint: None,
+            signed_through: 0,
+            sealed: false,
+            archived: 0,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Returns the first bad record. `progress` is told how many bytes have been read.
+    pub(super) fn follow(&mut self, segments: &'a [Segment], progress: impl Fn(u64)) -> io::Result<Option<Finding>> {
+        let (mut lines, mut torn) = (Lines::new(segments), None::<Place>);
+        loop {
+            match lines.next_line().map(|line| line.is_some()) {
+                Ok(true) => {}
+                Ok(false) => return Ok(self.end(torn, segments).err()),
+                Err(error) if is_damage(&error) => {
+                    let here = Place { file: lines.file(), line: 0, seq: self.last.seq + 1 };
+                    return Ok(Some(here.has(format!("the compressed file is damaged ({error})"))));
+                }
+                Err(error) => return Err(error),
+            }
+            let line = lines.current();
+            if self.last.seq == 0
+                && let Some(first) = Frame::quick(line.bytes)
+                && let Err(finding) = self.skip_archived(|seq| seq.checked_add(1) == Some(first.seq))
+            {
+                return Ok(Some(finding));
+            }
+            let here = Place { file: lines.file(), line: line.number, seq: self.last.seq + 1 };
+            if let Some(torn) = torn {
+                return Ok(Some(torn.has("the line is cut short, yet another segment follows")));
+            } else if self.sealed {
+                return Ok(Some(here.has("it was added after the stream was sealed")));
+            } else if line.torn {
+                torn = Some(here);
+            } else if let Err(finding) = self.accept(line, here) {
+                return Ok(Some(finding.unwrap_or_else(|| self.blame(here, &mut lines))));
+            }
+            if here.seq.is_multiple_of(1024) {
+                progress(lines.bytes_read());
+            }
+        }
+    }
+
+    /// Fails without a finding where the link to the record before is broken.
+    fn accept(&mut self, line: Line, here: Place<'a>) -> Result<(), Option<Finding>> {
+        // Digests and signatures cover a line's bytes, not its meaning. So where a record bears on
+        // nothing but the chain, its opening fields are all that must be read.
+        let is_plain = Frame::quick(line.bytes).is_some_and(|frame| {
+            let is_special = here.seq == 1 || matches!(frame.kind, "start" | "segment" | "checkpoint");
+            !is_special && frame.seq == here.seq && frame.prev.as_bytes() == self.digest
+        });
+        if !is_plain {
+            self.examine(line.bytes, here)?;
+        }
+        (self.last, self.digest) = (here, digest(line.bytes));
+        Ok(self.meet_heads()?)
+    }
+
+    fn examine(&mut self, record: &[u8], here: Place) -> Result<(), Option<Finding>> {
+        let link = link(record, here.seq, self.name).map_err(|problem| here.has(problem))?;
+        if link.prev.as_bytes() != self.digest {
+            return Err(None);
+        }
+        if link.kind == "start" {
+            self.key = Some(self.trusted_key(link.public_key).ok_or_else(|| here.has(UNTRUSTED))?);
+        }
+        if link.kind == "checkpoint" {
+            if !self.is_signed(record) {
+                let since = self.signed_through + 1;
+                let problem = format!("its signature is wrong: something from record {since} on was rewritten");
+                return Err(Some(here.has(problem)));
+            }
+            self.checkpoint = Some(String::from_utf8_lossy(record).into());
+            (self.signed_through, self.sealed) = (here.seq, link.sealed == Some(true));
+        }
+        Ok(())
+    }
+
+    /// Either the line before changed, or this line's `prev` did. What follows vouches for this
+    /// line only in the first case.
+    fn blame(&self, here: Place, lines: &mut Lines) -> Finding {
+        let record = lines.current().bytes;
+        let is_checkpoint = Frame::of(record).is_some_and(|frame| frame.kind == "checkpoint");
+        let (own_digest, stands_alone) = (digest(record), !is_checkpoint || self.is_signed(record));
+        let next = lines.next_line().ok().flatten().and_then(|next| Frame::of(next.bytes));
+        if self.last.seq > 0 && next.map_or(stands_alone, |next| next.prev.as_bytes() == own_digest) {
+            self.last.has(format!("it was changed: its digest is not the one in record {}", here.seq))
+        } else {
+            here.has("its `prev` is not the digest of the record before it")
+        }
+    }
+
+    /// Takes up the chain where an archive's checkpoint file leaves it, if one `fits`.
+    fn skip_archived(&mut self, fits: impl Fn(u64) -> bool) -> Result<(), Finding> {
+        let found = self.ahead.iter().find(|known| known.stands_in && fits(known.head.seq));
+        let Some(&Known { head, file, .. }) = found else { return Ok(()) };
+        self.last = Place { file, line: 0, seq: head.seq };
+        self.key = Some(self.trusted_key(Some(&head.public_key)).ok_or_else(|| self.last.has(UNTRUSTED))?);
+        self.digest = head.sha256.as_bytes().try_into().unwrap_or([0; 64]);
+        (self.signed_through, self.sealed) = head.signed();
+        (self.checkpoint, self.archived) = (head.checkpoint.clone(), head.seq);
+        while let Some(passed) = self.ahead.pop_if(|known| known.head.seq < head.seq) {
+            let problem =
+                format!("it is archived, so this head of {} was not compared: name the archive's folder", self.name);
+            let place = Place { file: passed.file, line: 0, seq: passed.head.seq };
+            self.warnings.extend((!passed.stands_in).then(|| place.has(problem)));
+        }
+        self.meet_heads()
+    }
+
+    fn meet_heads(&mut self) -> Result<(), Finding> {
+        while let Some(known) = self.ahead.pop_if(|known| known.head.seq == self.last.seq) {
+            if known.head.sha256.as_bytes() != self.digest {
+                let file = known.file.display();
+                return Err(self.last.has(format!("it is not the one in {file}: the stream was rewritten since")));
+            }
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, torn: Option<Place>, segments: &[Segment]) -> Result<(), Finding> {
+        if let Some(torn) = torn.filter(|torn| segments.last().is_some_and(|last| last.path != torn.file)) {
+            return Err(torn.has("the line is cut short, yet another segment follows"));
+        }
+        if self.last.seq == 0 {
+            self.skip_archived(|_| true)?;
+        }
+        if let Some(known) = self.ahead.first() {
+            let (file, reached, seq) = (known.file.display(), known.head.seq, self.last.seq);
+            let next = Place { line: self.last.line + u64::from(self.last.line > 0), seq: seq + 1, ..self.last };
+            let loss = if seq == 0 { "it was deleted" } else { "its tail was cut" };
+            return Err(next.has(format!(
+                "the stream has {seq} records, but had {reached} in {file}: {loss}, or is in an --archive that is not named"
+            )));
+        }
+        self.warnings.extend(torn.map(|place| place.has("the last line is torn, as a crash leaves it")));
+        if !self.sealed {
+            self.warnings.push(self.last.has(format!(
+                "the stream {} is unsealed and its last {} records are unsigned: \
+                 its server is running or was killed, or the tail was cut",
+                self.name,
+                self.unsigned()
+            )));
+        }
+        Ok(())
+    }
+
+    fn trusted_key(&self, named: Option<&str>) -> Option<&'a VerifyingKey> {
+        self.trusted.iter().find(|key| Some(hex::encode(key).as_str()) == named)
+    }
+
+    fn is_signed(&self, record: &[u8]) -> bool {
+        self.key.is_some_and(|key| is_signed_by(key, record))
+    }
+
+    pub(super) fn records_read(&self) -> u64 {
+        self.last.seq - self.archived
+    }
+
+    pub(super) fn unsigned(&self) -> u64 {
+        self.last.seq - self.signed_through
+    }
+
+    pub(super) fn into_head(self) -> Option<Head> {
+        Some(Head {
+            stream: self.name.into(),
+            public_key: hex::encode(self.key?),
+            seq: self.last.seq,
+            sha256: String::from_utf8_lossy(&self.digest).into(),
+            checkpoint: self.checkpoint,
+        })
+    }
+}
+
+/// What a decompressor says of bad input, as against what a disk says.
+pub(super) fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidData | ErrorKind::UnexpectedEof)
+}
+
+fn digest(line: &[u8]) -> [u8; 64] {
+    let mut text = [0; 64];
+    // It fails only on a wrong length.
+    let _ = hex::encode_to_slice(Sha256::digest(line), &mut text);
+    text
+}

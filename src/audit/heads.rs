@@ -1,0 +1,121 @@
+//! The checkpoint file: public keys and how far each stream had come, to keep away from the server.
+
+use std::path::{Path, PathBuf};
+
+use ed25519_dalek::VerifyingKey;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::key::is_signed_by;
+use crate::digest::sha256;
+use crate::failure::Error;
+use crate::host;
+
+const FORMAT: &str = "fsgate-checkpoint";
+const VERSION: u64 = 1;
+/// About 400,000 streams.
+const MOST_BYTES: u64 = 256 << 20;
+
+/// A stream's last record. Its digest covers all before it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub(super) stream: String,
+    pub(super) public_key: String,
+    pub(super) seq: u64,
+    pub(super) sha256: String,
+    /// The stream's last `checkpoint` record, as written.
+    pub(super) checkpoint: Option<String>,
+}
+
+/// A head, and the file that it came from.
+#[derive(Clone, Copy)]
+pub(super) struct Known<'a> {
+    pub head: &'a Head,
+    pub file: &'a Path,
+    /// The records up to it may be absent, since they are archived.
+    pub stands_in: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct Signed {
+    seq: u64,
+    sealed: bool,
+}
+
+impl Head {
+    /// The last signed record, and whether it seals the stream.
+    pub(super) fn signed(&self) -> (u64, bool) {
+        let signed: Signed =
+            self.checkpoint.as_ref().and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default();
+        (signed.seq, signed.sealed)
+    }
+
+    fn is_sound(&self) -> bool {
+        let is_digest = self.sha256.len() == 64 && self.sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (signed_through, sealed) = self.signed();
+        let agrees = |line: &String| {
+            let is_head = signed_through == self.seq && sha256(line) == self.sha256;
+            key(&self.public_key).is_some_and(|key| is_signed_by(&key, line.as_bytes()))
+                && (is_head || (signed_through < self.seq && !sealed))
+        };
+        is_digest && (1..1 << 53).contains(&self.seq) && self.checkpoint.as_ref().is_none_or(agrees)
+    }
+}
+
+fn key(text: &str) -> Option<VerifyingKey> {
+    VerifyingKey::try_from(hex::decode(text).ok()?.as_slice()).ok()
+}
+
+pub(crate) struct Checkpoint {
+    pub(super) file: PathBuf,
+    pub keys: Vec<VerifyingKey>,
+    pub(super) heads: Vec<Head>,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    public_keys: Vec<String>,
+    streams: Vec<Head>,
+}
+
+impl Checkpoint {
+    pub(crate) fn text(keys: &[VerifyingKey], heads: &[Head]) -> String {
+        let keys: Vec<String> = keys.iter().map(hex::encode).collect();
+        let created = format!("{:.0}", Timestamp::now());
+        let stored =
+            json!({ "format": FORMAT, "version": VERSION, "created": created, "public_keys": keys, "streams": heads });
+        format!("{stored:#}")
+    }
+
+    pub(crate) fn read(file: &Path) -> Result<Self, Error> {
+        Self::parse(file).map_err(|problem| {
+            Error::new(format!(
+                "cannot use the checkpoint file {}: {problem}. Name a file as `fsgate audit checkpoint` wrote it.",
+                file.display()
+            ))
+        })
+    }
+
+    fn parse(file: &Path) -> Result<Self, Box<dyn std::error::Error>> {
+        // A pipe must be opened only once.
+        if host::is_file(file) && host::open(file)?.metadata()?.len() > MOST_BYTES {
+            return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20).into());
+        }
+        let text = host::read_text(file)?;
+        let stored: Value = serde_json::from_str(&text).map_err(|error| format!("it is not JSON ({error})"))?;
+        if stored.get("format") != Some(&FORMAT.into()) {
+            return Err(format!("its format is not {FORMAT}").into());
+        }
+        let version = stored.get("version").unwrap_or(&Value::Null);
+        if version != VERSION {
+            return Err(format!("it has version {version}, which this fsgate does not know").into());
+        }
+        let Stored { public_keys, streams } = serde_json::from_str(&text)?;
+        let keys = public_keys.iter().map(|text| key(text)).collect::<Option<_>>().ok_or("a public key is damaged")?;
+        match streams.iter().find(|head| !head.is_sound()) {
+            Some(head) => Err(format!("the head of {:?} is damaged, or its signature is wrong", head.stream).into()),
+            None => Ok(Self { file: file.to_owned(), keys, heads: streams }),
+        }
+    }
+}

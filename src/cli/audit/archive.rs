@@ -1,0 +1,69 @@
+//! `fsgate audit archive`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::HumanBytes;
+use jiff::Timestamp;
+
+use super::verify::Checks;
+use super::{Folders, count};
+use crate::audit::segments::total_bytes;
+use crate::cli::flags::{Shared, path};
+use crate::cli::terminal::{inline, say};
+use crate::cli::{Answer, progress, when};
+use crate::failure::Error;
+use crate::{audit, host};
+
+#[derive(Args)]
+pub(in crate::cli) struct ArchiveFlags {
+    /// The folder to move them to
+    #[arg(long, value_name = "DIR", value_parser = path())]
+    to: PathBuf,
+    /// Only those that end by this time, day or age, such as 30d [default: all]
+    #[arg(long, value_name = "WHEN", value_parser = when::until)]
+    until: Option<Timestamp>,
+    #[command(flatten)]
+    checks: Checks,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(shared: &Shared, flags: &ArchiveFlags) -> Result<Answer, Error> {
+    // Listed first, so that nothing moves that was not verified.
+    let live = Folders::new(shared, Vec::new())?.list()?;
+    let checked = flags.checks.run(shared, Some(&flags.to).filter(|to| host::is_folder(to)))?;
+    if !checked.ok {
+        say(&if flags.json { checked.json_with("moved", ()) } else { checked.text() + "\nNothing was moved." });
+        return Ok(Answer::No);
+    }
+    let (to, bar) = (inline(&flags.to.to_string_lossy()), progress::bytes("Archiving", total_bytes(&live)));
+    let until = flags.until.unwrap_or(Timestamp::MAX);
+    let moved = audit::archive(&live, &checked.report.heads, &flags.to, until, |done| bar.set_position(done));
+    drop(bar);
+    let moved = moved.map_err(|error| {
+        Error::new(format!("cannot archive to {to}: {error}. No record is lost; mend that and run this again."))
+    })?;
+    if flags.json {
+        say(&checked.json_with("moved", moved));
+        return Ok(Answer::Yes);
+    }
+    let (segments, before, after) = (count(moved.segments, "segment"), moved.bytes, moved.compressed_bytes);
+    say(&checked.text());
+    say(&match moved.segments {
+        0 => "No finished segment is old enough to move.".into(),
+        _ => format!(
+            "Moved {segments} to {to}: {} became {}. To read or verify them with the rest, pass --archive {to}.",
+            HumanBytes(before),
+            HumanBytes(after)
+        ),
+    });
+    if moved.open_segments > 0 {
+        say(&format!(
+            "Left the last segment of {}, since a server may write there.",
+            count(moved.open_segments, "unsealed stream")
+        ));
+    }
+    Ok(Answer::Yes)
+}
