@@ -13,6 +13,7 @@ pub(crate) struct Caller {
 impl Caller {
     pub(crate) const LOCAL: &str = "local";
     pub(crate) const ANONYMOUS: &str = "anonymous";
+    pub(crate) const TRANSPORTS: [&str; 3] = ["stdio", "http", "sse"];
 
     pub(crate) fn on_stdio(agent: String, groups: Vec<String>) -> Self {
         Self { agent, groups, transport: "stdio", peer: None }

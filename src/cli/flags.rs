@@ -212,7 +212,7 @@ fn name(text: &str) -> Result<String, &'static str> {
     Some(text.trim()).filter(|name| !name.is_empty()).map(Into::into).ok_or("a name cannot be empty")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let is_sane = |time: &Duration| !time.is_zero() && time.as_secs() <= 1_000_000_000;
     time.filter(is_sane).ok_or("expected a number of seconds above 0, and at most a billion")

@@ -35,6 +35,7 @@ enum Answer {
 #[doc(hidden)]
 pub fn run_program() -> ExitCode {
     crate::sandbox::run_if_helper();
+    crate::policy::compare::run_if_solver();
     match run() {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),

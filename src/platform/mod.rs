@@ -163,6 +163,13 @@ pub(crate) fn raise_descriptor_limit() {
     let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
 }
 
+/// Has the kernel kill this process when the thread that started it ends. Linux only.
+pub(crate) fn end_with_parent() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    Ok(())
+}
+
 /// Has the kernel drop a connection whose peer takes no bytes for this long. Linux only.
 pub(crate) fn limit_stalled_writes(socket: &tokio::net::TcpStream, patience: Duration) -> io::Result<()> {
     #[cfg(target_os = "linux")]

@@ -14,7 +14,7 @@ use crate::digest::sha256;
 use crate::failure::Error;
 use crate::host;
 
-const SCHEMA: &str = include_str!("../../policies/fsgate.cedarschema");
+pub(crate) const SCHEMA: &str = include_str!("../../policies/fsgate.cedarschema");
 const DEFAULT: (&str, &str) = ("builtin:default", include_str!("../../policies/default.cedar"));
 const READ_ONLY: (&str, &str) = ("builtin:read-only", include_str!("../../policies/read-only.cedar"));
 const ALLOW_ALL: (&str, &str) = ("builtin:allow-all", include_str!("../../policies/allow-all.cedar"));

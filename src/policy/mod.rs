@@ -8,6 +8,7 @@ mod entry;
 pub(crate) mod lint;
 mod load;
 mod narrowing;
+mod reach;
 mod resource;
 mod shortcut;
 
@@ -21,6 +22,7 @@ pub(crate) use command::{Command, CommandLine};
 pub(crate) use decide::{Action, Judge, Rule, Ruling, Verdict};
 pub(crate) use entry::{Entry, Kind, fold};
 pub(crate) use load::{Source, is_builtin};
+pub(crate) use reach::Step;
 pub(crate) use resource::Resource;
 
 use crate::caller::Caller;

@@ -1,0 +1,99 @@
+//! A request that two policies treat differently, as the gateway's own code confirms.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::search::Question;
+use super::{Comparison, Direction};
+use crate::caller::Caller;
+use crate::policy::{Action, Policy, Resource, Verdict};
+
+#[derive(Serialize)]
+pub(crate) struct Example {
+    pub agent: String,
+    pub groups: Vec<String>,
+    pub transport: &'static str,
+    pub peer: Option<IpAddr>,
+    /// `None` if it is so now.
+    pub time: Option<Timestamp>,
+    pub action: Action,
+    pub resource: Resource,
+    pub old: Side,
+    pub new: Side,
+}
+
+/// The decision that settles the request under one policy. It may be a `list` that the request needs.
+#[derive(Serialize)]
+pub(crate) struct Side {
+    pub verdict: Verdict,
+    pub rules: Vec<String>,
+    /// The rules failed to evaluate.
+    pub errored: bool,
+    pub action: Action,
+    pub resource: Resource,
+}
+
+pub(super) struct Trial<'a> {
+    pub comparison: &'a Comparison<'a>,
+    pub question: &'a Question,
+    pub resource: Resource,
+}
+
+impl Trial<'_> {
+    /// `None` unless the policies do differ so. Whatever of the solver's caller makes no difference is left out.
+    pub(super) fn example(&self, mut caller: Caller, mut time: Timestamp) -> Option<Example> {
+        self.sides(&caller, time)?;
+        let usual = &self.comparison.setting.caller;
+        let now = Timestamp::now();
+        let holds_now = self.sides(&caller, now).is_some();
+        time = if holds_now { now } else { self.nearer(&caller, time, now) };
+
+        let groups = caller.groups.clone();
+        let mut simplify = |change: &dyn Fn(&mut Caller)| {
+            let mut simpler = caller.clone();
+            change(&mut simpler);
+            if self.sides(&simpler, time).is_some() {
+                caller = simpler;
+            }
+        };
+        simplify(&|caller| caller.agent.clone_from(&usual.agent));
+        groups.iter().for_each(|group| simplify(&|caller| caller.groups.retain(|other| other != group)));
+        simplify(&|caller| caller.groups.clone_from(&usual.groups));
+        // An address set aside for examples. A server that listens always knows its peer.
+        simplify(&|caller| (caller.transport, caller.peer) = ("http", Some([192, 0, 2, 1].into())));
+        simplify(&|caller| caller.transport = "http");
+        simplify(&|caller| (caller.transport, caller.peer) = (usual.transport, usual.peer));
+
+        let (old, new) = self.sides(&caller, time)?;
+        let Caller { agent, groups, transport, peer } = caller;
+        let (action, resource, time) = (self.question.action, self.resource.clone(), (!holds_now).then_some(time));
+        Some(Example { agent, groups, transport, peer, time, action, resource, old, new })
+    }
+
+    /// The solver's time may be millennia off. Halving the gap ends at a moment where the verdict turns.
+    fn nearer(&self, caller: &Caller, mut differs: Timestamp, mut agrees: Timestamp) -> Timestamp {
+        while differs.as_millisecond().abs_diff(agrees.as_millisecond()) > 1 {
+            let middle = differs.as_millisecond().midpoint(agrees.as_millisecond());
+            let Ok(middle) = Timestamp::from_millisecond(middle) else { break };
+            *if self.sides(caller, middle).is_some() { &mut differs } else { &mut agrees } = middle;
+        }
+        differs
+    }
+
+    fn sides(&self, caller: &Caller, time: Timestamp) -> Option<(Side, Side)> {
+        let side = |policy: &Policy| {
+            let step = policy.strictest_step(&policy.judge(caller, time), self.question.action, &self.resource);
+            let (ruling, action, resource) = (step.ruling, step.action, step.resource);
+            let rules = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
+            Side { verdict: ruling.verdict, rules, errored: ruling.errored, action, resource }
+        };
+        let (old, new) = (side(self.comparison.old), side(self.comparison.new));
+        let differs = match self.question.direction {
+            Direction::Wider => new.verdict < old.verdict,
+            Direction::Narrower => new.verdict > old.verdict,
+        };
+        differs.then_some((old, new))
+    }
+}

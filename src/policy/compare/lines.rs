@@ -1,0 +1,100 @@
+//! Finds a command line whose words pass given checks, or proves from a few facts that there is none.
+
+use std::time::Instant;
+
+use super::glob::Glob;
+use super::sample::{Attribute, Wish};
+use super::spelling::{Found, text};
+use crate::policy::CommandLine;
+
+/// Shapes of a line that needs a shell.
+const SHELL_LINES: [&str; 7] = ["*; true", "* | cat", "*;*", "*|*", "*&*", "*$*", "*`*"];
+/// What may follow a program and its first argument without changing them.
+const TAILS: [&str; 4] = ["", " *", " '*'", "*"];
+
+pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: Instant) -> Found<CommandLine> {
+    let on = |attribute| -> Vec<(Glob, bool)> {
+        let about = wishes.iter().filter(|(check, _)| check.attribute == attribute);
+        about.map(|(check, wanted)| (check.glob.clone(), *wanted)).collect()
+    };
+    let confirmed = |line: &str| {
+        let fits = |parsed: &CommandLine| wishes.iter().all(|(check, wanted)| check.on_line(parsed) == *wanted);
+        Some(parse(line)).filter(|parsed| !line.is_empty() && fits(parsed))
+    };
+    let on_line = on(Attribute::Line);
+    if let Some(line) = only_match(&on_line) {
+        return confirmed(&line).map_or(Found::No, Found::Yes);
+    }
+    if matches!(text(&on_line, deadline), Found::No) {
+        return Found::No;
+    }
+    let admits = |attribute, value| on(attribute).iter().all(|(glob, wanted)| glob.matches(value) == *wanted);
+
+    let (mut shapes, mut is_possible) = (Vec::new(), false);
+    if admits(Attribute::Shell, "false") {
+        let (mut on_program, mut on_argument) = (on(Attribute::Program), on(Attribute::FirstArg));
+        on_program.extend(["", "*/*", "*=*"].map(|never| (Glob::after("", never), false)));
+        for (glob, _) in on_line.iter().filter(|(_, wanted)| *wanted) {
+            let words = leading_words(&glob.prefix());
+            [&mut on_program, &mut on_argument].into_iter().zip(words).for_each(|(on, word)| on.push((word, true)));
+        }
+        // Such as `cd`, which only a shell can run.
+        let is_shell_word = only_match(&on_program).is_some_and(|program| parse(&quoted(&program)).shell);
+        match (text(&on_program, deadline), text(&on_argument, deadline)) {
+            _ if is_shell_word => {}
+            (Found::No, _) | (_, Found::No) => {}
+            (Found::Yes(program), Found::Yes(argument)) => (shapes, is_possible) = (direct(&program, &argument), true),
+            _ => is_possible = true,
+        }
+    }
+    if admits(Attribute::Shell, "true") && admits(Attribute::Program, "sh") && admits(Attribute::FirstArg, "-c") {
+        shapes.push(Glob::exactly("true; true"));
+        shapes.extend(SHELL_LINES.map(|shape| Glob::after("", shape)));
+        is_possible = true;
+    }
+    if !is_possible {
+        return Found::No;
+    }
+    let shaped = |shape| match text(&[&on_line[..], &[(shape, true)]].concat(), deadline) {
+        Found::Yes(line) => confirmed(&line),
+        _ => None,
+    };
+    shapes.into_iter().chain([Glob::after("", "*")]).find_map(shaped).map_or(Found::Unknown, Found::Yes)
+}
+
+fn only_match(wishes: &[(Glob, bool)]) -> Option<String> {
+    wishes.iter().filter(|(_, wanted)| *wanted).find_map(|(glob, _)| glob.only_match())
+}
+
+/// What the first words must be like, in a line that starts so and runs without a shell.
+fn leading_words(mut start: &str) -> Vec<Glob> {
+    let mut words = Vec::new();
+    loop {
+        let rest = start.trim_start_matches(|c: char| c.is_alphanumeric() || "-_./:+@,%=".contains(c));
+        let word = start.strip_suffix(rest).unwrap_or_default();
+        if word.is_empty() || !rest.starts_with(' ') {
+            words.push(Glob::after(word, "*"));
+            return words;
+        }
+        words.push(Glob::exactly(word));
+        start = rest.trim_start_matches(' ');
+    }
+}
+
+/// Shapes of a line with these words, the plainest first.
+fn direct(program: &str, argument: &str) -> Vec<Glob> {
+    let spellings =
+        |word: &str| [word.to_owned(), quoted(word), word.chars().map(|c| quoted(&c.to_string())).collect()];
+    let mut shapes = Vec::new();
+    for program in spellings(program) {
+        for argument in spellings(argument) {
+            let head = format!("{program} {argument}");
+            shapes.extend(TAILS.map(|tail| Glob::after(head.trim_end_matches(' '), tail)));
+        }
+    }
+    shapes
+}
+
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

@@ -1,0 +1,179 @@
+//! Asks cvc5, in a process of its own for each question.
+
+#![expect(clippy::disallowed_types, reason = "the operator runs the solver, and no agent can")]
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::unix::process::{CommandExt, parent_id};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Instant;
+
+use cedar_policy_symcc::solver::WriterSolver;
+use cedar_policy_symcc::term::Term;
+use cedar_policy_symcc::term_type::TermType;
+use cedar_policy_symcc::{CedarSymCompiler, ResetMode, SymEnv, err};
+use futures_util::FutureExt;
+
+use super::circuit::{Bit, Circuit, Input, Node};
+use crate::failure::Error;
+use crate::platform;
+
+const LAUNCH_ARGUMENT: &str = "--internal-solver";
+
+pub(super) enum Reply {
+    Impossible,
+    /// The inputs that are true, and the numbers that were asked for.
+    Possible(HashSet<Bit>, Vec<u128>),
+    OutOfTime,
+    Unknown,
+}
+
+fn program() -> OsString {
+    std::env::var_os("CVC5").filter(|path| !path.is_empty()).unwrap_or("cvc5".into())
+}
+
+pub(super) fn require_installed() -> Result<(), Error> {
+    let mut command = Command::new(program());
+    let probe = command.arg("--version").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    probe.map(|mut probe| drop((probe.kill(), probe.wait()))).map_err(|error| {
+        Error::new(format!(
+            "cannot run the solver {}: {error}. Install cvc5, as with `apt install cvc5` or from \
+             https://cvc5.github.io, and put it on the PATH or name it in the variable CVC5.",
+            program().display()
+        ))
+    })
+}
+
+/// If fsgate started this process to be its solver, ties it to fsgate's life and becomes cvc5.
+pub(crate) fn run_if_solver() {
+    let mut words = std::env::args_os().skip(1);
+    if words.next().is_none_or(|word| word != LAUNCH_ARGUMENT) {
+        return;
+    }
+    let parent = words.next().unwrap_or_default();
+    if platform::end_with_parent().is_ok() && parent == *parent_id().to_string() {
+        let _ = write!(io::stdout(), "{}", Command::new(program()).args(words).exec());
+    }
+    std::process::exit(2);
+}
+
+pub(super) struct Query<'a> {
+    pub circuit: &'a Circuit,
+    pub symbols: &'a SymEnv,
+    pub claim: Bit,
+    /// Bits whose inputs are wanted besides those of the claim.
+    pub watched: Vec<Bit>,
+    /// Bit-vectors, at least one.
+    pub numbers: &'a [Term],
+}
+
+impl Query<'_> {
+    pub(super) fn ask(&self, deadline: Instant) -> Result<Reply, Error> {
+        let (script, inputs) = self.script()?;
+        let output = run(script, deadline).map_err(|error| Error::new(format!("cannot run the solver: {error}")))?;
+        let Some(output) = output else { return Ok(Reply::OutOfTime) };
+        let mut words = output.split(['(', ')', ' ', '\n', '\r']).filter(|word| !word.is_empty());
+        let reply = match output.lines().next().map(str::trim) {
+            Some("unsat") => Some(Reply::Impossible),
+            Some("unknown") => Some(Reply::Unknown),
+            Some("sat") => model(words.by_ref().skip(2).step_by(2), &inputs, self.numbers.len()),
+            _ => None,
+        };
+        reply.ok_or_else(|| {
+            let said = output.trim();
+            Error::new(format!(
+                "the solver {} gave no answer: {said:.300}. It must be cvc5 1.0.3 or later.",
+                program().display()
+            ))
+        })
+    }
+
+    /// Also returns the inputs whose values it asks for, before the numbers.
+    fn script(&self) -> Result<(String, Vec<Bit>), Error> {
+        let support = self.circuit.support(self.watched.iter().copied().chain([self.claim]));
+        let term =
+            |bit: &Bit| if let Node::Input(Input::Term(term)) = self.circuit.node(*bit) { Some(term) } else { None };
+        let terms = support.iter().filter_map(term).chain(self.numbers).cloned().collect();
+        let (mut lines, names) = define(terms, self.symbols)?;
+        let (mut names, mut inputs, mut asked) = (names.into_iter(), Vec::new(), Vec::new());
+        for bit in support {
+            let node = self.circuit.node(bit);
+            lines.push(match node {
+                Node::True => format!("(define-fun {bit} () Bool true)"),
+                Node::And(a, b) => format!("(define-fun {bit} () Bool (and {a} {b}))"),
+                Node::Input(_) => format!("(declare-const {bit} Bool)"),
+            });
+            if let Node::Input(input) = node {
+                let meaning = matches!(input, Input::Term(_)).then(|| names.next()).flatten();
+                lines.extend(meaning.map(|name| format!("(assert (= {bit} {name}))")));
+                inputs.push(bit);
+                asked.push(bit.to_string());
+            }
+        }
+        for (number, name) in self.numbers.iter().zip(names) {
+            let TermType::Bitvec { n } = number.type_of() else { continue };
+            lines.push(format!("(declare-const of_{name} (_ BitVec {n})) (assert (= of_{name} {name}))"));
+            asked.push(format!("of_{name}"));
+        }
+        lines.push(format!("(assert {}) (check-sat) (get-value ({}))\n", self.claim, asked.join(" ")));
+        Ok((lines.join("\n"), inputs))
+    }
+}
+
+/// Has the symbolic compiler write `terms` as SMT-LIB. Returns the definitions, and each term's name.
+fn define(terms: Vec<Term>, symbols: &SymEnv) -> Result<(Vec<String>, Vec<String>), Error> {
+    let broken = |why: &dyn std::fmt::Display| Error::new(format!("cannot write the policies for the solver: {why}"));
+    let writer = CedarSymCompiler::new(WriterSolver { w: Vec::new() }).map_err(|error| broken(&error))?;
+    let (mut writer, count) = (writer.with_reset_mode(ResetMode::Comment), terms.len());
+    // Its only way to write terms is to assert them, in order, and a writer never knows the answer.
+    match writer.check_unsat_raw(terms.into(), symbols).now_or_never() {
+        Some(Err(err::Error::SolverUnknown)) => {}
+        other => return Err(broken(&format!("{other:?}"))),
+    }
+    let (mut definitions, mut names) = (Vec::new(), Vec::new());
+    for line in String::from_utf8_lossy(&writer.solver().w).lines().filter(|line| *line != "(check-sat)") {
+        match line.strip_prefix("(assert ").and_then(|rest| rest.strip_suffix(')')) {
+            Some(name) => names.push(name.to_owned()),
+            None => definitions.push(line.to_owned()),
+        }
+    }
+    if names.len() == count { Ok((definitions, names)) } else { Err(broken(&"a term was left out")) }
+}
+
+fn model<'a>(mut values: impl Iterator<Item = &'a str>, inputs: &[Bit], numbers: usize) -> Option<Reply> {
+    let mut true_inputs = HashSet::new();
+    for input in inputs {
+        true_inputs.extend(values.next()?.parse::<bool>().ok()?.then_some(*input));
+    }
+    let number = |_| u128::from_str_radix(values.next()?.strip_prefix("#b")?, 2).ok();
+    Some(Reply::Possible(true_inputs, (0..numbers).map(number).collect::<Option<_>>()?))
+}
+
+/// What the solver printed, or `None` at the deadline. Either way it has ended.
+fn run(script: String, deadline: Instant) -> io::Result<Option<String>> {
+    let time_left = || deadline.saturating_duration_since(Instant::now());
+    let ((mut from_solver, its_output), (its_input, mut to_solver)) = (io::pipe()?, io::pipe()?);
+    let mut solver = Command::new(std::env::current_exe()?)
+        .args([LAUNCH_ARGUMENT, &std::process::id().to_string()])
+        .args(["--lang=smt", "--strings-exp", "--produce-models", "--quiet"])
+        // For systems that cannot tie its life to ours.
+        .arg(format!("--tlimit={}", time_left().as_millis() + 5000))
+        .stdin(its_input)
+        .stderr(its_output.try_clone()?)
+        .stdout(its_output)
+        .spawn()?;
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        // If it stops reading, what it printed says why.
+        let _ = to_solver.write_all(script.as_bytes());
+        drop(to_solver);
+        let mut output = Vec::new();
+        let _ = from_solver.read_to_end(&mut output);
+        let _ = sender.send(String::from_utf8_lossy(&output).into_owned());
+    });
+    let output = receiver.recv_timeout(time_left()).ok();
+    solver.kill()?;
+    solver.wait().map(|_| output)
+}

@@ -1,0 +1,125 @@
+//! Finds the shortest text that takes some automata to a goal, or shows that there is none.
+//!
+//! A pattern cannot tell apart the characters that it does not name, so a few stand for all.
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::hash::Hash;
+use std::time::Instant;
+
+use super::glob::{Glob, Position};
+use crate::policy::fold;
+
+const MOST_STATES: usize = 200_000;
+
+/// Outside ASCII, and yet folded or lower-cased to something in it.
+const FOLD_TO_ASCII: [char; 4] = ['\u{130}', '\u{37e}', '\u{1fef}', '\u{212a}'];
+
+pub(super) enum Found<T> {
+    Yes(T),
+    /// Proved.
+    No,
+    Unknown,
+}
+
+impl<T> Found<T> {
+    pub(super) fn and_then<U>(self, next: impl FnOnce(T) -> Found<U>) -> Found<U> {
+        match self {
+            Self::Yes(found) => next(found),
+            Self::No => Found::No,
+            Self::Unknown => Found::Unknown,
+        }
+    }
+}
+
+/// A piece of text as each attribute sees it.
+pub(super) struct Letter {
+    pub raw: String,
+    pub lower: String,
+    pub folded: String,
+}
+
+impl Letter {
+    pub(super) fn new(raw: impl Into<String>) -> Self {
+        let raw = raw.into();
+        Self { lower: raw.to_lowercase(), folded: fold(&raw), raw }
+    }
+}
+
+/// One character that is not `named` in either case, and then those that are.
+pub(super) fn alphabet(named: &BTreeSet<char>) -> Vec<String> {
+    let is_free = |c: &char| !named.contains(c) && !named.contains(&c.to_ascii_uppercase());
+    let other = "xyzq0123456789".chars().chain('\u{4e00}'..='\u{9fff}').find(is_free);
+    other.into_iter().chain(named.iter().copied()).map(String::from).collect()
+}
+
+pub(super) fn other_cases(named: &BTreeSet<char>) -> impl Iterator<Item = String> {
+    named.iter().flat_map(|c| [c.to_lowercase().to_string(), c.to_uppercase().to_string()])
+}
+
+/// What folding turns into or out of the ASCII in `named`: a letter whose accent merges with it, or a
+/// sign such as Kelvin's. With these, an alphabet covers all of Unicode for patterns in ASCII.
+pub(super) fn oddities(named: &BTreeSet<char>) -> Vec<String> {
+    let ascii = named.iter().filter(|c| c.is_ascii()).flat_map(|c| [c.to_ascii_lowercase(), c.to_ascii_uppercase()]);
+    let accented = |base: char| {
+        let merges = |text: &String| fold(text).starts_with(|first: char| !first.is_ascii());
+        ('\u{300}'..='\u{36f}').map(|accent| String::from_iter([base, accent])).find(merges)
+    };
+    ascii.chain(FOLD_TO_ASCII).filter_map(accented).chain(FOLD_TO_ASCII.map(String::from)).collect()
+}
+
+/// Breadth first. Each start and each move comes with the text that leads there.
+pub(super) fn shortest<'a, S: Clone + Eq + Hash>(
+    starts: Vec<(String, S)>,
+    moves: impl Fn(&S) -> Vec<(&'a str, S)>,
+    is_goal: impl Fn(&S) -> bool,
+    deadline: Instant,
+) -> Found<String> {
+    let mut seen: HashSet<S> = starts.iter().map(|(_, state)| state.clone()).collect();
+    let mut queue = VecDeque::from(starts);
+    while let Some((text, state)) = queue.pop_front() {
+        if is_goal(&state) {
+            return Found::Yes(text);
+        }
+        if seen.len() > MOST_STATES || Instant::now() > deadline {
+            return Found::Unknown;
+        }
+        for (piece, next) in moves(&state) {
+            if !seen.contains(&next) {
+                seen.insert(next.clone());
+                queue.push_back((format!("{text}{piece}"), next));
+            }
+        }
+    }
+    Found::No
+}
+
+/// A text that matches each pattern that comes with `true`, and no other.
+pub(super) fn text(wishes: &[(Glob, bool)], deadline: Instant) -> Found<String> {
+    let alphabet = alphabet(&wishes.iter().flat_map(|(glob, _)| glob.characters()).collect());
+    let read = |state: &[Position], letter: &str| -> Option<Vec<Position>> {
+        let next = |((glob, wanted), at): (&(Glob, bool), &Position)| {
+            Some(glob.read(*at, letter)).filter(|at| !glob.rules_out(*at, *wanted))
+        };
+        wishes.iter().zip(state).map(next).collect()
+    };
+    shortest(
+        vec![(String::new(), wishes.iter().map(|(glob, _)| glob.start()).collect::<Vec<_>>())],
+        |state| alphabet.iter().filter_map(|letter| Some((letter.as_str(), read(state, letter)?))).collect(),
+        |state| wishes.iter().zip(state).all(|((glob, wanted), at)| glob.accepts(*at) == *wanted),
+        deadline,
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_other_character_folds_to_ascii() {
+        let reaches_ascii = |c: &char| {
+            let letter = Letter::new(*c);
+            letter.lower.chars().chain(letter.folded.chars()).any(|c| c.is_ascii())
+        };
+        assert_eq!(('\u{80}'..=char::MAX).filter(reaches_ascii).collect::<Vec<_>>(), FOLD_TO_ASCII);
+    }
+}

@@ -1,0 +1,157 @@
+//! Takes the symbolic compiler's terms apart into gates, tests on the resource, and the rest.
+//!
+//! A term that is not understood here goes to the solver whole, which can cost an example but never a proof.
+
+use std::collections::HashMap;
+
+use cedar_policy_core::ast::PatternElem;
+use cedar_policy_symcc::op::Op;
+use cedar_policy_symcc::term::{Term, TermPrim};
+use cedar_policy_symcc::term_factory as terms;
+use cedar_policy_symcc::term_type::TermType;
+
+use super::circuit::{Bit, Circuit, Input};
+use super::glob::Glob;
+use super::sample::{Attribute, Check, Test};
+
+/// The variable that stands in for `resource` when a folder above it is decided.
+pub(super) const FOLDER_ABOVE: &str = "folder";
+const RESOURCE: &str = "resource";
+
+/// A Boolean, or an optional value, which is how the compiler models an error.
+#[derive(Clone, Copy)]
+struct Maybe {
+    is_none: Bit,
+    /// Meaningless unless there is a value and it is Boolean.
+    is_true: Bit,
+}
+
+fn surely(is_true: Bit) -> Maybe {
+    Maybe { is_none: Bit::FALSE, is_true }
+}
+
+pub(super) struct Translator<'a> {
+    circuit: &'a mut Circuit,
+    /// By the address of a term's operands. Terms share parts, and as trees they can be exponential.
+    known: HashMap<*const Term, Maybe>,
+}
+
+impl<'a> Translator<'a> {
+    /// The terms must outlive it.
+    pub(super) fn new(circuit: &'a mut Circuit) -> Self {
+        Self { circuit, known: HashMap::new() }
+    }
+
+    pub(super) fn bit(&mut self, term: &Term) -> Bit {
+        self.read(term).is_true
+    }
+
+    fn read(&mut self, term: &Term) -> Maybe {
+        match term {
+            Term::None(_) => Maybe { is_none: Bit::TRUE, is_true: Bit::FALSE },
+            Term::Some(value) if value.type_of() == TermType::Bool => self.read(value),
+            Term::Some(_) => surely(Bit::FALSE),
+            Term::App { op, args, .. } => {
+                if let Some(known) = self.known.get(&args.as_ptr()) {
+                    return *known;
+                }
+                let read = self.application(term, op, args).unwrap_or_else(|| self.whole(term));
+                self.known.insert(args.as_ptr(), read);
+                read
+            }
+            _ => self.whole(term),
+        }
+    }
+
+    fn application(&mut self, term: &Term, op: &Op, operands: &[Term]) -> Option<Maybe> {
+        let bit = match (op, operands) {
+            (Op::Not, [a]) => !self.bit(a),
+            (Op::And | Op::Or, [a, b]) => {
+                let (a, b) = (self.bit(a), self.bit(b));
+                if *op == Op::And { self.circuit.and(a, b) } else { self.circuit.or(a, b) }
+            }
+            (Op::Ite, [condition, a, b]) => {
+                let (condition, a, b) = (self.bit(condition), self.read(a), self.read(b));
+                let is_none = self.circuit.choose(condition, a.is_none, b.is_none);
+                return Some(Maybe { is_none, is_true: self.circuit.choose(condition, a.is_true, b.is_true) });
+            }
+            (Op::OptionGet, [a]) if term.type_of() == TermType::Bool => self.bit(a),
+            (Op::Eq, [a, Term::None(_)] | [Term::None(_), a]) => self.read(a).is_none,
+            (Op::Eq, [a, b]) => self.equal(a, b),
+            (Op::SetMember, [a, Term::Set { elts, .. }]) => {
+                let equalities: Vec<Bit> = elts.iter().map(|element| self.equal(a, element)).collect();
+                self.circuit.any(equalities)
+            }
+            (Op::StringLike(pattern), [a]) => {
+                let part = |part: &PatternElem| if let PatternElem::Char(c) = part { Some(*c) } else { None };
+                self.test(a, Glob::new(pattern.iter().map(part)))?
+            }
+            (Op::RecordGet(name), _) if name == "shell" => self.test(term, Glob::exactly("true"))?,
+            _ => return None,
+        };
+        Some(surely(bit))
+    }
+
+    fn equal(&mut self, a: &Term, b: &Term) -> Bit {
+        if [TermType::Bool, TermType::option_of(TermType::Bool)].contains(&a.type_of()) {
+            let (a, b) = (self.read(a), self.read(b));
+            let same = self.circuit.choose(a.is_true, b.is_true, !b.is_true);
+            let both = self.circuit.and(!b.is_none, same);
+            return self.circuit.choose(a.is_none, b.is_none, both);
+        }
+        let test = [(a, b), (b, a)].into_iter().find_map(|(subject, literal)| match literal {
+            Term::Prim(TermPrim::String(text)) => self.test(subject, Glob::exactly(text)),
+            Term::Prim(TermPrim::Entity(uid)) => self.test(subject, Glob::exactly(uid.id().unescaped())),
+            _ => None,
+        });
+        test.unwrap_or_else(|| self.input(terms::eq(a.clone(), b.clone())))
+    }
+
+    /// If `subject` is the resource or one of its attributes.
+    fn test(&mut self, subject: &Term, glob: Glob) -> Option<Bit> {
+        let (variable, name) = match subject {
+            Term::Var(variable) => {
+                let TermType::Entity { ety } = &variable.ty else { return None };
+                (variable, ety.basename())
+            }
+            Term::App { op: Op::RecordGet(name), args, .. } => {
+                let Term::App { op: Op::Uuf(_), args, .. } = args.first()? else { return None };
+                let Term::Var(variable) = args.first()? else { return None };
+                (variable, name.as_str())
+            }
+            _ => return None,
+        };
+        let check = Check { attribute: Attribute::named(name)?, glob };
+        let test = match variable.id.as_str() {
+            RESOURCE => Test::Own(check),
+            FOLDER_ABOVE => Test::Above(check),
+            _ => return None,
+        };
+        Some(self.circuit.input(Input::Test(test)))
+    }
+
+    fn whole(&mut self, term: &Term) -> Maybe {
+        let TermType::Option { ty } = term.type_of() else { return surely(self.input(term.clone())) };
+        let is_true = if *ty == TermType::Bool { self.input(terms::option_get(term.clone())) } else { Bit::FALSE };
+        Maybe { is_none: self.input(terms::is_none(term.clone())), is_true }
+    }
+
+    fn input(&mut self, term: Term) -> Bit {
+        match term {
+            Term::Prim(TermPrim::Bool(true)) => Bit::TRUE,
+            Term::Prim(TermPrim::Bool(false)) => Bit::FALSE,
+            term => self.circuit.input(Input::Term(term)),
+        }
+    }
+}
+
+pub(super) fn mentions_folder_above(term: &Term) -> bool {
+    match term {
+        Term::Var(variable) => variable.id == FOLDER_ABOVE,
+        Term::App { args, .. } => args.iter().any(mentions_folder_above),
+        Term::Some(value) => mentions_folder_above(value),
+        Term::Set { elts, .. } => elts.iter().any(mentions_folder_above),
+        Term::Record(fields) => fields.values().any(mentions_folder_above),
+        Term::None(_) | Term::Prim(_) => false,
+    }
+}

@@ -1,0 +1,89 @@
+//! What an action comes to, once all that it needs on the way is counted.
+//!
+//! The workspace takes these steps on real entries. Here they are taken on a name alone.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Action, Entry, Judge, Kind, Policy, Resource, Ruling};
+
+/// One decision that a request depends on.
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub action: Action,
+    pub resource: Resource,
+    pub ruling: Arc<Ruling>,
+}
+
+impl Step {
+    /// The first of the two, unless the second is stricter.
+    pub(crate) fn or_stricter(self, other: Option<Self>) -> Self {
+        other.filter(|other| other.ruling.verdict > self.ruling.verdict).unwrap_or(self)
+    }
+}
+
+impl Action {
+    /// The other actions that this one needs. A command needs `list` on its working folder.
+    pub(super) fn prerequisites(self) -> &'static [Self] {
+        match self {
+            Self::Call | Self::List => &[],
+            Self::Connect => &[Self::Execute, Self::List],
+            Self::Read | Self::Create | Self::Write | Self::Delete | Self::Execute => &[Self::List],
+        }
+    }
+}
+
+impl Entry {
+    /// The folders between the root and this entry, the nearest first.
+    pub(crate) fn folders_above(&self) -> impl Iterator<Item = Self> {
+        let root = Path::new(self.root());
+        let above = Path::new(self.absolute()).ancestors().skip(1);
+        above
+            .take_while(|folder| folder.as_os_str().len() > root.as_os_str().len())
+            .map(|folder| Self::new(root, folder, Kind::Directory))
+    }
+}
+
+impl Resource {
+    /// The entry itself, or a command's working folder.
+    pub(crate) fn place(&self) -> Option<Entry> {
+        let (root, path, kind) = match self {
+            Self::Tool { .. } => return None,
+            Self::Entry { root, path, kind } => (root, path, *kind),
+            Self::Command(command) => (&command.root, &command.path, Kind::Directory),
+        };
+        Some(Entry::new(Path::new(root), Path::new(&format!("{}{path}", root.trim_end_matches('/'))), kind))
+    }
+}
+
+impl Policy {
+    pub(crate) fn step(&self, judge: &Judge, action: Action, resource: &Resource) -> Step {
+        Step { action, resource: resource.clone(), ruling: self.decide(judge, action, resource) }
+    }
+
+    /// The strictest `list` above `entry`, of those that `blocks`.
+    pub(crate) fn obstacle(
+        &self,
+        judge: &Judge,
+        entry: &Entry,
+        blocks: impl Fn(&Entry, &Ruling) -> bool,
+    ) -> Option<Step> {
+        let blocking = entry.folders_above().filter_map(|folder| {
+            let ruling = self.decide_entry(judge, &folder)(Action::List);
+            blocks(&folder, &ruling).then(|| Step { action: Action::List, resource: (&folder).into(), ruling })
+        });
+        blocking.max_by_key(|step| step.ruling.verdict)
+    }
+
+    /// The strictest of the request, its prerequisites, and any forbid on a folder above it.
+    pub(super) fn strictest_step(&self, judge: &Judge, action: Action, resource: &Resource) -> Step {
+        let own = self.step(judge, action, resource);
+        let Some(place) = resource.place() else { return own };
+        let listed = Resource::from(&place);
+        let needed = action
+            .prerequisites()
+            .iter()
+            .map(|&needed| Some(self.step(judge, needed, if needed == Action::List { &listed } else { resource })));
+        needed.fold(own, Step::or_stricter).or_stricter(self.obstacle(judge, &place, |_, ruling| ruling.forbids()))
+    }
+}
