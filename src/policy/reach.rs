@@ -34,10 +34,14 @@ impl Action {
 }
 
 impl Entry {
+    pub(crate) fn location(&self) -> &Path {
+        Path::new(self.absolute())
+    }
+
     /// The folders between the root and this entry, the nearest first.
     pub(crate) fn folders_above(&self) -> impl Iterator<Item = Self> {
         let root = Path::new(self.root());
-        let above = Path::new(self.absolute()).ancestors().skip(1);
+        let above = self.location().ancestors().skip(1);
         above
             .take_while(|folder| folder.as_os_str().len() > root.as_os_str().len())
             .map(|folder| Self::new(root, folder, Kind::Directory))

@@ -2,8 +2,8 @@
 //!
 //! The calls are built from `tools/list`, so a tool added later is tried without being named here.
 
-mod arguments;
-mod scene;
+pub mod arguments;
+pub mod scene;
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -6,7 +6,7 @@ mod process;
 use serde_json::{Value, json};
 
 use crate::harness::call::read;
-use crate::harness::code::POLICY_DENIED;
+use crate::harness::code::DENIED;
 use crate::harness::{Fixture, Server, assert_mentions};
 
 const DEFAULT: &str = include_str!("../../policies/default.cedar");
@@ -91,7 +91,7 @@ fn a_dropped_secret_pattern_gives_a_path_that_a_real_server_newly_serves() {
     assert_eq!(example["old"]["rules"], json!(["secret-credentials"]));
 
     fx.write(".netrc", "text");
-    Server::with_flags(&fx, &["--policy", "old.cedar"]).refused(read(".netrc"), POLICY_DENIED);
+    Server::with_flags(&fx, &["--policy", "old.cedar"]).refused(read(".netrc"), DENIED);
     assert_eq!(Server::with_flags(&fx, &["--policy", "new.cedar"]).content(read(".netrc")), "text");
 
     let said = String::from_utf8(fx.run(&["policy", "diff", "old.cedar", "new.cedar"]).stdout).unwrap();
@@ -167,7 +167,7 @@ fn list_and_the_folders_above_count() {
 
 #[test]
 fn the_attributes_of_an_entry_follow_from_its_path() {
-    let reads = |old, new| Diff::of(&forbidding("read", old), &forbidding("read", new));
+    let reads = |old: &str, new: &str| Diff::of(&forbidding("read", old), &forbidding("read", new));
     let by_path = r#"resource.path like "*/id" && resource.kind != "directory""#;
     reads(r#"resource.name == "id" && resource.kind != "directory""#, by_path).assert_moves(&[], &[]);
     reads(r#"resource.extension == "pem""#, r#"resource.folded like "*.pem""#).assert_moves(&[], &["read"]);
@@ -186,8 +186,9 @@ fn the_attributes_of_an_entry_follow_from_its_path() {
 
 #[test]
 fn the_words_of_a_command_follow_from_its_line() {
-    let runs =
-        |old, new| Diff::of(&forbidding("execute", &format!("!({old})")), &forbidding("execute", &format!("!({new})")));
+    let runs = |old: &str, new: &str| {
+        Diff::of(&forbidding("execute", &format!("!({old})")), &forbidding("execute", &format!("!({new})")))
+    };
     let both = ["execute", "connect"];
     let diff = runs(r#"["git"].contains(resource.program)"#, r#"["git", "npm"].contains(resource.program)"#);
     diff.assert_moves(&both, &[]);
@@ -202,11 +203,12 @@ fn the_words_of_a_command_follow_from_its_line() {
 
 #[test]
 fn examples_name_the_caller_that_it_takes() {
-    let example =
-        |old, new| Diff::of(&forbidding("call", old), &forbidding("call", new)).example("call", "wider").clone();
+    let example = |old: &str, new: &str| {
+        Diff::of(&forbidding("call", old), &forbidding("call", new)).example("call", "wider").clone()
+    };
     let from = |range| format!(r#"!(context has ip && context.ip.isInRange(ip("{range}")))"#);
     let (near, far) = (from("10.1.0.0/16"), from("10.0.0.0/8"));
-    let remote = example(&*near, &*far);
+    let remote = example(&near, &far);
     let peer = remote["peer"].as_str().unwrap();
     assert!(remote["transport"] == "http" && peer.starts_with("10.") && !peer.starts_with("10.1."), "{remote}");
     let later = example(r#"context.time > datetime("3000-01-01")"#, r#"context.time > datetime("3001-01-01")"#);

@@ -1,7 +1,5 @@
 //! What the solver is told of real callers, and how one is read out of its answer.
 
-#![expect(clippy::indexing_slicing, reason = "indexing a JSON value by name gives null, not a panic")]
-
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
