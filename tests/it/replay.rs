@@ -4,7 +4,7 @@ mod log_files;
 
 use serde_json::{Value, json};
 
-use crate::doors::arguments::ORDINARY;
+use crate::doors::arguments::{ORDINARY, aimed_at};
 use crate::doors::scene::Scene;
 use crate::harness::call::*;
 use crate::harness::code::*;
@@ -69,7 +69,14 @@ fn serving(fx: &Fixture, policy: &str) -> Server {
 #[test]
 fn the_same_policy_changes_nothing_for_any_tool_of_any_set() {
     let mut scene = Scene::with_secrets(|fx| fx.link("link", "folder"));
-    scene.sweep(&[&ORDINARY[..], &["link/inner.txt", ".env", "vault", "."]].concat());
+    for tool in scene.tools() {
+        scene.turn_to(&tool);
+        for target in ORDINARY.iter().chain(&["link/inner.txt", ".env", "vault"]) {
+            for (_, call) in aimed_at(&tool, target) {
+                scene.attempt(&call);
+            }
+        }
+    }
     let fx = scene.close();
     // Each of the two servers has a stream, and `vs` adds rules of its own.
     let flags = ["--policy", "builtin:default", "--policy", "policy.cedar"];
@@ -116,7 +123,7 @@ fn changes_are_grouped_by_rule_with_counts_and_call_ids() {
         server.ok(write(path, "text"));
     }
     let refused = server.refused(read(".env"), DENIED);
-    server.refused(write(".bashrc", ""), APPROVAL);
+    server.refused(write(".bashrc", "text"), APPROVAL);
     server.ok(list("."));
     server.close();
     Replayed::with_flags(&fx, &[]).assert_unchanged();

@@ -21,6 +21,9 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
         let fits = |parsed: &CommandLine| wishes.iter().all(|(check, wanted)| check.on_line(parsed) == *wanted);
         Some(parse(line)).filter(|parsed| !line.is_empty() && fits(parsed))
     };
+    if let Some(plain) = confirmed("ls") {
+        return Found::Yes(plain);
+    }
     let on_line = on(Attribute::Line);
     if let Some(line) = only_match(&on_line) {
         return confirmed(&line).map_or(Found::No, Found::Yes);

@@ -96,10 +96,32 @@ impl<'a> Comparison<'a> {
             match self.search(question, deadline)? {
                 Finding::No => drop(self.refuted.insert(key)),
                 Finding::Undecided { reason } => drop(undecided.get_or_insert(reason)),
-                found @ Finding::Yes { .. } => return Ok(found),
+                Finding::Yes { example } => return self.in_usual_root(example, question, deadline),
             }
         }
         Ok(undecided.map_or(Finding::No, |reason| Finding::Undecided { reason }))
+    }
+
+    /// The solver is as happy with `/etc/shadow` as with a file that the reader has.
+    fn in_usual_root(
+        &mut self,
+        example: Box<Example>,
+        question: Question,
+        deadline: Instant,
+    ) -> Result<Finding, Error> {
+        let roots = &self.setting.roots;
+        if example.resource.place().is_some_and(|place| roots.iter().all(|root| root != place.root())) {
+            let circuit = &mut self.encoder.circuit;
+            let is_root = |root: &String| Check { attribute: Attribute::Root, glob: Glob::exactly(root) };
+            let bits: Vec<Bit> =
+                roots.iter().map(|root| circuit.input(Input::Test(Test::Own(is_root(root))))).collect();
+            let is_usual = circuit.any(bits);
+            let goal = circuit.and(question.goal, is_usual);
+            if let plainer @ Finding::Yes { .. } = self.search(Question { goal, ..question }, deadline)? {
+                return Ok(plainer);
+            }
+        }
+        Ok(Finding::Yes { example })
     }
 
     /// A verdict improves if it comes to be `allow`, or to be at least `approval`. What held it back

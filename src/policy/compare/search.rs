@@ -19,6 +19,7 @@ const MOST_DEAD_ENDS: usize = 24;
 const NO_EXAMPLE: &str = "the solver sees a difference, but no real request was found that shows it";
 const NO_TIME: &str = "the time ran out. Allow more with --solver-timeout";
 
+#[derive(Clone, Copy)]
 pub(super) struct Question {
     pub action: Action,
     pub direction: Direction,

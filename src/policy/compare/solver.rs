@@ -158,6 +158,8 @@ fn run(script: String, deadline: Instant) -> io::Result<Option<String>> {
     let mut solver = Command::new(std::env::current_exe()?)
         .args([LAUNCH_ARGUMENT, &std::process::id().to_string()])
         .args(["--lang=smt", "--strings-exp", "--produce-models", "--quiet"])
+        // Else it gives some values as expressions.
+        .arg("--simplification=none")
         // For systems that cannot tie its life to ours.
         .arg(format!("--tlimit={}", time_left().as_millis() + 5000))
         .stdin(its_input)
