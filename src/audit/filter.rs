@@ -67,7 +67,7 @@ impl Filter {
     /// Path, rule and verdict are asked of the same decisions. So a search that was allowed, but
     /// was refused `.env`, is no allowed access to `.env`.
     fn takes_decisions(&self, event: &Event) -> bool {
-        let is_named = || self.paths.is_empty() || self.is_named_in(event);
+        let is_named = || self.paths.is_empty() || self.is_changed_in(event) || self.is_asked_in(event);
         let needs_no_decision = !self.trial && self.rules.is_empty();
         if needs_no_decision && self.verdicts.is_empty() && is_named() {
             return true;
@@ -77,6 +77,10 @@ impl Filter {
             decisions.iter().filter(|decision| self.is_about(decision)).map(|decision| decision.verdict).collect();
         if needs_no_decision && event.is_denied_outright() && (!verdicts.is_empty() || is_named()) {
             verdicts.push(Verdict::Deny);
+        }
+        // A command's changes come with decisions only where the policy objected.
+        if needs_no_decision && verdicts.is_empty() && self.is_changed_in(event) {
+            verdicts.push(Verdict::Allow);
         }
         let holds = |asked: &Verdict| match asked {
             // To be allowed to list a file, and then not to read it, is not what anyone means by allowed.
@@ -93,11 +97,17 @@ impl Filter {
             && (self.paths.is_empty() || is_at_path())
     }
 
-    fn is_named_in(&self, event: &Event) -> bool {
+    fn is_changed_in(&self, event: &Event) -> bool {
         let root = event.decisions.iter().find_map(|decision| decision.resource.root.as_deref());
         let changed = event.changes.iter().map(|change| &change.path).chain(&event.paths);
         let in_root = changed.clone().filter_map(|path| path.strip_prefix(root?));
-        changed.map(String::as_str).chain(in_root).chain(event.paths_asked()).any(|path| self.is_path(path))
+        changed.map(String::as_str).chain(in_root).any(|path| self.is_path(path))
+    }
+
+    fn is_asked_in(&self, event: &Event) -> bool {
+        // What a command read is not on record, but what it named is.
+        let words = event.command().into_iter().flat_map(|line| line.split(|c| " \t\n'\"`;|&<>()=".contains(c)));
+        event.paths_asked().chain(words).any(|path| self.is_path(path))
     }
 
     fn is_path(&self, path: &str) -> bool {

@@ -78,7 +78,11 @@ impl Event {
         match self.kind.as_str() {
             "start" => format!("{}@{} serves {}", text(&self.os_user), text(&self.host), self.roots.join(", ")),
             "reload" => match &self.error {
-                Some(error) => format!("{which} refused: {error}"),
+                // The lines after these draw the place in the source.
+                Some(error) => {
+                    let cause: Vec<&str> = error.lines().take(2).map(|line| line.trim_start_matches("  x ")).collect();
+                    format!("{which} refused: {}", cause.join(" "))
+                }
                 None => format!("{which} {:.12} applied", text(&self.policy)),
             },
             "rejected" => format!("HTTP {} to {}", self.status.unwrap_or_default(), text(&self.peer)),

@@ -1,5 +1,6 @@
 //! `fsgate audit checkpoint`.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -10,7 +11,7 @@ use super::verify::Checks;
 use crate::audit::Checkpoint;
 use crate::cli::Answer;
 use crate::cli::flags::{Shared, path};
-use crate::cli::terminal::{complain, inline, say};
+use crate::cli::terminal::{complain, harmless, inline, say};
 use crate::failure::Error;
 
 #[derive(Args)]
@@ -39,7 +40,9 @@ pub(super) fn run(shared: &Shared, flags: &CheckpointFlags) -> Result<Answer, Er
     }
     let Some((out, path)) = out.zip(flags.out.as_ref()) else {
         complain(&text);
-        checkpoint.inspect(|checkpoint| say(checkpoint));
+        // Unlike a message, a checkpoint that did not arrive is an error.
+        let printed = checkpoint.map_or(Ok(()), |checkpoint| writeln!(io::stdout(), "{}", harmless(&checkpoint)));
+        printed.map_err(|error| Error::new(format!("cannot write the checkpoint: {error}.")))?;
         return Ok(checked.answer());
     };
     let path = path.to_string_lossy();
