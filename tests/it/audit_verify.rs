@@ -132,8 +132,7 @@ fn recompute_chain(lines: &mut [String]) {
 fn an_untouched_log_verifies_and_its_records_are_counted() {
     let Stream { fx, lines, .. } = Stream::sealed();
     assert_eq!(says(&fx, &["--strict"], 0), format!("OK: {} records in 1 stream.\n", lines.len()));
-    let expected =
-        json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "errors": [], "warnings": []});
+    let expected = json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "archived": 0, "errors": [], "warnings": []});
     assert_eq!(report(&fx, &["--strict"], 0), expected);
 }
 
@@ -146,6 +145,19 @@ fn an_edited_byte_is_traced_to_its_own_record() {
             stream.tamper(|lines| edit_byte(&mut lines[index], field));
             stream.first_bad_is(index + 1);
         }
+    }
+}
+
+/// Most of a line is never parsed, so this tries the places that are and those that are not.
+#[test]
+fn an_edited_byte_is_found_wherever_it_is() {
+    let stream = Stream::sealed();
+    let (bytes, start) = (stream.fx.bytes(&stream.file), stream.lines[0].len());
+    for at in (start..bytes.len()).step_by(37).chain(start..start + 20) {
+        let mut edited = bytes.clone();
+        edited[at] ^= 1;
+        stream.fx.write(&stream.file, edited);
+        run(&stream.fx, &["--strict"], 1);
     }
 }
 
@@ -164,6 +176,9 @@ fn an_edit_that_keeps_the_meaning_is_still_an_edit() {
 
     stream.tamper(|lines| lines.iter_mut().for_each(|line| line.push('\r')));
     assert_mentions(&stream.first_bad_is(1), &["CRLF"]);
+
+    stream.tamper(|lines| lines[0].insert(0, '\u{feff}'));
+    assert_mentions(&stream.first_bad_is(1), &["byte order mark"]);
 }
 
 #[test]
