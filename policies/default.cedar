@@ -25,6 +25,7 @@ unless {
 
 @id("secret-credentials")
 @reason("This is where SSH, cloud or registry credentials are kept. Ask the user to do this step.")
+@intended("open-prefix") // The backups of /etc/shadow hold the same secrets.
 forbid (principal, action in [Action::"read", Action::"change"], resource is Entry)
 when {
   resource.folded like "*/.ssh/*" ||

@@ -75,7 +75,8 @@ impl Builder {
         });
         let origins: Vec<Origin> = [origin].into_iter().chain(trial_origin).filter(Origin::can_change).collect();
         if !origins.is_empty() {
-            let (watched, thread) = (Arc::downgrade(&core), std::thread::Builder::new().name("policy".into()));
+            let (watched, thread) =
+                (Arc::downgrade(&core), std::thread::Builder::new().name("policy".into()).stack_size(8 << 20));
             let started = thread.spawn(move || reload::watch(&watched, origins, &told));
             started.map_err(|error| Error::new(format!("cannot watch the policy: {error}")))?;
         }

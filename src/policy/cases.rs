@@ -1,1 +1,158 @@
-//! Test cases for a policy.
+//! Reads a file of test cases for a policy.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::question::{Question, Transport, arriving};
+use super::{Action, Kind, Verdict, is_builtin};
+use crate::caller::Caller;
+use crate::failure::Error;
+use crate::host;
+
+const VERSION: i64 = 1;
+
+pub(crate) struct Suite {
+    pub policy: Vec<PathBuf>,
+    pub roots: Vec<PathBuf>,
+    pub cases: Vec<Case>,
+}
+
+pub(crate) struct Case {
+    pub name: Option<String>,
+    pub line: usize,
+    pub caller: Caller,
+    pub time: Timestamp,
+    pub question: Question,
+    pub expect: Verdict,
+    pub rule: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredSuite {
+    #[serde(rename = "version")]
+    _version: i64,
+    #[serde(default)]
+    policy: Vec<PathBuf>,
+    #[serde(default)]
+    roots: Vec<PathBuf>,
+    agent: Option<String>,
+    groups: Option<Vec<String>>,
+    #[serde(default)]
+    cases: Vec<Spanned<StoredCase>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredCase {
+    name: Option<String>,
+    agent: Option<String>,
+    groups: Option<Vec<String>>,
+    transport: Option<Transport>,
+    ip: Option<IpAddr>,
+    /// TOML's own date-time, or a string.
+    time: Option<toml::Value>,
+    action: Action,
+    path: Option<String>,
+    kind: Option<Kind>,
+    command: Option<String>,
+    working_dir: Option<String>,
+    tool: Option<String>,
+    expect: Verdict,
+    rule: Option<String>,
+}
+
+impl Suite {
+    /// `caller` is the agent and groups of a case that the file gives none.
+    pub(crate) fn read(file: &Path, caller: &Caller) -> Result<Self, Error> {
+        let bad = |problem: &dyn std::fmt::Display| {
+            Error::new(format!("cannot use the cases in {}: {}", file.display(), problem.to_string().trim_end()))
+        };
+        let text = host::read_text(file).map_err(|error| bad(&error))?;
+        // The version comes first, since a later format may have keys that this one refuses.
+        let not_toml = |error: toml::de::Error| {
+            bad(&format!("{error}Cases are TOML; `fsgate policy init DIR` writes an example."))
+        };
+        match toml::from_str::<Versioned>(&text).map_err(not_toml)?.version {
+            Some(VERSION) => {}
+            Some(other) => {
+                return Err(bad(&format!(
+                    "it is of version {other}, and this fsgate reads {VERSION}. Upgrade fsgate."
+                )));
+            }
+            None => return Err(bad(&format!("it has no version. Make `version = {VERSION}` its first line."))),
+        }
+        let stored: StoredSuite = toml::from_str(&text).map_err(|error| bad(&error))?;
+        if stored.cases.is_empty() {
+            return Err(bad(&"it holds no case. Add one under [[cases]]."));
+        }
+        if let Some(root) = stored.roots.iter().find(|root| !root.is_absolute()) {
+            return Err(bad(&format!(
+                "the root {} is not absolute. Write it as the server would see it.",
+                root.display()
+            )));
+        }
+        let caller = as_named(caller, stored.agent, stored.groups);
+        let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let case = |case: Spanned<StoredCase>| {
+            let line = 1 + breaks.partition_point(|&at| at < case.span().start);
+            case.into_inner().checked(line, &caller).map_err(|problem| bad(&format!("at line {line}, {problem}.")))
+        };
+        let beside = |named: PathBuf| {
+            if is_builtin(&named) { named } else { file.with_file_name("").join(host::expand_home(&named)) }
+        };
+        let cases = stored.cases.into_iter().map(case).collect::<Result<_, _>>()?;
+        Ok(Self { policy: stored.policy.into_iter().map(beside).collect(), roots: stored.roots, cases })
+    }
+}
+
+fn as_named(otherwise: &Caller, agent: Option<String>, groups: Option<Vec<String>>) -> Caller {
+    Caller::on_stdio(
+        agent.unwrap_or_else(|| otherwise.agent.clone()),
+        groups.unwrap_or_else(|| otherwise.groups.clone()),
+    )
+}
+
+impl StoredCase {
+    fn checked(self, line: usize, caller: &Caller) -> Result<Case, String> {
+        let (key, subject, extra) = match self.action {
+            Action::Call => ("tool", &self.tool, ""),
+            Action::Execute | Action::Connect => ("command", &self.command, "working_dir"),
+            _ => ("path", &self.path, "kind"),
+        };
+        let action = self.action.name();
+        let Some(subject) = subject.as_ref().filter(|subject| !subject.trim().is_empty()) else {
+            return Err(format!("the action {action} needs a `{key}`"));
+        };
+        let given = [
+            ("tool", self.tool.is_some()),
+            ("command", self.command.is_some()),
+            ("path", self.path.is_some()),
+            ("kind", self.kind.is_some()),
+            ("working_dir", self.working_dir.is_some()),
+        ];
+        if let Some((stray, _)) = given.iter().find(|(name, is_given)| *is_given && ![key, extra].contains(name)) {
+            return Err(format!("`{stray}` does not go with the action {action}. Remove it"));
+        }
+        let mut question = Question { folder: self.working_dir, ..Question::new(self.action, subject) };
+        question.kind = self.kind.unwrap_or(question.kind);
+        let time = match &self.time {
+            None => Ok(Timestamp::now()),
+            Some(toml::Value::String(text)) => text.parse(),
+            Some(toml::Value::Datetime(time)) => time.to_string().parse(),
+            Some(other) => other.type_str().parse(),
+        };
+        let time = time.map_err(|_| "`time` needs a date, a time and an offset, as in 2026-01-31T09:00:00Z")?;
+        let caller = arriving(as_named(caller, self.agent, self.groups), self.transport, self.ip)?;
+        Ok(Case { name: self.name, line, caller, time, question, expect: self.expect, rule: self.rule })
+    }
+}

@@ -30,9 +30,8 @@ impl Command {
     }
 }
 
-/// Whether a rule refuses commands for the words that they have, rather than for those they lack.
-pub(super) fn bans_by_words(rule: &cedar_policy::Policy) -> bool {
-    let Ok(json) = rule.to_json() else { return false };
+/// Whether a rule, in its JSON form, refuses commands for the words that they have, rather than for those they lack.
+pub(super) fn bans_by_words(json: &Value) -> bool {
     let mut conditions = json["conditions"].as_array().into_iter().flatten();
     conditions.any(|condition| bans(&condition["body"], (json["effect"] == "forbid") == (condition["kind"] == "when")))
 }

@@ -1,15 +1,16 @@
 //! Turns `--policy` values into one strictly validated policy.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use cedar_policy::{PolicyId, PolicySet, Schema, ValidationMode, Validator};
-use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic};
 use serde::Serialize;
 
+use super::finding::{Finding, Severity, line_and_column};
 use super::shortcut::Shortcut;
-use super::{Policy, Rule, command};
+use super::{Policy, Rule, lint};
 use crate::digest::sha256;
 use crate::failure::Error;
 use crate::host;
@@ -19,11 +20,22 @@ const DEFAULT: (&str, &str) = ("builtin:default", include_str!("../../policies/d
 const READ_ONLY: (&str, &str) = ("builtin:read-only", include_str!("../../policies/read-only.cedar"));
 const ALLOW_ALL: (&str, &str) = ("builtin:allow-all", include_str!("../../policies/allow-all.cedar"));
 
+/// Cedar recurses once for each level, and would overflow the stack.
+const DEEPEST_RULE: usize = 256;
+
 /// The text of one policy file.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Source {
     pub name: String,
     pub text: String,
+}
+
+/// A rule as it stands in its file.
+pub(super) struct Written {
+    pub rule: Arc<Rule>,
+    pub cedar: cedar_policy::Policy,
+    pub source: Arc<Source>,
+    pub span: Range<usize>,
 }
 
 pub(crate) fn is_builtin(named: &Path) -> bool {
@@ -71,91 +83,111 @@ impl Source {
         files.iter().map(|path| read(path)).collect()
     }
 
-    fn place(&self, offset: usize) -> String {
-        let line = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-        format!("{}:{line}", self.name)
+    pub(super) fn is_builtin(&self) -> bool {
+        is_builtin(self.name.as_ref())
     }
 
-    /// Cedar's complaint, with the file, the line marked, and its suggestion.
-    fn explain(&self, problem: &dyn Diagnostic) -> String {
-        let labels: Vec<LabeledSpan> = problem.labels().into_iter().flatten().collect();
-        let place = labels.first().map_or_else(|| self.name.clone(), |label| self.place(label.offset()));
-        // Cedar numbers rules policy0, policy1 and so on, which means nothing to their author.
-        let message = problem.to_string();
-        let numbered = message.strip_prefix("for policy `").and_then(|rest| rest.split_once("`, "));
-        let message = numbered.map_or(message.as_str(), |(_, rest)| rest);
-        let mut help = problem.help().map(|help| help.to_string());
-        if message.contains("on entity type `Tool`") || message.contains("on entity type `Command`") {
-            help = Some("if this rule is about files, write `resource is Entry` in its scope".into());
-        }
-        let mut diagnostic = MietteDiagnostic::new(format!("{place}: {message}")).with_labels(labels);
-        diagnostic.help = help;
-        let report =
-            miette::Report::new(diagnostic).with_source_code(miette::NamedSource::new(&self.name, self.text.clone()));
-        let mut rendered = String::new();
-        let handler = GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false);
-        match handler.render_report(&mut rendered, report.as_ref()) {
-            Ok(()) => rendered,
-            Err(_) => report.to_string(),
-        }
-    }
-
-    fn parse(&self, validator: &Validator) -> Result<PolicySet, Error> {
-        let invalid = |problems: String| Error::new(format!("the policy is invalid.\n{}", problems.trim_end()));
-        let set: PolicySet = self.text.parse().map_err(|error| invalid(self.explain(&error)))?;
-        if set.templates().next().is_some() {
-            return Err(invalid(format!(
-                "{}: a template (?principal, ?resource) would never apply. Write the rule out.",
-                self.name
-            )));
-        }
-        if set.is_empty() {
-            tracing::warn!("the policy {} holds no rule", self.name);
+    /// Its rules, if it is valid. What Cedar has to say of it goes to `findings`.
+    fn parse(&self, validator: &Validator, findings: &mut Vec<Finding>) -> Option<Vec<Written>> {
+        let set = match PolicySet::from_str_with_depth_limit(&self.text, DEEPEST_RULE) {
+            Ok(set) => set,
+            Err(errors) => {
+                findings.extend(errors.iter().map(|error| Finding::from_cedar(Severity::Error, "syntax", self, error)));
+                return None;
+            }
+        };
+        if let Some(template) = set.templates().next() {
+            let span = template.as_ref().loc().map_or(0..0, |place| place.start()..place.end());
+            let (problem, mend) = ("a template (?principal, ?resource) would never apply", "write the rule out");
+            let mut finding = Finding::warning("template", problem, mend).at(self, span);
+            finding.severity = Severity::Error;
+            findings.push(finding);
+            return None;
         }
         let result = validator.validate(&set, ValidationMode::Strict);
-        let mut problems: Vec<String> = result.validation_errors().map(|error| self.explain(error)).collect();
-        if !problems.is_empty() {
-            problems.sort();
-            problems.dedup();
-            return Err(invalid(problems.concat()));
+        if !result.validation_passed() {
+            let errors = result.validation_errors();
+            findings.extend(errors.map(|error| Finding::from_cedar(Severity::Error, "schema", self, error)));
+            return None;
         }
-        for warning in result.validation_warnings() {
-            tracing::warn!("{}", self.explain(warning).trim());
+        let warnings = result.validation_warnings();
+        findings.extend(warnings.map(|warning| Finding::from_cedar(Severity::Warning, "cedar", self, warning)));
+        if set.is_empty() {
+            let finding = Finding::warning("empty", "this file holds no rule", "write one, or leave the file out");
+            findings.push(finding.marking(self, Vec::new()));
         }
-        Ok(set)
+        let source = Arc::new(self.clone());
+        Some(set.policies().map(|cedar| Written::new(cedar, &source)).collect())
+    }
+}
+
+impl Written {
+    fn new(cedar: &cedar_policy::Policy, source: &Arc<Source>) -> Self {
+        let span = cedar.as_ref().loc().map_or(0..0, |place| place.start()..place.end());
+        let annotation = |key| cedar.annotation(key).filter(|text| !text.is_empty()).map(str::to_owned);
+        let id = annotation("id")
+            .unwrap_or_else(|| format!("{}:{}", source.name, line_and_column(&source.text, span.start).0));
+        let rule = Arc::new(Rule { id, reason: annotation("reason") });
+        Self { rule, cedar: cedar.clone(), source: Arc::clone(source), span }
+    }
+
+    pub(super) fn line(&self) -> usize {
+        line_and_column(&self.source.text, self.span.start).0
+    }
+
+    pub(super) fn text(&self) -> &str {
+        self.source.text.get(self.span.clone()).unwrap_or_default()
     }
 }
 
 impl Policy {
+    /// Logs the warnings, and fails on any error.
     pub(crate) fn compile(named: Vec<Source>) -> Result<Self, Error> {
+        let (policy, findings) = Self::examine(&named)?;
+        let (errors, warnings): (Vec<_>, Vec<_>) = findings.iter().partition(|found| found.severity == Severity::Error);
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        policy.ok_or_else(|| {
+            let problems: String = errors.iter().map(|error| error.excerpt(&named)).collect();
+            Error::new(format!("the policy is invalid.\n{}", problems.trim_end()))
+        })
+    }
+
+    /// The policy if it is valid, and the errors and warnings about its text, in the order of that.
+    pub(crate) fn examine(named: &[Source]) -> Result<(Option<Self>, Vec<Finding>), Error> {
         let broken = |error: &dyn std::error::Error| Error::new(format!("cannot load the policy: {error}"));
         let (schema, _) = Schema::from_cedarschema_str(SCHEMA).map_err(|error| broken(&error))?;
         let actions = schema.action_entities().map_err(|error| broken(&error))?;
         let validator = Validator::new(schema);
-        let (mut sources, mut set, mut rules) = (Vec::new(), PolicySet::new(), HashMap::new());
+        let (mut sources, mut written, mut findings, mut is_valid) = (Vec::new(), Vec::new(), Vec::new(), true);
         for source in named {
-            if sources.contains(&source) {
-                continue;
+            if !sources.contains(source) {
+                let parsed = source.parse(&validator, &mut findings);
+                is_valid &= parsed.is_some();
+                written.extend(parsed.into_iter().flatten());
+                sources.push(source.clone());
             }
-            for policy in source.parse(&validator)?.policies() {
-                let annotation = |key| policy.annotation(key).filter(|text| !text.is_empty()).map(str::to_owned);
-                let id = annotation("id")
-                    .unwrap_or_else(|| source.place(source.text.find(&policy.to_string()).unwrap_or_default()));
-                if command::bans_by_words(policy) {
-                    tracing::warn!(
-                        "rule '{id}' bans commands by their words, which is easy to slip past, as with `env rm` or \
-                         `git -C . push`. List what may run instead, or forbid the change itself."
-                    );
-                }
-                let key = PolicyId::new(rules.len().to_string());
-                set.add(policy.new_id(key.clone())).map_err(|error| broken(&error))?;
-                rules.insert(key, Arc::new(Rule { id, reason: annotation("reason") }));
-            }
-            sources.push(source);
+        }
+        findings.extend(lint::of_rules(&written));
+        findings.retain(|finding| !lint::is_intended(finding, &written));
+        let position = |found: &Finding| sources.iter().position(|source| Some(&source.name) == found.file.as_ref());
+        findings.sort_by_cached_key(|found| (position(found), found.offset(), found.message.clone()));
+        // Cedar repeats an error for each action and type that a rule applies to.
+        findings.dedup_by(|a, b| {
+            a == b || (a.severity == Severity::Error && (&a.file, a.offset()) == (&b.file, b.offset()))
+        });
+        if !is_valid {
+            return Ok((None, findings));
+        }
+        let (mut set, mut rules) = (PolicySet::new(), HashMap::new());
+        for (number, Written { rule, cedar, .. }) in written.iter().enumerate() {
+            let key = PolicyId::new(number.to_string());
+            set.add(cedar.new_id(key.clone())).map_err(|error| broken(&error))?;
+            rules.insert(key, Arc::clone(rule));
         }
         let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
         let digest = sha256(texts.join("\n"));
         let shortcut = Shortcut::new(&set);
-        Ok(Self { sources, digest, set, rules, actions, shortcut, judges: Default::default() })
+        let judges = Default::default();
+        Ok((Some(Self { sources, written, digest, set, rules, actions, shortcut, judges }), findings))
     }
 }

@@ -5,9 +5,11 @@ mod command;
 pub(crate) mod compare;
 mod decide;
 mod entry;
+mod finding;
 pub(crate) mod lint;
 mod load;
 mod narrowing;
+pub(crate) mod question;
 mod reach;
 mod resource;
 mod shortcut;
@@ -21,7 +23,8 @@ use parking_lot::Mutex;
 pub(crate) use command::{Command, CommandLine};
 pub(crate) use decide::{Action, Judge, Rule, Ruling, Verdict};
 pub(crate) use entry::{Entry, Kind, fold};
-pub(crate) use load::{Source, is_builtin};
+pub(crate) use finding::Severity;
+pub(crate) use load::{SCHEMA, Source, is_builtin};
 pub(crate) use reach::Step;
 pub(crate) use resource::Resource;
 
@@ -30,6 +33,7 @@ use crate::caller::Caller;
 /// A validated set of rules.
 pub(crate) struct Policy {
     sources: Vec<Source>,
+    written: Vec<load::Written>,
     digest: String,
     set: PolicySet,
     rules: HashMap<PolicyId, Arc<Rule>>,

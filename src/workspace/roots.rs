@@ -21,7 +21,7 @@ pub(super) struct Root {
     pub folder: Folder,
 }
 
-pub(super) struct Roots(Vec<Root>);
+pub(super) struct Roots(pub Vec<Root>);
 
 impl Root {
     #[expect(clippy::disallowed_methods, reason = "the one place that takes ambient authority over a root")]

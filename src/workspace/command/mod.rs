@@ -86,21 +86,31 @@ pub(crate) struct Ended {
 impl<'a> Access<'a> {
     /// `asked` is the working folder; the first root if there is none.
     pub(crate) fn command(&'a self, line: &CommandLine, asked: &str, network: bool) -> Outcome<CommandPermit<'a>> {
-        let what = if line.shell { "a shell line".into() } else { format!("the program '{:.64}'", line.program) };
         let folder = self.together(|access| {
             let folder = access.find(asked, [Kind::Directory])?;
-            for name in &folder.names {
-                for root in self.workspace.roots.holding(name) {
-                    let command = Command::new(&Entry::new(&root.path, name, Kind::Directory), line);
-                    for action in [Action::Execute].into_iter().chain(network.then_some(Action::Connect)) {
-                        let subject = || format!("{what} in '{asked}'");
-                        access.require_other(action, Resource::Command(command.clone()), subject)?;
-                    }
-                }
-            }
-            Ok(folder)
+            access.require_command(line, &folder.names, asked, network).map(|()| folder)
         })?;
         Ok(CommandPermit { access: self, working_dir: folder.path(), network })
+    }
+
+    /// `names` are those of the working folder.
+    pub(super) fn require_command(
+        &self,
+        line: &CommandLine,
+        names: &[PathBuf],
+        asked: &str,
+        network: bool,
+    ) -> Outcome<()> {
+        let what = if line.shell { "a shell line".into() } else { format!("the program '{:.64}'", line.program) };
+        for name in names {
+            for root in self.workspace.roots.holding(name) {
+                let command = Command::new(&Entry::new(&root.path, name, Kind::Directory), line);
+                for action in [Action::Execute].into_iter().chain(network.then_some(Action::Connect)) {
+                    self.require_other(action, Resource::Command(command.clone()), || format!("{what} in '{asked}'"))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Whether the policy allows all of `actions` on an entry of any name in `folder`.

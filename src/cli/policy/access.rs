@@ -1,0 +1,131 @@
+//! `fsgate policy access`: what an agent may do in the roots, as a tree.
+
+mod outline;
+
+use std::io::IsTerminal;
+
+use clap::Args;
+use indicatif::{HumanCount, ProgressBar};
+use serde_json::{Map, Value, json};
+
+use self::outline::{Mark, Outline, Row};
+use super::occasion::{Occasion, describe, names};
+use crate::cli::flags::Shared;
+use crate::cli::terminal::{complain, inline, say};
+use crate::cli::{Answer, progress};
+use crate::failure::Error;
+use crate::policy::{Kind, Verdict};
+use crate::workspace::preview::{ENTRY_ACTIONS, Sighting};
+
+const USUAL_DEPTH: usize = 3;
+const LEGEND: &str = "l list, r read, c create, w write, d delete;  - denied, ? needs approval, * varies inside";
+
+#[derive(Args)]
+pub(in crate::cli) struct AccessFlags {
+    /// Where to start, as the agent would give it [default: each root]
+    #[arg(value_name = "PATH")]
+    start: Option<String>,
+    /// Levels to show; what lies deeper is summed up [default: 3, or no limit with --all]
+    #[arg(long, value_name = "N")]
+    depth: Option<usize>,
+    /// Show each entry, with nothing folded or summed up
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    occasion: Occasion,
+    /// Print each line as a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(shared: &Shared, flags: &AccessFlags) -> Result<Answer, Error> {
+    let (rehearsal, caller, time) = flags.occasion.settle(shared)?;
+    if let Err(refusal) = rehearsal.require_any_tool(&caller, time) {
+        complain(&refusal.message);
+        return Ok(Answer::No);
+    }
+    let mut starts = Vec::from_iter(flags.start.clone());
+    let roots = rehearsal.roots();
+    for root in roots
+        .iter()
+        .filter(|root| flags.start.is_none() && !roots.iter().any(|outer| outer != *root && root.starts_with(outer)))
+    {
+        let root = root.to_string_lossy().into_owned();
+        if !starts.contains(&root) {
+            starts.push(root);
+        }
+    }
+    let mut heading = Some(format!("As {}, under {}", describe(&caller), names(rehearsal.policy.sources()).join(", ")));
+    let mut print = |row: &Row| {
+        if let Some(heading) = heading.take().filter(|_| !flags.json) {
+            say(&format!("{}\n{LEGEND}\n", inline(&heading)));
+        }
+        say(&if flags.json { as_json(row).to_string() } else { as_text(row) });
+    };
+    let deepest = flags.depth.filter(|_| flags.all).unwrap_or(usize::MAX);
+    let mut unopened = 0;
+    for start in &starts {
+        // Lines that scroll by are progress enough.
+        let is_scrolling = flags.all && std::io::stdout().is_terminal();
+        let bar = if is_scrolling { ProgressBar::hidden() } else { progress::count("Deciding entries", None) };
+        let mut outline = Outline::new(flags.depth.unwrap_or(USUAL_DEPTH));
+        let see = |sighting: Sighting| {
+            bar.inc(1);
+            if let Some(problem) = &sighting.unopened {
+                unopened += 1;
+                bar.suspend(|| complain(&inline(&format!("cannot look in {}: {problem}", sighting.path.display()))));
+            }
+            if flags.all { print(&Row::new(sighting)) } else { outline.add(Row::new(sighting)) }
+        };
+        rehearsal.overview((&caller, time), start, deepest, see).map_err(|failure| Error::new(failure.message))?;
+        bar.finish_and_clear();
+        outline.finish().iter().for_each(&mut print);
+    }
+    if unopened > 0 {
+        return Err(Error::new(
+            "the tree lacks what those folders hold. Run this as the user that the server runs as.",
+        ));
+    }
+    Ok(Answer::Yes)
+}
+
+fn as_text(row: &Row) -> String {
+    let letter = |(mark, name): (&Mark, char)| match mark {
+        Mark::Inapplicable => ' ',
+        Mark::Always(Verdict::Allow) => name,
+        Mark::Always(Verdict::Approval) => '?',
+        Mark::Always(Verdict::Deny) => '-',
+        Mark::Mixed => '*',
+    };
+    let letters: String = row.rights.marks.iter().zip("lrcwd".chars()).map(letter).collect();
+    let name = row.path.file_name().filter(|_| row.depth > 0).unwrap_or(row.path.as_os_str()).to_string_lossy();
+    let count = |count: u64| format!("{} {}", HumanCount(count), if count == 1 { "entry" } else { "entries" });
+    let name = match row.kind {
+        None => format!("... {} more", HumanCount(row.entries)),
+        Some(Kind::Directory) if row.entries > 0 => format!("{}/ ({})", name.trim_end_matches('/'), count(row.entries)),
+        Some(Kind::Directory) => format!("{}/", name.trim_end_matches('/')),
+        Some(Kind::Symlink) => format!("{name}@"),
+        Some(Kind::File) => name.into(),
+    };
+    let causes: Vec<&str> = row.rights.causes.iter().map(String::as_str).collect();
+    let causes = if causes.is_empty() { String::new() } else { format!("  [{}]", causes.join(", ")) };
+    inline(&format!("{letters}  {:indent$}{name}{causes}", "", indent = 2 * row.depth))
+}
+
+fn as_json(row: &Row) -> Value {
+    let mut fields = Map::from_iter([
+        ("path".into(), row.path.to_string_lossy().into()),
+        ("kind".into(), row.kind.map_or_else(|| "more".into(), |kind| json!(kind))),
+        ("depth".into(), row.depth.into()),
+    ]);
+    for (action, mark) in ENTRY_ACTIONS.iter().zip(&row.rights.marks) {
+        let verdict = match mark {
+            Mark::Inapplicable => None,
+            Mark::Always(verdict) => Some(verdict.name()),
+            Mark::Mixed => Some("mixed"),
+        };
+        fields.insert(action.name().into(), verdict.into());
+    }
+    fields.extend([("causes".into(), json!(row.rights.causes)), ("entries".into(), row.entries.into())]);
+    fields.into()
+}

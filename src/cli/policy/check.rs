@@ -1,0 +1,56 @@
+//! `fsgate policy check`: what a server would say of the policy at start, without starting one.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueHint};
+use serde_json::json;
+
+use super::occasion::{counted, names, nominal_roots};
+use crate::cli::Answer;
+use crate::cli::flags::{Shared, path};
+use crate::cli::terminal::{inline, say};
+use crate::failure::Error;
+use crate::gateway::rehearsal::tool_names;
+use crate::policy::{Policy, Severity, Source};
+
+#[derive(Args)]
+pub(in crate::cli) struct CheckFlags {
+    /// Further parts of the policy, as with --policy
+    #[arg(value_name = "POLICY", value_parser = path(), value_hint = ValueHint::AnyPath)]
+    parts: Vec<PathBuf>,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> {
+    let (builder, mut sources) = (shared.builder(), Vec::new());
+    let (named, default) = ([&builder.policies[..], &flags.parts].concat(), vec!["builtin:default".into()]);
+    for part in if named.is_empty() { default } else { named } {
+        sources.extend(Source::read(&part)?);
+    }
+    sources.extend(builder.narrowing()?);
+    let (policy, mut findings) = Policy::examine(&sources)?;
+    let roots = nominal_roots(&builder.roots);
+    let roots: Vec<&Path> = roots.iter().map(AsRef::as_ref).collect();
+    findings.extend(policy.iter().flat_map(|policy| policy.gaps(&roots, &shared.caller(), tool_names)));
+
+    let ok = policy.is_some() && (findings.is_empty() || !flags.strict);
+    if flags.json {
+        let result = json!({ "ok": ok, "valid": policy.is_some(), "policy": names(&sources), "findings": findings });
+        say(&result.to_string());
+    } else {
+        findings.iter().for_each(|finding| say(&format!("{}\n", finding.excerpt(&sources).trim_end())));
+        let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+        let (names, warnings) = (inline(&names(&sources).join(", ")), findings.len() - errors);
+        let state = if policy.is_some() { "valid".into() } else { format!("invalid, {}", counted(errors, "error")) };
+        say(&format!("{names}: {state}, {}", counted(warnings, "warning")));
+        if findings.iter().any(|finding| finding.severity == Severity::Warning && finding.line.is_some()) {
+            say("If a rule is as you meant it, put the warning's code above it, as in @intended(\"open-prefix\").");
+        }
+    }
+    Ok(if ok { Answer::Yes } else { Answer::No })
+}

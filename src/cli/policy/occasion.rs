@@ -1,0 +1,65 @@
+//! What the commands that put questions to a policy share: who asks, when, and in which roots.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::Args;
+use jiff::Timestamp;
+
+use crate::caller::Caller;
+use crate::cli::flags::Shared;
+use crate::cli::serve::current_folder;
+use crate::cli::terminal::inline;
+use crate::failure::Error;
+use crate::gateway::rehearsal::Rehearsal;
+use crate::host;
+use crate::policy::Source;
+use crate::policy::question::{Transport, arriving};
+
+/// The root of a command that looks at no file, if none is named.
+const ANY_ROOT: &str = "/project";
+
+#[derive(Args)]
+pub(super) struct Occasion {
+    /// How the agent connects [default: stdio, or http with --ip]
+    #[arg(long, value_name = "KIND", ignore_case = true)]
+    transport: Option<Transport>,
+    /// The address that it calls from
+    #[arg(long, value_name = "ADDRESS")]
+    ip: Option<IpAddr>,
+    /// The time of the call, as in 2026-01-31T09:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    time: Option<Timestamp>,
+}
+
+impl Occasion {
+    pub(super) fn settle(&self, shared: &Shared) -> Result<(Rehearsal, Caller, Timestamp), Error> {
+        let caller = arriving(shared.caller(), self.transport, self.ip).map_err(Error::new)?;
+        let mut builder = shared.builder();
+        if builder.roots.is_empty() {
+            builder.roots.push(current_folder(true)?);
+        }
+        Ok((builder.rehearsal()?, caller, self.time.unwrap_or_else(Timestamp::now)))
+    }
+}
+
+/// The roots as a policy would see them, whether or not they are on this machine.
+pub(super) fn nominal_roots(given: &[PathBuf]) -> Vec<PathBuf> {
+    let real =
+        |root: &PathBuf| host::real_path(root).or_else(|_| std::path::absolute(root)).unwrap_or_else(|_| root.clone());
+    if given.is_empty() { vec![ANY_ROOT.into()] } else { given.iter().map(real).collect() }
+}
+
+pub(super) fn describe(Caller { agent, groups, transport, peer }: &Caller) -> String {
+    let groups = if groups.is_empty() { String::new() } else { format!(" in {}", groups.join(", ")) };
+    let peer = peer.map(|address| format!(" from {address}")).unwrap_or_default();
+    inline(&format!("{agent}{groups} on {transport}{peer}"))
+}
+
+pub(super) fn names(sources: &[Source]) -> Vec<&str> {
+    sources.iter().map(|source| source.name.as_str()).collect()
+}
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,104 @@
+//! Goes through a tree, hidden entries too, and decides each action on each entry.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::FileType;
+
+use super::needs_contents;
+use crate::failure::{At, Failure, Outcome};
+use crate::policy::{Action, Kind, Verdict};
+use crate::workspace::decide::{ANY_NAME, Refused};
+use crate::workspace::spot::{Folder, Spot, kind_of};
+use crate::workspace::{Access, reserved};
+
+pub(crate) const ENTRY_ACTIONS: [Action; 5] =
+    [Action::List, Action::Read, Action::Create, Action::Write, Action::Delete];
+
+/// The verdict on one action, and the causes of a refusal: rule ids, or else the gateway's reason.
+pub(crate) struct Right {
+    pub verdict: Verdict,
+    pub causes: Vec<String>,
+}
+
+pub(crate) struct Sighting {
+    pub path: PathBuf,
+    /// 0 where the tree starts.
+    pub depth: usize,
+    pub kind: Kind,
+    /// For each of [`ENTRY_ACTIONS`] that applies. `None` for a link or the start, which need their path resolved.
+    pub rights: Option<[Option<Right>; 5]>,
+    /// Why what this folder holds is missing, though the agent may be able to reach it.
+    pub unopened: Option<String>,
+}
+
+impl Access<'_> {
+    /// Shows `see` the entry at `asked`, then all that can be reached below it down to `deepest`:
+    /// by name, and each folder before what it holds. It keeps one listing for each level.
+    pub(crate) fn overview(&self, asked: &str, deepest: usize, see: &mut dyn FnMut(Sighting)) -> Outcome<()> {
+        let roots = &self.workspace.roots;
+        let path = reserved::trace(&roots.spell(asked)?, &mut Vec::new());
+        let root = roots.outermost(&path).ok_or_else(|| roots.escape(asked))?;
+        // The operator may start below a folder that the agent cannot list, so `locate` will not do.
+        let mut spot = root.spot();
+        for name in path.strip_prefix(&root.path).into_iter().flatten() {
+            spot = spot.open_folder().at(asked)?.0.spot(name);
+        }
+        let kind = kind_of(spot.look().at(asked)?.ok_or_else(|| Failure::not_found(asked))?.file_type());
+        let is_open =
+            !self.workspace.reserved.hides(&path) && self.require_passage(&path.join(ANY_NAME), asked).is_ok();
+        let start = Sighting { path, depth: 0, kind, rights: None, unopened: None };
+        self.go_through(start, (kind == Kind::Directory && is_open).then_some(spot), deepest, see);
+        Ok(())
+    }
+
+    fn go_through(&self, mut sighting: Sighting, inside: Option<Spot>, deepest: usize, see: &mut dyn FnMut(Sighting)) {
+        let depth = sighting.depth + 1;
+        let listed = inside.filter(|_| depth <= deepest).map(|spot| self.sorted(&spot, depth)).transpose();
+        sighting.unopened = listed.as_ref().err().map(ToString::to_string);
+        see(sighting);
+        let Ok(Some((folder, entries))) = listed else { return };
+        for (name, file_type) in entries {
+            let (spot, kind) = (folder.spot(name), kind_of(file_type));
+            let rights =
+                (kind != Kind::Symlink).then(|| ENTRY_ACTIONS.map(|action| self.right(action, &spot.path, file_type)));
+            let sighting = Sighting { path: spot.path.clone(), depth, kind, rights, unopened: None };
+            let is_open = kind == Kind::Directory && self.is_passable(&spot.path);
+            self.go_through(sighting, is_open.then_some(spot), deepest, see);
+        }
+    }
+
+    fn sorted(&self, spot: &Spot, depth: usize) -> io::Result<(Folder, Vec<(OsString, FileType)>)> {
+        if depth > self.limits.walk_depth {
+            return Err(io::Error::other(format!(
+                "it lies {} folders deep. Name it as the start",
+                self.limits.walk_depth
+            )));
+        }
+        let folder = self.enter(spot, &spot.path.to_string_lossy())?;
+        let mut entries = folder.entries()?.collect::<io::Result<Vec<_>>>()?;
+        entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        Ok((folder, entries))
+    }
+
+    fn right(&self, action: Action, path: &Path, file_type: FileType) -> Option<Right> {
+        if file_type.is_dir() && needs_contents(action) {
+            return None;
+        }
+        let (names, kind) = ([path.to_owned()], kind_of(file_type));
+        let weigh = |action| self.weigh(&[action], &names, kind, |_, _, _| {});
+        let denied = |cause: &str| Right { verdict: Verdict::Deny, causes: vec![cause.into()] };
+        Some(match weigh(Action::List).and_then(|()| weigh(action)) {
+            Ok(()) if needs_contents(action) && !file_type.is_file() => denied("special_file"),
+            Ok(()) => Right { verdict: Verdict::Allow, causes: Vec::new() },
+            Err(Refused::Reserved) => denied("gateway_file"),
+            Err(Refused::Policy(_, _, ruling)) if ruling.rules.is_empty() => {
+                Right { verdict: ruling.verdict, ..denied("not_permitted") }
+            }
+            Err(Refused::Policy(_, _, ruling)) => {
+                Right { verdict: ruling.verdict, causes: ruling.rules.iter().map(|rule| rule.id.clone()).collect() }
+            }
+        })
+    }
+}
