@@ -20,6 +20,8 @@ use crate::tools::TOOL_SETS;
 
 /// The root of examples, if no flag names one.
 const SOME_ROOT: &str = "/srv/project";
+/// The symbolic compiler recurses once for each `||` in a rule.
+const STACK_BYTES: usize = 512 << 20;
 
 #[derive(Args)]
 pub(in crate::cli) struct DiffFlags {
@@ -48,6 +50,14 @@ struct Row {
 }
 
 pub(super) fn run(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
+    std::thread::scope(|scope| {
+        let work = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || diff(shared, flags));
+        let work = work.map_err(|error| Error::new(format!("cannot start the comparison: {error}")))?;
+        work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn diff(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
     // Added to both, the policy in use would hide every forbid that NEW drops.
     if !shared.policy.is_empty() {
         tracing::warn!("OLD and NEW take the place of --policy. Name rules that belong to both with --with");

@@ -10,6 +10,8 @@ use super::{Comparison, Direction};
 use crate::caller::Caller;
 use crate::policy::{Action, Policy, Resource, Verdict};
 
+const DAY: i64 = 24 * 60 * 60 * 1000;
+
 #[derive(Serialize)]
 pub(crate) struct Example {
     pub agent: String,
@@ -74,6 +76,10 @@ impl Trial<'_> {
 
     /// The solver's time may be millennia off. Halving the gap ends at a moment where the verdict turns.
     fn nearer(&self, caller: &Caller, mut differs: Timestamp, mut agrees: Timestamp) -> Timestamp {
+        // A rule about the hour holds tomorrow too.
+        let days = (agrees.as_millisecond() - differs.as_millisecond()).div_euclid(DAY) + 1;
+        let next = Timestamp::from_millisecond(differs.as_millisecond() + days * DAY).ok();
+        differs = next.filter(|next| self.sides(caller, *next).is_some()).unwrap_or(differs);
         while differs.as_millisecond().abs_diff(agrees.as_millisecond()) > 1 {
             let middle = differs.as_millisecond().midpoint(agrees.as_millisecond());
             let Ok(middle) = Timestamp::from_millisecond(middle) else { break };

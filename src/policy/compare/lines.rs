@@ -8,7 +8,7 @@ use super::spelling::{Found, text};
 use crate::policy::CommandLine;
 
 /// Shapes of a line that needs a shell.
-const SHELL_LINES: [&str; 7] = ["*; true", "* | cat", "*;*", "*|*", "*&*", "*$*", "*`*"];
+const SHELL_LINES: [&str; 9] = ["ls | cat", "ls; ls", "*; ls", "* | cat", "*;*", "*|*", "*&*", "*$*", "*`*"];
 /// What may follow a program and its first argument without changing them.
 const TAILS: [&str; 4] = ["", " *", " '*'", "*"];
 
@@ -51,7 +51,6 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
         }
     }
     if admits(Attribute::Shell, "true") && admits(Attribute::Program, "sh") && admits(Attribute::FirstArg, "-c") {
-        shapes.push(Glob::exactly("true; true"));
         shapes.extend(SHELL_LINES.map(|shape| Glob::after("", shape)));
         is_possible = true;
     }
