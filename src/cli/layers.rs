@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, CommandFactory, Parser, ValueHint};
+use clap::{Arg, ArgAction, ArgMatches, CommandFactory, Parser, ValueHint};
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
@@ -51,6 +51,7 @@ struct Layers {
 pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     let command = Flags::command();
     let given = command.clone().get_matches_from(&argv);
+    require_all_kept(&command, &given, &argv)?;
     let is_given = |name: &String| {
         given.value_source(name) == Some(ValueSource::CommandLine)
             && given.get_raw(name).is_some_and(|values| values.len() > 0)
@@ -92,6 +93,28 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     }
     flags.shared.is_agent_given = given.value_source("agent") == Some(ValueSource::CommandLine);
     Ok((flags, layers.origins))
+}
+
+/// Of a flag given on both sides of a subcommand, clap keeps only one side. A lost `--policy` would go unseen.
+fn require_all_kept(command: &clap::Command, given: &ArgMatches, argv: &[OsString]) -> Result<(), Error> {
+    for arg in settings(command).filter(|arg| arg.is_global_set() && matches!(arg.get_action(), ArgAction::Append)) {
+        let spellings: Vec<&str> =
+            arg.get_long().into_iter().chain(arg.get_all_aliases().into_iter().flatten()).collect();
+        let names_it = |word: &&OsString| {
+            let flag = word.to_str().and_then(|word| word.strip_prefix("--")?.split('=').next());
+            flag.is_some_and(|flag| spellings.contains(&flag))
+        };
+        let written = argv.iter().take_while(|word| *word != "--").filter(names_it).count();
+        if let Some(flag) = arg.get_long()
+            && given.subcommand().is_some()
+            && written > given.get_raw_occurrences(arg.get_id().as_str()).map_or(0, Iterator::count)
+        {
+            return Err(Error::new(format!(
+                "--{flag} stands both before and after a subcommand. Put each at the end."
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The flags that can be set elsewhere too.

@@ -30,6 +30,7 @@ mod images;
 mod inputs;
 mod large;
 mod limits;
+mod manual;
 mod markdown;
 mod model;
 mod ocr;

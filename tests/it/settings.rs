@@ -160,3 +160,15 @@ fn any_markdown_flag_chooses_that_set_and_not_the_file_tools() {
         assert_eq!(Server::connect(command).catalog().tools.len(), 2, "{flag}");
     }
 }
+
+#[test]
+fn a_list_that_is_split_around_a_subcommand_is_refused_rather_than_cut() {
+    let fx = Fixture::new();
+    let (one, other) = ("--policy=builtin:default", ["--policy", "builtin:read-only"]);
+    let split = fx.run(&[&[one, "policy", "check"], &other[..]].concat());
+    assert_eq!(split.status.code(), Some(2));
+    assert_mentions(&String::from_utf8_lossy(&split.stderr), &["--policy", "before and after"]);
+    for words in [[one, other[0], other[1], "policy", "check"], ["policy", "check", other[0], other[1], one]] {
+        assert_mentions(&String::from_utf8_lossy(&fx.run(&words).stdout), &["builtin:default, builtin:read-only"]);
+    }
+}

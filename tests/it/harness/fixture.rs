@@ -115,7 +115,7 @@ impl Fixture {
     }
 
     /// The binary with no flags, run through `wrapper`, cut off from the developer's own settings.
-    fn binary(&self, wrapper: &[&str]) -> Command {
+    pub fn binary(&self, wrapper: &[&str]) -> Command {
         let mut words = wrapper.iter().chain(&[BINARY]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.base);
