@@ -171,7 +171,9 @@ impl Tally<'_> {
             }
             (Ok(other), _) => return self.roots.extend(other.roots.into_iter().filter(|_| other.kind == "start")),
             (Err(_), _) if bytes.trim_ascii().is_empty() => return,
-            (Err(_), _) if line.torn => return self.report.torn.add(place(), "the file ends within this line".into()),
+            (Err(error), _) if line.torn && error.is_eof() => {
+                return self.report.torn.add(place(), "the file ends within this line".into());
+            }
             (Err(error), _) => format!("it is no record: {error}"),
         };
         // The parser was given one line, and calls it the first.

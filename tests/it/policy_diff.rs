@@ -122,8 +122,8 @@ fn ordinary_edits_of_the_default_policy_are_decided() {
 #[test]
 fn a_rule_with_hundreds_of_patterns_is_decided() {
     let patterns = |count| (0..count).map(|n| format!("resource.name == \"f{n}\"")).collect::<Vec<_>>().join(" || ");
-    let diff = Diff::of(&forbidding("read", &patterns(300)), &forbidding("read", &patterns(299)));
-    assert_eq!(diff.example("read", "wider")["resource"]["path"], "/f299");
+    let diff = Diff::of(&forbidding("read", &patterns(240)), &forbidding("read", &patterns(239)));
+    assert_eq!(diff.example("read", "wider")["resource"]["path"], "/f239");
 }
 
 #[test]

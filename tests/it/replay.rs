@@ -112,7 +112,7 @@ fn the_same_policy_changes_nothing_where_folders_are_hidden_or_only_passed_throu
     server.ok(copy_dir("new/a", "teams/a/copy"));
     server.execute(&crate::harness::exec::command("touch copy/g").with("working_dir", "teams/a")).ok();
     server.close();
-    Replayed::with_flags(&fx, &flags).assert_unchanged();
+    Replayed::under(&fx, policy).assert_unchanged();
 }
 
 #[test]

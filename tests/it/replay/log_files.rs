@@ -42,6 +42,14 @@ fn a_damaged_line_is_named_and_leaves_the_answer_open() {
 }
 
 #[test]
+fn records_without_line_ends_do_not_pass_for_a_torn_line() {
+    let (fx, file, lines) = logged_write();
+    fx.write(&file, lines.join("\r"));
+    let replayed = Replayed::under(&fx, ALL);
+    assert_eq!((replayed.code, &replayed.json["result"]), (2, &json!("incomplete")));
+}
+
+#[test]
 fn a_call_cut_off_by_a_crash_is_replayed_from_its_intent() {
     let (fx, file, lines) = logged_write();
     fx.write(&file, format!("{}\n{}\n{}", lines[0], lines[1], &lines[2][..200]));
