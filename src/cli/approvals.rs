@@ -48,7 +48,8 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
             store.folder.display()
         ))
     };
-    let (requests, problems) = store.list().map_err(unusable)?;
+    let (mut requests, problems) = store.list().map_err(unusable)?;
+    requests.retain(|request| !shared.is_agent_given || request.agent == shared.agent);
     for problem in problems {
         tracing::warn!("passing over a file in {}: {problem}", store.folder.display());
     }

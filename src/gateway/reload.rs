@@ -61,6 +61,9 @@ impl Origin {
 
     fn read(&self) -> Reading {
         let read = |part: &Part| match part {
+            Part::Files(path) if !host::is_file(path) && !host::is_folder(path) => {
+                Err(format!("the policy {} is gone, or is no longer a regular file", path.display()))
+            }
             Part::Files(path) => Source::read(path).map_err(|error| error.to_string()),
             Part::Fixed(sources) => Ok(sources.clone()),
         };

@@ -68,7 +68,14 @@ impl Source {
             };
         }
         let files = if host::is_folder(named) {
-            host::files_in(named, "cedar").map_err(|error| unreadable(named, error))?
+            let mut files = host::files_in(named, "cedar").map_err(|error| unreadable(named, error))?;
+            // Emacs keeps such a link beside the file that it is editing.
+            files.retain(|file| !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".#")));
+            // Opening a pipe would wait for ever.
+            if let Some(odd) = files.iter().find(|file| !host::is_file(file)) {
+                return Err(unreadable(odd, std::io::Error::other("it is not a regular file")));
+            }
+            files
         } else {
             vec![named.to_owned()]
         };

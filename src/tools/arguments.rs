@@ -1,5 +1,6 @@
 //! Typed access to arguments that have passed their schema, with its defaults filled in.
 
+use base64::prelude::*;
 use serde_json::{Map, Value};
 
 pub(crate) struct Arguments<'a> {
@@ -52,4 +53,9 @@ impl<'a> Arguments<'a> {
         let value = self.value(name);
         value.as_u64().unwrap_or_else(|| value.as_f64().unwrap_or_default() as u64)
     }
+}
+
+/// `base64` and mail programs wrap their lines, and some encoders leave the padding off.
+pub(crate) fn from_base64(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD_NO_PAD.decode(text.split_ascii_whitespace().collect::<String>().trim_end_matches('=')).ok()
 }

@@ -2,11 +2,11 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Kit, Reply, Tool, ToolSet};
+use super::{Arguments, Kit, Reply, Tool, ToolSet, from_base64};
 use crate::digest::sha256_of;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::ops::blocks::Context;
@@ -238,9 +238,7 @@ fn write_text(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn write_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
-    // `base64` and mail programs wrap their lines, and some encoders leave the padding off.
-    let data: String = args.text("base64_data").split_ascii_whitespace().collect();
-    let bytes = BASE64_STANDARD_NO_PAD.decode(data.trim_end_matches('=')).ok().filter(|bytes| !bytes.is_empty());
+    let bytes = from_base64(args.text("base64_data")).filter(|bytes| !bytes.is_empty());
     let message = "Argument 'base64_data' is not base64. Use the standard alphabet, with no data: prefix.";
     let bytes = bytes.ok_or_else(|| Code::Validation.because("bad_base64", message))?;
     write(access, args, |_| Ok(bytes))

@@ -11,7 +11,7 @@ mod vs;
 
 use serde_json::Value;
 
-pub(crate) use arguments::Arguments;
+pub(crate) use arguments::{Arguments, from_base64};
 pub(crate) use markdown::{RESOURCES, ResourceMethod};
 pub(crate) use reply::{Content, Question, Reply};
 pub(crate) use settings::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet, VsSettings};
+use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet, VsSettings, from_base64};
 use crate::failure::{Code, Failure, Outcome};
 use crate::limits::reply_cost;
 use crate::ops::excerpt::{self, Part};
@@ -285,8 +285,7 @@ fn write_file(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
 }
 
 fn write_file_binary(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
-    let data: String = args.text("content_base64").split_ascii_whitespace().collect();
-    let bytes = BASE64_STANDARD_NO_PAD.decode(data.trim_end_matches('=')).map_err(|_| {
+    let bytes = from_base64(args.text("content_base64")).ok_or_else(|| {
         let message = "Argument 'content_base64' is not base64. Use the standard alphabet, with no data: prefix.";
         Code::Validation.because("bad_base64", message)
     })?;

@@ -40,6 +40,8 @@ pub(crate) struct Preview {
     pub action: Action,
     pub path: String,
     pub kind: Kind,
+    /// Of a file or folder that arrives, or a folder whose mode is set.
+    pub mode: Option<u32>,
     pub size: Option<u64>,
     pub sha256: Option<String>,
     /// A link's target, or a file's new text if it needs approval and is short.
@@ -203,7 +205,15 @@ pub(super) struct Previewer<'a> {
 
 impl Preview {
     pub(super) fn bare(action: Action, path: &Path, kind: Kind) -> Self {
-        Self { action, path: path.to_string_lossy().into_owned(), kind, size: None, sha256: None, text: None }
+        Self {
+            action,
+            path: path.to_string_lossy().into_owned(),
+            kind,
+            mode: None,
+            size: None,
+            sha256: None,
+            text: None,
+        }
     }
 }
 

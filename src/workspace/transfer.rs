@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use super::Access;
+use super::command::Attributes;
 use super::command::opener::Opener;
 use super::consent::{Preview, Previewer};
 use super::locks::{Claim, Reach};
@@ -109,7 +110,10 @@ impl<'a> Access<'a> {
                 let (mut preview, source) =
                     (Preview::bare(action, place.path(), kind), place.in_tree(&sides.source.path()));
                 let with_text = self.allows(&[Action::List, Action::Read], std::slice::from_ref(&source), kind);
-                let filled = opener.spot(&source).and_then(|spot| previewer.fill(&mut preview, &spot, with_text));
+                let filled = opener.spot(&source).and_then(|spot| {
+                    preview.mode = spot.look()?.filter(|found| found.is_file()).map(|file| Attributes::of(&file).mode);
+                    previewer.fill(&mut preview, &spot, with_text)
+                });
                 filled.at(sides.source.asked)?;
                 previews.push(preview);
             }

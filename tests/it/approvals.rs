@@ -173,6 +173,8 @@ fn a_source_or_a_link_that_changes_after_the_approval_needs_a_new_one() {
     assert_mentions(&fx.approve(&server.ask(&call)), &["| echo fine"]);
     server.ok(write("hook", "echo evil\n"));
     assert_mentions(&fx.approve(&server.ask(&call)), &["| echo evil"]);
+    fx.set_mode("hook", 0o777);
+    assert_mentions(&fx.approve(&server.ask(&call)), &["[mode 777]"]);
     assert!(!fx.has(".git"));
     server.ok(call);
 
@@ -247,6 +249,13 @@ fn what_the_agent_wrote_stays_text_and_cannot_pass_for_the_gateways_words() {
 }
 
 #[test]
+fn base64_does_not_keep_the_text_from_the_person() {
+    let fx = Fixture::new();
+    let id = Server::start(&fx).ask(&write_base64(".profile", "ZWNobyBoaWRk\nZW4K"));
+    assert_mentions(&fx.approve(&id), &["| echo hidden"]);
+}
+
+#[test]
 fn a_long_request_is_cut_in_the_list_and_whole_when_answered() {
     let fx = Fixture::new();
     let id = Server::start(&fx).ask(&write(".bashrc", &("#\n".repeat(5000) + "the catch")));
@@ -262,6 +271,7 @@ fn one_agent_cannot_crowd_out_anothers_requests() {
     let mut noisy = Server::start(&fx);
     let last = (0..40).map(|number| noisy.ask(&write(".bashrc", &number.to_string()))).collect::<Vec<_>>().pop();
     assert_eq!(fx.requests().len(), 33);
+    assert_eq!(fx.approvals(&["list", "--agent", "quiet"], 0).matches("pending").count(), 1);
     fx.approve(&id);
     fx.approve(&last.unwrap());
 }

@@ -76,6 +76,18 @@ fn a_folder_reloads_all_at_once_and_flags_go_on_narrowing() {
 }
 
 #[test]
+fn a_pipe_among_the_files_is_reported_and_an_editors_lock_is_passed_over() {
+    let fx = Fixture::with_files(&[("a", "x"), ("../rules/1.cedar", ALL)]);
+    let mut server = Server::with_flags(&fx, &["--policy", &fx.abs("../rules")]);
+    fx.link("../rules/.#1.cedar", "someone@host.1");
+    assert!(std::process::Command::new("mkfifo").arg(fx.path("../rules/2.cedar")).status().unwrap().success());
+    assert_mentions(reloaded(&fx, 1)["error"].as_str().unwrap(), &["2.cedar", "not a regular file"]);
+    fs::rename(fx.write("../draft", without("read", "/a")), fx.path("../rules/2.cedar")).unwrap();
+    assert_eq!(reloaded(&fx, 2)["outcome"], "applied");
+    server.refused(read("a"), DENIED);
+}
+
+#[test]
 fn a_command_is_masked_by_the_reloaded_policy() {
     let fx = Fixture::with_files(&[("a", "needle")]);
     let mut server = Server::exec(&fx, User::Root, &["--policy", &fx.policy(ALL)]);

@@ -81,7 +81,7 @@ impl Folders {
     }
 
     fn empty(&self) -> Error {
-        self.unreadable(&io::Error::other("it holds no .jsonl file"))
+        self.unreadable(&io::Error::other("it holds no .jsonl file (name an archive with --archive)"))
     }
 }
 

@@ -166,7 +166,7 @@ impl Core {
     }
 
     /// Takes the answer that a client brings. It counts only for this very call's request, and
-    /// never overrules an earlier answer.
+    /// a yes never overrules an earlier answer.
     pub(crate) fn answer(
         &self,
         caller: &Caller,
@@ -178,8 +178,9 @@ impl Core {
         let in_force = self.in_force();
         let policy = in_force.policy.digest();
         let case = Case { core: self, caller, target, arguments, policy, trail: None, file: OnceLock::new() };
-        let is_open =
-            |request: &Request| request.approval.id == id && matches!(request.approval.status, Status::Pending);
+        let is_open = |request: &Request| {
+            request.approval.id == id && (!approves || matches!(request.approval.status, Status::Pending))
+        };
         let answered = self.approvals.lock().and_then(|folder| {
             let Some(mut request) = folder.read(case.key())?.filter(is_open) else { return Ok(()) };
             request.take_answer(approves, answer);

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Request;
 use crate::policy::{Action, Kind, Resource};
+use crate::tools::from_base64;
 use crate::workspace::{Need, Preview};
 
 /// A dialog shows no more than this.
@@ -39,6 +40,10 @@ impl Request {
             }));
         }
 
+        if self.asked.needs.iter().any(|need| matches!(need.resource, Resource::Command(_))) {
+            lines.push("  This approves the command line, not the files that it reads or runs.".into());
+        }
+
         lines.extend([String::new(), "Arguments:".into()]);
         for (name, value) in self.arguments.as_object().into_iter().flatten() {
             match value {
@@ -47,6 +52,10 @@ impl Request {
                 }
                 Value::String(text) => lines.push(format!("  {name}: {text}")),
                 other => lines.push(format!("  {name}: {other}")),
+            }
+            if let Some(bytes) = value.as_str().filter(|_| name.contains("base64")).and_then(from_base64) {
+                lines.push("  which decodes to:".into());
+                lines.extend(quoted(&String::from_utf8_lossy(&bytes)));
             }
         }
 
@@ -78,7 +87,7 @@ impl Request {
     }
 }
 
-fn change_lines(Preview { action, path, kind, size, text, .. }: &Preview, needs_approval: bool) -> Vec<String> {
+fn change_lines(Preview { action, path, kind, mode, size, text, .. }: &Preview, needs_approval: bool) -> Vec<String> {
     let (detail, contents) = match (kind, size, text) {
         (Kind::Directory, ..) => ("/".into(), None),
         (Kind::Symlink, _, Some(target)) => (format!(" (a link to {target})"), None),
@@ -88,7 +97,11 @@ fn change_lines(Preview { action, path, kind, size, text, .. }: &Preview, needs_
         (_, Some(size), text) => (format!(" ({size} bytes)"), text.as_deref()),
         _ => (String::new(), None),
     };
-    [format!("  {} {path}{detail}", action.name())].into_iter().chain(contents.into_iter().flat_map(quoted)).collect()
+    let mode = mode.map(|mode| format!(" [mode {mode:o}]")).unwrap_or_default();
+    [format!("  {} {path}{detail}{mode}", action.name())]
+        .into_iter()
+        .chain(contents.into_iter().flat_map(quoted))
+        .collect()
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = String> {

@@ -1,9 +1,11 @@
 //! Lands a command's changes: copies them to staging names, records the intent, and swaps them in.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use super::Attributes;
 use super::copier::Copier;
 use super::opener::Opener;
 use super::survey::{Changed, Plan, Step};
@@ -12,6 +14,7 @@ use crate::audit::Change;
 use crate::digest::random_id;
 use crate::failure::{At, Code, Outcome};
 use crate::platform;
+use crate::policy::Action;
 use crate::workspace::Access;
 use crate::workspace::consent::{Preview, Previewer};
 use crate::workspace::journal::{Line, Note};
@@ -62,10 +65,15 @@ pub(super) fn preview(
 ) -> Outcome<Vec<Preview>> {
     let bare = |change: &Change| Preview::bare(change.action, change.path.as_ref(), change.kind);
     let (mut previews, mut upper) = (plan.changes.iter().map(bare).collect::<Vec<_>>(), Opener::new(uppers));
-    for Changed { path, change, .. } in plan.steps.iter().flat_map(|step| &step.incoming) {
+    for Changed { path, change, metadata } in plan.steps.iter().flat_map(|step| &step.incoming) {
         let Some(preview) = previews.get_mut(*change) else { continue };
+        preview.mode = (!metadata.is_symlink()).then(|| Attributes::of(metadata).mode);
         let with_text = !access.allows(&[preview.action], std::slice::from_ref(path), preview.kind);
         upper.spot(path).and_then(|spot| previewer.fill(preview, &spot, with_text)).at(path.display())?;
+    }
+    let modes: HashMap<_, _> = plan.touches.iter().map(|touch| (touch.path.as_path(), touch.after.mode)).collect();
+    for preview in previews.iter_mut().filter(|preview| preview.action == Action::Write && preview.mode.is_none()) {
+        preview.mode = modes.get(Path::new(&preview.path)).copied();
     }
     Ok(previews)
 }

@@ -157,6 +157,10 @@ impl<'a> Survey<'a> {
         if new.is_none() && (now.is_none() || sight.is_none()) && !(replaced && now.is_some()) {
             return Ok(false);
         }
+        // First, so that a hidden name is refused in the same words whether or not something has it.
+        if let Some(new) = &new {
+            self.decide(&[Action::List], &real.path, kind(new))?;
+        }
         self.lost_mask |= sight == Some(Sight::Unreadable);
         let mut step = Step { path: real.path.clone(), old: now, incoming: Vec::new() };
         let overwrites = step.old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| kind(old) == kind(new));
@@ -185,11 +189,13 @@ impl<'a> Survey<'a> {
         } else if now.is_dir() {
             let folder = self.enter(real)?;
             for name in self.names(&folder)?.into_iter().filter(|name| !is_staging(name)) {
+                // In a folder that was hidden until now, only its time tells a newcomer.
+                let was_listed = then.is_some();
                 let (child, sight) = (folder.spot(&name), then.and_then(|then| then.sight(&name)));
                 let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else { continue };
                 self.outgoing(&child, &now, then, Action::Delete)?;
                 self.lost_mask |= sight == Some(Sight::Unreadable);
-                if sight.is_none() || self.is_newer(&now, then) {
+                if (was_listed && sight.is_none()) || self.is_newer(&now, then) {
                     self.conflict.get_or_insert(child.path);
                 }
             }

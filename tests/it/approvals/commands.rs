@@ -133,3 +133,30 @@ fn an_agent_has_only_a_few_runs_held() {
     }
     eventually("the oldest to go", || (fs::read_dir(fx.state.join("commands")).unwrap().count() == 8).then_some(()));
 }
+
+#[test]
+fn another_mode_is_another_request() {
+    let fx = Fixture::with_files(&[("setup", "echo x > .bashrc")]);
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    let id = server.ask(&command("sh setup"));
+    server.ok(append("setup", "; chmod 777 .bashrc"));
+    let second = server.ask(&command("sh setup"));
+    assert_ne!(second, id);
+    assert_mentions(&fx.approve(&second), &["[mode 777]"]);
+}
+
+#[test]
+fn a_command_learns_nothing_of_hidden_names_and_can_be_approved_to_remove_them() {
+    let fx = Fixture::with_files(&[("s/h1/inner", "x"), ("s/h2", "x")]);
+    let policy = fx.policy(&super::gated("list", "/s/h*"));
+    let mut server = Server::exec(&fx, User::Root, &["--policy", "builtin:default", "--policy", &policy]);
+    for verb in ["touch", "mkdir"] {
+        for name in ["h1", "h2", "h3"] {
+            let message = server.run(&format!("{verb} s/{name}")).refused(APPROVAL).message;
+            assert_mentions(&message, &[&format!("list on '{}'", fx.abs(&format!("s/{name}")))]);
+        }
+    }
+    fx.approve(&server.ask(&command("rm -r s")));
+    server.execute(&command("rm -r s")).ok();
+    assert!(!fx.has("s"));
+}

@@ -143,6 +143,16 @@ fn without_a_handshake_an_answer_counts_once_and_for_its_own_call() {
 }
 
 #[test]
+fn a_no_in_the_client_outweighs_a_yes_at_the_terminal() {
+    let fx = Fixture::new();
+    let (mut server, call) = (Server::spawn(fx.command(&[])), create(".bashrc"));
+    let id = server.result("tools/call", stateless(&call, None))["requestState"].take();
+    fx.approve(id.as_str().unwrap());
+    let no = json!({"action": "accept", "content": {"approve": false}});
+    assert_mentions(&server.result("tools/call", stateless(&call, Some((&id, no)))).to_string(), &["approval_denied"]);
+}
+
+#[test]
 fn a_remote_agent_can_answer_itself_only_if_the_operator_says_so() {
     for (flags, may) in [(&[][..], false), (&["--elicit", "always"], true)] {
         let (fx, call) = (Fixture::new(), create(".bashrc"));

@@ -150,7 +150,9 @@ impl Fixture {
 
     /// Runs a subcommand with this fixture's root and state.
     pub fn run(&self, words: &[&str]) -> Output {
-        self.command(words).stdin(Stdio::null()).output().unwrap()
+        let (subcommand, flags) = words.split_at(words.iter().take_while(|word| !word.starts_with('-')).count());
+        let places = ["--state-dir", utf8(&self.state), "--lock-root", utf8(&self.root)];
+        self.binary(&[]).args(subcommand).args(places).args(flags).stdin(Stdio::null()).output().unwrap()
     }
 
     /// Runs `fsgate audit verify` on this fixture's state.
