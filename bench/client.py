@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,15 +11,28 @@ Json = dict[str, Any]
 
 
 class Client:
-    def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
+    def __init__(self, requests: IO[bytes], replies: IO[bytes], pid: int) -> None:
         self._requests = requests
         self._replies = replies
+        self._pid = pid
+        self._last_id = 0
 
-    def request(self, method: str, params: Json) -> bytes:
-        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    def _send(self, message: Json) -> None:
         self._requests.write(json.dumps(message).encode() + b"\n")
         self._requests.flush()
+
+    def notify(self, method: str) -> None:
+        self._send({"jsonrpc": "2.0", "method": method})
+
+    def request(self, method: str, params: Json) -> bytes:
+        self._last_id += 1
+        self._send({"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params})
         return self._replies.readline()
+
+    def megabytes(self, field: str) -> float:
+        """The server's resident memory: now (VmRSS), or at its peak (VmHWM)."""
+        status = Path(f"/proc/{self._pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
 
     def raw(self, name: str, arguments: Json) -> bytes:
         """The reply to a tool call, unparsed."""
@@ -34,14 +47,18 @@ class Client:
 
 
 @contextmanager
-def server(binary: Path, flags: list[str]) -> Iterator[Client]:
-    words = [str(binary), "--log-level", "warn", *flags]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(words, stdin=pipe, stdout=pipe, bufsize=1 << 20) as process:
-        assert process.stdin
-        assert process.stdout
-        client = Client(process.stdin, process.stdout)
+def any_server(words: list[str], quiet: bool = True) -> Iterator[Client]:
+    pipe, errors = subprocess.PIPE, subprocess.DEVNULL if quiet else None
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=errors, bufsize=1 << 20) as child:
+        assert child.stdin
+        assert child.stdout
+        client = Client(child.stdin, child.stdout, child.pid)
         info = {"name": "bench", "version": "1"}
         hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info}
         client.request("initialize", hello)
+        client.notify("notifications/initialized")
         yield client
+
+
+def server(binary: Path, flags: list[str]) -> AbstractContextManager[Client]:
+    return any_server([str(binary), "--log-level", "warn", *flags], quiet=False)

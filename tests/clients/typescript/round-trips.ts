@@ -1,0 +1,52 @@
+// For bench/stdio.py: times tool calls from Node, which gives its children sockets, not pipes.
+
+import { spawn } from "node:child_process";
+
+type Plan = Record<string, [words: string[], tool: string, args: unknown]>;
+
+async function connect([program = "", ...args]: string[]) {
+  const child = spawn(program, args, { stdio: ["pipe", "pipe", "ignore"] });
+  let id = 0;
+  let pieces: Buffer[] = [];
+  let onLine: (line: Buffer) => void = () => undefined;
+  child.stdout.on("data", (piece: Buffer) => {
+    pieces.push(piece);
+    if (piece.at(-1) === 0x0a) {
+      const line = Buffer.concat(pieces);
+      pieces = [];
+      onLine(line);
+    }
+  });
+  const send = (message: object) => child.stdin.write(JSON.stringify(message) + "\n");
+  const request = (method: string, params: unknown) =>
+    new Promise<Buffer>((resolve) => {
+      onLine = resolve;
+      send({ jsonrpc: "2.0", id: ++id, method, params });
+    });
+  const clientInfo = { name: "bench", version: "1" };
+  await request("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo });
+  send({ jsonrpc: "2.0", method: "notifications/initialized" });
+  return { request, close: () => child.stdin.end() };
+}
+
+const rivals = [];
+for (const [name, [words, tool, args]] of Object.entries(JSON.parse(process.argv[2] ?? "") as Plan)) {
+  const params = { name: tool, arguments: args };
+  rivals.push({ name, params, client: await connect(words), times: [] as number[] });
+}
+for (let turn = 0; turn < 10; turn++) {
+  for (const { name, params, client, times } of rivals) {
+    for (let call = 0; call < 300; call++) {
+      const started = performance.now();
+      const reply = await client.request("tools/call", params);
+      times.push((performance.now() - started) / 1000);
+      if (reply.length < 4096) throw new Error(`${name} answered ${reply.toString()}`);
+    }
+  }
+}
+const medians: Record<string, number | undefined> = {};
+for (const { name, client, times } of rivals) {
+  client.close();
+  medians[name] = times.sort((a, b) => a - b)[times.length / 2];
+}
+console.log(JSON.stringify(medians));
