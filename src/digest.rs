@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 /// How much to read or write at once when streaming a file.
 pub(crate) const BLOCK: usize = 128 << 10;
+const SMALL: u64 = 16 << 10;
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
@@ -19,7 +20,11 @@ pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
 
 /// `io::copy` in large blocks.
 pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io::Result<u64> {
-    io::copy(&mut BufReader::with_capacity(BLOCK, reader), writer)
+    // Most files are small, and clearing a large buffer would take longer than copying them.
+    let mut reader = reader.take(SMALL);
+    let head = io::copy(&mut reader, writer)?;
+    let rest = || io::copy(&mut BufReader::with_capacity(BLOCK, reader.into_inner()), writer);
+    Ok(head + (head == SMALL).then(rest).transpose()?.unwrap_or(0))
 }
 
 /// A writer that digests what passes through it.

@@ -87,12 +87,13 @@ impl<R: Read> Read for Decoded<R> {
 /// Yields LF for each CRLF and each lone CR.
 pub(super) struct Lf<R> {
     pub inner: R,
+    pub is_on: bool,
     after_cr: bool,
 }
 
 impl<R> Lf<R> {
     pub(super) fn new(inner: R) -> Self {
-        Self { inner, after_cr: false }
+        Self { inner, is_on: true, after_cr: false }
     }
 }
 
@@ -101,7 +102,7 @@ impl<R: Read> Read for Lf<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let length = self.inner.read(buffer)?;
-            if length == 0 || (!self.after_cr && memchr::memchr(b'\r', &buffer[..length]).is_none()) {
+            if length == 0 || !self.is_on || (!self.after_cr && memchr::memchr(b'\r', &buffer[..length]).is_none()) {
                 return Ok(length);
             }
             let mut kept = 0;

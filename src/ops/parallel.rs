@@ -1,6 +1,6 @@
 //! Works on items in parallel, but takes the results in order and can stop early.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,9 +15,15 @@ static HELPERS: LazyLock<Semaphore> =
 /// How far workers may run ahead of a slow item, by the weight of their results.
 const MOST_WAITING: usize = 8 << 20;
 
+/// A worker takes this many items at a time, since most are over sooner than a contended lock is.
+const BATCH: usize = 16;
+/// It hands in what it has at this weight, so that the limit on waiting results holds.
+const HEAVY: usize = 32 << 10;
+
 struct Results<R, T> {
-    next: u64,
-    waiting: BTreeMap<u64, (R, usize)>,
+    next: usize,
+    /// Runs of results, by the number of their first item.
+    waiting: BTreeMap<usize, (Vec<R>, usize)>,
     weight: usize,
     take: T,
 }
@@ -30,7 +36,7 @@ where
     R: Send,
     W: FnMut(I::Item) -> (R, usize),
 {
-    let items = Mutex::new((0..).zip(items));
+    let items = Mutex::new(items.fuse().enumerate());
     let results = Mutex::new(Results { next: 0, waiting: BTreeMap::new(), weight: 0, take });
     let (drained, stopped) = (Condvar::new(), AtomicBool::new(false));
     let run = || {
@@ -40,9 +46,25 @@ where
             let _guard = results.lock();
             drained.notify_all();
         });
+        let mut batch = VecDeque::new();
         while !stopped.load(Relaxed) {
-            let Some((number, item)) = items.lock().next() else { break };
-            let (result, weight) = work(item);
+            if batch.is_empty() {
+                let mut items = items.lock();
+                // The first few go singly, or a few large files would all fall to one worker.
+                batch.extend(items.next());
+                let more = batch.front().map_or(0, |(number, _)| (number / BATCH).min(BATCH - 1));
+                batch.extend(items.by_ref().take(more));
+            }
+            let Some(&(number, _)) = batch.front() else { break };
+            let (mut result, mut weight) = (Vec::with_capacity(batch.len()), 0);
+            while weight < HEAVY
+                && !stopped.load(Relaxed)
+                && let Some((_, item)) = batch.pop_front()
+            {
+                let (one, its_weight) = work(item);
+                result.push(one);
+                weight += its_weight;
+            }
             let mut guard = results.lock();
             let results = &mut *guard;
             results.waiting.insert(number, (result, weight));
@@ -50,11 +72,17 @@ where
             while !stopped.load(Relaxed)
                 && let Some((result, weight)) = results.waiting.remove(&results.next)
             {
-                (results.next, results.weight) = (results.next + 1, results.weight - weight);
-                stopped.fetch_or(!(results.take)(result), Relaxed);
+                (results.next, results.weight) = (results.next + result.len(), results.weight - weight);
+                if !result.into_iter().all(&mut results.take) {
+                    stopped.store(true, Relaxed);
+                }
             }
             drained.notify_all();
-            drained.wait_while(&mut guard, |results| results.weight > MOST_WAITING && !stopped.load(Relaxed));
+            // The worker whose item is due must go on, or all would wait for ever.
+            let is_due = |results: &Results<_, _>| batch.front().is_some_and(|(number, _)| *number == results.next);
+            drained.wait_while(&mut guard, |results| {
+                results.weight > MOST_WAITING && !is_due(results) && !stopped.load(Relaxed)
+            });
         }
     };
     let helpers = HELPERS.try_acquire_many(HELPERS.available_permits() as u32).ok();

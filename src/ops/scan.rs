@@ -24,6 +24,7 @@ const SHOWN: usize = 4096;
 pub(crate) struct Query {
     matcher: RegexMatcher,
     charset: Charset,
+    is_regex: bool,
 }
 
 impl Query {
@@ -43,12 +44,14 @@ impl Query {
         }
         let mut builder = RegexMatcherBuilder::new();
         builder.fixed_strings(!is_regex).case_insensitive(ignore_case).multi_line(true).line_terminator(Some(b'\n'));
-        Ok(Self { matcher: builder.build(term).map_err(|error| bad(&error))?, charset })
+        Ok(Self { matcher: builder.build(term).map_err(|error| bad(&error))?, charset, is_regex })
     }
 }
 
 /// Hears of a file's lines in order. Each method returns whether to go on.
 pub(super) trait Listener {
+    /// If not, plain text is found the same whatever the line endings are.
+    const NEEDS_LINES: bool = true;
     /// Whole lines without a match, each with its LF unless it is the file's last.
     fn misses(&mut self, lines: &[u8], at_end: bool) -> bool;
     /// A line that matches, or one too long to pass to `misses`.
@@ -72,8 +75,9 @@ impl Scanner {
     }
 
     /// Returns false for a binary file.
-    pub(super) fn scan(&mut self, file: impl Read, listener: &mut impl Listener) -> io::Result<bool> {
+    pub(super) fn scan<L: Listener>(&mut self, file: impl Read, listener: &mut L) -> io::Result<bool> {
         let mut text = Lf::new(Decoded::new(file, self.query.charset));
+        text.is_on = L::NEEDS_LINES || self.query.is_regex;
         let mut filled = self.fill(&mut text, 0)?;
         if memchr(0, &self.buffer[..filled.min(BINARY_PROBE)]).is_some() {
             return Ok(false);

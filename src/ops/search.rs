@@ -25,6 +25,8 @@ trait Findings: Listener + Send {
 struct AnyMatch(bool);
 
 impl Listener for AnyMatch {
+    const NEEDS_LINES: bool = false;
+
     fn misses(&mut self, _: &[u8], _: bool) -> bool {
         true
     }

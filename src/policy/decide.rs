@@ -123,6 +123,10 @@ impl Ruling {
 /// The rulings shared by all entries that the policy cannot tell apart, by action.
 type Class = [OnceLock<Arc<Ruling>>; 6];
 
+/// Belongs to one judge.
+#[derive(Default)]
+pub(crate) struct LastObserved(Option<(Key, [Verdict; 2])>);
+
 /// Decides for one caller at one time, and remembers. Made by [`Policy::judge`].
 pub(crate) struct Judge {
     /// No other judge has it, so what this one decided can be remembered under it.
@@ -203,6 +207,18 @@ impl Policy {
         move |action| {
             let ask = || Arc::new(self.rule(judge, action, || entity(entry)));
             class.get(action as usize).map_or_else(ask, |slot| Arc::clone(slot.get_or_init(ask)))
+        }
+    }
+
+    /// The verdicts on `list` and `read`. Neighbours are mostly alike, so `last` spares looking them up.
+    pub(crate) fn observe(&self, judge: &Judge, entry: &Entry, last: &mut LastObserved) -> [Verdict; 2] {
+        let key = self.shortcut.key(entry);
+        match &last.0 {
+            Some((known, verdicts)) if *known == key => *verdicts,
+            _ => {
+                let decide = self.decide_entry(judge, entry);
+                last.0.insert((key, [Action::List, Action::Read].map(|action| decide(action).verdict))).1
+            }
         }
     }
 

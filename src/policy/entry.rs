@@ -38,6 +38,22 @@ impl Entry {
         Self { root: slashed(root), folded: fold(&absolute), absolute, extension, kind }
     }
 
+    /// Makes this the entry `name` in `folder`, as [`Self::new`] would, but without allocating.
+    /// It must have begun as a clone of `folder`, and `name` must be ASCII.
+    pub(crate) fn become_child(&mut self, folder: &Self, name: &str, kind: Kind) {
+        let end = if kind == Kind::Directory { "/" } else { "" };
+        for (text, start) in [(&mut self.absolute, folder.absolute.len()), (&mut self.folded, folder.folded.len())] {
+            text.truncate(start);
+            text.extend([name, end]);
+        }
+        self.folded.split_at_mut(folder.folded.len()).1.make_ascii_lowercase();
+        let dot = name.bytes().rposition(|byte| byte == b'.').filter(|dot| *dot > 0 && kind != Kind::Directory);
+        self.extension.clear();
+        self.extension.push_str(dot.map_or("", |dot| name.split_at(dot + 1).1));
+        self.extension.make_ascii_lowercase();
+        self.kind = kind;
+    }
+
     pub(crate) fn root(&self) -> &str {
         &self.root
     }
@@ -57,7 +73,8 @@ impl Entry {
 
     /// The values of [`Self::ATTRIBUTES`], in that order.
     pub(super) fn values(&self) -> [&str; 7] {
-        let name = self.absolute.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let name = self.absolute.trim_end_matches('/');
+        let name = name.split_at(memchr::memrchr(b'/', name.as_bytes()).map_or(0, |slash| slash + 1)).1;
         let kind = match self.kind {
             Kind::File => "file",
             Kind::Directory => "directory",
@@ -80,6 +97,20 @@ pub(crate) fn fold(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_child_made_in_place_is_the_same_as_one_made_anew() {
+        for (root, folder) in [("/", "/"), ("/W", "/W"), ("/w", "/w/ΟΔΟΣ/E\u{301}.d")] {
+            let above = Entry::new(root.as_ref(), folder.as_ref(), Kind::Directory);
+            let mut child = above.clone();
+            for name in ["A.Tar.GZ", ".env", "a.", "..a", "...", "plain", ".a.B"] {
+                for kind in [Kind::File, Kind::Directory, Kind::Symlink] {
+                    child.become_child(&above, name, kind);
+                    assert_eq!(child.values(), Entry::new(root.as_ref(), &Path::new(folder).join(name), kind).values());
+                }
+            }
+        }
+    }
 
     #[test]
     fn attributes_follow_from_the_path() {

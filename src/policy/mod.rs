@@ -21,7 +21,7 @@ use cedar_policy::{Effect, Entities, PolicyId, PolicySet};
 use parking_lot::Mutex;
 
 pub(crate) use command::{Command, CommandLine};
-pub(crate) use decide::{Action, Judge, Rule, Ruling, Verdict};
+pub(crate) use decide::{Action, Judge, LastObserved, Rule, Ruling, Verdict};
 pub(crate) use entry::{Entry, Kind, fold};
 pub(crate) use finding::Severity;
 pub(crate) use load::{SCHEMA, Source, is_builtin};

@@ -31,8 +31,8 @@ impl Ignores {
         Ok(Self(if rules.is_empty() { Vec::new() } else { vec![Arc::new(rules)] }))
     }
 
-    pub(super) fn covers(&self, path: &Path, is_folder: bool) -> bool {
-        let mut opinions = self.0.iter().rev().map(|rules| rules.matched(path, is_folder));
+    pub(super) fn covers(&self, folder: &Path, name: &std::ffi::OsStr, is_folder: bool) -> bool {
+        let mut opinions = self.0.iter().rev().map(|rules| rules.matched(folder.join(name), is_folder));
         opinions.find(|opinion| !opinion.is_none()).is_some_and(|opinion| opinion.is_ignore())
     }
 }

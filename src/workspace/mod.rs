@@ -15,6 +15,7 @@ mod read;
 mod reserved;
 mod resolve;
 mod roots;
+mod siblings;
 mod spot;
 mod staging;
 mod transfer;

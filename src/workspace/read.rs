@@ -19,22 +19,33 @@ pub(crate) struct ReadPermit<'a> {
     file: Paced<'a, File>,
     pub path: PathBuf,
     pub size: u64,
+    /// Bytes read from the start. `None` after a seek.
+    offset: Option<u64>,
+    is_at_end: bool,
 }
 
 impl<'a> ReadPermit<'a> {
     pub(super) fn new((file, metadata): (File, Metadata), path: PathBuf, pace: &'a Pace) -> Self {
-        Self { file: pace.reader(file), path, size: metadata.len() }
+        Self { file: pace.reader(file), path, size: metadata.len(), offset: Some(0), is_at_end: false }
     }
 }
 
 impl Read for ReadPermit<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read(buffer)
+        if self.is_at_end {
+            return Ok(0);
+        }
+        let length = self.file.read(buffer)?;
+        self.offset = self.offset.map(|offset| offset + length as u64);
+        // A short read that ends at the size which the file had when opened needs no second one to confirm it.
+        self.is_at_end = length < buffer.len() && self.offset == Some(self.size);
+        Ok(length)
     }
 }
 
 impl Seek for ReadPermit<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        (self.offset, self.is_at_end) = (None, false);
         self.file.inner.seek(to)
     }
 }

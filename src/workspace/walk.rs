@@ -1,5 +1,6 @@
 //! Walks a folder in sorted order, yielding only what the agent may list. Links are not followed.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -65,11 +66,20 @@ struct Item {
     name: OsString,
     file_type: FileType,
     contents: bool,
+    /// Known to be allowed. If not, `read` is still to be weighed.
+    is_readable: bool,
 }
 
 impl Item {
     fn key(&self) -> impl Iterator<Item = &u8> {
         self.name.as_encoded_bytes().iter().chain(self.contents.then_some(&b'/'))
+    }
+
+    /// By key. Comparing the names as slices first is much quicker.
+    fn order(&self, other: &Self) -> Ordering {
+        let shared = self.name.len().min(other.name.len());
+        let [ours, theirs] = [self, other].map(|item| item.name.as_encoded_bytes().split_at(shared).0);
+        ours.cmp(theirs).then_with(|| self.key().skip(shared).cmp(other.key().skip(shared)))
     }
 }
 
@@ -109,42 +119,52 @@ impl<'a> WalkPermit<'a> {
         }
     }
 
-    fn descend(&mut self, parent: Parent, mut ignores: Ignores) -> io::Result<()> {
+    fn descend(&mut self, parent: Parent, mut rules: Ignores) -> io::Result<()> {
         let access = self.access;
         let Selection { recursive, respect_gitignore, from, .. } = self.selection;
         if respect_gitignore {
-            access.add_ignores(&mut ignores, &parent.folder);
+            access.add_ignores(&mut rules, &parent.folder);
         }
         let from = from.strip_prefix(parent.key.as_slice()).unwrap_or_default();
-        let mut items = Vec::new();
-        for entry in parent.folder.entries()? {
-            access.pace.check()?;
+        let (mut items, mut siblings) = (Vec::new(), access.siblings(&parent.names));
+        for (number, entry) in parent.folder.entries()?.enumerate() {
+            if number % 256 == 0 {
+                access.pace.check()?;
+            }
             let (name, file_type) = entry?;
-            let names = names_of_child(&parent.names, &name);
-            let ignored =
-                |path: &PathBuf| [&self.excluded, &ignores].iter().any(|rules| rules.covers(path, file_type.is_dir()));
-            if (respect_gitignore && name == ".git") || names.first().is_some_and(ignored) {
+            let ignores = |rules: &Ignores| rules.covers(&parent.folder.path, &name, file_type.is_dir());
+            if (respect_gitignore && name == ".git") || ignores(&self.excluded) || ignores(&rules) {
                 continue;
             }
-            if let Err(refused) = access.weigh(&[Action::List], &names, kind_of(file_type), |_, _, _| {}) {
+            let kind = kind_of(file_type);
+            let plainly = siblings.as_mut().and_then(|siblings| siblings.plainly_visible(&name, kind));
+            if plainly.is_none()
+                && let Err(refused) =
+                    access.weigh(&[Action::List], &names_of_child(&parent.names, &name), kind, |_, _, _| {})
+            {
                 access.trail.passed_over(|counts| counts.hidden += 1, refused.decision());
                 continue;
             }
             if recursive && file_type.is_dir() {
-                items.push(Item { name: name.clone(), file_type, contents: true });
+                items.push(Item { name: name.clone(), file_type, contents: true, is_readable: false });
             }
-            items.push(Item { name, file_type, contents: false });
+            items.push(Item {
+                name,
+                file_type,
+                contents: false,
+                is_readable: kind == Kind::File && plainly == Some(true),
+            });
         }
         items.retain(|item| {
             item.key().ge(from) || (item.contents && item.key().eq(from.iter().take(item.name.len() + 1)))
         });
-        items.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+        items.sort_unstable_by(Item::order);
         if self.stack.len() >= access.limits.walk_depth {
             self.too_deep |= !items.is_empty();
         } else {
             self.stack.push(Level {
                 parent: Arc::new(parent),
-                ignores,
+                ignores: rules,
                 items: items.into_iter(),
                 pruned: HashSet::new(),
             });
@@ -166,7 +186,9 @@ impl<'a> WalkPermit<'a> {
                     self.stack.clear();
                     break;
                 }
-                access.pace.check()?;
+                if self.yielded.is_multiple_of(64) {
+                    access.pace.check()?;
+                }
                 self.yielded += 1;
                 return Ok(Some(found));
             }
@@ -206,7 +228,10 @@ impl<'a> Found<'a> {
     }
 
     pub(crate) fn path(&self) -> PathBuf {
-        self.parent.folder.path.join(self.name())
+        let folder = &self.parent.folder.path;
+        let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + self.name().len());
+        path.extend([folder.as_os_str(), self.name()]);
+        path
     }
 
     pub(crate) fn is_regular_file(&self) -> bool {
@@ -245,7 +270,9 @@ impl<'a> Found<'a> {
     /// Runs `look` on the file's bytes. `None` if the policy or the system keeps them back.
     pub(crate) fn read<T>(&self, look: impl FnOnce(ReadPermit<'a>) -> io::Result<T>) -> Outcome<Option<T>> {
         let access = self.access;
-        if let Err(refused) = access.weigh(&[Action::Read], &self.names(), Kind::File, |_, _, _| {}) {
+        if !self.item.is_readable
+            && let Err(refused) = access.weigh(&[Action::Read], &self.names(), Kind::File, |_, _, _| {})
+        {
             access.trail.passed_over(|counts: &mut Counts| counts.refused += 1, refused.decision());
             return Ok(None);
         }
