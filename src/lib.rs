@@ -34,6 +34,7 @@ mod caller;
 mod digest;
 mod failure;
 mod host;
+mod json;
 mod limits;
 mod pace;
 mod platform;

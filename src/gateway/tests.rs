@@ -28,7 +28,7 @@ fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
 
     assert!(matches!(call("boom", json!({})).content, Content::Text(text) if text.contains("INTERNAL_ERROR")));
     assert_eq!(host::private_folder(root.path()).unwrap().entries().unwrap().count(), 0);
-    assert!(call("fs_create_file", json!({ "file_path": "new.txt" })).structured.is_some());
+    assert!(!call("fs_create_file", json!({ "file_path": "new.txt" })).is_error);
     let log = host::read_text(&host::files_in(&state.path().join("audit"), "jsonl").unwrap()[0]).unwrap();
     assert!(log.contains(r#""outcome":"INTERNAL_ERROR","reason":"panic""#));
 }

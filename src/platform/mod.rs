@@ -239,3 +239,10 @@ pub(crate) fn on_hangup(react: impl Fn() + Send + 'static) -> io::Result<()> {
     });
     Ok(())
 }
+
+/// Stdout without a line buffer. If it is a pipe, it is widened to take more of a long reply at once.
+pub(crate) fn raw_stdout() -> io::Result<std::fs::File> {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), 256 << 10);
+    std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned().map(Into::into)
+}

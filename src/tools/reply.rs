@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Failed;
+use crate::json::{self, escaped_length};
 
 pub(crate) enum Content {
     Text(String),
@@ -10,9 +11,18 @@ pub(crate) enum Content {
     Block(Value),
 }
 
+/// The copy of a result that programs read.
+pub(crate) enum Structured {
+    None,
+    /// The value that the text spells.
+    AsText(Value),
+    /// The text, or an array of the block, as the field `content`.
+    Content,
+}
+
 pub(crate) struct Reply {
     pub content: Content,
-    pub structured: Option<Value>,
+    pub structured: Structured,
     pub is_error: bool,
     /// Roughly its bytes on the wire.
     pub size: usize,
@@ -26,34 +36,29 @@ pub(crate) struct Question {
 }
 
 impl Reply {
+    fn new(content: Content, structured: Structured, size: usize) -> Self {
+        Self { content, structured, is_error: false, size, question: None }
+    }
+
     pub(super) fn text(text: String) -> Self {
-        Self {
-            size: escaped_length(&text),
-            content: Content::Text(text),
-            structured: None,
-            is_error: false,
-            question: None,
-        }
+        let size = escaped_length(&text);
+        Self::new(Content::Text(text), Structured::None, size)
     }
 
     /// Both as JSON text and as structured content, since hosts show the model one or the other.
     pub(super) fn json(value: Value) -> Self {
-        let text = serde_json::to_string(&value).unwrap_or_default();
-        let structured_size = text.len();
-        let reply = Self::text(text);
-        Self { size: reply.size + structured_size, structured: Some(value), ..reply }
+        let text = json::to_text(&value);
+        let size = escaped_length(&text) + text.len();
+        Self::new(Content::Text(text), Structured::AsText(value), size)
     }
 
     /// A string or a content block, repeated as the structured field `content`.
     pub(super) fn content(value: Value) -> Self {
-        let (reply, copy) = match value {
-            Value::String(text) => (Self::text(text.clone()), Value::String(text)),
-            block => {
-                let (size, content) = (block.to_string().len(), Content::Block(block.clone()));
-                (Self { size, content, structured: None, is_error: false, question: None }, Value::Array(vec![block]))
-            }
+        let (size, content) = match value {
+            Value::String(text) => (escaped_length(&text), Content::Text(text)),
+            block => (json::to_text(&block).len(), Content::Block(block)),
         };
-        Self { size: 2 * reply.size, structured: Some(Value::from_iter([("content", copy)])), ..reply }
+        Self::new(content, Structured::Content, 2 * size)
     }
 
     /// A failure is text only: clients would hold a structured one to the tool's output schema.
@@ -77,13 +82,4 @@ impl Failed<'_> {
         }
         body
     }
-}
-
-pub(super) fn escaped_length(text: &str) -> usize {
-    let extra = |byte| match byte {
-        b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 8 | 12 => 1,
-        0..0x20 => 5,
-        _ => 0,
-    };
-    text.len() + text.bytes().map(extra).sum::<usize>()
 }

@@ -72,6 +72,15 @@ impl Inlet {
         let _ = self.shared.send(&rejection.to_json(), ticket);
     }
 
+    /// Sends a message that rmcp knows nothing of.
+    pub(super) fn send(&self, json: String, ticket: Option<Ticket>) {
+        let _ = self.shared.outgoing.send(Outgoing { json, _ticket: ticket });
+    }
+
+    pub(super) fn is_unanswered(&self, id: &RequestId) -> bool {
+        self.shared.unanswered.lock().contains_key(id)
+    }
+
     /// The client can say no more, so no call must wait for it to.
     pub(super) async fn hang_up(&self) {
         let asked = self.shared.asked.lock().take();

@@ -32,10 +32,6 @@ pub(super) fn is_offered(context: &RequestContext<RoleServer>) -> bool {
     offer.is_some_and(|offer| offer.form.is_some() || offer.url.is_none())
 }
 
-pub(super) fn comes_with_the_call(context: &RequestContext<RoleServer>) -> bool {
-    context.protocol_version().is_some_and(|revision| !revision.has_initialize())
-}
-
 /// Some hosts accept an empty form unseen, so the yes is a field, and it has no default.
 fn form(question: &Question) -> Result<ElicitRequest, ErrorData> {
     let field = json!({ "type": "boolean", "title": "Approve", "description": "Let this call go through, once." });

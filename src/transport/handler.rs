@@ -15,22 +15,32 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::direct::{Answered, Voucher};
 use super::elicit::{self, Said};
 use crate::caller::Caller;
 use crate::gateway::{Core, Target};
 use crate::pace::Pace;
-use crate::tools::{Content, Reply, ResourceMethod};
+use crate::tools::{Content, Reply, ResourceMethod, Structured};
 
-const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+pub(super) const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct Handler(pub Arc<Core>);
 
-/// The transport puts the caller in each request. Without one, nothing is served.
-fn caller(context: &RequestContext<RoleServer>) -> Result<Arc<Caller>, ErrorData> {
+/// What the transport put in the request.
+fn attached<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Option<&T> {
     let over_http = || context.extensions.get::<axum::http::request::Parts>()?.extensions.get();
-    let caller = context.extensions.get::<Arc<Caller>>().or_else(over_http);
-    caller.cloned().ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
+    context.extensions.get().or_else(over_http)
+}
+
+/// Without one, nothing is served.
+fn caller(context: &RequestContext<RoleServer>) -> Result<Arc<Caller>, ErrorData> {
+    attached(context).cloned().ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
+}
+
+/// Whether the revision in use is one without a handshake.
+fn is_stateless(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_some_and(|revision| !revision.has_initialize())
 }
 
 pub(super) fn internal(error: impl std::error::Error) -> ErrorData {
@@ -66,12 +76,15 @@ impl Handler {
         let mut said =
             brought.filter(|_| may_ask()).and_then(|(state, answers)| elicit::brought(context, &state, answers));
         loop {
-            let reply = self.run(context, Arc::clone(&caller), Arc::clone(&call), said).await?;
+            let reply = match attached(context).and_then(|Answered(reply)| reply.lock().take()) {
+                None => self.run(context, Arc::clone(&caller), Arc::clone(&call), said).await?,
+                answered => answered,
+            };
             let question = reply.as_ref().and_then(|reply| reply.question.as_ref());
             let Some(question) = question.filter(|new| asked.as_ref() != Some(&new.approval_id) && may_ask()) else {
                 return Ok(Served::Done(reply));
             };
-            if elicit::comes_with_the_call(context) {
+            if is_stateless(context) {
                 return Ok(Served::Asks(elicit::as_result(question)?.into()));
             }
             // Waiting calls must never take up all the room in which their answers arrive.
@@ -171,6 +184,9 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if let Some(voucher) = attached::<Voucher>(&context) {
+            voucher.confirm(is_stateless(&context));
+        }
         let (tool, arguments) = (request.name.clone(), Value::Object(request.arguments.unwrap_or_default()));
         let brought = request.request_state.map(|state| (state, request.input_responses.unwrap_or_default()));
         let reply = match self.converse(&context, Call { tool, method: None, arguments }, brought).await? {
@@ -180,6 +196,12 @@ impl ServerHandler for Handler {
         let Some(Reply { content, structured, is_error, .. }) = reply else {
             let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
             return Err(ErrorData::invalid_params(message, None));
+        };
+        let structured = match (structured, &content) {
+            (Structured::None, _) => None,
+            (Structured::AsText(value), _) => Some(value),
+            (Structured::Content, Content::Text(text)) => Some(json!({ "content": text })),
+            (Structured::Content, Content::Block(block)) => Some(json!({ "content": [block] })),
         };
         let content = vec![match content {
             Content::Text(text) => ContentBlock::text(text),

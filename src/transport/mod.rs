@@ -2,6 +2,7 @@
 
 mod auth;
 mod channel;
+mod direct;
 mod elicit;
 mod handler;
 mod http;

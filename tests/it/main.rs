@@ -22,6 +22,7 @@ mod catalog;
 mod charsets;
 mod commands;
 mod copy_move;
+mod direct;
 mod directories;
 mod doors;
 mod faults;

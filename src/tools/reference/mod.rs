@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
-use super::reply::escaped_length;
 use super::{Arguments, Kit, Reply, Tool, ToolSet};
 use crate::failure::{Code, Failure, Outcome};
 use crate::host;
+use crate::json::escaped_length;
 use crate::ops::charset::Charset;
 use crate::ops::edit::{self, Edit};
 use crate::ops::excerpt::{self, Part};

@@ -96,8 +96,14 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     Some(parts.map_or("", |(_, token)| token.trim()))
 }
 
+/// A request's body, and the ticket for it unless the agent has too many calls in flight.
+pub(super) struct Received {
+    pub bytes: Bytes,
+    pub slot: Result<Ticket, Refusal>,
+}
+
 impl Admitted {
-    pub(super) async fn message(&mut self) -> Result<Posted, Refusal> {
+    pub(super) async fn receive(&mut self) -> Result<Received, Refusal> {
         let (core, size) = (&self.site.core, self.body.0.size_hint());
         let limits = &core.limits;
         let too_large = || Refusal::of_message(StatusCode::PAYLOAD_TOO_LARGE, &Rejection::too_large(None, limits));
@@ -121,6 +127,11 @@ impl Admitted {
                 return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "slow_body", message));
             }
         };
+        Ok(Received { bytes, slot })
+    }
+
+    pub(super) fn message(&self, Received { bytes, slot }: Received) -> Result<Posted, Refusal> {
+        let limits = &self.site.core.limits;
         let bad = |rejection: Box<Rejection>| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection);
         let (message, mended) = message::parse_mending(&bytes, limits).map_err(bad)?;
         let ticket = match &message {

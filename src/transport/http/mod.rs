@@ -4,8 +4,10 @@
 //! (`sessions`) -> the transport (`streamable` or `sse`) -> the way of a call.
 
 mod admit;
+mod calls;
 mod guard;
 mod listen;
+mod queue;
 mod quota;
 mod refusal;
 mod sessions;

@@ -78,7 +78,8 @@ impl Sse {
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "missing_session", message));
         };
         let (_in_use, inlet) = self.sessions.enter(&session_id, &request.caller.agent, &self.site.core.limits)?;
-        let Posted { message, ticket, .. } = request.message().await?;
+        let received = request.receive().await?;
+        let Posted { message, ticket, .. } = request.message(received)?;
         let passed = inlet.pass_on(message, &request.caller, ticket).await;
         passed.map_err(|rejection| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection))?;
         Ok((StatusCode::ACCEPTED, "Accepted").into_response())

@@ -9,20 +9,26 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
 use axum::routing::any;
+use rmcp::model::{ClientNotification, JsonRpcMessage};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
 
 use super::admit::{Admitted, holding};
+use super::calls::{self, Running};
+use super::queue::Queue;
 use super::refusal::Refusal;
 use super::sessions::{InUse, SESSION_HEADER, Sessions};
 use super::{Flavour, Site};
+use crate::transport::direct::{Accepted, PlainCall, Voucher};
 use crate::transport::handler::Handler;
 
 struct Streamable {
     site: Arc<Site>,
     service: StreamableHttpService<Handler, LocalSessionManager>,
     workers: Arc<LocalSessionManager>,
-    sessions: Sessions<()>,
+    sessions: Sessions<Arc<Running>>,
+    accepted: Arc<Accepted>,
+    queue: Arc<Queue>,
 }
 
 pub(super) fn routes(site: &Arc<Site>) -> Router {
@@ -42,7 +48,14 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
         .with_cancellation_token(core.shutdown.finished().child_token());
     let workers = Arc::new(workers);
     let service = StreamableHttpService::new(move || Ok(Handler(Arc::clone(&core))), Arc::clone(&workers), config);
-    let state = Arc::new(Streamable { site: Arc::clone(site), service, workers, sessions: Sessions::new() });
+    let state = Arc::new(Streamable {
+        site: Arc::clone(site),
+        service,
+        workers,
+        sessions: Sessions::new(),
+        accepted: Arc::default(),
+        queue: Queue::new(),
+    });
     Router::new().route(Flavour::Streamable.path(), any(serve)).with_state(state)
 }
 
@@ -61,13 +74,35 @@ impl Streamable {
         let session =
             id.as_ref().map(|id| self.sessions.enter(id, &caller.agent, &self.site.core.limits)).transpose()?;
         let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
-        let posted = if method == Method::POST { Some(request.message().await?) } else { None };
+        let received = if method == Method::POST { Some(request.receive().await?) } else { None };
+        let (core, running) = (&self.site.core, session.as_ref().map(|(_, running)| Arc::clone(running)));
+
+        let call = received.as_ref().and_then(|received| PlainCall::parse(&received.bytes, &core.limits));
+        let envelope = call.as_ref().and_then(|call| calls::envelope(core, &caller, call, &request.head.headers));
+        if let Some(call) = call.zip(envelope.and_then(|envelope| self.accepted.get(&envelope)))
+            && let Some(Ok(ticket)) = received.as_ref().map(|received| &received.slot)
+            && !running.as_ref().is_some_and(|running| running.has(&call.0.id))
+        {
+            let response = calls::answer((core, &self.queue, caller), call, running, Arc::clone(ticket)).await;
+            return Ok(holding(response, (session, Arc::clone(ticket))));
+        }
+
+        let posted = received.map(|received| request.message(received)).transpose()?;
+        if let (Some(JsonRpcMessage::Notification(posted)), Some(running)) =
+            (posted.as_ref().map(|posted| &posted.message), &running)
+            && let ClientNotification::CancelledNotification(cancelled) = &posted.notification
+        {
+            cancelled.params.request_id.iter().for_each(|id| running.cancel(id));
+        }
         let (body, ticket) = posted.map_or((Body::empty(), None), |posted| (posted.bytes.into(), posted.ticket));
 
         let mut request = Request::from_parts(request.head, body);
         request.extensions_mut().insert(Arc::clone(&caller));
         // A call outlives a client that hangs up on a session, and must go on counting.
         request.extensions_mut().insert(ticket.clone());
+        if let Some(envelope) = envelope {
+            request.extensions_mut().insert(Voucher { accepted: Arc::clone(&self.accepted), envelope });
+        }
         let response = self.service.handle(request).await.map(Body::new);
         // Clients ask for a stream or an end of session just to learn whether there is such a thing.
         if response.status().is_client_error() && response.status() != StatusCode::METHOD_NOT_ALLOWED {
@@ -80,6 +115,7 @@ impl Streamable {
         };
         if let Some(id) = id.filter(|_| method == Method::DELETE && response.status().is_success()) {
             self.sessions.close(&id);
+            running.iter().for_each(|running| running.cancel_all());
         }
         let response = holding(response, (session, opened, ticket));
         Ok(match stream {
@@ -89,7 +125,7 @@ impl Streamable {
     }
 
     async fn register(&self, id: &str, owner: &str) -> Result<InUse, Refusal> {
-        let (opened, mut ended) = self.sessions.open(id, owner, (), &self.site.core.limits);
+        let (opened, mut ended) = self.sessions.open(id, owner, Arc::default(), &self.site.core.limits);
         ended.extend(opened.is_err().then(|| id.into()));
         for id in ended {
             let _ = self.workers.close_session(&id.into()).await;
