@@ -11,6 +11,16 @@ pub(super) fn complain(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", harmless(text));
 }
 
+/// `1 entry`, `2 entries`.
+pub(super) fn count(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    match noun.strip_suffix('y') {
+        _ if number == "1" => format!("1 {noun}"),
+        Some(stem) => format!("{number} {stem}ies"),
+        None => format!("{number} {noun}s"),
+    }
+}
+
 /// Keeps a name on one line.
 pub(super) fn inline(text: &str) -> String {
     text.replace('\n', "\\n")

@@ -1,7 +1,7 @@
 //! `fsgate token`.
 
 use clap::{Args, Subcommand};
-use jiff::{Span, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Answer;
@@ -25,19 +25,13 @@ enum TokenCommand {
     Create {
         name: String,
         /// How long it lasts, such as 90m, 12h or 30d [default: until revoked]
-        #[arg(long, value_name = "TIME", value_parser = from_now)]
+        #[arg(long, value_name = "TIME", value_parser = super::when::expiry)]
         expires: Option<Timestamp>,
     },
     /// Show every token's name, groups and status
     List,
     /// End the token of NAME. Exit 1 if there is none
     Revoke { name: String },
-}
-
-fn from_now(text: &str) -> Result<Timestamp, &'static str> {
-    let span = text.to_ascii_lowercase().parse().ok().filter(Span::is_positive);
-    let end = span.and_then(|span| Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_add(span).ok());
-    end.map(|end| end.timestamp()).ok_or("expected a length of time with its unit, such as 90m, 12h or 30d")
 }
 
 pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> {

@@ -1,4 +1,4 @@
-//! `--since` and `--until`: a time, a date or an age.
+//! Times in flags: `--since` and `--until` take a time, a date or an age, and `--expires` a length of time.
 
 use std::ops::RangeInclusive;
 
@@ -55,6 +55,14 @@ fn parse(text: &str, time_of_day: Time) -> Result<Timestamp, &'static str> {
     }
     // The same parser reads `02:30:00` as an age, where a person means a time of day.
     let age = text.parse::<Span>().ok().filter(|_| !text.contains(':')).ok_or(EXPECTED)?;
-    let then = Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(age.abs());
-    then.map(|then| then.timestamp()).map_err(|_| "that is too long ago")
+    from_now(age.abs().negate()).ok_or("that is too long ago")
+}
+
+pub(super) fn expiry(text: &str) -> Result<Timestamp, &'static str> {
+    let end = text.to_ascii_lowercase().parse().ok().filter(Span::is_positive).and_then(from_now);
+    end.ok_or("expected a length of time with its unit, such as 90m, 12h or 30d")
+}
+
+fn from_now(span: Span) -> Option<Timestamp> {
+    Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(span).ok().map(|then| then.timestamp())
 }

@@ -6,11 +6,11 @@ use clap::Args;
 use indicatif::HumanBytes;
 use jiff::Timestamp;
 
+use super::Folders;
 use super::verify::Checks;
-use super::{Folders, count};
 use crate::audit::segments::total_bytes;
 use crate::cli::flags::{Shared, path};
-use crate::cli::terminal::{inline, say};
+use crate::cli::terminal::{count, inline, say};
 use crate::cli::{Answer, progress, when};
 use crate::failure::Error;
 use crate::{audit, host};

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::count;
 use super::out_file::OutFile;
 use super::verify::Checks;
 use crate::audit::Checkpoint;
 use crate::cli::Answer;
 use crate::cli::flags::{Shared, path};
-use crate::cli::terminal::{complain, harmless, inline, say};
+use crate::cli::terminal::{complain, count, harmless, inline, say};
 use crate::failure::Error;
 
 #[derive(Args)]

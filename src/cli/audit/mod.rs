@@ -84,7 +84,3 @@ impl Folders {
         self.unreadable(&io::Error::other("it holds no .jsonl file (name an archive with --archive)"))
     }
 }
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

@@ -8,13 +8,13 @@ use std::time::Duration;
 use clap::Args;
 use indicatif::ProgressBar;
 
+use super::Folders;
 use super::formats::Format;
 use super::selection::{Selection, Unreadable};
-use super::{Folders, count};
 use crate::audit::segments::{Streams, total_bytes};
 use crate::audit::{Filter, Found, Merge};
 use crate::cli::flags::{Shared, path};
-use crate::cli::terminal::complain;
+use crate::cli::terminal::{complain, count};
 use crate::cli::{Answer, progress};
 use crate::digest::BLOCK;
 use crate::failure::Error;

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::{Folders, count};
+use super::Folders;
 use crate::audit::segments::{Streams, total_bytes};
 use crate::audit::{self, Checkpoint, Finding, Report, Trust};
 use crate::cli::flags::{Shared, path};
-use crate::cli::terminal::{inline, say};
+use crate::cli::terminal::{count, inline, say};
 use crate::cli::{Answer, progress};
 use crate::failure::Error;
 use crate::host;

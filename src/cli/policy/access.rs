@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use self::outline::{Mark, Outline, Row};
 use super::occasion::{Occasion, describe, names};
 use crate::cli::flags::Shared;
-use crate::cli::terminal::{complain, inline, say};
+use crate::cli::terminal::{complain, count, inline, say};
 use crate::cli::{Answer, progress};
 use crate::failure::Error;
 use crate::policy::{Kind, Verdict};
@@ -99,10 +99,11 @@ fn as_text(row: &Row) -> String {
     };
     let letters: String = row.rights.marks.iter().zip("lrcwd".chars()).map(letter).collect();
     let name = row.path.file_name().filter(|_| row.depth > 0).unwrap_or(row.path.as_os_str()).to_string_lossy();
-    let count = |count: u64| format!("{} {}", HumanCount(count), if count == 1 { "entry" } else { "entries" });
     let name = match row.kind {
         None => format!("... {} more", HumanCount(row.entries)),
-        Some(Kind::Directory) if row.entries > 0 => format!("{}/ ({})", name.trim_end_matches('/'), count(row.entries)),
+        Some(Kind::Directory) if row.entries > 0 => {
+            format!("{}/ ({})", name.trim_end_matches('/'), count(HumanCount(row.entries), "entry"))
+        }
         Some(Kind::Directory) => format!("{}/", name.trim_end_matches('/')),
         Some(Kind::Symlink) => format!("{name}@"),
         Some(Kind::File) => name.into(),

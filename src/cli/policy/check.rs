@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueHint};
 use serde_json::json;
 
-use super::occasion::{counted, names, nominal_roots};
+use super::occasion::{names, nominal_roots};
 use crate::cli::Answer;
 use crate::cli::flags::{Shared, path};
-use crate::cli::terminal::{inline, say};
+use crate::cli::terminal::{count, inline, say};
 use crate::failure::Error;
 use crate::gateway::rehearsal::tool_names;
 use crate::policy::{Policy, Severity, Source};
@@ -46,8 +46,8 @@ pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> 
         findings.iter().for_each(|finding| say(&format!("{}\n", finding.excerpt(&sources).trim_end())));
         let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
         let (names, warnings) = (inline(&names(&sources).join(", ")), findings.len() - errors);
-        let state = if policy.is_some() { "valid".into() } else { format!("invalid, {}", counted(errors, "error")) };
-        say(&format!("{names}: {state}, {}", counted(warnings, "warning")));
+        let state = if policy.is_some() { "valid".into() } else { format!("invalid, {}", count(errors, "error")) };
+        say(&format!("{names}: {state}, {}", count(warnings, "warning")));
         if findings.iter().any(|finding| finding.severity == Severity::Warning && finding.line.is_some()) {
             say("If a rule is as you meant it, put the warning's code above it, as in @intended(\"open-prefix\").");
         }

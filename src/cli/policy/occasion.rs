@@ -59,7 +59,3 @@ pub(super) fn describe(Caller { agent, groups, transport, peer }: &Caller) -> St
 pub(super) fn names(sources: &[Source]) -> Vec<&str> {
     sources.iter().map(|source| source.name.as_str()).collect()
 }
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::audit::replay::{Cause, Choice, Example, Group, Origin, Report, Unknown, replay};
 use crate::audit::segments;
 use crate::cli::flags::Shared;
-use crate::cli::terminal::{complain, inline, say};
+use crate::cli::terminal::{complain, count, inline, say};
 use crate::cli::when::Period;
 use crate::cli::{Answer, progress};
 use crate::failure::Error;
@@ -58,13 +58,9 @@ pub(super) fn run(shared: &Shared, flags: &ReplayFlags) -> Result<Answer, Error>
         "unchanged" => Ok(Answer::Yes),
         _ => Err(Error::new(format!(
             "{} of the log could not be replayed. `fsgate audit verify` checks the log.",
-            count(report.damaged.count, "line", "lines")
+            count(report.damaged.count, "line")
         ))),
     }
-}
-
-fn count(number: u64, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
 }
 
 fn print(report: &Report, draft: &str) {
@@ -81,15 +77,15 @@ fn print(report: &Report, draft: &str) {
 
     let Unknown { walked_entries, refused_calls, commands } = report.unknown;
     let gaps = [
-        (walked_entries, format!("{} that walks only counted", count(walked_entries, "entry", "entries"))),
-        (refused_calls, format!("the steps after the refusal in {}", count(refused_calls, "call", "calls"))),
-        (commands, format!("what {} read", count(commands, "command", "commands"))),
+        (walked_entries, format!("{} that walks only counted", count(walked_entries, "entry"))),
+        (refused_calls, format!("the steps after the refusal in {}", count(refused_calls, "call"))),
+        (commands, format!("what {} read", count(commands, "command"))),
     ];
     let gaps: Vec<String> = gaps.into_iter().filter(|(number, _)| *number > 0).map(|(_, gap)| gap).collect();
     if !gaps.is_empty() {
         say(&format!("Not on record, so not replayed: {}.", gaps.join("; ")));
     }
-    let calls = count(report.calls, "call", "calls");
+    let calls = count(report.calls, "call");
     say(&match report.changed_calls {
         0 if report.damaged.count > 0 => {
             format!("INCOMPLETE: no change under {draft} in the {calls} that could be read.")
@@ -108,7 +104,7 @@ fn print_group(Group { cause: Cause { rule, rule_in, logged, draft }, calls, dec
     };
     let decisions: Vec<_> = decisions.iter().map(|(action, number)| format!("{number} {}", action.name())).collect();
     let (logged, draft, decisions) = (logged.name(), draft.name(), decisions.join(", "));
-    say(&inline(&format!("{logged} -> {draft}, {why}: {} ({decisions})", count(*calls, "call", "calls"))));
+    say(&inline(&format!("{logged} -> {draft}, {why}: {} ({decisions})", count(*calls, "call"))));
     for Example { call_id, started, agent, tool, difference } in examples {
         let need = difference.needs_list_on.as_ref().map(|entry| format!(", which needs list on {entry}"));
         let action = if difference.only_passes { "pass through" } else { difference.action.name() };
