@@ -13,6 +13,7 @@ use super::approvals::ApprovalFlags;
 use super::audit::AuditCommand;
 use super::commands::Commands;
 use super::doctor::DoctorFlags;
+use super::generate::GenerateFlags;
 use super::layers::VsOrigin;
 use super::network::Network;
 use super::policy::PolicyCommand;
@@ -54,6 +55,8 @@ pub(super) enum Command {
     Token(TokenFlags),
     /// Show what this host can enforce, and what to mend. Exit 1 if something would not work
     Doctor(DoctorFlags),
+    /// Print the man page, or completions for a shell
+    Generate(GenerateFlags),
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -5,6 +5,7 @@ mod audit;
 mod commands;
 mod doctor;
 mod flags;
+mod generate;
 mod layers;
 mod network;
 mod policy;
@@ -63,6 +64,7 @@ fn run() -> Result<Answer, Error> {
         Some(Command::Approvals(approvals)) => approvals::run(&flags.shared, approvals),
         Some(Command::Doctor(doctor)) => Ok(doctor::run(&flags.shared, doctor)),
         Some(Command::Token(token)) => token::run(&flags.shared, token),
+        Some(Command::Generate(generate)) => generate::run(generate),
     }
 }
 

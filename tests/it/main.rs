@@ -27,6 +27,7 @@ mod directories;
 mod doors;
 mod faults;
 mod files;
+mod generate;
 mod images;
 mod inputs;
 mod large;

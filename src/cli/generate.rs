@@ -1,0 +1,90 @@
+//! `fsgate generate`: the man page and shell completions, from the definitions behind `--help`.
+
+use std::io::{self, ErrorKind, Write};
+
+use clap::{Args, Command, CommandFactory, ValueEnum};
+use clap_complete::Shell;
+use clap_mangen::Man;
+
+use super::Answer;
+use super::flags::Flags;
+use crate::failure::Error;
+
+const NAME: &str = "fsgate";
+const EXIT_STATUS: &str =
+    ".SH \"EXIT STATUS\"\n0 if all is well, 1 if the answer is no, 2 if fsgate could not answer.\n";
+
+#[derive(Args)]
+pub(super) struct GenerateFlags {
+    /// The man page, or the shell to complete for
+    #[arg(ignore_case = true)]
+    what: What,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum What {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+    Powershell,
+}
+
+pub(super) fn run(flags: &GenerateFlags) -> Result<Answer, Error> {
+    let text = match flags.what {
+        What::Man => man_page(),
+        What::Bash => Ok(completions(Shell::Bash)),
+        What::Zsh => Ok(completions(Shell::Zsh)),
+        What::Fish => Ok(completions(Shell::Fish)),
+        What::Powershell => Ok(completions(Shell::PowerShell)),
+    };
+    match text.and_then(|text| io::stdout().write_all(&text)) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!("cannot write it: {error}"))),
+        _ => Ok(Answer::Yes),
+    }
+}
+
+fn completions(shell: Shell) -> Vec<u8> {
+    // With `DIR...` left in, zsh would look for a subcommand only after a folder.
+    let whole = Flags::command();
+    let mut command = Command::new(NAME)
+        .version(env!("CARGO_PKG_VERSION"))
+        .disable_help_subcommand(true)
+        .args(whole.get_arguments().filter(|arg| !arg.is_positional()))
+        .subcommands(whole.get_subcommands());
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, NAME, &mut script);
+    script
+}
+
+/// One page. clap_mangen's own would refer to another for each subcommand.
+fn man_page() -> io::Result<Vec<u8>> {
+    let command = Flags::command();
+    let usage = format!("{NAME} [FLAGS] [DIR]...\n{NAME} COMMAND [FLAGS]");
+    let (man, mut page) = (Man::new(command.clone().override_usage(usage)), Vec::new());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    page.extend(b".SH DESCRIPTION\nWithout a command, fsgate serves MCP. ");
+    writeln!(page, "{}", command.get_after_help().cloned().unwrap_or_default())?;
+    man.render_options_section(&mut page)?;
+    page.extend(b".SH COMMANDS\nEach also takes those flags above that its \\-\\-help lists.\n");
+    for subcommand in command.get_subcommands() {
+        describe(subcommand, NAME, &mut page)?;
+    }
+    page.extend(EXIT_STATUS.as_bytes());
+    Ok(page)
+}
+
+/// Taken by itself, a subcommand has only its own flags.
+fn describe(command: &Command, parent: &str, page: &mut Vec<u8>) -> io::Result<()> {
+    let name = format!("{parent} {}", command.get_name());
+    let (man, mut parts) = (Man::new(command.clone().disable_help_flag(true)), Vec::new());
+    man.render_description_section(&mut parts)?;
+    man.render_options_section(&mut parts)?;
+    writeln!(page, ".SS \"{name}\"")?;
+    for line in String::from_utf8_lossy(&parts).lines().filter(|line| !line.starts_with(".SH")) {
+        writeln!(page, "{line}")?;
+    }
+    command.get_subcommands().try_for_each(|inner| describe(inner, &name, page))
+}
