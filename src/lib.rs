@@ -39,6 +39,9 @@ mod limits;
 mod pace;
 mod platform;
 
+#[cfg(all(unix, any(test, fuzzing)))]
+pub mod fuzzing;
+
 pub use cli::run_program;
 pub use failure::Error;
 pub use gateway::{Builder, Gateway};

@@ -12,7 +12,7 @@ const SHELL_WORDS: &str = "! . : [[ alias bg break builtin case cd command conti
 pub(crate) struct Line {
     pub for_policy: CommandLine,
     /// The program and its arguments.
-    pub(super) words: Vec<String>,
+    pub words: Vec<String>,
 }
 
 impl Line {

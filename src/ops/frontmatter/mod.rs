@@ -41,7 +41,7 @@ impl Display for Broken {
 }
 
 /// Reads `text`, which is UTF-8 without a BOM, only as far as the closing fence.
-pub(super) fn read(text: impl Read, most_bytes: usize) -> io::Result<Frontmatter> {
+pub(crate) fn read(text: impl Read, most_bytes: usize) -> io::Result<Frontmatter> {
     let mut text = BufReader::with_capacity(4096, Lf::new(text));
     let (mut block, mut opening, mut blank) = (Vec::with_capacity(512), 1, 0);
     let fence = loop {

@@ -1,0 +1,51 @@
+//! The input is a note. Its frontmatter depends on neither line endings, nor how it is read, nor its body.
+
+use std::io::{self, Read};
+
+use crate::ops::frontmatter::{Fields, read};
+
+const MOST_BYTES: usize = 1024;
+
+struct Trickle<'a>(&'a [u8]);
+
+impl Read for Trickle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.by_ref().take(1).read(buffer)
+    }
+}
+
+fn parse(note: impl Read, most_bytes: usize) -> Result<Option<Fields>, String> {
+    read(note, most_bytes).unwrap().map_err(|broken| broken.to_string())
+}
+
+/// Checks one input.
+pub fn check(note: &[u8]) {
+    let found = parse(note, MOST_BYTES);
+    assert_eq!(parse(Trickle(note), MOST_BYTES), found, "read a byte at a time");
+    if note.contains(&b'\r') {
+        return;
+    }
+    let lines: Vec<&[u8]> = note.split(|byte| *byte == b'\n').collect();
+    assert_eq!(parse(&*lines.join(&b"\r\n"[..]), MOST_BYTES), found, "with CRLF");
+    if !matches!(note.trim_ascii_start().get(..3), Some(b"---" | b"+++")) {
+        assert_eq!(found, Ok(None), "there is no fence");
+    }
+    match &found {
+        Ok(Some(fields)) => {
+            assert_eq!(parse(note.chain(&b"\n---\nbody: [\n+++\n"[..]), MOST_BYTES), found, "with more body");
+            // JSON is YAML too, so whatever was found can be said that way.
+            let again = format!("---\n{}\n---\n", serde_json::to_string_pretty(fields).unwrap());
+            assert_eq!(parse(again.as_bytes(), again.len()), found, "written again as {again}");
+        }
+        Ok(None) => {}
+        Err(problem) => {
+            let line: usize = problem.strip_prefix("line ").unwrap().split(':').next().unwrap().parse().unwrap();
+            assert!((1..=lines.len()).contains(&line), "there is no such line: {problem}");
+        }
+    }
+}
+
+#[test]
+fn the_seeds_pass() {
+    super::seeds("frontmatter").iter().for_each(|seed| check(seed));
+}

@@ -1,0 +1,96 @@
+//! The input is the path of a read. The kernel says which file it names, and the gateway must give
+//! that file's text if it is open to the agent, and nothing otherwise.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::Gateway;
+use crate::caller::Caller;
+use crate::pace::Pace;
+use crate::tools::Content;
+
+/// Names are short, so that mutation finds them. `r` is the root and `r/s` the state folder.
+const OPEN: [&str; 3] = ["r/a", "r/d/a", "r/d/e/b"];
+const CLOSED: [&str; 5] = ["a", "r2/a", "r/.env", "r/d/.env", "r/s/a"];
+const LINKS: [(&str, &str); 9] = [
+    ("r/f", "d/a"),
+    ("r/g", "d/e"),
+    ("r/k", ".env"),
+    ("r/l", "l"),
+    ("r/n", "nothing"),
+    ("r/o", "../r2"),
+    ("r/t", "s"),
+    ("r/u", ".."),
+    ("r/d/e/p", "../.."),
+];
+
+struct Scene {
+    base: PathBuf,
+    gateway: Gateway,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let base = super::scratch();
+        for file in OPEN.iter().chain(&CLOSED) {
+            fs::create_dir_all(base.join(file).parent().unwrap()).unwrap();
+            fs::write(base.join(file), file).unwrap();
+        }
+        for (link, target) in LINKS {
+            symlink(target, base.join(link)).unwrap();
+        }
+        symlink(base.join("r/d"), base.join("r/x")).unwrap();
+        let gateway = Gateway::builder().root(base.join("r")).state_dir(base.join("r/s")).build().unwrap();
+        Self { base, gateway }
+    }
+
+    fn read(&self, path: &str) -> Option<String> {
+        let (caller, arguments) = (Caller::on_stdio("local".into(), Vec::new()), json!({ "file_path": path }));
+        let reply = self.gateway.0.call(&caller, "fs_read_full_text", &arguments, &Pace::new(Duration::MAX)).unwrap();
+        let Content::Text(text) = &reply.content else { panic!("the reply is not text") };
+        let body: Value = serde_json::from_str(text).unwrap();
+        assert_ne!(body.pointer("/res/info/code"), Some(&json!("INTERNAL_ERROR")), "{body}");
+        body.pointer("/res/info/content").and_then(Value::as_str).map(Into::into)
+    }
+
+    /// The gateway applies the `..` of the path as text, and those in links as the kernel does.
+    fn open_file_at(&self, path: &str) -> Option<&'static str> {
+        let mut spelled = if path.starts_with('/') { "/".into() } else { self.base.join("r") };
+        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            if name == ".." { _ = spelled.pop() } else { spelled.push(name) }
+        }
+        let real = Some(spelled).filter(|spelled| spelled.starts_with(&self.base))?.canonicalize().ok()?;
+        OPEN.into_iter().find(|file| real == self.base.join(file))
+    }
+
+    fn check(&self, input: &[u8]) {
+        // `@` stands for the base, whose name no mutation would guess.
+        let path = String::from_utf8_lossy(input).replace('@', self.base.to_str().unwrap());
+        let (served, expected) = (self.read(&path), self.open_file_at(&path));
+        let is_refused_unseen = path.len() > 4096 || path.contains(['\0', ':', '\\']);
+        if Path::new(&path).starts_with("~") {
+            assert!(served.is_none_or(|text| OPEN.contains(&&*text)), "{path:?}");
+        } else if served.is_some() || !is_refused_unseen {
+            assert_eq!(served.as_deref(), expected, "{path:?}");
+        }
+    }
+}
+
+/// Checks one input.
+pub fn check(input: &[u8]) {
+    static SCENE: LazyLock<Scene> = LazyLock::new(Scene::new);
+    SCENE.check(input);
+}
+
+#[test]
+fn the_seeds_pass() {
+    let scene = Scene::new();
+    assert_eq!(scene.read("g/p/f").as_deref(), Some("r/d/a"));
+    super::seeds("paths").iter().for_each(|seed| scene.check(seed));
+    fs::remove_dir_all(&scene.base).unwrap();
+}
