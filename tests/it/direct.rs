@@ -1,6 +1,9 @@
 //! A client's first call goes through rmcp, and its later ones around it. Nothing may tell them apart.
 
-use rustix::process::Signal;
+use std::io::Write;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::harness::call::*;
@@ -173,4 +176,23 @@ fn over_http_a_long_call_holds_up_no_other_and_is_cancelled_as_its_way_has_it() 
         }
         was_cancelled(&fx);
     }
+}
+
+#[test]
+fn a_client_that_never_reads_cannot_keep_a_signal_from_ending_the_server() {
+    let fx = scene();
+    let mut server =
+        fx.command(&[]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let line = |id| {
+        let params = stateless(&read("long"), "2026-07-28");
+        format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}))
+    };
+    for ids in [0..1, 1..9] {
+        input.write_all(ids.clone().map(line).collect::<String>().as_bytes()).unwrap();
+        let calls = || fx.state.join("audit").is_dir().then(|| log::text(&fx).matches(r#""kind":"call""#).count());
+        eventually("the calls", || (calls() == Some(ids.end)).then_some(()));
+    }
+    kill_process(Pid::from_child(&server), Signal::TERM).unwrap();
+    assert!(eventually("the exit", || server.try_wait().unwrap()).success());
 }

@@ -87,8 +87,9 @@ impl Connection {
         self.running.0.lock().values_mut().filter(|call| call.pace.steps() > 0).for_each(|call| call.tell(self));
     }
 
-    /// `out` is a buffer to reuse.
-    pub(super) fn finish(&self, Started { call, is_typed, pace, slot, ticket }: Started, out: &mut Vec<u8>) {
+    /// With `out`, a buffer to reuse, this thread writes the reply itself. A thread of the runtime's
+    /// must not, or a client that never reads would keep the process from ending.
+    pub(super) fn finish(&self, Started { call, is_typed, pace, slot, ticket }: Started, out: Option<&mut Vec<u8>>) {
         let reply = self.core.call(&self.caller, &*call.tool, &call.arguments, &pace);
         drop(slot);
         let watched = {
@@ -100,14 +101,18 @@ impl Connection {
         if pace.is_announced() {
             watched.tell(self);
         }
-        if reply.question.is_some() {
-            self.hand_over(call, reply, ticket);
-        } else if watched.told.is_some() {
-            // The reply must not overtake the progress that is queued.
-            let response = direct::response(&call.id, &reply, is_typed);
-            self.inlet.send(String::from_utf8(response).unwrap_or_default(), ticket);
-        } else if write(&mut self.output.lock(), (&call.id, &reply, is_typed), out).is_err() {
-            self.stop.cancel();
+        // A reply must not overtake the progress that is queued.
+        match out.filter(|_| watched.told.is_none()) {
+            _ if reply.question.is_some() => self.hand_over(call, reply, ticket),
+            Some(out) => {
+                if write(&mut self.output.lock(), (&call.id, &reply, is_typed), out).is_err() {
+                    self.stop.cancel();
+                }
+            }
+            None => {
+                let response = direct::response(&call.id, &reply, is_typed);
+                self.inlet.send(String::from_utf8(response).unwrap_or_default(), ticket);
+            }
         }
     }
 

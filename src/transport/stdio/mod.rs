@@ -130,9 +130,9 @@ impl Connection {
             let Some(started) = started else { continue };
             if more_waits {
                 let connection = Arc::clone(&self);
-                self.runtime.spawn_blocking(move || connection.finish(started, &mut Vec::new()));
+                self.runtime.spawn_blocking(move || connection.finish(started, None));
                 self.relief.wake();
-            } else if !self.relief.away(|| self.finish(started, &mut out)) {
+            } else if !self.relief.away(|| self.finish(started, Some(&mut out))) {
                 return;
             }
         }

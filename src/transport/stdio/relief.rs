@@ -1,6 +1,6 @@
 //! Lets the thread that reads a call run it too, which saves two switches of thread.
 //!
-//! Nobody reads meanwhile. So a watcher looks in each millisecond, and if the same call is still
+//! Nobody reads meanwhile. So a watcher looks in every 4 ms, and if the same call is still
 //! running, has another thread take over the reading. It sleeps while the client is quiet.
 
 use std::sync::OnceLock;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::transport::handler::PROGRESS_EVERY;
 
-const LOOK_EVERY: Duration = Duration::from_millis(1);
+const LOOK_EVERY: Duration = Duration::from_millis(4);
 
 #[derive(Default)]
 pub(super) struct Relief {
