@@ -6,11 +6,11 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, Metadata};
+use cap_std::fs::Metadata;
 use etcetera::BaseStrategy;
 
 use crate::digest::random_id;
-use crate::platform;
+use crate::platform::{self, Dir};
 
 /// A text file as an editor saved it: UTF-8, or whatever its BOM says.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
@@ -26,7 +26,7 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
-    path.canonicalize()
+    platform::real_path(path)
 }
 
 /// The files in `folder` with this extension in any case, sorted.
@@ -57,6 +57,10 @@ pub(crate) fn open(path: &Path) -> io::Result<std::fs::File> {
 /// Opens a folder of the gateway's, creating it for its owner alone.
 pub(crate) fn private_folder(path: &Path) -> io::Result<Dir> {
     platform::create_private_folders(path)?;
+    folder(path)
+}
+
+pub(crate) fn folder(path: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(path, cap_std::ambient_authority())
 }
 
@@ -108,11 +112,12 @@ pub(crate) fn expand_home(path: &Path) -> PathBuf {
 
 pub(crate) fn default_state_folder() -> Option<PathBuf> {
     let base = etcetera::choose_base_strategy().ok()?;
-    Some(base.state_dir().unwrap_or_else(|| base.data_dir()).join("fsgate"))
+    // Windows has no state folder, and its data folder roams between machines.
+    Some(base.state_dir().unwrap_or_else(|| base.cache_dir()).join("fsgate"))
 }
 
 /// Whether `folder` is `/` or the home folder, which nobody should serve by accident.
 pub(crate) fn is_too_wide(folder: &Path) -> bool {
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let home = std::env::home_dir().and_then(|home| real_path(&home).ok());
     folder.parent().is_none() || home.as_deref() == Some(folder)
 }

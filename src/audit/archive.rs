@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use cap_std::fs::Dir;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
@@ -15,7 +14,8 @@ use super::heads::Head;
 use super::segments::{Contents, Lines, Segment, Streams, is_gzip};
 use super::verify::have_same_contents;
 use crate::digest::{pour, random_id};
-use crate::{host, platform};
+use crate::host;
+use crate::platform::{self, Dir};
 
 #[derive(Default, Serialize)]
 pub(crate) struct Moved {

@@ -135,7 +135,7 @@ impl Stream {
     /// Cuts off what a failed write left, which was never a record.
     fn mend(&mut self) -> io::Result<()> {
         if self.torn && self.file.metadata()?.len() > self.length {
-            self.file.set_len(self.length)?;
+            platform::truncate(&self.file, self.length)?;
             self.reserved = 0;
         }
         self.torn = false;
@@ -154,7 +154,7 @@ impl Stream {
 
     fn release_reserve(&mut self) {
         // Truncating to the file's own length frees the spare blocks. An append-only file keeps them.
-        let _ = self.file.metadata().and_then(|metadata| self.file.set_len(metadata.len()));
+        let _ = self.file.metadata().and_then(|metadata| platform::truncate(&self.file, metadata.len()));
         self.reserved = 0;
     }
 

@@ -141,10 +141,11 @@ impl Builder {
         let spare_root = trial.roots.is_empty().then(|| host::private_folder(&std::env::temp_dir().join(&name)));
         trial.roots.extend(spare_root.is_some().then(|| std::env::temp_dir().join(&name)));
 
+        let idle = if cfg!(windows) { "cd ." } else { "true" };
         let run = || {
             let core = trial.build().map_err(|error| error.to_string())?.0;
             let reply =
-                core.call(caller, "execute_command", &json!({ "command": "true" }), &Pace::new(core.limits.call_time));
+                core.call(caller, "execute_command", &json!({ "command": idle }), &Pace::new(core.limits.call_time));
             core.kit.sandbox.finish();
             let result: Value = match reply.map(|reply| reply.content) {
                 Some(Content::Text(text)) => serde_json::from_str(&text).unwrap_or_default(),
@@ -174,10 +175,7 @@ fn folder_check(name: &str, flag: &str, folder: Result<PathBuf, Error>) -> Check
         let dir = host::private_folder(&folder)?;
         host::publish(&dir, &probe, b"probe")?;
         dir.remove_file(&probe)?;
-        let mut files = dir.entries()?.flatten().filter(|entry| entry.file_name() != "audit.pub");
-        let is_exposed = platform::is_open_to_others(&dir.dir_metadata()?)
-            && (platform::is_writable_by_others(&dir.dir_metadata()?)
-                || files.any(|entry| entry.metadata().is_ok_and(|file| platform::is_open_to_others(&file))));
+        let is_exposed = platform::is_exposed(&dir, "audit.pub")?;
         Ok::<_, std::io::Error>((is_exposed, platform::free_bytes(&platform::folder_as_file(&dir)?)?))
     };
     match examine() {
@@ -186,7 +184,7 @@ fn folder_check(name: &str, flag: &str, folder: Result<PathBuf, Error>) -> Check
             Health::Fail,
             name,
             format!("other users can read or change what is in {shown}"),
-            format!("Run `chmod 700` on {shown}."),
+            format!("Run `{}` on {shown}.", platform::MAKE_PRIVATE),
         ),
         Ok((_, free)) if free < LOW_SPACE => Check::bad(
             Health::Warn,

@@ -146,7 +146,7 @@ impl<'a> Notes<'a> {
             let message = format!("'{asked}' is not a .md or .markdown file. Use a path from the list of notes.");
             return Err(Code::Validation.because("not_markdown", message));
         }
-        Ok(relative.to_string_lossy().into_owned())
+        Ok(crate::platform::slashed(relative).into_owned())
     }
 }
 

@@ -1,248 +1,34 @@
-//! Everything that differs between operating systems, behind portable signatures.
+//! Everything that differs between operating systems. `unix` and `windows` offer the same names.
 
-#[cfg(not(unix))]
-compile_error!("fsgate builds for Unix-like systems only");
+#[cfg(not(any(unix, windows)))]
+compile_error!("fsgate builds for Unix-like systems and Windows only");
 
-mod layers;
+#[cfg(unix)]
+mod unix;
 mod watch;
+#[cfg(windows)]
+mod windows;
+#[cfg(any(windows, test))]
+mod windows_paths;
 
-use std::ffi::OsStr;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{
-    Dir, DirBuilder, DirBuilderExt as _, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions,
-    PermissionsExt,
-};
-use rustix::fs::{Access, AtFlags, Gid, RenameFlags, Uid};
-use rustix::io::Errno;
-use tokio::signal::unix::{SignalKind, signal};
-use xattr::FileExt;
-
-pub(crate) use layers::*;
+#[cfg(unix)]
+pub(crate) use unix::*;
 pub(crate) use watch::FolderWatch;
+#[cfg(windows)]
+pub(crate) use windows::*;
 
-#[expect(clippy::disallowed_types, reason = "the operator names these folders")]
-pub(crate) fn create_private_folders(path: &Path) -> io::Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-pub(crate) fn create_private_folder(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    parent.create_dir_with(name, DirBuilder::new().mode(0o700))
-}
-
-/// Options that create a new file for its owner alone.
-pub(crate) fn private_file() -> OpenOptions {
-    OpenOptions::new().create_new(true).mode(0o600).clone()
-}
-
-/// Opens exactly this entry: never through a link, never waiting on a FIFO.
-pub(crate) fn open_entry(folder: &Dir, name: &OsStr) -> io::Result<File> {
-    folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))
-}
-
-/// A `Dir` may be a path-only descriptor, which cannot be synced, locked or given attributes.
-pub(crate) fn folder_as_file(folder: &Dir) -> io::Result<File> {
-    folder.open(".")
-}
-
-pub(crate) fn sync_folder(folder: &Dir) -> io::Result<()> {
-    folder_as_file(folder)?.sync_all()
-}
-
-/// Flushes everything written to the disk that holds `folder`.
-pub(crate) fn sync_disk(folder: &Dir) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::fs::syncfs(folder_as_file(folder)?)?;
-    #[cfg(not(target_os = "linux"))]
-    {
-        rustix::fs::sync();
-        sync_folder(folder)?;
-    }
-    Ok(())
-}
-
-/// Whether the process or the host ran out of descriptors or memory.
-pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
-}
-
-fn is_unsupported(error: &io::Error) -> bool {
-    Errno::from_io_error(error) == Some(Errno::NOTSUP)
-}
-
-pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
-    match rustix::fs::renameat_with(from, old, to, new, RenameFlags::NOREPLACE) {
-        // NFS and some FUSE disks lack the flag. A link fails on a taken name just as well, and
-        // renaming a folder replaces at most an empty one.
-        Err(Errno::INVAL | Errno::NOSYS) if !from.symlink_metadata(old)?.is_dir() => {
-            from.hard_link(old, to, new)?;
-            from.remove_file(old)
-        }
-        Err(Errno::INVAL | Errno::NOSYS) => from.rename(old, to, new),
-        done => Ok(done?),
-    }
-}
-
-pub(crate) fn copy_link(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
-    to.symlink_contents(from.read_link_contents(old)?, new)
-}
-
-pub(crate) fn may_read(folder: &Dir, name: &OsStr) -> io::Result<()> {
-    Ok(rustix::fs::accessat(folder, name, Access::READ_OK, AtFlags::EACCESS)?)
-}
-
-pub(crate) fn may_write(folder: &Dir, name: &OsStr) -> io::Result<()> {
-    Ok(rustix::fs::accessat(folder, name, Access::WRITE_OK, AtFlags::EACCESS)?)
-}
-
-/// Whether the handle is on a window into the kernel, such as procfs, rather than on stored files.
-#[cfg(target_os = "linux")]
-pub(crate) fn is_kernel_view(handle: impl std::os::fd::AsFd) -> io::Result<bool> {
-    const KINDS: [u32; 17] = [
-        0x9fa0,      // proc
-        0x6265_6572, // sysfs
-        0x6462_6720, // debugfs
-        0x7472_6163, // tracefs
-        0x7363_6673, // securityfs
-        0xf97c_ff8c, // selinuxfs
-        0x4341_5d53, // smackfs
-        0x0027_e0eb, // cgroup
-        0x6367_7270, // cgroup2
-        0x6265_6570, // configfs
-        0xcafe_4a11, // bpf
-        0x1cd1,      // devpts
-        0x6165_676c, // pstore
-        0xde5e_81e4, // efivarfs
-        0x4249_4e4d, // binfmt_misc
-        0x6573_5543, // fusectl
-        0x1980_0202, // mqueue
-    ];
-    Ok(KINDS.contains(&(rustix::fs::fstatfs(handle)?.f_type as u32)))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn is_kernel_view(_handle: impl std::os::fd::AsFd) -> io::Result<bool> {
-    Ok(false)
-}
-
-/// Sets disk space aside for `file` to grow to `length`, without changing its length.
-pub(crate) fn reserve_space(file: &File, from: u64, length: u64) -> io::Result<()> {
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
-    if limit.is_some_and(|limit| length > limit) {
-        return Err(Errno::FBIG.into());
-    }
-    #[cfg(target_os = "linux")]
-    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, from, length - from) {
-        Err(Errno::OPNOTSUPP) => {}
-        done => done?,
-    }
-    Ok(())
-}
-
-pub(crate) fn is_open_to_others(metadata: &Metadata) -> bool {
-    metadata.mode() & 0o077 != 0
-}
-
-pub(crate) fn is_writable_by_others(metadata: &Metadata) -> bool {
-    metadata.mode() & 0o022 != 0
-}
-
-pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
-    let disk = rustix::fs::fstatvfs(file)?;
-    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-/// The usual 1,024 is too few for a server's connections and its calls together.
-pub(crate) fn raise_descriptor_limit() {
-    let mut limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    limit.current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
-    let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
-}
-
-/// Has the kernel kill this process when the thread that started it ends. Linux only.
-pub(crate) fn end_with_parent() -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    Ok(())
-}
-
-/// Has the kernel drop a connection whose peer takes no bytes for this long. Linux only.
-pub(crate) fn limit_stalled_writes(socket: &tokio::net::TcpStream, patience: Duration) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::net::sockopt::set_tcp_user_timeout(socket, patience.as_millis().min(i32::MAX as u128) as u32)?;
-    Ok(())
-}
-
-pub(crate) fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
-    let now = to.metadata()?;
-    if (now.uid(), now.gid()) != (from.uid(), from.gid()) {
-        rustix::fs::fchown(to, Some(Uid::from_raw(from.uid())), Some(Gid::from_raw(from.gid())))?;
-    }
-    Ok(())
-}
-
-/// Gives `to` the extended attributes, ACL and mode of `from`. A file loses set-id bits and
-/// capabilities, as it does when an ordinary user writes to it.
-pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
-    const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
-    let (source, target) = (from.try_clone()?.into_std(), to.try_clone()?.into_std());
-    let names: Vec<_> = match source.list_xattr() {
-        Err(error) if is_unsupported(&error) => Vec::new(),
-        listed => listed?.filter(|name| name != "security.capability").collect(),
-    };
-    for acl in ACLS {
-        // An ACL inherited from the folder would let in people whom the original kept out.
-        if target.get_xattr(acl).is_ok_and(|inherited| inherited.is_some()) {
-            target.remove_xattr(acl)?;
-        }
-    }
-    for name in names {
-        let Some(value) = source.get_xattr(&name)? else { continue };
-        match target.set_xattr(&name, &value) {
-            // Security labels are the system's to assign, and some disks hold no attributes.
-            Err(error) if is_unsupported(&error) || name.as_encoded_bytes().starts_with(b"security.") => {}
-            set => set?,
-        }
-    }
-    let metadata = from.metadata()?;
-    let kept = if metadata.is_dir() { 0o7777 } else { 0o1777 };
-    to.set_permissions(Permissions::from_mode(metadata.mode() & kept))
-}
-
-/// Resolves on SIGTERM or SIGINT. Listening starts at once, inside a runtime.
-pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
-    // With a handler, a write past `ulimit -f` is an error instead of the end of the process.
-    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
-    // Nor does a closed terminal end it with the log unsealed.
-    drop(signal(SignalKind::hangup())?);
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-/// Calls `react` at each SIGHUP, for as long as the runtime lasts.
-pub(crate) fn on_hangup(react: impl Fn() + Send + 'static) -> io::Result<()> {
-    let mut hangups = signal(SignalKind::hangup())?;
-    tokio::spawn(async move {
-        while hangups.recv().await.is_some() {
-            react();
-        }
-    });
-    Ok(())
+/// From seconds and nanoseconds since 1970.
+pub(crate) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
+    let (epoch, whole) = (SystemTime::UNIX_EPOCH, Duration::from_secs(seconds.unsigned_abs()));
+    let second = if seconds < 0 { epoch.checked_sub(whole) } else { epoch.checked_add(whole) };
+    second.and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds.unsigned_abs()))).unwrap_or(epoch)
 }
 
 /// Stdout without a line buffer. If it is a pipe, it is widened to take more of a long reply at once.
-pub(crate) fn raw_stdout() -> io::Result<std::fs::File> {
+pub(crate) fn raw_stdout() -> std::io::Result<std::fs::File> {
     #[cfg(target_os = "linux")]
-    let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), 256 << 10);
-    std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned().map(Into::into)
+    let _ = rustix::pipe::fcntl_setpipe_size(std::io::stdout(), 256 << 10);
+    stdout_as_file()
 }

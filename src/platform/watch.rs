@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+#[cfg(target_os = "linux")]
 #[derive(Default)]
 pub(crate) struct FolderWatch {
     /// `None` until the first folder, and after any failure: then nothing can be vouched for.
@@ -30,13 +31,16 @@ impl FolderWatch {
     }
 }
 
+/// Elsewhere nothing is watched, so nothing is vouched for.
+#[cfg(not(target_os = "linux"))]
+#[derive(Default)]
+pub(crate) struct FolderWatch {}
+
 #[cfg(not(target_os = "linux"))]
 impl FolderWatch {
-    pub(crate) fn add(&mut self, _: &Path) {
-        self.has_failed = true;
-    }
+    pub(crate) fn add(&mut self, _: &Path) {}
 
     pub(crate) fn is_quiet(&mut self) -> bool {
-        self.queue.is_some() && !self.has_failed
+        false
     }
 }

@@ -1,6 +1,6 @@
 //! The `Entry` resource: how a path looks to a policy.
 
-use std::path::{MAIN_SEPARATOR, Path};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
@@ -85,8 +85,7 @@ impl Entry {
 }
 
 fn slashed(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if MAIN_SEPARATOR == '/' { text.into_owned() } else { text.replace(MAIN_SEPARATOR, "/") }
+    crate::platform::slashed(path).into_owned()
 }
 
 /// Lower case and NFC: one spelling for the names that some disks take to be the same.

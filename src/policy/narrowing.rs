@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Source, fold};
+use crate::platform::slashed;
 
 impl Source {
     fn forbidding(flag: &str, reason: &str, scope_and_condition: &str) -> Self {
@@ -34,7 +35,7 @@ impl Source {
 
     /// An agent could otherwise leave `allow_write` there, for the day that the flag is dropped.
     pub(crate) fn fixed_vs_config(file: &Path) -> Self {
-        let pattern = literal(&fold(&file.to_string_lossy()));
+        let pattern = literal(&fold(&slashed(file)));
         let rule =
             format!("action in Action::\"change\", resource is Entry)\nwhen {{ resource.folded like \"{pattern}\" }}");
         Self::forbidding(
@@ -46,7 +47,7 @@ impl Source {
 
     /// `folder` is canonical.
     pub(crate) fn read_only_folder(folder: &Path) -> Self {
-        let pattern = literal(folder.to_string_lossy().trim_end_matches('/'));
+        let pattern = literal(slashed(folder).trim_end_matches('/'));
         let rule = format!(
             "action in Action::\"change\", resource is Entry)\nwhen {{ resource.absolute like \"{pattern}/*\" }}"
         );

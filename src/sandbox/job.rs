@@ -46,10 +46,8 @@ pub(crate) fn require_outside_roots(path: &Path, roots: &[PathBuf]) -> Outcome<P
 
 pub(crate) fn find_program(name: &str, roots: &[PathBuf]) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH").unwrap_or(toolchains::DEFAULT_PATH.into());
-    let is_usable = |file: &PathBuf| {
-        file.is_absolute() && crate::platform::is_program(file) && require_outside_roots(file, roots).is_ok()
-    };
-    std::env::split_paths(&folders).map(|folder| folder.join(name)).find(is_usable)
+    let mut programs = std::env::split_paths(&folders).filter_map(|folder| crate::platform::program_in(&folder, name));
+    programs.find(|file| file.is_absolute() && require_outside_roots(file, roots).is_ok())
 }
 
 impl Sandbox {

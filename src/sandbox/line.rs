@@ -2,12 +2,18 @@
 
 use crate::policy::CommandLine;
 
-pub(super) const SHELL: &str = "/bin/sh";
+pub(super) const SHELL: &str = if cfg!(windows) { "cmd" } else { "/bin/sh" };
+pub(super) const SHELL_FLAGS: &str = if cfg!(windows) { "/d /s /c" } else { "-c" };
 
 /// Words that mean something only to a shell. `echo`, `test` and the like are programs too.
 const SHELL_WORDS: &str = "! . : [[ alias bg break builtin case cd command continue declare do done elif else esac eval \
     exec exit export fc fg fi for function getopts hash if jobs let local popd pushd read readonly return select set \
     shift source then time times trap type typeset ulimit umask unalias unset until wait while { }";
+
+/// The commands that are built into cmd, and are no programs.
+const CMD_WORDS: &str = "assoc break call cd chdir cls color copy date del dir echo endlocal erase exit for ftype goto if \
+    md mkdir mklink move path pause popd prompt pushd rd rem ren rename rmdir set setlocal shift start time title type \
+    ver verify vol";
 
 pub(crate) struct Line {
     pub for_policy: CommandLine,
@@ -20,11 +26,14 @@ impl Line {
         let names_a_program = |first: &String| {
             !first.is_empty() && !first.contains(['/', '=']) && !SHELL_WORDS.split(' ').any(|word| word == first)
         };
-        let direct = plain_words(line).filter(|words| words.first().is_some_and(names_a_program));
+        let direct = match cfg!(windows) {
+            true => plain_words_for_cmd(line),
+            false => plain_words(line).filter(|words| words.first().is_some_and(names_a_program)),
+        };
         let shell = direct.is_none();
-        let words = direct.unwrap_or_else(|| [SHELL, "-c", line].map(Into::into).into());
+        let words = direct.unwrap_or_else(|| [SHELL, SHELL_FLAGS, line].map(Into::into).into());
         let word = |at| words.get(at).cloned().unwrap_or_default();
-        let program = if shell { "sh".into() } else { word(0) };
+        let program = if shell { SHELL.trim_start_matches("/bin/").into() } else { word(0) };
         Self { for_policy: CommandLine { line: line.into(), shell, program, first_arg: word(1) }, words }
     }
 }
@@ -55,6 +64,29 @@ fn plain_words(line: &str) -> Option<Vec<String>> {
     Some(words)
 }
 
+/// The words as a Windows program would find them, unless cmd would do more than start it.
+fn plain_words_for_cmd(line: &str) -> Option<Vec<String>> {
+    let line = line.trim_ascii();
+    // Programs disagree on the last two.
+    if line.contains(['%', '\r', '\n']) || line.contains(r#"\""#) || line.contains(r#""""#) {
+        return None;
+    }
+    let (mut words, mut word, mut is_quoted) = (Vec::new(), None::<String>, false);
+    for character in line.chars() {
+        match character {
+            '"' => is_quoted = !is_quoted,
+            ' ' | '\t' if !is_quoted => words.extend(word.take()),
+            '|' | '&' | '<' | '>' | '(' | ')' | '^' if !is_quoted => return None,
+            plain => word.get_or_insert_default().push(plain),
+        }
+    }
+    words.extend(word);
+    let first = words.first().filter(|first| !first.contains(['/', '\\', ':', '=', '@']))?;
+    // `cd..` and `echo.` are built in too.
+    let stem = first.split('.').next()?;
+    (!is_quoted && !CMD_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(stem))).then_some(words)
+}
+
 fn double_quoted(characters: &mut std::str::Chars, word: &mut String) -> Option<()> {
     loop {
         match characters.next()? {
@@ -76,6 +108,17 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_windows_line_runs_directly_unless_it_needs_cmd() {
+        let words = plain_words_for_cmd("dotnet  build src\\App.sln -p:Name=\"a & b\" it's\r\n").unwrap();
+        assert_eq!(words, ["dotnet", "build", r"src\App.sln", "-p:Name=a & b", "it's"]);
+        let built_in = ["DIR /b", "cd..", "@git", r".\run.exe", "C:run", ""];
+        for line in ["a & b", "a > b", "a \"%PATH%\"", "a ^b", "a\nb", "a \"b", r#"a "b\" c""#].iter().chain(&built_in)
+        {
+            assert_eq!(plain_words_for_cmd(line), None, "{line}");
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]

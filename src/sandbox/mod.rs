@@ -42,6 +42,9 @@ use crate::workspace::{CommandPermit, Outside};
 use held::Finished;
 use plan::{Plan, Report};
 
+const ONLY_LINUX: &str = "only Linux can confine a process. The operator can run the gateway on Linux, as in a \
+    container or WSL 2, or choose --sandbox off, which holds a command to no rule about files.";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Tier {
@@ -133,6 +136,9 @@ impl Sandbox {
         if let Some(earlier) = self.held.take(permit) {
             permit.record_exit(earlier.returncode);
             return Ok(self.land(permit, earlier, limits));
+        }
+        if self.settings.tier != Tier::Off && !cfg!(target_os = "linux") {
+            return Err(unavailable(ONLY_LINUX));
         }
         let host = self.host(permit)?;
         // It starts up while the roots are looked at.

@@ -1,18 +1,18 @@
 //! The folders that commands need in the state folder: one for each run, and a home for each agent.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use cap_std::fs::Dir;
 use parking_lot::Mutex;
 
 use crate::digest::{random_id, sha256};
+use crate::host;
+use crate::platform::{self, Dir};
 use crate::workspace::{CommandPermit, remove_tree};
-use crate::{host, platform};
 
 const RUNS: &str = "commands";
 
@@ -38,14 +38,14 @@ impl Scratch {
     pub(super) fn new(state: &Path, sweeper: &Arc<Sweeper>) -> io::Result<Self> {
         let (runs, name) = (host::private_folder(&state.join(RUNS))?, random_id());
         // Another server that starts just now must not take the new folder for an abandoned one.
-        let making = platform::folder_as_file(&runs)?.into_std();
+        let making = platform::lockable_folder(&runs, ".")?;
         making.lock_shared()?;
         platform::create_private_folder(&runs, name.as_ref())?;
         let dir = runs.open_dir(&name)?;
-        let lock = platform::folder_as_file(&dir)?.into_std();
+        let lock = platform::lockable_folder(&dir, ".")?;
         lock.lock()?;
         Ok(Self {
-            path: state.join(RUNS).canonicalize()?.join(name),
+            path: host::real_path(&state.join(RUNS))?.join(name),
             dir,
             parent_and_lock: Some((runs, lock)),
             sweeper: Arc::clone(sweeper),
@@ -60,6 +60,12 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let (held, name) = (self.parent_and_lock.take(), self.path.file_name().unwrap_or_default().to_owned());
+        // The folder must be closed before its removal begins, so the parent takes its place.
+        if !platform::RENAMES_OPEN_FOLDERS
+            && let Some(Ok(runs)) = held.as_ref().map(|(runs, _)| runs.try_clone())
+        {
+            self.dir = runs;
+        }
         let mut sweeps = self.sweeper.0.lock();
         sweeps.retain(|sweep| !sweep.is_finished());
         // Without a thread to be had, the next start removes it.
@@ -77,14 +83,14 @@ fn remove(runs: &Dir, name: &OsStr) {
 
 /// Removes what the commands of killed servers left.
 pub(super) fn remove_abandoned(state: &Path) {
-    let Ok(runs) = Dir::open_ambient_dir(state.join(RUNS), cap_std::ambient_authority()) else { return };
-    let claim = |entry: cap_std::fs::DirEntry| {
-        let lock = runs.open(entry.file_name()).ok()?.into_std();
-        lock.try_lock().ok().map(|()| (entry.file_name(), lock))
+    let Ok(runs) = host::folder(&state.join(RUNS)) else { return };
+    let claim = |name: OsString| {
+        let lock = platform::lockable_folder(&runs, &name).ok()?;
+        lock.try_lock().ok().map(|()| (name, lock))
     };
-    let listing =
-        platform::folder_as_file(&runs).map(cap_std::fs::File::into_std).and_then(|all| all.lock().map(|()| all));
-    let abandoned: Vec<_> = runs.entries().into_iter().flatten().flatten().filter_map(claim).collect();
+    let listing = platform::lockable_folder(&runs, ".").and_then(|all| all.lock().map(|()| all));
+    let abandoned: Vec<_> =
+        runs.entries().into_iter().flatten().flatten().filter_map(|entry| claim(entry.file_name())).collect();
     drop(listing);
     for (name, _lock) in abandoned {
         remove(&runs, &name);
@@ -98,5 +104,5 @@ pub(super) fn kept_for(permit: &CommandPermit, state: &Path) -> io::Result<PathB
     let key: Vec<&[u8]> = [permit.agent().as_bytes()].into_iter().chain(roots).collect();
     let kept = state.join("homes").join(format!("{:.32}", sha256(key.join(&0))));
     platform::create_private_folders(&kept.join("home"))?;
-    kept.canonicalize()
+    host::real_path(&kept)
 }

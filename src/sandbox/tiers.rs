@@ -216,7 +216,7 @@ impl<'a> Setup<'a, '_> {
             std::fs::write(stand_in.join("config.toml"), &cargo.config).at(STATE)?;
             for cache in CargoHome::CACHES.map(|name| cargo.path.join(name)).into_iter().filter(|cache| cache.is_dir())
             {
-                std::os::unix::fs::symlink(&cache, stand_in.join(cache.file_name().unwrap_or_default())).at(STATE)?;
+                platform::link_to_folder(&cache, &stand_in.join(cache.file_name().unwrap_or_default())).at(STATE)?;
                 let masks = self.permit.masks_outside(&self.host.outside, &cache, Thoroughness::Installed)?;
                 readable.extend(masks.map(|masks| (cache, masks)));
             }

@@ -134,8 +134,8 @@ impl Toolchains {
         if program.contains('/') {
             return Some(program.into());
         }
-        let is_program = |file: &PathBuf| crate::platform::is_program(file) && is_outside(file, permit);
-        self.path.iter().map(|folder| folder.join(program)).find(is_program)
+        let mut programs = self.path.iter().filter_map(|folder| crate::platform::program_in(folder, program));
+        programs.find(|file| is_outside(file, permit))
     }
 }
 

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::OpenOptions;
 use serde::{Deserialize, Serialize};
 
 use super::command::swaps::{Landing, Opener};
@@ -16,7 +16,8 @@ use super::staging::{self, Rename};
 use crate::audit::{Log, Record};
 use crate::digest::random_id;
 use crate::failure::Error;
-use crate::{host, platform};
+use crate::host;
+use crate::platform::{self, Dir};
 
 /// The format's version is part of a note's name.
 const SUFFIX: &str = ".v1.jsonl";
@@ -79,7 +80,8 @@ impl Journal {
 
     pub(super) fn note(&self, call: &str) -> io::Result<Note<'_>> {
         let name = format!("{call}.{}{SUFFIX}", random_id());
-        let file = self.folder()?.open_with(&name, platform::private_file().append(true))?.into_std();
+        // Windows does not lock a file that is open only for appending.
+        let file = self.folder()?.open_with(&name, platform::private_file().read(true).append(true))?.into_std();
         file.lock()?;
         Ok(Note { folder: self.folder()?, name, file })
     }

@@ -79,7 +79,7 @@ impl<'a> Access<'a> {
         holders.dedup_by_key(|root| &root.path);
         let mut claim = self.workspace.locks.claim(paths, self.pace)?;
         for root in holders {
-            let file = platform::folder_as_file(&root.folder.dir).at(root.path.display())?.into_std();
+            let file = platform::lockable_folder(&root.folder.dir, ".").at(root.path.display())?;
             let attempt = if reach == Reach::WholeRoots { File::try_lock } else { File::try_lock_shared };
             wait_for_lock(|| attempt(&file), self.pace)?;
             claim.roots.push(file);

@@ -4,7 +4,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use cap_std::fs::{File, Metadata, MetadataExt};
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::{File, Metadata};
 
 use super::Access;
 use super::resolve::{Located, Lookup};
@@ -109,7 +110,7 @@ impl<'a> Access<'a> {
         Facts {
             path: links.first().unwrap_or(&spot.path).clone(),
             size: metadata.len(),
-            mode: metadata.mode(),
+            mode: platform::mode(metadata),
             hard_links: metadata.nlink(),
             is_file: metadata.is_file(),
             is_directory: metadata.is_dir(),

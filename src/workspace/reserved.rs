@@ -10,6 +10,7 @@ use super::roots::Roots;
 use super::spot::identity;
 use crate::failure::{Code, Error, Failure};
 use crate::host;
+use crate::platform;
 use crate::policy::fold;
 
 pub(super) const STAGING_PREFIX: &str = ".fsgate-stage-";
@@ -39,7 +40,7 @@ impl Reserved {
             }
             own.push(real);
             if host::is_folder(path) {
-                let metadata = host::open(path).and_then(|folder| Metadata::from_file(&folder));
+                let metadata = host::folder(path).and_then(|folder| folder.dir_metadata());
                 folders.extend(metadata.as_ref().map(identity));
             }
         }
@@ -84,7 +85,7 @@ pub(super) fn refusal(asked: &str) -> Failure {
 }
 
 fn key(path: &Path) -> String {
-    let mut key = fold(&path.to_string_lossy());
+    let mut key = fold(&platform::slashed(path));
     if !key.ends_with('/') {
         key.push('/');
     }
@@ -103,12 +104,14 @@ pub(super) fn trace(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
             }
             let next = real.join(component);
             real = match next.read_link() {
+                // Without its separator, a drive stands for its current folder.
+                _ if matches!(component, Component::Prefix(_)) => next,
                 Ok(target) if *hops < MOST_LINKS => {
                     *hops += 1;
                     links.push(next);
                     follow(&real.join(target), links, hops)
                 }
-                _ => next,
+                _ => platform::without_aliases(next),
             };
         }
         real

@@ -13,6 +13,7 @@ use super::roots::normalise;
 use super::spot::{Folder, Spot, kind_of};
 use super::{Access, names, reserved};
 use crate::failure::{At, Code, Failure, Outcome};
+use crate::platform;
 use crate::policy::{Action, Kind};
 
 pub(super) const MOST_LINKS: usize = 40;
@@ -117,7 +118,11 @@ impl Access<'_> {
                 return Ok(Leg::Restart(here.join(rest)));
             }
             here.push(component);
-            if let Some(root) = roots.iter().find(|root| root.given == here && root.path != here) {
+            // A drive or a share is a folder only with the separator that follows.
+            if matches!(component, Component::Prefix(_)) {
+                continue;
+            }
+            if let Some(root) = roots.respelled(&here) {
                 return Ok(Leg::Restart(root.path.join(rest)));
             }
             let Some(folder) = &inside else {
@@ -127,6 +132,7 @@ impl Access<'_> {
                     let metadata = root.folder.dir.dir_metadata().at(asked)?;
                     return Ok(Leg::Arrived(root.spot(), Some(metadata), Vec::new()));
                 }
+                platform::require_plain_names(rest, asked)?;
                 inside = Some(root.folder.clone());
                 continue;
             };

@@ -5,11 +5,11 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use cap_fs_ext::MetadataExt;
-use cap_std::fs::Dir;
 
 use super::spot::{Folder, Spot};
 use crate::failure::{Code, Error, Failure, Outcome};
-use crate::{host, platform};
+use crate::host;
+use crate::platform::{self, Dir};
 
 const LONGEST_PATH: usize = 4096;
 
@@ -26,13 +26,14 @@ pub(super) struct Roots(pub Vec<Root>);
 impl Root {
     #[expect(clippy::disallowed_methods, reason = "the one place that takes ambient authority over a root")]
     pub(super) fn open(given: &Path) -> io::Result<Self> {
-        let path = given.canonicalize()?;
+        let path = host::real_path(given)?;
         let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
         if platform::is_kernel_view(&dir)? {
             return Err(io::Error::other("kernel file systems are never served"));
         }
         let folder = Folder { device: dir.dir_metadata()?.dev(), dir: Arc::new(dir), path: path.clone() };
-        Ok(Self { given: normalise(&std::path::absolute(given)?), path, folder })
+        let given = normalise(&std::path::absolute(given)?);
+        Ok(Self { given: given.to_str().map(platform::native).unwrap_or(given), path, folder })
     }
 
     pub(super) fn spot(&self) -> Spot {
@@ -73,6 +74,15 @@ impl Roots {
         self.holding(path).min_by_key(|root| root.path.as_os_str().len())
     }
 
+    /// The root for which `path` is another spelling.
+    pub(super) fn respelled(&self, path: &Path) -> Option<&Root> {
+        let but_for_case = |root: &Root| {
+            [&root.given, &root.path].iter().any(|own| platform::is_same_but_for_case(own, path))
+                && self.iter().all(|other| other.path != path)
+        };
+        self.iter().find(|root| (root.given == path && root.path != path) || but_for_case(root))
+    }
+
     /// The absolute path that an agent's text spells, without looking at the disk.
     pub(super) fn spell(&self, asked: &str) -> Outcome<PathBuf> {
         if asked.contains('\0') {
@@ -82,13 +92,8 @@ impl Roots {
             let message = format!("A path may have at most {LONGEST_PATH} bytes. Use a shorter one.");
             return Err(Code::Validation.because("bad_path", message));
         }
-        // Taken as relative, these would make a file with an odd name where the agent never looks.
-        let windows_path = match asked.as_bytes() {
-            [drive, b':'] | [drive, b':', b'\\' | b'/', ..] => drive.is_ascii_alphabetic(),
-            bytes => bytes.starts_with(br"\\"),
-        };
-        match self.0.first() {
-            Some(first) if !windows_path => Ok(normalise(&first.path.join(host::expand_home(asked.as_ref())))),
+        match (self.0.first(), platform::parse_path(asked)?) {
+            (Some(first), Some(path)) => Ok(normalise(&first.path.join(host::expand_home(&path)))),
             _ => Err(self.escape(asked)),
         }
     }

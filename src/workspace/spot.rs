@@ -5,11 +5,13 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cap_fs_ext::{DirExt, MetadataExt};
-use cap_std::fs::{Dir, File, FileType, Metadata};
+#[cfg(unix)]
+use cap_fs_ext::DirExt;
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::{File, FileType, Metadata};
 
 use crate::failure::Code;
-use crate::platform;
+use crate::platform::{self, Dir};
 use crate::policy::Kind;
 
 const DEEPEST_REMOVAL: usize = 64;
@@ -118,6 +120,8 @@ impl Spot {
             Some(metadata) if metadata.is_dir() => {
                 let top = self.open_to_empty(&metadata)?;
                 while !top.empty(&top, 0)? {}
+                // Windows neither removes nor renames a folder that is open.
+                drop(top);
                 self.folder.dir.remove_dir(&self.name)
             }
             Some(_) => self.folder.dir.remove_file(&self.name),
@@ -143,8 +147,10 @@ impl Folder {
             }
             let spot = self.spot(name);
             let folder = spot.open_to_empty(&self.dir.symlink_metadata(&spot.name)?)?;
-            if depth < DEEPEST_REMOVAL {
-                is_done &= folder.empty(top, depth + 1)?;
+            let emptied = (depth < DEEPEST_REMOVAL).then(|| folder.empty(top, depth + 1)).transpose()?;
+            drop(folder);
+            if let Some(is_empty) = emptied {
+                is_done &= is_empty;
                 self.dir.remove_dir(&spot.name)?;
             } else {
                 is_done = false;

@@ -9,6 +9,7 @@ use super::reserved::{STAGING_PREFIX, is_staging};
 use super::resolve::Located;
 use super::spot::{Folder, Spot};
 use crate::digest::random_id;
+use crate::platform;
 
 pub(super) struct Rename {
     pub from: Spot,
@@ -64,6 +65,11 @@ impl Staging<'_> {
             spot = folder.spot(name);
             self.new_folders.push(folder);
         }
+        if !platform::RENAMES_OPEN_FOLDERS {
+            // So that no handle inside the new parents is left when they are renamed.
+            let folder = &target.spot.folder;
+            spot = folder.spot(spot.path.strip_prefix(&folder.path).map_err(io::Error::other)?);
+        }
         Ok(spot)
     }
 
@@ -85,7 +91,7 @@ impl Staging<'_> {
     pub(super) fn land(mut self, clobber: bool) -> io::Result<()> {
         let mut renames = std::mem::take(&mut self.renames);
         renames.extend(self.parents.take());
-        self.new_folders.iter().try_for_each(Folder::sync)?;
+        self.new_folders.drain(..).try_for_each(|folder| folder.sync())?;
         let Some((last, earlier)) = renames.split_last() else { return Ok(()) };
         let paths = renames.iter().map(|rename| (rename.from.path.clone(), rename.to.path.clone()));
         self.note.add(&Line::Renames(paths.collect()))?;
@@ -128,6 +134,7 @@ pub(super) fn confirm(synced: io::Result<()>) {
 
 impl Drop for Staging<'_> {
     fn drop(&mut self) {
+        self.new_folders.clear();
         if !self.stranded
             && let Err(error) = self.scratch.iter().try_for_each(Spot::remove_all).and_then(|()| self.note.remove())
         {

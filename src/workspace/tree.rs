@@ -159,8 +159,8 @@ impl Access<'_> {
         match node.kind() {
             // One flush for all: a sync for each of 80,000 files would take minutes.
             Kind::Directory => platform::sync_disk(&to.folder.dir),
-            Kind::File => to.open_file()?.0.sync_all(),
-            Kind::Symlink => Ok(()),
+            Kind::File if platform::SYNCS_WHOLE_DISKS => to.open_file()?.0.sync_all(),
+            Kind::File | Kind::Symlink => Ok(()),
         }
     }
 
@@ -175,6 +175,9 @@ impl Access<'_> {
                 let mut out = Hashing::new(&copy);
                 pour(self.pace.reader(&source), &mut out)?;
                 node.digest = Some(out.finish());
+                if !platform::SYNCS_WHOLE_DISKS {
+                    copy.sync_all()?;
+                }
                 (source, metadata, copy)
             }
             Kind::Directory => {

@@ -69,8 +69,7 @@ impl<'a> Access<'a> {
             let (file, metadata) = open_regular(target)?;
             // A rename would get past a read-only mode.
             platform::may_write(&target.spot.folder.dir, &target.spot.name).at(asked)?;
-            let lock = file.try_clone().at(asked)?.into_std();
-            wait_for_lock(|| lock.try_lock(), self.pace)?;
+            wait_for_lock(|| platform::try_lock_file(&file), self.pace)?;
             // Another server may have replaced the file while this one waited for it.
             if !is_unchanged(&target.spot, &metadata).at(asked)? {
                 continue;
@@ -245,7 +244,7 @@ impl WritePermit<'_> {
 
 /// `notes/` names a folder, and must not quietly become a file called `notes`.
 pub(super) fn require_file_name(asked: &str) -> Outcome<()> {
-    if asked.ends_with('/') {
+    if asked.ends_with(std::path::is_separator) {
         let message = format!("'{asked}' ends with a slash, so it names a folder. Add the file's name.");
         return Err(Code::Validation.because("is_a_directory", message));
     }

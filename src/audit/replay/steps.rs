@@ -92,13 +92,14 @@ impl<'a> Replay<'a> {
         }
         // The stream's first record names the roots, but it may have been archived.
         let named = call.decisions.iter().filter_map(|decision| Some(decision.resource.place()?.root().to_owned()));
-        let mut roots: Vec<String> = roots.iter().cloned().chain(named).collect();
+        let mut roots: Vec<String> =
+            roots.iter().map(|root| crate::platform::slashed(root.as_ref()).into()).chain(named).collect();
         roots.sort_unstable();
         roots.dedup();
         let entries = |path: &Path, kind| -> Vec<Entry> {
             roots
                 .iter()
-                .filter(|root| path.starts_with(root))
+                .filter(|root| path.starts_with(crate::platform::native(root)))
                 .map(|root| Entry::new(root.as_ref(), path, kind))
                 .collect()
         };

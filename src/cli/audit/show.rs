@@ -1,7 +1,6 @@
 //! `fsgate audit show`.
 
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -134,6 +133,5 @@ impl Show {
 }
 
 fn stdout_is_file() -> bool {
-    let file = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
-    file.and_then(|file| file.metadata()).is_ok_and(|metadata| metadata.is_file())
+    crate::platform::stdout_as_file().and_then(|file| file.metadata()).is_ok_and(|metadata| metadata.is_file())
 }

@@ -108,7 +108,7 @@ fn diff(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
 }
 
 fn setting(shared: &Shared, flags: &DiffFlags) -> Setting {
-    let real = |root: &PathBuf| host::real_path(root).ok()?.into_os_string().into_string().ok();
+    let real = |root: &PathBuf| Some(crate::platform::slashed(host::real_path(root).ok()?.to_str()?.as_ref()).into());
     let mut roots: Vec<String> = shared.builder().roots.iter().filter_map(real).collect();
     roots.extend(roots.is_empty().then(|| SOME_ROOT.into()));
     let name = |definition| Some(serde_json::from_str::<Value>(definition).ok()?.get("name")?.as_str()?.to_owned());

@@ -7,14 +7,14 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use cap_std::fs::Dir;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::audit::{Answer, Approval, Status};
+use crate::host;
+use crate::platform::{self, Dir};
 use crate::workspace::Asked;
-use crate::{host, platform};
 
 pub(super) const VERSION: u32 = 1;
 /// Of one agent. Past either limit, its oldest requests are dropped.
@@ -75,7 +75,7 @@ impl Store {
 
     pub(super) fn lock(&self) -> io::Result<Locked> {
         let dir = host::private_folder(&self.folder)?;
-        let lock = platform::folder_as_file(&dir)?.into_std();
+        let lock = platform::lockable_folder(&dir, ".")?;
         lock.lock().map(|()| Locked { dir, _lock: lock })
     }
 

@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::os::unix::process::{CommandExt, parent_id};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Instant;
@@ -53,9 +52,8 @@ pub(crate) fn run_if_solver() {
         return;
     }
     let parent = words.next().unwrap_or_default();
-    if platform::end_with_parent().is_ok() && parent == *parent_id().to_string() {
-        let _ = write!(io::stdout(), "{}", Command::new(program()).args(words).exec());
-    }
+    let Err(error) = platform::become_tied_to(&parent, Command::new(program()).args(words));
+    let _ = write!(io::stdout(), "{error}");
     std::process::exit(2);
 }
 

@@ -16,7 +16,7 @@ pub(crate) fn landlock_version() -> i32 {
 
 pub(super) fn run(plan: &Plan, mut control: &UnixStream) -> Step<Option<Report>> {
     if !matches!(plan.confinement, Confinement::Off) {
-        return Err(Problem("only Linux can confine a command. The operator can choose --sandbox off.".into()));
+        return Err(Problem(crate::sandbox::ONLY_LINUX.into()));
     }
     control.set_read_timeout(Some(Duration::from_millis(5))).doing("watch the gateway")?;
     let mut child = match command_for(plan).and_then(|mut command| command.process_group(0).spawn()) {

@@ -125,7 +125,7 @@ impl TokenStore {
     /// Saves the tokens if `edit` returns true. A lock keeps two commands from losing an edit.
     fn change(&self, edit: impl FnOnce(&mut Vec<Token>) -> bool) -> Result<bool, Error> {
         let folder = host::private_folder(&self.state).map_err(|error| self.unusable(&error))?;
-        let lock = platform::folder_as_file(&folder).map_err(|error| self.unusable(&error))?.into_std();
+        let lock = platform::lockable_folder(&folder, ".").map_err(|error| self.unusable(&error))?;
         lock.lock().map_err(|error| self.unusable(&error))?;
         let mut tokens = self.list()?;
         if !edit(&mut tokens) {

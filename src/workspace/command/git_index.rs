@@ -3,8 +3,6 @@
 //! Running git for this would run the repository's hooks and helpers outside the sandbox.
 //! The format is git's `Documentation/gitformat-index`.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use sha2::Digest;
@@ -44,7 +42,7 @@ impl IndexEntry<'_> {
 
 /// The paths in an index, relative to its work tree.
 pub(crate) fn tracked_paths(index: &[u8]) -> Option<Vec<PathBuf>> {
-    Some(Index::parse(index)?.entries.iter().map(|entry| OsStr::from_bytes(&entry.path).into()).collect())
+    Some(Index::parse(index)?.entries.iter().map(|entry| crate::platform::path_from_bytes(&entry.path)).collect())
 }
 
 fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {

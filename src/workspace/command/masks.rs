@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use cap_std::fs::{Metadata, MetadataExt};
+use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
 
 use super::listing::{Listing, Sight};
@@ -51,8 +51,11 @@ pub(crate) struct Attributes {
 
 impl Attributes {
     pub(crate) fn of(metadata: &Metadata) -> Self {
-        let modified = (metadata.mtime(), metadata.mtime_nsec());
-        Self { mode: metadata.mode() & 0o7777, owner: (metadata.uid(), metadata.gid()), modified }
+        Self {
+            mode: platform::mode(metadata) & 0o7777,
+            owner: platform::owner(metadata),
+            modified: platform::modified(metadata),
+        }
     }
 
     pub(crate) fn modified_time(&self) -> SystemTime {

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use cap_std::fs::{Dir, FileType};
+use cap_std::fs::FileType;
 use parking_lot::Mutex;
 
 pub(crate) use git_index::tracked_paths;
@@ -39,6 +39,7 @@ use super::{Access, reserved};
 use crate::audit::Change;
 use crate::failure::{At, Outcome};
 use crate::pace::Pace;
+use crate::platform::Dir;
 use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource};
 
 const MOST_REMEMBERED: usize = 16;

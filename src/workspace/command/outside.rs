@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{FileType, MetadataExt};
+use cap_std::fs::FileType;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -14,7 +14,7 @@ use super::{CommandPermit, Mask, masks};
 use crate::caller::Caller;
 use crate::failure::{At, Error, Outcome};
 use crate::host;
-use crate::platform::FolderWatch;
+use crate::platform::{self, FolderWatch};
 use crate::policy::{Action, Entry, Judge, Kind, Policy, Source};
 use crate::workspace::Access;
 use crate::workspace::roots::Root;
@@ -82,7 +82,8 @@ struct Looker<'a> {
 impl Look for Looker<'_> {
     fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
         let (path, kind) = (folder.path.join(name), kind_of(file_type));
-        let is_private = || folder.look(name).ok().flatten().is_none_or(|metadata| metadata.mode() & 0o004 == 0);
+        let is_private =
+            || folder.look(name).ok().flatten().is_none_or(|metadata| platform::mode(&metadata) & 0o004 == 0);
         let is_packaged = || PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
         // A link's target is masked under its own name, and a root has masks of its own.
         if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {

@@ -140,7 +140,11 @@ impl Landing {
         landed: bool,
         crashed: Option<SystemTime>,
     ) -> io::Result<()> {
-        for swap in self.swaps.iter().filter(|swap| is_staging(swap.staged.as_ref()) && !swap.staged.contains('/')) {
+        for swap in self
+            .swaps
+            .iter()
+            .filter(|swap| is_staging(swap.staged.as_ref()) && !swap.staged.contains(std::path::is_separator))
+        {
             let target = match opener.spot(&swap.path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 opened => opened?,

@@ -3,15 +3,13 @@
 //! taken off again before its index lands.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ffi::OsStr;
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::OpenOptions;
 use parking_lot::Mutex;
 
 use super::git_index::Index;
@@ -19,7 +17,7 @@ use super::listing::{Listing, Sight};
 use super::opener::Opener;
 use super::{Attributes, Layer, Mask, MaskKind, View};
 use crate::failure::{At, Code, Outcome};
-use crate::platform;
+use crate::platform::{self, Dir};
 use crate::workspace::roots::normalise;
 use crate::workspace::spot::{Spot, identity};
 
@@ -89,7 +87,7 @@ fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Optio
     file.take(LONGEST_INDEX).read_to_end(&mut bytes)?;
     let Some(mut parsed) = Index::parse(&bytes) else { return Ok(None) };
     let masked: HashMap<&[u8], bool> =
-        source.1.iter().map(|(path, is_hidden)| (path.as_os_str().as_bytes(), *is_hidden)).collect();
+        source.1.iter().map(|(path, is_hidden)| (path.as_os_str().as_encoded_bytes(), *is_hidden)).collect();
     let mut paths = BTreeMap::new();
     for entry in parsed.entries.iter_mut().filter(|entry| !entry.skips_worktree()) {
         let mut ends = memchr::memchr_iter(b'/', &entry.path).chain([entry.path.len()]);
@@ -184,7 +182,7 @@ fn index_of(worktree: &Path, opener: &mut Opener) -> PathBuf {
     let (git, mut text) = (worktree.join(".git"), Vec::new());
     let _ = opener.spot(&git).and_then(|spot| spot.open_file()?.0.take(4096).read_to_end(&mut text));
     let named = text.trim_ascii_end().strip_prefix(b"gitdir: ");
-    named.map_or(git, |folder| normalise(&worktree.join(OsStr::from_bytes(folder)))).join("index")
+    named.map_or(git, |folder| normalise(&worktree.join(platform::path_from_bytes(folder)))).join("index")
 }
 
 /// Adds a mask, after the folders that lead to it.

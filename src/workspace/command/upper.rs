@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader};
 
-use cap_std::fs::{Dir, Metadata};
+use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 
 use super::Attributes;
 use crate::digest::BLOCK;
-use crate::platform;
+use crate::platform::{self, Dir};
 use crate::policy::Action;
 use crate::workspace::Access;
 use crate::workspace::spot::{Spot, identity, kind_of};

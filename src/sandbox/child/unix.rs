@@ -1,4 +1,4 @@
-//! Starts the helper, drains the command's output, and ends it when its time is up.
+//! The helper on Unix: a socket carries the plan and the report, and one `poll` serves every stream.
 
 use std::io::{self, PipeReader, Read, Write};
 use std::net::Shutdown;
@@ -10,27 +10,18 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::output::Output;
-use super::plan::{HELPER_ARGUMENT, Plan, Report};
-use super::{helper, unavailable};
+use super::{Ended, GRACE, PROGRESS_EVERY, require_in_time};
 use crate::failure::{Code, Outcome};
 use crate::pace::Pace;
+use crate::sandbox::output::Output;
+use crate::sandbox::plan::{HELPER_ARGUMENT, Plan};
+use crate::sandbox::{helper, unavailable};
 
 /// How often the clock and cancellation are looked at, and progress is counted.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-const PROGRESS_EVERY: Duration = Duration::from_secs(1);
-/// How long the helper gets to end the command before it is killed itself.
-pub(super) const GRACE: Duration = Duration::from_secs(5);
-
-pub(super) struct Ended {
-    pub stdout: Output,
-    pub stderr: Output,
-    /// A failure if the gateway ended the command.
-    pub report: Outcome<Report>,
-}
 
 /// A helper waiting for its plan. Dropping it ends it.
-pub(super) struct Helper {
+pub(in crate::sandbox) struct Helper {
     process: Child,
     /// The helper ends the command when this closes, so the gateway's death ends it too.
     control: UnixStream,
@@ -45,7 +36,7 @@ impl Drop for Helper {
 }
 
 impl Helper {
-    pub(super) fn start() -> Outcome<Self> {
+    pub(in crate::sandbox) fn start() -> Outcome<Self> {
         let start = || {
             let (control, theirs) = UnixStream::pair()?;
             let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
@@ -58,7 +49,7 @@ impl Helper {
             .map_err(|error: io::Error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
     }
 
-    pub(super) fn run(mut self, plan: &Plan, timeout: Duration, pace: &Pace, most_output: usize) -> Ended {
+    pub(in crate::sandbox) fn run(mut self, plan: &Plan, timeout: Duration, pace: &Pace, most_output: usize) -> Ended {
         let mut control = &self.control;
         // If the helper is gone already, the missing report says so.
         let _ = control.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
@@ -111,12 +102,4 @@ impl Helper {
         let [(_, stdout), (_, stderr)] = streams;
         Ended { stdout, stderr, report }
     }
-}
-
-fn require_in_time(started: Instant, timeout: Duration) -> Outcome<()> {
-    if started.elapsed() > timeout {
-        let message = format!("The command timed out after {} s. Give it a longer 'timeout'.", timeout.as_secs_f64());
-        return Err(Code::LimitExceeded.because("timeout", message));
-    }
-    Ok(())
 }

@@ -2,14 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, File, FileTypeExt, Metadata, MetadataExt, Permissions, PermissionsExt};
 use rustix::fs::{Access, AtFlags, Gid, RenameFlags, Timespec, Timestamps, Uid};
 use xattr::FileExt;
 
 use super::{folder_as_file, is_unsupported};
+use crate::platform::time_at;
 
 /// Marks a folder that hides the folders of the same name in the layers below.
 pub(crate) const OPAQUE: &str = "user.overlay.opaque";
@@ -23,10 +24,24 @@ pub(crate) fn is_program(file: &Path) -> bool {
     file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok()
 }
 
-pub(crate) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
-    let (epoch, whole) = (SystemTime::UNIX_EPOCH, Duration::from_secs(seconds.unsigned_abs()));
-    let second = if seconds < 0 { epoch.checked_sub(whole) } else { epoch.checked_add(whole) };
-    second.and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds.unsigned_abs()))).unwrap_or(epoch)
+/// The program that the word `name` stands for in `folder`.
+pub(crate) fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    Some(folder.join(name)).filter(|file| is_program(file))
+}
+
+#[expect(clippy::disallowed_methods, reason = "both paths are the gateway's own")]
+pub(crate) fn link_to_folder(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+/// User and group.
+pub(crate) fn owner(metadata: &Metadata) -> (u32, u32) {
+    (metadata.uid(), metadata.gid())
+}
+
+/// In the form that [`time_at`] takes.
+pub(crate) fn modified(metadata: &Metadata) -> (i64, i64) {
+    (metadata.mtime(), metadata.mtime_nsec())
 }
 
 /// When the entry last changed in any way. Nobody can set this time.

@@ -1,0 +1,117 @@
+//! An open folder: cap-std's, but for the calls that cap-std 4 makes by path on Windows.
+//!
+//! It cuts `\\?\` off the folder's path, which turns a share's into the relative `UNC\server\..`,
+//! and lets Windows drop a name's final dot. Here the prefix stays. The path cannot go stale:
+//! Windows renames no folder while it, or anything in it, is open.
+
+#![expect(clippy::disallowed_methods, reason = "each path is an open folder's own, with plain names added")]
+
+use std::ffi::OsString;
+use std::io;
+use std::ops::Deref;
+use std::os::windows::fs::FileTypeExt;
+use std::os::windows::io::{AsHandle, BorrowedHandle};
+use std::path::{Component, Path, PathBuf};
+
+use cap_fs_ext::DirExt;
+use cap_std::AmbientAuthority;
+use cap_std::fs::{FileType, Metadata};
+
+use super::{paths, sys};
+
+pub(crate) struct Dir(cap_std::fs::Dir);
+
+pub(crate) struct DirEntry(std::fs::DirEntry);
+
+impl Deref for Dir {
+    type Target = cap_std::fs::Dir;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl AsHandle for Dir {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        self.0.as_handle()
+    }
+}
+
+impl Dir {
+    pub(crate) fn open_ambient_dir(path: impl AsRef<Path>, authority: AmbientAuthority) -> io::Result<Self> {
+        cap_std::fs::Dir::open_ambient_dir(path, authority).map(Self)
+    }
+
+    pub(crate) fn open_dir(&self, name: impl AsRef<Path>) -> io::Result<Self> {
+        self.0.open_dir(name).map(Self)
+    }
+
+    pub(crate) fn open_dir_nofollow(&self, name: impl AsRef<Path>) -> io::Result<Self> {
+        self.0.open_dir_nofollow(name).map(Self)
+    }
+
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
+    /// The verbatim path of `name`, which can only lead down.
+    pub(super) fn path_of(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
+        name.as_ref().components().try_fold(sys::final_path(self)?, |path, part| match part {
+            Component::CurDir => Ok(path),
+            Component::Normal(name) if !name.as_encoded_bytes().contains(&b':') => Ok(path.join(name)),
+            _ => Err(io::ErrorKind::InvalidFilename.into()),
+        })
+    }
+
+    pub(crate) fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<DirEntry>> + use<>> {
+        Ok(std::fs::read_dir(sys::final_path(self)?)?.map(|entry| entry.map(DirEntry)))
+    }
+
+    pub(crate) fn create_dir(&self, name: impl AsRef<Path>) -> io::Result<()> {
+        std::fs::create_dir(self.path_of(name)?)
+    }
+
+    pub(crate) fn remove_dir(&self, name: impl AsRef<Path>) -> io::Result<()> {
+        std::fs::remove_dir(self.path_of(name)?)
+    }
+
+    pub(crate) fn remove_open_dir(self) -> io::Result<()> {
+        let path = sys::final_path(&self)?;
+        drop(self);
+        std::fs::remove_dir(path)
+    }
+
+    /// As on Unix, this also removes a link to a folder, or a junction, and not what it leads to.
+    pub(crate) fn remove_file(&self, name: impl AsRef<Path>) -> io::Result<()> {
+        let path = self.path_of(name)?;
+        if path.symlink_metadata()?.file_type().is_symlink_dir() {
+            std::fs::remove_dir(path)
+        } else {
+            std::fs::remove_file(path)
+        }
+    }
+
+    /// Replaces a file even while it is open: std falls back on a rename with POSIX semantics.
+    pub(crate) fn rename(&self, old: impl AsRef<Path>, to: &Self, new: impl AsRef<Path>) -> io::Result<()> {
+        std::fs::rename(self.path_of(old)?, to.path_of(new)?)
+    }
+
+    pub(crate) fn read_link_contents(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
+        std::fs::read_link(self.path_of(name)?).map(paths::plain)
+    }
+}
+
+impl DirEntry {
+    pub(crate) fn file_name(&self) -> OsString {
+        self.0.file_name()
+    }
+
+    pub(crate) fn file_type(&self) -> io::Result<FileType> {
+        Ok(self.metadata()?.file_type())
+    }
+
+    /// From the listing, so without the file's identity.
+    pub(crate) fn metadata(&self) -> io::Result<Metadata> {
+        self.0.metadata().map(Metadata::from_just_metadata)
+    }
+}

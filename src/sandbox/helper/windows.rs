@@ -1,0 +1,38 @@
+//! The helper on Windows, where `off` is the only tier and the gateway's job holds the command.
+
+use std::io;
+use std::os::windows::process::CommandExt;
+use std::process::{Command, ExitStatus, Stdio};
+
+use super::explain_failed_start;
+use crate::sandbox::line::{SHELL, SHELL_FLAGS};
+use crate::sandbox::plan::Plan;
+
+pub(crate) fn landlock_version() -> i32 {
+    0
+}
+
+/// Returns the code to exit with. Without a plan, the gateway has given up on the command.
+pub(super) fn work() -> i32 {
+    let Ok(plan) = serde_json::from_reader(io::stdin().lock()) else { return 126 };
+    run(&plan).map_or_else(|error| explain_failed_start(&plan, &error), |status| status.code().unwrap_or(1))
+}
+
+fn run(plan: &Plan) -> io::Result<ExitStatus> {
+    let mut command = Command::new(plan.program.as_deref().ok_or(io::ErrorKind::NotFound)?);
+    match plan.words.as_slice() {
+        [shell, flags, line] if shell == SHELL && flags == SHELL_FLAGS => {
+            // It would run the first line alone, or run in the Windows folder instead.
+            if line.trim().contains('\n') {
+                return Err(io::Error::other("it takes one line; join the commands with &&"));
+            }
+            if plan.working_dir.as_os_str().as_encoded_bytes().starts_with(br"\\") {
+                return Err(io::Error::other("it cannot work in a folder on a share; run a program directly"));
+            }
+            // cmd takes off the outer quotes, and has no use for the escapes of other programs.
+            command.raw_arg(flags).raw_arg(format!("\"{}\"", line.trim()))
+        }
+        words => command.args(words.iter().skip(1)),
+    };
+    command.current_dir(&*plan.working_dir).envs(plan.variables.iter().cloned()).stdin(Stdio::null()).status()
+}
