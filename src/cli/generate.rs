@@ -60,15 +60,15 @@ fn completions(shell: Shell) -> Vec<u8> {
 /// One page. clap_mangen's own would refer to another for each subcommand.
 fn man_page() -> io::Result<Vec<u8>> {
     let command = Flags::command();
-    let usage = format!("{NAME} [FLAGS] [DIR]...\n{NAME} COMMAND [FLAGS]");
+    let usage = format!("{NAME} [FLAGS] [DIR]...\n{NAME} SUBCOMMAND [FLAGS]");
     let (man, mut page) = (Man::new(command.clone().override_usage(usage)), Vec::new());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
-    page.extend(b".SH DESCRIPTION\nWithout a command, fsgate serves MCP. ");
+    page.extend(b".SH DESCRIPTION\nWithout a subcommand, fsgate serves MCP. ");
     writeln!(page, "{}", command.get_after_help().cloned().unwrap_or_default())?;
     man.render_options_section(&mut page)?;
-    page.extend(b".SH COMMANDS\nEach also takes those flags above that its \\-\\-help lists.\n");
+    page.extend(b".SH SUBCOMMANDS\nEach also takes those flags above that its \\-\\-help lists.\n");
     for subcommand in command.get_subcommands() {
         describe(subcommand, NAME, &mut page)?;
     }

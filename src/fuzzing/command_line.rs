@@ -26,6 +26,7 @@ pub fn check(input: &[u8]) {
     assert!(!told.program.is_empty() && !told.program.contains(['/', '=']));
 
     // A final line ending is dropped on purpose, CRLF too. An escaped one cannot be disarmed.
+    let line = line.trim_start_matches([' ', '\t', '\n']);
     let blank = line.trim_ascii_end().len();
     let end = line.split_at(blank).1.find(['\r', '\n']).map_or(line.len(), |at| blank + at);
     if line.contains('\0') || line.contains("\\\n") || line.contains("\\\r") {

@@ -13,6 +13,7 @@
 pub mod audit;
 pub mod command_line;
 pub mod frontmatter;
+pub mod json;
 pub mod paths;
 
 use std::fs;

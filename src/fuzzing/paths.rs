@@ -29,6 +29,16 @@ const LINKS: [(&str, &str); 9] = [
     ("r/d/e/p", "../.."),
 ];
 
+const NAMES: [&str; 19] =
+    ["a", "b", "d", "e", "f", "g", "k", "l", "n", "o", "p", "r", "r2", "s", "t", "u", "x", ".env", ".."];
+
+/// Random bytes seldom get far into the tree, so after a leading `%` each picks one of its names.
+fn spell(input: &[u8]) -> String {
+    let Some(picks) = input.strip_prefix(b"%") else { return String::from_utf8_lossy(input).into() };
+    let names = picks.iter().filter_map(|pick| NAMES.get(usize::from(*pick) % NAMES.len()).copied());
+    names.collect::<Vec<_>>().join("/")
+}
+
 struct Scene {
     base: PathBuf,
     gateway: Gateway,
@@ -70,7 +80,7 @@ impl Scene {
 
     fn check(&self, input: &[u8]) {
         // `@` stands for the base, whose name no mutation would guess.
-        let path = String::from_utf8_lossy(input).replace('@', self.base.to_str().unwrap());
+        let path = spell(input).replace('@', self.base.to_str().unwrap());
         let (served, expected) = (self.read(&path), self.open_file_at(&path));
         let is_refused_unseen = path.len() > 4096 || path.contains(['\0', ':', '\\']);
         if Path::new(&path).starts_with("~") {
