@@ -50,6 +50,7 @@ struct Layers {
 
 pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     let command = Flags::command();
+    let argv = with_values_attached(&command, argv);
     let given = command.clone().get_matches_from(&argv);
     require_all_kept(&command, &given, &argv)?;
     let is_given = |name: &String| {
@@ -93,6 +94,24 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     }
     flags.shared.is_agent_given = given.value_source("agent") == Some(ValueSource::CommandLine);
     Ok((flags, layers.origins))
+}
+
+/// clap would take the `audit` of `--audit-dir audit` for the subcommand, but not that of `--audit-dir=audit`.
+fn with_values_attached(command: &clap::Command, argv: Vec<OsString>) -> Vec<OsString> {
+    let needs_value = |word: &OsString| {
+        let flag = word.to_str().and_then(|word| word.strip_prefix("--"));
+        let is_needed = |arg: &Arg| arg.get_num_args().is_none_or(|range| range.min_values() > 0);
+        settings(command).any(|arg| flag.is_some() && arg.get_long() == flag && is_needed(arg))
+    };
+    let mut words = Vec::<OsString>::new();
+    for word in argv {
+        let is_like_subcommand = word == "help" || command.find_subcommand(&word).is_some();
+        match words.last_mut().filter(|flag| is_like_subcommand && needs_value(flag)) {
+            Some(flag) => flag.extend(["=".into(), word]),
+            None => words.push(word),
+        }
+    }
+    words
 }
 
 /// Of a flag given on both sides of a subcommand, clap keeps only one side. A lost `--policy` would go unseen.

@@ -172,3 +172,14 @@ fn a_list_that_is_split_around_a_subcommand_is_refused_rather_than_cut() {
         assert_mentions(&String::from_utf8_lossy(&fx.run(&words).stdout), &["builtin:default, builtin:read-only"]);
     }
 }
+
+#[test]
+fn a_value_may_be_spelled_like_a_subcommand() {
+    let fx = Fixture::new();
+    let flags = ["--audit-dir", "audit", "--agent", "doctor", "--group", "help"];
+    let server = Server::with_flags(&fx, &flags);
+    assert_mentions(&server.stderr(), &["agent=\"doctor\""]);
+    server.close();
+    assert!(fx.has("../audit/audit.pub"));
+    assert!(fx.run(&["--audit-dir", "audit", "--read-only", "audit", "verify"]).status.success());
+}
