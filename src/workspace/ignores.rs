@@ -1,13 +1,13 @@
 //! The `.gitignore` rules and `exclude` globs that thin out a walk.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Access;
-use super::spot::Folder;
+use super::spot::{Folder, if_it_opens};
 use crate::failure::{Code, Outcome};
 use crate::policy::{Action, Kind};
 
@@ -39,41 +39,47 @@ impl Ignores {
 
 impl Access<'_> {
     /// The rules that the folders above `start` lay down, as far up as its root.
-    pub(super) fn ignores_above(&self, start: &Path) -> Ignores {
+    pub(super) fn ignores_above(&self, start: &Path) -> io::Result<Ignores> {
         let mut ignores = Ignores::default();
-        let Some(root) = self.workspace.roots.outermost(start) else { return ignores };
+        let Some(root) = self.workspace.roots.outermost(start) else { return Ok(ignores) };
         let mut folder = root.folder.clone();
         for name in start.strip_prefix(&root.path).into_iter().flatten() {
-            self.add_ignores(&mut ignores, &folder);
-            let Ok((next, _)) = folder.spot(name).open_folder() else { break };
+            self.add_ignores(&mut ignores, &folder)?;
+            let Some((next, _)) = if_it_opens(folder.spot(name).open_folder())? else { break };
             folder = next;
         }
-        ignores
+        Ok(ignores)
     }
 
-    pub(super) fn add_ignores(&self, ignores: &mut Ignores, folder: &Folder) {
+    pub(super) fn add_ignores(&self, ignores: &mut Ignores, folder: &Folder) -> io::Result<()> {
         let mut builder = GitignoreBuilder::new(&folder.path);
         let mut texts = Vec::new();
         if folder.look(".git".as_ref()).is_ok_and(|git| git.is_some()) {
             // A repository does not heed the rules of one around it.
             ignores.0.clear();
             let info = folder.spot(".git").open_folder().and_then(|(git, _)| git.spot("info").open_folder());
-            texts.extend(info.ok().and_then(|(info, _)| self.rule_file(&info, "exclude")));
+            if let Some((info, _)) = if_it_opens(info)? {
+                texts.extend(self.rule_file(&info, "exclude")?);
+            }
         }
-        texts.extend(self.rule_file(folder, ".gitignore"));
+        texts.extend(self.rule_file(folder, ".gitignore")?);
         for line in texts.iter().flat_map(|text| text.lines()) {
             // Git passes over a bad pattern too.
             let _ = builder.add_line(None, line);
         }
         ignores.0.extend(builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new));
+        Ok(())
     }
 
     /// Which files a walk leaves out derives from these bytes, so they need `read`.
-    fn rule_file(&self, folder: &Folder, name: &str) -> Option<String> {
-        folder.look(name.as_ref()).ok()?.filter(|metadata| metadata.is_file())?;
-        self.allows(&[Action::List, Action::Read], &[folder.path.join(name)], Kind::File).then_some(())?;
+    fn rule_file(&self, folder: &Folder, name: &str) -> io::Result<Option<String>> {
+        let is_file = folder.look(name.as_ref()).ok().flatten().is_some_and(|metadata| metadata.is_file());
+        if !is_file || !self.allows(&[Action::List, Action::Read], &[folder.path.join(name)], Kind::File) {
+            return Ok(None);
+        }
         let mut bytes = Vec::new();
-        folder.open_file(name.as_ref()).ok()?.0.take(LONGEST_FILE).read_to_end(&mut bytes).ok()?;
-        Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+        let read =
+            folder.open_file(name.as_ref()).and_then(|(file, _)| file.take(LONGEST_FILE).read_to_end(&mut bytes));
+        Ok(if_it_opens(read)?.map(|_| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
     }
 }

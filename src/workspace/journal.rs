@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::command::swaps::{Landing, Opener};
 use super::reserved::is_staging;
 use super::roots::Roots;
+use super::spot::{Spot, if_it_opens};
 use super::staging::{self, Rename};
 use crate::audit::{Log, Record};
 use crate::digest::random_id;
@@ -161,19 +162,45 @@ impl Noted {
         self.scratch.iter().chain(renamed).chain(self.landing.iter().flat_map(Landing::paths))
     }
 
-    /// Returns whether the change had finished. A path whose folder has gone is passed over.
+    /// Returns whether the change had finished.
     fn settle_renames(&self, opener: &mut Opener, note: &mut File) -> io::Result<bool> {
-        let rename =
-            |(from, to): &(PathBuf, PathBuf)| Some(Rename { from: opener.spot(from).ok()?, to: opener.spot(to).ok()? });
-        let renames: Vec<Option<Rename>> = self.renames.iter().map(rename).collect();
+        let rename = |(from, to): &(PathBuf, PathBuf)| {
+            let Some(to) = unless_gone(opener.spot(to))? else { return Ok(None) };
+            let from = match unless_gone(opener.spot(from))? {
+                // Under a staging name it would be removed, and it may be the only copy.
+                None if to.path.iter().any(is_staging) => refuge(opener, from)?,
+                from => from,
+            };
+            Ok(from.map(|from| Rename { from, to }))
+        };
+        let renames = self.renames.iter().map(rename).collect::<io::Result<Vec<_>>>()?;
         let finished = renames.last().and_then(Option::as_ref).map(Rename::has_happened).transpose()? == Some(true);
         if !finished {
             staging::undo(&renames.into_iter().flatten().collect::<Vec<_>>())?;
             // The newline ends a torn last line.
             writeln!(note, "\n{}", serde_json::to_string(&Line::UNDONE)?)?;
         }
-        let mut leftovers =
-            self.scratch.iter().filter_map(|path| opener.spot(path).ok()).filter(|spot| is_staging(&spot.name));
-        leftovers.try_for_each(|leftover| leftover.remove_all()).map(|()| finished)
+        for path in &self.scratch {
+            unless_gone(opener.spot(path))?
+                .iter()
+                .filter(|spot| is_staging(&spot.name))
+                .try_for_each(Spot::remove_all)?;
+        }
+        Ok(finished)
     }
+}
+
+/// `None` if the folder has gone. One that merely cannot be opened now keeps its note for a later start.
+fn unless_gone(opened: io::Result<Spot>) -> io::Result<Option<Spot>> {
+    match opened {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error),
+        opened => if_it_opens(opened),
+    }
+}
+
+/// A new name for `path`, whose folder has gone, in the nearest folder that is left.
+fn refuge(opener: &mut Opener, path: &Path) -> io::Result<Option<Spot>> {
+    let mut name = path.file_name().unwrap_or_default().to_owned();
+    name.push(format!(".recovered-{}", random_id()));
+    path.ancestors().find_map(|lost| unless_gone(opener.spot(&lost.with_file_name(&name))).transpose()).transpose()
 }

@@ -159,14 +159,16 @@ impl Rename {
 
 /// Takes back the renames that have happened.
 pub(super) fn undo(renames: &[Rename]) -> io::Result<()> {
+    let mut synced = Ok(());
     for rename in renames.iter().rev() {
         if !rename.has_happened()? {
             continue;
         }
         put_back(&rename.to, &rename.from)?;
-        rename.sync()?;
+        // A sync needs a descriptor and a rename does not, so the rest can go back all the same.
+        synced = synced.and(rename.sync());
     }
-    Ok(())
+    synced
 }
 
 /// Returns an entry to its name. If someone has used that since, both are kept.

@@ -11,7 +11,7 @@ use super::Access;
 use super::decide::{Refused, names_of_child};
 use super::reserved::is_staging;
 use super::resolve::Located;
-use super::spot::{Spot, kind_of, never_served};
+use super::spot::{Spot, if_it_opens, kind_of, never_served};
 use crate::digest::{Hashing, pour, sha256_of};
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::pace::Pace;
@@ -48,7 +48,7 @@ impl Default for DigestBudget {
 
 impl DigestBudget {
     pub(super) fn digest(&mut self, spot: &Spot, pace: &Pace) -> Outcome<Option<String>> {
-        let digest = spot.open_file().ok().and_then(|(file, metadata)| {
+        let digest = if_it_opens(spot.open_file()).at(spot.name.display())?.and_then(|(file, metadata)| {
             self.0 = self.0.checked_sub(metadata.len())?;
             sha256_of(pace.reader(file)).ok()
         });

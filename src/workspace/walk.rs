@@ -94,7 +94,8 @@ impl<'a> Access<'a> {
     pub(crate) fn walk(&'a self, asked: &'a str, selection: Selection<'a>) -> Outcome<WalkPermit<'a>> {
         let start = self.together(|access| access.find(asked, [Kind::Directory]))?;
         let folder = self.enter(&start.spot, asked).at(asked)?;
-        let ignores = if selection.respect_gitignore { self.ignores_above(&folder.path) } else { Ignores::default() };
+        let ignores =
+            if selection.respect_gitignore { self.ignores_above(&folder.path).at(asked)? } else { Ignores::default() };
         let mut walk = WalkPermit {
             access: self,
             asked,
@@ -123,7 +124,7 @@ impl<'a> WalkPermit<'a> {
         let access = self.access;
         let Selection { recursive, respect_gitignore, from, .. } = self.selection;
         if respect_gitignore {
-            access.add_ignores(&mut rules, &parent.folder);
+            access.add_ignores(&mut rules, &parent.folder)?;
         }
         let from = from.strip_prefix(parent.key.as_slice()).unwrap_or_default();
         let (mut items, mut siblings) = (Vec::new(), access.siblings(&parent.names));

@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::call::*;
+use crate::harness::exec::User;
 use crate::harness::tree::{self, Tree};
 use crate::harness::{Fixture, Server, log, strings, utf8};
 
@@ -150,6 +151,33 @@ fn a_name_that_was_used_again_since_the_crash_keeps_both_contents() {
     assert_eq!(tree::snapshot(&fx.path(kept)), old);
 }
 
+/// A server died while `old/src` was on its way to `parent/dst`, and so under a staging name.
+fn crash_on_the_way() -> (Fixture, String) {
+    let fx = Fixture::with_files(&[("old/src/f", "only")]);
+    fx.mkdir(BUILT);
+    let note = crash(&fx, &[BUILT], &[["old/src", &format!("{BUILT}/dst")], [BUILT, "parent"]], 1);
+    (fx, note)
+}
+
+#[test]
+fn a_folder_whose_parent_was_removed_since_the_crash_is_kept() {
+    let (fx, note) = crash_on_the_way();
+    fs::remove_dir(fx.path("old")).unwrap();
+    recover(&fx, &note, "undone");
+    let kept = fx.names().into_iter().find(|name| name.starts_with("src.recovered-")).unwrap();
+    assert_eq!(fx.tree(), tree_of(&[(&format!("{kept}/f"), "only")]));
+}
+
+#[test]
+fn a_note_waits_while_one_of_its_folders_cannot_be_opened() {
+    let (fx, note) = crash_on_the_way();
+    fx.set_mode("old", 0);
+    Server::connect(fx.wrapped(User::Ordinary.wrapper(), &[])).close();
+    fx.set_mode("old", 0o700);
+    recover(&fx, &note, "undone");
+    assert_eq!(fx.tree(), tree_of(&[("old/src/f", "only")]));
+}
+
 #[test]
 fn a_torn_last_line_of_a_note_is_ignored() {
     let fx = two_folders();
@@ -229,7 +257,9 @@ fn kills_among_writes_and_folder_overwrites_leave_everything_wholly_old_or_new()
     let state =
         |[file, copied, moved, spare]: &[String; 4]| (fx.text(file), folder(copied), (folder(moved), folder(spare)));
 
-    let mut server = Server::start(&fx);
+    // A copy flushes the whole disk, which takes as long as other programs' writes make it.
+    let start = || Server::with_flags(&fx, &["--call-timeout", "3600"]);
+    let mut server = start();
     for round in 1..=10 {
         let (new_text, new_tree) = (text(round), Some(fill(&fx, "source", round)));
         let mut calls = Vec::new();
@@ -251,7 +281,7 @@ fn kills_among_writes_and_folder_overwrites_leave_everything_wholly_old_or_new()
         }
         thread::sleep(Duration::from_micros(below(4000)));
         server.stop(Signal::KILL);
-        server = Server::start(&fx);
+        server = start();
 
         for ((lane, old), answered) in lanes.iter().zip(before).zip(answered.chunks(3)) {
             let (file, copy, moved) = state(lane);

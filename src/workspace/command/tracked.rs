@@ -19,7 +19,7 @@ use super::{Attributes, Layer, Mask, MaskKind, View};
 use crate::failure::{At, Code, Outcome};
 use crate::platform::{self, Dir};
 use crate::workspace::roots::normalise;
-use crate::workspace::spot::{Spot, identity};
+use crate::workspace::spot::{Spot, identity, if_it_opens};
 
 const LONGEST_INDEX: u64 = 512 << 20;
 const MOST_REMEMBERED: usize = 64;
@@ -109,7 +109,7 @@ impl Marks {
     /// Takes the marks off the index in the upper layer, if the command wrote one.
     pub(super) fn remove(&self, upper: &mut Opener) -> io::Result<()> {
         let Some((spot, Some(metadata))) =
-            upper.spot(&self.index).and_then(|spot| Ok((spot.clone(), spot.look()?))).ok()
+            if_it_opens(upper.spot(&self.index).and_then(|spot| Ok((spot.clone(), spot.look()?))))?
         else {
             return Ok(());
         };
