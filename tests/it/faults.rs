@@ -1,4 +1,13 @@
 //! When the system says no: a clear error, nothing changed, and the server still serving.
+//!
+//! `LONG_FAULTS=1` gives the long forms. See docs/faults.md.
+
+mod boundaries;
+mod clients;
+mod descriptors;
+mod kills;
+mod load;
+mod process;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -6,8 +15,13 @@ use std::path::{Path, PathBuf};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
+use crate::harness::exec::with_system_path;
 use crate::harness::tree::snapshot_except;
 use crate::harness::{Fixture, Server, assert_mentions, log, refused_start, utf8};
+
+fn is_long() -> bool {
+    std::env::var_os("LONG_FAULTS").is_some_and(|value| !value.is_empty() && value != "0")
+}
 
 /// A tmpfs of 1 MiB that is mounted for one server only.
 struct SmallDisk {
@@ -19,7 +33,8 @@ impl SmallDisk {
     fn serve(fx: &Fixture, mount_point: &Path, flags: &[&str]) -> (Server, Self) {
         fx.mkdir(mount_point);
         let script = r#"mount -t tmpfs -o size=1m small "$0" && exec "$@""#;
-        let server = Server::connect(fx.wrapped(&["unshare", "-Urm", "sh", "-c", script, utf8(mount_point)], flags));
+        let server = fx.wrapped(&["unshare", "-Urm", "sh", "-c", script, utf8(mount_point)], flags);
+        let server = Server::connect(with_system_path(server));
         let path = format!("/proc/{}/root{}", server.pid(), mount_point.display()).into();
         (server, Self { path })
     }
@@ -69,6 +84,48 @@ fn a_full_disk_under_the_root_changes_nothing() {
     }
     server.close();
     fx.assert_log_verifies(&["--strict"]);
+}
+
+#[test]
+fn a_command_whose_changes_do_not_all_fit_lands_none() {
+    let fx = Fixture::new();
+    let (mut server, disk) = SmallDisk::serve(&fx, &fx.root, &["--tools", "fs,exec"]);
+    fx.write(disk.path.join("a"), "old");
+    fx.write(disk.path.join("gone"), "old");
+    let before = snapshot_except(&disk.path, &[]);
+    let line = |bytes: u32| format!("echo new > a && rm gone && mkdir d && yes | head -c {bytes} > d/large");
+
+    assert_mentions(&server.run(&line(2 << 20)).refused(IO).message.to_lowercase(), &["space"]);
+    assert_eq!(snapshot_except(&disk.path, &[]), before);
+    server.run(&line(100)).ok();
+    assert_eq!(fx.text(disk.path.join("a")), "new\n");
+    server.close();
+    fx.assert_log_verifies(&["--strict"]);
+}
+
+#[test]
+fn a_full_disk_under_the_state_folder_refuses_changes_and_serves_reads() {
+    let fx = Fixture::with_files(&[("dir/f", "old")]);
+    let (mut server, disk) = SmallDisk::serve(&fx, &fx.state, &["--tools", "fs,exec", "--audit-dir", "audit"]);
+    let before = fx.tree();
+    server.run("true").ok();
+    crate::harness::http::wait_until(|| disk.path.join("commands").read_dir().unwrap().count() == 0);
+    disk.fill();
+
+    let calls = [write("dir/f", "new"), copy_dir("dir", "copy"), move_dir("dir", "moved")];
+    for call in calls.iter().chain([&write(".bashrc", "needs approval")]) {
+        assert_mentions(&server.call(call).outcome.unwrap_err().message.to_lowercase(), &["space"]);
+    }
+    let ran = server.run("echo new > dir/f");
+    assert_mentions(&ran.body.to_string().to_lowercase(), &["space"]);
+    assert_eq!(fx.tree(), before);
+    assert_eq!(server.content(read("dir/f")), "old");
+
+    disk.free();
+    for call in calls {
+        server.ok(call);
+    }
+    server.run("echo new > f").ok();
 }
 
 #[test]

@@ -26,8 +26,15 @@ pub fn text(fixture: &Fixture) -> String {
     files(fixture).iter().map(|file| fixture.text(file)).collect()
 }
 
+/// A last line without its newline is no record: its server is writing it, or was killed in the write.
+pub fn records_in(file: &Path) -> Vec<Value> {
+    let bytes = fs::read(file).unwrap();
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
+}
+
 pub fn records(fixture: &Fixture) -> Vec<Value> {
-    text(fixture).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    files(fixture).iter().flat_map(|file| records_in(file)).collect()
 }
 
 pub fn of_kind(fixture: &Fixture, kind: &str) -> Vec<Value> {

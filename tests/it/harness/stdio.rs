@@ -240,6 +240,13 @@ impl Server {
         self.wait_for_exit()
     }
 
+    /// Sends SIGKILL, and returns the messages that had left the server and that nobody claimed.
+    pub fn kill(mut self) -> Vec<Value> {
+        self.child.kill().unwrap();
+        self.wait_for_exit();
+        self.unclaimed.drain(..).collect()
+    }
+
     #[track_caller]
     fn wait_for_exit(&mut self) -> ExitStatus {
         let deadline = Instant::now() + self.patience;
