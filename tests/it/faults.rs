@@ -113,9 +113,10 @@ fn a_full_disk_under_the_state_folder_refuses_changes_and_serves_reads() {
     disk.fill();
 
     let calls = [write("dir/f", "new"), copy_dir("dir", "copy"), move_dir("dir", "moved")];
-    for call in calls.iter().chain([&write(".bashrc", "needs approval")]) {
+    for call in &calls {
         assert_mentions(&server.call(call).outcome.unwrap_err().message.to_lowercase(), &["space"]);
     }
+    assert_mentions(&server.call(&write(".bashrc", "needs approval")).text, &["cannot be stored", "state folder"]);
     let ran = server.run("echo new > dir/f");
     assert_mentions(&ran.body.to_string().to_lowercase(), &["space"]);
     assert_eq!(fx.tree(), before);

@@ -180,6 +180,6 @@ fn a_value_may_be_spelled_like_a_subcommand() {
     let server = Server::with_flags(&fx, &flags);
     assert_mentions(&server.stderr(), &["agent=\"doctor\""]);
     server.close();
-    assert!(fx.has("../audit/audit.pub"));
+    assert_eq!(crate::harness::log::files_in(&fx.base.join("audit")).len(), 1);
     assert!(fx.run(&["--audit-dir", "audit", "--read-only", "audit", "verify"]).status.success());
 }
