@@ -3,12 +3,13 @@ memory of verify, show, report and replay at a tenth of that log and at all of i
 
 import argparse
 import json
-import statistics
 import subprocess
 import tempfile
 import threading
 import time
 from pathlib import Path
+
+from figures import in_turns
 
 FILES = 1000
 MOST_RATIO = 3
@@ -46,10 +47,8 @@ def write_log(words: list[str], calls: int) -> None:
         replies.read()
 
 
-def seconds(words: list[str]) -> float:
-    started = time.perf_counter()
+def run_quietly(words: list[str]) -> None:
     subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
 
 
 def peak(words: list[str], exit_code: int) -> str:
@@ -101,8 +100,8 @@ def main() -> None:
 
         # In turns, so that a busy moment costs both alike.
         sha256sum = ["sha256sum", *map(str, files)]
-        times = [(seconds(verify), seconds(sha256sum)) for _ in range(args.runs)]
-    ours, theirs = (statistics.median(column) for column in zip(*times, strict=True))
+        rivals = {"verify": lambda: run_quietly(verify), "sum": lambda: run_quietly(sha256sum)}
+        ours, theirs = in_turns(rivals, args.runs).values()
     print(f"median of {args.runs} runs, page cache warm")
     print(f"verify {ours:.2f} s, sha256sum {theirs:.2f} s, ratio {ours / theirs:.2f}")
     if ours > MOST_RATIO * theirs:

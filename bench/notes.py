@@ -3,14 +3,12 @@
 import argparse
 import json
 import random
-import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from client import server
+from figures import in_turns
 
 LIST = "list_bench_markdown_files"
 TEXT = "the plan for our release needs a review of design notes and budget before the café meeting"
@@ -39,12 +37,6 @@ def note(number: int, dice: random.Random) -> str:
     return f"{head}\n# {title}\n\n" + "\n\n".join(paragraphs) + "\n"
 
 
-def milliseconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return (time.perf_counter() - started) * 1000
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
@@ -70,12 +62,8 @@ def main() -> None:
             assert [file["path"] for file in files] == names
             assert all(len(file["frontmatter"]) == 7 for file in files)
             cat()
-            # In turns, so that a busy moment costs both alike.
-            times = [
-                (milliseconds(lambda: call.raw(LIST, {})), milliseconds(cat))
-                for _ in range(args.runs)
-            ]
-    ours, theirs = (statistics.median(column) for column in zip(*times, strict=True))
+            medians = in_turns({"list": lambda: call.raw(LIST, {}), "cat": cat}, args.runs)
+    ours, theirs = (taken * 1000 for taken in medians.values())
     print(f"{args.notes} notes, median of {args.runs} runs, default policy, audit log on")
     print(f"list {ours:.1f} ms, cat {theirs:.1f} ms, ratio {ours / theirs:.2f}")
 
