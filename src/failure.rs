@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
+use crate::platform;
+
 /// The coarse class of a failure. Programs branch on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
@@ -33,7 +35,7 @@ impl Code {
     }
 
     pub(crate) fn because(self, reason: &'static str, message: impl Into<String>) -> Failure {
-        Failure { code: self, reason, message: message.into(), details: None }
+        Failure { code: self, reason, message: message.into(), details: None, is_exhaustion: false }
     }
 }
 
@@ -46,6 +48,8 @@ pub(crate) struct Failure {
     pub message: String,
     /// What the call had produced by then, such as a command's output.
     pub details: Option<Box<serde_json::Map<String, serde_json::Value>>>,
+    /// The host ran out of descriptors or memory.
+    pub is_exhaustion: bool,
 }
 
 pub(crate) type Outcome<T> = Result<T, Failure>;
@@ -82,7 +86,8 @@ impl Failure {
             ErrorKind::InvalidFilename => (Code::Validation, "bad_path", "Use a shorter name."),
             _ => (Code::Io, "io_error", "Try again, and tell the user if it persists."),
         };
-        code.because(reason, format!("'{path}': {error}. {next_step}"))
+        let failure = code.because(reason, format!("'{path}': {error}. {next_step}"));
+        Self { is_exhaustion: platform::is_exhaustion(&error), ..failure }
     }
 }
 
@@ -100,6 +105,22 @@ pub(crate) trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: impl Display) -> Outcome<T> {
         self.map_err(|error| Failure::from_io(error, path))
+    }
+}
+
+/// For what may be passed over if it cannot be opened. A shortage of descriptors says nothing of it.
+pub(crate) fn if_it_opens<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if platform::is_exhaustion(&error) => Err(error),
+        opened => Ok(opened.ok()),
+    }
+}
+
+/// As [`if_it_opens`], for what may be refused too.
+pub(crate) fn if_it_is_served<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
+    match outcome {
+        Err(failure) if failure.is_exhaustion => Err(failure),
+        outcome => Ok(outcome.ok()),
     }
 }
 

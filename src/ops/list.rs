@@ -87,13 +87,13 @@ impl<T> Page<T> {
         &mut self,
         walk: &mut WalkPermit,
         enters: impl Fn(&Found) -> bool,
-        pick: impl Fn(&Found) -> Option<(usize, T)>,
+        pick: impl Fn(&Found) -> Outcome<Option<(usize, T)>>,
     ) -> Outcome<()> {
         while let Some(found) = walk.next().transpose()? {
             if found.is_directory() && !enters(&found) {
                 walk.prune(&found);
             }
-            if pick(&found).is_some_and(|(cost, item)| !self.offer(item, cost)) {
+            if pick(&found)?.is_some_and(|(cost, item)| !self.offer(item, cost)) {
                 self.truncated = true;
                 break;
             }
@@ -138,7 +138,7 @@ pub(crate) fn gather<T>(
     walk: &mut WalkPermit,
     limits: &Limits,
     enters: impl Fn(&Found) -> bool,
-    pick: impl Fn(&Found) -> Option<(usize, T)>,
+    pick: impl Fn(&Found) -> Outcome<Option<(usize, T)>>,
 ) -> Outcome<Page<T>> {
     let mut page = Page::new(limits);
     page.gather(walk, enters, pick).map(|()| page)

@@ -8,7 +8,7 @@ use super::decode::Decoded;
 use super::frontmatter::{self, Frontmatter, line_at};
 use super::list::{Cursor, Page};
 use super::parallel;
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::failure::{At, Code, Failure, Outcome, if_it_is_served};
 use crate::workspace::{Access, Found, ReadPermit, Selection};
 
 /// A waiting note keeps its folder open, so it weighs enough that few can wait.
@@ -81,7 +81,7 @@ impl<'a> Notes<'a> {
         let Ok(path) = String::from_utf8(found.key()) else { return Ok(None) };
         let head = |path, file: ReadPermit| self.note(path, file.size, Decoded::new(file, Charset::default()));
         if !found.is_regular_file() {
-            let note = self.open(&path).ok().and_then(|(path, file)| head(path, file).ok());
+            let note = if_it_is_served(self.open(&path))?.and_then(|(path, file)| head(path, file).ok());
             return self.access.pace.check().map(|()| note);
         }
         // The folder itself may have given way to a link since the start.

@@ -3,11 +3,13 @@
 //! Without the crates nothing builds offline. At another path they would count as other crates,
 //! and each switch between the operator's builds and the agent's would rebuild them all.
 
+use std::io;
 use std::path::PathBuf;
 
 use toml::{Table, Value};
 
 use super::toolchains::Toolchains;
+use crate::failure::if_it_opens;
 use crate::host;
 
 /// The tables of `config.toml` that decide what is built. Others may hold secrets.
@@ -21,15 +23,19 @@ pub(super) struct CargoHome {
 impl CargoHome {
     pub(super) const CACHES: [&str; 2] = ["registry", "git"];
 
-    pub(super) fn find(toolchains: &Toolchains) -> Option<Self> {
-        toolchains.path.iter().find(|folder| folder.join("cargo").exists())?;
-        let named = std::env::var_os("CARGO_HOME").map(PathBuf::from);
-        let path = named.or_else(|| Some(std::env::home_dir()?.join(".cargo")))?.canonicalize().ok()?;
-        let text = ["config", "config.toml"].iter().find_map(|name| host::read_text(&path.join(name)).ok());
+    pub(super) fn find(toolchains: &Toolchains) -> io::Result<Option<Self>> {
+        let is_installed = toolchains.path.iter().any(|folder| folder.join("cargo").exists());
+        let named =
+            std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+        let Some(path) = named.filter(|_| is_installed).and_then(|path| path.canonicalize().ok()) else {
+            return Ok(None);
+        };
+        let read = |name| if_it_opens(host::read_text(&path.join(name)));
+        let text = read("config")?.or(read("config.toml")?);
         let mut config: Table = text.and_then(|text| text.parse().ok()).unwrap_or_default();
         config.retain(|name, _| SETTINGS.contains(&name));
         drop_secrets(&mut config);
-        Some(Self { path, config: config.to_string() })
+        Ok(Some(Self { path, config: config.to_string() }))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io;
 use std::process::{Command, Stdio};
 
 use super::toolchains::Toolchains;
+use crate::failure::if_it_opens;
 use crate::workspace::CommandPermit;
 
 /// They choose a language, a time zone or a toolchain's version, and hold no secret.
@@ -32,27 +34,24 @@ pub(super) fn variables(
 }
 
 /// Stands in for git's system config, so that a repository's own settings still win.
-pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> String {
+pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> io::Result<String> {
     let ask = |key: &str| {
-        let mut git = Command::new(toolchains.look_up("git", permit)?);
+        let Some((git, (_, root))) = toolchains.look_up("git", permit).zip(permit.roots().next()) else {
+            return Ok(None);
+        };
+        let mut git = Command::new(git);
         // In the first root, so that an identity chosen by folder is found. Only the user's own files are read.
-        git.current_dir(permit.roots().next()?.1).args([
-            "config",
-            "--global",
-            "--includes",
-            "--get",
-            &format!("user.{key}"),
-        ]);
-        let said = git.stdin(Stdio::null()).stderr(Stdio::null()).output().ok().filter(|said| said.status.success())?;
-        let value =
-            String::from_utf8(said.stdout).ok()?.trim().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        Some(format!("\t{key} = \"{value}\"\n"))
+        git.current_dir(root).args(["config", "--global", "--includes", "--get", &format!("user.{key}")]);
+        let said = if_it_opens(git.stdin(Stdio::null()).stderr(Stdio::null()).output())?;
+        let value = said.filter(|said| said.status.success()).and_then(|said| String::from_utf8(said.stdout).ok());
+        let value = value.map(|value| value.trim().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+        Ok::<_, io::Error>(value.map(|value| format!("\t{key} = \"{value}\"\n")))
     };
-    let identity: String = ["name", "email"].into_iter().filter_map(ask).collect();
+    let identity: String = [ask("name")?, ask("email")?].into_iter().flatten().collect();
     // Owners look odd from a user namespace, and what git leaves running is killed, locks and all.
     // Landing gives files new inodes, which git must not take for changes.
-    format!(
+    Ok(format!(
         "[include]\n\tpath = /etc/gitconfig\n[user]\n{identity}[safe]\n\tdirectory = *\n\
          [core]\n\tcheckStat = minimal\n\ttrustCtime = false\n[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
-    )
+    ))
 }

@@ -83,7 +83,7 @@ pub(crate) struct Sandbox {
     sweeper: Arc<scratch::Sweeper>,
     held: held::Held,
     /// Found at the first command, so that a server without commands pays nothing.
-    host: OnceLock<Outcome<Host>>,
+    host: OnceLock<Host>,
 }
 
 /// What commands get from the operator's machine.
@@ -122,14 +122,14 @@ impl Sandbox {
     }
 
     fn host(&self, permit: &CommandPermit) -> Outcome<&Host> {
-        let find = || {
-            let outside = Outside::new().map_err(|error| Code::Internal.because("bad_policy", error.to_string()))?;
-            let toolchains = toolchains::Toolchains::find(permit);
-            let (git_config, cargo) =
-                (environment::git_config(&toolchains, permit), cargo::CargoHome::find(&toolchains));
-            Ok(Host { toolchains, outside, git_config, cargo })
-        };
-        self.host.get_or_init(find).as_ref().map_err(Clone::clone)
+        if let Some(host) = self.host.get() {
+            return Ok(host);
+        }
+        let outside = Outside::new().map_err(|error| Code::Internal.because("bad_policy", error.to_string()))?;
+        let toolchains = toolchains::Toolchains::find(permit).at("the PATH")?;
+        let git_config = environment::git_config(&toolchains, permit).at("git")?;
+        let cargo = cargo::CargoHome::find(&toolchains).at("Cargo's config")?;
+        Ok(self.host.get_or_init(|| Host { toolchains, outside, git_config, cargo }))
     }
 
     pub(crate) fn run(&self, permit: &CommandPermit, line: &Line, timeout: Duration, limits: &Limits) -> Outcome<Run> {

@@ -1,8 +1,10 @@
 //! Finds what the programs on the operator's `PATH` need to read, and no more.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::failure::if_it_opens;
 use crate::workspace::CommandPermit;
 
 pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -42,7 +44,7 @@ pub(super) struct Toolchains {
 }
 
 impl Toolchains {
-    pub(super) fn find(permit: &CommandPermit) -> Self {
+    pub(super) fn find(permit: &CommandPermit) -> io::Result<Self> {
         let given = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
         let mut found = Self {
             path: Vec::new(),
@@ -53,7 +55,7 @@ impl Toolchains {
         for folder in std::env::split_paths(&given).filter(|folder| folder.is_absolute() && is_outside(folder, permit))
         {
             if !found.path.contains(&folder) {
-                found.add_programs(&folder);
+                found.add_programs(&folder)?;
                 found.path.push(folder);
             }
         }
@@ -73,7 +75,7 @@ impl Toolchains {
                 found.links.extend(links);
             }
         }
-        found
+        Ok(found)
     }
 
     /// What one program needs to read, given its real path.
@@ -87,15 +89,15 @@ impl Toolchains {
     }
 
     /// Adds a folder of programs, and the installations that links in it lead to.
-    fn add_programs(&mut self, folder: &Path) {
+    fn add_programs(&mut self, folder: &Path) -> io::Result<()> {
         self.add(folder);
-        let Ok(real) = folder.canonicalize() else { return };
+        let Ok(real) = folder.canonicalize() else { return Ok(()) };
         self.add(&real);
         // The distribution's own links stay in the system folders.
         if ["/usr/bin", "/usr/sbin"].iter().any(|system| real == Path::new(system)) {
-            return;
+            return Ok(());
         }
-        let links = real.read_dir().into_iter().flatten().flatten();
+        let links = if_it_opens(real.read_dir())?.into_iter().flatten().flatten();
         for link in links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
             let Some(target) = link.path().canonicalize().ok().filter(|target| target.is_file()) else { continue };
             self.readable.insert(link.path());
@@ -103,6 +105,7 @@ impl Toolchains {
                 self.add(bin);
             }
         }
+        Ok(())
     }
 
     fn add(&mut self, folder: &Path) {

@@ -56,7 +56,7 @@ pub(super) static SET: ToolSet = ToolSet {
     }],
     runs_commands: true,
     success: Reply::json,
-    failure: |failed @ Failed { failure: Failure { code, reason, message, details }, kit, .. }| {
+    failure: |failed @ Failed { failure: Failure { code, reason, message, details, .. }, kit, .. }| {
         let mut result = Map::from_iter([
             ("success".into(), false.into()),
             ("error".into(), message.as_str().into()),

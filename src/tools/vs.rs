@@ -151,7 +151,7 @@ fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
 fn names(access: &Access, folder: &str, overhead: usize) -> Outcome<Page<Value>> {
     let name = |found: &Found| {
         let name = found.name().to_string_lossy();
-        Some((reply_cost(&name) + 8 + overhead, name.into()))
+        Ok(Some((reply_cost(&name) + 8 + overhead, name.into())))
     };
     gather(&mut access.walk(folder, Selection::all(false))?, access.limits, |_| true, name)
 }
@@ -229,12 +229,12 @@ fn list_resources(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value
     let (settings, asked) = (settings(kit), path(args, "directory"));
     let describe = |found: &Found| {
         if found.is_regular_file() && !has_allowed_extension(found.name().as_ref(), &settings) {
-            return None;
+            return Ok(None);
         }
         let is_resource =
             |facts: &Facts| facts.is_directory || (facts.is_file && has_allowed_extension(&facts.path, &settings));
-        let facts = found.facts().filter(is_resource)?;
-        Some((3 * reply_cost(&facts.path.to_string_lossy()) / 2 + 256 + overhead(args), resource(&facts)))
+        let Some(facts) = found.facts()?.filter(is_resource) else { return Ok(None) };
+        Ok(Some((3 * reply_cost(&facts.path.to_string_lossy()) / 2 + 256 + overhead(args), resource(&facts))))
     };
     let mut page = Page::new(access.limits);
     if !asked.is_empty() {

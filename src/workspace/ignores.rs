@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Access;
-use super::spot::{Folder, if_it_opens};
-use crate::failure::{Code, Outcome};
+use super::spot::Folder;
+use crate::failure::{Code, Outcome, if_it_opens};
 use crate::policy::{Action, Kind};
 
 const LONGEST_FILE: u64 = 1 << 20;

@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::command::swaps::{Landing, Opener};
 use super::reserved::is_staging;
 use super::roots::Roots;
-use super::spot::{Spot, if_it_opens};
+use super::spot::Spot;
 use super::staging::{self, Rename};
 use crate::audit::{Log, Record};
 use crate::digest::random_id;
-use crate::failure::Error;
+use crate::failure::{Error, if_it_opens};
 use crate::host;
 use crate::platform::{self, Dir};
 

@@ -6,7 +6,7 @@ use std::io;
 use unicode_normalization::UnicodeNormalization;
 
 use super::spot::{Folder, kind_of};
-use crate::failure::Code;
+use crate::failure::{Code, if_it_opens};
 use crate::policy::{Kind, fold};
 
 /// `name` exists in `folder`, but a disk that ignores case or normalises Unicode may store it
@@ -39,13 +39,19 @@ pub(super) fn stored(folder: &Folder, name: &OsStr) -> io::Result<OsString> {
 
 /// The one visible entry that differs from `name` only in Unicode form or kind of space. Models
 /// cannot tell such names apart.
-pub(super) fn look_alike(folder: &Folder, name: &OsStr, visible: impl Fn(&OsStr, Kind) -> bool) -> Option<OsString> {
+pub(super) fn look_alike(
+    folder: &Folder,
+    name: &OsStr,
+    visible: impl Fn(&OsStr, Kind) -> bool,
+) -> io::Result<Option<OsString>> {
     let plain = |text: &str| text.nfc().map(|c| if c.is_whitespace() { ' ' } else { c }).collect::<String>();
-    let wanted = plain(name.to_str().filter(|text| !text.is_ascii() || text.contains(' '))?);
-    let alike = folder.entries().ok()?.flatten().filter(|(candidate, file_type)| {
+    let Some(wanted) = name.to_str().filter(|text| !text.is_ascii() || text.contains(' ')).map(plain) else {
+        return Ok(None);
+    };
+    let alike = if_it_opens(folder.entries())?.into_iter().flatten().flatten().filter(|(candidate, file_type)| {
         candidate.to_str().is_some_and(|text| plain(text) == wanted) && visible(candidate, kind_of(*file_type))
     });
-    only(alike.map(|(candidate, _)| candidate).collect())
+    Ok(only(alike.map(|(candidate, _)| candidate).collect()))
 }
 
 fn only(names: Vec<OsString>) -> Option<OsString> {

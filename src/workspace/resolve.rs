@@ -170,7 +170,7 @@ impl Access<'_> {
         if found.is_some() {
             spot = folder.spot(names::stored(&folder, &spot.name)?);
         } else if lookup == Lookup::Read
-            && let Some(name) = names::look_alike(&folder, &spot.name, visible)
+            && let Some(name) = names::look_alike(&folder, &spot.name, visible)?
         {
             spot = folder.spot(name);
             found = spot.look()?;

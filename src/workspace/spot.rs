@@ -42,14 +42,6 @@ pub(super) fn kind_of(file_type: FileType) -> Kind {
     }
 }
 
-/// For what may be passed over if it cannot be opened. A shortage of descriptors says nothing of it.
-pub(super) fn if_it_opens<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
-    match opened {
-        Err(error) if platform::is_exhaustion(&error) => Err(error),
-        opened => Ok(opened.ok()),
-    }
-}
-
 pub(super) fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }

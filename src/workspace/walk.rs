@@ -14,7 +14,7 @@ use super::ignores::Ignores;
 use super::spot::{Folder, kind_of};
 use super::{Access, Facts, ReadPermit};
 use crate::audit::Counts;
-use crate::failure::{At, Outcome};
+use crate::failure::{At, Outcome, if_it_is_served};
 use crate::platform;
 use crate::policy::{Action, Kind};
 
@@ -253,14 +253,17 @@ impl<'a> Found<'a> {
     }
 
     /// `None` if it is gone, or is a link to something that the agent may not know of.
-    pub(crate) fn facts(&self) -> Option<Facts> {
+    pub(crate) fn facts(&self) -> Outcome<Option<Facts>> {
         if self.is_link() {
             // By the name that it was reached by, so that rules on that name hold too.
-            return self.access.inspect(self.names().last()?.to_str()?).ok();
+            let names = self.names();
+            let name = names.last().and_then(|name| name.to_str());
+            return name.map_or(Ok(None), |name| if_it_is_served(self.access.inspect(name)));
         }
         let spot = self.parent.folder.spot(self.name());
-        let metadata = spot.look().ok()?.filter(|now| kind_of(now.file_type()) == kind_of(self.item.file_type))?;
-        Some(self.access.facts(&spot, &metadata, &self.names(), &[]))
+        let metadata =
+            spot.look().ok().flatten().filter(|now| kind_of(now.file_type()) == kind_of(self.item.file_type));
+        Ok(metadata.map(|metadata| self.access.facts(&spot, &metadata, &self.names(), &[])))
     }
 
     /// Its path below the start folder. A walk yields keys in byte order.

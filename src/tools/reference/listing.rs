@@ -31,7 +31,7 @@ fn label(is_directory: bool) -> &'static str {
 pub(super) fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
     let line = |found: &Found| {
         let line = format!("{} {}", label(found.is_directory()), found.name().display());
-        Some((reply_cost(&line) + 4, line))
+        Ok(Some((reply_cost(&line) + 4, line)))
     };
     let page = gather(&mut access.walk(args.text("path"), Selection::all(false))?, access.limits, |_| true, line)?;
     Ok(with_gaps(page.items.join("\n"), &page))
@@ -45,8 +45,8 @@ struct Row {
 
 pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Outcome<Value> {
     let row = |found: &Found| {
-        let (name, size) = (found.name().display().to_string(), found.facts().map(|facts| facts.size));
-        Some((reply_cost(&name) + 104, Row { name, is_directory: found.is_directory(), size }))
+        let (name, size) = (found.name().display().to_string(), found.facts()?.map(|facts| facts.size));
+        Ok(Some((reply_cost(&name) + 104, Row { name, is_directory: found.is_directory(), size })))
     };
     let mut page = gather(&mut access.walk(args.text("path"), Selection::all(false))?, access.limits, |_| true, row)?;
     match args.text("sortBy") {
@@ -135,7 +135,7 @@ pub(super) fn directory_tree(access: &Access, args: &Arguments) -> Outcome<Value
         // Up to six lines of JSON, each indented by four spaces a level, twice over.
         let lines = if found.is_directory() { 6 } else { 4 };
         let cost = 3 * reply_cost(&found.name().to_string_lossy()) / 2 + lines * (8 * found.depth() + 24);
-        (!exclusions.cover(found)).then(|| (cost, (found.path(), found.depth(), found.is_directory())))
+        Ok((!exclusions.cover(found)).then(|| (cost, (found.path(), found.depth(), found.is_directory()))))
     };
     let mut walk = access.walk(args.text("path"), Selection::all(true))?;
     let page = gather(&mut walk, access.limits, enters, entry)?;
@@ -153,8 +153,8 @@ pub(super) fn search_files(access: &Access, args: &Arguments) -> Outcome<Value> 
     let hit = |found: &Found| {
         let is_hit = glob.matches(&relative(found)) && !exclusions.cover(found);
         // A link that leads nowhere, or where the agent may not go, is no result.
-        let path = (is_hit && (!found.is_link() || found.facts().is_some())).then(|| found.path())?;
-        Some((reply_cost(&path.to_string_lossy()) + 4, path))
+        let path = (is_hit && (!found.is_link() || found.facts()?.is_some())).then(|| found.path());
+        Ok(path.map(|path| (reply_cost(&path.to_string_lossy()) + 4, path)))
     };
     let mut walk = access.walk(args.text("path"), Selection::all(true))?;
     let mut page = gather(&mut walk, access.limits, |found| !exclusions.cover(found), hit)?;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
 use super::{Arguments, Kit, Reply, Tool, ToolSet};
-use crate::failure::{Code, Failure, Outcome};
+use crate::failure::{Code, Failure, Outcome, if_it_is_served};
 use crate::host;
 use crate::json::escaped_length;
 use crate::ops::charset::Charset;
@@ -153,7 +153,7 @@ fn without_overwrite(failure: Failure, to: &str) -> Failure {
 
 fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let (from, to) = (args.text("source"), args.text("destination"));
-    let is_folder = access.inspect(from).is_ok_and(|facts| facts.is_directory && !facts.is_link);
+    let is_folder = if_it_is_served(access.inspect(from))?.is_some_and(|facts| facts.is_directory && !facts.is_link);
     let subject = if is_folder { Subject::Folder } else { Subject::File };
     access
         .relocate(&Transfer { subject, from, to, overwrite: false })

@@ -15,6 +15,7 @@ use super::opener::Opener;
 use super::survey::Changed;
 use super::upper::is_same;
 use crate::digest::{Hashing, pour, sha256_of};
+use crate::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::Access;
 use crate::workspace::spot::{Folder, Spot, identity};
@@ -60,7 +61,7 @@ impl<'a> Copier<'a> {
         if let Some((first, digest)) = self.linked.get(&identity(metadata)) {
             let link = |first: Spot| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
             // On a disk without hard links, each name gets a copy.
-            if Opener::on_roots(self.access).spot(first).and_then(link).is_ok() {
+            if if_it_opens(Opener::on_roots(self.access).spot(first).and_then(link))?.is_some() {
                 return Ok(Some(digest.clone()));
             }
         }

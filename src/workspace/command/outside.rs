@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::listing::{Listing, Look, Scanner, Sight};
 use super::{CommandPermit, Mask, masks};
 use crate::caller::Caller;
-use crate::failure::{At, Error, Outcome};
+use crate::failure::{At, Error, Outcome, if_it_opens};
 use crate::host;
 use crate::platform::{self, FolderWatch};
 use crate::policy::{Action, Entry, Judge, Kind, Policy, Source};
@@ -60,7 +60,7 @@ impl Outside {
         how: Thoroughness,
         known: Option<&Listing>,
     ) -> Outcome<Option<Listing>> {
-        let Ok(folder) = Root::open(top) else { return Ok(None) };
+        let Some(folder) = if_it_opens(Root::open(top)).at(top.display())? else { return Ok(None) };
         match Scanner::new(access, &Looker { outside: self, access, thoroughness: how }).scan(&folder.spot(), known) {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(None),
             scanned => scanned.map(Some).at(top.display()),

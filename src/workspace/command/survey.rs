@@ -14,7 +14,7 @@ use super::swaps::Touch;
 use super::upper::{Left, Originals, is_mask, is_same};
 use super::{Attributes, Layer};
 use crate::audit::Change;
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::Access;
@@ -144,7 +144,7 @@ impl<'a> Survey<'a> {
                     self.access,
                     (upper, &left),
                     (real, now),
-                    changed_meanwhile || self.is_rewritten_in_vain(upper),
+                    changed_meanwhile || self.is_rewritten_in_vain(upper)?,
                 )? =>
             {
                 return Ok(false);
@@ -304,9 +304,9 @@ impl<'a> Survey<'a> {
 
     /// Git writes its config anew, unchanged, when it deletes a branch. Where a write is refused,
     /// the new time alone is no reason to roll back, as it would be had the command set it.
-    fn is_rewritten_in_vain(&self, upper: &Spot) -> bool {
-        !self.access.allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
-            && upper.open_file().is_ok_and(|(file, _)| !platform::is_copied_up(file))
+    fn is_rewritten_in_vain(&self, upper: &Spot) -> io::Result<bool> {
+        Ok(!self.access.allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
+            && if_it_opens(upper.open_file())?.is_some_and(|(file, _)| !platform::is_copied_up(file)))
     }
 
     fn is_newer(&self, now: &Metadata, then: Option<&Listing>) -> bool {

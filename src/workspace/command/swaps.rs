@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Attributes;
 pub(in crate::workspace) use super::opener::Opener;
+use crate::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::reserved::is_staging;
 use crate::workspace::spot::{Spot, identity};
@@ -89,8 +90,9 @@ impl Swap {
             State::Puts { inode, modified } => {
                 let is_new = |now: &Metadata| identity(now).1 == inode;
                 let is_untouched = |now: &Metadata| is_new(now) && Attributes::of(now).modified == modified;
-                let is_in_place = target.look()?.is_some_and(|now| is_untouched(&now))
-                    && crashed.is_none_or(|time| !holds_newer(target, time).unwrap_or(true));
+                let is_as_left = |time| if_it_opens(holds_newer(target, time)).map(|holds| holds == Some(false));
+                let is_in_place =
+                    target.look()?.is_some_and(|now| is_untouched(&now)) && crashed.map_or(Ok(true), is_as_left)?;
                 (staged.look()?.is_some_and(|now| !is_new(&now)), is_in_place)
             }
         };

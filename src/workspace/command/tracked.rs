@@ -16,10 +16,10 @@ use super::git_index::Index;
 use super::listing::{Listing, Sight};
 use super::opener::Opener;
 use super::{Attributes, Layer, Mask, MaskKind, View};
-use crate::failure::{At, Code, Outcome};
+use crate::failure::{At, Code, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
 use crate::workspace::roots::normalise;
-use crate::workspace::spot::{Spot, identity, if_it_opens};
+use crate::workspace::spot::{Spot, identity};
 
 const LONGEST_INDEX: u64 = 512 << 20;
 const MOST_REMEMBERED: usize = 64;
@@ -53,7 +53,8 @@ impl View<'_> {
         let mut by_index = BTreeMap::<PathBuf, Masked>::new();
         for layer in &self.layers {
             for (worktree, masked) in masked_by_worktree(layer) {
-                by_index.entry(index_of(&worktree, &mut opener)).or_default().extend(masked);
+                let index = index_of(&worktree, &mut opener).at(layer.path.display())?;
+                by_index.entry(index).or_default().extend(masked);
             }
         }
         for (number, (index, masked)) in by_index.into_iter().enumerate() {
@@ -178,11 +179,11 @@ fn masked_by_worktree(layer: &Layer) -> BTreeMap<PathBuf, Masked> {
 }
 
 /// In a submodule or linked work tree, `.git` is a file that names the real folder.
-fn index_of(worktree: &Path, opener: &mut Opener) -> PathBuf {
+fn index_of(worktree: &Path, opener: &mut Opener) -> io::Result<PathBuf> {
     let (git, mut text) = (worktree.join(".git"), Vec::new());
-    let _ = opener.spot(&git).and_then(|spot| spot.open_file()?.0.take(4096).read_to_end(&mut text));
+    if_it_opens(opener.spot(&git).and_then(|spot| spot.open_file()?.0.take(4096).read_to_end(&mut text)))?;
     let named = text.trim_ascii_end().strip_prefix(b"gitdir: ");
-    named.map_or(git, |folder| normalise(&worktree.join(platform::path_from_bytes(folder)))).join("index")
+    Ok(named.map_or(git, |folder| normalise(&worktree.join(platform::path_from_bytes(folder)))).join("index"))
 }
 
 /// Adds a mask, after the folders that lead to it.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::Attributes;
 use crate::digest::BLOCK;
+use crate::failure::if_it_opens;
 use crate::platform::{self, Dir};
 use crate::policy::Action;
 use crate::workspace::Access;
@@ -77,7 +78,9 @@ pub(super) fn is_same(
         let target = |spot: &Spot| spot.folder.dir.read_link_contents(&spot.name);
         return Ok(target(upper)? == target(real)?);
     }
-    let (Ok((ours, _)), Ok((theirs, _))) = (upper.open_file(), real.open_file()) else { return Ok(false) };
+    let Some(((ours, _), (theirs, _))) = if_it_opens(upper.open_file())?.zip(if_it_opens(real.open_file())?) else {
+        return Ok(false);
+    };
     if platform::user_attributes(&ours)? != platform::user_attributes(&theirs)? {
         return Ok(false);
     }

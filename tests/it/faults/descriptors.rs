@@ -3,14 +3,14 @@
 use std::fs;
 
 use rustix::process::Resource::Nofile;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::exec::{User, command};
 use crate::harness::http::{Remote, Way, open, wait_until};
 use crate::harness::tree::Tree;
-use crate::harness::{Fixture, Server, assert_mentions};
+use crate::harness::{Fixture, Reply, Server, assert_mentions};
 
 fn set_scene(fx: &Fixture) {
     for path in fx.root.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
@@ -20,6 +20,7 @@ fn set_scene(fx: &Fixture) {
         fx.write(path, "old hit");
     }
     fx.mkdir("empty");
+    fx.write("dir/a/b/no\u{a0}break", "spaced");
     fx.write("dir/a/b/.gitignore", "ignored");
     fx.write("deep/er/still/.env", "SECRET hit");
 }
@@ -64,10 +65,42 @@ fn a_read_or_walk_short_of_descriptors_is_refused_and_never_answers_in_part() {
     let held = Process(server.pid()).descriptors();
     let heeding = |call: Call| call.with("respect_gitignore", true);
     let reads = [read("dir/a/b/f"), digest("dir/a/b/f"), exists("dir/a/b/f"), list("."), heeding(list("dir"))];
-    for call in reads.into_iter().chain([find(".", "hit"), search_dir(".", "hit"), heeding(list("dir/a/b"))]) {
+    for call in reads.into_iter().chain([read("dir/a/b/no break"), exists("dir/a/b/no break")]).chain([
+        find(".", "hit"),
+        search_dir(".", "hit"),
+        heeding(list("dir/a/b")),
+    ]) {
         squeeze(&fx, &mut server, &call, &["content", "sha256_digest", "exists", "paths", "results", "truncated"]);
     }
     wait_until(|| Process(server.pid()).descriptors() <= held);
+}
+
+#[test]
+fn a_list_short_of_descriptors_leaves_out_no_link() {
+    let fx = Fixture::with_files(&[("notes/plain.md", "text")]);
+    // Following this takes more descriptors than the walk holds.
+    fx.link("notes/linked.md", "../far/away/back.md");
+    fx.link("far/away/back.md", fx.path("notes/plain.md"));
+    let (root, notes) = (fx.abs(""), fx.abs("notes"));
+    let (markdown, vs) =
+        (["--path", &notes, "--name", "kb", &root], ["--allowed-dirs", &root, "--allowed-extensions", "md"]);
+    let cases: [(&[&str], _, _); 4] = [
+        (&markdown, "list_kb_markdown_files", json!({})),
+        (&[&root], "search_files", json!({"path": "notes", "pattern": "*.md"})),
+        (&[&root], "list_directory_with_sizes", json!({"path": "notes"})),
+        (&vs, "list_resources", json!({"directory": "notes", "report_progress": false})),
+    ];
+    for (flags, tool, arguments) in cases {
+        let (mut server, call) = (Server::connect(fx.rootless(flags)), Call::new(tool, arguments));
+        let (process, whole) = (Process(server.pid()), server.call(&call).text);
+        let mut replies = (3..200).map(|most| {
+            process.cap(Nofile, most);
+            server.call(&call)
+        });
+        let is_refusal = |reply: &Reply| reply.outcome.is_err() && reply.text.contains("open files");
+        assert!(replies.next().is_some_and(|reply| is_refusal(&reply)), "{call} was never short");
+        assert_eq!(replies.find(|reply| !is_refusal(reply)).unwrap().text, whole, "{call}");
+    }
 }
 
 #[test]
@@ -102,6 +135,18 @@ fn a_command_short_of_descriptors_sees_no_secret_and_lands_wholly_or_not_at_all(
     let line = "cat deep/er/still/.env; echo new > f && echo new > dir/a/b/f && rm -r target && mkdir -p x/y/z";
     squeeze(&fx, &mut server, &command(line).with("timeout", 80), &["stdout"]);
     assert_next_start_only_tidies(&fx, server);
+}
+
+#[test]
+fn a_first_command_short_of_descriptors_costs_later_ones_nothing() {
+    let fx = Fixture::new();
+    fx.write(fx.home.join(".gitconfig"), "[user]\nname = Operator\n");
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    let process = Process(server.pid());
+    process.cap(Nofile, 3);
+    assert_mentions(&server.call(&command("true")).text, &["open files"]);
+    process.uncap(Nofile);
+    assert_eq!(server.run("git config user.name").ok(), "Operator\n");
 }
 
 #[track_caller]
