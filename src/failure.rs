@@ -64,6 +64,18 @@ impl Failure {
         Code::Io.because("already_exists", format!("'{path}' already exists. {next_step}"))
     }
 
+    pub(crate) const UNDO_FAILED: &str = "undo_failed";
+
+    /// Takes the place of `cause`, whose words assume that nothing has changed.
+    pub(crate) fn undo_failed(cause: impl Display, error: &io::Error) -> Self {
+        tracing::error!("cannot undo a change; the next start will try again: {error}. It had failed with: {cause}");
+        let message = format!(
+            "The change failed part of the way, and could not be undone: {error}. Some of it may be in place. \
+             Change nothing more there, and ask the user to restart fsgate, which undoes the rest."
+        );
+        Code::Io.because(Self::UNDO_FAILED, message)
+    }
+
     /// Words an operating system error, or unwraps a failure that crossed a `Read` or `Write`.
     fn from_io(error: io::Error, path: impl Display) -> Self {
         let error = match error.downcast::<Self>() {

@@ -134,7 +134,7 @@ impl Journal {
         }
         let finished = match &noted.landing {
             Some(landing) => {
-                landing.settle(&mut Opener::within(roots), noted.landed, Some(written)).map(|()| noted.landed)?
+                landing.settle(&mut Opener::within(roots), noted.landed, written).map(|()| noted.landed)?
             }
             None => noted.settle_renames(&mut Opener::within(roots), &mut file)?,
         };

@@ -9,6 +9,7 @@ use super::reserved::{STAGING_PREFIX, is_staging};
 use super::resolve::Located;
 use super::spot::{Folder, Spot};
 use crate::digest::random_id;
+use crate::failure::Failure;
 use crate::platform;
 
 pub(super) struct Rename {
@@ -111,14 +112,17 @@ impl Staging<'_> {
                 from.rename_no_clobber(to)
             }
         };
-        if let Err(error) = swap() {
+        if let Err(cause) = swap() {
             if let Err(error) = undo(earlier) {
-                tracing::error!("cannot undo a failed change; the next start will try again: {error}");
                 self.stranded = true;
+                if earlier.iter().any(|rename| rename.has_happened().unwrap_or(true)) {
+                    return Err(Failure::undo_failed(cause, &error).into());
+                }
+                tracing::error!("a failed change is undone, but the disk did not confirm it: {error}");
             } else {
                 let _ = self.note.add(&Line::UNDONE);
             }
-            return Err(error);
+            return Err(cause);
         }
         confirm(last.sync());
         Ok(())

@@ -8,6 +8,7 @@ mod descriptors;
 mod kills;
 mod load;
 mod process;
+mod renames;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

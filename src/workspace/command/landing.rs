@@ -12,7 +12,7 @@ use super::survey::{Changed, Plan, Step};
 use super::swaps::{Landing, Swap};
 use crate::audit::Change;
 use crate::digest::random_id;
-use crate::failure::{At, Code, Outcome};
+use crate::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::Action;
 use crate::workspace::Access;
@@ -32,7 +32,7 @@ pub(super) fn land(access: &Access, plan: Plan, uppers: Vec<Folder>) -> Outcome<
     let Plan { mut changes, steps, outgoing, touches } = plan;
     if changes.is_empty() {
         // Only the times of folders in which the command made a file and removed it again.
-        Landing { swaps: Vec::new(), touches }.apply_touches(&mut Opener::on_roots(access), true);
+        let _ = Landing { swaps: Vec::new(), touches }.apply_touches(&mut Opener::on_roots(access), true);
         return Ok(changes);
     }
     let replaced = steps.iter().filter(|step| step.old.is_some()).map(|step| step.path.clone());
@@ -41,8 +41,8 @@ pub(super) fn land(access: &Access, plan: Plan, uppers: Vec<Folder>) -> Outcome<
     let swap = |(number, step): (usize, &Step)| Swap::new(&step.path, format!("{STAGING_PREFIX}{id}-{number}"));
     let landing = Landing { swaps: steps.iter().enumerate().map(swap).collect(), touches };
     let note = access.workspace.journal.note(&access.trail.id).at("the state folder")?;
-    let mut underway =
-        Underway { access, note, landing, disks: uppers.iter().map(|top| top.path.clone()).collect(), landed: false };
+    let disks = uppers.iter().map(|top| top.path.clone()).collect();
+    let mut underway = Underway { access, note, landing, disks, swapped: 0, landed: false };
     underway.note.add(&Line::Landing(underway.landing.clone())).at("the state folder")?;
 
     let copier = Copier::new(access, uppers, &outgoing, changes.len() <= FEW);
@@ -52,7 +52,9 @@ pub(super) fn land(access: &Access, plan: Plan, uppers: Vec<Folder>) -> Outcome<
         changes.get_mut(file.change).into_iter().for_each(|change| change.before = digest.clone());
     }
     access.pace.check()?;
-    access.trail.change(changes.clone(), || underway.swap_in(&steps, changes.len()))?;
+    access
+        .trail
+        .change(changes.clone(), || underway.swap_in(&steps, changes.len()).map_err(|cause| underway.undo(cause)))?;
     Ok(changes)
 }
 
@@ -103,6 +105,8 @@ struct Underway<'a> {
     note: Note<'a>,
     landing: Landing,
     disks: Vec<PathBuf>,
+    /// How many of the swaps may be in place.
+    swapped: usize,
     landed: bool,
 }
 
@@ -160,6 +164,7 @@ impl Underway<'_> {
                         format!("Someone else changed '{}' just now. Run the command again.", step.path.display());
                     return Err(Code::Io.because("conflict", message).into());
                 }
+                self.swapped += 1;
                 swap.apply(&target, step.old.is_some())
             };
             swap_one().at(step.path.display())?;
@@ -175,6 +180,17 @@ impl Underway<'_> {
         self.landed = true;
         Ok(())
     }
+
+    /// Takes back the swaps that `cause` cut short. Returns what to tell the agent.
+    fn undo(&mut self, cause: Failure) -> Failure {
+        // The line that says otherwise may be written, though not synced.
+        let _ = self.note.add(&Line::Landed(false));
+        if let Err(error) = self.landing.undo(&mut Opener::on_roots(self.access), self.swapped, None) {
+            return Failure::undo_failed(cause, &error);
+        }
+        self.swapped = 0;
+        cause
+    }
 }
 
 fn sync_disks(access: &Access, roots: &[PathBuf]) -> Outcome<()> {
@@ -185,11 +201,10 @@ fn sync_disks(access: &Access, roots: &[PathBuf]) -> Outcome<()> {
 
 impl Drop for Underway<'_> {
     fn drop(&mut self) {
-        // The line that says otherwise may be written, though not synced.
-        let disowned = if self.landed { Ok(()) } else { self.note.add(&Line::Landed(false)).or(Ok(())) };
-        let settled =
-            disowned.and_then(|()| self.landing.settle(&mut Opener::on_roots(self.access), self.landed, None));
-        if let Err(error) = settled.and_then(|()| self.note.remove()) {
+        let (mut opener, to_undo) = (Opener::on_roots(self.access), if self.landed { 0 } else { self.swapped });
+        let undone = self.landing.undo(&mut opener, to_undo, None);
+        let tidied = undone.and_then(|()| self.landing.tidy(&mut opener, self.landed));
+        if let Err(error) = tidied.and_then(|()| self.note.remove()) {
             tracing::error!("cannot tidy up after a command; the next start will try again: {error}");
         }
     }

@@ -80,6 +80,17 @@ impl Swap {
         }
     }
 
+    /// `None` if its folder has gone, or its staging name is not one that a landing gives.
+    fn target(&self, opener: &mut Opener) -> io::Result<Option<Spot>> {
+        if !is_staging(self.staged.as_ref()) || self.staged.contains(std::path::is_separator) {
+            return Ok(None);
+        }
+        match opener.spot(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+
     /// Leaves nothing under the staging name but the new entry. What someone has changed since
     /// `crashed` is theirs, and stays.
     fn undo(&self, target: &Spot, crashed: Option<SystemTime>) -> io::Result<()> {
@@ -135,42 +146,46 @@ impl Landing {
         }
     }
 
-    /// Undoes the swaps unless `landed`, then removes what has a staging name. It can be run again.
+    /// Undoes the swaps unless `landed`, then tidies up. It can be run again.
     pub(in crate::workspace) fn settle(
         &self,
         opener: &mut Opener,
         landed: bool,
-        crashed: Option<SystemTime>,
+        crashed: SystemTime,
     ) -> io::Result<()> {
-        for swap in self
-            .swaps
-            .iter()
-            .filter(|swap| is_staging(swap.staged.as_ref()) && !swap.staged.contains(std::path::is_separator))
-        {
-            let target = match opener.spot(&swap.path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                opened => opened?,
-            };
-            if !landed {
-                swap.undo(&target, crashed)?;
-            }
-            target.folder.spot(&swap.staged).remove_all()?;
+        if !landed {
+            self.undo(opener, self.swaps.len(), Some(crashed))?;
         }
-        self.apply_touches(opener, landed);
-        Ok(())
+        self.tidy(opener, landed)
+    }
+
+    /// Undoes as many of the first `count` swaps as it can.
+    pub(super) fn undo(&self, opener: &mut Opener, count: usize, crashed: Option<SystemTime>) -> io::Result<()> {
+        let undo = |swap: &Swap| swap.target(opener)?.map_or(Ok(()), |target| swap.undo(&target, crashed));
+        self.swaps.iter().take(count).map(undo).reduce(Result::and).unwrap_or(Ok(()))
+    }
+
+    /// Removes what has a staging name. Every swap must be in place if `landed`, and else undone.
+    pub(super) fn tidy(&self, opener: &mut Opener, landed: bool) -> io::Result<()> {
+        for swap in &self.swaps {
+            swap.target(opener)?.map_or(Ok(()), |target| target.folder.spot(&swap.staged).remove_all())?;
+        }
+        self.apply_touches(opener, landed)
     }
 
     /// Someone else's folder keeps its mode and time, as it would under the command itself.
-    pub(super) fn apply_touches(&self, opener: &mut Opener, landed: bool) {
+    pub(super) fn apply_touches(&self, opener: &mut Opener, landed: bool) -> io::Result<()> {
         for touch in &self.touches {
             let wanted = if landed { &touch.after } else { &touch.before };
-            let _ = opener.folder(&touch.path).and_then(|folder| {
+            let applied = opener.folder(&touch.path).and_then(|folder| {
                 let file = platform::folder_as_file(&folder.dir)?;
                 if Attributes::of(&file.metadata()?).has_other_rights(wanted) {
                     platform::set_rights(&file, wanted.mode, wanted.owner)?;
                 }
                 if touch.keeps_time && landed { file.into_std().set_modified(wanted.modified_time()) } else { Ok(()) }
             });
+            if_it_opens(applied)?;
         }
+        Ok(())
     }
 }
