@@ -1,12 +1,12 @@
 //! `fsgate token`.
 
 use clap::{Args, Subcommand};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Answer;
 use super::flags::Shared;
 use super::terminal::{complain, inline, say};
+use super::when::{self, Expiry};
 use crate::failure::Error;
 use crate::transport::{Status, Token, TokenStore};
 
@@ -24,9 +24,9 @@ enum TokenCommand {
     /// Make a token for the agent NAME, in each --group. It is shown only once
     Create {
         name: String,
-        /// How long it lasts, such as 90m, 12h or 30d [default: until revoked]
-        #[arg(long, value_name = "TIME", value_parser = super::when::expiry)]
-        expires: Option<Timestamp>,
+        /// How long it lasts, such as 90m (minutes), 12h, 30d or 3mo (months) [default: until revoked]
+        #[arg(long, value_name = "TIME", value_parser = when::expiry)]
+        expires: Option<Expiry>,
     },
     /// Show every token's name, groups and status
     List,
@@ -39,7 +39,13 @@ pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> 
     let (store, state) = (TokenStore::new(&state), state.display());
     match &flags.command {
         TokenCommand::Create { name, expires } => {
-            let (text, token) = store.create(name, &shared.group, *expires)?;
+            let (text, token) = store.create(name, &shared.group, expires.map(|expiry| expiry.end))?;
+            if expires.is_some_and(|expiry| expiry.may_mean_months) {
+                complain(&format!(
+                    "warning: --expires reads M as minutes. Write min for minutes, or mo for months. \
+                     If you meant months, run `fsgate token revoke {name}` and create it again."
+                ));
+            }
             if flags.json {
                 let mut described = describe(&token);
                 described.as_object_mut().map(|fields| fields.insert("token".into(), text.into()));
@@ -47,9 +53,10 @@ pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> 
             } else {
                 // The token alone on stdout, for `$(...)`.
                 say(&text);
+                let lasts = token.expires.map_or("it is revoked".into(), |time| format!("{time:.0}"));
                 complain(&format!(
                     "This is the token of Agent::\"{name}\" for servers whose state is in {state}. \
-                     It will not be shown again. \
+                     It lasts until {lasts}, and will not be shown again. \
                      Send it as `Authorization: Bearer TOKEN`."
                 ));
             }

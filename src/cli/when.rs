@@ -10,7 +10,7 @@ use jiff::{Span, Timestamp, civil::Time};
 use crate::failure::Error;
 
 const EXPECTED: &str =
-    "expected a time such as 2026-03-14T09:15:00Z, a date such as 2026-03-14, or an age such as 90m, 2h or 7d";
+    "expected a time such as 2026-03-14T09:15:00Z, a date such as 2026-03-14, or an age such as 90m, 2h, 7d or 3mo";
 
 // Both ends are included.
 #[derive(Args, Clone, Copy)]
@@ -58,9 +58,21 @@ fn parse(text: &str, time_of_day: Time) -> Result<Timestamp, &'static str> {
     from_now(age.abs().negate()).ok_or("that is too long ago")
 }
 
-pub(super) fn expiry(text: &str) -> Result<Timestamp, &'static str> {
-    let end = text.to_ascii_lowercase().parse().ok().filter(Span::is_positive).and_then(from_now);
-    end.ok_or("expected a length of time with its unit, such as 90m, 12h or 30d")
+/// The end of a length of time that starts now.
+#[derive(Clone, Copy)]
+pub(super) struct Expiry {
+    pub end: Timestamp,
+    /// Its minutes were written `M`, which elsewhere often means months.
+    pub may_mean_months: bool,
+}
+
+pub(super) fn expiry(text: &str) -> Result<Expiry, &'static str> {
+    let expected = "expected a length of time with its unit, such as 90m, 12h, 30d or 3mo";
+    let span = text.to_ascii_lowercase().parse().ok().filter(Span::is_positive).ok_or(expected)?;
+    let has_capital_m = text.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "M");
+    // ISO 8601 tells the two apart: P3M and PT3M.
+    let may_mean_months = has_capital_m && !text.contains(['P', 'p']);
+    Ok(Expiry { end: from_now(span).ok_or(expected)?, may_mean_months })
 }
 
 fn from_now(span: Span) -> Option<Timestamp> {

@@ -49,6 +49,28 @@ fn json_describes_a_new_token_and_when_it_expires() {
 }
 
 #[test]
+fn the_end_of_a_token_is_shown_and_a_capital_m_gets_a_warning() {
+    let fx = Fixture::new();
+    let cases = [
+        ("3M", false, true),
+        ("1h 3M", false, true),
+        ("3m", false, false),
+        ("3MIN", false, false),
+        ("3MO", true, false),
+        ("P3M", true, false),
+    ];
+    for (number, (time, is_months, warns)) in cases.into_iter().enumerate() {
+        let output = fx.rootless(&["token", "create", &format!("a{number}"), "--expires", time]).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        let end: Timestamp = listed(&fx, "expires")[number].as_str().unwrap().parse().unwrap();
+        assert_eq!(end > Timestamp::now() + SignedDuration::from_hours(24 * 80), is_months, "{time}");
+        assert_mentions(&said, &[&format!("until {end:.0}")]);
+        assert_eq!(said.contains("mo for months"), warns, "{time}: {said}");
+    }
+    assert_mentions(&refused_start(fx.rootless(&["audit", "show", "--since", "3M"])), &["90m", "3mo"]);
+}
+
+#[test]
 fn a_name_has_one_token_until_that_is_revoked() {
     let fx = Fixture::new();
     let first = fx.token("alice");
