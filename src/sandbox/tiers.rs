@@ -9,7 +9,7 @@ use super::cargo::CargoHome;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Place, Right};
 use super::scratch::{self, Scratch};
 use super::{Host, Sandbox, Tier, environment, unavailable};
-use crate::failure::{At, Outcome};
+use crate::failure::{At, Code, Outcome};
 use crate::platform;
 use crate::workspace::{CommandPermit, Mask, MaskKind, Thoroughness, View};
 
@@ -49,8 +49,7 @@ struct Shown {
 impl Shown {
     /// The top through which `path` shows.
     fn holder_of(&self, path: &Path) -> Option<usize> {
-        let covers = |mask: &Mask| mask.withholds() && path.starts_with(&mask.path);
-        self.tops.iter().rposition(|(top, masks)| path.starts_with(top) && !masks.iter().any(covers))
+        self.tops.iter().rposition(|(top, masks)| path.starts_with(top) && !masks.iter().any(|mask| mask.covers(path)))
     }
 }
 
@@ -116,6 +115,14 @@ impl<'a> Setup<'a, '_> {
     fn overlay(&self, places: &mut Vec<(&str, OsString)>) -> Outcome<(Namespace, Transaction<'a>)> {
         let (permit, scratch, own) = (self.permit, self.scratch, Path::new(OWN));
         let mut view = permit.view()?;
+        if view.layers.iter().flat_map(|layer| &layer.masks).any(|mask| mask.covers(&permit.working_dir)) {
+            let message = format!(
+                "The command did not run: commands cannot see '{}', as listing it needs approval or the system \
+                 refuses that. No approval shows it to them. Use the file tools there, or another 'working_dir'.",
+                permit.working_dir.display()
+            );
+            return Err(Code::PermissionDenied.because("hidden_working_dir", message));
+        }
         view.mark_tracked_files((&scratch.dir, &scratch.path))?;
         let kept = scratch::kept_for(permit, &self.sandbox.state).at(STATE)?;
         let mut mounts = BTreeMap::<Place, Mount>::from([

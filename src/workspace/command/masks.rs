@@ -39,6 +39,11 @@ impl Mask {
     pub(crate) fn withholds(&self) -> bool {
         matches!(self.kind, MaskKind::Hidden { .. } | MaskKind::Unreadable)
     }
+
+    /// Whether it withholds `path`, or a folder above it.
+    pub(crate) fn covers(&self, path: &Path) -> bool {
+        self.withholds() && path.starts_with(&self.path)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

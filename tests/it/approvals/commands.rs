@@ -125,6 +125,20 @@ fn an_approved_command_still_cannot_read_what_needs_approval() {
 }
 
 #[test]
+fn a_command_approved_to_start_in_a_hidden_folder_is_told_why_it_cannot() {
+    let fx = Fixture::with_files(&[("private/inner/f", "x")]);
+    let policy = fx.policy(&super::gated("list", "/private/"));
+    let mut server = Server::exec(&fx, User::Root, &["--policy", "builtin:default", "--policy", &policy]);
+    for folder in ["private", "private/inner"] {
+        let call = command("ls").with("working_dir", folder);
+        fx.approve(&server.ask(&call));
+        let failure = server.execute(&call).refused(OS_DENIED);
+        assert_eq!(failure.reason, "hidden_working_dir");
+        assert_mentions(&failure.message, &["did not run", &fx.abs(folder), "file tools"]);
+    }
+}
+
+#[test]
 fn an_agent_has_only_a_few_runs_held() {
     let fx = Fixture::new();
     let mut server = Server::exec(&fx, User::Root, &[]);
