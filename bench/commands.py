@@ -5,12 +5,13 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from client import server
+from figures import in_turns, seconds
 
 Runner = Callable[[str], None]
 
@@ -44,12 +45,6 @@ def unconfined(root: Path, *, shell: bool = False) -> Runner:
     return run
 
 
-def seconds(run: Runner, line: str) -> float:
-    start = time.perf_counter()
-    run(line)
-    return time.perf_counter() - start
-
-
 def report(name: str, pairs: list[tuple[float, float]]) -> None:
     bare, confined = (1000 * statistics.median(times) for times in zip(*pairs, strict=True))
     print(
@@ -60,10 +55,10 @@ def report(name: str, pairs: list[tuple[float, float]]) -> None:
 
 def time_true(name: str, binary: Path, root: Path, work: Path) -> None:
     with gateway(binary, root, work) as run:
-        bare = unconfined(root)
-        report(f"true, {name}, first call", [(seconds(bare, "true"), seconds(run, "true"))])
-        pairs = [(seconds(bare, "true"), seconds(run, "true")) for _ in range(100)]
-        report(f"true, {name}, later calls", pairs)
+        rivals = {"bare": partial(unconfined(root), "true"), "confined": partial(run, "true")}
+        for calls, turns in [("first call", 1), ("later calls", 100)]:
+            medians = in_turns(rivals, turns)
+            report(f"true, {name}, {calls}", [(medians["bare"], medians["confined"])])
 
 
 def time_cargo(binary: Path, project: Path, work: Path) -> None:
@@ -84,7 +79,7 @@ def time_cargo(binary: Path, project: Path, work: Path) -> None:
                 library.write(f"/// A change.\npub fn edit_{number}() -> u32 {{ {number} }}\n")
             # Otherwise one side would pay for writing out what the other left in memory.
             subprocess.run(["sync"], check=True)
-            return seconds(runner, "cargo build")
+            return seconds(partial(runner, "cargo build"))
 
         runners = list(zip(copies, [unconfined(copies[0]), run], strict=True))
         rounds = [[build(copy, runner, number) for copy, runner in runners] for number in range(7)]
@@ -102,7 +97,8 @@ def time_landing(binary: Path, root: Path, work: Path) -> None:
                 for top in tops if folders == 1 else []:
                     (root / top / "0").mkdir(parents=True)
                 bare, confined = (MAKE_FILES.format(top=top, folders=folders) for top in tops)
-                pairs.append((seconds(unconfined(root, shell=True), bare), seconds(run, confined)))
+                in_shell = partial(unconfined(root, shell=True), bare)
+                pairs.append((seconds(in_shell), seconds(partial(run, confined))))
             report(f"20,000 new files in {name}", pairs)
 
 

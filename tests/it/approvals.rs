@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::exec::eventually;
+use crate::harness::wait::eventually;
 use crate::harness::{Call, Fixture, Server, assert_mentions, log};
 
 const GUARDED_DELETES: &str = r#"@id("ask-first") @reason("Deleting is final.")

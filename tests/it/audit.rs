@@ -1,7 +1,5 @@
 //! What the audit log holds, what it never holds, and how it is chained.
 
-use std::fs;
-
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -65,15 +63,10 @@ fn decision<'a>(record: &'a Value, action: &str, name: &str) -> &'a Value {
 
 #[test]
 fn every_record_fits_the_published_schema() {
-    let schema = fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/audit/record.schema.json")).unwrap();
-    let schema = jsonschema::validator_for(&serde_json::from_slice(&schema).unwrap()).unwrap();
-    assert!(!schema.is_valid(&json!({"kind": "call"})));
-    let records = log::records(&varied_run(&["--audit-segment-bytes", "8192"]));
-    for record in &records {
-        if let Err(error) = schema.validate(record) {
-            panic!("{record}: {error}");
-        }
-    }
+    assert!(!log::SCHEMA.is_valid(&json!({"kind": "call"})));
+    let fx = varied_run(&["--audit-segment-bytes", "8192"]);
+    log::assert_fits_schema(&fx);
+    let records = log::records(&fx);
     for kind in ["start", "segment", "intent", "call", "invalid", "checkpoint"] {
         assert!(records.iter().any(|record| record["kind"] == kind), "no {kind} record");
     }

@@ -12,7 +12,8 @@ mod rules;
 use std::fs;
 use std::path::PathBuf;
 
-use crate::harness::exec::{Ran, User, command, eventually};
+use crate::harness::exec::{Ran, User, command};
+use crate::harness::wait::eventually;
 use crate::harness::{Call, Fixture, Server, utf8};
 
 /// Names with `hidden` in them cannot be listed, and those with `sealed` can be changed but not read.

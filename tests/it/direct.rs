@@ -7,8 +7,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::harness::call::*;
-use crate::harness::exec::eventually;
 use crate::harness::http::{Remote, Way};
+use crate::harness::wait::eventually;
 use crate::harness::{Call, Fixture, Server, log};
 
 fn scene() -> Fixture {

@@ -20,9 +20,8 @@ struct Diff {
 
 impl Diff {
     fn run(fx: &Fixture, words: &[&str]) -> Self {
-        let output = fx.run(&[&["policy", "diff", "--json"], words].concat());
-        let json = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-        Self { code: output.status.code().unwrap(), json }
+        let (code, json) = fx.run_for_json(&[&["policy", "diff", "--json"], words].concat());
+        Self { code, json }
     }
 
     fn in_fixture(fx: &Fixture, old: &str, new: &str) -> Self {

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::call::*;
 use crate::harness::exec::User;
@@ -60,8 +60,7 @@ fn recover(fx: &Fixture, note: &str, outcome: &str) -> Vec<String> {
     let records = log::of_kind(fx, "recovery");
     let [record] = records.as_slice() else { panic!("expected one recovery record: {records:?}") };
     assert_eq!((&record["id"], &record["outcome"]), (&json!(CALL), &json!(outcome)));
-    let schema: Value = serde_json::from_str(include_str!("../../audit/record.schema.json")).unwrap();
-    jsonschema::draft202012::new(&schema).unwrap().validate(record).unwrap();
+    log::assert_fits_schema(fx);
     assert!(!fx.has(note), "the note is still there");
     fx.assert_log_verifies(&["--strict"]);
     let mut paths = strings(&record["paths"]);

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::exec::{User, eventually};
+use crate::harness::exec::User;
 use crate::harness::http::{Remote, Way};
+use crate::harness::wait::eventually;
 use crate::harness::{Fixture, Server, assert_mentions, log, refused_start, sha256, utf8};
 
 const ALL: &str = "permit (principal, action, resource);\n";

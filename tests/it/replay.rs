@@ -21,9 +21,8 @@ struct Replayed {
 
 impl Replayed {
     fn with_flags(fx: &Fixture, flags: &[&str]) -> Self {
-        let output = fx.run(&[&["policy", "replay", "--json"], flags].concat());
-        let json = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-        Self { code: output.status.code().unwrap(), json }
+        let (code, json) = fx.run_for_json(&[&["policy", "replay", "--json"], flags].concat());
+        Self { code, json }
     }
 
     fn under(fx: &Fixture, draft: &str) -> Self {

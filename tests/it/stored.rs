@@ -38,12 +38,10 @@ fn a_version_1_log_verifies_under_strict() {
 
 #[test]
 fn a_version_1_log_fits_the_published_schema() {
-    let schema: Value = serde_json::from_str(include_str!("../../audit/record.schema.json")).unwrap();
-    let validator = jsonschema::draft202012::new(&schema).unwrap();
     let mut shown = Vec::new();
     for line in sample_log().lines() {
         let record: Value = serde_json::from_str(line).unwrap();
-        validator.validate(&record).unwrap_or_else(|error| panic!("{line}: {error}"));
+        log::SCHEMA.validate(&record).unwrap_or_else(|error| panic!("{line}: {error}"));
         shown.push(["kind", "tool", "outcome"].map(|field| record[field].as_str().unwrap_or("").to_owned()));
     }
     let expected = [

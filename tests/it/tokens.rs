@@ -6,7 +6,8 @@ use std::thread;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::harness::http::{Remote, Way, wait_until};
+use crate::harness::http::{Remote, Way};
+use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, assert_mentions, refused_start, sha256};
 
 fn as_json(fx: &Fixture, words: &[&str]) -> Value {

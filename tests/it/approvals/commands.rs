@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::exec::{User, command, eventually};
+use crate::harness::exec::{User, command};
+use crate::harness::wait::eventually;
 use crate::harness::{Fixture, Server, assert_mentions, log};
 
 /// Each run of this writes something else.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Running;
-use crate::harness::exec::eventually;
+use crate::harness::wait::eventually;
 
 const FLAGS: [&str; 9] = [
     "--headless",

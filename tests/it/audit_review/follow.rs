@@ -4,8 +4,8 @@ use std::fs::{File, OpenOptions};
 use std::io::Write;
 
 use super::*;
-use crate::harness::exec::eventually;
 use crate::harness::log;
+use crate::harness::wait::eventually;
 
 struct Follower {
     _process: Running,

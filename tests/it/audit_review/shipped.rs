@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::*;
-use crate::harness::exec::eventually;
+use crate::harness::wait::eventually;
 use crate::harness::{log, sha256, utf8};
 
 #[test]

@@ -170,7 +170,7 @@ fn a_real_servers_approval_trial_and_reload_are_understood() {
     assert!(fx.run(&["approvals", "approve", &id, "--yes"]).status.success());
     server.ok(delete("old"));
     fx.write(&draft, "permit (");
-    crate::harness::exec::eventually("the reload", || log::text(&fx).contains(r#""refused""#).then_some(()));
+    crate::harness::wait::eventually("the reload", || log::text(&fx).contains(r#""refused""#).then_some(()));
     server.close();
     let by = shown(&fx, &["--verdict", "approval"])[1]["approval"]["by"].as_str().unwrap().to_owned();
     let (pending, approved) = (format!("approval {id} pending"), format!("approved by {by} via cli"));
@@ -184,7 +184,7 @@ fn a_command_whose_server_died_in_it_is_shown_as_unfinished() {
     let mut server = Server::exec(&fx, User::Root, &[]);
     server.run("true").ok();
     server.send("tools/call", crate::harness::exec::command("sleep 60").params());
-    crate::harness::exec::eventually("its intent", || log::text(&fx).contains("sleep 60").then_some(()));
+    crate::harness::wait::eventually("its intent", || log::text(&fx).contains("sleep 60").then_some(()));
     server.stop(rustix::process::Signal::KILL);
     let calls = shown(&fx, &["--tool", "execute_command"]);
     assert_eq!(column(&calls, "kind"), ["call", "intent"]);

@@ -10,7 +10,8 @@ use serde_json::json;
 use super::{Held, serve};
 use crate::harness::call::write;
 use crate::harness::code::*;
-use crate::harness::exec::{User, command, eventually};
+use crate::harness::exec::{User, command};
+use crate::harness::wait::eventually;
 use crate::harness::{Fixture, Server, assert_mentions, log};
 
 const WORK: &str = "echo new > a && rm -r d && mkdir e && echo new > e/f";
@@ -23,7 +24,7 @@ fn scene() -> Fixture {
 fn assert_nothing_is_left_over(fx: &Fixture) {
     for folder in ["commands", "journal"] {
         // A run's folder goes after the reply.
-        crate::harness::http::wait_until(|| fx.state.join(folder).read_dir().unwrap().count() == 0);
+        crate::harness::wait::wait_until(|| fx.state.join(folder).read_dir().unwrap().count() == 0);
     }
 }
 

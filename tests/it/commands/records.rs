@@ -1,6 +1,6 @@
 //! What the audit log holds of a command.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::serve;
 use crate::harness::code::*;
@@ -40,11 +40,7 @@ fn every_ending_fits_the_schema_and_names_the_tier_but_holds_no_output() {
     server.run(" ").refused(INVALID);
     server.close();
 
-    let schema: Value = serde_json::from_str(include_str!("../../../audit/record.schema.json")).unwrap();
-    let schema = jsonschema::draft202012::new(&schema).unwrap();
-    for record in log::records(&fx) {
-        schema.validate(&record).unwrap_or_else(|error| panic!("{record}: {error}"));
-    }
+    log::assert_fits_schema(&fx);
     let calls = log::of_kind(&fx, "call");
     let endings: Vec<_> = calls.iter().map(|call| json!([call["outcome"], call["sandbox"]])).collect();
     assert_eq!(endings, ["ok", DENIED, LIMIT, APPROVAL, INVALID].map(|outcome| json!([outcome, "overlay"])));

@@ -12,7 +12,8 @@ use super::is_long;
 use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::http::{Remote, Response, Way, wait_until};
+use crate::harness::http::{Remote, Response, Way};
+use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Server, assert_mentions, utf8};
 
 const MIB: usize = 1 << 20;

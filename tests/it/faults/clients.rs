@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::process::Process;
 use crate::harness::call::*;
-use crate::harness::exec::eventually;
-use crate::harness::http::{Remote, Way, wait_until};
+use crate::harness::http::{Remote, Way};
+use crate::harness::wait::{eventually, wait_until};
 use crate::harness::{Fixture, log};
 
 const CALLS: usize = 8;

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::exec::{User, command};
-use crate::harness::http::{Remote, Way, open, wait_until};
+use crate::harness::http::{Remote, Way, open};
 use crate::harness::tree::Tree;
+use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Reply, Server, assert_mentions};
 
 fn set_scene(fx: &Fixture) {
@@ -77,10 +78,9 @@ fn a_read_or_walk_short_of_descriptors_is_refused_and_never_answers_in_part() {
 
 #[test]
 fn a_list_short_of_descriptors_leaves_out_no_link() {
-    let fx = Fixture::with_files(&[("notes/plain.md", "text")]);
-    // Following this takes more descriptors than the walk holds.
-    fx.link("notes/linked.md", "../far/away/back.md");
-    fx.link("far/away/back.md", fx.path("notes/plain.md"));
+    let fx = Fixture::with_files(&[("notes/no\u{a0}break.md", "text")]);
+    // Finding a look-alike name takes more descriptors than the walk itself does.
+    fx.link("notes/linked.md", "no break.md");
     let (root, notes) = (fx.abs(""), fx.abs("notes"));
     let (markdown, vs) =
         (["--path", &notes, "--name", "kb", &root], ["--allowed-dirs", &root, "--allowed-extensions", "md"]);

@@ -10,7 +10,8 @@ use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::exec::{User, command};
-use crate::harness::http::{Remote, Way, wait_until};
+use crate::harness::http::{Remote, Way};
+use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Reply, Server, log};
 
 fn policy(fx: &Fixture, round: usize) -> String {

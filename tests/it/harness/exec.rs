@@ -1,8 +1,6 @@
 //! Running commands: a server that offers them, as root or not, and their results.
 
 use std::process::Command;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -110,18 +108,5 @@ impl Ran {
     #[track_caller]
     pub fn refused(self, code: &str) -> Failure {
         self.reply.refused(code)
-    }
-}
-
-/// Polls until `probe` gives something.
-#[track_caller]
-pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "waited in vain for {what}");
-        thread::sleep(Duration::from_millis(5));
     }
 }

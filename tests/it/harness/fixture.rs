@@ -5,6 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::tree::{self, Tree};
@@ -153,6 +154,14 @@ impl Fixture {
         let (subcommand, flags) = words.split_at(words.iter().take_while(|word| !word.starts_with('-')).count());
         let places = ["--state-dir", utf8(&self.state), "--lock-root", utf8(&self.root)];
         self.binary(&[]).args(subcommand).args(places).args(flags).stdin(Stdio::null()).output().unwrap()
+    }
+
+    /// As [`Self::run`], for the exit code and the JSON that it prints.
+    #[track_caller]
+    pub fn run_for_json(&self, words: &[&str]) -> (i32, Value) {
+        let output = self.run(words);
+        let json = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+        (output.status.code().unwrap(), json)
     }
 
     /// Runs `fsgate audit verify` on this fixture's state.

@@ -2,7 +2,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use jsonschema::Validator;
 use serde_json::Value;
 
 use super::{Fixture, sha256};
@@ -54,12 +56,15 @@ pub fn assert_chained(stream: &str) {
     }
 }
 
-/// Checks every record against the published schema.
+/// The published schema of a record.
+pub static SCHEMA: LazyLock<Validator> = LazyLock::new(|| {
+    let schema: Value = serde_json::from_str(include_str!("../../../audit/record.schema.json")).unwrap();
+    jsonschema::draft202012::new(&schema).unwrap()
+});
+
 #[track_caller]
 pub fn assert_fits_schema(fixture: &Fixture) {
-    let schema: Value = serde_json::from_str(include_str!("../../../audit/record.schema.json")).unwrap();
-    let validator = jsonschema::draft202012::new(&schema).unwrap();
     for record in records(fixture) {
-        validator.validate(&record).unwrap_or_else(|error| panic!("{record}: {error}"));
+        SCHEMA.validate(&record).unwrap_or_else(|error| panic!("{record}: {error}"));
     }
 }

@@ -9,6 +9,8 @@ pub mod log;
 mod reply;
 mod stdio;
 pub mod tree;
+pub mod wait;
+mod wire;
 
 pub use call::Call;
 pub use fixture::{Fixture, refused_start, utf8};

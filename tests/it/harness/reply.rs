@@ -135,6 +135,13 @@ impl Reply {
     }
 }
 
+/// The result in a JSON-RPC `response`, which must be no error.
+#[track_caller]
+pub(super) fn result_of(method: &str, mut response: Value) -> Value {
+    assert!(response["result"].is_object(), "{method}: {response}");
+    response["result"].take()
+}
+
 /// The items of a JSON array of strings.
 #[track_caller]
 pub fn strings(array: &Value) -> Vec<String> {

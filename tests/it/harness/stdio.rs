@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::reply::result_of;
 use super::{Call, Catalog, Failure, Fixture, Reply, strings};
 
 /// A running server. It is killed on drop, unless it was closed first.
@@ -172,9 +173,7 @@ impl Server {
 
     #[track_caller]
     pub fn result(&mut self, method: &str, params: Value) -> Value {
-        let mut response = self.request(method, params);
-        assert!(response["result"].is_object(), "{method}: {response}");
-        response["result"].take()
+        result_of(method, self.request(method, params))
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
-use crate::harness::exec::eventually;
+use crate::harness::wait::eventually;
 use crate::harness::{Fixture, assert_mentions, refused_start};
 
 /// A diff whose solver is this shell script.

@@ -1,11 +1,12 @@
 //! Who is calling, and what is theirs.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{reasons, records, scene};
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::http::{Remote, Way, wait_until};
+use crate::harness::http::{Remote, Way};
+use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, assert_mentions, log, strings};
 
 #[test]
@@ -77,8 +78,6 @@ fn agents_in_different_groups_see_different_tools_and_files() {
 
 #[test]
 fn a_failed_login_gets_401_and_a_record_that_holds_no_token() {
-    let schema: Value = serde_json::from_str(include_str!("../../../audit/record.schema.json")).unwrap();
-    let validator = jsonschema::draft202012::new(&schema).unwrap();
     for way in [Way::Session, Way::Sse] {
         let fx = Fixture::new();
         let (expired, revoked) = (fx.tokens(&["create", "old", "--expires", "1ms"]), fx.token("gone"));
@@ -106,8 +105,8 @@ fn a_failed_login_gets_401_and_a_record_that_holds_no_token() {
             [null, "missing_token"]
         ]);
         assert_eq!(json!(shown), expected);
+        log::assert_fits_schema(&fx);
         for record in &rejected {
-            validator.validate(record).unwrap();
             assert_eq!((&record["status"], &record["peer"]), (&json!(401), &json!("127.0.0.1")));
         }
         let written = log::text(&fx) + &server.stderr();

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{reasons, records, scene};
 use crate::harness::Fixture;
 use crate::harness::call::*;
-use crate::harness::http::{Caller, Remote, Response, Way, wait_for, wait_until};
+use crate::harness::http::{Caller, Remote, Response, Way};
+use crate::harness::wait::{wait_for, wait_until};
 
 fn two_agents(fx: &Fixture, way: Way, flags: &[&str]) -> (Remote, Caller, Caller) {
     let tokens = ["alice", "bob"].map(|name| fx.token(name));

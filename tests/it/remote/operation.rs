@@ -6,8 +6,9 @@ use std::io::ErrorKind;
 use super::{reasons, records, scene};
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::http::{Remote, Way, wait_until};
+use crate::harness::http::{Remote, Way};
 use crate::harness::utf8;
+use crate::harness::wait::wait_until;
 
 #[test]
 fn probes_and_metrics_need_no_token_and_name_no_path_agent_or_secret() {

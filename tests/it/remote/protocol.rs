@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{reasons, records, scene};
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::http::{Remote, SESSION, Way, wait_until};
+use crate::harness::http::{Remote, SESSION, Way};
+use crate::harness::wait::wait_until;
 use crate::harness::{Call, assert_mentions};
 
 #[test]

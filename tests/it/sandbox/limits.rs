@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::{TIERS, assert_fails, confined, in_tier};
 use crate::harness::call::read;
-use crate::harness::exec::{User, command, eventually};
+use crate::harness::exec::{User, command};
+use crate::harness::wait::eventually;
 use crate::harness::{Fixture, Server, assert_mentions, code};
 
 /// A `sleep` for a time that no other process names, by which its processes are found.

@@ -130,7 +130,7 @@ fn each_command_has_a_temp_folder_of_its_own() {
         let fx = Fixture::new();
         let mut server = Server::exec(&fx, user, &["--sandbox", tier]);
         let made = server.run("f=$(mktemp) && echo x > $f && grep -q x $f && printf $f").ok();
-        crate::harness::exec::eventually("the temp folder to go", || (!fx.has(&made)).then_some(()));
+        crate::harness::wait::eventually("the temp folder to go", || (!fx.has(&made)).then_some(()));
         assert_fails(&mut server, &format!("cat {made}"));
         assert_fails(&mut server, &format!("cat {}", hosts.path().display()));
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{REPOSITORY, policy, rootless};
-use crate::harness::exec::eventually;
+use crate::harness::wait::eventually;
 use crate::harness::{Fixture, Server, assert_mentions};
 
 fn findings(fx: &Fixture, words: &[&str], status: i32) -> Vec<Value> {
