@@ -15,6 +15,10 @@ impl Caller {
     pub(crate) const ANONYMOUS: &str = "anonymous";
     pub(crate) const TRANSPORTS: [&str; 3] = ["stdio", "http", "sse"];
 
+    pub(crate) fn local() -> Self {
+        Self::on_stdio(Self::LOCAL.into(), Vec::new())
+    }
+
     pub(crate) fn on_stdio(agent: String, groups: Vec<String>) -> Self {
         Self { agent, groups, transport: "stdio", peer: None }
     }

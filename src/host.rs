@@ -6,7 +6,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::Metadata;
+use cap_std::fs::{File, Metadata};
 use etcetera::BaseStrategy;
 
 use crate::digest::random_id;
@@ -66,22 +66,25 @@ pub(crate) fn folder(path: &Path) -> io::Result<Dir> {
 
 /// Publishes a whole, synced, owner-only file. Fails with `AlreadyExists` if the name is taken.
 pub(crate) fn publish(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
-    put(folder, name, contents, None, |draft| {
-        platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref())
-    })
+    publish_with(folder, name, |file| file.write_all(contents))
+}
+
+/// As [`publish`], with the bytes that `fill` writes.
+pub(crate) fn publish_with(folder: &Dir, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    put(folder, name, fill, None, |draft| platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref()))
 }
 
 /// As [`publish`], but over any file of that name.
 pub(crate) fn replace(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
     // After a change under `sudo`, the server's own user must still be able to read it.
     let owner = folder.metadata(name).or_else(|_| folder.dir_metadata())?;
-    put(folder, name, contents, Some(&owner), |draft| folder.rename(draft, folder, name))
+    put(folder, name, |file| file.write_all(contents), Some(&owner), |draft| folder.rename(draft, folder, name))
 }
 
 fn put(
     folder: &Dir,
     name: &str,
-    contents: &[u8],
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
     owner: Option<&Metadata>,
     rename: impl FnOnce(&str) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -91,7 +94,7 @@ fn put(
         if let Some(owner) = owner {
             let _ = platform::copy_owner(owner, &file);
         }
-        file.write_all(contents)?;
+        fill(&mut file)?;
         file.sync_all()?;
         rename(&draft)?;
         platform::sync_folder(folder)

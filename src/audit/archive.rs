@@ -13,7 +13,7 @@ use super::frame::Frame;
 use super::heads::Head;
 use super::segments::{Contents, Lines, Segment, Streams, is_gzip};
 use super::verify::have_same_contents;
-use crate::digest::{pour, random_id};
+use crate::digest::pour;
 use crate::host;
 use crate::platform::{self, Dir};
 
@@ -80,24 +80,16 @@ fn last_time(segment: &Segment) -> io::Result<Option<Timestamp>> {
 
 /// The file is whole and on disk before it gets its name. One that has the name already is left alone.
 fn compress(source: &Path, folder: &Dir, name: &str) -> io::Result<()> {
-    let draft = format!(".{name}.{}", random_id());
-    let write = || {
-        let mut file = folder.open_with(&draft, platform::private_file().write(true))?;
+    let published = host::publish_with(folder, name, |file| {
         if is_gzip(source) {
-            pour(host::open(source)?, &mut file)?;
-        } else {
-            let mut encoder = GzEncoder::new(&mut file, Compression::default());
-            pour(Contents::of(source, 0)?, &mut encoder)?;
-            encoder.finish()?;
+            return pour(host::open(source)?, file).map(drop);
         }
-        file.sync_all()?;
-        platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref())
-    };
-    if let Err(error) = write() {
-        let _ = folder.remove_file(&draft);
-        if error.kind() != ErrorKind::AlreadyExists {
-            return Err(error);
-        }
+        let mut encoder = GzEncoder::new(file, Compression::default());
+        pour(Contents::of(source, 0)?, &mut encoder)?;
+        encoder.finish().map(drop)
+    });
+    match published {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => platform::sync_folder(folder),
+        published => published,
     }
-    platform::sync_folder(folder)
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::policy::Verdict;
+use crate::policy::{self, Verdict};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -106,7 +106,7 @@ pub(crate) enum Trial {
 impl Target {
     /// An entry's, or a command's working folder.
     pub(crate) fn absolute(&self) -> Option<String> {
-        Some(format!("{}{}", self.root.as_ref()?.trim_end_matches('/'), self.path.as_ref()?))
+        Some(policy::absolute(self.root.as_ref()?, self.path.as_ref()?))
     }
 
     pub(crate) fn describe(&self) -> String {

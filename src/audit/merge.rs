@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::event::Event;
 use super::filter::Filter;
 use super::frame::Frame;
-use super::segments::{Line, Lines, Mark, Segment, Streams};
+use super::segments::{Line, Lines, Mark, Segment, Streams, without_bom};
 
 /// Small, since each of the streams that overlap in time has one.
 const BUFFER: usize = 8 << 10;
@@ -142,8 +142,4 @@ fn hand_out_unfinished(
 fn parse(bytes: &[u8]) -> Option<(Event, &str)> {
     let line = str::from_utf8(without_bom(bytes)).ok()?.trim();
     Some((serde_json::from_str(line).ok()?, line))
-}
-
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }

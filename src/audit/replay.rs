@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use steps::Difference;
 
 use super::record::VERSION;
-use super::segments::{Line, Lines, Streams};
+use super::segments::{Line, Lines, Streams, without_bom};
 use crate::policy::{Action, Policy, Verdict};
 use call::{Call, CallKind};
 use steps::Replay;
@@ -158,7 +158,7 @@ pub(crate) fn replay(
 impl Tally<'_> {
     fn read(&mut self, line: &Line) {
         let place = || (line.file.to_string_lossy().into_owned(), line.number);
-        let bytes = line.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line.bytes);
+        let bytes = without_bom(line.bytes);
         let no_call = match serde_json::from_slice::<Call>(bytes) {
             Ok(call) if call.v == VERSION => return self.take(call, place()),
             Ok(_) => None,

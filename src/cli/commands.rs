@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
-use super::flags::path;
+use super::flags::{absolute, path};
 use crate::sandbox::{Settings, Tier};
 
 #[derive(Args)]
@@ -41,7 +41,6 @@ impl Commands {
     }
 
     pub(super) fn settings(&self) -> Settings {
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
         Settings {
             tier: self.sandbox,
             working_dir: self.dir.as_ref().map(absolute),

@@ -1,6 +1,6 @@
 //! The flags. Their doc comments are the `--help` text.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{
@@ -205,6 +205,11 @@ impl Switch for Arg {
 
 pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(|path| host::expand_home(&path))
+}
+
+/// As given, if there is no current folder to start from.
+pub(super) fn absolute(path: impl AsRef<Path>) -> PathBuf {
+    std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().into())
 }
 
 fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {

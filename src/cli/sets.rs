@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
-use super::flags::path;
+use super::flags::{absolute, path};
 use crate::host;
 use crate::policy::fold;
 use crate::tools::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};
@@ -124,7 +124,6 @@ impl Sets {
     }
 
     pub(super) fn settings(&self) -> SetSettings {
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
         let vs = || VsSettings {
             allowed_dirs: self.allowed_dirs.iter().flatten().map(absolute).collect(),
             allowed_extensions: self.allowed_extensions.clone().unwrap_or_default(),

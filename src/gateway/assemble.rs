@@ -20,9 +20,10 @@ use crate::workspace::Workspace;
 impl Builder {
     /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
     pub fn build(mut self) -> Result<Gateway, Error> {
-        let (sets, (origin, policy)) = (self.chosen_sets()?, self.load_policy()?);
+        let (sets, narrowing) = (self.chosen_sets()?, self.narrowing()?);
+        let (origin, policy) = Origin::load(&self.policies_in_force(), narrowing.clone(), false)?;
         let on_trial = |error| Error::new(format!("--trial-policy: {error}"));
-        let load_trial = || Origin::load(&self.trial_policies, self.narrowing()?, true).map_err(on_trial);
+        let load_trial = || Origin::load(&self.trial_policies, narrowing, true).map_err(on_trial);
         let (trial_origin, trial) = (!self.trial_policies.is_empty()).then(load_trial).transpose()?.unzip();
         let sources = [policy.sources(), trial.as_ref().map_or(&[], Policy::sources)].concat();
         let (state, audit) = (self.state_folder()?, self.audit_folder()?);
@@ -51,7 +52,7 @@ impl Builder {
         let log = Log::open(&audit, signing_key(&state)?, self.limits.audit_segment_bytes, &start)?;
         workspace.recover(&log);
 
-        let names: Vec<&str> = policy.sources().iter().map(|source| source.name.as_str()).collect();
+        let names = policy.source_names();
         let (roots, tools) = (start.roots.join(", "), tool_sets.join(", "));
         tracing::info!(roots, tools, policy = names.join(", "), audit = %audit.display(), "fsgate {}", env!("CARGO_PKG_VERSION"));
         let slots = Arc::new(Semaphore::new(self.limits.calls));
@@ -103,12 +104,11 @@ impl Builder {
     }
 
     pub(crate) fn compile_policy(&self) -> Result<Policy, Error> {
-        self.load_policy().map(|(_, policy)| policy)
+        Origin::load(&self.policies_in_force(), self.narrowing()?, false).map(|(_, policy)| policy)
     }
 
-    fn load_policy(&self) -> Result<(Origin, Policy), Error> {
-        let default = ["builtin:default".into()];
-        Origin::load(if self.policies.is_empty() { &default } else { &self.policies }, self.narrowing()?, false)
+    pub(crate) fn policies_in_force(&self) -> Vec<PathBuf> {
+        if self.policies.is_empty() { vec!["builtin:default".into()] } else { self.policies.clone() }
     }
 
     /// The forbids that flags lay on top of a policy.
@@ -138,9 +138,7 @@ fn checked(mut commands: Settings, workspace: &Workspace, are_served: bool) -> R
     if let Some(missing) = commands.readable.iter().find(|path| !host::is_folder(path) && !host::is_file(path)) {
         return Err(Error::new(format!("--exec-read {} is not there. Check the path.", missing.display())));
     }
-    let current =
-        || std::env::current_dir().ok().filter(|folder| workspace.roots().any(|root| folder.starts_with(root)));
-    commands.working_dir = commands.working_dir.or_else(current);
+    commands.working_dir = commands.working_dir.or_else(|| workspace.current_folder());
     match commands.tier {
         Tier::Overlay => tracing::info!(sandbox = "overlay", "commands are transactions under the policy"),
         Tier::Landlock => {

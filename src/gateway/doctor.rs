@@ -74,7 +74,7 @@ impl Builder {
         checks.insert(0, state);
         match self.compile_policy() {
             Ok(policy) => {
-                let names: Vec<&str> = policy.sources().iter().map(|source| source.name.as_str()).collect();
+                let names = policy.source_names();
                 checks.push(Check::ok("policy", names.join(", ")));
                 checks.extend(self.roots.iter().filter_map(|root| tracked_check(root, &policy, caller)));
             }

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
 use super::Builder;
 use crate::audit::{Decision, Trail};
@@ -16,7 +15,7 @@ use crate::policy::lint::ToolNames;
 use crate::policy::question::{Ground, Question};
 use crate::policy::{Action, Kind, Policy, Verdict};
 use crate::sandbox::Line;
-use crate::tools::TOOL_SETS;
+use crate::tools::tool_names;
 use crate::workspace::preview::{ENTRY_ACTIONS, Right, Sighting};
 use crate::workspace::{Access, Consent, Desk, Standing, Workspace};
 
@@ -57,15 +56,6 @@ impl Desk for Unattended {
     }
 }
 
-pub(crate) fn tool_names() -> ToolNames {
-    #[derive(Deserialize)]
-    struct Named {
-        name: String,
-    }
-    let tools = TOOL_SETS.iter().flat_map(|set| set.tools);
-    ToolNames(tools.filter_map(|tool| serde_json::from_str(tool.definition).ok()).map(|Named { name }| name).collect())
-}
-
 impl Builder {
     pub(crate) fn rehearsal(self) -> Result<Rehearsal, Error> {
         self.rehearse(true)
@@ -80,8 +70,7 @@ impl Builder {
         let policy = self.compile_policy()?;
         let open = if has_files { Workspace::open } else { Workspace::imagine };
         let workspace = open(&self.roots, &self.own_paths(policy.sources()))?;
-        let is_served = |folder: &PathBuf| has_files && workspace.roots().any(|root| folder.starts_with(root));
-        let working_dir = self.commands.working_dir.or_else(|| std::env::current_dir().ok().filter(is_served));
+        let working_dir = self.commands.working_dir.or_else(|| workspace.current_folder().filter(|_| has_files));
         Ok(Rehearsal { policy, workspace, limits: self.limits, tools: tool_names(), working_dir, has_files })
     }
 }
@@ -102,8 +91,8 @@ impl Rehearsal {
         (found, trail.into_decisions())
     }
 
-    pub(crate) fn roots(&self) -> Vec<&Path> {
-        self.workspace.roots().collect()
+    pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &Path> {
+        self.workspace.outermost_roots()
     }
 
     /// Fails if the question makes no sense, or the disk keeps the answer back.
@@ -195,7 +184,7 @@ impl Rehearsal {
             let Sighting { path, kind, depth, rights, .. } = &mut sighting;
             let applies = |action: &Action| match action {
                 Action::Read | Action::Write => *kind != Kind::Directory,
-                Action::Create | Action::Delete => *depth > 0 || !self.roots().contains(&path.as_path()),
+                Action::Create | Action::Delete => *depth > 0 || self.workspace.roots().all(|root| root != path),
                 _ => true,
             };
             let resolve = || ENTRY_ACTIONS.map(|action| resolved(Some(action).filter(applies)?, path));

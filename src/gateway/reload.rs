@@ -127,7 +127,7 @@ impl Core {
         } else {
             in_force.policy = policy;
             drop(in_force);
-            self.warn_of_policy_traps(&Caller::on_stdio(Caller::LOCAL.into(), Vec::new()));
+            self.warn_of_policy_traps(&Caller::local());
         }
         true
     }

@@ -1,8 +1,8 @@
 //! Tells the operator of a policy that may not do what was meant.
 
 use super::Core;
-use super::rehearsal::tool_names;
 use crate::caller::Caller;
+use crate::tools::tool_names;
 
 impl Core {
     /// A named policy replaces the default whole, which is easy to overlook.

@@ -1,7 +1,7 @@
 //! Lists and reads the Markdown files in one folder, and nothing else in or outside it.
 
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use super::charset::Charset;
 use super::decode::Decoded;
@@ -9,7 +9,7 @@ use super::frontmatter::{self, Frontmatter, line_at};
 use super::list::{Cursor, Page};
 use super::parallel;
 use crate::failure::{At, Code, Failure, Outcome, if_it_is_served};
-use crate::workspace::{Access, Found, ReadPermit, Selection};
+use crate::workspace::{Access, Found, ReadPermit, Selection, normalise};
 
 /// A waiting note keeps its folder open, so it weighs enough that few can wait.
 const NOTE_WEIGHT: usize = 64 << 10;
@@ -120,13 +120,7 @@ impl<'a> Notes<'a> {
     /// Other roots and other kinds of file may be open to other tools, so both the path as written
     /// and the file that it leads to are checked.
     fn open(&self, asked: &str) -> Outcome<(String, ReadPermit<'a>)> {
-        let mut spelt = PathBuf::new();
-        for part in self.folder.join(asked).components() {
-            match part {
-                Component::ParentDir => drop(spelt.pop()),
-                part => spelt.push(part),
-            }
-        }
+        let spelt = normalise(&self.folder.join(asked));
         let path = self.admit(&spelt, asked)?;
         let file = self.access.read(&spelt.to_string_lossy());
         let file = file.map_err(|failure| match failure.reason {

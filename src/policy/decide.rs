@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -57,6 +58,13 @@ pub(crate) struct Rule {
     pub reason: Option<String>,
 }
 
+impl fmt::Display for Rule {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "Rule '{}'", self.id)?;
+        self.reason.iter().try_for_each(|reason| write!(out, ": {reason}"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {
@@ -99,10 +107,7 @@ impl Ruling {
     /// What the agent is told. `subject` is quoted as the agent wrote it.
     pub(crate) fn refusal(&self, action: Action, subject: &str) -> Failure {
         let action = action.name();
-        let cite = |rule: &Arc<Rule>| match &rule.reason {
-            Some(reason) => format!("Rule '{}': {reason}", rule.id),
-            None => format!("Rule '{}'.", rule.id),
-        };
+        let cite = |rule: &Arc<Rule>| if rule.reason.is_some() { rule.to_string() } else { format!("{rule}.") };
         let rules = self.rules.iter().map(cite).collect::<Vec<_>>().join(" ");
         let denied = format!("The policy does not allow {action} on {subject}");
         if self.verdict == Verdict::Approval {

@@ -90,6 +90,10 @@ impl Source {
         files.iter().map(|path| read(path)).collect()
     }
 
+    pub(crate) fn names(sources: &[Self]) -> Vec<&str> {
+        sources.iter().map(|source| source.name.as_str()).collect()
+    }
+
     pub(super) fn is_builtin(&self) -> bool {
         is_builtin(self.name.as_ref())
     }

@@ -26,7 +26,7 @@ pub(crate) use entry::{Entry, Kind, fold};
 pub(crate) use finding::Severity;
 pub(crate) use load::{SCHEMA, Source, is_builtin};
 pub(crate) use reach::Step;
-pub(crate) use resource::Resource;
+pub(crate) use resource::{Resource, absolute};
 
 use crate::caller::Caller;
 
@@ -46,6 +46,10 @@ pub(crate) struct Policy {
 impl Policy {
     pub(crate) fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    pub(crate) fn source_names(&self) -> Vec<&str> {
+        Source::names(&self.sources)
     }
 
     pub(crate) fn permits_anything(&self) -> bool {

@@ -1,13 +1,13 @@
 //! A question that a person puts to a policy, and the grounds of its answer.
 
 use std::net::IpAddr;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::load::Written;
+use super::resource::entry;
 use super::{Action, Entry, Judge, Kind, Policy, Resource, Rule, Verdict};
 use crate::caller::Caller;
 
@@ -94,8 +94,8 @@ impl Policy {
 fn attributes(resource: &Resource) -> Map<String, Value> {
     match resource {
         Resource::Tool { .. } => Map::new(),
-        Resource::Entry { root, kind, .. } => {
-            let entry = Entry::new(Path::new(root), Path::new(&resource.to_string()), *kind);
+        Resource::Entry { root, path, kind } => {
+            let entry = entry(root, path, *kind);
             Entry::ATTRIBUTES.into_iter().zip(entry.values()).map(|(name, value)| (name.into(), value.into())).collect()
         }
         Resource::Command(command) => {

@@ -38,25 +38,14 @@ impl Entry {
         Path::new(self.absolute())
     }
 
-    /// The folders between the root and this entry, the nearest first.
     pub(crate) fn folders_above(&self) -> impl Iterator<Item = Self> {
-        let root = Path::new(self.root());
-        let above = self.location().ancestors().skip(1);
-        above
-            .take_while(|folder| folder.as_os_str().len() > root.as_os_str().len())
-            .map(|folder| Self::new(root, folder, Kind::Directory))
+        Self::folders_between(Path::new(self.root()), self.location())
     }
-}
 
-impl Resource {
-    /// The entry itself, or a command's working folder.
-    pub(crate) fn place(&self) -> Option<Entry> {
-        let (root, path, kind) = match self {
-            Self::Tool { .. } => return None,
-            Self::Entry { root, path, kind } => (root, path, *kind),
-            Self::Command(command) => (&command.root, &command.path, Kind::Directory),
-        };
-        Some(Entry::new(Path::new(root), Path::new(&format!("{}{path}", root.trim_end_matches('/'))), kind))
+    /// The folders that lie below `root` and above `path`, the nearest first.
+    pub(crate) fn folders_between(root: &Path, path: &Path) -> impl Iterator<Item = Self> {
+        let above = path.ancestors().skip(1).take_while(|folder| folder.as_os_str().len() > root.as_os_str().len());
+        above.map(|folder| Self::new(root, folder, Kind::Directory))
     }
 }
 

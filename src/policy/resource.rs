@@ -33,8 +33,24 @@ impl fmt::Display for Resource {
     }
 }
 
-fn absolute(root: &str, path: &str) -> String {
+impl Resource {
+    /// The entry itself, or a command's working folder.
+    pub(crate) fn place(&self) -> Option<Entry> {
+        match self {
+            Self::Tool { .. } => None,
+            Self::Entry { root, path, kind } => Some(entry(root, path, *kind)),
+            Self::Command(Command { root, path, .. }) => Some(entry(root, path, Kind::Directory)),
+        }
+    }
+}
+
+/// The whole path of a resource with this `root` and `path`.
+pub(crate) fn absolute(root: &str, path: &str) -> String {
     format!("{}{path}", root.trim_end_matches('/'))
+}
+
+pub(super) fn entry(root: &str, path: &str, kind: Kind) -> Entry {
+    Entry::new(Path::new(root), Path::new(&absolute(root, path)), kind)
 }
 
 impl Policy {
@@ -42,10 +58,7 @@ impl Policy {
         match resource {
             Resource::Tool { name } => self.decide_tool(judge, name),
             Resource::Command(command) => Arc::new(self.decide_command(judge, action, command)),
-            Resource::Entry { root, path, kind } => {
-                let entry = Entry::new(Path::new(root), Path::new(&absolute(root, path)), *kind);
-                self.decide_entry(judge, &entry)(action)
-            }
+            Resource::Entry { root, path, kind } => self.decide_entry(judge, &entry(root, path, *kind))(action),
         }
     }
 }

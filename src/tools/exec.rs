@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet};
+use super::{Arguments, Failed, Kit, Reply, ToolSet, tool};
 use crate::audit::Change;
 use crate::failure::{Code, Failure, Outcome};
 use crate::policy::Action;
@@ -49,11 +49,7 @@ const LANDLOCK_HINTS: [(&[&str], &str); 1] = [(
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "exec",
-    tools: &[Tool {
-        definition: include_str!("../../schemas/tools/execute_command.json"),
-        contents: &[],
-        run: execute,
-    }],
+    tools: &[tool!("", execute_command + kit)],
     runs_commands: true,
     success: Reply::json,
     failure: |failed @ Failed { failure: Failure { code, reason, message, details, .. }, kit, .. }| {
@@ -69,7 +65,7 @@ pub(super) static SET: ToolSet = ToolSet {
     },
 };
 
-fn execute(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit) -> Outcome<Value> {
+fn execute_command(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit) -> Outcome<Value> {
     let text = args.text("command");
     if text.trim().is_empty() || text.contains('\0') || text.len() > LONGEST_LINE {
         let message = format!(

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Kit, Reply, Tool, ToolSet, from_base64};
+use super::{Arguments, Kit, Reply, ToolSet, from_base64, tool};
 use crate::digest::sha256_of;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::ops::blocks::Context;
@@ -20,47 +20,33 @@ use crate::ops::scan::Query;
 use crate::ops::search::{self, Search};
 use crate::workspace::{Access, Selection, Subject, Transfer, WritePermit};
 
-macro_rules! tool {
-    ($name:ident $(, $content:literal)*) => {
-        Tool {
-            definition: include_str!(concat!("../../schemas/tools/fs_", stringify!($name), ".json")),
-            contents: &[$($content),*],
-            run: |access, args, _| $name(access, args),
-        }
-    };
-}
-
 pub(super) static SET: ToolSet = ToolSet {
     name: "fs",
     tools: &[
-        tool!(list_directory),
-        tool!(create_directory),
-        tool!(delete_directory),
-        tool!(copy_directory),
-        tool!(move_directory),
-        tool!(create_file, "content"),
-        tool!(delete_file),
-        tool!(copy_file),
-        tool!(move_file),
-        tool!(get_file_info),
-        tool!(is_file_exists),
-        tool!(read_full_text),
-        tool!(read_text_range),
-        tool!(read_binary_chunk),
-        tool!(write_text, "text"),
-        tool!(write_binary, "base64_data"),
-        tool!(search_files_by_content, "search_term"),
-        tool!(search_in_files_by_content, "search_term"),
-        tool!(search_in_file_by_content, "search_term"),
-        tool!(file_replace, "search_term", "replacement"),
-        tool!(image_resize),
-        tool!(image_crop),
-        tool!(image_rotate),
-        Tool {
-            definition: include_str!("../../schemas/tools/fs_ocr_extract_text.json"),
-            contents: &[],
-            run: ocr_extract_text,
-        },
+        tool!("fs_", list_directory),
+        tool!("fs_", create_directory),
+        tool!("fs_", delete_directory),
+        tool!("fs_", copy_directory),
+        tool!("fs_", move_directory),
+        tool!("fs_", create_file, "content"),
+        tool!("fs_", delete_file),
+        tool!("fs_", copy_file),
+        tool!("fs_", move_file),
+        tool!("fs_", get_file_info),
+        tool!("fs_", is_file_exists),
+        tool!("fs_", read_full_text),
+        tool!("fs_", read_text_range),
+        tool!("fs_", read_binary_chunk),
+        tool!("fs_", write_text, "text"),
+        tool!("fs_", write_binary, "base64_data"),
+        tool!("fs_", search_files_by_content, "search_term"),
+        tool!("fs_", search_in_files_by_content, "search_term"),
+        tool!("fs_", search_in_file_by_content, "search_term"),
+        tool!("fs_", file_replace, "search_term", "replacement"),
+        tool!("fs_", image_resize),
+        tool!("fs_", image_crop),
+        tool!("fs_", image_rotate),
+        tool!("fs_", ocr_extract_text + kit),
     ],
     runs_commands: false,
     success: |info| Reply::json(envelope(true, info)),

@@ -9,6 +9,7 @@ mod reply;
 mod settings;
 mod vs;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use arguments::{Arguments, from_base64};
@@ -17,6 +18,7 @@ pub(crate) use reply::{Content, Question, Reply, Structured};
 pub(crate) use settings::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};
 
 use crate::failure::{Failure, Outcome};
+use crate::policy::lint::ToolNames;
 use crate::sandbox::Sandbox;
 use crate::workspace::Access;
 
@@ -53,4 +55,34 @@ pub(crate) struct Tool {
     pub run: fn(&Access, &Arguments, &Kit) -> Outcome<Value>,
 }
 
+/// `tool!("fs_", write_text, "text")` is the function `write_text`, with the definition in
+/// `fs_write_text.json` and the contents `text`. With `+ kit`, the function takes the [`Kit`] too.
+macro_rules! tool {
+    ($prefix:literal, $name:ident $(, $content:literal)*) => {
+        tool!(@ $prefix, $name, [$($content),*], |access, args, _| $name(access, args))
+    };
+    ($prefix:literal, $name:ident + kit) => {
+        tool!(@ $prefix, $name, [], $name)
+    };
+    (@ $prefix:literal, $name:ident, $contents:expr, $run:expr) => {
+        $crate::tools::Tool {
+            definition: include_str!(concat!(
+                env!("CARGO_MANIFEST_DIR"), "/schemas/tools/", $prefix, stringify!($name), ".json"
+            )),
+            contents: &$contents,
+            run: $run,
+        }
+    };
+}
+use tool;
+
 pub(crate) static TOOL_SETS: [&ToolSet; 5] = [&fs::SET, &vs::SET, &markdown::SET, &reference::SET, &exec::SET];
+
+pub(crate) fn tool_names() -> ToolNames {
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+    }
+    let tools = TOOL_SETS.iter().flat_map(|set| set.tools);
+    ToolNames(tools.filter_map(|tool| serde_json::from_str(tool.definition).ok()).map(|Named { name }| name).collect())
+}

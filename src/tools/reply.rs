@@ -40,9 +40,17 @@ impl Reply {
         Self { content, structured, is_error: false, size, question: None }
     }
 
-    pub(super) fn text(text: String) -> Self {
+    fn text(text: String) -> Self {
         let size = escaped_length(&text);
         Self::new(Content::Text(text), Structured::None, size)
+    }
+
+    /// As text alone: a string as it is, and anything else as JSON.
+    pub(super) fn plain(value: Value) -> Self {
+        Self::text(match value {
+            Value::String(text) => text,
+            other => other.to_string(),
+        })
     }
 
     /// Both as JSON text and as structured content, since hosts show the model one or the other.

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Arguments, Failed, Kit, Reply, Tool, ToolSet, VsSettings, from_base64};
+use super::{Arguments, Failed, Kit, Reply, ToolSet, VsSettings, from_base64, tool};
 use crate::failure::{Code, Failure, Outcome};
 use crate::limits::reply_cost;
 use crate::ops::excerpt::{self, Part};
@@ -15,33 +15,20 @@ use crate::ops::read;
 use crate::policy::fold;
 use crate::workspace::{Access, Facts, Found, Selection};
 
-macro_rules! tool {
-    ($name:ident $(, $content:literal)*) => {
-        Tool {
-            definition: include_str!(concat!("../../schemas/tools/vs.", stringify!($name), ".json")),
-            contents: &[$($content),*],
-            run: $name,
-        }
-    };
-}
-
 pub(super) static SET: ToolSet = ToolSet {
     name: "vs",
     tools: &[
-        tool!(init),
-        tool!(list_directory),
-        tool!(read_file),
-        tool!(read_file_binary),
-        tool!(list_resources),
-        tool!(get_resource),
-        tool!(write_file, "content"),
-        tool!(write_file_binary, "content_base64"),
+        tool!("vs.", init + kit),
+        tool!("vs.", list_directory),
+        tool!("vs.", read_file),
+        tool!("vs.", read_file_binary),
+        tool!("vs.", list_resources + kit),
+        tool!("vs.", get_resource + kit),
+        tool!("vs.", write_file, "content"),
+        tool!("vs.", write_file_binary, "content_base64"),
     ],
     runs_commands: false,
-    success: |result| match result {
-        Value::String(text) => Reply::text(text),
-        other => Reply::text(other.to_string()),
-    },
+    success: Reply::plain,
     failure,
 };
 
@@ -140,7 +127,7 @@ fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
         }
     }
     if let Some(asked) = args.optional_text("file_path") {
-        match read_file(access, args, kit) {
+        match read_file(access, args) {
             Ok(text) => extras.extend([("file_content", text), ("file_read", asked.into())]),
             Err(failure) => extras.push(("file_error", failure.message.into())),
         }
@@ -201,7 +188,7 @@ fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<
     Ok(with(summary, gaps.into_iter().flatten().chain(fields)))
 }
 
-fn list_directory(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
     let folder = path(args, "directory");
     listing(access, args, names(access, &folder, overhead(args))?, Some(access.inspect(&folder)?.path))
 }
@@ -241,8 +228,7 @@ fn list_resources(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value
         page.gather(&mut access.walk(&asked, Selection::all(true))?, |_| true, describe)?;
         return listing(access, args, page, Some(access.inspect(&asked)?.path));
     }
-    let roots = access.root_paths();
-    for root in roots.iter().filter(|root| !roots.iter().any(|outer| outer != *root && root.starts_with(outer))) {
+    for root in access.outermost_roots() {
         match access.walk(&root.to_string_lossy(), Selection::all(true)) {
             Ok(mut walk) => page.gather(&mut walk, |_| true, describe)?,
             // A root that is closed to this agent is no reason to keep back the others.
@@ -263,13 +249,13 @@ fn get_resource(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> 
     Ok(resource(&facts))
 }
 
-fn read_file(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+fn read_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let text = excerpt::text(access.read(&path(args, "file_path"))?, Part::Whole, access.limits.reply_room())?;
     let text = text.ok_or_else(|| access.limits.reply_too_large("The operator can raise the limit."))?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
 }
 
-fn read_file_binary(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+fn read_file_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
     let bytes = read::all_bytes(access.read(&path(args, "file_path"))?, access.limits)?;
     Ok(json!({ "content_base64": BASE64_STANDARD.encode(bytes), "encoding": "base64", "error": false }))
 }
@@ -278,13 +264,13 @@ fn write(access: &Access, args: &Arguments, bytes: &[u8]) -> Outcome<()> {
     access.write(&path(args, "file_path"), None)?.replace(|out| out.write_all(bytes))
 }
 
-fn write_file(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let text = args.text("content");
     write(access, args, text.as_bytes())?;
     Ok(format!("Wrote {} bytes to {}", text.len(), args.text("file_path")).into())
 }
 
-fn write_file_binary(access: &Access, args: &Arguments, _: &Kit) -> Outcome<Value> {
+fn write_file_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
     let bytes = from_base64(args.text("content_base64")).ok_or_else(|| {
         let message = "Argument 'content_base64' is not base64. Use the standard alphabet, with no data: prefix.";
         Code::Validation.because("bad_base64", message)

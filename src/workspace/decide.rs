@@ -143,10 +143,8 @@ impl Access<'_> {
     /// can be passed through, so that a rule for `/teams/a/*` needs no second one for `/teams/`.
     pub(super) fn require_passage(&self, path: &Path, asked: &str) -> Outcome<()> {
         for root in self.workspace.roots.holding(path) {
-            for folder in
-                path.ancestors().skip(1).take_while(|folder| folder.as_os_str().len() > root.path.as_os_str().len())
-            {
-                self.unforbidden(Entry::new(&root.path, folder, Kind::Directory), asked)?;
+            for folder in Entry::folders_between(&root.path, path) {
+                self.unforbidden(folder, asked)?;
             }
         }
         Ok(())

@@ -33,6 +33,7 @@ pub(crate) use command::{
 };
 pub(crate) use consent::{Asked, Consent, Desk, MOST_ASKED, Need, Preview, Standing};
 pub(crate) use read::{Facts, ReadPermit};
+pub(crate) use roots::normalise;
 pub(crate) use spot::remove_tree;
 pub(crate) use transfer::{Subject, Transfer};
 pub(crate) use walk::{Found, Selection, WalkPermit};
@@ -78,6 +79,10 @@ impl<'a> Access<'a> {
         let mut seen = HashSet::new();
         self.workspace.roots().filter(|root| seen.insert(*root)).map(Into::into).collect()
     }
+
+    pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &'a Path> {
+        self.workspace.outermost_roots()
+    }
 }
 
 impl Workspace {
@@ -101,6 +106,15 @@ impl Workspace {
 
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
         self.roots.iter().map(|root| root.path.as_path())
+    }
+
+    pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &Path> {
+        self.roots.tops().map(|root| root.path.as_path())
+    }
+
+    /// The process's own, if it lies in a root.
+    pub(crate) fn current_folder(&self) -> Option<PathBuf> {
+        std::env::current_dir().ok().filter(|folder| self.roots.outermost(folder).is_some())
     }
 
     /// Whether no agent can change what `path` leads to, be it out of the roots or reserved in one.

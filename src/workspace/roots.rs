@@ -74,6 +74,11 @@ impl Roots {
         self.holding(path).min_by_key(|root| root.path.as_os_str().len())
     }
 
+    /// Those that lie in no other, in the operator's order, each once.
+    pub(super) fn tops(&self) -> impl Iterator<Item = &Root> {
+        self.iter().filter(|root| self.outermost(&root.path).is_some_and(|top| std::ptr::eq(top, *root)))
+    }
+
     /// The root for which `path` is another spelling.
     pub(super) fn respelled(&self, path: &Path) -> Option<&Root> {
         let but_for_case = |root: &Root| {
@@ -106,7 +111,7 @@ impl Roots {
 }
 
 /// Applies `.` and `..` as text.
-pub(super) fn normalise(path: &Path) -> PathBuf {
+pub(crate) fn normalise(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         match component {

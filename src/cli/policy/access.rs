@@ -9,7 +9,7 @@ use indicatif::{HumanCount, ProgressBar};
 use serde_json::{Map, Value, json};
 
 use self::outline::{Mark, Outline, Row};
-use super::occasion::{Occasion, describe, names};
+use super::occasion::{Occasion, describe};
 use crate::cli::flags::Shared;
 use crate::cli::terminal::{complain, count, inline, say};
 use crate::cli::{Answer, progress};
@@ -44,18 +44,9 @@ pub(super) fn run(shared: &Shared, flags: &AccessFlags) -> Result<Answer, Error>
         complain(&refusal.message);
         return Ok(Answer::No);
     }
-    let mut starts = Vec::from_iter(flags.start.clone());
-    let roots = rehearsal.roots();
-    for root in roots
-        .iter()
-        .filter(|root| flags.start.is_none() && !roots.iter().any(|outer| outer != *root && root.starts_with(outer)))
-    {
-        let root = root.to_string_lossy().into_owned();
-        if !starts.contains(&root) {
-            starts.push(root);
-        }
-    }
-    let mut heading = Some(format!("As {}, under {}", describe(&caller), names(rehearsal.policy.sources()).join(", ")));
+    let roots = || rehearsal.outermost_roots().map(|root| root.to_string_lossy().into_owned()).collect();
+    let starts: Vec<String> = flags.start.clone().map_or_else(roots, |start| vec![start]);
+    let mut heading = Some(format!("As {}, under {}", describe(&caller), rehearsal.policy.source_names().join(", ")));
     let mut print = |row: &Row| {
         if let Some(heading) = heading.take().filter(|_| !flags.json) {
             say(&format!("{}\n{LEGEND}\n", inline(&heading)));

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueHint};
 use serde_json::json;
 
-use super::occasion::{names, nominal_roots};
+use super::occasion::nominal_roots;
 use crate::cli::Answer;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{count, inline, say};
 use crate::failure::Error;
-use crate::gateway::rehearsal::tool_names;
 use crate::policy::{Policy, Severity, Source};
+use crate::tools::tool_names;
 
 #[derive(Args)]
 pub(in crate::cli) struct CheckFlags {
@@ -27,9 +27,9 @@ pub(in crate::cli) struct CheckFlags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> {
-    let (builder, mut sources) = (shared.builder(), Vec::new());
-    let (named, default) = ([&builder.policies[..], &flags.parts].concat(), vec!["builtin:default".into()]);
-    for part in if named.is_empty() { default } else { named } {
+    let (mut builder, mut sources) = (shared.builder(), Vec::new());
+    builder.policies.extend(flags.parts.clone());
+    for part in builder.policies_in_force() {
         sources.extend(Source::read(&part)?);
     }
     sources.extend(builder.narrowing()?);
@@ -40,12 +40,13 @@ pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> 
 
     let ok = policy.is_some() && (findings.is_empty() || !flags.strict);
     if flags.json {
-        let result = json!({ "ok": ok, "valid": policy.is_some(), "policy": names(&sources), "findings": findings });
+        let result =
+            json!({ "ok": ok, "valid": policy.is_some(), "policy": Source::names(&sources), "findings": findings });
         say(&result.to_string());
     } else {
         findings.iter().for_each(|finding| say(&format!("{}\n", finding.excerpt(&sources).trim_end())));
         let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-        let (names, warnings) = (inline(&names(&sources).join(", ")), findings.len() - errors);
+        let (names, warnings) = (inline(&Source::names(&sources).join(", ")), findings.len() - errors);
         let state = if policy.is_some() { "valid".into() } else { format!("invalid, {}", count(errors, "error")) };
         say(&format!("{names}: {state}, {}", count(warnings, "warning")));
         if findings.iter().any(|finding| finding.severity == Severity::Warning && finding.line.is_some()) {

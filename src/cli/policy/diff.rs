@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::flags::{Shared, path, seconds};
 use crate::cli::terminal::{inline, say};
@@ -16,7 +16,7 @@ use crate::host;
 use crate::policy::compare::{Comparison, Direction, Example, Finding, Setting, Side};
 use crate::policy::{Action, Kind, Resource, Verdict};
 use crate::sandbox::Line;
-use crate::tools::TOOL_SETS;
+use crate::tools::tool_names;
 
 /// The root of examples, if no flag names one.
 const SOME_ROOT: &str = "/srv/project";
@@ -111,11 +111,10 @@ fn setting(shared: &Shared, flags: &DiffFlags) -> Setting {
     let real = |root: &PathBuf| Some(crate::platform::slashed(host::real_path(root).ok()?.to_str()?.as_ref()).into());
     let mut roots: Vec<String> = shared.builder().roots.iter().filter_map(real).collect();
     roots.extend(roots.is_empty().then(|| SOME_ROOT.into()));
-    let name = |definition| Some(serde_json::from_str::<Value>(definition).ok()?.get("name")?.as_str()?.to_owned());
     Setting {
         roots,
         caller: shared.caller(),
-        tools: TOOL_SETS.iter().flat_map(|set| set.tools).filter_map(|tool| name(tool.definition)).collect(),
+        tools: tool_names().0,
         parse: |line| Line::parse(line).for_policy,
         patience: flags.solver_timeout,
     }

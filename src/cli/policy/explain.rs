@@ -4,7 +4,7 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
-use super::occasion::{Occasion, describe, names};
+use super::occasion::{Occasion, describe};
 use crate::cli::Answer;
 use crate::cli::flags::Shared;
 use crate::cli::terminal::{inline, say};
@@ -39,7 +39,7 @@ pub(super) fn run(shared: &Shared, flags: &ExplainFlags) -> Result<Answer, Error
     let (rehearsal, caller, time) = flags.occasion.settle(shared)?;
     let question = Question { folder: working_dir.clone(), ..Question::new(*action, subject) };
     let found = rehearsal.ask(&caller, time, &question).map_err(|failure| Error::new(failure.message))?;
-    let (grounds, policy) = (rehearsal.grounds(&caller, time, &found.decisions), names(rehearsal.policy.sources()));
+    let (grounds, policy) = (rehearsal.grounds(&caller, time, &found.decisions), rehearsal.policy.source_names());
     if flags.json {
         let refusal = found.refusal.as_ref().map(
             |refusal| json!({ "code": refusal.code.as_str(), "reason": refusal.reason, "message": refusal.message }),

@@ -7,13 +7,12 @@ use clap::Args;
 use jiff::Timestamp;
 
 use crate::caller::Caller;
-use crate::cli::flags::Shared;
+use crate::cli::flags::{Shared, absolute};
 use crate::cli::serve::current_folder;
 use crate::cli::terminal::inline;
 use crate::failure::Error;
 use crate::gateway::rehearsal::Rehearsal;
 use crate::host;
-use crate::policy::Source;
 use crate::policy::question::{Transport, arriving};
 
 /// The root of a command that looks at no file, if none is named.
@@ -45,8 +44,7 @@ impl Occasion {
 
 /// The roots as a policy would see them, whether or not they are on this machine.
 pub(super) fn nominal_roots(given: &[PathBuf]) -> Vec<PathBuf> {
-    let real =
-        |root: &PathBuf| host::real_path(root).or_else(|_| std::path::absolute(root)).unwrap_or_else(|_| root.clone());
+    let real = |root: &PathBuf| host::real_path(root).unwrap_or_else(|_| absolute(root));
     if given.is_empty() { vec![ANY_ROOT.into()] } else { given.iter().map(real).collect() }
 }
 
@@ -54,8 +52,4 @@ pub(super) fn describe(Caller { agent, groups, transport, peer }: &Caller) -> St
     let groups = if groups.is_empty() { String::new() } else { format!(" in {}", groups.join(", ")) };
     let peer = peer.map(|address| format!(" from {address}")).unwrap_or_default();
     inline(&format!("{agent}{groups} on {transport}{peer}"))
-}
-
-pub(super) fn names(sources: &[Source]) -> Vec<&str> {
-    sources.iter().map(|source| source.name.as_str()).collect()
 }

@@ -50,7 +50,7 @@ pub(super) fn run(shared: &Shared, flags: &ReplayFlags) -> Result<Answer, Error>
     if flags.json {
         say(&serde_json::json!(Printed { result, policy: policy.digest(), report: &report }).to_string());
     } else {
-        let names: Vec<&str> = policy.sources().iter().map(|source| source.name.as_str()).collect();
+        let names = policy.source_names();
         print(&report, &inline(&names.join(", ")));
     }
     match result {

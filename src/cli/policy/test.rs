@@ -6,7 +6,7 @@ use clap::{Args, ValueHint};
 use serde::Serialize;
 use serde_json::json;
 
-use super::occasion::{describe, names, nominal_roots};
+use super::occasion::{describe, nominal_roots};
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{inline, say};
 use crate::cli::{Answer, progress};
@@ -99,7 +99,7 @@ fn try_file(shared: &Shared, file: &Path) -> Result<Report, Error> {
     };
     let cases: Vec<Tried> = bar.wrap_iter(suite.cases.into_iter()).map(attempt).collect::<Result<_, _>>()?;
     let passed = cases.iter().filter(|case| case.ok).count();
-    let policy = names(rehearsal.policy.sources()).into_iter().map(Into::into).collect();
+    let policy = rehearsal.policy.source_names().into_iter().map(Into::into).collect();
     Ok(Report { file, policy, passed, failed: cases.len() - passed, cases })
 }
 

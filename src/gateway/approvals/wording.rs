@@ -24,11 +24,7 @@ impl Request {
 
         let mut by_rules = BTreeMap::<Vec<String>, Vec<&Need>>::new();
         for need in &self.asked.needs {
-            let cite = |rule: &crate::policy::Rule| match &rule.reason {
-                Some(reason) => format!("Rule '{}': {reason}", rule.id),
-                None => format!("Rule '{}'", rule.id),
-            };
-            by_rules.entry(need.rules.iter().map(cite).collect()).or_default().push(need);
+            by_rules.entry(need.rules.iter().map(ToString::to_string).collect()).or_default().push(need);
         }
         lines.extend([String::new(), "Needs approval:".into()]);
         for (rules, needs) in by_rules {

@@ -1,6 +1,7 @@
 //! The `markdown` set: a folder of notes with their frontmatter, as two tools and as resources.
 //!
-//! Results are JSON text alone. A structured copy would halve the notes that fit a reply.
+//! Results are JSON text alone. A structured copy would halve the notes that fit a reply. The tools
+//! return that text, since a list's entries are written in parallel.
 
 mod resources;
 
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 pub(crate) use resources::{RESOURCES, ResourceMethod};
 
-use super::{Arguments, Kit, MarkdownSettings, Reply, Tool, ToolSet};
+use super::{Arguments, Kit, MarkdownSettings, Reply, ToolSet, tool};
 use crate::failure::{Code, Outcome};
 use crate::ops::frontmatter::Fields;
 use crate::ops::list::Cursor;
@@ -24,12 +25,9 @@ const LONGEST_NAME: usize = 64 - "list__markdown_files".len();
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "markdown",
-    tools: &[
-        Tool { definition: include_str!("../../../schemas/tools/markdown.list.json"), contents: &[], run: list },
-        Tool { definition: include_str!("../../../schemas/tools/markdown.read.json"), contents: &[], run: read },
-    ],
+    tools: &[tool!("markdown.", list + kit), tool!("markdown.", read + kit)],
     runs_commands: false,
-    success: json_text,
+    success: Reply::plain,
     failure: |failed| {
         let failure = failed.failure;
         let (code, reason) = (failure.code.as_str(), failure.reason);
@@ -47,14 +45,6 @@ impl MarkdownSettings {
         let safe = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
         self.server_name().chars().map(safe).take(LONGEST_NAME).collect()
     }
-}
-
-/// A string is JSON already: a list's entries are written in parallel.
-fn json_text(result: Value) -> Reply {
-    Reply::text(match result {
-        Value::String(text) => text,
-        other => other.to_string(),
-    })
 }
 
 fn notes<'a>(access: &'a Access<'a>, kit: &'a Kit) -> Notes<'a> {

@@ -4,11 +4,11 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{json_text, notes};
+use super::notes;
 use crate::failure::{Code, Outcome};
 use crate::ops::list::Cursor;
 use crate::ops::notes::Note;
-use crate::tools::{Arguments, Failed, Kit, Tool, ToolSet};
+use crate::tools::{Arguments, Failed, Kit, Reply, Tool, ToolSet};
 use crate::workspace::Access;
 
 const PAGE: usize = 1000;
@@ -51,7 +51,7 @@ pub(crate) static RESOURCES: ToolSet = ToolSet {
         },
     ],
     runs_commands: false,
-    success: json_text,
+    success: Reply::plain,
     failure: error,
 };
 

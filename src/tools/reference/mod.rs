@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
-use super::{Arguments, Kit, Reply, Tool, ToolSet};
+use self::read_text_file as read_file;
+use super::{Arguments, Kit, Reply, ToolSet, tool};
 use crate::failure::{Code, Failure, Outcome, if_it_is_served};
 use crate::host;
 use crate::json::escaped_length;
@@ -17,38 +18,25 @@ use crate::ops::excerpt::{self, Part};
 use crate::ops::read;
 use crate::workspace::{Access, Subject, Transfer};
 
-macro_rules! tool {
-    ($name:ident $(, $content:literal)*) => {
-        tool!($name, |access, args, _| $name(access, args), $($content),*)
-    };
-    ($name:ident, $run:expr, $($content:literal),*) => {
-        Tool {
-            definition: include_str!(concat!("../../../schemas/tools/reference.", stringify!($name), ".json")),
-            contents: &[$($content),*],
-            run: $run,
-        }
-    };
-}
-
 pub(super) static SET: ToolSet = ToolSet {
     name: "reference",
     tools: &[
-        tool!(read_file, |access, args, _| read_text_file(access, args),),
-        tool!(read_text_file),
-        tool!(read_media_file),
-        tool!(read_multiple_files),
-        tool!(write_file, "content"),
-        tool!(append_file, "content"),
-        tool!(edit_file, "edits"),
-        tool!(create_directory),
-        tool!(list_directory),
-        tool!(list_directory_with_sizes),
-        tool!(directory_tree),
-        tool!(move_file),
-        tool!(copy_file),
-        tool!(search_files),
-        tool!(get_file_info),
-        tool!(list_allowed_directories, list_allowed_directories,),
+        tool!("reference.", read_file),
+        tool!("reference.", read_text_file),
+        tool!("reference.", read_media_file),
+        tool!("reference.", read_multiple_files),
+        tool!("reference.", write_file, "content"),
+        tool!("reference.", append_file, "content"),
+        tool!("reference.", edit_file, "edits"),
+        tool!("reference.", create_directory),
+        tool!("reference.", list_directory),
+        tool!("reference.", list_directory_with_sizes),
+        tool!("reference.", directory_tree),
+        tool!("reference.", move_file),
+        tool!("reference.", copy_file),
+        tool!("reference.", search_files),
+        tool!("reference.", get_file_info),
+        tool!("reference.", list_allowed_directories + kit),
     ],
     runs_commands: false,
     success: Reply::content,

@@ -29,7 +29,7 @@ use crate::platform;
 impl Gateway {
     /// Serves `Agent::"local"` on stdin and stdout until the input ends, then closes the gateway.
     pub async fn serve_stdio(&self) -> Result<(), Error> {
-        self.serve_stdio_as(Caller::on_stdio(Caller::LOCAL.into(), Vec::new()), CancellationToken::new()).await
+        self.serve_stdio_as(Caller::local(), CancellationToken::new()).await
     }
 
     pub(crate) async fn serve_stdio_as(&self, caller: Caller, stop: CancellationToken) -> Result<(), Error> {

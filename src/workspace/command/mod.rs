@@ -213,9 +213,8 @@ impl<'a> CommandPermit<'a> {
     pub(crate) fn view(&self) -> Outcome<View<'a>> {
         let (access, taken) = (self.access, SystemTime::now());
         let (roots, exposure) = (&access.workspace.roots, &access.workspace.exposure);
-        let mut outermost: Vec<&Root> = roots.iter().filter_map(|root| roots.outermost(&root.path)).collect();
+        let mut outermost: Vec<&Root> = roots.tops().collect();
         outermost.sort_by_key(|root| &root.path);
-        outermost.dedup_by_key(|root| &root.path);
         let look = || outermost.iter().map(|root| access.layer(root)).collect::<Outcome<Vec<Layer>>>();
         let (layers, watch) = exposure.watch(look, access.pace)?;
         Ok(View { access, layers, taken, _watch: watch })

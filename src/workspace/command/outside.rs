@@ -49,7 +49,7 @@ pub(crate) struct Outside {
 impl Outside {
     pub(crate) fn new() -> Result<Self, Error> {
         let rules = Policy::compile(Source::read(Path::new("builtin:default"))?)?;
-        let judge = rules.judge(&Caller::on_stdio(Caller::LOCAL.into(), Vec::new()), Timestamp::now());
+        let judge = rules.judge(&Caller::local(), Timestamp::now());
         Ok(Self { rules, judge, known: Mutex::default(), settled: Mutex::default(), watch: Mutex::default() })
     }
 
