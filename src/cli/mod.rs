@@ -3,10 +3,12 @@
 mod approvals;
 mod audit;
 mod commands;
+mod config;
 mod doctor;
 mod flags;
 mod generate;
 mod layers;
+mod limits;
 mod network;
 mod policy;
 mod progress;

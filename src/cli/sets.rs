@@ -8,8 +8,9 @@ use clap::{Args, ValueHint};
 
 use super::flags::{absolute, path};
 use crate::host;
+use crate::ops::ocr::OcrSettings;
 use crate::policy::fold;
-use crate::tools::{MarkdownSettings, OcrSettings, SetSettings, VsSettings};
+use crate::tools::{MarkdownSettings, SetSettings, VsSettings};
 
 pub(super) const VS_KEYS: [&str; 3] = ["allowed_dirs", "allowed_extensions", "allow_write"];
 

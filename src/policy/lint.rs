@@ -1,5 +1,6 @@
 //! Warns of rules that are valid, but are unlikely to do what their author meant.
 
+mod commands;
 mod comparisons;
 mod patterns;
 mod reach;
@@ -10,7 +11,6 @@ use std::ops::Range;
 
 pub(crate) use reach::ToolNames;
 
-use super::command::bans_by_words;
 use super::finding::{Finding, Severity};
 use super::load::Written;
 
@@ -20,7 +20,7 @@ pub(super) fn of_rules(written: &[Written]) -> Vec<Finding> {
     for rule in written.iter().filter(|rule| !rule.source.is_builtin()) {
         let Ok(json) = rule.cedar.to_json() else { continue };
         findings.extend(patterns::mistakes(rule, &comparisons::of(&json)));
-        if bans_by_words(&json) {
+        if commands::bans_by_words(&json) {
             let problem =
                 "bans commands by their words, which is easy to slip past, as with `env rm` or `git -C . push`";
             let mend = "list what may run instead, or forbid the change itself";

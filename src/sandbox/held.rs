@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Output;
-use super::scratch::Scratch;
+use super::scratch::{STATE, Scratch};
 use crate::audit::Change;
 use crate::failure::{At, Outcome};
 use crate::workspace::{CommandPermit, Ended};
@@ -40,7 +40,7 @@ pub(super) struct Held(Arc<Mutex<Vec<Waiting>>>, OnceLock<()>);
 
 impl Finished {
     pub(super) fn land(&self, permit: &CommandPermit) -> Outcome<Vec<Change>> {
-        let upper = |number| self.scratch.dir.open_dir(format!("upper-{number}")).at("the state folder");
+        let upper = |number| self.scratch.dir.open_dir(format!("upper-{number}")).at(STATE);
         permit.land(&self.ended, (0..self.ended.layers.len()).map(upper).collect::<Outcome<_>>()?)
     }
 }

@@ -9,13 +9,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::plan::{Confinement, Grant, Plan, Report, Right};
+use super::scratch::STATE;
 use super::{Output, Sandbox, Tier, child, scratch, toolchains};
 use crate::failure::{At, Code, Outcome};
 use crate::limits::Limits;
 use crate::pace::Pace;
-use crate::workspace::{CommandPermit, Mask, MaskKind};
-
-const STATE: &str = "the state folder";
+use crate::workspace::{Mask, MaskKind, trace};
 
 pub(crate) struct Job<'a> {
     pub program: &'a Path,
@@ -33,7 +32,7 @@ impl Job<'_> {
 
 /// The real path, unless it or a link on the way to it is where an agent could change it.
 pub(crate) fn require_outside_roots(path: &Path, roots: &[PathBuf]) -> Outcome<PathBuf> {
-    let (real, links) = CommandPermit::trace(path);
+    let (real, links) = trace(path);
     if links.iter().chain([&real]).any(|path| roots.iter().any(|root| path.starts_with(root))) {
         let message = format!(
             "{} lies in a root, where an agent could replace it. The operator must move it out of the roots.",
@@ -104,7 +103,7 @@ impl Sandbox {
 
     /// The system's folders and the program's own, less any root or state that lies in them.
     fn installation(&self, job: &Job, roots: &[PathBuf]) -> Vec<Grant> {
-        let real = |path: &Path| CommandPermit::trace(path).0;
+        let real = |path: &Path| trace(path).0;
         let withheld: Vec<PathBuf> = roots.iter().cloned().chain(self.state.canonicalize()).collect();
         let mut places = toolchains::Toolchains::needed_by(&real(job.program));
         places.extend(job.readable.into_iter().chain([Path::new("/etc/ld.so.cache")]).map(Into::into));

@@ -1,7 +1,7 @@
 //! Runs a command so that the kernel holds it to the policy.
 //!
 //! The gateway writes a `plan`; a `helper` process, which is this program run again, builds the
-//! confinement, starts the command and watches over it. Only this module starts processes.
+//! confinement, starts the command and watches over it. Only this module starts a process for an agent.
 
 #![expect(
     clippy::disallowed_methods,
@@ -143,7 +143,7 @@ impl Sandbox {
         let host = self.host(permit)?;
         // It starts up while the roots are looked at.
         let helper = child::Helper::start()?;
-        let scratch = scratch::Scratch::new(&self.state, &self.sweeper).at("the state folder")?;
+        let scratch = scratch::Scratch::new(&self.state, &self.sweeper).at(scratch::STATE)?;
         let built = tiers::Setup { sandbox: self, host, permit, scratch: &scratch }.build()?;
         let plan = Plan {
             program: line.words.first().and_then(|word| host.toolchains.look_up(word, permit)).map(Into::into),

@@ -14,6 +14,8 @@ use crate::host;
 use crate::platform::{self, Dir};
 use crate::workspace::{CommandPermit, remove_tree};
 
+/// How an error names these folders to the agent.
+pub(super) const STATE: &str = "the state folder";
 const RUNS: &str = "commands";
 
 /// One run's folder. It is locked while in use, and removed after it is dropped.

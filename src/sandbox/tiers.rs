@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 
 use super::cargo::CargoHome;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Place, Right};
-use super::scratch::{self, Scratch};
+use super::scratch::{self, STATE, Scratch};
 use super::{Host, Sandbox, Tier, environment, unavailable};
 use crate::failure::{At, Code, Outcome};
 use crate::platform;
-use crate::workspace::{CommandPermit, Mask, MaskKind, Thoroughness, View};
+use crate::workspace::{CommandPermit, Mask, MaskKind, Thoroughness, View, trace};
 
-const STATE: &str = "the state folder";
 /// Where a command finds what the gateway made for it.
 const OWN: &str = "/run/fsgate";
 /// These are often links that lead out of /etc.
@@ -81,7 +80,7 @@ impl<'a> Setup<'a, '_> {
         for (path, how) in
             whole.map(|path| (path, Thoroughness::Whole)).chain([(Path::new("/etc"), Thoroughness::PublicOnly)])
         {
-            let (real, links) = CommandPermit::trace(path);
+            let (real, links) = trace(path);
             if real.exists() && !self.permit.is_in_roots(&real) {
                 shown.links.extend(links);
                 wanted.insert(real, how);
@@ -134,7 +133,7 @@ impl<'a> Setup<'a, '_> {
         places.extend([("HOME", own.join("home").into()), ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into())]);
 
         let mut shown = self.shown()?;
-        shown.links.extend(permit.roots().flat_map(|(given, _)| CommandPermit::trace(given).1));
+        shown.links.extend(permit.roots().flat_map(|(given, _)| trace(given).1));
         let is_provided = |path: &Path| permit.is_in_roots(path) || shown.holder_of(path).is_some();
         for link in shown.links.iter().filter(|link| !is_provided(link)) {
             mounts.extend(link.read_link().map(|target| (link.into(), Mount::Link(target.into()))));

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::failure::if_it_opens;
-use crate::workspace::CommandPermit;
+use crate::workspace::{CommandPermit, trace};
 
 pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
@@ -69,7 +69,7 @@ impl Toolchains {
             found.add(&java.join("bin"));
             found.variables.push(("JAVA_HOME", java));
         }
-        for (real, links) in std::mem::take(&mut found.readable).iter().map(|path| CommandPermit::trace(path)) {
+        for (real, links) in std::mem::take(&mut found.readable).iter().map(|path| trace(path)) {
             if real.exists() && !permit.is_in_roots(&real) {
                 found.readable.insert(real);
                 found.links.extend(links);
@@ -143,6 +143,6 @@ impl Toolchains {
 }
 
 fn is_outside(path: &Path, permit: &CommandPermit) -> bool {
-    let (real, links) = CommandPermit::trace(path);
+    let (real, links) = trace(path);
     !links.iter().chain([&real]).any(|path| permit.is_in_roots(path))
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::ops::ocr::OcrSettings;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SetSettings {
     /// Present if `vs` or any of its flags was chosen. Its rules then bind every set.
@@ -31,11 +33,4 @@ pub(crate) struct MarkdownSettings {
     pub name: Option<String>,
     pub description: Option<String>,
     pub exclude_frontmatter: Vec<String>,
-}
-
-/// The only programs and language folders, besides the default ones, that a call may name.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct OcrSettings {
-    pub tesseract_bin: Option<PathBuf>,
-    pub tessdata: Option<PathBuf>,
 }

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::OpenOptions;
 use serde::{Deserialize, Serialize};
 
-use super::command::swaps::{Landing, Opener};
+use super::command::swaps::Landing;
+use super::opener::Opener;
 use super::reserved::is_staging;
 use super::roots::Roots;
 use super::spot::Spot;

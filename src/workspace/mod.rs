@@ -3,6 +3,7 @@
 //! An executor gets an [`Access`] and asks it for permits. A permit can be made only here, after
 //! the policy allowed it, and offers only what was allowed.
 
+mod attributes;
 mod command;
 mod consent;
 mod decide;
@@ -10,6 +11,7 @@ mod ignores;
 mod journal;
 mod locks;
 mod names;
+mod opener;
 pub(crate) mod preview;
 mod read;
 mod reserved;
@@ -28,9 +30,8 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-pub(crate) use command::{
-    Attributes, CommandPermit, Ended, Mask, MaskKind, Outside, Thoroughness, View, tracked_paths,
-};
+pub(crate) use attributes::Attributes;
+pub(crate) use command::{CommandPermit, Ended, Mask, MaskKind, Outside, Thoroughness, View, tracked_paths};
 pub(crate) use consent::{Asked, Consent, Desk, MOST_ASKED, Need, Preview, Standing};
 pub(crate) use read::{Facts, ReadPermit};
 pub(crate) use roots::normalise;
@@ -119,8 +120,8 @@ impl Workspace {
 
     /// Whether no agent can change what `path` leads to, be it out of the roots or reserved in one.
     pub(crate) fn guards(&self, path: &Path) -> bool {
-        let (mut links, reserved) = (Vec::new(), &self.reserved);
-        let Ok(real) = std::path::absolute(path).map(|path| reserved::trace(&path, &mut links)) else { return false };
+        let Ok((real, links)) = std::path::absolute(path).map(|path| trace(&path)) else { return false };
+        let reserved = &self.reserved;
         let is_safe = |path: &Path| self.roots.outermost(path).is_none() || reserved.hides(path);
         is_safe(&real) && links.iter().all(|link| is_safe(link) || reserved.pins(link))
     }
@@ -134,4 +135,10 @@ impl Workspace {
     ) -> Access<'a> {
         Access { workspace: self, policy, judge, trail, pace, limits, consent: None, deferred: None, trial: None }
     }
+}
+
+/// Where `path` leads, and each link on the way.
+pub(crate) fn trace(path: &Path) -> (PathBuf, Vec<PathBuf>) {
+    let mut links = Vec::new();
+    (reserved::trace(path, &mut links), links)
 }

@@ -2,16 +2,15 @@
 
 use std::io::{self, ErrorKind};
 
-use super::Access;
-use super::command::Attributes;
-use super::command::opener::Opener;
 use super::consent::{Preview, Previewer};
 use super::locks::{Claim, Reach};
+use super::opener::Opener;
 use super::resolve::{Located, Lookup};
 use super::spot::identity;
 use super::staging::Staging;
 use super::tree::{DigestBudget, Node, Place};
 use super::write::require_file_name;
+use super::{Access, Attributes};
 use crate::audit::Change;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::policy::{Action, Kind};

@@ -12,7 +12,6 @@ use image::GrayImage;
 use super::image::Source;
 use crate::failure::{Code, Failure, Outcome};
 use crate::sandbox::{Sandbox, require_outside_roots};
-use crate::tools::OcrSettings;
 use crate::workspace::Access;
 use program::Program;
 pub(crate) use program::find as find_tesseract;
@@ -20,6 +19,13 @@ pub(crate) use program::find as find_tesseract;
 /// Tesseract's coordinates have 16 bits.
 const LONGEST_SIDE: u32 = 32_767;
 const MOST_LANGUAGES: usize = 8;
+
+/// The only programs and language folders, besides the default ones, that a call may name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OcrSettings {
+    pub tesseract_bin: Option<PathBuf>,
+    pub tessdata: Option<PathBuf>,
+}
 
 /// As the agent gave them. An empty path means the default.
 pub(crate) struct Request<'a> {

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use image::GrayImage;
 
-use super::{failed, missing_language};
+use super::{OcrSettings, failed, missing_language};
 use crate::failure::{Code, Outcome};
 use crate::sandbox::{Job, Sandbox, find_program, require_outside_roots};
-use crate::tools::OcrSettings;
 use crate::workspace::Access;
 
 /// The operator's program, or else the first on the `PATH` that no agent could have put there.

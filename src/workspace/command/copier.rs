@@ -10,15 +10,14 @@ use std::path::{Path, PathBuf};
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
-use super::Attributes;
-use super::opener::Opener;
-use super::survey::Changed;
+use super::plan::Changed;
 use super::upper::is_same;
 use crate::digest::{Hashing, pour, sha256_of};
 use crate::failure::if_it_opens;
 use crate::platform;
-use crate::workspace::Access;
+use crate::workspace::opener::Opener;
 use crate::workspace::spot::{Folder, Spot, identity};
+use crate::workspace::{Access, Attributes};
 
 pub(super) struct Copier<'a> {
     access: &'a Access<'a>,

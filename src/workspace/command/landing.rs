@@ -5,23 +5,22 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use super::Attributes;
 use super::copier::Copier;
-use super::opener::Opener;
-use super::survey::{Changed, Plan, Step};
+use super::plan::{Changed, Plan, Step};
 use super::swaps::{Landing, Swap};
 use crate::audit::Change;
 use crate::digest::random_id;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::Action;
-use crate::workspace::Access;
 use crate::workspace::consent::{Preview, Previewer};
 use crate::workspace::journal::{Line, Note};
+use crate::workspace::opener::Opener;
 use crate::workspace::reserved::STAGING_PREFIX;
 use crate::workspace::spot::Folder;
 use crate::workspace::tree::DigestBudget;
 use crate::workspace::write::is_unchanged;
+use crate::workspace::{Access, Attributes};
 
 /// Up to this many entries are synced one by one. For more, one flush of the whole disk is quicker.
 const FEW: usize = 32;

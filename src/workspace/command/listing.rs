@@ -9,11 +9,10 @@ use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{FileType, Metadata};
 
-use super::Attributes;
 use crate::failure::Code;
 use crate::platform;
-use crate::workspace::Access;
 use crate::workspace::spot::{Folder, Spot, identity};
+use crate::workspace::{Access, Attributes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Sight {

@@ -1,13 +1,11 @@
 //! What to lay over a tree so that a command sees only what its [`Listing`] allows.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
 
 use super::listing::{Listing, Sight};
-use crate::platform;
+use crate::workspace::Attributes;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mask {
@@ -43,37 +41,6 @@ impl Mask {
     /// Whether it withholds `path`, or a folder above it.
     pub(crate) fn covers(&self, path: &Path) -> bool {
         self.withholds() && path.starts_with(&self.path)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Attributes {
-    pub mode: u32,
-    pub owner: (u32, u32),
-    /// Seconds and nanoseconds.
-    pub modified: (i64, i64),
-}
-
-impl Attributes {
-    pub(crate) fn of(metadata: &Metadata) -> Self {
-        Self {
-            mode: platform::mode(metadata) & 0o7777,
-            owner: platform::owner(metadata),
-            modified: platform::modified(metadata),
-        }
-    }
-
-    pub(crate) fn modified_time(&self) -> SystemTime {
-        platform::time_at(self.modified)
-    }
-
-    /// Only root's commands see true owners, or can change them.
-    pub(super) fn has_other_rights(&self, other: &Self) -> bool {
-        self.mode != other.mode || (self.owner != other.owner && platform::is_root())
-    }
-
-    pub(super) fn differs_from(&self, other: &Self) -> bool {
-        self.has_other_rights(other) || self.modified != other.modified
     }
 }
 

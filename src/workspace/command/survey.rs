@@ -1,5 +1,5 @@
-//! Compares a command's upper layer with the real tree, decides each difference, and looks for
-//! what others changed meanwhile. It changes nothing in a root.
+//! Compares a command's upper layer with the real tree, hands each difference to the plan, and looks
+//! for what others changed meanwhile. It changes nothing in a root.
 
 use std::ffi::OsString;
 use std::io;
@@ -8,50 +8,21 @@ use std::time::SystemTime;
 
 use cap_std::fs::Metadata;
 
+use super::Layer;
 use super::listing::{Listing, Sight};
-use super::opener::Opener;
-use super::swaps::Touch;
+use super::plan::{Changed, Plan, Planner, Step};
 use super::upper::{Left, Originals, is_mask, is_same};
-use super::{Attributes, Layer};
-use crate::audit::Change;
 use crate::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
-use crate::workspace::Access;
-use crate::workspace::decide::Refused;
+use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
 use crate::workspace::spot::{Folder, Spot, identity, kind_of};
-
-/// Changes that the policy allows.
-#[derive(Default)]
-pub(super) struct Plan {
-    pub changes: Vec<Change>,
-    /// The topmost entries that differ, each with what is there now and all that will be.
-    pub steps: Vec<Step>,
-    /// The files among what goes.
-    pub outgoing: Vec<Changed>,
-    /// Folders that stay.
-    pub touches: Vec<Touch>,
-}
-
-pub(super) struct Step {
-    pub path: PathBuf,
-    pub old: Option<Metadata>,
-    /// Parents first.
-    pub incoming: Vec<Changed>,
-}
-
-/// An entry that comes or goes, and the index of that change.
-pub(super) struct Changed {
-    pub path: PathBuf,
-    pub metadata: Metadata,
-    pub change: usize,
-}
+use crate::workspace::{Access, Attributes};
 
 pub(super) struct Survey<'a> {
     access: &'a Access<'a>,
-    began: SystemTime,
-    plan: Plan,
+    planner: Planner<'a>,
     originals: &'a Originals,
     conflict: Option<PathBuf>,
     /// A socket or pipe that cannot land, and whether a mask went missing, which it might then be.
@@ -61,7 +32,8 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub(super) fn new(access: &'a Access<'a>, began: SystemTime, originals: &'a Originals) -> Self {
-        Self { access, began, plan: Plan::default(), originals, conflict: None, special: None, lost_mask: false }
+        let planner = Planner { access, began, plan: Plan::default() };
+        Self { access, planner, originals, conflict: None, special: None, lost_mask: false }
     }
 
     pub(super) fn add(&mut self, layer: &Layer, upper: &Folder) -> io::Result<()> {
@@ -82,7 +54,7 @@ impl<'a> Survey<'a> {
             );
             return Err(Code::Io.because("conflict", message));
         }
-        Ok(self.plan)
+        Ok(self.planner.plan)
     }
 
     /// A folder that stays. `then` is how the command saw it, if it did. If `replaced`, the command
@@ -108,7 +80,7 @@ impl<'a> Survey<'a> {
         for name in names {
             has_own_steps |= self.compare(&upper.spot(&name), &real.spot(&name), then, replaced)?;
         }
-        self.touch(&real.path, (then, &now), Attributes::of(left), has_own_steps)
+        self.planner.touch(&real.path, (then, &now), Attributes::of(left), has_own_steps)
     }
 
     /// Returns whether the entry itself is swapped.
@@ -132,7 +104,7 @@ impl<'a> Survey<'a> {
             }
             (Left::Entry(left), Some(now)) if left.is_dir() && now.is_dir() => {
                 if !self.access.is_passable(&real.path) {
-                    self.decide(&[Action::List], &real.path, Kind::Directory)?;
+                    self.planner.decide(&[Action::List], &real.path, Kind::Directory)?;
                 }
                 let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
                 let (upper, real) = (upper.open_folder()?.0, self.enter(real)?);
@@ -159,7 +131,7 @@ impl<'a> Survey<'a> {
         }
         // First, so that a hidden name is refused in the same words whether or not something has it.
         if let Some(new) = &new {
-            self.decide(&[Action::List], &real.path, kind(new))?;
+            self.planner.decide(&[Action::List], &real.path, kind(new))?;
         }
         self.lost_mask |= sight == Some(Sight::Unreadable);
         let mut step = Step { path: real.path.clone(), old: now, incoming: Vec::new() };
@@ -169,7 +141,11 @@ impl<'a> Survey<'a> {
         }
         match new {
             Some(metadata) if overwrites => {
-                step.incoming.push(Changed { path: real.path.clone(), metadata, change: self.plan.changes.len() - 1 });
+                step.incoming.push(Changed {
+                    path: real.path.clone(),
+                    metadata,
+                    change: self.planner.plan.changes.len() - 1,
+                });
             }
             Some(metadata) => self.incoming(upper, metadata, &mut step.incoming)?,
             None => {}
@@ -177,15 +153,15 @@ impl<'a> Survey<'a> {
         if changed_meanwhile {
             self.conflict.get_or_insert_with(|| real.path.clone());
         }
-        self.plan.steps.push(step);
+        self.planner.plan.steps.push(step);
         Ok(true)
     }
 
     /// Plans for an entry, and all in it, to go.
     fn outgoing(&mut self, real: &Spot, now: &Metadata, then: Option<&Listing>, action: Action) -> io::Result<()> {
-        let change = self.change(action, &real.path, kind(now))?;
+        let change = self.planner.change(action, &real.path, kind(now))?;
         if now.is_file() {
-            self.plan.outgoing.push(Changed { path: real.path.clone(), metadata: now.clone(), change });
+            self.planner.plan.outgoing.push(Changed { path: real.path.clone(), metadata: now.clone(), change });
         } else if now.is_dir() {
             let folder = self.enter(real)?;
             for name in self.names(&folder)?.into_iter().filter(|name| !is_staging(name)) {
@@ -205,7 +181,8 @@ impl<'a> Survey<'a> {
 
     /// Plans for a new entry, and all in it.
     fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
-        let (change, is_folder) = (self.change(Action::Create, &upper.path, kind(&metadata))?, metadata.is_dir());
+        let (change, is_folder) =
+            (self.planner.change(Action::Create, &upper.path, kind(&metadata))?, metadata.is_dir());
         list.push(Changed { path: upper.path.clone(), metadata, change });
         if is_folder {
             let (folder, _) = upper.open_folder()?;
@@ -218,82 +195,6 @@ impl<'a> Survey<'a> {
             }
         }
         Ok(())
-    }
-
-    /// Plans the mode, owner and time of a folder that stays.
-    fn touch(
-        &mut self,
-        path: &Path,
-        (then, now): (Option<&Listing>, &Metadata),
-        left: Attributes,
-        has_steps: bool,
-    ) -> io::Result<()> {
-        let (before, is_newer) = (Attributes::of(now), platform::change_time(now) > self.began);
-        let seen = then.map_or(left, |then| then.attributes);
-        let mut after = before;
-        if left.has_other_rights(&seen) {
-            let is_root = self.access.workspace.roots.iter().any(|root| root.path == path);
-            let reserved = &self.access.workspace.reserved;
-            if reserved.lies_in(path) || (reserved.pins(path) && !is_root) {
-                return Err(self.access.refuse(&Refused::Reserved, &path.to_string_lossy()).into());
-            }
-            (after.mode, after.owner) = (left.mode, if platform::is_root() { left.owner } else { before.owner });
-        }
-        // A time from while the command ran is the mere echo of what it did in the folder.
-        let is_echo = (self.began..=SystemTime::now()).contains(&left.modified_time());
-        let sets_time = left.modified != seen.modified && !is_echo;
-        if after != before || sets_time {
-            self.change(Action::Write, path, Kind::Directory)?;
-        }
-        let may_echo = || {
-            has_steps
-                || self
-                    .access
-                    .aside()
-                    .weigh_in_place(&[Action::Write], &[path.into()], Kind::Directory, |_, _, _| {})
-                    .is_ok()
-        };
-        if sets_time || (!is_newer && then.is_some() && (has_steps || left.modified != seen.modified) && may_echo()) {
-            after.modified = left.modified;
-        }
-        if after != before || has_steps {
-            let keeps_time = sets_time || !is_newer;
-            self.plan.touches.push(Touch { path: path.into(), before, after, keeps_time });
-        }
-        Ok(())
-    }
-
-    fn change(&mut self, action: Action, path: &Path, kind: Kind) -> io::Result<usize> {
-        self.decide(&[Action::List, action], path, kind)?;
-        let limits = self.access.limits;
-        if self.plan.changes.len() >= limits.walk_entries || path.iter().count() > limits.walk_depth {
-            let message = format!(
-                "The command changed more than {} entries (--max-walk-entries) or went deeper than {} levels \
-                 (--max-walk-depth). Do it in parts.",
-                limits.walk_entries, limits.walk_depth
-            );
-            return Err(Code::LimitExceeded.because("tree_too_large", message).into());
-        }
-        self.plan.changes.push(Change::new(action, path, kind));
-        Ok(self.plan.changes.len() - 1)
-    }
-
-    /// Only a refusal goes on record: the list of changes implies each decision that allowed one.
-    fn decide(&self, actions: &[Action], path: &Path, kind: Kind) -> Outcome<()> {
-        let (access, names) = (self.access, [path.to_owned()]);
-        // A folder that is written to stays where it is.
-        let weighed = match (actions, kind) {
-            ([_, Action::Write], Kind::Directory) => access.weigh_in_place(actions, &names, kind, |_, _, _| {}),
-            _ => access.weigh(actions, &names, kind, |_, _, _| {}),
-        };
-        let Err(refused) = weighed else { return Ok(()) };
-        access.fail(refused.wants_approval(), || match &refused {
-            // The command may not know this name, if it only removed the folder around it.
-            Refused::Policy(Action::List, ..) | Refused::Reserved if actions.contains(&Action::Delete) => {
-                access.refuse_unnamed(&refused, &path.parent().unwrap_or(path).to_string_lossy())
-            }
-            _ => access.refuse(&refused, &path.to_string_lossy()),
-        })
     }
 
     /// Sockets and pipes do not land, and a copy of a mask is no copy.
@@ -313,7 +214,7 @@ impl<'a> Survey<'a> {
         match then {
             // Its entries speak for themselves.
             Some(then) => then.identity != identity(now),
-            None => platform::change_time(now) > self.began,
+            None => platform::change_time(now) > self.planner.began,
         }
     }
 

@@ -10,10 +10,10 @@ use std::time::SystemTime;
 use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
 
-use super::Attributes;
-pub(in crate::workspace) use super::opener::Opener;
 use crate::failure::if_it_opens;
 use crate::platform;
+use crate::workspace::Attributes;
+use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
 use crate::workspace::spot::{Spot, identity};
 use crate::workspace::staging::put_back;

@@ -14,10 +14,11 @@ use parking_lot::Mutex;
 
 use super::git_index::Index;
 use super::listing::{Listing, Sight};
-use super::opener::Opener;
-use super::{Attributes, Layer, Mask, MaskKind, View};
+use super::{Layer, Mask, MaskKind, View};
 use crate::failure::{At, Code, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
+use crate::workspace::Attributes;
+use crate::workspace::opener::Opener;
 use crate::workspace::roots::normalise;
 use crate::workspace::spot::{Spot, identity};
 

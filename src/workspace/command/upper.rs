@@ -7,13 +7,12 @@ use std::io::{self, BufRead, BufReader};
 use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 
-use super::Attributes;
 use crate::digest::BLOCK;
 use crate::failure::if_it_opens;
 use crate::platform::{self, Dir};
 use crate::policy::Action;
-use crate::workspace::Access;
 use crate::workspace::spot::{Spot, identity, kind_of};
+use crate::workspace::{Access, Attributes};
 
 /// What the command left under one name.
 pub(super) enum Left {

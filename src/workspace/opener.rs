@@ -4,11 +4,11 @@
 use std::io;
 use std::path::Path;
 
-use crate::workspace::Access;
-use crate::workspace::roots::Roots;
-use crate::workspace::spot::{Folder, Spot};
+use super::Access;
+use super::roots::Roots;
+use super::spot::{Folder, Spot};
 
-pub(in crate::workspace) struct Opener {
+pub(super) struct Opener {
     tops: Vec<Folder>,
     way: Vec<Folder>,
 }
@@ -18,11 +18,11 @@ impl Opener {
         Self { tops, way: Vec::new() }
     }
 
-    pub(in crate::workspace) fn within(roots: &Roots) -> Self {
+    pub(super) fn within(roots: &Roots) -> Self {
         Self::new(roots.iter().map(|root| root.folder.clone()).collect())
     }
 
-    pub(in crate::workspace) fn on_roots(access: &Access) -> Self {
+    pub(super) fn on_roots(access: &Access) -> Self {
         Self::within(&access.workspace.roots)
     }
 
@@ -37,7 +37,7 @@ impl Opener {
         Ok(folder)
     }
 
-    pub(in crate::workspace) fn spot(&mut self, path: &Path) -> io::Result<Spot> {
+    pub(super) fn spot(&mut self, path: &Path) -> io::Result<Spot> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
         Ok(self.folder(parent)?.spot(name))
     }

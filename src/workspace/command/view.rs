@@ -1,0 +1,142 @@
+//! The roots as a command is to see them: what the file tools would show, and masks over the rest.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use cap_std::fs::FileType;
+use parking_lot::Mutex;
+
+use super::exposure::Watch;
+use super::listing::{Listing, Look, Scanner, Sight};
+use super::tracked::Marks;
+use super::upper::Originals;
+use super::{CommandPermit, Mask, masks};
+use crate::failure::{At, Outcome};
+use crate::policy::{Action, Kind};
+use crate::workspace::decide::ANY_NAME;
+use crate::workspace::roots::Root;
+use crate::workspace::spot::{Folder, identity, kind_of};
+use crate::workspace::{Access, Attributes};
+
+const MOST_REMEMBERED: usize = 16;
+
+/// What each of the latest judges may see of a root, kept so that only changed folders are read again.
+#[derive(Default)]
+pub(in crate::workspace) struct Listings(Mutex<Vec<(JudgeAndRoot, Arc<Listing>)>>);
+
+type JudgeAndRoot = (u64, PathBuf);
+
+/// One outermost root, as a command is to see it.
+pub(crate) struct Layer {
+    pub path: PathBuf,
+    /// The device and inode that the path must still lead to.
+    pub identity: (u64, u64),
+    pub attributes: Attributes,
+    /// Parents come before what they hold.
+    pub masks: Vec<Mask>,
+    pub(super) listing: Arc<Listing>,
+    pub(super) marks: Vec<Marks>,
+}
+
+/// The roots as they were when a command began.
+pub(crate) struct View<'a> {
+    pub(super) access: &'a Access<'a>,
+    pub layers: Vec<Layer>,
+    /// A change after this is someone else's. The command must not start before file times pass it.
+    pub taken: SystemTime,
+    _watch: Watch<'a>,
+}
+
+/// A view whose command has ended: what is needed to land its changes, now or once they are approved.
+pub(crate) struct Ended {
+    pub layers: Vec<Layer>,
+    pub(super) taken: SystemTime,
+    pub(super) originals: Originals,
+}
+
+impl<'a> CommandPermit<'a> {
+    pub(crate) fn view(&self) -> Outcome<View<'a>> {
+        let (access, taken) = (self.access, SystemTime::now());
+        let (roots, exposure) = (&access.workspace.roots, &access.workspace.exposure);
+        let mut outermost: Vec<&Root> = roots.tops().collect();
+        outermost.sort_by_key(|root| &root.path);
+        let look = || outermost.iter().map(|root| access.layer(root)).collect::<Outcome<Vec<Layer>>>();
+        let (layers, watch) = exposure.watch(look, access.pace)?;
+        Ok(View { access, layers, taken, _watch: watch })
+    }
+}
+
+impl View<'_> {
+    /// The topmost folders in which the agent may change a file of any name.
+    pub(crate) fn changeable_folders(&self) -> Vec<PathBuf> {
+        let mut pending: Vec<_> = self.layers.iter().map(|layer| (layer.path.clone(), &*layer.listing)).collect();
+        let mut found = Vec::new();
+        while let Some((path, listing)) = pending.pop() {
+            if self.access.allows_any_name(&[Action::List, Action::Create, Action::Write, Action::Delete], &path) {
+                found.push(path);
+            } else {
+                pending.extend(listing.folders().filter_map(|(name, _, below)| Some((path.join(name), below?))));
+            }
+        }
+        found
+    }
+
+    /// Every process of the command must have ended.
+    pub(crate) fn end(self) -> Ended {
+        Ended { layers: self.layers, taken: self.taken, originals: Default::default() }
+    }
+}
+
+impl Access<'_> {
+    /// Whether the policy allows all of `actions` on an entry of any name in `folder`.
+    fn allows_any_name(&self, actions: &[Action], folder: &Path) -> bool {
+        self.allows(actions, &[folder.join(ANY_NAME)], Kind::File)
+    }
+
+    fn layer(&self, root: &Root) -> Outcome<Layer> {
+        let (key, remembered) = ((self.judge.id, root.path.clone()), &self.workspace.listings.0);
+        let known = remembered.lock().iter().find(|(known, _)| *known == key).map(|(_, listing)| Arc::clone(listing));
+        let listing = Scanner::new(self, self).scan(&root.spot(), known.as_deref()).at(root.path.display())?;
+        let listing = Arc::new(listing);
+        let mut remembered = remembered.lock();
+        remembered.retain(|(known, _)| *known != key);
+        remembered.insert(0, (key, Arc::clone(&listing)));
+        remembered.truncate(MOST_REMEMBERED);
+        drop(remembered);
+
+        let metadata = root.folder.dir.dir_metadata().at(root.path.display())?;
+        let (path, masks) = (root.path.clone(), masks::of(&listing, &root.path));
+        Ok(Layer {
+            path,
+            identity: identity(&metadata),
+            attributes: listing.attributes,
+            masks,
+            listing,
+            marks: Vec::new(),
+        })
+    }
+}
+
+/// In a root, a command sees what the file tools would show.
+impl Look for Access<'_> {
+    fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
+        let (names, kind) = ([folder.path.join(name)], kind_of(file_type));
+        if kind != Kind::Directory && self.allows(&[Action::List, Action::Read], &names, kind) {
+            return Sight::Open;
+        }
+        match (self.allows(&[Action::List], &names, kind), kind) {
+            (true, Kind::Directory) => Sight::Folder,
+            // A link to a folder is passed through, not read.
+            (true, Kind::Symlink) if folder.dir.metadata(name).is_ok_and(|target| target.is_dir()) => Sight::Open,
+            (true, _) => Sight::Unreadable,
+            (false, Kind::Directory) if names.iter().all(|name| self.is_passable(name)) => Sight::Passage,
+            (false, _) => Sight::Hidden,
+        }
+    }
+
+    fn admits_newcomers(&self, folder: &Path) -> bool {
+        self.allows_any_name(&[Action::List, Action::Read], folder)
+    }
+}
