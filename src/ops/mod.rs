@@ -16,3 +16,4 @@ pub(crate) mod read;
 pub(crate) mod replace;
 pub(crate) mod scan;
 pub(crate) mod search;
+mod sieve;

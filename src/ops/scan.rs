@@ -10,6 +10,7 @@ use memchr::{memchr, memrchr};
 
 use super::charset::Charset;
 use super::decode::{Decoded, Lf};
+use super::sieve::Sieve;
 use crate::digest::BLOCK;
 use crate::failure::{Code, Outcome};
 
@@ -23,6 +24,7 @@ const SHOWN: usize = 4096;
 #[derive(Clone)]
 pub(crate) struct Query {
     matcher: RegexMatcher,
+    sieve: Option<Sieve>,
     charset: Charset,
     is_regex: bool,
 }
@@ -44,7 +46,8 @@ impl Query {
         }
         let mut builder = RegexMatcherBuilder::new();
         builder.fixed_strings(!is_regex).case_insensitive(ignore_case).multi_line(true).line_terminator(Some(b'\n'));
-        Ok(Self { matcher: builder.build(term).map_err(|error| bad(&error))?, charset, is_regex })
+        let sieve = Sieve::new(term).filter(|_| ignore_case && !is_regex);
+        Ok(Self { matcher: builder.build(term).map_err(|error| bad(&error))?, sieve, charset, is_regex })
     }
 }
 
@@ -119,7 +122,9 @@ impl Scanner {
     fn search(&mut self, end: usize, at_end: bool, listener: &mut impl Listener) -> io::Result<bool> {
         let (lines, matcher) = (&self.buffer[..end], &self.query.matcher);
         let mut relay = Relay { lines, matcher, listener, told: 0, going: true };
-        self.searcher.search_slice(matcher, lines, &mut relay)?;
+        if self.query.sieve.as_ref().is_none_or(|sieve| sieve.passes(lines)) {
+            self.searcher.search_slice(matcher, lines, &mut relay)?;
+        }
         Ok(relay.going && relay.listener.misses(&lines[relay.told..], at_end))
     }
 
