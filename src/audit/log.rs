@@ -3,7 +3,8 @@
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use ed25519_dalek::SigningKey;
@@ -21,10 +22,20 @@ const SIGN_AFTER_RECORDS: u64 = 1000;
 
 pub(crate) struct Log {
     stream: Mutex<Stream>,
-    /// The last record known to be on disk. Its lock is held during a sync, so waiters share the next.
-    synced: Mutex<u64>,
+    /// Its lock is held during a sync, so waiters share the next.
+    synced: Mutex<Synced>,
     /// While syncs fail, writes only reach memory, and so do not count.
     sync_failed: AtomicBool,
+    tender: OnceLock<Thread>,
+}
+
+/// Both are the numbers of records.
+#[derive(Default)]
+struct Synced {
+    /// The last that is known to be on disk.
+    through: u64,
+    /// The last that a failed sync may have lost. The system says so only once, to whoever syncs first.
+    doubted_through: u64,
 }
 
 #[derive(Serialize)]
@@ -44,7 +55,7 @@ impl Log {
         let open = || {
             let public_key = hex::encode(key.verifying_key());
             let mut stream = Stream::create(folder.to_owned(), key, segment_bytes)?;
-            let opening = serde_json::to_string(&Opening {
+            let opening = serde_json::to_vec(&Opening {
                 stream: &stream.name,
                 version: env!("CARGO_PKG_VERSION"),
                 host: whoami::hostname().ok(),
@@ -54,9 +65,11 @@ impl Log {
                 start,
             })?;
             stream.append("start", &opening, 0)?;
-            let log = Arc::new(Self { stream: stream.into(), synced: 0.into(), sync_failed: false.into() });
+            let (synced, sync_failed, tender) = Default::default();
+            let log = Arc::new(Self { stream: stream.into(), synced, sync_failed, tender });
             let tended = Arc::downgrade(&log);
-            std::thread::Builder::new().name("audit".into()).spawn(move || tend(&tended))?;
+            let tender = std::thread::Builder::new().name("audit".into()).spawn(move || tend(&tended))?;
+            log.tender.get_or_init(|| tender.thread().clone());
             Ok(log)
         };
         open().map_err(|error: io::Error| {
@@ -73,11 +86,11 @@ impl Log {
 
     /// Appends a record, using up `promised` bytes that an intent set aside.
     pub(super) fn append(&self, kind: &str, body: &impl Serialize, promised: u64) -> Outcome<()> {
-        let body = serde_json::to_string(body).map_err(|error| unavailable(error.into()))?;
+        let body = spell(body)?;
         let mut stream = self.stream.lock();
         stream.promised -= promised;
         if self.sync_failed.load(Relaxed) {
-            return Err(unavailable(io::Error::other("the disk does not confirm writes")));
+            return Err(unavailable(unconfirmed()));
         }
         stream.append(kind, &body, 0).map_err(unavailable)?;
         if stream.unsigned >= SIGN_AFTER_RECORDS {
@@ -87,17 +100,27 @@ impl Log {
         Ok(())
     }
 
-    /// Puts an intent on disk, and sets space aside for its outcome. Adds that to `promised`.
-    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64, synced: bool) -> Outcome<()> {
-        let body = serde_json::to_string(body).map_err(|error| unavailable(error.into()))?;
-        let promise = body.len() as u64 + 1024;
-        let seq = {
-            let mut stream = self.stream.lock();
-            stream.append("intent", &body, promise).map_err(unavailable)?;
-            stream.seq
-        };
+    /// Appends an intent, and sets space aside for its outcome. Adds that to `promised`, and returns its number.
+    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<u64> {
+        let body = spell(body)?;
+        let (promise, mut stream) = (body.len() as u64 + 1024, self.stream.lock());
+        stream.append("intent", &body, promise).map_err(unavailable)?;
         *promised += promise;
-        if synced || self.sync_failed.load(Relaxed) { self.sync_through(seq).map_err(unavailable) } else { Ok(()) }
+        Ok(stream.seq)
+    }
+
+    /// Starts a sync on another thread, so that [`Self::confirm`] has less to wait for.
+    pub(super) fn sync_soon(&self) {
+        self.tender.get().into_iter().for_each(Thread::unpark);
+    }
+
+    /// Returns once record `seq` is on disk.
+    pub(super) fn confirm(&self, seq: u64) -> Outcome<()> {
+        self.sync_through(seq).map_err(unavailable)
+    }
+
+    pub(super) fn is_sync_failing(&self) -> bool {
+        self.sync_failed.load(Relaxed)
     }
 
     /// Whether a record could be written now.
@@ -121,11 +144,14 @@ impl Log {
             let stream = self.stream.lock();
             (Arc::clone(&stream.file), stream.seq)
         };
-        if *synced < seq.min(head) {
+        if seq <= synced.doubted_through {
+            return Err(unconfirmed());
+        }
+        if synced.through < seq.min(head) {
             let result = file.sync_data();
             self.sync_failed.store(result.is_err(), Relaxed);
-            result?;
-            *synced = head;
+            result.inspect_err(|_| synced.doubted_through = self.stream.lock().seq)?;
+            synced.through = head;
         }
         Ok(())
     }
@@ -143,7 +169,7 @@ impl Drop for Log {
 fn tend(log: &Weak<Log>) {
     let mut signed = Instant::now();
     loop {
-        std::thread::sleep(SYNC_EVERY);
+        std::thread::park_timeout(SYNC_EVERY);
         let Some(log) = log.upgrade() else { return };
         let mut stream = log.stream.lock();
         if stream.unsigned > 0 && signed.elapsed() >= SIGN_EVERY && stream.checkpoint(false).is_ok() {
@@ -154,6 +180,15 @@ fn tend(log: &Weak<Log>) {
             tracing::error!("cannot sync the audit log: {error}");
         }
     }
+}
+
+fn spell(body: &impl Serialize) -> Outcome<Vec<u8>> {
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, body).map(|()| json).map_err(|error| unavailable(error.into()))
+}
+
+fn unconfirmed() -> io::Error {
+    io::Error::other("the disk does not confirm writes")
 }
 
 fn unavailable(error: io::Error) -> Failure {

@@ -66,7 +66,7 @@ impl Stream {
 
     /// Appends a record whose own fields are the JSON object `body`, and sets `promise` more
     /// bytes aside.
-    pub(super) fn append(&mut self, kind: &str, body: &str, promise: u64) -> io::Result<()> {
+    pub(super) fn append(&mut self, kind: &str, body: &[u8], promise: u64) -> io::Result<()> {
         self.make_room(body.len() as u64 + promise)?;
         self.write(self.frame(kind, body))?;
         self.promised += promise;
@@ -100,10 +100,11 @@ impl Stream {
         if self.sealed {
             return Ok(());
         }
-        let mut line = self.frame("checkpoint", &json!({ "sealed": seal }).to_string());
+        let mut line = self.frame("checkpoint", json!({ "sealed": seal }).to_string().as_bytes());
         line.pop();
-        let signature = hex::encode(self.key.sign(line.as_bytes()).to_bytes());
-        self.write(format!("{line}{SIGNATURE_FIELD}{signature}\"}}"))?;
+        let signature = hex::encode(self.key.sign(&line).to_bytes());
+        write!(line, "{SIGNATURE_FIELD}{signature}\"}}")?;
+        self.write(line)?;
         (self.unsigned, self.sealed) = (0, seal);
         if seal {
             self.release_reserve();
@@ -111,17 +112,19 @@ impl Stream {
         Ok(())
     }
 
-    fn frame(&self, kind: &str, body: &str) -> String {
+    fn frame(&self, kind: &str, body: &[u8]) -> Vec<u8> {
         let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.prev);
-        let fields = body.strip_prefix('{').unwrap_or(body);
-        format!(r#"{{"v":{VERSION},"seq":{seq},"time":"{time:.6}","kind":"{kind}","prev":"{prev}",{fields}"#)
+        let mut line = Vec::with_capacity(body.len() + 192);
+        let _ = write!(line, r#"{{"v":{VERSION},"seq":{seq},"time":"{time:.6}","kind":"{kind}","prev":"{prev}","#);
+        line.extend_from_slice(body.strip_prefix(b"{").unwrap_or(body));
+        line
     }
 
-    fn write(&mut self, mut line: String) -> io::Result<()> {
+    fn write(&mut self, mut line: Vec<u8>) -> io::Result<()> {
         self.mend()?;
         let digest = sha256(&line);
-        line.push('\n');
-        if let Err(error) = (&*self.file).write_all(line.as_bytes()) {
+        line.push(b'\n');
+        if let Err(error) = (&*self.file).write_all(&line) {
             (self.torn, self.failing) = (true, true);
             let _ = self.mend();
             return Err(error);
@@ -168,7 +171,7 @@ impl Stream {
         (self.file, self.length, self.torn) = (Arc::new(next), 0, false);
         self.segment += 1;
         let body = json!({ "stream": self.name, "segment": self.segment });
-        self.write(self.frame("segment", &body.to_string()))
+        self.write(self.frame("segment", body.to_string().as_bytes()))
     }
 }
 

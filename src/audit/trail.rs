@@ -172,7 +172,24 @@ impl<'a> Trail<'a> {
 
     /// Puts `changes` on disk as an intent, then runs `land`. Only if that succeeds do they count.
     pub(crate) fn change(&self, changes: Vec<Change>, land: impl FnOnce() -> Outcome<()>) -> Outcome<()> {
-        self.intend(&changes, true)?;
+        self.intend(&changes).and_then(|seq| self.confirm_and_land(seq, changes, land))
+    }
+
+    /// As [`Self::change`], for one that has something of its own to `sync` first. The disk gets both at once.
+    pub(crate) fn change_after(
+        &self,
+        changes: Vec<Change>,
+        sync: impl FnOnce() -> Outcome<()>,
+        land: impl FnOnce() -> Outcome<()>,
+    ) -> Outcome<()> {
+        let seq = self.intend(&changes)?;
+        self.log()?.sync_soon();
+        sync()?;
+        self.confirm_and_land(seq, changes, land)
+    }
+
+    fn confirm_and_land(&self, seq: u64, changes: Vec<Change>, land: impl FnOnce() -> Outcome<()>) -> Outcome<()> {
+        self.log()?.confirm(seq)?;
         land()?;
         self.notes.lock().changes.extend(changes);
         Ok(())
@@ -180,12 +197,13 @@ impl<'a> Trail<'a> {
 
     /// An intent that names no change: they are not known yet.
     pub(crate) fn announce(&self, synced: bool) -> Outcome<()> {
-        self.intend(&[], synced)
+        let (seq, log) = (self.intend(&[])?, self.log()?);
+        if synced || log.is_sync_failing() { log.confirm(seq) } else { Ok(()) }
     }
 
-    fn intend(&self, changes: &[Change], synced: bool) -> Outcome<()> {
+    fn intend(&self, changes: &[Change]) -> Outcome<u64> {
         let (mut notes, mut promised) = (self.notes.lock(), 0);
-        let written = self.log()?.write_ahead(&self.body(&notes, changes, None), &mut promised, synced);
+        let written = self.log()?.write_ahead(&self.body(&notes, changes, None), &mut promised);
         notes.promised += promised;
         written
     }

@@ -203,18 +203,24 @@ impl WritePermit<'_> {
         let staged = staging.stage(&self.target).at(asked)?;
         let action = if self.old.is_some() { Action::Write } else { Action::Create };
         let mut change = Change::new(action, &self.target.path(), Kind::File);
-        let (result, after) = self.build(&staged, fill).at(asked)?;
+        let (result, file, after) = self.build(&staged, fill).at(asked)?;
         (change.before, change.after) = (self.digest_before().at(asked)?, Some(after));
         self.changes.push(change);
         access.pace.check()?;
-        access.trail.change(std::mem::take(&mut self.changes), || match &self.old {
+        let sync = move || file.sync_all().at(asked).and_then(|()| access.pace.check());
+        access.trail.change_after(std::mem::take(&mut self.changes), sync, || match &self.old {
             Some((_, metadata)) if !is_unchanged(&self.target.spot, metadata).at(asked)? => Err(changed(asked)),
             old => staging.land(old.is_some()).at(asked),
         })?;
         Ok(result)
     }
 
-    fn build<T>(&self, staged: &Spot, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> io::Result<(T, String)> {
+    /// Returns what `fill` did, the file, which is not synced yet, and its digest.
+    fn build<T>(
+        &self,
+        staged: &Spot,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+    ) -> io::Result<(T, File, String)> {
         // Until it has the old file's mode, the new one is for nobody else to open.
         let mut options = if self.old.is_some() { platform::private_file() } else { OpenOptions::new() };
         let file = staged.folder.dir.open_with(&staged.name, options.write(true).create_new(true))?;
@@ -227,8 +233,7 @@ impl WritePermit<'_> {
             })?;
             platform::copy_attributes(old, &file)?;
         }
-        file.sync_all()?;
-        Ok((result, digest))
+        Ok((result, file, digest))
     }
 
     fn digest_before(&mut self) -> io::Result<Option<String>> {
