@@ -133,6 +133,10 @@ impl Event {
         }
     }
 
+    pub(super) fn ran_unconfined(&self) -> bool {
+        self.sandbox.as_deref() == Some("off") && (self.returncode.is_some() || self.kind == "intent")
+    }
+
     pub(crate) fn objections(&self) -> impl Iterator<Item = &Decided> {
         self.decisions.iter().filter(|decision| decision.verdict != Verdict::Allow)
     }

@@ -82,6 +82,10 @@ impl Filter {
         if needs_no_decision && verdicts.is_empty() && self.is_changed_in(event) {
             verdicts.push(Verdict::Allow);
         }
+        // Nothing keeps an unconfined command from what it names.
+        if needs_no_decision && verdicts.is_empty() && event.ran_unconfined() && self.is_asked_in(event) {
+            verdicts.push(Verdict::Allow);
+        }
         let holds = |asked: &Verdict| match asked {
             // To be allowed to list a file, and then not to read it, is not what anyone means by allowed.
             Verdict::Allow if !self.trial => verdicts.iter().all(|verdict| verdict == asked),

@@ -193,6 +193,19 @@ fn a_command_whose_server_died_in_it_is_shown_as_unfinished() {
 }
 
 #[test]
+fn an_unconfined_command_counts_as_allowed_access_to_what_it_names() {
+    let fx = Fixture::new();
+    fx.write(fx.root.join(".env"), "KEY=1");
+    for tier in ["overlay", "off"] {
+        let mut server = Server::exec(&fx, User::Root, &["--sandbox", tier]);
+        server.run("cat .env || true").ok();
+        server.close();
+    }
+    assert_eq!(column(&shown(&fx, &["--path", ".env"]), "sandbox"), ["overlay", "off"]);
+    assert_eq!(column(&shown(&fx, &["--path", ".env", "--verdict", "allow"]), "sandbox"), ["off"]);
+}
+
+#[test]
 fn a_line_that_is_no_record_is_named_and_the_rest_is_shown() {
     let fx = governed();
     let (whole, file) = (says(&fx, &["show", "--json"], 0), &log::files(&fx)[0]);
