@@ -23,6 +23,7 @@ pub(super) struct TokenFlags {
 enum TokenCommand {
     /// Make a token for the agent NAME, in each --group. It is shown only once
     Create {
+        /// The agent, as policies and the log will name it
         name: String,
         /// How long it lasts, such as 90m (minutes), 12h, 30d or 3mo (months) [default: until revoked]
         #[arg(long, value_name = "TIME", value_parser = when::expiry)]
@@ -31,7 +32,10 @@ enum TokenCommand {
     /// Show every token's name, groups and status
     List,
     /// End the token of NAME. Exit 1 if there is none
-    Revoke { name: String },
+    Revoke {
+        /// The agent whose token ends
+        name: String,
+    },
 }
 
 pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> {

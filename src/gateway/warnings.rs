@@ -10,5 +10,11 @@ impl Core {
         for gap in self.in_force().policy.gaps(&Vec::from_iter(self.workspace.roots()), caller, tool_names) {
             tracing::warn!("{gap}");
         }
+        if self.kit.settings.vs.as_ref().is_some_and(|vs| vs.allowed_extensions.is_empty()) {
+            tracing::warn!(
+                "the vs set is on and allows no extension, so no tool can read or change a file. \
+                 Name some with --allowed-extensions, or drop the vs flags."
+            );
+        }
     }
 }

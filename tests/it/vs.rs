@@ -128,6 +128,7 @@ fn init_says_what_is_wrong() {
     assert_mentions(wrong["message"].as_str().unwrap(), &["gone", "No extension"]);
     assert_eq!(wrong["details"]["inaccessible_dirs"], json!([fx.base.join("gone")]));
     refused(server, "read_file", json!({"file_path": "a.MD"}));
+    assert_mentions(&server.stderr(), &["allows no extension", "--allowed-extensions"]);
 }
 
 #[test]
