@@ -67,7 +67,7 @@ def script(agents: list[tuple[dict[str, str], Json]]) -> str:
 
 def load(url: str, flags: list[str]) -> tuple[float, float]:
     """Requests a second, and the 99th percentile in milliseconds."""
-    words = ["wrk", "-t1", f"-c{AGENTS}", "-d3s", "--latency", *flags, url]
+    words = ["wrk", "-t1", f"-c{AGENTS}", "-d2s", "--latency", *flags, url]
     said = subprocess.check_output(words, text=True)
     rate = re.search(r"Requests/sec: +([\d.]+)", said)
     slow = re.search(r"99% +([\d.]+)(us|ms|s)", said)
@@ -95,7 +95,7 @@ def main(binary: Path, work: Path) -> None:
                 agents = [meet(url, HEADERS | {"Authorization": f"Bearer {t}"}) for t in tokens]
                 (work / "read.lua").write_text(script(agents))
                 health, flags = url.replace("/mcp", "/healthz"), ["-s", str(work / "read.lua")]
-                runs = [(*load(url, flags), *load(health, [])) for _ in range(3)]
+                runs = [(*load(url, flags), *load(health, [])) for _ in range(7)]
                 reads, p99, checks, _ = map(statistics.median, zip(*runs, strict=True))
                 title = f"{AGENTS} agents reading over HTTP, {revision}: p99 {p99:.1f} ms"
                 report(title, {"reads": reads, "/healthz": checks}, "a second", least=0.25)

@@ -9,7 +9,7 @@ pub(crate) const BLOCK: usize = 128 << 10;
 const SMALL: u64 = 16 << 10;
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
+    in_hex(&Sha256::digest(bytes))
 }
 
 pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
@@ -39,7 +39,7 @@ impl<W: Write> Hashing<W> {
     }
 
     pub(crate) fn finish(self) -> String {
-        hex::encode(self.hasher.finalize())
+        in_hex(&self.hasher.finalize())
     }
 }
 
@@ -63,5 +63,12 @@ pub(crate) fn random<const BYTES: usize>() -> [u8; BYTES] {
 }
 
 pub(crate) fn random_id() -> String {
-    hex::encode(random::<8>())
+    in_hex(&random::<8>())
+}
+
+/// `hex::encode` goes by the character, which costs more than a short digest does.
+fn in_hex(bytes: &[u8]) -> String {
+    let mut text = vec![0; 2 * bytes.len()];
+    let _ = hex::encode_to_slice(bytes, &mut text);
+    String::from_utf8(text).unwrap_or_default()
 }

@@ -107,10 +107,8 @@ fn put(
 
 /// Expands a leading `~` component. Client configs pass it on unexpanded.
 pub(crate) fn expand_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
-    }
+    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    expanded.unwrap_or_else(|| path.to_owned())
 }
 
 pub(crate) fn default_state_folder() -> Option<PathBuf> {

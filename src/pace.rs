@@ -40,6 +40,12 @@ impl Pace {
         self.steps.load(Relaxed)
     }
 
+    /// The steps, if they are more than `told`, which then becomes them. Progress must rise each time it is sent.
+    pub(crate) fn news(&self, told: &mut Option<u64>) -> Option<u64> {
+        let steps = self.steps();
+        (*told < Some(steps)).then(|| *told.insert(steps))
+    }
+
     /// Has the final count of steps sent as progress before the reply, however short the call.
     pub(crate) fn announce(&self) {
         self.announced.store(true, Relaxed);

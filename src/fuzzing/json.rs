@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{escaped_length, push_escaped, to_text};
+use crate::json::{escaped_length, length_twice, push_escaped, to_text};
 
 /// Checks one input.
 pub fn check(input: &[u8]) {
@@ -20,6 +20,7 @@ pub fn check(input: &[u8]) {
 
     if let Ok(value) = serde_json::from_slice::<Value>(input) {
         assert_eq!(to_text(&value), value.to_string());
+        assert_eq!(length_twice(&value), value.to_string().len() + escaped_length(&value.to_string()));
     }
 }
 

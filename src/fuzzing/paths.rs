@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use crate::Gateway;
 use crate::caller::Caller;
 use crate::pace::Pace;
-use crate::tools::Content;
 
 /// Names are short, so that mutation finds them. `r` is the root and `r/s` the state folder.
 const OPEN: [&str; 3] = ["r/a", "r/d/a", "r/d/e/b"];
@@ -62,8 +61,7 @@ impl Scene {
     fn read(&self, path: &str) -> Option<String> {
         let (caller, arguments) = (Caller::on_stdio("local".into(), Vec::new()), json!({ "file_path": path }));
         let reply = self.gateway.0.call(&caller, "fs_read_full_text", &arguments, &Pace::new(Duration::MAX)).unwrap();
-        let Content::Text(text) = &reply.content else { panic!("the reply is not text") };
-        let body: Value = serde_json::from_str(text).unwrap();
+        let body: Value = serde_json::from_str(&reply.into_text()).unwrap();
         assert_ne!(body.pointer("/res/info/code"), Some(&json!("INTERNAL_ERROR")), "{body}");
         body.pointer("/res/info/content").and_then(Value::as_str).map(Into::into)
     }

@@ -14,7 +14,6 @@ use crate::ops::ocr::find_tesseract;
 use crate::pace::Pace;
 use crate::policy::{Action, Entry, Kind, Policy};
 use crate::sandbox::{self, Guarantee, Tier};
-use crate::tools::Content;
 use crate::workspace::{remove_tree, tracked_paths};
 use crate::{audit, host, platform};
 
@@ -147,10 +146,8 @@ impl Builder {
             let reply =
                 core.call(caller, "execute_command", &json!({ "command": idle }), &Pace::new(core.limits.call_time));
             core.kit.sandbox.finish();
-            let result: Value = match reply.map(|reply| reply.content) {
-                Some(Content::Text(text)) => serde_json::from_str(&text).unwrap_or_default(),
-                _ => Value::Null,
-            };
+            let result: Value =
+                reply.and_then(|reply| serde_json::from_str(&reply.into_text()).ok()).unwrap_or_default();
             let text = |field| result.get(field).and_then(Value::as_str);
             if result.get("returncode") == Some(&0.into()) && text("error").is_none() {
                 return Ok(());

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::host;
-use crate::tools::{Content, TOOL_SETS, Tool, ToolSet};
+use crate::tools::{TOOL_SETS, Tool, ToolSet};
 
 /// No shipped tool is known to panic, so this one stands in for the bug.
 static FAULTY: ToolSet = ToolSet {
@@ -26,7 +26,7 @@ fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
     let caller = Caller::on_stdio("local".into(), Vec::new());
     let call = |name: &str, arguments| gateway.0.call(&caller, name, &arguments, &Pace::new(Duration::MAX)).unwrap();
 
-    assert!(matches!(call("boom", json!({})).content, Content::Text(text) if text.contains("INTERNAL_ERROR")));
+    assert!(call("boom", json!({})).into_text().contains("INTERNAL_ERROR"));
     assert_eq!(host::private_folder(root.path()).unwrap().entries().unwrap().count(), 0);
     assert!(!call("fs_create_file", json!({ "file_path": "new.txt" })).is_error);
     let log = host::read_text(&host::files_in(&state.path().join("audit"), "jsonl").unwrap()[0]).unwrap();

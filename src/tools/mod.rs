@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub(crate) use arguments::{Arguments, from_base64};
 pub(crate) use markdown::{RESOURCES, ResourceMethod};
-pub(crate) use reply::{Content, Question, Reply, Structured};
+pub(crate) use reply::{Body, Question, Reply};
 pub(crate) use settings::{MarkdownSettings, SetSettings, VsSettings};
 
 use crate::failure::{Failure, Outcome};

@@ -5,24 +5,18 @@ use serde_json::Value;
 use super::Failed;
 use crate::json::{self, escaped_length};
 
-pub(crate) enum Content {
+pub(crate) enum Body {
     Text(String),
-    /// An image, audio or resource block, as MCP spells it.
-    Block(Value),
-}
-
-/// The copy of a result that programs read.
-pub(crate) enum Structured {
-    None,
-    /// The value that the text spells.
-    AsText(Value),
-    /// The text, or an array of the block, as the field `content`.
-    Content,
+    /// Both as JSON text and as structured content, since hosts show the model one or the other.
+    Json(Value),
+    /// Text that is repeated as the structured field `content`.
+    RepeatedText(String),
+    /// An image, audio or resource block as MCP spells it, repeated in an array as that field.
+    RepeatedBlock(Value),
 }
 
 pub(crate) struct Reply {
-    pub content: Content,
-    pub structured: Structured,
+    pub body: Body,
     pub is_error: bool,
     /// Roughly its bytes on the wire.
     pub size: usize,
@@ -36,13 +30,12 @@ pub(crate) struct Question {
 }
 
 impl Reply {
-    fn new(content: Content, structured: Structured, size: usize) -> Self {
-        Self { content, structured, is_error: false, size, question: None }
+    fn new(size: usize, body: Body) -> Self {
+        Self { body, is_error: false, size, question: None }
     }
 
     fn text(text: String) -> Self {
-        let size = escaped_length(&text);
-        Self::new(Content::Text(text), Structured::None, size)
+        Self::new(escaped_length(&text), Body::Text(text))
     }
 
     /// As text alone: a string as it is, and anything else as JSON.
@@ -53,20 +46,23 @@ impl Reply {
         })
     }
 
-    /// Both as JSON text and as structured content, since hosts show the model one or the other.
     pub(super) fn json(value: Value) -> Self {
-        let text = json::to_text(&value);
-        let size = escaped_length(&text) + text.len();
-        Self::new(Content::Text(text), Structured::AsText(value), size)
+        Self::new(json::length_twice(&value), Body::Json(value))
     }
 
     /// A string or a content block, repeated as the structured field `content`.
     pub(super) fn content(value: Value) -> Self {
-        let (size, content) = match value {
-            Value::String(text) => (escaped_length(&text), Content::Text(text)),
-            block => (json::to_text(&block).len(), Content::Block(block)),
-        };
-        Self::new(content, Structured::Content, 2 * size)
+        match value {
+            Value::String(text) => Self::new(2 * escaped_length(&text), Body::RepeatedText(text)),
+            block => Self::new(2 * json::to_text(&block).len(), Body::RepeatedBlock(block)),
+        }
+    }
+
+    pub(crate) fn into_text(self) -> String {
+        match self.body {
+            Body::Text(text) | Body::RepeatedText(text) => text,
+            Body::Json(value) | Body::RepeatedBlock(value) => json::to_text(&value),
+        }
     }
 
     /// A failure is text only: clients would hold a structured one to the tool's output schema.

@@ -9,9 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
-};
+use rmcp::model::{ClientJsonRpcMessage, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::service::{ServerInitializeError, serve_server_with_ct};
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
@@ -19,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::handler::Handler;
-use super::message::Rejection;
+use super::message::{self, Rejection};
 use crate::caller::Caller;
 use crate::gateway::Core;
 
@@ -97,6 +95,10 @@ impl Inlet {
         caller: &Arc<Caller>,
         ticket: Option<Ticket>,
     ) -> Result<(), Box<Rejection>> {
+        // A cancelled request gets no answer.
+        if let Some(id) = message::cancels(&message) {
+            self.shared.unanswered.lock().remove(id);
+        }
         match (&mut message, ticket) {
             (JsonRpcMessage::Request(request), Some(ticket)) => {
                 request.request.extensions_mut().insert(Arc::clone(caller));
@@ -105,14 +107,7 @@ impl Inlet {
                     Entry::Occupied(_) => return Err(Rejection::id_in_use(request.id.clone()).into()),
                 }
             }
-            (JsonRpcMessage::Notification(notification), _) => {
-                // A cancelled request gets no answer.
-                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
-                    && let Some(id) = &cancelled.params.request_id
-                {
-                    self.shared.unanswered.lock().remove(id);
-                }
-            }
+            (JsonRpcMessage::Notification(_), _) => {}
             (JsonRpcMessage::Response(response), _) if self.shared.was_asked(&response.id) => {}
             (JsonRpcMessage::Error(error), _) if error.id.as_ref().is_some_and(|id| self.shared.was_asked(id)) => {}
             // A stray answer before `initialize` would end rmcp.

@@ -3,24 +3,23 @@
 //! None of rmcp's checks is done anew here. They depend only on a call's envelope, so a call goes
 //! direct only once rmcp has let the very same envelope through to the handler.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use rmcp::model::RequestId;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::message::is_deeper;
-use crate::json;
+use crate::json::Writer;
 use crate::limits::Limits;
-use crate::tools::{Content, Reply, Structured};
+use crate::tools::{Body, Reply};
 
 const MOST_ENVELOPES: usize = 4096;
-/// A long reply leaves in pieces of about this size, so that the client can take one while the next is made.
-const PIECE: usize = 64 << 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,16 +27,17 @@ struct Message<'a> {
     jsonrpc: &'a str,
     id: RequestId,
     method: &'a str,
-    params: Params,
+    #[serde(borrow)]
+    params: Params<'a>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Params {
+struct Params<'a> {
     name: String,
     arguments: Option<Map<String, Value>>,
-    #[serde(rename = "_meta", default)]
-    meta: Map<String, Value>,
+    #[serde(rename = "_meta", default, borrow)]
+    meta: BTreeMap<&'a str, &'a RawValue>,
 }
 
 /// A `tools/call` with nothing in it but a name, arguments and `_meta`.
@@ -46,7 +46,8 @@ pub(super) struct PlainCall {
     pub tool: String,
     pub arguments: Value,
     pub progress_token: Option<Value>,
-    meta: Map<String, Value>,
+    /// The protocol's own part of `_meta`, as JSON.
+    meta: Vec<u8>,
 }
 
 /// A digest of all that rmcp judges a call by.
@@ -76,29 +77,36 @@ impl PlainCall {
         };
         let Params { name, arguments, mut meta } = params;
         let arguments = Value::Object(arguments.unwrap_or_default());
+        // A value is nested no deeper than it has brackets.
+        let brackets = |value: &&RawValue| memchr::memchr2_iter(b'[', b'{', value.get().as_bytes()).count();
         let is_too_deep = is_deeper(&arguments, limits.json_depth - 2)
-            || meta.values().any(|value| is_deeper(value, limits.json_depth - 3));
-        let progress_token = meta.remove("progressToken");
+            || meta.values().any(|value| brackets(value) > limits.json_depth - 3);
+        let progress_token = meta.get("progressToken").map(|&token| Value::deserialize(token)).transpose().ok()?;
         let is_token = progress_token.as_ref().is_none_or(|token| token.is_string() || token.is_i64());
-        (is_token && !is_too_deep).then_some(Self { id, tool: name, arguments, progress_token, meta })
+        // The other keys are the client's own, such as a trace id, and differ from call to call.
+        meta.retain(|key, _| key.starts_with("io.modelcontextprotocol/"));
+        let mut judged = Vec::with_capacity(256);
+        serde_json::to_writer(&mut judged, &meta).ok()?;
+        (is_token && !is_too_deep).then_some(Self { id, tool: name, arguments, progress_token, meta: judged })
     }
 
     /// `more` is what the transport adds, such as headers.
     pub(super) fn envelope<'a>(&self, more: impl IntoIterator<Item = &'a [u8]>) -> Envelope {
-        // The other keys are the client's own, such as a trace id, and differ from call to call.
-        let mut meta = Vec::new();
-        for (key, value) in self.meta.iter().filter(|(key, _)| key.starts_with("io.modelcontextprotocol/")) {
-            json::push_string(key, &mut meta);
-            json::push(value, &mut meta);
-        }
-        let add = |digest: Sha256, part: &[u8]| digest.chain_update(part.len().to_le_bytes()).chain_update(part);
-        Envelope(more.into_iter().fold(add(Sha256::new(), &meta), add).finalize().into())
+        let mut digest = Sha256::new();
+        let mut add = |part: &[u8]| {
+            digest.update(part.len().to_le_bytes());
+            digest.update(part);
+        };
+        add(&self.meta);
+        more.into_iter().for_each(add);
+        Envelope(digest.finalize().into())
     }
 
     /// The call as a message again, for rmcp.
-    pub(super) fn into_json(mut self) -> Vec<u8> {
-        self.meta.extend(self.progress_token.map(|token| ("progressToken".into(), token)));
-        let params = serde_json::json!({ "name": self.tool, "arguments": self.arguments, "_meta": self.meta });
+    pub(super) fn into_json(self) -> Vec<u8> {
+        let mut meta: Map<String, Value> = serde_json::from_slice(&self.meta).unwrap_or_default();
+        meta.extend(self.progress_token.map(|token| ("progressToken".into(), token)));
+        let params = serde_json::json!({ "name": self.tool, "arguments": self.arguments, "_meta": meta });
         serde_json::json!({ "jsonrpc": "2.0", "id": self.id, "method": "tools/call", "params": params })
             .to_string()
             .into()
@@ -126,49 +134,38 @@ impl Voucher {
 pub(super) fn write_response(
     (id, reply, is_typed): (&RequestId, &Reply, bool),
     out: &mut Vec<u8>,
-    mut spill: impl FnMut(&mut Vec<u8>) -> io::Result<()>,
+    spill: impl FnMut(&mut Vec<u8>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut push_long = |text: &str, out: &mut Vec<u8>, push: fn(&[u8], &mut Vec<u8>)| {
-        text.as_bytes().chunks(PIECE).try_for_each(|piece| {
-            push(piece, out);
-            if piece.len() == PIECE { spill(out) } else { Ok(()) }
-        })
-    };
-    out.extend(br#"{"jsonrpc":"2.0","id":"#);
-    json::push(&id.clone().into_json_value(), out);
-    out.extend(br#","result":{"#);
-    if is_typed {
-        out.extend(br#""resultType":"complete","#);
-    }
-    out.extend(br#""content":["#);
-    match &reply.content {
-        Content::Block(block) => json::push(block, out),
-        Content::Text(text) => {
-            out.extend(br#"{"type":"text","text":""#);
-            push_long(text, out, json::push_escaped)?;
-            out.extend(br#""}"#);
+    const TEXT: &str = r#"{"type":"text","text":"#;
+    let mut out = Writer { buffer: out, spill };
+    out.raw(r#"{"jsonrpc":"2.0","id":"#);
+    serde_json::to_writer(&mut *out.buffer, id)?;
+    out.raw(if is_typed { r#","result":{"resultType":"complete","content":["# } else { r#","result":{"content":["# });
+    match &reply.body {
+        Body::Text(text) => {
+            out.raw(TEXT);
+            out.string(text)?;
+            out.raw("}]");
+        }
+        Body::Json(value) => {
+            out.raw(TEXT);
+            out.twice(value, r#"}],"structuredContent":"#)?;
+        }
+        Body::RepeatedText(text) => {
+            out.raw(TEXT);
+            out.string(text)?;
+            out.raw(r#"}],"structuredContent":{"content":"#);
+            out.string(text)?;
+            out.raw("}");
+        }
+        Body::RepeatedBlock(block) => {
+            out.value(block)?;
+            out.raw(r#"],"structuredContent":{"content":["#);
+            out.value(block)?;
+            out.raw("]}");
         }
     }
-    out.push(b']');
-    if !matches!(reply.structured, Structured::None) {
-        out.extend(br#","structuredContent":"#);
-    }
-    match (&reply.structured, &reply.content) {
-        (Structured::None, _) => {}
-        (Structured::AsText(_), Content::Text(text)) => push_long(text, out, |piece, out| out.extend(piece))?,
-        (Structured::AsText(value), Content::Block(_)) => json::push(value, out),
-        (Structured::Content, Content::Text(text)) => {
-            out.extend(br#"{"content":""#);
-            push_long(text, out, json::push_escaped)?;
-            out.extend(br#""}"#);
-        }
-        (Structured::Content, Content::Block(block)) => {
-            out.extend(br#"{"content":["#);
-            json::push(block, out);
-            out.extend(b"]}");
-        }
-    }
-    out.extend(if reply.is_error { r#","isError":true}}"# } else { r#","isError":false}}"# }.as_bytes());
+    out.raw(if reply.is_error { r#","isError":true}}"# } else { r#","isError":false}}"# });
     Ok(())
 }
 

@@ -19,8 +19,9 @@ use super::direct::{Answered, Voucher};
 use super::elicit::{self, Said};
 use crate::caller::Caller;
 use crate::gateway::{Core, Target};
+use crate::json;
 use crate::pace::Pace;
-use crate::tools::{Content, Reply, ResourceMethod, Structured};
+use crate::tools::{Body, Reply, ResourceMethod};
 
 pub(super) const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -146,7 +147,7 @@ impl Handler {
 }
 
 fn resource_result<T: DeserializeOwned>(reply: Option<Reply>) -> Result<T, ErrorData> {
-    let Some(Reply { content: Content::Text(text), is_error, .. }) = reply else {
+    let Some(Reply { body: Body::Text(text), is_error, .. }) = reply else {
         return Err(ErrorData::internal_error("the resources gave no answer", None));
     };
     if is_error {
@@ -193,20 +194,22 @@ impl ServerHandler for Handler {
             Served::Done(reply) => reply,
             Served::Asks(question) => return Ok((*question).into()),
         };
-        let Some(Reply { content, structured, is_error, .. }) = reply else {
+        let Some(Reply { body, is_error, .. }) = reply else {
             let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
             return Err(ErrorData::invalid_params(message, None));
         };
-        let structured = match (structured, &content) {
-            (Structured::None, _) => None,
-            (Structured::AsText(value), _) => Some(value),
-            (Structured::Content, Content::Text(text)) => Some(json!({ "content": text })),
-            (Structured::Content, Content::Block(block)) => Some(json!({ "content": [block] })),
+        let (structured, block) = match body {
+            Body::Text(text) => (None, ContentBlock::text(text)),
+            Body::Json(value) => {
+                let text = json::to_text(&value);
+                (Some(value), ContentBlock::text(text))
+            }
+            Body::RepeatedText(text) => (Some(json!({ "content": text })), ContentBlock::text(text)),
+            Body::RepeatedBlock(block) => {
+                (Some(json!({ "content": [block] })), serde_json::from_value(block).map_err(internal)?)
+            }
         };
-        let content = vec![match content {
-            Content::Text(text) => ContentBlock::text(text),
-            Content::Block(block) => serde_json::from_value(block).map_err(internal)?,
-        }];
+        let content = vec![block];
         let mut result = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
         result.structured_content = structured;
         Ok(result.into())
@@ -271,12 +274,9 @@ impl Progress<'_> {
     }
 
     async fn send(&mut self) {
-        let steps = self.pace.steps();
-        // The protocol wants each value to be higher than the last.
-        if self.sent < Some(steps)
-            && let Some(token) = self.context.meta.get_progress_token()
+        if let Some(token) = self.context.meta.get_progress_token()
+            && let Some(steps) = self.pace.news(&mut self.sent)
         {
-            self.sent = Some(steps);
             let _ = self.context.peer.notify_progress(ProgressNotificationParam::new(token, steps as f64)).await;
         }
     }

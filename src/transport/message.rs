@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use rmcp::ErrorData;
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
+use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -107,6 +107,13 @@ pub(super) fn parse_mending(
             Err(Rejection::invalid(id, "not_json_rpc", message.into()).into())
         }
     }
+}
+
+/// The request that `message` cancels, if it is a cancellation.
+pub(super) fn cancels(message: &ClientJsonRpcMessage) -> Option<&RequestId> {
+    let JsonRpcMessage::Notification(sent) = message else { return None };
+    let ClientNotification::CancelledNotification(cancelled) = &sent.notification else { return None };
+    cancelled.params.request_id.as_ref()
 }
 
 pub(super) fn is_deeper(value: &Value, levels: usize) -> bool {

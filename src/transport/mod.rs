@@ -7,6 +7,7 @@ mod elicit;
 mod handler;
 mod http;
 mod message;
+mod running;
 mod stdio;
 
 pub(crate) use auth::{Anonymous, OidcSettings, Status, Token, TokenStore};

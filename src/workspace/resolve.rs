@@ -108,7 +108,7 @@ impl Access<'_> {
     fn leg(&self, path: &Path, lookup: Lookup, asked: &str, route: &mut Route) -> Outcome<Leg> {
         let roots = &self.workspace.roots;
         let mut components = path.components();
-        let mut here = PathBuf::new();
+        let mut here = PathBuf::with_capacity(path.as_os_str().len());
         let mut inside: Option<Folder> = None;
         while let Some(component) = components.next() {
             let rest = components.as_path();
@@ -168,7 +168,10 @@ impl Access<'_> {
         let visible = |name: &_, kind| self.allows(&[Action::List], &[folder.path.join(name)], kind);
         let mut found = spot.look()?;
         if found.is_some() {
-            spot = folder.spot(names::stored(&folder, &spot.name)?);
+            let name = names::stored(&folder, &spot.name)?;
+            if name != spot.name {
+                spot = folder.spot(name);
+            }
         } else if lookup == Lookup::Read
             && let Some(name) = names::look_alike(&folder, &spot.name, visible)?
         {

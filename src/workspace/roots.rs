@@ -112,7 +112,7 @@ impl Roots {
 
 /// Applies `.` and `..` as text.
 pub(crate) fn normalise(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
+    let mut normal = PathBuf::with_capacity(path.as_os_str().len());
     for component in path.components() {
         match component {
             Component::ParentDir => drop(normal.pop()),

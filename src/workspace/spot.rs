@@ -49,7 +49,14 @@ pub(super) fn identity(metadata: &Metadata) -> (u64, u64) {
 impl Folder {
     pub(super) fn spot(&self, name: impl Into<OsString>) -> Spot {
         let name = name.into();
-        Spot { folder: self.clone(), path: self.path.join(&name), name }
+        Spot { folder: self.clone(), path: self.path_of(&name), name }
+    }
+
+    /// As `join`, which would allocate twice.
+    pub(super) fn path_of(&self, name: &OsStr) -> PathBuf {
+        let mut path = PathBuf::with_capacity(self.path.as_os_str().len() + 1 + name.len());
+        path.extend([self.path.as_os_str(), name]);
+        path
     }
 
     pub(super) fn look(&self, name: &OsStr) -> io::Result<Option<Metadata>> {

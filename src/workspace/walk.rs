@@ -229,10 +229,7 @@ impl<'a> Found<'a> {
     }
 
     pub(crate) fn path(&self) -> PathBuf {
-        let folder = &self.parent.folder.path;
-        let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + self.name().len());
-        path.extend([folder.as_os_str(), self.name()]);
-        path
+        self.parent.folder.path_of(self.name())
     }
 
     pub(crate) fn is_regular_file(&self) -> bool {

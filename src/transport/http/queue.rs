@@ -1,6 +1,6 @@
 //! Runs short blocking jobs on few threads. Under load, waking a thread for each costs more than a small read.
 //!
-//! A job that finds the queue standing still starts a thread of its own, so a long one holds up no other.
+//! While jobs wait, a watcher doubles the threads whenever the queue stands still, so a long job holds up no other.
 
 use std::collections::VecDeque;
 use std::num::NonZero;
@@ -9,8 +9,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 const PATIENCE: Duration = Duration::from_millis(2);
+/// A queue that begins fewer jobs in that time is as bad as one that stands.
+const FEWEST_BEGUN: usize = 8;
 
 pub(super) struct Queue {
     /// Up to this many threads start without any waiting.
@@ -24,54 +27,50 @@ struct State {
     threads: usize,
     /// How many jobs have begun.
     begun: usize,
-}
-
-/// A job's place in the queue. If it is dropped while the job waits, the job gets a thread at once.
-struct Place<'a> {
-    queue: &'a Arc<Queue>,
-    number: usize,
+    watcher: Option<JoinHandle<()>>,
 }
 
 impl Queue {
     pub(super) fn new() -> Arc<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Arc::new(Self { ready_threads: cores.div_ceil(2), state: Mutex::default() })
+        let ready_threads = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Arc::new(Self { ready_threads, state: Mutex::default() })
     }
 
-    /// `None` if the job panicked. It runs even if this future is dropped.
-    pub(super) async fn run<T: Send + 'static>(
+    /// The job runs even if the receiver is dropped. If it panics, nothing is received.
+    pub(super) fn run<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl FnOnce() -> T + Send + 'static,
-    ) -> Option<T> {
-        let (sender, mut result) = oneshot::channel();
-        let (place, mut begun) = {
-            let mut state = self.state.lock();
-            let number = state.begun + state.jobs.len();
-            state.jobs.push_back(Box::new(move || drop(sender.send(job()))));
-            if state.threads < self.ready_threads {
-                self.add_thread(&mut state);
-            }
-            (Place { queue: self, number }, state.begun)
-        };
+    ) -> oneshot::Receiver<T> {
+        let (sender, result) = oneshot::channel();
+        let job = Box::new(move || drop(sender.send(job())));
+        let mut state = self.state.lock();
+        state.jobs.push_back(job);
+        if state.threads < self.ready_threads {
+            self.add_thread(&mut state);
+        } else if state.watcher.as_ref().is_none_or(JoinHandle::is_finished) {
+            state.watcher = Some(tokio::spawn(Arc::clone(self).watch(state.begun)));
+        }
+        result
+    }
+
+    async fn watch(self: Arc<Self>, mut begun: usize) {
         loop {
-            if let Ok(finished) = tokio::time::timeout(PATIENCE, &mut result).await {
-                return finished.ok();
+            tokio::time::sleep(PATIENCE).await;
+            let mut state = self.state.lock();
+            if state.jobs.is_empty() {
+                return state.watcher = None;
             }
-            let now = self.state.lock().begun;
-            // A queue that moves, but slowly, is as bad as one that stands.
-            if now > place.number || now - begun < 8 {
-                drop(place);
-                return result.await.ok();
+            if state.begun - begun < FEWEST_BEGUN {
+                (0..state.threads.min(state.jobs.len())).for_each(|_| self.add_thread(&mut state));
             }
-            begun = now;
+            begun = state.begun;
         }
     }
 
     fn add_thread(self: &Arc<Self>, state: &mut State) {
-        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         state.threads += 1;
         let queue = Arc::clone(self);
-        runtime.spawn_blocking(move || {
+        tokio::task::spawn_blocking(move || {
             while let Some(job) = queue.next() {
                 let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));
             }
@@ -87,14 +86,5 @@ impl Queue {
             state.threads -= 1;
         }
         job
-    }
-}
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        let mut state = self.queue.state.lock();
-        if state.begun <= self.number {
-            self.queue.add_thread(&mut state);
-        }
     }
 }

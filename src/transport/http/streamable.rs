@@ -9,18 +9,19 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
 use axum::routing::any;
-use rmcp::model::{ClientNotification, JsonRpcMessage};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
 
-use super::admit::{Admitted, holding};
-use super::calls::{self, Running};
+use super::admit::{Admitted, Received, holding};
+use super::calls;
 use super::queue::Queue;
 use super::refusal::Refusal;
 use super::sessions::{InUse, SESSION_HEADER, Sessions};
 use super::{Flavour, Site};
-use crate::transport::direct::{Accepted, PlainCall, Voucher};
+use crate::transport::direct::{Accepted, Envelope, PlainCall, Voucher};
 use crate::transport::handler::Handler;
+use crate::transport::message;
+use crate::transport::running::Running;
 
 struct Streamable {
     site: Arc<Site>,
@@ -67,32 +68,54 @@ fn session_id(headers: &HeaderMap) -> Option<String> {
     headers.get(SESSION_HEADER).map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
 }
 
+/// The session that a request names.
+struct Entered {
+    id: String,
+    running: Arc<Running>,
+    _in_use: InUse,
+}
+
 impl Streamable {
     async fn answer(&self, mut request: Admitted) -> Result<Response, Refusal> {
-        let (caller, method) = (Arc::clone(&request.caller), request.head.method.clone());
-        let id = session_id(&request.head.headers).filter(|_| !self.site.entrance.stateless);
+        let (core, caller) = (&self.site.core, Arc::clone(&request.caller));
+        let enter = |id: String| {
+            self.sessions.enter(&id, &caller.agent, &core.limits).map(|(_in_use, running)| Entered {
+                id,
+                running,
+                _in_use,
+            })
+        };
         let session =
-            id.as_ref().map(|id| self.sessions.enter(id, &caller.agent, &self.site.core.limits)).transpose()?;
-        let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
-        let received = if method == Method::POST { Some(request.receive().await?) } else { None };
-        let (core, running) = (&self.site.core, session.as_ref().map(|(_, running)| Arc::clone(running)));
+            session_id(&request.head.headers).filter(|_| !self.site.entrance.stateless).map(enter).transpose()?;
+        let received = if request.head.method == Method::POST { Some(request.receive().await?) } else { None };
 
         let call = received.as_ref().and_then(|received| PlainCall::parse(&received.bytes, &core.limits));
         let envelope = call.as_ref().and_then(|call| calls::envelope(core, &caller, call, &request.head.headers));
         if let Some(call) = call.zip(envelope.and_then(|envelope| self.accepted.get(&envelope)))
             && let Some(Ok(ticket)) = received.as_ref().map(|received| &received.slot)
-            && !running.as_ref().is_some_and(|running| running.has(&call.0.id))
+            && let running = session.as_ref().map(|session| Arc::clone(&session.running))
+            && let Some(started) = calls::start((core, &self.queue, caller), call, running, Arc::clone(ticket))
         {
-            let response = calls::answer((core, &self.queue, caller), call, running, Arc::clone(ticket)).await;
-            return Ok(holding(response, (session, Arc::clone(ticket))));
+            return Ok(holding(started.await, (session, Arc::clone(ticket))));
         }
+        // Boxed, or every direct call would carry this large future about.
+        Box::pin(self.through_rmcp(request, received, session, envelope)).await
+    }
 
+    async fn through_rmcp(
+        &self,
+        request: Admitted,
+        received: Option<Received>,
+        session: Option<Entered>,
+        envelope: Option<Envelope>,
+    ) -> Result<Response, Refusal> {
+        let (caller, method) = (Arc::clone(&request.caller), request.head.method.clone());
+        let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
         let posted = received.map(|received| request.message(received)).transpose()?;
-        if let (Some(JsonRpcMessage::Notification(posted)), Some(running)) =
-            (posted.as_ref().map(|posted| &posted.message), &running)
-            && let ClientNotification::CancelledNotification(cancelled) = &posted.notification
+        if let (Some(id), Some(session)) =
+            (posted.as_ref().and_then(|posted| message::cancels(&posted.message)), &session)
         {
-            cancelled.params.request_id.iter().for_each(|id| running.cancel(id));
+            session.running.withdraw(id);
         }
         let (body, ticket) = posted.map_or((Body::empty(), None), |posted| (posted.bytes.into(), posted.ticket));
 
@@ -109,13 +132,13 @@ impl Streamable {
             self.site.record_refusal(caller.peer, Some(&caller.agent), response.status(), "against_protocol");
         }
 
-        let opened = match (&id, session_id(response.headers())) {
+        let opened = match (&session, session_id(response.headers())) {
             (None, Some(new)) => Some(self.register(&new, &caller.agent).await?),
             _ => None,
         };
-        if let Some(id) = id.filter(|_| method == Method::DELETE && response.status().is_success()) {
-            self.sessions.close(&id);
-            running.iter().for_each(|running| running.cancel_all());
+        if let Some(ended) = session.as_ref().filter(|_| method == Method::DELETE && response.status().is_success()) {
+            self.sessions.close(&ended.id);
+            ended.running.withdraw_all();
         }
         let response = holding(response, (session, opened, ticket));
         Ok(match stream {

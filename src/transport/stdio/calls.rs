@@ -1,11 +1,9 @@
 //! The direct calls under way on stdio: their cancellation, progress and replies.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
@@ -17,13 +15,9 @@ use crate::transport::channel::Ticket;
 use crate::transport::direct::{self, Answered, PlainCall};
 use crate::transport::message;
 
-#[derive(Default)]
-pub(super) struct Running(Mutex<HashMap<RequestId, Watched>>);
-
-struct Watched {
-    pace: Arc<Pace>,
-    progress_token: Option<Value>,
-    /// The last progress sent.
+pub(super) struct Progress {
+    token: Option<Value>,
+    /// The last that was sent.
     told: Option<u64>,
 }
 
@@ -36,55 +30,40 @@ pub(super) struct Started {
     ticket: Option<Ticket>,
 }
 
-impl Watched {
-    fn tell(&mut self, connection: &Connection) {
-        let steps = self.pace.steps();
-        // The protocol wants each value to be higher than the last.
-        if let Some(token) = self.progress_token.as_ref().filter(|_| self.told < Some(steps)) {
+impl Progress {
+    fn tell(&mut self, pace: &Pace, connection: &Connection) {
+        if let Some(token) = &self.token
+            && let Some(steps) = pace.news(&mut self.told)
+        {
             let params = json!({ "progressToken": token, "progress": steps as f64 });
             let progress = json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params });
             connection.inlet.send(progress.to_string(), None);
-            self.told = Some(steps);
         }
-    }
-}
-
-impl Running {
-    pub(super) fn has(&self, id: &RequestId) -> bool {
-        self.0.lock().contains_key(id)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
-    }
-
-    /// A cancelled call gets no answer.
-    pub(super) fn cancel(&self, id: &RequestId) {
-        self.0.lock().remove(id).iter().for_each(|call| call.pace.cancel());
-    }
-
-    pub(super) fn cancel_all(&self) {
-        self.0.lock().values().for_each(|call| call.pace.cancel());
     }
 }
 
 impl Connection {
     /// `None` if the call has to wait, or to be refused, which is left to rmcp's side.
     pub(super) fn start(&self, call: PlainCall, is_typed: bool) -> Option<Started> {
-        let is_new = !self.running.has(&call.id) && !self.inlet.is_unanswered(&call.id);
-        self.core.runs_commands(&call.tool).filter(|_| is_new)?;
+        self.core.runs_commands(&call.tool).filter(|_| !self.inlet.is_unanswered(&call.id))?;
         let ticket = self.ticket();
         let slot = Arc::clone(&self.core.slots).try_acquire_owned().ok()?;
         let pace = Arc::new(Pace::new(self.core.limits.call_time));
-        let watched = Watched { pace: Arc::clone(&pace), progress_token: call.progress_token.clone(), told: None };
-        let mut running = self.running.0.lock();
-        // Under the lock, so that `cancel_all` misses no call.
-        (!self.stop.is_cancelled()).then(|| running.insert(call.id.clone(), watched))?;
+        self.running.begin(&call.id, &pace, Progress { token: call.progress_token.clone(), told: None })?;
+        // A stop that comes after this finds the call among the running.
+        if self.stop.is_cancelled() {
+            self.running.withdraw(&call.id);
+            return None;
+        }
         Some(Started { call, is_typed, pace, slot, ticket })
     }
 
     pub(super) fn tell_progress(&self) {
-        self.running.0.lock().values_mut().filter(|call| call.pace.steps() > 0).for_each(|call| call.tell(self));
+        self.running.for_each(|pace, progress| {
+            if pace.steps() > 0 {
+                progress.tell(pace, self)
+            }
+        });
     }
 
     /// With `out`, a buffer to reuse, this thread writes the reply itself. A thread of the runtime's
@@ -92,17 +71,12 @@ impl Connection {
     pub(super) fn finish(&self, Started { call, is_typed, pace, slot, ticket }: Started, out: Option<&mut Vec<u8>>) {
         let reply = self.core.call(&self.caller, &*call.tool, &call.arguments, &pace);
         drop(slot);
-        let watched = {
-            let mut running = self.running.0.lock();
-            let is_ours = running.get(&call.id).is_some_and(|watched| Arc::ptr_eq(&watched.pace, &pace));
-            is_ours.then(|| running.remove(&call.id)).flatten()
-        };
-        let (Some(reply), Some(mut watched)) = (reply, watched) else { return };
+        let (Some(reply), Some(mut progress)) = (reply, self.running.end(&call.id, &pace)) else { return };
         if pace.is_announced() {
-            watched.tell(self);
+            progress.tell(&pace, self);
         }
         // A reply must not overtake the progress that is queued.
-        match out.filter(|_| watched.told.is_none()) {
+        match out.filter(|_| progress.told.is_none()) {
             _ if reply.question.is_some() => self.hand_over(call, reply, ticket),
             Some(out) => {
                 if write(&mut self.output.lock(), (&call.id, &reply, is_typed), out).is_err() {

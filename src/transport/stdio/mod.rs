@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use parking_lot::Mutex;
-use rmcp::model::{ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, GetExtensions, JsonRpcMessage};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::channel::{self, Channel, Inlet, Ticket};
 use super::direct::{Accepted, PlainCall, Voucher};
 use super::message::{self, Rejection};
+use super::running::Running;
 use crate::audit::Record;
 use crate::caller::Caller;
 use crate::digest::BLOCK;
@@ -75,7 +76,7 @@ fn start_threads(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> i
     let (watched, stopped) = (Arc::clone(&connection), Arc::downgrade(&connection));
     tokio::spawn(async move {
         stop.cancelled().await;
-        stopped.upgrade().iter().for_each(|connection| connection.running.cancel_all());
+        stopped.upgrade().iter().for_each(|connection| connection.running.for_each(|pace, _| pace.cancel()));
     });
     spawn("relief", move || watched.watch())?;
     spawn("stdin", move || connection.read()).map(|()| channel)
@@ -91,7 +92,7 @@ struct Connection {
     /// With none left, reading pauses.
     tickets: Arc<Semaphore>,
     accepted: Arc<Accepted>,
-    running: calls::Running,
+    running: Running<calls::Progress>,
     relief: relief::Relief,
     has_ended: AtomicBool,
     stop: CancellationToken,
@@ -162,12 +163,7 @@ impl Connection {
                 return self.reject(&Rejection::id_in_use(request.id.clone()));
             }
             JsonRpcMessage::Request(_) => ticket = self.ticket(),
-            JsonRpcMessage::Notification(notification) => {
-                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification {
-                    cancelled.params.request_id.iter().for_each(|id| self.running.cancel(id));
-                }
-            }
-            _ => {}
+            other => message::cancels(other).into_iter().for_each(|id| self.running.withdraw(id)),
         }
         let voucher = envelope.map(|envelope| Voucher { accepted: Arc::clone(&self.accepted), envelope });
         self.pass_on(message, voucher, ticket);

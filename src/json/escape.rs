@@ -1,0 +1,111 @@
+//! Escapes the inside of a JSON string 32 bytes at a time, and counts what that would add.
+
+#![expect(
+    clippy::indexing_slicing,
+    reason = "a block's room holds its longest spelling, and marks index a table of 256"
+)]
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u8x32, u8x64};
+
+const STEP: usize = 32;
+const BLOCK: usize = 8 * STEP;
+
+/// The letter that stands for a control character, or 0 if it has none.
+const LETTERS: [u8; 16] = *b"\0\0\0\0\0\0\0\0btn\0fr\0\0";
+
+/// For each choice among 8 bytes, the shuffle that puts a ninth before each chosen one.
+static SPREADS: [[u8; 16]; 256] = {
+    let (mut table, mut next) = ([[8; 16]; 256], 0_usize);
+    while next < 256 * 8 {
+        let (marks, at) = (next / 8, next % 8);
+        table[marks][at + (marks % (2 << at)).count_ones() as usize] = at as u8;
+        next += 1;
+    }
+    table
+};
+
+/// `text` may be cut anywhere, as only ASCII is escaped.
+pub(crate) fn push_escaped(text: &[u8], out: &mut Vec<u8>) {
+    dispatch!(Level::new(), simd => push_blocks(simd, text, out));
+}
+
+#[inline(always)]
+fn push_blocks<S: Simd>(simd: S, text: &[u8], out: &mut Vec<u8>) {
+    let mut room = [0; 6 * BLOCK];
+    for block in text.chunks(BLOCK) {
+        let ((steps, rest), mut end) = (block.as_chunks(), 0);
+        for step in steps {
+            end += spell_step(simd, step, &mut room[end..]);
+        }
+        end += spell_each(rest, &mut room[end..]);
+        out.extend_from_slice(&room[..end]);
+    }
+}
+
+/// Returns the length of the spelling, as does [`spell_each`].
+#[inline(always)]
+fn spell_step<S: Simd>(simd: S, step: &[u8; STEP], room: &mut [u8]) -> usize {
+    let bytes = u8x32::load_array_ref(simd, step);
+    let letters = u8x32::block_splat(u8x16::load_array(simd, LETTERS)).swizzle_dyn_within_blocks(bytes.min(15));
+    let is_control = bytes.simd_lt(0x20);
+    let lettered = is_control.select(letters, bytes);
+    if lettered.simd_eq(0).any_true() {
+        return spell_each(step, room);
+    }
+    let marks = (is_control | bytes.simd_eq(b'"') | bytes.simd_eq(b'\\')).to_bitmask().to_le_bytes();
+    let (room, mut end) = (&mut room[..2 * STEP], 0);
+    for (eight, marks) in lettered.as_array().as_chunks::<8>().0.iter().zip(marks) {
+        let mut source = [b'\\'; 16];
+        source[..8].copy_from_slice(eight);
+        let spread = u8x16::load_array(simd, source).swizzle_dyn_within_blocks(SPREADS[usize::from(marks)]);
+        spread.store_slice(&mut room[end..end + 16]);
+        end += 8 + marks.count_ones() as usize;
+    }
+    end
+}
+
+fn spell_each(bytes: &[u8], room: &mut [u8]) -> usize {
+    let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
+    bytes.iter().fold(0, |end, &byte| {
+        let (spelling, length) = match (byte, LETTERS[usize::from(byte.min(15))]) {
+            (b'"' | b'\\', _) => ([b'\\', byte, 0, 0, 0, 0], 2),
+            (0x20.., _) => ([byte, 0, 0, 0, 0, 0], 1),
+            (_, 0) => ([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)], 6),
+            (_, letter) => ([b'\\', letter, 0, 0, 0, 0], 2),
+        };
+        room[end..end + 6].copy_from_slice(&spelling);
+        end + length
+    })
+}
+
+/// How many bytes of a text get each kind of escape.
+#[derive(Default)]
+pub(super) struct Escapes {
+    /// Quotes and backslashes.
+    pub quoted: usize,
+    /// Such as `\n`.
+    pub lettered: usize,
+    /// Such as `\u0000`.
+    pub numbered: usize,
+}
+
+impl Escapes {
+    pub(super) fn of(text: &str) -> Self {
+        let ((steps, rest), mut last) = (text.as_bytes().as_chunks(), [b' '; 64]);
+        last[..rest.len()].copy_from_slice(rest);
+        dispatch!(Level::new(), simd => Self::default().count(simd, steps).count(simd, &[last]))
+    }
+
+    #[inline(always)]
+    fn count<S: Simd>(mut self, simd: S, steps: &[[u8; 64]]) -> Self {
+        for step in steps {
+            let bytes = u8x64::load_array_ref(simd, step);
+            let lettered = ((bytes - 8).simd_lt(6) & bytes.simd_ne(11)).to_bitmask();
+            self.quoted += (bytes.simd_eq(b'"') | bytes.simd_eq(b'\\')).to_bitmask().count_ones() as usize;
+            self.lettered += lettered.count_ones() as usize;
+            self.numbered += (bytes.simd_lt(0x20).to_bitmask() & !lettered).count_ones() as usize;
+        }
+        self
+    }
+}
