@@ -22,20 +22,11 @@ const SIGN_AFTER_RECORDS: u64 = 1000;
 
 pub(crate) struct Log {
     stream: Mutex<Stream>,
-    /// Its lock is held during a sync, so waiters share the next.
-    synced: Mutex<Synced>,
+    /// The last record known to be on disk. Its lock is held during a sync, so waiters share the next.
+    synced: Mutex<u64>,
     /// While syncs fail, writes only reach memory, and so do not count.
     sync_failed: AtomicBool,
     tender: OnceLock<Thread>,
-}
-
-/// Both are the numbers of records.
-#[derive(Default)]
-struct Synced {
-    /// The last that is known to be on disk.
-    through: u64,
-    /// The last that a failed sync may have lost. The system says so only once, to whoever syncs first.
-    doubted_through: u64,
 }
 
 #[derive(Serialize)]
@@ -144,16 +135,13 @@ impl Log {
             let stream = self.stream.lock();
             (Arc::clone(&stream.file), stream.seq)
         };
-        if seq <= synced.doubted_through {
-            return Err(unconfirmed());
-        }
-        if synced.through < seq.min(head) {
+        if *synced < seq.min(head) {
             let result = file.sync_data();
             self.sync_failed.store(result.is_err(), Relaxed);
-            result.inspect_err(|_| synced.doubted_through = self.stream.lock().seq)?;
-            synced.through = head;
+            result.inspect_err(|_| self.stream.lock().doubt())?;
+            *synced = head;
         }
-        Ok(())
+        if seq <= self.stream.lock().doubted_through { Err(unconfirmed()) } else { Ok(()) }
     }
 }
 
@@ -198,4 +186,37 @@ fn unavailable(error: io::Error) -> Failure {
          The operator must free space or mend the audit folder; then try again."
     );
     Code::AuditUnavailable.because("audit_unavailable", message)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use cap_std::fs::OpenOptions;
+    use serde_json::json;
+
+    use super::*;
+    use crate::host;
+
+    #[test]
+    fn an_intent_is_refused_whoever_heard_that_its_sync_failed() {
+        let by_the_timer = |log: &Log| log.sync_through(u64::MAX).is_err();
+        let by_a_roll_over = |log: &Log| log.append("call", &json!({ "id": "b" }), 0).is_err();
+        for (segment_bytes, fails) in [(u64::MAX, by_the_timer as fn(&Log) -> bool), (1, by_a_roll_over)] {
+            let folder = tempfile::tempdir().unwrap();
+            let stream = Stream::create(folder.path().into(), SigningKey::from_bytes(&[1; 32]), segment_bytes).unwrap();
+            let (synced, sync_failed, tender) = Default::default();
+            let log = Log { stream: stream.into(), synced, sync_failed, tender };
+            let intend = || log.write_ahead(&json!({ "id": "a" }), &mut 0).unwrap();
+            let seq = intend();
+
+            // It takes writes, but cannot be synced.
+            let null =
+                host::folder("/dev".as_ref()).unwrap().open_with("null", OpenOptions::new().write(true)).unwrap();
+            let real = std::mem::replace(&mut log.stream.lock().file, null.into());
+            assert!(fails(&log));
+            log.stream.lock().file = real;
+
+            assert_eq!(log.confirm(seq).unwrap_err().reason, "audit_unavailable");
+            assert!(log.confirm(intend()).is_ok());
+        }
+    }
 }

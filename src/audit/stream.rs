@@ -36,6 +36,8 @@ pub(super) struct Stream {
     failing: bool,
     sealed: bool,
     pub seq: u64,
+    /// The last record that a failed sync may have lost.
+    pub doubted_through: u64,
     /// Records since the last checkpoint.
     pub unsigned: u64,
     prev: String,
@@ -59,6 +61,7 @@ impl Stream {
             failing: false,
             sealed: false,
             seq: 0,
+            doubted_through: 0,
             unsigned: 0,
             prev: NO_PREVIOUS.into(),
         })
@@ -72,6 +75,11 @@ impl Stream {
         self.promised += promise;
         self.unsigned += 1;
         Ok(())
+    }
+
+    /// Follows a failed sync. The system reports that only once, so a second sync proves nothing.
+    pub(super) fn doubt(&mut self) {
+        self.doubted_through = self.seq;
     }
 
     /// Fails as the next ordinary record would.
@@ -165,7 +173,7 @@ impl Stream {
         if self.unsigned > 0 {
             self.checkpoint(false)?;
         }
-        self.file.sync_data()?;
+        self.file.sync_data().inspect_err(|_| self.doubt())?;
         let next = create_segment(&self.folder, &self.name, self.segment + 1, FRAME)?;
         self.release_reserve();
         (self.file, self.length, self.torn) = (Arc::new(next), 0, false);
