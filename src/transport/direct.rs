@@ -4,12 +4,15 @@
 //! direct only once rmcp has let the very same envelope through to the handler.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io;
+use std::marker::PhantomData;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use parking_lot::{Mutex, RwLock};
 use rmcp::model::RequestId;
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -28,7 +31,7 @@ struct Message<'a> {
     id: RequestId,
     method: &'a str,
     #[serde(borrow)]
-    params: Params<'a>,
+    params: Object<Params<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +41,27 @@ struct Params<'a> {
     arguments: Option<Map<String, Value>>,
     #[serde(rename = "_meta", default, borrow)]
     meta: BTreeMap<&'a str, &'a RawValue>,
+}
+
+/// By itself, a struct would also be read from an array.
+struct Object<T>(T);
+
+impl<'a, T: Deserialize<'a>> Deserialize<'a> for Object<T> {
+    fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Object(PhantomData)).map(Self)
+    }
+}
+
+impl<'a, T: Deserialize<'a>> Visitor<'a> for Object<PhantomData<T>> {
+    type Value = T;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, fields: A) -> Result<T, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(fields))
+    }
 }
 
 /// A `tools/call` with nothing in it but a name, arguments and `_meta`.
@@ -72,22 +96,27 @@ pub(super) struct Answered(pub Arc<Mutex<Option<Reply>>>);
 impl PlainCall {
     /// `None` for anything else, and for whatever needs an error worded.
     pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Option<Self> {
-        let Message { jsonrpc: "2.0", id, method: "tools/call", params } = serde_json::from_slice(bytes).ok()? else {
-            return None;
-        };
+        let Object(message) = serde_json::from_slice(bytes).ok()?;
+        let Message { jsonrpc: "2.0", id, method: "tools/call", params: Object(params) } = message else { return None };
         let Params { name, arguments, mut meta } = params;
         let arguments = Value::Object(arguments.unwrap_or_default());
-        // A value is nested no deeper than it has brackets.
-        let brackets = |value: &&RawValue| memchr::memchr2_iter(b'[', b'{', value.get().as_bytes()).count();
-        let is_too_deep = is_deeper(&arguments, limits.json_depth - 2)
-            || meta.values().any(|value| brackets(value) > limits.json_depth - 3);
-        let progress_token = meta.get("progressToken").map(|&token| Value::deserialize(token)).transpose().ok()?;
-        let is_token = progress_token.as_ref().is_none_or(|token| token.is_string() || token.is_i64());
-        // The other keys are the client's own, such as a trace id, and differ from call to call.
-        meta.retain(|key, _| key.starts_with("io.modelcontextprotocol/"));
+        let mut progress_token = None;
+        // These keys are the client's own, such as a trace id, and differ from call to call.
+        for (key, value) in meta.extract_if(.., |key, _| !key.starts_with("io.modelcontextprotocol/")) {
+            let value = Value::deserialize(value).ok().filter(|value| !is_deeper(value, limits.json_depth - 3))?;
+            if key == "progressToken" {
+                progress_token = Some((value.is_string() || value.is_i64()).then_some(value)?);
+            }
+        }
         let mut judged = Vec::with_capacity(256);
         serde_json::to_writer(&mut judged, &meta).ok()?;
-        (is_token && !is_too_deep).then_some(Self { id, tool: name, arguments, progress_token, meta: judged })
+        (!is_deeper(&arguments, limits.json_depth - 2)).then_some(Self {
+            id,
+            tool: name,
+            arguments,
+            progress_token,
+            meta: judged,
+        })
     }
 
     /// `more` is what the transport adds, such as headers.

@@ -92,6 +92,35 @@ fn over_http_a_repeated_call_gets_the_same_response() {
 }
 
 #[test]
+fn odd_messages_get_the_same_answer_first_or_later() {
+    const PARAMS: &str = r#""name":"fs_read_full_text","arguments":{"file_path":"f"}"#;
+    let answer = |server: &mut Server, line: &str| {
+        server.send_bytes(format!("{line}\n"));
+        server.wait_for(|message| message.get("method").is_none())
+    };
+    let fx = scene();
+    let call = |params: &str| format!(r#"{{"jsonrpc":"2.0","id":"x","method":"tools/call","params":{params}}}"#);
+    let with_meta = |meta: &str| call(&format!(r#"{{{PARAMS},"_meta":{meta}}}"#));
+    let lines = [
+        (true, call(&format!("{{{PARAMS}}}"))),
+        (true, with_meta(r#"{"trace":[{"a":1}],"progressToken":7}"#)),
+        (true, with_meta(r#"{"tr\u0061ce":1}"#)),
+        (false, format!(r#"["2.0","x","tools/call",{{{PARAMS}}}]"#)),
+        (false, call(r#"["fs_read_full_text",{"file_path":"f"}]"#)),
+        (false, with_meta(r#"{"trace":1e999}"#)),
+        (false, with_meta(r#"{"trace":"\ud800"}"#)),
+        (false, with_meta(&format!(r#"{{"trace":{}{}}}"#, "[".repeat(70), "]".repeat(70)))),
+        (false, call(&format!("{{{PARAMS}}}")).replace("2.0", "1.0")),
+    ];
+    let mut later = warm(&fx, &[]);
+    for (succeeds, line) in lines {
+        let first = answer(&mut Server::start(&fx), &line);
+        assert_eq!(first["result"]["isError"] == false, succeeds, "{line}");
+        assert_eq!(answer(&mut later, &line), first, "{line}");
+    }
+}
+
+#[test]
 fn a_good_call_vouches_for_no_other_envelope() {
     let fx = scene();
     let mut server = Server::spawn(fx.command(&["--max-json-depth", "6"]));

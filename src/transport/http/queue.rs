@@ -88,3 +88,24 @@ impl Queue {
         job
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn jobs_that_never_yield_all_get_a_thread_even_if_nobody_waits_for_them() {
+        let queue = Arc::new(Queue { ready_threads: 1, state: Mutex::default() });
+        for _ in 0..2 {
+            let all_run = Arc::new(Barrier::new(40));
+            let start = |number| {
+                let all_run = Arc::clone(&all_run);
+                queue.run(move || (all_run.wait(), number).1)
+            };
+            (1..40).for_each(|number| drop(start(number)));
+            assert_eq!(start(40).await, Ok(40));
+        }
+    }
+}
