@@ -31,7 +31,7 @@ pub(crate) use metrics::Exposition;
 
 use crate::audit::{Log, Record, Trail};
 use crate::caller::Caller;
-use crate::failure::{Code, Error};
+use crate::failure::{Code, Error, Failure};
 use crate::limits::Limits;
 use crate::pace::Pace;
 use crate::policy::Verdict;
@@ -136,7 +136,7 @@ impl Core {
             failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
             (failure.code == Code::ApprovalRequired).then(|| case.ask(consent.asked(), failure))?
         });
-        if trail.has_changes() {
+        if trail.has_changes() || outcome.as_ref().is_err_and(|failure| failure.reason == Failure::UNDO_FAILED) {
             self.kit.sandbox.roots_changed();
         }
         // No reply leaves before its record is written.
