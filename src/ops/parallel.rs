@@ -15,8 +15,10 @@ static HELPERS: LazyLock<Semaphore> =
 /// How far workers may run ahead of a slow item, by the weight of their results.
 const MOST_WAITING: usize = 8 << 20;
 
-/// A worker takes this many items at a time, since most are over sooner than a contended lock is.
-const BATCH: usize = 16;
+/// A worker hands in this many results at a time, since most items are over sooner than a contended lock is.
+const BATCH: usize = 8;
+/// It keeps up to this many items, to have work while another waits for the next to come.
+const STOCK: usize = 3 * BATCH;
 /// It hands in what it has at this weight, so that the limit on waiting results holds.
 const HEAVY: usize = 32 << 10;
 
@@ -46,20 +48,20 @@ where
             let _guard = results.lock();
             drained.notify_all();
         });
-        let mut batch = VecDeque::new();
+        let (mut stock, mut number) = (VecDeque::new(), 0);
         while !stopped.load(Relaxed) {
-            if batch.is_empty() {
-                let mut items = items.lock();
-                // The first few go singly, or a few large files would all fall to one worker.
-                batch.extend(items.next());
-                let more = batch.front().map_or(0, |(number, _)| (number / BATCH).min(BATCH - 1));
-                batch.extend(items.by_ref().take(more));
+            // The first few go singly, or a few large files would all fall to one worker.
+            let wanted = (number / STOCK).clamp(1, STOCK).saturating_sub(stock.len());
+            if let Some(mut items) = if stock.is_empty() { Some(items.lock()) } else { items.try_lock() } {
+                stock.extend(items.by_ref().take(wanted));
             }
-            let Some(&(number, _)) = batch.front() else { break };
-            let (mut result, mut weight) = (Vec::with_capacity(batch.len()), 0);
-            while weight < HEAVY
+            let Some(&(first, _)) = stock.front() else { break };
+            number = first;
+            let (mut result, mut weight) = (Vec::with_capacity(BATCH), 0);
+            while result.len() < BATCH
+                && weight < HEAVY
                 && !stopped.load(Relaxed)
-                && let Some((_, item)) = batch.pop_front()
+                && let Some((_, item)) = stock.pop_front_if(|(next, _)| *next == number + result.len())
             {
                 let (one, its_weight) = work(item);
                 result.push(one);
@@ -79,7 +81,7 @@ where
             }
             drained.notify_all();
             // The worker whose item is due must go on, or all would wait for ever.
-            let is_due = |results: &Results<_, _>| batch.front().is_some_and(|(number, _)| *number == results.next);
+            let is_due = |results: &Results<_, _>| stock.front().is_some_and(|(number, _)| *number == results.next);
             drained.wait_while(&mut guard, |results| {
                 results.weight > MOST_WAITING && !is_due(results) && !stopped.load(Relaxed)
             });
@@ -100,5 +102,20 @@ struct OnDrop<F: Fn()>(F);
 impl<F: Fn()> Drop for OnDrop<F> {
     fn drop(&mut self) {
         (self.0)();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_come_in_order_whatever_they_weigh_and_end_when_asked() {
+        for (weight, wanted) in [(0, 50_000), (HEAVY / 3, 50_000), (MOST_WAITING + 1, 5_000), (0, 777)] {
+            let mut taken = Vec::new();
+            let take = |result| (taken.push(result), taken.len() < wanted).1;
+            in_order(0..50_000, || |item: usize| (item, weight), take);
+            assert!(taken.into_iter().eq(0..wanted), "at the weight {weight}");
+        }
     }
 }

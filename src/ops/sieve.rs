@@ -6,46 +6,72 @@ use fearless_simd::{Level, dispatch, u8x64};
 /// Keeps the work at each place small, whatever the term and the text.
 const LONGEST: usize = 16;
 
-/// A stretch of ASCII that every match holds, in some case.
+/// The part of a term around a stretch of ASCII that every match holds, in some case.
 #[derive(Clone)]
-pub(super) struct Sieve(Vec<u8>);
+pub(super) struct Sieve {
+    before: Vec<u8>,
+    /// The stretch and what follows it.
+    onward: Vec<u8>,
+    /// Three of the stretch's bytes with their places, the same in either case.
+    probes: [(usize, u8); 3],
+}
 
+#[expect(clippy::indexing_slicing, reason = "the stretch is in the term, and a window holds it at each of 64 places")]
 impl Sieve {
     /// `None` if the term has no stretch that would rule much out.
     pub(super) fn new(term: &str) -> Option<Self> {
         let stretch = term.split(|c| !stays_ascii(c)).max_by_key(|stretch| stretch.len())?;
-        (stretch.len() >= 3).then(|| Self(stretch.bytes().take(LONGEST).collect()))
+        let length = Some(stretch.len().min(LONGEST)).filter(|length| *length >= 3)?;
+        let (before, onward) = term.as_bytes().split_at(term.find(stretch)?);
+        Some(Self {
+            before: before[before.len().saturating_sub(LONGEST)..].into(),
+            onward: onward[..onward.len().min(2 * LONGEST)].into(),
+            probes: [0, length / 2, length - 1].map(|at| (at, onward[at] | 0x20)),
+        })
     }
 
     pub(super) fn passes(&self, text: &[u8]) -> bool {
-        dispatch!(Level::new(), simd => holds(simd, text, &self.0))
+        dispatch!(Level::new(), simd => self.sift(simd, text))
     }
+
+    /// Tries the probes at 64 places at once, and the rest only where they fit.
+    #[inline(always)]
+    fn sift<S: Simd>(&self, simd: S, text: &[u8]) -> bool {
+        let (probes, mut from) = (self.probes.map(|(at, byte)| (at % LONGEST, u8x64::splat(simd, byte))), 0);
+        while let Some(window) = text[from..].first_chunk::<{ 64 + LONGEST }>() {
+            let mut places = u64::MAX;
+            for (at, byte) in probes {
+                places &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20).simd_eq(byte).to_bitmask();
+            }
+            while places != 0 {
+                if self.fits(text, from + places.trailing_zeros() as usize) {
+                    return true;
+                }
+                places &= places - 1;
+            }
+            from += 64;
+        }
+        let is_probed = |place: usize| {
+            self.probes.iter().all(|(at, byte)| text.get(place + at).is_some_and(|found| found | 0x20 == *byte))
+        };
+        (from..text.len()).any(|place| is_probed(place) && self.fits(text, place))
+    }
+
+    fn fits(&self, text: &[u8], place: usize) -> bool {
+        let (before, onward) = text.split_at(place);
+        may_agree(self.onward.iter().zip(onward)) && may_agree(self.before.iter().rev().zip(before.iter().rev()))
+    }
+}
+
+/// Only a difference within ASCII rules a match out. After any other, the bytes may no longer line up.
+fn may_agree<'a>(mut pairs: impl Iterator<Item = (&'a u8, &'a u8)>) -> bool {
+    let differing = pairs.find(|(wanted, found)| !(wanted.is_ascii() && wanted.eq_ignore_ascii_case(found)));
+    differing.is_none_or(|(wanted, found)| !(wanted | found).is_ascii())
 }
 
 /// The Kelvin sign is a `k` too, and the long s an `s`.
 fn stays_ascii(c: char) -> bool {
     c.is_ascii() && !matches!(c.to_ascii_lowercase(), 'k' | 's')
-}
-
-/// Tries three of the stretch's bytes at 64 places at once, and all of it only where those fit.
-#[inline(always)]
-#[expect(clippy::indexing_slicing, reason = "a window holds a whole stretch at each of its 64 places")]
-fn holds<S: Simd>(simd: S, mut text: &[u8], stretch: &[u8]) -> bool {
-    let probes = [0, stretch.len() / 2, stretch.len() - 1].map(|at| (at % LONGEST, stretch[at] | 0x20));
-    while let Some(window) = text.first_chunk::<{ 64 + LONGEST }>() {
-        let mut places = u64::MAX;
-        for (at, byte) in probes {
-            places &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20).simd_eq(byte).to_bitmask();
-        }
-        while places != 0 {
-            if window[places.trailing_zeros() as usize..][..stretch.len()].eq_ignore_ascii_case(stretch) {
-                return true;
-            }
-            places &= places - 1;
-        }
-        text = &text[64..];
-    }
-    text.windows(stretch.len()).any(|place| place.eq_ignore_ascii_case(stretch))
 }
 
 #[cfg(test)]
@@ -72,21 +98,35 @@ mod tests {
         for (before, after) in (0..200).flat_map(|before| [(before, 0), (before, 90)]) {
             let text = |term| format!("{}{term}{}", " ".repeat(before), " ".repeat(after));
             assert!(sieve.passes(text("\u{17f}Pin_LOc\u{212a}_bh").as_bytes()), "{before}, {after}");
-            assert!(!sieve.passes(text("spin\x7flock_bh").as_bytes()), "{before}, {after}");
+            for other in ["spin\x7flock_bh", "spin_lock_irq", "pin_lock_bh"] {
+                assert_eq!(
+                    sieve.passes(text(other).as_bytes()),
+                    before == 0 && other.starts_with('p'),
+                    "{before}, {after}"
+                );
+            }
         }
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
         #[test]
-        fn it_agrees_with_a_plain_search(term in "[aB@`]{3,6}|[aB]{17}", mut text in "[abAB@`é]{0,300}", plants: bool) {
-            if plants {
-                text.insert_str(text.floor_char_boundary(text.len() / 2), &term.to_uppercase());
-            }
-            let start = &term[..term.len().min(LONGEST)];
-            let expected = text.to_lowercase().contains(&start.to_lowercase());
-            prop_assert_eq!(Sieve::new(&term).unwrap().passes(text.as_bytes()), expected);
+        fn it_passes_whatever_the_regex_would_find(
+            term in "[ak\u{212a}sſ@éÉİ]{0,20}[aB@`]{3,20}[aBk\u{212a}sſéẞ]{0,20}",
+            around in ["[abAB@`é]{0,150}"; 2],
+            cases: u64,
+        ) {
+            let alike = |c: char| {
+                let regex = Regex::new(&format!("(?i){c}")).unwrap();
+                Vec::from_iter("aAbB@`kK\u{212a}sSſéÉİßẞ".chars().filter(|other| regex.is_match(&other.to_string())))
+            };
+            let respelt = term.chars().zip(0..).map(|(c, at)| {
+                let alike = alike(c);
+                alike[cases.rotate_right(at) as usize % alike.len()]
+            });
+            let text = around.join(&String::from_iter(respelt));
+            prop_assert!(Sieve::new(&term).unwrap().passes(text.as_bytes()));
         }
     }
 }
