@@ -3,6 +3,7 @@
 #[cfg(not(any(unix, windows)))]
 compile_error!("fsgate builds for Unix-like systems and Windows only");
 
+mod closer;
 #[cfg(unix)]
 mod unix;
 mod watch;
@@ -13,6 +14,7 @@ mod windows_paths;
 
 use std::time::{Duration, SystemTime};
 
+pub(crate) use closer::close_replaced;
 #[cfg(unix)]
 pub(crate) use unix::*;
 pub(crate) use watch::FolderWatch;

@@ -212,6 +212,9 @@ impl WritePermit<'_> {
             Some((_, metadata)) if !is_unchanged(&self.target.spot, metadata).at(asked)? => Err(changed(asked)),
             old => staging.land(old.is_some()).at(asked),
         })?;
+        if let Some((old, metadata)) = self.old.take() {
+            platform::close_replaced(old, metadata.len());
+        }
         Ok(result)
     }
 
