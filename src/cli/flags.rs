@@ -131,6 +131,11 @@ impl Switch for Arg {
     }
 }
 
+/// The flags that can be set elsewhere too.
+pub(super) fn settings(command: &clap::Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|arg| arg.get_action().takes_values())
+}
+
 pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(|path| host::expand_home(&path))
 }

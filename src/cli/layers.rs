@@ -7,11 +7,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, CommandFactory, Parser};
+use clap::{Arg, ArgAction, CommandFactory, Parser};
 
 use super::config::Config;
-use super::flags::Flags;
+use super::flags::{Flags, settings};
 use super::sets::VS_KEYS;
+use super::slips;
 use crate::failure::Error;
 use crate::host;
 
@@ -21,7 +22,8 @@ const PREFIX: &str = "FSGATE_";
 #[derive(Default)]
 pub(super) struct Origins {
     pub used: Vec<String>,
-    pub unknown_variables: Vec<String>,
+    /// To be given once the settings say how to log.
+    pub warnings: Vec<String>,
 }
 
 /// Where the settings of the `vs` set came from.
@@ -47,9 +49,10 @@ struct Layers {
 
 pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     let command = Flags::command();
-    let argv = with_values_attached(&command, argv);
+    let argv = slips::with_values_attached(&command, argv);
     let given = command.clone().get_matches_from(&argv);
-    require_all_kept(&command, &given, &argv)?;
+    slips::require_all_kept(&command, &given, &argv)?;
+    slips::require_no_stray_false(&command, &given, &argv)?;
     let is_given = |name: &String| {
         given.value_source(name) == Some(ValueSource::CommandLine)
             && given.get_raw(name).is_some_and(|values| values.len() > 0)
@@ -60,7 +63,8 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     let is_unknown = |name: &String| name.starts_with(PREFIX) && !settings(&command).any(|arg| variable(arg) == *name);
     let used = Vec::from_iter((argv.len() > 1).then(|| "flags".into()));
-    let origins = Origins { used, unknown_variables: names.filter(is_unknown).collect() };
+    let unknown = names.filter(is_unknown).map(|name| format!("{name} is not a setting and has no effect"));
+    let origins = Origins { used, warnings: unknown.chain(slips::misspelt_subcommand(&command, &given)).collect() };
     let mut layers = Layers { command, argv, added: Vec::new(), set, origins };
 
     layers.add(|arg| {
@@ -91,51 +95,6 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
     }
     flags.shared.is_agent_given = given.value_source("agent") == Some(ValueSource::CommandLine);
     Ok((flags, layers.origins))
-}
-
-/// clap would take the `audit` of `--audit-dir audit` for the subcommand, but not that of `--audit-dir=audit`.
-fn with_values_attached(command: &clap::Command, argv: Vec<OsString>) -> Vec<OsString> {
-    let needs_value = |word: &OsString| {
-        let flag = word.to_str().and_then(|word| word.strip_prefix("--"));
-        let is_needed = |arg: &Arg| arg.get_num_args().is_none_or(|range| range.min_values() > 0);
-        settings(command).any(|arg| flag.is_some() && arg.get_long() == flag && is_needed(arg))
-    };
-    let mut words = Vec::<OsString>::new();
-    for word in argv {
-        let is_like_subcommand = word == "help" || command.find_subcommand(&word).is_some();
-        match words.last_mut().filter(|flag| is_like_subcommand && needs_value(flag)) {
-            Some(flag) => flag.extend(["=".into(), word]),
-            None => words.push(word),
-        }
-    }
-    words
-}
-
-/// Of a flag given on both sides of a subcommand, clap keeps only one side. A lost `--policy` would go unseen.
-fn require_all_kept(command: &clap::Command, given: &ArgMatches, argv: &[OsString]) -> Result<(), Error> {
-    for arg in settings(command).filter(|arg| arg.is_global_set() && matches!(arg.get_action(), ArgAction::Append)) {
-        let spellings: Vec<&str> =
-            arg.get_long().into_iter().chain(arg.get_all_aliases().into_iter().flatten()).collect();
-        let names_it = |word: &&OsString| {
-            let flag = word.to_str().and_then(|word| word.strip_prefix("--")?.split('=').next());
-            flag.is_some_and(|flag| spellings.contains(&flag))
-        };
-        let written = argv.iter().take_while(|word| *word != "--").filter(names_it).count();
-        if let Some(flag) = arg.get_long()
-            && given.subcommand().is_some()
-            && written > given.get_raw_occurrences(arg.get_id().as_str()).map_or(0, Iterator::count)
-        {
-            return Err(Error::new(format!(
-                "--{flag} stands both before and after a subcommand. Put each at the end."
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// The flags that can be set elsewhere too.
-fn settings(command: &clap::Command) -> impl Iterator<Item = &Arg> {
-    command.get_arguments().filter(|arg| arg.get_action().takes_values())
 }
 
 fn variable(arg: &Arg) -> String {

@@ -14,6 +14,7 @@ mod policy;
 mod progress;
 mod serve;
 mod sets;
+mod slips;
 mod terminal;
 mod token;
 mod when;
@@ -56,8 +57,8 @@ fn run() -> Result<Answer, Error> {
         return Ok(Answer::Yes);
     }
     start_logging(&flags.shared);
-    for name in &origins.unknown_variables {
-        tracing::warn!("{name} is not a setting and has no effect");
+    for warning in &origins.warnings {
+        tracing::warn!("{warning}");
     }
     match &flags.command {
         None => serve::run(&flags, &origins).map(|()| Answer::Yes),

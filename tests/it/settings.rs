@@ -29,6 +29,28 @@ fn one_missing_root_is_a_warning_but_no_usable_root_is_an_error() {
 }
 
 #[test]
+fn a_switch_that_a_stray_word_was_meant_to_turn_off_stops_the_start() {
+    let fx = Fixture::with_files(&[("../no/f", "x")]);
+    for (switch, word) in [("--allow-anonymous", "false"), ("--stateless", "Off"), ("--read-only", "0")] {
+        assert_mentions(&refused_start(fx.command(&[switch, word])), &[&format!("Write {switch}={word}")]);
+    }
+    let mut server = Server::with_flags(&fx, &["--read-only", "no"]);
+    assert_eq!(server.content(read(utf8(&fx.base.join("no/f")))), "x");
+    server.refused(write("f", "y"), DENIED);
+}
+
+#[test]
+fn a_misspelt_subcommand_is_named() {
+    let fx = Fixture::new();
+    for (words, meant) in
+        [(["polcy", "check"], "policy"), (["tokens", "list"], "token"), (["approve", "1"], "approvals")]
+    {
+        assert_mentions(&refused_start(fx.rootless(&words)), &[&format!("Did you mean `fsgate {meant}`?")]);
+    }
+    assert!(!refused_start(fx.rootless(&["missing"])).contains("Did you mean"));
+}
+
+#[test]
 fn with_no_root_the_current_folder_is_served_unless_it_is_too_wide() {
     let fx = Fixture::with_files(&[("f", "x")]);
     let started_in = |folder| {
