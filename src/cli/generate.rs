@@ -11,6 +11,17 @@ use super::flags::Flags;
 use crate::failure::Error;
 
 const NAME: &str = "fsgate";
+const FILES: &str = r#".SH FILES
+.TP
+.I ~/.local/state/fsgate
+The state folder, with the signing key, tokens and approvals. XDG_STATE_HOME or \-\-state\-dir moves it.
+.TP
+.I ~/.local/state/fsgate/audit
+The audit log. It moves with the state folder, or by \-\-audit\-dir.
+.TP
+.IR ./config.json ", " ~/config.json
+The first that exists fills in the vs set's flags. No other set reads them.
+"#;
 const EXIT_STATUS: &str =
     ".SH \"EXIT STATUS\"\n0 if all is well, 1 if the answer is no, 2 if fsgate could not answer.\n";
 
@@ -72,7 +83,7 @@ fn man_page() -> io::Result<Vec<u8>> {
     for subcommand in command.get_subcommands() {
         describe(subcommand, NAME, &mut page)?;
     }
-    page.extend(EXIT_STATUS.as_bytes());
+    write!(page, "{EXIT_STATUS}{FILES}")?;
     Ok(page)
 }
 

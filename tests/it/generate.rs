@@ -47,7 +47,7 @@ fn assert_covers(fx: &Fixture, page: &str, words: &[&str]) -> usize {
 #[test]
 fn the_man_page_sets_without_a_warning_and_has_every_command_and_flag() {
     let page = using("man", "groff", &["-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", "made"]);
-    assert_mentions(&page, &["SYNOPSIS", "Serve this folder", "EXIT STATUS", env!("CARGO_PKG_VERSION")]);
+    assert_mentions(&page, &["SYNOPSIS", "Serve this folder", "EXIT STATUS", "FILES", env!("CARGO_PKG_VERSION")]);
     assert!(assert_covers(&Fixture::new(), &page, &[]) > 20);
 }
 
