@@ -109,6 +109,10 @@ impl Handler {
         let core = Arc::clone(&self.0);
         let slot = Arc::clone(&core.slots).acquire_owned().await.map_err(internal)?;
         let pace = Arc::new(Pace::new(core.limits.call_time));
+        // Cancelled while it waited: it goes on record, but must not race its cancellation.
+        if context.ct.is_cancelled() {
+            pace.cancel();
+        }
         let mut call = tokio::task::spawn_blocking({
             let pace = Arc::clone(&pace);
             move || {

@@ -207,6 +207,24 @@ fn a_cancelled_call_stops_and_is_on_record() {
 }
 
 #[test]
+fn a_call_that_is_cancelled_while_it_waits_decides_nothing_on_its_file() {
+    let fx = Fixture::with_files(&[("f", "x")]);
+    fx.endless_file("endless");
+    let mut server = Server::with_flags(&fx, &["--call-timeout", "3600", "--max-calls", "1"]);
+    let running = send_with_progress(&mut server, &digest("endless"));
+    next_progress(&mut server);
+    let waiting = server.send("tools/call", delete("f").params());
+    for id in [waiting, running] {
+        server.notify("notifications/cancelled", json!({"requestId": id}));
+    }
+    assert_eq!(server.content(read("f")), "x");
+    server.close();
+    let calls = log::of_kind(&fx, "call");
+    let deletion = calls.iter().find(|record| record["tool"] == "fs_delete_file").unwrap();
+    assert_eq!((&deletion["reason"], deletion["decisions"].as_array().unwrap().len()), (&json!("cancelled"), 1));
+}
+
+#[test]
 fn cancelling_an_unknown_request_does_nothing() {
     let fx = Fixture::new();
     let mut server = Server::start(&fx);
