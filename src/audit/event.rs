@@ -133,8 +133,11 @@ impl Event {
         }
     }
 
+    /// A command that the gateway stopped has no return code, so any that the policy let start counts.
     pub(super) fn ran_unconfined(&self) -> bool {
-        self.sandbox.as_deref() == Some("off") && (self.returncode.is_some() || self.kind == "intent")
+        self.sandbox.as_deref() == Some("off")
+            && self.decisions.iter().any(|decision| decision.resource.line.is_some())
+            && !matches!(self.outcome.as_deref(), Some("POLICY_DENIED" | "APPROVAL_REQUIRED"))
     }
 
     pub(crate) fn objections(&self) -> impl Iterator<Item = &Decided> {

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::written::{Written, call, governed};
 use super::*;
+use crate::harness::exec::command;
 use crate::harness::{assert_mentions, log};
 
 #[test]
@@ -199,10 +200,14 @@ fn an_unconfined_command_counts_as_allowed_access_to_what_it_names() {
     for tier in ["overlay", "off"] {
         let mut server = Server::exec(&fx, User::Root, &["--sandbox", tier]);
         server.run("cat .env || true").ok();
+        server.execute(&command("cat .env; sleep 100").with("timeout", 0.2)).refused(LIMIT);
+        server.execute(&command("cat .env").with("network", true)).refused(APPROVAL);
         server.close();
     }
-    assert_eq!(column(&shown(&fx, &["--path", ".env"]), "sandbox"), ["overlay", "off"]);
-    assert_eq!(column(&shown(&fx, &["--path", ".env", "--verdict", "allow"]), "sandbox"), ["off"]);
+    assert_eq!(column(&shown(&fx, &["--path", ".env"]), "sandbox"), [["overlay"; 3], ["off"; 3]].concat());
+    let allowed = shown(&fx, &["--path", ".env", "--verdict", "allow"]);
+    assert_eq!(column(&allowed, "sandbox"), ["off"; 2]);
+    assert_eq!(column(&allowed, "outcome"), ["ok", LIMIT]);
 }
 
 #[test]
