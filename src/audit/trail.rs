@@ -37,6 +37,7 @@ struct Notes {
     counts: Counts,
     changes: Vec<Change>,
     promised: u64,
+    is_announced: bool,
     method: Option<&'static str>,
     command: Option<CommandNotes>,
     approval: Option<Approval>,
@@ -198,7 +199,11 @@ impl<'a> Trail<'a> {
     /// An intent that names no change: they are not known yet.
     pub(crate) fn announce(&self, synced: bool) -> Outcome<()> {
         let (seq, log) = (self.intend(&[])?, self.log()?);
-        if synced || log.is_sync_failing() { log.confirm(seq) } else { Ok(()) }
+        if synced || log.is_sync_failing() {
+            log.confirm(seq)?;
+        }
+        self.notes.lock().is_announced = true;
+        Ok(())
     }
 
     fn intend(&self, changes: &[Change]) -> Outcome<u64> {
@@ -216,14 +221,21 @@ impl<'a> Trail<'a> {
             reason: failure.map(|failure| failure.reason),
             duration_us: self.clock.elapsed().as_micros(),
         };
-        match self.log()?.append("call", &self.body(&notes, &notes.changes, Some(ending)), notes.promised) {
-            Err(_) if !notes.changes.is_empty() => Err(Code::AuditUnavailable.because(
-                "outcome_unrecorded",
-                "The change was made and its intent is on record, but the audit log failed before its \
-                 outcome could be added. Do not repeat it. The operator must mend the audit folder.",
-            )),
-            written => written,
-        }
+        let body = self.body(&notes, &notes.changes, Some(ending));
+        // "Refused, try again" must not be said of a call that has had effects.
+        self.log().and_then(|log| log.append("call", &body, notes.promised)).map_err(|unwritten| {
+            let what = match failure {
+                Some(failure) if failure.left_changes() => return failure.clone(),
+                _ if !notes.changes.is_empty() => "The change was made",
+                _ if notes.is_announced => "The command was started",
+                _ => return unwritten,
+            };
+            let message = format!(
+                "{what} and its intent is on record, but the audit log failed before its \
+                 outcome could be added. Do not repeat it. The operator must mend the audit folder."
+            );
+            Code::AuditUnavailable.because("outcome_unrecorded", message)
+        })
     }
 
     fn log(&self) -> Outcome<&'a Log> {
@@ -251,5 +263,23 @@ impl<'a> Trail<'a> {
             trial: notes.trial.as_ref().filter(|trial| trial.count > 0),
             ending,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn a_call_that_has_had_effects_is_not_called_refused_when_its_record_fails() {
+        let caller = Caller::local();
+        let trail = Trail::new(None, &caller, "execute_command", Value::Null, "");
+        let told = |failure: Option<Failure>| trail.finish(failure.as_ref()).unwrap_err().reason;
+        assert_eq!(told(Some(Failure::not_found("f"))), "audit_unavailable");
+        assert_eq!(told(Some(Failure::undo_failed("a rename", &io::ErrorKind::Other.into()))), "undo_failed");
+        trail.notes.lock().is_announced = true;
+        assert_eq!(told(None), "outcome_unrecorded");
     }
 }
