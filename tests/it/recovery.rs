@@ -178,6 +178,24 @@ fn a_note_waits_while_one_of_its_folders_cannot_be_opened() {
 }
 
 #[test]
+fn a_mode_that_someone_gave_a_folder_since_a_landing_stays() {
+    let fx = Fixture::with_files(&[("as-left/f", ""), ("closed-since/f", "")]);
+    let owner = [rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw()];
+    let [before, after] = [0o755, 0o775].map(|mode| json!({"mode": mode, "owner": owner, "modified": [0, 0]}));
+    let touches = [("as-left", 0o755), ("closed-since", 0o700)].map(|(path, mode)| {
+        fx.set_mode(path, mode);
+        json!({"path": fx.abs(path), "before": before, "after": after, "keeps_time": false})
+    });
+    let note = note(&fx, &[], &[]);
+    fx.write(
+        &note,
+        format!("{}\n{}\n", json!({"landing": {"swaps": [], "touches": touches}}), json!({"landed": true})),
+    );
+    recover(&fx, &note, "finished");
+    assert_eq!([fx.mode("as-left"), fx.mode("closed-since")], [0o775, 0o700]);
+}
+
+#[test]
 fn a_torn_last_line_of_a_note_is_ignored() {
     let fx = two_folders();
     let before = fx.tree();

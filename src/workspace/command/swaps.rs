@@ -57,6 +57,13 @@ pub(super) struct Touch {
     pub keeps_time: bool,
 }
 
+impl Touch {
+    /// Whether the landing can have left the folder with this mode. Any other is someone's since, and stays.
+    fn accounts_for(&self, now: &Metadata) -> bool {
+        [self.before.mode, self.before.mode | 0o700, self.after.mode].contains(&Attributes::of(now).mode)
+    }
+}
+
 impl Swap {
     pub(super) fn new(path: &Path, staged: String) -> Self {
         Self { path: path.into(), staged, state: State::Staging }
@@ -156,7 +163,12 @@ impl Landing {
         if !landed {
             self.undo(opener, self.swaps.len(), Some(crashed))?;
         }
-        self.tidy(opener, landed)
+        let mut left = Self { swaps: self.swaps.clone(), touches: Vec::new() };
+        for touch in &self.touches {
+            let now = if_it_opens(opener.folder(&touch.path).and_then(|folder| folder.dir.dir_metadata()))?;
+            left.touches.extend(now.filter(|now| touch.accounts_for(now)).map(|_| touch.clone()));
+        }
+        left.tidy(opener, landed)
     }
 
     /// Undoes as many of the first `count` swaps as it can.
