@@ -109,3 +109,27 @@ impl Escapes {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::platform::vector_levels;
+
+    #[test]
+    fn every_byte_is_spelt_and_counted_alike_with_any_vector_instructions() {
+        for (level, byte) in vector_levels().flat_map(|level| (0..=255).map(move |byte| (level, byte))) {
+            // Thinning out, so that the byte meets many places and neighbours.
+            let text: [u8; 4 * 64] = std::array::from_fn(|at| if at % (1 + at / 32) == 0 { byte } else { b'a' });
+            let (mut expected, mut spelt) = ([0; 6 * BLOCK], Vec::new());
+            let length = spell_each(&text, &mut expected);
+            dispatch!(level, simd => push_blocks(simd, &text, &mut spelt));
+            assert_eq!(spelt, expected[..length], "{level:?}, {byte}");
+            let counted = dispatch!(level, simd => Escapes::default().count(simd, text.as_chunks().0));
+            assert_eq!(
+                text.len() + counted.quoted + counted.lettered + 5 * counted.numbered,
+                length,
+                "{level:?}, {byte}"
+            );
+        }
+    }
+}

@@ -81,6 +81,7 @@ mod tests {
     use regex::Regex;
 
     use super::*;
+    use crate::platform::vector_levels;
 
     #[test]
     fn no_other_ascii_has_a_case_outside_ascii() {
@@ -95,15 +96,14 @@ mod tests {
     #[test]
     fn a_term_is_found_at_every_place_and_in_its_odd_cases() {
         let sieve = Sieve::new("spin_lock_bh").unwrap();
-        for (before, after) in (0..200).flat_map(|before| [(before, 0), (before, 90)]) {
-            let text = |term| format!("{}{term}{}", " ".repeat(before), " ".repeat(after));
-            assert!(sieve.passes(text("\u{17f}Pin_LOc\u{212a}_bh").as_bytes()), "{before}, {after}");
+        for (level, before) in vector_levels().flat_map(|level| (0..200).map(move |before| (level, before))) {
+            let passes = |term| {
+                let texts = [0, 90].map(|after| format!("{}{term}{}", " ".repeat(before), " ".repeat(after)));
+                texts.map(|text| dispatch!(level, simd => sieve.sift(simd, text.as_bytes())))
+            };
+            assert_eq!(passes("\u{17f}Pin_LOc\u{212a}_bh"), [true; 2], "{level:?}, {before}");
             for other in ["spin\x7flock_bh", "spin_lock_irq", "pin_lock_bh"] {
-                assert_eq!(
-                    sieve.passes(text(other).as_bytes()),
-                    before == 0 && other.starts_with('p'),
-                    "{before}, {after}"
-                );
+                assert_eq!(passes(other), [before == 0 && other.starts_with('p'); 2], "{level:?}, {before}");
             }
         }
     }

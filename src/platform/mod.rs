@@ -34,3 +34,16 @@ pub(crate) fn raw_stdout() -> std::io::Result<std::fs::File> {
     let _ = rustix::pipe::fcntl_setpipe_size(std::io::stdout(), 256 << 10);
     stdout_as_file()
 }
+
+/// Each set of vector instructions that this processor has, so that a test tries more than the widest.
+#[cfg(test)]
+pub(crate) fn vector_levels() -> impl Iterator<Item = fearless_simd::Level> {
+    use fearless_simd::Level;
+
+    let widest = Level::new();
+    #[cfg(target_arch = "x86_64")]
+    let between = [widest.as_sse4_2().map(Level::Sse4_2), widest.as_avx2().map(Level::Avx2)];
+    #[cfg(not(target_arch = "x86_64"))]
+    let between = [None];
+    [Level::baseline(), widest].into_iter().chain(between.into_iter().flatten())
+}
