@@ -64,7 +64,12 @@ impl Failure {
         Code::Io.because("already_exists", format!("'{path}' already exists. {next_step}"))
     }
 
-    pub(crate) const UNDO_FAILED: &str = "undo_failed";
+    const UNDO_FAILED: &str = "undo_failed";
+
+    /// Whether part of the change may be in place after all.
+    pub(crate) fn left_changes(&self) -> bool {
+        self.reason == Self::UNDO_FAILED
+    }
 
     /// Takes the place of `cause`, whose words assume that nothing has changed.
     pub(crate) fn undo_failed(cause: impl Display, error: &io::Error) -> Self {

@@ -78,12 +78,10 @@ impl Filter {
         if needs_no_decision && event.is_denied_outright() && (!verdicts.is_empty() || is_named()) {
             verdicts.push(Verdict::Deny);
         }
-        // A command's changes come with decisions only where the policy objected.
-        if needs_no_decision && verdicts.is_empty() && self.is_changed_in(event) {
-            verdicts.push(Verdict::Allow);
-        }
-        // Nothing keeps an unconfined command from what it names.
-        if needs_no_decision && verdicts.is_empty() && event.ran_unconfined() && self.is_asked_in(event) {
+        // A command's changes come with decisions only where the policy objected, and nothing
+        // keeps an unconfined command from what it names.
+        let was_reached = || self.is_changed_in(event) || (event.ran_unconfined() && self.is_asked_in(event));
+        if needs_no_decision && verdicts.is_empty() && was_reached() {
             verdicts.push(Verdict::Allow);
         }
         let holds = |asked: &Verdict| match asked {

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use super::event::Event;
 use super::filter::Filter;
 use super::frame::Frame;
-use super::segments::{Line, Lines, Mark, Segment, Streams, without_bom};
+use super::segments::{Line, Lines, Mark, Segment, Streams};
+use crate::json::without_bom;
 
 /// Small, since each of the streams that overlap in time has one.
 const BUFFER: usize = 8 << 10;

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use steps::Difference;
 
 use super::record::VERSION;
-use super::segments::{Line, Lines, Streams, without_bom};
+use super::segments::{Line, Lines, Streams};
+use crate::json::without_bom;
 use crate::policy::{Action, Policy, Verdict};
 use call::{Call, CallKind};
 use steps::Replay;

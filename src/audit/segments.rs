@@ -208,7 +208,3 @@ impl<'a> Lines<'a> {
         self.passed + self.reader.as_ref().map_or(0, |reader| reader.get_ref().file().offset)
     }
 }
-
-pub(super) fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
-}

@@ -59,7 +59,7 @@ impl Scene {
     }
 
     fn read(&self, path: &str) -> Option<String> {
-        let (caller, arguments) = (Caller::on_stdio("local".into(), Vec::new()), json!({ "file_path": path }));
+        let (caller, arguments) = (Caller::local(), json!({ "file_path": path }));
         let reply = self.gateway.0.call(&caller, "fs_read_full_text", &arguments, &Pace::new(Duration::MAX)).unwrap();
         let body: Value = serde_json::from_str(&reply.into_text()).unwrap();
         assert_ne!(body.pointer("/res/info/code"), Some(&json!("INTERNAL_ERROR")), "{body}");

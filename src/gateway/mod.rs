@@ -136,7 +136,7 @@ impl Core {
             failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
             (failure.code == Code::ApprovalRequired).then(|| case.ask(consent.asked(), failure))?
         });
-        if trail.has_changes() || outcome.as_ref().is_err_and(|failure| failure.reason == Failure::UNDO_FAILED) {
+        if trail.has_changes() || outcome.as_ref().is_err_and(Failure::left_changes) {
             self.kit.sandbox.roots_changed();
         }
         // No reply leaves before its record is written.

@@ -23,7 +23,7 @@ fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
     let mut gateway = Gateway::builder().root(root.path()).state_dir(state.path()).build().unwrap();
     Arc::get_mut(&mut gateway.0).unwrap().catalog =
         Catalog::new(&[TOOL_SETS[0], &FAULTY], &Default::default()).unwrap();
-    let caller = Caller::on_stdio("local".into(), Vec::new());
+    let caller = Caller::local();
     let call = |name: &str, arguments| gateway.0.call(&caller, name, &arguments, &Pace::new(Duration::MAX)).unwrap();
 
     assert!(call("boom", json!({})).into_text().contains("INTERNAL_ERROR"));

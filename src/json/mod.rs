@@ -78,6 +78,11 @@ impl<F: FnMut(&mut Vec<u8>) -> io::Result<()>> Writer<'_, F> {
     }
 }
 
+/// Editors and PowerShell put one before JSON, and serde_json refuses it.
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
 pub(crate) fn to_text(value: &Value) -> String {
     let mut text = Vec::new();
     let _ = Writer { buffer: &mut text, spill: |_: &mut _| Ok(()) }.value(value);

@@ -31,7 +31,7 @@ impl CargoHome {
             return Ok(None);
         };
         let read = |name| if_it_opens(host::read_text(&path.join(name)));
-        let text = read("config")?.or(read("config.toml")?);
+        let text = ["config", "config.toml"].into_iter().find_map(|name| read(name).transpose()).transpose()?;
         let mut config: Table = text.and_then(|text| text.parse().ok()).unwrap_or_default();
         config.retain(|name, _| SETTINGS.contains(&name));
         drop_secrets(&mut config);

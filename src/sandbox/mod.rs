@@ -189,7 +189,7 @@ impl Sandbox {
 
     fn with_consequence(&self, mut failure: Failure) -> Failure {
         failure.message.push_str(match self.settings.tier {
-            _ if failure.reason == Failure::UNDO_FAILED => "",
+            _ if failure.left_changes() => "",
             Tier::Overlay => " The command was rolled back: none of its changes landed.",
             _ => " What the command had changed by then stays changed.",
         });

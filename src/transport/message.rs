@@ -7,6 +7,7 @@ use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonR
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::json::without_bom;
 use crate::limits::Limits;
 
 /// A message that gets an error in place of an answer.
@@ -63,8 +64,7 @@ pub(super) fn parse_mending(
     sent: &[u8],
     limits: &Limits,
 ) -> Result<(ClientJsonRpcMessage, Option<Vec<u8>>), Box<Rejection>> {
-    // PowerShell puts a BOM before what it pipes.
-    let bytes = sent.strip_prefix(b"\xef\xbb\xbf").unwrap_or(sent);
+    let bytes = without_bom(sent);
     let mut mended = (bytes.len() < sent.len()).then(|| bytes.to_vec());
     let mut value: Value = serde_json::from_slice(bytes).map_err(|error| {
         if error.to_string().starts_with("recursion limit") {

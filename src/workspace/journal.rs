@@ -202,6 +202,6 @@ fn unless_gone(opened: io::Result<Spot>) -> io::Result<Option<Spot>> {
 /// A new name for `path`, whose folder has gone, in the nearest folder that is left.
 fn refuge(opener: &mut Opener, path: &Path) -> io::Result<Option<Spot>> {
     let mut name = path.file_name().unwrap_or_default().to_owned();
-    name.push(format!(".recovered-{}", random_id()));
+    name.push(staging::recovered_suffix());
     path.ancestors().find_map(|lost| unless_gone(opener.spot(&lost.with_file_name(&name))).transpose()).transpose()
 }

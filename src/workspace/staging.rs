@@ -175,11 +175,16 @@ pub(super) fn undo(renames: &[Rename]) -> io::Result<()> {
     synced
 }
 
+/// What to add to the name of an entry that cannot go back where it was.
+pub(super) fn recovered_suffix() -> String {
+    format!(".recovered-{}", random_id())
+}
+
 /// Returns an entry to its name. If someone has used that since, both are kept.
 pub(super) fn put_back(entry: &Spot, home: &Spot) -> io::Result<()> {
     let mut home = home.clone();
     if home.look()?.is_some() {
-        home.name.push(format!(".recovered-{}", random_id()));
+        home.name.push(recovered_suffix());
         tracing::warn!("{} is taken; its earlier contents are now {}", home.path.display(), home.name.display());
     }
     entry.rename_no_clobber(&home)

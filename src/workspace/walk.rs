@@ -14,8 +14,7 @@ use super::ignores::Ignores;
 use super::spot::{Folder, kind_of};
 use super::{Access, Facts, ReadPermit};
 use crate::audit::Counts;
-use crate::failure::{At, Outcome, if_it_is_served};
-use crate::platform;
+use crate::failure::{At, Outcome, if_it_is_served, if_it_opens};
 use crate::policy::{Action, Kind};
 
 pub(crate) struct Selection<'a> {
@@ -298,9 +297,8 @@ impl<'a> Found<'a> {
 /// One odd entry never fails a walk. Running out of time or descriptors does, since every later
 /// entry would be missed too.
 fn passing_over<T>(result: io::Result<T>, access: &Access, path: &Path) -> Outcome<Option<T>> {
-    match result {
-        Err(error) if platform::is_exhaustion(&error) => Err(error).at(path.display()),
-        Err(_) => access.pace.check().map(|()| None),
-        Ok(value) => Ok(Some(value)),
+    match if_it_opens(result).at(path.display())? {
+        None => access.pace.check().map(|()| None),
+        value => Ok(value),
     }
 }

@@ -7,7 +7,6 @@ mod clients;
 mod descriptors;
 mod kills;
 mod load;
-mod process;
 mod renames;
 
 use std::fs::{self, File};

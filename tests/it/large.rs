@@ -1,6 +1,6 @@
 //! Memory does not grow with the file, nor with the line.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
+use crate::harness::process::Process;
 use crate::harness::{Fixture, Server};
 
 const MIB: u64 = 1 << 20;
@@ -43,9 +44,7 @@ fn patient_server(fx: &Fixture) -> Server {
 
 #[track_caller]
 fn assert_memory_stayed_low(server: &Server) {
-    let status = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    let kibibytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+    let kibibytes = Process(server.pid()).status("VmHWM");
     assert!(kibibytes * 1024 < MEMORY_CEILING, "the peak was {kibibytes} KiB");
 }
 

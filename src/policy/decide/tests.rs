@@ -12,10 +12,6 @@ fn compile(text: String) -> Policy {
     Policy::compile(vec![Source { name: "test.cedar".into(), text }]).unwrap()
 }
 
-fn local() -> Caller {
-    Caller::on_stdio("local".into(), Vec::new())
-}
-
 fn test_on_resource() -> impl Strategy<Value = String> {
     let attribute = || prop::sample::select(Entry::ATTRIBUTES.to_vec());
     let text = || prop::sample::select(vec!["/a", "/a/", "a", "b.É", "é", "file", "/w/a", "", "/w", "a*"]);
@@ -58,7 +54,7 @@ proptest! {
         entries in prop::collection::vec(entry(), 20),
     ) {
         let policy = compile(rules.join("\n"));
-        let judge = policy.judge(&local(), Timestamp::UNIX_EPOCH);
+        let judge = policy.judge(&Caller::local(), Timestamp::UNIX_EPOCH);
         for entry in &entries {
             let decide = policy.decide_entry(&judge, entry);
             for action in ACTIONS {
@@ -72,7 +68,7 @@ proptest! {
 fn a_rule_about_time_is_decided_anew_for_each_call() {
     let policy =
         compile(r#"permit(principal, action, resource) when { context.time < datetime("2000-01-01") };"#.into());
-    let at = |time: &str| policy.decide_tool(&policy.judge(&local(), time.parse().unwrap()), "t").verdict;
+    let at = |time: &str| policy.decide_tool(&policy.judge(&Caller::local(), time.parse().unwrap()), "t").verdict;
     assert_eq!([at("1999-12-31T23:59:59Z"), at("2000-01-01T00:00:00Z")], [Verdict::Allow, Verdict::Deny]);
 }
 
@@ -80,7 +76,7 @@ fn a_rule_about_time_is_decided_anew_for_each_call() {
 fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
     use {Action::*, Kind::*, Verdict::*};
     let policy = Policy::compile(Source::read("builtin:default".as_ref()).unwrap()).unwrap();
-    let judge = policy.judge(&local(), Timestamp::UNIX_EPOCH);
+    let judge = policy.judge(&Caller::local(), Timestamp::UNIX_EPOCH);
     let cases = [
         (Read, ".env", File, Deny),
         (List, ".env", File, Allow),

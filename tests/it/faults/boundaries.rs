@@ -9,10 +9,10 @@ use rustix::process::Resource;
 use serde_json::{Value, json};
 
 use super::is_long;
-use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::http::{Remote, Response, Way};
+use crate::harness::process::Process;
 use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Server, assert_mentions, utf8};
 

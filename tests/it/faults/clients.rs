@@ -7,9 +7,9 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::http::{Remote, Way};
+use crate::harness::process::Process;
 use crate::harness::wait::{eventually, wait_until};
 use crate::harness::{Fixture, log};
 

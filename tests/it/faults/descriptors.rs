@@ -5,10 +5,10 @@ use std::fs;
 use rustix::process::Resource::Nofile;
 use serde_json::{Value, json};
 
-use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::exec::{User, command};
 use crate::harness::http::{Remote, Way, open};
+use crate::harness::process::Process;
 use crate::harness::tree::Tree;
 use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Reply, Server, assert_mentions};

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use rustix::process::{Signal, kill_process};
 
 use super::is_long;
-use super::process::Process;
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::exec::{User, command};
 use crate::harness::http::{Remote, Way};
+use crate::harness::process::Process;
 use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Reply, Server, log};
 

@@ -6,6 +6,7 @@ pub mod exec;
 mod fixture;
 pub mod http;
 pub mod log;
+pub mod process;
 mod reply;
 mod stdio;
 pub mod tree;

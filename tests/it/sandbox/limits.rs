@@ -9,6 +9,7 @@ use serde_json::json;
 use super::{TIERS, assert_fails, confined, in_tier};
 use crate::harness::call::read;
 use crate::harness::exec::{User, command};
+use crate::harness::process::Process;
 use crate::harness::wait::eventually;
 use crate::harness::{Fixture, Server, assert_mentions, code};
 
@@ -119,12 +120,9 @@ fn a_signal_gives_a_negative_returncode() {
 fn a_line_of_600_mb_keeps_its_head_and_tail_in_flat_memory() {
     let fx = Fixture::new();
     let mut server = in_tier(&fx, "overlay", &[]);
-    let peak_kib = |server: &Server| {
-        let status = fx.text(format!("/proc/{}/status", server.pid()));
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
-    };
+    let process = Process(server.pid());
     server.run("true").ok();
-    let before = peak_kib(&server);
+    let before = process.status("VmHWM") >> 10;
     let ran = server.run(r"printf head; head -c 600000000 /dev/zero | tr '\0' x; printf tail");
     let stdout = ran.ok();
     let (head, rest) = stdout.split_once("\n[… ").unwrap();
@@ -132,7 +130,7 @@ fn a_line_of_600_mb_keeps_its_head_and_tail_in_flat_memory() {
     assert!(head.starts_with("headx") && tail.ends_with("xtail") && head.len() + tail.len() <= 1 << 20);
     assert_eq!(head.len() + cut.parse::<usize>().unwrap() + tail.len(), 600_000_008);
     assert_eq!(ran.body["truncated"], true);
-    assert!(peak_kib(&server) < before + (48 << 10), "from {before} to {} KiB", peak_kib(&server));
+    process.assert_peak_below(before + 48);
 }
 
 #[test]
