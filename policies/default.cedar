@@ -1,6 +1,9 @@
 // builtin:default. Ordinary work in the roots, but no secrets, and no change to
 // a file that later runs as code unless a person approves it.
 //
+// Its forbids are the guards. They lie on top of every policy but
+// builtin:allow-all, and `--without-guard ID` drops one.
+//
 // The rules test `folded`, so they hold whatever the root and the letter case.
 
 @id("ordinary-work")
@@ -126,6 +129,8 @@ when {
   resource.folded like "*/.bash_login" ||
   resource.folded like "*/.bash_logout" ||
   resource.folded like "*/.bash_aliases" ||
+  (resource.folded like "*/.bashrc.d/*" && resource.kind != "directory") ||
+  resource.folded like "*/.cargo/env" ||
   resource.folded like "*/.zshrc" ||
   resource.folded like "*/.zshenv" ||
   resource.folded like "*/.zprofile" ||
@@ -136,6 +141,7 @@ when {
   resource.folded like "*/.tcshrc" ||
   resource.folded like "*/.config/fish/*.fish" ||
   resource.folded like "*/microsoft.*_profile.ps1" ||
+  resource.folded like "*powershell/profile.ps1" ||
   resource.folded like "/etc/profile" ||
   resource.folded like "/etc/profile.d/*" ||
   resource.folded like "/etc/bash.bashrc"
@@ -149,6 +155,7 @@ when {
   resource.folded like "*/mcp.json" ||
   resource.folded like "*/.mcp.json" ||
   resource.folded like "*/mcp_config.json" ||
+  resource.folded like "*/mcp-config.json" ||
   resource.folded like "*mcp_settings.json" ||
   resource.folded like "*/claude_desktop_config.json" ||
   resource.folded like "*/.claude.json" ||
@@ -156,6 +163,230 @@ when {
   resource.folded like "*/.codex/config.toml" ||
   resource.folded like "*/.gemini/settings.json"
 }
+unless { context.approved };
+
+// The next five rules pass over the copies that come with dependencies, which
+// nothing runs. A hook's own dependencies do run, so a folder's pattern is
+// lifted only for hidden names inside a package.
+
+@id("code-editor")
+@reason("An editor runs what this file says when the folder is opened, built or debugged, outside the gateway.")
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
+when {
+  ((resource.folded like "*/.vscode/tasks.json" ||
+    resource.folded like "*/.vscode/launch.json" ||
+    resource.folded like "*/.vscode/settings.json" ||
+    resource.folded like "*/.theia/*.json" ||
+    resource.folded like "*/.idea/workspace.xml" ||
+    resource.folded like "*/.idea/*tasks.xml" ||
+    resource.folded like "*/.idea/runconfigurations/*" ||
+    resource.folded like "*/.idea/tools/*" ||
+    resource.folded like "*/.zed/*.json" ||
+    resource.folded like "*/.helix/*.toml" ||
+    resource.folded like "*/.fleet/*.json" ||
+    resource.folded like "*/.vs/*.vs.json" ||
+    resource.folded like "*/.externaltoolbuilders/*" ||
+    resource.folded like "*/.vim/*" ||
+    resource.folded like "*/.config/nvim/*" ||
+    resource.folded like "*/.config/zed/*.json" ||
+    resource.folded like "*/.emacs.d/*.el") &&
+   !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*")) ||
+  ((resource.folded like "*.code-workspace" ||
+    resource.folded like "*/user/settings.json" ||
+    resource.folded like "*/user/tasks.json" ||
+    resource.folded like "*.run.xml" ||
+    resource.folded like "*.sublime-project" ||
+    resource.folded like "*/.nvim.lua" ||
+    resource.folded like "*/.lazy.lua" ||
+    resource.folded like "*/.nvimrc" ||
+    resource.folded like "*/.vimrc" ||
+    resource.folded like "*/.exrc" ||
+    resource.folded like "*/.emacs" ||
+    resource.folded like "*/.dir-locals*.el") &&
+   !(resource.path like "*/node_modules/*" || resource.path like "*/site-packages/*" || resource.path like "*/vendor/*"))
+}
+unless { context.approved };
+
+@id("code-ci")
+@reason("A CI service runs this file at the next push, with the project's secrets.")
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
+when {
+  ((resource.folded like "*/.github/workflows/*" ||
+    resource.folded like "*/.github/actions/*" ||
+    resource.folded like "*/.gitea/workflows/*" ||
+    resource.folded like "*/.forgejo/workflows/*" ||
+    resource.folded like "*/.gitlab/ci/*" ||
+    resource.folded like "*/.circleci/*" ||
+    resource.folded like "*/.buildkite/*" ||
+    resource.folded like "*/.woodpecker/*" ||
+    resource.folded like "*/.azure-pipelines/*" ||
+    resource.folded like "*/.tekton/*" ||
+    resource.folded like "*/.teamcity/*" ||
+    resource.folded like "*/.semaphore/*") &&
+   !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*")) ||
+  ((resource.folded like "*.gitlab-ci.yml" ||
+    resource.folded like "*/jenkinsfile" ||
+    resource.folded like "*/jenkinsfile.*" ||
+    resource.folded like "*/azure-pipelines*.y*ml" ||
+    resource.folded like "*/bitbucket-pipelines.yml" ||
+    resource.folded like "*/.drone.*" ||
+    resource.folded like "*/.woodpecker.y*ml" ||
+    resource.folded like "*/.travis.yml" ||
+    resource.folded like "*/appveyor.yml" ||
+    resource.folded like "*/.appveyor.yml" ||
+    resource.folded like "*/cloudbuild*.y*ml" ||
+    resource.folded like "*/cloudbuild.json" ||
+    resource.folded like "*/buildspec*.y*ml" ||
+    resource.folded like "*/.cirrus.*" ||
+    resource.folded like "*/.readthedocs.y*ml" ||
+    resource.folded like "*/bitrise.yml" ||
+    resource.folded like "*/codemagic.yaml") &&
+   !(resource.path like "*/node_modules/*" || resource.path like "*/site-packages/*" || resource.path like "*/vendor/*"))
+}
+unless { context.approved };
+
+@id("code-hook-managers")
+@reason("A hook manager runs what this file says at the next commit, outside the gateway.")
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
+when {
+  ((resource.folded like "*/.lefthook/*" ||
+    resource.folded like "*/.lefthook-local/*" ||
+    resource.folded like "*/.git-hooks/*" ||
+    resource.folded like "*/.git_hooks/*" ||
+    resource.folded like "*/.cargo-husky/*" ||
+    resource.folded like "*/.hg/hgrc") &&
+   !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*")) ||
+  ((resource.folded like "*/.pre-commit-config.y*ml" ||
+    resource.folded like "*/prek.toml" ||
+    resource.folded like "*lefthook.y*ml" ||
+    resource.folded like "*lefthook.toml" ||
+    resource.folded like "*lefthook.json*" ||
+    resource.folded like "*lefthook-local.*" ||
+    resource.folded like "*/.lintstagedrc*" ||
+    resource.folded like "*/lint-staged.config.*" ||
+    resource.folded like "*/.huskyrc*" ||
+    resource.folded like "*/husky.config.*" ||
+    resource.folded like "*/.simple-git-hooks.*" ||
+    resource.folded like "*/simple-git-hooks.json" ||
+    resource.folded like "*/simple-git-hooks.cjs" ||
+    resource.folded like "*/hk.pkl" ||
+    resource.folded like "*/.overcommit.yml" ||
+    resource.folded like "*/captainhook.json" ||
+    resource.folded like "*/grumphp.yml*") &&
+   !(resource.path like "*/node_modules/*" || resource.path like "*/site-packages/*" || resource.path like "*/vendor/*"))
+}
+unless { context.approved };
+
+@id("code-dev-environment")
+@reason("A dev container or environment manager runs what this file says when the folder is entered, outside the gateway.")
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
+when {
+  ((resource.folded like "*/.devcontainer/*" ||
+    resource.folded like "*/.direnv/*" ||
+    resource.folded like "*/.config/direnv/*" ||
+    resource.folded like "*/.mise/*" ||
+    resource.folded like "*/.config/mise/*" ||
+    resource.folded like "*/mise/config*.toml" ||
+    resource.folded like "*/.flox/env/*") &&
+   !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*")) ||
+  ((resource.folded like "*/.devcontainer.json" ||
+    resource.folded like "*/.gitpod.*" ||
+    resource.folded like "*/.replit" ||
+    resource.folded like "*/devfile.yaml" ||
+    resource.folded like "*/.devfile.yaml" ||
+    resource.folded like "*/.direnvrc" ||
+    resource.folded like "*/mise.toml" ||
+    resource.folded like "*/mise.*.toml" ||
+    resource.folded like "*/.mise.*toml" ||
+    resource.folded like "*/devbox.json" ||
+    resource.folded like "*/devenv.*nix") &&
+   !(resource.path like "*/node_modules/*" || resource.path like "*/site-packages/*" || resource.path like "*/vendor/*"))
+}
+unless { context.approved };
+
+@id("code-agents")
+@reason("A coding agent runs its hooks, and grants what its settings say, outside the gateway.")
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
+when {
+  ((resource.folded like "*/.claude/hooks/*" ||
+    resource.folded like "*/.claude/agents/*" ||
+    resource.folded like "*/.claude/skills/*" ||
+    resource.folded like "*/.claude/commands/*" ||
+    resource.folded like "*/.claude/plugins/*" ||
+    resource.folded like "*/.claude/statusline*" ||
+    resource.folded like "*/.cursor/hooks/*" ||
+    resource.folded like "*/.cursor/hooks.json" ||
+    resource.folded like "*/.cursor/environment.json" ||
+    resource.folded like "*/.cursor/worktrees.json" ||
+    resource.folded like "*/.cursor/cli*.json" ||
+    resource.folded like "*/.codex/hooks/*" ||
+    resource.folded like "*/.codex/hooks.json" ||
+    resource.folded like "*/.codex/rules/*" ||
+    resource.folded like "*/.gemini/hooks/*" ||
+    resource.folded like "*/.gemini/extensions/*" ||
+    resource.folded like "*/.gemini/policies/*" ||
+    resource.folded like "*/.gemini/commands/*" ||
+    resource.folded like "*/.qwen/settings.json" ||
+    resource.folded like "*/.github/hooks/*" ||
+    resource.folded like "*/.github/copilot/*" ||
+    resource.folded like "*/.copilot/*.json" ||
+    resource.folded like "*/.windsurf/hooks.json" ||
+    resource.folded like "*/.clinerules/hooks/*" ||
+    resource.folded like "*/.continue/config.*" ||
+    resource.folded like "*/.continue/mcpservers/*" ||
+    resource.folded like "*/.opencode/plugin*/*" ||
+    resource.folded like "*/.opencode/tool*/*" ||
+    resource.folded like "*/.kiro/hooks/*" ||
+    resource.folded like "*/.kiro/agents/*" ||
+    resource.folded like "*/.amazonq/*.json" ||
+    resource.folded like "*/.config/goose/config.yaml" ||
+    resource.folded like "*/.agents/plugins/*" ||
+    resource.folded like "*/.amp/settings.json" ||
+    resource.folded like "*/.factory/hooks/*" ||
+    resource.folded like "*/.factory/settings*.json" ||
+    resource.folded like "*/.openhands/*.sh") &&
+   !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*")) ||
+  ((resource.folded like "*/.aider.conf.yml" ||
+    resource.folded like "*/opencode.json" ||
+    resource.folded like "*/opencode.jsonc" ||
+    resource.folded like "*/crush.json" ||
+    resource.folded like "*/.crush.json") &&
+   !(resource.path like "*/node_modules/*" || resource.path like "*/site-packages/*" || resource.path like "*/vendor/*"))
+}
+unless { context.approved };
+
+@id("code-login")
+@reason("The system runs this file at login or on a schedule, outside the gateway.")
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
+when {
+  resource.folded like "*/.config/autostart/*" ||
+  resource.folded like "*/.config/systemd/*" ||
+  resource.folded like "*/.local/share/systemd/*" ||
+  resource.folded like "*/.config/environment.d/*" ||
+  resource.folded like "*/library/launchagents/*" ||
+  resource.folded like "*/library/launchdaemons/*" ||
+  resource.folded like "*/start menu/programs/startup/*" ||
+  resource.folded like "*/.xprofile" ||
+  resource.folded like "*/.xinitrc" ||
+  resource.folded like "*/.xsession" ||
+  resource.folded like "*/.xsessionrc" ||
+  resource.folded like "/etc/crontab" ||
+  resource.folded like "/etc/cron.*/*" ||
+  resource.folded like "/etc/systemd/*" ||
+  resource.folded like "/var/spool/cron/*"
+}
+unless { context.approved };
+
+@id("code-vs-config")
+@reason("A server with the vs tools that starts in this folder takes its roots and rights from this file.")
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.folded like "*/config.json" && !(resource.path like "/*/*") }
 unless { context.approved };
 
 @id("code-folder-links")
@@ -187,7 +418,86 @@ when {
    resource.folded like "*/.cursor" ||
    resource.folded like "*/.claude" ||
    resource.folded like "*/.codex" ||
-   resource.folded like "*/.gemini")
+   resource.folded like "*/.gemini" ||
+   resource.folded like "*/.theia" ||
+   resource.folded like "*/.idea" ||
+   resource.folded like "*/.idea/runconfigurations" ||
+   resource.folded like "*/.idea/tools" ||
+   resource.folded like "*/.zed" ||
+   resource.folded like "*/.helix" ||
+   resource.folded like "*/.fleet" ||
+   resource.folded like "*/.externaltoolbuilders" ||
+   resource.folded like "*/.vim" ||
+   resource.folded like "*/.emacs.d" ||
+   resource.folded like "*/.config/nvim" ||
+   resource.folded like "*/.config/zed" ||
+   resource.folded like "*/.github" ||
+   resource.folded like "*/.github/workflows" ||
+   resource.folded like "*/.github/actions" ||
+   resource.folded like "*/.github/hooks" ||
+   resource.folded like "*/.github/copilot" ||
+   resource.folded like "*/.gitea" ||
+   resource.folded like "*/.gitea/workflows" ||
+   resource.folded like "*/.forgejo" ||
+   resource.folded like "*/.forgejo/workflows" ||
+   resource.folded like "*/.gitlab" ||
+   resource.folded like "*/.gitlab/ci" ||
+   resource.folded like "*/.circleci" ||
+   resource.folded like "*/.buildkite" ||
+   resource.folded like "*/.woodpecker" ||
+   resource.folded like "*/.azure-pipelines" ||
+   resource.folded like "*/.tekton" ||
+   resource.folded like "*/.teamcity" ||
+   resource.folded like "*/.semaphore" ||
+   resource.folded like "*/.lefthook" ||
+   resource.folded like "*/.lefthook-local" ||
+   resource.folded like "*/.git-hooks" ||
+   resource.folded like "*/.git_hooks" ||
+   resource.folded like "*/.cargo-husky" ||
+   resource.folded like "*/.hg" ||
+   resource.folded like "*/.devcontainer" ||
+   resource.folded like "*/.direnv" ||
+   resource.folded like "*/.config/direnv" ||
+   resource.folded like "*/.mise" ||
+   resource.folded like "*/.config/mise" ||
+   resource.folded like "*/.flox" ||
+   resource.folded like "*/.flox/env" ||
+   resource.folded like "*/.claude/hooks" ||
+   resource.folded like "*/.claude/agents" ||
+   resource.folded like "*/.claude/skills" ||
+   resource.folded like "*/.claude/commands" ||
+   resource.folded like "*/.claude/plugins" ||
+   resource.folded like "*/.cursor/hooks" ||
+   resource.folded like "*/.codex/*" ||
+   resource.folded like "*/.gemini/*" ||
+   resource.folded like "*/.qwen" ||
+   resource.folded like "*/.copilot" ||
+   resource.folded like "*/.windsurf" ||
+   resource.folded like "*/.clinerules" ||
+   resource.folded like "*/.clinerules/hooks" ||
+   resource.folded like "*/.continue" ||
+   resource.folded like "*/.continue/mcpservers" ||
+   resource.folded like "*/.opencode" ||
+   resource.folded like "*/.opencode/plugin*" ||
+   resource.folded like "*/.opencode/tool*" ||
+   resource.folded like "*/.kiro" ||
+   resource.folded like "*/.kiro/*" ||
+   resource.folded like "*/.amazonq" ||
+   resource.folded like "*/.config/goose" ||
+   resource.folded like "*/.agents" ||
+   resource.folded like "*/.agents/plugins" ||
+   resource.folded like "*/.amp" ||
+   resource.folded like "*/.factory" ||
+   resource.folded like "*/.factory/hooks" ||
+   resource.folded like "*/.openhands" ||
+   resource.folded like "*/.bashrc.d" ||
+   resource.folded like "*/.config/autostart" ||
+   resource.folded like "*/.config/systemd" ||
+   resource.folded like "*/.config/environment.d" ||
+   resource.folded like "*/.local" ||
+   resource.folded like "*/.local/share" ||
+   resource.folded like "*/.local/share/systemd" ||
+   resource.folded like "*/library/launchagents")
 }
 unless { context.approved };
 

@@ -8,6 +8,8 @@ pub(crate) struct Caller {
     pub groups: Vec<String>,
     pub transport: &'static str,
     pub peer: Option<IpAddr>,
+    /// Of the gateway's own token that the caller showed.
+    pub token_id: Option<String>,
 }
 
 impl Caller {
@@ -20,6 +22,6 @@ impl Caller {
     }
 
     pub(crate) fn on_stdio(agent: String, groups: Vec<String>) -> Self {
-        Self { agent, groups, transport: "stdio", peer: None }
+        Self { agent, groups, transport: "stdio", peer: None, token_id: None }
     }
 }

@@ -60,6 +60,15 @@ pub(crate) fn private_folder(path: &Path) -> io::Result<Dir> {
     folder(path)
 }
 
+/// Makes `path`, if it is missing, for the owner of the folder `model`, who under `sudo` is someone else.
+pub(crate) fn make_private_folder_like(path: &Path, model: &Path) -> io::Result<()> {
+    if !is_folder(path) {
+        let made = platform::folder_as_file(&private_folder(path)?)?;
+        let _ = platform::copy_owner(&folder(model)?.dir_metadata()?, &made);
+    }
+    Ok(())
+}
+
 pub(crate) fn folder(path: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(path, cap_std::ambient_authority())
 }
@@ -71,29 +80,29 @@ pub(crate) fn publish(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<(
 
 /// As [`publish`], with the bytes that `fill` writes.
 pub(crate) fn publish_with(folder: &Dir, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    put(folder, name, fill, None, |draft| platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref()))
+    put(folder, name, fill, &folder.dir_metadata()?, |draft| {
+        platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref())
+    })
 }
 
 /// As [`publish`], but over any file of that name.
 pub(crate) fn replace(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
-    // After a change under `sudo`, the server's own user must still be able to read it.
     let owner = folder.metadata(name).or_else(|_| folder.dir_metadata())?;
-    put(folder, name, |file| file.write_all(contents), Some(&owner), |draft| folder.rename(draft, folder, name))
+    put(folder, name, |file| file.write_all(contents), &owner, |draft| folder.rename(draft, folder, name))
 }
 
 fn put(
     folder: &Dir,
     name: &str,
     fill: impl FnOnce(&mut File) -> io::Result<()>,
-    owner: Option<&Metadata>,
+    owner: &Metadata,
     rename: impl FnOnce(&str) -> io::Result<()>,
 ) -> io::Result<()> {
     let draft = format!(".{name}.{}", random_id());
     let published = (|| {
         let mut file = folder.open_with(&draft, platform::private_file().write(true))?;
-        if let Some(owner) = owner {
-            let _ = platform::copy_owner(owner, &file);
-        }
+        // After a change under `sudo`, the server's own user must still be able to read it.
+        let _ = platform::copy_owner(owner, &file);
         fill(&mut file)?;
         file.sync_all()?;
         rename(&draft)?;
@@ -115,6 +124,12 @@ pub(crate) fn default_state_folder() -> Option<PathBuf> {
     let base = etcetera::choose_base_strategy().ok()?;
     // Windows has no state folder, and its data folder roams between machines.
     Some(base.state_dir().unwrap_or_else(|| base.cache_dir()).join("fsgate"))
+}
+
+/// Where the `vs` set looks for its settings, in order.
+pub(crate) fn vs_config_candidates() -> Vec<PathBuf> {
+    let folders = [std::env::current_dir().ok(), std::env::home_dir()].into_iter().flatten();
+    folders.filter_map(|folder| Some(real_path(&folder).ok()?.join("config.json"))).collect()
 }
 
 /// Whether `folder` is `/` or the home folder, which nobody should serve by accident.

@@ -13,6 +13,8 @@
 // Each of these depends only on those after it, and on the small shared modules below.
 mod cli;
 
+mod admin;
+
 mod transport;
 
 mod gateway;
@@ -38,6 +40,7 @@ mod json;
 mod limits;
 mod pace;
 mod platform;
+mod tokens;
 
 #[cfg(all(unix, any(test, fuzzing)))]
 pub mod fuzzing;

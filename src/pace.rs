@@ -1,10 +1,16 @@
 //! A call's clock: long work reports progress here and learns that it must stop.
 
 use std::io::{self, Read};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::failure::{Code, Outcome};
+
+/// How often a call under way is asked whether it still has its access.
+const ACCESS_CHECK_MILLIS: u64 = 100;
+
+type AccessCheck = Box<dyn Fn() -> Outcome<()> + Send + Sync>;
 
 pub(crate) struct Pace {
     started: Instant,
@@ -14,12 +20,20 @@ pub(crate) struct Pace {
     cancelled: AtomicBool,
     steps: AtomicU64,
     announced: AtomicBool,
+    access_check: OnceLock<AccessCheck>,
+    /// Milliseconds from the start to the last time that it passed.
+    access_checked: AtomicU64,
 }
 
 impl Pace {
     pub(crate) fn new(allowed: Duration) -> Self {
-        let (extra, cancelled, steps, announced) = Default::default();
-        Self { started: Instant::now(), allowed, extra, cancelled, steps, announced }
+        let (extra, cancelled, steps, announced, access_check, access_checked) = Default::default();
+        Self { started: Instant::now(), allowed, extra, cancelled, steps, announced, access_check, access_checked }
+    }
+
+    /// The call must stop once `check` fails.
+    pub(crate) fn watch_access(&self, check: impl Fn() -> Outcome<()> + Send + Sync + 'static) {
+        self.access_check.get_or_init(|| Box::new(check));
     }
 
     pub(crate) fn cancel(&self) {
@@ -65,13 +79,19 @@ impl Pace {
         if self.cancelled.load(Relaxed) {
             return Err(Code::LimitExceeded.because("cancelled", "The call was cancelled."));
         }
-        if self.started.elapsed() > self.allowed.saturating_add(Duration::from_millis(self.extra.load(Relaxed))) {
+        let elapsed = self.started.elapsed();
+        if elapsed > self.allowed.saturating_add(Duration::from_millis(self.extra.load(Relaxed))) {
             let message = format!(
                 "The call ran past the limit of {} s (--call-timeout) and changed nothing. \
                  Ask for a smaller folder or range.",
                 self.allowed.as_secs_f64()
             );
             return Err(Code::LimitExceeded.because("timeout", message));
+        }
+        let millis = elapsed.as_millis() as u64;
+        if millis >= self.access_checked.load(Relaxed) + ACCESS_CHECK_MILLIS {
+            self.access_check.get().map_or(Ok(()), |check| check())?;
+            self.access_checked.store(millis, Relaxed);
         }
         Ok(())
     }

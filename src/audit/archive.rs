@@ -1,14 +1,15 @@
 //! Moves the segments that no server will write again to another folder, gzipped.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::event::Event;
 use super::frame::Frame;
 use super::heads::Head;
 use super::segments::{Contents, Lines, Segment, Streams, is_gzip};
@@ -26,33 +27,53 @@ pub(crate) struct Moved {
     pub open_segments: u64,
 }
 
-/// Moves each stream's oldest segments, as long as they end by `until`. `heads` are those of the verified log.
-pub(crate) fn archive(
-    live: &Streams,
-    heads: &[Head],
-    to: &Path,
-    until: Timestamp,
-    progress: impl Fn(u64),
-) -> io::Result<Moved> {
-    let sealed: HashSet<&String> = heads.iter().filter(|head| head.signed().1).map(|head| &head.stream).collect();
-    let (folder, mut moved) = (host::private_folder(to)?, Moved::default());
-    for (name, segments) in live {
-        let open = usize::from(!sealed.contains(name));
-        moved.open_segments += open as u64;
-        for segment in segments.iter().take(segments.len() - open) {
-            if until != Timestamp::MAX && last_time(segment)?.is_none_or(|time| time > until) {
-                break;
+/// The segments that are to move.
+pub(crate) struct Archiving<'a> {
+    to: &'a Path,
+    due: Vec<Due<'a>>,
+    open_segments: u64,
+}
+
+struct Due<'a> {
+    segment: &'a Segment,
+    file_name: String,
+    /// The segment's files, less the one that is in the archive already.
+    originals: Vec<&'a PathBuf>,
+}
+
+impl<'a> Archiving<'a> {
+    /// Each stream's oldest segments, as long as they end by `until`. `heads` are those of the verified log.
+    pub(crate) fn plan(live: &'a Streams, heads: &[Head], to: &'a Path, until: Timestamp) -> io::Result<Self> {
+        let sealed: HashSet<&String> = heads.iter().filter(|head| head.signed().1).map(|head| &head.stream).collect();
+        let mut plan = Self { to, due: Vec::new(), open_segments: 0 };
+        host::private_folder(to)?;
+        for (name, segments) in live {
+            let open = usize::from(!sealed.contains(name));
+            plan.open_segments += open as u64;
+            let closed = segments.split_at(segments.len() - open).0;
+            for segment in old_enough(closed, until)? {
+                let file_name = format!("{name}-{:06}.jsonl.gz", segment.number);
+                let target = host::real_path(to)?.join(&file_name);
+                // The archive may be the audit folder itself, and may hold the file from a run that was cut off.
+                let mut originals = Vec::new();
+                for path in segment.copies.iter().chain([&segment.path]) {
+                    originals.extend((host::real_path(path)? != target).then_some(path));
+                }
+                plan.due.extend((!originals.is_empty()).then_some(Due { segment, file_name, originals }));
             }
-            let file_name = format!("{name}-{:06}.jsonl.gz", segment.number);
-            let target = host::real_path(to)?.join(&file_name);
-            // The archive may be the audit folder itself, and may hold the file from a run that was cut off.
-            let mut originals = Vec::new();
-            for path in segment.copies.iter().chain([&segment.path]) {
-                originals.extend((host::real_path(path)? != target).then_some(path));
-            }
-            if originals.is_empty() {
-                continue;
-            }
+        }
+        Ok(plan)
+    }
+
+    pub(crate) fn segments(&self) -> u64 {
+        self.due.len() as u64
+    }
+
+    pub(crate) fn carry_out(self, progress: impl Fn(u64)) -> io::Result<Moved> {
+        let folder = host::private_folder(self.to)?;
+        let mut moved = Moved { open_segments: self.open_segments, ..Moved::default() };
+        for Due { segment, file_name, originals } in self.due {
+            let target = self.to.join(&file_name);
             compress(&segment.path, &folder, &file_name)?;
             if !have_same_contents(&segment.path, &target)? {
                 return Err(io::Error::other(format!("{} differs from {}", target.display(), segment.path.display())));
@@ -66,16 +87,48 @@ pub(crate) fn archive(
             moved.compressed_bytes += folder.metadata(&file_name)?.len();
             progress(moved.bytes);
         }
+        Ok(moved)
     }
-    Ok(moved)
 }
 
-fn last_time(segment: &Segment) -> io::Result<Option<Timestamp>> {
-    let (mut lines, mut time) = (Lines::new(std::slice::from_ref(segment)), None);
-    while let Some(line) = lines.next_line()? {
-        time = time.max(Frame::of(line.bytes).and_then(|frame| frame.time.parse().ok()));
+/// The first of `segments`, up to one that ends in a signature by `until`, so that the archive verifies alone.
+fn old_enough(segments: &[Segment], until: Timestamp) -> io::Result<&[Segment]> {
+    if until == Timestamp::MAX {
+        return Ok(segments);
     }
-    Ok(time)
+    let mut count = 0;
+    for (index, segment) in segments.iter().enumerate() {
+        let (mut lines, mut time, mut is_signed) = (Lines::new(std::slice::from_ref(segment)), None, false);
+        while let Some(line) = lines.next_line()? {
+            let frame = Frame::of(line.bytes).filter(|_| !line.torn);
+            is_signed = frame.as_ref().is_some_and(|frame| frame.kind == "checkpoint");
+            time = time.max(frame.and_then(|frame| frame.time.parse::<Timestamp>().ok()));
+        }
+        if time.is_some_and(|time| time > until) {
+            break;
+        }
+        if is_signed {
+            count = index + 1;
+        }
+    }
+    Ok(segments.split_at(count).0)
+}
+
+/// The roots that the streams' servers have served. A stream whose start is archived names them in its decisions.
+pub(crate) fn served_roots(streams: &Streams) -> io::Result<BTreeSet<String>> {
+    let mut roots = BTreeSet::new();
+    for segments in streams.values() {
+        let mut lines = Lines::new(segments);
+        while let Some(line) = lines.next_line()? {
+            let Ok(event) = serde_json::from_slice::<Event>(line.bytes) else { continue };
+            if event.kind == "start" {
+                roots.extend(event.roots);
+                break;
+            }
+            roots.extend(event.decisions.into_iter().filter_map(|decision| decision.resource.root));
+        }
+    }
+    Ok(roots)
 }
 
 /// The file is whole and on disk before it gets its name. One that has the name already is left alone.

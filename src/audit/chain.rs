@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use ed25519_dalek::VerifyingKey;
 use sha2::{Digest, Sha256};
@@ -9,10 +10,17 @@ use sha2::{Digest, Sha256};
 use super::frame::{Frame, link};
 use super::heads::{Head, Known};
 use super::key::is_signed_by;
-use super::segments::{Line, Lines, Segment};
+use super::operator::DeadStream;
+use super::segments::{Line, Lines, Segment, is_being_written};
+use super::tip::Tip;
 use super::verify::Finding;
+use crate::digest::BLOCK;
 
 const UNTRUSTED: &str = "the stream names a key that is not trusted; if it is another server's, pass its --public-key";
+const CUT_SHORT: &str = "the line is cut short, yet another segment follows";
+/// A server signs within a second. Its newest records are not taken on trust: they are waited for.
+const MAX_WAIT_FOR_SIGNATURE: Duration = Duration::from_secs(5);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 struct Place<'a> {
@@ -39,8 +47,14 @@ pub(super) struct Chain<'a> {
     checkpoint: Option<String>,
     signed_through: u64,
     sealed: bool,
+    /// The part of a line that came last, and its digest.
+    torn: Option<(Place<'a>, [u8; 64])>,
     /// The records that a checkpoint file stood in for.
     pub archived: u64,
+    /// The records that an operator signed as they were found.
+    pub operator_signed: u64,
+    /// Set if all that the stream lacks is a seal.
+    pub dead: Option<DeadStream>,
     pub warnings: Vec<Finding>,
 }
 
@@ -57,18 +71,44 @@ impl<'a> Chain<'a> {
             checkpoint: None,
             signed_through: 0,
             sealed: false,
+            torn: None,
             archived: 0,
+            operator_signed: 0,
+            dead: None,
             warnings: Vec::new(),
         }
     }
 
     /// Returns the first bad record. `progress` is told how many bytes have been read.
     pub(super) fn follow(&mut self, segments: &'a [Segment], progress: impl Fn(u64)) -> io::Result<Option<Finding>> {
-        let (mut lines, mut torn) = (Lines::new(segments), None::<Place>);
-        loop {
+        let mut lines = Lines::new(segments);
+        let mut bad = self.read(&mut lines, u64::MAX, progress)?;
+        let due = self.last.seq + u64::from(self.torn.is_some());
+        let started = Instant::now();
+        let mut is_live = false;
+        while bad.is_none() && !self.sealed {
+            // Asked before the last read, or a server that seals and stops in between would pass for killed.
+            is_live = segments.last().is_some_and(is_being_written);
+            if self.signed_through >= due {
+                break;
+            }
+            self.torn = None;
+            lines = Lines::resume(segments, lines.mark(), BLOCK);
+            bad = self.read(&mut lines, due, |_| {})?;
+            if self.signed_through >= due || !is_live || started.elapsed() > MAX_WAIT_FOR_SIGNATURE {
+                break;
+            }
+            std::thread::sleep(LOOK_AGAIN_AFTER);
+        }
+        Ok(bad.or_else(|| self.end(segments, is_live).err()))
+    }
+
+    /// Reads on to the end, or until record `due` is signed.
+    fn read(&mut self, lines: &mut Lines<'a>, due: u64, progress: impl Fn(u64)) -> io::Result<Option<Finding>> {
+        while self.signed_through < due {
             match lines.next_line().map(|line| line.is_some()) {
                 Ok(true) => {}
-                Ok(false) => return Ok(self.end(torn, segments).err()),
+                Ok(false) => break,
                 Err(error) if is_damage(&error) => {
                     let here = Place { file: lines.file(), line: 0, seq: self.last.seq + 1 };
                     return Ok(Some(here.has(format!("the compressed file is damaged ({error})"))));
@@ -83,19 +123,24 @@ impl<'a> Chain<'a> {
                 return Ok(Some(finding));
             }
             let here = Place { file: lines.file(), line: line.number, seq: self.last.seq + 1 };
-            if let Some(torn) = torn {
-                return Ok(Some(torn.has("the line is cut short, yet another segment follows")));
-            } else if self.sealed {
+            if let Some((torn, digest)) = self.torn {
+                let seal = link(line.bytes, here.seq, self.name).ok().filter(|_| !line.torn);
+                if seal.and_then(|seal| seal.torn_sha256).is_none_or(|named| named.as_bytes() != digest) {
+                    return Ok(Some(torn.has(CUT_SHORT)));
+                }
+            }
+            if self.sealed {
                 return Ok(Some(here.has("it was added after the stream was sealed")));
             } else if line.torn {
-                torn = Some(here);
+                self.torn = Some((here, digest(line.bytes)));
             } else if let Err(finding) = self.accept(line, here) {
-                return Ok(Some(finding.unwrap_or_else(|| self.blame(here, &mut lines))));
+                return Ok(Some(finding.unwrap_or_else(|| self.blame(here, lines))));
             }
             if here.seq.is_multiple_of(1024) {
                 progress(lines.bytes_read());
             }
         }
+        Ok(None)
     }
 
     /// Fails without a finding where the link to the record before is broken.
@@ -103,8 +148,8 @@ impl<'a> Chain<'a> {
         // Digests and signatures cover a line's bytes, not its meaning. So where a record bears on
         // nothing but the chain, its opening fields are all that must be read.
         let is_plain = Frame::quick(line.bytes).is_some_and(|frame| {
-            let is_special = here.seq == 1 || matches!(frame.kind, "start" | "segment" | "checkpoint");
-            !is_special && frame.seq == here.seq && frame.prev.as_bytes() == self.digest
+            let is_special = here.seq == 1 || matches!(frame.kind, "start" | "segment" | "operator" | "checkpoint");
+            !is_special && self.torn.is_none() && frame.seq == here.seq && frame.prev.as_bytes() == self.digest
         });
         if !is_plain {
             self.examine(line.bytes, here)?;
@@ -117,6 +162,13 @@ impl<'a> Chain<'a> {
         let link = link(record, here.seq, self.name).map_err(|problem| here.has(problem))?;
         if link.prev.as_bytes() != self.digest {
             return Err(None);
+        }
+        // An archive's checkpoint file never ends in a torn line, so this one was there to be read.
+        if self.torn.take().is_none() && link.torn_sha256.is_some() {
+            return Err(Some(here.has("the torn line that it follows was removed")));
+        }
+        if link.kind == "operator" {
+            self.operator_signed = link.unsigned.unwrap_or_default();
         }
         if link.kind == "start" {
             self.key = Some(self.trusted_key(link.public_key).ok_or_else(|| here.has(UNTRUSTED))?);
@@ -175,9 +227,11 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    fn end(&mut self, torn: Option<Place>, segments: &[Segment]) -> Result<(), Finding> {
-        if let Some(torn) = torn.filter(|torn| segments.last().is_some_and(|last| last.path != torn.file)) {
-            return Err(torn.has("the line is cut short, yet another segment follows"));
+    fn end(&mut self, segments: &[Segment], is_live: bool) -> Result<(), Finding> {
+        if let Some((torn, _)) =
+            self.torn.filter(|(torn, _)| segments.last().is_some_and(|last| last.path != torn.file))
+        {
+            return Err(torn.has(CUT_SHORT));
         }
         if self.last.seq == 0 {
             self.skip_archived(|_| true)?;
@@ -190,16 +244,39 @@ impl<'a> Chain<'a> {
                 "the stream has {seq} records, but had {reached} in {file}: {loss}, or is in an --archive that is not named"
             )));
         }
-        self.warnings.extend(torn.map(|place| place.has("the last line is torn, as a crash leaves it")));
-        if !self.sealed {
-            self.warnings.push(self.last.has(format!(
-                "the stream {} is unsealed and its last {} records are unsigned: \
-                 its server is running or was killed, or the tail was cut",
-                self.name,
-                self.unsigned()
-            )));
-        }
-        Ok(())
+        if self.sealed { Ok(()) } else { self.end_unsealed(segments.last(), is_live) }
+    }
+
+    fn end_unsealed(&mut self, last: Option<&Segment>, is_live: bool) -> Result<(), Finding> {
+        let (name, unsigned) = (self.name, self.unsigned());
+        let text = |digest: &[u8; 64]| String::from_utf8_lossy(digest).into_owned();
+        self.dead = last.filter(|_| !is_live).map(|last| DeadStream {
+            name: name.into(),
+            unsigned,
+            torn_sha256: self.torn.as_ref().map(|(_, digest)| text(digest)),
+            tip: Tip { seq: self.last.seq, digest: text(&self.digest) },
+            public_key: self.key.map(hex::encode),
+            last: last.clone(),
+        });
+        let (place, flaw) = match self.torn {
+            None if unsigned == 0 => {
+                let cause = if is_live { "is running" } else { "was killed, or a signed tail was cut" };
+                self.warnings.push(self.last.has(format!("the stream {name} is unsealed: its server {cause}")));
+                return Ok(());
+            }
+            Some((torn, _)) if unsigned == 0 => (torn, "its last line is torn".into()),
+            Some(_) => (self.last, format!("its last {unsigned} records are unsigned, and a torn line follows")),
+            None => (self.last, format!("its last {unsigned} records are unsigned")),
+        };
+        let cause = if is_live {
+            format!(
+                "its server has not signed for {} s: it hangs, or its disk is full",
+                MAX_WAIT_FOR_SIGNATURE.as_secs()
+            )
+        } else {
+            "its server was killed, or the log was forged. If you know of a crash, run `fsgate audit seal`".into()
+        };
+        Err(place.has(format!("the stream {name} is unsealed and {flaw}: {cause}")))
     }
 
     fn trusted_key(&self, named: Option<&str>) -> Option<&'a VerifyingKey> {

@@ -42,6 +42,18 @@ pub(crate) struct Event {
     pub roots: Vec<String>,
     pub trial_policy: Option<String>,
     pub sealed: bool,
+    pub guards_off: Vec<String>,
+    /// In a start: the stream is that of an operator's command.
+    pub operator: bool,
+    /// This and the next seven are an `operator` record's.
+    pub by: Option<String>,
+    pub action: String,
+    pub expires: Option<String>,
+    pub request: String,
+    pub needs: Vec<String>,
+    pub unsigned: u64,
+    pub to: String,
+    pub segments: u64,
     /// An intent that no call record follows: the call is under way, or its server died in it.
     #[serde(skip)]
     pub unfinished: bool,

@@ -59,7 +59,9 @@ impl Filter {
     }
 
     pub(super) fn takes(&self, event: &Event) -> bool {
-        (self.agent.is_none() || self.agent == event.agent)
+        // The act that follows says all that the start of an operator's stream does.
+        !(event.operator && self.kinds.is_empty())
+            && (self.agent.is_none() || self.agent == event.agent)
             && (self.tools.is_empty() || event.tool.as_ref().is_some_and(|tool| self.tools.contains(tool)))
             && self.takes_decisions(event)
     }

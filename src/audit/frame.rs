@@ -49,6 +49,10 @@ pub(super) struct Link<'a> {
     stream: Option<&'a str>,
     pub public_key: Option<&'a str>,
     pub sealed: Option<bool>,
+    /// Where a seal follows a torn line, that line's digest.
+    pub torn_sha256: Option<&'a str>,
+    /// In an operator's seal, how many records had no signature before.
+    pub unsigned: Option<u64>,
 }
 
 /// Parses the whole of a line that should be record `seq` of `stream`.

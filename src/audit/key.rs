@@ -30,6 +30,10 @@ pub(crate) fn signing_key(state: &Path) -> Result<SigningKey, Error> {
     })
 }
 
+pub(crate) fn has_signing_key(state: &Path) -> bool {
+    host::is_file(&state.join(SECRET.0))
+}
+
 /// Loads a public key from its file, or from the state folder that holds it.
 pub(crate) fn public_key(place: &Path) -> Result<VerifyingKey, Error> {
     let file = if host::is_folder(place) { place.join(PUBLIC.0) } else { place.to_owned() };

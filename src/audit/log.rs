@@ -5,19 +5,20 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ed25519_dalek::SigningKey;
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::record::{Record, Start};
-use super::stream::Stream;
+use super::stream::{FRAME, Stream};
+use super::tip::Opening;
 use crate::failure::{Code, Error, Failure, Outcome};
 use crate::platform;
 
 const SYNC_EVERY: Duration = Duration::from_millis(500);
-const SIGN_EVERY: Duration = Duration::from_secs(5);
+const SIGN_EVERY: Duration = Duration::from_millis(500);
 const SIGN_AFTER_RECORDS: u64 = 1000;
 
 pub(crate) struct Log {
@@ -29,37 +30,18 @@ pub(crate) struct Log {
     tender: OnceLock<Thread>,
 }
 
-#[derive(Serialize)]
-struct Opening<'a> {
-    stream: &'a str,
-    version: &'a str,
-    host: Option<String>,
-    os_user: Option<String>,
-    pid: u32,
-    public_key: String,
-    #[serde(flatten)]
-    start: &'a Start<'a>,
-}
-
 impl Log {
     pub(crate) fn open(folder: &Path, key: SigningKey, segment_bytes: u64, start: &Start) -> Result<Arc<Self>, Error> {
         let open = || {
-            let public_key = hex::encode(key.verifying_key());
-            let mut stream = Stream::create(folder.to_owned(), key, segment_bytes)?;
-            let opening = serde_json::to_vec(&Opening {
-                stream: &stream.name,
-                version: env!("CARGO_PKG_VERSION"),
-                host: whoami::hostname().ok(),
-                os_user: whoami::username().ok(),
-                pid: std::process::id(),
-                public_key,
-                start,
-            })?;
-            stream.append("start", &opening, 0)?;
+            let mut stream = Stream::create(folder.to_owned(), key.clone(), segment_bytes)?;
+            stream.append("start", &serde_json::to_vec(&Opening::new(&stream.name, &key, start))?, 0)?;
+            stream.checkpoint(false)?;
             let (synced, sync_failed, tender) = Default::default();
             let log = Arc::new(Self { stream: stream.into(), synced, sync_failed, tender });
-            let tended = Arc::downgrade(&log);
-            let tender = std::thread::Builder::new().name("audit".into()).spawn(move || tend(&tended))?;
+            let [to_sync, to_sign] = [(); 2].map(|()| Arc::downgrade(&log));
+            let tender = std::thread::Builder::new().name("audit".into()).spawn(move || keep_synced(&to_sync))?;
+            // On its own thread, since a sync can take seconds.
+            std::thread::Builder::new().name("sign".into()).spawn(move || keep_signed(&to_sign))?;
             log.tender.get_or_init(|| tender.thread().clone());
             Ok(log)
         };
@@ -91,13 +73,15 @@ impl Log {
         Ok(())
     }
 
-    /// Appends an intent, and sets space aside for its outcome. Adds that to `promised`, and returns its number.
+    /// Appends and signs an intent, and sets space aside for its outcome. Adds that to `promised`, and returns
+    /// the number of the record to sync.
     pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<u64> {
         let body = spell(body)?;
-        let (promise, mut stream) = (body.len() as u64 + 1024, self.stream.lock());
+        let (promise, mut stream) = (body.len() as u64 + 1024 + FRAME, self.stream.lock());
         stream.append("intent", &body, promise).map_err(unavailable)?;
         *promised += promise;
-        Ok(stream.seq)
+        stream.checkpoint(false).map_err(unavailable)?;
+        Ok(stream.tip.seq)
     }
 
     /// Starts a sync on another thread, so that [`Self::confirm`] has less to wait for.
@@ -133,7 +117,7 @@ impl Log {
         let mut synced = self.synced.lock();
         let (file, head) = {
             let stream = self.stream.lock();
-            (Arc::clone(&stream.file), stream.seq)
+            (Arc::clone(&stream.file), stream.tip.seq)
         };
         if *synced < seq.min(head) {
             let result = file.sync_data();
@@ -153,17 +137,24 @@ impl Drop for Log {
     }
 }
 
-/// Syncs and signs in the background until the log is dropped.
-fn tend(log: &Weak<Log>) {
-    let mut signed = Instant::now();
+/// Runs until the log is dropped.
+fn keep_signed(log: &Weak<Log>) {
+    loop {
+        std::thread::sleep(SIGN_EVERY);
+        let Some(log) = log.upgrade() else { return };
+        let mut stream = log.stream.lock();
+        if stream.unsigned > 0 {
+            // A failure shows at the next record, and the next round tries again.
+            let _ = stream.checkpoint(false);
+        }
+    }
+}
+
+/// Runs until the log is dropped.
+fn keep_synced(log: &Weak<Log>) {
     loop {
         std::thread::park_timeout(SYNC_EVERY);
         let Some(log) = log.upgrade() else { return };
-        let mut stream = log.stream.lock();
-        if stream.unsigned > 0 && signed.elapsed() >= SIGN_EVERY && stream.checkpoint(false).is_ok() {
-            signed = Instant::now();
-        }
-        drop(stream);
         if let Err(error) = log.sync_through(u64::MAX) {
             tracing::error!("cannot sync the audit log: {error}");
         }

@@ -20,16 +20,20 @@ pub(super) const NO_PREVIOUS: &str = "000000000000000000000000000000000000000000
 pub(super) const SIGNATURE_FIELD: &str = r#","signature":""#;
 
 /// What a stream says about the server that writes it.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Start<'a> {
     pub roots: Vec<String>,
     pub tool_sets: &'a [String],
     pub policy: &'a str,
     pub policy_sources: &'a [Source],
+    pub guards_off: &'a [&'a str],
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trial_policy: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trial_policy_sources: Option<&'a [Source]>,
+    /// The stream is that of an operator's command, which serves nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub operator: bool,
 }
 
 /// Records other than those of a call and of the stream itself.
@@ -137,7 +141,8 @@ pub(crate) struct Decision {
 
 impl Decision {
     pub(crate) fn new(action: Action, resource: impl Into<Resource>, ruling: &Ruling) -> Self {
-        let rules = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
+        let mut rules: Vec<String> = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
+        rules.dedup();
         Self { action, resource: resource.into(), verdict: ruling.verdict, rules }
     }
 }

@@ -76,6 +76,8 @@ impl Event {
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         let which = if matches!(self.trial, Some(Trial::Is(true))) { "trial policy" } else { "policy" };
         match self.kind.as_str() {
+            "operator" => self.act(),
+            "start" if self.operator => format!("{}@{} runs a command", text(&self.os_user), text(&self.host)),
             "start" => format!("{}@{} serves {}", text(&self.os_user), text(&self.host), self.roots.join(", ")),
             "reload" => match &self.error {
                 // The lines after these draw the place in the source.
@@ -90,6 +92,27 @@ impl Event {
             "checkpoint" if self.sealed => "sealed".into(),
             _ => self.command().map_or_else(|| some_of(self.main_paths()), |line| format!("$ {line}")),
         }
+    }
+
+    /// What an operator did.
+    fn act(&self) -> String {
+        let Self { request, unsigned, to, segments, .. } = self;
+        let [by, agent, stream] = [&self.by, &self.agent, &self.stream].map(|text| text.as_deref().unwrap_or_default());
+        let done = match self.action.as_str() {
+            "token_create" => {
+                let groups =
+                    if self.groups.is_empty() { String::new() } else { format!(" in {}", self.groups.join(", ")) };
+                let until = self.expires.as_ref().map(|time| format!(", until {time}")).unwrap_or_default();
+                format!("made a token for {agent}{groups}{until}")
+            }
+            "token_revoke" => format!("revoked the token of {agent}"),
+            "approve" => format!("approved request {request}: {}", some_of(self.needs.clone())),
+            "deny" => format!("denied request {request}: {}", some_of(self.needs.clone())),
+            "seal" => format!("sealed the dead stream {stream} as found (unsigned records: {unsigned})"),
+            "archive" => format!("archived to {to} (segments: {segments})"),
+            other => other.into(),
+        };
+        format!("{by} {done}")
     }
 
     /// What was refused, else changed, else read, else looked at, else asked for.
@@ -134,13 +157,22 @@ impl Event {
                 [] => None,
                 _ if self.kind == "intent" => Some(format!("{changes} planned")),
                 [only] if self.command().is_none() => Some(only.action.clone()),
-                _ => Some(format!("{changes} changed")),
+                _ => Some(self.counted_changes()),
             },
             self.trial_note(),
+            (!self.guards_off.is_empty()).then(|| format!("guards off: {}", self.guards_off.join(", "))),
             self.trial_policy.as_ref().map(|digest| format!("trial policy {digest:.12}")),
             (self.unrecorded > 0).then(|| format!("and {} like it", self.unrecorded)),
         ];
         notes.into_iter().flatten().collect()
+    }
+
+    /// A deletion must not pass for an edit.
+    fn counted_changes(&self) -> String {
+        let deleted = self.changes.iter().filter(|change| change.action == "delete").count();
+        let counts = [(self.changes.len() - deleted, "changed"), (deleted, "deleted")];
+        let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
+        parts.collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use flate2::read::MultiGzDecoder;
 
 use crate::digest::BLOCK;
-use crate::host;
+use crate::{host, platform};
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Segment {
@@ -58,6 +58,12 @@ fn stream_and_number(path: &Path) -> Option<(String, u64)> {
 
 pub(super) fn is_gzip(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+/// Whether a server holds the segment's lock. Where locks do not work, one might.
+pub(super) fn is_being_written(segment: &Segment) -> bool {
+    let is_locked = |file| platform::try_lock_file(&cap_std::fs::File::from_std(file)).is_err();
+    !is_gzip(&segment.path) && host::open(&segment.path).is_ok_and(is_locked)
 }
 
 pub(crate) fn total_bytes(streams: &Streams) -> u64 {

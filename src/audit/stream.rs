@@ -1,21 +1,21 @@
 //! One server's chain of records, and the segment files that hold it.
 
+use std::fs::TryLockError;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::File;
-use ed25519_dalek::{Signer, SigningKey};
-use jiff::Timestamp;
+use ed25519_dalek::SigningKey;
 use serde_json::json;
 
-use super::record::{NO_PREVIOUS, SIGNATURE_FIELD, VERSION};
-use crate::digest::{random, sha256};
+use super::tip::{Tip, new_stream_name, segment_name};
 use crate::{host, platform};
 
 /// Room for a record's common fields, or for a whole checkpoint.
-const FRAME: u64 = 512;
+pub(super) const FRAME: u64 = 512;
 const ORDINARY_RECORD: u64 = 8 << 10;
 const RESERVE_STEP: u64 = 256 << 10;
 
@@ -24,7 +24,7 @@ pub(super) struct Stream {
     folder: PathBuf,
     key: SigningKey,
     segment_bytes: u64,
-    segment: u32,
+    segment: u64,
     pub file: Arc<File>,
     length: u64,
     reserved: u64,
@@ -35,17 +35,16 @@ pub(super) struct Stream {
     /// The last write failed.
     failing: bool,
     sealed: bool,
-    pub seq: u64,
+    pub tip: Tip,
     /// The last record that a failed sync may have lost.
     pub doubted_through: u64,
     /// Records since the last checkpoint.
     pub unsigned: u64,
-    prev: String,
 }
 
 impl Stream {
     pub(super) fn create(folder: PathBuf, key: SigningKey, segment_bytes: u64) -> io::Result<Self> {
-        let name = format!("{}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), hex::encode(random::<4>()));
+        let name = new_stream_name();
         let file = Arc::new(create_segment(&folder, &name, 1, FRAME)?);
         Ok(Self {
             name,
@@ -60,10 +59,9 @@ impl Stream {
             torn: false,
             failing: false,
             sealed: false,
-            seq: 0,
+            tip: Tip::of_new_stream(),
             doubted_through: 0,
             unsigned: 0,
-            prev: NO_PREVIOUS.into(),
         })
     }
 
@@ -71,7 +69,7 @@ impl Stream {
     /// bytes aside.
     pub(super) fn append(&mut self, kind: &str, body: &[u8], promise: u64) -> io::Result<()> {
         self.make_room(body.len() as u64 + promise)?;
-        self.write(self.frame(kind, body))?;
+        self.write(self.tip.record(kind, body))?;
         self.promised += promise;
         self.unsigned += 1;
         Ok(())
@@ -79,7 +77,7 @@ impl Stream {
 
     /// Follows a failed sync. The system reports that only once, so a second sync proves nothing.
     pub(super) fn doubt(&mut self) {
-        self.doubted_through = self.seq;
+        self.doubted_through = self.tip.seq;
     }
 
     /// Fails as the next ordinary record would.
@@ -108,11 +106,7 @@ impl Stream {
         if self.sealed {
             return Ok(());
         }
-        let mut line = self.frame("checkpoint", json!({ "sealed": seal }).to_string().as_bytes());
-        line.pop();
-        let signature = hex::encode(self.key.sign(&line).to_bytes());
-        write!(line, "{SIGNATURE_FIELD}{signature}\"}}")?;
-        self.write(line)?;
+        self.write(self.tip.checkpoint(&self.key, seal))?;
         (self.unsigned, self.sealed) = (0, seal);
         if seal {
             self.release_reserve();
@@ -120,17 +114,9 @@ impl Stream {
         Ok(())
     }
 
-    fn frame(&self, kind: &str, body: &[u8]) -> Vec<u8> {
-        let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.prev);
-        let mut line = Vec::with_capacity(body.len() + 192);
-        let _ = write!(line, r#"{{"v":{VERSION},"seq":{seq},"time":"{time:.6}","kind":"{kind}","prev":"{prev}","#);
-        line.extend_from_slice(body.strip_prefix(b"{").unwrap_or(body));
-        line
-    }
-
     fn write(&mut self, mut line: Vec<u8>) -> io::Result<()> {
         self.mend()?;
-        let digest = sha256(&line);
+        let tip = self.tip.after(&line);
         line.push(b'\n');
         if let Err(error) = (&*self.file).write_all(&line) {
             (self.torn, self.failing) = (true, true);
@@ -138,8 +124,7 @@ impl Stream {
             return Err(error);
         }
         self.length += line.len() as u64;
-        self.seq += 1;
-        (self.prev, self.failing) = (digest, false);
+        (self.tip, self.failing) = (tip, false);
         Ok(())
     }
 
@@ -179,13 +164,16 @@ impl Stream {
         (self.file, self.length, self.torn) = (Arc::new(next), 0, false);
         self.segment += 1;
         let body = json!({ "stream": self.name, "segment": self.segment });
-        self.write(self.frame("segment", body.to_string().as_bytes()))
+        self.write(self.tip.record("segment", body.to_string().as_bytes()))?;
+        self.unsigned += 1;
+        Ok(())
     }
 }
 
-fn create_segment(folder: &std::path::Path, stream: &str, number: u32, room: u64) -> io::Result<File> {
-    let (folder, name) = (host::private_folder(folder)?, format!("{stream}-{number:06}.jsonl"));
-    let file = folder.open_with(&name, platform::private_file().append(true))?;
+fn create_segment(folder: &std::path::Path, stream: &str, number: u64, room: u64) -> io::Result<File> {
+    let (folder, name) = (host::private_folder(folder)?, segment_name(stream, number));
+    let file = folder.open_with(&name, platform::private_file().read(true).append(true))?;
+    mark_as_live(&file);
     match platform::reserve_space(&file, 0, room).and_then(|()| platform::sync_folder(&folder)) {
         Ok(()) => Ok(file),
         Err(error) => {
@@ -193,4 +181,16 @@ fn create_segment(folder: &std::path::Path, stream: &str, number: u32, room: u64
             Err(error)
         }
     }
+}
+
+/// The lock tells readers that the stream's server is alive. One of them may hold it for a moment to find that out.
+fn mark_as_live(file: &File) {
+    for _ in 0..100 {
+        match platform::try_lock_file(file) {
+            Ok(()) => return,
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+            Err(TryLockError::Error(_)) => break,
+        }
+    }
+    tracing::warn!("cannot lock the audit log's file. Run `fsgate audit seal` only while this server is stopped.");
 }

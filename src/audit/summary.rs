@@ -39,6 +39,7 @@ pub(crate) struct Summary {
     /// Created, written, deleted.
     files: Tally,
     commands: Latest,
+    operators: Latest,
     routine: Latest,
     notable: Latest,
     #[serde(skip)]
@@ -105,6 +106,7 @@ impl Summary {
             ("command", event.command().is_some()),
             ("trial", !event.differences().is_empty()),
             ("server", matches!(event.kind.as_str(), "start" | "reload" | "recovery")),
+            ("operator", event.kind == "operator"),
         ];
         let row = Row {
             order: self.records,
@@ -119,6 +121,9 @@ impl Summary {
         };
         if event.command().is_some() {
             self.commands.add(row.clone(), MOST_COMMANDS);
+        }
+        if event.kind == "operator" {
+            self.operators.add(row.clone(), MOST_COMMANDS);
         }
         let is_routine = ending == Ending::Ok && seen.is_empty() && row.tags.is_empty();
         (if is_routine { &mut self.routine } else { &mut self.notable }).add(row, MOST_ROWS);

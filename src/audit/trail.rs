@@ -1,5 +1,6 @@
 //! Gathers one call's decisions and changes, and writes its records.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -28,7 +29,21 @@ pub(crate) struct Trail<'a> {
     tool: &'a str,
     arguments: Value,
     policy: &'a str,
-    notes: Mutex<Notes>,
+    notes: Arc<Mutex<Notes>>,
+}
+
+/// A call's decisions, for whoever watches over it while it runs.
+pub(crate) struct Decisions(Arc<Mutex<Notes>>);
+
+impl Decisions {
+    /// Those after the first `known`.
+    pub(crate) fn after(&self, known: usize) -> Vec<Decision> {
+        self.0.lock().decisions.iter().skip(known).cloned().collect()
+    }
+
+    pub(crate) fn add(&self, decision: Decision) {
+        self.0.lock().decisions.push(decision);
+    }
 }
 
 #[derive(Default)]
@@ -110,7 +125,11 @@ impl<'a> Trail<'a> {
         policy: &'a str,
     ) -> Self {
         let (id, started, clock) = (random_id(), Timestamp::now(), Instant::now());
-        Self { id, started, clock, log, caller, tool, arguments, policy, notes: Mutex::default() }
+        Self { id, started, clock, log, caller, tool, arguments, policy, notes: Arc::default() }
+    }
+
+    pub(crate) fn decisions(&self) -> Decisions {
+        Decisions(Arc::clone(&self.notes))
     }
 
     pub(crate) fn decided(&self, decision: Decision) {
@@ -172,7 +191,7 @@ impl<'a> Trail<'a> {
     }
 
     /// Puts `changes` on disk as an intent, then runs `land`. Only if that succeeds do they count.
-    pub(crate) fn change(&self, changes: Vec<Change>, land: impl FnOnce() -> Outcome<()>) -> Outcome<()> {
+    pub(crate) fn change(&self, changes: Vec<Change>, land: impl FnOnce(&[Change]) -> Outcome<()>) -> Outcome<()> {
         self.intend(&changes).and_then(|seq| self.confirm_and_land(seq, changes, land))
     }
 
@@ -181,7 +200,7 @@ impl<'a> Trail<'a> {
         &self,
         changes: Vec<Change>,
         sync: impl FnOnce() -> Outcome<()>,
-        land: impl FnOnce() -> Outcome<()>,
+        land: impl FnOnce(&[Change]) -> Outcome<()>,
     ) -> Outcome<()> {
         let seq = self.intend(&changes)?;
         self.log()?.sync_soon();
@@ -189,9 +208,14 @@ impl<'a> Trail<'a> {
         self.confirm_and_land(seq, changes, land)
     }
 
-    fn confirm_and_land(&self, seq: u64, changes: Vec<Change>, land: impl FnOnce() -> Outcome<()>) -> Outcome<()> {
+    fn confirm_and_land(
+        &self,
+        seq: u64,
+        changes: Vec<Change>,
+        land: impl FnOnce(&[Change]) -> Outcome<()>,
+    ) -> Outcome<()> {
         self.log()?.confirm(seq)?;
-        land()?;
+        land(&changes)?;
         self.notes.lock().changes.extend(changes);
         Ok(())
     }
@@ -240,10 +264,6 @@ impl<'a> Trail<'a> {
 
     fn log(&self) -> Outcome<&'a Log> {
         self.log.ok_or_else(|| Code::AuditUnavailable.because("audit_unavailable", "A rehearsal changes nothing."))
-    }
-
-    pub(crate) fn into_decisions(self) -> Vec<Decision> {
-        self.notes.into_inner().decisions
     }
 
     fn body<'b>(&'b self, notes: &'b Notes, changes: &'b [Change], ending: Option<Ending>) -> Body<'b> {

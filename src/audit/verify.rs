@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::chain::{Chain, is_damage};
 use super::heads::{Checkpoint, Head, Known};
+use super::operator::DeadStream;
 use super::segments::{Contents, Segment, Streams};
 use crate::digest::sha256_of;
 
@@ -28,15 +29,20 @@ pub(crate) struct Report {
     pub records: u64,
     /// Those after a stream's last checkpoint, which anyone could have written.
     pub unsigned: u64,
+    /// Those that an operator signed as they were found after a crash.
+    pub operator_signed: u64,
     /// Further records, which were not read: a checkpoint file stood in for them.
     pub archived: u64,
     /// The first bad record of each stream that has one.
     pub errors: Vec<Finding>,
-    /// What a crash or a running server also leaves.
+    /// What a running server also leaves, or a crash that cost no signature.
     pub warnings: Vec<Finding>,
     /// Where each good stream ends.
     #[serde(skip)]
     pub heads: Vec<Head>,
+    /// Those that lack nothing but a seal. One with an unsigned tail is among the errors too.
+    #[serde(skip)]
+    pub dead: Vec<DeadStream>,
 }
 
 #[derive(Serialize)]
@@ -63,10 +69,13 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
     for (name, known) in expected {
         let segments = streams.get(name).map_or(&[][..], Vec::as_slice);
         let mut chain = Chain::new(name, &trust.keys, known);
-        let error = match chain.follow(segments, |read| progress(done + read))? {
-            None => differing_copy(segments)?,
-            error => error,
-        };
+        let mut error = chain.follow(segments, |read| progress(done + read))?;
+        if (error.is_none() || chain.dead.is_some())
+            && let Some(copy) = differing_copy(segments)?
+        {
+            (error, chain.dead) = (Some(copy), None);
+        }
+        report.dead.extend(chain.dead.take());
         done += segments.iter().map(|segment| segment.bytes).sum::<u64>();
         progress(done);
         report.streams += 1;
@@ -76,6 +85,7 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
         if let Some(error) = error {
             report.errors.push(error);
         } else {
+            report.operator_signed += chain.operator_signed;
             report.warnings.append(&mut chain.warnings);
             report.heads.extend(chain.into_head());
         }

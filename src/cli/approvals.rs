@@ -1,15 +1,13 @@
 //! `fsgate approvals`.
 
-use std::io::{self, IsTerminal};
-
 use clap::{Args, Subcommand};
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::Answer;
 use super::flags::Shared;
-use super::terminal::{complain, inline, say};
-use crate::audit::{self, Status, Via};
+use super::terminal::{complain, inline, is_confirmed, say};
+use crate::admin::{Answering, Operator};
+use crate::audit::Status;
 use crate::failure::Error;
 use crate::gateway::approvals::{Request, Store};
 
@@ -41,14 +39,9 @@ enum ApprovalCommand {
 }
 
 pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Error> {
-    let store = Store::new(&shared.builder().state_folder()?);
-    let unusable = |error: io::Error| {
-        Error::new(format!(
-            "cannot use {}: {error}. Run this as the server's user, with its --state-dir.",
-            store.folder.display()
-        ))
-    };
-    let (mut requests, problems) = store.list().map_err(unusable)?;
+    let operator = Operator::new(&shared.builder())?;
+    let store = operator.approvals();
+    let (mut requests, problems) = store.list().map_err(|error| store.unusable(&error))?;
     requests.retain(|request| !shared.is_agent_given || request.agent == shared.agent);
     for problem in problems {
         tracing::warn!("passing over a file in {}: {problem}", store.folder.display());
@@ -64,7 +57,7 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
             say(&json!({ "id": id, "status": "unknown" }).to_string());
         }
         complain(&format!(
-            "There is no request {id:?} in {}. It may be used, expired or replaced: see `fsgate approvals list`, \
+            "There is no request {id:?} in {}. It may be used, expired, replaced, or void since the agent changed a file: see `fsgate approvals list`, \
              with the server's --state-dir.",
             store.folder.display()
         ));
@@ -74,9 +67,19 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
     if !flags.json {
         say(&format!("{}\n{}", heading(&request), request.describe()));
     }
+    let token_ended = |request: &Request| {
+        if flags.json {
+            say(&json!({ "id": id, "status": "token_ended" }).to_string());
+        }
+        let agent = &request.agent;
+        complain(&format!("This cannot be approved: the token with which {agent:?} asked is revoked or has expired."));
+        Ok(Answer::No)
+    };
     let approves = match flags.command {
         ApprovalCommand::List { .. } => None,
-        ApprovalCommand::Approve { yes, .. } if !(yes || flags.json || is_confirmed()) => {
+        ApprovalCommand::Approve { .. } if operator.has_token_ended(&request)? => return token_ended(&request),
+        // The id often comes from the agent, so a person gets to read the request before it counts.
+        ApprovalCommand::Approve { yes, .. } if !(yes || flags.json || is_confirmed("Approve this?")) => {
             say("Left as it was.");
             return Ok(Answer::No);
         }
@@ -84,10 +87,11 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
         ApprovalCommand::Deny { .. } => Some(false),
     };
     if let Some(approves) = approves {
-        let answer = audit::Answer { by: person(), via: Via::Cli, time: Timestamp::now() };
-        // A request that changes gets a new id, so this is the one that was shown.
-        let Some(answered) = store.answer(&id, approves, answer).map_err(unusable)? else { return missing() };
-        request = answered;
+        request = match operator.answer(&request, approves)? {
+            Answering::Done(answered) => *answered,
+            Answering::Gone => return missing(),
+            Answering::TokenEnded => return token_ended(&request),
+        };
     }
     match approves {
         _ if flags.json => say(&json!(request).to_string()),
@@ -118,22 +122,4 @@ fn heading(request: &Request) -> String {
         "== {}: {status}; asked {:.0}, expires {:.0}",
         request.approval.id, request.created, request.expires
     ))
-}
-
-/// The id often comes from the agent, so a person gets to read the request before it counts.
-fn is_confirmed() -> bool {
-    if !io::stdin().is_terminal() {
-        return true;
-    }
-    complain("\nApprove this? [y/N]");
-    let typed = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-    ["y", "yes"].iter().any(|yes| typed.trim().eq_ignore_ascii_case(yes))
-}
-
-fn person() -> String {
-    let user = whoami::username().unwrap_or_else(|_| "an unnamed user".into());
-    match std::env::var("SUDO_USER") {
-        Ok(caller) if !caller.is_empty() && caller != user => format!("{caller} as {user}"),
-        _ => user,
-    }
 }

@@ -74,9 +74,12 @@ pub(super) struct Shared {
     /// The tool sets to serve: fs, vs, markdown, reference, exec [default: those of the flags that name roots]
     #[arg(long, global = true, value_name = "SET,...", value_delimiter = ',')]
     pub tools: Vec<String>,
-    /// A .cedar file, a folder of them, builtin:default, builtin:read-only or builtin:allow-all (repeatable). What you name is the whole policy
+    /// A .cedar file, a folder of them, builtin:default, builtin:read-only or builtin:allow-all (repeatable). The guards lie on top of what you name
     #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
     pub policy: Vec<PathBuf>,
+    /// Drop the guard with this id, such as secret-env-files (repeatable)
+    #[arg(long, global = true, value_name = "ID", value_delimiter = ',', value_parser = name)]
+    pub without_guard: Vec<String>,
     /// A draft, named as with --policy. The log records where it would differ, but it is not enforced
     #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
     pub trial_policy: Vec<PathBuf>,
@@ -183,6 +186,7 @@ impl Shared {
             sets,
             commands: self.commands.settings(),
             policies: self.policy.clone(),
+            without_guards: self.without_guard.clone(),
             trial_policies: self.trial_policy.clone(),
             elicit: self.elicit,
             read_only: self.read_only,

@@ -78,9 +78,7 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
         flags = layers.flags();
     }
     if flags.shared.chooses_vs() {
-        let folders = [std::env::current_dir().ok(), std::env::home_dir()].into_iter().flatten();
-        let candidates: Vec<PathBuf> =
-            folders.filter_map(|folder| Some(host::real_path(&folder).ok()?.join("config.json"))).collect();
+        let candidates = host::vs_config_candidates();
         let files = layers.add_vs_config(&candidates)?;
         let idle_files = candidates.into_iter().filter(|file| !files.contains(file)).collect();
         flags = layers.flags();

@@ -12,7 +12,7 @@ use super::flags::{Switch, path};
 use crate::failure::Error;
 use crate::gateway::Builder;
 use crate::platform;
-use crate::transport::{Anonymous, Entrance, Flavour, Http, Listener, OidcSettings, TlsFiles};
+use crate::transport::{Entrance, Flavour, Http, Listener, OidcSettings, TlsFiles};
 
 /// The diagnostic with this target is shown at every log level.
 pub(super) const URL_TARGET: &str = "fsgate_url";
@@ -46,7 +46,7 @@ pub(super) struct Network {
     /// A proxy whose X-Forwarded-For counts: an address or a CIDR range (repeatable)
     #[arg(long, value_name = "RANGE", value_delimiter = ',', value_parser = range)]
     trusted_proxy: Vec<IpNet>,
-    /// Serve callers without a token as Agent::"anonymous", on any address
+    /// Serve callers without a token as Agent::"anonymous"
     #[arg(long, switch = true)]
     allow_anonymous: bool,
     /// Keep no sessions, so that any replica can answer any request
@@ -110,11 +110,7 @@ impl Network {
             origins: self.origin.clone(),
             allowed_hosts: self.allowed_host.iter().cloned().chain([own_name]).collect(),
             trusted_proxies: self.trusted_proxy.clone(),
-            anonymous: match (self.allow_anonymous, address.to_canonical().is_loopback()) {
-                (true, _) => Anonymous::Always,
-                (false, true) => Anonymous::UntilSetUp,
-                (false, false) => Anonymous::Never,
-            },
+            allow_anonymous: self.allow_anonymous,
             oidc: oidc.map(|(issuer, audience)| OidcSettings { issuer, audience, groups_claim }),
             stateless: self.stateless,
         })

@@ -1,6 +1,6 @@
 //! Writes for people. Names and other outside text cannot move the cursor or change colours.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 /// Prints to stdout. A closed pipe, as after `| head`, is no error.
 pub(super) fn say(text: &str) {
@@ -9,6 +9,16 @@ pub(super) fn say(text: &str) {
 
 pub(super) fn complain(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", harmless(text));
+}
+
+/// Asks only at a terminal. A script that runs the command has decided already.
+pub(super) fn is_confirmed(question: &str) -> bool {
+    if !std::io::stdin().is_terminal() {
+        return true;
+    }
+    complain(&format!("\n{question} [y/N]"));
+    let typed = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    ["y", "yes"].iter().any(|yes| typed.trim().eq_ignore_ascii_case(yes))
 }
 
 /// `1 entry`, `2 entries`.

@@ -7,8 +7,9 @@ use super::Answer;
 use super::flags::Shared;
 use super::terminal::{complain, inline, say};
 use super::when::{self, Expiry};
+use crate::admin::Operator;
 use crate::failure::Error;
-use crate::transport::{Status, Token, TokenStore};
+use crate::tokens::{Status, Token};
 
 #[derive(Args)]
 pub(super) struct TokenFlags {
@@ -39,11 +40,11 @@ enum TokenCommand {
 }
 
 pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> {
-    let state = shared.builder().state_folder()?;
-    let (store, state) = (TokenStore::new(&state), state.display());
+    let operator = Operator::new(&shared.builder())?;
+    let (store, state) = (operator.tokens(), operator.state.display());
     match &flags.command {
         TokenCommand::Create { name, expires } => {
-            let (text, token) = store.create(name, &shared.group, expires.map(|expiry| expiry.end))?;
+            let (text, token) = operator.create_token(name, &shared.group, expires.map(|expiry| expiry.end))?;
             if expires.is_some_and(|expiry| expiry.may_mean_months) {
                 complain(&format!(
                     "warning: --expires reads M as minutes. Write min for minutes, or mo for months. \
@@ -70,7 +71,7 @@ pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> 
         }
         TokenCommand::List => table(&store.list()?),
         TokenCommand::Revoke { name } => {
-            let revoked = store.revoke(name)?;
+            let revoked = operator.revoke_token(name)?;
             match (flags.json, revoked) {
                 (true, _) => say(&json!({ "name": name, "revoked": revoked }).to_string()),
                 (false, true) => say(&format!("Revoked the token of {name}.")),

@@ -7,23 +7,32 @@ use tokio::sync::Semaphore;
 
 use super::approvals::Store;
 use super::catalog::Catalog;
-use super::reload::{self, InForce, Origin};
+use super::origin::Origin;
+use super::reload::{self, InForce};
 use super::{Builder, Core, Gateway};
 use crate::audit::{Log, Start, signing_key};
 use crate::failure::Error;
 use crate::host;
-use crate::policy::{Policy, Source};
+use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
+use crate::tokens::{TokenStore, Watched};
 use crate::tools::{Kit, TOOL_SETS, ToolSet};
 use crate::workspace::Workspace;
 
 impl Builder {
     /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
     pub fn build(mut self) -> Result<Gateway, Error> {
-        let (sets, narrowing) = (self.chosen_sets()?, self.narrowing()?);
-        let (origin, policy) = Origin::load(&self.policies_in_force(), narrowing.clone(), false)?;
+        let (sets, additions) = (self.chosen_sets()?, self.additions()?);
+        let (origin, policy) = Origin::load(&self.policies_in_force(), additions.clone(), false)?;
+        if !policy.permits_anything() {
+            return Err(Error::new(
+                "the policy has no permit, so it would allow nothing. To allow ordinary work \
+                 beside your rules, add --policy builtin:default.",
+            ));
+        }
+        let guards_off = additions.guards_off(policy.sources());
         let on_trial = |error| Error::new(format!("--trial-policy: {error}"));
-        let load_trial = || Origin::load(&self.trial_policies, narrowing, true).map_err(on_trial);
+        let load_trial = || Origin::load(&self.trial_policies, additions, true).map_err(on_trial);
         let (trial_origin, trial) = (!self.trial_policies.is_empty()).then(load_trial).transpose()?.unzip();
         let sources = [policy.sources(), trial.as_ref().map_or(&[], Policy::sources)].concat();
         let (state, audit) = (self.state_folder()?, self.audit_folder()?);
@@ -46,8 +55,10 @@ impl Builder {
             tool_sets: &tool_sets,
             policy: policy.digest(),
             policy_sources: policy.sources(),
+            guards_off: &guards_off,
             trial_policy: trial.as_ref().map(Policy::digest),
             trial_policy_sources: trial.as_ref().map(Policy::sources),
+            operator: false,
         };
         let log = Log::open(&audit, signing_key(&state)?, self.limits.audit_segment_bytes, &start)?;
         workspace.recover(&log);
@@ -55,6 +66,9 @@ impl Builder {
         let names = policy.source_names();
         let (roots, tools) = (start.roots.join(", "), tool_sets.join(", "));
         tracing::info!(roots, tools, policy = names.join(", "), audit = %audit.display(), "fsgate {}", env!("CARGO_PKG_VERSION"));
+        if !guards_off.is_empty() {
+            tracing::warn!("these guards are off: {}", guards_off.join(", "));
+        }
         let slots = Arc::new(Semaphore::new(self.limits.calls));
         let (reload, told) = mpsc::channel();
         let core = Arc::new(Core {
@@ -63,6 +77,7 @@ impl Builder {
             is_stale: Default::default(),
             reload,
             approvals: Store::new(&state),
+            tokens: Watched::new(TokenStore::new(&state)),
             elicit: self.elicit,
             workspace,
             kit: Kit { sandbox: Sandbox::new(commands, state.clone()), settings: self.sets },
@@ -104,15 +119,30 @@ impl Builder {
     }
 
     pub(crate) fn compile_policy(&self) -> Result<Policy, Error> {
-        Origin::load(&self.policies_in_force(), self.narrowing()?, false).map(|(_, policy)| policy)
+        Policy::compile(self.policy_sources()?)
     }
 
-    pub(crate) fn policies_in_force(&self) -> Vec<PathBuf> {
+    /// The whole policy: what is named, and all that lies on top.
+    pub(crate) fn policy_sources(&self) -> Result<Vec<Source>, Error> {
+        let named: Result<Vec<_>, _> = self.policies_in_force().iter().map(|named| Source::read(named)).collect();
+        Ok(self.additions()?.lay_on(&named?.concat()))
+    }
+
+    pub(crate) fn additions(&self) -> Result<Additions, Error> {
+        // The guard's own text covers the top of each root.
+        let roots: Vec<PathBuf> = self.roots.iter().filter_map(|root| host::real_path(root).ok()).collect();
+        let is_deep_in_a_root =
+            |file: &PathBuf| file.ancestors().skip(2).any(|folder| roots.iter().any(|root| root == folder));
+        let vs_configs = host::vs_config_candidates().into_iter().filter(is_deep_in_a_root).collect();
+        Additions::new(&self.without_guards, vs_configs, self.narrowing()?)
+    }
+
+    fn policies_in_force(&self) -> Vec<PathBuf> {
         if self.policies.is_empty() { vec!["builtin:default".into()] } else { self.policies.clone() }
     }
 
     /// The forbids that flags lay on top of a policy.
-    pub(crate) fn narrowing(&self) -> Result<Vec<Source>, Error> {
+    fn narrowing(&self) -> Result<Vec<Source>, Error> {
         let mut sources = Vec::from_iter(self.read_only.then(Source::read_only));
         if let Some(vs) = &self.sets.vs {
             sources.extend((!vs.allow_write).then(Source::without_writes));

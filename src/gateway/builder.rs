@@ -17,6 +17,7 @@ pub struct Builder {
     pub(crate) roots: Vec<PathBuf>,
     pub(crate) tool_sets: Vec<String>,
     pub(crate) policies: Vec<PathBuf>,
+    pub(crate) without_guards: Vec<String>,
     pub(crate) trial_policies: Vec<PathBuf>,
     pub(crate) elicit: Elicit,
     pub(crate) read_only: bool,
@@ -56,9 +57,15 @@ impl Builder {
     }
 
     /// Adds a `.cedar` file, a folder of them, or `builtin:NAME`. With none, `builtin:default` applies.
-    /// Later edits to the files take hold within a second.
+    /// The guards lie on top of it. Later edits to the files take hold within a second.
     pub fn policy(mut self, policy: impl Into<PathBuf>) -> Self {
         self.policies.push(policy.into());
+        self
+    }
+
+    /// Drops the guard with this id, such as `secret-env-files`.
+    pub fn without_guard(mut self, id: impl Into<String>) -> Self {
+        self.without_guards.push(id.into());
         self
     }
 

@@ -7,15 +7,17 @@ mod catalog;
 mod doctor;
 mod introduction;
 mod metrics;
+mod origin;
 pub(crate) mod rehearsal;
 mod reload;
 mod shutdown;
 mod warnings;
+mod withdrawal;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -35,6 +37,7 @@ use crate::failure::{Code, Error, Failure};
 use crate::limits::Limits;
 use crate::pace::Pace;
 use crate::policy::Verdict;
+use crate::tokens::Watched;
 use crate::tools::{Arguments, Failed, Kit, Reply, ResourceMethod};
 use crate::workspace::{Consent, Workspace};
 
@@ -49,6 +52,7 @@ pub(crate) struct Core {
     is_stale: [AtomicBool; 2],
     reload: mpsc::Sender<()>,
     approvals: approvals::Store,
+    tokens: Watched,
     elicit: Elicit,
     workspace: Workspace,
     kit: Kit,
@@ -81,7 +85,7 @@ impl Gateway {
 impl Core {
     /// The way of a call. It blocks. `None` means that there is no such tool.
     pub(crate) fn call<'a>(
-        &self,
+        self: &Arc<Self>,
         caller: &Caller,
         target: impl Into<Target<'a>>,
         arguments: &Value,
@@ -106,12 +110,14 @@ impl Core {
         if listing.set.runs_commands {
             trail.is_command_in(self.kit.sandbox.settings.tier.name());
         }
-        let (digest, file) = (policy.digest(), OnceLock::new());
-        let case = approvals::Case { core: self, caller, target, arguments, policy: digest, trail: Some(&trail), file };
+        let watch = withdrawal::Watch::begin(self, caller, &policy, &trail, pace);
+        let case = approvals::Case::new(self, caller, (target, arguments), &policy).under_way(&trail, &watch);
         let consent = Consent::new(&case);
         let steps = || {
             // Only well-formed arguments reach the policy or a tool.
             listing.validate(arguments)?;
+            // It may have waited for a slot, or for a person's answer.
+            watch.check()?;
 
             let judge = policy.judge(caller, trail.started);
             let trial = trial.as_deref().map(|draft| (draft, draft.judge(caller, trail.started)));
@@ -128,15 +134,18 @@ impl Core {
             }
             Ok(reply)
         };
-        let mut outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
+        let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
             Err(Code::Internal.because("panic", "fsgate hit a bug of its own. Please report it with this call's id."))
         });
+        let has_changes = trail.has_changes() || outcome.as_ref().is_err_and(Failure::left_changes);
+        let mut outcome = watch.settle(outcome, has_changes);
+        case.end();
         // A message may quote an argument of any length.
         let question = outcome.as_mut().err().and_then(|failure| {
             failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
             (failure.code == Code::ApprovalRequired).then(|| case.ask(consent.asked(), failure))?
         });
-        if trail.has_changes() || outcome.as_ref().is_err_and(Failure::left_changes) {
+        if has_changes {
             self.kit.sandbox.roots_changed();
         }
         // No reply leaves before its record is written.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Builder;
-use crate::audit::{Decision, Trail};
+use crate::audit::{Change, Decision, Trail};
 use crate::caller::Caller;
 use crate::failure::{Code, Error, Failure, Outcome};
 use crate::limits::Limits;
@@ -54,6 +54,12 @@ impl Desk for Unattended {
     fn redeem(&self) -> Standing {
         Standing::Unapproved
     }
+
+    fn admit(&self, _: &[Change]) -> Outcome<()> {
+        Ok(())
+    }
+
+    fn command_ended(&self) {}
 }
 
 impl Builder {
@@ -88,7 +94,7 @@ impl Rehearsal {
         let consent = Consent::new(&Unattended);
         let found =
             look(&self.workspace.access((&self.policy, &judge), &trail, &pace, &self.limits).with(&consent, None));
-        (found, trail.into_decisions())
+        (found, trail.decisions().after(0))
     }
 
     pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &Path> {

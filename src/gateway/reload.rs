@@ -1,92 +1,58 @@
-//! Keeps the policy in step with its files. An edit takes hold whole, on record, or not at all.
+//! Keeps the policy in step with its files. An edit takes hold on record, or not at all.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::origin::{Edit, Origin, Reading};
 use super::{Core, Gateway};
 use crate::audit::{Record, Reloaded};
 use crate::caller::Caller;
 use crate::failure::Error;
+use crate::platform;
 use crate::policy::{Policy, Source, is_builtin};
-use crate::{host, platform};
 
 /// An edit counts once two readings in a row agree, so that a file is not taken half saved.
 const READ_EVERY: Duration = Duration::from_millis(200);
 
-/// A call keeps the one that it began under.
+/// A call decides by the one that it began under, and stops if a later one is stricter.
 #[derive(Clone)]
 pub(super) struct InForce {
     pub policy: Arc<Policy>,
     pub trial: Option<Arc<Policy>>,
 }
 
-type Reading = Result<Vec<Source>, String>;
-
-/// Where one policy comes from, and what was last found there.
-pub(super) struct Origin {
-    is_trial: bool,
-    parts: Vec<Part>,
+struct Watch {
+    origin: Origin,
     last_read: Reading,
     last_tried: Reading,
 }
 
-enum Part {
-    Files(PathBuf),
-    /// Built in, or from a pipe, which cannot be read twice.
-    Fixed(Vec<Source>),
-}
-
-impl Origin {
-    /// `narrowing` is what flags lay on top.
-    pub(super) fn load(named: &[PathBuf], narrowing: Vec<Source>, is_trial: bool) -> Result<(Self, Policy), Error> {
-        let (mut parts, mut sources) = (Vec::new(), Vec::new());
-        for path in named {
-            let read = Source::read(path)?;
-            sources.extend(read.clone());
-            let can_change = !is_builtin(path) && (host::is_file(path) || host::is_folder(path));
-            parts.push(if can_change { Part::Files(path.clone()) } else { Part::Fixed(read) });
-        }
-        sources.extend(narrowing.clone());
-        parts.push(Part::Fixed(narrowing));
-        let origin = Self { is_trial, parts, last_read: Ok(sources.clone()), last_tried: Ok(sources.clone()) };
-        Ok((origin, Policy::compile(sources)?))
-    }
-
-    pub(super) fn can_change(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Files(_)))
-    }
-
-    fn read(&self) -> Reading {
-        let read = |part: &Part| match part {
-            Part::Files(path) if !host::is_file(path) && !host::is_folder(path) => {
-                Err(format!("the policy {} is gone, or is no longer a regular file", path.display()))
-            }
-            Part::Files(path) => Source::read(path).map_err(|error| error.to_string()),
-            Part::Fixed(sources) => Ok(sources.clone()),
-        };
-        self.parts.iter().map(read).collect::<Result<Vec<_>, _>>().map(|parts| parts.concat())
+impl Watch {
+    fn new(origin: Origin) -> Self {
+        Self { last_read: origin.as_loaded(), last_tried: origin.as_loaded(), origin }
     }
 
     fn check(&mut self, core: &Core, is_told_to: bool) {
-        let reading = self.read();
+        let reading = self.origin.read();
         let is_settled = std::mem::replace(&mut self.last_read, reading.clone()) == reading;
         let is_due = is_told_to || (is_settled && reading != self.last_tried && core.can_record());
-        if is_due && core.take_up(reading.clone(), self.is_trial) {
+        if is_due && core.take_up(&mut self.origin, &reading) {
             self.last_tried = reading;
         }
     }
 }
 
 /// Runs until the gateway closes. A message on `told` has the files taken as they are, at once.
-pub(super) fn watch(core: &Weak<Core>, mut origins: Vec<Origin>, told: &Receiver<()>) {
+pub(super) fn watch(core: &Weak<Core>, origins: Vec<Origin>, told: &Receiver<()>) {
+    let mut watches: Vec<Watch> = origins.into_iter().map(Watch::new).collect();
     loop {
         let woken = told.recv_timeout(READ_EVERY);
         let core = core.upgrade().filter(|core| !core.shutdown.has_begun());
         let Some(core) = core.filter(|_| woken != Err(RecvTimeoutError::Disconnected)) else { return };
-        origins.iter_mut().for_each(|origin| origin.check(&core, woken.is_ok()));
+        watches.iter_mut().for_each(|watch| watch.check(&core, woken.is_ok()));
     }
 }
 
@@ -95,33 +61,38 @@ impl Core {
         self.in_force.read().clone()
     }
 
-    /// Returns whether the outcome is on record. If not, nothing has changed.
-    fn take_up(&self, reading: Reading, trial: bool) -> bool {
-        let what = if trial { "trial policy" } else { "policy" };
-        let policy = reading.and_then(|sources| {
-            self.require_guarded(&sources)?;
-            Policy::compile(sources).map_err(|error| error.to_string())
-        });
+    /// Returns whether the whole outcome is on record.
+    fn take_up(&self, origin: &mut Origin, reading: &Reading) -> bool {
+        let trial = origin.is_trial;
+        let Edit { named, policy, problems } = origin.edit(reading, |sources| self.require_guarded(sources));
         if let Some(is_stale) = self.is_stale.get(usize::from(trial)) {
-            is_stale.store(policy.is_err(), Relaxed);
+            is_stale.store(!problems.is_empty(), Relaxed);
         }
-        let policy = match policy {
-            Ok(policy) => Arc::new(policy),
-            Err(error) => {
-                tracing::error!("the last good {what} stays in force, because {error}");
-                return self
-                    .log
-                    .record(&Record::Reload { trial, outcome: Reloaded::Refused { error: &error } })
-                    .is_ok();
+        let is_changed = policy.is_some();
+        if let Some(policy) = policy {
+            if !self.put_in_force(Arc::new(policy), trial) {
+                return false;
             }
-        };
+            origin.named = named;
+        }
+        if problems.is_empty() {
+            return true;
+        }
+        let error = problems.join("\n");
+        let part = if is_changed { "part of " } else { "" };
+        tracing::error!("{part}the last good {} stays in force, because {error}", name_of(trial));
+        self.log.record(&Record::Reload { trial, outcome: Reloaded::Refused { error: &error } }).is_ok()
+    }
+
+    /// Returns whether that is on record. If not, nothing has changed.
+    fn put_in_force(&self, policy: Arc<Policy>, trial: bool) -> bool {
         // Held across the record, so that every call that starts after it is under the new policy.
         let mut in_force = self.in_force.write();
         let outcome = Reloaded::Applied { policy: policy.digest(), policy_sources: policy.sources() };
         if self.log.record(&Record::Reload { trial, outcome }).is_err() {
             return false;
         }
-        tracing::info!(digest = policy.digest(), "reloaded the {what}");
+        tracing::info!(digest = policy.digest(), "reloaded the {}", name_of(trial));
         if trial {
             in_force.trial = Some(policy);
         } else {
@@ -142,6 +113,10 @@ impl Core {
             ))
         })
     }
+}
+
+fn name_of(trial: bool) -> &'static str {
+    if trial { "trial policy" } else { "policy" }
 }
 
 impl Gateway {

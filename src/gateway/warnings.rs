@@ -2,12 +2,14 @@
 
 use super::Core;
 use crate::caller::Caller;
+use crate::tokens::TokenStore;
 use crate::tools::tool_names;
 
 impl Core {
-    /// A named policy replaces the default whole, which is easy to overlook.
     pub(crate) fn warn_of_policy_traps(&self, caller: &Caller) {
-        for gap in self.in_force().policy.gaps(&Vec::from_iter(self.workspace.roots()), caller, tool_names) {
+        let roots = Vec::from_iter(self.workspace.roots());
+        let tokens = TokenStore::new(&self.state_folder).active();
+        for gap in self.in_force().policy.gaps(&roots, caller, &tokens, tool_names) {
             tracing::warn!("{gap}");
         }
         if self.kit.settings.vs.as_ref().is_some_and(|vs| vs.allowed_extensions.is_empty()) {

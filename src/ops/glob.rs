@@ -1,48 +1,80 @@
 //! Globs in the dialect of JavaScript's minimatch, with hidden files included.
 
-use regex::{Regex, escape};
+use regex::{Regex, RegexBuilder, escape};
 
 use crate::failure::{Code, Outcome};
 
-const MOST_EXPANSIONS: usize = 1024;
-const MOST_BYTES: usize = 4096;
+const MAX_EXPANSIONS: usize = 1024;
+const MAX_GLOB_BYTES: usize = 4096;
+/// For all the globs of one call: the text that spelling out their braces goes through, and their regexes' text.
+const MAX_EXPANDED_BYTES: usize = 512 << 10;
+const MAX_REGEX_BYTES: usize = 128 << 10;
+/// What a regex counts for beyond its text.
+const REGEX_OVERHEAD: usize = 16;
+const MAX_COMPILED_BYTES: usize = 4 << 20;
+const MAX_CACHE_BYTES: usize = 64 << 10;
+const TOO_COSTLY: &str = "the call's globs are too long, or have too many wildcards or alternatives. \
+                          Split them over several calls";
 
 pub(crate) struct Glob {
     regex: Regex,
     negated: bool,
 }
 
-impl Glob {
-    pub(crate) fn new(pattern: &str) -> Outcome<Self> {
+/// What the globs of one call have cost so far.
+#[derive(Default)]
+pub(crate) struct GlobBudget {
+    expanded_bytes: usize,
+    regex_bytes: usize,
+}
+
+impl GlobBudget {
+    pub(crate) fn compile(&mut self, pattern: &str) -> Outcome<Glob> {
         let bare = pattern.trim_start_matches('!');
-        let compile = || {
-            let paths: Result<Vec<_>, _> = expand(bare)?.iter().map(|path| translate(path)).collect();
-            Regex::new(&format!("(?s)^(?:{})$", paths?.join("|"))).map_err(|_| "a [range] or a (group) is malformed")
-        };
-        let regex = compile().map_err(|problem| {
+        let regex = self.regex_of(bare).map_err(|problem| {
             Code::Validation.because("bad_glob", format!("Cannot use the glob '{pattern:.200}': {problem}."))
         })?;
-        Ok(Self { regex, negated: (pattern.len() - bare.len()) % 2 == 1 })
+        Ok(Glob { regex, negated: (pattern.len() - bare.len()) % 2 == 1 })
     }
 
-    pub(crate) fn matches(&self, path: &str) -> bool {
-        self.regex.is_match(path) != self.negated
+    fn regex_of(&mut self, pattern: &str) -> Result<Regex, &'static str> {
+        let paths: Result<Vec<_>, _> = self.expand(pattern)?.iter().map(|path| translate(path)).collect();
+        let text = paths?.join("|");
+        self.regex_bytes += text.len() + REGEX_OVERHEAD;
+        if self.regex_bytes > MAX_REGEX_BYTES {
+            return Err(TOO_COSTLY);
+        }
+        let mut builder = RegexBuilder::new(&format!("(?s)^(?:{text})$"));
+        builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_CACHE_BYTES).build().map_err(|error| match error {
+            regex::Error::CompiledTooBig(_) => TOO_COSTLY,
+            _ => "a [range] or a (group) is malformed",
+        })
+    }
+
+    /// Spells out `{a,b}` and `{1..3}`. Other braces stand for themselves.
+    fn expand(&mut self, pattern: &str) -> Result<Vec<String>, &'static str> {
+        let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
+        while let Some(pattern) = pending.pop() {
+            self.expanded_bytes += pattern.len();
+            if pattern.len() > MAX_GLOB_BYTES
+                || pending.len() + done.len() >= MAX_EXPANSIONS
+                || self.expanded_bytes > MAX_EXPANDED_BYTES
+            {
+                return Err(TOO_COSTLY);
+            }
+            match innermost_choice(&pattern) {
+                Some(spelt) => pending.extend(spelt),
+                None => done.push(pattern),
+            }
+        }
+        Ok(done)
     }
 }
 
-/// Spells out `{a,b}` and `{1..3}`. Other braces stand for themselves.
-fn expand(pattern: &str) -> Result<Vec<String>, &'static str> {
-    let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
-    while let Some(pattern) = pending.pop() {
-        if pattern.len() > MOST_BYTES || pending.len() + done.len() >= MOST_EXPANSIONS {
-            return Err("it is too long, or has too many alternatives. Split it over several calls");
-        }
-        match innermost_choice(&pattern) {
-            Some(spelt) => pending.extend(spelt),
-            None => done.push(pattern),
-        }
+impl Glob {
+    pub(crate) fn matches(&self, path: &str) -> bool {
+        self.regex.is_match(path) != self.negated
     }
-    Ok(done)
 }
 
 fn innermost_choice(pattern: &str) -> Option<Vec<String>> {
@@ -72,7 +104,7 @@ fn choices(inside: &str) -> Option<Vec<String>> {
     if let (Ok(a), Ok(b)) = (from.parse::<u64>(), to.parse::<u64>()) {
         let is_padded = [from, to].iter().any(|end| end.len() > 1 && end.starts_with('0'));
         let width = if is_padded { from.len().max(to.len()) } else { 0 };
-        return Some((a.min(b)..=a.max(b)).take(MOST_EXPANSIONS + 1).map(|n| format!("{n:0width$}")).collect());
+        return Some((a.min(b)..=a.max(b)).take(MAX_EXPANSIONS + 1).map(|n| format!("{n:0width$}")).collect());
     }
     let letter = |end: &str| end.parse().ok().filter(char::is_ascii_alphabetic);
     let (a, b) = (letter(from)?, letter(to)?);

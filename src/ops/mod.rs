@@ -12,6 +12,7 @@ pub(crate) mod list;
 pub(crate) mod notes;
 pub(crate) mod ocr;
 pub(crate) mod parallel;
+mod pattern;
 pub(crate) mod read;
 pub(crate) mod replace;
 pub(crate) mod scan;

@@ -4,15 +4,17 @@
 use std::io::{self, Read};
 
 use grep_matcher::Matcher;
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 use memchr::{memchr, memrchr};
 
 use super::charset::Charset;
 use super::decode::{Decoded, Lf};
+use super::pattern::Pattern;
 use super::sieve::Sieve;
 use crate::digest::BLOCK;
 use crate::failure::{Code, Outcome};
+use crate::pace::Pace;
 
 /// A line longer than this is searched in windows that overlap by an eighth.
 const LONGEST_WINDOW: usize = 4 << 20;
@@ -23,7 +25,7 @@ const SHOWN: usize = 4096;
 
 #[derive(Clone)]
 pub(crate) struct Query {
-    matcher: RegexMatcher,
+    pattern: Pattern,
     sieve: Option<Sieve>,
     charset: Charset,
     is_regex: bool,
@@ -36,18 +38,8 @@ impl Query {
                 "Argument 'search_term' holds a line break, but search is per line. Search for one line of it.";
             return Err(Code::Validation.because("bad_search_term", message));
         }
-        let bad = |error: &dyn std::error::Error| {
-            Code::Validation
-                .because("bad_regex", format!("Argument 'search_term': {error}\nMend it, or set is_regex to false."))
-        };
-        // The matcher wraps the term in a group, which would accept `a)(b` and garble any message.
-        if is_regex && let Err(error @ regex::Error::Syntax(_)) = regex::bytes::Regex::new(term) {
-            return Err(bad(&error));
-        }
-        let mut builder = RegexMatcherBuilder::new();
-        builder.fixed_strings(!is_regex).case_insensitive(ignore_case).multi_line(true).line_terminator(Some(b'\n'));
         let sieve = Sieve::new(term).filter(|_| ignore_case && !is_regex);
-        Ok(Self { matcher: builder.build(term).map_err(|error| bad(&error))?, sieve, charset, is_regex })
+        Ok(Self { pattern: Pattern::new(term, is_regex, ignore_case)?, sieve, charset, is_regex })
     }
 }
 
@@ -62,8 +54,9 @@ pub(super) trait Listener {
 }
 
 /// One thread's search state.
-pub(super) struct Scanner {
+pub(super) struct Scanner<'a> {
     query: Query,
+    pace: &'a Pace,
     searcher: Searcher,
     buffer: Vec<u8>,
     /// Refuse bytes that do not fit the charset, rather than search around them.
@@ -71,10 +64,10 @@ pub(super) struct Scanner {
 }
 
 #[expect(clippy::indexing_slicing, reason = "offsets come from reads into the buffer and matches in it")]
-impl Scanner {
-    pub(super) fn new(query: &Query, strict: bool) -> Self {
+impl<'a> Scanner<'a> {
+    pub(super) fn new(query: &Query, strict: bool, pace: &'a Pace) -> Self {
         let searcher = SearcherBuilder::new().line_number(false).bom_sniffing(false).build();
-        Self { query: query.clone(), searcher, buffer: vec![0; BLOCK], strict }
+        Self { query: query.clone(), pace, searcher, buffer: vec![0; BLOCK], strict }
     }
 
     /// Returns false for a binary file.
@@ -119,13 +112,34 @@ impl Scanner {
         Ok(filled)
     }
 
+    /// Searches the whole lines before `end`, in pieces that the engine can be trusted with.
     fn search(&mut self, end: usize, at_end: bool, listener: &mut impl Listener) -> io::Result<bool> {
-        let (lines, matcher) = (&self.buffer[..end], &self.query.matcher);
-        let mut relay = Relay { lines, matcher, listener, told: 0, going: true };
-        if self.query.sieve.as_ref().is_none_or(|sieve| sieve.passes(lines)) {
-            self.searcher.search_slice(matcher, lines, &mut relay)?;
+        let (pattern, mut rest) = (&self.query.pattern, &self.buffer[..end]);
+        if self.query.sieve.as_ref().is_some_and(|sieve| !sieve.passes(rest)) {
+            return Ok(listener.misses(rest, at_end));
         }
-        Ok(relay.going && relay.listener.misses(&lines[relay.told..], at_end))
+        let mut going = true;
+        while going && !rest.is_empty() {
+            let safe = if rest.len() <= pattern.safe_bytes {
+                Some(rest.len())
+            } else {
+                memrchr(b'\n', &rest[..pattern.safe_bytes]).map(|at| at + 1)
+            };
+            if let Some(length) = safe {
+                self.pace.check()?;
+                let lines = rest.split_off(..length).unwrap_or_default();
+                let mut relay = Relay { lines, matcher: &pattern.matcher, listener, told: 0, going: true };
+                self.searcher.search_slice(&pattern.matcher, lines, &mut relay)?;
+                going = relay.going && relay.listener.misses(&lines[relay.told..], at_end && rest.is_empty());
+            } else {
+                let (line, after) = rest.split_at(memchr(b'\n', rest).unwrap_or(rest.len()));
+                let found = pattern.find(line, 0, self.pace)?;
+                going =
+                    listener.line(found.is_some(), &|| excerpt(line, found.as_ref().map_or(0, |found| found.start)));
+                rest = after.get(1..).unwrap_or_default();
+            }
+        }
+        Ok(going)
     }
 
     /// Consumes a line that overflows the buffer. Returns where the next one starts, if wanted.
@@ -143,10 +157,9 @@ impl Scanner {
             let is_last = window.len() < self.buffer.len();
             // A window's edges are not the line's, so `^` and `$` must not match there: later
             // windows are searched from a few bytes in, and a match must end before the edge.
-            let end = if matches { None } else { self.query.matcher.shortest_match_at(window, from).ok().flatten() };
-            if let Some(end) = end.filter(|end| is_last || end + 4 < window.len()) {
-                let at = self.query.matcher.find_at(window, from).ok().flatten().map_or(end, |found| found.start());
-                (shown, matches) = (cut(window, at, from > 0, !is_last), true);
+            let found = if matches { None } else { self.query.pattern.find(window, from, self.pace)? };
+            if let Some(found) = found.filter(|found| is_last || found.end + 4 < window.len()) {
+                (shown, matches) = (cut(window, found.start, from > 0, !is_last), true);
             }
             if is_last {
                 return Ok(listener.line(matches, &|| shown.clone()).then(|| newline.map_or(*filled, |at| at + 1)));

@@ -6,7 +6,8 @@ use super::parallel;
 use super::scan::{Listener, Query, Scanner};
 use crate::failure::{At, Outcome};
 use crate::limits::Limits;
-use crate::workspace::{Found, ReadPermit, WalkPermit};
+use crate::pace::Pace;
+use crate::workspace::{Access, Found, ReadPermit, WalkPermit};
 
 /// A search through the files of a walk.
 pub(crate) struct Search<'a> {
@@ -14,6 +15,7 @@ pub(crate) struct Search<'a> {
     pub extension: Extension,
     pub query: Query,
     pub limits: &'a Limits,
+    pub pace: &'a Pace,
 }
 
 /// What one file adds to a search.
@@ -88,12 +90,12 @@ impl Search<'_> {
         listener: impl Fn(&Found) -> F + Sync,
         mut add: impl FnMut(&mut Page<T>, &Found, F) -> bool + Send,
     ) -> Outcome<Page<T>> {
-        let (query, listener) = (&self.query, &listener);
+        let (query, listener, pace) = (&self.query, &listener, self.pace);
         let wanted = |found: &Outcome<Found>| {
             found.as_ref().map_or(true, |found| found.is_regular_file() && self.extension.admits(found))
         };
         let worker = || {
-            let mut scanner = Scanner::new(query, false);
+            let mut scanner = Scanner::new(query, false, pace);
             move |found| {
                 let searched = search_one(found, &mut scanner, listener);
                 let weight = if let Ok(Searched::Matched(_, findings)) = &searched {
@@ -137,10 +139,11 @@ fn search_one<'a, F: Findings>(
     })
 }
 
-pub(crate) fn in_file(file: ReadPermit, query: &Query, context: Context, limits: &Limits) -> Outcome<Page<Block>> {
+pub(crate) fn in_file(file: ReadPermit, query: &Query, context: Context, access: &Access) -> Outcome<Page<Block>> {
+    let limits = access.limits;
     let path = file.path.to_string_lossy().into_owned();
     let mut findings = Blocks::new(path.clone(), context, 0, usize::MAX, limits.reply_room());
-    let is_text = Scanner::new(query, true).scan(file, &mut findings).at(path)?;
+    let is_text = Scanner::new(query, true, access.pace).scan(file, &mut findings).at(path)?;
     let mut page = Page::new(limits);
     (page.items, page.truncated, page.skipped) = (findings.blocks, findings.more_from.is_some(), u64::from(!is_text));
     Ok(page)

@@ -272,7 +272,9 @@ impl Policy {
             deciding.extend(diagnostics.reason());
         }
         let mut rules: Vec<_> = deciding.into_iter().filter_map(|id| self.rules.get(id).cloned()).collect();
-        rules.sort_by(|a, b| a.id.cmp(&b.id));
+        rules.sort_by(|a, b| (&a.id, &a.reason).cmp(&(&b.id, &b.reason)));
+        // A copy of a guard says nothing that the guard does not.
+        rules.dedup();
         let allowed = response.decision() == Decision::Allow && !errored;
         Ruling { verdict: if allowed { Verdict::Allow } else { Verdict::Deny }, rules, errored }
     }

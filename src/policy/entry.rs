@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use unicode_normalization::UnicodeNormalization;
+
+use super::fold;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -86,11 +87,6 @@ impl Entry {
 
 fn slashed(path: &Path) -> String {
     crate::platform::slashed(path).into_owned()
-}
-
-/// Lower case and NFC: one spelling for the names that some disks take to be the same.
-pub(crate) fn fold(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase().nfc().collect() }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod commands;
 mod comparisons;
 mod patterns;
+mod principals;
 mod reach;
 mod scope;
 
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 pub(crate) use reach::ToolNames;
 
+use super::additions::guard_ids;
 use super::finding::{Finding, Severity};
 use super::load::Written;
 
@@ -18,6 +20,7 @@ use super::load::Written;
 pub(super) fn of_rules(written: &[Written]) -> Vec<Finding> {
     let mut findings = duplicate_ids(written);
     for rule in written.iter().filter(|rule| !rule.source.is_builtin()) {
+        findings.extend(guard_id(rule, written));
         let Ok(json) = rule.cedar.to_json() else { continue };
         findings.extend(patterns::mistakes(rule, &comparisons::of(&json)));
         if commands::bans_by_words(&json) {
@@ -39,9 +42,22 @@ pub(super) fn is_intended(finding: &Finding, written: &[Written]) -> bool {
     finding.severity == Severity::Warning && codes.split([',', ' ']).any(|code| code == finding.code)
 }
 
+/// Whoever gives a rule a guard's id may think that it takes the guard's place.
+fn guard_id(rule: &Written, written: &[Written]) -> Option<Finding> {
+    let id = &rule.rule.id;
+    let is_on = is_guard(id) && written.iter().any(|other| other.source.is_builtin() && other.rule.id == *id);
+    let mend = format!("to have only yours, add --without-guard {id}; otherwise rename or delete it");
+    is_on.then(|| rule.warn("guard-id", rule.head(), "has the @id of a guard, and adds to it", &mend))
+}
+
+fn is_guard(id: &str) -> bool {
+    guard_ids().any(|guard| guard == id)
+}
+
 fn duplicate_ids(written: &[Written]) -> Vec<Finding> {
     let (mut first_with, mut findings) = (HashMap::new(), Vec::new());
-    for rule in written.iter().filter(|rule| rule.cedar.annotation("id").is_some()) {
+    let is_built_in_guard = |rule: &Written| rule.source.is_builtin() && is_guard(&rule.rule.id);
+    for rule in written.iter().filter(|rule| rule.cedar.annotation("id").is_some() && !is_built_in_guard(rule)) {
         let Some(first) = first_with.get(&rule.rule.id).copied() else {
             first_with.insert(&rule.rule.id, rule);
             continue;
@@ -57,9 +73,13 @@ fn duplicate_ids(written: &[Written]) -> Vec<Finding> {
 }
 
 /// "did you mean ...?", if one of `known` is close to `word`.
-fn nearest(word: &str, known: &[&str]) -> Option<String> {
-    let close = similar::get_close_matches(word.to_lowercase().as_str(), known, 1, 0.6);
-    close.first().map(|name| format!("did you mean \"{name}\"?"))
+pub(super) fn nearest(word: &str, known: &[&str]) -> Option<String> {
+    let lower: Vec<String> = known.iter().map(|name| name.to_lowercase()).collect();
+    let lower: Vec<&str> = lower.iter().map(String::as_str).collect();
+    let word = word.to_lowercase();
+    let close = *similar::get_close_matches(word.as_str(), &lower, 1, 0.6).first()?;
+    let (name, _) = known.iter().zip(&lower).find(|(_, name)| **name == close)?;
+    Some(format!("did you mean {name:?}?"))
 }
 
 impl Written {

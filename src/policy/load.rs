@@ -1,34 +1,19 @@
-//! Turns `--policy` values into one strictly validated policy.
+//! Turns policy texts into one strictly validated policy.
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{PolicyId, PolicySet, Schema, ValidationMode, Validator};
-use serde::Serialize;
 
 use super::finding::{Finding, Severity, line_and_column};
 use super::shortcut::Shortcut;
-use super::{Policy, Rule, lint};
+use super::source::{MAX_RULE_DEPTH, span_of};
+use super::{Policy, Rule, Source, folding, lint};
 use crate::digest::sha256;
 use crate::failure::Error;
-use crate::host;
 
 pub(crate) const SCHEMA: &str = include_str!("../../policies/fsgate.cedarschema");
-const DEFAULT: (&str, &str) = ("builtin:default", include_str!("../../policies/default.cedar"));
-const READ_ONLY: (&str, &str) = ("builtin:read-only", include_str!("../../policies/read-only.cedar"));
-const ALLOW_ALL: (&str, &str) = ("builtin:allow-all", include_str!("../../policies/allow-all.cedar"));
-
-/// Cedar recurses once for each level, and would overflow the stack.
-const DEEPEST_RULE: usize = 256;
-
-/// The text of one policy file.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Source {
-    pub name: String,
-    pub text: String,
-}
 
 /// A rule as it stands in its file.
 pub(super) struct Written {
@@ -36,71 +21,13 @@ pub(super) struct Written {
     pub cedar: cedar_policy::Policy,
     pub source: Arc<Source>,
     pub span: Range<usize>,
-}
-
-pub(crate) fn is_builtin(named: &Path) -> bool {
-    named.to_string_lossy().starts_with("builtin:")
+    meaning: OnceLock<String>,
 }
 
 impl Source {
-    fn builtin((name, text): (&str, &str)) -> Self {
-        Self { name: name.into(), text: text.into() }
-    }
-
-    /// The forbids that `--read-only` lays on top.
-    pub(crate) fn read_only() -> Self {
-        Self::builtin(READ_ONLY)
-    }
-
-    /// Reads a file, a folder of `.cedar` files, or `builtin:NAME`.
-    pub(crate) fn read(named: &Path) -> Result<Vec<Self>, Error> {
-        let unreadable = |path: &Path, error| {
-            Error::new(format!("cannot read the policy {}: {error}. Check --policy.", path.display()))
-        };
-        if is_builtin(named) {
-            return match named.to_string_lossy().as_ref() {
-                "builtin:default" => Ok(vec![Self::builtin(DEFAULT)]),
-                "builtin:read-only" => Ok(vec![Self::builtin(DEFAULT), Self::read_only()]),
-                "builtin:allow-all" => Ok(vec![Self::builtin(ALLOW_ALL)]),
-                other => Err(Error::new(format!(
-                    "there is no policy {other}. Choose builtin:default, builtin:read-only or builtin:allow-all."
-                ))),
-            };
-        }
-        let files = if host::is_folder(named) {
-            let mut files = host::files_in(named, "cedar").map_err(|error| unreadable(named, error))?;
-            // Emacs keeps such a link beside the file that it is editing.
-            files.retain(|file| !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".#")));
-            // Opening a pipe would wait for ever.
-            if let Some(odd) = files.iter().find(|file| !host::is_file(file)) {
-                return Err(unreadable(odd, std::io::Error::other("it is not a regular file")));
-            }
-            files
-        } else {
-            vec![named.to_owned()]
-        };
-        if files.is_empty() {
-            let folder = named.display();
-            return Err(Error::new(format!("the policy folder {folder} holds no .cedar file. Check --policy.")));
-        }
-        let read = |path: &Path| {
-            let text = host::read_text(path).map_err(|error| unreadable(path, error))?;
-            Ok(Self { name: path.display().to_string(), text })
-        };
-        files.iter().map(|path| read(path)).collect()
-    }
-
-    pub(crate) fn names(sources: &[Self]) -> Vec<&str> {
-        sources.iter().map(|source| source.name.as_str()).collect()
-    }
-
-    pub(super) fn is_builtin(&self) -> bool {
-        is_builtin(self.name.as_ref())
-    }
-
     /// Its rules, if it is valid. What Cedar has to say of it goes to `findings`.
     fn parse(&self, validator: &Validator, findings: &mut Vec<Finding>) -> Option<Vec<Written>> {
-        let set = match PolicySet::from_str_with_depth_limit(&self.text, DEEPEST_RULE) {
+        let set = match PolicySet::from_str_with_depth_limit(&self.text, MAX_RULE_DEPTH) {
             Ok(set) => set,
             Err(errors) => {
                 findings.extend(errors.iter().map(|error| Finding::from_cedar(Severity::Error, "syntax", self, error)));
@@ -123,7 +50,7 @@ impl Source {
         }
         let warnings = result.validation_warnings();
         findings.extend(warnings.map(|warning| Finding::from_cedar(Severity::Warning, "cedar", self, warning)));
-        if set.is_empty() {
+        if set.is_empty() && !self.is_builtin() {
             let finding = Finding::warning("empty", "this file holds no rule", "write one, or leave the file out");
             findings.push(finding.marking(self, Vec::new()));
         }
@@ -134,12 +61,19 @@ impl Source {
 
 impl Written {
     fn new(cedar: &cedar_policy::Policy, source: &Arc<Source>) -> Self {
-        let span = cedar.as_ref().loc().map_or(0..0, |place| place.start()..place.end());
+        let span = span_of(cedar);
         let annotation = |key| cedar.annotation(key).filter(|text| !text.is_empty()).map(str::to_owned);
         let id = annotation("id")
             .unwrap_or_else(|| format!("{}:{}", source.name, line_and_column(&source.text, span.start).0));
         let rule = Arc::new(Rule { id, reason: annotation("reason") });
-        Self { rule, cedar: cedar.clone(), source: Arc::clone(source), span }
+        let text = source.text.get(span.clone()).unwrap_or_default();
+        let cedar = folding::with_folded_texts(cedar, text).unwrap_or_else(|| cedar.clone());
+        Self { rule, cedar, source: Arc::clone(source), span, meaning: OnceLock::new() }
+    }
+
+    /// The rule without its comments and spacing.
+    pub(super) fn meaning(&self) -> &str {
+        self.meaning.get_or_init(|| self.cedar.to_json().map_or_else(|_| self.text().into(), |json| json.to_string()))
     }
 
     pub(super) fn line(&self) -> usize {
@@ -198,7 +132,7 @@ impl Policy {
         let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
         let digest = sha256(texts.join("\n"));
         let shortcut = Shortcut::new(&set);
-        let judges = Default::default();
-        Ok((Some(Self { sources, written, digest, set, rules, actions, shortcut, judges }), findings))
+        let (meaning, judges) = Default::default();
+        Ok((Some(Self { sources, written, digest, meaning, set, rules, actions, shortcut, judges }), findings))
     }
 }

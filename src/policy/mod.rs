@@ -1,11 +1,13 @@
 //! Cedar: load a policy and decide requests. It touches no file in a root.
 
+mod additions;
 pub(crate) mod cases;
 mod command;
 pub(crate) mod compare;
 mod decide;
 mod entry;
 mod finding;
+mod folding;
 pub(crate) mod lint;
 mod load;
 mod narrowing;
@@ -13,28 +15,34 @@ pub(crate) mod question;
 mod reach;
 mod resource;
 mod shortcut;
+mod source;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{Effect, Entities, PolicyId, PolicySet};
 use parking_lot::Mutex;
 
+pub(crate) use additions::Additions;
 pub(crate) use command::{Command, CommandLine};
 pub(crate) use decide::{Action, Judge, LastObserved, Rule, Ruling, Verdict};
-pub(crate) use entry::{Entry, Kind, fold};
+pub(crate) use entry::{Entry, Kind};
 pub(crate) use finding::Severity;
-pub(crate) use load::{SCHEMA, Source, is_builtin};
+pub(crate) use folding::fold;
+pub(crate) use load::SCHEMA;
 pub(crate) use reach::Step;
 pub(crate) use resource::{Resource, absolute};
+pub(crate) use source::{Source, is_builtin};
 
 use crate::caller::Caller;
+use crate::digest::sha256;
 
 /// A validated set of rules.
 pub(crate) struct Policy {
     sources: Vec<Source>,
     written: Vec<load::Written>,
     digest: String,
+    meaning: OnceLock<String>,
     set: PolicySet,
     rules: HashMap<PolicyId, Arc<Rule>>,
     actions: Entities,
@@ -58,5 +66,24 @@ impl Policy {
 
     pub(crate) fn digest(&self) -> &str {
         &self.digest
+    }
+
+    /// A digest of the rules alone, which comments, spacing and order do not change.
+    pub(crate) fn meaning(&self) -> &str {
+        self.meaning.get_or_init(|| {
+            let mut rules: Vec<&str> = self.written.iter().map(load::Written::meaning).collect();
+            rules.sort();
+            sha256(rules.join("\n"))
+        })
+    }
+
+    /// Whether it has a forbid that `earlier` lacks, or lacks a permit of that, which could apply to one of `actions`.
+    pub(crate) fn may_be_stricter_than(&self, earlier: &Self, actions: &[Action]) -> bool {
+        let has_own = |one: &Self, other: &Self, effect| {
+            let is_shared = |rule: &load::Written| other.written.iter().any(|same| same.meaning() == rule.meaning());
+            let applies = |rule: &load::Written| actions.iter().any(|action| rule.covers(*action));
+            one.written.iter().any(|rule| rule.cedar.effect() == effect && applies(rule) && !is_shared(rule))
+        };
+        has_own(self, earlier, Effect::Forbid) || has_own(earlier, self, Effect::Permit)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::additions::VS_CONFIG_GUARD;
 use super::{Source, fold};
 use crate::platform::slashed;
 
@@ -35,14 +36,15 @@ impl Source {
 
     /// An agent could otherwise leave `allow_write` there, for the day that the flag is dropped.
     pub(crate) fn fixed_vs_config(file: &Path) -> Self {
-        let pattern = literal(&fold(&slashed(file)));
-        let rule =
-            format!("action in Action::\"change\", resource is Entry)\nwhen {{ resource.folded like \"{pattern}\" }}");
-        Self::forbidding(
-            "vs-config",
-            "The server may take its settings from this file. Ask the user to change it.",
-            &rule,
-        )
+        let reason = "The server may take its settings from this file. Ask the user to change it.";
+        Self::forbidding("vs-config", reason, &changes_to(file))
+    }
+
+    /// The part of a guard that depends on where the server starts.
+    pub(super) fn guarded_vs_config(file: &Path) -> Self {
+        let reason = "A server with the vs tools would take its roots and rights from this file.";
+        let rule = format!("{}\nunless {{ context.approved }}", changes_to(file));
+        Self { name: format!("builtin:{VS_CONFIG_GUARD}"), ..Self::forbidding(VS_CONFIG_GUARD, reason, &rule) }
     }
 
     /// `folder` is canonical.
@@ -53,6 +55,11 @@ impl Source {
         );
         Self::forbidding("read-only-dir", "This folder is read-only. Describe the change to the user instead.", &rule)
     }
+}
+
+fn changes_to(file: &Path) -> String {
+    let pattern = literal(&fold(&slashed(file)));
+    format!("action in Action::\"change\", resource is Entry)\nwhen {{ resource.folded like \"{pattern}\" }}")
 }
 
 /// Text as it stands for itself in a `like` pattern.

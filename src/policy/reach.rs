@@ -69,7 +69,7 @@ impl Policy {
     }
 
     /// The strictest of the request, its prerequisites, and any forbid on a folder above it.
-    pub(super) fn strictest_step(&self, judge: &Judge, action: Action, resource: &Resource) -> Step {
+    pub(crate) fn strictest_step(&self, judge: &Judge, action: Action, resource: &Resource) -> Step {
         let own = self.step(judge, action, resource);
         let Some(place) = resource.place() else { return own };
         let listed = Resource::from(&place);

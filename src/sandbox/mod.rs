@@ -155,6 +155,9 @@ impl Sandbox {
             most_processes: limits.command_processes,
             most_memory: limits.command_memory,
         };
+        if self.settings.tier != Tier::Overlay {
+            permit.require_changes_admitted()?;
+        }
         permit.record_start(self.settings.tier == Tier::Overlay && !permit.network)?;
         permit.pace().extend(timeout + child::GRACE);
         let child::Ended { report, stdout, stderr } = helper.run(&plan, timeout, permit.pace(), limits.command_output);

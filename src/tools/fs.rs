@@ -99,6 +99,7 @@ impl WalkArguments {
     fn search<'a>(&'a self, access: &'a Access<'a>, args: &Arguments<'a>) -> Outcome<Search<'a>> {
         let (query, extension) = (query(args)?, Extension::parse(args.text("file_extension")));
         Ok(Search {
+            pace: access.pace,
             walk: access.walk(args.text("dir_path"), self.selection(args))?,
             extension,
             query,
@@ -249,7 +250,7 @@ fn search_in_files_by_content(access: &Access, args: &Arguments) -> Outcome<Valu
 
 fn search_in_file_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
     let query = query(args)?;
-    Ok(page("results", search::in_file(access.read(args.text("file_path"))?, &query, context(args), access.limits)?))
+    Ok(page("results", search::in_file(access.read(args.text("file_path"))?, &query, context(args), access)?))
 }
 
 fn file_replace(access: &Access, args: &Arguments) -> Outcome<Value> {

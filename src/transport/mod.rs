@@ -10,6 +10,6 @@ mod message;
 mod running;
 mod stdio;
 
-pub(crate) use auth::{Anonymous, OidcSettings, Status, Token, TokenStore};
+pub(crate) use auth::OidcSettings;
 pub use http::Http;
 pub(crate) use http::{Entrance, Flavour, Listener, TlsFiles};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Access;
 use super::spot::Spot;
-use crate::audit::Decision;
+use crate::audit::{Change, Decision};
 use crate::digest::sha256_of;
 use crate::failure::{Code, Failure, Outcome};
 use crate::pace::Pace;
@@ -61,16 +61,20 @@ pub(crate) enum Standing {
     Approved(Asked),
 }
 
-/// Where one call's request is kept.
+/// Where one call's request is kept, and who has the last word on its changes.
 pub(crate) trait Desk: Sync {
     /// The same for each repeat of the call, and for no other call.
     fn key(&self) -> &str;
     /// Uses up an approval, if there is one.
     fn redeem(&self) -> Standing;
+    /// Asked right before `changes` land. There are none if a command is about to write to the roots directly.
+    fn admit(&self, changes: &[Change]) -> Outcome<()>;
+    /// No process of the call's command is left.
+    fn command_ended(&self);
 }
 
 pub(crate) struct Consent<'a> {
-    desk: &'a dyn Desk,
+    pub(super) desk: &'a dyn Desk,
     /// Looked up at the first need, so that other calls pay nothing.
     grant: OnceLock<Grant>,
     met: Mutex<(Asked, HashSet<(Action, Resource)>)>,
@@ -161,6 +165,11 @@ impl<'a> Access<'a> {
             self.trail.decided(Decision::new(action, need.1, ruling));
         }
         is_granted
+    }
+
+    /// `land`, behind the desk's last word.
+    pub(super) fn once_admitted(&self, land: impl FnOnce() -> Outcome<()>) -> impl FnOnce(&[Change]) -> Outcome<()> {
+        move |changes| self.consent.map_or(Ok(()), |consent| consent.desk.admit(changes)).and_then(|()| land())
     }
 
     /// Runs `decide` past each refusal that only wants approval, and then fails with the first of

@@ -12,13 +12,31 @@ use crate::failure::{Code, Outcome, if_it_opens};
 use crate::policy::{Action, Kind};
 
 const LONGEST_FILE: u64 = 1 << 20;
+const MAX_EXCLUDE_BYTES: usize = 128 << 10;
+/// Of the globs with a wildcard that are in force at once. Each byte of those costs hundreds, compiled.
+const MAX_WILDCARD_BYTES: usize = 32 << 10;
 
 /// The rules in force in one folder, outermost first.
 #[derive(Clone, Default)]
-pub(super) struct Ignores(Vec<Arc<Gitignore>>);
+pub(super) struct Ignores {
+    rules: Vec<Arc<Gitignore>>,
+    wildcard_bytes: usize,
+}
+
+fn wildcard_bytes<'a>(globs: impl Iterator<Item = &'a str>) -> usize {
+    globs.filter(|glob| !glob.starts_with('#') && glob.contains(['*', '?', '[', '{'])).map(str::len).sum()
+}
 
 impl Ignores {
     pub(super) fn from_globs(base: &Path, globs: &[String]) -> Outcome<Self> {
+        let wildcard_bytes = wildcard_bytes(globs.iter().map(String::as_str));
+        if globs.iter().map(String::len).sum::<usize>() > MAX_EXCLUDE_BYTES || wildcard_bytes > MAX_WILDCARD_BYTES {
+            let message = format!(
+                "Argument 'exclude' may hold {MAX_EXCLUDE_BYTES} bytes, and {MAX_WILDCARD_BYTES} in globs with a \
+                 wildcard. Give fewer or shorter globs."
+            );
+            return Err(Code::Validation.because("bad_glob", message));
+        }
         let build = || {
             let mut builder = GitignoreBuilder::new(base);
             for glob in globs {
@@ -26,13 +44,18 @@ impl Ignores {
             }
             builder.build()
         };
-        let rules =
-            build().map_err(|error| Code::Validation.because("bad_glob", format!("Argument 'exclude': {error}")))?;
-        Ok(Self(if rules.is_empty() { Vec::new() } else { vec![Arc::new(rules)] }))
+        let rules = build().map_err(|error| {
+            Code::Validation.because("bad_glob", format!("Argument 'exclude': {:.400}", error.to_string()))
+        })?;
+        Ok(Self { rules: Vec::from_iter((!rules.is_empty()).then(|| Arc::new(rules))), wildcard_bytes })
+    }
+
+    pub(super) fn has_wildcards(&self) -> bool {
+        self.wildcard_bytes > 0
     }
 
     pub(super) fn covers(&self, folder: &Path, name: &std::ffi::OsStr, is_folder: bool) -> bool {
-        let mut opinions = self.0.iter().rev().map(|rules| rules.matched(folder.join(name), is_folder));
+        let mut opinions = self.rules.iter().rev().map(|rules| rules.matched(folder.join(name), is_folder));
         opinions.find(|opinion| !opinion.is_none()).is_some_and(|opinion| opinion.is_ignore())
     }
 }
@@ -56,18 +79,27 @@ impl Access<'_> {
         let mut texts = Vec::new();
         if folder.look(".git".as_ref()).is_ok_and(|git| git.is_some()) {
             // A repository does not heed the rules of one around it.
-            ignores.0.clear();
+            *ignores = Ignores::default();
             let info = folder.spot(".git").open_folder().and_then(|(git, _)| git.spot("info").open_folder());
             if let Some((info, _)) = if_it_opens(info)? {
                 texts.extend(self.rule_file(&info, "exclude")?);
             }
         }
         texts.extend(self.rule_file(folder, ".gitignore")?);
+        ignores.wildcard_bytes += wildcard_bytes(texts.iter().flat_map(|text| text.lines()));
+        if ignores.wildcard_bytes > MAX_WILDCARD_BYTES {
+            let message = format!(
+                "The ignore rules in force in '{}' hold over {MAX_WILDCARD_BYTES} bytes of globs with a wildcard. \
+                 Shorten them, or set 'respect_gitignore' to false.",
+                folder.path.display()
+            );
+            return Err(Code::LimitExceeded.because("too_many_ignore_rules", message).into());
+        }
         for line in texts.iter().flat_map(|text| text.lines()) {
             // Git passes over a bad pattern too.
             let _ = builder.add_line(None, line);
         }
-        ignores.0.extend(builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new));
+        ignores.rules.extend(builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new));
         Ok(())
     }
 

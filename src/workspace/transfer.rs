@@ -63,7 +63,7 @@ impl<'a> Access<'a> {
             Ok(())
         })?;
         self.pace.check()?;
-        self.trail.change(changes, || self.land(&mut sides, staging).at(&both))
+        self.trail.change(changes, self.once_admitted(|| self.land(&mut sides, staging).at(&both)))
     }
 
     /// Also returns the changes that make the target's missing parents.

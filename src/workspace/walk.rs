@@ -128,7 +128,8 @@ impl<'a> WalkPermit<'a> {
         let from = from.strip_prefix(parent.key.as_slice()).unwrap_or_default();
         let (mut items, mut siblings) = (Vec::new(), access.siblings(&parent.names));
         for (number, entry) in parent.folder.entries()?.enumerate() {
-            if number % 256 == 0 {
+            // Globs can make a single entry slow.
+            if number % 256 == 0 || self.excluded.has_wildcards() || rules.has_wildcards() {
                 access.pace.check()?;
             }
             let (name, file_type) = entry?;
@@ -186,9 +187,7 @@ impl<'a> WalkPermit<'a> {
                     self.stack.clear();
                     break;
                 }
-                if self.yielded.is_multiple_of(64) {
-                    access.pace.check()?;
-                }
+                access.pace.check()?;
                 self.yielded += 1;
                 return Ok(Some(found));
             }

@@ -145,7 +145,7 @@ impl<'a> Access<'a> {
             staging.stage(&target)?.create_folder()?;
             staging.land(false)
         };
-        self.trail.change(changes, || land().at(asked))
+        self.trail.change(changes, self.once_admitted(|| land().at(asked)))
     }
 
     /// Deletes a file, or a link and not its target.
@@ -169,12 +169,13 @@ impl<'a> Access<'a> {
         if target.found.as_ref().is_some_and(Metadata::is_file) {
             change.before = DigestBudget::default().digest(&target.spot, self.pace)?;
         }
-        self.trail.change(vec![change], || {
+        let remove = || {
             if kind == Kind::Directory { folder.dir.remove_dir(name) } else { folder.dir.remove_file(name) }
                 .at(asked)?;
             confirm(folder.sync());
             Ok(())
-        })
+        };
+        self.trail.change(vec![change], self.once_admitted(remove))
     }
 }
 
@@ -208,10 +209,11 @@ impl WritePermit<'_> {
         self.changes.push(change);
         access.pace.check()?;
         let sync = move || file.sync_all().at(asked).and_then(|()| access.pace.check());
-        access.trail.change_after(std::mem::take(&mut self.changes), sync, || match &self.old {
+        let land = || match &self.old {
             Some((_, metadata)) if !is_unchanged(&self.target.spot, metadata).at(asked)? => Err(changed(asked)),
             old => staging.land(old.is_some()).at(asked),
-        })?;
+        };
+        access.trail.change_after(std::mem::take(&mut self.changes), sync, access.once_admitted(land))?;
         if let Some((old, metadata)) = self.old.take() {
             platform::close_replaced(old, metadata.len());
         }

@@ -59,7 +59,13 @@ impl Call {
 
     pub(super) fn caller(&self) -> Option<Caller> {
         let transport = Caller::TRANSPORTS.into_iter().find(|known| *known == self.transport)?;
-        Some(Caller { agent: self.agent.clone(), groups: self.groups.clone(), transport, peer: self.peer })
+        Some(Caller {
+            agent: self.agent.clone(),
+            groups: self.groups.clone(),
+            transport,
+            peer: self.peer,
+            token_id: None,
+        })
     }
 
     /// Where a walk, a copy or a move began. A path's real name is decided before its others.

@@ -8,16 +8,18 @@ use jiff::Timestamp;
 
 use super::Folders;
 use super::verify::Checks;
+use crate::admin::Operator;
+use crate::audit::Archiving;
 use crate::audit::segments::total_bytes;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{count, inline, say};
 use crate::cli::{Answer, progress, when};
 use crate::failure::Error;
-use crate::{audit, host};
+use crate::host;
 
 #[derive(Args)]
 pub(in crate::cli) struct ArchiveFlags {
-    /// The folder to move them to
+    /// The folder to move them to, outside every root
     #[arg(long, value_name = "DIR", value_parser = path())]
     to: PathBuf,
     /// Only those that end by this time, day or age, such as 30d [default: all]
@@ -38,13 +40,26 @@ pub(super) fn run(shared: &Shared, flags: &ArchiveFlags) -> Result<Answer, Error
         say(&if flags.json { checked.json_with("moved", ()) } else { checked.text() + "\nNothing was moved." });
         return Ok(Answer::No);
     }
-    let (to, bar) = (inline(&flags.to.to_string_lossy()), progress::bytes("Archiving", total_bytes(&live)));
-    let until = flags.until.unwrap_or(Timestamp::MAX);
-    let moved = audit::archive(&live, &checked.report.heads, &flags.to, until, |done| bar.set_position(done));
-    drop(bar);
-    let moved = moved.map_err(|error| {
+    let operator = Operator::new(&shared.builder())?;
+    operator.require_out_of_reach(&flags.to, "--to", &checked.streams)?;
+    let to = inline(&flags.to.to_string_lossy());
+    let failed = |error| {
         Error::new(format!("cannot archive to {to}: {error}. No record is lost; mend that and run this again."))
-    })?;
+    };
+    let until = flags.until.unwrap_or(Timestamp::MAX);
+    let plan = Archiving::plan(&live, &checked.report.heads, &flags.to, until).map_err(failed)?;
+    if plan.segments() > 0 {
+        // Whoever tends a copy of the log has no key, and one made for the occasion would be trusted by nobody.
+        if !operator.has_signing_key() || !checked.trusts_key_in(&operator.state) {
+            tracing::warn!("the log's signing key is not in {}, so this is not on record", operator.state.display());
+        } else {
+            operator.record_archiving(&flags.to, plan.segments())?;
+        }
+    }
+    let bar = progress::bytes("Archiving", total_bytes(&live));
+    let moved = plan.carry_out(|done| bar.set_position(done));
+    drop(bar);
+    let moved = moved.map_err(failed)?;
     if flags.json {
         say(&checked.json_with("moved", moved));
         return Ok(Answer::Yes);
@@ -61,7 +76,7 @@ pub(super) fn run(shared: &Shared, flags: &ArchiveFlags) -> Result<Answer, Error
     });
     if moved.open_segments > 0 {
         say(&format!(
-            "Left the last segment of {}, since a server may write there.",
+            "Left the last segment of {}. If a server is dead, `fsgate audit seal` closes its stream.",
             count(moved.open_segments, "unsealed stream")
         ));
     }

@@ -6,6 +6,7 @@ mod detail;
 mod formats;
 mod out_file;
 mod report;
+mod seal;
 mod selection;
 mod show;
 mod verify;
@@ -25,8 +26,10 @@ use crate::host;
 pub(super) enum AuditCommand {
     /// List the records of all streams in order of time. Exit 1 if none matches
     Show(Box<show::ShowFlags>),
-    /// Check the chain and signatures of every stream. Exit 1 names the first bad record
+    /// Check that every record is chained and signed. Exit 1 names the first that is not
     Verify(verify::VerifyFlags),
+    /// After a crash, sign what the dead servers left. Exit 1 if the log still does not verify
+    Seal(seal::SealFlags),
     /// Export the public key and each stream's signed head, to verify against later
     Checkpoint(checkpoint::CheckpointFlags),
     /// Move finished segments to another folder, gzipped
@@ -39,6 +42,7 @@ pub(super) fn run(shared: &Shared, command: &AuditCommand) -> Result<Answer, Err
     match command {
         AuditCommand::Show(flags) => show::run(shared, flags),
         AuditCommand::Verify(flags) => verify::run(shared, flags),
+        AuditCommand::Seal(flags) => seal::run(shared, flags),
         AuditCommand::Checkpoint(flags) => checkpoint::run(shared, flags),
         AuditCommand::Archive(flags) => archive::run(shared, flags),
         AuditCommand::Report(flags) => report::run(shared, flags),

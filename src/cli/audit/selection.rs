@@ -10,8 +10,8 @@ use crate::cli::when::Period;
 use crate::failure::Error;
 use crate::policy::Verdict;
 
-const KINDS: [&str; 9] =
-    ["call", "intent", "invalid", "rejected", "recovery", "start", "reload", "segment", "checkpoint"];
+const KINDS: [&str; 10] =
+    ["call", "intent", "invalid", "rejected", "recovery", "start", "reload", "operator", "segment", "checkpoint"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters (--agent NAME is one too)")]

@@ -1,6 +1,6 @@
 //! `fsgate audit verify`, which `checkpoint`, `archive` and `report` also begin with.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde::Serialize;
@@ -34,7 +34,7 @@ pub(super) struct Checks {
     /// Trust only this key (repeatable) [default: those of --against, else the state folder's audit.pub]
     #[arg(long, value_name = "FILE", value_parser = path())]
     public_key: Vec<PathBuf>,
-    /// Also fail on a warning, such as an unsealed tail or a torn last line
+    /// Also fail on a warning, such as a stream that is not sealed
     #[arg(long)]
     strict: bool,
 }
@@ -94,6 +94,10 @@ impl Checked {
         if self.ok { Answer::Yes } else { Answer::No }
     }
 
+    pub(super) fn trusts_key_in(&self, state: &Path) -> bool {
+        audit::public_key(state).is_ok_and(|key| self.trust.keys.contains(&key))
+    }
+
     pub(super) fn text(&self) -> String {
         self.findings().chain([self.conclusion()]).collect::<Vec<_>>().join("\n")
     }
@@ -111,11 +115,13 @@ impl Checked {
     }
 
     pub(super) fn conclusion(&self) -> String {
-        let Report { unsigned, archived, .. } = self.report;
+        let Report { operator_signed, archived, .. } = self.report;
         let (records, streams) = (count(self.report.records, "record"), count(self.report.streams, "stream"));
         let conclusion = match (self.ok, self.report.errors.len()) {
-            (true, _) if unsigned > 0 => {
-                format!("OK as far as signed: {records} in {streams}, but no signature covers {unsigned} of them.")
+            (true, _) if operator_signed > 0 => {
+                format!(
+                    "OK: {records} in {streams}. An operator signed {operator_signed} of them as found after a crash."
+                )
             }
             (true, _) => format!("OK: {records} in {streams}."),
             (false, 0) => format!("FAILED under --strict: {records} in {streams}, with warnings."),

@@ -11,6 +11,7 @@ use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{count, inline, say};
 use crate::failure::Error;
 use crate::policy::{Policy, Severity, Source};
+use crate::tokens::TokenStore;
 use crate::tools::tool_names;
 
 #[derive(Args)]
@@ -27,16 +28,14 @@ pub(in crate::cli) struct CheckFlags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> {
-    let (mut builder, mut sources) = (shared.builder(), Vec::new());
+    let mut builder = shared.builder();
     builder.policies.extend(flags.parts.clone());
-    for part in builder.policies_in_force() {
-        sources.extend(Source::read(&part)?);
-    }
-    sources.extend(builder.narrowing()?);
+    let sources = builder.policy_sources()?;
     let (policy, mut findings) = Policy::examine(&sources)?;
     let roots = nominal_roots(&builder.roots);
     let roots: Vec<&Path> = roots.iter().map(AsRef::as_ref).collect();
-    findings.extend(policy.iter().flat_map(|policy| policy.gaps(&roots, &shared.caller(), tool_names)));
+    let tokens = builder.state_folder().map(|state| TokenStore::new(&state).active()).unwrap_or_default();
+    findings.extend(policy.iter().flat_map(|policy| policy.gaps(&roots, &shared.caller(), &tokens, tool_names)));
 
     let ok = policy.is_some() && (findings.is_empty() || !flags.strict);
     if flags.json {

@@ -15,7 +15,20 @@ use crate::cli::terminal::{inline, say};
 use crate::failure::Error;
 use crate::policy::SCHEMA;
 
-const DEFAULT: &str = include_str!("../../../policies/default.cedar");
+const STARTER: &str = r#"// Your rules. The guards of builtin:default lie on top of them, so secrets stay
+// closed and files that run as code need approval, whatever you permit here.
+// `--without-guard ID` drops one.
+
+@id("ordinary-work")
+permit (principal, action, resource);
+
+// A forbid beats every permit:
+//
+// @id("keep-migrations")
+// @reason("A migration that has run must not change. Add a new one.")
+// forbid (principal, action in [Action::"write", Action::"delete"], resource is Entry)
+// when { resource.path like "/migrations/*" };
+"#;
 const CASES: &str = include_str!("../../../policies/default.cases.toml");
 const NAMES: [&str; 3] = ["policy.cedar", "fsgate.cedarschema", "policy.cases.toml"];
 
@@ -34,11 +47,7 @@ pub(super) fn run(InitFlags { folder, json }: &InitFlags) -> Result<Answer, Erro
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(Error::new(format!("{} exists, so nothing was written. Name another folder.", taken.display())));
     }
-    let texts = [
-        DEFAULT.replacen("builtin:default. ", "A copy of builtin:default, to edit.\n// ", 1),
-        SCHEMA.into(),
-        CASES.replace("builtin:default", NAMES[0]),
-    ];
+    let texts = [STARTER.into(), SCHEMA.into(), CASES.replace("builtin:default", NAMES[0])];
     write_all(folder, &paths, &texts).map_err(|error| {
         Error::new(format!("cannot write to {}: {error}. Name a folder that you may write to.", folder.display()))
     })?;
@@ -49,7 +58,7 @@ pub(super) fn run(InitFlags { folder, json }: &InitFlags) -> Result<Answer, Erro
     }
     let [policy, schema, cases] = shown.map(|path| shell_word(&path));
     say(&format!(
-        "Wrote {policy}, the default rules.
+        "Wrote {policy}, which allows what the default does.
 Wrote {schema}, for an editor's Cedar extension.
 Wrote {cases}, the verdicts that you expect.
 

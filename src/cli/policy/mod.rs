@@ -17,7 +17,7 @@ use crate::failure::Error;
 
 #[derive(Subcommand)]
 pub(super) enum PolicyCommand {
-    /// Write a copy of the default policy, its schema and its test cases, to edit
+    /// Write a policy to start from, with its schema and test cases
     Init(init::InitFlags),
     /// Validate the policy, and warn of likely mistakes. Exit 1 if it is invalid
     Check(check::CheckFlags),

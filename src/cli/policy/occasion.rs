@@ -48,7 +48,7 @@ pub(super) fn nominal_roots(given: &[PathBuf]) -> Vec<PathBuf> {
     if given.is_empty() { vec![ANY_ROOT.into()] } else { given.iter().map(real).collect() }
 }
 
-pub(super) fn describe(Caller { agent, groups, transport, peer }: &Caller) -> String {
+pub(super) fn describe(Caller { agent, groups, transport, peer, .. }: &Caller) -> String {
     let groups = if groups.is_empty() { String::new() } else { format!(" in {}", groups.join(", ")) };
     let peer = peer.map(|address| format!(" from {address}")).unwrap_or_default();
     inline(&format!("{agent}{groups} on {transport}{peer}"))

@@ -1,22 +1,27 @@
 //! Approvals: a call that needs one leaves a request, a person answers it, and the repeated call uses it up.
 
+mod commands;
 mod store;
 mod wording;
 
 use std::collections::HashSet;
 use std::io;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub(crate) use store::{Request, Store};
 
+use super::withdrawal::Watch;
 use super::{Core, Target};
-use crate::audit::{Answer, Approval, Status, Trail};
+use crate::audit::{Answer, Approval, Change, Status, Trail};
 use crate::caller::Caller;
 use crate::digest::{random, sha256};
-use crate::failure::{Code, Failure};
+use crate::failure::{Code, Failure, Outcome};
+use crate::policy::Policy;
 use crate::tools::Question;
 use crate::workspace::{Asked, Desk, MOST_ASKED, Standing};
 
@@ -34,13 +39,15 @@ pub(crate) enum Elicit {
 
 /// One call, as an approval is bound to it.
 pub(super) struct Case<'a> {
-    pub core: &'a Core,
-    pub caller: &'a Caller,
-    pub target: Target<'a>,
-    pub arguments: &'a Value,
-    pub policy: &'a str,
-    pub trail: Option<&'a Trail<'a>>,
-    pub file: OnceLock<String>,
+    core: &'a Core,
+    caller: &'a Caller,
+    target: Target<'a>,
+    arguments: &'a Value,
+    policy: &'a Policy,
+    under_way: Option<(&'a Trail<'a>, &'a Watch)>,
+    file: OnceLock<String>,
+    running: Mutex<Option<commands::Running>>,
+    has_admitted: AtomicBool,
 }
 
 impl Desk for Case<'_> {
@@ -50,8 +57,11 @@ impl Desk for Case<'_> {
             // A model may give the same arguments in another order.
             arguments.sort_all_objects();
             groups.sort();
-            let call = json!([self.caller.agent, groups, self.roots(), self.policy, self.target.name(), arguments]);
-            format!("{}{}.json", self.prefix(), sha256(call.to_string()))
+            let (Caller { agent, token_id, .. }, tool) = (self.caller, self.target.name());
+            let call = json!([agent, token_id, groups, self.roots(), self.policy.meaning(), tool, arguments]);
+            let is_command = self.core.runs_commands(tool) == Some(true);
+            let prefix = if is_command { self.command_prefix() } else { self.prefix() };
+            format!("{prefix}{}.json", sha256(call.to_string()))
         })
     }
 
@@ -63,7 +73,11 @@ impl Desk for Case<'_> {
                 Status::Pending => Standing::Pending,
                 Status::Denied(_) => Standing::Unapproved,
                 Status::Approved(_) => {
-                    folder.remove(self.key())?;
+                    if self.key().starts_with(&self.command_prefix()) && request.comes_before_the_run() {
+                        *self.running.lock() = Some(folder.mark_running(self.key(), &request)?);
+                    } else {
+                        folder.remove(self.key())?;
+                    }
                     self.record(&request);
                     Standing::Approved(request.asked)
                 }
@@ -75,9 +89,64 @@ impl Desk for Case<'_> {
         // The request that follows meets the same error, and reports it.
         redeem().unwrap_or(Standing::Unapproved)
     }
+
+    fn admit(&self, changes: &[Change]) -> Outcome<()> {
+        self.under_way.map_or(Ok(()), |(_, watch)| watch.admit(changes))?;
+        if self.void_commands().map_err(|error| self.unavailable(&error))? {
+            let message = "A command that a person approved for you is running, and this could change what it runs. \
+                           Nothing was changed; try again when that command has ended.";
+            return Err(Code::Io.because("command_running", message));
+        }
+        self.has_admitted.store(true, Relaxed);
+        Ok(())
+    }
+
+    fn command_ended(&self) {
+        self.running.lock().take();
+    }
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    pub(super) fn new(core: &'a Core, caller: &'a Caller, call: (Target<'a>, &'a Value), policy: &'a Policy) -> Self {
+        let (target, arguments) = call;
+        let (under_way, file, running, has_admitted) = Default::default();
+        Self { core, caller, target, arguments, policy, under_way, file, running, has_admitted }
+    }
+
+    pub(super) fn under_way(self, trail: &'a Trail<'a>, watch: &'a Watch) -> Self {
+        Self { under_way: Some((trail, watch)), ..self }
+    }
+
+    /// A command may have been shown to a person while this call's changes were landing.
+    pub(super) fn end(&self) {
+        self.command_ended();
+        if self.has_admitted.load(Relaxed)
+            && let Err(error) = self.void_commands()
+        {
+            self.unavailable(&error);
+        }
+    }
+
+    /// Returns whether another approved command of this agent is running.
+    fn void_commands(&self) -> io::Result<bool> {
+        if self.core.approvals.is_unused() {
+            return Ok(false);
+        }
+        let own = self.running.lock().as_ref().map(|running| running.name.clone());
+        self.core.approvals.lock()?.void_commands(&self.command_prefix(), &self.roots(), own.as_deref())
+    }
+
+    fn unavailable(&self, error: &io::Error) -> Failure {
+        tracing::error!("cannot use the requests for approval in {}: {error}", self.core.approvals.folder.display());
+        let message = "The requests for approval cannot be read or stored, so nothing was done. \
+                       The operator must mend the state folder.";
+        Code::Io.because("approvals_unavailable", message)
+    }
+
+    fn command_prefix(&self) -> String {
+        format!("{}run-", self.prefix())
+    }
+
     fn prefix(&self) -> String {
         format!("{:.16}-", sha256(&self.caller.agent))
     }
@@ -87,7 +156,7 @@ impl Case<'_> {
     }
 
     fn record(&self, request: &Request) {
-        self.trail.iter().for_each(|trail| trail.rests_on(request.approval.clone()));
+        self.under_way.iter().for_each(|(trail, _)| trail.rests_on(request.approval.clone()));
     }
 
     /// Puts `asked` before a person, and tells the agent what to do next, in `failure`.
@@ -103,13 +172,8 @@ impl Case<'_> {
         let request = match self.file_request(asked) {
             Ok(request) => request,
             Err(error) => {
-                tracing::error!(
-                    "cannot keep a request for approval in {}: {error}",
-                    self.core.approvals.folder.display()
-                );
-                let message = "This needs a person's approval, but the request cannot be stored, so nothing was done. \
-                               The operator must mend the state folder.";
-                return refuse(Code::Io, "approvals_unavailable", message.into());
+                let Failure { code, reason, message, .. } = self.unavailable(&error);
+                return refuse(code, reason, message);
             }
         };
         self.record(&request);
@@ -121,6 +185,9 @@ impl Case<'_> {
         }
         failure.message +=
             &format!(" Ask the user to run `fsgate approvals approve {id}`, then repeat this call unchanged.");
+        if self.key().starts_with(&self.command_prefix()) && request.comes_before_the_run() {
+            failure.message += " If you change any file before that, it needs approval again.";
+        }
         Some(Question { approval_id: id.clone(), text: request.question() })
     }
 
@@ -136,7 +203,7 @@ impl Case<'_> {
         if let Some(earlier) = folder.read(self.key())?.filter(stands) {
             return Ok(earlier);
         }
-        let Caller { agent, groups, transport, peer } = self.caller.clone();
+        let Caller { agent, groups, transport, peer, token_id } = self.caller.clone();
         let request = Request {
             version: store::VERSION,
             approval: Approval { id: hex::encode(random::<6>()), status: Status::Pending },
@@ -147,8 +214,9 @@ impl Case<'_> {
             groups,
             transport: transport.into(),
             peer,
+            token_id,
             roots: self.roots(),
-            policy: self.policy.into(),
+            policy: self.policy.digest().into(),
             tool: self.target.name().into(),
             arguments: self.arguments.clone(),
             asked,
@@ -176,8 +244,7 @@ impl Core {
         answer: Answer,
     ) {
         let in_force = self.in_force();
-        let policy = in_force.policy.digest();
-        let case = Case { core: self, caller, target, arguments, policy, trail: None, file: OnceLock::new() };
+        let case = Case::new(self, caller, (target, arguments), &in_force.policy);
         let is_open = |request: &Request| {
             request.approval.id == id && (!approves || matches!(request.approval.status, Status::Pending))
         };

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::audit::{Answer, Approval, Status};
+use crate::failure::Error;
 use crate::host;
 use crate::platform::{self, Dir};
 use crate::workspace::Asked;
@@ -34,6 +35,9 @@ pub(crate) struct Request {
     pub groups: Vec<String>,
     pub transport: String,
     pub peer: Option<IpAddr>,
+    /// The request cannot be approved once this token has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_id: Option<String>,
     pub roots: Vec<String>,
     pub policy: String,
     pub tool: String,
@@ -48,7 +52,7 @@ pub(crate) struct Store {
 
 /// The folder, locked.
 pub(super) struct Locked {
-    dir: Dir,
+    pub dir: Dir,
     _lock: std::fs::File,
 }
 
@@ -67,6 +71,11 @@ impl Request {
 impl Store {
     pub(crate) fn new(state: &Path) -> Self {
         Self { folder: state.join("approvals") }
+    }
+
+    pub(crate) fn unusable(&self, error: &io::Error) -> Error {
+        let folder = self.folder.display();
+        Error::new(format!("cannot use {folder}: {error}. Run this as the server's user, with its --state-dir."))
     }
 
     pub(super) fn is_unused(&self) -> bool {
@@ -91,11 +100,18 @@ impl Store {
         Ok((requests, problems))
     }
 
-    /// Returns the request as answered, or `None` if it is used, expired or unknown.
-    pub(crate) fn answer(&self, id: &str, approves: bool, answer: Answer) -> io::Result<Option<Request>> {
+    /// Returns the request as answered, or `None` if it is used, expired or unknown. If `announce` fails, it stays as it was.
+    pub(crate) fn answer(
+        &self,
+        id: &str,
+        approves: bool,
+        answer: Answer,
+        announce: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<Option<Request>> {
         let Some(folder) = self.existing()? else { return Ok(None) };
         for name in folder.names()? {
             if let Some(mut request) = folder.read(&name).ok().flatten().filter(|request| request.approval.id == id) {
+                announce()?;
                 request.take_answer(approves, answer);
                 return folder.write(&name, &request).map(|()| Some(request));
             }
@@ -114,13 +130,19 @@ impl Store {
 
 impl Locked {
     fn names(&self) -> io::Result<Vec<String>> {
-        let names = self.dir.entries()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-        let names: Vec<String> = names.collect::<io::Result<_>>()?;
-        Ok(names.into_iter().filter(|name| name.ends_with(".json")).collect())
+        Ok(self.all_names()?.into_iter().filter(|name| name.ends_with(".json")).collect())
+    }
+
+    pub(super) fn all_names(&self) -> io::Result<Vec<String>> {
+        self.dir.entries()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
     /// `None` if there is none, or it has expired.
     pub(super) fn read(&self, name: &str) -> io::Result<Option<Request>> {
+        Ok(self.read_at_any_age(name)?.filter(|request| request.expires > Timestamp::now()))
+    }
+
+    pub(super) fn read_at_any_age(&self, name: &str) -> io::Result<Option<Request>> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -133,8 +155,7 @@ impl Locked {
         if serde_json::from_slice::<Versioned>(&bytes).map_err(|error| unusable(&error))?.version != VERSION {
             return Err(unusable(&format!("this fsgate knows only format version {VERSION}")));
         }
-        let request: Request = serde_json::from_slice(&bytes).map_err(|error| unusable(&error))?;
-        Ok((request.expires > Timestamp::now()).then_some(request))
+        serde_json::from_slice(&bytes).map(Some).map_err(|error| unusable(&error))
     }
 
     pub(super) fn write(&self, name: &str, request: &Request) -> io::Result<()> {

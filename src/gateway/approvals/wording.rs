@@ -37,7 +37,9 @@ impl Request {
         }
 
         if self.asked.needs.iter().any(|need| matches!(need.resource, Resource::Command(_))) {
-            lines.push("  This approves the command line, not the files that it reads or runs.".into());
+            lines.push(
+                "  It runs on the files as they are now. If the agent changes one first, it must ask again.".into(),
+            );
         }
 
         lines.extend([String::new(), "Arguments:".into()]);

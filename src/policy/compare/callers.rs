@@ -84,6 +84,7 @@ impl Callers {
             groups: true_ones(&self.groups),
             transport: self.transports.iter().find(|(_, bit)| values.of(*bit))?.0,
             peer: values.of(self.has_ip).then_some(address),
+            token_id: None,
         };
         Some((caller, Timestamp::from_millisecond(time.try_into().ok()?).ok()?))
     }

@@ -69,7 +69,7 @@ impl Trial<'_> {
         simplify(&|caller| (caller.transport, caller.peer) = (usual.transport, usual.peer));
 
         let (old, new) = self.sides(&caller, time)?;
-        let Caller { agent, groups, transport, peer } = caller;
+        let Caller { agent, groups, transport, peer, .. } = caller;
         let (action, resource, time) = (self.question.action, self.resource.clone(), (!holds_now).then_some(time));
         Some(Example { agent, groups, transport, peer, time, action, resource, old, new })
     }

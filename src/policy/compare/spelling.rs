@@ -12,7 +12,8 @@ use crate::policy::fold;
 const MOST_STATES: usize = 200_000;
 
 /// Outside ASCII, and yet folded or lower-cased to something in it.
-const FOLD_TO_ASCII: [char; 4] = ['\u{130}', '\u{37e}', '\u{1fef}', '\u{212a}'];
+const FOLD_TO_ASCII: &str = "\u{df}\u{130}\u{149}\u{17f}\u{37e}\u{1e9a}\u{1e9e}\u{1fef}\u{212a}\
+                             \u{fb00}\u{fb01}\u{fb02}\u{fb03}\u{fb04}\u{fb05}\u{fb06}";
 
 pub(super) enum Found<T> {
     Yes(T),
@@ -64,7 +65,7 @@ pub(super) fn oddities(named: &BTreeSet<char>) -> Vec<String> {
         let merges = |text: &String| fold(text).starts_with(|first: char| !first.is_ascii());
         ('\u{300}'..='\u{36f}').map(|accent| String::from_iter([base, accent])).find(merges)
     };
-    ascii.chain(FOLD_TO_ASCII).filter_map(accented).chain(FOLD_TO_ASCII.map(String::from)).collect()
+    ascii.chain(FOLD_TO_ASCII.chars()).filter_map(accented).chain(FOLD_TO_ASCII.chars().map(String::from)).collect()
 }
 
 /// Breadth first. Each start and each move comes with the text that leads there.
@@ -120,6 +121,6 @@ mod tests {
             let letter = Letter::new(*c);
             letter.lower.chars().chain(letter.folded.chars()).any(|c| c.is_ascii())
         };
-        assert_eq!(('\u{80}'..=char::MAX).filter(reaches_ascii).collect::<Vec<_>>(), FOLD_TO_ASCII);
+        assert_eq!(('\u{80}'..=char::MAX).filter(reaches_ascii).collect::<String>(), FOLD_TO_ASCII);
     }
 }

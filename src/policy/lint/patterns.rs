@@ -123,7 +123,7 @@ impl Subject<'_> {
 
     fn extension(&self) -> Option<Mistake> {
         let (_, last) = self.text.rsplit_once('.').filter(|_| self.is("extension"))?;
-        Some(self.write("extension-dot", "but that is the last suffix, without a dot", &fold(last)))
+        Some(self.write("extension-dot", "but that is the last suffix, without a dot", &last.to_lowercase()))
     }
 
     fn name(&self) -> Option<Mistake> {
@@ -133,7 +133,7 @@ impl Subject<'_> {
 
     fn upper_case(&self) -> Option<Mistake> {
         let (problem, mended) = match self.comparison.attribute.as_str() {
-            "folded" => ("but that is always in lower case and NFC", fold(self.text)),
+            "folded" => ("but that is always case-folded and in NFC", fold(self.text)),
             "extension" => ("but that is always in lower case", self.text.to_lowercase()),
             _ => return None,
         };

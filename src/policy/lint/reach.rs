@@ -7,15 +7,16 @@ use cedar_policy::Effect;
 use jiff::Timestamp;
 
 use super::comparisons::{self, ANY};
-use super::{is_intended, nearest};
+use super::{is_intended, nearest, principals};
 use crate::caller::Caller;
 use crate::policy::finding::Finding;
 use crate::policy::load::Written;
 use crate::policy::{Action, Entry, Judge, Kind, Policy, Verdict};
+use crate::tokens::Token;
 
 /// Callers and folders to try. A warning needs only one example.
 const MOST_TRIED: usize = 32;
-const ADD_DEFAULT: &str = "to build on the default, add --policy builtin:default";
+const ADD_DEFAULT: &str = "to allow ordinary work, add --policy builtin:default";
 
 /// The names of the tools of every set. `{name}` in one stands for the server's name.
 pub(crate) struct ToolNames(pub Vec<String>);
@@ -35,8 +36,14 @@ impl ToolNames {
 }
 
 impl Policy {
-    /// `caller` is tried first, then the agents and groups that the rules name.
-    pub(crate) fn gaps(&self, roots: &[&Path], caller: &Caller, tools: impl Fn() -> ToolNames) -> Vec<Finding> {
+    /// `caller` is tried first, then the agents and groups that the rules name. `tokens` are the active ones.
+    pub(crate) fn gaps(
+        &self,
+        roots: &[&Path],
+        caller: &Caller,
+        tokens: &[Token],
+        tools: impl Fn() -> ToolNames,
+    ) -> Vec<Finding> {
         let callers = self.callers(caller);
         let mut findings = Vec::from_iter(roots.iter().find_map(|root| self.readable_env(root, &callers)));
         if self.own_rules().next().is_some() || !self.permits(Action::Call) {
@@ -44,6 +51,7 @@ impl Policy {
             findings.extend(self.own_rules().flat_map(|rule| unknown_tools(rule, &tools)));
             findings.extend(self.missing_permits(&callers, &tools));
         }
+        findings.extend(self.own_rules().flat_map(|rule| principals::unknown(rule, caller, tokens)));
         findings.retain(|finding| !is_intended(finding, &self.written));
         findings
     }
@@ -125,7 +133,7 @@ impl Policy {
                     Some(decide(Action::Read)).filter(|read| read.allows() && decide(Action::List).allows())?;
                 let permit = self.as_written(reading.rules.first()?)?;
                 let problem = format!("leaves .env readable in {}", folder.display());
-                let mend = "to keep the built-in protections, add --policy builtin:default";
+                let mend = "the guard secret-env-files is off: keep it on, or forbid these files yourself";
                 Some(permit.warn("env-readable", permit.head(), &problem, mend))
             })
         })

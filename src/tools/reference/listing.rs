@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::wording;
 use crate::failure::Outcome;
 use crate::limits::reply_cost;
-use crate::ops::glob::Glob;
+use crate::ops::glob::{Glob, GlobBudget};
 use crate::ops::list::{Page, gather};
 use crate::tools::Arguments;
 use crate::workspace::{Access, Found, Selection};
@@ -75,15 +75,15 @@ pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Ou
 struct Exclusions(Vec<(Glob, bool)>);
 
 impl Exclusions {
-    fn new(args: &Arguments) -> Outcome<Self> {
+    fn new(args: &Arguments, budget: &mut GlobBudget) -> Outcome<Self> {
         let mut globs = Vec::new();
         for pattern in args.texts("excludePatterns") {
-            globs.push((Glob::new(&pattern)?, false));
+            globs.push((budget.compile(&pattern)?, false));
             if let Some(folder) = pattern.strip_suffix("/**") {
-                globs.push((Glob::new(folder)?, true));
+                globs.push((budget.compile(folder)?, true));
             } else if !pattern.contains('*') {
-                globs.push((Glob::new(&format!("**/{pattern}"))?, false));
-                globs.push((Glob::new(&format!("**/{pattern}/**"))?, false));
+                globs.push((budget.compile(&format!("**/{pattern}"))?, false));
+                globs.push((budget.compile(&format!("**/{pattern}/**"))?, false));
             }
         }
         Ok(Self(globs))
@@ -129,7 +129,8 @@ impl Branch {
 }
 
 pub(super) fn directory_tree(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (exclusions, levels) = (Exclusions::new(args)?, args.optional_count("depth").unwrap_or(u64::MAX));
+    let exclusions = Exclusions::new(args, &mut GlobBudget::default())?;
+    let levels = args.optional_count("depth").unwrap_or(u64::MAX);
     let enters = |found: &Found| (found.depth() as u64) < levels && !exclusions.cover(found);
     let entry = |found: &Found| {
         // Up to six lines of JSON, each indented by four spaces a level, twice over.
@@ -149,7 +150,9 @@ pub(super) fn directory_tree(access: &Access, args: &Arguments) -> Outcome<Value
 }
 
 pub(super) fn search_files(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (exclusions, glob) = (Exclusions::new(args)?, Glob::new(args.text("pattern"))?);
+    let mut budget = GlobBudget::default();
+    let glob = budget.compile(args.text("pattern"))?;
+    let exclusions = Exclusions::new(args, &mut budget)?;
     let hit = |found: &Found| {
         let is_hit = glob.matches(&relative(found)) && !exclusions.cover(found);
         // A link that leads nowhere, or where the agent may not go, is no result.

@@ -1,21 +1,21 @@
 //! Turns a bearer token into an agent and its groups, or into a reason to refuse.
 
 mod oidc;
-mod tokens;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use oidc::OidcSettings;
-pub(crate) use tokens::{Status, Token, TokenStore};
 
 use crate::caller::Caller;
 use crate::failure::Error;
+use crate::tokens::{self, Status, Token, TokenStore, Watched};
 
 pub(super) struct Identity {
     pub agent: String,
     pub groups: Vec<String>,
+    pub token_id: Option<String>,
 }
 
 /// A failed login. Nothing in it quotes the token.
@@ -36,45 +36,33 @@ impl Denial {
     }
 }
 
-/// When a caller without a token is served as `Agent::"anonymous"`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Anonymous {
-    #[default]
-    Never,
-    /// While there is no issuer and no token was ever made.
-    UntilSetUp,
-    Always,
-}
-
 pub(super) struct Logins {
-    tokens: tokens::Watched,
+    tokens: Watched,
     oidc: Option<Arc<oidc::Issuer>>,
-    anonymous: Anonymous,
+    /// A caller without a token is served as `Agent::"anonymous"`.
+    pub admits_anonymous: bool,
 }
 
 impl Logins {
-    pub(super) fn new(state: &Path, oidc: Option<&OidcSettings>, anonymous: Anonymous) -> Result<Self, Error> {
-        let tokens = tokens::Watched::new(TokenStore::new(state))?;
-        let logins = Self { tokens, oidc: oidc.map(oidc::Issuer::new).transpose()?, anonymous };
-        if anonymous == Anonymous::Never && !logins.is_set_up() {
-            return Err(Error::new(
-                "beyond loopback, callers must authenticate, and there is no way to yet. Make a token with \
+    pub(super) fn new(state: &Path, oidc: Option<&OidcSettings>, admits_anonymous: bool) -> Result<Self, Error> {
+        let store = TokenStore::new(state);
+        if store.list()?.is_empty() && oidc.is_none() && !admits_anonymous {
+            return Err(Error::new(format!(
+                "callers must have a name, and there is no token in {}. Make one with \
                  `fsgate token create NAME`, name an --oidc-issuer, or let anyone in with --allow-anonymous.",
-            ));
+                state.display()
+            )));
         }
-        Ok(logins)
-    }
-
-    fn is_set_up(&self) -> bool {
-        self.oidc.is_some() || self.tokens.ever_made()
-    }
-
-    pub(super) fn admits_anonymous(&self) -> bool {
-        self.anonymous == Anonymous::Always || (self.anonymous == Anonymous::UntilSetUp && !self.is_set_up())
+        Ok(Self { tokens: Watched::new(store), oidc: oidc.map(oidc::Issuer::new).transpose()?, admits_anonymous })
     }
 
     pub(super) fn can_read_tokens(&self) -> bool {
-        self.tokens.has_name("").is_ok()
+        self.tokens().is_ok()
+    }
+
+    fn tokens(&self) -> Result<Arc<[Token]>, Denial> {
+        let message = "The gateway cannot read its tokens. The operator must mend the state folder.";
+        self.tokens.tokens().ok_or_else(|| Denial::new(Denial::UNAVAILABLE, message))
     }
 
     pub(super) fn issuer(&self) -> Option<String> {
@@ -83,21 +71,38 @@ impl Logins {
 
     pub(super) async fn identify(&self, bearer: Option<&str>) -> Result<Identity, Denial> {
         match (bearer, &self.oidc) {
-            (None, _) if self.admits_anonymous() => {
-                Ok(Identity { agent: Caller::ANONYMOUS.into(), groups: Vec::new() })
+            (None, _) if self.admits_anonymous => {
+                Ok(Identity { agent: Caller::ANONYMOUS.into(), groups: Vec::new(), token_id: None })
             }
             (None, _) => Err(Denial::new(Denial::MISSING, "Send a token in the header `Authorization: Bearer TOKEN`.")),
             (Some(""), _) => Err(Denial::new("unknown_token", "Send one header `Authorization: Bearer TOKEN`.")),
             (Some(token), Some(issuer)) if !tokens::is_ours(token) => {
                 let identity = issuer.identify(token).await?;
-                if tokens::is_reserved(&identity.agent) || self.tokens.has_name(&identity.agent)? {
+                let is_taken = self.tokens()?.iter().any(|token| token.name.eq_ignore_ascii_case(&identity.agent));
+                if is_taken || tokens::is_reserved(&identity.agent) {
                     let message = "The token's subject is a name that the gateway keeps for another caller.";
                     return Err(Denial::new("reserved_subject", message));
                 }
                 Ok(identity)
             }
-            (Some(token), _) => self.tokens.identify(token),
+            (Some(token), _) => self.identify_own(token),
         }
+    }
+
+    fn identify_own(&self, text: &str) -> Result<Identity, Denial> {
+        let tokens = self.tokens()?;
+        let unknown =
+            || Denial::new("unknown_token", "The gateway does not know this token. Ask the operator for one.");
+        let token = tokens::find(&tokens, text).ok_or_else(unknown)?;
+        let agent = token.name.clone();
+        let (reason, message) = match token.status() {
+            Status::Active => {
+                return Ok(Identity { agent, groups: token.groups.clone(), token_id: Some(token.id().into()) });
+            }
+            Status::Expired => ("expired_token", "The token has expired. Ask the operator for a new one."),
+            Status::Revoked => ("revoked_token", "The token was revoked. Ask the operator for a new one."),
+        };
+        Err(Denial { agent: Some(agent), ..Denial::new(reason, message) })
     }
 
     /// Resolves once `bearer` no longer lets anyone in, so that its streams can end. An issuer's

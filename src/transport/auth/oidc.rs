@@ -82,7 +82,7 @@ impl Issuer {
         }
         let subject = claims.get("sub").and_then(Value::as_str).filter(|subject| (1..=255).contains(&subject.len()));
         let agent = subject.ok_or_else(|| Denial::new("bad_claims", "The token's `sub` must have 1 to 255 bytes."))?;
-        Ok(Identity { agent: agent.into(), groups: groups(&claims, &self.settings.groups_claim)? })
+        Ok(Identity { agent: agent.into(), groups: groups(&claims, &self.settings.groups_claim)?, token_id: None })
     }
 
     fn verify(&self, token: &str, header: &Header) -> Result<Value, Denial> {
@@ -144,9 +144,12 @@ impl Issuer {
 /// A group that went missing could lift a `forbid`, so a claim that cannot be read refuses.
 fn groups(claims: &Value, claim: &str) -> Result<Vec<String>, Denial> {
     let nested = || claim.split('.').try_fold(claims, |object, key| object.get(key));
+    // Entra ID marks a list that is too long for the token in one of these two ways.
     let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(claim).is_some());
+    let is_left_out = claims.get("hasgroups").is_some_and(|mark| mark != false && mark != "false");
     match claims.get(claim).or_else(nested) {
-        None | Some(Value::Null) => (!is_elsewhere).then(Vec::new),
+        _ if is_elsewhere || is_left_out => None,
+        None | Some(Value::Null) => Some(Vec::new()),
         Some(Value::String(group)) => Some(vec![group.clone()]),
         Some(list) => Vec::deserialize(list).ok(),
     }

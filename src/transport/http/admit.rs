@@ -18,7 +18,7 @@ use super::guard::Arrival;
 use super::refusal::Refusal;
 use super::status::METADATA_PATH;
 use crate::caller::Caller;
-use crate::transport::auth::Denial;
+use crate::transport::auth::{Denial, Identity};
 use crate::transport::channel::Ticket;
 use crate::transport::message::{self, Rejection};
 
@@ -56,7 +56,8 @@ impl Site {
             Err(denial) => return self.refuse(peer, self.challenge(denial, arrival)),
         };
         let transport = self.entrance.flavour.name();
-        let caller = Arc::new(Caller { agent: identity.agent, groups: identity.groups, transport, peer });
+        let Identity { agent, groups, token_id } = identity;
+        let caller = Arc::new(Caller { agent, groups, transport, peer, token_id });
         let admitted = Admitted { site: Arc::clone(self), caller: Arc::clone(&caller), head, body };
         let served = async {
             if self.core.shutdown.has_begun() {

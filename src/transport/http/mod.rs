@@ -24,7 +24,7 @@ use ipnet::IpNet;
 
 pub(crate) use listen::{Listener, TlsFiles};
 
-use super::auth::{Anonymous, Logins, OidcSettings};
+use super::auth::{Logins, OidcSettings};
 use crate::caller::Caller;
 use crate::failure::Error;
 use crate::gateway::{Core, Gateway};
@@ -37,7 +37,7 @@ pub struct Http {
     pub(crate) origins: Vec<String>,
     pub(crate) allowed_hosts: Vec<String>,
     pub(crate) trusted_proxies: Vec<IpNet>,
-    pub(crate) anonymous: Anonymous,
+    pub(crate) allow_anonymous: bool,
     pub(crate) oidc: Option<OidcSettings>,
     pub(crate) stateless: bool,
 }
@@ -87,7 +87,7 @@ impl Http {
 
     /// Serves callers without a token as `Agent::"anonymous"`.
     pub fn allow_anonymous(mut self, allow: bool) -> Self {
-        self.anonymous = if allow { Anonymous::Always } else { Anonymous::Never };
+        self.allow_anonymous = allow;
         self
     }
 
@@ -118,7 +118,7 @@ impl Entrance {
         if http.stateless && http.flavour == Flavour::Sse {
             return Err(Error::new("SSE cannot be --stateless: its stream is a session. Use --transport http."));
         }
-        let (guard, logins) = (guard::Guard::new(http)?, Logins::new(state, http.oidc.as_ref(), http.anonymous)?);
+        let (guard, logins) = (guard::Guard::new(http)?, Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?);
         Ok(Self { flavour: http.flavour, stateless: http.stateless, guard, logins })
     }
 }
@@ -148,10 +148,10 @@ impl Gateway {
 
     fn router_behind(&self, entrance: Entrance, rest: Router) -> Router {
         let (core, flavour) = (Arc::clone(&self.0), entrance.flavour);
-        if entrance.logins.admits_anonymous() {
+        if entrance.logins.admits_anonymous {
             tracing::warn!(
                 "anyone who can reach this port is served as Agent::\"anonymous\". \
-                 To tell callers apart, run `fsgate token create NAME`."
+                 To tell callers apart, run `fsgate token create NAME` and drop --allow-anonymous."
             );
         }
         let transport = flavour.name();

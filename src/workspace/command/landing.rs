@@ -51,9 +51,8 @@ pub(super) fn land(access: &Access, plan: Plan, uppers: Vec<Folder>) -> Outcome<
         changes.get_mut(file.change).into_iter().for_each(|change| change.before = digest.clone());
     }
     access.pace.check()?;
-    access
-        .trail
-        .change(changes.clone(), || underway.swap_in(&steps, changes.len()).map_err(|cause| underway.undo(cause)))?;
+    let swap_in = || underway.swap_in(&steps, changes.len()).map_err(|cause| underway.undo(cause));
+    access.trail.change(changes.clone(), access.once_admitted(swap_in))?;
     Ok(changes)
 }
 

@@ -11,6 +11,7 @@ mod listing;
 mod masks;
 mod outside;
 mod plan;
+mod stricter;
 mod survey;
 pub(super) mod swaps;
 mod tracked;
@@ -85,8 +86,14 @@ impl<'a> CommandPermit<'a> {
         self.access.trail.announce(!can_be_taken_back)
     }
 
+    /// For a command whose changes go straight to the roots.
+    pub(crate) fn require_changes_admitted(&self) -> Outcome<()> {
+        self.access.once_admitted(|| Ok(()))(&[])
+    }
+
     pub(crate) fn record_exit(&self, returncode: i32) {
         self.access.trail.command_exited(returncode);
+        self.access.consent.iter().for_each(|consent| consent.desk.command_ended());
     }
 
     /// The same for each repeat of this call, and for no other call.

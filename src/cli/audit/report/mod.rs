@@ -97,7 +97,7 @@ fn render(checked: &Checked, summary: &Summary, about: &serde_json::Value) -> Re
         "about": about,
         "check": {
             "ok": checked.ok,
-            "is_whole": report.warnings.is_empty() && report.archived == 0,
+            "is_whole": report.warnings.is_empty() && report.archived == 0 && report.operator_signed == 0,
             "conclusion": checked.conclusion(),
             "findings": checked.findings().take(MOST_FINDINGS).collect::<Vec<_>>(),
             "all_findings": report.errors.len() + report.warnings.len(),

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Denial, Identity};
 use crate::caller::Caller;
 use crate::digest::{random, sha256};
 use crate::failure::Error;
@@ -27,7 +26,7 @@ struct Stored {
     tokens: Vec<Token>,
 }
 
-/// Revoked and expired tokens stay: their names remain reserved, and logins remain required.
+/// Revoked and expired tokens stay, so that their names remain reserved.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Token {
@@ -47,6 +46,11 @@ pub(crate) enum Status {
 }
 
 impl Token {
+    /// Tells it from other tokens of the same name.
+    pub(crate) fn id(&self) -> &str {
+        self.sha256.get(..16).unwrap_or(&self.sha256)
+    }
+
     pub(crate) fn status(&self) -> Status {
         match self.expires {
             _ if self.revoked.is_some() => Status::Revoked,
@@ -60,11 +64,11 @@ impl Token {
     }
 }
 
-pub(super) fn is_ours(token: &str) -> bool {
+pub(crate) fn is_ours(token: &str) -> bool {
     token.starts_with(PREFIX)
 }
 
-pub(super) fn is_reserved(name: &str) -> bool {
+pub(crate) fn is_reserved(name: &str) -> bool {
     [Caller::LOCAL, Caller::ANONYMOUS].iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
 }
 
@@ -82,12 +86,23 @@ impl TokenStore {
         Ok(self.read()?.unwrap_or_default())
     }
 
-    /// Returns the token's text, which is stored nowhere.
+    /// For advice alone: there are none if the file cannot be read.
+    pub(crate) fn active(&self) -> Vec<Token> {
+        self.list().into_iter().flatten().filter(|token| token.status() == Status::Active).collect()
+    }
+
+    /// Whether the token with this [`Token::id`] still lets its agent in.
+    pub(crate) fn is_active(&self, id: &str) -> Result<bool, Error> {
+        Ok(holds_active(&self.list()?, id))
+    }
+
+    /// Returns the token's text, which is stored nowhere. If `announce` fails, no token is made.
     pub(crate) fn create(
         &self,
         name: &str,
         groups: &[String],
         expires: Option<Timestamp>,
+        announce: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(String, Token), Error> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._@-".contains(c);
         if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
@@ -102,8 +117,11 @@ impl TokenStore {
         let name = &token.name;
         let added = self.change(|tokens| {
             let is_free = !tokens.iter().any(|other| other.is_active_for(name));
-            tokens.extend(is_free.then(|| token.clone()));
-            is_free
+            if is_free {
+                announce()?;
+                tokens.push(token.clone());
+            }
+            Ok(is_free)
         })?;
         if !added {
             return Err(Error::new(format!("'{name}' has a token. To replace it, run `fsgate token revoke {name}`.")));
@@ -118,17 +136,17 @@ impl TokenStore {
         }
         self.change(|tokens| {
             let live = tokens.iter_mut().filter(|token| token.name == name && token.revoked.is_none());
-            live.map(|token| token.revoked = Some(now())).count() > 0
+            Ok(live.map(|token| token.revoked = Some(now())).count() > 0)
         })
     }
 
     /// Saves the tokens if `edit` returns true. A lock keeps two commands from losing an edit.
-    fn change(&self, edit: impl FnOnce(&mut Vec<Token>) -> bool) -> Result<bool, Error> {
+    fn change(&self, edit: impl FnOnce(&mut Vec<Token>) -> Result<bool, Error>) -> Result<bool, Error> {
         let folder = host::private_folder(&self.state).map_err(|error| self.unusable(&error))?;
         let lock = platform::lockable_folder(&folder, ".").map_err(|error| self.unusable(&error))?;
         lock.lock().map_err(|error| self.unusable(&error))?;
         let mut tokens = self.list()?;
-        if !edit(&mut tokens) {
+        if !edit(&mut tokens)? {
             return Ok(false);
         }
         let save = || {
@@ -162,68 +180,50 @@ fn now() -> Timestamp {
     Timestamp::now().round(jiff::Unit::Second).unwrap_or_else(|_| Timestamp::now())
 }
 
-/// A server's view of the store, never older than [`REREAD_AFTER`].
-pub(super) struct Watched {
-    store: TokenStore,
-    view: Mutex<View>,
+fn holds_active(tokens: &[Token], id: &str) -> bool {
+    tokens.iter().any(|token| token.id() == id && token.status() == Status::Active)
 }
 
-#[derive(Clone)]
+/// The one of `tokens` that has this text. The time that comparing digests takes tells nothing about a token.
+pub(crate) fn find<'a>(tokens: &'a [Token], text: &str) -> Option<&'a Token> {
+    let digest = sha256(text);
+    tokens.iter().find(|token| token.sha256 == digest)
+}
+
+/// A server's view of the store, never older than [`REREAD_AFTER`].
+pub(crate) struct Watched {
+    pub store: TokenStore,
+    view: Mutex<Option<View>>,
+}
+
 struct View {
     read_at: Instant,
     /// `None` while the file cannot be read.
     tokens: Option<Arc<[Token]>>,
-    /// Stays true, so that losing the file does not open the gateway to all.
-    ever_made: bool,
 }
 
 impl Watched {
-    pub(super) fn new(store: TokenStore) -> Result<Self, Error> {
-        let tokens = store.read()?;
-        let (ever_made, tokens) = (tokens.is_some(), Some(tokens.unwrap_or_default().into()));
-        Ok(Self { store, view: Mutex::new(View { read_at: Instant::now(), tokens, ever_made }) })
+    pub(crate) fn new(store: TokenStore) -> Self {
+        Self { store, view: Mutex::default() }
     }
 
-    fn view(&self) -> View {
+    /// `None` while the file cannot be read.
+    pub(crate) fn tokens(&self) -> Option<Arc<[Token]>> {
         let mut view = self.view.lock();
-        if view.read_at.elapsed() >= REREAD_AFTER {
-            let read = self.store.read();
-            if let (Err(error), Some(_)) = (&read, &view.tokens) {
+        if view.as_ref().is_none_or(|view| view.read_at.elapsed() >= REREAD_AFTER) {
+            let read = self.store.list();
+            if let Err(error) = &read
+                && view.as_ref().is_none_or(|view| view.tokens.is_some())
+            {
                 tracing::error!("{error} Until then nobody can log in.");
             }
-            view.ever_made |= !matches!(read, Ok(None));
-            (view.read_at, view.tokens) = (Instant::now(), read.ok().map(|tokens| tokens.unwrap_or_default().into()));
+            *view = Some(View { read_at: Instant::now(), tokens: read.ok().map(Into::into) });
         }
-        view.clone()
+        view.as_ref()?.tokens.clone()
     }
 
-    fn tokens(&self) -> Result<Arc<[Token]>, Denial> {
-        let message = "The gateway cannot read its tokens. The operator must mend the state folder.";
-        self.view().tokens.ok_or_else(|| Denial::new(Denial::UNAVAILABLE, message))
-    }
-
-    pub(super) fn ever_made(&self) -> bool {
-        self.view().ever_made
-    }
-
-    pub(super) fn has_name(&self, name: &str) -> Result<bool, Denial> {
-        Ok(self.tokens()?.iter().any(|token| token.name.eq_ignore_ascii_case(name)))
-    }
-
-    pub(super) fn identify(&self, text: &str) -> Result<Identity, Denial> {
-        // The time that comparing digests takes tells nothing about a token.
-        let (digest, tokens) = (sha256(text), self.tokens()?);
-        let Some(token) = tokens.iter().find(|token| token.sha256 == digest) else {
-            return Err(Denial::new(
-                "unknown_token",
-                "The gateway does not know this token. Ask the operator for one.",
-            ));
-        };
-        let (reason, message) = match token.status() {
-            Status::Active => return Ok(Identity { agent: token.name.clone(), groups: token.groups.clone() }),
-            Status::Expired => ("expired_token", "The token has expired. Ask the operator for a new one."),
-            Status::Revoked => ("revoked_token", "The token was revoked. Ask the operator for a new one."),
-        };
-        Err(Denial { agent: Some(token.name.clone()), ..Denial::new(reason, message) })
+    /// As [`TokenStore::is_active`]. Only a yes may be out of date.
+    pub(crate) fn is_active(&self, id: &str) -> Result<bool, Error> {
+        if self.tokens().is_some_and(|tokens| holds_active(&tokens, id)) { Ok(true) } else { self.store.is_active(id) }
     }
 }

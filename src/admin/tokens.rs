@@ -1,0 +1,33 @@
+//! Making and revoking tokens.
+
+use jiff::Timestamp;
+
+use super::Operator;
+use crate::audit::Act;
+use crate::failure::Error;
+use crate::tokens::{Token, TokenStore};
+
+impl Operator {
+    pub(crate) fn tokens(&self) -> TokenStore {
+        TokenStore::new(&self.state)
+    }
+
+    /// Returns the token's text, which is stored nowhere.
+    pub(crate) fn create_token(
+        &self,
+        agent: &str,
+        groups: &[String],
+        expires: Option<Timestamp>,
+    ) -> Result<(String, Token), Error> {
+        self.tokens().create(agent, groups, expires, || self.record(&Act::TokenCreate { agent, groups, expires }))
+    }
+
+    /// Returns whether `agent` had a token that was not yet revoked.
+    pub(crate) fn revoke_token(&self, agent: &str) -> Result<bool, Error> {
+        let is_revoked = self.tokens().revoke(agent)?;
+        if is_revoked {
+            self.record_afterwards(&Act::TokenRevoke { agent }, "the token is revoked")?;
+        }
+        Ok(is_revoked)
+    }
+}

@@ -1,0 +1,58 @@
+//! `fsgate audit seal`.
+
+use clap::Args;
+use serde_json::json;
+
+use super::verify::Checks;
+use crate::admin::Operator;
+use crate::audit::DeadStream;
+use crate::cli::Answer;
+use crate::cli::flags::Shared;
+use crate::cli::terminal::{count, inline, is_confirmed, say};
+use crate::failure::Error;
+
+#[derive(Args)]
+pub(in crate::cli) struct SealFlags {
+    /// At a terminal, do not ask to confirm
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    checks: Checks,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(shared: &Shared, flags: &SealFlags) -> Result<Answer, Error> {
+    let operator = Operator::new(&shared.builder())?;
+    let found = flags.checks.run(shared, None)?;
+    let dead = operator.own_streams(&found.report.dead)?;
+    if !flags.json {
+        dead.iter().for_each(|stream| say(&describe(stream)));
+    }
+    let question = "Nothing proves that the server wrote the unsigned records. Sign these streams as they are?";
+    if !(dead.is_empty() || flags.yes || flags.json || is_confirmed(question)) {
+        say("Left as it was.");
+        return Ok(Answer::No);
+    }
+    dead.iter().try_for_each(|stream| operator.seal(stream))?;
+
+    let again = (!dead.is_empty()).then(|| flags.checks.run(shared, None)).transpose()?;
+    let checked = again.as_ref().unwrap_or(&found);
+    if flags.json {
+        let entry = |stream: &&DeadStream| json!({ "stream": stream.name, "unsigned": stream.unsigned, "torn": stream.torn_sha256.is_some() });
+        say(&checked.json_with("sealed", dead.iter().map(entry).collect::<Vec<_>>()));
+    } else {
+        say(&format!("Sealed {}.\n{}", count(dead.len(), "dead stream"), checked.text()));
+    }
+    Ok(checked.answer())
+}
+
+fn describe(stream: &DeadStream) -> String {
+    let torn = if stream.torn_sha256.is_some() { " and a torn line" } else { "" };
+    inline(&format!(
+        "{}: its server is gone, and left {}{torn}",
+        stream.name,
+        count(stream.unsigned, "unsigned record")
+    ))
+}

@@ -1,0 +1,163 @@
+//! Stops a call under way once its token has ended, or a new policy would have refused it.
+
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::Core;
+use crate::audit::{Change, Decision, Decisions, Trail};
+use crate::caller::Caller;
+use crate::failure::{Code, Error, Failure, Outcome};
+use crate::pace::Pace;
+use crate::policy::{Action, Entry, Judge, Kind, Policy, Resource};
+use crate::sandbox::Tier;
+
+const REASON: &str = "access_withdrawn";
+/// A call is stopped if its roots cannot be held against a stricter policy in this time.
+const MAX_COMPARISON_TIME: Duration = Duration::from_millis(400);
+const LOOKING: [Action; 2] = [Action::List, Action::Read];
+const LOOKING_AND_CHANGING: [Action; 5] = [Action::List, Action::Read, Action::Create, Action::Write, Action::Delete];
+
+/// One call's access, as it was when the call began.
+pub(super) struct Watch {
+    core: Weak<Core>,
+    caller: Caller,
+    began_under: Arc<Policy>,
+    started: Timestamp,
+    decisions: Decisions,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    cleared: Option<Cleared>,
+    withdrawn: Option<Failure>,
+}
+
+/// How much of the call a later policy is known to allow.
+struct Cleared {
+    policy: Arc<Policy>,
+    decisions: usize,
+    roots: bool,
+}
+
+/// A policy, with its judge for the call.
+type Bench<'a> = (&'a Policy, &'a Judge);
+
+impl Watch {
+    /// From here on, `pace` stops the call when its access ends.
+    pub(super) fn begin(
+        core: &Arc<Core>,
+        caller: &Caller,
+        policy: &Arc<Policy>,
+        trail: &Trail,
+        pace: &Pace,
+    ) -> Arc<Self> {
+        let watch = Arc::new(Self {
+            core: Arc::downgrade(core),
+            caller: caller.clone(),
+            began_under: Arc::clone(policy),
+            started: trail.started,
+            decisions: trail.decisions(),
+            state: Mutex::default(),
+        });
+        let for_pace = Arc::clone(&watch);
+        pace.watch_access(move || for_pace.check());
+        watch
+    }
+
+    pub(super) fn check(&self) -> Outcome<()> {
+        self.examine(&[], |core, id| core.tokens.is_active(id))
+    }
+
+    /// Reads the tokens afresh, so that nothing lands once `token revoke` has returned.
+    pub(super) fn admit(&self, changes: &[Change]) -> Outcome<()> {
+        self.examine(changes, |core, id| core.tokens.store.is_active(id))
+    }
+
+    /// Withholds all that the call produced if its access has ended. A change that has landed must still be told.
+    pub(super) fn settle<T>(&self, outcome: Outcome<T>, has_changes: bool) -> Outcome<T> {
+        match outcome {
+            Err(failure) if failure.reason == REASON => Err(Failure { details: None, ..failure }),
+            outcome if has_changes => outcome,
+            outcome => self.check().and(outcome),
+        }
+    }
+
+    fn examine(&self, changes: &[Change], is_active: impl Fn(&Core, &str) -> Result<bool, Error>) -> Outcome<()> {
+        let Some(core) = self.core.upgrade() else { return Ok(()) };
+        let state = &mut *self.state.lock();
+        if state.withdrawn.is_none() {
+            let found = match self.caller.token_id.as_deref().map_or(Ok(true), |id| is_active(&core, id)) {
+                Ok(true) => self.hold_to_policy(&core, &mut state.cleared, changes),
+                Ok(false) => Err("Its token was revoked or has expired. Ask the operator for a new one.".into()),
+                Err(_) => Err("The gateway cannot read its tokens. The operator must mend the state folder.".into()),
+            };
+            state.withdrawn = found.err().map(|cause| {
+                Code::PolicyDenied.because(REASON, format!("The call was stopped, and its output is withheld. {cause}"))
+            });
+        }
+        state.withdrawn.clone().map_or(Ok(()), Err)
+    }
+
+    fn hold_to_policy(&self, core: &Core, cleared: &mut Option<Cleared>, changes: &[Change]) -> Result<(), String> {
+        let policy = Arc::clone(&core.in_force.read().policy);
+        if Arc::ptr_eq(&policy, &self.began_under) {
+            return Ok(());
+        }
+        cleared.take_if(|cleared| !Arc::ptr_eq(&cleared.policy, &policy));
+        let cleared =
+            cleared.get_or_insert_with(|| Cleared { policy: Arc::clone(&policy), decisions: 0, roots: false });
+        let judges = [&self.began_under, &policy].map(|policy| policy.judge(&self.caller, self.started));
+        let (before, after) = ((&*self.began_under, &*judges[0]), (&*policy, &*judges[1]));
+
+        let decisions = self.decisions.after(cleared.decisions);
+        for Decision { action, resource, .. } in &decisions {
+            self.decide_again(before, after, *action, resource)?;
+        }
+        for Change { action, path, kind, .. } in changes {
+            for root in core.workspace.roots().filter(|root| Path::new(path).starts_with(root)) {
+                self.decide_again(before, after, *action, &(&Entry::new(root, path.as_ref(), *kind)).into())?;
+            }
+        }
+        // What a walk or a command has read is not on record entry by entry.
+        let is_command = decisions.iter().any(|decision| decision.action == Action::Execute);
+        let is_of_folder =
+            |decision: &Decision| matches!(decision.resource, Resource::Entry { kind: Kind::Directory, .. });
+        let may_walk = decisions.iter().any(|decision| decision.action == Action::List && is_of_folder(decision));
+        if !cleared.roots && (is_command || may_walk) {
+            let writes_directly = is_command && core.kit.sandbox.settings.tier != Tier::Overlay;
+            self.compare_roots(core, before, after, if writes_directly { &LOOKING_AND_CHANGING } else { &LOOKING })?;
+            cleared.roots = true;
+        }
+        cleared.decisions += decisions.len();
+        Ok(())
+    }
+
+    fn decide_again(&self, before: Bench, after: Bench, action: Action, resource: &Resource) -> Result<(), String> {
+        let [then, now] = [before, after].map(|(policy, judge)| policy.strictest_step(judge, action, resource));
+        if now.ruling.verdict <= then.ruling.verdict {
+            return Ok(());
+        }
+        // The entry may be one whose name the agent is no longer to learn.
+        let refusal = now.ruling.refusal(now.action, "what it was using");
+        self.decisions.add(Decision::new(now.action, now.resource, &now.ruling));
+        Err(format!("The policy changed while it ran. {}", refusal.message))
+    }
+
+    fn compare_roots(&self, core: &Core, before: Bench, after: Bench, actions: &[Action]) -> Result<(), String> {
+        if !after.0.may_be_stricter_than(before.0, actions) {
+            return Ok(());
+        }
+        let trail = Trail::new(None, &self.caller, "", Default::default(), "");
+        let pace = Pace::new(MAX_COMPARISON_TIME);
+        let [before, after] = [before, after].map(|bench| core.workspace.access(bench, &trail, &pace, &core.limits));
+        match before.loses_any(actions, &after) {
+            Ok(false) => Ok(()),
+            _ => Err("The policy changed while it ran, and may now close files that it could reach. Try again.".into()),
+        }
+    }
+}

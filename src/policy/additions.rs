@@ -1,0 +1,90 @@
+//! What lies on top of the policy that the operator names: the guards, and the forbids of flags.
+
+use std::path::PathBuf;
+
+use cedar_policy::Effect;
+
+use super::Source;
+use super::lint::nearest;
+use super::source::{ALLOW_ALL, DEFAULT};
+use crate::failure::Error;
+
+/// The name of the default's forbids where they stand without its permit.
+const GUARDS: &str = "builtin:guards";
+const DEFAULT_PERMIT: &str = "ordinary-work";
+pub(super) const VS_CONFIG_GUARD: &str = "code-vs-config";
+
+#[derive(Clone)]
+pub(crate) struct Additions {
+    without_guards: Vec<String>,
+    /// Files below the top of a root that [`VS_CONFIG_GUARD`] covers too.
+    vs_configs: Vec<PathBuf>,
+    narrowing: Vec<Source>,
+}
+
+/// The ids of the forbids of `builtin:default`.
+pub(super) fn guard_ids() -> impl Iterator<Item = &'static str> {
+    let ids = DEFAULT.1.lines().filter_map(|line| line.strip_prefix("@id(\"")?.strip_suffix("\")"));
+    ids.filter(|id| *id != DEFAULT_PERMIT)
+}
+
+impl Additions {
+    pub(crate) fn new(
+        without_guards: &[String],
+        vs_configs: Vec<PathBuf>,
+        narrowing: Vec<Source>,
+    ) -> Result<Self, Error> {
+        let known: Vec<&str> = guard_ids().collect();
+        let without_guards: Vec<String> = without_guards.iter().map(|id| id.trim().to_lowercase()).collect();
+        if let Some(unknown) = without_guards.iter().find(|id| !known.contains(&id.as_str())) {
+            let guess = nearest(unknown, &known).map_or_else(|| ".".into(), |guess| format!("; {guess}"));
+            let known = known.join(", ");
+            return Err(Error::new(format!("there is no guard {unknown:?}{guess} --without-guard takes: {known}.")));
+        }
+        Ok(Self { without_guards, vs_configs, narrowing })
+    }
+
+    /// The whole policy, of which `named` is the part that `--policy` names.
+    pub(crate) fn lay_on(&self, named: &[Source]) -> Vec<Source> {
+        let off = self.guards_off(named);
+        let is_on = |rule: &cedar_policy::Policy| rule.annotation("id").is_none_or(|id| !off.contains(&id));
+        let thinned = |source: &Source| {
+            let has_dropped_guards = source.name == DEFAULT.0 && !off.is_empty();
+            if has_dropped_guards { source.retain(is_on) } else { source.clone() }
+        };
+        let mut sources: Vec<Source> = named.iter().map(thinned).collect();
+        if !holds(named, DEFAULT.0) && !holds(named, ALLOW_ALL.0) {
+            let default = Source::builtin((GUARDS, DEFAULT.1));
+            sources.push(default.retain(|rule| rule.effect() == Effect::Forbid && is_on(rule)));
+        }
+        if !off.contains(&VS_CONFIG_GUARD) {
+            sources.extend(self.vs_configs.iter().map(|file| Source::guarded_vs_config(file)));
+        }
+        sources.extend(self.narrowing.iter().cloned());
+        sources
+    }
+
+    /// `sources` is what `--policy` names, with or without the additions.
+    pub(crate) fn guards_off(&self, sources: &[Source]) -> Vec<&'static str> {
+        let has_none = holds(sources, ALLOW_ALL.0) && !holds(sources, DEFAULT.0);
+        guard_ids().filter(|id| has_none || self.without_guards.iter().any(|dropped| dropped == id)).collect()
+    }
+}
+
+fn holds(sources: &[Source], name: &str) -> bool {
+    sources.iter().any(|source| source.name == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_guards_are_the_forbids_of_the_default() {
+        let mut forbids = Source::builtin(DEFAULT).rules().unwrap();
+        forbids.retain(|rule| rule.effect() == Effect::Forbid);
+        let ids: Vec<&str> = forbids.iter().map(|rule| rule.annotation("id").unwrap()).collect();
+        assert_eq!(ids, guard_ids().collect::<Vec<_>>());
+        assert!(ids.contains(&VS_CONFIG_GUARD));
+    }
+}

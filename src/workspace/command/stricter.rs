@@ -1,0 +1,60 @@
+//! Looks in the roots for an entry that one policy opens and another closes.
+
+use std::cell::Cell;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::FileType;
+
+use super::listing::{Look, Scanner, Sight};
+use crate::failure::{At, Outcome};
+use crate::policy::{Action, Kind};
+use crate::workspace::Access;
+use crate::workspace::decide::ANY_NAME;
+use crate::workspace::spot::{Folder, kind_of};
+
+struct Comparison<'a> {
+    before: &'a Access<'a>,
+    after: &'a Access<'a>,
+    actions: &'a [Action],
+    has_found: Cell<bool>,
+}
+
+impl Access<'_> {
+    /// Whether `after` refuses one of `actions` on something in the roots where this allows it.
+    pub(crate) fn loses_any(&self, actions: &[Action], after: &Access) -> Outcome<bool> {
+        let comparison = Comparison { before: self, after, actions, has_found: Cell::new(false) };
+        for root in self.workspace.roots.tops() {
+            Scanner::new(self, &comparison).scan(&root.spot(), None).at(root.path.display())?;
+        }
+        Ok(comparison.has_found.get())
+    }
+}
+
+impl Comparison<'_> {
+    fn compare(&self, path: PathBuf, kind: Kind) {
+        let names = [path];
+        let is_lost =
+            |&action| self.before.allows(&[action], &names, kind) && !self.after.allows(&[action], &names, kind);
+        let is_shut = |folder: &PathBuf| self.before.is_passable(folder) && !self.after.is_passable(folder);
+        if self.actions.iter().any(is_lost) || (kind == Kind::Directory && names.iter().any(is_shut)) {
+            self.has_found.set(true);
+        }
+    }
+}
+
+impl Look for Comparison<'_> {
+    fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
+        // One is enough, and what is hidden is not walked.
+        if self.has_found.get() {
+            return Sight::Hidden;
+        }
+        self.compare(folder.path.join(name), kind_of(file_type));
+        if file_type.is_dir() { self.before.sight(folder, name, file_type) } else { Sight::Open }
+    }
+
+    fn admits_newcomers(&self, folder: &Path) -> bool {
+        self.compare(folder.join(ANY_NAME), Kind::File);
+        true
+    }
+}
