@@ -41,13 +41,13 @@ impl Operator {
         let own = [trace(&absolute(&self.state)?).0, trace(&absolute(&self.audit)?).0];
         let is_open = |path: &&Path| !own.iter().any(|folder| path.starts_with(folder));
         let open: Vec<&Path> = links.iter().chain([&real]).map(AsRef::as_ref).filter(is_open).collect();
-        let roots = served_roots(log).map_err(|error| Error::new(format!("cannot read the audit log: {error}.")))?;
-        match roots.iter().find(|root| open.iter().any(|path| path.starts_with(root))) {
+        match served_roots(log).iter().find(|root| open.iter().any(|path| path.starts_with(root))) {
             None => Ok(()),
             Some(root) => Err(Error::new(format!(
                 "{flag} {} lies in {root}, a root that the log names, where agents could read and change it. \
-                 Choose a place outside every root.",
-                place.display()
+                 Choose a place outside every root, or in the state folder {}.",
+                place.display(),
+                self.state.display()
             ))),
         }
     }

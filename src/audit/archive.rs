@@ -115,11 +115,12 @@ fn old_enough(segments: &[Segment], until: Timestamp) -> io::Result<&[Segment]> 
 }
 
 /// The roots that the streams' servers have served. A stream whose start is archived names them in its decisions.
-pub(crate) fn served_roots(streams: &Streams) -> io::Result<BTreeSet<String>> {
+/// A damaged file names none: `verify` reports it.
+pub(crate) fn served_roots(streams: &Streams) -> BTreeSet<String> {
     let mut roots = BTreeSet::new();
     for segments in streams.values() {
         let mut lines = Lines::new(segments);
-        while let Some(line) = lines.next_line()? {
+        while let Ok(Some(line)) = lines.next_line() {
             let Ok(event) = serde_json::from_slice::<Event>(line.bytes) else { continue };
             if event.kind == "start" {
                 roots.extend(event.roots);
@@ -128,7 +129,7 @@ pub(crate) fn served_roots(streams: &Streams) -> io::Result<BTreeSet<String>> {
             roots.extend(event.decisions.into_iter().filter_map(|decision| decision.resource.root));
         }
     }
-    Ok(roots)
+    roots
 }
 
 /// The file is whole and on disk before it gets its name. One that has the name already is left alone.

@@ -57,8 +57,8 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
             say(&json!({ "id": id, "status": "unknown" }).to_string());
         }
         complain(&format!(
-            "There is no request {id:?} in {}. It may be used, expired, replaced, or void since the agent changed a file: see `fsgate approvals list`, \
-             with the server's --state-dir.",
+            "There is no request {id:?} in {}. It may be used, expired, replaced, or void since the agent changed a \
+             file: see `fsgate approvals list`, with the server's --state-dir.",
             store.folder.display()
         ));
         Ok(Answer::No)

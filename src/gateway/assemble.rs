@@ -24,12 +24,7 @@ impl Builder {
     pub fn build(mut self) -> Result<Gateway, Error> {
         let (sets, additions) = (self.chosen_sets()?, self.additions()?);
         let (origin, policy) = Origin::load(&self.policies_in_force(), additions.clone(), false)?;
-        if !policy.permits_anything() {
-            return Err(Error::new(
-                "the policy has no permit, so it would allow nothing. To allow ordinary work \
-                 beside your rules, add --policy builtin:default.",
-            ));
-        }
+        let policy = policy.if_it_permits()?;
         let guards_off = additions.guards_off(policy.sources());
         let on_trial = |error| Error::new(format!("--trial-policy: {error}"));
         let load_trial = || Origin::load(&self.trial_policies, additions, true).map_err(on_trial);

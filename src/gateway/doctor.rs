@@ -71,7 +71,7 @@ impl Builder {
             );
         }
         checks.insert(0, state);
-        match self.compile_policy() {
+        match self.compile_policy().and_then(Policy::if_it_permits) {
             Ok(policy) => {
                 let names = policy.source_names();
                 checks.push(Check::ok("policy", names.join(", ")));

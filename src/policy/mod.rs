@@ -36,6 +36,7 @@ pub(crate) use source::{Source, is_builtin};
 
 use crate::caller::Caller;
 use crate::digest::sha256;
+use crate::failure::Error;
 
 /// A validated set of rules.
 pub(crate) struct Policy {
@@ -60,8 +61,15 @@ impl Policy {
         Source::names(&self.sources)
     }
 
-    pub(crate) fn permits_anything(&self) -> bool {
-        self.set.policies().any(|rule| rule.effect() == Effect::Permit)
+    /// A server must not start on a policy that can allow nothing.
+    pub(crate) fn if_it_permits(self) -> Result<Self, Error> {
+        if self.set.policies().any(|rule| rule.effect() == Effect::Permit) {
+            return Ok(self);
+        }
+        Err(Error::new(
+            "the policy has no permit, so it would allow nothing. To allow ordinary work beside your rules, \
+             add --policy builtin:default.",
+        ))
     }
 
     pub(crate) fn digest(&self) -> &str {

@@ -298,3 +298,13 @@ fn a_version_1_request_can_still_be_shown_and_answered() {
     assert_mentions(&fx.approve("5d0c9e7a41b3"), &["builder", "git init", "code-git", "| [core]"]);
     assert_eq!(fx.requests()[0]["status"], "approved");
 }
+
+#[test]
+fn an_edit_to_the_comments_or_layout_of_a_policy_voids_no_approval() {
+    let fx = Fixture::with_files(&[("a", "x")]);
+    let mut server = under(&fx, GUARDED_DELETES, &[]);
+    fx.approve(&server.ask(&delete("a")));
+    fx.policy(&format!("// Reviewed.\n\n{}  // Keep.\n", GUARDED_DELETES.replace(" unless", "\r\n  unless")));
+    eventually("the reload", || log::of_kind(&fx, "reload").pop());
+    server.ok(delete("a"));
+}

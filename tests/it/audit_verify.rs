@@ -1,4 +1,7 @@
-//! `fsgate audit verify`: tampering is named, a crash is not tampering, and no answer is not a yes.
+//! `fsgate audit verify`: tampering is named, exit 0 means that all is signed, and no answer is not a yes.
+
+mod forgery;
+mod seal;
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
+use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Server, assert_mentions, log, sha256, utf8};
 
 /// A server that has answered a read, a refused call and a write.
@@ -36,9 +40,12 @@ impl Stream {
         Self::of(fx)
     }
 
+    /// Killed once all was signed.
     fn killed() -> Self {
         let fx = Fixture::new();
-        used_server(&fx, &[]).stop(Signal::KILL);
+        let server = used_server(&fx, &[]);
+        wait_until(|| log::records(&fx).last().unwrap()["kind"] == "checkpoint");
+        server.stop(Signal::KILL);
         Self::of(fx)
     }
 
@@ -100,15 +107,6 @@ fn cannot_answer(fx: &Fixture, flags: &[&str]) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
-#[track_caller]
-fn assert_only_warns(fx: &Fixture, warning: &str) {
-    assert_mentions(&says(fx, &[], 0), &["warning: record", warning, "OK"]);
-    assert_mentions(&says(fx, &["--strict"], 1), &[warning, "FAILED under --strict"]);
-    let report = report(fx, &["--strict"], 1);
-    assert_eq!(report["errors"], json!([]));
-    assert_mentions(&report["warnings"].to_string(), &[warning]);
-}
-
 /// Changes the first character of a text field to another digit, so the line is still valid JSON.
 fn edit_byte(line: &mut String, field: &str) {
     let opening = format!("\"{field}\":\"");
@@ -132,7 +130,7 @@ fn recompute_chain(lines: &mut [String]) {
 fn an_untouched_log_verifies_and_its_records_are_counted() {
     let Stream { fx, lines, .. } = Stream::sealed();
     assert_eq!(says(&fx, &["--strict"], 0), format!("OK: {} records in 1 stream.\n", lines.len()));
-    let expected = json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "archived": 0, "errors": [], "warnings": []});
+    let expected = json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "operator_signed": 0, "archived": 0, "errors": [], "warnings": []});
     assert_eq!(report(&fx, &["--strict"], 0), expected);
 }
 
@@ -303,17 +301,47 @@ fn a_copy_of_the_log_verifies_with_the_public_key_alone() {
 }
 
 #[test]
-fn a_killed_servers_unsealed_tail_fails_only_under_strict() {
-    assert_only_warns(&Stream::killed().fx, "unsealed");
+fn a_signed_stream_without_its_seal_fails_only_under_strict() {
+    let fx = Stream::killed().fx;
+    assert_mentions(&says(&fx, &[], 0), &["warning: record", "unsealed", "OK"]);
+    assert_mentions(&says(&fx, &["--strict"], 1), &["unsealed", "FAILED under --strict"]);
+    assert_eq!(report(&fx, &["--strict"], 1)["errors"], json!([]));
 }
 
 #[test]
-fn a_torn_last_line_fails_only_under_strict() {
-    let Stream { fx, file, lines } = Stream::killed();
-    let text = fx.text(&file);
-    fx.write(&file, &text[..text.len() - 20]);
-    assert_only_warns(&fx, "torn");
-    assert_eq!(report(&fx, &[], 0)["records"], lines.len() - 1);
+fn a_log_that_is_stripped_of_its_signatures_and_rechained_fails() {
+    let stream = Stream::sealed();
+    stream.tamper(|lines| {
+        lines.retain(|line| !line.contains(r#""kind":"checkpoint""#));
+        lines.iter_mut().for_each(|line| *line = line.replace("root/.env", "root/other"));
+        recompute_chain(lines);
+    });
+    log::assert_chained(&log::text(&stream.fx));
+    assert_mentions(&says(&stream.fx, &[], 1), &["unsigned", "forged", "fsgate audit seal"]);
+}
+
+#[test]
+fn the_start_and_each_change_are_signed_at_once_and_any_other_record_soon() {
+    let fx = Fixture::new();
+    let mut server = used_server(&fx, &[]);
+    let kinds: Vec<Value> = log::records(&fx).iter().map(|record| record["kind"].clone()).collect();
+    for kind in ["start", "intent"] {
+        assert_eq!(kinds[kinds.iter().position(|found| found == kind).unwrap() + 1], "checkpoint");
+    }
+    server.ok(read("f"));
+    wait_until(|| log::records(&fx).last().unwrap()["kind"] == "checkpoint");
+}
+
+#[test]
+fn verify_passes_beside_a_busy_server() {
+    let fx = Fixture::new();
+    let mut server = used_server(&fx, &["--audit-segment-bytes", "100000"]);
+    std::thread::scope(|scope| {
+        let cron = scope.spawn(|| (0..5).for_each(|_| assert_eq!(report(&fx, &[], 0)["errors"], json!([]))));
+        while !cron.is_finished() {
+            server.ok(read("f"));
+        }
+    });
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod landing;
 mod masks;
 mod records;
 mod rules;
+mod withdrawal;
 
 use std::fs;
 use std::path::PathBuf;
@@ -54,14 +55,21 @@ struct Held {
 
 impl Held {
     fn start(fx: &Fixture, server: &mut Server, line: &str) -> Self {
-        let line = format!("{line} && touch ~/held && while [ -e ~/held ]; do sleep 0.01; done");
-        let call = command(&line).with("timeout", 80);
+        let call = Self::call(line);
         let id = server.send("tools/call", call.params());
-        let flag = eventually("the command to do its work", || {
+        Self { call, id, flag: Self::await_flag(fx) }
+    }
+
+    fn call(line: &str) -> Call {
+        command(&format!("{line} && touch ~/held && while [ -e ~/held ]; do sleep 0.01; done")).with("timeout", 600)
+    }
+
+    /// The file whose removal lets the command go.
+    fn await_flag(fx: &Fixture) -> PathBuf {
+        eventually("the command to do its work", || {
             let homes = fs::read_dir(fx.state.join("homes")).ok()?;
             homes.map(|home| home.unwrap().path().join("home/held")).find(|flag| flag.exists())
-        });
-        Self { call, id, flag }
+        })
     }
 
     fn release(self, server: &mut Server) -> Ran {

@@ -186,3 +186,81 @@ fn an_invalid_draft_stops_the_start() {
     let said = refused_start(fx.command(&["--trial-policy", &fx.policy("permit (")]));
     assert_mentions(&said, &["--trial-policy", utf8(&fx.base.join("policy.cedar"))]);
 }
+
+/// Each way in which a file loses its rules.
+const LOSSES: [fn(&str); 3] = [
+    |file| fs::write(file, "").unwrap(),
+    |file| fs::write(file, "\u{feff}// To do.\r\n").unwrap(),
+    |file| fs::remove_file(file).unwrap(),
+];
+
+#[test]
+fn the_forbids_of_a_lost_file_stay_until_a_restart_and_other_files_still_reload() {
+    for (lose, is_in_folder) in LOSSES.into_iter().flat_map(|lose| [(lose, true), (lose, false)]) {
+        let fx = Fixture::with_files(&[("a", "x"), ("b", "x")]);
+        let base = fx.write(fx.base.join("rules/1.cedar"), ALL);
+        let bans = fx.write(fx.base.join("rules/2.cedar"), without("read", "/a"));
+        let named = if is_in_folder { vec!["--policy", "rules"] } else { vec!["--policy", &base, "--policy", &bans] };
+        let remote = Remote::start(&fx, Way::Modern, &named);
+        let mut client = remote.anyone.connect();
+
+        lose(&bans);
+        let record = reloaded(&fx, 1);
+        assert_eq!(record["outcome"], "refused");
+        assert_mentions(record["error"].as_str().unwrap(), &["2.cedar", "forbids stay until a restart"]);
+        assert_mentions(&remote.stderr(), &["ERROR", "forbids stay until a restart"]);
+        assert_eq!(remote.metric("policy_stale"), Some(1.0));
+        client.call(read("a")).refused(DENIED);
+
+        fx.write(&base, format!("{ALL}{}", without("list", "/b")));
+        assert_eq!(reloaded(&fx, 2)["outcome"], "applied");
+        client.call(read("b")).refused(DENIED);
+        client.call(read("a")).refused(DENIED);
+
+        // A file that holds rules again is taken at its word.
+        reloaded(&fx, 3);
+        fx.write(&bans, without("delete", "/a"));
+        assert_eq!(reloaded(&fx, 4)["outcome"], "applied");
+        client.call(read("a")).ok();
+        assert_eq!(remote.metric("policy_stale"), Some(0.0));
+        log::assert_fits_schema(&fx);
+    }
+}
+
+#[test]
+fn the_permits_of_a_lost_file_go_at_once_even_beside_a_broken_edit() {
+    let looking = r#"permit (principal, action in [Action::"call", Action::"observe"], resource);"#;
+    for (lose, is_broken) in LOSSES.into_iter().flat_map(|lose| [(lose, true), (lose, false)]) {
+        let fx = Fixture::with_files(&[("a", "x"), ("b", "x")]);
+        let base = fx.write(fx.base.join("rules/1.cedar"), looking);
+        let mixed = fx.write(fx.base.join("rules/2.cedar"), format!("{ALL}{}", without("read", "/a")));
+        let mut server = Server::with_flags(&fx, &["--policy", "rules"]);
+        server.ok(write("b", "y"));
+        if is_broken {
+            fx.write(base, "permit (");
+            reloaded(&fx, 1);
+        }
+        lose(&mixed);
+        assert_eq!(reloaded(&fx, 1 + usize::from(is_broken))["outcome"], "applied");
+        server.refused(write("b", "z"), DENIED);
+        server.refused(read("a"), DENIED);
+        server.ok(read("b"));
+    }
+}
+
+#[test]
+fn check_and_the_start_warn_of_a_name_that_no_token_has() {
+    let fx = Fixture::new();
+    fx.tokens(&["create", "builder", "--group", "contractors"]);
+    let rules = r#"forbid (principal in Group::"contractor", action == Action::"delete", resource);
+                   forbid (principal == Agent::"Builder", action == Action::"write", resource);
+                   forbid (principal in Group::"contractors", action == Action::"create", resource);"#;
+    let policy = fx.policy(&format!("{ALL}{rules}"));
+    let (code, report) = fx.run_for_json(&["policy", "check", &policy, "--strict", "--json"]);
+    assert_eq!((code, report["findings"].as_array().unwrap().len()), (1, 2), "{report}");
+    let started = Remote::start(&fx, Way::Modern, &["--policy", &policy]).stderr();
+    for said in [report.to_string().replace('\\', ""), started] {
+        let agent = [r#"agent "Builder""#, r#"did you mean "builder""#];
+        assert_mentions(&said, &[[r#"group "contractor""#, r#"did you mean "contractors""#], agent].concat());
+    }
+}

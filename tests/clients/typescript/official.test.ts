@@ -31,7 +31,7 @@ for (const [set, name] of Object.entries(A_TOOL_OF_EACH_SET)) {
     using site = makeSite();
     const login = `Authorization: Bearer ${createToken("ada", site.args)}`;
     const flags = ["--tools", set, ...(set === "vs" ? ["--allow-write"] : [])];
-    await using server = await serve(...site.args, ...flags, "--transport", "http");
+    await using server = await serve(...site.args, ...flags, "--transport", "http", "--allow-anonymous");
     const args = ["--cli", server.url.href, "--method", "tools/list", "--strict", "--format", "json"];
     args.push("--connect-timeout", "60000", "--header", login);
 
@@ -47,7 +47,7 @@ for (const [set, name] of Object.entries(A_TOOL_OF_EACH_SET)) {
 for (const revision of ["2025-11-25", "2026-07-28"]) {
   it(`the conformance suite for ${revision} fails only where expected`, async (test) => {
     using site = makeSite();
-    await using server = await serve(...site.args, "--transport", "http");
+    await using server = await serve(...site.args, "--transport", "http", "--allow-anonymous");
 
     const expected = path.join(CLIENTS, `conformance/expected-failures-${revision}.yaml`);
     const args = ["server", "--url", server.url.href, "--requirements", revision];

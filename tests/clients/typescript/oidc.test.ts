@@ -118,6 +118,8 @@ it("a bad token gets 401, the way to a good one, and a record", async () => {
     ["bad_signature", await sign({}, makeKey().privateKey)],
     ["bad_claims", await sign({ exp: undefined })],
     ["bad_claims", await sign({ groups: [1] })],
+    ["bad_claims", await sign({ groups: undefined, hasgroups: true })],
+    ["bad_claims", await sign({ groups: undefined, _claim_names: { groups: "src1" } })],
     ["reserved_subject", await issuer.token("robot")],
     ["reserved_subject", await issuer.token("local")],
     ["reserved_subject", await issuer.token("anonymous")],

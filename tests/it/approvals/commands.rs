@@ -175,3 +175,51 @@ fn a_command_learns_nothing_of_hidden_names_and_can_be_approved_to_remove_them()
     server.execute(&command("rm -r s")).ok();
     assert!(!fx.has("s"));
 }
+
+#[test]
+fn an_approved_command_asks_again_once_the_agent_has_changed_a_file() {
+    let make = command("make").with("network", true);
+    let rewrites = [write("Makefile", "all:\n\t@echo new\n"), command(r"printf 'all:\n\t@echo new\n' > Makefile")];
+    for (rewrite, is_approved_first) in rewrites.iter().flat_map(|rewrite| [(rewrite, true), (rewrite, false)]) {
+        let fx = Fixture::with_files(&[("Makefile", "all:\n\t@echo old\n")]);
+        let mut server = Server::exec(&fx, User::Root, &[]);
+        let id = server.ask(&make);
+        if is_approved_first {
+            fx.approve(&id);
+        }
+        // The change may come through any server.
+        Server::exec(&fx, User::Root, &[]).call(rewrite).ok();
+        fx.approvals(&["approve", &id], 1);
+        fx.approve(&server.ask(&make));
+        assert_eq!(server.execute(&make).ok(), "new\n");
+    }
+}
+
+#[test]
+fn reads_and_the_changes_of_others_leave_a_commands_approval_standing() {
+    let fx = Fixture::with_files(&[("Makefile", "all:\n\t@echo old\n")]);
+    let (mut server, make) = (Server::exec(&fx, User::Root, &[]), command("make").with("network", true));
+    fx.approve(&server.ask(&make));
+    server.ok(read("Makefile"));
+    server.run("cat Makefile").ok();
+    server.refused(write(".env", "x"), DENIED);
+    Server::with_flags(&fx, &["--agent", "other"]).ok(write("notes", "x"));
+    assert_eq!(server.execute(&make).ok(), "old\n");
+}
+
+#[test]
+fn the_agent_cannot_change_a_file_under_its_approved_command() {
+    let fx = Fixture::with_files(&[("script", "echo old")]);
+    let call = command("while [ ! -e ~/go ]; do touch ~/waiting; sleep 0.01; done; sh script").with("network", true);
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    fx.approve(&server.ask(&call));
+    let id = server.send("tools/call", call.params());
+    let home = eventually("the command to start", || {
+        let mut homes = fs::read_dir(fx.state.join("homes")).ok()?.map(|home| home.unwrap().path().join("home"));
+        homes.find(|home| home.join("waiting").exists())
+    });
+    assert_eq!(server.refused(write("script", "echo new"), IO).reason, "command_running");
+    fx.write(home.join("go"), "");
+    assert_eq!(server.finish(&call, id).ok(), "old\n");
+    server.ok(write("script", "echo new"));
+}

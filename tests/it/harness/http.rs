@@ -61,8 +61,10 @@ pub struct Remote {
 
 impl Remote {
     /// Calls get no deadline to speak of, so that an endless one ends only as the test means it to.
+    /// A fixture without tokens is served to anyone.
     pub fn start(fixture: &Fixture, way: Way, flags: &[&str]) -> Self {
         let mut command = fixture.command(&["--transport", way.transport(), "--port", "0", "--call-timeout", "3600"]);
+        command.args((!fixture.has(fixture.state.join("tokens.json"))).then_some("--allow-anonymous"));
         command.args((way == Way::Stateless).then_some("--stateless")).args(flags);
         Self::spawn(command, way)
     }

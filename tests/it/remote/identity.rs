@@ -10,24 +10,18 @@ use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, assert_mentions, log, strings};
 
 #[test]
-fn loopback_is_anonymous_only_until_the_first_token_is_made() {
+fn a_caller_without_a_token_is_refused_even_once_every_token_is_gone() {
     let fx = scene();
-    let server = Remote::start(&fx, Way::Session, &[]);
-    assert_mentions(&server.stderr(), &["WARN", "anonymous"]);
-    let mut client = server.anyone.connect();
-    client.call(read("f")).ok();
-    assert_eq!(records(&fx, "call")[0]["agent"], "anonymous");
-    server.with("made-up").knock().send().expect(401);
-
-    let mut stream = client.stream();
-    let token = fx.token("alice");
-    assert_eq!(stream.message(), None);
-    assert_eq!(client.status(), 401);
+    let (token, server) = (fx.token("alice"), Remote::start(&fx, Way::Session, &[]));
+    server.anyone.knock().send().refused(401, "Authorization: Bearer");
     let mut alice = server.with(&token).connect();
 
     fx.tokens(&["revoke", "alice"]);
     wait_until(|| alice.status() == 401);
-    for server in [server, Remote::start(&fx, Way::Session, &[])] {
+    let restarted = Remote::start(&fx, Way::Session, &[]);
+    std::fs::remove_file(fx.state.join("tokens.json")).unwrap();
+    wait_until(|| server.with(&token).knock().send().text().contains("does not know"));
+    for server in [server, restarted] {
         server.anyone.knock().send().refused(401, "Authorization: Bearer");
     }
 }

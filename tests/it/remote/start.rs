@@ -44,8 +44,27 @@ fn the_default_port_gives_way_to_a_free_one() {
 fn a_named_port_that_is_taken_stops_the_start() {
     let (fx, taken) = (Fixture::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = taken.local_addr().unwrap().port().to_string();
-    assert_mentions(&refused_start(fx.command(&["--transport", "http", "--port", &port])), &[&port, "--port"]);
+    assert_mentions(
+        &refused_start(fx.command(&["--transport", "http", "--port", &port, "--allow-anonymous"])),
+        &[&port, "--port"],
+    );
     assert!(!fx.has(fx.state.join("audit")));
+}
+
+#[test]
+fn on_loopback_the_start_needs_a_login_or_allow_anonymous() {
+    let fx = Fixture::new();
+    let assert_refused = || {
+        for transport in ["http", "sse"] {
+            let said = refused_start(fx.command(&["--transport", transport, "--port", "0"]));
+            assert_mentions(&said, &["fsgate token create", "--allow-anonymous"]);
+        }
+    };
+    assert_refused();
+    fx.token("alice");
+    Remote::start(&fx, Way::Session, &[]);
+    std::fs::remove_file(fx.state.join("tokens.json")).unwrap();
+    assert_refused();
 }
 
 #[test]

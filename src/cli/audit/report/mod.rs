@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 use super::out_file::OutFile;
 use super::selection::{Selection, Unreadable};
 use super::verify::{Checked, Checks};
+use crate::admin::Operator;
 use crate::audit::segments::total_bytes;
 use crate::audit::{Found, Merge, Summary};
 use crate::cli::flags::{Shared, path};
@@ -30,7 +31,7 @@ const MOST_FINDINGS: usize = 100;
 
 #[derive(Args)]
 pub(in crate::cli) struct ReportFlags {
-    /// The page to write
+    /// The page to write, outside every root
     #[arg(long, value_name = "FILE", value_parser = path())]
     out: PathBuf,
     /// Replace that file if it exists
@@ -48,6 +49,7 @@ pub(in crate::cli) struct ReportFlags {
 pub(super) fn run(shared: &Shared, flags: &ReportFlags) -> Result<Answer, Error> {
     let (out, filter) = (OutFile::new(&flags.out, flags.force)?, flags.selection.filter(shared)?);
     let checked = flags.checks.run(shared, None)?;
+    Operator::new(&shared.builder())?.require_out_of_reach(&flags.out, "--out", &checked.streams)?;
     let (mut summary, mut unreadable) = (Summary::default(), Unreadable::default());
     let bar = progress::bytes("Reading", total_bytes(&checked.streams));
     let read = Merge::default().pass(&checked.streams, &filter, |found| {
