@@ -259,7 +259,8 @@ impl Policy {
         let action = uid("Action", action.name())?;
         let request = Request::new(agent.uid(), action, resource.uid(), Context::from_pairs(context)?, None)?;
         let entities: Entities = self.actions.clone().add_entities([agent, resource], None)?;
-        Ok(Authorizer::new().is_authorized(&request, &self.set, &entities))
+        let decide = || Authorizer::new().is_authorized(&request, &self.set, &entities);
+        Ok(stacker::maybe_grow(EVALUATION_STACK_BYTES, 2 * EVALUATION_STACK_BYTES, decide))
     }
 
     fn read(&self, response: &Response) -> Ruling {
@@ -279,6 +280,10 @@ impl Policy {
         Ruling { verdict: if allowed { Verdict::Allow } else { Verdict::Deny }, rules, errored }
     }
 }
+
+/// Enough for the deepest rule that loads. Cedar fails a rule when the stack runs short, and its unoptimised frames
+/// are so large that a guard would fail on an ordinary thread.
+const EVALUATION_STACK_BYTES: usize = if cfg!(debug_assertions) { 24 << 20 } else { 1 << 20 };
 
 type Built<T> = Result<T, Box<dyn Error>>;
 

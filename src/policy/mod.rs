@@ -61,9 +61,13 @@ impl Policy {
         Source::names(&self.sources)
     }
 
+    fn permits_anything(&self) -> bool {
+        self.set.policies().any(|rule| rule.effect() == Effect::Permit)
+    }
+
     /// A server must not start on a policy that can allow nothing.
     pub(crate) fn if_it_permits(self) -> Result<Self, Error> {
-        if self.set.policies().any(|rule| rule.effect() == Effect::Permit) {
+        if self.permits_anything() {
             return Ok(self);
         }
         Err(Error::new(

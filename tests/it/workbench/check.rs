@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{REPOSITORY, policy, rootless};
 use crate::harness::wait::eventually;
-use crate::harness::{Fixture, Server, assert_mentions};
+use crate::harness::{Fixture, Server, assert_mentions, call, code};
 
 fn findings(fx: &Fixture, words: &[&str], status: i32) -> Vec<Value> {
     policy(fx, &[&["check", "--json"], words].concat(), status).json()["findings"].as_array().unwrap().clone()
@@ -68,9 +68,12 @@ fn a_rule_too_deep_for_the_stack_is_refused_and_one_within_the_limit_loads() {
         fx.policy(&forbid(&Vec::from_iter((0..count).map(|n| format!("resource.name == \"{n}\""))).join(" || ")))
     };
     assert_mentions(&policy(&fx, &["check", &chain(5000)], 1).out, &["limit of 256", "split the rule"]);
-    let server = Server::with_flags(&fx, &["--policy", &chain(1)]);
+    let mut server = Server::with_flags(&fx, &["--policy", "builtin:default", "--policy", &chain(1)]);
     chain(240);
     eventually("the reload", || server.stderr().contains("reloaded the policy").then_some(()));
+    server.ok(call::write("240", "x"));
+    fx.write("239", "x");
+    assert_eq!(server.refused(call::read("239"), code::DENIED).reason, "forbidden");
 }
 
 #[test]
