@@ -258,6 +258,7 @@ impl<'a> Chain<'a> {
             public_key: self.key.map(hex::encode),
             last: last.clone(),
         });
+        let tail = if unsigned == 1 { "its last record is".into() } else { format!("its last {unsigned} records are") };
         let (place, flaw) = match self.torn {
             None if unsigned == 0 => {
                 let cause = if is_live { "is running" } else { "was killed, or a signed tail was cut" };
@@ -265,8 +266,8 @@ impl<'a> Chain<'a> {
                 return Ok(());
             }
             Some((torn, _)) if unsigned == 0 => (torn, "its last line is torn".into()),
-            Some(_) => (self.last, format!("its last {unsigned} records are unsigned, and a torn line follows")),
-            None => (self.last, format!("its last {unsigned} records are unsigned")),
+            Some(_) => (self.last, format!("{tail} unsigned, and a torn line follows")),
+            None => (self.last, format!("{tail} unsigned")),
         };
         let cause = if is_live {
             format!(

@@ -96,7 +96,8 @@ fn an_approval_is_bound_to_the_agent_the_arguments_and_the_policy() {
         assert_ne!(under(&fx, GUARDED_DELETES, &flags).ask(&delete("a")), id);
     }
     drop(server);
-    assert_ne!(under(&fx, &format!("{GUARDED_DELETES}\n// edited"), &[]).ask(&delete("a")), id);
+    let another_rule = r#"forbid (principal, action == Action::"connect", resource);"#;
+    assert_ne!(under(&fx, &format!("{GUARDED_DELETES}{another_rule}"), &[]).ask(&delete("a")), id);
     assert_eq!(fx.names(), ["a", "b"]);
 
     // It outlives its server.

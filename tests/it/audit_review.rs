@@ -23,18 +23,18 @@ use crate::harness::{Fixture, Server};
 
 const POLICY: &str = r#"
 @id("work") permit (principal, action, resource);
-@id("no-env") forbid (principal, action == Action::"read", resource) when { resource.name == ".env" };
+@id("no-env") forbid (principal, action == Action::"read", resource) when { resource.name == "env" };
 @id("ask-first") forbid (principal, action == Action::"delete", resource) unless { context.approved };
 "#;
 
 /// Two servers that took turns. Their calls, in order, are [`CALLS`].
 fn scene() -> Fixture {
-    let fx = Fixture::with_files(&[(".env", "secret"), ("src/main.rs", "code"), ("src2/lib.rs", "code")]);
+    let fx = Fixture::with_files(&[("env", "secret"), ("src/main.rs", "code"), ("src2/lib.rs", "code")]);
     let policy = fx.policy(POLICY);
     let mut builder = Server::exec(&fx, User::Root, &["--agent", "builder", "--policy", &policy]);
     let mut local = Server::with_flags(&fx, &["--policy", &policy]);
     builder.ok(read("src/main.rs"));
-    local.refused(read(".env"), DENIED);
+    local.refused(read("env"), DENIED);
     builder.ok(write("src/main.rs", "new code"));
     local.ok(search_dir(".", "code"));
     builder.refused(delete("src2/lib.rs"), APPROVAL);

@@ -79,12 +79,12 @@ fn without_a_log_nothing_is_granted_but_access_can_still_be_withdrawn() {
 fn a_removed_folder_shows_as_a_deletion() {
     let fx = Fixture::with_files(&[("full/a", "x"), ("full/b", "x")]);
     fx.mkdir("empty");
-    let mut server = Server::start(&fx);
+    let mut server = Server::exec(&fx, crate::harness::exec::User::Root, &[]);
     server.ok(delete_dir("empty"));
-    server.ok(delete_dir("full").with("recursive", true));
+    server.run("rm -r full").ok();
     server.close();
-    let shown = printed(&fx, &["audit", "show", "--tool", "fs_delete_directory"]);
-    assert_mentions(&shown, &["/empty", "[delete]", "/full", "[3 deleted]"]);
+    let shown = printed(&fx, &["audit", "show", "--kind", "call"]);
+    assert_mentions(&shown, &["/empty", "[delete]", "rm -r full", "3 deleted]"]);
     let page = report(&fx, &[]);
     let files = page.split_once(r#"id="files""#).unwrap().1.split_once("</section>").unwrap().0;
     assert_mentions(files, &["empty", "full"]);

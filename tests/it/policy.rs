@@ -377,10 +377,10 @@ fn a_policy_file_is_guarded_where_its_link_leads() {
 }
 
 #[test]
-fn a_policy_that_can_allow_nothing_or_holds_no_rule_is_warned_of() {
+fn a_file_that_holds_no_rule_is_warned_of() {
     let fx = Fixture::new();
-    let server = Server::with_flags(&fx, &["--policy", &fx.policy("// to do")]);
-    assert_mentions(&server.stderr(), &["holds no rule", "no permit"]);
+    let server = Server::with_flags(&fx, &["--policy", "builtin:default", "--policy", &fx.policy("// to do")]);
+    assert_mentions(&server.stderr(), &["holds no rule"]);
 }
 
 #[test]

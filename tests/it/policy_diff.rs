@@ -25,7 +25,8 @@ impl Diff {
     }
 
     fn in_fixture(fx: &Fixture, old: &str, new: &str) -> Self {
-        Self::run(fx, &[&fx.write("../old.cedar", old), &fx.write("../new.cedar", new)])
+        let files = [fx.write("../old.cedar", old), fx.write("../new.cedar", new)];
+        Self::run(fx, &without_guards(&[&files[0], &files[1]]))
     }
 
     /// Also requires that nothing is undecided, and that the exit code fits.
@@ -70,6 +71,13 @@ impl Diff {
     }
 }
 
+/// `words`, and the flags that leave a policy's own rules alone in force.
+fn without_guards<'a>(words: &[&'a str]) -> Vec<&'a str> {
+    let ids = DEFAULT.lines().filter_map(|line| line.strip_prefix("@id(\"")?.strip_suffix("\")"));
+    let flags = ids.filter(|id| *id != "ordinary-work").flat_map(|id| ["--without-guard", id]);
+    words.iter().copied().chain(flags).collect()
+}
+
 fn edited(from: &str, to: &str) -> String {
     assert!(DEFAULT.contains(from), "{from}");
     DEFAULT.replacen(from, to, 1)
@@ -90,10 +98,13 @@ fn a_dropped_secret_pattern_gives_a_path_that_a_real_server_newly_serves() {
     assert_eq!(example["old"]["rules"], json!(["secret-credentials"]));
 
     fx.write(".netrc", "text");
-    Server::with_flags(&fx, &["--policy", "old.cedar"]).refused(read(".netrc"), DENIED);
-    assert_eq!(Server::with_flags(&fx, &["--policy", "new.cedar"]).content(read(".netrc")), "text");
+    Server::with_flags(&fx, &without_guards(&["--policy", "old.cedar"])).refused(read(".netrc"), DENIED);
+    assert_eq!(Server::with_flags(&fx, &without_guards(&["--policy", "new.cedar"])).content(read(".netrc")), "text");
+    // The guard of the same name holds what the copy lets go.
+    assert_eq!(Diff::run(&fx, &["old.cedar", "new.cedar"]).code, 0);
 
-    let said = String::from_utf8(fx.run(&["policy", "diff", "old.cedar", "new.cedar"]).stdout).unwrap();
+    let words = without_guards(&["policy", "diff", "old.cedar", "new.cedar"]);
+    let said = String::from_utf8(fx.run(&words).stdout).unwrap();
     assert_mentions(&said, &["list     same", "/.netrc", "deny: rule 'secret-credentials'", "WIDER"]);
 }
 

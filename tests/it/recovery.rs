@@ -311,6 +311,7 @@ fn kills_among_writes_and_folder_overwrites_leave_everything_wholly_old_or_new()
         assert!(strays.is_empty(), "round {round}: {strays:?}");
     }
     server.close();
+    fx.seal_log();
     fx.assert_log_verifies(&[]);
     // Where a kill lands is up to the scheduler, so this is shown and not asserted.
     println!("{} changes were interrupted", log::of_kind(&fx, "recovery").len());

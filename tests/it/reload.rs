@@ -36,7 +36,7 @@ fn an_edit_takes_hold_and_an_invalid_one_keeps_the_last_good_policy() {
     let stricter = format!("{ALL}{}", without("read", "/a"));
     fx.policy(&stricter);
     let record = reloaded(&fx, 1);
-    assert_eq!([&record["outcome"], &record["policy"]], ["applied", &sha256(&stricter)]);
+    assert_eq!([&record["outcome"], &record["policy"]], ["applied", &log::digest_of_sources(&record)]);
     assert_eq!(record["policy_sources"][0]["text"], stricter);
     server.refused(read("a"), DENIED);
 
@@ -147,11 +147,13 @@ fn a_policy_from_a_pipe_is_read_once() {
 
 #[test]
 fn a_draft_on_trial_is_recorded_where_it_differs_and_never_enforced() {
-    let fx = Fixture::with_files(&[("docs/a", "needle"), ("b", "needle"), ("hr/c", "x"), (".env", "needle")]);
+    let fx = Fixture::with_files(&[("docs/a", "needle"), ("b", "needle"), ("hr/c", "x"), ("pay", "needle")]);
     let rules = [ALL.into(), without("read", "/docs/*"), without("list", "/hr/"), without("create", "/made")];
     let no_commands = r#"forbid (principal, action == Action::"execute", resource) unless { context.approved };"#;
     let draft = fx.write("draft.cedar", rules.concat() + no_commands);
-    let mut server = Server::exec(&fx, User::Root, &["--trial-policy", &draft]);
+    let no_pay = fx.policy(&without("read", "/pay"));
+    let flags = ["--policy", "builtin:default", "--policy", &no_pay, "--trial-policy", &draft];
+    let mut server = Server::exec(&fx, User::Root, &flags);
     let mut differences = |call, is_ok| {
         assert_eq!(server.call(&call).outcome.is_ok(), is_ok, "{call}");
         let trial = log::of_kind(&fx, "call").pop().unwrap()["trial"].take();
@@ -165,7 +167,9 @@ fn a_draft_on_trial_is_recorded_where_it_differs_and_never_enforced() {
     assert_eq!(differences(read("docs/a"), true), ["read /docs/a allow deny"]);
     assert_eq!(differences(find("docs", "needle"), true), ["read /docs/a allow deny"]);
     assert_eq!(differences(write("hr/c", "y"), true), ["list /hr/ allow deny"]);
-    assert_eq!(differences(read(".env"), false), ["read /.env deny allow"]);
+    assert_eq!(differences(read("pay"), false), ["read /pay deny allow"]);
+    // The guards lie on a draft too.
+    assert_eq!(differences(write(".env", "x"), false), [""; 0]);
     assert_eq!(differences(read("draft.cedar"), false), [""; 0]);
     let touch = crate::harness::exec::command("touch made");
     assert_eq!(differences(touch, true), ["execute / allow approval", "create /made allow deny"]);
@@ -176,7 +180,7 @@ fn a_draft_on_trial_is_recorded_where_it_differs_and_never_enforced() {
     fx.write("draft.cedar", ALL);
     assert_eq!(reloaded(&fx, 1)["trial"], true);
     assert_eq!(differences(read("docs/a"), true), [""; 0]);
-    assert_eq!(differences(read(".env"), false).len(), 1);
+    assert_eq!(differences(read("pay"), false).len(), 1);
     log::assert_fits_schema(&fx);
 }
 

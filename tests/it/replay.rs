@@ -127,7 +127,9 @@ fn changes_are_grouped_by_rule_with_counts_and_call_ids() {
     server.close();
     Replayed::with_flags(&fx, &[]).assert_unchanged();
 
-    let replayed = Replayed::under(&fx, &forbidding("write", r#"resource.extension == "lock" && !context.approved"#));
+    fx.write("../draft.cedar", forbidding("write", r#"resource.extension == "lock" && !context.approved"#));
+    let draft = ["--policy", "draft.cedar", "--without-guard", "code-shell", "--without-guard", "secret-env-files"];
+    let replayed = Replayed::with_flags(&fx, &draft);
     let changes = replayed.changes();
     assert_eq!(
         changes[2..],
@@ -146,7 +148,7 @@ fn changes_are_grouped_by_rule_with_counts_and_call_ids() {
     assert_eq!(json!([replayed.json["calls"], replayed.json["changed_calls"]]), json!([8, 6]));
     assert_eq!(replayed.json["unknown"], json!({"walked_entries": 4, "refused_calls": 2, "commands": 0}));
 
-    let said = String::from_utf8(fx.run(&["policy", "replay", "--policy", "draft.cedar"]).stdout).unwrap();
+    let said = String::from_utf8(fx.run(&[&["policy", "replay"], &draft[..]].concat()).stdout).unwrap();
     let parts =
         ["allow -> approval, rule 'no': 4 calls", &refused.call_id, r"b\n\u001b.lock", "4 entries", "6 of 8 calls"];
     assert_mentions(&said, &parts);

@@ -89,7 +89,8 @@ fn a_version_1_config_file_still_sets_up_the_server() {
     let [file] = log::files_in(&fx.base.join("log")).try_into().unwrap();
     let records: Vec<Value> = fx.text(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(records[0]["roots"], json!([fx.root]));
-    assert_eq!(records[0]["policy"], sha256(sample("policy.cedar")));
+    assert_eq!(records[0]["policy_sources"][0]["text"], sample("policy.cedar"));
+    assert_eq!(records[0]["policy"], log::digest_of_sources(&records[0]));
     let call = records.iter().find(|record| record["kind"] == "call").unwrap();
     assert_eq!((&call["agent"], &call["groups"]), (&json!("builder"), &json!(["editors"])));
 }

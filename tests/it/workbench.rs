@@ -62,10 +62,10 @@ fn what_init_writes_checks_passes_and_serves() {
     assert_eq!(server.content(call::read("a")), "x");
     server.refused(call::read(".env"), code::DENIED);
 
-    // The cases are about the copy, so they notice an edit.
+    // The cases are about this policy, so they notice an edit.
     let path = fx.base.join(rules);
-    fs::write(&path, fx.text(&path).replace(r#""*/.env" ||"#, r#""*/.envy" ||"#)).unwrap();
-    assert_mentions(&rootless(&fx, &["test", cases], 1).out, &["secrets cannot be read", "1 failed"]);
+    fs::write(&path, fx.text(&path) + r#"forbid (principal, action == Action::"read", resource);"#).unwrap();
+    assert!(!rootless(&fx, &["test", cases], 1).out.contains(" 0 failed"));
 }
 
 #[test]

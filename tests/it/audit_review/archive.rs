@@ -40,18 +40,20 @@ fn gzip(flag: &str, file: &Path) -> Vec<u8> {
 fn finished_segments_move_and_gzip_gives_back_their_bytes() {
     let (fx, running) = two_streams();
     let before: Vec<_> = log::files(&fx).into_iter().map(|file| (fx.bytes(&file), file)).collect();
-    let calls = shown(&fx, &[]);
+    let calls = shown(&fx, &["--kind", "call"]);
     assert_eq!(json(&fx, &["archive", "--to", "old", "--until", "1h"], 0)["moved"]["segments"], 0);
     assert_eq!(json(&fx, &["archive", "--to", "old"], 0)["moved"]["segments"], before.len() - 1);
-    assert_eq!(json(&fx, &["archive", "--to", "old"], 0)["moved"]["segments"], 0);
-    let [open] = log::files(&fx).try_into().unwrap();
-    for (bytes, file) in before.iter().filter(|(_, file)| *file != open) {
+    // Only the record of the first run is left to move.
+    assert_eq!(json(&fx, &["archive", "--to", "old"], 0)["moved"]["segments"], 1);
+    let left = log::files(&fx);
+    assert_eq!(left.len(), 2);
+    for (bytes, file) in before.iter().filter(|(_, file)| !left.contains(file)) {
         let packed = fx.base.join("old").join(file.file_name().unwrap()).with_extension("jsonl.gz");
         assert_eq!((&gzip("-dc", &packed), fx.mode(&packed)), (bytes, 0o600));
     }
     running.close();
     run(&fx, &["verify", "--strict", "--archive", "old"], 0);
-    assert_eq!(shown(&fx, &["--archive", "old"]), calls);
+    assert_eq!(shown(&fx, &["--archive", "old", "--kind", "call"]), calls);
     assert_mentions(&says(&fx, &["verify"], 1), &["removed", "--archive"]);
 }
 
@@ -135,6 +137,7 @@ fn segments_may_be_gzipped_by_hand_or_be_there_twice_if_they_agree() {
     assert_eq!(log::files(&fx), files[1..]);
     // In place, and over what a run that was cut off would leave.
     run(&fx, &["archive", "--to", "state/audit"], 0);
-    assert_eq!((log::files(&fx).len(), fs::read_dir(fx.state.join("audit")).unwrap().count()), (0, files.len()));
-    assert_eq!(json(&fx, &["verify", "--strict"], 0)["records"], records);
+    // One file is new: the record of the archiving.
+    assert_eq!((log::files(&fx).len(), fs::read_dir(fx.state.join("audit")).unwrap().count()), (1, files.len() + 1));
+    assert_eq!(json(&fx, &["verify", "--strict"], 0)["records"], records + log::records(&fx).len());
 }

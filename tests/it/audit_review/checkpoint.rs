@@ -77,22 +77,18 @@ fn a_tail_that_is_cut_anywhere_is_found() {
 }
 
 #[test]
-fn a_rewrite_is_found_even_if_it_is_signed_with_the_real_key_or_was_never_signed() {
-    for is_sealed in [true, false] {
-        let fx = Fixture::new();
-        let write = |path| {
-            let mut stream = Written::start(&fx, 1, 0);
-            stream.add(1, "call", &call("id", path, json!({})));
-            if is_sealed {
-                stream.seal();
-            }
-        };
-        write("/secret");
-        run(&fx, &["checkpoint", "--out", "heads.json"], 0);
-        write("/harmless");
-        run(&fx, &["verify"], 0);
-        assert_mentions(&only_error(&fx, &["verify", "--against", "heads.json"]).to_string(), &["rewritten"]);
-    }
+fn a_rewrite_is_found_even_if_it_is_signed_with_the_real_key() {
+    let fx = Fixture::new();
+    let write = |path| {
+        let mut stream = Written::start(&fx, 1, 0);
+        stream.add(1, "call", &call("id", path, json!({})));
+        stream.seal();
+    };
+    write("/secret");
+    run(&fx, &["checkpoint", "--out", "heads.json"], 0);
+    write("/harmless");
+    run(&fx, &["verify"], 0);
+    assert_mentions(&only_error(&fx, &["verify", "--against", "heads.json"]).to_string(), &["rewritten"]);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn csv_has_a_row_for_each_call() {
     let rows = csv_rows(&fx);
     assert_eq!(rows.iter().map(|row| (&*row["agent"], &*row["outcome"])).collect::<Vec<_>>(), CALLS);
     let cells = ["tool", "result", "verdict", "rules", "subject"].map(|name| rows[1][name].as_str());
-    assert_eq!(cells, ["fs_read_full_text", "denied", "deny", "no-env", &fx.abs(".env")]);
+    assert_eq!(cells, ["fs_read_full_text", "denied", "deny", "no-env", &fx.abs("env")]);
     assert_eq!([&rows[6]["changes"], &rows[6]["returncode"]], ["1", "0"]);
     assert_eq!(csv_rows(&written::governed())[1]["approval"], "approved by reviewer via cli");
 }

@@ -31,7 +31,7 @@ fn the_page_sums_up_the_log_and_its_table_filters() {
     assert_ne!(page.texts("#activity rect.denied").len(), 0);
     assert_rows(page, "#agents tbody tr:has(td:nth-child(3).zero)", &["builder 3 0 1 0"]);
     let rules = page.texts("#rules tbody tr").join("\n");
-    let env = format!("no-env 1 0 1 read {}", fx.abs(".env"));
+    let env = format!("no-env 1 0 1 read {}", fx.abs("env"));
     assert_mentions(&rules, &[&env, "ask-first 0 1 0 delete", "(built in: outside_roots) 1 0 0 ../outside/plans.txt"]);
     assert_mentions(&page.texts("#files tbody tr").join("\n"), &["out.txt 1 0 0 builder", "main.rs 0 1 0 builder"]);
     assert_rows(page, "#commands tbody tr", &["builder ok $ echo made > out.txt exit 0; 1 changed"]);
@@ -112,7 +112,7 @@ fn the_page_of_a_long_log_is_bounded_and_says_what_it_leaves_out() {
     stream.add(1, "call", &call("needle", "/", denied));
     let read = call("read", "/f", json!({})).to_string();
     (0..5000).for_each(|number| stream.add_text(number * 600, "call", &read));
-    drop(stream);
+    stream.abandon();
     let page = &mut open(&fx, &[], 0);
     assert_rows(page, "#verification.partly h2", &["with reservations"]);
     assert_eq!(page.texts("#totals dd")[..5], ["5,002", "1", "0", "0", "10,005"]);

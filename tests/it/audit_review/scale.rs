@@ -51,10 +51,11 @@ fn two_thousand_streams_that_overlap_are_merged_with_16_descriptors() {
         for second in [0, STREAMS].map(|round| round + number * 7 % STREAMS) {
             stream.add(second, "call", &call(&second.to_string(), "/f", json!({})));
         }
+        stream.seal();
     }
     let calls = json_lines(&limited(&fx, "--nofile=16", &["show", "--json", "--kind", "call"]));
     assert_eq!(column(&calls, "id"), (0..2 * STREAMS).map(|second| second.to_string()).collect::<Vec<_>>());
-    assert_mentions(&limited(&fx, "--nofile=16", &["verify"]), &["6000 records in 2000 streams"]);
+    assert_mentions(&limited(&fx, "--nofile=16", &["verify"]), &["8000 records in 2000 streams"]);
 
     // As under `| head`.
     let mut command = fx.rootless(&["audit", "show", "--csv", "--follow"]);

@@ -33,8 +33,8 @@ fn each_query_answers_its_question() {
         ask(&fx, "refusals", &["verdict", "target", "rules"]),
         json!([
             ["approval", "/src2/lib.rs", ["ask-first"]],
-            ["deny", "/.env", ["no-env"]],
-            ["deny", "/.env", ["no-env"]]
+            ["deny", "/env", ["no-env"]],
+            ["deny", "/env", ["no-env"]]
         ])
     );
     assert_eq!(

@@ -115,7 +115,7 @@ fn the_table_says_what_happened_and_a_call_id_shows_all_of_it() {
     let expected = [
         "AGENT TOOL RESULT SUBJECT",
         "builder fs_read_full_text ok /src/main.rs",
-        "local fs_read_full_text denied /.env [no-env]",
+        "local fs_read_full_text denied /env [no-env]",
         "builder fs_write_text ok /src/main.rs [write]",
         "local fs_search_in_files_by_content ok / [1 left out; no-env]",
         "builder fs_delete_file held /src2/lib.rs [ask-first",

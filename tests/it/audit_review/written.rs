@@ -42,8 +42,17 @@ impl Written {
         self.write(&line);
     }
 
-    pub fn seal(mut self) {
-        let signed = self.frame("checkpoint") + r#""sealed":true"#;
+    pub fn seal(self) {
+        self.end(true);
+    }
+
+    /// Ends as a server that was killed right after it signed.
+    pub fn abandon(self) {
+        self.end(false);
+    }
+
+    fn end(mut self, is_sealed: bool) {
+        let signed = self.frame("checkpoint") + &format!(r#""sealed":{is_sealed}"#);
         let signature = hex::encode(self.key.sign(signed.as_bytes()).to_bytes());
         self.write(&format!(r#"{signed},"signature":"{signature}"}}"#));
     }

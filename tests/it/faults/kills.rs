@@ -216,6 +216,7 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
         }
     }
     server.close();
+    fx.seal_log();
     fx.assert_log_verifies(&[]);
     for record in log::of_kind(&fx, "recovery") {
         count(format!("recoveries: {}", record["outcome"].as_str().unwrap()));

@@ -171,6 +171,13 @@ impl Fixture {
         command.output().unwrap()
     }
 
+    /// Signs what killed servers left unsigned, as an operator does after a crash.
+    #[track_caller]
+    pub fn seal_log(&self) {
+        let output = self.rootless(&["audit", "seal"]).stdin(std::process::Stdio::null()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
     #[track_caller]
     pub fn assert_log_verifies(&self, flags: &[&str]) {
         let output = self.verify(flags);

@@ -68,3 +68,9 @@ pub fn assert_fits_schema(fixture: &Fixture) {
         SCHEMA.validate(&record).unwrap_or_else(|error| panic!("{record}: {error}"));
     }
 }
+
+/// The digest that a `start` or `reload` record must have: that of its policy's texts, one after the other.
+pub fn digest_of_sources(record: &Value) -> String {
+    let texts = record["policy_sources"].as_array().unwrap().iter().map(|source| source["text"].as_str().unwrap());
+    super::sha256(texts.collect::<String>())
+}

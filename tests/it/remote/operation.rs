@@ -47,7 +47,8 @@ fn a_full_disk_under_the_log_is_not_ready_until_there_is_room() {
     fx.mkdir(&audit);
     let script = r#"mount -t tmpfs -o size=1m small "$0" && exec "$@""#;
     let wrapper = ["unshare", "-Urm", "sh", "-c", script, utf8(&audit)];
-    let server = Remote::spawn(fx.wrapped(&wrapper, &["--transport", "http", "--port", "0"]), Way::Modern);
+    let flags = ["--transport", "http", "--port", "0", "--allow-anonymous"];
+    let server = Remote::spawn(fx.wrapped(&wrapper, &flags), Way::Modern);
     let mut client = server.anyone.connect();
     server.get("/readyz").expect(200);
 

@@ -63,7 +63,8 @@ fn a_bad_certificate_or_key_stops_the_start() {
         (&["--tls-cert", &cert, "--tls-key", &torn], "no private key"),
         (&["--tls-cert", &cert, "--tls-key", "absent"], "absent"),
     ] {
-        let said = refused_start(fx.command(&[&["--transport", "http", "--port", "0"], flags].concat()));
+        let listening = ["--transport", "http", "--port", "0", "--allow-anonymous"];
+        let said = refused_start(fx.command(&[&listening, flags].concat()));
         assert!(said.contains(hint) && !said.contains(&secret), "{said}");
     }
 }

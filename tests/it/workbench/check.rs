@@ -72,8 +72,7 @@ fn a_rule_too_deep_for_the_stack_is_refused_and_one_within_the_limit_loads() {
     chain(240);
     eventually("the reload", || server.stderr().contains("reloaded the policy").then_some(()));
     server.ok(call::write("240", "x"));
-    fx.write("239", "x");
-    assert_eq!(server.refused(call::read("239"), code::DENIED).reason, "forbidden");
+    assert_eq!(server.refused(call::write("239", "x"), code::DENIED).reason, "forbidden");
 }
 
 #[test]
@@ -163,8 +162,8 @@ fn a_policy_with_a_gap_is_warned_of_by_check_and_by_the_server() {
     let call = "permit (principal, action == Action::\"call\", resource);\n";
     let list = "permit (principal, action == Action::\"list\", resource);\n";
     let team = r#"permit (principal in Group::"a", action in Action::"observe", resource is Entry) when { resource.path like "/teams/a/*" };"#;
-    let cases: [(String, &[&str], &str); 9] = [
-        ("// later".into(), &["empty", "no-permit"], "builtin:default"),
+    assert_eq!(codes(&findings(&fx, &[&fx.policy("// later")], 0)), ["empty", "no-permit"]);
+    let cases: [(String, &[&str], &str); 8] = [
         (list.into(), &["no-call"], "`call`"),
         (format!("{list}permit (principal, action, resource) when {{ resource is Command }};"), &["no-call"], "`call`"),
         (format!("{call}permit (principal, action == Action::\"read\", resource);"), &["no-list"], "observe"),
@@ -186,7 +185,8 @@ fn a_policy_with_a_gap_is_warned_of_by_check_and_by_the_server() {
     ];
     for (text, expected, hint) in cases {
         let rules = fx.policy(&text);
-        let (found, logged) = (findings(&fx, &[&rules], 0), Server::with_flags(&fx, &["--policy", &rules]).stderr());
+        let found = findings(&fx, &[&rules, "--without-guard", "secret-env-files"], 0);
+        let logged = Server::with_flags(&fx, &["--policy", &rules, "--without-guard", "secret-env-files"]).stderr();
         assert_eq!(codes(&found), expected, "{text}");
         assert_mentions(&logged, &[hint]);
         found.iter().for_each(|found| assert_mentions(&logged, &[found["message"].as_str().unwrap()]));
@@ -196,15 +196,17 @@ fn a_policy_with_a_gap_is_warned_of_by_check_and_by_the_server() {
 #[test]
 fn shipped_policies_draw_no_warning_but_that_allow_all_opens_secrets() {
     let fx = Fixture::new();
-    let (default, mut checked) = (format!("{REPOSITORY}/policies/default.cedar"), 0);
+    let mut checked = 0;
     for entry in std::fs::read_dir(format!("{REPOSITORY}/policies")).unwrap() {
         let file = entry.unwrap().path().display().to_string();
-        if file.ends_with(".cedar") {
-            assert_mentions(&rootless(&fx, &["check", "--strict", &default, &file], 0).out, &["valid, 0 warnings"]);
+        // As a file, the default would be a copy of the guards.
+        if file.ends_with(".cedar") && !file.ends_with("/default.cedar") {
+            let said = rootless(&fx, &["check", "--strict", "builtin:default", &file], 0);
+            assert_mentions(&said.out, &["valid, 0 warnings"]);
             checked += 1;
         }
     }
-    assert!(checked >= 8);
+    assert!(checked >= 7);
     assert_eq!(codes(&findings(&fx, &["builtin:allow-all"], 0)), ["env-readable"]);
 }
 

@@ -14,7 +14,7 @@ fn a_verdict_comes_with_its_rules_and_what_they_saw() {
     ));
     let words = ["explain", "read", "Pay/Q1.CSV", "--policy", "policy.cedar", "--agent", "bot", "--group", "a,b"];
     let expected = r#"deny: read Pay/Q1.CSV
-As bot in a, b on stdio, under policy.cedar
+As bot in a, b on stdio, under policy.cedar, builtin:guards
 
 ROOT/Pay/Q1.CSV
     root      "ROOT"
