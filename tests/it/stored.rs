@@ -14,7 +14,7 @@ use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::exec::User;
 use crate::harness::http::{Remote, Way};
-use crate::harness::{Fixture, Server, assert_mentions, log, sha256, utf8};
+use crate::harness::{Fixture, Server, assert_mentions, log, utf8};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -1,6 +1,6 @@
 //! A revoked token or a new `forbid` stops a call under way. Nothing of it lands, and nothing returns.
 
-use std::fs;
+use std::{fs, thread};
 
 use serde_json::Value;
 
@@ -83,11 +83,16 @@ fn a_revoked_token_stops_its_command() {
         let fx = scene();
         let token = fx.token("alice");
         let server = remote(&fx, way);
-        let mut alice = server.with(&token).connect();
-        let pending = alice.begin("tools/call", Held::call(WORK).params());
+        let alice = server.with(&token);
+        // Without a session, not even the response's head comes before the call ends.
+        let calling = thread::spawn(move || {
+            let mut alice = alice.connect();
+            let pending = alice.begin("tools/call", Held::call(WORK).params());
+            alice.answer(pending)
+        });
         Held::await_flag(&fx);
         fx.tokens(&["revoke", "alice"]);
-        assert!(!format!("{:?}", alice.answer(pending)).contains(OUTPUT), "{way:?}");
+        assert!(!format!("{:?}", calling.join().unwrap()).contains(OUTPUT), "{way:?}");
         assert_ne!(await_call_record(&fx)["outcome"], "ok", "{way:?}");
         assert_eq!(fx.names(), ["a"]);
     }
@@ -117,7 +122,7 @@ fn a_new_forbid_stops_a_long_read() {
     let id = server.send("tools/call", params);
     server.wait_for(|message| message["method"] == "notifications/progress");
     fx.policy(&forbid("read", "endless"));
-    assert_mentions(&server.response(id).to_string(), &["access_withdrawn", "rule 'new'"]);
+    assert_mentions(&server.response(id).to_string(), &["access_withdrawn", "Rule 'new'"]);
 }
 
 #[test]
@@ -130,6 +135,7 @@ fn the_request_of_a_revoked_agent_cannot_be_approved_nor_pass_to_its_next_token(
     assert!(fx.run(&["approvals", "approve", &ids[1]]).status.success());
     fx.tokens(&["revoke", "alice"]);
     let next = fx.token("alice");
+    wait_until(|| server.with(&next).knock().send().status == 200);
 
     let refused = fx.run(&["approvals", "approve", &ids[0]]);
     assert_eq!(refused.status.code(), Some(1));
