@@ -116,7 +116,7 @@ fn a_full_disk_under_the_state_folder_refuses_changes_and_serves_reads() {
     for call in &calls {
         assert_mentions(&server.call(call).outcome.unwrap_err().message.to_lowercase(), &["space"]);
     }
-    assert_mentions(&server.call(&write(".bashrc", "needs approval")).text, &["cannot be stored", "state folder"]);
+    assert_mentions(&server.call(&write(".bashrc", "needs approval")).text, &["cannot be read or stored", "state folder"]);
     let ran = server.run("echo new > dir/f");
     assert_mentions(&ran.body.to_string().to_lowercase(), &["space"]);
     assert_eq!(fx.tree(), before);
@@ -151,10 +151,13 @@ fn a_full_disk_under_the_log_refuses_calls_until_there_is_room() {
     server.ok(write("f", "new"));
     assert_eq!(fx.text("f"), "new");
 
-    // The disk goes when the server does, so the log is checked from a copy.
-    for file in log::files_in(&disk.path) {
-        fs::copy(&file, fx.state.join("audit").join(file.file_name().unwrap())).unwrap();
-    }
+    // The disk goes when the server does, so the log is checked from a copy, once its end is signed.
+    crate::harness::wait::wait_until(|| {
+        for file in log::files_in(&disk.path) {
+            fs::copy(&file, fx.state.join("audit").join(file.file_name().unwrap())).unwrap();
+        }
+        log::text(&fx).lines().last().is_some_and(|line| line.contains(r#""kind":"checkpoint""#) && line.ends_with('}'))
+    });
     log::assert_chained(&log::text(&fx));
     let calls = log::of_kind(&fx, "call");
     assert_eq!(calls.iter().filter(|record| record["outcome"] == "ok").count(), served + 1);

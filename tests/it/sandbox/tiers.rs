@@ -12,7 +12,7 @@ fn the_policy_decides_in_every_tier_and_each_result_and_record_names_it() {
         let mut server = in_tier(&fx, tier, &["--policy", "builtin:allow-all"]);
         let (ran, late) = (server.run("true"), server.execute(&command("sleep 100").with("timeout", 1)));
         server.close();
-        let mut server = in_tier(&fx, tier, &["--policy", policy]);
+        let mut server = in_tier(&fx, tier, &["--policy", "builtin:default", "--policy", policy]);
         let refused = server.run("touch made");
         server.close();
         assert_eq!([&ran, &late, &refused].map(|ran| &ran.body["sandbox"]), [tier; 3]);
