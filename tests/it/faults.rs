@@ -116,7 +116,10 @@ fn a_full_disk_under_the_state_folder_refuses_changes_and_serves_reads() {
     for call in &calls {
         assert_mentions(&server.call(call).outcome.unwrap_err().message.to_lowercase(), &["space"]);
     }
-    assert_mentions(&server.call(&write(".bashrc", "needs approval")).text, &["cannot be read or stored", "state folder"]);
+    assert_mentions(
+        &server.call(&write(".bashrc", "needs approval")).text,
+        &["cannot be read or stored", "state folder"],
+    );
     let ran = server.run("echo new > dir/f");
     assert_mentions(&ran.body.to_string().to_lowercase(), &["space"]);
     assert_eq!(fx.tree(), before);

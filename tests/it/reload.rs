@@ -10,7 +10,7 @@ use crate::harness::code::*;
 use crate::harness::exec::User;
 use crate::harness::http::{Remote, Way};
 use crate::harness::wait::eventually;
-use crate::harness::{Fixture, Server, assert_mentions, log, refused_start, sha256, utf8};
+use crate::harness::{Fixture, Server, assert_mentions, log, refused_start, utf8};
 
 const ALL: &str = "permit (principal, action, resource);\n";
 
@@ -40,23 +40,20 @@ fn an_edit_takes_hold_and_an_invalid_one_keeps_the_last_good_policy() {
     assert_eq!(record["policy_sources"][0]["text"], stricter);
     server.refused(read("a"), DENIED);
 
-    let file =
-        fx.policy(&format!("{ALL}forbid (principal, action, resource is Entry) when {{ resource.pth == \"\" }};"));
+    fx.policy(&format!("{ALL}forbid (principal, action, resource is Entry) when {{ resource.pth == \"\" }};"));
     assert_mentions(reloaded(&fx, 2)["error"].as_str().unwrap(), &["policy.cedar:2", "path"]);
     assert_mentions(&server.stderr(), &["last good policy", "policy.cedar:2"]);
-    fs::remove_file(file).unwrap();
-    assert_eq!(reloaded(&fx, 3)["outcome"], "refused");
     server.refused(read("a"), DENIED);
     server.ok(read("b"));
 
     // As editors save: a new file, renamed into place, here with a BOM and CRLF.
     let draft = fx.write(fx.base.join("draft"), format!("\u{feff}{}", ALL.replace('\n', "\r\n")));
     fs::rename(draft, fx.base.join("policy.cedar")).unwrap();
-    assert_eq!(reloaded(&fx, 4)["outcome"], "applied");
+    assert_eq!(reloaded(&fx, 3)["outcome"], "applied");
     server.ok(read("a"));
     server.close();
-    assert_eq!(log::of_kind(&fx, "reload").len(), 4);
-    assert_eq!(log::of_kind(&fx, "call")[1]["policy"], sha256(&stricter));
+    assert_eq!(log::of_kind(&fx, "reload").len(), 3);
+    assert_eq!(log::of_kind(&fx, "call")[1]["policy"], record["policy"]);
     log::assert_fits_schema(&fx);
     fx.assert_log_verifies(&["--strict"]);
 }

@@ -42,7 +42,7 @@ fn the_page_sums_up_the_log_and_its_table_filters() {
     assert_eq!(page.texts("#shown"), ["2 of 10"]);
     page.type_into("#words", " ");
     page.choose("#tag", "denied");
-    assert_rows(page, ROWS, &["plans.txt", ".env"]);
+    assert_rows(page, ROWS, &["plans.txt", "/env"]);
     page.choose("#agent", "builder");
     assert_rows(page, ROWS, &[]);
     page.choose("#tag", "change");

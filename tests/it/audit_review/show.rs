@@ -40,8 +40,8 @@ fn each_filter_picks_its_calls() {
         (&["--verdict", "allow"], &[0, 2, 6, 7]),
         (&["--rule", "no-env"], &[1, 3]),
         (&["--rule", "no-env", "--rule", "ask-first", "--agent", "builder"], &[4]),
-        (&["--path", ".env"], &[1, 3]),
-        (&["--path", ".ENV", "--verdict", "deny"], &[1, 3]),
+        (&["--path", "env"], &[1, 3]),
+        (&["--path", "ENV", "--verdict", "deny"], &[1, 3]),
         (&["--path", "src/"], &[0, 2, 3]),
         (&["--path", "/src/main.rs"], &[0, 2, 3]),
         (&["--path", "./src/main.rs", "--verdict", "allow"], &[0, 2, 3]),
@@ -60,7 +60,7 @@ fn each_filter_picks_its_calls() {
         assert_eq!(found, expected.iter().copied().map(Some).collect::<Vec<_>>(), "{flags:?}");
     }
     let none: [&[&str]; 5] = [
-        &["--path", ".env", "--verdict", "allow"],
+        &["--path", "env", "--verdict", "allow"],
         &["--path", "ain.rs"],
         &["--path", "/main.rs"],
         &["--until", "1h"],
@@ -163,8 +163,9 @@ fn approvals_reloads_and_trial_differences_are_shown() {
 
 #[test]
 fn a_real_servers_approval_trial_and_reload_are_understood() {
-    let fx = Fixture::with_files(&[("old", ""), (".env", "")]);
-    let (policy, draft) = (fx.policy(POLICY), fx.write(fx.base.join("draft.cedar"), POLICY.replace(".env", "old")));
+    let fx = Fixture::with_files(&[("old", "")]);
+    let (policy, draft) =
+        (fx.policy(POLICY), fx.write(fx.base.join("draft.cedar"), POLICY.replace(r#""env""#, r#""old""#)));
     let mut server = Server::with_flags(&fx, &["--policy", &policy, "--trial-policy", &draft]);
     server.ok(read("old"));
     let id = server.call(&delete("old")).approval_id();

@@ -72,5 +72,5 @@ pub fn assert_fits_schema(fixture: &Fixture) {
 /// The digest that a `start` or `reload` record must have: that of its policy's texts, one after the other.
 pub fn digest_of_sources(record: &Value) -> String {
     let texts = record["policy_sources"].as_array().unwrap().iter().map(|source| source["text"].as_str().unwrap());
-    super::sha256(texts.collect::<String>())
+    super::sha256(texts.collect::<Vec<_>>().join("\n"))
 }
