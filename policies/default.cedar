@@ -114,6 +114,7 @@ when {
    resource.folded like "*/.git/modules/*/config" ||
    resource.folded like "*/.githooks/*" ||
    resource.folded like "*/.husky/*" ||
+   resource.folded like "*/.config/husky/*" ||
    resource.folded like "*/.gitconfig" ||
    resource.folded like "*/.config/git/config")
 }
@@ -129,6 +130,7 @@ when {
   resource.folded like "*/.bash_login" ||
   resource.folded like "*/.bash_logout" ||
   resource.folded like "*/.bash_aliases" ||
+  resource.folded like "*/.bash_completion" ||
   (resource.folded like "*/.bashrc.d/*" && resource.kind != "directory") ||
   resource.folded like "*/.cargo/env" ||
   resource.folded like "*/.zshrc" ||
@@ -193,8 +195,16 @@ when {
     resource.folded like "*/.emacs.d/*.el") &&
    !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*")) ||
   ((resource.folded like "*.code-workspace" ||
-    resource.folded like "*/user/settings.json" ||
-    resource.folded like "*/user/tasks.json" ||
+    resource.folded like "*/code/user/settings.json" ||
+    resource.folded like "*/code/user/tasks.json" ||
+    resource.folded like "*/code - */user/settings.json" ||
+    resource.folded like "*/code - */user/tasks.json" ||
+    resource.folded like "*/vscodium/user/settings.json" ||
+    resource.folded like "*/vscodium/user/tasks.json" ||
+    resource.folded like "*/cursor/user/settings.json" ||
+    resource.folded like "*/cursor/user/tasks.json" ||
+    resource.folded like "*/windsurf/user/settings.json" ||
+    resource.folded like "*/windsurf/user/tasks.json" ||
     resource.folded like "*.run.xml" ||
     resource.folded like "*.sublime-project" ||
     resource.folded like "*/.nvim.lua" ||
@@ -220,6 +230,7 @@ when {
     resource.folded like "*/.gitlab/ci/*" ||
     resource.folded like "*/.circleci/*" ||
     resource.folded like "*/.buildkite/*" ||
+    resource.folded like "*/.builds/*" ||
     resource.folded like "*/.woodpecker/*" ||
     resource.folded like "*/.azure-pipelines/*" ||
     resource.folded like "*/.tekton/*" ||
@@ -256,6 +267,7 @@ when {
     resource.folded like "*/.lefthook-local/*" ||
     resource.folded like "*/.git-hooks/*" ||
     resource.folded like "*/.git_hooks/*" ||
+    resource.folded like "*/.vite-hooks/*" ||
     resource.folded like "*/.cargo-husky/*" ||
     resource.folded like "*/.hg/hgrc") &&
    !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*")) ||
@@ -327,12 +339,14 @@ when {
     resource.folded like "*/.codex/hooks/*" ||
     resource.folded like "*/.codex/hooks.json" ||
     resource.folded like "*/.codex/rules/*" ||
+    resource.folded like "*/.codex/skills/*" ||
     resource.folded like "*/.gemini/hooks/*" ||
     resource.folded like "*/.gemini/extensions/*" ||
     resource.folded like "*/.gemini/policies/*" ||
     resource.folded like "*/.gemini/commands/*" ||
     resource.folded like "*/.qwen/settings.json" ||
     resource.folded like "*/.github/hooks/*" ||
+    resource.folded like "*/.github/agents/*" ||
     resource.folded like "*/.github/copilot/*" ||
     resource.folded like "*/.copilot/*.json" ||
     resource.folded like "*/.windsurf/hooks.json" ||
@@ -346,6 +360,8 @@ when {
     resource.folded like "*/.amazonq/*.json" ||
     resource.folded like "*/.config/goose/config.yaml" ||
     resource.folded like "*/.agents/plugins/*" ||
+    resource.folded like "*/.agents/skills/*" ||
+    resource.folded like "*/.augment/settings*.json" ||
     resource.folded like "*/.amp/settings.json" ||
     resource.folded like "*/.factory/hooks/*" ||
     resource.folded like "*/.factory/settings*.json" ||
@@ -397,6 +413,8 @@ when {
   (resource.folded like "*/.git/*" ||
    resource.folded like "*/.githooks" ||
    resource.folded like "*/.husky" ||
+   resource.folded like "*/.config/husky" ||
+   resource.folded like "*/.vite-hooks" ||
    resource.folded like "*/.config" ||
    resource.folded like "*/.config/git" ||
    resource.folded like "*/.config/fish" ||
@@ -435,6 +453,7 @@ when {
    resource.folded like "*/.github/workflows" ||
    resource.folded like "*/.github/actions" ||
    resource.folded like "*/.github/hooks" ||
+   resource.folded like "*/.github/agents" ||
    resource.folded like "*/.github/copilot" ||
    resource.folded like "*/.gitea" ||
    resource.folded like "*/.gitea/workflows" ||
@@ -444,6 +463,7 @@ when {
    resource.folded like "*/.gitlab/ci" ||
    resource.folded like "*/.circleci" ||
    resource.folded like "*/.buildkite" ||
+   resource.folded like "*/.builds" ||
    resource.folded like "*/.woodpecker" ||
    resource.folded like "*/.azure-pipelines" ||
    resource.folded like "*/.tekton" ||
@@ -486,6 +506,8 @@ when {
    resource.folded like "*/.config/goose" ||
    resource.folded like "*/.agents" ||
    resource.folded like "*/.agents/plugins" ||
+   resource.folded like "*/.agents/skills" ||
+   resource.folded like "*/.augment" ||
    resource.folded like "*/.amp" ||
    resource.folded like "*/.factory" ||
    resource.folded like "*/.factory/hooks" ||

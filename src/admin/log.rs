@@ -30,8 +30,8 @@ impl Operator {
         sealed.map_err(|error| Error::new(format!("cannot seal {}: {error}. Run this again.", stream.name)))
     }
 
-    pub(crate) fn record_archiving(&self, to: &Path, segments: u64) -> Result<(), Error> {
-        self.record(&Act::Archive { to: &trace(&absolute(to)?).0, segments })
+    pub(crate) fn record_archiving(&self, to: &Path, segments: u64, log: &Streams) -> Result<(), Error> {
+        self.record(&Act::Archive { to: &trace(&absolute(to)?).0, segments, roots: served_roots(log) })
     }
 
     /// Refuses a `place` for records in a root that the log names. `flag` is the one that named it.

@@ -122,8 +122,8 @@ pub(crate) fn served_roots(streams: &Streams) -> BTreeSet<String> {
         let mut lines = Lines::new(segments);
         while let Ok(Some(line)) = lines.next_line() {
             let Ok(event) = serde_json::from_slice::<Event>(line.bytes) else { continue };
-            if event.kind == "start" {
-                roots.extend(event.roots);
+            roots.extend(event.roots);
+            if event.kind == "start" && !event.operator {
                 break;
             }
             roots.extend(event.decisions.into_iter().filter_map(|decision| decision.resource.root));

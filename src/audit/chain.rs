@@ -253,6 +253,7 @@ impl<'a> Chain<'a> {
         self.dead = last.filter(|_| !is_live).map(|last| DeadStream {
             name: name.into(),
             unsigned,
+            has_signature: self.signed_through > 0,
             torn_sha256: self.torn.as_ref().map(|(_, digest)| text(digest)),
             tip: Tip { seq: self.last.seq, digest: text(&self.digest) },
             public_key: self.key.map(hex::encode),

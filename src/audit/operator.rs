@@ -1,5 +1,6 @@
 //! Puts what an operator does on record. Each act is one whole, sealed segment, so it needs no running server.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,8 @@ pub(crate) enum Act<'a> {
     Archive {
         to: &'a Path,
         segments: u64,
+        /// So that the log still names them once their servers' streams have left it.
+        roots: BTreeSet<String>,
     },
 }
 
@@ -51,6 +54,7 @@ pub(crate) struct Answered<'a> {
 pub(crate) struct DeadStream {
     pub name: String,
     pub unsigned: u64,
+    pub has_signature: bool,
     /// The digest of the part of a line that it ends in.
     pub torn_sha256: Option<String>,
     pub(super) tip: Tip,

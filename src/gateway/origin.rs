@@ -12,6 +12,8 @@ pub(super) struct Origin {
     additions: Additions,
     /// What is in force, without the additions.
     pub named: Vec<Source>,
+    /// The names of those that are what is left of a lost file.
+    pub remnants: Vec<String>,
 }
 
 enum Part {
@@ -33,6 +35,7 @@ pub(super) struct Reading {
 /// What to put in force, and what to report of the files.
 pub(super) struct Edit {
     pub named: Vec<Source>,
+    pub remnants: Vec<String>,
     /// `None` if nothing changes.
     pub policy: Option<Policy>,
     pub problems: Vec<String>,
@@ -48,7 +51,7 @@ impl Origin {
             parts.push(if can_change { Part::Files(path.clone()) } else { Part::Fixed(read) });
         }
         let policy = Policy::compile(additions.lay_on(&named))?;
-        Ok((Self { is_trial, parts, additions, named }, policy))
+        Ok((Self { is_trial, parts, additions, named, remnants: Vec::new() }, policy))
     }
 
     pub(super) fn can_change(&self) -> bool {
@@ -96,11 +99,14 @@ impl Origin {
     pub(super) fn edit(&self, reading: &Reading, vet: impl Fn(&[Source]) -> Result<(), String>) -> Edit {
         let (lost, intact): (Vec<_>, Vec<_>) = self.named.iter().cloned().partition(|old| reading.has_lost(old));
         let with_remnants = |mut named: Vec<Source>| {
-            let remnants: Vec<Source> = lost.iter().filter_map(|old| old.remnant(&named)).collect();
+            // A rule counts as moved only at the moment that its file is lost, as in a rename.
+            let remnant = |old: &Source| old.remnant(if self.remnants.contains(&old.name) { &[] } else { &named });
+            let remnants: Vec<Source> = lost.iter().filter_map(remnant).collect();
+            let names = remnants.iter().map(|remnant| remnant.name.clone()).collect();
             let problems = reading.losses(&remnants);
             named.retain(|source| remnants.iter().all(|remnant| remnant.name != source.name));
             named.extend(remnants);
-            Edit { named, policy: None, problems }
+            Edit { named, remnants: names, policy: None, problems }
         };
         let compile = |named: &[Source]| Policy::compile(self.additions.lay_on(named)).map_err(|e| e.to_string());
 

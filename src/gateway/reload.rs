@@ -64,7 +64,7 @@ impl Core {
     /// Returns whether the whole outcome is on record.
     fn take_up(&self, origin: &mut Origin, reading: &Reading) -> bool {
         let trial = origin.is_trial;
-        let Edit { named, policy, problems } = origin.edit(reading, |sources| self.require_guarded(sources));
+        let Edit { named, remnants, policy, problems } = origin.edit(reading, |sources| self.require_guarded(sources));
         if let Some(is_stale) = self.is_stale.get(usize::from(trial)) {
             is_stale.store(!problems.is_empty(), Relaxed);
         }
@@ -75,6 +75,7 @@ impl Core {
             }
             origin.named = named;
         }
+        origin.remnants = remnants;
         if problems.is_empty() {
             return true;
         }

@@ -140,6 +140,7 @@ impl Sandbox {
         if self.settings.tier != Tier::Off && !cfg!(target_os = "linux") {
             return Err(unavailable(ONLY_LINUX));
         }
+        self.require_home_as_shown(permit)?;
         let host = self.host(permit)?;
         // It starts up while the roots are looked at.
         let helper = child::Helper::start()?;
@@ -176,12 +177,22 @@ impl Sandbox {
             Ok(Report::TooMuchMemory) => (None, Err(over("bytes of memory", limits.command_memory, "memory"))),
             Err(failure) => (None, Err(failure)),
         };
-        let ending = ending.map_err(|failure| self.with_consequence(failure));
+        let ending = ending.map_err(|failure| self.with_consequence(failure, permit));
         Ok(Run { stdout, stderr, returncode, ending })
     }
 
+    /// Programs run what they find in `$HOME`, so an approval covers that folder as it covers the roots.
+    fn require_home_as_shown(&self, permit: &CommandPermit) -> Outcome<()> {
+        let Some(shown) = permit.shown().filter(|_| self.settings.tier != Tier::Off) else { return Ok(()) };
+        if scratch::has_changed_since(&scratch::kept_for(permit, &self.state).at(scratch::STATE)?, shown) {
+            let message = "Your $HOME has changed since a person was shown this command, so it needs approval again.";
+            return Err(Code::ApprovalRequired.because("approval_required", message));
+        }
+        Ok(())
+    }
+
     fn land(&self, permit: &CommandPermit, finished: Finished, limits: &Limits) -> Run {
-        let ending = finished.land(permit).map(Some).map_err(|failure| self.with_consequence(failure));
+        let ending = finished.land(permit).map(Some).map_err(|failure| self.with_consequence(failure, permit));
         let (stdout, stderr, returncode) =
             (finished.stdout.clone(), finished.stderr.clone(), Some(finished.returncode));
         if ending.as_ref().is_err_and(|failure| failure.code == Code::ApprovalRequired) {
@@ -190,10 +201,14 @@ impl Sandbox {
         Run { stdout, stderr, returncode, ending }
     }
 
-    fn with_consequence(&self, mut failure: Failure) -> Failure {
+    fn with_consequence(&self, mut failure: Failure, permit: &CommandPermit) -> Failure {
         failure.message.push_str(match self.settings.tier {
             _ if failure.left_changes() => "",
-            Tier::Overlay => " The command was rolled back: none of its changes landed.",
+            Tier::Overlay if permit.network => {
+                " None of the command's changes to the roots landed. What it did over the network, such as a push, \
+                 stands: check that before you run it again."
+            }
+            Tier::Overlay => " The command's changes to the roots were rolled back.",
             _ => " What the command had changed by then stays changed.",
         });
         failure

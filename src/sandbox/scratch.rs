@@ -6,7 +6,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::SystemTime;
 
+use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 
 use crate::digest::{random_id, sha256};
@@ -107,4 +109,16 @@ pub(super) fn kept_for(permit: &CommandPermit, state: &Path) -> io::Result<PathB
     let kept = state.join("homes").join(format!("{:.32}", sha256(key.join(&0))));
     platform::create_private_folders(&kept.join("home"))?;
     host::real_path(&kept)
+}
+
+/// Whether anything in the folder from [`kept_for`] has changed after `time`. What cannot be looked at counts.
+pub(super) fn has_changed_since(kept: &Path, time: SystemTime) -> bool {
+    let is_newer = |entry: ignore::DirEntry| {
+        let changed = platform::change_time(&Metadata::from_just_metadata(entry.path().symlink_metadata()?));
+        // Any command makes the folders at the top, and mounting a cache marks its own.
+        let is_agents = entry.depth() > 1 || (entry.file_name() == "home" && entry.path().read_dir()?.next().is_some());
+        Ok::<_, io::Error>(is_agents && changed > time)
+    };
+    let mut entries = ignore::WalkBuilder::new(kept).standard_filters(false).build();
+    entries.any(|entry| entry.map_or(true, |entry| is_newer(entry).unwrap_or(true)))
 }

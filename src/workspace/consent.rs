@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -58,7 +59,10 @@ pub(crate) enum Standing {
     /// Never asked, or denied.
     Unapproved,
     Pending,
-    Approved(Asked),
+    Approved {
+        asked: Asked,
+        shown: SystemTime,
+    },
 }
 
 /// Where one call's request is kept, and who has the last word on its changes.
@@ -85,6 +89,8 @@ pub(super) struct Grant {
     pub is_pending: bool,
     needs: HashSet<(Action, Resource)>,
     pub changes: Vec<Preview>,
+    /// When the request was made.
+    shown: Option<SystemTime>,
 }
 
 /// The refusals that [`Access::together`] has put off.
@@ -111,13 +117,18 @@ impl<'a> Consent<'a> {
         self.desk.key()
     }
 
+    /// When the approval that the call has used so far was asked for.
+    pub(super) fn shown(&self) -> Option<SystemTime> {
+        self.grant.get()?.shown.filter(|_| !self.met.lock().0.needs.is_empty())
+    }
+
     pub(super) fn grant(&self) -> &Grant {
         self.grant.get_or_init(|| match self.desk.redeem() {
             Standing::Unapproved => Grant::default(),
             Standing::Pending => Grant { is_pending: true, ..Grant::default() },
-            Standing::Approved(Asked { needs, changes }) => {
+            Standing::Approved { asked: Asked { needs, changes }, shown } => {
                 let needs = needs.into_iter().map(|need| (need.action, need.resource)).collect();
-                Grant { is_pending: false, needs, changes }
+                Grant { is_pending: false, needs, changes, shown: Some(shown) }
             }
         })
     }

@@ -30,7 +30,9 @@ fn wildcard_bytes<'a>(globs: impl Iterator<Item = &'a str>) -> usize {
 impl Ignores {
     pub(super) fn from_globs(base: &Path, globs: &[String]) -> Outcome<Self> {
         let wildcard_bytes = wildcard_bytes(globs.iter().map(String::as_str));
-        if globs.iter().map(String::len).sum::<usize>() > MAX_EXCLUDE_BYTES || wildcard_bytes > MAX_WILDCARD_BYTES {
+        if globs.iter().map(|glob| glob.len() + 1).sum::<usize>() > MAX_EXCLUDE_BYTES
+            || wildcard_bytes > MAX_WILDCARD_BYTES
+        {
             let message = format!(
                 "Argument 'exclude' may hold {MAX_EXCLUDE_BYTES} bytes, and {MAX_WILDCARD_BYTES} in globs with a \
                  wildcard. Give fewer or shorter globs."

@@ -136,6 +136,9 @@ fn files_that_run_unasked_need_approval() {
         (".claude/hooks/a.sh", "code-agents"),
         (".claude/hooks/node_modules/a/index.js", "code-agents"),
         (".cursor/hooks.json", "code-agents"),
+        (".agents/skills/a/SKILL.md", "code-agents"),
+        (".config/Code/User/settings.json", "code-editor"),
+        (".vite-hooks/pre-commit", "code-hook-managers"),
         (".config/autostart/a.desktop", "code-login"),
         ("config.json", "code-vs-config"),
     ] {
@@ -150,6 +153,7 @@ fn ordinary_work_beside_them_needs_none() {
     let mut server = Server::start(&fx);
     for path in [
         "Makefile",
+        "src/user/settings.json",
         "package.json",
         "Dockerfile",
         "CLAUDE.md",

@@ -265,3 +265,17 @@ fn check_and_the_start_warn_of_a_name_that_no_token_has() {
         assert_mentions(&said, &[[r#"group "contractor""#, r#"did you mean "contractors""#], agent].concat());
     }
 }
+
+#[test]
+fn a_lost_forbid_outlasts_a_copy_of_it_that_comes_and_goes() {
+    let fx = Fixture::with_files(&[("a", "x")]);
+    let (rule, other) = (without("read", "/a"), fx.write(fx.base.join("other.cedar"), ALL));
+    let mut server = Server::with_flags(&fx, &["--policy", &fx.policy(&rule), "--policy", &other]);
+    let refusals = || log::text(&fx).matches(r#""outcome":"refused""#).count();
+    for (round, (file, text)) in [("policy", ""), ("other", &format!("{ALL}{rule}")), ("other", ALL)].iter().enumerate()
+    {
+        fx.write(fx.base.join(format!("{file}.cedar")), text);
+        eventually("the reload", || (refusals() > round).then_some(()));
+        server.refused(read("a"), DENIED);
+    }
+}

@@ -53,7 +53,7 @@ pub(super) fn run(shared: &Shared, flags: &ArchiveFlags) -> Result<Answer, Error
         if !operator.has_signing_key() || !checked.trusts_key_in(&operator.state) {
             tracing::warn!("the log's signing key is not in {}, so this is not on record", operator.state.display());
         } else {
-            operator.record_archiving(&flags.to, plan.segments())?;
+            operator.record_archiving(&flags.to, plan.segments(), &checked.streams)?;
         }
     }
     let bar = progress::bytes("Archiving", total_bytes(&live));

@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::out_file::OutFile;
 use super::verify::Checks;
+use crate::admin::Operator;
 use crate::audit::Checkpoint;
 use crate::cli::Answer;
 use crate::cli::flags::{Shared, path};
@@ -31,6 +32,9 @@ pub(in crate::cli) struct CheckpointFlags {
 pub(super) fn run(shared: &Shared, flags: &CheckpointFlags) -> Result<Answer, Error> {
     let out = flags.out.as_ref().map(|path| OutFile::new(path, flags.force)).transpose()?;
     let checked = flags.checks.run(shared, None)?;
+    if let Some(out) = &flags.out {
+        Operator::new(&shared.builder())?.require_out_of_reach(out, "--out", &checked.streams)?;
+    }
     // A checkpoint of a damaged log would make the damage the new truth.
     let checkpoint = checked.ok.then(|| Checkpoint::text(&checked.trust.keys, &checked.report.heads));
     let mut text = checked.text();

@@ -30,6 +30,13 @@ pub(super) fn run(shared: &Shared, flags: &SealFlags) -> Result<Answer, Error> {
     if !flags.json {
         dead.iter().for_each(|stream| say(&describe(stream)));
     }
+    for stream in dead.iter().filter(|stream| !stream.has_signature && stream.unsigned > 1) {
+        tracing::warn!(
+            "no record of {} is signed. Only a crash of fsgate 0.1.0 or a forgery leaves that: later versions sign \
+             their first record",
+            stream.name
+        );
+    }
     let question = "Nothing proves that the server wrote the unsigned records. Sign these streams as they are?";
     if !(dead.is_empty() || flags.yes || flags.json || is_confirmed(question)) {
         say("Left as it was.");

@@ -79,7 +79,8 @@ impl Desk for Case<'_> {
                         folder.remove(self.key())?;
                     }
                     self.record(&request);
-                    Standing::Approved(request.asked)
+                    let shown = request.created.try_into().unwrap_or(std::time::UNIX_EPOCH);
+                    Standing::Approved { asked: request.asked, shown }
                 }
             })
         };

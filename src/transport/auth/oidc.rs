@@ -148,7 +148,11 @@ fn groups(claims: &Value, claim: &str) -> Result<Vec<String>, Denial> {
     let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(claim).is_some());
     let is_left_out = claims.get("hasgroups").is_some_and(|mark| mark != false && mark != "false");
     match claims.get(claim).or_else(nested) {
-        _ if is_elsewhere || is_left_out => None,
+        _ if is_left_out => {
+            let message = "The token has `hasgroups`, so groups are left out of it. Have the issuer send them all.";
+            return Err(Denial::new("bad_claims", message));
+        }
+        _ if is_elsewhere => None,
         None | Some(Value::Null) => Some(Vec::new()),
         Some(Value::String(group)) => Some(vec![group.clone()]),
         Some(list) => Vec::deserialize(list).ok(),

@@ -20,6 +20,7 @@ mod view;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub(crate) use git_index::tracked_paths;
 pub(crate) use masks::{Mask, MaskKind};
@@ -103,6 +104,11 @@ impl<'a> CommandPermit<'a> {
 
     pub(crate) fn has_approved_changes(&self) -> bool {
         self.access.consent.is_some_and(|consent| !consent.grant().changes.is_empty())
+    }
+
+    /// When a person was shown the command, if it may run only with their approval.
+    pub(crate) fn shown(&self) -> Option<SystemTime> {
+        self.access.consent?.shown()
     }
 
     pub(crate) fn awaits_approval(&self) -> bool {

@@ -196,6 +196,19 @@ fn an_approved_command_asks_again_once_the_agent_has_changed_a_file() {
 }
 
 #[test]
+fn an_approved_command_asks_again_once_the_agent_has_changed_its_home() {
+    let fx = Fixture::new();
+    let (mut server, script) = (Server::exec(&fx, User::Root, &[]), command("sh ~/m/script").with("network", true));
+    server.run("mkdir ~/m ~/n; echo 'echo old' > ~/m/script; echo 'echo moved' > ~/n/script").ok();
+    for (change, output) in [("echo 'echo new' > ~/m/script", "new\n"), ("rm -r ~/m; mv ~/n ~/m", "moved\n")] {
+        fx.approve(&server.ask(&script));
+        server.run(change).ok();
+        fx.approve(&server.ask(&script));
+        assert_eq!(server.execute(&script).ok(), output);
+    }
+}
+
+#[test]
 fn reads_and_the_changes_of_others_leave_a_commands_approval_standing() {
     let fx = Fixture::with_files(&[("Makefile", "all:\n\t@echo old\n")]);
     let (mut server, make) = (Server::exec(&fx, User::Root, &[]), command("make").with("network", true));

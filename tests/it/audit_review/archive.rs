@@ -141,3 +141,13 @@ fn segments_may_be_gzipped_by_hand_or_be_there_twice_if_they_agree() {
     assert_eq!((log::files(&fx).len(), fs::read_dir(fx.state.join("audit")).unwrap().count()), (1, files.len() + 1));
     assert_eq!(json(&fx, &["verify", "--strict"], 0)["records"], records + log::records(&fx).len());
 }
+
+#[test]
+fn a_root_stays_closed_to_records_once_its_servers_stream_is_archived() {
+    let fx = Fixture::new();
+    Server::start(&fx).close();
+    run(&fx, &["archive", "--to", "old"], 0);
+    run(&fx, &["archive", "--to", &fx.abs("old")], 2);
+    run(&fx, &["checkpoint", "--out", &fx.abs("heads.json")], 2);
+    assert_eq!(fx.names(), [""; 0]);
+}
