@@ -523,6 +523,11 @@ when {
 }
 unless { context.approved };
 
+@id("no-way-back")
+@reason("The undo store cannot keep what this destroys, or only by dropping files that it keeps for people (--undo-bytes).")
+forbid (principal, action in [Action::"write", Action::"delete"], resource)
+unless { context.undoable || context.approved };
+
 @id("network-needs-approval")
 @reason("A command that reaches the network can send files anywhere.")
 forbid (principal, action == Action::"connect", resource)

@@ -22,3 +22,6 @@ pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
         Spelling::Bytes(bytes) => bytes.into(),
     })
 }
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AnyPath(#[serde(with = "self")] pub PathBuf);

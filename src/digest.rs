@@ -1,6 +1,6 @@
 //! SHA-256 digests and random ids, as lower-case hex.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
 use sha2::{Digest, Sha256};
 
@@ -25,6 +25,22 @@ pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io:
     let head = io::copy(&mut reader, writer)?;
     let rest = || io::copy(&mut BufReader::with_capacity(BLOCK, reader.into_inner()), writer);
     Ok(head + (head == SMALL).then(rest).transpose()?.unwrap_or(0))
+}
+
+/// How many bytes two readers have in common before they differ or one ends.
+pub(crate) fn shared_start(one: impl Read, other: impl Read) -> io::Result<u64> {
+    let (mut one, mut other) = (BufReader::with_capacity(BLOCK, one), BufReader::with_capacity(BLOCK, other));
+    let mut shared = 0;
+    loop {
+        let (a, b) = (one.fill_buf()?, other.fill_buf()?);
+        let length = a.len().min(b.len());
+        if length == 0 || a.get(..length) != b.get(..length) {
+            return Ok(shared + a.iter().zip(b).take_while(|(a, b)| a == b).count() as u64);
+        }
+        one.consume(length);
+        other.consume(length);
+        shared += length as u64;
+    }
 }
 
 /// A writer that digests what passes through it.

@@ -35,7 +35,14 @@ impl Code {
     }
 
     pub(crate) fn because(self, reason: &'static str, message: impl Into<String>) -> Failure {
-        Failure { code: self, reason, message: message.into(), details: None, is_exhaustion: false }
+        Failure {
+            code: self,
+            reason,
+            message: message.into(),
+            details: None,
+            is_exhaustion: false,
+            is_name_taken: false,
+        }
     }
 }
 
@@ -50,6 +57,8 @@ pub(crate) struct Failure {
     pub details: Option<Box<serde_json::Map<String, serde_json::Value>>>,
     /// The host ran out of descriptors or memory.
     pub is_exhaustion: bool,
+    /// Nothing was changed, because someone took a name that was free when the change was decided.
+    pub is_name_taken: bool,
 }
 
 pub(crate) type Outcome<T> = Result<T, Failure>;
@@ -64,11 +73,32 @@ impl Failure {
         Code::Io.because("already_exists", format!("'{path}' already exists. {next_step}"))
     }
 
+    pub(crate) fn conflict(path: impl Display) -> Self {
+        Code::Io
+            .because("conflict", format!("Someone else changed '{path}' just now, and it was left alone. Try again."))
+    }
+
+    /// The call is worth deciding afresh: the name may be a parent that another call needed too.
+    pub(crate) fn appeared(path: impl Display) -> Self {
+        Self { is_name_taken: true, ..Self::conflict(path) }
+    }
+
+    pub(crate) fn append_stays(cause: &Self, path: impl Display) -> Self {
+        tracing::error!("a failed change is rolled back, but for an append. It had failed with: {cause}");
+        let message = format!(
+            "The change failed ({}) after it had appended to '{path}'. Those bytes stay, because another program \
+             writes to that file. Look at its end before you try again.",
+            cause.reason
+        );
+        Code::Io.because(Self::APPEND_STAYS, message)
+    }
+
     const UNDO_FAILED: &str = "undo_failed";
+    const APPEND_STAYS: &str = "append_stays";
 
     /// Whether part of the change may be in place after all.
     pub(crate) fn left_changes(&self) -> bool {
-        self.reason == Self::UNDO_FAILED
+        [Self::UNDO_FAILED, Self::APPEND_STAYS].contains(&self.reason)
     }
 
     /// Takes the place of `cause`, whose words assume that nothing has changed.
@@ -99,6 +129,7 @@ impl Failure {
             }
             ErrorKind::AlreadyExists => (Code::Io, "already_exists", "Choose another path."),
             ErrorKind::DirectoryNotEmpty => (Code::Io, "not_empty", "Delete what it holds first."),
+            ErrorKind::CrossesDevices => (Code::Io, "other_disk", "Copy it, and then delete it."),
             ErrorKind::NotADirectory => (Code::Validation, "not_a_directory", "Check the path."),
             ErrorKind::InvalidFilename => (Code::Validation, "bad_path", "Use a shorter name."),
             _ => (Code::Io, "io_error", "Try again, and tell the user if it persists."),

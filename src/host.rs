@@ -6,7 +6,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{File, Metadata};
+use cap_std::fs::{File, Metadata, OpenOptions};
 use etcetera::BaseStrategy;
 
 use crate::digest::random_id;
@@ -67,6 +67,21 @@ pub(crate) fn make_private_folder_like(path: &Path, model: &Path) -> io::Result<
         let _ = platform::copy_owner(&folder(model)?.dir_metadata()?, &made);
     }
     Ok(())
+}
+
+/// Opens a file that several of the gateway's processes use. One made under `sudo` goes to its folder's owner.
+pub(crate) fn open_shared(folder: &Dir, name: &str, options: &OpenOptions) -> io::Result<File> {
+    let file = folder.open_with(name, &platform::for_owner_only(options))?;
+    if platform::is_root() {
+        let _ = platform::copy_owner(&folder.dir_metadata()?, &file);
+    }
+    Ok(file)
+}
+
+/// Opens a folder in the state folder, and makes it if it is missing.
+pub(crate) fn folder_in_state(state: &Path, name: &str) -> io::Result<Dir> {
+    let path = state.join(name);
+    folder(&path).or_else(|_| make_private_folder_like(&path, state).and_then(|()| folder(&path)))
 }
 
 pub(crate) fn folder(path: &Path) -> io::Result<Dir> {

@@ -22,6 +22,9 @@ pub(crate) struct Limits {
     pub command_output: usize,
     /// For a person to answer, and then for the agent to repeat its call.
     pub approval_time: Duration,
+    /// How long a change can be undone. Zero keeps nothing.
+    pub undo_time: Duration,
+    pub undo_bytes: u64,
     // Those below apply to network transports.
     /// Requests a second.
     pub agent_rate: u32,
@@ -53,6 +56,8 @@ impl Default for Limits {
             command_memory: 8 << 30,
             command_output: 1 << 20,
             approval_time: Duration::from_secs(900),
+            undo_time: Duration::from_secs(7 * 24 * 3600),
+            undo_bytes: 5 << 30,
             agent_rate: 200,
             agent_calls: 64,
             agent_sessions: 64,

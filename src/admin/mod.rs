@@ -6,6 +6,7 @@
 mod approvals;
 mod log;
 mod tokens;
+mod undo;
 
 use std::io;
 use std::path::PathBuf;

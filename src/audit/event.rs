@@ -92,6 +92,7 @@ pub(crate) struct Changed {
     pub kind: String,
     pub before: Option<String>,
     pub after: Option<String>,
+    pub appended: Option<super::Appended>,
 }
 
 #[derive(Deserialize)]

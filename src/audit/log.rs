@@ -11,6 +11,7 @@ use ed25519_dalek::SigningKey;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::Intent;
 use super::record::{Record, Start};
 use super::stream::{FRAME, Stream};
 use super::tip::Opening;
@@ -33,7 +34,7 @@ pub(crate) struct Log {
 impl Log {
     pub(crate) fn open(folder: &Path, key: SigningKey, segment_bytes: u64, start: &Start) -> Result<Arc<Self>, Error> {
         let open = || {
-            let mut stream = Stream::create(folder.to_owned(), key.clone(), segment_bytes)?;
+            let mut stream = Stream::create(std::path::absolute(folder)?, key.clone(), segment_bytes)?;
             stream.append("start", &serde_json::to_vec(&Opening::new(&stream.name, &key, start))?, 0)?;
             stream.checkpoint(false)?;
             let (synced, sync_failed, tender) = Default::default();
@@ -73,15 +74,14 @@ impl Log {
         Ok(())
     }
 
-    /// Appends and signs an intent, and sets space aside for its outcome. Adds that to `promised`, and returns
-    /// the number of the record to sync.
-    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<u64> {
+    /// Appends and signs an intent, and sets space aside for its outcome. Adds that to `promised`.
+    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<Intent> {
         let body = spell(body)?;
         let (promise, mut stream) = (body.len() as u64 + 1024 + FRAME, self.stream.lock());
-        stream.append("intent", &body, promise).map_err(unavailable)?;
+        let offset = stream.append("intent", &body, promise).map_err(unavailable)?;
         *promised += promise;
         stream.checkpoint(false).map_err(unavailable)?;
-        Ok(stream.tip.seq)
+        Ok(Intent { seq: stream.tip.seq, position: stream.position(offset) })
     }
 
     /// Starts a sync on another thread, so that [`Self::confirm`] has less to wait for.
@@ -196,7 +196,7 @@ mod tests {
             let stream = Stream::create(folder.path().into(), SigningKey::from_bytes(&[1; 32]), segment_bytes).unwrap();
             let (synced, sync_failed, tender) = Default::default();
             let log = Log { stream: stream.into(), synced, sync_failed, tender };
-            let intend = || log.write_ahead(&json!({ "id": "a" }), &mut 0).unwrap();
+            let intend = || log.write_ahead(&json!({ "id": "a" }), &mut 0).unwrap().seq;
             let seq = intend();
 
             // It takes writes, but cannot be synced.

@@ -56,7 +56,13 @@ pub(crate) enum Record<'a> {
         unrecorded: u64,
     },
     /// A change that an earlier server left half done.
-    Recovery { id: &'a str, outcome: &'a str, paths: Vec<String> },
+    Recovery {
+        id: &'a str,
+        outcome: &'a str,
+        paths: Vec<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        appends_left: Vec<String>,
+    },
     /// An edit to the policy, or to the draft on trial.
     Reload {
         trial: bool,
@@ -137,13 +143,16 @@ pub(crate) struct Decision {
     pub resource: Resource,
     pub verdict: Verdict,
     pub rules: Vec<String>,
+    /// `context.undoable`.
+    #[serde(default = "crate::caller::is_undoable_by_default", skip_serializing_if = "Clone::clone")]
+    pub undoable: bool,
 }
 
 impl Decision {
     pub(crate) fn new(action: Action, resource: impl Into<Resource>, ruling: &Ruling) -> Self {
         let mut rules: Vec<String> = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
         rules.dedup();
-        Self { action, resource: resource.into(), verdict: ruling.verdict, rules }
+        Self { action, resource: resource.into(), verdict: ruling.verdict, rules, undoable: ruling.undoable }
     }
 }
 
@@ -155,11 +164,21 @@ pub(crate) struct Change {
     pub kind: Kind,
     pub before: Option<String>,
     pub after: Option<String>,
+    /// For a write in place, which has no digest of the whole file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub appended: Option<Appended>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Appended {
+    pub offset: u64,
+    pub length: u64,
+    pub sha256: String,
 }
 
 impl Change {
     pub(crate) fn new(action: Action, path: &Path, kind: Kind) -> Self {
-        Self { action, path: path.to_string_lossy().into_owned(), kind, before: None, after: None }
+        Self { action, path: path.to_string_lossy().into_owned(), kind, before: None, after: None, appended: None }
     }
 }
 

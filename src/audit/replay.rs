@@ -182,7 +182,8 @@ impl Tally<'_> {
     }
 
     fn take(&mut self, call: Call, place: Place) {
-        if !self.choice.period.contains(&call.started)
+        if call.is_operators()
+            || !self.choice.period.contains(&call.started)
             || self.choice.agent.as_ref().is_some_and(|agent| *agent != call.agent)
         {
             return;

@@ -11,6 +11,7 @@ use cap_std::fs::File;
 use ed25519_dalek::SigningKey;
 use serde_json::json;
 
+use super::Position;
 use super::tip::{Tip, new_stream_name, segment_name};
 use crate::{host, platform};
 
@@ -66,13 +67,19 @@ impl Stream {
     }
 
     /// Appends a record whose own fields are the JSON object `body`, and sets `promise` more
-    /// bytes aside.
-    pub(super) fn append(&mut self, kind: &str, body: &[u8], promise: u64) -> io::Result<()> {
+    /// bytes aside. Returns its offset in the segment.
+    pub(super) fn append(&mut self, kind: &str, body: &[u8], promise: u64) -> io::Result<u64> {
         self.make_room(body.len() as u64 + promise)?;
+        let offset = self.length;
         self.write(self.tip.record(kind, body))?;
         self.promised += promise;
         self.unsigned += 1;
-        Ok(())
+        Ok(offset)
+    }
+
+    /// Of an `offset` that [`Self::append`] has just returned.
+    pub(super) fn position(&self, offset: u64) -> Position {
+        Position { segment: self.folder.join(segment_name(&self.name, self.segment)), offset }
     }
 
     /// Follows a failed sync. The system reports that only once, so a second sync proves nothing.
@@ -172,7 +179,7 @@ impl Stream {
 
 fn create_segment(folder: &std::path::Path, stream: &str, number: u64, room: u64) -> io::Result<File> {
     let (folder, name) = (host::private_folder(folder)?, segment_name(stream, number));
-    let file = folder.open_with(&name, platform::private_file().read(true).append(true))?;
+    let file = host::open_shared(&folder, &name, platform::private_file().read(true).append(true))?;
     mark_as_live(&file);
     match platform::reserve_space(&file, 0, room).and_then(|()| platform::sync_folder(&folder)) {
         Ok(()) => Ok(file),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::record::Who;
-use super::{Approval, Change, Counts, Decision, Log};
+use super::{Approval, Change, Counts, Decision, Log, Position};
 use crate::caller::Caller;
 use crate::digest::random_id;
 use crate::failure::{Code, Failure, Outcome};
@@ -26,10 +26,17 @@ pub(crate) struct Trail<'a> {
     /// Without one, nothing can be changed.
     log: Option<&'a Log>,
     caller: &'a Caller,
-    tool: &'a str,
+    pub tool: &'a str,
     arguments: Value,
     policy: &'a str,
     notes: Arc<Mutex<Notes>>,
+}
+
+/// A record of changes that are about to be made.
+#[must_use]
+pub(crate) struct Intent {
+    pub(super) seq: u64,
+    pub position: Position,
 }
 
 /// A call's decisions, for whoever watches over it while it runs.
@@ -190,47 +197,33 @@ impl<'a> Trail<'a> {
         self.notes.lock().command.iter_mut().for_each(|command| command.returncode = Some(returncode));
     }
 
-    /// Puts `changes` on disk as an intent, then runs `land`. Only if that succeeds do they count.
-    pub(crate) fn change(&self, changes: Vec<Change>, land: impl FnOnce(&[Change]) -> Outcome<()>) -> Outcome<()> {
-        self.intend(&changes).and_then(|seq| self.confirm_and_land(seq, changes, land))
-    }
-
-    /// As [`Self::change`], for one that has something of its own to `sync` first. The disk gets both at once.
-    pub(crate) fn change_after(
-        &self,
-        changes: Vec<Change>,
-        sync: impl FnOnce() -> Outcome<()>,
-        land: impl FnOnce(&[Change]) -> Outcome<()>,
-    ) -> Outcome<()> {
-        let seq = self.intend(&changes)?;
+    /// Writes `changes` as an intent, and starts its sync.
+    pub(crate) fn intend(&self, changes: &[Change]) -> Outcome<Intent> {
+        let intent = self.write_ahead(changes)?;
         self.log()?.sync_soon();
-        sync()?;
-        self.confirm_and_land(seq, changes, land)
+        Ok(intent)
     }
 
-    fn confirm_and_land(
-        &self,
-        seq: u64,
-        changes: Vec<Change>,
-        land: impl FnOnce(&[Change]) -> Outcome<()>,
-    ) -> Outcome<()> {
-        self.log()?.confirm(seq)?;
-        land(&changes)?;
-        self.notes.lock().changes.extend(changes);
-        Ok(())
+    /// Returns once the intent is on disk. Only then may its changes be made.
+    pub(crate) fn confirm(&self, intent: &Intent) -> Outcome<()> {
+        self.log()?.confirm(intent.seq)
+    }
+
+    pub(crate) fn committed(&self, changes: &[Change]) {
+        self.notes.lock().changes.extend_from_slice(changes);
     }
 
     /// An intent that names no change: they are not known yet.
     pub(crate) fn announce(&self, synced: bool) -> Outcome<()> {
-        let (seq, log) = (self.intend(&[])?, self.log()?);
-        if synced || log.is_sync_failing() {
-            log.confirm(seq)?;
+        let intent = self.write_ahead(&[])?;
+        if synced || self.log()?.is_sync_failing() {
+            self.confirm(&intent)?;
         }
         self.notes.lock().is_announced = true;
         Ok(())
     }
 
-    fn intend(&self, changes: &[Change]) -> Outcome<u64> {
+    fn write_ahead(&self, changes: &[Change]) -> Outcome<Intent> {
         let (mut notes, mut promised) = (self.notes.lock(), 0);
         let written = self.log()?.write_ahead(&self.body(&notes, changes, None), &mut promised);
         notes.promised += promised;

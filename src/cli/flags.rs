@@ -18,6 +18,7 @@ use super::network::Network;
 use super::policy::PolicyCommand;
 use super::sets::Sets;
 use super::token::TokenFlags;
+use super::undo::UndoFlags;
 use crate::caller::Caller;
 use crate::gateway::{Builder, Elicit};
 use crate::host;
@@ -50,6 +51,8 @@ pub(super) enum Command {
     Audit(AuditCommand),
     /// See and answer the calls that wait for a person's approval
     Approvals(ApprovalFlags),
+    /// Put back what a call changed. Exit 1 on a conflict
+    Undo(UndoFlags),
     /// Manage the tokens that remote agents log in with
     Token(TokenFlags),
     /// Show what this host can enforce, and what to mend. Exit 1 if something would not work

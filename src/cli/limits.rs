@@ -35,6 +35,12 @@ pub(super) struct LimitFlags {
     /// How long a request for approval lasts, and then its answer
     #[arg(long, value_name = "SECONDS", default_value = Limits::default().approval_time.as_secs().to_string(), value_parser = seconds)]
     approval_timeout: Duration,
+    /// How long a change can be undone; 0 keeps nothing
+    #[arg(long, value_name = "DAYS", default_value = (Limits::default().undo_time.as_secs() / DAY).to_string(), value_parser = days)]
+    undo_days: Duration,
+    /// The size of the undo store
+    #[arg(long, value_name = "N", default_value_t = Limits::default().undo_bytes, value_parser = clap::value_parser!(u64).range(1..=1 << 60))]
+    undo_bytes: u64,
     /// The size at which the audit log begins a new file
     #[arg(long, value_name = "N", default_value_t = Limits::default().audit_segment_bytes, value_parser = clap::value_parser!(u64).range(1024..))]
     audit_segment_bytes: u64,
@@ -79,6 +85,14 @@ pub(super) struct LimitFlags {
     drain_timeout: Duration,
 }
 
+const DAY: u64 = 24 * 3600;
+
+fn days(text: &str) -> Result<Duration, &'static str> {
+    let days = text.parse().ok().filter(|days| (0.0..=36500.0).contains(days));
+    days.map(|days: f64| Duration::from_secs(DAY).mul_f64(days.abs()))
+        .ok_or("expected a number of days from 0 to 36500")
+}
+
 fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least..=most)
 }
@@ -100,6 +114,8 @@ impl LimitFlags {
             command_memory: self.exec_max_memory,
             command_output: self.exec_max_output,
             approval_time: self.approval_timeout,
+            undo_time: self.undo_days,
+            undo_bytes: self.undo_bytes,
             agent_rate: self.rate_limit,
             agent_calls: self.max_calls_per_agent.unwrap_or(self.max_calls.div_ceil(4)),
             agent_sessions: self.max_sessions_per_agent,

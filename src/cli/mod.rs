@@ -17,6 +17,7 @@ mod sets;
 mod slips;
 mod terminal;
 mod token;
+mod undo;
 mod when;
 
 use std::process::ExitCode;
@@ -65,6 +66,7 @@ fn run() -> Result<Answer, Error> {
         Some(Command::Policy(command)) => policy::run(&flags.shared, command),
         Some(Command::Audit(command)) => audit::run(&flags.shared, command),
         Some(Command::Approvals(approvals)) => approvals::run(&flags.shared, approvals),
+        Some(Command::Undo(undo)) => undo::run(&flags.shared, undo),
         Some(Command::Doctor(doctor)) => Ok(doctor::run(&flags.shared, doctor)),
         Some(Command::Token(token)) => token::run(&flags.shared, token),
         Some(Command::Generate(generate)) => generate::run(generate),

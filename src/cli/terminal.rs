@@ -13,9 +13,11 @@ pub(super) fn complain(text: &str) {
 
 /// Asks only at a terminal. A script that runs the command has decided already.
 pub(super) fn is_confirmed(question: &str) -> bool {
-    if !std::io::stdin().is_terminal() {
-        return true;
-    }
+    !std::io::stdin().is_terminal() || ask(question)
+}
+
+/// No answer is a no.
+pub(super) fn ask(question: &str) -> bool {
     complain(&format!("\n{question} [y/N]"));
     let typed = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     ["y", "yes"].iter().any(|yes| typed.trim().eq_ignore_ascii_case(yes))

@@ -1,7 +1,8 @@
 //! Checks a gateway's description, and assembles it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
@@ -17,7 +18,9 @@ use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::tokens::{TokenStore, Watched};
 use crate::tools::{Kit, TOOL_SETS, ToolSet};
-use crate::workspace::Workspace;
+use crate::workspace::{UndoStore, Workspace};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(600);
 
 impl Builder {
     /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
@@ -84,6 +87,9 @@ impl Builder {
             state_folder: state,
             metrics: Default::default(),
         });
+        let swept = Arc::downgrade(&core);
+        let started = std::thread::Builder::new().name("undo".into()).spawn(move || keep_swept(&swept));
+        started.map_err(|error| Error::new(format!("cannot tend the undo store: {error}")))?;
         let origins: Vec<Origin> = [origin].into_iter().chain(trial_origin).filter(Origin::can_change).collect();
         if !origins.is_empty() {
             let (watched, thread) =
@@ -152,6 +158,18 @@ impl Builder {
             sources.push(Source::read_only_folder(&real));
         }
         Ok(sources)
+    }
+}
+
+/// Removes from the undo store what has expired, until the gateway is dropped.
+fn keep_swept(core: &Weak<Core>) {
+    while let Some(state) = core.upgrade().map(|core| core.state_folder.clone()) {
+        if host::is_folder(&state.join(UndoStore::FOLDER))
+            && let Err(error) = UndoStore::open(&state).and_then(|store| store.sweep())
+        {
+            tracing::warn!("cannot remove what has expired from the undo store: {error}");
+        }
+        std::thread::sleep(SWEEP_EVERY);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use cap_fs_ext::MetadataExt;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use crate::ops::ocr::find_tesseract;
 use crate::pace::Pace;
 use crate::policy::{Action, Entry, Kind, Policy};
 use crate::sandbox::{self, Guarantee, Tier};
-use crate::workspace::{remove_tree, tracked_paths};
+use crate::workspace::{DiskFeatures, probe_disk, remove_tree, tracked_paths};
 use crate::{audit, host, platform};
 
 const LOW_SPACE: u64 = 256 << 20;
@@ -84,6 +85,8 @@ impl Builder {
                 "Mend the policy, or check --policy.",
             )),
         }
+        let state = self.state_folder().ok().and_then(|state| host::folder(&state).ok()?.dir_metadata().ok());
+        checks.extend(self.roots.iter().map(|root| disk_check(root, state.as_ref().map(MetadataExt::dev))));
         checks.push(self.tesseract_check());
         checks
     }
@@ -191,6 +194,39 @@ fn folder_check(name: &str, flag: &str, folder: Result<PathBuf, Error>) -> Check
         ),
         Ok((_, free)) => Check::ok(name, format!("{shown} is private and writable, with {} MiB free", free >> 20)),
     }
+}
+
+fn disk_check(root: &Path, state_device: Option<u64>) -> Check {
+    let shown = root.display();
+    let DiskFeatures { locks, exchange, extended_attributes, has_leases, device } = match probe_disk(root) {
+        Ok(features) => features,
+        Err(error) => {
+            let fix = "If agents are to change files there, let this user write to it.";
+            return Check::bad(Health::Warn, "disk", format!("nothing can be made in {shown}: {error}"), fix);
+        }
+    };
+    if let Err(error) = locks {
+        let detail = format!("{shown} has no locks ({error}), so every change there is refused");
+        return Check::bad(Health::Fail, "disk", detail, "Mount it with locks, or serve another disk.");
+    }
+    let gaps = [
+        exchange
+            .err()
+            .map(|error| format!("no atomic exchange ({error}), so a replaced folder is missing for a moment")),
+        extended_attributes
+            .err()
+            .map(|error| format!("no extended attributes ({error}), so those of a copy are dropped")),
+        (!has_leases).then(|| "no leases, so a file's writer is noticed only if this user can see its process".into()),
+    ];
+    let gaps: Vec<String> = gaps.into_iter().flatten().collect();
+    let keeping = if state_device == Some(device) { "renames" } else { "copies" };
+    if gaps.is_empty() {
+        let detail =
+            format!("{shown} has locks, leases, atomic exchange and extended attributes; undo keeps {keeping}");
+        return Check::ok("disk", detail);
+    }
+    let fix = "Changes work there. Keep databases and live logs on a local disk.";
+    Check::bad(Health::Warn, "disk", format!("{shown} has {}; undo keeps {keeping}", gaps.join("; ")), fix)
 }
 
 /// A rule protects a path, not the copies of it in git's history.

@@ -41,6 +41,9 @@ use crate::tokens::Watched;
 use crate::tools::{Arguments, Failed, Kit, Reply, ResourceMethod};
 use crate::workspace::{Consent, Workspace};
 
+/// How often a call is decided afresh because someone took a name that it was about to give.
+const MAX_RERUNS: usize = 16;
+
 /// Roots, tools, a policy and an audit log, ready to serve. Clones share them.
 #[derive(Clone)]
 pub struct Gateway(pub(crate) Arc<Core>);
@@ -127,8 +130,18 @@ impl Core {
 
             // The tool gets no handle, only the means to ask for permits. Each is decided by
             // Cedar on the entry itself, and each change is on record before it lands.
-            let result = (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties), &self.kit)?;
-            let reply = (listing.set.success)(result);
+            let run = || (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties), &self.kit);
+            let mut result = run();
+            // A command has had its effects, and is never run twice.
+            for _ in (0..MAX_RERUNS).filter(|_| !listing.set.runs_commands) {
+                if result.as_ref().is_err_and(|failure| failure.is_name_taken) {
+                    result = run();
+                }
+            }
+            let reply = match result? {
+                result if trail.has_changes() => Reply::of_change(result, &trail.id, listing.set.success),
+                result => (listing.set.success)(result),
+            };
             if reply.size + 128 > self.limits.reply_bytes {
                 return Err(self.limits.reply_too_large("Ask for a smaller part."));
             }

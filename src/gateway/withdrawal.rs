@@ -115,7 +115,10 @@ impl Watch {
         let (before, after) = ((&*self.began_under, &*judges[0]), (&*policy, &*judges[1]));
 
         let decisions = self.decisions.after(cleared.decisions);
-        for Decision { action, resource, .. } in &decisions {
+        let lossy = [before, after].map(|(policy, judge)| policy.judge_without_undo(judge));
+        for Decision { action, resource, undoable, .. } in &decisions {
+            let (before, after) =
+                if *undoable { (before, after) } else { ((before.0, &*lossy[0]), (after.0, &*lossy[1])) };
             self.decide_again(before, after, *action, resource)?;
         }
         for Change { action, path, kind, .. } in changes {

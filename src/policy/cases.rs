@@ -61,6 +61,7 @@ struct StoredCase {
     ip: Option<IpAddr>,
     /// TOML's own date-time, or a string.
     time: Option<toml::Value>,
+    undoable: Option<bool>,
     action: Action,
     path: Option<String>,
     kind: Option<Kind>,
@@ -153,6 +154,7 @@ impl StoredCase {
         };
         let time = time.map_err(|_| "`time` needs a date, a time and an offset, as in 2026-01-31T09:00:00Z")?;
         let caller = arriving(as_named(caller, self.agent, self.groups), self.transport, self.ip)?;
+        let caller = Caller { undoable: self.undoable.unwrap_or(true), ..caller };
         Ok(Case { name: self.name, line, caller, time, question, expect: self.expect, rule: self.rule })
     }
 }

@@ -37,6 +37,11 @@ pub(crate) enum Action {
 }
 
 impl Action {
+    /// Only these are ever decided with `context.undoable` false.
+    pub(crate) fn can_destroy(self) -> bool {
+        matches!(self, Self::Write | Self::Delete)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Call => "call",
@@ -92,6 +97,8 @@ pub(crate) struct Ruling {
     pub rules: Vec<Arc<Rule>>,
     /// A rule failed to evaluate.
     pub errored: bool,
+    /// The value of `context.undoable` that it was made under.
+    pub undoable: bool,
 }
 
 impl Ruling {
@@ -168,6 +175,11 @@ impl Policy {
         Arc::clone(judges.entry(caller.clone()).or_insert_with(fresh))
     }
 
+    /// As `judge`, for a change that cannot be undone.
+    pub(crate) fn judge_without_undo(&self, judge: &Judge) -> Arc<Judge> {
+        self.judge(&judge.caller.without_undo(), judge.time)
+    }
+
     pub(crate) fn decide_tool(&self, judge: &Judge, name: &str) -> Arc<Ruling> {
         if let Some(known) = judge.tools.read().get(name) {
             return Arc::clone(known);
@@ -228,11 +240,13 @@ impl Policy {
     }
 
     fn rule(&self, judge: &Judge, action: Action, resource: impl Fn() -> Built<Entity>) -> Ruling {
-        let ask = |approved| match resource().and_then(|resource| self.ask(judge, action, resource, approved)) {
-            Ok(response) => self.read(&response),
+        let undoable = judge.caller.undoable || !action.can_destroy();
+        let ask = |approved| match resource().and_then(|resource| self.ask(judge, action, resource, approved, undoable))
+        {
+            Ok(response) => self.read(&response, undoable),
             Err(error) => {
                 tracing::error!("cannot build a policy request: {error}");
-                Ruling { verdict: Verdict::Deny, rules: Vec::new(), errored: true }
+                Ruling { verdict: Verdict::Deny, rules: Vec::new(), errored: true, undoable }
             }
         };
         let ruling = ask(false);
@@ -246,13 +260,14 @@ impl Policy {
         }
     }
 
-    fn ask(&self, judge: &Judge, action: Action, resource: Entity, approved: bool) -> Built<Response> {
+    fn ask(&self, judge: &Judge, action: Action, resource: Entity, approved: bool, undoable: bool) -> Built<Response> {
         let caller = &judge.caller;
         let groups: Built<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
         let agent = Entity::new_no_attrs(uid("Agent", &caller.agent)?, groups?);
         let mut context = vec![
             ("transport".to_owned(), Literal::new_string(caller.transport.into())),
             ("approved".to_owned(), Literal::new_bool(approved)),
+            ("undoable".to_owned(), Literal::new_bool(undoable)),
             ("time".to_owned(), Literal::new_datetime(format!("{:.3}", judge.time))),
         ];
         context.extend(caller.peer.map(|ip| ("ip".to_owned(), Literal::new_ip(ip.to_canonical().to_string()))));
@@ -263,7 +278,7 @@ impl Policy {
         Ok(stacker::maybe_grow(EVALUATION_STACK_BYTES, 2 * EVALUATION_STACK_BYTES, decide))
     }
 
-    fn read(&self, response: &Response) -> Ruling {
+    fn read(&self, response: &Response, undoable: bool) -> Ruling {
         let diagnostics = response.diagnostics();
         let failed = diagnostics.errors().map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id());
         let mut deciding: Vec<&PolicyId> = failed.collect();
@@ -277,7 +292,7 @@ impl Policy {
         // A copy of a guard says nothing that the guard does not.
         rules.dedup();
         let allowed = response.decision() == Decision::Allow && !errored;
-        Ruling { verdict: if allowed { Verdict::Allow } else { Verdict::Deny }, rules, errored }
+        Ruling { verdict: if allowed { Verdict::Allow } else { Verdict::Deny }, rules, errored, undoable }
     }
 }
 

@@ -49,9 +49,8 @@ pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> io:
     };
     let identity: String = [ask("name")?, ask("email")?].into_iter().flatten().collect();
     // Owners look odd from a user namespace, and what git leaves running is killed, locks and all.
-    // Landing gives files new inodes, which git must not take for changes.
     Ok(format!(
         "[include]\n\tpath = /etc/gitconfig\n[user]\n{identity}[safe]\n\tdirectory = *\n\
-         [core]\n\tcheckStat = minimal\n\ttrustCtime = false\n[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
+         [gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
     ))
 }

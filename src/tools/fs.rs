@@ -1,4 +1,4 @@
-//! The `fs` set: FsExt-MCP-Server's tools.
+//! The `fs` set: FsExt-MCP-Server's tools, and `fs_undo`.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -18,7 +18,7 @@ use crate::ops::read;
 use crate::ops::replace::{Replacement, replace};
 use crate::ops::scan::Query;
 use crate::ops::search::{self, Search};
-use crate::workspace::{Access, Selection, Subject, Transfer, WritePermit};
+use crate::workspace::{Access, Reason, Selection, Subject, Transfer};
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "fs",
@@ -47,6 +47,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("fs_", image_crop),
         tool!("fs_", image_rotate),
         tool!("fs_", ocr_extract_text + kit),
+        tool!("fs_", undo),
     ],
     runs_commands: false,
     success: |info| Reply::json(envelope(true, info)),
@@ -211,11 +212,11 @@ fn read_binary_chunk(access: &Access, args: &Arguments) -> Outcome<Value> {
 
 /// Writes what `bytes` makes of the start of the file that they will follow.
 fn write(access: &Access, args: &Arguments, bytes: impl FnOnce(&[u8]) -> Outcome<Vec<u8>>) -> Outcome<Value> {
-    let permit: WritePermit = access.write(args.text("file_path"), args.optional_text("expected_sha256"))?;
+    let (asked, expected) = (args.text("file_path"), args.optional_text("expected_sha256"));
     if args.flag("append") {
-        return permit.append(bytes).map(empty);
+        return access.append(asked, expected, bytes).map(empty);
     }
-    let bytes = bytes(&[])?;
+    let (permit, bytes) = (access.write(asked, expected)?, bytes(&[])?);
     permit.replace(|out| out.write_all(&bytes)).map(empty)
 }
 
@@ -285,4 +286,17 @@ fn ocr_extract_text(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Val
         ["image_path", "tesseract_bin_path", "tessdata_path", "lang"].map(|name| args.text(name));
     let request = ocr::Request { image, program, tessdata, lang };
     Ok(object([("content", ocr::extract_text(access, &request, &kit.settings.ocr, &kit.sandbox)?.into())]))
+}
+
+fn undo(access: &Access, args: &Arguments) -> Outcome<Value> {
+    const MAX_NAMED: usize = 50;
+    let undone = access.undo_own(args.text("call_id"))?;
+    let left = undone.left.iter().filter(|left| left.reason != Reason::GitObject);
+    let changes =
+        undone.changes.iter().take(MAX_NAMED).map(|change| json!({ "action": change.action, "path": change.path }));
+    Ok(json!({
+        "count": undone.changes.len(),
+        "changes": changes.collect::<Vec<_>>(),
+        "left": left.take(MAX_NAMED).map(ToString::to_string).collect::<Vec<_>>(),
+    }))
 }

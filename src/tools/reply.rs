@@ -21,6 +21,8 @@ pub(crate) struct Reply {
     /// Roughly its bytes on the wire.
     pub size: usize,
     pub question: Option<Question>,
+    /// Of a change whose result is text. It goes beside the text, which stays as other servers word it.
+    pub call_id: Option<String>,
 }
 
 /// What a person would have to approve for the call to go through.
@@ -31,7 +33,13 @@ pub(crate) struct Question {
 
 impl Reply {
     fn new(size: usize, body: Body) -> Self {
-        Self { body, is_error: false, size, question: None }
+        Self { body, is_error: false, size, question: None, call_id: None }
+    }
+
+    /// `shape` makes the reply of the `result` of a call that changed something.
+    pub(crate) fn of_change(mut result: Value, call_id: &str, shape: fn(Value) -> Self) -> Self {
+        let fields = result.as_object_mut().map(|fields| fields.insert("call_id".into(), call_id.into()));
+        Self { call_id: fields.is_none().then(|| call_id.into()), ..shape(result) }
     }
 
     fn text(text: String) -> Self {

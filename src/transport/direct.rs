@@ -175,6 +175,9 @@ pub(super) fn write_response(
             out.raw(TEXT);
             out.string(text)?;
             out.raw("}]");
+            if let Some(id) = &reply.call_id {
+                out.raw(&format!(r#","_meta":{{"call_id":"{id}"}}"#));
+            }
         }
         Body::Json(value) => {
             out.raw(TEXT);
@@ -185,7 +188,7 @@ pub(super) fn write_response(
             out.string(text)?;
             out.raw(r#"}],"structuredContent":{"content":"#);
             out.string(text)?;
-            out.raw("}");
+            out.raw(&reply.call_id.as_ref().map_or_else(|| "}".into(), |id| format!(r#","call_id":"{id}"}}"#)));
         }
         Body::RepeatedBlock(block) => {
             out.value(block)?;

@@ -198,7 +198,7 @@ impl ServerHandler for Handler {
             Served::Done(reply) => reply,
             Served::Asks(question) => return Ok((*question).into()),
         };
-        let Some(Reply { body, is_error, .. }) = reply else {
+        let Some(Reply { body, is_error, mut call_id, .. }) = reply else {
             let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
             return Err(ErrorData::invalid_params(message, None));
         };
@@ -208,7 +208,10 @@ impl ServerHandler for Handler {
                 let text = json::to_text(&value);
                 (Some(value), ContentBlock::text(text))
             }
-            Body::RepeatedText(text) => (Some(json!({ "content": text })), ContentBlock::text(text)),
+            Body::RepeatedText(text) => {
+                let fields = [("content", text.clone())].into_iter().chain(call_id.take().map(|id| ("call_id", id)));
+                (Some(Value::from_iter(fields)), ContentBlock::text(text))
+            }
             Body::RepeatedBlock(block) => {
                 (Some(json!({ "content": [block] })), serde_json::from_value(block).map_err(internal)?)
             }
@@ -216,6 +219,8 @@ impl ServerHandler for Handler {
         let content = vec![block];
         let mut result = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
         result.structured_content = structured;
+        result.meta =
+            call_id.map(|id| serde_json::from_value(json!({ "call_id": id }))).transpose().map_err(internal)?;
         Ok(result.into())
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::platform;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attributes {
     pub mode: u32,
     pub owner: (u32, u32),
@@ -22,6 +22,12 @@ impl Attributes {
             owner: platform::owner(metadata),
             modified: platform::modified(metadata),
         }
+    }
+
+    /// In the form of `modified`.
+    pub(super) fn now() -> (i64, i64) {
+        let now = jiff::Timestamp::now();
+        (now.as_second(), now.subsec_nanosecond().into())
     }
 
     pub(crate) fn modified_time(&self) -> SystemTime {

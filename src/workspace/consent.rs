@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -33,7 +33,12 @@ pub(crate) struct Need {
     pub action: Action,
     pub resource: Resource,
     pub rules: Vec<Rule>,
+    /// `context.undoable`. Leave for a change is no leave to make it for good.
+    #[serde(default = "crate::caller::is_undoable_by_default", skip_serializing_if = "Clone::clone")]
+    pub undoable: bool,
 }
+
+type NeedKey = (Action, Resource, bool);
 
 /// A change that the call's arguments do not spell out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,13 +86,13 @@ pub(crate) struct Consent<'a> {
     pub(super) desk: &'a dyn Desk,
     /// Looked up at the first need, so that other calls pay nothing.
     grant: OnceLock<Grant>,
-    met: Mutex<(Asked, HashSet<(Action, Resource)>)>,
+    met: Mutex<(Asked, HashSet<NeedKey>)>,
 }
 
 #[derive(Default)]
 pub(super) struct Grant {
     pub is_pending: bool,
-    needs: HashSet<(Action, Resource)>,
+    needs: HashSet<NeedKey>,
     pub changes: Vec<Preview>,
     /// When the request was made.
     shown: Option<SystemTime>,
@@ -127,31 +132,31 @@ impl<'a> Consent<'a> {
             Standing::Unapproved => Grant::default(),
             Standing::Pending => Grant { is_pending: true, ..Grant::default() },
             Standing::Approved { asked: Asked { needs, changes }, shown } => {
-                let needs = needs.into_iter().map(|need| (need.action, need.resource)).collect();
+                let needs = needs.into_iter().map(|need| (need.action, need.resource, need.undoable)).collect();
                 Grant { is_pending: false, needs, changes, shown: Some(shown) }
             }
         })
     }
 
     /// Returns how many needs there are now, unless this one was known.
-    fn note(&self, need: (Action, Resource), ruling: &Ruling) -> Option<usize> {
+    fn note(&self, need: NeedKey, ruling: &Ruling) -> Option<usize> {
         let (asked, known) = &mut *self.met.lock();
         if known.len() > MOST_ASKED || !known.insert(need.clone()) {
             return None;
         }
         let rules = ruling.rules.iter().map(|rule| Rule::clone(rule)).collect();
-        asked.needs.push(Need { action: need.0, resource: need.1, rules });
+        asked.needs.push(Need { action: need.0, resource: need.1, rules, undoable: need.2 });
         Some(known.len())
     }
 }
 
 impl Grant {
     /// Leave to list a folder would be useless if each name in it needed its own.
-    fn lists_a_folder_above(&self, (action, resource): &(Action, Resource)) -> bool {
+    fn lists_a_folder_above(&self, (action, resource, _): &NeedKey) -> bool {
         let (Action::List, Resource::Entry { root, path, .. }) = (action, resource) else { return false };
         let folder = |end| Resource::Entry { root: root.clone(), path: path[..=end].into(), kind: Kind::Directory };
         !self.needs.is_empty()
-            && path.match_indices('/').any(|(end, _)| self.needs.contains(&(Action::List, folder(end))))
+            && path.match_indices('/').any(|(end, _)| self.needs.contains(&(Action::List, folder(end), true)))
     }
 }
 
@@ -160,7 +165,7 @@ impl<'a> Access<'a> {
     /// gathered, this is one.
     pub(super) fn is_approved(&self, action: Action, resource: impl Into<Resource>, ruling: &Ruling) -> bool {
         let Some(consent) = self.consent.filter(|_| ruling.verdict == Verdict::Approval) else { return false };
-        let (need, grant) = ((action, resource.into()), consent.grant());
+        let (need, grant) = ((action, resource.into(), ruling.undoable), consent.grant());
         let is_granted = grant.needs.contains(&need);
         if !is_granted && grant.lists_a_folder_above(&need) {
             return true;
@@ -178,17 +183,29 @@ impl<'a> Access<'a> {
         is_granted
     }
 
-    /// `land`, behind the desk's last word.
-    pub(super) fn once_admitted(&self, land: impl FnOnce() -> Outcome<()>) -> impl FnOnce(&[Change]) -> Outcome<()> {
-        move |changes| self.consent.map_or(Ok(()), |consent| consent.desk.admit(changes)).and_then(|()| land())
+    /// The desk's last word on `changes`.
+    pub(super) fn require_admitted(&self, changes: &[Change]) -> Outcome<()> {
+        self.consent.map_or(Ok(()), |consent| consent.desk.admit(changes))
+    }
+
+    /// Runs `decide` with `context.undoable` false.
+    pub(super) fn without_undo(&self, decide: impl FnOnce(&Access) -> Outcome<()>) -> Outcome<()> {
+        let judge = self.policy.judge_without_undo(self.judge);
+        let trial = self.trial.map(|(draft, judge)| (draft, draft.judge_without_undo(judge)));
+        decide(&Access {
+            judge: &judge,
+            trial: trial.as_ref().map(|(draft, judge)| (*draft, &**judge)),
+            deferred: self.deferred.clone(),
+            ..*self
+        })
     }
 
     /// Runs `decide` past each refusal that only wants approval, and then fails with the first of
     /// those. So `decide` must neither change anything nor look at contents.
     pub(super) fn together<T>(&self, decide: impl FnOnce(&Access<'a>) -> Outcome<T>) -> Outcome<T> {
-        let gathering = Access { deferred: Some(Mutex::default()), ..*self };
-        let outcome = decide(&gathering);
-        match gathering.deferred.unwrap_or_default().into_inner() {
+        let deferred = Arc::new(Mutex::default());
+        let outcome = decide(&Access { deferred: Some(Arc::clone(&deferred)), ..*self });
+        match std::mem::take(&mut *deferred.lock()) {
             // Nobody should be asked to approve a call that would fail anyway.
             Deferred { first: Some(failure), hides, .. } if hides || outcome.is_ok() => Err(failure),
             _ => outcome,

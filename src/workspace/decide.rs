@@ -133,6 +133,29 @@ impl Access<'_> {
         weighed.or_else(|refused| self.fail(refused.wants_approval(), || self.refuse(&refused, asked)))
     }
 
+    /// For one of many changes. An allowing decision goes on record only if the list of changes does not imply it.
+    pub(super) fn require_change(&self, actions: &[Action], path: &Path, kind: Kind) -> Outcome<()> {
+        let names = [path.to_owned()];
+        let record = |action, entry: &Entry, ruling: &Ruling| {
+            if !ruling.undoable {
+                self.trail.decided(Decision::new(action, entry, ruling));
+            }
+        };
+        // A folder that is written to stays where it is.
+        let weighed = match (actions, kind) {
+            ([_, Action::Write], Kind::Directory) => self.weigh_in_place(actions, &names, kind, record),
+            _ => self.weigh(actions, &names, kind, record),
+        };
+        let Err(refused) = weighed else { return Ok(()) };
+        self.fail(refused.wants_approval(), || match &refused {
+            // A command may not know this name, if it only removed the folder around it.
+            Refused::Policy(Action::List, ..) | Refused::Reserved if actions.contains(&Action::Delete) => {
+                self.refuse_unnamed(&refused, &path.parent().unwrap_or(path).to_string_lossy())
+            }
+            _ => self.refuse(&refused, &path.to_string_lossy()),
+        })
+    }
+
     /// Requires `actions` on an entry, and on each link that stood for it.
     pub(super) fn require_on(&self, actions: &[Action], entry: &Located, kind: Kind) -> Outcome<()> {
         self.require(actions, &entry.names, kind, entry.asked)?;

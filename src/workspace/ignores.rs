@@ -67,7 +67,7 @@ impl Access<'_> {
     pub(super) fn ignores_above(&self, start: &Path) -> io::Result<Ignores> {
         let mut ignores = Ignores::default();
         let Some(root) = self.workspace.roots.outermost(start) else { return Ok(ignores) };
-        let mut folder = root.folder.clone();
+        let mut folder = root.folder();
         for name in start.strip_prefix(&root.path).into_iter().flatten() {
             self.add_ignores(&mut ignores, &folder)?;
             let Some((next, _)) = if_it_opens(folder.spot(name).open_folder())? else { break };

@@ -3,18 +3,29 @@
 //! Without this, one call could rename `a` to `.git` while another writes `a/hooks/x`, and each
 //! would be allowed on its own.
 
+use std::fmt::Display;
 use std::fs::{File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
+use cap_std::fs::{Metadata, OpenOptions};
 use parking_lot::{Condvar, Mutex};
 
-use super::Access;
+use super::commit::{Version, in_use, lock_failed};
 use super::resolve::Located;
-use crate::failure::{At, Outcome};
+use super::spot::identity;
+use super::{Access, Workspace};
+use crate::digest::sha256;
+use crate::failure::{At, Failure, Outcome, if_it_opens};
 use crate::pace::Pace;
-use crate::platform;
 use crate::policy::fold;
+use crate::{host, platform};
+
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(1);
+/// A lock that lasts longer is a running program's, and not one save's.
+const MAX_WAIT_FOR_FILE: Duration = Duration::from_secs(10);
 
 /// Claims on paths, in order of arrival. A claim covers all that lies below its paths.
 #[derive(Default)]
@@ -78,11 +89,19 @@ impl<'a> Access<'a> {
         holders.sort_by_key(|root| &root.path);
         holders.dedup_by_key(|root| &root.path);
         let mut claim = self.workspace.locks.claim(paths, self.pace)?;
+        let attempt = if reach == Reach::WholeRoots { File::try_lock } else { File::try_lock_shared };
         for root in holders {
-            let file = platform::lockable_folder(&root.folder.dir, ".").at(root.path.display())?;
-            let attempt = if reach == Reach::WholeRoots { File::try_lock } else { File::try_lock_shared };
-            wait_for_lock(|| attempt(&file), self.pace)?;
-            claim.roots.push(file);
+            if reach == Reach::WholeRoots {
+                root.refresh()?;
+            }
+            let folder = platform::lockable_folder(&root.folder().dir, ".").at(root.path.display())?;
+            for file in [folder, self.workspace.lock_file_of(&root.path).at("the state folder")?] {
+                while !is_taken(attempt(&file), root.path.display())? {
+                    self.pace.check()?;
+                    std::thread::sleep(LOOK_AGAIN_AFTER);
+                }
+                claim.roots.push(file);
+            }
         }
         Ok(claim)
     }
@@ -109,13 +128,91 @@ impl<'a> Access<'a> {
             }
         }
     }
+
+    /// Runs `attempt`, which decides a change and locks its files, until nothing is in its way. It waits
+    /// for a lock without a claim, and so holds up no other call.
+    pub(super) fn patiently<T>(&self, mut attempt: impl FnMut() -> Result<T, Setback>) -> Outcome<T> {
+        let started = Instant::now();
+        loop {
+            match attempt() {
+                Ok(done) => return Ok(done),
+                Err(Setback::Failed(failure)) => return Err(failure),
+                Err(Setback::Changed) => self.pace.check()?,
+                Err(Setback::Locked { file, asked }) => {
+                    while !is_taken(platform::try_lock_file(&file), &asked)? {
+                        self.pace.check()?;
+                        if started.elapsed() > MAX_WAIT_FOR_FILE {
+                            return Err(in_use(&asked, "has locked it"));
+                        }
+                        std::thread::sleep(LOOK_AGAIN_AFTER);
+                    }
+                }
+            }
+        }
+    }
 }
 
-/// Polls an advisory file lock. A disk without such locks leaves only this server's own claims.
-pub(super) fn wait_for_lock(attempt: impl Fn() -> Result<(), TryLockError>, pace: &Pace) -> Outcome<()> {
-    while let Err(TryLockError::WouldBlock) = attempt() {
-        pace.check()?;
-        std::thread::sleep(Duration::from_millis(1));
+/// Why an attempt at a change came to nothing.
+pub(super) enum Setback {
+    Failed(Failure),
+    Locked {
+        file: cap_std::fs::File,
+        asked: String,
+    },
+    /// Another server changed the file after it was looked at.
+    Changed,
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
     }
-    Ok(())
+}
+
+/// Keeps other servers from a file for as long as the result lives. `None` for any other entry, and for a file that
+/// cannot be opened. Unless the file `lives_on`, a database's lock on a part of it refuses the change.
+pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_std::fs::File>, Setback> {
+    let (Some(found), asked) = (entry.found.as_ref().filter(|found| found.is_file()), entry.asked) else {
+        return Ok(None);
+    };
+    let mut file = if_it_opens(entry.spot.open_file()).at(asked)?.map(|(file, _)| file);
+    let mut locked = file.as_ref().map_or(Ok(()), platform::try_lock_file);
+    if matches!(&locked, Err(TryLockError::Error(error)) if platform::lock_needs_write_access(error)) {
+        let mut options = OpenOptions::new();
+        let writable = entry
+            .spot
+            .folder
+            .dir
+            .open_with(&entry.spot.name, options.read(true).write(true).follow(FollowSymlinks::No));
+        file = if_it_opens(writable).at(asked)?.or(file);
+        locked = file.as_ref().map_or(Ok(()), platform::try_lock_read_only);
+    }
+    if !is_taken(locked, asked)? {
+        return Err(file.map_or(Setback::Changed, |file| Setback::Locked { file, asked: asked.into() }));
+    }
+    let has_range_lock = file.as_ref().filter(|_| !lives_on).map_or(Ok(false), platform::has_range_lock);
+    if has_range_lock.map_err(|error| lock_failed(asked, &error))? {
+        return Err(in_use(asked, "has locked it").into());
+    }
+    let is_as_found =
+        |now: Metadata| identity(&now) == identity(found) && Version::of(found).looks_like(&Version::of(&now));
+    if entry.spot.look().at(asked)?.is_some_and(is_as_found) { Ok(file) } else { Err(Setback::Changed) }
+}
+
+/// False while someone else holds the lock.
+fn is_taken(attempt: Result<(), TryLockError>, path: impl Display) -> Outcome<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(lock_failed(path, &error)),
+    }
+}
+
+impl Workspace {
+    /// A lock on a folder stays on its host, even on NFS. One on this file reaches the replicas that share the state.
+    fn lock_file_of(&self, root: &Path) -> io::Result<File> {
+        let (state, name) = (self.state_folder()?, format!("{:.32}", sha256(root.as_os_str().as_encoded_bytes())));
+        let folder = host::folder_in_state(state, "locks")?;
+        Ok(host::open_shared(&folder, &name, OpenOptions::new().read(true).write(true).create(true))?.into_std())
+    }
 }

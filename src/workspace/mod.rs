@@ -5,10 +5,10 @@
 
 mod attributes;
 mod command;
+mod commit;
 mod consent;
 mod decide;
 mod ignores;
-mod journal;
 mod locks;
 mod names;
 mod opener;
@@ -19,28 +19,31 @@ mod resolve;
 mod roots;
 mod siblings;
 mod spot;
-mod staging;
 mod transfer;
 mod tree;
+mod undo;
 mod walk;
 mod write;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub(crate) use attributes::Attributes;
 pub(crate) use command::{CommandPermit, Ended, Mask, MaskKind, Outside, Thoroughness, View, tracked_paths};
+pub(crate) use commit::{DiskFeatures, probe_disk};
 pub(crate) use consent::{Asked, Consent, Desk, MOST_ASKED, Need, Preview, Standing};
 pub(crate) use read::{Facts, ReadPermit};
 pub(crate) use roots::normalise;
 pub(crate) use spot::remove_tree;
 pub(crate) use transfer::{Subject, Transfer};
+pub(crate) use undo::{KeptCall, Reason, Restoration, Store as UndoStore, Undo};
 pub(crate) use walk::{Found, Selection, WalkPermit};
 pub(crate) use write::WritePermit;
 
-use crate::audit::{Log, Trail};
+use crate::audit::Trail;
 use crate::failure::Error;
 use crate::limits::Limits;
 use crate::pace::Pace;
@@ -50,7 +53,9 @@ pub(crate) struct Workspace {
     roots: roots::Roots,
     reserved: reserved::Reserved,
     locks: locks::Locks,
-    journal: journal::Journal,
+    journal: commit::Journal,
+    /// `None` in a workspace that changes nothing.
+    state: Option<PathBuf>,
     listings: command::Listings,
     marked_indexes: command::MarkedIndexes,
     exposure: command::exposure::Exposure,
@@ -65,7 +70,7 @@ pub(crate) struct Access<'a> {
     pub pace: &'a Pace,
     pub limits: &'a Limits,
     consent: Option<&'a Consent<'a>>,
-    deferred: Option<Mutex<consent::Deferred>>,
+    deferred: Option<Arc<Mutex<consent::Deferred>>>,
     /// A draft that is asked alongside the policy, only to record where it differs.
     trial: Option<(&'a Policy, &'a Judge)>,
 }
@@ -92,17 +97,17 @@ impl Workspace {
         let roots = roots::Roots::open(roots)?;
         let reserved = reserved::Reserved::new(own, &roots)?;
         let (locks, journal, listings, marked_indexes, exposure) = Default::default();
-        Ok(Self { roots, reserved, locks, journal, listings, marked_indexes, exposure })
+        Ok(Self { roots, reserved, locks, journal, state: None, listings, marked_indexes, exposure })
     }
 
     /// Until this is done, nothing in the roots can be changed.
     pub(crate) fn open_journal(&mut self, state: &Path) -> Result<(), Error> {
-        journal::Journal::open(state).map(|journal| self.journal = journal)
+        (self.journal, self.state) = (commit::Journal::open(state)?, Some(state.into()));
+        Ok(())
     }
 
-    /// Finishes or undoes what a killed server left half done in these roots.
-    pub(crate) fn recover(&self, log: &Log) {
-        self.journal.recover(&self.roots, log);
+    fn state_folder(&self) -> std::io::Result<&Path> {
+        self.state.as_deref().ok_or_else(|| std::io::Error::other("there is no state folder"))
     }
 
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::Access;
-use super::roots::Roots;
+use super::roots::{Root, Roots};
 use super::spot::{Folder, Spot};
 
 pub(super) struct Opener {
@@ -19,7 +19,7 @@ impl Opener {
     }
 
     pub(super) fn within(roots: &Roots) -> Self {
-        Self::new(roots.iter().map(|root| root.folder.clone()).collect())
+        Self::new(roots.tops().map(Root::folder).collect())
     }
 
     pub(super) fn on_roots(access: &Access) -> Self {

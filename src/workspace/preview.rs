@@ -21,7 +21,7 @@ impl Workspace {
         let mut workspace = Self::open(&[top.into()], &[])?;
         let named = |path: &PathBuf| {
             let root = Root::open(top).map_err(|error| Error::new(format!("{}: {error}", top.display())))?;
-            Ok(Root { given: normalise(path), path: normalise(path), ..root })
+            Ok(root.called(normalise(path)))
         };
         workspace.roots = Roots(paths.iter().map(named).collect::<Result<_, Error>>()?);
         workspace.reserved = Reserved::new(own, &workspace.roots)?;

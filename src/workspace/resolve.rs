@@ -127,13 +127,14 @@ impl Access<'_> {
             }
             let Some(folder) = &inside else {
                 let Some(root) = roots.iter().find(|root| root.path == here) else { continue };
+                root.refresh()?;
                 if is_last {
                     route.names.push(here);
-                    let metadata = root.folder.dir.dir_metadata().at(asked)?;
+                    let metadata = root.folder().dir.dir_metadata().at(asked)?;
                     return Ok(Leg::Arrived(root.spot(), Some(metadata), Vec::new()));
                 }
                 platform::require_plain_names(rest, asked)?;
-                inside = Some(root.folder.clone());
+                inside = Some(root.folder());
                 continue;
             };
             let step = self.step(folder.spot(component.as_os_str()), lookup, is_last, asked);

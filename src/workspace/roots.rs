@@ -1,13 +1,13 @@
-//! Opens the roots, once, at start. Every later handle derives from these.
+//! Opens the roots. Every other handle derives from these.
 
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use cap_fs_ext::MetadataExt;
+use parking_lot::RwLock;
 
-use super::spot::{Folder, Spot};
-use crate::failure::{Code, Error, Failure, Outcome};
+use super::spot::{Folder, Spot, identity};
+use crate::failure::{At, Code, Error, Failure, Outcome, if_it_opens};
 use crate::host;
 use crate::platform::{self, Dir};
 
@@ -18,7 +18,12 @@ pub(super) struct Root {
     pub given: PathBuf,
     /// Canonical.
     pub path: PathBuf,
-    pub folder: Folder,
+    folder: RwLock<Opened>,
+}
+
+struct Opened {
+    folder: Folder,
+    identity: (u64, u64),
 }
 
 pub(super) struct Roots(pub Vec<Root>);
@@ -31,13 +36,41 @@ impl Root {
         if platform::is_kernel_view(&dir)? {
             return Err(io::Error::other("kernel file systems are never served"));
         }
-        let folder = Folder { device: dir.dir_metadata()?.dev(), dir: Arc::new(dir), path: path.clone() };
+        let identity = identity(&dir.dir_metadata()?);
+        let folder =
+            Opened { folder: Folder { device: identity.0, dir: Arc::new(dir), path: path.clone() }, identity }.into();
         let given = normalise(&std::path::absolute(given)?);
         Ok(Self { given: given.to_str().map(platform::native).unwrap_or(given), path, folder })
     }
 
+    /// This root under another path, for a policy to be tried on.
+    pub(super) fn called(self, path: PathBuf) -> Self {
+        Self { given: path.clone(), path, ..self }
+    }
+
+    pub(super) fn folder(&self) -> Folder {
+        self.folder.read().folder.clone()
+    }
+
+    /// Follows the path if it has come to name another folder, as after a fresh clone. It follows no new link.
+    #[expect(clippy::disallowed_methods, reason = "the operator named this path")]
+    pub(super) fn refresh(&self) -> Outcome<()> {
+        let now = self.path.metadata().map(|metadata| platform::identity_by_path(&metadata));
+        if now.is_ok_and(|now| now.is_none_or(|now| now == self.folder.read().identity)) {
+            return Ok(());
+        }
+        let Some(fresh) =
+            if_it_opens(Self::open(&self.path)).at(self.path.display())?.filter(|fresh| fresh.path == self.path)
+        else {
+            let message = format!("The root {} is no longer there. Ask the user to put it back.", self.path.display());
+            return Err(Code::Io.because("root_gone", message));
+        };
+        *self.folder.write() = fresh.folder.into_inner();
+        Ok(())
+    }
+
     pub(super) fn spot(&self) -> Spot {
-        Spot { folder: self.folder.clone(), name: ".".into(), path: self.path.clone() }
+        Spot { folder: self.folder(), name: ".".into(), path: self.path.clone() }
     }
 }
 

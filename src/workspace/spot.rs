@@ -98,6 +98,10 @@ impl Spot {
         self.folder.look(&self.name)
     }
 
+    pub(super) fn is_folder(&self) -> io::Result<bool> {
+        Ok(self.look()?.is_some_and(|metadata| metadata.is_dir()))
+    }
+
     pub(super) fn open_file(&self) -> io::Result<(File, Metadata)> {
         self.folder.open_file(&self.name)
     }

@@ -1,19 +1,28 @@
 //! Copies and moves. Every entry on both sides is decided before anything is touched.
 
-use std::io::{self, ErrorKind};
+use std::collections::HashMap;
+use std::io;
 
+use super::commit::{ChangeSet, EntryChange, Operation, Staging, Step};
 use super::consent::{Preview, Previewer};
-use super::locks::{Claim, Reach};
+use super::locks::{Claim, Reach, lock_entry};
 use super::opener::Opener;
 use super::resolve::{Located, Lookup};
 use super::spot::identity;
-use super::staging::Staging;
-use super::tree::{DigestBudget, Node, Place};
+use super::tree::{Node, Place, copy_tree};
+use super::undo::Keeping;
 use super::write::require_file_name;
 use super::{Access, Attributes};
-use crate::audit::Change;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::policy::{Action, Kind};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Copy,
+    Rename,
+    /// A move to another disk.
+    CopyAndDelete,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Subject {
@@ -35,7 +44,7 @@ struct Sides<'p> {
     target: Located<'p>,
     new: Node,
     old: Option<Node>,
-    moves: bool,
+    way: Way,
 }
 
 /// What to do with one step of a transfer: its action, where, and the entries before and after.
@@ -43,31 +52,63 @@ type Visit<'v> = dyn FnMut(Action, &Place, Option<&Node>, Option<&Node>) -> Outc
 
 impl<'a> Access<'a> {
     pub(crate) fn copy(&self, request: &Transfer) -> Outcome<()> {
-        self.transfer(request, false)
+        self.transfer(request, Way::Copy)
     }
 
     pub(crate) fn relocate(&self, request: &Transfer) -> Outcome<()> {
-        self.transfer(request, true)
+        match self.transfer(request, Way::Rename) {
+            // Two mounts of one disk look alike until the rename is tried.
+            Err(failure) if failure.reason == "other_disk" => self.transfer(request, Way::CopyAndDelete),
+            moved => moved,
+        }
     }
 
-    fn transfer(&self, request: &Transfer, moves: bool) -> Outcome<()> {
-        let (mut sides, mut changes, _claim) = self.together(|access| access.decide_transfer(request, moves))?;
-        let (both, mut budget) = (format!("{}' to '{}", request.from, request.to), DigestBudget::default());
-        let staging = self.prepare(&mut sides, &mut budget).at(&both)?;
-        sides.each_step(&mut |action, place, before, after| {
-            if action != Action::Read {
-                let mut change = Change::new(action, place.path(), kind_of_step(before, after));
-                (change.before, change.after) = [before, after].map(|node| node?.digest.clone()).into();
-                changes.push(change);
-            }
-            Ok(())
+    fn transfer(&self, request: &Transfer, way: Way) -> Outcome<()> {
+        let (sides, keeping, _locks, _claim) = self.patiently(|| {
+            let (sides, keeping, claim) = self.together(|access| access.decide_transfer(request, way))?;
+            let source = if way == Way::Copy { None } else { lock_entry(&sides.source, sides.way == Way::Rename)? };
+            let locks = [source, lock_entry(&sides.target, false)?];
+            Ok((sides, keeping, locks, claim))
         })?;
-        self.pace.check()?;
-        self.trail.change(changes, self.once_admitted(|| self.land(&mut sides, staging).at(&both)))
+        let (source, target) = (sides.source.path(), sides.target.path());
+        let is_plain_rename = sides.way == Way::Rename && sides.old.is_none() && sides.target.below.is_empty();
+        let operation = if sides.old.is_some() { Operation::Replace } else { Operation::Create };
+        let mut steps =
+            Vec::from_iter((!is_plain_rename).then(|| Step { path: sides.target.spot.path.clone(), operation }));
+        steps.extend(
+            (sides.way == Way::CopyAndDelete).then(|| Step { path: source.clone(), operation: Operation::Remove }),
+        );
+        let set = ChangeSet {
+            renamed: (sides.way == Way::Rename).then(|| source.clone()),
+            locked: vec![source.clone(), target.clone()],
+            ..ChangeSet::new(keeping, steps)
+        };
+        let build = |staging: &mut Staging| -> io::Result<()> {
+            if is_plain_rename {
+                staging.carry(&source, &target);
+                return Ok(());
+            }
+            let staged = staging.make_parents(0, &target)?;
+            if sides.way == Way::Rename {
+                staging.carry(&source, &staged.path);
+                return Ok(());
+            }
+            let arrives =
+                |(_, change): &(usize, &EntryChange)| change.after.is_some() && change.path.starts_with(&target);
+            let arrivals: Vec<usize> =
+                staging.changes.iter().enumerate().filter(arrives).map(|(index, _)| index).collect();
+            copy_tree(
+                staging,
+                (&sides.new, &sides.source.spot, &staged),
+                &mut arrivals.into_iter(),
+                sides.way != Way::Copy,
+            )
+        };
+        self.commit(set, |staging| build(staging).at(format!("{}' to '{}", request.from, request.to))).map(drop)
     }
 
-    /// Also returns the changes that make the target's missing parents.
-    fn decide_transfer<'p>(&self, request: &Transfer<'p>, moves: bool) -> Outcome<(Sides<'p>, Vec<Change>, Claim<'a>)> {
+    fn decide_transfer<'p>(&self, request: &Transfer<'p>, way: Way) -> Outcome<(Sides<'p>, Keeping, Claim<'a>)> {
+        let moves = way != Way::Copy;
         let (expected, kinds): (_, &[Kind]) = match request.subject {
             Subject::File => (Kind::File, &[Kind::File, Kind::Symlink]),
             Subject::Folder => (Kind::Directory, &[Kind::Directory]),
@@ -90,14 +131,31 @@ impl<'a> Access<'a> {
             self.require_kind(&target, kinds)?;
         }
 
-        let changes = self.require_room(&target, expected)?;
+        let mut changes = self.require_room(&target, expected)?;
         let (new, old) = (self.survey(&source)?, target.found.is_some().then(|| self.survey(&target)).transpose()?);
-        let sides = Sides { source, target, new, old, moves };
+        let is_other_disk = source.spot.folder.device != target.spot.folder.device;
+        let way = if way == Way::Rename && is_other_disk { Way::CopyAndDelete } else { way };
+        let (sides, mut departed) = (Sides { source, target, new, old, way }, HashMap::new());
         sides.each_step(&mut |action, place, before, after| {
-            self.require_in_tree(&[Action::List, action], place, kind_of_step(before, after))
+            self.require_in_tree(&[Action::List, action], place, kind_of_step(before, after))?;
+            if action == Action::Read {
+                return Ok(());
+            }
+            let index = changes.len();
+            if way == Way::Rename && after.is_some() {
+                let origin =
+                    departed.get(&place.in_tree(&sides.source.spot.path)).and_then(|from| changes.get_mut(*from));
+                origin.into_iter().for_each(|origin: &mut EntryChange| origin.moved_to = Some(index));
+            } else if way == Way::Rename {
+                departed.insert(place.path().to_owned(), index);
+            }
+            let [before, after] = [before, after].map(|node| node.map(|node| node.version.clone()));
+            changes.push(EntryChange::new(place.path(), before, after));
+            Ok(())
         })?;
+        let keeping = self.decide_keeping(changes)?;
         self.show(|previewer| self.preview(&sides, previewer))?;
-        Ok((sides, changes, claim))
+        Ok((sides, keeping, claim))
     }
 
     /// What would arrive where approval is needed. Otherwise the source could be swapped once it is given.
@@ -147,43 +205,6 @@ impl<'a> Access<'a> {
         }
         Ok(())
     }
-
-    /// Does all that can be done out of sight, and finds the digests.
-    fn prepare(&self, sides: &mut Sides, budget: &mut DigestBudget) -> io::Result<Staging<'_>> {
-        let mut staging = self.staging(&[&sides.source, &sides.target])?;
-        if sides.moves {
-            self.digest_tree(&mut sides.new, &sides.source.spot, budget)?;
-        } else {
-            let staged = staging.stage(&sides.target)?;
-            self.copy_tree(&mut sides.new, &sides.source.spot, &staged, false)?;
-        }
-        if let Some(old) = &mut sides.old {
-            self.digest_tree(old, &sides.target.spot, budget)?;
-        }
-        Ok(staging)
-    }
-
-    fn land(&self, sides: &mut Sides, mut staging: Staging) -> io::Result<()> {
-        // A rename can replace a file, but a folder has to make way first.
-        let replaces_folder = sides.target.kind() == Some(Kind::Directory);
-        let clobber = sides.old.is_some() && !replaces_folder;
-        let make_way =
-            |staging: &mut Staging| if replaces_folder { staging.retire(&sides.target.spot) } else { Ok(()) };
-        make_way(&mut staging)?;
-        if sides.moves {
-            staging.carry(&sides.source.spot, &sides.target)?;
-        }
-        match staging.land(clobber) {
-            Err(error) if sides.moves && error.kind() == ErrorKind::CrossesDevices => {}
-            landed => return landed,
-        }
-        let mut staging = self.staging(&[&sides.source, &sides.target])?;
-        let staged = staging.stage(&sides.target)?;
-        self.copy_tree(&mut sides.new, &sides.source.spot, &staged, true)?;
-        staging.retire(&sides.source.spot)?;
-        make_way(&mut staging)?;
-        staging.land(clobber)
-    }
 }
 
 impl Sides<'_> {
@@ -194,7 +215,7 @@ impl Sides<'_> {
             Kind::Directory => Ok(()),
             _ => visit(Action::Read, place, Some(node), None),
         })?;
-        if self.moves {
+        if self.way != Way::Copy {
             each_entry(&self.new, &source, &mut |place, node| visit(Action::Delete, place, Some(node), None))?;
         }
         each_difference(self.old.as_ref(), &self.new, &Place::top(&self.target), visit)

@@ -1,19 +1,17 @@
 //! Permits to write a file, and the changes to one entry that need no contents.
 
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::PathBuf;
 
-use cap_std::fs::{File, Metadata, OpenOptions};
+use cap_std::fs::{File, OpenOptions};
 
-use super::locks::{Claim, Reach, wait_for_lock};
+use super::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Version, is_appendable};
+use super::locks::{Claim, Reach, lock_entry};
 use super::read::open_regular;
 use super::resolve::{Located, Lookup};
-use super::spot::{Spot, identity};
-use super::staging::confirm;
-use super::tree::DigestBudget;
+use super::undo::Keeping;
 use super::{Access, ReadPermit};
-use crate::audit::Change;
-use crate::digest::{BLOCK, Hashing, pour, sha256_of};
+use crate::digest::{pour, sha256_of};
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
@@ -22,9 +20,10 @@ use crate::policy::{Action, Kind};
 pub(crate) struct WritePermit<'a> {
     access: &'a Access<'a>,
     target: Located<'a>,
-    old: Option<(File, Metadata)>,
-    before: Option<String>,
-    changes: Vec<Change>,
+    /// The file's own change is the last.
+    keeping: Keeping,
+    /// The file that is there, locked.
+    old: Option<File>,
     _claim: Claim<'a>,
 }
 
@@ -33,6 +32,7 @@ enum Existing {
     Refuse,
     Replace,
     Edit,
+    Append,
 }
 
 impl<'a> Access<'a> {
@@ -52,42 +52,73 @@ impl<'a> Access<'a> {
         Ok((contents, permit))
     }
 
+    /// Adds to the end of a file that may or may not exist. `tail` is shown its first bytes, enough to tell a BOM.
+    pub(crate) fn append(
+        &'a self,
+        asked: &'a str,
+        expected: Option<&str>,
+        tail: impl FnOnce(&[u8]) -> Outcome<Vec<u8>>,
+    ) -> Outcome<()> {
+        let (permit, mut head) = (self.write_permit(asked, Existing::Append, expected)?, Vec::new());
+        let mut old = permit.old.is_some().then(|| open_regular(&permit.target)).transpose()?;
+        if let Some((file, _)) = &mut old {
+            Read::by_ref(file).take(3).read_to_end(&mut head).at(asked)?;
+        }
+        let tail = tail(&head)?;
+        if permit.target.found.as_ref().is_some_and(is_appendable) {
+            return permit
+                .commit(Operation::Append(0), |staging, _, _| staging.write_appended(0, |out| out.write_all(&tail)));
+        }
+        permit.replace(|out| {
+            if let Some((file, _)) = old {
+                pour(head.chain(self.pace.reader(file)), out)?;
+            }
+            out.write_all(&tail)
+        })
+    }
+
     fn write_permit(&'a self, asked: &'a str, existing: Existing, expected: Option<&str>) -> Outcome<WritePermit<'a>> {
-        loop {
-            // Comparing a digest tells as much as being given one.
-            let reads = existing == Existing::Edit || expected.is_some();
+        // Comparing a digest tells as much as being given one.
+        let reads = existing == Existing::Edit || expected.is_some();
+        let mut permit = self.patiently(|| {
             let mut permit = self.together(|access| {
                 let ([target], _claim) =
                     access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Write, Kind::File)?]))?;
-                let changes = access.require_writable(&target, existing, reads)?;
-                Ok(WritePermit { access: self, target, old: None, before: None, changes, _claim })
-            })?;
-            let target = &permit.target;
-            if target.found.is_none() {
-                return Ok(permit);
-            }
-            let (file, metadata) = open_regular(target)?;
-            // A rename would get past a read-only mode.
-            platform::may_write(&target.spot.folder.dir, &target.spot.name).at(asked)?;
-            wait_for_lock(|| platform::try_lock_file(&file), self.pace)?;
-            // Another server may have replaced the file while this one waited for it.
-            if !is_unchanged(&target.spot, &metadata).at(asked)? {
-                continue;
-            }
-            if let Some(expected) = expected {
-                let before = sha256_of(self.pace.reader(&file)).at(asked)?;
-                if !before.eq_ignore_ascii_case(expected) {
-                    return Err(changed(asked));
+                let mut changes = access.require_writable(&target, existing, reads)?;
+                let mut change = EntryChange::create(&target.path(), Form::File);
+                match &target.found {
+                    Some(file) if existing == Existing::Append && is_appendable(file) => {
+                        change = EntryChange::append(&change.path, file)
+                    }
+                    found => change.before = found.as_ref().map(Version::of),
                 }
-                permit.before = Some(before);
+                changes.push(change);
+                Ok(WritePermit { access: self, keeping: access.decide_keeping(changes)?, target, old: None, _claim })
+            })?;
+            if permit.target.found.is_some() {
+                permit.old = lock_entry(&permit.target, false)?;
+                if permit.old.is_none() {
+                    // This says why it cannot be opened.
+                    open_regular(&permit.target)?;
+                }
+                // A rename would get past a read-only mode.
+                platform::may_write(&permit.target.spot.folder.dir, &permit.target.spot.name).at(asked)?;
             }
-            permit.old = Some((file, metadata));
-            return Ok(permit);
+            Ok(permit)
+        })?;
+        if let Some((expected, file)) = expected.zip(permit.old.as_ref()) {
+            let digest = sha256_of(self.pace.reader(file)).at(asked)?;
+            if !digest.eq_ignore_ascii_case(expected) {
+                return Err(changed(asked));
+            }
+            let before = permit.keeping.changes.last_mut().and_then(|change| change.before.as_mut());
+            before.into_iter().for_each(|before| before.sha256 = Some(digest.clone()));
         }
+        Ok(permit)
     }
 
     /// Returns the changes that make any missing parents.
-    fn require_writable(&self, target: &Located, existing: Existing, reads: bool) -> Outcome<Vec<Change>> {
+    fn require_writable(&self, target: &Located, existing: Existing, reads: bool) -> Outcome<Vec<EntryChange>> {
         if target.found.is_none() && !reads {
             require_file_name(target.asked)?;
             let changes = self.require_room(target, Kind::File)?;
@@ -104,7 +135,7 @@ impl<'a> Access<'a> {
 
     /// Requires that `target` can become a `kind`, with `create` on each missing parent. Returns
     /// the changes that make those.
-    pub(super) fn require_room(&self, target: &Located, kind: Kind) -> Outcome<Vec<Change>> {
+    pub(super) fn require_room(&self, target: &Located, kind: Kind) -> Outcome<Vec<EntryChange>> {
         if target.dangling {
             let message =
                 format!("'{}' leads through a link that points at nothing. Delete the link first.", target.asked);
@@ -119,7 +150,7 @@ impl<'a> Access<'a> {
             let names: Vec<PathBuf> =
                 target.names.iter().filter_map(|name| name.ancestors().nth(up)).map(Into::into).collect();
             self.require(&[Action::Create], &names, Kind::Directory, target.asked)?;
-            changes.extend(names.first().map(|path| Change::new(Action::Create, path, Kind::Directory)));
+            changes.extend(names.first().map(|path| EntryChange::create(path, Form::Folder)));
         }
         Ok(changes)
     }
@@ -139,13 +170,12 @@ impl<'a> Access<'a> {
             Ok(Some((target, changes, claim)))
         })?;
         let Some((target, mut changes, _claim)) = decided else { return Ok(()) };
-        changes.push(Change::new(Action::Create, &target.path(), Kind::Directory));
-        let land = || {
-            let mut staging = self.staging(&[])?;
-            staging.stage(&target)?.create_folder()?;
-            staging.land(false)
-        };
-        self.trail.change(changes, self.once_admitted(|| land().at(asked)))
+        let path = target.path();
+        changes.push(EntryChange::create(&path, Form::Folder));
+        let step = Step { path: target.spot.path.clone(), operation: Operation::Create };
+        let build = |staging: &mut Staging| staging.make_parents(0, &path)?.create_folder().map(drop);
+        self.commit(ChangeSet::new(self.decide_keeping(changes)?, vec![step]), |staging| build(staging).at(asked))
+            .map(drop)
     }
 
     /// Deletes a file, or a link and not its target.
@@ -158,97 +188,75 @@ impl<'a> Access<'a> {
     }
 
     fn delete(&self, asked: &str, expected: Kind, kinds: &[Kind]) -> Outcome<()> {
-        let (target, kind, _claim) = self.together(|access| {
-            let ([target], claim) =
-                access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Entry, expected)?]))?;
-            let kind = access.require_kind(&target, kinds)?;
-            access.require_on(&[Action::Delete], &target, kind).map(|()| (target, kind, claim))
+        let (target, keeping, _lock, _claim) = self.patiently(|| {
+            let (target, keeping, claim) = self.together(|access| {
+                let ([target], claim) =
+                    access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Entry, expected)?]))?;
+                let kind = access.require_kind(&target, kinds)?;
+                access.require_on(&[Action::Delete], &target, kind)?;
+                let change = EntryChange::new(&target.spot.path, target.found.as_ref().map(Version::of), None);
+                Ok((target, access.decide_keeping(vec![change])?, claim))
+            })?;
+            let lock = lock_entry(&target, false)?;
+            Ok((target, keeping, lock, claim))
         })?;
-        let Spot { folder, name, path } = &target.spot;
-        let mut change = Change::new(Action::Delete, path, kind);
-        if target.found.as_ref().is_some_and(Metadata::is_file) {
-            change.before = DigestBudget::default().digest(&target.spot, self.pace)?;
+        if expected == Kind::Directory
+            && target.spot.open_folder().and_then(|(folder, _)| folder.entries()).at(asked)?.next().is_some()
+        {
+            return Err(io::Error::from(ErrorKind::DirectoryNotEmpty)).at(asked);
         }
-        let remove = || {
-            if kind == Kind::Directory { folder.dir.remove_dir(name) } else { folder.dir.remove_file(name) }
-                .at(asked)?;
-            confirm(folder.sync());
-            Ok(())
-        };
-        self.trail.change(vec![change], self.once_admitted(remove))
+        let step = Step { path: target.spot.path.clone(), operation: Operation::Remove };
+        self.commit(ChangeSet { locked: vec![target.spot.path], ..ChangeSet::new(keeping, vec![step]) }, |_| Ok(()))
+            .map(drop)
     }
 }
 
 impl WritePermit<'_> {
-    /// Adds to the end. `tail` is shown the file's first bytes, enough to tell a BOM, and no more.
-    pub(crate) fn append(self, tail: impl FnOnce(&[u8]) -> Outcome<Vec<u8>>) -> Outcome<()> {
-        let (asked, pace) = (self.target.asked, self.access.pace);
-        let mut head = Vec::new();
-        let mut old = self.old.is_some().then(|| open_regular(&self.target)).transpose()?;
-        if let Some((file, _)) = &mut old {
-            Read::by_ref(file).take(3).read_to_end(&mut head).at(asked)?;
-        }
-        let tail = tail(&head)?;
-        self.replace(|out| {
-            if let Some((file, _)) = old {
-                pour(head.chain(pace.reader(file)), out)?;
+    /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes.
+    pub(crate) fn replace<T>(self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
+        let operation = if self.old.is_some() { Operation::Replace } else { Operation::Create };
+        self.commit(operation, |staging, target, old| {
+            let (staged, change) = (staging.make_parents(0, &target.path())?, staging.changes.len() - 1);
+            // Until it has the old file's mode, the new one is for nobody else to open.
+            let options = if old.is_some() { platform::private_file() } else { OpenOptions::new() };
+            let (result, file, digest) = Staging::write_file(&staged, options, fill)?;
+            let mut is_others = false;
+            if let Some((old, metadata)) = old.zip(target.found.as_ref()) {
+                match platform::copy_owner(metadata, &file) {
+                    Ok(()) => platform::copy_attributes(old, &file)?,
+                    Err(_) if is_appendable(metadata) => is_others = true,
+                    Err(error) => {
+                        let problem = format!("a file with hard links or a set-id bit cannot keep its owner: {error}");
+                        return Err(io::Error::new(error.kind(), problem));
+                    }
+                }
             }
-            out.write_all(&tail)
+            staging.built(change, &staged, Some(digest))?;
+            if is_others {
+                staging.rewrite_in_place(0, change);
+            }
+            staging.sync_later(file).map(|()| result)
         })
     }
 
-    /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes.
-    pub(crate) fn replace<T>(mut self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
-        let (access, asked) = (self.access, self.target.asked);
-        let mut staging = access.staging(&[&self.target]).at(asked)?;
-        let staged = staging.stage(&self.target).at(asked)?;
-        let action = if self.old.is_some() { Action::Write } else { Action::Create };
-        let mut change = Change::new(action, &self.target.path(), Kind::File);
-        let (result, file, after) = self.build(&staged, fill).at(asked)?;
-        (change.before, change.after) = (self.digest_before().at(asked)?, Some(after));
-        self.changes.push(change);
-        access.pace.check()?;
-        let sync = move || file.sync_all().at(asked).and_then(|()| access.pace.check());
-        let land = || match &self.old {
-            Some((_, metadata)) if !is_unchanged(&self.target.spot, metadata).at(asked)? => Err(changed(asked)),
-            old => staging.land(old.is_some()).at(asked),
-        };
-        access.trail.change_after(std::mem::take(&mut self.changes), sync, access.once_admitted(land))?;
-        if let Some((old, metadata)) = self.old.take() {
+    fn commit<T>(
+        self,
+        operation: Operation,
+        build: impl FnOnce(&mut Staging, &Located, Option<&File>) -> io::Result<T>,
+    ) -> Outcome<T> {
+        let Self { access, target, keeping, old, _claim } = self;
+        let step = Step { path: target.spot.path.clone(), operation };
+        let set = ChangeSet { locked: vec![target.path()], ..ChangeSet::new(keeping, vec![step]) };
+        let committed = access.commit(set, |staging| build(staging, &target, old.as_ref()).at(target.asked));
+        let is_changed = |failure: &Failure| failure.reason == "conflict" && !failure.is_name_taken;
+        let (result, _) =
+            committed.map_err(|failure| if is_changed(&failure) { changed(target.asked) } else { failure })?;
+        if let Some((old, metadata)) =
+            old.zip(target.found).filter(|_| operation == Operation::Replace && access.limits.undo_time.is_zero())
+        {
             platform::close_replaced(old, metadata.len());
         }
         Ok(result)
-    }
-
-    /// Returns what `fill` did, the file, which is not synced yet, and its digest.
-    fn build<T>(
-        &self,
-        staged: &Spot,
-        fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
-    ) -> io::Result<(T, File, String)> {
-        // Until it has the old file's mode, the new one is for nobody else to open.
-        let mut options = if self.old.is_some() { platform::private_file() } else { OpenOptions::new() };
-        let file = staged.folder.dir.open_with(&staged.name, options.write(true).create_new(true))?;
-        let mut out = BufWriter::with_capacity(BLOCK, Hashing::new(&file));
-        let result = fill(&mut out)?;
-        let digest = out.into_inner().map_err(io::IntoInnerError::into_error)?.finish();
-        if let Some((old, metadata)) = &self.old {
-            platform::copy_owner(metadata, &file).map_err(|error| {
-                io::Error::new(error.kind(), format!("a replaced file cannot keep its owner and group: {error}"))
-            })?;
-            platform::copy_attributes(old, &file)?;
-        }
-        Ok((result, file, digest))
-    }
-
-    fn digest_before(&mut self) -> io::Result<Option<String>> {
-        match (self.before.take(), &mut self.old) {
-            (None, Some((file, _))) => {
-                file.rewind()?;
-                sha256_of(self.access.pace.reader(file)).map(Some)
-            }
-            (known, _) => Ok(known),
-        }
     }
 }
 
@@ -259,11 +267,6 @@ pub(super) fn require_file_name(asked: &str) -> Outcome<()> {
         return Err(Code::Validation.because("is_a_directory", message));
     }
     Ok(())
-}
-
-pub(super) fn is_unchanged(spot: &Spot, then: &Metadata) -> io::Result<bool> {
-    let state = |metadata: &Metadata| (identity(metadata), metadata.len(), metadata.modified().ok());
-    Ok(spot.look()?.is_some_and(|now| state(&now) == state(then)))
 }
 
 fn changed(asked: &str) -> Failure {

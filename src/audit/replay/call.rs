@@ -57,6 +57,11 @@ impl Call {
         self.walk.as_ref().filter(|_| self.changes.is_empty()).map_or(0, |walk| walk.listed)
     }
 
+    /// An operator's undo, which no policy decides.
+    pub(super) fn is_operators(&self) -> bool {
+        self.transport == Caller::COMMAND_LINE
+    }
+
     pub(super) fn caller(&self) -> Option<Caller> {
         let transport = Caller::TRANSPORTS.into_iter().find(|known| *known == self.transport)?;
         Some(Caller {
@@ -65,6 +70,7 @@ impl Call {
             transport,
             peer: self.peer,
             token_id: None,
+            undoable: true,
         })
     }
 

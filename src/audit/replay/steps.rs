@@ -31,6 +31,7 @@ pub(crate) struct Difference {
 pub(super) struct Replay<'a> {
     policy: &'a Policy,
     judge: Arc<Judge>,
+    judge_without_undo: Arc<Judge>,
     call: &'a Call,
     recorded: HashSet<(Action, &'a Resource)>,
     first_folder: Option<PathBuf>,
@@ -47,6 +48,7 @@ impl<'a> Replay<'a> {
         let mut replay = Self {
             policy,
             judge: policy.judge(caller, call.started),
+            judge_without_undo: policy.judge(&caller.without_undo(), call.started),
             call,
             recorded: call.decisions.iter().map(|decision| (decision.action, &decision.resource)).collect(),
             first_folder: call.first_folder(),
@@ -62,7 +64,8 @@ impl<'a> Replay<'a> {
 
     fn recorded(&mut self, decision: &Decision) {
         let Decision { action, resource, verdict, .. } = decision;
-        let own = self.policy.step(&self.judge, *action, resource);
+        let own =
+            self.policy.step(if decision.undoable { &self.judge } else { &self.judge_without_undo }, *action, resource);
         let (now, entry) =
             (own.ruling.verdict, resource.place().filter(|_| matches!(resource, Resource::Entry { .. })));
         let step = match entry {
@@ -127,7 +130,8 @@ impl<'a> Replay<'a> {
     }
 
     fn implied(&mut self, action: Action, entry: &Entry) {
-        let decision = Decision { action, resource: entry.into(), verdict: Verdict::Allow, rules: Vec::new() };
+        let decision =
+            Decision { action, resource: entry.into(), verdict: Verdict::Allow, rules: Vec::new(), undoable: true };
         if !self.recorded.contains(&(action, &decision.resource)) {
             let own = self.policy.step(&self.judge, action, &decision.resource);
             let step = self.with_needs(own, entry, action != Action::List, false);

@@ -156,6 +156,7 @@ fn caller(example: &Example) -> String {
     parts.push(format!("on {}", example.transport));
     parts.extend(example.peer.map(|peer| format!("from {peer}")));
     parts.extend(example.time.map(|time| format!("at {time}")));
+    parts.extend((!example.undoable).then(|| "when it cannot be undone".into()));
     parts.join(", ")
 }
 

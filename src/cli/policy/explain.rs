@@ -51,7 +51,7 @@ pub(super) fn run(shared: &Shared, flags: &ExplainFlags) -> Result<Answer, Error
             "exists": found.exists,
             "agent": caller.agent,
             "groups": caller.groups,
-            "context": { "transport": caller.transport, "ip": caller.peer, "time": time },
+            "context": { "transport": caller.transport, "ip": caller.peer, "time": time, "undoable": caller.undoable },
             "policy": policy,
             "decisions": grounds,
         });

@@ -29,11 +29,15 @@ pub(super) struct Occasion {
     /// The time of the call, as in 2026-01-31T09:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     time: Option<Timestamp>,
+    /// Decide a write or delete that the undo store cannot keep
+    #[arg(long)]
+    not_undoable: bool,
 }
 
 impl Occasion {
     pub(super) fn settle(&self, shared: &Shared) -> Result<(Rehearsal, Caller, Timestamp), Error> {
         let caller = arriving(shared.caller(), self.transport, self.ip).map_err(Error::new)?;
+        let caller = Caller { undoable: !self.not_undoable, ..caller };
         let mut builder = shared.builder();
         if builder.roots.is_empty() {
             builder.roots.push(current_folder(true)?);

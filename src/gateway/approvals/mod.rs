@@ -204,7 +204,7 @@ impl<'a> Case<'a> {
         if let Some(earlier) = folder.read(self.key())?.filter(stands) {
             return Ok(earlier);
         }
-        let Caller { agent, groups, transport, peer, token_id } = self.caller.clone();
+        let Caller { agent, groups, transport, peer, token_id, .. } = self.caller.clone();
         let request = Request {
             version: store::VERSION,
             approval: Approval { id: hex::encode(random::<6>()), status: Status::Pending },

@@ -116,8 +116,12 @@ pub(crate) fn user_attributes(file: &File) -> io::Result<Vec<(OsString, Vec<u8>)
 }
 
 pub(crate) fn carry_extended_attributes(from: &File, to: &File) -> io::Result<()> {
-    for (name, value) in user_attributes(from)? {
-        match to.try_clone()?.into_std().set_xattr(name, &value) {
+    set_user_attributes(to, &user_attributes(from)?)
+}
+
+pub(crate) fn set_user_attributes(file: &File, attributes: &[(OsString, Vec<u8>)]) -> io::Result<()> {
+    for (name, value) in attributes {
+        match file.try_clone()?.into_std().set_xattr(name, value) {
             Err(error) if is_unsupported(&error) => {}
             set => set?,
         }

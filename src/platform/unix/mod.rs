@@ -3,9 +3,9 @@
 mod layers;
 mod paths;
 mod process;
+mod sharing;
 
 use std::ffi::OsStr;
-use std::fs::TryLockError;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
@@ -15,7 +15,7 @@ use cap_std::fs::{
     DirBuilder, DirBuilderExt as _, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions,
     PermissionsExt,
 };
-use rustix::fs::{Access, AtFlags, FlockOperation, Gid, RenameFlags, Uid};
+use rustix::fs::{Access, AtFlags, Gid, RenameFlags, Uid};
 use rustix::io::Errno;
 use xattr::FileExt;
 
@@ -23,9 +23,11 @@ pub(crate) use cap_std::fs::Dir;
 pub(crate) use layers::*;
 pub(crate) use paths::*;
 pub(crate) use process::*;
+pub(crate) use sharing::*;
 
-/// Whether [`sync_disk`] reaches every file, so that a tree's files need no sync of their own.
-pub(crate) const SYNCS_WHOLE_DISKS: bool = true;
+/// Whether [`sync_disk`] reaches every file, so that a tree's files need no sync of their own. On macOS,
+/// `sync` may return before the disk has them.
+pub(crate) const SYNCS_WHOLE_DISKS: bool = cfg!(target_os = "linux");
 /// Whether a folder can be renamed while something in it is open.
 pub(crate) const RENAMES_OPEN_FOLDERS: bool = true;
 pub(crate) const MAKE_PRIVATE: &str = "chmod 700";
@@ -41,7 +43,11 @@ pub(crate) fn create_private_folder(parent: &Dir, name: &OsStr) -> io::Result<()
 
 /// Options that create a new file for its owner alone.
 pub(crate) fn private_file() -> OpenOptions {
-    OpenOptions::new().create_new(true).mode(0o600).clone()
+    for_owner_only(OpenOptions::new().create_new(true))
+}
+
+pub(crate) fn for_owner_only(options: &OpenOptions) -> OpenOptions {
+    options.clone().mode(0o600).clone()
 }
 
 /// Opens exactly this entry: never through a link, never waiting on a FIFO.
@@ -59,25 +65,31 @@ pub(crate) fn lockable_folder(parent: &Dir, name: impl AsRef<Path>) -> io::Resul
     parent.open(name).map(File::into_std)
 }
 
-/// Takes a lock that keeps only other takers waiting, until the file is closed.
-pub(crate) fn try_lock_file(file: &File) -> Result<(), TryLockError> {
-    rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive).map_err(|error| match error {
-        Errno::WOULDBLOCK => TryLockError::WouldBlock,
-        other => TryLockError::Error(other.into()),
-    })
-}
-
 /// Sets the length of a file that is open for appending.
 pub(crate) fn truncate(file: &File, length: u64) -> io::Result<()> {
     file.set_len(length)
+}
+
+/// Device and inode.
+pub(crate) fn identity_by_path(metadata: &std::fs::Metadata) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    Some((metadata.dev(), metadata.ino()))
 }
 
 pub(crate) fn mode(metadata: &Metadata) -> u32 {
     metadata.mode()
 }
 
+pub(crate) fn sync_file(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        // There std asks for F_FULLFSYNC, which only some kinds of disk have.
+        Err(error) if cfg!(target_vendor = "apple") && is_missing_feature(&error) => Ok(rustix::fs::fsync(file)?),
+        synced => synced,
+    }
+}
+
 pub(crate) fn sync_folder(folder: &Dir) -> io::Result<()> {
-    folder_as_file(folder)?.sync_all()
+    sync_file(&folder_as_file(folder)?)
 }
 
 /// Flushes everything written to the disk that holds `folder`.
@@ -85,10 +97,7 @@ pub(crate) fn sync_disk(folder: &Dir) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::fs::syncfs(folder_as_file(folder)?)?;
     #[cfg(not(target_os = "linux"))]
-    {
-        rustix::fs::sync();
-        sync_folder(folder)?;
-    }
+    sync_folder(folder)?;
     Ok(())
 }
 
@@ -97,21 +106,44 @@ pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
 }
 
+/// These are two codes on macOS.
 fn is_unsupported(error: &io::Error) -> bool {
-    Errno::from_io_error(error) == Some(Errno::NOTSUP)
+    Errno::from_io_error(error).is_some_and(|code| [Errno::NOTSUP, Errno::OPNOTSUPP].contains(&code))
+}
+
+/// Whether the disk or the kernel does not know a call, or one of its flags.
+pub(crate) fn is_missing_feature(error: &io::Error) -> bool {
+    is_unsupported(error) || matches!(Errno::from_io_error(error), Some(Errno::INVAL | Errno::NOSYS | Errno::NOTTY))
 }
 
 pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
-    match rustix::fs::renameat_with(from, old, to, new, RenameFlags::NOREPLACE) {
-        // NFS and some FUSE disks lack the flag. A link fails on a taken name just as well, and
-        // renaming a folder replaces at most an empty one.
-        Err(Errno::INVAL | Errno::NOSYS) if !from.symlink_metadata(old)?.is_dir() => {
-            from.hard_link(old, to, new)?;
-            from.remove_file(old)
-        }
-        Err(Errno::INVAL | Errno::NOSYS) => from.rename(old, to, new),
-        done => Ok(done?),
+    match rustix::fs::renameat_with(from, old, to, new, RenameFlags::NOREPLACE).map_err(io::Error::from) {
+        Err(error) if is_missing_feature(&error) => {}
+        renamed => return renamed,
     }
+    // NFS and some FUSE disks lack the flag. A link fails on a taken name just as well, and so does making an empty
+    // entry for the rename to replace.
+    if from.symlink_metadata(old)?.is_dir() {
+        to.create_dir(new)?;
+        return from.rename(old, to, new).inspect_err(|_| drop(to.remove_dir(new)));
+    }
+    match from.hard_link(old, to, new) {
+        Ok(()) => from.remove_file(old).inspect_err(|_| drop(to.remove_file(new))),
+        Err(error) if is_missing_feature(&error) || error.kind() == io::ErrorKind::PermissionDenied => {
+            to.open_with(new, private_file().write(true))?;
+            from.rename(old, to, new).inspect_err(|_| drop(to.remove_file(new)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub(crate) fn create_link(target: &Path, (user, group): (u32, u32), folder: &Dir, name: &OsStr) -> io::Result<()> {
+    folder.symlink_contents(target, name)?;
+    if is_root() {
+        let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+        rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn copy_link(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
@@ -185,9 +217,12 @@ pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
 }
 
 pub(crate) fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
-    let now = to.metadata()?;
-    if (now.uid(), now.gid()) != (from.uid(), from.gid()) {
-        rustix::fs::fchown(to, Some(Uid::from_raw(from.uid())), Some(Gid::from_raw(from.gid())))?;
+    set_owner(to, owner(from))
+}
+
+pub(crate) fn set_owner(file: &File, (user, group): (u32, u32)) -> io::Result<()> {
+    if owner(&file.metadata()?) != (user, group) {
+        rustix::fs::fchown(file, Some(Uid::from_raw(user)), Some(Gid::from_raw(group)))?;
     }
     Ok(())
 }
@@ -210,8 +245,13 @@ pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
     for name in names {
         let Some(value) = source.get_xattr(&name)? else { continue };
         match target.set_xattr(&name, &value) {
-            // Security labels are the system's to assign, and some disks hold no attributes.
-            Err(error) if is_unsupported(&error) || name.as_encoded_bytes().starts_with(b"security.") => {}
+            // Some disks hold no attributes. If an ACL were lost, the mode alone would let more people in.
+            Err(error) if is_unsupported(&error) && !ACLS.iter().any(|acl| name == *acl) => {}
+            // Security labels, and the marks that macOS keeps of a file's origin, are the system's to assign.
+            Err(_)
+                if ["security.", "com.apple."]
+                    .iter()
+                    .any(|own| name.as_encoded_bytes().starts_with(own.as_bytes())) => {}
             set => set?,
         }
     }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use cap_std::fs::{File, Metadata, MetadataExt};
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_ATTRIBUTE_NORMAL, FILE_ATTRIBUTE_SPARSE_FILE, FILE_WRITE_ATTRIBUTES,
+    FILE_ATTRIBUTE_NORMAL, FILE_ATTRIBUTE_READONLY, FILE_ATTRIBUTE_SPARSE_FILE, FILE_WRITE_ATTRIBUTES,
 };
 
 use super::{Dir, open_for, sys};
@@ -78,11 +78,12 @@ pub(crate) fn is_opaque(_: &Dir) -> io::Result<bool> {
 }
 
 pub(crate) fn exchange(_: &Dir, _: &OsStr, _: &OsStr) -> io::Result<()> {
-    needs_linux()
+    Err(io::ErrorKind::Unsupported.into())
 }
 
-pub(crate) fn set_rights(_: &File, _: u32, _: (u32, u32)) -> io::Result<()> {
-    needs_linux()
+/// Of a mode, Windows has only the read-only mark.
+pub(crate) fn set_rights(file: &File, mode: u32, _: (u32, u32)) -> io::Result<()> {
+    if mode & 0o200 == 0 { sys::set_attributes(file, FILE_ATTRIBUTE_READONLY) } else { Ok(()) }
 }
 
 pub(crate) fn copy_link_attributes(_: &Metadata, _: &Dir, _: &OsStr) -> io::Result<()> {
@@ -90,9 +91,13 @@ pub(crate) fn copy_link_attributes(_: &Metadata, _: &Dir, _: &OsStr) -> io::Resu
 }
 
 pub(crate) fn user_attributes(_: &File) -> io::Result<Vec<(OsString, Vec<u8>)>> {
-    needs_linux()
+    Ok(Vec::new())
 }
 
-pub(crate) fn carry_extended_attributes(_: &File, _: &File) -> io::Result<()> {
-    needs_linux()
+pub(crate) fn set_user_attributes(_: &File, _: &[(OsString, Vec<u8>)]) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn carry_extended_attributes(from: &File, to: &File) -> io::Result<()> {
+    super::copy_attributes(from, to)
 }

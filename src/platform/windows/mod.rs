@@ -26,7 +26,7 @@ use windows_sys::Win32::Foundation as error;
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_APPEND_DATA, FILE_ATTRIBUTE_ENCRYPTED, FILE_ATTRIBUTE_HIDDEN, FILE_ATTRIBUTE_READONLY, FILE_ATTRIBUTE_SYSTEM,
     FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_GENERIC_READ, FILE_GENERIC_WRITE, FILE_READ_DATA,
-    FILE_WRITE_ATTRIBUTES, FILE_WRITE_DATA, WRITE_DAC,
+    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_WRITE_ATTRIBUTES, FILE_WRITE_DATA, WRITE_DAC,
 };
 
 pub(crate) use dir::Dir;
@@ -79,6 +79,10 @@ pub(crate) fn private_file() -> OpenOptions {
     OpenOptions::new().create_new(true).clone()
 }
 
+pub(crate) fn for_owner_only(options: &OpenOptions) -> OpenOptions {
+    options.clone()
+}
+
 pub(crate) fn open_entry(folder: &Dir, name: &OsStr) -> io::Result<File> {
     folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No))
 }
@@ -107,8 +111,66 @@ pub(crate) fn try_lock_file(file: &File) -> Result<(), TryLockError> {
     })
 }
 
+pub(crate) fn lock_needs_write_access(_: &io::Error) -> bool {
+    false
+}
+
+pub(crate) fn try_lock_read_only(file: &File) -> Result<(), TryLockError> {
+    try_lock_file(file)
+}
+
+/// An open that does not share write access fails while anyone has that.
+pub(crate) fn has_writer(file: &File) -> Option<bool> {
+    let mut options = std::fs::OpenOptions::new();
+    options.access_mode(FILE_READ_DATA).share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
+    match options.open(sys::final_path(file).ok()?) {
+        Ok(_) => Some(false),
+        Err(error) => is_one_of(&error, &[error::ERROR_SHARING_VIOLATION]).then_some(true),
+    }
+}
+
+/// Windows enforces such locks itself.
+pub(crate) fn has_range_lock(_: &File) -> io::Result<bool> {
+    Ok(false)
+}
+
+pub(crate) fn files_open_for_writing() -> std::collections::HashMap<(u64, u64), bool> {
+    Default::default()
+}
+
+pub(crate) fn is_missing_feature(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::Unsupported
+}
+
+pub(crate) fn sync_file(file: &File) -> io::Result<()> {
+    // Flushing takes write access, which the handle of a folder lacks.
+    if file.metadata()?.is_dir() {
+        unless_unsupported(reopen(file, FILE_APPEND_DATA)?.sync_all())
+    } else {
+        file.sync_all()
+    }
+}
+
+pub(crate) fn set_owner(_: &File, _: (u32, u32)) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn create_link(target: &Path, _: (u32, u32), folder: &Dir, name: &OsStr) -> io::Result<()> {
+    let link = folder.path_of(name)?;
+    if folder.path_of(".")?.join(target).is_dir() {
+        std::os::windows::fs::symlink_dir(target, link)
+    } else {
+        std::os::windows::fs::symlink_file(target, link)
+    }
+}
+
 pub(crate) fn truncate(file: &File, length: u64) -> io::Result<()> {
     reopen(file, FILE_GENERIC_WRITE)?.set_len(length)
+}
+
+/// A path does not tell it. A folder that is open cannot lose its name here, either.
+pub(crate) fn identity_by_path(_: &std::fs::Metadata) -> Option<(u64, u64)> {
+    None
 }
 
 /// The nearest Unix mode: a kind, and whether the entry is marked read-only.

@@ -30,6 +30,7 @@ pub(super) struct Callers {
     transports: Vec<(&'static str, Bit)>,
     has_ip: Bit,
     is_v4: Bit,
+    undoable: Bit,
 }
 
 impl Callers {
@@ -50,20 +51,31 @@ impl Callers {
 
         let context = |name: &str| terms::record_get(encoder.symbols.request.context.clone(), &name.into());
         let (time, ip) = (terms::ext_datetime_val(context("time")), terms::option_get(context("ip")));
+        let undoable = context("undoable");
         let mut input = |term| encoder.circuit.input(Input::Term(term));
+        let undoable = input(undoable);
         let is_v4 = input(terms::ext_ipaddr_is_v4(ip.clone()));
         let [is_v4_host, is_v6_host] = [terms::ext_ipaddr_prefix_v4, terms::ext_ipaddr_prefix_v6]
             .map(|prefix| input(terms::is_none(prefix(ip.clone()))));
         let is_host = encoder.circuit.choose(is_v4, is_v4_host, is_v6_host);
         let is_no_range = encoder.circuit.or(!has_ip, is_host);
         let numbers = [time, terms::ext_ipaddr_addr_v4(ip.clone()), terms::ext_ipaddr_addr_v6(ip)];
-        Ok(Self { facts: encoder.circuit.and(facts, is_no_range), numbers, agents, groups, transports, has_ip, is_v4 })
+        Ok(Self {
+            facts: encoder.circuit.and(facts, is_no_range),
+            numbers,
+            agents,
+            groups,
+            transports,
+            has_ip,
+            is_v4,
+            undoable,
+        })
     }
 
     /// What [`Self::read`] needs the values of.
     pub(super) fn bits(&self) -> impl Iterator<Item = Bit> {
         let names = self.agents.iter().chain(&self.groups).map(|(_, bit)| *bit);
-        names.chain(self.transports.iter().map(|(_, bit)| *bit)).chain([self.has_ip, self.is_v4])
+        names.chain(self.transports.iter().map(|(_, bit)| *bit)).chain([self.has_ip, self.is_v4, self.undoable])
     }
 
     pub(super) fn read(&self, values: &Values, numbers: &[u128]) -> Option<(Caller, Timestamp)> {
@@ -85,6 +97,7 @@ impl Callers {
             transport: self.transports.iter().find(|(_, bit)| values.of(*bit))?.0,
             peer: values.of(self.has_ip).then_some(address),
             token_id: None,
+            undoable: values.of(self.undoable),
         };
         Some((caller, Timestamp::from_millisecond(time.try_into().ok()?).ok()?))
     }

@@ -137,8 +137,11 @@ impl Encoder {
         }
         let TermType::Record { rty } = request.context.type_of() else { return Err("the context is no record".into()) };
         request.context = terms::record_of(rty.keys().map(|name| {
-            let value =
-                if name == "approved" { approved.into() } else { terms::record_get(request.context.clone(), name) };
+            let value = match name.as_str() {
+                "approved" => approved.into(),
+                "undoable" if !action.can_destroy() => true.into(),
+                _ => terms::record_get(request.context.clone(), name),
+            };
             (name.clone(), value)
         }));
         let compiled = CompiledPolicy::compile_with_custom_symenv(rule, &environment, self.schema.schema(), symbols)?;

@@ -20,6 +20,7 @@ pub(crate) struct Example {
     pub peer: Option<IpAddr>,
     /// `None` if it is so now.
     pub time: Option<Timestamp>,
+    pub undoable: bool,
     pub action: Action,
     pub resource: Resource,
     pub old: Side,
@@ -60,6 +61,7 @@ impl Trial<'_> {
                 caller = simpler;
             }
         };
+        simplify(&|caller| caller.undoable = true);
         simplify(&|caller| caller.agent.clone_from(&usual.agent));
         groups.iter().for_each(|group| simplify(&|caller| caller.groups.retain(|other| other != group)));
         simplify(&|caller| caller.groups.clone_from(&usual.groups));
@@ -69,9 +71,9 @@ impl Trial<'_> {
         simplify(&|caller| (caller.transport, caller.peer) = (usual.transport, usual.peer));
 
         let (old, new) = self.sides(&caller, time)?;
-        let Caller { agent, groups, transport, peer, .. } = caller;
+        let Caller { agent, groups, transport, peer, undoable, .. } = caller;
         let (action, resource, time) = (self.question.action, self.resource.clone(), (!holds_now).then_some(time));
-        Some(Example { agent, groups, transport, peer, time, action, resource, old, new })
+        Some(Example { agent, groups, transport, peer, time, undoable, action, resource, old, new })
     }
 
     /// The solver's time may be millennia off. Halving the gap ends at a moment where the verdict turns.

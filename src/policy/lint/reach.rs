@@ -90,8 +90,9 @@ impl Policy {
             return vec![Finding::warning("no-permit", "this policy has no permit, so it allows nothing", ADD_DEFAULT)];
         }
         // A rule on the time or the way in may open tools to a call that is not tried here.
-        let depends_on_context =
-            self.own_rules().any(|rule| rule.text().replace("context.approved", "").contains("context"));
+        let depends_on_context = self.own_rules().any(|rule| {
+            rule.text().replace("context.approved", "").replace("context.undoable", "").contains("context")
+        });
         let opens = |caller| self.opens_any_tool(&self.judge(caller, Timestamp::now()), tools);
         let mut findings = Vec::new();
         if !self.permits(Action::Call) || !(depends_on_context || callers.iter().any(opens)) {

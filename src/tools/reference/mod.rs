@@ -98,7 +98,7 @@ fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 
 fn append_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let path = args.text("path");
-    access.write(path, None)?.append(|head| Charset::default().encode_after(head, args.text("content")))?;
+    access.append(path, None, |head| Charset::default().encode_after(head, args.text("content")))?;
     Ok(format!("Successfully appended to {path}").into())
 }
 

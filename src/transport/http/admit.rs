@@ -57,7 +57,7 @@ impl Site {
         };
         let transport = self.entrance.flavour.name();
         let Identity { agent, groups, token_id } = identity;
-        let caller = Arc::new(Caller { agent, groups, transport, peer, token_id });
+        let caller = Arc::new(Caller { agent, groups, transport, peer, token_id, undoable: true });
         let admitted = Admitted { site: Arc::clone(self), caller: Arc::clone(&caller), head, body };
         let served = async {
             if self.core.shutdown.has_begun() {

@@ -1,19 +1,20 @@
 //! The permit to run a command: what it must not see of the roots, and the landing of its changes.
 //!
 //! The sandbox gives a command a view of each root with the [`Mask`]s applied, and catches its
-//! changes in an upper layer. `survey` finds those, `plan` decides them, and `landing` puts them in place.
+//! changes in an upper layer. `survey` finds those, `plan` decides them, and `landing` commits them.
 
+mod appends;
 mod copier;
 pub(super) mod exposure;
 mod git_index;
 mod landing;
 mod listing;
 mod masks;
+mod moves;
 mod outside;
 mod plan;
 mod stricter;
 mod survey;
-pub(super) mod swaps;
 mod tracked;
 mod upper;
 mod view;
@@ -41,6 +42,7 @@ use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource};
 
 pub(crate) struct CommandPermit<'a> {
     access: &'a Access<'a>,
+    line: String,
     pub working_dir: PathBuf,
     pub network: bool,
 }
@@ -52,7 +54,7 @@ impl<'a> Access<'a> {
             let folder = access.find(asked, [Kind::Directory])?;
             access.require_command(line, &folder.names, asked, network).map(|()| folder)
         })?;
-        Ok(CommandPermit { access: self, working_dir: folder.path(), network })
+        Ok(CommandPermit { access: self, line: line.line.clone(), working_dir: folder.path(), network })
     }
 
     /// `names` are those of the working folder.
@@ -89,7 +91,7 @@ impl<'a> CommandPermit<'a> {
 
     /// For a command whose changes go straight to the roots.
     pub(crate) fn require_changes_admitted(&self) -> Outcome<()> {
-        self.access.once_admitted(|| Ok(()))(&[])
+        self.access.require_admitted(&[])
     }
 
     pub(crate) fn record_exit(&self, returncode: i32) {
@@ -133,8 +135,8 @@ impl<'a> CommandPermit<'a> {
     }
 
     /// Decides the changes in `uppers`, one for each layer, and lands all of them or none.
-    pub(crate) fn land(&self, Ended { layers, taken, originals }: &Ended, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
-        let access = self.access;
+    pub(crate) fn land(&self, ended: &Ended, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
+        let (access, Ended { layers, originals, .. }) = (self.access, ended);
         let mut touched = Vec::new();
         for (layer, upper) in layers.iter().zip(uppers) {
             let metadata = originals.of(upper.dir_metadata().at(layer.path.display())?);
@@ -151,14 +153,17 @@ impl<'a> CommandPermit<'a> {
         let paths: Vec<PathBuf> = touched.iter().map(|(layer, _)| layer.path.clone()).collect();
         let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
         let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
-        let plan = access.together(|access| {
-            let mut survey = survey::Survey::new(access, *taken, originals);
+        let (plan, keeping) = access.together(|access| {
+            let mut survey = survey::Survey::new(access, ended);
             for (layer, upper) in &touched {
                 survey.add(layer, upper).at(layer.path.display())?;
             }
-            let plan = survey.finish()?;
-            access.show(|previewer| landing::preview(access, &plan, uppers.clone(), previewer)).map(|()| plan)
+            let mut plan = survey.finish()?;
+            moves::pair_moves(access, &mut plan, uppers.clone()).at("the moved files")?;
+            let keeping = access.decide_keeping(std::mem::take(&mut plan.changes))?;
+            access.show(|previewer| landing::preview(access, (&plan, &keeping.changes), uppers.clone(), previewer))?;
+            Ok((plan, keeping))
         })?;
-        landing::land(access, plan, uppers)
+        landing::land(access, plan, keeping, uppers)
     }
 }

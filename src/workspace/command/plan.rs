@@ -7,29 +7,28 @@ use std::time::SystemTime;
 use cap_std::fs::Metadata;
 
 use super::listing::Listing;
-use super::swaps::Touch;
-use crate::audit::Change;
-use crate::failure::{Code, Outcome};
+use crate::failure::Code;
 use crate::platform;
 use crate::policy::{Action, Kind};
+use crate::workspace::commit::{EntryChange, Operation, Touch, Version};
 use crate::workspace::decide::Refused;
 use crate::workspace::{Access, Attributes};
 
 /// Changes that the policy allows.
 #[derive(Default)]
 pub(super) struct Plan {
-    pub changes: Vec<Change>,
-    /// The topmost entries that differ, each with what is there now and all that will be.
+    pub changes: Vec<EntryChange>,
+    /// The topmost entries that differ, each with all that will be there.
     pub steps: Vec<Step>,
-    /// The files among what goes.
-    pub outgoing: Vec<Changed>,
     /// Folders that stay.
     pub touches: Vec<Touch>,
 }
 
 pub(super) struct Step {
     pub path: PathBuf,
-    pub old: Option<Metadata>,
+    pub operation: Operation,
+    /// For an append, how much of the command's copy was in the file already.
+    pub known_bytes: u64,
     /// Parents first.
     pub incoming: Vec<Changed>,
 }
@@ -72,7 +71,8 @@ impl Planner<'_> {
         let is_echo = (self.began..=SystemTime::now()).contains(&left.modified_time());
         let sets_time = left.modified != seen.modified && !is_echo;
         if after != before || sets_time {
-            self.change(Action::Write, path, Kind::Directory)?;
+            let (old, new) = (Version::of(now), Version { attributes: after, ..Version::of(now) });
+            self.change(EntryChange::new(path, Some(old), Some(new)))?;
         }
         let may_echo = || {
             has_steps
@@ -93,8 +93,9 @@ impl Planner<'_> {
     }
 
     /// Decides a change and adds it. Returns its index.
-    pub(super) fn change(&mut self, action: Action, path: &Path, kind: Kind) -> io::Result<usize> {
-        self.decide(&[Action::List, action], path, kind)?;
+    pub(super) fn change(&mut self, change: EntryChange) -> io::Result<usize> {
+        let path = &change.path;
+        self.access.require_change(&[Action::List, change.action()], path, change.kind())?;
         let limits = self.access.limits;
         if self.plan.changes.len() >= limits.walk_entries || path.iter().count() > limits.walk_depth {
             let message = format!(
@@ -104,25 +105,7 @@ impl Planner<'_> {
             );
             return Err(Code::LimitExceeded.because("tree_too_large", message).into());
         }
-        self.plan.changes.push(Change::new(action, path, kind));
+        self.plan.changes.push(change);
         Ok(self.plan.changes.len() - 1)
-    }
-
-    /// Only a refusal goes on record: the list of changes implies each decision that allowed one.
-    pub(super) fn decide(&self, actions: &[Action], path: &Path, kind: Kind) -> Outcome<()> {
-        let (access, names) = (self.access, [path.to_owned()]);
-        // A folder that is written to stays where it is.
-        let weighed = match (actions, kind) {
-            ([_, Action::Write], Kind::Directory) => access.weigh_in_place(actions, &names, kind, |_, _, _| {}),
-            _ => access.weigh(actions, &names, kind, |_, _, _| {}),
-        };
-        let Err(refused) = weighed else { return Ok(()) };
-        access.fail(refused.wants_approval(), || match &refused {
-            // The command may not know this name, if it only removed the folder around it.
-            Refused::Policy(Action::List, ..) | Refused::Reserved if actions.contains(&Action::Delete) => {
-                access.refuse_unnamed(&refused, &path.parent().unwrap_or(path).to_string_lossy())
-            }
-            _ => access.refuse(&refused, &path.to_string_lossy()),
-        })
     }
 }

@@ -4,26 +4,30 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use cap_std::fs::Metadata;
 
-use super::Layer;
+use super::appends::{NamedFiles, known_bytes};
 use super::listing::{Listing, Sight};
 use super::plan::{Changed, Plan, Planner, Step};
 use super::upper::{Left, Originals, is_mask, is_same};
+use super::{Ended, Layer};
 use crate::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
+use crate::workspace::commit::{Bystanders, EntryChange, Operation, Version, Writing, in_use};
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
 use crate::workspace::spot::{Folder, Spot, identity, kind_of};
+use crate::workspace::undo::Caches;
 use crate::workspace::{Access, Attributes};
 
 pub(super) struct Survey<'a> {
     access: &'a Access<'a>,
     planner: Planner<'a>,
     originals: &'a Originals,
+    named: &'a NamedFiles,
+    caches: Caches<'a>,
     conflict: Option<PathBuf>,
     /// A socket or pipe that cannot land, and whether a mask went missing, which it might then be.
     special: Option<PathBuf>,
@@ -31,9 +35,9 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn new(access: &'a Access<'a>, began: SystemTime, originals: &'a Originals) -> Self {
-        let planner = Planner { access, began, plan: Plan::default() };
-        Self { access, planner, originals, conflict: None, special: None, lost_mask: false }
+    pub(super) fn new(access: &'a Access<'a>, Ended { taken, originals, named, .. }: &'a Ended) -> Self {
+        let (planner, caches) = (Planner { access, began: *taken, plan: Plan::default() }, Caches::new(access));
+        Self { access, planner, originals, named, caches, conflict: None, special: None, lost_mask: false }
     }
 
     pub(super) fn add(&mut self, layer: &Layer, upper: &Folder) -> io::Result<()> {
@@ -48,6 +52,13 @@ impl<'a> Survey<'a> {
             return Err(moved_mask(&path));
         }
         if let Some(path) = self.conflict {
+            // Running it again would end the same way.
+            let opened = Opener::on_roots(self.access).spot(&path).and_then(|spot| spot.open_file());
+            if opened
+                .is_ok_and(|(file, now)| Bystanders::default().writing(Some(&file), identity(&now)) != Writing::Nobody)
+            {
+                return Err(in_use(path.display(), "has it open for writing"));
+            }
             let message = format!(
                 "Someone else changed '{}' while the command was changing it too. Run the command again.",
                 path.display()
@@ -72,7 +83,7 @@ impl<'a> Survey<'a> {
         }
         let mut names = self.names(upper)?;
         if replaced {
-            names.extend(self.names(real)?.into_iter().filter(|name| !is_staging(name)));
+            names.extend(self.names_going(real, then)?);
             names.sort_unstable();
             names.dedup();
         }
@@ -104,21 +115,17 @@ impl<'a> Survey<'a> {
             }
             (Left::Entry(left), Some(now)) if left.is_dir() && now.is_dir() => {
                 if !self.access.is_passable(&real.path) {
-                    self.planner.decide(&[Action::List], &real.path, Kind::Directory)?;
+                    self.access.require_change(&[Action::List], &real.path, Kind::Directory)?;
                 }
                 let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
                 let (upper, real) = (upper.open_folder()?.0, self.enter(real)?);
                 let replaced = then.is_some() && (replaced || platform::is_opaque(&upper.dir)?);
                 return self.merge((&upper, &left), &real, then, replaced).map(|()| false);
             }
-            (Left::Entry(left), Some(now))
-                if is_same(
-                    self.access,
-                    (upper, &left),
-                    (real, now),
-                    changed_meanwhile || self.is_rewritten_in_vain(upper)?,
-                )? =>
-            {
+            (Left::Entry(left), Some(now)) if self.is_no_change((upper, &left), (real, now), changed_meanwhile)? => {
+                return Ok(false);
+            }
+            (Left::Entry(left), Some(now)) if self.plan_append((upper, &left), (real, now), changed_meanwhile)? => {
                 return Ok(false);
             }
             (Left::Entry(left), _) => Some(left),
@@ -127,17 +134,27 @@ impl<'a> Survey<'a> {
         };
         // What the command never saw, it did not remove.
         if new.is_none() && (now.is_none() || sight.is_none()) && !(replaced && now.is_some()) {
+            // Two commands cannot both have moved it.
+            if now.is_none() && sight.is_some_and(|sight| sight != Sight::Hidden) && !self.is_regenerated(&real.path)? {
+                self.conflict.get_or_insert_with(|| real.path.clone());
+            }
             return Ok(false);
         }
         // First, so that a hidden name is refused in the same words whether or not something has it.
         if let Some(new) = &new {
-            self.planner.decide(&[Action::List], &real.path, kind(new))?;
+            self.access.require_change(&[Action::List], &real.path, kind(new))?;
         }
         self.lost_mask |= sight == Some(Sight::Unreadable);
-        let mut step = Step { path: real.path.clone(), old: now, incoming: Vec::new() };
-        let overwrites = step.old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| kind(old) == kind(new));
-        if let Some(old) = &step.old {
-            self.outgoing(real, old, then, if overwrites { Action::Write } else { Action::Delete })?;
+        let operation = match (&now, &new) {
+            (None, _) => Operation::Create,
+            (_, None) => Operation::Remove,
+            _ => Operation::Replace,
+        };
+        let mut step = Step { path: real.path.clone(), operation, known_bytes: 0, incoming: Vec::new() };
+        let overwriting = new.as_ref().filter(|new| now.as_ref().is_some_and(|old| kind(old) == kind(new)));
+        let overwrites = overwriting.is_some();
+        if let Some(old) = &now {
+            self.outgoing(real, old, then, overwriting)?;
         }
         match new {
             Some(metadata) if overwrites => {
@@ -157,19 +174,75 @@ impl<'a> Survey<'a> {
         Ok(true)
     }
 
-    /// Plans for an entry, and all in it, to go.
-    fn outgoing(&mut self, real: &Spot, now: &Metadata, then: Option<&Listing>, action: Action) -> io::Result<()> {
-        let change = self.planner.change(action, &real.path, kind(now))?;
-        if now.is_file() {
-            self.planner.plan.outgoing.push(Changed { path: real.path.clone(), metadata: now.clone(), change });
-        } else if now.is_dir() {
+    /// Two commands that made the same cache file are not in conflict. Two that appended the same line are.
+    fn is_no_change(
+        &mut self,
+        ours: (&Spot, &Metadata),
+        theirs: (&Spot, &Metadata),
+        changed_meanwhile: bool,
+    ) -> io::Result<bool> {
+        let is_written_by_both = changed_meanwhile && Attributes::of(ours.1).modified_time() >= self.planner.began;
+        if is_written_by_both {
+            return Ok(self.is_regenerated(&theirs.0.path)? && is_same(self.access, ours, theirs, true)?);
+        }
+        is_same(self.access, ours, theirs, changed_meanwhile || self.is_rewritten_in_vain(ours.0)?)
+    }
+
+    /// Whether programs make the file from others, so that doing it twice comes to the same as once.
+    fn is_regenerated(&mut self, path: &Path) -> io::Result<bool> {
+        let mut in_git = path.iter().skip_while(|name| *name != ".git").skip(1);
+        Ok(in_git.any(|name| name == "index" || name == "objects") || self.caches.around(path)?.is_some())
+    }
+
+    fn plan_append(
+        &mut self,
+        ours: (&Spot, &Metadata),
+        (real, now): (&Spot, &Metadata),
+        changed_meanwhile: bool,
+    ) -> io::Result<bool> {
+        let named = changed_meanwhile.then_some(self.named);
+        let Some(known_bytes) = known_bytes(self.access, ours, (real, now), named)? else { return Ok(false) };
+        let mut change = EntryChange::append(&real.path, now);
+        if let Some(after) = change.after.as_mut().filter(|_| !changed_meanwhile) {
+            (after.size, after.attributes.modified) = (ours.1.len(), Attributes::of(ours.1).modified);
+        }
+        let change = self.planner.change(change)?;
+        let (path, operation) = (real.path.clone(), Operation::Append(change));
+        let incoming = vec![Changed { path: path.clone(), metadata: ours.1.clone(), change }];
+        self.planner.plan.steps.push(Step { path, operation, known_bytes, incoming });
+        Ok(true)
+    }
+
+    /// The names in a folder that the command removed. One that it saw there and that has gone since is a conflict.
+    fn names_going(&mut self, folder: &Folder, then: Option<&Listing>) -> io::Result<Vec<OsString>> {
+        let mut names = self.names(folder)?;
+        names.retain(|name| !is_staging(name));
+        let mut seen = then.into_iter().flat_map(|then| &then.names.open);
+        if let Some(gone) = seen.find(|name| names.binary_search(name).is_err()).map(|name| folder.path.join(name))
+            && !self.is_regenerated(&gone)?
+        {
+            self.conflict.get_or_insert(gone);
+        }
+        Ok(names)
+    }
+
+    /// Plans for an entry, and all in it, to go. `new` is the one of the same kind that takes its place.
+    fn outgoing(
+        &mut self,
+        real: &Spot,
+        now: &Metadata,
+        then: Option<&Listing>,
+        new: Option<&Metadata>,
+    ) -> io::Result<()> {
+        self.planner.change(EntryChange::new(&real.path, Some(Version::of(now)), new.map(Version::of)))?;
+        if now.is_dir() {
             let folder = self.enter(real)?;
-            for name in self.names(&folder)?.into_iter().filter(|name| !is_staging(name)) {
+            for name in self.names_going(&folder, then)? {
                 // In a folder that was hidden until now, only its time tells a newcomer.
                 let was_listed = then.is_some();
                 let (child, sight) = (folder.spot(&name), then.and_then(|then| then.sight(&name)));
                 let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else { continue };
-                self.outgoing(&child, &now, then, Action::Delete)?;
+                self.outgoing(&child, &now, then, None)?;
                 self.lost_mask |= sight == Some(Sight::Unreadable);
                 if (was_listed && sight.is_none()) || self.is_newer(&now, then) {
                     self.conflict.get_or_insert(child.path);
@@ -181,8 +254,10 @@ impl<'a> Survey<'a> {
 
     /// Plans for a new entry, and all in it.
     fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
-        let (change, is_folder) =
-            (self.planner.change(Action::Create, &upper.path, kind(&metadata))?, metadata.is_dir());
+        let (change, is_folder) = (
+            self.planner.change(EntryChange::new(&upper.path, None, Some(Version::of(&metadata))))?,
+            metadata.is_dir(),
+        );
         list.push(Changed { path: upper.path.clone(), metadata, change });
         if is_folder {
             let (folder, _) = upper.open_folder()?;

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 
 use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 
-use crate::digest::BLOCK;
+use crate::digest::shared_start;
 use crate::failure::if_it_opens;
 use crate::platform::{self, Dir};
 use crate::policy::Action;
@@ -57,8 +57,7 @@ pub(super) fn is_mask(special: &Metadata) -> bool {
     Attributes::of(special).mode == 0
 }
 
-/// Opening a file for writing copies it up, whether or not it is then written. And two
-/// commands that made the same file, such as a compiler's cache, are not in conflict.
+/// Opening a file for writing copies it up, whether or not it is then written.
 pub(super) fn is_same(
     access: &Access,
     (upper, left): (&Spot, &Metadata),
@@ -67,10 +66,7 @@ pub(super) fn is_same(
 ) -> io::Result<bool> {
     let (ours, theirs) = (Attributes::of(left), Attributes::of(now));
     let is_alike = left.file_type() == now.file_type() && left.len() == now.len() && !ours.has_other_rights(&theirs);
-    // Whether a guess was right must not show for a file that may not be read.
-    let is_readable =
-        || access.allows(&[Action::List, Action::Read], std::slice::from_ref(&real.path), kind_of(now.file_type()));
-    if !is_alike || !(any_time || ours.modified == theirs.modified) || !is_readable() {
+    if !is_alike || !(any_time || ours.modified == theirs.modified) || !may_compare(access, real, now) {
         return Ok(false);
     }
     if left.is_symlink() {
@@ -83,14 +79,10 @@ pub(super) fn is_same(
     if platform::user_attributes(&ours)? != platform::user_attributes(&theirs)? {
         return Ok(false);
     }
-    let [mut ours, mut theirs] = [ours, theirs].map(|file| BufReader::with_capacity(BLOCK, access.pace.reader(file)));
-    loop {
-        let (a, b) = (ours.fill_buf()?, theirs.fill_buf()?);
-        let length = a.len().min(b.len());
-        if length == 0 || a.get(..length) != b.get(..length) {
-            return Ok(a.is_empty() && b.is_empty());
-        }
-        ours.consume(length);
-        theirs.consume(length);
-    }
+    Ok(shared_start(access.pace.reader(ours), access.pace.reader(theirs))? == now.len())
+}
+
+/// Whether a guess was right must not show for a file that may not be read.
+pub(super) fn may_compare(access: &Access, real: &Spot, now: &Metadata) -> bool {
+    access.allows(&[Action::List, Action::Read], std::slice::from_ref(&real.path), kind_of(now.file_type()))
 }

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use cap_std::fs::FileType;
 use parking_lot::Mutex;
 
+use super::appends::NamedFiles;
 use super::exposure::Watch;
 use super::listing::{Listing, Look, Scanner, Sight};
 use super::tracked::Marks;
@@ -46,6 +47,7 @@ pub(crate) struct View<'a> {
     pub layers: Vec<Layer>,
     /// A change after this is someone else's. The command must not start before file times pass it.
     pub taken: SystemTime,
+    named: NamedFiles,
     _watch: Watch<'a>,
 }
 
@@ -54,6 +56,7 @@ pub(crate) struct Ended {
     pub layers: Vec<Layer>,
     pub(super) taken: SystemTime,
     pub(super) originals: Originals,
+    pub(super) named: NamedFiles,
 }
 
 impl<'a> CommandPermit<'a> {
@@ -64,7 +67,13 @@ impl<'a> CommandPermit<'a> {
         outermost.sort_by_key(|root| &root.path);
         let look = || outermost.iter().map(|root| access.layer(root)).collect::<Outcome<Vec<Layer>>>();
         let (layers, watch) = exposure.watch(look, access.pace)?;
-        Ok(View { access, layers, taken, _watch: watch })
+        Ok(View {
+            access,
+            layers,
+            taken,
+            named: NamedFiles::look(access, &self.line, &self.working_dir),
+            _watch: watch,
+        })
     }
 }
 
@@ -85,7 +94,7 @@ impl View<'_> {
 
     /// Every process of the command must have ended.
     pub(crate) fn end(self) -> Ended {
-        Ended { layers: self.layers, taken: self.taken, originals: Default::default() }
+        Ended { layers: self.layers, taken: self.taken, originals: Default::default(), named: self.named }
     }
 }
 
@@ -96,6 +105,7 @@ impl Access<'_> {
     }
 
     fn layer(&self, root: &Root) -> Outcome<Layer> {
+        root.refresh()?;
         let (key, remembered) = ((self.judge.id, root.path.clone()), &self.workspace.listings.0);
         let known = remembered.lock().iter().find(|(known, _)| *known == key).map(|(_, listing)| Arc::clone(listing));
         let listing = Scanner::new(self, self).scan(&root.spot(), known.as_deref()).at(root.path.display())?;
@@ -106,7 +116,7 @@ impl Access<'_> {
         remembered.truncate(MOST_REMEMBERED);
         drop(remembered);
 
-        let metadata = root.folder.dir.dir_metadata().at(root.path.display())?;
+        let metadata = root.folder().dir.dir_metadata().at(root.path.display())?;
         let (path, masks) = (root.path.clone(), masks::of(&listing, &root.path));
         Ok(Layer {
             path,

@@ -1,0 +1,98 @@
+//! An operator's undo: a commit like an agent's, on the same record, but under no policy.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::Operator;
+use crate::audit::{Log, Start, Trail, signing_key};
+use crate::caller::Caller;
+use crate::failure::{Error, Outcome};
+use crate::host;
+use crate::limits::Limits;
+use crate::pace::Pace;
+use crate::policy::{Policy, Source};
+use crate::workspace::{Access, KeptCall, Restoration, Undo, UndoStore, Workspace};
+
+const TOOL: &str = "fsgate undo";
+
+/// The roots of some calls, opened for their undo.
+pub(crate) struct Undoing<'a> {
+    operator: &'a Operator,
+    workspace: Workspace,
+    policy: Policy,
+    caller: Caller,
+    limits: Limits,
+}
+
+impl Operator {
+    fn with_undo_store<T: Default>(&self, read: impl FnOnce(&UndoStore) -> std::io::Result<T>) -> Result<T, Error> {
+        if !host::is_folder(&self.state.join(UndoStore::FOLDER)) {
+            return Ok(T::default());
+        }
+        UndoStore::open(&self.state).and_then(|store| read(&store)).map_err(|error| {
+            Error::new(format!("cannot read the undo store in {}: {error}. Check --state-dir.", self.state.display()))
+        })
+    }
+
+    pub(crate) fn kept_call(&self, id: &str) -> Result<Option<KeptCall>, Error> {
+        self.with_undo_store(|store| store.call(id))
+    }
+
+    /// Oldest first.
+    pub(crate) fn kept_calls(&self) -> Result<Vec<KeptCall>, Error> {
+        self.with_undo_store(UndoStore::calls)
+    }
+
+    pub(crate) fn undoing(&self, calls: &[KeptCall]) -> Result<Undoing<'_>, Error> {
+        let mut roots: Vec<PathBuf> = calls.iter().flat_map(KeptCall::roots).map(Into::into).collect();
+        roots.sort();
+        roots.dedup();
+        // A link in a root's place must not lead the undo elsewhere.
+        roots.retain(|root| host::real_path(root).is_ok_and(|real| real == *root));
+        if roots.is_empty() {
+            let gone = calls.iter().flat_map(KeptCall::roots).next().unwrap_or(Path::new(""));
+            return Err(Error::new(format!("the root {} is no longer there. Make that folder again.", gone.display())));
+        }
+        let mut workspace = Workspace::open(&roots, &[self.state.clone(), self.audit.clone()])?;
+        workspace.open_journal(&self.state)?;
+        let caller = Caller { transport: Caller::COMMAND_LINE, ..Caller::on_stdio(self.name.clone(), Vec::new()) };
+        // Only a server knows the store's limit, so this evicts nothing.
+        let limits = Limits { undo_bytes: u64::MAX, ..Limits::default() };
+        let policy = Policy::compile(Source::read("builtin:allow-all".as_ref())?)?;
+        Ok(Undoing { operator: self, workspace, policy, caller, limits })
+    }
+}
+
+impl Undoing<'_> {
+    fn run<T>(&self, trail: &Trail, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
+        let (judge, pace) = (self.policy.judge(&self.caller, Timestamp::now()), Pace::new(Duration::MAX));
+        work(&self.workspace.access((&self.policy, &judge), trail, &pace, &self.limits))
+    }
+
+    pub(crate) fn foresee(&self, undo: &Undo) -> Outcome<Restoration> {
+        self.run(&Trail::new(None, &self.caller, TOOL, json!({}), ""), |access| access.foresee_undo(undo))
+    }
+
+    /// Returns the id of the undo's own call, and what came of it.
+    pub(crate) fn apply(&self, undo: &Undo, shown: &Restoration) -> Result<(String, Outcome<Restoration>), Error> {
+        let Operator { state, audit, .. } = self.operator;
+        let roots = self.workspace.roots().map(|root| root.display().to_string()).collect();
+        let (policy, policy_sources) = (self.policy.digest(), self.policy.sources());
+        let start = Start { roots, policy, policy_sources, operator: true, ..Start::default() };
+        host::make_private_folder_like(audit, state).map_err(|error| self.operator.unwritable(&error))?;
+        let log = Log::open(audit, signing_key(state)?, self.limits.audit_segment_bytes, &start)?;
+        self.workspace.recover(&log);
+
+        let calls: Vec<&str> = undo.calls.iter().map(KeptCall::id).collect();
+        let paths: Vec<_> = undo.paths.iter().map(|path| path.to_string_lossy()).collect();
+        let arguments = json!({ "call_ids": calls, "paths": paths, "force": undo.force });
+        let trail = Trail::new(Some(&log), &self.caller, TOOL, arguments, policy);
+        let outcome = self.run(&trail, |access| access.undo(undo, Some(shown)));
+        let outcome = trail.finish(outcome.as_ref().err()).and(outcome);
+        log.seal().map_err(|error| self.operator.unwritable(&error))?;
+        Ok((trail.id.clone(), outcome))
+    }
+}

@@ -1,0 +1,38 @@
+//! Finds the files that a command only moved. Those need neither a copy nor keeping.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+
+use super::plan::Plan;
+use super::upper::is_same;
+use crate::workspace::commit::{Form, Operation};
+use crate::workspace::opener::Opener;
+use crate::workspace::spot::Folder;
+use crate::workspace::{Access, Attributes};
+
+pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) -> io::Result<()> {
+    // By size and time. Files that are alike in those mostly arrive in the order in which they left.
+    let mut leaving = HashMap::<_, VecDeque<usize>>::new();
+    for (index, change) in plan.changes.iter().enumerate() {
+        // Under a new name, a set-id program would be one that the command made.
+        let sole = change
+            .before
+            .as_ref()
+            .filter(|old| old.form == Form::File && old.hard_links == 1 && old.attributes.mode < 0o2000);
+        sole.into_iter()
+            .for_each(|old| leaving.entry((old.size, old.attributes.modified)).or_default().push_back(index));
+    }
+    let (mut upper, mut real) = (Opener::new(uppers), Opener::on_roots(access));
+    let copied = plan.steps.iter().filter(|step| !matches!(step.operation, Operation::Append(_)));
+    for new in copied.flat_map(|step| &step.incoming).filter(|new| new.metadata.is_file()) {
+        let alike = leaving.get_mut(&(new.metadata.len(), Attributes::of(&new.metadata).modified));
+        let Some(old) = alike.and_then(|alike| plan.changes.get_mut(alike.pop_front()?)) else { continue };
+        let spot = real.spot(&old.path)?;
+        if let Some(now) = spot.look()?
+            && is_same(access, (&upper.spot(&new.path)?, &new.metadata), (&spot, &now), false)?
+        {
+            old.moved_to = Some(new.change);
+        }
+    }
+    Ok(())
+}

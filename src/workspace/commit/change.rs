@@ -1,0 +1,156 @@
+//! One entry's change, with all that is needed to check it and to undo it.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::Metadata;
+use serde::{Deserialize, Serialize};
+
+use crate::any_path::AnyPath;
+use crate::audit::{Appended, Change};
+use crate::failure::if_it_opens;
+use crate::platform;
+use crate::policy::{Action, Kind};
+use crate::workspace::Attributes;
+use crate::workspace::spot::{Spot, identity};
+use crate::workspace::undo::Cache;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::workspace) struct EntryChange {
+    #[serde(with = "crate::any_path")]
+    pub path: PathBuf,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub appended: Option<Appended>,
+    /// The index of the change under whose path `before` lives on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
+    /// The undo store gets the bytes of `before`.
+    pub is_kept: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(in crate::workspace) enum Form {
+    File,
+    Folder,
+    Link,
+    /// A pipe, socket or device.
+    Special,
+}
+
+/// An entry at one moment.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::workspace) struct Version {
+    pub form: Form,
+    pub attributes: Attributes,
+    pub size: u64,
+    /// Device and inode.
+    pub identity: (u64, u64),
+    pub hard_links: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<AnyPath>,
+    /// A folder's ACLs and extended attributes. A file's stay with its bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extended: Vec<(OsString, Vec<u8>)>,
+}
+
+impl Version {
+    pub(in crate::workspace) fn of(metadata: &Metadata) -> Self {
+        let form = match metadata.file_type() {
+            kind if kind.is_file() => Form::File,
+            kind if kind.is_dir() => Form::Folder,
+            kind if kind.is_symlink() => Form::Link,
+            _ => Form::Special,
+        };
+        Self {
+            form,
+            attributes: Attributes::of(metadata),
+            size: metadata.len(),
+            identity: identity(metadata),
+            hard_links: metadata.nlink(),
+            sha256: None,
+            target: None,
+            extended: Vec::new(),
+        }
+    }
+
+    /// A folder that is yet to be made.
+    pub(in crate::workspace) fn folder(attributes: Attributes) -> Self {
+        let (sha256, target, extended) = Default::default();
+        Self { form: Form::Folder, attributes, size: 0, identity: (0, 0), hard_links: 1, sha256, target, extended }
+    }
+
+    /// All but a file's digest.
+    pub(in crate::workspace) fn read(spot: &Spot) -> io::Result<Option<Self>> {
+        let Some(mut version) = spot.look()?.as_ref().map(Self::of) else { return Ok(None) };
+        if version.form == Form::Link {
+            version.target = Some(AnyPath(spot.folder.dir.read_link_contents(&spot.name)?));
+        } else if version.form == Form::Folder {
+            let opened = spot.open_folder().and_then(|(folder, _)| platform::folder_as_file(&folder.dir));
+            version.extended =
+                if_it_opens(opened.and_then(|file| platform::user_attributes(&file)))?.unwrap_or_default();
+        }
+        Ok(Some(version))
+    }
+
+    pub(in crate::workspace) fn kind(&self) -> Kind {
+        match self.form {
+            Form::Folder => Kind::Directory,
+            Form::Link => Kind::Symlink,
+            Form::File | Form::Special => Kind::File,
+        }
+    }
+
+    /// Whether nothing shows that `now` was changed since this. A folder's entries speak for themselves.
+    pub(in crate::workspace) fn looks_like(&self, now: &Self) -> bool {
+        self.form == now.form
+            && (self.form == Form::Folder || (self.size, self.attributes) == (now.size, now.attributes))
+    }
+}
+
+impl EntryChange {
+    pub(in crate::workspace) fn new(path: &Path, before: Option<Version>, after: Option<Version>) -> Self {
+        Self { path: path.into(), before, after, appended: None, moved_to: None, cache: None, is_kept: false }
+    }
+
+    /// The creation of something that is not built yet.
+    pub(in crate::workspace) fn create(path: &Path, form: Form) -> Self {
+        Self::new(path, None, Some(Version { form, ..Version::folder(Attributes::default()) }))
+    }
+
+    /// An append to `file`, of bytes that are not staged yet.
+    pub(in crate::workspace) fn append(path: &Path, file: &Metadata) -> Self {
+        let appended = Some(Appended { offset: file.len(), length: 0, sha256: String::new() });
+        Self { appended, ..Self::new(path, None, Some(Version::of(file))) }
+    }
+
+    pub(in crate::workspace) fn action(&self) -> Action {
+        match (&self.before, &self.after) {
+            (_, None) => Action::Delete,
+            (None, _) if self.appended.is_none() => Action::Create,
+            _ => Action::Write,
+        }
+    }
+
+    pub(in crate::workspace) fn kind(&self) -> Kind {
+        self.after.as_ref().or(self.before.as_ref()).map_or(Kind::File, Version::kind)
+    }
+
+    /// The file whose bytes this takes out of the roots.
+    pub(in crate::workspace) fn destroyed(&self) -> Option<&Version> {
+        self.before.as_ref().filter(|before| before.form == Form::File && before.size > 0 && self.moved_to.is_none())
+    }
+
+    pub(in crate::workspace) fn for_the_log(&self) -> Change {
+        let [before, after] = [&self.before, &self.after].map(|version| version.as_ref()?.sha256.clone());
+        Change { before, after, appended: self.appended.clone(), ..Change::new(self.action(), &self.path, self.kind()) }
+    }
+}

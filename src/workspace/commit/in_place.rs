@@ -1,0 +1,130 @@
+//! The two changes that keep a file's inode: an append, and a rewrite of a file that belongs to someone else.
+
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+
+use cap_fs_ext::{FollowSymlinks, MetadataExt, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{File, Metadata, OpenOptions};
+
+use super::renames::{Names, put_back};
+use super::{Bystanders, Writing};
+use crate::digest::{BLOCK, pour};
+use crate::failure::Failure;
+use crate::platform;
+use crate::workspace::Attributes;
+use crate::workspace::spot::{Spot, identity};
+
+/// So much goes in one write, which no other program's append can split.
+const MAX_WRITE_BYTES: u64 = 32 << 20;
+
+/// A write in place would reach a file's other names too, and would leave a set-id program one.
+pub(in crate::workspace) fn is_appendable(file: &Metadata) -> bool {
+    file.is_file() && file.nlink() == 1 && Attributes::of(file).mode < 0o2000
+}
+
+/// Opens exactly the file with this inode, while it has no other name.
+fn open(target: &Spot, inode: u64, options: &mut OpenOptions) -> io::Result<File> {
+    let file = target.folder.dir.open_with(&target.name, options.follow(FollowSymlinks::No).nonblock(true))?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.nlink() != 1 || identity(&metadata).1 != inode {
+        return Err(Failure::conflict(target.path.display()).into());
+    }
+    Ok(file)
+}
+
+/// Adds the staged bytes. `offset` becomes where they begin, even if not all of them could be written.
+pub(super) fn append(names: &Names, inode: u64, offset: &mut u64) -> io::Result<File> {
+    let (added, metadata) = names.staged.open_file()?;
+    let mut file = open(&names.target, inode, OpenOptions::new().append(true))?;
+    let mut added = BufReader::with_capacity(metadata.len().clamp(1, MAX_WRITE_BYTES) as usize, added);
+    let first = file.write(added.fill_buf()?)?;
+    if first > 0 {
+        *offset = file.stream_position()? - first as u64;
+    }
+    added.consume(first);
+    io::copy(&mut added, &mut file)?;
+    platform::sync_file(&file).map(|()| file)
+}
+
+/// How much of an append is in its file.
+#[derive(PartialEq)]
+pub(super) enum Tail {
+    None,
+    /// Some or all of it, and nothing after.
+    Last {
+        is_whole: bool,
+    },
+    /// Others have written since.
+    Followed {
+        is_whole: bool,
+    },
+}
+
+pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Result<Tail> {
+    let is_same_file = names.target.look()?.is_some_and(|now| identity(&now).1 == inode && now.len() > offset);
+    if !is_same_file || names.staged.look()?.is_none() {
+        return Ok(Tail::None);
+    }
+    let ((mut file, now), (added, staged)) = (names.target.open_file()?, names.staged.open_file()?);
+    file.seek(SeekFrom::Start(offset))?;
+    let shared = crate::digest::shared_start(file, added)?;
+    Ok(match (shared == staged.len(), offset + shared == now.len()) {
+        _ if shared == 0 => Tail::None,
+        (is_whole, true) => Tail::Last { is_whole },
+        (is_whole, false) => Tail::Followed { is_whole },
+    })
+}
+
+/// Cuts an append off if it is still the tail and nobody is writing. Returns whether none of it is left.
+pub(super) fn cut_appended(names: &Names, inode: u64, offset: u64) -> io::Result<bool> {
+    let length = names.target.look()?.map(|now| now.len());
+    match find_appended(names, inode, offset)? {
+        Tail::None => return Ok(true),
+        Tail::Followed { .. } => return Ok(false),
+        Tail::Last { .. } => {}
+    }
+    let (reading, metadata) = names.target.open_file()?;
+    if Bystanders::default().writing(Some(&reading), identity(&metadata)) != Writing::Nobody {
+        return Ok(false);
+    }
+    let file = open(&names.target, inode, OpenOptions::new().write(true))?;
+    if Some(file.metadata()?.len()) != length {
+        return Ok(false);
+    }
+    file.set_len(offset).and_then(|()| platform::sync_file(&file)).map(|()| true)
+}
+
+/// Copies the file to its spare name, durably, so that a rewrite can be taken back.
+pub(super) fn back_up(names: &Names) -> io::Result<()> {
+    let copy = names.spare.folder.dir.open_with(&names.spare.name, platform::private_file().write(true))?;
+    pour(names.target.open_file()?.0, &mut &copy)?;
+    platform::sync_file(&copy).and_then(|()| names.spare.folder.sync())
+}
+
+pub(super) fn rewrite(target: &Spot, inode: u64, contents: &Spot) -> io::Result<()> {
+    let file = open(target, inode, OpenOptions::new().write(true))?;
+    file.set_len(pour(contents.open_file()?.0, &mut &file)?)?;
+    platform::sync_file(&file)
+}
+
+/// Puts the old bytes back. If someone has written to the file since, theirs stay, and the old ones go beside them.
+pub(super) fn take_back_rewrite(names: &Names, inode: u64) -> io::Result<()> {
+    if names.spare.look()?.is_none() || names.staged.look()?.is_none() {
+        return Ok(());
+    }
+    if names.target.look()?.is_some_and(|now| identity(&now).1 == inode) && is_only_old_and_new(names)? {
+        return rewrite(&names.target, inode, &names.spare);
+    }
+    put_back(&names.spare, &names.target, None)
+}
+
+/// Whether each byte of the file is the one that it had there, or the one that it was to get.
+fn is_only_old_and_new(names: &Names) -> io::Result<bool> {
+    let bytes = |spot: &Spot| spot.open_file().map(|(file, _)| BufReader::with_capacity(BLOCK, file).bytes());
+    let (mut old, mut new) = (bytes(&names.spare)?, bytes(&names.staged)?);
+    for byte in bytes(&names.target)? {
+        if ![old.next().transpose()?, new.next().transpose()?].contains(&Some(byte?)) {
+            return Ok(false);
+        }
+    }
+    Ok(old.next().is_none() || new.next().is_none())
+}

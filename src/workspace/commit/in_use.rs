@@ -1,0 +1,103 @@
+//! Finds out whether another program is writing to a file, or has locked it.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::fs::TryLockError;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use cap_std::fs::File;
+
+use crate::failure::{Code, Failure};
+use crate::platform;
+
+/// A save or a script's `>>` is over in this time. A child of the gateway's holds its files about as long.
+const GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::workspace) enum Writing {
+    Nobody,
+    /// Each writer that can be seen adds to the end.
+    Appending,
+    Anywhere,
+}
+
+/// What the host's other processes are doing, for one pass over some files.
+#[derive(Default)]
+pub(in crate::workspace) struct Bystanders {
+    /// Each file that some process has open for writing, and whether all of those append. Listed at the first need.
+    open_files: Option<HashMap<(u64, u64), bool>>,
+    waiting_since: Option<Instant>,
+}
+
+impl Bystanders {
+    /// `file` is open for reading, or `None` if it cannot be.
+    pub(in crate::workspace) fn writing(&mut self, file: Option<&File>, identity: (u64, u64)) -> Writing {
+        let has_writer = file.and_then(platform::has_writer);
+        if has_writer == Some(false) {
+            return Writing::Nobody;
+        }
+        match self.open_files.get_or_insert_with(platform::files_open_for_writing).get(&identity) {
+            Some(false) => Writing::Anywhere,
+            None if has_writer.is_none() => Writing::Nobody,
+            _ => Writing::Appending,
+        }
+    }
+
+    pub(super) fn require_no_writer(
+        &mut self,
+        file: Option<&File>,
+        identity: (u64, u64),
+        path: &Path,
+        may_append: bool,
+    ) -> Result<(), Failure> {
+        loop {
+            let why = match self.writing(file, identity) {
+                Writing::Nobody => return Ok(()),
+                Writing::Appending if may_append => return Ok(()),
+                Writing::Anywhere if may_append => "has it open for writing, and would write over what is appended",
+                _ => "has it open for writing",
+            };
+            self.wait_or(|| in_use(path.display(), why))?;
+        }
+    }
+
+    /// `is_ours` says that the call holds the whole-file lock already, and has looked for others.
+    pub(super) fn require_unlocked(&mut self, file: &File, path: &Path, is_ours: bool) -> Result<(), Failure> {
+        let is_locked = || match platform::try_lock_read_only(file) {
+            Ok(()) => platform::has_range_lock(file),
+            Err(TryLockError::WouldBlock) => Ok(true),
+            Err(TryLockError::Error(error)) => Err(error),
+        };
+        while !is_ours && is_locked().map_err(|error| lock_failed(path.display(), &error))? {
+            self.wait_or(|| in_use(path.display(), "has locked it"))?;
+        }
+        Ok(())
+    }
+
+    fn wait_or(&mut self, failure: impl FnOnce() -> Failure) -> Result<(), Failure> {
+        if self.waiting_since.get_or_insert_with(Instant::now).elapsed() > GRACE {
+            return Err(failure());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+        self.open_files = None;
+        Ok(())
+    }
+}
+
+pub(in crate::workspace) fn in_use(path: impl Display, why: &str) -> Failure {
+    let message = format!(
+        "'{path}' was left alone, because another program {why}. Try again when that program has closed it, \
+         or work on a copy."
+    );
+    Code::Io.because("in_use", message)
+}
+
+pub(in crate::workspace) fn lock_failed(path: impl Display, error: &io::Error) -> Failure {
+    let message = format!(
+        "'{path}' cannot be locked ({error}), so nothing was changed: calls could overwrite each other. \
+         The operator must mount the disk with locks; `fsgate doctor` tries them."
+    );
+    Failure { is_exhaustion: platform::is_exhaustion(error), ..Code::Io.because("lock_failed", message) }
+}

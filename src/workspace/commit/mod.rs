@@ -1,0 +1,195 @@
+//! The one engine that changes the roots. A call hands it decided changes, and it stages, checks, records, applies
+//! and keeps them: all of them, or none.
+
+mod change;
+mod checks;
+mod in_place;
+mod in_use;
+mod journal;
+mod journal_v1;
+mod plan;
+mod probe;
+mod recovery;
+mod renames;
+mod staging;
+mod swap;
+
+use std::path::PathBuf;
+
+pub(super) use change::{EntryChange, Form, Version};
+pub(super) use in_place::is_appendable;
+pub(super) use in_use::{Bystanders, Writing, in_use, lock_failed};
+pub(super) use journal::{Header, Journal, Noted};
+pub(super) use plan::Touch;
+pub(crate) use probe::{DiskFeatures, probe_disk};
+pub(super) use staging::Staging;
+
+use super::Access;
+use super::undo::Keeping;
+use crate::audit::{Change, Intent};
+use crate::failure::{At, Failure, Outcome};
+use journal::{Line, Note};
+
+const STATE: &str = "the state folder";
+
+/// All that one call changes.
+pub(super) struct ChangeSet {
+    /// Every entry that comes, goes or is written, parents first.
+    pub keeping: Keeping,
+    /// The topmost of those, each of which trades places in one step.
+    pub steps: Vec<Step>,
+    /// Folders that stay, and get another mode or time.
+    pub touches: Vec<Touch>,
+    /// An entry that the call renames, by [`Staging::carry`].
+    pub renamed: Option<PathBuf>,
+    /// Files that the call itself holds a lock on.
+    pub locked: Vec<PathBuf>,
+    /// The call puts back what an earlier one changed.
+    pub is_undo: bool,
+}
+
+pub(super) struct Step {
+    pub path: PathBuf,
+    pub operation: Operation,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Operation {
+    Create,
+    Replace,
+    Remove,
+    /// Adds the staged bytes to the file, which is the subject of the change with this index.
+    Append(usize),
+    /// Writes the staged bytes over the file's own.
+    Rewrite,
+}
+
+impl ChangeSet {
+    pub(super) fn new(keeping: Keeping, steps: Vec<Step>) -> Self {
+        Self { keeping, steps, touches: Vec::new(), renamed: None, locked: Vec::new(), is_undo: false }
+    }
+}
+
+impl Access<'_> {
+    /// `build` makes what each step puts in place, under its staging name. The paths must be claimed.
+    pub(super) fn commit<T>(
+        &self,
+        set: ChangeSet,
+        build: impl FnOnce(&mut Staging) -> Outcome<T>,
+    ) -> Outcome<(T, Vec<Change>)> {
+        let ChangeSet { keeping: Keeping { changes, may_lose }, steps, touches, renamed, locked, is_undo } = set;
+        let displaced = steps.iter().filter(|step| matches!(step.operation, Operation::Replace | Operation::Remove));
+        let _watch =
+            self.workspace.exposure.handle(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
+        let mut commit = Commit::begin(Staging::new(self, changes, steps, touches), is_undo)?;
+
+        let built = commit.staging.build_and_check(build, &locked)?;
+        self.make_room(&mut commit.staging.changes, may_lose)?;
+        self.pace.check()?;
+
+        let intent = self.trail.intend(&commit.staging.for_the_log())?;
+        commit.make_durable(&intent)?;
+        self.pace.check()?;
+        self.trail.confirm(&intent)?;
+        self.require_admitted(&commit.staging.for_the_log())?;
+
+        commit.apply().map_err(|cause| commit.roll_back(cause))?;
+        let changes = commit.staging.for_the_log();
+        self.trail.committed(&changes);
+        Ok((built, changes))
+    }
+}
+
+/// A commit that is on the journal. Dropping it rolls it back unless it is in place, and tidies up.
+struct Commit<'a> {
+    staging: Staging<'a>,
+    header: Header,
+    note: Note<'a>,
+    /// How many of the plan's moves and swaps may have happened.
+    begun: usize,
+    is_committed: bool,
+}
+
+impl<'a> Commit<'a> {
+    fn begin(staging: Staging<'a>, is_undo: bool) -> Outcome<Self> {
+        let (access, header) = (staging.access, Header::new(staging.access, is_undo));
+        let note = access.workspace.journal.note(&header.id).at(STATE)?;
+        let mut commit = Self { staging, header, note, begun: 0, is_committed: false };
+        commit.note.add(&[Line::call(&commit.header), Line::plan(&commit.staging.plan)]).at(STATE)?;
+        commit.staging.plan.unlock_folders(&mut commit.staging.opener);
+        Ok(commit)
+    }
+
+    /// The log syncs the intent meanwhile.
+    fn make_durable(&mut self, intent: &Intent) -> Outcome<()> {
+        let Staging { plan, changes, .. } = &self.staging;
+        self.note.add(&[Line::plan(plan), Line::changes(changes), Line::Intent(intent.position.clone())]).at(STATE)?;
+        self.staging.sync_staged()?;
+        // One step is atomic by itself. Between several, a power cut needs the note.
+        if self.staging.plan.is_one_step() { Ok(()) } else { self.note.sync().at(STATE) }
+    }
+
+    /// Deaf to cancellation.
+    fn apply(&mut self) -> Outcome<()> {
+        let Staging { plan, opener, changes, .. } = &mut self.staging;
+        for rename in &plan.moves {
+            self.begun += 1;
+            rename.apply(opener).at(rename.from.display())?;
+        }
+        let mut seen = checks::Seen::new(changes);
+        for swap in plan.swaps.iter().filter(|swap| !swap.appends()) {
+            self.begun += 1;
+            let applied = opener.spot(&swap.path).and_then(|target| swap.apply(&target, &mut seen));
+            applied.at(swap.path.display())?;
+        }
+        // Last, since others may write after them at once, and then they cannot be taken back.
+        for (number, swap) in plan.swaps.iter_mut().enumerate().filter(|(_, swap)| swap.appends()) {
+            self.begun += 1;
+            let path = swap.path.clone();
+            let appended = opener.spot(&path).and_then(|target| swap.append(&target, changes));
+            if let Some((change, offset)) = appended.at(path.display())? {
+                // The bytes are there, so a note that cannot be written must not fail the call.
+                let _ = self.note.add(&[Line::Appended { swap: number, change, offset }]);
+            }
+        }
+        let synced = self.staging.sync_folders();
+        let noted = |note: &mut Note| note.add(&[Line::Landed(true)]).at(STATE);
+        if !self.staging.plan.is_one_step() {
+            synced.and_then(|()| noted(&mut self.note)).and_then(|()| self.note.sync().at(STATE))?;
+        } else if let Err(error) = noted(&mut self.note).and(synced) {
+            tracing::error!("a change is in place, but the disk did not confirm it: {error}");
+        }
+        self.is_committed = true;
+        Ok(())
+    }
+
+    /// Takes back the steps that `cause` cut short. Returns what to tell the agent.
+    fn roll_back(&mut self, cause: Failure) -> Failure {
+        // The line that says otherwise may be written, though not synced.
+        let _ = self.note.add(&[Line::Landed(false)]);
+        match self.staging.plan.roll_back(&mut self.staging.opener, self.begun, None) {
+            Err(error) => Failure::undo_failed(cause, &error),
+            Ok(appends_left) => {
+                self.begun = 0;
+                appends_left.first().map_or(cause.clone(), |path| Failure::append_stays(&cause, path.display()))
+            }
+        }
+    }
+}
+
+impl Drop for Commit<'_> {
+    fn drop(&mut self) {
+        let Staging { access, plan, opener, changes, unsynced, .. } = &mut self.staging;
+        *unsynced = None;
+        let mut finish = || {
+            if !self.is_committed {
+                plan.roll_back(opener, self.begun, None)?;
+            }
+            let outcome = self.is_committed.then_some((&self.header, &changes[..]));
+            recovery::finish(access.workspace, opener, (plan, self.is_committed), outcome, &self.note)
+        };
+        if let Err(error) = finish() {
+            tracing::error!("cannot tidy up after a change; the next start will try again: {error}");
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Renames that lose nothing, on disks that lack an atomic exchange or cannot rename an old folder.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use crate::digest::random_id;
+use crate::failure::if_it_opens;
+use crate::platform;
+use crate::workspace::opener::Opener;
+use crate::workspace::spot::{Spot, identity};
+
+/// Renames an entry within its folder.
+pub(super) fn rename(from: &Spot, to: &Spot) -> io::Result<()> {
+    match from.rename_no_clobber(to) {
+        // A container's overlay refuses this for a folder that came with the image.
+        Err(error) if error.kind() == ErrorKind::CrossesDevices && from.is_folder()? && to.look()?.is_none() => {
+            drain(from, to)
+        }
+        renamed => renamed,
+    }
+}
+
+/// Moves a folder's entries one by one into the folder `to`, which is made if it is missing.
+fn drain(from: &Spot, to: &Spot) -> io::Result<()> {
+    let is_new = to.look()?.is_none();
+    if is_new {
+        platform::create_private_folder(&to.folder.dir, &to.name)?;
+    }
+    let ((source, metadata), (target, _)) = (from.open_folder()?, to.open_folder()?);
+    for (name, file_type) in source.entries()?.collect::<io::Result<Vec<_>>>()? {
+        let (from, to) = (source.spot(&name), target.spot(&name));
+        if file_type.is_dir() { drain(&from, &to) } else { from.rename_no_clobber(&to) }?;
+    }
+    if is_new {
+        let made = platform::folder_as_file(&target.dir)?;
+        let _ = platform::copy_owner(&metadata, &made);
+        platform::copy_attributes(&platform::folder_as_file(&source.dir)?, &made)?;
+    }
+    from.folder.dir.remove_dir(&from.name)
+}
+
+/// The three names that a swap uses, all in one folder.
+pub(super) struct Names {
+    pub target: Spot,
+    pub staged: Spot,
+    /// Holds what was at `target` while an exchange goes in steps, or while a file is rewritten.
+    pub spare: Spot,
+}
+
+impl Names {
+    /// Trades `target` and `staged`.
+    pub(super) fn exchange(&self) -> io::Result<()> {
+        let (Self { target, staged, spare }, folder) = (self, &self.target.folder.dir);
+        match platform::exchange(folder, &staged.name, &target.name) {
+            Err(error) if platform::is_missing_feature(&error) || error.kind() == ErrorKind::CrossesDevices => {}
+            exchanged => return exchanged,
+        }
+        // With a second name for the old file, `target` is never missing.
+        if !target.is_folder()? && !staged.is_folder()? && folder.hard_link(&target.name, folder, &spare.name).is_ok() {
+            folder.rename(&staged.name, folder, &target.name)?;
+        } else {
+            rename(target, spare)?;
+            staged.rename_no_clobber(target)?;
+        }
+        spare.rename_no_clobber(staged)
+    }
+
+    /// Leaves an exchange that was cut short either done or not begun. `old` is the inode that `target` had.
+    pub(super) fn settle_exchange(&self, old: Option<u64>) -> io::Result<()> {
+        let Some(spare) = self.spare.look()? else { return Ok(()) };
+        match self.staged.look()? {
+            None => self.spare.rename_no_clobber(&self.staged),
+            Some(staged) if identity(&staged) == identity(&spare) => self.spare.remove_all(),
+            Some(_) => put_back(&self.spare, &self.target, old),
+        }
+    }
+}
+
+/// Returns an entry to its name. If someone has used that since, both are kept. `old` is the inode of the folder
+/// that `entry` may have been drained from.
+pub(super) fn put_back(entry: &Spot, home: &Spot, old: Option<u64>) -> io::Result<()> {
+    let Some(taken) = home.look()? else { return entry.rename_no_clobber(home) };
+    if taken.is_dir() && Some(identity(&taken).1) == old && entry.is_folder()? {
+        return drain(entry, home);
+    }
+    // Where a rename goes as a link and an unlink, it was cut short between the two.
+    if !taken.is_dir() && entry.look()?.is_some_and(|entry| identity(&entry) == identity(&taken)) {
+        return entry.remove_all();
+    }
+    let beside = home.folder.spot(recovered_name(&home.path));
+    tracing::warn!("{} is taken; its earlier contents are now {}", home.path.display(), beside.name.display());
+    entry.rename_no_clobber(&beside)
+}
+
+fn recovered_name(path: &Path) -> std::ffi::OsString {
+    let mut name = path.file_name().unwrap_or_default().to_owned();
+    name.push(format!(".recovered-{}", random_id()));
+    name
+}
+
+/// `None` if the folder has gone. One that merely cannot be opened now keeps its note for a later start.
+pub(super) fn unless_gone(opened: io::Result<Spot>) -> io::Result<Option<Spot>> {
+    match opened {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
+        opened => if_it_opens(opened),
+    }
+}
+
+/// A new name for `path`, whose folder has gone, in the nearest folder that is left.
+pub(super) fn refuge(opener: &mut Opener, path: &Path) -> io::Result<Option<Spot>> {
+    let name = recovered_name(path);
+    path.ancestors().find_map(|lost| unless_gone(opener.spot(&lost.with_file_name(&name))).transpose()).transpose()
+}

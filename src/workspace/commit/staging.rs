@@ -1,0 +1,243 @@
+//! Where a call builds its new entries, under hidden names, and how they get to the disk before they get a name.
+
+use std::collections::HashSet;
+use std::fs::FileTimes;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use cap_std::fs::{File, OpenOptions};
+
+use super::checks::Inspection;
+use super::plan::{Move, Plan};
+use super::swap::Swap;
+use super::{EntryChange, Operation, Step, Touch, Version};
+use crate::audit::Change;
+use crate::digest::{BLOCK, Hashing, random_id};
+use crate::failure::{At, Outcome};
+use crate::platform;
+use crate::workspace::opener::Opener;
+use crate::workspace::reserved::STAGING_PREFIX;
+use crate::workspace::spot::{Folder, Spot};
+use crate::workspace::{Access, Attributes};
+
+/// Up to this many entries are synced one by one. For more, one flush of the whole disk is quicker.
+const FEW: usize = 32;
+/// From this many bytes on, the disk starts on the first while the rest are built.
+const MANY_BYTES: u64 = 8 << 20;
+
+pub(in crate::workspace) struct Staging<'a> {
+    pub access: &'a Access<'a>,
+    pub opener: Opener,
+    pub changes: Vec<EntryChange>,
+    pub(super) plan: Plan,
+    operations: Vec<Operation>,
+    new_parents: Vec<PathBuf>,
+    /// The last entry that was built. Its sync runs beside the log's.
+    pub(super) unsynced: Option<File>,
+}
+
+impl<'a> Staging<'a> {
+    pub(super) fn new(
+        access: &'a Access<'a>,
+        changes: Vec<EntryChange>,
+        steps: Vec<Step>,
+        touches: Vec<Touch>,
+    ) -> Self {
+        let id = random_id();
+        let swap = |(number, step): (usize, &Step)| Swap::new(&step.path, format!("{STAGING_PREFIX}{id}-{number}"));
+        let plan = Plan { moves: Vec::new(), swaps: steps.iter().enumerate().map(swap).collect(), touches };
+        let operations = steps.iter().map(|step| step.operation).collect();
+        Self {
+            access,
+            opener: Opener::on_roots(access),
+            changes,
+            plan,
+            operations,
+            new_parents: Vec::new(),
+            unsynced: None,
+        }
+    }
+
+    /// Where to build what will be at `path`, which is or lies in the step with this index.
+    pub(in crate::workspace) fn path(&self, step: usize, path: &Path) -> PathBuf {
+        self.plan.swaps.get(step).map(|swap| swap.staged_path(path)).unwrap_or_default()
+    }
+
+    pub(in crate::workspace) fn spot(&mut self, step: usize, path: &Path) -> io::Result<Spot> {
+        self.opener.spot(&self.path(step, path))
+    }
+
+    /// Builds the folders from the step's own path down to the one that holds `path`.
+    pub(in crate::workspace) fn make_parents(&mut self, step: usize, path: &Path) -> io::Result<Spot> {
+        let top = self.plan.swaps.get(step).map(|swap| swap.path.clone()).unwrap_or_default();
+        let parents: Vec<&Path> = path.ancestors().skip(1).take_while(|parent| parent.starts_with(&top)).collect();
+        for parent in parents.into_iter().rev() {
+            let made = self.spot(step, parent)?.create_folder()?;
+            self.new_parents.push(made.path);
+        }
+        self.spot(step, path)
+    }
+
+    /// Builds a file from the bytes that `fill` writes. Returns what `fill` did, the file and its digest.
+    pub(in crate::workspace) fn write_file<T>(
+        spot: &Spot,
+        mut options: OpenOptions,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+    ) -> io::Result<(T, File, String)> {
+        let file = spot.folder.dir.open_with(&spot.name, options.write(true).create_new(true))?;
+        let mut out = BufWriter::with_capacity(BLOCK, Hashing::new(&file));
+        let result = fill(&mut out)?;
+        let digest = out.into_inner().map_err(io::IntoInnerError::into_error)?.finish();
+        Ok((result, file, digest))
+    }
+
+    /// Stages the bytes that the append with this index adds.
+    pub(in crate::workspace) fn write_appended(
+        &mut self,
+        step: usize,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (Some(&Operation::Append(change)), Some(swap)) = (self.operations.get(step), self.plan.swaps.get(step))
+        else {
+            return Err(io::Error::other("the step is no append"));
+        };
+        let spot = self.opener.spot(&swap.staged_path(&swap.path))?;
+        let ((), file, sha256) = Self::write_file(&spot, platform::private_file(), fill)?;
+        if let Some(appended) = self.changes.get_mut(change).and_then(|change| change.appended.as_mut()) {
+            (appended.length, appended.sha256) = (file.metadata()?.len(), sha256);
+        }
+        // After a power cut, these bytes tell whether the file's end is the call's own.
+        if self.operations.len() > 1 { self.sync_later(file) } else { Ok(()) }
+    }
+
+    /// Gives a built file or folder its mode, time and, if the gateway may, owner.
+    pub(in crate::workspace) fn finish(&mut self, entry: File, attributes: &Attributes) -> io::Result<()> {
+        platform::set_rights(&entry, attributes.mode, attributes.owner)?;
+        let entry = entry.into_std();
+        entry.set_times(FileTimes::new().set_modified(attributes.modified_time()))?;
+        self.sync_later(File::from_std(entry))
+    }
+
+    /// To be called with each built file or folder that does not go through [`Self::finish`].
+    pub(in crate::workspace) fn sync_later(&mut self, entry: File) -> io::Result<()> {
+        if self.flushes_disks() {
+            return Ok(());
+        }
+        self.unsynced.replace(entry).map_or(Ok(()), |earlier| platform::sync_file(&earlier))
+    }
+
+    /// Notes that the change with this index puts in place what is now at `spot`.
+    pub(in crate::workspace) fn built(&mut self, change: usize, spot: &Spot, sha256: Option<String>) -> io::Result<()> {
+        let version = Version::read(spot)?.ok_or(io::ErrorKind::NotFound)?;
+        if let Some(change) = self.changes.get_mut(change) {
+            change.after = Some(Version { sha256, ..version });
+        }
+        Ok(())
+    }
+
+    /// Gives the moved file at `from` the further name `to`. If the disk cannot, the file counts as destroyed, and the
+    /// caller must copy it.
+    pub(in crate::workspace) fn link_moved(&mut self, from: usize, to: &Spot) -> io::Result<bool> {
+        let Some(change) = self.changes.get_mut(from) else { return Ok(false) };
+        let old = Opener::on_roots(self.access).spot(&change.path)?;
+        let is_linked = old.folder.dir.hard_link(&old.name, &to.folder.dir, &to.name).is_ok();
+        change.moved_to = change.moved_to.filter(|_| is_linked);
+        Ok(is_linked)
+    }
+
+    /// For a file whose owner a new one cannot be given. `change` is its change, which must be built already.
+    pub(in crate::workspace) fn rewrite_in_place(&mut self, step: usize, change: usize) {
+        if let Some(EntryChange { before: Some(before), after: Some(after), .. }) = self.changes.get_mut(change) {
+            (after.attributes, after.identity) = (before.attributes, before.identity);
+        }
+        self.operations.get_mut(step).into_iter().for_each(|operation| *operation = Operation::Rewrite);
+    }
+
+    /// Plans to rename an existing entry: to a free name, or to where a step is built.
+    pub(in crate::workspace) fn carry(&mut self, from: &Path, to: &Path) {
+        self.plan.moves.push(Move { from: from.into(), to: to.into() });
+    }
+
+    pub(super) fn for_the_log(&self) -> Vec<Change> {
+        self.changes.iter().map(EntryChange::for_the_log).collect()
+    }
+
+    fn flushes_disks(&self) -> bool {
+        platform::SYNCS_WHOLE_DISKS && self.changes.len() > FEW && !self.plan.swaps.is_empty()
+    }
+
+    /// Builds what comes, and checks what goes: side by side, if there is much of it.
+    pub(super) fn build_and_check<T>(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Outcome<T>,
+        locked: &[PathBuf],
+    ) -> Outcome<T> {
+        let (access, mut inspection) = (self.access, Inspection::new(&self.changes, &self.plan, locked));
+        let bytes: u64 = self.changes.iter().flat_map(|change| &change.after).map(|after| after.size).sum();
+        let built = if self.flushes_disks() && bytes >= MANY_BYTES {
+            let (disks, (building, built)) = (self.disks()?, mpsc::channel::<()>());
+            let inspection = &mut inspection;
+            let check_and_flush = move || {
+                inspection.run(access)?;
+                while built.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout) {
+                    flush(&disks)?;
+                }
+                Ok(())
+            };
+            std::thread::scope(|scope| {
+                let (checking, built) = (scope.spawn(check_and_flush), build(self));
+                drop(building);
+                checking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(built)
+            })?
+        } else {
+            inspection.run(access)?;
+            build(self)?
+        };
+        inspection.fill_in(&mut self.changes);
+        for (swap, &operation) in self.plan.swaps.iter_mut().zip(&self.operations) {
+            let carried = self.plan.moves.iter().find(|rename| rename.to == swap.staged_path(&swap.path));
+            let new = carried.map_or_else(|| swap.staged_path(&swap.path), |rename| rename.from.clone());
+            swap.arm(operation, &new, &mut self.opener).at(swap.path.display())?;
+        }
+        Ok(built)
+    }
+
+    pub(super) fn sync_staged(&mut self) -> Outcome<()> {
+        if self.flushes_disks() {
+            return flush(&self.disks()?);
+        }
+        let first = self.plan.paths().next().cloned().unwrap_or_default();
+        self.unsynced.take().map_or(Ok(()), |last| platform::sync_file(&last)).at(first.display())?;
+        let mut parents = self.new_parents.iter();
+        parents.try_for_each(|path| self.opener.folder(path).and_then(|folder| folder.sync())).at(first.display())
+    }
+
+    /// Makes the new names durable.
+    pub(super) fn sync_folders(&mut self) -> Outcome<()> {
+        if self.flushes_disks() {
+            return flush(&self.disks()?);
+        }
+        let folders: HashSet<&Path> = self.plan.renamed_in().collect();
+        folders
+            .into_iter()
+            .try_for_each(|path| self.opener.folder(path).and_then(|folder| folder.sync()).at(path.display()))
+    }
+
+    /// One folder on each disk that has a step.
+    fn disks(&mut self) -> Outcome<Vec<Folder>> {
+        let mut disks: Vec<Folder> = Vec::new();
+        for path in self.plan.renamed_in() {
+            let folder = self.opener.folder(path).at(path.display())?;
+            if disks.iter().all(|disk| disk.device != folder.device) {
+                disks.push(folder);
+            }
+        }
+        Ok(disks)
+    }
+}
+
+fn flush(disks: &[Folder]) -> Outcome<()> {
+    disks.iter().try_for_each(|folder| platform::sync_disk(&folder.dir).at(folder.path.display()))
+}

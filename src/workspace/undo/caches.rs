@@ -1,0 +1,70 @@
+//! Tells which files lie in a cache, which a build or an install can make again.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::if_it_opens;
+use crate::workspace::Access;
+use crate::workspace::opener::Opener;
+use crate::workspace::spot::identity;
+
+pub(super) const TAG: &str = "CACHEDIR.TAG";
+/// What a tag begins with, by the Cache Directory Tagging Specification.
+const SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
+const CACHE_NAMES: [&str; 2] = ["node_modules", "__pycache__"];
+/// A tool tags its folder as it makes it. The undo store's records show who added a tag sooner than this.
+const MAX_TAG_DELAY: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(in crate::workspace) enum Cache {
+    Named,
+    /// By the tag with this device and inode.
+    Tagged((u64, u64)),
+}
+
+pub(in crate::workspace) struct Caches<'a> {
+    access: &'a Access<'a>,
+    opener: Opener,
+    folders: HashMap<PathBuf, Option<Cache>>,
+}
+
+impl<'a> Caches<'a> {
+    pub(in crate::workspace) fn new(access: &'a Access<'a>) -> Self {
+        Self { access, opener: Opener::on_roots(access), folders: HashMap::new() }
+    }
+
+    /// The outermost cache that `path` lies in. A root is none.
+    pub(in crate::workspace) fn around(&mut self, path: &Path) -> io::Result<Option<Cache>> {
+        let roots = &self.access.workspace.roots;
+        let Some(folder) =
+            path.parent().filter(|folder| roots.outermost(folder).is_some_and(|root| root.path != *folder))
+        else {
+            return Ok(None);
+        };
+        if let Some(known) = self.folders.get(folder) {
+            return Ok(*known);
+        }
+        let cache = match self.around(folder)? {
+            None if CACHE_NAMES.iter().any(|name| folder.ends_with(name)) => Some(Cache::Named),
+            None => if_it_opens(self.tag_in(folder))?.flatten(),
+            outer => outer,
+        };
+        self.folders.insert(folder.into(), cache);
+        Ok(cache)
+    }
+
+    fn tag_in(&mut self, path: &Path) -> io::Result<Option<Cache>> {
+        let (folder, mut start) = (self.opener.folder(path)?, [0; SIGNATURE.len()]);
+        let (mut file, tag) = folder.open_file(TAG.as_ref())?;
+        file.read_exact(&mut start)?;
+        let births = tag.created().ok().zip(folder.dir.dir_metadata()?.created().ok());
+        let is_late =
+            births.is_some_and(|(tag, folder)| tag.duration_since(folder).is_ok_and(|delay| delay > MAX_TAG_DELAY));
+        Ok((start == SIGNATURE && !is_late).then(|| Cache::Tagged(identity(&tag))))
+    }
+}

@@ -1,0 +1,362 @@
+//! Turns what the paths held before into a commit, which the policy decides like any other.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::rewind::{Held, Place, Rewind, Source, form};
+use super::store::{KeptCall, Store, note_name};
+use super::{Obstacle, Reason, Restoration, Restored, Undo};
+use crate::audit::changes_at;
+use crate::digest::pour;
+use crate::failure::{At, Code, Failure, Outcome};
+use crate::platform;
+use crate::policy::Action;
+use crate::workspace::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Touch, Version};
+use crate::workspace::consent::Preview;
+use crate::workspace::opener::Opener;
+use crate::workspace::spot::Spot;
+use crate::workspace::{Access, Attributes};
+
+const MAX_DIFFED_BYTES: u64 = 1 << 20;
+
+pub(super) struct Restore<'a> {
+    access: &'a Access<'a>,
+    rewind: Rewind<'a>,
+    changes: Vec<EntryChange>,
+    steps: Vec<Step>,
+    touches: Vec<Touch>,
+    /// Parents first.
+    arrivals: Vec<Arrival>,
+    is_forced: bool,
+    pub restoration: Restoration,
+}
+
+/// An entry that comes back, with the indexes of its change and its step.
+struct Arrival {
+    path: PathBuf,
+    held: Held,
+    change: usize,
+    step: usize,
+    /// The change that takes the same file from another path.
+    moved_from: Option<usize>,
+}
+
+/// The changes of `call`, held against the log. If that part of the log is archived, the note's digests stand alone.
+fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
+    let damaged = |what: &str| {
+        let message =
+            format!("Call {} cannot be undone: {what}. The operator can run `fsgate audit verify`.", call.id());
+        Code::Io.because("undo_damaged", message)
+    };
+    let noted = store.read(&note_name(&call.header), usize::MAX).at("the undo store")?.unwrap_or_default();
+    let position = noted.intent.ok_or_else(|| damaged("its note in the undo store is incomplete"))?;
+    let unlike = || damaged("its note in the undo store differs from the audit log");
+    let logged = changes_at(&position, call.id()).map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidData => unlike(),
+        _ => damaged(&format!("the audit log cannot be read ({error})")),
+    })?;
+    // An append's offset is known only afterwards.
+    let facts = |change: crate::audit::Change| {
+        (change.path, change.before, change.after, change.appended.map(|added| added.sha256))
+    };
+    let is_alike = |logged: Vec<_>| {
+        logged.into_iter().map(facts).eq(noted.changes.iter().map(EntryChange::for_the_log).map(facts))
+    };
+    if logged.is_none_or(is_alike) { Ok(noted.changes) } else { Err(unlike()) }
+}
+
+/// A loose object, a pack or a large file, in a repository of any name.
+fn is_git_object(path: &Path) -> bool {
+    let names: Vec<&str> = path.iter().rev().take(5).map(|name| name.to_str().unwrap_or_default()).collect();
+    let is_hex = |name: &str, lengths: &[usize]| {
+        lengths.contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    match names[..] {
+        [name, "pack", "objects", ..] => name.starts_with("pack-"),
+        [name, folder, "objects", ..] => is_hex(folder, &[2]) && is_hex(name, &[38, 62]),
+        [name, _, _, "objects", "lfs"] => is_hex(name, &[64]),
+        _ => false,
+    }
+}
+
+impl<'a> Restore<'a> {
+    pub(super) fn plan(access: &'a Access<'a>, store: &'a Store, undo: &Undo) -> Outcome<Self> {
+        let mut rewind = Rewind::new(access, store);
+        for call in undo.calls.iter().rev() {
+            let changes = changes_of(store, call)?;
+            // Before any look at them, since what is found there shows in the answer.
+            access.together(|access| changes.iter().try_for_each(|change| access.require_known(change)))?;
+            rewind.undo(&call.header, &changes).at(format!("the files of call {}", call.id()))?;
+        }
+        leave_alone(&mut rewind, undo);
+        rewind.settle_folders().at("the folders to restore")?;
+        let (changes, steps, touches, arrivals, restoration) = Default::default();
+        let mut restore =
+            Self { access, rewind, changes, steps, touches, arrivals, is_forced: undo.force, restoration };
+        for (path, place) in std::mem::take(&mut restore.rewind.places) {
+            restore.add(&path, place, undo).at(path.display())?;
+        }
+        restore.pair_moves();
+        restore.touches.reverse();
+        Ok(restore)
+    }
+
+    fn add(&mut self, path: &Path, place: Place, undo: &Undo) -> io::Result<()> {
+        if let Some(reason) = place.obstacle {
+            let stands = match reason {
+                Reason::HoldsOthers | Reason::GitObject => false,
+                Reason::NotKept | Reason::AppendStays => !undo.force && !place.is_forced,
+                Reason::Changed | Reason::InTheWay => true,
+            };
+            let list = if stands { &mut self.restoration.conflicts } else { &mut self.restoration.left };
+            list.push(Obstacle { path: path.to_string_lossy().into(), reason });
+        }
+        let (first, is_swapped) = (self.changes.len(), place.is_swapped());
+        let diff = if undo.with_diffs && is_swapped { self.diff(path, &place)? } else { None };
+        let Place { found, wanted, is_forced, .. } = place;
+        let [before, after] = [&found, &wanted].map(|held| held.as_ref().map(|held| held.version.clone()));
+        if is_swapped {
+            if !self.steps.last().is_some_and(|step| path.starts_with(&step.path)) {
+                let operation = match (&before, &after) {
+                    (None, _) => Operation::Create,
+                    (_, None) => Operation::Remove,
+                    _ => Operation::Replace,
+                };
+                self.steps.push(Step { path: path.into(), operation });
+            }
+            let is_rewritten = form(&found) == form(&wanted);
+            if before.is_some() && after.is_some() && !is_rewritten {
+                self.changes.extend([EntryChange::new(path, before, None), EntryChange::new(path, None, after)]);
+            } else {
+                self.changes.push(EntryChange::new(path, before, after));
+            }
+            if let Some(mut held) = wanted {
+                // With its old time, a build would take its output from the newer contents for current.
+                if is_rewritten
+                    && held.version.sha256 != found.and_then(|found| found.version.sha256).or(Some(String::new()))
+                {
+                    held.version.attributes.modified = Attributes::now();
+                }
+                let (change, step) = (self.changes.len() - 1, self.steps.len() - 1);
+                self.arrivals.push(Arrival { path: path.into(), held, change, step, moved_from: None });
+            }
+        } else if let Some((old, new)) =
+            before.zip(after).filter(|(old, new)| old.attributes.has_other_rights(&new.attributes))
+        {
+            self.touches.push(Touch {
+                path: path.into(),
+                before: old.attributes,
+                after: new.attributes,
+                keeps_time: false,
+            });
+            self.changes.push(EntryChange::new(path, Some(old), Some(new)));
+        }
+        let restored = self.changes.iter().skip(first).map(|change| Restored {
+            action: change.action(),
+            path: path.to_string_lossy().into(),
+            kind: change.kind(),
+            forced: is_forced,
+            diff: diff.clone().filter(|_| change.kind() == crate::policy::Kind::File),
+        });
+        self.restoration.changes.extend(restored);
+        Ok(())
+    }
+
+    /// A file that goes from one path and comes back at another needs neither a copy nor keeping.
+    fn pair_moves(&mut self) {
+        let going = self
+            .changes
+            .iter()
+            .enumerate()
+            .filter_map(|(index, change)| Some((change.path.clone(), (index, change.before.clone()?))));
+        let mut going: HashMap<PathBuf, (usize, Version)> = going.collect();
+        for arrival in
+            self.arrivals.iter_mut().filter(|arrival| matches!(arrival.held.version.form, Form::File | Form::Special))
+        {
+            let Held { version, source: Source::InRoot(source) } = &arrival.held else { continue };
+            let is_whole = |(_, old): &(usize, Version)| {
+                old.size == version.size && !old.attributes.has_other_rights(&version.attributes)
+            };
+            arrival.moved_from = going.remove(source).filter(is_whole).map(|(index, _)| index);
+            if let Some(change) = arrival.moved_from.and_then(|index| self.changes.get_mut(index)) {
+                change.moved_to = Some(arrival.change);
+            }
+        }
+    }
+
+    fn diff(&mut self, path: &Path, place: &Place) -> io::Result<Option<String>> {
+        let mut text_of = |held: &Option<Held>| {
+            let Some(Held { version, source }) = held.as_ref().filter(|held| held.version.form == Form::File) else {
+                return Ok::<_, io::Error>(Some(String::new()));
+            };
+            let mut bytes = Vec::new();
+            if let Some(file) = self.rewind.open(source)? {
+                file.take(version.size.min(MAX_DIFFED_BYTES)).read_to_end(&mut bytes)?;
+            }
+            Ok(String::from_utf8(bytes).ok().filter(|text| text.len() as u64 == version.size && !text.contains('\0')))
+        };
+        let (Some(now), Some(then)) = (text_of(&place.found)?, text_of(&place.wanted)?) else { return Ok(None) };
+        let (name, mut differ) = (path.to_string_lossy(), similar::TextDiff::configure());
+        let diff = differ.timeout(std::time::Duration::from_secs(1)).diff_lines(&now, &then);
+        Ok(Some(diff.unified_diff().header(&name, &name).to_string()).filter(|text| !text.is_empty()))
+    }
+
+    pub(super) fn commit(mut self) -> Outcome<Restoration> {
+        if self.changes.is_empty() {
+            return Ok(self.restoration);
+        }
+        let keeping = self.access.together(|access| {
+            for change in &self.changes {
+                access.require_change(&[Action::List, change.action()], &change.path, change.kind())?;
+            }
+            for Arrival { path, held, .. } in &self.arrivals {
+                if let Source::InRoot(source) = &held.source
+                    && source != path
+                    && held.version.form == Form::File
+                {
+                    access.require_change(&[Action::List, Action::Read], source, held.version.kind())?;
+                }
+            }
+            let keeping = access.decide_keeping(self.changes.clone())?;
+            access.show(|_| Ok(self.changes.iter().map(preview).collect())).map(|()| keeping)
+        })?;
+        if keeping.may_lose && self.is_forced {
+            let message = "The undo store has no room to keep the versions that this would replace. Free some space.";
+            return Err(Code::Io.because("disk_full", message));
+        }
+        let set = ChangeSet { touches: self.touches, is_undo: true, ..ChangeSet::new(keeping, self.steps) };
+        let mut builder = Builder { rewind: &mut self.rewind, linked: HashMap::new() };
+        self.access.commit(set, |staging| {
+            for arrival in &self.arrivals {
+                builder.build(staging, arrival).at(arrival.path.display())?;
+            }
+            // Last and deepest first, as a folder's mode may shut it and filling it changes its time.
+            let folders = self.arrivals.iter().rev().filter(|arrival| arrival.held.version.form == Form::Folder);
+            folders.into_iter().try_for_each(|folder| finish_folder(staging, folder).at(folder.path.display()))
+        })?;
+        Ok(self.restoration)
+    }
+}
+
+/// Takes out what was not asked for, cannot be restored or must stay. Then only real obstacles are left.
+fn leave_alone(rewind: &mut Rewind, undo: &Undo) {
+    let sources = rewind.places.values().filter_map(|place| match &place.wanted.as_ref()?.source {
+        Source::InRoot(source) if place.is_swapped() => Some(source.clone()),
+        _ => None,
+    });
+    let moving_back: std::collections::HashSet<PathBuf> = sources.collect();
+    for (path, place) in &mut rewind.places {
+        let is_missing_parent = place.found.is_none() && undo.paths.iter().any(|asked| asked.starts_with(path));
+        if !(undo.paths.is_empty() || is_missing_parent || undo.paths.iter().any(|asked| path.starts_with(asked))) {
+            place.leave(None);
+        } else if place.obstacle == Some(Reason::AppendStays) {
+            place.leave(place.obstacle);
+        } else if !place.is_swapped() {
+            place.obstacle = None;
+        } else if place.wanted.is_none() && is_git_object(path) && !moving_back.contains(path) {
+            place.leave(Some(Reason::GitObject));
+        } else if let Some(Held { source: Source::Lost { is_cache }, .. }) = place.wanted {
+            place.leave(Some(Reason::NotKept));
+            // A cache can be made again, and holds nothing up.
+            place.is_forced = is_cache;
+        } else if matches!(&place.wanted, Some(Held { version, source: Source::Empty }) if version.form == Form::Special)
+        {
+            place.leave(None);
+        } else if undo.force {
+            place.is_forced = place.obstacle.take().is_some();
+        }
+    }
+}
+
+fn preview(change: &EntryChange) -> Preview {
+    let mut preview = Preview::bare(change.action(), &change.path, change.kind());
+    if let Some(after) = &change.after {
+        preview.text = after.target.as_ref().map(|target| target.0.to_string_lossy().into());
+        preview.mode = (after.form != Form::Link).then_some(after.attributes.mode);
+        (preview.size, preview.sha256) = ((after.form == Form::File).then_some(after.size), after.sha256.clone());
+    }
+    preview
+}
+
+impl Access<'_> {
+    fn require_known(&self, change: &EntryChange) -> Outcome<()> {
+        let shown = change.path.to_string_lossy();
+        if self.workspace.roots.outermost(&change.path).is_none() {
+            return Err(self.workspace.roots.escape(&shown));
+        }
+        self.require_passage(&change.path, &shown)?;
+        self.require_change(&[Action::List], &change.path, change.kind())
+    }
+}
+
+/// Builds what comes back under its staging name.
+struct Builder<'r, 'a> {
+    rewind: &'r mut Rewind<'a>,
+    /// For each file that had several names, where its first copy is staged.
+    linked: HashMap<((u64, u64), String), PathBuf>,
+}
+
+impl Builder<'_, '_> {
+    fn build(&mut self, staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
+        staging.access.pace.step()?;
+        let (to, version) = (staging.spot(arrival.step, &arrival.path)?, &arrival.held.version);
+        if version.form == Form::Folder {
+            return platform::create_private_folder(&to.folder.dir, &to.name);
+        } else if let Some(target) = &version.target {
+            platform::create_link(&target.0, version.attributes.owner, &to.folder.dir, &to.name)?;
+        } else if !arrival.moved_from.map_or(Ok(false), |from| staging.link_moved(from, &to))?
+            && !self.link(staging, version, &to)
+        {
+            return self.copy(staging, arrival, &to);
+        }
+        staging.built(arrival.change, &to, version.sha256.clone())
+    }
+
+    fn link(&mut self, staging: &Staging, version: &Version, to: &Spot) -> bool {
+        let Some(digest) = version.sha256.clone().filter(|_| version.hard_links > 1) else { return false };
+        let first = self.linked.entry((version.identity, digest)).or_insert_with(|| to.path.clone());
+        let link = |first: Spot| first.folder.dir.hard_link(&first.name, &to.folder.dir, OsStr::new(&to.name));
+        *first != to.path && Opener::on_roots(staging.access).spot(first).and_then(link).is_ok()
+    }
+
+    fn copy(&mut self, staging: &mut Staging, arrival: &Arrival, to: &Spot) -> io::Result<()> {
+        let (Held { version, source }, pace) = (&arrival.held, staging.access.pace);
+        let source = self.rewind.open(source)?;
+        let (length, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
+            source.as_ref().map_or(Ok(0), |source| pour(pace.reader(source).take(version.size), out))
+        })?;
+        if length != version.size || version.sha256.as_ref().is_some_and(|logged| *logged != digest) {
+            return Err(damaged(&arrival.path).into());
+        }
+        source.map_or(Ok(()), |source| platform::carry_extended_attributes(&source, &copy))?;
+        let replaced = staging.changes.get(arrival.change).and_then(|change| change.before.as_ref());
+        let is_alike =
+            replaced.is_some_and(|old| old.hard_links == 1 && old.attributes.mode == version.attributes.mode);
+        let is_others = platform::set_owner(&copy, version.attributes.owner).is_err() && is_alike;
+        staging.finish(copy, &version.attributes)?;
+        staging.built(arrival.change, to, Some(digest))?;
+        if is_others {
+            staging.rewrite_in_place(arrival.step, arrival.change);
+        }
+        Ok(())
+    }
+}
+
+fn damaged(path: &Path) -> Failure {
+    let message = format!(
+        "Nothing was undone: what is kept of '{}' does not have the digest that the audit log names. \
+         Restore the other paths with `fsgate undo --path`.",
+        path.display()
+    );
+    Code::Io.because("undo_damaged", message)
+}
+
+fn finish_folder(staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
+    let (staged, version) = (staging.path(arrival.step, &arrival.path), &arrival.held.version);
+    let folder = platform::folder_as_file(&staging.opener.folder(&staged)?.dir)?;
+    platform::set_user_attributes(&folder, &version.extended)?;
+    let _ = platform::set_owner(&folder, version.attributes.owner);
+    staging.finish(folder, &version.attributes)
+}

@@ -1,0 +1,264 @@
+//! Works out, from the notes of some calls, what each path held before them. It changes nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::File;
+
+use super::Reason;
+use super::store::{Store, file_name, unless_evicted};
+use crate::audit::Appended;
+use crate::digest::sha256_of;
+use crate::failure::if_it_opens;
+use crate::platform;
+use crate::workspace::commit::{Bystanders, EntryChange, Form, Header, Version, Writing};
+use crate::workspace::opener::Opener;
+use crate::workspace::reserved::is_staging;
+use crate::workspace::{Access, Attributes};
+
+/// An entry, and where its bytes are.
+#[derive(Clone)]
+pub(super) struct Held {
+    pub version: Version,
+    pub source: Source,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Source {
+    /// The file that is at this path now, or the start of it.
+    InRoot(PathBuf),
+    Kept(String),
+    /// It has no bytes.
+    Empty,
+    Lost {
+        is_cache: bool,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Place {
+    pub found: Option<Held>,
+    pub wanted: Option<Held>,
+    pub obstacle: Option<Reason>,
+    /// Someone else's version is replaced.
+    pub is_forced: bool,
+}
+
+pub(super) struct Rewind<'a> {
+    access: &'a Access<'a>,
+    store: &'a Store,
+    opener: Opener,
+    bystanders: Bystanders,
+    /// Each path of the calls, and each folder above one.
+    pub places: BTreeMap<PathBuf, Place>,
+}
+
+pub(super) fn form(held: &Option<Held>) -> Option<Form> {
+    held.as_ref().map(|held| held.version.form)
+}
+
+impl Place {
+    /// Whether the entry itself is to be created, removed or replaced.
+    pub(super) fn is_swapped(&self) -> bool {
+        let (Some(Held { version: found, source }), Some(wanted)) = (&self.found, &self.wanted) else {
+            return self.found.is_some() || self.wanted.is_some();
+        };
+        let has_same_bytes = (wanted.source == *source && wanted.version.size == found.size)
+            || (wanted.version.sha256.is_some() && wanted.version.sha256 == found.sha256);
+        found.form != wanted.version.form
+            || match found.form {
+                Form::File => !has_same_bytes || found.attributes.has_other_rights(&wanted.version.attributes),
+                Form::Link => found.target != wanted.version.target,
+                Form::Folder | Form::Special => false,
+            }
+    }
+
+    pub(super) fn leave(&mut self, why: Option<Reason>) {
+        (self.wanted, self.obstacle, self.is_forced) = (self.found.clone(), why, false);
+    }
+}
+
+impl<'a> Rewind<'a> {
+    pub(super) fn new(access: &'a Access<'a>, store: &'a Store) -> Self {
+        let (bystanders, places) = Default::default();
+        Self { access, store, opener: Opener::on_roots(access), bystanders, places }
+    }
+
+    fn place(&mut self, path: &Path) -> io::Result<&mut Place> {
+        if !self.places.contains_key(path) {
+            let version = match path.parent().filter(|parent| self.access.workspace.roots.outermost(parent).is_some()) {
+                None => Some(Version::of(&self.opener.folder(path)?.dir.dir_metadata()?)),
+                Some(parent) if form(&self.place(parent)?.found) == Some(Form::Folder) => {
+                    Version::read(&self.opener.spot(path)?)?
+                }
+                Some(_) => None,
+            };
+            let found = version.map(|version| Held { version, source: Source::InRoot(path.into()) });
+            self.places.insert(path.into(), Place { wanted: found.clone(), found, ..Place::default() });
+        }
+        Ok(self.places.entry(path.into()).or_default())
+    }
+
+    /// `None` if it has no bytes, or they are lost.
+    pub(super) fn open(&mut self, source: &Source) -> io::Result<Option<File>> {
+        match source {
+            Source::InRoot(path) => if_it_opens(self.opener.spot(path).and_then(|spot| Ok(spot.open_file()?.0))),
+            Source::Kept(name) => unless_evicted(self.store.files.metadata(name).and_then(|kept| {
+                platform::open_up(&self.store.files, name.as_ref(), &kept)?;
+                platform::open_entry(&self.store.files, name.as_ref())
+            })),
+            Source::Empty | Source::Lost { .. } => Ok(None),
+        }
+    }
+
+    fn digest(&mut self, source: &Source, offset: u64, length: u64) -> io::Result<Option<String>> {
+        let Some(mut file) = self.open(source)? else { return Ok(None) };
+        file.seek(SeekFrom::Start(offset))?;
+        sha256_of(self.access.pace.reader(file).take(length)).map(Some)
+    }
+
+    /// Whether `held` is the entry that a call left. It learns its digest on the way.
+    fn matches(&mut self, held: &mut Option<Held>, left: Option<&Version>) -> io::Result<bool> {
+        let (Some(Held { version, source }), Some(left)) = (held.as_mut(), left) else {
+            return Ok(held.is_none() && left.is_none());
+        };
+        if version.form != Form::File || left.form != Form::File {
+            return Ok(version.form == left.form && version.target == left.target);
+        }
+        if version.size == left.size && version.sha256.is_none() && left.sha256.is_some() {
+            version.sha256 = self.digest(source, 0, version.size)?;
+        }
+        let has_same_bytes = match (&version.sha256, &left.sha256) {
+            (Some(one), Some(other)) => one == other,
+            _ => version.attributes.modified == left.attributes.modified,
+        };
+        Ok(version.size == left.size && version.attributes.mode == left.attributes.mode && has_same_bytes)
+    }
+
+    /// Goes back over one call. The latest must come first.
+    pub(super) fn undo(&mut self, header: &Header, changes: &[EntryChange]) -> io::Result<()> {
+        let mut moved = HashMap::new();
+        for (index, arrival) in
+            changes.iter().enumerate().filter_map(|(index, change)| Some((index, changes.get(change.moved_to?)?)))
+        {
+            let mut held = self.place(&arrival.path)?.wanted.take();
+            if self.matches(&mut held, arrival.after.as_ref())? {
+                moved.extend(held.as_ref().map(|held| (index, held.source.clone())));
+            }
+            self.place(&arrival.path)?.wanted = held;
+        }
+        for (index, change) in changes.iter().enumerate().rev() {
+            self.access.pace.step()?;
+            let mut place = std::mem::take(self.place(&change.path)?);
+            match &change.appended {
+                Some(appended) => self.undo_append(&mut place, appended)?,
+                None => {
+                    let name = file_name(header, index);
+                    let source = match moved.remove(&index) {
+                        Some(source) => source,
+                        None if change.is_kept && unless_evicted(self.store.files.metadata(&name))?.is_some() => {
+                            Source::Kept(name)
+                        }
+                        None if change.before.as_ref().is_some_and(|old| old.form != Form::File || old.size == 0) => {
+                            Source::Empty
+                        }
+                        None => Source::Lost { is_cache: change.cache.is_some() },
+                    };
+                    self.undo_change(&mut place, change, source)?;
+                }
+            }
+            self.places.insert(change.path.clone(), place);
+        }
+        Ok(())
+    }
+
+    fn undo_change(&mut self, place: &mut Place, change: &EntryChange, source: Source) -> io::Result<()> {
+        let (before, after) = (change.before.as_ref(), change.after.as_ref());
+        let is_as_left = self.matches(&mut place.wanted, after)?;
+        if let (Some(Held { version, source: own }), Some(found)) = (&place.wanted, &mut place.found)
+            && (own, version.size) == (&found.source, found.version.size)
+        {
+            found.version.sha256.clone_from(&version.sha256);
+        }
+        // The later calls may have been undone already, and this one too.
+        if self.matches(&mut place.found, after)? {
+            place.obstacle = None;
+        } else if !is_as_left {
+            place.obstacle = Some(Reason::Changed);
+        }
+        self.matches(&mut place.found, before)?;
+        let is_folder = |version: &&Version| version.form == Form::Folder;
+        match (before.filter(is_folder), after.filter(is_folder), &mut place.wanted) {
+            (Some(before), Some(after), Some(Held { version, .. })) if version.form == Form::Folder => {
+                if before.attributes.has_other_rights(&after.attributes) {
+                    version.attributes = before.attributes;
+                }
+            }
+            // Someone has made the folder again, and it can take what comes back.
+            (Some(_), None, Some(Held { version, .. })) if version.form == Form::Folder => place.obstacle = None,
+            _ => place.wanted = before.map(|before| Held { version: before.clone(), source }),
+        }
+        Ok(())
+    }
+
+    fn undo_append(&mut self, place: &mut Place, Appended { offset, length, sha256 }: &Appended) -> io::Result<()> {
+        let Some(Held { version, source }) = place.wanted.as_mut().filter(|held| held.version.form == Form::File)
+        else {
+            place.obstacle = Some(Reason::Changed);
+            return Ok(());
+        };
+        if version.size <= *offset {
+            return Ok(());
+        }
+        let is_tail = offset.checked_add(*length) == Some(version.size)
+            && (matches!(source, Source::Lost { .. })
+                || self.digest(source, *offset, *length)?.as_ref() == Some(sha256));
+        let file = self.open(source)?.filter(|_| matches!(source, Source::InRoot(_)));
+        if is_tail && file.is_none_or(|file| self.bystanders.writing(Some(&file), version.identity) == Writing::Nobody)
+        {
+            (version.size, version.sha256) = (*offset, None);
+        } else {
+            place.obstacle = Some(Reason::AppendStays);
+        }
+        Ok(())
+    }
+
+    /// Makes the wanted entries a tree: a folder that holds anything stays, and what comes back gets its folders.
+    pub(super) fn settle_folders(&mut self) -> io::Result<()> {
+        let paths: Vec<PathBuf> = self.places.keys().rev().cloned().collect();
+        for path in paths {
+            let mut place = std::mem::take(self.place(&path)?);
+            if form(&place.found) == Some(Form::Folder)
+                && form(&place.wanted) != Some(Form::Folder)
+                && self.holds_others(&path)?
+            {
+                place.leave(Some(if place.wanted.is_none() { Reason::HoldsOthers } else { Reason::InTheWay }));
+            }
+            let owner = place.wanted.as_ref().filter(|_| place.is_swapped()).map(|held| held.version.attributes.owner);
+            if let Some((owner, parent)) = owner.zip(path.parent().and_then(|parent| self.places.get_mut(parent))) {
+                match (form(&parent.wanted), form(&parent.found)) {
+                    (Some(Form::Folder), _) | (None, Some(Form::Folder)) => {}
+                    (None, _) => {
+                        let attributes = Attributes { mode: 0o755, owner, modified: Attributes::now() };
+                        parent.wanted = Some(Held { version: Version::folder(attributes), source: Source::Empty });
+                    }
+                    (Some(_), _) => parent.leave(Some(Reason::InTheWay)),
+                }
+            }
+            self.places.insert(path, place);
+        }
+        Ok(())
+    }
+
+    fn holds_others(&mut self, path: &Path) -> io::Result<bool> {
+        for entry in self.opener.folder(path)?.entries()? {
+            let (name, _) = entry?;
+            if !is_staging(&name) && !self.places.contains_key(&path.join(name)) {
+                return Ok(true);
+            }
+        }
+        let mut below = self.places.range(path.to_owned()..).skip(1).take_while(|(other, _)| other.starts_with(path));
+        Ok(below.any(|(_, place)| place.wanted.is_some()))
+    }
+}

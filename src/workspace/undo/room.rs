@@ -1,0 +1,311 @@
+//! Keeps the undo store within its limit. Caches go first, then what agents made, and what they found last: only for
+//! a change that the policy allowed although it is not undoable.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+
+use jiff::Timestamp;
+
+use super::caches::{Cache, Caches, TAG};
+use super::store::{Store, file_name, unless_evicted};
+use crate::failure::{At, Outcome};
+use crate::platform;
+use crate::policy::Action;
+use crate::workspace::Access;
+use crate::workspace::commit::{EntryChange, Form, Noted, Version};
+use crate::workspace::opener::Opener;
+
+const STORE: &str = "the undo store";
+const DISK_BLOCK: u64 = 4096;
+/// What a change takes in its note, at most, beside its path.
+const NOTE_BYTES: u64 = 900;
+
+/// Changes of which it is decided whether they may go without being kept.
+pub(in crate::workspace) struct Keeping {
+    pub changes: Vec<EntryChange>,
+    pub may_lose: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    Cache,
+    Made,
+    /// A note of no found file. It goes after the files, since it tells who made what.
+    Note,
+    Found,
+}
+
+/// A file that a commit is about to displace.
+struct Newcomer {
+    change: usize,
+    bytes: u64,
+    /// It is on another disk, or has another name.
+    needs_copy: bool,
+    is_unreadable: bool,
+}
+
+fn on_disk(bytes: u64) -> u64 {
+    bytes.checked_next_multiple_of(DISK_BLOCK).unwrap_or(bytes)
+}
+
+fn total<'a>(newcomers: impl IntoIterator<Item = &'a Newcomer>) -> u64 {
+    newcomers.into_iter().fold(0, |sum, newcomer| sum.saturating_add(newcomer.bytes))
+}
+
+fn note_bytes(changes: &[EntryChange]) -> u64 {
+    on_disk(changes.iter().map(|change| NOTE_BYTES + 3 * change.path.as_os_str().len() as u64).sum())
+}
+
+/// Copies may take half of what is free, so that the log and the journal keep their room.
+fn can_copy<'a>(store: &Store, newcomers: impl IntoIterator<Item = &'a Newcomer>) -> io::Result<bool> {
+    let copied: Vec<_> = newcomers.into_iter().filter(|newcomer| newcomer.needs_copy).collect();
+    Ok(copied.is_empty()
+        || (copied.iter().all(|newcomer| !newcomer.is_unreadable) && total(copied) <= store.free_bytes()? / 2))
+}
+
+impl Access<'_> {
+    /// Asks the policy again, with `context.undoable` false, if the store cannot keep what `changes` destroy.
+    pub(in crate::workspace) fn decide_keeping(&self, mut changes: Vec<EntryChange>) -> Outcome<Keeping> {
+        if self.limits.undo_time.is_zero() {
+            return Ok(Keeping { changes, may_lose: false });
+        }
+        let mut caches = Caches::new(self);
+        for change in
+            changes.iter_mut().filter(|change| change.before.as_ref().is_some_and(|old| old.form == Form::File))
+        {
+            change.cache = caches.around(&change.path).at(change.path.display())?;
+        }
+        let at_risk = self.at_risk(&changes).at(STORE)?;
+        self.without_undo(|access| {
+            let mut at_risk = at_risk.iter().filter_map(|index| changes.get(*index));
+            at_risk.try_for_each(|change| access.require_change(&[change.action()], &change.path, change.kind()))
+        })?;
+        Ok(Keeping { changes, may_lose: !at_risk.is_empty() })
+    }
+
+    /// The changes that destroy other bytes than caches, unless there is room for all of those.
+    fn at_risk(&self, changes: &[EntryChange]) -> io::Result<Vec<usize>> {
+        if changes.iter().all(|change| change.destroyed().is_none()) {
+            return Ok(Vec::new());
+        }
+        let store = self.workspace.undo_store()?;
+        let (mut newcomers, limit) = (self.newcomers(&store, changes)?, self.limits.undo_bytes);
+        let usage = store.usage()?;
+        if usage.bytes.is_some_and(|used| used.saturating_add(total(&newcomers)) <= limit)
+            && can_copy(&store, &newcomers)?
+        {
+            return Ok(Vec::new());
+        }
+        let census = Census::take(&store)?;
+        usage.set(census.bytes(|_| true))?;
+        newcomers.retain(|newcomer| census.worth_of(changes, newcomer) != Worth::Cache);
+        let found = census.bytes(|worth| worth == Worth::Found);
+        let fits = found.saturating_add(total(&newcomers)) <= limit && can_copy(&store, &newcomers)?;
+        Ok(newcomers.iter().filter(|_| !fits).map(|newcomer| newcomer.change).collect())
+    }
+
+    fn newcomers(&self, store: &Store, changes: &[EntryChange]) -> io::Result<Vec<Newcomer>> {
+        let (device, mut opener) = (store.device()?, Opener::on_roots(self));
+        let mut newcomers = Vec::new();
+        for (index, change) in changes.iter().enumerate() {
+            let Some(file) = change.destroyed() else { continue };
+            let needs_copy = file.identity.0 != device || file.hard_links > 1;
+            let mut read =
+                || opener.spot(&change.path).and_then(|spot| platform::may_read(&spot.folder.dir, &spot.name));
+            let is_unreadable =
+                needs_copy && read().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+            newcomers.push(Newcomer { change: index, bytes: on_disk(file.size), needs_copy, is_unreadable });
+        }
+        Ok(newcomers)
+    }
+
+    /// Evicts what it must, and marks the changes whose files are kept.
+    pub(in crate::workspace) fn make_room(&self, changes: &mut [EntryChange], may_lose: bool) -> Outcome<()> {
+        if self.limits.undo_time.is_zero() {
+            return Ok(());
+        }
+        let choose = || {
+            let store = self.workspace.undo_store()?;
+            let (newcomers, usage, note) = (self.newcomers(&store, changes)?, store.usage()?, note_bytes(changes));
+            let hoped = usage.bytes.map(|used| used.saturating_add(total(&newcomers)).saturating_add(note));
+            if let Some(used) = hoped.filter(|used| *used <= self.limits.undo_bytes)
+                && can_copy(&store, &newcomers)?
+            {
+                return usage.set(used).map(|()| newcomers);
+            }
+            let mut census = Census::take(&store)?;
+            let mut newcomers: Vec<_> =
+                newcomers.into_iter().map(|new| (census.worth_of(changes, &new), new)).collect();
+            newcomers.retain(|(worth, new)| !new.is_unreadable || (*worth != Worth::Cache && !may_lose));
+            for lesser in [Worth::Cache, Worth::Made, Worth::Found].into_iter().take(if may_lose { 3 } else { 1 }) {
+                if !can_copy(&store, newcomers.iter().map(|(_, new)| new))? {
+                    newcomers.retain(|(worth, new)| *worth != lesser || !new.needs_copy);
+                }
+            }
+            census.evict(&store, &mut newcomers, self.limits.undo_bytes.saturating_sub(note), may_lose)?;
+            let newcomers: Vec<_> = newcomers.into_iter().map(|(_, new)| new).collect();
+            usage.set(census.bytes(|_| true).saturating_add(total(&newcomers)).saturating_add(note))?;
+            Ok::<_, io::Error>(newcomers)
+        };
+        for kept in choose().at(STORE)? {
+            changes.get_mut(kept.change).into_iter().for_each(|change| change.is_kept = true);
+        }
+        Ok(())
+    }
+}
+
+/// A file's identity, size and time.
+type Fingerprint = ((u64, u64), u64, (i64, i64));
+
+fn fingerprint(file: &Version) -> Fingerprint {
+    (file.identity, file.size, file.attributes.modified)
+}
+
+/// All that is in the store, and what its notes tell of the files in the roots.
+#[derive(Default)]
+struct Census {
+    /// Oldest first.
+    entries: Vec<Stored>,
+    made: HashSet<Fingerprint>,
+    /// Tags that an agent put in a folder that was there.
+    planted_tags: HashSet<(u64, u64)>,
+    /// Files that an agent moved from a place that is no cache.
+    moved: HashSet<(u64, u64)>,
+}
+
+struct Stored {
+    name: String,
+    is_note: bool,
+    bytes: u64,
+    worth: Worth,
+}
+
+impl Census {
+    fn take(store: &Store) -> io::Result<Self> {
+        store.sweep()?;
+        let sized = |folder: &platform::Dir| {
+            let size =
+                |name: String| Ok(unless_evicted(folder.metadata(&name))?.map(|file| (name, on_disk(file.len()))));
+            Store::names(folder)?
+                .into_iter()
+                .filter_map(|name| size(name).transpose())
+                .collect::<io::Result<HashMap<_, _>>>()
+        };
+        let (mut census, mut files, mut notes) = (Self::default(), sized(&store.files)?, Vec::new());
+        for (name, bytes) in sized(&store.calls)? {
+            let time =
+                store.read(&name, 1)?.and_then(|noted| noted.header).map_or(Timestamp::MIN, |header| header.time);
+            notes.push((time, name, bytes));
+        }
+        notes.sort();
+        for (_, name, bytes) in notes {
+            let noted = store.read(&name, usize::MAX)?.unwrap_or_default();
+            let worth = census.add_files(&noted, &mut files);
+            census.entries.push(Stored { name, is_note: true, bytes, worth });
+            census.learn(&noted);
+        }
+        // Their commit is under way, or a power cut took its note.
+        let strays = files.into_iter().map(|(name, bytes)| Stored { name, is_note: false, bytes, worth: Worth::Found });
+        census.entries.extend(strays);
+        Ok(census)
+    }
+
+    /// Returns the worth of the note itself.
+    fn add_files(&mut self, noted: &Noted, files: &mut HashMap<String, u64>) -> Worth {
+        let mut of_note = Worth::Note;
+        for (header, (index, change)) in noted.header.iter().cycle().zip(noted.changes.iter().enumerate()) {
+            if let Some((name, bytes)) = files.remove_entry(&file_name(header, index)) {
+                let worth = self.worth(change);
+                of_note = of_note.max(worth);
+                self.entries.push(Stored { name, is_note: false, bytes, worth });
+            }
+        }
+        of_note
+    }
+
+    fn learn(&mut self, noted: &Noted) {
+        let created = noted.changes.iter().filter(|change| change.action() == Action::Create);
+        let created: HashSet<_> = created.map(|change| &*change.path).collect();
+        let arrivals: HashSet<usize> = noted.changes.iter().filter_map(|change| change.moved_to).collect();
+        let restores = noted.header.as_ref().is_some_and(|header| header.is_undo);
+        for (index, change) in noted.changes.iter().enumerate() {
+            if let Some(before) = change.before.as_ref().filter(|_| change.moved_to.is_some() && !self.is_cache(change))
+            {
+                self.moved.insert(before.identity);
+            }
+            let Some(after) = change.after.as_ref().filter(|after| after.form == Form::File) else { continue };
+            if change.path.ends_with(TAG) && !change.path.parent().is_some_and(|folder| created.contains(folder)) {
+                self.planted_tags.insert(after.identity);
+            }
+            // What was restored, moved or appended to holds bytes that someone else may have made.
+            if !restores && !arrivals.contains(&index) && change.appended.is_none() {
+                self.made.insert(fingerprint(after));
+            }
+        }
+    }
+
+    fn is_cache(&self, change: &EntryChange) -> bool {
+        let is_believed = |cache| !matches!(cache, Cache::Tagged(tag) if self.planted_tags.contains(&tag));
+        change.cache.is_some_and(is_believed)
+            && change.before.as_ref().is_some_and(|file| !self.moved.contains(&file.identity))
+    }
+
+    fn worth(&self, change: &EntryChange) -> Worth {
+        match &change.before {
+            _ if self.is_cache(change) => Worth::Cache,
+            Some(file) if self.made.contains(&fingerprint(file)) => Worth::Made,
+            _ => Worth::Found,
+        }
+    }
+
+    fn worth_of(&self, changes: &[EntryChange], newcomer: &Newcomer) -> Worth {
+        changes.get(newcomer.change).map_or(Worth::Found, |change| self.worth(change))
+    }
+
+    fn bytes(&self, counts: impl Fn(Worth) -> bool) -> u64 {
+        self.entries.iter().filter(|entry| counts(entry.worth)).map(|entry| entry.bytes).sum()
+    }
+
+    /// Drops stored entries and `newcomers` until the rest fits in `limit`, as far as `may_lose` lets it.
+    fn evict(
+        &mut self,
+        store: &Store,
+        newcomers: &mut Vec<(Worth, Newcomer)>,
+        limit: u64,
+        may_lose: bool,
+    ) -> io::Result<()> {
+        // The largest go first, so that most files stay.
+        newcomers.sort_by_key(|(_, new)| std::cmp::Reverse(new.bytes));
+        let mut drop_new = |worth: Worth, room: u64| {
+            let mut needed = total(newcomers.iter().filter(|(other, _)| *other >= worth).map(|(_, new)| new));
+            newcomers.retain(|(other, new)| {
+                let goes = *other == worth && needed > room;
+                needed -= if goes { new.bytes.min(needed) } else { 0 };
+                !goes
+            });
+            needed
+        };
+        let room_beside = |least: Worth| limit.saturating_sub(self.bytes(|worth| worth >= least));
+        let mut new_found = 0;
+        if may_lose {
+            // Nothing old makes way for what could never fit.
+            new_found = drop_new(Worth::Found, limit);
+            drop_new(Worth::Made, room_beside(Worth::Found));
+        }
+        let needed = drop_new(Worth::Cache, room_beside(Worth::Made));
+        for worth in [Worth::Cache, Worth::Made, Worth::Note, Worth::Found] {
+            let mut used = self.bytes(|_| true).saturating_add(needed);
+            if used <= limit || (worth == Worth::Found && new_found == 0) {
+                break;
+            }
+            // A tenth more than it must, so that the next calls need no census.
+            for entry in self.entries.iter_mut().filter(|entry| entry.worth == worth) {
+                if used > limit - limit / 10 {
+                    unless_evicted(if entry.is_note { &store.calls } else { &store.files }.remove_file(&entry.name))?;
+                    used -= std::mem::take(&mut entry.bytes);
+                }
+            }
+        }
+        Ok(())
+    }
+}

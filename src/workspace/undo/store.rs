@@ -1,0 +1,227 @@
+//! The undo store: `undo/calls` has the finished note of each commit, and `undo/files` the files that it displaced.
+//!
+//! Each name begins with the second at which it expires, and goes on with the call's id.
+
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::path::Path;
+
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::{File, Metadata, OpenOptions};
+use jiff::Timestamp;
+
+use crate::host;
+use crate::platform::{self, Dir};
+use crate::workspace::Workspace;
+use crate::workspace::commit::{Header, Journal, Noted};
+use crate::workspace::spot::Spot;
+
+const USAGE: &str = "usage";
+
+pub(crate) struct Store {
+    top: Dir,
+    pub(super) calls: Dir,
+    pub(super) files: Dir,
+}
+
+/// A call that can be undone.
+pub(crate) struct KeptCall {
+    pub(super) header: Header,
+}
+
+impl KeptCall {
+    pub(crate) fn id(&self) -> &str {
+        &self.header.id
+    }
+
+    pub(crate) fn agent(&self) -> &str {
+        &self.header.agent
+    }
+
+    pub(crate) fn tool(&self) -> &str {
+        &self.header.tool
+    }
+
+    pub(crate) fn time(&self) -> Timestamp {
+        self.header.time
+    }
+
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.header.roots.iter().map(|root| &*root.0)
+    }
+}
+
+fn stem(header: &Header) -> String {
+    format!("{}.{}", header.expires.unwrap_or_default().as_second() + 1, header.id)
+}
+
+pub(super) fn note_name(header: &Header) -> String {
+    stem(header) + Journal::SUFFIX
+}
+
+/// The name of the file that the change with this index displaced.
+pub(super) fn file_name(header: &Header, change: usize) -> String {
+    format!("{}.{change}", stem(header))
+}
+
+fn is_expired(name: &str) -> bool {
+    name.split('.')
+        .next()
+        .and_then(|second| second.parse::<i64>().ok())
+        .is_some_and(|end| end <= Timestamp::now().as_second())
+}
+
+/// Another process may evict the same entry.
+pub(super) fn unless_evicted<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+impl Workspace {
+    /// Opened for each use, so that an operator may delete the folder at any time.
+    pub(in crate::workspace) fn undo_store(&self) -> io::Result<Store> {
+        Store::open(self.state_folder()?)
+    }
+}
+
+impl Store {
+    pub(crate) const FOLDER: &str = "undo";
+
+    pub(crate) fn open(state: &Path) -> io::Result<Self> {
+        let open = |name| host::folder_in_state(state, name);
+        Ok(Self { top: open(Self::FOLDER)?, calls: open("undo/calls")?, files: open("undo/files")? })
+    }
+
+    /// The names in `folder` that have not expired.
+    pub(super) fn names(folder: &Dir) -> io::Result<Vec<String>> {
+        let mut names = Self::all_names(folder)?;
+        names.retain(|name| !is_expired(name));
+        Ok(names)
+    }
+
+    fn all_names(folder: &Dir) -> io::Result<Vec<String>> {
+        folder
+            .entries()?
+            .filter_map(|entry| entry.map(|entry| entry.file_name().into_string().ok()).transpose())
+            .collect()
+    }
+
+    /// Removes what has expired.
+    pub(crate) fn sweep(&self) -> io::Result<()> {
+        for folder in [&self.calls, &self.files] {
+            for name in Self::all_names(folder)?.into_iter().filter(|name| is_expired(name)) {
+                unless_evicted(folder.remove_file(name))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn read(&self, name: &str, most_lines: usize) -> io::Result<Option<Noted>> {
+        unless_evicted(self.calls.open(name))?.map(|note| Noted::read(note, most_lines)).transpose()
+    }
+
+    fn kept_calls(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<KeptCall>> {
+        let mut calls = Vec::new();
+        for name in
+            Self::names(&self.calls)?.into_iter().filter(|name| name.ends_with(Journal::SUFFIX) && is_wanted(name))
+        {
+            calls.extend(self.read(&name, 1)?.and_then(|noted| noted.header).map(|header| KeptCall { header }));
+        }
+        calls.sort_by_key(KeptCall::time);
+        Ok(calls)
+    }
+
+    pub(crate) fn call(&self, id: &str) -> io::Result<Option<KeptCall>> {
+        let id = id.trim().to_ascii_lowercase();
+        Ok(self.kept_calls(|name| name.split('.').nth(1) == Some(&id))?.pop())
+    }
+
+    /// Oldest first.
+    pub(crate) fn calls(&self) -> io::Result<Vec<KeptCall>> {
+        self.kept_calls(|_| true)
+    }
+
+    pub(in crate::workspace) fn keep_note(&self, header: &Header, journal: &Dir, name: &str) -> io::Result<()> {
+        journal.rename(name, &self.calls, note_name(header))
+    }
+
+    pub(in crate::workspace) fn keeper<'a>(&'a self, header: &'a Header) -> Keeper<'a> {
+        Keeper { store: self, header, copies: 0, last_copy: None }
+    }
+
+    pub(crate) fn device(&self) -> io::Result<u64> {
+        Ok(self.files.dir_metadata()?.dev())
+    }
+
+    pub(super) fn free_bytes(&self) -> io::Result<u64> {
+        platform::free_bytes(&platform::folder_as_file(&self.files)?)
+    }
+
+    /// Waits for other servers to be done with it.
+    pub(super) fn usage(&self) -> io::Result<Usage> {
+        let mut file =
+            host::open_shared(&self.top, USAGE, OpenOptions::new().read(true).write(true).create(true))?.into_std();
+        file.lock()?;
+        let mut text = String::new();
+        let bytes = file.read_to_string(&mut text).ok().and_then(|_| text.trim().parse().ok());
+        Ok(Usage { file, bytes })
+    }
+}
+
+/// At least as many bytes as the store holds. It spares a count of them until the limit is near.
+pub(super) struct Usage {
+    file: std::fs::File,
+    pub bytes: Option<u64>,
+}
+
+impl Usage {
+    pub(super) fn set(mut self, bytes: u64) -> io::Result<()> {
+        self.file.rewind()?;
+        self.file.write_all(format!("{bytes:20}\n").as_bytes())
+    }
+}
+
+/// Takes in the files of one commit.
+pub(in crate::workspace) struct Keeper<'a> {
+    store: &'a Store,
+    header: &'a Header,
+    copies: usize,
+    last_copy: Option<File>,
+}
+
+impl Keeper<'_> {
+    /// A file with another name is copied, since a write through that name would alter what is kept.
+    pub(in crate::workspace) fn keep(&mut self, change: usize, spot: &Spot, metadata: &Metadata) -> io::Result<()> {
+        let (files, name) = (&self.store.files, file_name(self.header, change));
+        if metadata.nlink() == 1 {
+            match spot.folder.dir.rename(&spot.name, files, &name) {
+                Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
+                renamed => return renamed,
+            }
+        }
+        // A crash may have left part of it.
+        unless_evicted(files.remove_file(&name))?;
+        let (source, copy) =
+            (spot.open_file()?.0, host::open_shared(files, &name, platform::private_file().write(true))?);
+        // Between std's files this is a clone, where the disk can.
+        io::copy(&mut source.try_clone()?.into_std(), &mut copy.try_clone()?.into_std())?;
+        platform::carry_extended_attributes(&source, &copy)?;
+        if !platform::SYNCS_WHOLE_DISKS {
+            platform::sync_file(&copy)?;
+        }
+        (self.copies, self.last_copy) = (self.copies + 1, Some(copy));
+        Ok(())
+    }
+
+    /// The originals of copies may go once this has returned.
+    pub(in crate::workspace) fn sync(self) -> io::Result<()> {
+        match self.last_copy {
+            None => Ok(()),
+            Some(only) if self.copies == 1 => {
+                platform::sync_file(&only).and_then(|()| platform::sync_folder(&self.store.files))
+            }
+            Some(_) => platform::sync_disk(&self.store.files),
+        }
+    }
+}
