@@ -27,6 +27,7 @@ when {
     Tool::"fs_image_rotate",
     Tool::"fs_move_directory",
     Tool::"fs_move_file",
+    Tool::"fs_undo",
     Tool::"fs_write_binary",
     Tool::"fs_write_text",
     Tool::"move_file",

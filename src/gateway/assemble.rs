@@ -1,7 +1,7 @@
 //! Checks a gateway's description, and assembles it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -68,12 +68,15 @@ impl Builder {
             tracing::warn!("these guards are off: {}", guards_off.join(", "));
         }
         let slots = Arc::new(Semaphore::new(self.limits.calls));
-        let (reload, told) = mpsc::channel();
+        let ((reload, told), (_sweeping, closed), swept) = (mpsc::channel(), mpsc::channel(), state.clone());
+        let started = std::thread::Builder::new().name("undo".into()).spawn(move || keep_swept(&swept, &closed));
+        started.map_err(|error| Error::new(format!("cannot tend the undo store: {error}")))?;
         let core = Arc::new(Core {
             catalog: Catalog::new(&sets, &self.sets.markdown)?,
             in_force: InForce { policy: policy.into(), trial: trial.map(Arc::new) }.into(),
             is_stale: Default::default(),
             reload,
+            _sweeping,
             approvals: Store::new(&state),
             tokens: Watched::new(TokenStore::new(&state)),
             elicit: self.elicit,
@@ -87,9 +90,6 @@ impl Builder {
             state_folder: state,
             metrics: Default::default(),
         });
-        let swept = Arc::downgrade(&core);
-        let started = std::thread::Builder::new().name("undo".into()).spawn(move || keep_swept(&swept));
-        started.map_err(|error| Error::new(format!("cannot tend the undo store: {error}")))?;
         let origins: Vec<Origin> = [origin].into_iter().chain(trial_origin).filter(Origin::can_change).collect();
         if !origins.is_empty() {
             let (watched, thread) =
@@ -162,14 +162,16 @@ impl Builder {
 }
 
 /// Removes from the undo store what has expired, until the gateway is dropped.
-fn keep_swept(core: &Weak<Core>) {
-    while let Some(state) = core.upgrade().map(|core| core.state_folder.clone()) {
+fn keep_swept(state: &Path, closed: &mpsc::Receiver<()>) {
+    loop {
         if host::is_folder(&state.join(UndoStore::FOLDER))
-            && let Err(error) = UndoStore::open(&state).and_then(|store| store.sweep())
+            && let Err(error) = UndoStore::open(state).and_then(|store| store.sweep())
         {
             tracing::warn!("cannot remove what has expired from the undo store: {error}");
         }
-        std::thread::sleep(SWEEP_EVERY);
+        if closed.recv_timeout(SWEEP_EVERY) != Err(mpsc::RecvTimeoutError::Timeout) {
+            return;
+        }
     }
 }
 

@@ -54,6 +54,8 @@ pub(crate) struct Core {
     /// Whether the latest edit was refused: of the policy, and of the draft on trial.
     is_stale: [AtomicBool; 2],
     reload: mpsc::Sender<()>,
+    /// Its end stops the thread that sweeps the undo store.
+    _sweeping: mpsc::Sender<()>,
     approvals: approvals::Store,
     tokens: Watched,
     elicit: Elicit,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::harness::{Fixture, Server, strings};
 
 /// Whether a tool only reads, and its arguments; `*` marks a required one.
-const CONTRACT: [(&str, bool, &str); 25] = [
+const CONTRACT: [(&str, bool, &str); 26] = [
     ("execute_command", false, "command* working_dir timeout network"),
     ("fs_copy_directory", false, "source_dir* copy_dest_dir* overwrite"),
     ("fs_copy_file", false, "source_file_path* dest_file_path* overwrite"),
@@ -44,6 +44,7 @@ const CONTRACT: [(&str, bool, &str); 25] = [
         "dir_path* recursive* search_term* limit* is_regex ignore_case file_extension charset \
          lines_before lines_after respect_gitignore exclude cursor",
     ),
+    ("fs_undo", false, "call_id*"),
     ("fs_write_binary", false, "file_path* base64_data* append expected_sha256"),
     ("fs_write_text", false, "file_path* text* append charset expected_sha256"),
 ];

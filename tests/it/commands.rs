@@ -47,14 +47,14 @@ fn changes(fx: &Fixture, ran: &Ran) -> Vec<String> {
 
 /// A command that has done its work and waits to be let go. It signals through its home, the one
 /// folder that it shares live with the host.
-struct Held {
+pub struct Held {
     call: Call,
     id: u64,
     flag: PathBuf,
 }
 
 impl Held {
-    fn start(fx: &Fixture, server: &mut Server, line: &str) -> Self {
+    pub fn start(fx: &Fixture, server: &mut Server, line: &str) -> Self {
         let call = Self::call(line);
         let id = server.send("tools/call", call.params());
         Self { call, id, flag: Self::await_flag(fx) }
@@ -72,7 +72,7 @@ impl Held {
         })
     }
 
-    fn release(self, server: &mut Server) -> Ran {
+    pub fn release(self, server: &mut Server) -> Ran {
         fs::remove_file(self.flag).unwrap();
         server.finish(&self.call, self.id)
     }

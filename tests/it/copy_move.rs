@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::tree::{Node, snapshot};
-use crate::harness::{Fixture, Server, utf8};
+use crate::harness::{Fixture, Server, utf8, without_call_id};
 
 type Transfer = fn(&str, &str) -> Call;
 
@@ -53,7 +53,7 @@ fn a_file_arrives_with_its_mode_time_and_attributes() {
         for (transfer, keeps_source) in FILE_TOOLS {
             write_with_metadata(fx, "source");
             let target = folder.join(format!("new/{keeps_source}/file"));
-            assert_eq!(server.ok(transfer("source", utf8(&target))), json!({}));
+            assert_eq!(without_call_id(server.ok(transfer("source", utf8(&target)))), json!({}));
             assert_metadata_kept(fx, &target);
             assert_eq!(fx.has("source"), keeps_source);
         }
@@ -89,7 +89,7 @@ fn a_folder_arrives_whole_with_its_links_as_links() {
         let original = snapshot(&fx.path("source"));
         for (transfer, keeps_source) in FOLDER_TOOLS {
             let target = folder.join(format!("new/{keeps_source}"));
-            assert_eq!(server.ok(transfer("source", utf8(&target))), json!({}));
+            assert_eq!(without_call_id(server.ok(transfer("source", utf8(&target)))), json!({}));
             assert_eq!(snapshot(&target), original);
             assert_metadata_kept(fx, &target.join("sub/file"));
             assert_eq!(fx.mode(target.join("sub")), 0o710);

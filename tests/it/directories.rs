@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::{Fixture, Server};
+use crate::harness::{Fixture, Server, without_call_id};
 
 fn files_holding_x(paths: &[&str]) -> Fixture {
     Fixture::with_files(&paths.iter().map(|&path| (path, "x")).collect::<Vec<_>>())
@@ -104,7 +104,7 @@ fn gitignore_counts_only_when_asked_for() {
 fn create_directory_makes_parents_and_accepts_one_that_exists() {
     let fx = files_holding_x(&["file"]);
     let mut server = Server::start(&fx);
-    assert_eq!(server.ok(create_dir("a/b/c")), json!({}));
+    assert_eq!(without_call_id(server.ok(create_dir("a/b/c"))), json!({}));
     server.ok(create_dir("a/b"));
     assert!(server.call(&create_dir("file")).outcome.is_err());
     assert_eq!(fx.names(), ["a", "a/b", "a/b/c", "file"]);
@@ -117,7 +117,7 @@ fn delete_directory_removes_only_an_empty_one() {
     let fx = files_holding_x(&["full/.hidden"]);
     fx.mkdir("empty");
     let mut server = Server::start(&fx);
-    assert_eq!(server.ok(delete_dir("empty")), json!({}));
+    assert_eq!(without_call_id(server.ok(delete_dir("empty"))), json!({}));
     server.refused(delete_dir("full"), IO);
     assert_eq!(fx.names(), ["full", "full/.hidden"]);
 }

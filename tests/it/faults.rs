@@ -5,6 +5,7 @@
 mod boundaries;
 mod clients;
 mod descriptors;
+mod disks;
 mod kills;
 mod load;
 mod renames;
@@ -84,6 +85,37 @@ fn a_full_disk_under_the_root_changes_nothing() {
     }
     server.close();
     fx.assert_log_verifies(&["--strict"]);
+}
+
+#[test]
+fn an_append_or_an_undo_that_fits_only_in_part_changes_nothing() {
+    let fx = Fixture::new();
+    let (mut server, disk) = SmallDisk::serve(&fx, &fx.root, &["--tools", "fs,exec"]);
+    for name in ["log", "dir/a", "dir/b"] {
+        fx.write(disk.path.join(name), "x".repeat(200_000));
+    }
+    let first = snapshot_except(&disk.path, &[]);
+    let removal = server.run("rm -r dir").body["call_id"].take();
+    let before = snapshot_except(&disk.path, &[]);
+    // There is room to stage these bytes, and for some of them in the file.
+    assert_mentions(&server.refused(append("log", &"y".repeat(500_000)), IO).message, &["space"]);
+    fx.write(disk.path.join("filler"), vec![1; 550_000]);
+    assert_mentions(&server.refused(undo(&removal), IO).message, &["space"]);
+    assert_eq!(snapshot_except(&disk.path, &["filler"]), before);
+
+    disk.free();
+    server.ok(undo(&removal));
+    assert_eq!(snapshot_except(&disk.path, &[]), first);
+}
+
+#[test]
+fn a_file_that_the_state_folder_has_no_room_to_keep_goes_only_with_approval() {
+    let fx = Fixture::with_files(&[("large", &"x".repeat(900_000)), ("small", "x")]);
+    let (mut server, _disk) = SmallDisk::serve(&fx, &fx.state, &["--audit-dir", "audit"]);
+    assert_mentions(&server.refused(delete("large"), APPROVAL).message, &["no-way-back"]);
+    let id = server.ok(delete("small"))["call_id"].take();
+    server.ok(undo(&id));
+    assert_eq!(fx.names(), ["large", "small"]);
 }
 
 #[test]

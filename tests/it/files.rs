@@ -9,13 +9,13 @@ use serde_json::json;
 
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::{Fixture, Server, assert_mentions, sha256};
+use crate::harness::{Fixture, Server, assert_mentions, sha256, without_call_id};
 
 #[test]
 fn create_makes_parents_and_refuses_an_existing_file() {
     let fx = Fixture::new();
     let mut server = Server::start(&fx);
-    assert_eq!(server.ok(create("a/b/c.txt").with("content", "héllo")), json!({}));
+    assert_eq!(without_call_id(server.ok(create("a/b/c.txt").with("content", "héllo"))), json!({}));
     server.ok(create("empty"));
     let failure = server.refused(create("a/b/c.txt").with("content", "again"), IO);
     assert_eq!(failure.reason, "already_exists");
@@ -59,7 +59,7 @@ fn writes_create_replace_and_append() {
         (write_base64("d/f", "AQID").with("append", true), b"\0\xff\x01\x02\x03"),
     ];
     for (call, expected) in steps {
-        assert_eq!(server.ok(call), json!({}));
+        assert_eq!(without_call_id(server.ok(call)), json!({}));
         assert_eq!(fx.bytes("d/f"), expected);
     }
     assert_eq!(fx.names(), ["d", "d/f"]);
@@ -139,7 +139,7 @@ fn delete_removes_a_file_or_a_link_but_never_a_target() {
         fx.link(name, target);
         server.ok(delete(name));
     }
-    assert_eq!(server.ok(delete("doomed")), json!({}));
+    assert_eq!(without_call_id(server.ok(delete("doomed"))), json!({}));
     assert_eq!(fx.names(), ["dir", "dir/kept"]);
     assert_eq!(fx.text("../outside/kept"), "x");
 }

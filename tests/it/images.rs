@@ -8,7 +8,7 @@ use image::{ImageBuffer, Rgb, RgbImage, Rgba, RgbaImage};
 use serde_json::json;
 
 use crate::harness::code::*;
-use crate::harness::{Call, Fixture, Server};
+use crate::harness::{Call, Fixture, Server, without_call_id};
 
 const RED: [u8; 4] = [255, 0, 0, 255];
 const BLUE: [u8; 4] = [0, 0, 255, 255];
@@ -47,7 +47,7 @@ fn with_flag() -> (Fixture, Server) {
 fn written(fx: &Fixture, server: &mut Server, call: Call) -> DynamicImage {
     let path = fx.path(call.arguments["dest_path"].as_str().unwrap());
     let (info, image) = (server.ok(call), image::open(path).unwrap());
-    assert_eq!(info, json!({"width": image.width(), "height": image.height()}));
+    assert_eq!(without_call_id(info), json!({"width": image.width(), "height": image.height()}));
     image
 }
 

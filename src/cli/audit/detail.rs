@@ -78,6 +78,7 @@ fn decision(decided: &Decided) -> String {
 fn change(Changed { action, path, kind, before, after, appended }: &Changed) -> impl Iterator<Item = String> {
     let digests = [("before", before), ("after ", after)];
     let digests = digests.into_iter().filter_map(|(side, digest)| Some(format!("  {side} {}", digest.as_ref()?)));
-    let appended = appended.iter().map(|added| format!("  appended {} bytes at {}: {}", added.length, added.offset, added.sha256));
+    let appended =
+        appended.iter().map(|added| format!("  appended {} bytes at {}: {}", added.length, added.offset, added.sha256));
     std::iter::once(format!("{action} {kind} {path}")).chain(digests).chain(appended)
 }

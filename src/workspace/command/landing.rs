@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::copier::Copier;
+use super::git_stat::refresh_indexes;
 use super::plan::{Changed, Plan};
 use crate::audit::Change;
 use crate::failure::{At, Outcome};
@@ -24,7 +25,8 @@ pub(super) fn land(access: &Access, plan: Plan, keeping: Keeping, uppers: Vec<Fo
         return Ok(Vec::new());
     }
     let tops = steps.iter().map(|step| Step { path: step.path.clone(), operation: step.operation }).collect();
-    let set = ChangeSet { touches, ..ChangeSet::new(keeping, tops) };
+    let refresh = |opener: &mut Opener, changes: &mut [EntryChange]| refresh_indexes(&steps, opener, changes);
+    let set = ChangeSet { touches, once_in_place: Some(&refresh), ..ChangeSet::new(keeping, tops) };
     access.commit(set, |staging| Copier::new(staging, uppers).copy_all(&steps)).map(|((), changes)| changes)
 }
 

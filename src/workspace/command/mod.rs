@@ -6,7 +6,7 @@
 mod appends;
 mod copier;
 pub(super) mod exposure;
-mod git_index;
+mod git_stat;
 mod landing;
 mod listing;
 mod masks;
@@ -23,7 +23,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub(crate) use git_index::tracked_paths;
 pub(crate) use masks::{Mask, MaskKind};
 pub(crate) use outside::{Outside, Thoroughness};
 pub(super) use tracked::MarkedIndexes;

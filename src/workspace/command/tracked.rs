@@ -12,17 +12,16 @@ use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
 use cap_std::fs::OpenOptions;
 use parking_lot::Mutex;
 
-use super::git_index::Index;
 use super::listing::{Listing, Sight};
 use super::{Layer, Mask, MaskKind, View};
 use crate::failure::{At, Code, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
 use crate::workspace::Attributes;
+use crate::workspace::git_index::{self, Index};
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::normalise;
 use crate::workspace::spot::{Spot, identity};
 
-const LONGEST_INDEX: u64 = 512 << 20;
 const MOST_REMEMBERED: usize = 64;
 
 /// Paths within a work tree, each with whether it is hidden rather than merely unreadable.
@@ -85,8 +84,7 @@ fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Optio
     if let Some(marked) = known.0.lock().get(&index.path).filter(|marked| marked.source == source) {
         return Ok(Some((Arc::clone(marked), Attributes::of(&metadata))));
     }
-    let mut bytes = Vec::new();
-    file.take(LONGEST_INDEX).read_to_end(&mut bytes)?;
+    let bytes = git_index::read(file)?;
     let Some(mut parsed) = Index::parse(&bytes) else { return Ok(None) };
     let masked: HashMap<&[u8], bool> =
         source.1.iter().map(|(path, is_hidden)| (path.as_os_str().as_encoded_bytes(), *is_hidden)).collect();
@@ -121,8 +119,7 @@ impl Marks {
         let mut options = OpenOptions::new();
         let mut file =
             spot.folder.dir.open_with(&spot.name, options.read(true).write(true).follow(FollowSymlinks::No))?;
-        let mut bytes = Vec::new();
-        Read::by_ref(&mut file).take(LONGEST_INDEX).read_to_end(&mut bytes)?;
+        let bytes = git_index::read(&file)?;
         let mut parsed = mark_or_refuse(|| Ok(Index::parse(&bytes)))?;
         self.require_hidden_kept(&parsed)?;
         for entry in parsed.entries.iter_mut().filter(|entry| self.marked.paths.contains_key(&entry.path)) {

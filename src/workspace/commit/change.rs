@@ -57,6 +57,9 @@ pub(in crate::workspace) struct Version {
     pub sha256: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<AnyPath>,
+    /// For a git index that a call wrote, the digest of what it has staged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged: Option<String>,
     /// A folder's ACLs and extended attributes. A file's stay with its bytes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extended: Vec<(OsString, Vec<u8>)>,
@@ -78,14 +81,25 @@ impl Version {
             hard_links: metadata.nlink(),
             sha256: None,
             target: None,
+            staged: None,
             extended: Vec::new(),
         }
     }
 
     /// A folder that is yet to be made.
     pub(in crate::workspace) fn folder(attributes: Attributes) -> Self {
-        let (sha256, target, extended) = Default::default();
-        Self { form: Form::Folder, attributes, size: 0, identity: (0, 0), hard_links: 1, sha256, target, extended }
+        let (sha256, target, staged, extended) = Default::default();
+        Self {
+            form: Form::Folder,
+            attributes,
+            size: 0,
+            identity: (0, 0),
+            hard_links: 1,
+            sha256,
+            target,
+            staged,
+            extended,
+        }
     }
 
     /// All but a file's digest.

@@ -25,6 +25,7 @@ pub(crate) use probe::{DiskFeatures, probe_disk};
 pub(super) use staging::Staging;
 
 use super::Access;
+use super::opener::Opener;
 use super::undo::Keeping;
 use crate::audit::{Change, Intent};
 use crate::failure::{At, Failure, Outcome};
@@ -33,7 +34,7 @@ use journal::{Line, Note};
 const STATE: &str = "the state folder";
 
 /// All that one call changes.
-pub(super) struct ChangeSet {
+pub(super) struct ChangeSet<'a> {
     /// Every entry that comes, goes or is written, parents first.
     pub keeping: Keeping,
     /// The topmost of those, each of which trades places in one step.
@@ -46,7 +47,11 @@ pub(super) struct ChangeSet {
     pub locked: Vec<PathBuf>,
     /// The call puts back what an earlier one changed.
     pub is_undo: bool,
+    pub once_in_place: Option<&'a Amendment<'a>>,
 }
+
+/// Brings up to date what a new file says of the others' inodes, and its digest with it.
+pub(super) type Amendment<'a> = dyn Fn(&mut Opener, &mut [EntryChange]) + 'a;
 
 pub(super) struct Step {
     pub path: PathBuf,
@@ -64,9 +69,17 @@ pub(super) enum Operation {
     Rewrite,
 }
 
-impl ChangeSet {
+impl ChangeSet<'_> {
     pub(super) fn new(keeping: Keeping, steps: Vec<Step>) -> Self {
-        Self { keeping, steps, touches: Vec::new(), renamed: None, locked: Vec::new(), is_undo: false }
+        Self {
+            keeping,
+            steps,
+            touches: Vec::new(),
+            renamed: None,
+            locked: Vec::new(),
+            is_undo: false,
+            once_in_place: None,
+        }
     }
 }
 
@@ -77,7 +90,15 @@ impl Access<'_> {
         set: ChangeSet,
         build: impl FnOnce(&mut Staging) -> Outcome<T>,
     ) -> Outcome<(T, Vec<Change>)> {
-        let ChangeSet { keeping: Keeping { changes, may_lose }, steps, touches, renamed, locked, is_undo } = set;
+        let ChangeSet {
+            keeping: Keeping { changes, may_lose },
+            steps,
+            touches,
+            renamed,
+            locked,
+            is_undo,
+            once_in_place,
+        } = set;
         let displaced = steps.iter().filter(|step| matches!(step.operation, Operation::Replace | Operation::Remove));
         let _watch =
             self.workspace.exposure.handle(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
@@ -94,6 +115,7 @@ impl Access<'_> {
         self.require_admitted(&commit.staging.for_the_log())?;
 
         commit.apply().map_err(|cause| commit.roll_back(cause))?;
+        once_in_place.iter().for_each(|amend| amend(&mut commit.staging.opener, &mut commit.staging.changes));
         let changes = commit.staging.for_the_log();
         self.trail.committed(&changes);
         Ok((built, changes))

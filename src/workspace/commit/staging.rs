@@ -15,12 +15,12 @@ use super::swap::Swap;
 use super::{EntryChange, Operation, Step, Touch, Version};
 use crate::audit::Change;
 use crate::digest::{BLOCK, Hashing, random_id};
-use crate::failure::{At, Outcome};
+use crate::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::STAGING_PREFIX;
 use crate::workspace::spot::{Folder, Spot};
-use crate::workspace::{Access, Attributes};
+use crate::workspace::{Access, Attributes, git_index};
 
 /// Up to this many entries are synced one by one. For more, one flush of the whole disk is quicker.
 const FEW: usize = 32;
@@ -132,7 +132,9 @@ impl<'a> Staging<'a> {
     pub(in crate::workspace) fn built(&mut self, change: usize, spot: &Spot, sha256: Option<String>) -> io::Result<()> {
         let version = Version::read(spot)?.ok_or(io::ErrorKind::NotFound)?;
         if let Some(change) = self.changes.get_mut(change) {
-            change.after = Some(Version { sha256, ..version });
+            let index = if git_index::is_index(&change.path) { if_it_opens(spot.open_file())? } else { None };
+            let staged = index.map_or(Ok(None), |(index, _)| git_index::staged_digest(index))?;
+            change.after = Some(Version { sha256, staged, ..version });
         }
         Ok(())
     }

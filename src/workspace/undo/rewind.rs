@@ -15,7 +15,7 @@ use crate::platform;
 use crate::workspace::commit::{Bystanders, EntryChange, Form, Header, Version, Writing};
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
-use crate::workspace::{Access, Attributes};
+use crate::workspace::{Access, Attributes, git_index};
 
 /// An entry, and where its bytes are.
 #[derive(Clone)]
@@ -118,6 +118,10 @@ impl<'a> Rewind<'a> {
         sha256_of(self.access.pace.reader(file).take(length)).map(Some)
     }
 
+    fn staged(&mut self, index: &Source) -> io::Result<Option<String>> {
+        self.open(index)?.map_or(Ok(None), git_index::staged_digest)
+    }
+
     /// Whether `held` is the entry that a call left. It learns its digest on the way.
     fn matches(&mut self, held: &mut Option<Held>, left: Option<&Version>) -> io::Result<bool> {
         let (Some(Held { version, source }), Some(left)) = (held.as_mut(), left) else {
@@ -125,6 +129,12 @@ impl<'a> Rewind<'a> {
         };
         if version.form != Form::File || left.form != Form::File {
             return Ok(version.form == left.form && version.target == left.target);
+        }
+        if left.staged.is_some()
+            && version.attributes.mode == left.attributes.mode
+            && self.staged(source)? == left.staged
+        {
+            return Ok(true);
         }
         if version.size == left.size && version.sha256.is_none() && left.sha256.is_some() {
             version.sha256 = self.digest(source, 0, version.size)?;
@@ -176,6 +186,13 @@ impl<'a> Rewind<'a> {
     fn undo_change(&mut self, place: &mut Place, change: &EntryChange, source: Source) -> io::Result<()> {
         let (before, after) = (change.before.as_ref(), change.after.as_ref());
         let is_as_left = self.matches(&mut place.wanted, after)?;
+        // A call that only refreshed git's index has no claim on what someone has staged since.
+        if !is_as_left
+            && after.is_some_and(|after| after.staged.is_some())
+            && self.staged(&source)? == after.and_then(|after| after.staged.clone())
+        {
+            return Ok(());
+        }
         if let (Some(Held { version, source: own }), Some(found)) = (&place.wanted, &mut place.found)
             && (own, version.size) == (&found.source, found.version.size)
         {

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::serve;
 use crate::harness::code::*;
 use crate::harness::exec::{TOOL, User, command, with_system_path};
-use crate::harness::{Fixture, Server, assert_mentions, utf8};
+use crate::harness::{Fixture, Server, assert_mentions, utf8, without_call_id};
 
 fn rootless(fx: &Fixture, flags: &[&str]) -> Server {
     Server::connect(with_system_path(fx.rootless(flags)))
@@ -22,7 +22,7 @@ fn a_result_tells_the_output_the_exit_code_and_what_landed() {
         "command": line, "truncated": false, "sandbox": "overlay",
         "changes": {"created": 1, "written": 1, "deleted": 1, "truncated": false, "paths": paths},
     });
-    assert_eq!(serve(&fx).run(line).body, expected);
+    assert_eq!(without_call_id(serve(&fx).run(line).body), expected);
     assert_eq!(fx.tree(), Fixture::with_files(&[("a", "new\n"), ("c", "new\n")]).tree());
 }
 

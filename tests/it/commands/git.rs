@@ -1,23 +1,11 @@
 //! Git must not take a masked file that it tracks for a deleted one.
 
-use std::process::Command;
-
 use super::{MASKING, changes, serve_with};
 use crate::harness::code::*;
-use crate::harness::exec::{User, with_system_path};
+use crate::harness::exec::{User, on_host};
 use crate::harness::{Fixture, assert_mentions};
 
 const MASKED: [&str; 4] = [".env", "d/sealed", "hidden", "hidden-d/f"];
-
-/// Runs `script` in `folder`, unconfined and without the developer's git settings.
-#[track_caller]
-fn on_host(fx: &Fixture, folder: &str, script: &str) -> String {
-    let mut shell = Command::new("sh");
-    shell.args(["-ec", script]).current_dir(fx.path(folder)).env_clear().env("HOME", &fx.home);
-    let output = with_system_path(shell).output().unwrap();
-    assert!(output.status.success(), "{script}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// A repository in `folder` that tracks `f` and the masked files.
 fn repository(fx: &Fixture, folder: &str, init_flags: &str) {
@@ -145,7 +133,15 @@ fn git_goes_on_from_what_landed_and_can_rewrite_its_config_unchanged() {
     repository(&fx, ".", "");
     on_host(&fx, ".", "git checkout -qb side; echo 1 | tee f g; git commit -qam side; git checkout -q main");
     let mut server = serve_with(&fx, User::Root, "");
-    for line in ["echo 2 > f; git commit -qam main", "! git merge side", "git merge --abort", "git branch -D side"] {
+    let is_clean = "git diff-files --quiet";
+    for line in [
+        "echo 2 > f; git commit -qam main",
+        is_clean,
+        "! git merge side",
+        "git merge --abort",
+        is_clean,
+        "git branch -D side",
+    ] {
         server.run(line).ok();
     }
     assert_eq!((fx.text("g"), on_host(&fx, ".", "git branch")), ("first\n".into(), "* main\n".into()));

@@ -47,7 +47,9 @@ pub fn path_names(tool: &Value) -> BTreeSet<String> {
             && !NOT_ENTRIES.contains(&name.as_str())
     };
     let names: BTreeSet<_> = properties(tool).keys().filter(is_path).cloned().collect();
-    assert_eq!(names.is_empty(), properties(tool).is_empty(), "teach this test where {} takes its paths", tool["name"]);
+    // Its paths are those of an earlier call, and the tests of undo hold it to the policy.
+    let takes_none = properties(tool).is_empty() || tool["name"] == "fs_undo";
+    assert_eq!(names.is_empty(), takes_none, "teach this test where {} takes its paths", tool["name"]);
     names
 }
 

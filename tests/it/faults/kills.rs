@@ -1,13 +1,14 @@
-//! `kill -9` at seeded moments in writes, folder moves and landings, and in the recovery from them.
+//! `kill -9` at seeded moments in writes, folder moves and landings, in the recovery from them, and in their undo.
 //!
 //! A moment is a count of changes to names in the root and the journal, so it falls inside the
 //! work on a machine of any speed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
@@ -165,6 +166,13 @@ impl Work {
     }
 }
 
+/// The segment that `server` has open.
+fn stream_of(fx: &Fixture, server: &Server) -> PathBuf {
+    let open =
+        fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().flat_map(|link| link.unwrap().path().read_link());
+    open.into_iter().find(|file| file.parent() == Some(&fx.state.join("audit"))).unwrap()
+}
+
 fn has_notes(fx: &Fixture) -> bool {
     fx.state.join("journal").read_dir().unwrap().any(|note| fx.bytes(note.unwrap().path()).contains(&b'\n'))
 }
@@ -177,13 +185,12 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
         .map(|(name, steps)| Work::rehearse(&fx, name, steps));
     let mut tally = BTreeMap::<String, u32>::new();
     let mut count = |what: String| *tally.entry(what).or_default() += 1;
-    let mut streams: BTreeSet<PathBuf> = log::files(&fx).into_iter().collect();
-    let mut new_stream = || log::files(&fx).into_iter().find(|file| streams.insert(file.clone())).unwrap();
 
     let mut server = works[0].serve(&fx);
     for round in 0..if is_long() { 1000 } else { 24 } {
-        let (work, stream) = (&works[round % 3], new_stream());
+        let (work, stream) = (&works[round % 3], stream_of(&fx, &server));
         set_scene(&fx);
+        let since = format!("{}", jiff::Timestamp::now());
         let events = Events::watch(&fx);
         let ids: Vec<_> = work.steps.iter().map(|(call, _)| server.send("tools/call", call.params())).collect();
         let mut messages = Vec::new();
@@ -201,7 +208,6 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
             let (events, recovering) = (Events::watch(&fx), Server::spawn(fx.wrapped(User::Ordinary.wrapper(), &[])));
             events.wait_for(1, &recovering);
             recovering.kill();
-            new_stream();
             count("further kills during recovery".into());
         }
         server = works[(round + 1) % 3].serve(&fx);
@@ -211,6 +217,20 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
         for fate in work.judge(&fx.tree(), &replies, &log::records_in(&stream)) {
             count(format!("{}: {fate}", work.name));
         }
+        // Whatever was done can be undone, and so can an undo that is itself cut short.
+        let done = fx.tree();
+        let mut undoing = fx.wrapped(User::Ordinary.wrapper(), &["undo", "--yes", "--since", &since]);
+        if round % 2 == 0 && done != work.before {
+            let (events, mut undoing) = (Events::watch(&fx), undoing.stdout(Stdio::null()).spawn().unwrap());
+            events.wait_for(1 + dice.below(4), &server);
+            undoing.kill().unwrap();
+            undoing.wait().unwrap();
+            Server::connect(fx.wrapped(User::Ordinary.wrapper(), &[])).close();
+            assert!([&done, &work.before].contains(&&fx.tree()), "an undo is half done: {:?}", fx.names());
+            count("kills during an undo".into());
+        }
+        let output = undoing.output().unwrap();
+        assert_eq!(fx.tree(), work.before, "{output:?}");
         if !fx.bytes(&stream).ends_with(b"\n") {
             count("torn last lines in the log".into());
         }

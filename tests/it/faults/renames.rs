@@ -14,7 +14,7 @@ fn rewrite_files() -> Call {
 }
 
 fn replace_folder() -> Call {
-    copy_dir("from", "to").overwriting()
+    move_dir("from", "to").overwriting()
 }
 
 /// Makes `call` while the renames that `when` numbers fail.
@@ -46,7 +46,7 @@ fn a_change_that_cannot_be_undone_says_so_and_the_next_start_undoes_it() {
         assert_eq!(failure.reason, "undo_failed");
         assert_mentions(&failure.message, &["Input/output error", "may be in place", "restart"]);
         assert!(!failure.message.contains("rolled back"), "{}", failure.message);
-        assert!(fx.text("a") == "new\n" || !fx.has("to"), "nothing is half done");
+        assert!(fx.text("a") == "new\n" || !fx.has("from"), "nothing is half done");
 
         Server::start(&fx).close();
         assert_eq!(fx.tree(), scene().tree());

@@ -131,3 +131,7 @@ pub fn search_dir(dir: &str, term: &str) -> Call {
 pub fn search_file(path: &str, term: &str) -> Call {
     on_file("fs_search_in_file_by_content", path).with("search_term", term)
 }
+
+pub fn undo(call_id: &Value) -> Call {
+    Call::new("fs_undo", json!({"call_id": call_id}))
+}

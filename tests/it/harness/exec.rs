@@ -35,6 +35,16 @@ pub fn with_system_path(mut command: Command) -> Command {
     command
 }
 
+/// Runs `script` in `folder`, unconfined and without the developer's git settings.
+#[track_caller]
+pub fn on_host(fx: &Fixture, folder: &str, script: &str) -> String {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).current_dir(fx.path(folder)).env_clear().env("HOME", &fx.home);
+    let output = with_system_path(shell).output().unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
 impl Fixture {
     /// A command that serves the root with the file tools and commands.
     pub fn exec_command(&self, user: User, flags: &[&str]) -> Command {

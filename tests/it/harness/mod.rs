@@ -15,7 +15,7 @@ mod wire;
 
 pub use call::Call;
 pub use fixture::{Fixture, refused_start, utf8};
-pub use reply::{Catalog, Failure, Reply, strings};
+pub use reply::{Catalog, Failure, Reply, strings, without_call_id};
 pub use stdio::Server;
 
 use sha2::{Digest, Sha256};

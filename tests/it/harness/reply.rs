@@ -143,6 +143,13 @@ pub(super) fn result_of(method: &str, mut response: Value) -> Value {
 }
 
 /// The items of a JSON array of strings.
+/// The result of a change, less the `call_id` that it must have.
+#[track_caller]
+pub fn without_call_id(mut result: Value) -> Value {
+    assert!(result.as_object_mut().unwrap().shift_remove("call_id").is_some_and(|id| id.is_string()), "{result}");
+    result
+}
+
 #[track_caller]
 pub fn strings(array: &Value) -> Vec<String> {
     serde_json::from_value(array.clone()).unwrap()

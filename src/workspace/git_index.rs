@@ -1,16 +1,18 @@
-//! Reads git's index file, and sets or clears the skip-worktree bit of its entries.
+//! Reads git's index file, and sets the skip-worktree bit or the stat data of its entries.
 //!
 //! Running git for this would run the repository's hooks and helpers outside the sandbox.
 //! The format is git's `Documentation/gitformat-index`.
 
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
 use sha2::Digest;
 
+use crate::digest::sha256;
+
+const MAX_INDEX_BYTES: u64 = 512 << 20;
 const EXTENDED: u16 = 0x4000;
 const SKIP_WORKTREE: u16 = 0x4000;
-/// Times, device, inode, mode, owner and size.
-const STAT_BYTES: usize = 40;
 
 pub(super) struct Index<'a> {
     version: u32,
@@ -22,12 +24,60 @@ pub(super) struct Index<'a> {
 }
 
 pub(super) struct IndexEntry<'a> {
-    stat_and_id: &'a [u8],
+    pub stat: Stat,
+    id: &'a [u8],
     flags: u16,
     more_flags: u16,
     /// As stored, which version 4 does relative to the entry before.
     stored_name: &'a [u8],
     pub path: Vec<u8>,
+}
+
+/// How the file looked when git last read it. Each number is cut to 32 bits.
+#[derive(Clone, Copy)]
+pub(super) struct Stat {
+    /// Seconds and nanoseconds.
+    pub changed: [u32; 2],
+    pub modified: [u32; 2],
+    /// Device and inode.
+    pub identity: [u32; 2],
+    mode: u32,
+    owner: [u32; 2],
+    pub size: u32,
+}
+
+impl Stat {
+    fn parse(rest: &mut &[u8]) -> Option<Self> {
+        let mut word = || take(rest).map(u32::from_be_bytes);
+        let (changed, modified, identity) = ([word()?, word()?], [word()?, word()?], [word()?, word()?]);
+        Some(Self { changed, modified, identity, mode: word()?, owner: [word()?, word()?], size: word()? })
+    }
+
+    fn to_bytes(self) -> impl Iterator<Item = u8> {
+        let words = [self.changed, self.modified, self.identity].into_iter().flatten();
+        words.chain([self.mode]).chain(self.owner).chain([self.size]).flat_map(u32::to_be_bytes)
+    }
+}
+
+pub(super) fn is_index(path: &Path) -> bool {
+    path.ends_with("index") && path.iter().any(|name| name == ".git")
+}
+
+pub(super) fn read(index: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    index.take(MAX_INDEX_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// A digest of what an index has staged. Any `git status` rewrites the file, and leaves this as it is.
+pub(super) fn staged_digest(index: impl Read) -> io::Result<Option<String>> {
+    let (bytes, mut staged) = (read(index)?, Vec::new());
+    let Some(index) = Index::parse(&bytes) else { return Ok(None) };
+    for IndexEntry { stat, id, flags, more_flags, path, .. } in &index.entries {
+        staged.extend(
+            [&stat.mode.to_be_bytes()[..], id, &flags.to_be_bytes(), &more_flags.to_be_bytes(), path, &[0]].concat(),
+        );
+    }
+    Ok(Some(sha256(staged)))
 }
 
 impl IndexEntry<'_> {
@@ -81,7 +131,7 @@ impl<'a> Index<'a> {
 
     fn parse_entry(&self, rest: &mut &'a [u8]) -> Option<IndexEntry<'a>> {
         let length_before = rest.len();
-        let stat_and_id = rest.split_off(..STAT_BYTES + self.hash_bytes)?;
+        let (stat, id) = (Stat::parse(rest)?, rest.split_off(..self.hash_bytes)?);
         let flags = u16::from_be_bytes(take(rest)?);
         let more_flags = if flags & EXTENDED == 0 { 0 } else { u16::from_be_bytes(take(rest)?) };
         let (name_start, mut path) = (*rest, Vec::new());
@@ -93,7 +143,7 @@ impl<'a> Index<'a> {
         let stored_name = name_start.get(..name_start.len() - rest.len())?;
         rest.split_off(..self.padding(length_before - rest.len()))?;
         let length_fits = usize::from(flags & 0xfff) == path.len().min(0xfff);
-        length_fits.then_some(IndexEntry { stat_and_id, flags, more_flags, stored_name, path })
+        length_fits.then_some(IndexEntry { stat, id, flags, more_flags, stored_name, path })
     }
 
     /// The NULs that end an entry of this length.
@@ -107,7 +157,7 @@ impl<'a> Index<'a> {
         let mut bytes = [*b"DIRC", version.to_be_bytes(), (self.entries.len() as u32).to_be_bytes()].concat();
         for entry in &self.entries {
             let (start, is_extended) = (bytes.len(), entry.more_flags != 0);
-            bytes.extend(entry.stat_and_id);
+            bytes.extend(entry.stat.to_bytes().chain(entry.id.iter().copied()));
             bytes.extend((entry.flags & !EXTENDED | if is_extended { EXTENDED } else { 0 }).to_be_bytes());
             bytes.extend(is_extended.then(|| entry.more_flags.to_be_bytes()).into_iter().flatten());
             bytes.extend(entry.stored_name);
