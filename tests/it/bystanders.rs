@@ -167,7 +167,7 @@ fn a_live_database_and_a_live_logger_lose_nothing_beside_a_busy_agent() {
                     command(&query("delete from t")),
                     command("rm app.db*"),
                     delete("app.db-wal"),
-                    write("app.log", ""),
+                    write("app.log", "x"),
                 ] {
                     assert_eq!(server.call(&call).refused(IO).reason, "in_use", "{call}");
                 }
@@ -215,8 +215,11 @@ fn another_owners_file_is_rewritten_in_place_and_can_be_undone() {
     server.ok(undo(&id));
     assert_eq!((state(), fx.names()), (("a long first version".into(), owner), vec!["shared".into()]));
 
-    let _live = open_log(&fx, "shared");
-    assert_eq!(server.refused(write("shared", "x"), IO).reason, "in_use");
+    // No lease can be had on it, so only the process list shows this writer.
+    let writer = [User::Ordinary.wrapper(), &["sh", "-c", r#"exec 9>> root/shared; "$@" 9>&-; true"#, "sh"]].concat();
+    let mut server = Server::connect(fx.wrapped(&writer, &[]));
+    assert_eq!(server.refused(delete("shared"), IO).reason, "in_use");
+    server.close();
 }
 
 #[test]

@@ -174,10 +174,10 @@ fn an_agent_undoes_only_its_own_calls_and_only_as_the_policy_allows() {
 
 #[test]
 fn every_tool_set_gives_a_call_id_that_undoes() {
-    let fx = Fixture::with_files(&[("f", "old")]);
+    let fx = Fixture::with_files(&[("f.txt", "old")]);
     let sets = [
-        (&["--tools", "reference"][..], json!({"path": fx.abs("f"), "content": "new"}), "/structuredContent/call_id"),
-        (&["--allowed-dirs", &fx.abs("")], json!({"file_path": fx.abs("f"), "content": "new"}), "/_meta/call_id"),
+        (&["--tools", "reference"][..], json!({"path": fx.abs("f.txt"), "content": "new"}), "/structuredContent/call_id"),
+        (&["--allowed-dirs", &fx.abs(""), "--allow-write", "--allowed-extensions", ".txt"], json!({"file_path": fx.abs("f.txt"), "content": "new"}), "/_meta/call_id"),
     ];
     for (flags, arguments, place) in sets {
         let mut server = Server::connect(if flags[0] == "--tools" { fx.command(flags) } else { fx.rootless(flags) });
@@ -185,7 +185,7 @@ fn every_tool_set_gives_a_call_id_that_undoes() {
         for _ in 0..2 {
             let result = server.result("tools/call", Call::new("write_file", arguments.clone()).params());
             undone(&fx, &[result.pointer(place).and_then(Value::as_str).unwrap_or_else(|| panic!("{result}"))]);
-            assert_eq!(fx.text("f"), "old");
+            assert_eq!(fx.text("f.txt"), "old");
         }
     }
 }
