@@ -46,6 +46,11 @@ impl Operator {
         self.with_undo_store(UndoStore::calls)
     }
 
+    /// The time of the latest call that is no longer kept.
+    pub(crate) fn dropped_until(&self) -> Result<Option<Timestamp>, Error> {
+        self.with_undo_store(|store| store.sweep().and_then(|()| store.dropped_until()))
+    }
+
     pub(crate) fn undoing(&self, calls: &[KeptCall]) -> Result<Undoing<'_>, Error> {
         let mut roots: Vec<PathBuf> = calls.iter().flat_map(KeptCall::roots).map(Into::into).collect();
         roots.sort();

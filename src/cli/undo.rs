@@ -26,7 +26,7 @@ pub(super) struct UndoFlags {
     /// Every change from this time (2026-03-14T09:15:00Z), day in UTC or age (90m, 2h) on; with --agent, only that agent's
     #[arg(long, value_name = "WHEN", value_parser = when::since, group = "calls")]
     since: Option<Timestamp>,
-    /// Restore only this file or folder (repeatable). A relative path starts at the root
+    /// Restore only this file or folder (repeatable). A relative path starts at the current folder if that is in a root, else at the root
     #[arg(long = "path", value_name = "PATH", value_parser = path())]
     path: Vec<PathBuf>,
     /// Do not ask to confirm
@@ -75,8 +75,8 @@ pub(super) fn run(shared: &Shared, flags: &UndoFlags) -> Result<Answer, Error> {
         }
         match undoing.apply(&undo, &shown)? {
             (id, Ok(done)) => (call_id, shown) = (done.conflicts.is_empty().then_some(id), done),
-            (_, Err(Failure { reason: reason @ ("conflict" | "in_use"), message, .. })) => {
-                report(reason, &shown, None);
+            (_, Err(Failure { reason: "conflict" | "in_use", message, .. })) => {
+                report("conflict", &shown, None);
                 complain(&inline(&format!("Nothing was undone. {message}")));
                 return Ok(Answer::No);
             }
@@ -103,13 +103,20 @@ pub(super) fn run(shared: &Shared, flags: &UndoFlags) -> Result<Answer, Error> {
 fn chosen_calls(operator: &Operator, shared: &Shared, flags: &UndoFlags) -> Result<Vec<KeptCall>, Error> {
     let is_agents = |call: &KeptCall| !shared.is_agent_given || call.agent() == shared.agent;
     let Some(id) = &flags.call_id else {
+        if let Some(dropped) = operator.dropped_until()?.filter(|dropped| flags.since <= Some(*dropped) && !flags.force)
+        {
+            return Err(Error::new(format!(
+                "some calls up to {dropped} are no longer kept (--undo-days, --undo-bytes), so not all could be undone. \
+                 Give a later --since, or --force for those that are kept."
+            )));
+        }
         let mut calls = operator.kept_calls()?;
         calls.retain(|call| is_agents(call) && flags.since.is_some_and(|since| call.time() >= since));
         return Ok(calls);
     };
     operator.kept_call(id)?.filter(is_agents).map(|call| vec![call]).ok_or_else(|| {
         Error::new(format!(
-            "no change of call {id:?} is kept in {}. It may have changed nothing, or be past --undo-days. \
+            "no change of call {id:?} is kept in {}. It may have changed nothing, or be past --undo-days or --undo-bytes. \
              See `fsgate audit show --call ID`, with the server's --state-dir.",
             operator.state.display()
         ))
@@ -143,7 +150,7 @@ fn describe(calls: &[KeptCall], restoration: &Restoration, most: usize) {
     for change in restoration.changes.iter().take(most) {
         let verb = if change.action == Action::Delete { "remove" } else { "restore" };
         let slash = if change.kind == Kind::Directory { "/" } else { "" };
-        let forced = if change.forced { "  (changed since; that version is kept)" } else { "" };
+        let forced = if change.forced { "  (changed since; that version is not lost)" } else { "" };
         say(&inline(&format!("  {verb:8}{}{slash}{forced}", change.path)));
         change.diff.iter().for_each(|diff| say(diff.replace('\t', "    ").replace("\r\n", "\n").trim_end()));
     }

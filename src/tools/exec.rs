@@ -16,7 +16,8 @@ const LONGEST_LINE: usize = (128 << 10) - 1;
 const MOST_PATHS: usize = 50;
 
 /// What the sandbox makes ordinary programs say, and what the agent should do about it.
-const OVERLAY_HINTS: [(&[&str], &str); 5] = [
+const OVERLAY_HINTS: [(&[&str], &str); 6] = [
+    (&["hardlink different from source"], "Give `git clone` the option --no-hardlinks."),
     (
         &["cross-device link"],
         "A folder that existed before the command cannot be renamed in one step here. Use `mv`, then `git add -A`.",

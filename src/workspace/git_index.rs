@@ -1,4 +1,4 @@
-//! Reads git's index file, and sets the skip-worktree bit or the stat data of its entries.
+//! Knows git's objects by their names. Reads its index file, and sets the skip-worktree bit or the stat data of its entries.
 //!
 //! Running git for this would run the repository's hooks and helpers outside the sandbox.
 //! The format is git's `Documentation/gitformat-index`.
@@ -183,5 +183,22 @@ fn varint(rest: &mut &[u8]) -> Option<usize> {
             return Some(value);
         }
         value = value.checked_add(1)?.checked_mul(0x80)?;
+    }
+}
+
+/// A loose object, a pack or a large file, in a repository of any name.
+pub(super) fn is_object(path: &Path) -> bool {
+    let names: Vec<&str> = path.iter().rev().take(5).map(|name| name.to_str().unwrap_or_default()).collect();
+    let is_hex = |name: &str, lengths: &[usize]| {
+        lengths.contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    match names[..] {
+        [name, "pack", "objects", ..] => name
+            .strip_prefix("pack-")
+            .and_then(|name| name.split_once('.'))
+            .is_some_and(|(id, _)| is_hex(id, &[40, 64])),
+        [name, folder, "objects", ..] => is_hex(folder, &[2]) && is_hex(name, &[38, 62]),
+        [name, _, _, "objects", "lfs"] => is_hex(name, &[64]),
+        _ => false,
     }
 }

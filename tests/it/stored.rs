@@ -1,4 +1,4 @@
-//! Version 1 of each stored format, which every later release must still open.
+//! Each version of each stored format, which every later release must still open.
 //!
 //! The samples are frozen: a new format gets new samples beside them, and these are never edited.
 
@@ -162,4 +162,48 @@ fn a_version_1_token_store_still_decides_who_gets_in() {
     builder.connect().call(write("docs/a.md", "new")).ok();
     lapsed.knock().send().refused(401, "expired");
     dismissed.knock().send().refused(401, "revoked");
+}
+
+/// The root as the call in `tests/samples/v2/undo` left it, and that call's note.
+fn after_the_sample_call() -> (Fixture, PathBuf, String) {
+    let fx = Fixture::with_files(&[
+        ("written", "new\n"),
+        ("appended", "old appended\nnew\n"),
+        ("created", "new\n"),
+        ("renamed", "old moved\n"),
+    ]);
+    fx.names().iter().for_each(|name| fx.set_mode(name, 0o644));
+    let note = in_repository("tests/samples/v2/undo/calls").read_dir().unwrap().next().unwrap().unwrap().path();
+    let owner = format!("[{},{}]", rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let text = fx.text(&note).replace("{root}", utf8(&fx.root)).replace("{state}", utf8(&fx.state));
+    (fx, note, text.replace(r#""owner":[0,0]"#, &format!(r#""owner":{owner}"#)))
+}
+
+#[test]
+fn a_call_in_the_undo_store_with_a_version_2_note_can_still_be_undone() {
+    let (fx, note, text) = after_the_sample_call();
+    fx.write(fx.state.join("undo/calls").join(note.file_name().unwrap()), text);
+    for kept in in_repository("tests/samples/v2/undo/files").read_dir().unwrap().map(Result::unwrap) {
+        fx.write(fx.state.join("undo/files").join(kept.file_name()), fx.bytes(kept.path()));
+    }
+    let output = fx.run(&["undo", "--yes", "--since", "2026-01-01"]);
+    let before = Fixture::new();
+    for name in ["written", "appended", "moved", "gone/f"] {
+        before.write(name, format!("old {name}\n"));
+    }
+    before.link("gone/link", "f");
+    assert_eq!(fx.tree(), before.tree(), "{output:?}");
+}
+
+#[test]
+fn a_version_2_journal_note_is_still_acted_on() {
+    let (fx, _, text) = after_the_sample_call();
+    let staged = regex::Regex::new(r#"/gone","staged":"([^"]+)""#).unwrap().captures(&text).unwrap()[1].to_owned();
+    fx.write(format!("{staged}/f"), "old gone/f\n");
+    fx.write(fx.state.join("journal/sample.0.v2.jsonl"), text);
+    Server::start(&fx).close();
+    assert_eq!(fx.names(), ["appended", "created", "renamed", "written"]);
+    assert_eq!(log::of_kind(&fx, "recovery")[0]["outcome"], "finished");
+    assert!(fx.run(&["undo", "--yes", "--since", "2026-01-01", "--path", "gone"]).status.success());
+    assert_eq!(fx.text("gone/f"), "old gone/f\n");
 }

@@ -176,8 +176,16 @@ fn an_agent_undoes_only_its_own_calls_and_only_as_the_policy_allows() {
 fn every_tool_set_gives_a_call_id_that_undoes() {
     let fx = Fixture::with_files(&[("f.txt", "old")]);
     let sets = [
-        (&["--tools", "reference"][..], json!({"path": fx.abs("f.txt"), "content": "new"}), "/structuredContent/call_id"),
-        (&["--allowed-dirs", &fx.abs(""), "--allow-write", "--allowed-extensions", ".txt"], json!({"file_path": fx.abs("f.txt"), "content": "new"}), "/_meta/call_id"),
+        (
+            &["--tools", "reference"][..],
+            json!({"path": fx.abs("f.txt"), "content": "new"}),
+            "/structuredContent/call_id",
+        ),
+        (
+            &["--allowed-dirs", &fx.abs(""), "--allow-write", "--allowed-extensions", ".txt"],
+            json!({"file_path": fx.abs("f.txt"), "content": "new"}),
+            "/_meta/call_id",
+        ),
     ];
     for (flags, arguments, place) in sets {
         let mut server = Server::connect(if flags[0] == "--tools" { fx.command(flags) } else { fx.rootless(flags) });
@@ -253,4 +261,67 @@ fn a_restored_file_is_newer_than_what_was_built_from_the_other_version() {
     on_host(&fx, ".", "make; touch -d 2021-01-01 built");
     undone(&fx, &[&id]);
     assert_eq!(on_host(&fx, ".", "make; cat built"), "old");
+}
+
+#[test]
+fn a_moved_file_is_never_left_in_neither_place() {
+    for call in [move_dir("src", "lib"), command("mv src lib")] {
+        let fx = Fixture::with_files(&[("src/a", "first\n"), ("src/b", "other\n")]);
+        let id = change(&mut Server::exec(&fx, User::Root, &[]), call);
+        undone(&fx, &[&id, "--path", "lib/b"]);
+        assert_eq!(fx.names(), ["lib", "lib/a", "src", "src/b"]);
+        fx.write("lib/a", "edited\n");
+        at_the_command_line(&fx, &[&id, "--yes"], 1);
+        undone(&fx, &[&id, "--force"]);
+        assert_eq!(fx.tree(), Fixture::with_files(&[("src/a", "edited\n"), ("src/b", "other\n")]).tree());
+    }
+}
+
+#[test]
+fn each_kind_of_later_change_is_a_conflict() {
+    let cases = [("echo BAD >> d/f", "sed -i 1d d/f"), ("chmod 775 d", "chmod 700 d"), ("ln -s f d/l", "ln -sf g d/l")];
+    for (agents, persons) in cases {
+        let fx = Fixture::with_files(&[("d/f", "a long first line\nb\n")]);
+        fx.set_mode("d", 0o755);
+        let id = change(&mut Server::exec(&fx, User::Root, &[]), command(agents));
+        on_host(&fx, ".", persons);
+        let before = exact_tree(&fx);
+        assert_mentions(&at_the_command_line(&fx, &[&id, "--yes"], 1), &["changed since"]);
+        assert_eq!(exact_tree(&fx), before);
+    }
+    let fx = Fixture::with_files(&[("f", "old")]);
+    let id = change(&mut Server::start(&fx), write("f", "new"));
+    let _live = File::options().append(true).open(fx.path("f")).unwrap();
+    assert_mentions(&at_the_command_line(&fx, &[&id, "--dry-run"], 1), &["open for writing"]);
+}
+
+#[test]
+fn neither_a_rebuilt_cache_nor_an_earlier_undo_is_a_conflict() {
+    let fx = Fixture::with_files(&[("f", "old\n"), ("g", "old\n")]);
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    for line in ["echo 1 | tee -a f g", "echo 2 >> g; echo new > f; mkdir __pycache__; echo 1 > __pycache__/f.pyc"] {
+        server.run(line).ok();
+    }
+    fx.write("__pycache__/f.pyc", "rebuilt");
+    for status in ["undone", "nothing"] {
+        assert_eq!(undone(&fx, &["--since", "1h", "--agent", "local"])["status"], status);
+        assert_eq!(["f", "g", "__pycache__/f.pyc"].map(|name| fx.text(name)), ["old\n", "old\n", "rebuilt"]);
+    }
+}
+
+#[test]
+fn an_extended_attribute_comes_back() {
+    let fx = Fixture::with_files(&[("f", "same")]);
+    let set = |value: &str| format!("python3 -c \"import os; os.setxattr('f', 'user.k', b'{value}')\"");
+    on_host(&fx, ".", &set("old"));
+    undone(&fx, &[&change(&mut Server::exec(&fx, User::Root, &[]), command(&set("new")))]);
+    assert_eq!(on_host(&fx, ".", "python3 -c \"import os; print(os.getxattr('f', 'user.k'))\""), "b'old'\n");
+}
+
+#[test]
+fn a_pack_whose_time_git_sets_is_no_change() {
+    let fx = Fixture::with_files(&[("f", "first")]);
+    on_host(&fx, ".", "git init -q; git add f; git -c user.name=T -c user.email=t@example.com commit -qm x; git gc -q");
+    let ran = Server::exec(&fx, User::Root, &[]).run("cp f g && git add g");
+    assert!(ran.code() == 0 && !ran.body["changes"].to_string().contains("objects"), "{}", ran.body);
 }

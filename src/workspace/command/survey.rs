@@ -20,7 +20,7 @@ use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
 use crate::workspace::spot::{Folder, Spot, identity, kind_of};
 use crate::workspace::undo::Caches;
-use crate::workspace::{Access, Attributes};
+use crate::workspace::{Access, Attributes, git_index};
 
 pub(super) struct Survey<'a> {
     access: &'a Access<'a>,
@@ -181,6 +181,10 @@ impl<'a> Survey<'a> {
         theirs: (&Spot, &Metadata),
         changed_meanwhile: bool,
     ) -> io::Result<bool> {
+        // Git sets the time of an object, or of a whole pack, whenever it would have written it again.
+        if git_index::is_object(&theirs.0.path) {
+            return is_same(self.access, ours, theirs, true);
+        }
         let is_written_by_both = changed_meanwhile && Attributes::of(ours.1).modified_time() >= self.planner.began;
         if is_written_by_both {
             return Ok(self.is_regenerated(&theirs.0.path)? && is_same(self.access, ours, theirs, true)?);

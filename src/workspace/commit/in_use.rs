@@ -45,7 +45,7 @@ impl Bystanders {
         }
     }
 
-    pub(super) fn require_no_writer(
+    pub(in crate::workspace) fn require_no_writer(
         &mut self,
         file: Option<&File>,
         identity: (u64, u64),

@@ -63,6 +63,7 @@ pub(crate) enum Reason {
     Changed,
     NotKept,
     AppendStays,
+    InUse,
     InTheWay,
     HoldsOthers,
     GitObject,
@@ -73,7 +74,8 @@ impl std::fmt::Display for Obstacle {
         let why = match self.reason {
             Reason::Changed => "was changed since",
             Reason::NotKept => "cannot be restored: its earlier contents are not in the undo store",
-            Reason::AppendStays => "keeps what was appended: another program has written after it, or still writes",
+            Reason::AppendStays => "keeps what was appended: the file was changed since, or is open for writing",
+            Reason::InUse => "is open for writing in another program",
             Reason::InTheWay => "is in the way: something else has to have that name",
             Reason::HoldsOthers => "stays: it holds something else",
             Reason::GitObject => "stays: later commits may need this object of git's",
@@ -100,7 +102,7 @@ impl Access<'_> {
             return Ok(restoration);
         }
         let message = format!(
-            "Nothing was undone: {}. Undo your later calls first, or ask the user to run `fsgate undo {call_id}`.",
+            "Nothing was undone: {}. Undo your later calls first, or ask the user, who can review `fsgate undo {call_id} --force`.",
             named.join("; ")
         );
         Err(Code::Io.because("conflict", message))
@@ -109,7 +111,7 @@ impl Access<'_> {
     /// What [`Self::undo`] would do now. It changes nothing.
     pub(crate) fn foresee_undo(&self, undo: &Undo) -> Outcome<Restoration> {
         let store = self.workspace.undo_store().at("the undo store")?;
-        Ok(restore::Restore::plan(self, &store, undo)?.restoration)
+        restore::Restore::plan(self, &store, undo)?.foresee()
     }
 
     /// With `shown`, it does that and nothing else.

@@ -1,23 +1,23 @@
 //! Turns what the paths held before into a commit, which the policy decides like any other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::rewind::{Held, Place, Rewind, Source, form};
 use super::store::{KeptCall, Store, note_name};
-use super::{Obstacle, Reason, Restoration, Restored, Undo};
+use super::{Caches, Obstacle, Reason, Restoration, Restored, Undo};
 use crate::audit::changes_at;
 use crate::digest::pour;
 use crate::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::Action;
-use crate::workspace::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Touch, Version};
+use crate::workspace::commit::{Bystanders, ChangeSet, EntryChange, Form, Operation, Staging, Step, Touch, Version};
 use crate::workspace::consent::Preview;
 use crate::workspace::opener::Opener;
 use crate::workspace::spot::Spot;
-use crate::workspace::{Access, Attributes};
+use crate::workspace::{Access, Attributes, git_index};
 
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
 
@@ -67,20 +67,6 @@ fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
     if logged.is_none_or(is_alike) { Ok(noted.changes) } else { Err(unlike()) }
 }
 
-/// A loose object, a pack or a large file, in a repository of any name.
-fn is_git_object(path: &Path) -> bool {
-    let names: Vec<&str> = path.iter().rev().take(5).map(|name| name.to_str().unwrap_or_default()).collect();
-    let is_hex = |name: &str, lengths: &[usize]| {
-        lengths.contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit())
-    };
-    match names[..] {
-        [name, "pack", "objects", ..] => name.starts_with("pack-"),
-        [name, folder, "objects", ..] => is_hex(folder, &[2]) && is_hex(name, &[38, 62]),
-        [name, _, _, "objects", "lfs"] => is_hex(name, &[64]),
-        _ => false,
-    }
-}
-
 impl<'a> Restore<'a> {
     pub(super) fn plan(access: &'a Access<'a>, store: &'a Store, undo: &Undo) -> Outcome<Self> {
         let mut rewind = Rewind::new(access, store);
@@ -90,7 +76,8 @@ impl<'a> Restore<'a> {
             access.together(|access| changes.iter().try_for_each(|change| access.require_known(change)))?;
             rewind.undo(&call.header, &changes).at(format!("the files of call {}", call.id()))?;
         }
-        leave_alone(&mut rewind, undo);
+        rewind.compare_alike_files().at("the files to restore")?;
+        leave_alone(access, &mut rewind, undo).at("the files to restore")?;
         rewind.settle_folders().at("the folders to restore")?;
         let (changes, steps, touches, arrivals, restoration) = Default::default();
         let mut restore =
@@ -108,7 +95,8 @@ impl<'a> Restore<'a> {
             let stands = match reason {
                 Reason::HoldsOthers | Reason::GitObject => false,
                 Reason::NotKept | Reason::AppendStays => !undo.force && !place.is_forced,
-                Reason::Changed | Reason::InTheWay => true,
+                Reason::Changed => !place.is_forced,
+                Reason::InUse | Reason::InTheWay => true,
             };
             let list = if stands { &mut self.restoration.conflicts } else { &mut self.restoration.left };
             list.push(Obstacle { path: path.to_string_lossy().into(), reason });
@@ -203,6 +191,21 @@ impl<'a> Restore<'a> {
         Ok(Some(diff.unified_diff().header(&name, &name).to_string()).filter(|text| !text.is_empty()))
     }
 
+    /// Also names the files that a commit would find in use.
+    pub(super) fn foresee(mut self) -> Outcome<Restoration> {
+        let mut bystanders = Bystanders::default();
+        for EntryChange { path, before, .. } in &self.changes {
+            let Some(old) = before.as_ref().filter(|old| old.form == Form::File) else { continue };
+            let file = self.rewind.open(&Source::InRoot(path.clone())).at(path.display())?;
+            if bystanders.require_no_writer(file.as_ref(), old.identity, path, false).is_err() {
+                self.restoration
+                    .conflicts
+                    .push(Obstacle { path: path.to_string_lossy().into(), reason: Reason::InUse });
+            }
+        }
+        Ok(self.restoration)
+    }
+
     pub(super) fn commit(mut self) -> Outcome<Restoration> {
         if self.changes.is_empty() {
             return Ok(self.restoration);
@@ -241,33 +244,44 @@ impl<'a> Restore<'a> {
 }
 
 /// Takes out what was not asked for, cannot be restored or must stay. Then only real obstacles are left.
-fn leave_alone(rewind: &mut Rewind, undo: &Undo) {
-    let sources = rewind.places.values().filter_map(|place| match &place.wanted.as_ref()?.source {
-        Source::InRoot(source) if place.is_swapped() => Some(source.clone()),
+fn leave_alone(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<()> {
+    let moving_back = rewind.places.iter().filter_map(|(home, place)| match &place.wanted.as_ref()?.source {
+        Source::InRoot(now) if now != home => Some((now.clone(), home.clone())),
         _ => None,
     });
-    let moving_back: std::collections::HashSet<PathBuf> = sources.collect();
+    let (moving_back, mut caches): (HashMap<PathBuf, PathBuf>, _) = (moving_back.collect(), Caches::new(access));
+    let is_asked = |path: &Path| undo.paths.is_empty() || undo.paths.iter().any(|asked| path.starts_with(asked));
+    // A moved file leaves its new place only for its old one.
+    let homes = moving_back.iter().filter(|(now, _)| is_asked(now)).map(|(_, home)| home);
+    let needed: HashSet<&Path> = undo.paths.iter().chain(homes.clone()).flat_map(|path| path.ancestors()).collect();
+    let homes: HashSet<&PathBuf> = homes.collect();
     for (path, place) in &mut rewind.places {
-        let is_missing_parent = place.found.is_none() && undo.paths.iter().any(|asked| asked.starts_with(path));
-        if !(undo.paths.is_empty() || is_missing_parent || undo.paths.iter().any(|asked| path.starts_with(asked))) {
+        if !(is_asked(path) || homes.contains(path) || (place.found.is_none() && needed.contains(&**path))) {
             place.leave(None);
-        } else if place.obstacle == Some(Reason::AppendStays) {
+        } else if place.obstacle == Some(Reason::AppendStays) && (place.is_swapped() || place.is_as_found()) {
             place.leave(place.obstacle);
-        } else if !place.is_swapped() {
+        } else if !place.is_swapped() && !place.is_touched() {
             place.obstacle = None;
-        } else if place.wanted.is_none() && is_git_object(path) && !moving_back.contains(path) {
+        } else if place.wanted.is_none() && git_index::is_object(path) && !moving_back.contains_key(path) {
             place.leave(Some(Reason::GitObject));
         } else if let Some(Held { source: Source::Lost { is_cache }, .. }) = place.wanted {
             place.leave(Some(Reason::NotKept));
-            // A cache can be made again, and holds nothing up.
             place.is_forced = is_cache;
         } else if matches!(&place.wanted, Some(Held { version, source: Source::Empty }) if version.form == Form::Special)
         {
             place.leave(None);
         } else if undo.force {
             place.is_forced = place.obstacle.take().is_some();
+        } else if place.obstacle == Some(Reason::Changed)
+            && !moving_back.contains_key(path)
+            && caches.around(path)?.is_some()
+        {
+            // A cache can be made again, and holds nothing up.
+            place.leave(place.obstacle);
+            place.is_forced = true;
         }
     }
+    Ok(())
 }
 
 fn preview(change: &EntryChange) -> Preview {

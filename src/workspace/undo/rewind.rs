@@ -41,7 +41,7 @@ pub(super) struct Place {
     pub found: Option<Held>,
     pub wanted: Option<Held>,
     pub obstacle: Option<Reason>,
-    /// Someone else's version is replaced.
+    /// It goes ahead in spite of an obstacle.
     pub is_forced: bool,
 }
 
@@ -68,10 +68,25 @@ impl Place {
             || (wanted.version.sha256.is_some() && wanted.version.sha256 == found.sha256);
         found.form != wanted.version.form
             || match found.form {
-                Form::File => !has_same_bytes || found.attributes.has_other_rights(&wanted.version.attributes),
+                Form::File => {
+                    !has_same_bytes
+                        || found.extended != wanted.version.extended
+                        || found.attributes.has_other_rights(&wanted.version.attributes)
+                }
                 Form::Link => found.target != wanted.version.target,
                 Form::Folder | Form::Special => false,
             }
+    }
+
+    /// Whether a folder that stays is to get another mode or owner.
+    pub(super) fn is_touched(&self) -> bool {
+        let both = self.found.as_ref().zip(self.wanted.as_ref());
+        both.is_some_and(|(found, wanted)| found.version.attributes.has_other_rights(&wanted.version.attributes))
+    }
+
+    /// Whether no earlier version has been found for it.
+    pub(super) fn is_as_found(&self) -> bool {
+        self.found.as_ref().map(|found| &found.source) == self.wanted.as_ref().map(|wanted| &wanted.source)
     }
 
     pub(super) fn leave(&mut self, why: Option<Reason>) {
@@ -153,9 +168,12 @@ impl<'a> Rewind<'a> {
             changes.iter().enumerate().filter_map(|(index, change)| Some((index, changes.get(change.moved_to?)?)))
         {
             let mut held = self.place(&arrival.path)?.wanted.take();
-            if self.matches(&mut held, arrival.after.as_ref())? {
-                moved.extend(held.as_ref().map(|held| (index, held.source.clone())));
-            }
+            // If it was changed since, that version goes back, or it would be in neither place.
+            let is_changed = !self.matches(&mut held, arrival.after.as_ref())?;
+            let is_same_kind =
+                |held: &&Held| arrival.after.as_ref().is_some_and(|after| after.form == held.version.form);
+            let changed = |held: &Held| (is_changed && held.version.form != Form::Folder).then(|| held.version.clone());
+            moved.extend(held.as_ref().filter(is_same_kind).map(|held| (index, (held.source.clone(), changed(held)))));
             self.place(&arrival.path)?.wanted = held;
         }
         for (index, change) in changes.iter().enumerate().rev() {
@@ -165,7 +183,8 @@ impl<'a> Rewind<'a> {
                 Some(appended) => self.undo_append(&mut place, appended)?,
                 None => {
                     let name = file_name(header, index);
-                    let source = match moved.remove(&index) {
+                    let (source, changed) = moved.remove(&index).unzip();
+                    let source = match source {
                         Some(source) => source,
                         None if change.is_kept && unless_evicted(self.store.files.metadata(&name))?.is_some() => {
                             Source::Kept(name)
@@ -176,6 +195,9 @@ impl<'a> Rewind<'a> {
                         None => Source::Lost { is_cache: change.cache.is_some() },
                     };
                     self.undo_change(&mut place, change, source)?;
+                    if let Some((changed, wanted)) = changed.flatten().zip(place.wanted.as_mut()) {
+                        wanted.version = changed;
+                    }
                 }
             }
             self.places.insert(change.path.clone(), place);
@@ -209,6 +231,9 @@ impl<'a> Rewind<'a> {
         match (before.filter(is_folder), after.filter(is_folder), &mut place.wanted) {
             (Some(before), Some(after), Some(Held { version, .. })) if version.form == Form::Folder => {
                 if before.attributes.has_other_rights(&after.attributes) {
+                    if version.attributes.has_other_rights(&after.attributes) {
+                        place.obstacle = Some(Reason::Changed);
+                    }
                     version.attributes = before.attributes;
                 }
             }
@@ -225,7 +250,9 @@ impl<'a> Rewind<'a> {
             place.obstacle = Some(Reason::Changed);
             return Ok(());
         };
-        if version.size <= *offset {
+        // It has been cut off already, and any later one with it.
+        if version.size == *offset {
+            place.obstacle.take_if(|reason| *reason == Reason::AppendStays);
             return Ok(());
         }
         let is_tail = offset.checked_add(*length) == Some(version.size)
@@ -238,6 +265,30 @@ impl<'a> Rewind<'a> {
         } else {
             place.obstacle = Some(Reason::AppendStays);
         }
+        Ok(())
+    }
+
+    /// Learns what tells a file from an earlier version of the same size: its digest, and its extended attributes.
+    pub(super) fn compare_alike_files(&mut self) -> io::Result<()> {
+        let mut places = std::mem::take(&mut self.places);
+        for place in places.values_mut().filter(|place| !place.is_as_found()) {
+            let Place { found: Some(found), wanted: Some(wanted), .. } = place else { continue };
+            if [found.version.form, wanted.version.form] != [Form::File; 2] || found.version.size != wanted.version.size
+            {
+                continue;
+            }
+            let mut extended = Vec::new();
+            for Held { version, source } in [&mut *found, &mut *wanted] {
+                if version.sha256.is_none() {
+                    version.sha256 = self.digest(source, 0, version.size)?;
+                }
+                extended.extend(self.open(source)?.map(|file| platform::user_attributes(&file)).transpose()?);
+            }
+            if let Ok([now, then]) = <[_; 2]>::try_from(extended) {
+                (found.version.extended, wanted.version.extended) = (now, then);
+            }
+        }
+        self.places = places;
         Ok(())
     }
 

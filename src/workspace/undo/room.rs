@@ -10,7 +10,7 @@ use super::caches::{Cache, Caches, TAG};
 use super::store::{Store, file_name, unless_evicted};
 use crate::failure::{At, Outcome};
 use crate::platform;
-use crate::policy::Action;
+use crate::policy::{Action, Kind};
 use crate::workspace::Access;
 use crate::workspace::commit::{EntryChange, Form, Noted, Version};
 use crate::workspace::opener::Opener;
@@ -30,7 +30,7 @@ pub(in crate::workspace) struct Keeping {
 enum Worth {
     Cache,
     Made,
-    /// A note of no found file. It goes after the files, since it tells who made what.
+    /// A note that says nothing of a found file. It goes after the files, since it tells who made what.
     Note,
     Found,
 }
@@ -85,23 +85,30 @@ impl Access<'_> {
 
     /// The changes that destroy other bytes than caches, unless there is room for all of those.
     fn at_risk(&self, changes: &[EntryChange]) -> io::Result<Vec<usize>> {
-        if changes.iter().all(|change| change.destroyed().is_none()) {
+        if changes.iter().all(|change| change.destroyed().is_none() && change.moved_to.is_none()) {
             return Ok(Vec::new());
         }
         let store = self.workspace.undo_store()?;
         let (mut newcomers, limit) = (self.newcomers(&store, changes)?, self.limits.undo_bytes);
-        let usage = store.usage()?;
-        if usage.bytes.is_some_and(|used| used.saturating_add(total(&newcomers)) <= limit)
-            && can_copy(&store, &newcomers)?
-        {
+        let moved = changes.iter().enumerate().filter(|(_, change)| change.moved_to.is_some());
+        // The note is all that can bring a moved file back.
+        let (usage, note) = (store.usage()?, if moved.clone().next().is_some() { note_bytes(changes) } else { 0 });
+        let fits_beside = |used: u64, newcomers: &[Newcomer]| {
+            Ok::<_, io::Error>(
+                used.saturating_add(total(newcomers)).saturating_add(note) <= limit && can_copy(&store, newcomers)?,
+            )
+        };
+        if usage.bytes.map_or(Ok(false), |used| fits_beside(used, &newcomers))? {
             return Ok(Vec::new());
         }
         let census = Census::take(&store)?;
         usage.set(census.bytes(|_| true))?;
         newcomers.retain(|newcomer| census.worth_of(changes, newcomer) != Worth::Cache);
-        let found = census.bytes(|worth| worth == Worth::Found);
-        let fits = found.saturating_add(total(&newcomers)) <= limit && can_copy(&store, &newcomers)?;
-        Ok(newcomers.iter().filter(|_| !fits).map(|newcomer| newcomer.change).collect())
+        if fits_beside(census.bytes(|worth| worth == Worth::Found), &newcomers)? {
+            return Ok(Vec::new());
+        }
+        let moved = moved.filter(|(_, change)| census.moves_found_file(change)).map(|(index, _)| index);
+        Ok(newcomers.iter().map(|newcomer| newcomer.change).chain(moved).collect())
     }
 
     fn newcomers(&self, store: &Store, changes: &[EntryChange]) -> io::Result<Vec<Newcomer>> {
@@ -142,7 +149,13 @@ impl Access<'_> {
                     newcomers.retain(|(worth, new)| *worth != lesser || !new.needs_copy);
                 }
             }
-            census.evict(&store, &mut newcomers, self.limits.undo_bytes.saturating_sub(note), may_lose)?;
+            let moves_found = changes.iter().any(|change| census.moves_found_file(change));
+            census.evict(
+                &store,
+                &mut newcomers,
+                self.limits.undo_bytes.saturating_sub(note),
+                (may_lose, moves_found),
+            )?;
             let newcomers: Vec<_> = newcomers.into_iter().map(|(_, new)| new).collect();
             usage.set(census.bytes(|_| true).saturating_add(total(&newcomers)).saturating_add(note))?;
             Ok::<_, io::Error>(newcomers)
@@ -200,9 +213,12 @@ impl Census {
         notes.sort();
         for (_, name, bytes) in notes {
             let noted = store.read(&name, usize::MAX)?.unwrap_or_default();
-            let worth = census.add_files(&noted, &mut files);
-            census.entries.push(Stored { name, is_note: true, bytes, worth });
+            let (worth, tags) = (census.add_files(&noted, &mut files), census.planted_tags.len());
+            let moves_found = noted.changes.iter().any(|change| census.moves_found_file(change));
             census.learn(&noted);
+            // Without such a note, a found file could pass for a cache.
+            let worth = if moves_found || census.planted_tags.len() > tags { Worth::Found } else { worth };
+            census.entries.push(Stored { name, is_note: true, bytes, worth });
         }
         // Their commit is under way, or a power cut took its note.
         let strays = files.into_iter().map(|(name, bytes)| Stored { name, is_note: false, bytes, worth: Worth::Found });
@@ -258,6 +274,10 @@ impl Census {
         }
     }
 
+    fn moves_found_file(&self, change: &EntryChange) -> bool {
+        change.moved_to.is_some() && change.kind() == Kind::File && self.worth(change) == Worth::Found
+    }
+
     fn worth_of(&self, changes: &[EntryChange], newcomer: &Newcomer) -> Worth {
         changes.get(newcomer.change).map_or(Worth::Found, |change| self.worth(change))
     }
@@ -272,7 +292,7 @@ impl Census {
         store: &Store,
         newcomers: &mut Vec<(Worth, Newcomer)>,
         limit: u64,
-        may_lose: bool,
+        (may_lose, moves_found): (bool, bool),
     ) -> io::Result<()> {
         // The largest go first, so that most files stay.
         newcomers.sort_by_key(|(_, new)| std::cmp::Reverse(new.bytes));
@@ -295,16 +315,18 @@ impl Census {
         let needed = drop_new(Worth::Cache, room_beside(Worth::Made));
         for worth in [Worth::Cache, Worth::Made, Worth::Note, Worth::Found] {
             let mut used = self.bytes(|_| true).saturating_add(needed);
-            if used <= limit || (worth == Worth::Found && new_found == 0) {
+            if used <= limit || (worth == Worth::Found && new_found == 0 && !(may_lose && moves_found)) {
                 break;
             }
             // A tenth more than it must, so that the next calls need no census.
+            let (mut notes, mut files) = (Vec::new(), Vec::new());
             for entry in self.entries.iter_mut().filter(|entry| entry.worth == worth) {
                 if used > limit - limit / 10 {
-                    unless_evicted(if entry.is_note { &store.calls } else { &store.files }.remove_file(&entry.name))?;
+                    if entry.is_note { &mut notes } else { &mut files }.push(entry.name.clone());
                     used -= std::mem::take(&mut entry.bytes);
                 }
             }
+            store.remove(&notes, &files)?;
         }
         Ok(())
     }

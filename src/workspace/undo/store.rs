@@ -16,6 +16,7 @@ use crate::workspace::commit::{Header, Journal, Noted};
 use crate::workspace::spot::Spot;
 
 const USAGE: &str = "usage";
+const DROPPED: &str = "dropped-until";
 
 pub(crate) struct Store {
     top: Dir,
@@ -109,12 +110,29 @@ impl Store {
 
     /// Removes what has expired.
     pub(crate) fn sweep(&self) -> io::Result<()> {
-        for folder in [&self.calls, &self.files] {
-            for name in Self::all_names(folder)?.into_iter().filter(|name| is_expired(name)) {
-                unless_evicted(folder.remove_file(name))?;
-            }
+        let expired = |folder| {
+            Ok::<_, io::Error>(Self::all_names(folder)?.into_iter().filter(|name| is_expired(name)).collect::<Vec<_>>())
+        };
+        self.remove(&expired(&self.calls)?, &expired(&self.files)?)
+    }
+
+    pub(super) fn remove(&self, notes: &[String], files: &[String]) -> io::Result<()> {
+        let mut latest = None;
+        for name in notes {
+            latest = latest.max(self.read(name, 1)?.and_then(|noted| noted.header).map(|header| header.time));
+        }
+        if let Some(time) = latest.filter(|_| latest > self.dropped_until().ok().flatten()) {
+            host::replace(&self.top, DROPPED, time.to_string().as_bytes())?;
+        }
+        for (folder, names) in [(&self.calls, notes), (&self.files, files)] {
+            names.iter().try_for_each(|name| unless_evicted(folder.remove_file(name)).map(drop))?;
         }
         Ok(())
+    }
+
+    /// The time of the latest call that has left the store.
+    pub(crate) fn dropped_until(&self) -> io::Result<Option<Timestamp>> {
+        Ok(unless_evicted(self.top.read_to_string(DROPPED))?.and_then(|text| text.parse().ok()))
     }
 
     pub(super) fn read(&self, name: &str, most_lines: usize) -> io::Result<Option<Noted>> {

@@ -137,7 +137,12 @@ fn an_agent_cannot_pass_a_persons_folder_off_as_a_cache() {
         let fx = Fixture::with_files(&[("data/huge", &kilobytes(2000, "d"))]);
         let mut server = small_store(&fx);
         server.run(&disguise).ok();
+        // The note of so many changes pushes out every other that may go.
+        for line in ["mkdir many", "cd many && touch $(seq 1200)", "touch more"] {
+            server.run(line).ok();
+        }
         server.run(&format!("rm -r {folder}")).refused(APPROVAL);
+        assert_mentions(&at_the_command_line(&fx, &["--since", "1h", "--yes"], 2), &["no longer kept", "--force"]);
     }
 }
 
