@@ -78,6 +78,13 @@ pub(crate) fn open_shared(folder: &Dir, name: &str, options: &OpenOptions) -> io
     Ok(file)
 }
 
+/// Opens such a file, or makes it. NFS locks only a file that is open for writing.
+pub(crate) fn open_lock_file(folder: &Dir, name: &str) -> io::Result<std::fs::File> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true);
+    folder.open_with(name, &options).or_else(|_| open_shared(folder, name, options.create(true))).map(File::into_std)
+}
+
 /// Opens a folder in the state folder, and makes it if it is missing.
 pub(crate) fn folder_in_state(state: &Path, name: &str) -> io::Result<Dir> {
     let path = state.join(name);

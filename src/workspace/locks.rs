@@ -213,6 +213,6 @@ impl Workspace {
     fn lock_file_of(&self, root: &Path) -> io::Result<File> {
         let (state, name) = (self.state_folder()?, format!("{:.32}", sha256(root.as_os_str().as_encoded_bytes())));
         let folder = host::folder_in_state(state, "locks")?;
-        Ok(host::open_shared(&folder, &name, OpenOptions::new().read(true).write(true).create(true))?.into_std())
+        host::open_lock_file(&folder, &name)
     }
 }

@@ -88,6 +88,17 @@ pub(crate) fn sync_file(file: &File) -> io::Result<()> {
     }
 }
 
+/// Has the disk begin on a file, so that its sync has less to wait for.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "this call has no safe wrapper")]
+pub(crate) fn start_writing_out(file: &File) {
+    // SAFETY: the descriptor is open, and the call takes no pointer. A failure shows at the sync.
+    unsafe { libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn start_writing_out(_file: &File) {}
+
 pub(crate) fn sync_folder(folder: &Dir) -> io::Result<()> {
     sync_file(&folder_as_file(folder)?)
 }

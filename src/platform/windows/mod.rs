@@ -142,6 +142,8 @@ pub(crate) fn is_missing_feature(error: &io::Error) -> bool {
     error.kind() == ErrorKind::Unsupported
 }
 
+pub(crate) fn start_writing_out(_: &File) {}
+
 pub(crate) fn sync_file(file: &File) -> io::Result<()> {
     // Flushing takes write access, which the handle of a folder lacks.
     if file.metadata()?.is_dir() {

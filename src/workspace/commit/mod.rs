@@ -26,7 +26,7 @@ pub(super) use staging::Staging;
 
 use super::Access;
 use super::opener::Opener;
-use super::undo::Keeping;
+use super::undo::{Keeping, Store};
 use crate::audit::{Change, Intent};
 use crate::failure::{At, Failure, Outcome};
 use journal::{Line, Note};
@@ -91,7 +91,7 @@ impl Access<'_> {
         build: impl FnOnce(&mut Staging) -> Outcome<T>,
     ) -> Outcome<(T, Vec<Change>)> {
         let ChangeSet {
-            keeping: Keeping { changes, may_lose },
+            keeping: Keeping { changes, may_lose, store },
             steps,
             touches,
             renamed,
@@ -102,13 +102,15 @@ impl Access<'_> {
         let displaced = steps.iter().filter(|step| matches!(step.operation, Operation::Replace | Operation::Remove));
         let _watch =
             self.workspace.exposure.handle(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
-        let mut commit = Commit::begin(Staging::new(self, changes, steps, touches), is_undo)?;
+        let mut commit = Commit::begin(Staging::new(self, changes, steps, touches), store, is_undo)?;
 
         let built = commit.staging.build_and_check(build, &locked)?;
-        self.make_room(&mut commit.staging.changes, may_lose)?;
         self.pace.check()?;
 
         let intent = self.trail.intend(&commit.staging.for_the_log())?;
+        if let Some(store) = &commit.store {
+            self.make_room(store, &mut commit.staging.changes, may_lose)?;
+        }
         commit.make_durable(&intent)?;
         self.pace.check()?;
         self.trail.confirm(&intent)?;
@@ -127,16 +129,17 @@ struct Commit<'a> {
     staging: Staging<'a>,
     header: Header,
     note: Note<'a>,
+    store: Option<Store>,
     /// How many of the plan's moves and swaps may have happened.
     begun: usize,
     is_committed: bool,
 }
 
 impl<'a> Commit<'a> {
-    fn begin(staging: Staging<'a>, is_undo: bool) -> Outcome<Self> {
+    fn begin(staging: Staging<'a>, store: Option<Store>, is_undo: bool) -> Outcome<Self> {
         let (access, header) = (staging.access, Header::new(staging.access, is_undo));
         let note = access.workspace.journal.note(&header.id).at(STATE)?;
-        let mut commit = Self { staging, header, note, begun: 0, is_committed: false };
+        let mut commit = Self { staging, header, note, store, begun: 0, is_committed: false };
         commit.note.add(&[Line::call(&commit.header), Line::plan(&commit.staging.plan)]).at(STATE)?;
         commit.staging.plan.unlock_folders(&mut commit.staging.opener);
         Ok(commit)
@@ -201,14 +204,14 @@ impl<'a> Commit<'a> {
 
 impl Drop for Commit<'_> {
     fn drop(&mut self) {
-        let Staging { access, plan, opener, changes, unsynced, .. } = &mut self.staging;
+        let Staging { plan, opener, changes, unsynced, .. } = &mut self.staging;
         *unsynced = None;
         let mut finish = || {
             if !self.is_committed {
                 plan.roll_back(opener, self.begun, None)?;
             }
             let outcome = self.is_committed.then_some((&self.header, &changes[..]));
-            recovery::finish(access.workspace, opener, (plan, self.is_committed), outcome, &self.note)
+            recovery::finish(self.store.as_ref(), opener, (plan, self.is_committed), outcome, &self.note)
         };
         if let Err(error) = finish() {
             tracing::error!("cannot tidy up after a change; the next start will try again: {error}");

@@ -19,7 +19,7 @@ use crate::workspace::undo::Store;
 
 /// `committed` is the call and its changes, unless it was rolled back or its note is of version 1.
 pub(super) fn finish(
-    workspace: &Workspace,
+    store: Option<&Store>,
     opener: &mut Opener,
     (plan, is_committed): (&Plan, bool),
     committed: Option<(&Header, &[EntryChange])>,
@@ -28,8 +28,7 @@ pub(super) fn finish(
     let Some((header, changes)) = committed else {
         return plan.tidy(opener, is_committed).and_then(|()| note.remove());
     };
-    let store = header.expires.map(|_| workspace.undo_store()).transpose()?;
-    release(opener, plan, (header, changes), store.as_ref())?;
+    release(opener, plan, (header, changes), store)?;
     plan.tidy(opener, true)?;
     store.map_or_else(|| note.remove(), |store| store.keep_note(header, note.folder, &note.name))
 }
@@ -150,12 +149,8 @@ impl Workspace {
             tracing::warn!("what call {id} appended to {path} stays, because another program writes to that file");
         }
         log.record(&Record::Recovery { id, outcome, paths, appends_left })?;
-        finish(
-            self,
-            opener,
-            (&plan, is_committed),
-            header.as_ref().filter(|_| is_committed).zip(Some(&changes[..])),
-            note,
-        )
+        let committed = header.as_ref().filter(|_| is_committed).zip(Some(&changes[..]));
+        let store = committed.and_then(|(header, _)| header.expires).map(|_| self.undo_store()).transpose()?;
+        finish(store.as_ref(), opener, (&plan, is_committed), committed, note)
     }
 }

@@ -125,6 +125,7 @@ impl<'a> Staging<'a> {
         if self.flushes_disks() {
             return Ok(());
         }
+        platform::start_writing_out(&entry);
         self.unsynced.replace(entry).map_or(Ok(()), |earlier| platform::sync_file(&earlier))
     }
 
@@ -194,8 +195,8 @@ impl<'a> Staging<'a> {
                 checking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(built)
             })?
         } else {
-            inspection.run(access)?;
-            build(self)?
+            let built = build(self)?;
+            inspection.run(access).map(|()| built)?
         };
         inspection.fill_in(&mut self.changes);
         for (swap, &operation) in self.plan.swaps.iter_mut().zip(&self.operations) {

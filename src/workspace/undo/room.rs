@@ -24,6 +24,8 @@ const NOTE_BYTES: u64 = 900;
 pub(in crate::workspace) struct Keeping {
     pub changes: Vec<EntryChange>,
     pub may_lose: bool,
+    /// `None` if undo is off.
+    pub store: Option<Store>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +69,7 @@ impl Access<'_> {
     /// Asks the policy again, with `context.undoable` false, if the store cannot keep what `changes` destroy.
     pub(in crate::workspace) fn decide_keeping(&self, mut changes: Vec<EntryChange>) -> Outcome<Keeping> {
         if self.limits.undo_time.is_zero() {
-            return Ok(Keeping { changes, may_lose: false });
+            return Ok(Keeping { changes, may_lose: false, store: None });
         }
         let mut caches = Caches::new(self);
         for change in
@@ -75,33 +77,33 @@ impl Access<'_> {
         {
             change.cache = caches.around(&change.path).at(change.path.display())?;
         }
-        let at_risk = self.at_risk(&changes).at(STORE)?;
+        let store = self.workspace.undo_store().at(STORE)?;
+        let at_risk = self.at_risk(&store, &changes).at(STORE)?;
         self.without_undo(|access| {
             let mut at_risk = at_risk.iter().filter_map(|index| changes.get(*index));
             at_risk.try_for_each(|change| access.require_change(&[change.action()], &change.path, change.kind()))
         })?;
-        Ok(Keeping { changes, may_lose: !at_risk.is_empty() })
+        Ok(Keeping { changes, may_lose: !at_risk.is_empty(), store: Some(store) })
     }
 
     /// The changes that destroy other bytes than caches, unless there is room for all of those.
-    fn at_risk(&self, changes: &[EntryChange]) -> io::Result<Vec<usize>> {
+    fn at_risk(&self, store: &Store, changes: &[EntryChange]) -> io::Result<Vec<usize>> {
         if changes.iter().all(|change| change.destroyed().is_none() && change.moved_to.is_none()) {
             return Ok(Vec::new());
         }
-        let store = self.workspace.undo_store()?;
-        let (mut newcomers, limit) = (self.newcomers(&store, changes)?, self.limits.undo_bytes);
+        let (mut newcomers, limit) = (self.newcomers(store, changes)?, self.limits.undo_bytes);
         let moved = changes.iter().enumerate().filter(|(_, change)| change.moved_to.is_some());
         // The note is all that can bring a moved file back.
         let (usage, note) = (store.usage()?, if moved.clone().next().is_some() { note_bytes(changes) } else { 0 });
         let fits_beside = |used: u64, newcomers: &[Newcomer]| {
             Ok::<_, io::Error>(
-                used.saturating_add(total(newcomers)).saturating_add(note) <= limit && can_copy(&store, newcomers)?,
+                used.saturating_add(total(newcomers)).saturating_add(note) <= limit && can_copy(store, newcomers)?,
             )
         };
         if usage.bytes.map_or(Ok(false), |used| fits_beside(used, &newcomers))? {
             return Ok(Vec::new());
         }
-        let census = Census::take(&store)?;
+        let census = Census::take(store)?;
         usage.set(census.bytes(|_| true))?;
         newcomers.retain(|newcomer| census.worth_of(changes, newcomer) != Worth::Cache);
         if fits_beside(census.bytes(|worth| worth == Worth::Found), &newcomers)? {
@@ -127,31 +129,32 @@ impl Access<'_> {
     }
 
     /// Evicts what it must, and marks the changes whose files are kept.
-    pub(in crate::workspace) fn make_room(&self, changes: &mut [EntryChange], may_lose: bool) -> Outcome<()> {
-        if self.limits.undo_time.is_zero() {
-            return Ok(());
-        }
+    pub(in crate::workspace) fn make_room(
+        &self,
+        store: &Store,
+        changes: &mut [EntryChange],
+        may_lose: bool,
+    ) -> Outcome<()> {
         let choose = || {
-            let store = self.workspace.undo_store()?;
-            let (newcomers, usage, note) = (self.newcomers(&store, changes)?, store.usage()?, note_bytes(changes));
+            let (newcomers, usage, note) = (self.newcomers(store, changes)?, store.usage()?, note_bytes(changes));
             let hoped = usage.bytes.map(|used| used.saturating_add(total(&newcomers)).saturating_add(note));
             if let Some(used) = hoped.filter(|used| *used <= self.limits.undo_bytes)
-                && can_copy(&store, &newcomers)?
+                && can_copy(store, &newcomers)?
             {
                 return usage.set(used).map(|()| newcomers);
             }
-            let mut census = Census::take(&store)?;
+            let mut census = Census::take(store)?;
             let mut newcomers: Vec<_> =
                 newcomers.into_iter().map(|new| (census.worth_of(changes, &new), new)).collect();
             newcomers.retain(|(worth, new)| !new.is_unreadable || (*worth != Worth::Cache && !may_lose));
             for lesser in [Worth::Cache, Worth::Made, Worth::Found].into_iter().take(if may_lose { 3 } else { 1 }) {
-                if !can_copy(&store, newcomers.iter().map(|(_, new)| new))? {
+                if !can_copy(store, newcomers.iter().map(|(_, new)| new))? {
                     newcomers.retain(|(worth, new)| *worth != lesser || !new.needs_copy);
                 }
             }
             let moves_found = changes.iter().any(|change| census.moves_found_file(change));
             census.evict(
-                &store,
+                store,
                 &mut newcomers,
                 self.limits.undo_bytes.saturating_sub(note),
                 (may_lose, moves_found),

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 
 use cap_fs_ext::MetadataExt;
-use cap_std::fs::{File, Metadata, OpenOptions};
+use cap_std::fs::{File, Metadata};
 use jiff::Timestamp;
 
 use crate::host;
@@ -178,11 +178,10 @@ impl Store {
 
     /// Waits for other servers to be done with it.
     pub(super) fn usage(&self) -> io::Result<Usage> {
-        let mut file =
-            host::open_shared(&self.top, USAGE, OpenOptions::new().read(true).write(true).create(true))?.into_std();
+        let mut file = host::open_lock_file(&self.top, USAGE)?;
         file.lock()?;
-        let mut text = String::new();
-        let bytes = file.read_to_string(&mut text).ok().and_then(|_| text.trim().parse().ok());
+        let mut text = [0; 21];
+        let bytes = file.read_exact(&mut text).ok().and_then(|()| str::from_utf8(&text).ok()?.trim().parse().ok());
         Ok(Usage { file, bytes })
     }
 }

@@ -1,4 +1,4 @@
-//! The system calls that have no safe wrapper. On Unix, all of the project's `unsafe` is here.
+//! The helper's system calls that have no safe wrapper.
 
 #![expect(unsafe_code, reason = "these calls have no safe wrapper")]
 
