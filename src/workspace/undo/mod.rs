@@ -1,6 +1,8 @@
 //! The way back: a store for what commits displace, and the commit that restores it.
 
 mod caches;
+mod census;
+mod rebuild;
 mod restore;
 mod rewind;
 mod room;

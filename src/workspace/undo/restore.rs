@@ -1,22 +1,18 @@
 //! Turns what the paths held before into a commit, which the policy decides like any other.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::rebuild::{Arrival, rebuild};
 use super::rewind::{Held, Place, Rewind, Source, form};
 use super::store::{KeptCall, Store, note_name};
 use super::{Caches, Obstacle, Reason, Restoration, Restored, Undo};
 use crate::audit::changes_at;
-use crate::digest::pour;
-use crate::failure::{At, Code, Failure, Outcome};
-use crate::platform;
+use crate::failure::{At, Code, Outcome};
 use crate::policy::Action;
-use crate::workspace::commit::{Bystanders, ChangeSet, EntryChange, Form, Operation, Staging, Step, Touch, Version};
+use crate::workspace::commit::{Bystanders, ChangeSet, EntryChange, Form, Operation, Step, Touch, Version};
 use crate::workspace::consent::Preview;
-use crate::workspace::opener::Opener;
-use crate::workspace::spot::Spot;
 use crate::workspace::{Access, Attributes, git_index};
 
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
@@ -31,16 +27,6 @@ pub(super) struct Restore<'a> {
     arrivals: Vec<Arrival>,
     is_forced: bool,
     pub restoration: Restoration,
-}
-
-/// An entry that comes back, with the indexes of its change and its step.
-struct Arrival {
-    path: PathBuf,
-    held: Held,
-    change: usize,
-    step: usize,
-    /// The change that takes the same file from another path.
-    moved_from: Option<usize>,
 }
 
 /// The changes of `call`, held against the log. If that part of the log is archived, the note's digests stand alone.
@@ -230,15 +216,7 @@ impl<'a> Restore<'a> {
             return Err(Code::Io.because("disk_full", message));
         }
         let set = ChangeSet { touches: self.touches, is_undo: true, ..ChangeSet::new(keeping, self.steps) };
-        let mut builder = Builder { rewind: &mut self.rewind, linked: HashMap::new() };
-        self.access.commit(set, |staging| {
-            for arrival in &self.arrivals {
-                builder.build(staging, arrival).at(arrival.path.display())?;
-            }
-            // Last and deepest first, as a folder's mode may shut it and filling it changes its time.
-            let folders = self.arrivals.iter().rev().filter(|arrival| arrival.held.version.form == Form::Folder);
-            folders.into_iter().try_for_each(|folder| finish_folder(staging, folder).at(folder.path.display()))
-        })?;
+        self.access.commit(set, |staging| rebuild(staging, &mut self.rewind, &self.arrivals))?;
         Ok(self.restoration)
     }
 }
@@ -303,74 +281,4 @@ impl Access<'_> {
         self.require_passage(&change.path, &shown)?;
         self.require_change(&[Action::List], &change.path, change.kind())
     }
-}
-
-/// Builds what comes back under its staging name.
-struct Builder<'r, 'a> {
-    rewind: &'r mut Rewind<'a>,
-    /// For each file that had several names, where its first copy is staged.
-    linked: HashMap<((u64, u64), String), PathBuf>,
-}
-
-impl Builder<'_, '_> {
-    fn build(&mut self, staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
-        staging.access.pace.step()?;
-        let (to, version) = (staging.spot(arrival.step, &arrival.path)?, &arrival.held.version);
-        if version.form == Form::Folder {
-            return platform::create_private_folder(&to.folder.dir, &to.name);
-        } else if let Some(target) = &version.target {
-            platform::create_link(&target.0, version.attributes.owner, &to.folder.dir, &to.name)?;
-        } else if !arrival.moved_from.map_or(Ok(false), |from| staging.link_moved(from, &to))?
-            && !self.link(staging, version, &to)
-        {
-            return self.copy(staging, arrival, &to);
-        }
-        staging.built(arrival.change, &to, version.sha256.clone())
-    }
-
-    fn link(&mut self, staging: &Staging, version: &Version, to: &Spot) -> bool {
-        let Some(digest) = version.sha256.clone().filter(|_| version.hard_links > 1) else { return false };
-        let first = self.linked.entry((version.identity, digest)).or_insert_with(|| to.path.clone());
-        let link = |first: Spot| first.folder.dir.hard_link(&first.name, &to.folder.dir, OsStr::new(&to.name));
-        *first != to.path && Opener::on_roots(staging.access).spot(first).and_then(link).is_ok()
-    }
-
-    fn copy(&mut self, staging: &mut Staging, arrival: &Arrival, to: &Spot) -> io::Result<()> {
-        let (Held { version, source }, pace) = (&arrival.held, staging.access.pace);
-        let source = self.rewind.open(source)?;
-        let (length, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
-            source.as_ref().map_or(Ok(0), |source| pour(pace.reader(source).take(version.size), out))
-        })?;
-        if length != version.size || version.sha256.as_ref().is_some_and(|logged| *logged != digest) {
-            return Err(damaged(&arrival.path).into());
-        }
-        source.map_or(Ok(()), |source| platform::carry_extended_attributes(&source, &copy))?;
-        let replaced = staging.changes.get(arrival.change).and_then(|change| change.before.as_ref());
-        let is_alike =
-            replaced.is_some_and(|old| old.hard_links == 1 && old.attributes.mode == version.attributes.mode);
-        let is_others = platform::set_owner(&copy, version.attributes.owner).is_err() && is_alike;
-        staging.finish(copy, &version.attributes)?;
-        staging.built(arrival.change, to, Some(digest))?;
-        if is_others {
-            staging.rewrite_in_place(arrival.step, arrival.change);
-        }
-        Ok(())
-    }
-}
-
-fn damaged(path: &Path) -> Failure {
-    let message = format!(
-        "Nothing was undone: what is kept of '{}' does not have the digest that the audit log names. \
-         Restore the other paths with `fsgate undo --path`.",
-        path.display()
-    );
-    Code::Io.because("undo_damaged", message)
-}
-
-fn finish_folder(staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
-    let (staged, version) = (staging.path(arrival.step, &arrival.path), &arrival.held.version);
-    let folder = platform::folder_as_file(&staging.opener.folder(&staged)?.dir)?;
-    platform::set_user_attributes(&folder, &version.extended)?;
-    let _ = platform::set_owner(&folder, version.attributes.owner);
-    staging.finish(folder, &version.attributes)
 }

@@ -99,8 +99,9 @@ it("calls go on through nginx when a replica is killed, and none is sent twice",
   assert.equal(await survivor.stop(), 0);
   assert.deepEqual(fs.readdirSync(site.root).sort(), written.sort());
 
-  // Not --strict: the victim could not seal its stream.
-  command("audit", "verify", "--state-dir", site.state);
+  // The victim could not seal its stream.
+  command("audit", "seal", "--yes", "--state-dir", site.state);
+  command("audit", "verify", "--strict", "--state-dir", site.state);
   const streams = auditStreams(site.state);
   assert.equal(streams.length, 2);
   const calls = [victim, survivor].flatMap((replica) => {
