@@ -99,10 +99,7 @@ it("calls go on through nginx when a replica is killed, and none is sent twice",
   assert.equal(await survivor.stop(), 0);
   assert.deepEqual(fs.readdirSync(site.root).sort(), written.sort());
 
-  // The victim could not seal its stream.
-  command("audit", "seal", "--yes", "--state-dir", site.state);
-  command("audit", "verify", "--strict", "--state-dir", site.state);
-  const streams = auditStreams(site.state);
+  const streams = auditStreams(site.state).filter(([start]) => start?.operator !== true);
   assert.equal(streams.length, 2);
   const calls = [victim, survivor].flatMap((replica) => {
     const stream = streams.find(([start]) => start?.pid === replica.child.pid) ?? [];
@@ -113,4 +110,8 @@ it("calls go on through nginx when a replica is killed, and none is sent twice",
   });
   const callers = calls.map(({ agent, peer }) => [agent, peer]);
   assert.deepEqual(callers, written.map(() => ["ada", CLIENT_ADDRESS]));
+
+  // The victim could not seal its stream.
+  command("audit", "seal", "--yes", "--state-dir", site.state);
+  command("audit", "verify", "--strict", "--state-dir", site.state);
 });
