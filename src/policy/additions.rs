@@ -71,6 +71,13 @@ impl Additions {
     }
 }
 
+impl Source {
+    /// Whether it is the default policy, or a part of it.
+    pub(super) fn holds_guards(&self) -> bool {
+        [DEFAULT.0, GUARDS].contains(&self.name.as_str())
+    }
+}
+
 fn holds(sources: &[Source], name: &str) -> bool {
     sources.iter().any(|source| source.name == name)
 }
@@ -78,6 +85,11 @@ fn holds(sources: &[Source], name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_default_is_valid() {
+        assert!(crate::policy::Policy::examine(&[Source::builtin(("copy", DEFAULT.1))]).unwrap().0.is_some());
+    }
 
     #[test]
     fn the_guards_are_the_forbids_of_the_default() {

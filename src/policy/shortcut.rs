@@ -3,13 +3,11 @@
 //! A decision depends only on which of the policy's tests on the resource are true. This module
 //! finds those tests and runs them all in one match. It never decides anything itself.
 
-#![expect(clippy::indexing_slicing, reason = "indexing a JSON value by name gives null, not a panic")]
-
 use std::collections::BTreeSet;
 
 use cedar_policy::PolicySet;
+use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
 use regex::RegexSet;
-use serde_json::Value;
 
 use super::Entry;
 
@@ -30,13 +28,10 @@ impl Shortcut {
     pub(super) fn new(set: &PolicySet) -> Self {
         let mut survey = Survey::default();
         for policy in set.policies() {
-            match policy.to_json() {
-                Ok(json) => survey.visit(&json),
-                Err(_) => (survey.opaque, survey.reads_clock) = (true, true),
-            }
+            policy.as_ref().condition().subexpressions().for_each(|expression| survey.visit(expression));
         }
         let compiled = survey.patterns.iter().map(|patterns| RegexSet::new(patterns).ok()).collect();
-        Self { tests: if survey.opaque { None } else { compiled }, reads_clock: survey.reads_clock }
+        Self { tests: if survey.resource_uses == 0 { compiled } else { None }, reads_clock: survey.context_uses != 0 }
     }
 
     pub(super) fn key(&self, entry: &Entry) -> Key {
@@ -51,65 +46,60 @@ impl Shortcut {
     }
 }
 
-/// What a walk over the policies' JSON form found. Whatever it does not know makes it opaque.
+/// What a walk over the policies' expressions found. Each mention of a variable counts up, and each expression that uses
+/// it in a way that is modelled here counts down.
 #[derive(Default)]
 struct Survey {
     patterns: [BTreeSet<String>; Entry::ATTRIBUTES.len()],
-    opaque: bool,
-    reads_clock: bool,
+    resource_uses: isize,
+    context_uses: isize,
 }
 
 impl Survey {
-    fn visit(&mut self, node: &Value) {
-        match node {
-            Value::Array(items) => items.iter().for_each(|item| self.visit(item)),
-            Value::Object(fields) => {
-                if node["type"] == "Entry"
-                    && let Some(id) = node["id"].as_str()
-                {
-                    self.test("absolute", equal_to(id));
-                }
-                for (operator, operands) in fields {
-                    if self.known_form(operator, operands).is_none() {
-                        self.opaque |= operator == "Var" && operands == "resource";
-                        self.reads_clock |= operator == "Var" && operands == "context";
-                        self.visit(operands);
-                    }
+    fn visit(&mut self, expression: &Expr) {
+        match expression.expr_kind() {
+            ExprKind::Var(_) => self.count(expression, 1),
+            ExprKind::Lit(Literal::EntityUID(uid)) if uid.entity_type().to_string() == "Entry" => {
+                self.test("absolute", equal_to(uid.eid().as_ref()));
+            }
+            ExprKind::Like { expr, pattern } => {
+                if let Some(attribute) = attribute_of(expr) {
+                    self.test(attribute, like(pattern));
+                    self.resource_uses -= 1;
                 }
             }
+            ExprKind::BinaryApp { op: BinaryOp::Eq | BinaryOp::In | BinaryOp::Contains, arg1, arg2 } => {
+                let compared = self.compared(arg1, arg2).or_else(|| self.compared(arg2, arg1));
+                self.resource_uses -= isize::from(compared.is_some());
+            }
+            // Entries have none of the other types' attributes.
+            ExprKind::GetAttr { expr, attr } if attr != "time" && attribute_of(expression).is_none() => {
+                self.count(expr, -1)
+            }
+            ExprKind::HasAttr { expr, .. } | ExprKind::Is { expr, .. } => self.count(expr, -1),
             _ => {}
         }
     }
 
-    /// Accounts for one expression, if it uses `resource` or `context` in a way that we model.
-    fn known_form(&mut self, operator: &str, operands: &Value) -> Option<()> {
-        let (left, right) = (&operands["left"], &operands["right"]);
-        match operator {
-            "like" => self.test(attribute_of(left)?, like(&operands["pattern"])?),
-            "==" | "!=" | "in" | "contains" => {
-                self.compared(left, right).or_else(|| self.compared(right, left))?;
-            }
-            "." if left["Var"] == "context" && operands["attr"] != "time" => {}
-            // Entries have none of the other types' attributes.
-            "." if left["Var"] == "resource" && !Entry::ATTRIBUTES.contains(&operands["attr"].as_str()?) => {}
-            "has" if left["Var"].is_string() => {}
-            "is" if left["Var"].is_string() && operands["in"].is_null() => {}
-            _ => return None,
+    fn count(&mut self, variable: &Expr, step: isize) {
+        match variable.expr_kind() {
+            ExprKind::Var(Var::Resource) => self.resource_uses += step,
+            ExprKind::Var(Var::Context) => self.context_uses += step,
+            _ => {}
         }
-        Some(())
     }
 
-    /// `subject` against a literal or a set of literals.
-    fn compared(&mut self, subject: &Value, other: &Value) -> Option<()> {
-        let literals = other["Set"].as_array().map_or(std::slice::from_ref(other), Vec::as_slice);
-        if subject["Var"] == "resource" {
-            literals.iter().all(|item| item["Value"]["__entity"].is_object()).then(|| self.visit(other))
-        } else {
-            let attribute = attribute_of(subject)?;
-            let texts: Option<Vec<&str>> = literals.iter().map(|item| item["Value"].as_str()).collect();
-            texts?.into_iter().for_each(|text| self.test(attribute, equal_to(text)));
-            Some(())
+    /// The resource, or one of an entry's attributes, against a literal or a set of literals.
+    fn compared(&mut self, subject: &Expr, other: &Expr) -> Option<()> {
+        let items = if let ExprKind::Set(items) = other.expr_kind() { &items[..] } else { std::slice::from_ref(other) };
+        let mut items = items.iter().map(Expr::expr_kind);
+        if is_resource(subject) {
+            return items.all(|item| matches!(item, ExprKind::Lit(Literal::EntityUID(_)))).then_some(());
         }
+        let attribute = attribute_of(subject)?;
+        let texts = items.map(|item| if let ExprKind::Lit(Literal::String(text)) = item { Some(text) } else { None });
+        texts.collect::<Option<Vec<_>>>()?.into_iter().for_each(|text| self.test(attribute, equal_to(text)));
+        Some(())
     }
 
     fn test(&mut self, attribute: &str, pattern: String) {
@@ -120,21 +110,27 @@ impl Survey {
     }
 }
 
-/// The `X` of `resource.X`.
-fn attribute_of(node: &Value) -> Option<&str> {
-    node["."]["attr"].as_str().filter(|_| node["."]["left"]["Var"] == "resource")
+fn is_resource(expression: &Expr) -> bool {
+    matches!(expression.expr_kind(), ExprKind::Var(Var::Resource))
+}
+
+/// The `X` of `resource.X`, if entries have it.
+fn attribute_of(expression: &Expr) -> Option<&str> {
+    let ExprKind::GetAttr { expr, attr } = expression.expr_kind() else { return None };
+    Some(attr.as_str()).filter(|name| is_resource(expr) && Entry::ATTRIBUTES.contains(name))
 }
 
 fn equal_to(text: &str) -> String {
     format!("^{}$", regex::escape(text))
 }
 
-fn like(pattern: &Value) -> Option<String> {
+fn like(pattern: &Pattern) -> String {
     const ANYTHING: &str = "(?s:.*)";
     let mut parts = vec!["^".to_owned()];
-    for part in pattern.as_array()? {
-        parts.push(if part == "Wildcard" { ANYTHING.into() } else { regex::escape(part["Literal"].as_str()?) });
-    }
+    parts.extend(pattern.iter().map(|part| match part {
+        PatternElem::Wildcard => ANYTHING.into(),
+        PatternElem::Char(literal) => regex::escape(literal.encode_utf8(&mut [0; 4])),
+    }));
     parts.push("$".into());
     // An unanchored end matches the same texts, and keeps the automaton small.
     let mut parts = parts.as_slice();
@@ -148,5 +144,5 @@ fn like(pattern: &Value) -> Option<String> {
     {
         parts = rest;
     }
-    Some(parts.concat())
+    parts.concat()
 }
