@@ -117,10 +117,11 @@ impl Plan {
         self.moves.len() + self.swaps.len() == 1 && !self.swaps.iter().any(Swap::rewrites)
     }
 
-    pub(super) fn has_one_step_happened(&self, opener: &mut Opener) -> io::Result<bool> {
+    /// For a commit that a crash cut short. One that gives a single entry its new name is done once that has it.
+    pub(super) fn has_happened(&self, opener: &mut Opener) -> io::Result<bool> {
         match (&self.moves[..], &self.swaps[..]) {
             ([rename], []) => rename.has_happened(opener),
-            ([], [swap]) => swap.open(opener)?.map_or(Ok(false), |names| swap.has_happened(&names)),
+            (_, [swap]) => swap.open(opener)?.map_or(Ok(false), |names| swap.has_happened(&names)),
             _ => Ok(false),
         }
     }
@@ -143,7 +144,9 @@ impl Plan {
         let (appends, others): (Vec<&Swap>, Vec<&Swap>) = self.swaps.iter().partition(|swap| swap.appends());
         let (mut left, mut outcome) = (Vec::new(), Ok(()));
         for swap in others.into_iter().chain(appends).take(begun.saturating_sub(self.moves.len())) {
-            match swap.open(opener).and_then(|names| names.map_or(Ok(true), |names| swap.roll_back(&names, crashed))) {
+            match swap.open(opener).and_then(|names| {
+                names.map_or(Ok(true), |names| swap.roll_back(&names, crashed, !self.moves.is_empty()))
+            }) {
                 Ok(is_gone) => left.extend((!is_gone).then(|| swap.path.clone())),
                 Err(error) => outcome = outcome.and(Err(error)),
             }

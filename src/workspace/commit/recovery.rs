@@ -130,7 +130,7 @@ impl Workspace {
                 end_torn_line(note)?;
                 version_1.settle(opener, note)?
             }
-            None if header.is_some() && !changes.is_empty() && plan.has_one_step_happened(opener)? => {
+            None if header.is_some() && !changes.is_empty() && plan.has_happened(opener)? => {
                 end_torn_line(note).and_then(|()| note.add(&[Line::Landed(true)])).map(|()| true)?
             }
             landed => landed == Some(true),

@@ -159,7 +159,7 @@ impl Swap {
         Ok((!is_as_foreseen).then_some((*index, *offset)))
     }
 
-    /// For a commit of this step alone.
+    /// For a commit with no other swap.
     pub(super) fn has_happened(&self, names: &Names) -> io::Result<bool> {
         Ok(match self.state {
             State::Staging | State::Rewrites { .. } => false,
@@ -177,7 +177,12 @@ impl Swap {
 
     /// Leaves nothing under the staging name but the new entry. What someone has changed since `crashed` is theirs,
     /// and stays. Returns false if appended bytes have to stay.
-    pub(super) fn roll_back(&self, names: &Names, crashed: Option<SystemTime>) -> io::Result<bool> {
+    pub(super) fn roll_back(
+        &self,
+        names: &Names,
+        crashed: Option<SystemTime>,
+        is_moved_into: bool,
+    ) -> io::Result<bool> {
         let Names { target, staged, .. } = names;
         let (holds_old, is_in_place) = match self.state {
             State::Staging => return Ok(true),
@@ -187,7 +192,8 @@ impl Swap {
             State::Puts { inode, modified } => {
                 names.settle_exchange(self.old)?;
                 let is_new = |now: &Metadata| identity(now).1 == inode;
-                let is_untouched = |now: &Metadata| is_new(now) && Attributes::of(now).modified == modified;
+                let is_untouched =
+                    |now: &Metadata| is_new(now) && (is_moved_into || Attributes::of(now).modified == modified);
                 let is_as_left = |time| if_it_opens(holds_newer(target, time)).map(|holds| holds == Some(false));
                 let is_in_place =
                     target.look()?.is_some_and(|now| is_untouched(&now)) && crashed.map_or(Ok(true), is_as_left)?;

@@ -142,7 +142,7 @@ fn doctor_tries_each_feature_in_the_root() {
 /// Kills the server as it enters its `when`-th `system_call` on `path`, in the middle of `call`.
 fn kill_at(fx: &Fixture, user: User, (system_call, when): (&str, u32), path: &str, call: &Call) {
     let mut strace = failing(&format!("{system_call}:signal=KILL:when={when}"));
-    strace.push(format!("--trace-path={}", fx.abs(path)));
+    strace.push(format!("--trace-path={}", fx.abs(path).trim_end_matches('/')));
     let wrapper: Vec<&str> = strace.iter().map(String::as_str).chain(user.wrapper().iter().copied()).collect();
     let mut server = Server::connect(with_system_path(fx.wrapped(&wrapper, &["--tools", "fs,exec"])));
     server.send("tools/call", call.params());
@@ -180,5 +180,17 @@ fn recovery_takes_back_a_rewrite_in_place_unless_someone_has_written_since() {
         Server::start(&fx).close();
         let texts: Vec<String> = fx.names().iter().map(|name| fx.text(name)).collect();
         assert_eq!(texts, &["mended by hand", "the old and longer text"][usize::from(!is_written_since)..]);
+    }
+}
+
+#[test]
+fn a_move_into_new_parents_that_was_killed_in_its_last_sync_can_be_undone() {
+    for to in ["new/moved", "new/parents/moved"] {
+        let fx = scene();
+        kill_at(&fx, User::Root, ("fsync", 1), "", &move_dir("from", to));
+        Server::start(&fx).close();
+        assert_eq!(crate::harness::log::of_kind(&fx, "recovery")[0]["outcome"], "finished");
+        assert!(fx.has(to) && fx.run(&["undo", "--yes", "--since", "1h"]).status.success());
+        assert_eq!(fx.tree(), scene().tree());
     }
 }

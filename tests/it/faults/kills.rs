@@ -229,7 +229,7 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
             assert!([&done, &work.before].contains(&&fx.tree()), "an undo is half done: {:?}", fx.names());
             count("kills during an undo".into());
         }
-        let output = undoing.output().unwrap();
+        let output = undoing.stdout(Stdio::piped()).output().unwrap();
         assert_eq!(fx.tree(), work.before, "{output:?}");
         if !fx.bytes(&stream).ends_with(b"\n") {
             count("torn last lines in the log".into());
