@@ -222,7 +222,11 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
         let mut undoing = fx.wrapped(User::Ordinary.wrapper(), &["undo", "--yes", "--since", &since]);
         if round % 2 == 0 && done != work.before {
             let (events, mut undoing) = (Events::watch(&fx), undoing.stdout(Stdio::null()).spawn().unwrap());
-            events.wait_for(1 + dice.below(4), &server);
+            let mut left = 1 + dice.below(4);
+            while left > 0 && undoing.try_wait().unwrap().is_none() {
+                left = left.saturating_sub(events.take());
+                thread::yield_now();
+            }
             undoing.kill().unwrap();
             undoing.wait().unwrap();
             Server::connect(fx.wrapped(User::Ordinary.wrapper(), &[])).close();
