@@ -13,7 +13,11 @@ enum Spelling {
 }
 
 pub(crate) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_os_str().to_owned().into_string().map_or_else(Spelling::Bytes, Spelling::Text).serialize(serializer)
+    path.as_os_str()
+        .to_owned()
+        .into_string()
+        .map_or_else(Spelling::Bytes, Spelling::Text)
+        .serialize(serializer)
 }
 
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {

@@ -32,10 +32,20 @@ impl Caller {
     }
 
     pub(crate) fn on_stdio(agent: String, groups: Vec<String>) -> Self {
-        Self { agent, groups, transport: "stdio", peer: None, token_id: None, undoable: true }
+        Self {
+            agent,
+            groups,
+            transport: "stdio",
+            peer: None,
+            token_id: None,
+            undoable: true,
+        }
     }
 
     pub(crate) fn without_undo(&self) -> Self {
-        Self { undoable: false, ..self.clone() }
+        Self {
+            undoable: false,
+            ..self.clone()
+        }
     }
 }

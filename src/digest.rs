@@ -29,7 +29,10 @@ pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io:
 
 /// How many bytes two readers have in common before they differ or one ends.
 pub(crate) fn shared_start(one: impl Read, other: impl Read) -> io::Result<u64> {
-    let (mut one, mut other) = (BufReader::with_capacity(BLOCK, one), BufReader::with_capacity(BLOCK, other));
+    let (mut one, mut other) = (
+        BufReader::with_capacity(BLOCK, one),
+        BufReader::with_capacity(BLOCK, other),
+    );
     let mut shared = 0;
     loop {
         let (a, b) = (one.fill_buf()?, other.fill_buf()?);
@@ -51,7 +54,10 @@ pub(crate) struct Hashing<W> {
 
 impl<W: Write> Hashing<W> {
     pub(crate) fn new(inner: W) -> Self {
-        Self { inner, hasher: Sha256::new() }
+        Self {
+            inner,
+            hasher: Sha256::new(),
+        }
     }
 
     pub(crate) fn finish(self) -> String {

@@ -74,13 +74,18 @@ impl Failure {
     }
 
     pub(crate) fn conflict(path: impl Display) -> Self {
-        Code::Io
-            .because("conflict", format!("Someone else changed '{path}' just now, and it was left alone. Try again."))
+        Code::Io.because(
+            "conflict",
+            format!("Someone else changed '{path}' just now, and it was left alone. Try again."),
+        )
     }
 
     /// The call is worth deciding afresh: the name may be a parent that another call needed too.
     pub(crate) fn appeared(path: impl Display) -> Self {
-        Self { is_name_taken: true, ..Self::conflict(path) }
+        Self {
+            is_name_taken: true,
+            ..Self::conflict(path)
+        }
     }
 
     pub(crate) fn append_stays(cause: &Self, path: impl Display) -> Self {
@@ -124,9 +129,11 @@ impl Failure {
                 "permission_denied",
                 "The operating system refused; ask the user to check the owner and mode.",
             ),
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
-                (Code::Io, "disk_full", "Nothing was changed. Free some space and try again.")
-            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => (
+                Code::Io,
+                "disk_full",
+                "Nothing was changed. Free some space and try again.",
+            ),
             ErrorKind::AlreadyExists => (Code::Io, "already_exists", "Choose another path."),
             ErrorKind::DirectoryNotEmpty => (Code::Io, "not_empty", "Delete what it holds first."),
             ErrorKind::CrossesDevices => (Code::Io, "other_disk", "Copy it, and then delete it."),
@@ -135,7 +142,10 @@ impl Failure {
             _ => (Code::Io, "io_error", "Try again, and tell the user if it persists."),
         };
         let failure = code.because(reason, format!("'{path}': {error}. {next_step}"));
-        Self { is_exhaustion: platform::is_exhaustion(&error), ..failure }
+        Self {
+            is_exhaustion: platform::is_exhaustion(&error),
+            ..failure
+        }
     }
 }
 

@@ -17,7 +17,10 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let bytes = std::fs::read(path)?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as UTF-8")),
+        _ => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is not UTF-8; save it as UTF-8",
+        )),
     }
 }
 
@@ -34,7 +37,10 @@ pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf
     let mut paths = Vec::new();
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();
-        if path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension)) {
+        if path
+            .extension()
+            .is_some_and(|found| found.eq_ignore_ascii_case(extension))
+        {
             paths.push(path);
         }
     }
@@ -82,7 +88,10 @@ pub(crate) fn open_shared(folder: &Dir, name: &str, options: &OpenOptions) -> io
 pub(crate) fn open_lock_file(folder: &Dir, name: &str) -> io::Result<std::fs::File> {
     let mut options = OpenOptions::new();
     options.read(true).write(true);
-    folder.open_with(name, &options).or_else(|_| open_shared(folder, name, options.create(true))).map(File::into_std)
+    folder
+        .open_with(name, &options)
+        .or_else(|_| open_shared(folder, name, options.create(true)))
+        .map(File::into_std)
 }
 
 /// Opens a folder in the state folder, and makes it if it is missing.
@@ -110,7 +119,13 @@ pub(crate) fn publish_with(folder: &Dir, name: &str, fill: impl FnOnce(&mut File
 /// As [`publish`], but over any file of that name.
 pub(crate) fn replace(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
     let owner = folder.metadata(name).or_else(|_| folder.dir_metadata())?;
-    put(folder, name, |file| file.write_all(contents), &owner, |draft| folder.rename(draft, folder, name))
+    put(
+        folder,
+        name,
+        |file| file.write_all(contents),
+        &owner,
+        |draft| folder.rename(draft, folder, name),
+    )
 }
 
 fn put(
@@ -138,7 +153,10 @@ fn put(
 
 /// Expands a leading `~` component. Client configs pass it on unexpanded.
 pub(crate) fn expand_home(path: &Path) -> PathBuf {
-    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    let expanded = path
+        .strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     expanded.unwrap_or_else(|| path.to_owned())
 }
 
@@ -150,8 +168,12 @@ pub(crate) fn default_state_folder() -> Option<PathBuf> {
 
 /// Where the `vs` set looks for its settings, in order.
 pub(crate) fn vs_config_candidates() -> Vec<PathBuf> {
-    let folders = [std::env::current_dir().ok(), std::env::home_dir()].into_iter().flatten();
-    folders.filter_map(|folder| Some(real_path(&folder).ok()?.join("config.json"))).collect()
+    let folders = [std::env::current_dir().ok(), std::env::home_dir()]
+        .into_iter()
+        .flatten();
+    folders
+        .filter_map(|folder| Some(real_path(&folder).ok()?.join("config.json")))
+        .collect()
 }
 
 /// Whether `folder` is `/` or the home folder, which nobody should serve by accident.

@@ -28,7 +28,16 @@ pub(crate) struct Pace {
 impl Pace {
     pub(crate) fn new(allowed: Duration) -> Self {
         let (extra, cancelled, steps, announced, access_check, access_checked) = Default::default();
-        Self { started: Instant::now(), allowed, extra, cancelled, steps, announced, access_check, access_checked }
+        Self {
+            started: Instant::now(),
+            allowed,
+            extra,
+            cancelled,
+            steps,
+            announced,
+            access_check,
+            access_checked,
+        }
     }
 
     /// The call must stop once `check` fails.
@@ -80,7 +89,11 @@ impl Pace {
             return Err(Code::LimitExceeded.because("cancelled", "The call was cancelled."));
         }
         let elapsed = self.started.elapsed();
-        if elapsed > self.allowed.saturating_add(Duration::from_millis(self.extra.load(Relaxed))) {
+        if elapsed
+            > self
+                .allowed
+                .saturating_add(Duration::from_millis(self.extra.load(Relaxed)))
+        {
             let message = format!(
                 "The call ran past the limit of {} s (--call-timeout) and changed nothing. \
                  Ask for a smaller folder or range.",

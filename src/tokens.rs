@@ -69,7 +69,9 @@ pub(crate) fn is_ours(token: &str) -> bool {
 }
 
 pub(crate) fn is_reserved(name: &str) -> bool {
-    [Caller::LOCAL, Caller::ANONYMOUS].iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
+    [Caller::LOCAL, Caller::ANONYMOUS]
+        .iter()
+        .any(|reserved| reserved.eq_ignore_ascii_case(name))
 }
 
 pub(crate) struct TokenStore {
@@ -78,7 +80,9 @@ pub(crate) struct TokenStore {
 
 impl TokenStore {
     pub(crate) fn new(state: &Path) -> Self {
-        Self { state: state.to_owned() }
+        Self {
+            state: state.to_owned(),
+        }
     }
 
     /// Every token ever made, oldest first.
@@ -88,7 +92,11 @@ impl TokenStore {
 
     /// For advice alone: there are none if the file cannot be read.
     pub(crate) fn active(&self) -> Vec<Token> {
-        self.list().into_iter().flatten().filter(|token| token.status() == Status::Active).collect()
+        self.list()
+            .into_iter()
+            .flatten()
+            .filter(|token| token.status() == Status::Active)
+            .collect()
     }
 
     /// Whether the token with this [`Token::id`] still lets its agent in.
@@ -106,14 +114,25 @@ impl TokenStore {
     ) -> Result<(String, Token), Error> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._@-".contains(c);
         if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
-            return Err(Error::new("a token's name takes 1 to 64 letters, digits and . _ @ -. Choose another."));
+            return Err(Error::new(
+                "a token's name takes 1 to 64 letters, digits and . _ @ -. Choose another.",
+            ));
         }
         if is_reserved(name) {
-            return Err(Error::new(format!("'{name}' is the name of a caller without a token. Choose another.")));
+            return Err(Error::new(format!(
+                "'{name}' is the name of a caller without a token. Choose another."
+            )));
         }
         let text = format!("{PREFIX}{}", hex::encode(random::<32>()));
         let (name, groups, sha256) = (name.to_owned(), groups.to_vec(), sha256(&text));
-        let token = Token { name, groups, sha256, created: now(), expires, revoked: None };
+        let token = Token {
+            name,
+            groups,
+            sha256,
+            created: now(),
+            expires,
+            revoked: None,
+        };
         let name = &token.name;
         let added = self.change(|tokens| {
             let is_free = !tokens.iter().any(|other| other.is_active_for(name));
@@ -124,7 +143,9 @@ impl TokenStore {
             Ok(is_free)
         })?;
         if !added {
-            return Err(Error::new(format!("'{name}' has a token. To replace it, run `fsgate token revoke {name}`.")));
+            return Err(Error::new(format!(
+                "'{name}' has a token. To replace it, run `fsgate token revoke {name}`."
+            )));
         }
         Ok((text, token))
     }
@@ -135,7 +156,9 @@ impl TokenStore {
             return Ok(false);
         }
         self.change(|tokens| {
-            let live = tokens.iter_mut().filter(|token| token.name == name && token.revoked.is_none());
+            let live = tokens
+                .iter_mut()
+                .filter(|token| token.name == name && token.revoked.is_none());
             Ok(live.map(|token| token.revoked = Some(now())).count() > 0)
         })
     }
@@ -150,7 +173,10 @@ impl TokenStore {
             return Ok(false);
         }
         let save = || {
-            let text = serde_json::to_string_pretty(&Stored { version: VERSION, tokens })? + "\n";
+            let text = serde_json::to_string_pretty(&Stored {
+                version: VERSION,
+                tokens,
+            })? + "\n";
             host::replace(&folder, FILE, text.as_bytes())
         };
         save().map(|()| true).map_err(|error: io::Error| self.unusable(&error))
@@ -172,16 +198,23 @@ impl TokenStore {
 
     fn unusable(&self, problem: &dyn std::fmt::Display) -> Error {
         let file = self.state.join(FILE);
-        Error::new(format!("cannot use the tokens in {}: {problem}. Mend it or check --state-dir.", file.display()))
+        Error::new(format!(
+            "cannot use the tokens in {}: {problem}. Mend it or check --state-dir.",
+            file.display()
+        ))
     }
 }
 
 fn now() -> Timestamp {
-    Timestamp::now().round(jiff::Unit::Second).unwrap_or_else(|_| Timestamp::now())
+    Timestamp::now()
+        .round(jiff::Unit::Second)
+        .unwrap_or_else(|_| Timestamp::now())
 }
 
 fn holds_active(tokens: &[Token], id: &str) -> bool {
-    tokens.iter().any(|token| token.id() == id && token.status() == Status::Active)
+    tokens
+        .iter()
+        .any(|token| token.id() == id && token.status() == Status::Active)
 }
 
 /// The one of `tokens` that has this text. The time that comparing digests takes tells nothing about a token.
@@ -204,7 +237,10 @@ struct View {
 
 impl Watched {
     pub(crate) fn new(store: TokenStore) -> Self {
-        Self { store, view: Mutex::default() }
+        Self {
+            store,
+            view: Mutex::default(),
+        }
     }
 
     /// `None` while the file cannot be read.
@@ -217,13 +253,20 @@ impl Watched {
             {
                 tracing::error!("{error} Until then nobody can log in.");
             }
-            *view = Some(View { read_at: Instant::now(), tokens: read.ok().map(Into::into) });
+            *view = Some(View {
+                read_at: Instant::now(),
+                tokens: read.ok().map(Into::into),
+            });
         }
         view.as_ref()?.tokens.clone()
     }
 
     /// As [`TokenStore::is_active`]. Only a yes may be out of date.
     pub(crate) fn is_active(&self, id: &str) -> Result<bool, Error> {
-        if self.tokens().is_some_and(|tokens| holds_active(&tokens, id)) { Ok(true) } else { self.store.is_active(id) }
+        if self.tokens().is_some_and(|tokens| holds_active(&tokens, id)) {
+            Ok(true)
+        } else {
+            self.store.is_active(id)
+        }
     }
 }

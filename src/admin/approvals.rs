@@ -26,7 +26,10 @@ impl Operator {
     }
 
     pub(crate) fn has_token_ended(&self, request: &Request) -> Result<bool, Error> {
-        request.token_id.as_ref().map_or(Ok(false), |id| Ok(!self.tokens().is_active(id)?))
+        request
+            .token_id
+            .as_ref()
+            .map_or(Ok(false), |id| Ok(!self.tokens().is_active(id)?))
     }
 
     /// A request that changes gets a new id, so what is answered is what was `shown`.
@@ -35,16 +38,39 @@ impl Operator {
             return Ok(Answering::TokenEnded);
         }
         let needs = shown.asked.needs.iter().take(MAX_RECORDED_NEEDS);
-        let needs = needs.map(|need| format!("{} {}", need.action.name(), need.resource)).collect();
-        let answered = Answered { request: &shown.approval.id, agent: &shown.agent, tool: &shown.tool, needs };
-        let act = if approves { Act::Approve(answered) } else { Act::Deny(answered) };
-        let announce = || if approves { self.record(&act).map_err(io::Error::other) } else { Ok(()) };
+        let needs = needs
+            .map(|need| format!("{} {}", need.action.name(), need.resource))
+            .collect();
+        let answered = Answered {
+            request: &shown.approval.id,
+            agent: &shown.agent,
+            tool: &shown.tool,
+            needs,
+        };
+        let act = if approves {
+            Act::Approve(answered)
+        } else {
+            Act::Deny(answered)
+        };
+        let announce = || {
+            if approves {
+                self.record(&act).map_err(io::Error::other)
+            } else {
+                Ok(())
+            }
+        };
 
         let store = self.approvals();
-        let answer = Answer { by: self.name.clone(), via: Via::Cli, time: Timestamp::now() };
+        let answer = Answer {
+            by: self.name.clone(),
+            via: Via::Cli,
+            time: Timestamp::now(),
+        };
         let request = store.answer(&shown.approval.id, approves, answer, announce);
         let request = request.map_err(|error| error.downcast().unwrap_or_else(|error| store.unusable(&error)))?;
-        let Some(request) = request else { return Ok(Answering::Gone) };
+        let Some(request) = request else {
+            return Ok(Answering::Gone);
+        };
         if !approves {
             self.record_afterwards(&act, "the request is denied")?;
         }

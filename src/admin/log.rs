@@ -19,7 +19,9 @@ impl Operator {
     pub(crate) fn own_streams<'a>(&self, dead: &'a [DeadStream]) -> Result<Vec<&'a DeadStream>, Error> {
         if !self.has_signing_key() {
             let state = self.state.display();
-            return Err(Error::new(format!("there is no signing key in {state}. Name the server's --state-dir.")));
+            return Err(Error::new(format!(
+                "there is no signing key in {state}. Name the server's --state-dir."
+            )));
         }
         let recorder = self.recorder()?;
         Ok(dead.iter().filter(|stream| recorder.can_seal(stream)).collect())
@@ -31,7 +33,11 @@ impl Operator {
     }
 
     pub(crate) fn record_archiving(&self, to: &Path, segments: u64, log: &Streams) -> Result<(), Error> {
-        self.record(&Act::Archive { to: &trace(&absolute(to)?).0, segments, roots: served_roots(log) })
+        self.record(&Act::Archive {
+            to: &trace(&absolute(to)?).0,
+            segments,
+            roots: served_roots(log),
+        })
     }
 
     /// Refuses a `place` for records in a root that the log names. `flag` is the one that named it.
@@ -41,7 +47,10 @@ impl Operator {
         let own = [trace(&absolute(&self.state)?).0, trace(&absolute(&self.audit)?).0];
         let is_open = |path: &&Path| !own.iter().any(|folder| path.starts_with(folder));
         let open: Vec<&Path> = links.iter().chain([&real]).map(AsRef::as_ref).filter(is_open).collect();
-        match served_roots(log).iter().find(|root| open.iter().any(|path| path.starts_with(root))) {
+        match served_roots(log)
+            .iter()
+            .find(|root| open.iter().any(|path| path.starts_with(root)))
+        {
             None => Ok(()),
             Some(root) => Err(Error::new(format!(
                 "{flag} {} lies in {root}, a root that the log names, where agents could read and change it. \

@@ -32,13 +32,21 @@ impl Operator {
             Ok(caller) if !caller.is_empty() && caller != user => format!("{caller} as {user}"),
             _ => user,
         };
-        Ok(Self { name, state: gateway.state_folder()?, audit: gateway.audit_folder()? })
+        Ok(Self {
+            name,
+            state: gateway.state_folder()?,
+            audit: gateway.audit_folder()?,
+        })
     }
 
     fn recorder(&self) -> Result<Recorder, Error> {
         let key = signing_key(&self.state)?;
         host::make_private_folder_like(&self.audit, &self.state).map_err(|error| self.unwritable(&error))?;
-        Ok(Recorder { folder: self.audit.clone(), key, by: self.name.clone() })
+        Ok(Recorder {
+            folder: self.audit.clone(),
+            key,
+            by: self.name.clone(),
+        })
     }
 
     fn record(&self, act: &Act) -> Result<(), Error> {
@@ -47,11 +55,14 @@ impl Operator {
 
     /// For an act that has taken hold already. `done` says which.
     fn record_afterwards(&self, act: &Act, done: &str) -> Result<(), Error> {
-        self.record(act).map_err(|error| Error::new(format!("{done}, but that is not on record: {error}")))
+        self.record(act)
+            .map_err(|error| Error::new(format!("{done}, but that is not on record: {error}")))
     }
 
     fn unwritable(&self, error: &io::Error) -> Error {
         let folder = self.audit.display();
-        Error::new(format!("cannot write the audit log in {folder}: {error}. Mend it or check --audit-dir."))
+        Error::new(format!(
+            "cannot write the audit log in {folder}: {error}. Mend it or check --audit-dir."
+        ))
     }
 }

@@ -19,7 +19,9 @@ impl Operator {
         groups: &[String],
         expires: Option<Timestamp>,
     ) -> Result<(String, Token), Error> {
-        self.tokens().create(agent, groups, expires, || self.record(&Act::TokenCreate { agent, groups, expires }))
+        self.tokens().create(agent, groups, expires, || {
+            self.record(&Act::TokenCreate { agent, groups, expires })
+        })
     }
 
     /// Returns whether `agent` had a token that was not yet revoked.

@@ -32,9 +32,14 @@ impl Operator {
         if !host::is_folder(&self.state.join(UndoStore::FOLDER)) {
             return Ok(T::default());
         }
-        UndoStore::open(&self.state).and_then(|store| read(&store)).map_err(|error| {
-            Error::new(format!("cannot read the undo store in {}: {error}. Check --state-dir.", self.state.display()))
-        })
+        UndoStore::open(&self.state)
+            .and_then(|store| read(&store))
+            .map_err(|error| {
+                Error::new(format!(
+                    "cannot read the undo store in {}: {error}. Check --state-dir.",
+                    self.state.display()
+                ))
+            })
     }
 
     pub(crate) fn kept_call(&self, id: &str) -> Result<Option<KeptCall>, Error> {
@@ -59,26 +64,50 @@ impl Operator {
         roots.retain(|root| host::real_path(root).is_ok_and(|real| real == *root));
         if roots.is_empty() {
             let gone = calls.iter().flat_map(KeptCall::roots).next().unwrap_or(Path::new(""));
-            return Err(Error::new(format!("the root {} is no longer there. Make that folder again.", gone.display())));
+            return Err(Error::new(format!(
+                "the root {} is no longer there. Make that folder again.",
+                gone.display()
+            )));
         }
         let mut workspace = Workspace::open(&roots, &[self.state.clone(), self.audit.clone()])?;
         workspace.open_journal(&self.state)?;
-        let caller = Caller { transport: Caller::COMMAND_LINE, ..Caller::on_stdio(self.name.clone(), Vec::new()) };
+        let caller = Caller {
+            transport: Caller::COMMAND_LINE,
+            ..Caller::on_stdio(self.name.clone(), Vec::new())
+        };
         // Only a server knows the store's limit, so this evicts nothing.
-        let limits = Limits { undo_bytes: u64::MAX, ..Limits::default() };
+        let limits = Limits {
+            undo_bytes: u64::MAX,
+            ..Limits::default()
+        };
         let policy = Policy::compile(Source::read("builtin:allow-all".as_ref())?)?;
-        Ok(Undoing { operator: self, workspace, policy, caller, limits })
+        Ok(Undoing {
+            operator: self,
+            workspace,
+            policy,
+            caller,
+            limits,
+        })
     }
 }
 
 impl Undoing<'_> {
     fn run<T>(&self, trail: &Trail, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
-        let (judge, pace) = (self.policy.judge(&self.caller, Timestamp::now()), Pace::new(Duration::MAX));
-        work(&self.workspace.access((&self.policy, &judge), trail, &pace, &self.limits))
+        let (judge, pace) = (
+            self.policy.judge(&self.caller, Timestamp::now()),
+            Pace::new(Duration::MAX),
+        );
+        work(
+            &self
+                .workspace
+                .access((&self.policy, &judge), trail, &pace, &self.limits),
+        )
     }
 
     pub(crate) fn foresee(&self, undo: &Undo) -> Outcome<Restoration> {
-        self.run(&Trail::new(None, &self.caller, TOOL, json!({}), ""), |access| access.foresee_undo(undo))
+        self.run(&Trail::new(None, &self.caller, TOOL, json!({}), ""), |access| {
+            access.foresee_undo(undo)
+        })
     }
 
     /// Returns the id of the undo's own call, and what came of it.
@@ -86,7 +115,13 @@ impl Undoing<'_> {
         let Operator { state, audit, .. } = self.operator;
         let roots = self.workspace.roots().map(|root| root.display().to_string()).collect();
         let (policy, policy_sources) = (self.policy.digest(), self.policy.sources());
-        let start = Start { roots, policy, policy_sources, operator: true, ..Start::default() };
+        let start = Start {
+            roots,
+            policy,
+            policy_sources,
+            operator: true,
+            ..Start::default()
+        };
         host::make_private_folder_like(audit, state).map_err(|error| self.operator.unwritable(&error))?;
         let log = Log::open(audit, signing_key(state)?, self.limits.audit_segment_bytes, &start)?;
         self.workspace.recover(&log);

@@ -44,8 +44,16 @@ struct Due<'a> {
 impl<'a> Archiving<'a> {
     /// Each stream's oldest segments, as long as they end by `until`. `heads` are those of the verified log.
     pub(crate) fn plan(live: &'a Streams, heads: &[Head], to: &'a Path, until: Timestamp) -> io::Result<Self> {
-        let sealed: HashSet<&String> = heads.iter().filter(|head| head.signed().1).map(|head| &head.stream).collect();
-        let mut plan = Self { to, due: Vec::new(), open_segments: 0 };
+        let sealed: HashSet<&String> = heads
+            .iter()
+            .filter(|head| head.signed().1)
+            .map(|head| &head.stream)
+            .collect();
+        let mut plan = Self {
+            to,
+            due: Vec::new(),
+            open_segments: 0,
+        };
         host::private_folder(to)?;
         for (name, segments) in live {
             let open = usize::from(!sealed.contains(name));
@@ -59,7 +67,11 @@ impl<'a> Archiving<'a> {
                 for path in segment.copies.iter().chain([&segment.path]) {
                     originals.extend((host::real_path(path)? != target).then_some(path));
                 }
-                plan.due.extend((!originals.is_empty()).then_some(Due { segment, file_name, originals }));
+                plan.due.extend((!originals.is_empty()).then_some(Due {
+                    segment,
+                    file_name,
+                    originals,
+                }));
             }
         }
         Ok(plan)
@@ -71,12 +83,24 @@ impl<'a> Archiving<'a> {
 
     pub(crate) fn carry_out(self, progress: impl Fn(u64)) -> io::Result<Moved> {
         let folder = host::private_folder(self.to)?;
-        let mut moved = Moved { open_segments: self.open_segments, ..Moved::default() };
-        for Due { segment, file_name, originals } in self.due {
+        let mut moved = Moved {
+            open_segments: self.open_segments,
+            ..Moved::default()
+        };
+        for Due {
+            segment,
+            file_name,
+            originals,
+        } in self.due
+        {
             let target = self.to.join(&file_name);
             compress(&segment.path, &folder, &file_name)?;
             if !have_same_contents(&segment.path, &target)? {
-                return Err(io::Error::other(format!("{} differs from {}", target.display(), segment.path.display())));
+                return Err(io::Error::other(format!(
+                    "{} differs from {}",
+                    target.display(),
+                    segment.path.display()
+                )));
             }
             for path in originals {
                 let parent = host::private_folder(path.parent().unwrap_or(path))?;
@@ -121,12 +145,19 @@ pub(crate) fn served_roots(streams: &Streams) -> BTreeSet<String> {
     for segments in streams.values() {
         let mut lines = Lines::new(segments);
         while let Ok(Some(line)) = lines.next_line() {
-            let Ok(event) = serde_json::from_slice::<Event>(line.bytes) else { continue };
+            let Ok(event) = serde_json::from_slice::<Event>(line.bytes) else {
+                continue;
+            };
             roots.extend(event.roots);
             if event.kind == "start" && !event.operator {
                 break;
             }
-            roots.extend(event.decisions.into_iter().filter_map(|decision| decision.resource.root));
+            roots.extend(
+                event
+                    .decisions
+                    .into_iter()
+                    .filter_map(|decision| decision.resource.root),
+            );
         }
     }
     roots

@@ -31,7 +31,12 @@ struct Place<'a> {
 
 impl Place<'_> {
     fn has(self, problem: impl Into<String>) -> Finding {
-        Finding { file: self.file.display().to_string(), line: self.line, seq: self.seq, problem: problem.into() }
+        Finding {
+            file: self.file.display().to_string(),
+            line: self.line,
+            seq: self.seq,
+            problem: problem.into(),
+        }
     }
 }
 
@@ -66,7 +71,11 @@ impl<'a> Chain<'a> {
             trusted,
             key: None,
             ahead,
-            last: Place { file: Path::new(name), line: 0, seq: 0 },
+            last: Place {
+                file: Path::new(name),
+                line: 0,
+                seq: 0,
+            },
             digest: [b'0'; 64],
             checkpoint: None,
             signed_through: 0,
@@ -110,7 +119,11 @@ impl<'a> Chain<'a> {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) if is_damage(&error) => {
-                    let here = Place { file: lines.file(), line: 0, seq: self.last.seq + 1 };
+                    let here = Place {
+                        file: lines.file(),
+                        line: 0,
+                        seq: self.last.seq + 1,
+                    };
                     return Ok(Some(here.has(format!("the compressed file is damaged ({error})"))));
                 }
                 Err(error) => return Err(error),
@@ -122,10 +135,17 @@ impl<'a> Chain<'a> {
             {
                 return Ok(Some(finding));
             }
-            let here = Place { file: lines.file(), line: line.number, seq: self.last.seq + 1 };
+            let here = Place {
+                file: lines.file(),
+                line: line.number,
+                seq: self.last.seq + 1,
+            };
             if let Some((torn, digest)) = self.torn {
                 let seal = link(line.bytes, here.seq, self.name).ok().filter(|_| !line.torn);
-                if seal.and_then(|seal| seal.torn_sha256).is_none_or(|named| named.as_bytes() != digest) {
+                if seal
+                    .and_then(|seal| seal.torn_sha256)
+                    .is_none_or(|named| named.as_bytes() != digest)
+                {
                     return Ok(Some(torn.has(CUT_SHORT)));
                 }
             }
@@ -193,7 +213,10 @@ impl<'a> Chain<'a> {
         let (own_digest, stands_alone) = (digest(record), !is_checkpoint || self.is_signed(record));
         let next = lines.next_line().ok().flatten().and_then(|next| Frame::of(next.bytes));
         if self.last.seq > 0 && next.map_or(stands_alone, |next| next.prev.as_bytes() == own_digest) {
-            self.last.has(format!("it was changed: its digest is not the one in record {}", here.seq))
+            self.last.has(format!(
+                "it was changed: its digest is not the one in record {}",
+                here.seq
+            ))
         } else {
             here.has("its `prev` is not the digest of the record before it")
         }
@@ -202,16 +225,31 @@ impl<'a> Chain<'a> {
     /// Takes up the chain where an archive's checkpoint file leaves it, if one `fits`.
     fn skip_archived(&mut self, fits: impl Fn(u64) -> bool) -> Result<(), Finding> {
         let found = self.ahead.iter().find(|known| known.stands_in && fits(known.head.seq));
-        let Some(&Known { head, file, .. }) = found else { return Ok(()) };
-        self.last = Place { file, line: 0, seq: head.seq };
-        self.key = Some(self.trusted_key(Some(&head.public_key)).ok_or_else(|| self.last.has(UNTRUSTED))?);
+        let Some(&Known { head, file, .. }) = found else {
+            return Ok(());
+        };
+        self.last = Place {
+            file,
+            line: 0,
+            seq: head.seq,
+        };
+        self.key = Some(
+            self.trusted_key(Some(&head.public_key))
+                .ok_or_else(|| self.last.has(UNTRUSTED))?,
+        );
         self.digest = head.sha256.as_bytes().try_into().unwrap_or([0; 64]);
         (self.signed_through, self.sealed) = head.signed();
         (self.checkpoint, self.archived) = (head.checkpoint.clone(), head.seq);
         while let Some(passed) = self.ahead.pop_if(|known| known.head.seq < head.seq) {
-            let problem =
-                format!("it is archived, so this head of {} was not compared: name the archive's folder", self.name);
-            let place = Place { file: passed.file, line: 0, seq: passed.head.seq };
+            let problem = format!(
+                "it is archived, so this head of {} was not compared: name the archive's folder",
+                self.name
+            );
+            let place = Place {
+                file: passed.file,
+                line: 0,
+                seq: passed.head.seq,
+            };
             self.warnings.extend((!passed.stands_in).then(|| place.has(problem)));
         }
         self.meet_heads()
@@ -221,15 +259,18 @@ impl<'a> Chain<'a> {
         while let Some(known) = self.ahead.pop_if(|known| known.head.seq == self.last.seq) {
             if known.head.sha256.as_bytes() != self.digest {
                 let file = known.file.display();
-                return Err(self.last.has(format!("it is not the one in {file}: the stream was rewritten since")));
+                return Err(self
+                    .last
+                    .has(format!("it is not the one in {file}: the stream was rewritten since")));
             }
         }
         Ok(())
     }
 
     fn end(&mut self, segments: &[Segment], is_live: bool) -> Result<(), Finding> {
-        if let Some((torn, _)) =
-            self.torn.filter(|(torn, _)| segments.last().is_some_and(|last| last.path != torn.file))
+        if let Some((torn, _)) = self
+            .torn
+            .filter(|(torn, _)| segments.last().is_some_and(|last| last.path != torn.file))
         {
             return Err(torn.has(CUT_SHORT));
         }
@@ -238,13 +279,21 @@ impl<'a> Chain<'a> {
         }
         if let Some(known) = self.ahead.first() {
             let (file, reached, seq) = (known.file.display(), known.head.seq, self.last.seq);
-            let next = Place { line: self.last.line + u64::from(self.last.line > 0), seq: seq + 1, ..self.last };
+            let next = Place {
+                line: self.last.line + u64::from(self.last.line > 0),
+                seq: seq + 1,
+                ..self.last
+            };
             let loss = if seq == 0 { "it was deleted" } else { "its tail was cut" };
             return Err(next.has(format!(
                 "the stream has {seq} records, but had {reached} in {file}: {loss}, or is in an --archive that is not named"
             )));
         }
-        if self.sealed { Ok(()) } else { self.end_unsealed(segments.last(), is_live) }
+        if self.sealed {
+            Ok(())
+        } else {
+            self.end_unsealed(segments.last(), is_live)
+        }
     }
 
     fn end_unsealed(&mut self, last: Option<&Segment>, is_live: bool) -> Result<(), Finding> {
@@ -255,15 +304,29 @@ impl<'a> Chain<'a> {
             unsigned,
             has_signature: self.signed_through > 0,
             torn_sha256: self.torn.as_ref().map(|(_, digest)| text(digest)),
-            tip: Tip { seq: self.last.seq, digest: text(&self.digest) },
+            tip: Tip {
+                seq: self.last.seq,
+                digest: text(&self.digest),
+            },
             public_key: self.key.map(hex::encode),
             last: last.clone(),
         });
-        let tail = if unsigned == 1 { "its last record is".into() } else { format!("its last {unsigned} records are") };
+        let tail = if unsigned == 1 {
+            "its last record is".into()
+        } else {
+            format!("its last {unsigned} records are")
+        };
         let (place, flaw) = match self.torn {
             None if unsigned == 0 => {
-                let cause = if is_live { "is running" } else { "was killed, or a signed tail was cut" };
-                self.warnings.push(self.last.has(format!("the stream {name} is unsealed: its server {cause}")));
+                let cause = if is_live {
+                    "is running"
+                } else {
+                    "was killed, or a signed tail was cut"
+                };
+                self.warnings.push(
+                    self.last
+                        .has(format!("the stream {name} is unsealed: its server {cause}")),
+                );
                 return Ok(());
             }
             Some((torn, _)) if unsigned == 0 => (torn, "its last line is torn".into()),
@@ -310,7 +373,10 @@ impl<'a> Chain<'a> {
 
 /// What a decompressor says of bad input, as against what a disk says.
 pub(super) fn is_damage(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidData | ErrorKind::UnexpectedEof)
+    matches!(
+        error.kind(),
+        ErrorKind::InvalidInput | ErrorKind::InvalidData | ErrorKind::UnexpectedEof
+    )
 }
 
 fn digest(line: &[u8]) -> [u8; 64] {

@@ -154,7 +154,9 @@ impl Event {
     }
 
     pub(crate) fn objections(&self) -> impl Iterator<Item = &Decided> {
-        self.decisions.iter().filter(|decision| decision.verdict != Verdict::Allow)
+        self.decisions
+            .iter()
+            .filter(|decision| decision.verdict != Verdict::Allow)
     }
 
     pub(crate) fn differences(&self) -> &[Decided] {
@@ -166,16 +168,25 @@ impl Event {
 
     /// A command that was refused early is only in the arguments.
     pub(crate) fn command(&self) -> Option<&str> {
-        let decided = self.decisions.iter().find_map(|decision| decision.resource.line.as_deref());
+        let decided = self
+            .decisions
+            .iter()
+            .find_map(|decision| decision.resource.line.as_deref());
         decided.or_else(|| self.arguments.get("command")?.as_str())
     }
 
     /// Paths as the agent spelt them. One outside the roots is found nowhere else.
     pub(crate) fn paths_asked(&self) -> impl Iterator<Item = &str> {
         let is_path = |name: &str| {
-            ["path", "paths", "dir", "directory", "source", "destination", "uri"].iter().any(|end| name.ends_with(end))
+            ["path", "paths", "dir", "directory", "source", "destination", "uri"]
+                .iter()
+                .any(|end| name.ends_with(end))
         };
-        let values = self.arguments.iter().filter(move |(name, _)| is_path(name)).map(|(_, value)| value);
+        let values = self
+            .arguments
+            .iter()
+            .filter(move |(name, _)| is_path(name))
+            .map(|(_, value)| value);
         values
             .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
             .filter_map(Value::as_str)

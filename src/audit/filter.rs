@@ -40,7 +40,10 @@ impl PathPattern {
         let parts: Vec<String> = folded.split('*').map(regex::escape).collect();
         let start = if text.starts_with('/') { "^" } else { "(^|/)" };
         let regex = Regex::new(&format!("(?s){start}{}(/|$)", parts.join(".*"))).map_err(|_| "it has too many *")?;
-        Ok(Self { text: text.into(), regex })
+        Ok(Self {
+            text: text.into(),
+            regex,
+        })
     }
 }
 
@@ -74,9 +77,16 @@ impl Filter {
         if needs_no_decision && self.verdicts.is_empty() && is_named() {
             return true;
         }
-        let decisions = if self.trial { event.differences() } else { &event.decisions };
-        let mut verdicts: Vec<Verdict> =
-            decisions.iter().filter(|decision| self.is_about(decision)).map(|decision| decision.verdict).collect();
+        let decisions = if self.trial {
+            event.differences()
+        } else {
+            &event.decisions
+        };
+        let mut verdicts: Vec<Verdict> = decisions
+            .iter()
+            .filter(|decision| self.is_about(decision))
+            .map(|decision| decision.verdict)
+            .collect();
         if needs_no_decision && event.is_denied_outright() && (!verdicts.is_empty() || is_named()) {
             verdicts.push(Verdict::Deny);
         }
@@ -95,22 +105,35 @@ impl Filter {
     }
 
     fn is_about(&self, Decided { resource, rules, .. }: &Decided) -> bool {
-        let is_at_path =
-            || [resource.absolute(), resource.path.clone()].iter().flatten().any(|path| self.is_path(path));
+        let is_at_path = || {
+            [resource.absolute(), resource.path.clone()]
+                .iter()
+                .flatten()
+                .any(|path| self.is_path(path))
+        };
         (self.rules.is_empty() || rules.iter().any(|rule| self.rules.contains(rule)))
             && (self.paths.is_empty() || is_at_path())
     }
 
     fn is_changed_in(&self, event: &Event) -> bool {
-        let root = event.decisions.iter().find_map(|decision| decision.resource.root.as_deref());
+        let root = event
+            .decisions
+            .iter()
+            .find_map(|decision| decision.resource.root.as_deref());
         let changed = event.changes.iter().map(|change| &change.path).chain(&event.paths);
         let in_root = changed.clone().filter_map(|path| path.strip_prefix(root?));
-        changed.map(String::as_str).chain(in_root).any(|path| self.is_path(path))
+        changed
+            .map(String::as_str)
+            .chain(in_root)
+            .any(|path| self.is_path(path))
     }
 
     fn is_asked_in(&self, event: &Event) -> bool {
         // What a command read is not on record, but what it named is.
-        let words = event.command().into_iter().flat_map(|line| line.split(|c| " \t\n'\"`;|&<>()=".contains(c)));
+        let words = event
+            .command()
+            .into_iter()
+            .flat_map(|line| line.split(|c| " \t\n'\"`;|&<>()=".contains(c)));
         event.paths_asked().chain(words).any(|path| self.is_path(path))
     }
 

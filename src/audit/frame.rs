@@ -30,12 +30,21 @@ impl<'a> Frame<'a> {
         let id = text(br#","id":""#);
         let is_of_call = matches!(kind, "call" | "intent" | "recovery");
         let seq = str::from_utf8(digits).ok()?.parse().ok()?;
-        (id.is_some() || !is_of_call).then_some(Self { v: VERSION, seq, time, kind, prev, id })
+        (id.is_some() || !is_of_call).then_some(Self {
+            v: VERSION,
+            seq,
+            time,
+            kind,
+            prev,
+            id,
+        })
     }
 
     /// However the JSON is spaced or ordered.
     pub(super) fn of(line: &'a [u8]) -> Option<Self> {
-        Self::quick(line).or_else(|| serde_json::from_slice(line).ok()).filter(|frame| frame.v == VERSION)
+        Self::quick(line)
+            .or_else(|| serde_json::from_slice(line).ok())
+            .filter(|frame| frame.v == VERSION)
     }
 }
 
@@ -65,11 +74,20 @@ pub(super) fn link<'r>(record: &'r [u8], seq: u64, stream: &str) -> Result<Link<
     }
     let link: Link = serde_json::from_slice(record).map_err(|_| "the line is not an audit record")?;
     if link.v != VERSION {
-        Err(format!("it has format version {}, which this fsgate does not know", link.v))
+        Err(format!(
+            "it has format version {}, which this fsgate does not know",
+            link.v
+        ))
     } else if link.seq > seq && link.kind == "segment" {
-        Err(format!("records {seq} to {} were removed, or are in an --archive that is not named", link.seq - 1))
+        Err(format!(
+            "records {seq} to {} were removed, or are in an --archive that is not named",
+            link.seq - 1
+        ))
     } else if link.seq != seq {
-        Err(format!("record {} stands in its place: records were removed, added or reordered", link.seq))
+        Err(format!(
+            "record {} stands in its place: records were removed, added or reordered",
+            link.seq
+        ))
     } else if (link.kind == "start") != (seq == 1) {
         Err("a stream has one `start` record, its first".into())
     } else if link.stream.is_some_and(|named| named != stream) {

@@ -46,8 +46,11 @@ struct Signed {
 impl Head {
     /// The last signed record, and whether it seals the stream.
     pub(super) fn signed(&self) -> (u64, bool) {
-        let signed: Signed =
-            self.checkpoint.as_ref().and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default();
+        let signed: Signed = self
+            .checkpoint
+            .as_ref()
+            .and_then(|line| serde_json::from_str(line).ok())
+            .unwrap_or_default();
         (signed.seq, signed.sealed)
     }
 
@@ -112,10 +115,18 @@ impl Checkpoint {
             return Err(format!("it has version {version}, which this fsgate does not know").into());
         }
         let Stored { public_keys, streams } = serde_json::from_str(&text)?;
-        let keys = public_keys.iter().map(|text| key(text)).collect::<Option<_>>().ok_or("a public key is damaged")?;
+        let keys = public_keys
+            .iter()
+            .map(|text| key(text))
+            .collect::<Option<_>>()
+            .ok_or("a public key is damaged")?;
         match streams.iter().find(|head| !head.is_sound()) {
             Some(head) => Err(format!("the head of {:?} is damaged, or its signature is wrong", head.stream).into()),
-            None => Ok(Self { file: file.to_owned(), keys, heads: streams }),
+            None => Ok(Self {
+                file: file.to_owned(),
+                keys,
+                heads: streams,
+            }),
         }
     }
 }

@@ -26,7 +26,9 @@ pub(crate) fn signing_key(state: &Path) -> Result<SigningKey, Error> {
     };
     load().map_err(|error: io::Error| {
         let state = state.display();
-        Error::new(format!("cannot use the signing key in {state}: {error}. Mend it or choose another --state-dir."))
+        Error::new(format!(
+            "cannot use the signing key in {state}: {error}. Mend it or choose another --state-dir."
+        ))
     })
 }
 
@@ -36,7 +38,11 @@ pub(crate) fn has_signing_key(state: &Path) -> bool {
 
 /// Loads a public key from its file, or from the state folder that holds it.
 pub(crate) fn public_key(place: &Path) -> Result<VerifyingKey, Error> {
-    let file = if host::is_folder(place) { place.join(PUBLIC.0) } else { place.to_owned() };
+    let file = if host::is_folder(place) {
+        place.join(PUBLIC.0)
+    } else {
+        place.to_owned()
+    };
     let key = read(&file, PUBLIC.1).and_then(|bytes| VerifyingKey::from_bytes(&bytes).map_err(io::Error::other));
     key.map_err(|error| {
         let file = file.display();
@@ -53,7 +59,8 @@ pub(super) fn is_signed_by(key: &VerifyingKey, record: &[u8]) -> bool {
         let text = tail.strip_suffix("\"}")?;
         // Upper-case hex would be an edit that the signature does not cover.
         let bytes = hex::decode(text).ok().filter(|bytes| hex::encode(bytes) == text)?;
-        key.verify_strict(signed.as_bytes(), &Signature::from_slice(&bytes).ok()?).ok()
+        key.verify_strict(signed.as_bytes(), &Signature::from_slice(&bytes).ok()?)
+            .ok()
     };
     check().is_some()
 }
@@ -75,6 +82,11 @@ fn read_or_create(state: &Path, (name, tag): (&str, &str), fresh: [u8; 32]) -> i
 fn read(file: &Path, tag: &str) -> io::Result<[u8; 32]> {
     let text = host::read_text(file)?;
     let mut bytes = [0; 32];
-    let parsed = text.trim().strip_prefix(tag).and_then(|rest| hex::decode_to_slice(rest.trim(), &mut bytes).ok());
-    parsed.map(|()| bytes).ok_or_else(|| io::Error::other(format!("it is not an {tag} key")))
+    let parsed = text
+        .trim()
+        .strip_prefix(tag)
+        .and_then(|rest| hex::decode_to_slice(rest.trim(), &mut bytes).ok());
+    parsed
+        .map(|()| bytes)
+        .ok_or_else(|| io::Error::other(format!("it is not an {tag} key")))
 }

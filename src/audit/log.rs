@@ -35,14 +35,27 @@ impl Log {
     pub(crate) fn open(folder: &Path, key: SigningKey, segment_bytes: u64, start: &Start) -> Result<Arc<Self>, Error> {
         let open = || {
             let mut stream = Stream::create(std::path::absolute(folder)?, key.clone(), segment_bytes)?;
-            stream.append("start", &serde_json::to_vec(&Opening::new(&stream.name, &key, start))?, 0)?;
+            stream.append(
+                "start",
+                &serde_json::to_vec(&Opening::new(&stream.name, &key, start))?,
+                0,
+            )?;
             stream.checkpoint(false)?;
             let (synced, sync_failed, tender) = Default::default();
-            let log = Arc::new(Self { stream: stream.into(), synced, sync_failed, tender });
+            let log = Arc::new(Self {
+                stream: stream.into(),
+                synced,
+                sync_failed,
+                tender,
+            });
             let [to_sync, to_sign] = [(); 2].map(|()| Arc::downgrade(&log));
-            let tender = std::thread::Builder::new().name("audit".into()).spawn(move || keep_synced(&to_sync))?;
+            let tender = std::thread::Builder::new()
+                .name("audit".into())
+                .spawn(move || keep_synced(&to_sync))?;
             // On its own thread, since a sync can take seconds.
-            std::thread::Builder::new().name("sign".into()).spawn(move || keep_signed(&to_sign))?;
+            std::thread::Builder::new()
+                .name("sign".into())
+                .spawn(move || keep_signed(&to_sign))?;
             log.tender.get_or_init(|| tender.thread().clone());
             Ok(log)
         };
@@ -81,7 +94,10 @@ impl Log {
         let offset = stream.append("intent", &body, promise).map_err(unavailable)?;
         *promised += promise;
         stream.checkpoint(false).map_err(unavailable)?;
-        Ok(Intent { seq: stream.tip.seq, position: stream.position(offset) })
+        Ok(Intent {
+            seq: stream.tip.seq,
+            position: stream.position(offset),
+        })
     }
 
     /// Starts a sync on another thread, so that [`Self::confirm`] has less to wait for.
@@ -125,7 +141,11 @@ impl Log {
             result.inspect_err(|_| self.stream.lock().doubt())?;
             *synced = head;
         }
-        if seq <= self.stream.lock().doubted_through { Err(unconfirmed()) } else { Ok(()) }
+        if seq <= self.stream.lock().doubted_through {
+            Err(unconfirmed())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -163,7 +183,9 @@ fn keep_synced(log: &Weak<Log>) {
 
 fn spell(body: &impl Serialize) -> Outcome<Vec<u8>> {
     let mut json = Vec::with_capacity(1024);
-    serde_json::to_writer(&mut json, body).map(|()| json).map_err(|error| unavailable(error.into()))
+    serde_json::to_writer(&mut json, body)
+        .map(|()| json)
+        .map_err(|error| unavailable(error.into()))
 }
 
 fn unconfirmed() -> io::Error {
@@ -195,13 +217,20 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let stream = Stream::create(folder.path().into(), SigningKey::from_bytes(&[1; 32]), segment_bytes).unwrap();
             let (synced, sync_failed, tender) = Default::default();
-            let log = Log { stream: stream.into(), synced, sync_failed, tender };
+            let log = Log {
+                stream: stream.into(),
+                synced,
+                sync_failed,
+                tender,
+            };
             let intend = || log.write_ahead(&json!({ "id": "a" }), &mut 0).unwrap().seq;
             let seq = intend();
 
             // It takes writes, but cannot be synced.
-            let null =
-                host::folder("/dev".as_ref()).unwrap().open_with("null", OpenOptions::new().write(true)).unwrap();
+            let null = host::folder("/dev".as_ref())
+                .unwrap()
+                .open_with("null", OpenOptions::new().write(true))
+                .unwrap();
             let real = std::mem::replace(&mut log.stream.lock().file, null.into());
             assert!(fails(&log));
             log.stream.lock().file = real;

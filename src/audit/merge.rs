@@ -69,15 +69,34 @@ impl Merge {
             };
             let first = next_time(&mut Lines::resume(segments, cursor.mark, BUFFER))?;
             due.push(Reverse((first.unwrap_or(Timestamp::MIN), sources.len())));
-            sources.push(Source { name, segments, cursor, lines: None, intents: HashMap::new() });
+            sources.push(Source {
+                name,
+                segments,
+                cursor,
+                lines: None,
+                intents: HashMap::new(),
+            });
         }
         let (mut read, mut told) = (0, 0);
         while let Some(Reverse((time, index))) = due.pop() {
-            let Some(Source { name, segments, cursor, lines: slot, intents }) = sources.get_mut(index) else { break };
+            let Some(Source {
+                name,
+                segments,
+                cursor,
+                lines: slot,
+                intents,
+            }) = sources.get_mut(index)
+            else {
+                break;
+            };
             if let Some(lines) = slot {
                 let line = lines.current();
                 let frame = Frame::of(without_bom(line.bytes));
-                match frame.as_ref().filter(|_| wants_unfinished).map(|frame| (frame.kind, frame.id, frame.seq)) {
+                match frame
+                    .as_ref()
+                    .filter(|_| wants_unfinished)
+                    .map(|frame| (frame.kind, frame.id, frame.seq))
+                {
                     Some(("intent", Some(id), seq)) => drop(intents.insert(id.into(), (seq, line.bytes.into()))),
                     Some(("call", Some(id), _)) => drop(intents.remove(id)),
                     _ => {}
@@ -85,9 +104,11 @@ impl Merge {
                 let is_wanted = |frame: &Frame| time == Timestamp::MIN || filter.may_take(frame, time, false);
                 if frame.as_ref().is_none_or(is_wanted) {
                     match frame.and_then(|_| parse(line.bytes)) {
-                        Some((event, line)) if filter.takes(&event) => {
-                            take(Found::Record { stream: name, event: &event, line })?
-                        }
+                        Some((event, line)) if filter.takes(&event) => take(Found::Record {
+                            stream: name,
+                            event: &event,
+                            line,
+                        })?,
                         Some(_) => {}
                         None => take(Found::Unreadable(line))?,
                     }
@@ -132,9 +153,18 @@ fn hand_out_unfinished(
     take: &mut impl FnMut(Found) -> io::Result<()>,
 ) -> io::Result<()> {
     for bytes in intents.values() {
-        let (Some(frame), Some((event, line))) = (Frame::of(bytes), parse(bytes)) else { continue };
+        let (Some(frame), Some((event, line))) = (Frame::of(bytes), parse(bytes)) else {
+            continue;
+        };
         if filter.may_take(&frame, event.time, true) && filter.takes(&event) {
-            take(Found::Record { stream, event: &Event { unfinished: true, ..event }, line })?;
+            take(Found::Record {
+                stream,
+                event: &Event {
+                    unfinished: true,
+                    ..event
+                },
+                line,
+            })?;
         }
     }
     Ok(())

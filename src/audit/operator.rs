@@ -78,21 +78,41 @@ impl Recorder {
 
     /// Whether the stream's key is the one at hand.
     pub(crate) fn can_seal(&self, stream: &DeadStream) -> bool {
-        stream.public_key.as_ref().is_none_or(|named| *named == hex::encode(self.key.verifying_key()))
+        stream
+            .public_key
+            .as_ref()
+            .is_none_or(|named| *named == hex::encode(self.key.verifying_key()))
     }
 
     /// Signs `stream` as it was found. No byte of it changes: the seal is a further segment.
     pub(crate) fn seal(&self, stream: &DeadStream) -> io::Result<()> {
-        let DeadStream { name, unsigned, torn_sha256, tip, last, .. } = stream;
+        let DeadStream {
+            name,
+            unsigned,
+            torn_sha256,
+            tip,
+            last,
+            ..
+        } = stream;
         if is_being_written(last) || host::open(&last.path)?.metadata()?.len() != last.bytes {
-            return Err(io::Error::other(format!("something is writing to {}", last.path.display())));
+            return Err(io::Error::other(format!(
+                "something is writing to {}",
+                last.path.display()
+            )));
         }
-        let act = Act::Seal { stream: name, unsigned: *unsigned };
+        let act = Act::Seal {
+            stream: name,
+            unsigned: *unsigned,
+        };
         self.publish(name, last.number + 1, (tip.clone(), torn_sha256.as_deref()), &act)
     }
 
     fn publish(&self, stream: &str, number: u64, (mut tip, torn): (Tip, Option<&str>), act: &Act) -> io::Result<()> {
-        let start = Start { policy: &sha256(""), operator: true, ..Start::default() };
+        let start = Start {
+            policy: &sha256(""),
+            operator: true,
+            ..Start::default()
+        };
         let (kind, mut opening) = match tip.seq {
             0 => ("start", serde_json::to_value(Opening::new(stream, &self.key, &start))?),
             _ => ("segment", json!({ "stream": stream, "segment": number })),
@@ -107,14 +127,19 @@ impl Recorder {
             act: &'a Act<'a>,
         }
         let mut lines = Vec::new();
-        for (kind, body) in
-            [(kind, serde_json::to_vec(&opening)?), ("operator", serde_json::to_vec(&Body { by: &self.by, act })?)]
-        {
+        for (kind, body) in [
+            (kind, serde_json::to_vec(&opening)?),
+            ("operator", serde_json::to_vec(&Body { by: &self.by, act })?),
+        ] {
             let line = tip.record(kind, &body);
             tip = tip.after(&line);
             lines.push(line);
         }
         lines.extend([tip.checkpoint(&self.key, true), Vec::new()]);
-        host::publish(&host::private_folder(&self.folder)?, &segment_name(stream, number), &lines.join(&b'\n'))
+        host::publish(
+            &host::private_folder(&self.folder)?,
+            &segment_name(stream, number),
+            &lines.join(&b'\n'),
+        )
     }
 }

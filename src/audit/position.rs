@@ -29,6 +29,8 @@ pub(crate) fn changes_at(position: &Position, id: &str) -> io::Result<Option<Vec
     file.seek(SeekFrom::Start(position.offset))?;
     let mut line = Vec::new();
     BufReader::new(file).read_until(b'\n', &mut line)?;
-    let intent = serde_json::from_slice::<Intent>(&line).ok().filter(|intent| intent.id == id);
+    let intent = serde_json::from_slice::<Intent>(&line)
+        .ok()
+        .filter(|intent| intent.id == id);
     Ok(Some(intent.ok_or(ErrorKind::InvalidData)?.changes))
 }

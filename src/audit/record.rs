@@ -74,8 +74,13 @@ pub(crate) enum Record<'a> {
 #[derive(Serialize)]
 #[serde(tag = "outcome", rename_all = "lowercase")]
 pub(crate) enum Reloaded<'a> {
-    Applied { policy: &'a str, policy_sources: &'a [Source] },
-    Refused { error: &'a str },
+    Applied {
+        policy: &'a str,
+        policy_sources: &'a [Source],
+    },
+    Refused {
+        error: &'a str,
+    },
 }
 
 /// A request for a person's approval, and its answer so far.
@@ -110,7 +115,10 @@ pub(crate) enum Via {
 
 impl<'a> Record<'a> {
     pub(crate) fn invalid(caller: &'a Caller, reason: &'a str) -> Self {
-        Self::Invalid { who: caller.into(), reason }
+        Self::Invalid {
+            who: caller.into(),
+            reason,
+        }
     }
 
     pub(super) fn kind(&self) -> &'static str {
@@ -133,7 +141,12 @@ pub(crate) struct Who<'a> {
 
 impl<'a> From<&'a Caller> for Who<'a> {
     fn from(caller: &'a Caller) -> Self {
-        Self { agent: &caller.agent, groups: &caller.groups, transport: caller.transport, peer: caller.peer }
+        Self {
+            agent: &caller.agent,
+            groups: &caller.groups,
+            transport: caller.transport,
+            peer: caller.peer,
+        }
     }
 }
 
@@ -144,7 +157,10 @@ pub(crate) struct Decision {
     pub verdict: Verdict,
     pub rules: Vec<String>,
     /// `context.undoable`.
-    #[serde(default = "crate::caller::is_undoable_by_default", skip_serializing_if = "Clone::clone")]
+    #[serde(
+        default = "crate::caller::is_undoable_by_default",
+        skip_serializing_if = "Clone::clone"
+    )]
     pub undoable: bool,
 }
 
@@ -152,7 +168,13 @@ impl Decision {
     pub(crate) fn new(action: Action, resource: impl Into<Resource>, ruling: &Ruling) -> Self {
         let mut rules: Vec<String> = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
         rules.dedup();
-        Self { action, resource: resource.into(), verdict: ruling.verdict, rules, undoable: ruling.undoable }
+        Self {
+            action,
+            resource: resource.into(),
+            verdict: ruling.verdict,
+            rules,
+            undoable: ruling.undoable,
+        }
     }
 }
 
@@ -178,7 +200,14 @@ pub(crate) struct Appended {
 
 impl Change {
     pub(crate) fn new(action: Action, path: &Path, kind: Kind) -> Self {
-        Self { action, path: path.to_string_lossy().into_owned(), kind, before: None, after: None, appended: None }
+        Self {
+            action,
+            path: path.to_string_lossy().into_owned(),
+            kind,
+            before: None,
+            after: None,
+            appended: None,
+        }
     }
 }
 

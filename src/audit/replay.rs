@@ -140,7 +140,17 @@ pub(crate) fn replay(
     progress: impl Fn(u64),
 ) -> io::Result<Report> {
     let (report, groups, roots, unfinished) = Default::default();
-    let (mut tally, mut done) = (Tally { policy, choice, report, groups, roots, unfinished }, 0);
+    let (mut tally, mut done) = (
+        Tally {
+            policy,
+            choice,
+            report,
+            groups,
+            roots,
+            unfinished,
+        },
+        0,
+    );
     for segments in streams.values() {
         let mut lines = Lines::new(segments);
         while let Some(line) = lines.next_line()? {
@@ -170,7 +180,11 @@ impl Tally<'_> {
             (Ok(Other { kind, .. }), Some(error)) if kind == "call" || kind == "intent" => {
                 format!("a bad {kind}: {error}")
             }
-            (Ok(other), _) => return self.roots.extend(other.roots.into_iter().filter(|_| other.kind == "start")),
+            (Ok(other), _) => {
+                return self
+                    .roots
+                    .extend(other.roots.into_iter().filter(|_| other.kind == "start"));
+            }
             (Err(_), _) if bytes.trim_ascii().is_empty() => return,
             (Err(error), _) if line.torn && error.is_eof() => {
                 return self.report.torn.add(place(), "the file ends within this line".into());
@@ -178,7 +192,9 @@ impl Tally<'_> {
             (Err(error), _) => format!("it is no record: {error}"),
         };
         // The parser was given one line, and calls it the first.
-        self.report.damaged.add(place(), problem.replace("line 1 column", "column"));
+        self.report
+            .damaged
+            .add(place(), problem.replace("line 1 column", "column"));
     }
 
     fn take(&mut self, call: Call, place: Place) {
@@ -207,10 +223,15 @@ impl Tally<'_> {
 
     fn decide(&mut self, call: &Call, place: Place) {
         let report = &mut self.report;
-        let Some(caller) = call.caller() else { return report.damaged.add(place, "its transport is unknown".into()) };
+        let Some(caller) = call.caller() else {
+            return report.damaged.add(place, "its transport is unknown".into());
+        };
         let (replay, stray) = Replay::of(call, &caller, self.policy, &self.roots);
         if let Some(path) = stray {
-            report.damaged.add(place, format!("the root of {path} is unknown. Restore the stream's first file"));
+            report.damaged.add(
+                place,
+                format!("the root of {path} is unknown. Restore the stream's first file"),
+            );
         }
         report.calls += 1;
         report.decisions += replay.decisions;
@@ -221,7 +242,9 @@ impl Tally<'_> {
 
         let mut by_cause = BTreeMap::<Cause, Vec<&Difference>>::new();
         for difference in &replay.differences {
-            causes(difference).into_iter().for_each(|cause| by_cause.entry(cause).or_default().push(difference));
+            causes(difference)
+                .into_iter()
+                .for_each(|cause| by_cause.entry(cause).or_default().push(difference));
         }
         for (cause, differences) in by_cause {
             let empty = |cause: &Cause| Group {
@@ -232,28 +255,49 @@ impl Tally<'_> {
             };
             let group = self.groups.entry(cause).or_insert_with_key(empty);
             group.calls += 1;
-            differences.iter().for_each(|difference| *group.decisions.entry(difference.action).or_default() += 1);
+            differences
+                .iter()
+                .for_each(|difference| *group.decisions.entry(difference.action).or_default() += 1);
             // What the agent was after says more than the `list` on the way there.
-            let telling = differences.into_iter().min_by_key(|difference| difference.action == Action::List);
-            group.examples.extend(telling.filter(|_| group.examples.len() < MOST_EXAMPLES).map(|difference| Example {
-                call_id: call.id.clone(),
-                started: call.started,
-                agent: call.agent.clone(),
-                tool: call.tool.clone(),
-                difference: difference.clone(),
-            }));
+            let telling = differences
+                .into_iter()
+                .min_by_key(|difference| difference.action == Action::List);
+            group.examples.extend(
+                telling
+                    .filter(|_| group.examples.len() < MOST_EXAMPLES)
+                    .map(|difference| Example {
+                        call_id: call.id.clone(),
+                        started: call.started,
+                        agent: call.agent.clone(),
+                        tool: call.tool.clone(),
+                        difference: difference.clone(),
+                    }),
+            );
         }
     }
 }
 
 /// A refusal that is lifted goes to the rule that made it, not to the catch-all permit that then applies.
 fn causes(difference: &Difference) -> Vec<Cause> {
-    let Difference { logged, draft, logged_rules, draft_rules, .. } = difference;
+    let Difference {
+        logged,
+        draft,
+        logged_rules,
+        draft_rules,
+        ..
+    } = difference;
     let (rules, rule_in) = if draft < logged && !logged_rules.is_empty() {
         (logged_rules, Origin::Log)
     } else {
         (draft_rules, Origin::Draft)
     };
     let rules = rules.iter().cloned().map(Some).chain(rules.is_empty().then_some(None));
-    rules.map(|rule| Cause { rule, rule_in, logged: *logged, draft: *draft }).collect()
+    rules
+        .map(|rule| Cause {
+            rule,
+            rule_in,
+            logged: *logged,
+            draft: *draft,
+        })
+        .collect()
 }

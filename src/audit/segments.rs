@@ -26,22 +26,39 @@ pub(crate) type Streams = BTreeMap<String, Vec<Segment>>;
 pub(crate) fn by_stream(folder: &Path) -> io::Result<Streams> {
     let mut streams = Streams::new();
     add_folder(&mut streams, folder)?;
-    if streams.is_empty() { Err(io::Error::other("it holds no .jsonl file")) } else { Ok(streams) }
+    if streams.is_empty() {
+        Err(io::Error::other("it holds no .jsonl file"))
+    } else {
+        Ok(streams)
+    }
 }
 
 pub(crate) fn add_folder(streams: &mut Streams, folder: &Path) -> io::Result<()> {
     // In this order, so that a file is not missed while it is being compressed.
     for extension in ["jsonl", "gz"] {
         for path in host::files_in(folder, extension)? {
-            let Some((stream, number)) = stream_and_number(&path) else { continue };
+            let Some((stream, number)) = stream_and_number(&path) else {
+                continue;
+            };
             let bytes = match host::open(&path).and_then(|file| file.metadata()) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 found => found.map_err(|error| in_file(&path, &error))?.len(),
             };
             let segments = streams.entry(stream).or_default();
             match segments.binary_search_by_key(&number, |segment| segment.number) {
-                Ok(at) => segments.get_mut(at).into_iter().for_each(|known| known.copies.push(path.clone())),
-                Err(at) => segments.insert(at, Segment { path, number, bytes, copies: Vec::new() }),
+                Ok(at) => segments
+                    .get_mut(at)
+                    .into_iter()
+                    .for_each(|known| known.copies.push(path.clone())),
+                Err(at) => segments.insert(
+                    at,
+                    Segment {
+                        path,
+                        number,
+                        bytes,
+                        copies: Vec::new(),
+                    },
+                ),
             }
         }
     }
@@ -49,15 +66,24 @@ pub(crate) fn add_folder(streams: &mut Streams, folder: &Path) -> io::Result<()>
 }
 
 fn stream_and_number(path: &Path) -> Option<(String, u64)> {
-    let plain = Path::new(if is_gzip(path) { path.file_stem()? } else { path.file_name()? });
-    plain.extension().filter(|extension| extension.eq_ignore_ascii_case("jsonl"))?;
+    let plain = Path::new(if is_gzip(path) {
+        path.file_stem()?
+    } else {
+        path.file_name()?
+    });
+    plain
+        .extension()
+        .filter(|extension| extension.eq_ignore_ascii_case("jsonl"))?;
     let stem = plain.file_stem()?.to_string_lossy();
-    let numbered = stem.rsplit_once('-').and_then(|(stream, number)| Some((stream.into(), number.parse().ok()?)));
+    let numbered = stem
+        .rsplit_once('-')
+        .and_then(|(stream, number)| Some((stream.into(), number.parse().ok()?)));
     numbered.or_else(|| Some((stem.to_string(), 0)))
 }
 
 pub(super) fn is_gzip(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
 /// Whether a server holds the segment's lock. Where locks do not work, one might.
@@ -98,7 +124,10 @@ pub(super) enum Contents {
 
 impl Contents {
     pub(super) fn of(path: &Path, from: u64) -> io::Result<Self> {
-        let file = |offset| Reopened { path: path.to_owned(), offset };
+        let file = |offset| Reopened {
+            path: path.to_owned(),
+            offset,
+        };
         if !is_gzip(path) {
             return Ok(Self::Plain(file(from)));
         }
@@ -162,7 +191,15 @@ impl<'a> Lines<'a> {
 
     pub(super) fn resume(segments: &'a [Segment], mark: Mark, buffer_bytes: usize) -> Self {
         let (_, rest) = segments.split_at(segments.partition_point(|segment| segment.number < mark.segment));
-        Self { rest, file: Path::new(""), reader: None, buffer_bytes, line: Vec::new(), mark, passed: 0 }
+        Self {
+            rest,
+            file: Path::new(""),
+            reader: None,
+            buffer_bytes,
+            line: Vec::new(),
+            mark,
+            passed: 0,
+        }
     }
 
     /// An error names the file.
@@ -179,13 +216,21 @@ impl<'a> Lines<'a> {
         while reader.map_or(Ok(0), |reader| reader.read_until(b'\n', &mut self.line))? == 0 {
             self.passed = self.bytes_read();
             self.reader = None;
-            let Some(segment) = self.rest.split_off_first() else { return Ok(false) };
+            let Some(segment) = self.rest.split_off_first() else {
+                return Ok(false);
+            };
             if segment.number != self.mark.segment {
-                self.mark = Mark { segment: segment.number, ..Mark::default() };
+                self.mark = Mark {
+                    segment: segment.number,
+                    ..Mark::default()
+                };
             }
             self.file = &segment.path;
             let contents = Contents::of(self.file, self.mark.offset)?;
-            reader = Some(self.reader.insert(BufReader::with_capacity(self.buffer_bytes, contents)));
+            reader = Some(
+                self.reader
+                    .insert(BufReader::with_capacity(self.buffer_bytes, contents)),
+            );
         }
         if self.line.ends_with(b"\n") {
             self.mark.offset += self.line.len() as u64;
@@ -198,7 +243,12 @@ impl<'a> Lines<'a> {
     pub(super) fn current(&self) -> Line<'_> {
         let whole = self.line.strip_suffix(b"\n");
         let number = self.mark.line + u64::from(whole.is_none());
-        Line { bytes: whole.unwrap_or(&self.line), file: self.file, number, torn: whole.is_none() }
+        Line {
+            bytes: whole.unwrap_or(&self.line),
+            file: self.file,
+            number,
+            torn: whole.is_none(),
+        }
     }
 
     pub(super) fn file(&self) -> &'a Path {

@@ -79,7 +79,10 @@ impl Stream {
 
     /// Of an `offset` that [`Self::append`] has just returned.
     pub(super) fn position(&self, offset: u64) -> Position {
-        Position { segment: self.folder.join(segment_name(&self.name, self.segment)), offset }
+        Position {
+            segment: self.folder.join(segment_name(&self.name, self.segment)),
+            offset,
+        }
     }
 
     /// Follows a failed sync. The system reports that only once, so a second sync proves nothing.
@@ -101,7 +104,9 @@ impl Stream {
         // Records written to a deleted file would be lost without anyone noticing.
         let deleted = self.file.metadata()?.nlink() == 0;
         // Space that is promised lies in this segment, but long commands must not keep it growing for ever.
-        let most = self.segment_bytes.saturating_mul(if self.promised == 0 { 1 } else { 2 });
+        let most = self
+            .segment_bytes
+            .saturating_mul(if self.promised == 0 { 1 } else { 2 });
         if deleted || self.length >= most {
             self.roll_over()?;
         }
@@ -157,7 +162,10 @@ impl Stream {
 
     fn release_reserve(&mut self) {
         // Truncating to the file's own length frees the spare blocks. An append-only file keeps them.
-        let _ = self.file.metadata().and_then(|metadata| platform::truncate(&self.file, metadata.len()));
+        let _ = self
+            .file
+            .metadata()
+            .and_then(|metadata| platform::truncate(&self.file, metadata.len()));
         self.reserved = 0;
     }
 

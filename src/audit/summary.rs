@@ -18,7 +18,20 @@ const MOST_COMMANDS: usize = 500;
 const MOST_CHARACTERS: usize = 400;
 const MOST_BARS: i64 = 120;
 /// Each divides the next, so that bars can be joined.
-const BAR_SECONDS: [i64; 12] = [1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400, 364 * 86_400];
+const BAR_SECONDS: [i64; 12] = [
+    1,
+    5,
+    15,
+    60,
+    300,
+    900,
+    3600,
+    6 * 3600,
+    86_400,
+    7 * 86_400,
+    28 * 86_400,
+    364 * 86_400,
+];
 
 /// By [`Ending`], with the unfinished among the failed.
 type Endings = [u64; 4];
@@ -82,7 +95,12 @@ impl Summary {
                 _ => 2,
             };
             for rule in decision.rule_names().filter(|rule| seen.insert(*rule)) {
-                self.rules.add(rule, column, &time, &format!("{} {}", decision.action, decision.resource.describe()));
+                self.rules.add(
+                    rule,
+                    column,
+                    &time,
+                    &format!("{} {}", decision.action, decision.resource.describe()),
+                );
             }
         }
         if event.is_denied_outright() {
@@ -90,12 +108,21 @@ impl Summary {
             self.rules.add(&name, 0, &time, &event.subject());
         }
         // An intent's changes are only planned.
-        let changes = if event.kind == "call" { event.changes.as_slice() } else { &[] };
+        let changes = if event.kind == "call" {
+            event.changes.as_slice()
+        } else {
+            &[]
+        };
         for change in changes {
-            let column = ["create", "write", "delete"].iter().position(|action| *action == change.action);
+            let column = ["create", "write", "delete"]
+                .iter()
+                .position(|action| *action == change.action);
             self.files.add(&change.path, column.unwrap_or(1), &time, &agent);
         }
-        let is_approved = event.approval.as_ref().is_some_and(|approval| approval.status == "approved");
+        let is_approved = event
+            .approval
+            .as_ref()
+            .is_some_and(|approval| approval.status == "approved");
         self.changes += changes.len() as u64;
         self.approved += u64::from(is_approved);
         self.trial_differences += u64::from(!event.differences().is_empty());
@@ -117,7 +144,10 @@ impl Summary {
             ending,
             subject: clip(&event.subject()),
             notes: clip(&event.notes().join("; ")),
-            tags: tags.into_iter().filter_map(|(tag, holds)| holds.then_some(tag)).collect(),
+            tags: tags
+                .into_iter()
+                .filter_map(|(tag, holds)| holds.then_some(tag))
+                .collect(),
         };
         if event.command().is_some() {
             self.commands.add(row.clone(), MOST_COMMANDS);
@@ -126,7 +156,12 @@ impl Summary {
             self.operators.add(row.clone(), MOST_COMMANDS);
         }
         let is_routine = ending == Ending::Ok && seen.is_empty() && row.tags.is_empty();
-        (if is_routine { &mut self.routine } else { &mut self.notable }).add(row, MOST_ROWS);
+        (if is_routine {
+            &mut self.routine
+        } else {
+            &mut self.notable
+        })
+        .add(row, MOST_ROWS);
     }
 }
 
@@ -178,12 +213,19 @@ struct Counted {
 impl Tally {
     fn add(&mut self, name: &str, column: usize, time: &str, detail: &str) {
         // Long names that begin alike are still different names.
-        let key = if name.len() > MOST_CHARACTERS { crate::digest::sha256(name) } else { name.into() };
+        let key = if name.len() > MOST_CHARACTERS {
+            crate::digest::sha256(name)
+        } else {
+            name.into()
+        };
         if self.names.len() == MOST_NAMES && !self.names.contains_key(&key) {
             self.uncounted += 1;
             return;
         }
-        let counted = self.names.entry(key).or_insert_with(|| Counted { name: clip(name), ..Counted::default() });
+        let counted = self.names.entry(key).or_insert_with(|| Counted {
+            name: clip(name),
+            ..Counted::default()
+        });
         count(&mut counted.counts, column);
         (counted.total, counted.time, counted.detail) = (counted.total + 1, time.into(), clip(detail));
     }
@@ -227,7 +269,10 @@ impl Activity {
         while self.length() > MOST_BARS && self.level + 1 < BAR_SECONDS.len() {
             self.level += 1;
             for (second, counts) in std::mem::take(&mut self.bars) {
-                self.bar(second).iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+                self.bar(second)
+                    .iter_mut()
+                    .zip(counts)
+                    .for_each(|(sum, count)| *sum += count);
             }
         }
     }

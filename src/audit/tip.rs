@@ -45,7 +45,11 @@ impl<'a> Opening<'a> {
 }
 
 pub(super) fn new_stream_name() -> String {
-    format!("{}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), hex::encode(random::<4>()))
+    format!(
+        "{}-{}",
+        Timestamp::now().strftime("%Y%m%dT%H%M%SZ"),
+        hex::encode(random::<4>())
+    )
 }
 
 pub(super) fn segment_name(stream: &str, number: u64) -> String {
@@ -54,14 +58,20 @@ pub(super) fn segment_name(stream: &str, number: u64) -> String {
 
 impl Tip {
     pub(super) fn of_new_stream() -> Self {
-        Self { seq: 0, digest: NO_PREVIOUS.into() }
+        Self {
+            seq: 0,
+            digest: NO_PREVIOUS.into(),
+        }
     }
 
     /// The next line, without its newline. The record's own fields are the JSON object `body`.
     pub(super) fn record(&self, kind: &str, body: &[u8]) -> Vec<u8> {
         let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.digest);
         let mut line = Vec::with_capacity(body.len() + 192);
-        let _ = write!(line, r#"{{"v":{VERSION},"seq":{seq},"time":"{time:.6}","kind":"{kind}","prev":"{prev}","#);
+        let _ = write!(
+            line,
+            r#"{{"v":{VERSION},"seq":{seq},"time":"{time:.6}","kind":"{kind}","prev":"{prev}","#
+        );
         line.extend_from_slice(body.strip_prefix(b"{").unwrap_or(body));
         line
     }
@@ -76,6 +86,9 @@ impl Tip {
     }
 
     pub(super) fn after(&self, line: &[u8]) -> Self {
-        Self { seq: self.seq + 1, digest: sha256(line) }
+        Self {
+            seq: self.seq + 1,
+            digest: sha256(line),
+        }
     }
 }

@@ -132,7 +132,17 @@ impl<'a> Trail<'a> {
         policy: &'a str,
     ) -> Self {
         let (id, started, clock) = (random_id(), Timestamp::now(), Instant::now());
-        Self { id, started, clock, log, caller, tool, arguments, policy, notes: Arc::default() }
+        Self {
+            id,
+            started,
+            clock,
+            log,
+            caller,
+            tool,
+            arguments,
+            policy,
+            notes: Arc::default(),
+        }
     }
 
     pub(crate) fn decisions(&self) -> Decisions {
@@ -161,7 +171,11 @@ impl<'a> Trail<'a> {
     }
 
     pub(crate) fn tries(&self, draft: &str) {
-        self.notes.lock().trial = Some(Trial { policy: draft.into(), count: 0, differences: Vec::new() });
+        self.notes.lock().trial = Some(Trial {
+            policy: draft.into(),
+            count: 0,
+            differences: Vec::new(),
+        });
     }
 
     pub(crate) fn differs(&self, drafted: Decision, enforced: Verdict) {
@@ -190,11 +204,18 @@ impl<'a> Trail<'a> {
     }
 
     pub(crate) fn is_command_in(&self, sandbox: &'static str) {
-        self.notes.lock().command = Some(CommandNotes { sandbox, returncode: None });
+        self.notes.lock().command = Some(CommandNotes {
+            sandbox,
+            returncode: None,
+        });
     }
 
     pub(crate) fn command_exited(&self, returncode: i32) {
-        self.notes.lock().command.iter_mut().for_each(|command| command.returncode = Some(returncode));
+        self.notes
+            .lock()
+            .command
+            .iter_mut()
+            .for_each(|command| command.returncode = Some(returncode));
     }
 
     /// Writes `changes` as an intent, and starts its sync.
@@ -225,7 +246,9 @@ impl<'a> Trail<'a> {
 
     fn write_ahead(&self, changes: &[Change]) -> Outcome<Intent> {
         let (mut notes, mut promised) = (self.notes.lock(), 0);
-        let written = self.log()?.write_ahead(&self.body(&notes, changes, None), &mut promised);
+        let written = self
+            .log()?
+            .write_ahead(&self.body(&notes, changes, None), &mut promised);
         notes.promised += promised;
         written
     }
@@ -240,23 +263,26 @@ impl<'a> Trail<'a> {
         };
         let body = self.body(&notes, &notes.changes, Some(ending));
         // "Refused, try again" must not be said of a call that has had effects.
-        self.log().and_then(|log| log.append("call", &body, notes.promised)).map_err(|unwritten| {
-            let what = match failure {
-                Some(failure) if failure.left_changes() => return failure.clone(),
-                _ if !notes.changes.is_empty() => "The change was made",
-                _ if notes.is_announced => "The command was started",
-                _ => return unwritten,
-            };
-            let message = format!(
-                "{what} and its intent is on record, but the audit log failed before its \
+        self.log()
+            .and_then(|log| log.append("call", &body, notes.promised))
+            .map_err(|unwritten| {
+                let what = match failure {
+                    Some(failure) if failure.left_changes() => return failure.clone(),
+                    _ if !notes.changes.is_empty() => "The change was made",
+                    _ if notes.is_announced => "The command was started",
+                    _ => return unwritten,
+                };
+                let message = format!(
+                    "{what} and its intent is on record, but the audit log failed before its \
                  outcome could be added. Do not repeat it. The operator must mend the audit folder."
-            );
-            Code::AuditUnavailable.because("outcome_unrecorded", message)
-        })
+                );
+                Code::AuditUnavailable.because("outcome_unrecorded", message)
+            })
     }
 
     fn log(&self) -> Outcome<&'a Log> {
-        self.log.ok_or_else(|| Code::AuditUnavailable.because("audit_unavailable", "A rehearsal changes nothing."))
+        self.log
+            .ok_or_else(|| Code::AuditUnavailable.because("audit_unavailable", "A rehearsal changes nothing."))
     }
 
     fn body<'b>(&'b self, notes: &'b Notes, changes: &'b [Change], ending: Option<Ending>) -> Body<'b> {
@@ -291,7 +317,10 @@ mod tests {
         let trail = Trail::new(None, &caller, "execute_command", Value::Null, "");
         let told = |failure: Option<Failure>| trail.finish(failure.as_ref()).unwrap_err().reason;
         assert_eq!(told(Some(Failure::not_found("f"))), "audit_unavailable");
-        assert_eq!(told(Some(Failure::undo_failed("a rename", &io::ErrorKind::Other.into()))), "undo_failed");
+        assert_eq!(
+            told(Some(Failure::undo_failed("a rename", &io::ErrorKind::Other.into()))),
+            "undo_failed"
+        );
         trail.notes.lock().is_announced = true;
         assert_eq!(told(None), "outcome_unrecorded");
     }

@@ -61,7 +61,10 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
     for (checkpoints, stands_in) in [(&trust.against, false), (&trust.archived, true)] {
         for Checkpoint { file, heads, .. } in checkpoints {
             for head in heads {
-                expected.entry(&head.stream).or_default().push(Known { head, file, stands_in });
+                expected
+                    .entry(&head.stream)
+                    .or_default()
+                    .push(Known { head, file, stands_in });
             }
         }
     }
@@ -98,9 +101,16 @@ fn differing_copy(segments: &[Segment]) -> io::Result<Option<Finding>> {
     for Segment { path, copies, .. } in segments {
         for copy in copies {
             if !have_same_contents(path, copy)? {
-                let problem =
-                    format!("it differs from {}, which verified; remove the one that is wrong", path.display());
-                return Ok(Some(Finding { file: copy.display().to_string(), line: 0, seq: 0, problem }));
+                let problem = format!(
+                    "it differs from {}, which verified; remove the one that is wrong",
+                    path.display()
+                );
+                return Ok(Some(Finding {
+                    file: copy.display().to_string(),
+                    line: 0,
+                    seq: 0,
+                    problem,
+                }));
             }
         }
     }

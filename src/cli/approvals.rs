@@ -63,7 +63,9 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
         ));
         Ok(Answer::No)
     };
-    let Some(mut request) = requests.into_iter().find(|request| request.approval.id == id) else { return missing() };
+    let Some(mut request) = requests.into_iter().find(|request| request.approval.id == id) else {
+        return missing();
+    };
     if !flags.json {
         say(&format!("{}\n{}", heading(&request), request.describe()));
     }
@@ -72,7 +74,9 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
             say(&json!({ "id": id, "status": "token_ended" }).to_string());
         }
         let agent = &request.agent;
-        complain(&format!("This cannot be approved: the token with which {agent:?} asked is revoked or has expired."));
+        complain(&format!(
+            "This cannot be approved: the token with which {agent:?} asked is revoked or has expired."
+        ));
         Ok(Answer::No)
     };
     let approves = match flags.command {
@@ -95,8 +99,14 @@ pub(super) fn run(shared: &Shared, flags: &ApprovalFlags) -> Result<Answer, Erro
     }
     match approves {
         _ if flags.json => say(&json!(request).to_string()),
-        Some(true) => say(&format!("\nApproved. The agent can repeat the call once, until {:.0}.", request.expires)),
-        Some(false) => say(&format!("\nDenied. The same call is refused until {:.0}.", request.expires)),
+        Some(true) => say(&format!(
+            "\nApproved. The agent can repeat the call once, until {:.0}.",
+            request.expires
+        )),
+        Some(false) => say(&format!(
+            "\nDenied. The same call is refused until {:.0}.",
+            request.expires
+        )),
         None => {}
     }
     Ok(Answer::Yes)

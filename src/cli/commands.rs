@@ -17,7 +17,13 @@ pub(super) struct Commands {
     #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     allowed: Vec<PathBuf>,
     /// How commands are confined
-    #[arg(long, global = true, value_name = "TIER", default_value = "overlay", ignore_case = true)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "TIER",
+        default_value = "overlay",
+        ignore_case = true
+    )]
     sandbox: Tier,
     /// A further folder that commands may read (repeatable)
     #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
@@ -37,7 +43,11 @@ fn variable(text: &str) -> Result<String, &'static str> {
 
 impl Commands {
     pub(super) fn roots(&self) -> &[PathBuf] {
-        if self.allowed.is_empty() { self.dir.as_slice() } else { &self.allowed }
+        if self.allowed.is_empty() {
+            self.dir.as_slice()
+        } else {
+            &self.allowed
+        }
     }
 
     pub(super) fn settings(&self) -> Settings {

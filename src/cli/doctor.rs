@@ -26,7 +26,15 @@ pub(super) fn run(shared: &Shared, flags: &DoctorFlags) -> Answer {
     if ok { Answer::Yes } else { Answer::No }
 }
 
-fn print(Check { name, status, detail, fix, guarantees }: &Check) {
+fn print(
+    Check {
+        name,
+        status,
+        detail,
+        fix,
+        guarantees,
+    }: &Check,
+) {
     let status = match status {
         Health::Ok => "ok",
         Health::Warn => "warn",

@@ -87,7 +87,13 @@ pub(super) struct Shared {
     #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
     pub trial_policy: Vec<PathBuf>,
     /// Where a client may ask its user for an approval
-    #[arg(long, global = true, value_name = "WHERE", default_value = "stdio", ignore_case = true)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "WHERE",
+        default_value = "stdio",
+        ignore_case = true
+    )]
     pub elicit: Elicit,
     /// Forbid every change, on top of the policy
     #[arg(long, global = true, switch = true)]
@@ -111,7 +117,13 @@ pub(super) struct Shared {
     #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
     /// The form of those diagnostics
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     pub log_format: LogFormat,
     #[command(flatten)]
     pub commands: Commands,
@@ -131,8 +143,15 @@ pub(super) trait Switch {
 
 impl Switch for Arg {
     fn switch(self, _: bool) -> Self {
-        let arg = self.value_name("BOOL").action(ArgAction::Set).value_parser(BoolishValueParser::new());
-        let arg = arg.num_args(0..=1).require_equals(true).default_missing_value("true").default_value("false");
+        let arg = self
+            .value_name("BOOL")
+            .action(ArgAction::Set)
+            .value_parser(BoolishValueParser::new());
+        let arg = arg
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true")
+            .default_value("false");
         arg.required(false).hide_default_value(true).hide_possible_values(true)
     }
 }
@@ -152,13 +171,20 @@ pub(super) fn absolute(path: impl AsRef<Path>) -> PathBuf {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    Some(text.trim()).filter(|name| !name.is_empty()).map(Into::into).ok_or("a name cannot be empty")
+    Some(text.trim())
+        .filter(|name| !name.is_empty())
+        .map(Into::into)
+        .ok_or("a name cannot be empty")
 }
 
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let is_sane = |time: &Duration| !time.is_zero() && time.as_secs() <= 1_000_000_000;
-    time.filter(is_sane).ok_or("expected a number of seconds above 0, and at most a billion")
+    time.filter(is_sane)
+        .ok_or("expected a number of seconds above 0, and at most a billion")
 }
 
 impl Shared {

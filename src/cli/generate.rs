@@ -94,8 +94,13 @@ fn describe(command: &Command, parent: &str, page: &mut Vec<u8>) -> io::Result<(
     man.render_description_section(&mut parts)?;
     man.render_options_section(&mut parts)?;
     writeln!(page, ".SS \"{name}\"")?;
-    for line in String::from_utf8_lossy(&parts).lines().filter(|line| !line.starts_with(".SH")) {
+    for line in String::from_utf8_lossy(&parts)
+        .lines()
+        .filter(|line| !line.starts_with(".SH"))
+    {
         writeln!(page, "{line}")?;
     }
-    command.get_subcommands().try_for_each(|inner| describe(inner, &name, page))
+    command
+        .get_subcommands()
+        .try_for_each(|inner| describe(inner, &name, page))
 }

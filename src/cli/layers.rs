@@ -57,15 +57,29 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
         given.value_source(name) == Some(ValueSource::CommandLine)
             && given.get_raw(name).is_some_and(|values| values.len() > 0)
     };
-    let mut set: HashSet<String> = settings(&command).map(|arg| arg.get_id().to_string()).filter(is_given).collect();
+    let mut set: HashSet<String> = settings(&command)
+        .map(|arg| arg.get_id().to_string())
+        .filter(is_given)
+        .collect();
     // The groups of the caller on stdio must not rub off on every new token.
     set.extend((given.subcommand_name() == Some("token")).then(|| "group".into()));
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     let is_unknown = |name: &String| name.starts_with(PREFIX) && !settings(&command).any(|arg| variable(arg) == *name);
     let used = Vec::from_iter((argv.len() > 1).then(|| "flags".into()));
-    let unknown = names.filter(is_unknown).map(|name| format!("{name} is not a setting and has no effect"));
-    let origins = Origins { used, warnings: unknown.chain(slips::misspelt_subcommand(&command, &given)).collect() };
-    let mut layers = Layers { command, argv, added: Vec::new(), set, origins };
+    let unknown = names
+        .filter(is_unknown)
+        .map(|name| format!("{name} is not a setting and has no effect"));
+    let origins = Origins {
+        used,
+        warnings: unknown.chain(slips::misspelt_subcommand(&command, &given)).collect(),
+    };
+    let mut layers = Layers {
+        command,
+        argv,
+        added: Vec::new(),
+        set,
+        origins,
+    };
 
     layers.add(|arg| {
         let value = std::env::var_os(variable(arg)).filter(|value| !value.is_empty())?;
@@ -85,11 +99,20 @@ pub(super) fn resolve(argv: Vec<OsString>) -> Result<(Flags, Origins), Error> {
         // Whoever lists no folders means none, not the current one.
         let is_listed = layers.set.contains("allowed_dirs") || given.value_source("allowed_dirs").is_some();
         if is_listed && flags.shared.builder().roots.is_empty() {
-            return Err(Error::new("allowed_dirs is empty. Name a folder there, or with --allowed-dirs DIR."));
+            return Err(Error::new(
+                "allowed_dirs is empty. Name a folder there, or with --allowed-dirs DIR.",
+            ));
         }
-        let source = if flags.shared.sets.has_vs_flag() { "config_file" } else { "none" };
-        flags.shared.vs_origin =
-            VsOrigin { source: if is_vs_given { "command_line_args" } else { source }, files, idle_files };
+        let source = if flags.shared.sets.has_vs_flag() {
+            "config_file"
+        } else {
+            "none"
+        };
+        flags.shared.vs_origin = VsOrigin {
+            source: if is_vs_given { "command_line_args" } else { source },
+            files,
+            idle_files,
+        };
     }
     flags.shared.is_agent_given = given.value_source("agent") == Some(ValueSource::CommandLine);
     Ok((flags, layers.origins))
@@ -109,7 +132,9 @@ impl Layers {
     fn add(&mut self, look_up: impl Fn(&Arg) -> Option<(String, Vec<OsString>)>) -> Result<(), Error> {
         for arg in settings(&self.command) {
             let name = arg.get_id().to_string();
-            let Some((origin, values)) = look_up(arg).filter(|_| !self.set.contains(&name)) else { continue };
+            let Some((origin, values)) = look_up(arg).filter(|_| !self.set.contains(&name)) else {
+                continue;
+            };
             let prefix = arg.get_long().map(|long| format!("--{long}=")).unwrap_or_default();
             let spell = |value: OsString| match arg.get_long() {
                 Some(_) => OsString::from_iter([prefix.clone().into(), value]),
@@ -117,9 +142,17 @@ impl Layers {
                 None => Path::new(".").join(host::expand_home(value.as_ref())).into(),
             };
             let flags: Vec<OsString> = values.into_iter().map(spell).collect();
-            if let Err(error) = self.command.clone().try_get_matches_from([OsString::new()].iter().chain(&flags)) {
+            if let Err(error) = self
+                .command
+                .clone()
+                .try_get_matches_from([OsString::new()].iter().chain(&flags))
+            {
                 let problem = error.to_string();
-                let problem = problem.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+                let problem = problem
+                    .trim_start_matches("error: ")
+                    .split("\n\n")
+                    .next()
+                    .unwrap_or_default();
                 return Err(Error::new(format!("in {origin}: {problem}")));
             }
             self.set.insert(name);
@@ -184,7 +217,9 @@ mod tests {
     fn the_config_schema_has_a_key_for_each_flag() {
         let schema: Value = serde_json::from_str(SCHEMA).unwrap();
         let keys: BTreeSet<String> = schema["properties"].as_object().unwrap().keys().cloned().collect();
-        let mut flags: BTreeSet<String> = settings(&Flags::command()).map(|arg| arg.get_id().to_string()).collect();
+        let mut flags: BTreeSet<String> = settings(&Flags::command())
+            .map(|arg| arg.get_id().to_string())
+            .collect();
         flags.remove("config");
         flags.extend(["$schema".into(), "version".into()]);
         assert_eq!(keys, flags);

@@ -84,7 +84,10 @@ fn start_logging(flags: &Shared) {
         .with_target(false)
         .with_ansi(false)
         .log_internal_errors(false);
-    let lines =
-        if flags.log_format == LogFormat::Json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    let lines = if flags.log_format == LogFormat::Json {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        lines.boxed()
+    };
     tracing_subscriber::registry().with(lines.with_filter(filter)).init();
 }

@@ -72,7 +72,9 @@ pub(super) struct Network {
 fn range(text: &str) -> Result<IpNet, &'static str> {
     let text = text.trim();
     let single = |address: IpAddr| address.to_canonical().into();
-    text.parse().or_else(|_| text.parse().map(single)).map_err(|_| "expected an address, or a range such as 10.0.0.0/8")
+    text.parse()
+        .or_else(|_| text.parse().map(single))
+        .map_err(|_| "expected an address, or a range such as 10.0.0.0/8")
 }
 
 /// Two settings that only work together. They may come from different places, so clap cannot check.
@@ -96,29 +98,54 @@ impl Network {
 
     fn address(&self) -> Result<IpAddr, Error> {
         let host = self.host.trim().trim_matches(['[', ']']);
-        let found = (host, 0).to_socket_addrs().into_iter().flatten().map(|socket| socket.ip());
-        found.min().ok_or_else(|| Error::new(format!("--host {host:?} is not an address. Write it like 127.0.0.1.")))
+        let found = (host, 0)
+            .to_socket_addrs()
+            .into_iter()
+            .flatten()
+            .map(|socket| socket.ip());
+        found
+            .min()
+            .ok_or_else(|| Error::new(format!("--host {host:?} is not an address. Write it like 127.0.0.1.")))
     }
 
     fn http(&self, address: IpAddr) -> Result<Http, Error> {
-        let oidc = pair(&self.oidc_issuer, &self.oidc_audience, "--oidc-issuer and --oidc-audience")?;
+        let oidc = pair(
+            &self.oidc_issuer,
+            &self.oidc_audience,
+            "--oidc-issuer and --oidc-audience",
+        )?;
         let groups_claim = self.oidc_groups_claim.clone();
         // The printed URL names the address, which for a wildcard is not the connection's own.
-        let own_name = if self.host.contains(':') { format!("[{address}]") } else { self.host.clone() };
+        let own_name = if self.host.contains(':') {
+            format!("[{address}]")
+        } else {
+            self.host.clone()
+        };
         Ok(Http {
-            flavour: if self.transport == Transport::Sse { Flavour::Sse } else { Flavour::Streamable },
+            flavour: if self.transport == Transport::Sse {
+                Flavour::Sse
+            } else {
+                Flavour::Streamable
+            },
             origins: self.origin.clone(),
             allowed_hosts: self.allowed_host.iter().cloned().chain([own_name]).collect(),
             trusted_proxies: self.trusted_proxy.clone(),
             allow_anonymous: self.allow_anonymous,
-            oidc: oidc.map(|(issuer, audience)| OidcSettings { issuer, audience, groups_claim }),
+            oidc: oidc.map(|(issuer, audience)| OidcSettings {
+                issuer,
+                audience,
+                groups_claim,
+            }),
             stateless: self.stateless,
         })
     }
 
     pub(super) async fn serve(&self, builder: Builder, settings: &str, stop: CancellationToken) -> Result<(), Error> {
         // All that can be refused is, before a port opens or an audit stream begins.
-        let (address, tls) = (self.address()?, pair(&self.tls_cert, &self.tls_key, "--tls-cert and --tls-key")?);
+        let (address, tls) = (
+            self.address()?,
+            pair(&self.tls_cert, &self.tls_key, "--tls-cert and --tls-key")?,
+        );
         let (http, tls) = (self.http(address)?, tls.map(|(cert, key)| TlsFiles { cert, key }));
         let entrance = Entrance::new(&http, &builder.state_folder()?)?;
         let listener = Listener::bind(address, self.port, tls.as_ref()).await?;

@@ -40,13 +40,24 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
     } else if !is_stdio && (flags.shared.agent != Caller::LOCAL || !flags.shared.group.is_empty()) {
         tracing::warn!("--agent and --group have no effect on a network, where a caller's token names both");
     }
-    let settings = if origins.used.is_empty() { "defaults".into() } else { origins.used.join(", ") };
+    let settings = if origins.used.is_empty() {
+        "defaults".into()
+    } else {
+        origins.used.join(", ")
+    };
 
     let cannot_start = |error| Error::new(format!("cannot start: {error}"));
     // One client needs no pool of threads, and is answered sooner without one.
-    let mut runtime =
-        if is_stdio { runtime::Builder::new_current_thread() } else { runtime::Builder::new_multi_thread() };
-    let runtime = runtime.max_blocking_threads(builder.limits.calls + 8).enable_all().build().map_err(cannot_start)?;
+    let mut runtime = if is_stdio {
+        runtime::Builder::new_current_thread()
+    } else {
+        runtime::Builder::new_multi_thread()
+    };
+    let runtime = runtime
+        .max_blocking_threads(builder.limits.calls + 8)
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
     runtime.block_on(async {
         let (signal, stop) = (platform::stop_signal().map_err(cannot_start)?, CancellationToken::new());
         let stopper = stop.clone();
@@ -67,12 +78,17 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
 pub(super) fn current_folder(is_stdio: bool) -> Result<PathBuf, Error> {
     let next_step = "Name the folder to serve with --lock-root DIR.";
     if !is_stdio {
-        return Err(Error::new(format!("will not put the current folder on the network unasked. {next_step}")));
+        return Err(Error::new(format!(
+            "will not put the current folder on the network unasked. {next_step}"
+        )));
     }
     let folder = std::env::current_dir()
         .map_err(|error| Error::new(format!("the current folder is unusable: {error}. {next_step}")))?;
     if host::is_too_wide(&folder) {
-        return Err(Error::new(format!("will not serve all of {} unasked. {next_step}", folder.display())));
+        return Err(Error::new(format!(
+            "will not serve all of {} unasked. {next_step}",
+            folder.display()
+        )));
     }
     Ok(folder)
 }

@@ -86,13 +86,17 @@ pub(super) struct Sets {
 
 /// To `vs`, a backslash separates too.
 pub(super) fn with_slashes(path: PathBuf) -> PathBuf {
-    path.to_str().map(|text| host::expand_home(text.replace('\\', "/").as_ref())).unwrap_or(path)
+    path.to_str()
+        .map(|text| host::expand_home(text.replace('\\', "/").as_ref()))
+        .unwrap_or(path)
 }
 
 fn extension(text: &str) -> Result<String, &'static str> {
     let bare = text.trim().trim_start_matches(['*', '.']);
     let is_plain = !bare.is_empty() && !bare.contains(['/', '\\', '*']);
-    is_plain.then(|| format!(".{}", fold(bare))).ok_or("expected an extension such as .md; there is no wildcard")
+    is_plain
+        .then(|| format!(".{}", fold(bare)))
+        .ok_or("expected an extension such as .md; there is no wildcard")
 }
 
 /// Go programs take long flags with one dash.
@@ -117,7 +121,8 @@ impl Sets {
             || !self.exclude_frontmatter.is_empty();
         let reference = [&self.dirs[..], &self.read_only_dir].concat();
         let sets = [
-            self.has_vs_flag().then(|| ("vs", self.allowed_dirs.clone().unwrap_or_default())),
+            self.has_vs_flag()
+                .then(|| ("vs", self.allowed_dirs.clone().unwrap_or_default())),
             has_markdown_flag.then(|| ("markdown", self.path.iter().cloned().collect())),
             (!reference.is_empty()).then_some(("reference", reference)),
         ];

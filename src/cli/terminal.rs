@@ -42,7 +42,11 @@ pub(super) fn harmless(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     // JSON's own escape, so that `--json` output stays the same value.
     let escape = |c: char| {
-        if (c.is_control() && c != '\n') || reorders(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
+        if (c.is_control() && c != '\n') || reorders(c) {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.into()
+        }
     };
     text.chars().map(escape).collect()
 }

@@ -53,12 +53,16 @@ pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> 
             }
             if flags.json {
                 let mut described = describe(&token);
-                described.as_object_mut().map(|fields| fields.insert("token".into(), text.into()));
+                described
+                    .as_object_mut()
+                    .map(|fields| fields.insert("token".into(), text.into()));
                 say(&described.to_string());
             } else {
                 // The token alone on stdout, for `$(...)`.
                 say(&text);
-                let lasts = token.expires.map_or("it is revoked".into(), |time| format!("{time:.0}"));
+                let lasts = token
+                    .expires
+                    .map_or("it is revoked".into(), |time| format!("{time:.0}"));
                 complain(&format!(
                     "This is the token of Agent::\"{name}\" for servers whose state is in {state}. \
                      It lasts until {lasts}, and will not be shown again. \
@@ -92,7 +96,14 @@ fn status(token: &Token) -> &'static str {
 }
 
 fn describe(token: &Token) -> Value {
-    let Token { name, groups, created, expires, revoked, .. } = token;
+    let Token {
+        name,
+        groups,
+        created,
+        expires,
+        revoked,
+        ..
+    } = token;
     let status = status(token);
     json!({ "name": name, "groups": groups, "status": status, "created": created, "expires": expires, "revoked": revoked })
 }
@@ -101,13 +112,25 @@ fn table(tokens: &[Token]) {
     if tokens.is_empty() {
         return say("No tokens. Make one with `fsgate token create NAME`.");
     }
-    let width = tokens.iter().map(|token| token.name.len()).fold("NAME".len(), usize::max);
+    let width = tokens
+        .iter()
+        .map(|token| token.name.len())
+        .fold("NAME".len(), usize::max);
     let row = |name: &str, status: &str, created: &str, expires: &str, groups: &str| {
-        say(inline(&format!("{name:width$}  {status:7}  {created:20}  {expires:20}  {groups}")).trim_end());
+        say(inline(&format!(
+            "{name:width$}  {status:7}  {created:20}  {expires:20}  {groups}"
+        ))
+        .trim_end());
     };
     row("NAME", "STATUS", "CREATED", "EXPIRES", "GROUPS");
     for token in tokens {
         let expires = token.expires.map_or("never".into(), |time| format!("{time:.0}"));
-        row(&token.name, status(token), &format!("{:.0}", token.created), &expires, &token.groups.join(","));
+        row(
+            &token.name,
+            status(token),
+            &format!("{:.0}", token.created),
+            &expires,
+            &token.groups.join(","),
+        );
     }
 }

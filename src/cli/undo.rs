@@ -50,7 +50,11 @@ pub(super) fn run(shared: &Shared, flags: &UndoFlags) -> Result<Answer, Error> {
     let operator = Operator::new(&shared.builder())?;
     let calls = chosen_calls(&operator, shared, flags)?;
     let report = |status: &str, restoration: &Restoration, call_id: Option<&str>| {
-        let Restoration { changes, conflicts, left } = restoration;
+        let Restoration {
+            changes,
+            conflicts,
+            left,
+        } = restoration;
         let ids: Vec<&str> = calls.iter().map(KeptCall::id).collect();
         let result = json!({ "status": status, "call_id": call_id, "calls": ids, "changes": changes, "conflicts": conflicts, "left": left });
         if flags.json {
@@ -63,19 +67,41 @@ pub(super) fn run(shared: &Shared, flags: &UndoFlags) -> Result<Answer, Error> {
         return Ok(Answer::Yes);
     }
     let (undoing, paths) = (operator.undoing(&calls)?, chosen_paths(&calls, flags));
-    let undo = Undo { calls: &calls, paths: &paths, force: flags.force, with_diffs: flags.diff };
+    let undo = Undo {
+        calls: &calls,
+        paths: &paths,
+        force: flags.force,
+        with_diffs: flags.diff,
+    };
     let mut shown = undoing.foresee(&undo).map_err(|failure| Error::new(failure.message))?;
     if !flags.json {
-        describe(&calls, &shown, if flags.dry_run || flags.diff { usize::MAX } else { MAX_SHOWN });
+        describe(
+            &calls,
+            &shown,
+            if flags.dry_run || flags.diff {
+                usize::MAX
+            } else {
+                MAX_SHOWN
+            },
+        );
     }
     let mut call_id = None;
     if shown.conflicts.is_empty() && !shown.changes.is_empty() && !flags.dry_run {
         if !flags.yes && !ask(&format!("Make {}?", count(shown.changes.len(), "change"))) {
-            return Err(Error::new("that was not confirmed, so nothing was changed. --yes skips the question."));
+            return Err(Error::new(
+                "that was not confirmed, so nothing was changed. --yes skips the question.",
+            ));
         }
         match undoing.apply(&undo, &shown)? {
             (id, Ok(done)) => (call_id, shown) = (done.conflicts.is_empty().then_some(id), done),
-            (_, Err(Failure { reason: "conflict" | "in_use", message, .. })) => {
+            (
+                _,
+                Err(Failure {
+                    reason: "conflict" | "in_use",
+                    message,
+                    ..
+                }),
+            ) => {
                 report("conflict", &shown, None);
                 complain(&inline(&format!("Nothing was undone. {message}")));
                 return Ok(Answer::No);
@@ -103,7 +129,9 @@ pub(super) fn run(shared: &Shared, flags: &UndoFlags) -> Result<Answer, Error> {
 fn chosen_calls(operator: &Operator, shared: &Shared, flags: &UndoFlags) -> Result<Vec<KeptCall>, Error> {
     let is_agents = |call: &KeptCall| !shared.is_agent_given || call.agent() == shared.agent;
     let Some(id) = &flags.call_id else {
-        if let Some(dropped) = operator.dropped_until()?.filter(|dropped| flags.since <= Some(*dropped) && !flags.force)
+        if let Some(dropped) = operator
+            .dropped_until()?
+            .filter(|dropped| flags.since <= Some(*dropped) && !flags.force)
         {
             return Err(Error::new(format!(
                 "some calls up to {dropped} are no longer kept (--undo-days, --undo-bytes), so not all could be undone. \
@@ -127,7 +155,9 @@ fn chosen_calls(operator: &Operator, shared: &Shared, flags: &UndoFlags) -> Resu
 fn chosen_paths(calls: &[KeptCall], flags: &UndoFlags) -> Vec<PathBuf> {
     // The last name may be a link that is itself to be restored.
     let real = |path: PathBuf| {
-        path.parent().zip(path.file_name()).map_or(trace(&path).0, |(parent, name)| trace(parent).0.join(name))
+        path.parent()
+            .zip(path.file_name())
+            .map_or(trace(&path).0, |(parent, name)| trace(parent).0.join(name))
     };
     let roots: std::collections::BTreeSet<_> = calls.iter().flat_map(KeptCall::roots).collect();
     let meanings = |path: &PathBuf| {
@@ -143,32 +173,62 @@ fn chosen_paths(calls: &[KeptCall], flags: &UndoFlags) -> Vec<PathBuf> {
 fn describe(calls: &[KeptCall], restoration: &Restoration, most: usize) {
     let rest = |all: usize, noun| (all > most).then(|| say(&format!("  and {}", count(all - most, noun))));
     for call in calls.iter().take(most) {
-        say(&inline(&format!("{:.0}  {}  {}  {}", call.time(), call.id(), call.agent(), call.tool())));
+        say(&inline(&format!(
+            "{:.0}  {}  {}  {}",
+            call.time(),
+            call.id(),
+            call.agent(),
+            call.tool()
+        )));
     }
     rest(calls.len(), "more call");
     say("");
     for change in restoration.changes.iter().take(most) {
-        let verb = if change.action == Action::Delete { "remove" } else { "restore" };
+        let verb = if change.action == Action::Delete {
+            "remove"
+        } else {
+            "restore"
+        };
         let slash = if change.kind == Kind::Directory { "/" } else { "" };
-        let forced = if change.forced { "  (changed since; that version is not lost)" } else { "" };
+        let forced = if change.forced {
+            "  (changed since; that version is not lost)"
+        } else {
+            ""
+        };
         say(&inline(&format!("  {verb:8}{}{slash}{forced}", change.path)));
-        change.diff.iter().for_each(|diff| say(diff.replace('\t', "    ").replace("\r\n", "\n").trim_end()));
+        change
+            .diff
+            .iter()
+            .for_each(|diff| say(diff.replace('\t', "    ").replace("\r\n", "\n").trim_end()));
     }
     rest(restoration.changes.len(), "more change");
-    let (objects, left): (Vec<_>, Vec<_>) = restoration.left.iter().partition(|left| left.reason == Reason::GitObject);
+    let (objects, left): (Vec<_>, Vec<_>) = restoration
+        .left
+        .iter()
+        .partition(|left| left.reason == Reason::GitObject);
     // The folders around git's objects go without saying.
-    let left: Vec<_> =
-        left.into_iter().filter(|left| !left.path.contains("/objects") || left.reason != Reason::HoldsOthers).collect();
-    left.iter().take(most).for_each(|left| say(&inline(&format!("  {left}"))));
+    let left: Vec<_> = left
+        .into_iter()
+        .filter(|left| !left.path.contains("/objects") || left.reason != Reason::HoldsOthers)
+        .collect();
+    left.iter()
+        .take(most)
+        .for_each(|left| say(&inline(&format!("  {left}"))));
     rest(left.len(), "more entry");
     if !objects.is_empty() {
-        say(&format!("  Git keeps {}, which later commits may need.", count(objects.len(), "added object")));
+        say(&format!(
+            "  Git keeps {}, which later commits may need.",
+            count(objects.len(), "added object")
+        ));
     }
 }
 
 fn conflict_summary(restoration: &Restoration, flags: &UndoFlags) -> String {
-    let mut lines: Vec<String> =
-        restoration.conflicts.iter().map(|conflict| inline(&format!("conflict: {conflict}"))).collect();
+    let mut lines: Vec<String> = restoration
+        .conflicts
+        .iter()
+        .map(|conflict| inline(&format!("conflict: {conflict}")))
+        .collect();
     lines.push(match flags.force {
         true => "Nothing was undone. --path restores the rest.".into(),
         false => {

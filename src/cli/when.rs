@@ -26,7 +26,10 @@ pub(super) struct Period {
 impl Period {
     /// Refuses ends that are the wrong way round, which would find nothing and look like an answer.
     pub(super) fn range(self) -> Result<RangeInclusive<Timestamp>, Error> {
-        let (since, until) = (self.since.unwrap_or(Timestamp::MIN), self.until.unwrap_or(Timestamp::MAX));
+        let (since, until) = (
+            self.since.unwrap_or(Timestamp::MIN),
+            self.until.unwrap_or(Timestamp::MAX),
+        );
         if since > until {
             let problem = format!("--since ({since:.0}) is later than --until ({until:.0}). Swap them.");
             return Err(Error::new(problem));
@@ -48,13 +51,19 @@ pub(super) fn until(text: &str) -> Result<Timestamp, &'static str> {
 fn parse(text: &str, time_of_day: Time) -> Result<Timestamp, &'static str> {
     if let Ok(pieces) = Pieces::parse(text) {
         return match (pieces.time(), pieces.offset()) {
-            (None, _) => Offset::UTC.to_timestamp(pieces.date().to_datetime(time_of_day)).map_err(|_| EXPECTED),
+            (None, _) => Offset::UTC
+                .to_timestamp(pieces.date().to_datetime(time_of_day))
+                .map_err(|_| EXPECTED),
             (Some(_), None) => Err("the time has no zone: add Z for UTC, or an offset such as +01:00"),
             (Some(_), Some(_)) => text.parse().map_err(|_| EXPECTED),
         };
     }
     // The same parser reads `02:30:00` as an age, where a person means a time of day.
-    let age = text.parse::<Span>().ok().filter(|_| !text.contains(':')).ok_or(EXPECTED)?;
+    let age = text
+        .parse::<Span>()
+        .ok()
+        .filter(|_| !text.contains(':'))
+        .ok_or(EXPECTED)?;
     from_now(age.abs().negate()).ok_or("that is too long ago")
 }
 
@@ -68,13 +77,25 @@ pub(super) struct Expiry {
 
 pub(super) fn expiry(text: &str) -> Result<Expiry, &'static str> {
     let expected = "expected a length of time with its unit, such as 90m, 12h, 30d or 3mo";
-    let span = text.to_ascii_lowercase().parse().ok().filter(Span::is_positive).ok_or(expected)?;
+    let span = text
+        .to_ascii_lowercase()
+        .parse()
+        .ok()
+        .filter(Span::is_positive)
+        .ok_or(expected)?;
     let has_capital_m = text.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "M");
     // ISO 8601 tells the two apart: P3M and PT3M.
     let may_mean_months = has_capital_m && !text.contains(['P', 'p']);
-    Ok(Expiry { end: from_now(span).ok_or(expected)?, may_mean_months })
+    Ok(Expiry {
+        end: from_now(span).ok_or(expected)?,
+        may_mean_months,
+    })
 }
 
 fn from_now(span: Span) -> Option<Timestamp> {
-    Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(span).ok().map(|then| then.timestamp())
+    Timestamp::now()
+        .to_zoned_datetime(TimeZone::UTC)
+        .checked_add(span)
+        .ok()
+        .map(|then| then.timestamp())
 }

@@ -13,16 +13,25 @@ const SAMPLE: &[u8] = include_bytes!("../../audit/sample/20261225T194707Z-756970
 fn check_in(folder: &Path, input: &[u8]) -> Report {
     let parts: Vec<&[u8]> = input.splitn(4, |byte| *byte == b'\x0c').collect();
     let file = |number| folder.join(format!("{STREAM}-{number:06}.jsonl"));
-    (1..).zip(&parts).for_each(|(number, part)| fs::write(file(number), part).unwrap());
+    (1..)
+        .zip(&parts)
+        .for_each(|(number, part)| fs::write(file(number), part).unwrap());
     let key = public_key(&Path::new(env!("CARGO_MANIFEST_DIR")).join("audit/sample")).unwrap();
-    let trust = Trust { keys: vec![key], against: Vec::new(), archived: Vec::new() };
+    let trust = Trust {
+        keys: vec![key],
+        against: Vec::new(),
+        archived: Vec::new(),
+    };
     let report = verify(&segments::by_stream(folder).unwrap(), &trust, |_| {}).unwrap();
     (1..=parts.len()).for_each(|number| fs::remove_file(file(number)).unwrap());
 
     let log = parts.concat();
     let signed = |log: &[u8]| {
         let lines = log.split_inclusive(|byte| *byte == b'\n');
-        lines.take((report.records - report.unsigned) as usize).collect::<Vec<_>>().concat()
+        lines
+            .take((report.records - report.unsigned) as usize)
+            .collect::<Vec<_>>()
+            .concat()
     };
     assert!(signed(&log) == signed(SAMPLE), "a changed record passed for signed");
     let is_clean = report.errors.is_empty() && report.warnings.is_empty();

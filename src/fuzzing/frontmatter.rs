@@ -32,14 +32,25 @@ pub fn check(note: &[u8]) {
     }
     match &found {
         Ok(Some(fields)) => {
-            assert_eq!(parse(note.chain(&b"\n---\nbody: [\n+++\n"[..]), MOST_BYTES), found, "with more body");
+            assert_eq!(
+                parse(note.chain(&b"\n---\nbody: [\n+++\n"[..]), MOST_BYTES),
+                found,
+                "with more body"
+            );
             // JSON is YAML too, so whatever was found can be said that way.
             let again = format!("---\n{}\n---\n", serde_json::to_string_pretty(fields).unwrap());
             assert_eq!(parse(again.as_bytes(), again.len()), found, "written again as {again}");
         }
         Ok(None) => {}
         Err(problem) => {
-            let line: usize = problem.strip_prefix("line ").unwrap().split(':').next().unwrap().parse().unwrap();
+            let line: usize = problem
+                .strip_prefix("line ")
+                .unwrap()
+                .split(':')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap();
             assert!((1..=lines.len()).contains(&line), "there is no such line: {problem}");
         }
     }

@@ -20,7 +20,10 @@ pub fn check(input: &[u8]) {
 
     if let Ok(value) = serde_json::from_slice::<Value>(input) {
         assert_eq!(to_text(&value), value.to_string());
-        assert_eq!(length_twice(&value), value.to_string().len() + escaped_length(&value.to_string()));
+        assert_eq!(
+            length_twice(&value),
+            value.to_string().len() + escaped_length(&value.to_string())
+        );
     }
 }
 

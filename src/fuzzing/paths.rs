@@ -28,13 +28,18 @@ const LINKS: [(&str, &str); 9] = [
     ("r/d/e/p", "../.."),
 ];
 
-const NAMES: [&str; 19] =
-    ["a", "b", "d", "e", "f", "g", "k", "l", "n", "o", "p", "r", "r2", "s", "t", "u", "x", ".env", ".."];
+const NAMES: [&str; 19] = [
+    "a", "b", "d", "e", "f", "g", "k", "l", "n", "o", "p", "r", "r2", "s", "t", "u", "x", ".env", "..",
+];
 
 /// Random bytes seldom get far into the tree, so after a leading `%` each picks one of its names.
 fn spell(input: &[u8]) -> String {
-    let Some(picks) = input.strip_prefix(b"%") else { return String::from_utf8_lossy(input).into() };
-    let names = picks.iter().filter_map(|pick| NAMES.get(usize::from(*pick) % NAMES.len()).copied());
+    let Some(picks) = input.strip_prefix(b"%") else {
+        return String::from_utf8_lossy(input).into();
+    };
+    let names = picks
+        .iter()
+        .filter_map(|pick| NAMES.get(usize::from(*pick) % NAMES.len()).copied());
     names.collect::<Vec<_>>().join("/")
 }
 
@@ -54,25 +59,46 @@ impl Scene {
             symlink(target, base.join(link)).unwrap();
         }
         symlink(base.join("r/d"), base.join("r/x")).unwrap();
-        let gateway = Gateway::builder().root(base.join("r")).state_dir(base.join("r/s")).build().unwrap();
+        let gateway = Gateway::builder()
+            .root(base.join("r"))
+            .state_dir(base.join("r/s"))
+            .build()
+            .unwrap();
         Self { base, gateway }
     }
 
     fn read(&self, path: &str) -> Option<String> {
         let (caller, arguments) = (Caller::local(), json!({ "file_path": path }));
-        let reply = self.gateway.0.call(&caller, "fs_read_full_text", &arguments, &Pace::new(Duration::MAX)).unwrap();
+        let reply = self
+            .gateway
+            .0
+            .call(&caller, "fs_read_full_text", &arguments, &Pace::new(Duration::MAX))
+            .unwrap();
         let body: Value = serde_json::from_str(&reply.into_text()).unwrap();
         assert_ne!(body.pointer("/res/info/code"), Some(&json!("INTERNAL_ERROR")), "{body}");
-        body.pointer("/res/info/content").and_then(Value::as_str).map(Into::into)
+        body.pointer("/res/info/content")
+            .and_then(Value::as_str)
+            .map(Into::into)
     }
 
     /// The gateway applies the `..` of the path as text, and those in links as the kernel does.
     fn open_file_at(&self, path: &str) -> Option<&'static str> {
-        let mut spelled = if path.starts_with('/') { "/".into() } else { self.base.join("r") };
+        let mut spelled = if path.starts_with('/') {
+            "/".into()
+        } else {
+            self.base.join("r")
+        };
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
-            if name == ".." { _ = spelled.pop() } else { spelled.push(name) }
+            if name == ".." {
+                _ = spelled.pop()
+            } else {
+                spelled.push(name)
+            }
         }
-        let real = Some(spelled).filter(|spelled| spelled.starts_with(&self.base))?.canonicalize().ok()?;
+        let real = Some(spelled)
+            .filter(|spelled| spelled.starts_with(&self.base))?
+            .canonicalize()
+            .ok()?;
         OPEN.into_iter().find(|file| real == self.base.join(file))
     }
 

@@ -69,11 +69,17 @@ impl Builder {
         }
         let slots = Arc::new(Semaphore::new(self.limits.calls));
         let ((reload, told), (_sweeping, closed), swept) = (mpsc::channel(), mpsc::channel(), state.clone());
-        let started = std::thread::Builder::new().name("undo".into()).spawn(move || keep_swept(&swept, &closed));
+        let started = std::thread::Builder::new()
+            .name("undo".into())
+            .spawn(move || keep_swept(&swept, &closed));
         started.map_err(|error| Error::new(format!("cannot tend the undo store: {error}")))?;
         let core = Arc::new(Core {
             catalog: Catalog::new(&sets, &self.sets.markdown)?,
-            in_force: InForce { policy: policy.into(), trial: trial.map(Arc::new) }.into(),
+            in_force: InForce {
+                policy: policy.into(),
+                trial: trial.map(Arc::new),
+            }
+            .into(),
             is_stale: Default::default(),
             reload,
             _sweeping,
@@ -81,7 +87,10 @@ impl Builder {
             tokens: Watched::new(TokenStore::new(&state)),
             elicit: self.elicit,
             workspace,
-            kit: Kit { sandbox: Sandbox::new(commands, state.clone()), settings: self.sets },
+            kit: Kit {
+                sandbox: Sandbox::new(commands, state.clone()),
+                settings: self.sets,
+            },
             log,
             questions: Semaphore::new(self.limits.calls.min(16)),
             limits: self.limits,
@@ -90,10 +99,16 @@ impl Builder {
             state_folder: state,
             metrics: Default::default(),
         });
-        let origins: Vec<Origin> = [origin].into_iter().chain(trial_origin).filter(Origin::can_change).collect();
+        let origins: Vec<Origin> = [origin]
+            .into_iter()
+            .chain(trial_origin)
+            .filter(Origin::can_change)
+            .collect();
         if !origins.is_empty() {
-            let (watched, thread) =
-                (Arc::downgrade(&core), std::thread::Builder::new().name("policy".into()).stack_size(8 << 20));
+            let (watched, thread) = (
+                Arc::downgrade(&core),
+                std::thread::Builder::new().name("policy".into()).stack_size(8 << 20),
+            );
             let started = thread.spawn(move || reload::watch(&watched, origins, &told));
             started.map_err(|error| Error::new(format!("cannot watch the policy: {error}")))?;
         }
@@ -102,15 +117,24 @@ impl Builder {
 
     fn chosen_sets(&self) -> Result<Vec<&'static ToolSet>, Error> {
         let is = |set: &ToolSet, name: &String| set.name.eq_ignore_ascii_case(name.trim());
-        if let Some(unknown) = self.tool_sets.iter().find(|name| !TOOL_SETS.iter().any(|set| is(set, name))) {
+        if let Some(unknown) = self
+            .tool_sets
+            .iter()
+            .find(|name| !TOOL_SETS.iter().any(|set| is(set, name)))
+        {
             let known = TOOL_SETS.map(|set| set.name).join(", ");
-            return Err(Error::new(format!("there is no tool set '{unknown}'. --tools takes: {known}.")));
+            return Err(Error::new(format!(
+                "there is no tool set '{unknown}'. --tools takes: {known}."
+            )));
         }
         let chosen = |set: &&ToolSet| {
             (self.tool_sets.is_empty() && set.name == "fs") || self.tool_sets.iter().any(|name| is(set, name))
         };
         let sets: Vec<_> = TOOL_SETS.into_iter().filter(chosen).collect();
-        if ["vs", "reference"].iter().all(|name| sets.iter().any(|set| set.name == *name)) {
+        if ["vs", "reference"]
+            .iter()
+            .all(|name| sets.iter().any(|set| set.name == *name))
+        {
             return Err(Error::new(
                 "the vs and reference sets have tools of the same names. Choose one: --allowed-dirs and its \
                  flags, or plain folders. --tools names the sets outright.",
@@ -125,21 +149,39 @@ impl Builder {
 
     /// The whole policy: what is named, and all that lies on top.
     pub(crate) fn policy_sources(&self) -> Result<Vec<Source>, Error> {
-        let named: Result<Vec<_>, _> = self.policies_in_force().iter().map(|named| Source::read(named)).collect();
+        let named: Result<Vec<_>, _> = self
+            .policies_in_force()
+            .iter()
+            .map(|named| Source::read(named))
+            .collect();
         Ok(self.additions()?.lay_on(&named?.concat()))
     }
 
     pub(crate) fn additions(&self) -> Result<Additions, Error> {
         // The guard's own text covers the top of each root.
-        let roots: Vec<PathBuf> = self.roots.iter().filter_map(|root| host::real_path(root).ok()).collect();
-        let is_deep_in_a_root =
-            |file: &PathBuf| file.ancestors().skip(2).any(|folder| roots.iter().any(|root| root == folder));
-        let vs_configs = host::vs_config_candidates().into_iter().filter(is_deep_in_a_root).collect();
+        let roots: Vec<PathBuf> = self
+            .roots
+            .iter()
+            .filter_map(|root| host::real_path(root).ok())
+            .collect();
+        let is_deep_in_a_root = |file: &PathBuf| {
+            file.ancestors()
+                .skip(2)
+                .any(|folder| roots.iter().any(|root| root == folder))
+        };
+        let vs_configs = host::vs_config_candidates()
+            .into_iter()
+            .filter(is_deep_in_a_root)
+            .collect();
         Additions::new(&self.without_guards, vs_configs, self.narrowing()?)
     }
 
     fn policies_in_force(&self) -> Vec<PathBuf> {
-        if self.policies.is_empty() { vec!["builtin:default".into()] } else { self.policies.clone() }
+        if self.policies.is_empty() {
+            vec!["builtin:default".into()]
+        } else {
+            self.policies.clone()
+        }
     }
 
     /// The forbids that flags lay on top of a policy.
@@ -153,7 +195,10 @@ impl Builder {
         for folder in &self.sets.read_only_dirs {
             // Left out, it would be writable once someone made it.
             let real = host::real_path(folder).map_err(|error| {
-                Error::new(format!("--read-only-dir {}: {error}. Check the path.", folder.display()))
+                Error::new(format!(
+                    "--read-only-dir {}: {error}. Check the path.",
+                    folder.display()
+                ))
             })?;
             sources.push(Source::read_only_folder(&real));
         }
@@ -180,8 +225,15 @@ fn checked(mut commands: Settings, workspace: &Workspace, are_served: bool) -> R
     if !are_served {
         return Ok(commands);
     }
-    if let Some(missing) = commands.readable.iter().find(|path| !host::is_folder(path) && !host::is_file(path)) {
-        return Err(Error::new(format!("--exec-read {} is not there. Check the path.", missing.display())));
+    if let Some(missing) = commands
+        .readable
+        .iter()
+        .find(|path| !host::is_folder(path) && !host::is_file(path))
+    {
+        return Err(Error::new(format!(
+            "--exec-read {} is not there. Check the path.",
+            missing.display()
+        )));
     }
     commands.working_dir = commands.working_dir.or_else(|| workspace.current_folder());
     match commands.tier {
@@ -200,6 +252,9 @@ fn checked(mut commands: Settings, workspace: &Workspace, are_served: bool) -> R
 fn notes_folder(given: &Path, workspace: &Workspace) -> Result<PathBuf, Error> {
     let is_served = |real: &PathBuf| real.to_str().is_some() && workspace.roots().any(|root| root == real);
     host::real_path(given).ok().filter(is_served).ok_or_else(|| {
-        Error::new(format!("cannot serve notes from {}. Name a folder with --path DIR.", given.display()))
+        Error::new(format!(
+            "cannot serve notes from {}. Name a folder with --path DIR.",
+            given.display()
+        ))
     })
 }

@@ -93,16 +93,32 @@ impl Builder {
     }
 
     pub(crate) fn audit_folder(&self) -> Result<PathBuf, Error> {
-        self.audit_dir.clone().map_or_else(|| Ok(self.state_folder()?.join("audit")), Ok)
+        self.audit_dir
+            .clone()
+            .map_or_else(|| Ok(self.state_folder()?.join("audit")), Ok)
     }
 
     pub(super) fn own_paths(&self, sources: &[Source]) -> Vec<PathBuf> {
         // A file in a policy folder may be a link to somewhere else.
         let files = sources.iter().map(|source| PathBuf::from(&source.name));
-        let policies =
-            self.policies.iter().chain(&self.trial_policies).cloned().chain(files).filter(|policy| !is_builtin(policy));
+        let policies = self
+            .policies
+            .iter()
+            .chain(&self.trial_policies)
+            .cloned()
+            .chain(files)
+            .filter(|policy| !is_builtin(policy));
         // Other servers of this user keep their keys in the default folder.
-        let folders = [self.state_folder().ok(), self.audit_folder().ok(), host::default_state_folder()];
-        self.own_files.iter().cloned().chain(policies).chain(folders.into_iter().flatten()).collect()
+        let folders = [
+            self.state_folder().ok(),
+            self.audit_folder().ok(),
+            host::default_state_folder(),
+        ];
+        self.own_files
+            .iter()
+            .cloned()
+            .chain(policies)
+            .chain(folders.into_iter().flatten())
+            .collect()
     }
 }

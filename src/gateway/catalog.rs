@@ -52,13 +52,32 @@ impl Catalog {
             let named = is_for_notes(set).then(|| tool.definition.replace("{name}", &notes.name_in_tools()));
             let definition: rmcp::model::Tool = serde_json::from_str(named.as_deref().unwrap_or(tool.definition))
                 .map_err(|error| Error::new(format!("a built-in tool definition is broken: {error}")))?;
-            let properties =
-                definition.input_schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-            Ok(Listing { method, set, tool, definition, properties, validator: OnceLock::new() })
+            let properties = definition
+                .input_schema
+                .get("properties")
+                .and_then(Value::as_object)
+                .cloned()
+                .unwrap_or_default();
+            Ok(Listing {
+                method,
+                set,
+                tool,
+                definition,
+                properties,
+                validator: OnceLock::new(),
+            })
         };
-        let tools = sets.iter().flat_map(|&set| set.tools.iter().map(move |tool| list(set, tool, None)));
-        let methods = ResourceMethod::ALL.into_iter().filter(|_| sets.iter().any(|set| is_for_notes(set)));
-        let resources = RESOURCES.tools.iter().zip(methods).map(|(tool, method)| list(&RESOURCES, tool, Some(method)));
+        let tools = sets
+            .iter()
+            .flat_map(|&set| set.tools.iter().map(move |tool| list(set, tool, None)));
+        let methods = ResourceMethod::ALL
+            .into_iter()
+            .filter(|_| sets.iter().any(|set| is_for_notes(set)));
+        let resources = RESOURCES
+            .tools
+            .iter()
+            .zip(methods)
+            .map(|(tool, method)| list(&RESOURCES, tool, Some(method)));
         tools.chain(resources).collect::<Result<_, _>>().map(Self)
     }
 
@@ -83,8 +102,11 @@ impl Listing {
         if validator.is_valid(arguments) {
             return Ok(());
         }
-        let problems: Vec<String> =
-            validator.iter_errors(arguments).take(8).map(|error| self.explain(&error)).collect();
+        let problems: Vec<String> = validator
+            .iter_errors(arguments)
+            .take(8)
+            .map(|error| self.explain(&error))
+            .collect();
         Err(Code::Validation.because("invalid_arguments", problems.join(" ")))
     }
 
@@ -92,18 +114,30 @@ impl Listing {
         match error.kind() {
             ValidationErrorKind::Required { property } => {
                 let name = property.as_str().unwrap_or_default();
-                let kind = self.properties.get(name).and_then(|schema| schema["type"].as_str()).unwrap_or("value");
+                let kind = self
+                    .properties
+                    .get(name)
+                    .and_then(|schema| schema["type"].as_str())
+                    .unwrap_or("value");
                 format!("Argument '{name}' ({kind}) is required.")
             }
             ValidationErrorKind::AdditionalProperties { unexpected } => {
                 let unknown: Vec<_> = unexpected.iter().take(8).map(|name| format!("'{name:.64}'")).collect();
                 let known: Vec<_> = self.properties.keys().map(String::as_str).collect();
-                let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+                let known = if known.is_empty() {
+                    "none".into()
+                } else {
+                    known.join(", ")
+                };
                 format!("Unknown argument {}; this tool takes {known}.", unknown.join(", "))
             }
             _ => {
                 let path = error.instance_path().to_string();
-                format!("Argument '{}': {}.", path.trim_start_matches('/'), error.masked_with("the value"))
+                format!(
+                    "Argument '{}': {}.",
+                    path.trim_start_matches('/'),
+                    error.masked_with("the value")
+                )
             }
         }
     }
@@ -119,8 +153,17 @@ impl Listing {
         let entry = |(name, value): (&String, &Value)| {
             let is_plain =
                 self.properties.contains_key(name) && !self.tool.contents.contains(&name.as_str()) && is_short(value);
-            (format!("{name:.64}"), if is_plain { value.clone() } else { summarise(value) })
+            (
+                format!("{name:.64}"),
+                if is_plain { value.clone() } else { summarise(value) },
+            )
         };
-        arguments.as_object().into_iter().flatten().take(32).map(entry).collect()
+        arguments
+            .as_object()
+            .into_iter()
+            .flatten()
+            .take(32)
+            .map(entry)
+            .collect()
     }
 }

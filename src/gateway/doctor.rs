@@ -40,18 +40,29 @@ pub(crate) struct Check {
 
 impl Check {
     fn ok(name: &str, detail: impl Into<String>) -> Self {
-        Self { name: name.into(), status: Health::Ok, detail: detail.into(), fix: None, guarantees: Vec::new() }
+        Self {
+            name: name.into(),
+            status: Health::Ok,
+            detail: detail.into(),
+            fix: None,
+            guarantees: Vec::new(),
+        }
     }
 
     fn bad(status: Health, name: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status, fix: Some(fix.into()), ..Self::ok(name, detail) }
+        Self {
+            status,
+            fix: Some(fix.into()),
+            ..Self::ok(name, detail)
+        }
     }
 }
 
 impl Builder {
     pub(crate) fn examine(mut self, caller: &Caller) -> Vec<Check> {
         if self.roots.is_empty() {
-            self.roots.extend(std::env::current_dir().ok().filter(|folder| !host::is_too_wide(folder)));
+            self.roots
+                .extend(std::env::current_dir().ok().filter(|folder| !host::is_too_wide(folder)));
         }
         let state = folder_check("state folder", "--state-dir", self.state_folder());
         let mut checks = vec![folder_check("audit folder", "--audit-dir", self.audit_folder())];
@@ -76,7 +87,11 @@ impl Builder {
             Ok(policy) => {
                 let names = policy.source_names();
                 checks.push(Check::ok("policy", names.join(", ")));
-                checks.extend(self.roots.iter().filter_map(|root| tracked_check(root, &policy, caller)));
+                checks.extend(
+                    self.roots
+                        .iter()
+                        .filter_map(|root| tracked_check(root, &policy, caller)),
+                );
             }
             Err(error) => checks.push(Check::bad(
                 Health::Fail,
@@ -85,14 +100,25 @@ impl Builder {
                 "Mend the policy, or check --policy.",
             )),
         }
-        let state = self.state_folder().ok().and_then(|state| host::folder(&state).ok()?.dir_metadata().ok());
-        checks.extend(self.roots.iter().map(|root| disk_check(root, state.as_ref().map(MetadataExt::dev))));
+        let state = self
+            .state_folder()
+            .ok()
+            .and_then(|state| host::folder(&state).ok()?.dir_metadata().ok());
+        checks.extend(
+            self.roots
+                .iter()
+                .map(|root| disk_check(root, state.as_ref().map(MetadataExt::dev))),
+        );
         checks.push(self.tesseract_check());
         checks
     }
 
     fn tesseract_check(&self) -> Check {
-        let roots: Vec<PathBuf> = self.roots.iter().filter_map(|root| host::real_path(root).ok()).collect();
+        let roots: Vec<PathBuf> = self
+            .roots
+            .iter()
+            .filter_map(|root| host::real_path(root).ok())
+            .collect();
         let warn = |detail: &str, fix: &str| Check::bad(Health::Warn, "tesseract", detail, fix);
         if cfg!(feature = "libtesseract") && self.sets.ocr.tesseract_bin.is_none() {
             return Check::ok("tesseract", "linked as a library");
@@ -116,15 +142,23 @@ impl Builder {
         let guarantees = tier.guarantees();
         Some(match self.try_command(tier, state, caller) {
             _ if tier == Tier::Off && !is_chosen => return None,
-            Ok(()) if tier == Tier::Overlay || !is_chosen => {
-                Check { guarantees, ..Check::ok(&name, format!("works; {role}")) }
-            }
+            Ok(()) if tier == Tier::Overlay || !is_chosen => Check {
+                guarantees,
+                ..Check::ok(&name, format!("works; {role}"))
+            },
             Ok(()) => Check {
                 guarantees,
-                ..Check::bad(Health::Warn, &name, format!("works; {role}"), "Use --sandbox overlay where it works.")
+                ..Check::bad(
+                    Health::Warn,
+                    &name,
+                    format!("works; {role}"),
+                    "Use --sandbox overlay where it works.",
+                )
             },
             Err(problem) => {
-                let (cause, fix) = problem.split_once(". ").unwrap_or((&problem, "Choose another --sandbox."));
+                let (cause, fix) = problem
+                    .split_once(". ")
+                    .unwrap_or((&problem, "Choose another --sandbox."));
                 Check::bad(status, &name, format!("unavailable; {role}. {cause}."), fix)
             }
         })
@@ -140,17 +174,27 @@ impl Builder {
             (vec!["builtin:allow-all".into()], false, vec!["exec".into()]);
         (trial.commands.tier, trial.commands.working_dir) = (tier, None);
         trial.sets = Default::default();
-        let spare_root = trial.roots.is_empty().then(|| host::private_folder(&std::env::temp_dir().join(&name)));
-        trial.roots.extend(spare_root.is_some().then(|| std::env::temp_dir().join(&name)));
+        let spare_root = trial
+            .roots
+            .is_empty()
+            .then(|| host::private_folder(&std::env::temp_dir().join(&name)));
+        trial
+            .roots
+            .extend(spare_root.is_some().then(|| std::env::temp_dir().join(&name)));
 
         let idle = if cfg!(windows) { "cd ." } else { "true" };
         let run = || {
             let core = trial.build().map_err(|error| error.to_string())?.0;
-            let reply =
-                core.call(caller, "execute_command", &json!({ "command": idle }), &Pace::new(core.limits.call_time));
+            let reply = core.call(
+                caller,
+                "execute_command",
+                &json!({ "command": idle }),
+                &Pace::new(core.limits.call_time),
+            );
             core.kit.sandbox.finish();
-            let result: Value =
-                reply.and_then(|reply| serde_json::from_str(&reply.into_text()).ok()).unwrap_or_default();
+            let result: Value = reply
+                .and_then(|reply| serde_json::from_str(&reply.into_text()).ok())
+                .unwrap_or_default();
             let text = |field| result.get(field).and_then(Value::as_str);
             if result.get("returncode") == Some(&0.into()) && text("error").is_none() {
                 return Ok(());
@@ -192,22 +236,41 @@ fn folder_check(name: &str, flag: &str, folder: Result<PathBuf, Error>) -> Check
             format!("{shown} has only {} MiB free", free >> 20),
             "Free some space: calls are refused once the disk is full.",
         ),
-        Ok((_, free)) => Check::ok(name, format!("{shown} is private and writable, with {} MiB free", free >> 20)),
+        Ok((_, free)) => Check::ok(
+            name,
+            format!("{shown} is private and writable, with {} MiB free", free >> 20),
+        ),
     }
 }
 
 fn disk_check(root: &Path, state_device: Option<u64>) -> Check {
     let shown = root.display();
-    let DiskFeatures { locks, exchange, extended_attributes, has_leases, device } = match probe_disk(root) {
+    let DiskFeatures {
+        locks,
+        exchange,
+        extended_attributes,
+        has_leases,
+        device,
+    } = match probe_disk(root) {
         Ok(features) => features,
         Err(error) => {
             let fix = "If agents are to change files there, let this user write to it.";
-            return Check::bad(Health::Warn, "disk", format!("nothing can be made in {shown}: {error}"), fix);
+            return Check::bad(
+                Health::Warn,
+                "disk",
+                format!("nothing can be made in {shown}: {error}"),
+                fix,
+            );
         }
     };
     if let Err(error) = locks {
         let detail = format!("{shown} has no locks ({error}), so every change there is refused");
-        return Check::bad(Health::Fail, "disk", detail, "Mount it with locks, or serve another disk.");
+        return Check::bad(
+            Health::Fail,
+            "disk",
+            detail,
+            "Mount it with locks, or serve another disk.",
+        );
     }
     let gaps = [
         exchange
@@ -219,14 +282,23 @@ fn disk_check(root: &Path, state_device: Option<u64>) -> Check {
         (!has_leases).then(|| "no leases, so a file's writer is noticed only if this user can see its process".into()),
     ];
     let gaps: Vec<String> = gaps.into_iter().flatten().collect();
-    let keeping = if state_device == Some(device) { "renames" } else { "copies" };
+    let keeping = if state_device == Some(device) {
+        "renames"
+    } else {
+        "copies"
+    };
     if gaps.is_empty() {
         let detail =
             format!("{shown} has locks, leases, atomic exchange and extended attributes; undo keeps {keeping}");
         return Check::ok("disk", detail);
     }
     let fix = "Changes work there. Keep databases and live logs on a local disk.";
-    Check::bad(Health::Warn, "disk", format!("{shown} has {}; undo keeps {keeping}", gaps.join("; ")), fix)
+    Check::bad(
+        Health::Warn,
+        "disk",
+        format!("{shown} has {}; undo keeps {keeping}", gaps.join("; ")),
+        fix,
+    )
 }
 
 /// A rule protects a path, not the copies of it in git's history.
@@ -234,10 +306,14 @@ fn tracked_check(root: &Path, policy: &Policy, caller: &Caller) -> Option<Check>
     let (root, judge) = (host::real_path(root).ok()?, policy.judge(caller, Timestamp::now()));
     let is_protected = |path: &PathBuf| {
         let entry = Entry::new(&root, &root.join(path), Kind::File);
-        [Action::List, Action::Read].into_iter().any(|action| !policy.decide_entry(&judge, &entry)(action).allows())
+        [Action::List, Action::Read]
+            .into_iter()
+            .any(|action| !policy.decide_entry(&judge, &entry)(action).allows())
     };
-    let protected: Vec<PathBuf> =
-        tracked_paths(&host::read(&root.join(".git/index")).ok()?)?.into_iter().filter(is_protected).collect();
+    let protected: Vec<PathBuf> = tracked_paths(&host::read(&root.join(".git/index")).ok()?)?
+        .into_iter()
+        .filter(is_protected)
+        .collect();
     let named: Vec<String> = protected.iter().take(10).map(|path| format!("{path:?}")).collect();
     let more = if protected.len() > named.len() {
         format!(" and {} more", protected.len() - named.len())

@@ -12,11 +12,21 @@ impl Core {
 
     pub(crate) fn name(&self) -> &str {
         let notes = &self.kit.settings.markdown;
-        if notes.name.is_some() || self.serves_only_notes() { notes.server_name() } else { "fsgate" }
+        if notes.name.is_some() || self.serves_only_notes() {
+            notes.server_name()
+        } else {
+            "fsgate"
+        }
     }
 
     pub(crate) fn instructions(&self) -> String {
-        let description = self.kit.settings.markdown.description.clone().filter(|text| !text.trim().is_empty());
+        let description = self
+            .kit
+            .settings
+            .markdown
+            .description
+            .clone()
+            .filter(|text| !text.trim().is_empty());
         if self.serves_only_notes() {
             return description
                 .unwrap_or_else(|| format!("Markdown notes. List them, then read those that you need. {ON_POLICY}"));

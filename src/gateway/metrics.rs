@@ -51,8 +51,15 @@ impl Exposition {
     }
 
     pub(crate) fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
-        let labels: Vec<String> = labels.iter().map(|(name, value)| format!("{name}=\"{value}\"")).collect();
-        let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
+        let labels: Vec<String> = labels
+            .iter()
+            .map(|(name, value)| format!("{name}=\"{value}\""))
+            .collect();
+        let labels = if labels.is_empty() {
+            String::new()
+        } else {
+            format!("{{{}}}", labels.join(","))
+        };
         let _ = writeln!(self.text, "fsgate_{}{suffix}{labels} {value}", self.family);
     }
 }
@@ -66,14 +73,30 @@ impl Core {
                 page.sample("", &[("tool", name), ("outcome", outcome)], count);
             }
         }
-        page.family("denials_total", "counter", "Calls refused by the policy, or for leaving the roots.");
+        page.family(
+            "denials_total",
+            "counter",
+            "Calls refused by the policy, or for leaving the roots.",
+        );
         for code in DENIALS.map(Code::as_str) {
-            page.sample("", &[("code", code)], tools.values().filter_map(|tool| tool.outcomes.get(code)).sum::<u64>());
+            page.sample(
+                "",
+                &[("code", code)],
+                tools.values().filter_map(|tool| tool.outcomes.get(code)).sum::<u64>(),
+            );
         }
-        page.family("call_duration_seconds", "histogram", "From the start of a call until its record is written.");
+        page.family(
+            "call_duration_seconds",
+            "histogram",
+            "From the start of a call until its record is written.",
+        );
         for (name, tool) in &tools {
             for (count, bound) in tool.within.iter().zip(BUCKETS) {
-                let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".into() };
+                let bound = if bound.is_finite() {
+                    bound.to_string()
+                } else {
+                    "+Inf".into()
+                };
                 page.sample("_bucket", &[("tool", name), ("le", &bound)], count);
             }
             page.sample("_sum", &[("tool", name)], tool.seconds);
@@ -81,11 +104,23 @@ impl Core {
         }
         page.family("calls_in_flight", "gauge", "Calls running now.");
         page.sample("", &[], self.limits.calls - self.slots.available_permits());
-        page.family("policy_stale", "gauge", "1 while an edit to the policy or the trial policy stands refused.");
-        page.sample("", &[], u8::from(self.is_stale.iter().any(|is_stale| is_stale.load(Relaxed))));
+        page.family(
+            "policy_stale",
+            "gauge",
+            "1 while an edit to the policy or the trial policy stands refused.",
+        );
+        page.sample(
+            "",
+            &[],
+            u8::from(self.is_stale.iter().any(|is_stale| is_stale.load(Relaxed))),
+        );
         page.family("audit_writable", "gauge", "1 while the audit log can be written.");
         page.sample("", &[], u8::from(self.can_record()));
-        page.family("audit_disk_free_bytes", "gauge", "Space left on the disk that holds the audit log.");
+        page.family(
+            "audit_disk_free_bytes",
+            "gauge",
+            "Space left on the disk that holds the audit log.",
+        );
         if let Ok(free) = self.log.free_bytes() {
             page.sample("", &[], free);
         }

@@ -83,7 +83,10 @@ impl Gateway {
         self.0.shutdown.drain(self.0.limits.drain_time).await;
         let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
         self.0.kit.sandbox.finish();
-        self.0.log.seal().map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
+        self.0
+            .log
+            .seal()
+            .map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
     }
 }
 
@@ -105,7 +108,13 @@ impl Core {
         let name = &*listing.definition.name;
         let reload::InForce { policy, trial } = self.in_force();
         // The trail opens first, so that even an invalid call is on record.
-        let trail = Trail::new(Some(&self.log), caller, name, listing.for_the_log(arguments), policy.digest());
+        let trail = Trail::new(
+            Some(&self.log),
+            caller,
+            name,
+            listing.for_the_log(arguments),
+            policy.digest(),
+        );
         if let Some(draft) = &trial {
             trail.tries(draft.digest());
         }
@@ -125,7 +134,9 @@ impl Core {
             watch.check()?;
 
             let judge = policy.judge(caller, trail.started);
-            let trial = trial.as_deref().map(|draft| (draft, draft.judge(caller, trail.started)));
+            let trial = trial
+                .as_deref()
+                .map(|draft| (draft, draft.judge(caller, trail.started)));
             let access = self.workspace.access((&policy, &judge), &trail, pace, &self.limits);
             let access = access.with(&consent, trial.as_ref().map(|(draft, judge)| (*draft, &**judge)));
             access.require_tool(name)?;
@@ -150,7 +161,10 @@ impl Core {
             Ok(reply)
         };
         let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
-            Err(Code::Internal.because("panic", "fsgate hit a bug of its own. Please report it with this call's id."))
+            Err(Code::Internal.because(
+                "panic",
+                "fsgate hit a bug of its own. Please report it with this call's id.",
+            ))
         });
         let has_changes = trail.has_changes() || outcome.as_ref().is_err_and(Failure::left_changes);
         let mut outcome = watch.settle(outcome, has_changes);
@@ -165,11 +179,19 @@ impl Core {
         }
         // No reply leaves before its record is written.
         let outcome = trail.finish(outcome.as_ref().err()).and(outcome);
-        self.metrics.count(name, outcome.as_ref().err().map(|failure| failure.code), pace.elapsed());
+        self.metrics
+            .count(name, outcome.as_ref().err().map(|failure| failure.code), pace.elapsed());
         Some(outcome.unwrap_or_else(|failure| {
             let question = question.filter(|_| failure.code == Code::ApprovalRequired);
             let (call_id, approval_id) = (&trail.id, question.as_ref().map(|question| &*question.approval_id));
-            let failed = Failed { failure: &failure, call_id, approval_id, tool: name, arguments, kit: &self.kit };
+            let failed = Failed {
+                failure: &failure,
+                call_id,
+                approval_id,
+                tool: name,
+                arguments,
+                kit: &self.kit,
+            };
             let reply = Reply::error((listing.set.failure)(&failed));
             Reply { question, ..reply }
         }))
@@ -181,7 +203,11 @@ impl Core {
         let judge = policy.judge(caller, Timestamp::now());
         let allowed =
             |listing: &&Listing| policy.decide_tool(&judge, &listing.definition.name).verdict != Verdict::Deny;
-        self.catalog.tools().filter(allowed).map(|listing| listing.definition.clone()).collect()
+        self.catalog
+            .tools()
+            .filter(allowed)
+            .map(|listing| listing.definition.clone())
+            .collect()
     }
 
     /// Whether there is such a tool, and it runs commands. `None` if there is none.

@@ -48,10 +48,23 @@ impl Origin {
             let read = Source::read(path)?;
             named.extend(read.clone());
             let can_change = !is_builtin(path) && (host::is_file(path) || host::is_folder(path));
-            parts.push(if can_change { Part::Files(path.clone()) } else { Part::Fixed(read) });
+            parts.push(if can_change {
+                Part::Files(path.clone())
+            } else {
+                Part::Fixed(read)
+            });
         }
         let policy = Policy::compile(additions.lay_on(&named))?;
-        Ok((Self { is_trial, parts, additions, named, remnants: Vec::new() }, policy))
+        Ok((
+            Self {
+                is_trial,
+                parts,
+                additions,
+                named,
+                remnants: Vec::new(),
+            },
+            policy,
+        ))
     }
 
     pub(super) fn can_change(&self) -> bool {
@@ -60,7 +73,10 @@ impl Origin {
 
     /// The reading that the policy was loaded from, until the first edit.
     pub(super) fn as_loaded(&self) -> Reading {
-        Reading { sources: self.named.clone(), ..Reading::default() }
+        Reading {
+            sources: self.named.clone(),
+            ..Reading::default()
+        }
     }
 
     pub(super) fn read(&self) -> Reading {
@@ -76,7 +92,11 @@ impl Origin {
 
     fn read_path(&self, path: &Path, reading: &mut Reading) {
         let name = |path: &Path| path.display().to_string();
-        let listed = if host::is_folder(path) { Source::files_in(path) } else { Ok(vec![path.to_owned()]) };
+        let listed = if host::is_folder(path) {
+            Source::files_in(path)
+        } else {
+            Ok(vec![path.to_owned()])
+        };
         let mut files = match listed {
             Ok(files) => files,
             Err(error) => return reading.unreadable.push((name(path), error.to_string())),
@@ -106,13 +126,24 @@ impl Origin {
             let problems = reading.losses(&remnants);
             named.retain(|source| remnants.iter().all(|remnant| remnant.name != source.name));
             named.extend(remnants);
-            Edit { named, remnants: names, policy: None, problems }
+            Edit {
+                named,
+                remnants: names,
+                policy: None,
+                problems,
+            }
         };
         let compile = |named: &[Source]| Policy::compile(self.additions.lay_on(named)).map_err(|e| e.to_string());
 
         let mut edit = with_remnants(reading.sources.clone());
-        let readable = reading.unreadable.first().map_or(Ok(()), |(_, error)| Err(error.clone()));
-        match readable.and_then(|()| vet(&reading.sources)).and_then(|()| compile(&edit.named)) {
+        let readable = reading
+            .unreadable
+            .first()
+            .map_or(Ok(()), |(_, error)| Err(error.clone()));
+        match readable
+            .and_then(|()| vet(&reading.sources))
+            .and_then(|()| compile(&edit.named))
+        {
             Ok(policy) => edit.policy = (edit.problems.is_empty() || edit.named != self.named).then_some(policy),
             Err(error) => {
                 // A mistake in one file must not keep the permits of a lost one alive.
@@ -140,10 +171,17 @@ impl Reading {
     fn losses(&self, remnants: &[Source]) -> Vec<String> {
         let kept = remnants.iter().map(|Source { name, .. }| {
             let is_there = self.sources.iter().any(|source| source.name == *name);
-            let loss = if is_there { "holds no rule" } else { "is gone, or is no longer a regular file" };
+            let loss = if is_there {
+                "holds no rule"
+            } else {
+                "is gone, or is no longer a regular file"
+            };
             format!("the policy {name} {loss}. Its permits have ended, and its forbids stay until a restart.")
         });
-        let missing = self.missing.iter().filter(|name| remnants.iter().all(|remnant| remnant.name != **name));
+        let missing = self
+            .missing
+            .iter()
+            .filter(|name| remnants.iter().all(|remnant| remnant.name != **name));
         let missing =
             missing.map(|name| format!("the policy {name} is gone, or holds no .cedar file. Its permits have ended."));
         kept.chain(missing).collect()

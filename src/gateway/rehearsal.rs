@@ -76,8 +76,18 @@ impl Builder {
         let policy = self.compile_policy()?;
         let open = if has_files { Workspace::open } else { Workspace::imagine };
         let workspace = open(&self.roots, &self.own_paths(policy.sources()))?;
-        let working_dir = self.commands.working_dir.or_else(|| workspace.current_folder().filter(|_| has_files));
-        Ok(Rehearsal { policy, workspace, limits: self.limits, tools: tool_names(), working_dir, has_files })
+        let working_dir = self
+            .commands
+            .working_dir
+            .or_else(|| workspace.current_folder().filter(|_| has_files));
+        Ok(Rehearsal {
+            policy,
+            workspace,
+            limits: self.limits,
+            tools: tool_names(),
+            working_dir,
+            has_files,
+        })
     }
 }
 
@@ -92,8 +102,12 @@ impl Rehearsal {
         let trail = Trail::new(None, caller, "", Default::default(), self.policy.digest());
         let (judge, pace) = (self.policy.judge(caller, time), Pace::new(Duration::MAX));
         let consent = Consent::new(&Unattended);
-        let found =
-            look(&self.workspace.access((&self.policy, &judge), &trail, &pace, &self.limits).with(&consent, None));
+        let found = look(
+            &self
+                .workspace
+                .access((&self.policy, &judge), &trail, &pace, &self.limits)
+                .with(&consent, None),
+        );
         (found, trail.decisions().after(0))
     }
 
@@ -103,7 +117,15 @@ impl Rehearsal {
 
     /// Fails if the question makes no sense, or the disk keeps the answer back.
     pub(crate) fn ask(&self, caller: &Caller, time: Timestamp, question: &Question) -> Outcome<Judgement> {
-        let (&Question { action, ref subject, ref folder, kind }, mut exists) = (question, None);
+        let (
+            &Question {
+                action,
+                ref subject,
+                ref folder,
+                kind,
+            },
+            mut exists,
+        ) = (question, None);
         let (outcome, decisions) = self.run(caller, time, |access| match action {
             Action::Call => match self.tools.lacks(subject) {
                 Some(hint) => {
@@ -113,8 +135,10 @@ impl Rehearsal {
             },
             Action::Execute | Action::Connect => {
                 access.require_tool(COMMAND_TOOL)?;
-                let (line, usual) =
-                    (Line::parse(subject).for_policy, self.working_dir.as_deref().and_then(Path::to_str));
+                let (line, usual) = (
+                    Line::parse(subject).for_policy,
+                    self.working_dir.as_deref().and_then(Path::to_str),
+                );
                 let (folder, network) = (folder.as_deref().or(usual).unwrap_or("."), action == Action::Connect);
                 if self.has_files {
                     access.command(&line, folder, network).map(drop)
@@ -137,26 +161,50 @@ impl Rehearsal {
         });
         let verdict = match &outcome {
             Ok(()) => Verdict::Allow,
-            Err(Failure { code: Code::ApprovalRequired, .. }) => Verdict::Approval,
-            Err(Failure { code: Code::PolicyDenied | Code::Escape, .. })
-            | Err(Failure { reason: "special_file" | "link_loop" | "dangling_link", .. }) => Verdict::Deny,
+            Err(Failure {
+                code: Code::ApprovalRequired,
+                ..
+            }) => Verdict::Approval,
+            Err(Failure {
+                code: Code::PolicyDenied | Code::Escape,
+                ..
+            })
+            | Err(Failure {
+                reason: "special_file" | "link_loop" | "dangling_link",
+                ..
+            }) => Verdict::Deny,
             Err(failure) => return Err(failure.clone()),
         };
         let settles =
             |decision: &&Decision| decision.verdict == verdict && (outcome.is_err() || decision.action == action);
-        let mut rules: Vec<String> =
-            decisions.iter().filter(settles).flat_map(|decision| decision.rules.clone()).collect();
+        let mut rules: Vec<String> = decisions
+            .iter()
+            .filter(settles)
+            .flat_map(|decision| decision.rules.clone())
+            .collect();
         rules.sort();
         rules.dedup();
-        Ok(Judgement { verdict, rules, refusal: outcome.err(), decisions, exists })
+        Ok(Judgement {
+            verdict,
+            rules,
+            refusal: outcome.err(),
+            decisions,
+            exists,
+        })
     }
 
     /// A decision on a file does not see the tool, but without one the agent gets nowhere.
     pub(crate) fn require_any_tool(&self, caller: &Caller, time: Timestamp) -> Outcome<()> {
-        if self.policy.opens_any_tool(&self.policy.judge(caller, time), &self.tools) {
+        if self
+            .policy
+            .opens_any_tool(&self.policy.judge(caller, time), &self.tools)
+        {
             return Ok(());
         }
-        Err(Code::PolicyDenied.because("no_tools", "The policy lets this agent call no tool. Permit `call` on one."))
+        Err(Code::PolicyDenied.because(
+            "no_tools",
+            "The policy lets this agent call no tool. Permit `call` on one.",
+        ))
     }
 
     pub(crate) fn grounds(&self, caller: &Caller, time: Timestamp, decisions: &[Decision]) -> Vec<Ground> {
@@ -177,17 +225,44 @@ impl Rehearsal {
     ) -> Outcome<()> {
         let resolved = |action, path: &Path| {
             let right = match self.ask(caller, time, &Question::new(action, &path.to_string_lossy())) {
-                Ok(Judgement { verdict, refusal: None, .. }) => Right { verdict, causes: Vec::new() },
-                Ok(Judgement { verdict, refusal: Some(refusal), rules, .. }) => {
-                    Right { verdict, causes: if rules.is_empty() { vec![refusal.reason.into()] } else { rules } }
-                }
-                Err(Failure { reason: "is_a_directory", .. }) => return None,
-                Err(failure) => Right { verdict: Verdict::Deny, causes: vec![failure.reason.into()] },
+                Ok(Judgement {
+                    verdict, refusal: None, ..
+                }) => Right {
+                    verdict,
+                    causes: Vec::new(),
+                },
+                Ok(Judgement {
+                    verdict,
+                    refusal: Some(refusal),
+                    rules,
+                    ..
+                }) => Right {
+                    verdict,
+                    causes: if rules.is_empty() {
+                        vec![refusal.reason.into()]
+                    } else {
+                        rules
+                    },
+                },
+                Err(Failure {
+                    reason: "is_a_directory",
+                    ..
+                }) => return None,
+                Err(failure) => Right {
+                    verdict: Verdict::Deny,
+                    causes: vec![failure.reason.into()],
+                },
             };
             Some(right)
         };
         let mut fill_in = |mut sighting: Sighting| {
-            let Sighting { path, kind, depth, rights, .. } = &mut sighting;
+            let Sighting {
+                path,
+                kind,
+                depth,
+                rights,
+                ..
+            } = &mut sighting;
             let applies = |action: &Action| match action {
                 Action::Read | Action::Write => *kind != Kind::Directory,
                 Action::Create | Action::Delete => *depth > 0 || self.workspace.roots().all(|root| root != path),
@@ -197,6 +272,7 @@ impl Rehearsal {
             rights.get_or_insert_with(resolve);
             see(sighting);
         };
-        self.run(caller, time, |access| access.overview(asked, deepest, &mut fill_in)).0
+        self.run(caller, time, |access| access.overview(asked, deepest, &mut fill_in))
+            .0
     }
 }

@@ -32,7 +32,11 @@ struct Watch {
 
 impl Watch {
     fn new(origin: Origin) -> Self {
-        Self { last_read: origin.as_loaded(), last_tried: origin.as_loaded(), origin }
+        Self {
+            last_read: origin.as_loaded(),
+            last_tried: origin.as_loaded(),
+            origin,
+        }
     }
 
     fn check(&mut self, core: &Core, is_told_to: bool) {
@@ -51,7 +55,9 @@ pub(super) fn watch(core: &Weak<Core>, origins: Vec<Origin>, told: &Receiver<()>
     loop {
         let woken = told.recv_timeout(READ_EVERY);
         let core = core.upgrade().filter(|core| !core.shutdown.has_begun());
-        let Some(core) = core.filter(|_| woken != Err(RecvTimeoutError::Disconnected)) else { return };
+        let Some(core) = core.filter(|_| woken != Err(RecvTimeoutError::Disconnected)) else {
+            return;
+        };
         watches.iter_mut().for_each(|watch| watch.check(&core, woken.is_ok()));
     }
 }
@@ -64,7 +70,12 @@ impl Core {
     /// Returns whether the whole outcome is on record.
     fn take_up(&self, origin: &mut Origin, reading: &Reading) -> bool {
         let trial = origin.is_trial;
-        let Edit { named, remnants, policy, problems } = origin.edit(reading, |sources| self.require_guarded(sources));
+        let Edit {
+            named,
+            remnants,
+            policy,
+            problems,
+        } = origin.edit(reading, |sources| self.require_guarded(sources));
         if let Some(is_stale) = self.is_stale.get(usize::from(trial)) {
             is_stale.store(!problems.is_empty(), Relaxed);
         }
@@ -82,14 +93,22 @@ impl Core {
         let error = problems.join("\n");
         let part = if is_changed { "part of " } else { "" };
         tracing::error!("{part}the last good {} stays in force, because {error}", name_of(trial));
-        self.log.record(&Record::Reload { trial, outcome: Reloaded::Refused { error: &error } }).is_ok()
+        self.log
+            .record(&Record::Reload {
+                trial,
+                outcome: Reloaded::Refused { error: &error },
+            })
+            .is_ok()
     }
 
     /// Returns whether that is on record. If not, nothing has changed.
     fn put_in_force(&self, policy: Arc<Policy>, trial: bool) -> bool {
         // Held across the record, so that every call that starts after it is under the new policy.
         let mut in_force = self.in_force.write();
-        let outcome = Reloaded::Applied { policy: policy.digest(), policy_sources: policy.sources() };
+        let outcome = Reloaded::Applied {
+            policy: policy.digest(),
+            policy_sources: policy.sources(),
+        };
         if self.log.record(&Record::Reload { trial, outcome }).is_err() {
             return false;
         }
@@ -106,7 +125,10 @@ impl Core {
 
     /// The files to keep from agents are fixed at start, and a new link may lead elsewhere.
     fn require_guarded(&self, sources: &[Source]) -> Result<(), String> {
-        let mut files = sources.iter().map(|source| Path::new(&source.name)).filter(|name| !is_builtin(name));
+        let mut files = sources
+            .iter()
+            .map(|source| Path::new(&source.name))
+            .filter(|name| !is_builtin(name));
         files.find(|file| !self.workspace.guards(file)).map_or(Ok(()), |file| {
             Err(format!(
                 "{} now leads into a root, where an agent could edit it. Move it out, or restart the server to guard it.",

@@ -20,11 +20,20 @@ static FAULTY: ToolSet = ToolSet {
 #[test]
 fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
     let (root, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let mut gateway = Gateway::builder().root(root.path()).state_dir(state.path()).build().unwrap();
+    let mut gateway = Gateway::builder()
+        .root(root.path())
+        .state_dir(state.path())
+        .build()
+        .unwrap();
     Arc::get_mut(&mut gateway.0).unwrap().catalog =
         Catalog::new(&[TOOL_SETS[0], &FAULTY], &Default::default()).unwrap();
     let caller = Caller::local();
-    let call = |name: &str, arguments| gateway.0.call(&caller, name, &arguments, &Pace::new(Duration::MAX)).unwrap();
+    let call = |name: &str, arguments| {
+        gateway
+            .0
+            .call(&caller, name, &arguments, &Pace::new(Duration::MAX))
+            .unwrap()
+    };
 
     assert!(call("boom", json!({})).into_text().contains("INTERNAL_ERROR"));
     assert_eq!(host::private_folder(root.path()).unwrap().entries().unwrap().count(), 0);

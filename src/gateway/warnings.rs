@@ -12,7 +12,13 @@ impl Core {
         for gap in self.in_force().policy.gaps(&roots, caller, &tokens, tool_names) {
             tracing::warn!("{gap}");
         }
-        if self.kit.settings.vs.as_ref().is_some_and(|vs| vs.allowed_extensions.is_empty()) {
+        if self
+            .kit
+            .settings
+            .vs
+            .as_ref()
+            .is_some_and(|vs| vs.allowed_extensions.is_empty())
+        {
             tracing::warn!(
                 "the vs set is on and allows no extension, so no tool can read or change a file. \
                  Name some with --allowed-extensions, or drop the vs flags."

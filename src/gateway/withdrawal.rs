@@ -19,7 +19,13 @@ const REASON: &str = "access_withdrawn";
 /// A call is stopped if its roots cannot be held against a stricter policy in this time.
 const MAX_COMPARISON_TIME: Duration = Duration::from_millis(400);
 const LOOKING: [Action; 2] = [Action::List, Action::Read];
-const LOOKING_AND_CHANGING: [Action; 5] = [Action::List, Action::Read, Action::Create, Action::Write, Action::Delete];
+const LOOKING_AND_CHANGING: [Action; 5] = [
+    Action::List,
+    Action::Read,
+    Action::Create,
+    Action::Write,
+    Action::Delete,
+];
 
 /// One call's access, as it was when the call began.
 pub(super) struct Watch {
@@ -81,7 +87,10 @@ impl Watch {
     /// Withholds all that the call produced if its access has ended. A change that has landed must still be told.
     pub(super) fn settle<T>(&self, outcome: Outcome<T>, has_changes: bool) -> Outcome<T> {
         match outcome {
-            Err(failure) if failure.reason == REASON => Err(Failure { details: None, ..failure }),
+            Err(failure) if failure.reason == REASON => Err(Failure {
+                details: None,
+                ..failure
+            }),
             outcome if has_changes => outcome,
             outcome => self.check().and(outcome),
         }
@@ -91,13 +100,21 @@ impl Watch {
         let Some(core) = self.core.upgrade() else { return Ok(()) };
         let state = &mut *self.state.lock();
         if state.withdrawn.is_none() {
-            let found = match self.caller.token_id.as_deref().map_or(Ok(true), |id| is_active(&core, id)) {
+            let found = match self
+                .caller
+                .token_id
+                .as_deref()
+                .map_or(Ok(true), |id| is_active(&core, id))
+            {
                 Ok(true) => self.hold_to_policy(&core, &mut state.cleared, changes),
                 Ok(false) => Err("Its token was revoked or has expired. Ask the operator for a new one.".into()),
                 Err(_) => Err("The gateway cannot read its tokens. The operator must mend the state folder.".into()),
             };
             state.withdrawn = found.err().map(|cause| {
-                Code::PolicyDenied.because(REASON, format!("The call was stopped, and its output is withheld. {cause}"))
+                Code::PolicyDenied.because(
+                    REASON,
+                    format!("The call was stopped, and its output is withheld. {cause}"),
+                )
             });
         }
         state.withdrawn.clone().map_or(Ok(()), Err)
@@ -109,31 +126,66 @@ impl Watch {
             return Ok(());
         }
         cleared.take_if(|cleared| !Arc::ptr_eq(&cleared.policy, &policy));
-        let cleared =
-            cleared.get_or_insert_with(|| Cleared { policy: Arc::clone(&policy), decisions: 0, roots: false });
+        let cleared = cleared.get_or_insert_with(|| Cleared {
+            policy: Arc::clone(&policy),
+            decisions: 0,
+            roots: false,
+        });
         let judges = [&self.began_under, &policy].map(|policy| policy.judge(&self.caller, self.started));
         let (before, after) = ((&*self.began_under, &*judges[0]), (&*policy, &*judges[1]));
 
         let decisions = self.decisions.after(cleared.decisions);
         let lossy = [before, after].map(|(policy, judge)| policy.judge_without_undo(judge));
-        for Decision { action, resource, undoable, .. } in &decisions {
-            let (before, after) =
-                if *undoable { (before, after) } else { ((before.0, &*lossy[0]), (after.0, &*lossy[1])) };
+        for Decision {
+            action,
+            resource,
+            undoable,
+            ..
+        } in &decisions
+        {
+            let (before, after) = if *undoable {
+                (before, after)
+            } else {
+                ((before.0, &*lossy[0]), (after.0, &*lossy[1]))
+            };
             self.decide_again(before, after, *action, resource)?;
         }
         for Change { action, path, kind, .. } in changes {
             for root in core.workspace.roots().filter(|root| Path::new(path).starts_with(root)) {
-                self.decide_again(before, after, *action, &(&Entry::new(root, path.as_ref(), *kind)).into())?;
+                self.decide_again(
+                    before,
+                    after,
+                    *action,
+                    &(&Entry::new(root, path.as_ref(), *kind)).into(),
+                )?;
             }
         }
         // What a walk or a command has read is not on record entry by entry.
         let is_command = decisions.iter().any(|decision| decision.action == Action::Execute);
-        let is_of_folder =
-            |decision: &Decision| matches!(decision.resource, Resource::Entry { kind: Kind::Directory, .. });
-        let may_walk = decisions.iter().any(|decision| decision.action == Action::List && is_of_folder(decision));
+        let is_of_folder = |decision: &Decision| {
+            matches!(
+                decision.resource,
+                Resource::Entry {
+                    kind: Kind::Directory,
+                    ..
+                }
+            )
+        };
+        let may_walk = decisions
+            .iter()
+            .any(|decision| decision.action == Action::List && is_of_folder(decision));
         if !cleared.roots && (is_command || may_walk) {
             let writes_directly = is_command && core.kit.sandbox.settings.tier != Tier::Overlay;
-            self.compare_roots(core, before, after, if writes_directly { &LOOKING_AND_CHANGING } else { &LOOKING })?;
+            self.compare_roots(
+                core,
+                before,
+                after,
+                if writes_directly {
+                    &LOOKING_AND_CHANGING
+                } else {
+                    &LOOKING
+                },
+            )?;
             cleared.roots = true;
         }
         cleared.decisions += decisions.len();

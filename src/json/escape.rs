@@ -53,7 +53,9 @@ fn spell_step<S: Simd>(simd: S, step: &[u8; STEP], room: &mut [u8]) -> usize {
     if lettered.simd_eq(0).any_true() {
         return spell_each(step, room);
     }
-    let marks = (is_control | bytes.simd_eq(b'"') | bytes.simd_eq(b'\\')).to_bitmask().to_le_bytes();
+    let marks = (is_control | bytes.simd_eq(b'"') | bytes.simd_eq(b'\\'))
+        .to_bitmask()
+        .to_le_bytes();
     let (room, mut end) = (&mut room[..2 * STEP], 0);
     for (eight, marks) in lettered.as_array().as_chunks::<8>().0.iter().zip(marks) {
         let mut source = [b'\\'; 16];

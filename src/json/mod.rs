@@ -58,11 +58,19 @@ impl<F: FnMut(&mut Vec<u8>) -> io::Result<()>> Writer<'_, F> {
             is_whole = false;
             self.escaped(text).map(|()| text.clear())
         };
-        Writer { buffer: &mut text, spill }.value(value)?;
+        Writer {
+            buffer: &mut text,
+            spill,
+        }
+        .value(value)?;
         self.escaped(&text)?;
         self.raw("\"");
         self.raw(between);
-        if is_whole { self.buffer.write_all(&text) } else { self.value(value) }
+        if is_whole {
+            self.buffer.write_all(&text)
+        } else {
+            self.value(value)
+        }
     }
 
     pub(crate) fn string(&mut self, text: &str) -> io::Result<()> {
@@ -73,7 +81,11 @@ impl<F: FnMut(&mut Vec<u8>) -> io::Result<()>> Writer<'_, F> {
     fn escaped(&mut self, text: &[u8]) -> io::Result<()> {
         text.chunks(PIECE).try_for_each(|piece| {
             push_escaped(piece, self.buffer);
-            if self.buffer.len() >= PIECE { (self.spill)(self.buffer) } else { Ok(()) }
+            if self.buffer.len() >= PIECE {
+                (self.spill)(self.buffer)
+            } else {
+                Ok(())
+            }
         })
     }
 }
@@ -85,20 +97,32 @@ pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
 
 pub(crate) fn to_text(value: &Value) -> String {
     let mut text = Vec::new();
-    let _ = Writer { buffer: &mut text, spill: |_: &mut _| Ok(()) }.value(value);
+    let _ = Writer {
+        buffer: &mut text,
+        spill: |_: &mut _| Ok(()),
+    }
+    .value(value);
     String::from_utf8(text).unwrap_or_default()
 }
 
 /// The length of `text` inside a JSON string.
 pub(crate) fn escaped_length(text: &str) -> usize {
-    let Escapes { quoted, lettered, numbered } = Escapes::of(text);
+    let Escapes {
+        quoted,
+        lettered,
+        numbered,
+    } = Escapes::of(text);
     text.len() + quoted + lettered + 5 * numbered
 }
 
 /// The length of the JSON of `value`, plus its length inside a JSON string.
 pub(crate) fn length_twice(value: &Value) -> usize {
     let string = |text: &str| {
-        let Escapes { quoted, lettered, numbered } = Escapes::of(text);
+        let Escapes {
+            quoted,
+            lettered,
+            numbered,
+        } = Escapes::of(text);
         // Its own two quotes are escaped once.
         2 * text.len() + 6 + 4 * quoted + 3 * lettered + 11 * numbered
     };
@@ -107,7 +131,9 @@ pub(crate) fn length_twice(value: &Value) -> usize {
         Value::String(text) => string(text),
         Value::Array(items) => brackets_and_commas(items.len()) + items.iter().map(length_twice).sum::<usize>(),
         Value::Object(fields) => {
-            let pairs = fields.iter().map(|(name, field)| string(name) + 2 + length_twice(field));
+            let pairs = fields
+                .iter()
+                .map(|(name, field)| string(name) + 2 + length_twice(field));
             brackets_and_commas(fields.len()) + pairs.sum::<usize>()
         }
         plain => 2 * plain.to_string().len(),
@@ -128,7 +154,12 @@ mod tests {
     fn assert_written_twice(value: &Value) {
         let (mut buffer, mut sent) = (Vec::new(), Vec::new());
         let spill = |buffer: &mut Vec<u8>| sent.write_all(buffer).map(|()| buffer.clear());
-        Writer { buffer: &mut buffer, spill }.twice(value, "|").unwrap();
+        Writer {
+            buffer: &mut buffer,
+            spill,
+        }
+        .twice(value, "|")
+        .unwrap();
         assert!(buffer.len() < 3 * PIECE);
         let expected = format!("{}|{value}", json!(value.to_string()));
         assert!([sent, buffer].concat() == expected.as_bytes());

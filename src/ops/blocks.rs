@@ -80,7 +80,12 @@ impl Blocks {
         self.recent.push_back(text);
         let text = Vec::from(std::mem::take(&mut self.recent)).join("\n");
         self.recent_cost = 0;
-        let block = Block { file_path: self.path.clone(), start_line, end_line: self.line, text };
+        let block = Block {
+            file_path: self.path.clone(),
+            start_line,
+            end_line: self.line,
+            text,
+        };
         if !self.blocks.is_empty() && (self.blocks.len() == self.most || block.cost() > self.room) {
             self.more_from = Some(start_line);
             return false;
@@ -123,7 +128,9 @@ impl Listener for Blocks {
         self.line += count - kept;
         let body = lines.strip_suffix(b"\n").unwrap_or(lines);
         let last: Vec<&[u8]> = body.rsplit(|&byte| byte == b'\n').take(kept as usize).collect();
-        last.into_iter().rev().all(|line| self.line(false, &|| excerpt(line, 0)))
+        last.into_iter()
+            .rev()
+            .all(|line| self.line(false, &|| excerpt(line, 0)))
     }
 
     fn line(&mut self, matches: bool, shown: &dyn Fn() -> String) -> bool {
@@ -134,7 +141,11 @@ impl Listener for Blocks {
         match (matches, self.after_left.take()) {
             (true, open) => {
                 self.after_left = Some(self.context.after);
-                if open.is_some() { self.extend(&shown()) } else { self.open(shown()) }
+                if open.is_some() {
+                    self.extend(&shown())
+                } else {
+                    self.open(shown())
+                }
             }
             (false, Some(left @ 1..)) => {
                 self.after_left = (left > 1).then(|| left - 1);

@@ -24,7 +24,9 @@ impl Charset {
     pub(crate) fn named(name: &str) -> Outcome<Self> {
         let name = name.trim().to_ascii_lowercase();
         let dashed = name.replace('_', "-");
-        let known = [&name, &dashed].into_iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+        let known = [&name, &dashed]
+            .into_iter()
+            .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
         match known {
             _ if name.is_empty() => Ok(Self::default()),
             // Python's spelling.
@@ -65,7 +67,10 @@ impl Charset {
 
     pub(crate) fn encode(self, text: &str) -> Outcome<Vec<u8>> {
         self.try_encode(text).ok_or_else(|| {
-            let misfit = text.chars().find(|c| self.try_encode(&c.to_string()).is_none()).unwrap_or_default();
+            let misfit = text
+                .chars()
+                .find(|c| self.try_encode(&c.to_string()).is_none())
+                .unwrap_or_default();
             let message = format!(
                 "Argument 'charset': {} cannot hold '{misfit}' (U+{:04X}). Nothing was written; use utf-8.",
                 self.name(),

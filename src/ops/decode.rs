@@ -24,7 +24,14 @@ pub(super) struct Decoded<R> {
 
 impl<R: Read> Decoded<R> {
     pub(super) fn new(inner: R, charset: Charset) -> Self {
-        Self { inner, charset, decoder: None, ready: Cursor::default(), begun: false, ended: false }
+        Self {
+            inner,
+            charset,
+            decoder: None,
+            ready: Cursor::default(),
+            begun: false,
+            ended: false,
+        }
     }
 
     fn passes_through(&self) -> bool {
@@ -41,7 +48,9 @@ impl<R: Read> Decoded<R> {
             Charset::Utf16 => UTF_16BE,
             Charset::Web(encoding) => encoding,
         };
-        let decoder = self.decoder.get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
+        let decoder = self
+            .decoder
+            .get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
         let (mut text, mut piece) = (Vec::new(), [0; 4096]);
         loop {
             let (result, read, written) = decoder.decode_to_utf8_without_replacement(raw, &mut piece, self.ended);
@@ -93,7 +102,11 @@ pub(super) struct Lf<R> {
 
 impl<R> Lf<R> {
     pub(super) fn new(inner: R) -> Self {
-        Self { inner, is_on: true, after_cr: false }
+        Self {
+            inner,
+            is_on: true,
+            after_cr: false,
+        }
     }
 }
 

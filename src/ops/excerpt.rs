@@ -43,7 +43,11 @@ fn read(file: &mut ReadPermit, part: Part, most: u64) -> io::Result<Option<Strin
     }
     let bytes = bytes(file, range)?;
     let text = encoding.decode_without_bom_handling(&bytes).0;
-    Ok(Some(if matches!(part, Part::Whole) { text.into_owned() } else { Vec::from_iter(text.lines()).join("\n") }))
+    Ok(Some(if matches!(part, Part::Whole) {
+        text.into_owned()
+    } else {
+        Vec::from_iter(text.lines()).join("\n")
+    }))
 }
 
 fn bytes(file: &mut ReadPermit, range: Range<u64>) -> io::Result<Vec<u8>> {
@@ -57,7 +61,10 @@ fn bytes(file: &mut ReadPermit, range: Range<u64>) -> io::Result<Vec<u8>> {
 /// The offset after each newline in the block at `start`.
 fn line_ends(file: &mut ReadPermit, start: u64, newline: &[u8]) -> io::Result<Vec<u64>> {
     let block = bytes(file, start..start + BLOCK as u64)?;
-    let ends = block.chunks(newline.len()).zip(1..).filter(|(unit, _)| *unit == newline);
+    let ends = block
+        .chunks(newline.len())
+        .zip(1..)
+        .filter(|(unit, _)| *unit == newline);
     Ok(ends.map(|(_, units)| start + units * newline.len() as u64).collect())
 }
 
@@ -77,7 +84,11 @@ fn tail(file: &mut ReadPermit, all: Range<u64>, newline: &[u8], mut count: u64, 
     let size = BLOCK as u64;
     for block in (all.end.saturating_sub(most + 2) / size..all.end.div_ceil(size)).rev() {
         // A final newline begins no line.
-        for end in line_ends(file, block * size, newline)?.into_iter().rev().filter(|end| *end < all.end) {
+        for end in line_ends(file, block * size, newline)?
+            .into_iter()
+            .rev()
+            .filter(|end| *end < all.end)
+        {
             count -= 1;
             if count == 0 {
                 return Ok(end..all.end);

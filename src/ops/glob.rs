@@ -34,7 +34,10 @@ impl GlobBudget {
         let regex = self.regex_of(bare).map_err(|problem| {
             Code::Validation.because("bad_glob", format!("Cannot use the glob '{pattern:.200}': {problem}."))
         })?;
-        Ok(Glob { regex, negated: (pattern.len() - bare.len()) % 2 == 1 })
+        Ok(Glob {
+            regex,
+            negated: (pattern.len() - bare.len()) % 2 == 1,
+        })
     }
 
     fn regex_of(&mut self, pattern: &str) -> Result<Regex, &'static str> {
@@ -45,10 +48,14 @@ impl GlobBudget {
             return Err(TOO_COSTLY);
         }
         let mut builder = RegexBuilder::new(&format!("(?s)^(?:{text})$"));
-        builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_CACHE_BYTES).build().map_err(|error| match error {
-            regex::Error::CompiledTooBig(_) => TOO_COSTLY,
-            _ => "a [range] or a (group) is malformed",
-        })
+        builder
+            .size_limit(MAX_COMPILED_BYTES)
+            .dfa_size_limit(MAX_CACHE_BYTES)
+            .build()
+            .map_err(|error| match error {
+                regex::Error::CompiledTooBig(_) => TOO_COSTLY,
+                _ => "a [range] or a (group) is malformed",
+            })
     }
 
     /// Spells out `{a,b}` and `{1..3}`. Other braces stand for themselves.
@@ -87,7 +94,12 @@ fn innermost_choice(pattern: &str) -> Option<Vec<String>> {
                 let Some(start) = open.pop() else { continue };
                 let (before, after) = (&pattern[..start], &pattern[at + 1..]);
                 if let Some(choices) = choices(&pattern[start + 1..at]) {
-                    return Some(choices.iter().map(|choice| format!("{before}{choice}{after}")).collect());
+                    return Some(
+                        choices
+                            .iter()
+                            .map(|choice| format!("{before}{choice}{after}"))
+                            .collect(),
+                    );
                 }
             }
             _ => {}
@@ -104,7 +116,12 @@ fn choices(inside: &str) -> Option<Vec<String>> {
     if let (Ok(a), Ok(b)) = (from.parse::<u64>(), to.parse::<u64>()) {
         let is_padded = [from, to].iter().any(|end| end.len() > 1 && end.starts_with('0'));
         let width = if is_padded { from.len().max(to.len()) } else { 0 };
-        return Some((a.min(b)..=a.max(b)).take(MAX_EXPANSIONS + 1).map(|n| format!("{n:0width$}")).collect());
+        return Some(
+            (a.min(b)..=a.max(b))
+                .take(MAX_EXPANSIONS + 1)
+                .map(|n| format!("{n:0width$}"))
+                .collect(),
+        );
     }
     let letter = |end: &str| end.parse().ok().filter(char::is_ascii_alphabetic);
     let (a, b) = (letter(from)?, letter(to)?);
@@ -172,7 +189,10 @@ fn class(text: &str) -> Option<(String, &str)> {
         let mut characters = rest.chars();
         match characters.next()? {
             ']' if !members.is_empty() => {
-                return Some((format!("[[{}{members}]&&[^/]]", negated.map_or("", |_| "^")), characters.as_str()));
+                return Some((
+                    format!("[[{}{members}]&&[^/]]", negated.map_or("", |_| "^")),
+                    characters.as_str(),
+                ));
             }
             '-' => members.push('-'),
             '\\' => members += &escape(&characters.next()?.to_string()),

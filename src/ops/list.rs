@@ -17,12 +17,19 @@ impl Cursor {
     pub(crate) fn parse(text: &str) -> Outcome<Self> {
         let parse = || {
             let (line, key) = text.strip_prefix("c1.")?.split_once('.')?;
-            Some(Self { key: BASE64.decode(key).ok()?, line: line.parse().ok()? })
+            Some(Self {
+                key: BASE64.decode(key).ok()?,
+                line: line.parse().ok()?,
+            })
         };
         let message =
             "Argument 'cursor' is not the next_cursor of an earlier result. Pass one unchanged, or leave it out.";
-        if text.is_empty() { Some(Self::default()) } else { parse() }
-            .ok_or_else(|| Code::Validation.because("bad_cursor", message))
+        if text.is_empty() {
+            Some(Self::default())
+        } else {
+            parse()
+        }
+        .ok_or_else(|| Code::Validation.because("bad_cursor", message))
     }
 
     pub(crate) fn text(&self) -> String {
@@ -36,7 +43,11 @@ pub(crate) struct Extension(Option<String>);
 impl Extension {
     pub(crate) fn parse(text: &str) -> Self {
         let bare = text.trim().trim_start_matches(['*', '.']);
-        Self(Some(bare).filter(|bare| !bare.is_empty() && *bare != "*").map(|bare| format!(".{}", bare.to_lowercase())))
+        Self(
+            Some(bare)
+                .filter(|bare| !bare.is_empty() && *bare != "*")
+                .map(|bare| format!(".{}", bare.to_lowercase())),
+        )
     }
 
     pub(super) fn admits(&self, found: &Found) -> bool {
@@ -57,7 +68,13 @@ pub(crate) struct Page<T> {
 
 impl<T> Page<T> {
     pub(crate) fn new(limits: &Limits) -> Self {
-        Self { items: Vec::new(), truncated: false, next: None, skipped: 0, room: limits.reply_room() }
+        Self {
+            items: Vec::new(),
+            truncated: false,
+            next: None,
+            skipped: 0,
+            room: limits.reply_room(),
+        }
     }
 
     /// Takes the item if it fits. The first always does, so that paging gets somewhere.
@@ -75,7 +92,9 @@ impl<T> Page<T> {
     }
 
     pub(super) fn finish(mut self, walk: &mut WalkPermit) -> Self {
-        self.next = self.next.or_else(|| walk.stopped_at.take().map(|key| Cursor { key, line: 0 }));
+        self.next = self
+            .next
+            .or_else(|| walk.stopped_at.take().map(|key| Cursor { key, line: 0 }));
         self.truncated = self.next.is_some() || walk.too_deep;
         self.skipped += walk.skipped.len() as u64;
         self

@@ -38,7 +38,12 @@ impl<'a> Notes<'a> {
         render: impl Fn(Note) -> String + Sync,
     ) -> Outcome<Page<String>> {
         let folder = self.folder.to_string_lossy();
-        let selection = Selection { recursive: true, respect_gitignore: false, exclude: &[], from: &from.key };
+        let selection = Selection {
+            recursive: true,
+            respect_gitignore: false,
+            exclude: &[],
+            from: &from.key,
+        };
         let mut walk = self.access.walk(&folder, selection)?;
         let wanted = |found: &Outcome<Found>| found.as_ref().map_or(true, |found| is_markdown(found.name().as_ref()));
         let (mut page, mut outcome) = (Page::new(self.access.limits), Ok(()));
@@ -54,7 +59,11 @@ impl<'a> Notes<'a> {
                 return Ok(false);
             }
             // A link's permit is on record already.
-            if found.is_regular_file() { found.disclose().map(|()| true) } else { Ok(true) }
+            if found.is_regular_file() {
+                found.disclose().map(|()| true)
+            } else {
+                Ok(true)
+            }
         };
         let render = &render;
         parallel::in_order(
@@ -62,15 +71,19 @@ impl<'a> Notes<'a> {
             || {
                 move |found| {
                     let entry = found.and_then(|found| Ok((self.look_at(&found)?.map(render), found)));
-                    let length = entry.as_ref().map_or(0, |(entry, _)| entry.as_ref().map_or(0, String::len));
+                    let length = entry
+                        .as_ref()
+                        .map_or(0, |(entry, _)| entry.as_ref().map_or(0, String::len));
                     (entry, NOTE_WEIGHT + length)
                 }
             },
             |entry| {
-                entry.and_then(|(entry, found)| add(found, entry)).unwrap_or_else(|failure| {
-                    outcome = Err(failure);
-                    false
-                })
+                entry
+                    .and_then(|(entry, found)| add(found, entry))
+                    .unwrap_or_else(|failure| {
+                        outcome = Err(failure);
+                        false
+                    })
             },
         );
         outcome.map(|()| page.finish(&mut walk))
@@ -78,7 +91,9 @@ impl<'a> Notes<'a> {
 
     /// `None` for what cannot be served.
     fn look_at(&self, found: &Found) -> Outcome<Option<Note>> {
-        let Ok(path) = String::from_utf8(found.key()) else { return Ok(None) };
+        let Ok(path) = String::from_utf8(found.key()) else {
+            return Ok(None);
+        };
         let head = |path, file: ReadPermit| self.note(path, file.size, Decoded::new(file, Charset::default()));
         if !found.is_regular_file() {
             let note = if_it_is_served(self.open(&path))?.and_then(|(path, file)| head(path, file).ok());
@@ -93,7 +108,12 @@ impl<'a> Notes<'a> {
     pub(crate) fn read(&self, asked: &str) -> Outcome<(Note, String)> {
         let (path, file) = self.open(asked)?;
         let (size, most, mut bytes) = (file.size, self.access.limits.reply_bytes, Vec::new());
-        if Decoded::new(file, Charset::default()).take(most as u64).read_to_end(&mut bytes).at(asked)? == most {
+        if Decoded::new(file, Charset::default())
+            .take(most as u64)
+            .read_to_end(&mut bytes)
+            .at(asked)?
+            == most
+        {
             let message = format!(
                 "'{asked}' is over the limit of {most} bytes for a reply (--max-reply-bytes). Ask the user to split it."
             );
@@ -114,7 +134,11 @@ impl<'a> Notes<'a> {
                 fields.shift_remove(key);
             }
         }
-        Ok(Note { path, size, frontmatter })
+        Ok(Note {
+            path,
+            size,
+            frontmatter,
+        })
     }
 
     /// Other roots and other kinds of file may be open to other tools, so both the path as written
@@ -125,8 +149,10 @@ impl<'a> Notes<'a> {
         let file = self.access.read(&spelt.to_string_lossy());
         let file = file.map_err(|failure| match failure.reason {
             "outside_roots" => outside(asked),
-            "not_found" => Code::Validation
-                .because("not_found", format!("'{asked}' was not found. List the notes to see what is there.")),
+            "not_found" => Code::Validation.because(
+                "not_found",
+                format!("'{asked}' was not found. List the notes to see what is there."),
+            ),
             _ => failure,
         })?;
         self.admit(&file.path, asked)?;
@@ -150,5 +176,9 @@ fn outside(asked: &str) -> Failure {
 }
 
 fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|suffix| ["md", "markdown"].iter().any(|known| suffix.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|suffix| {
+        ["md", "markdown"]
+            .iter()
+            .any(|known| suffix.eq_ignore_ascii_case(known))
+    })
 }

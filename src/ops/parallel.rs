@@ -39,7 +39,12 @@ where
     W: FnMut(I::Item) -> (R, usize),
 {
     let items = Mutex::new(items.fuse().enumerate());
-    let results = Mutex::new(Results { next: 0, waiting: BTreeMap::new(), weight: 0, take });
+    let results = Mutex::new(Results {
+        next: 0,
+        waiting: BTreeMap::new(),
+        weight: 0,
+        take,
+    });
     let (drained, stopped) = (Condvar::new(), AtomicBool::new(false));
     let run = || {
         let mut work = worker();
@@ -52,7 +57,11 @@ where
         while !stopped.load(Relaxed) {
             // The first few go singly, or a few large files would all fall to one worker.
             let wanted = (number / STOCK).clamp(1, STOCK).saturating_sub(stock.len());
-            if let Some(mut items) = if stock.is_empty() { Some(items.lock()) } else { items.try_lock() } {
+            if let Some(mut items) = if stock.is_empty() {
+                Some(items.lock())
+            } else {
+                items.try_lock()
+            } {
                 stock.extend(items.by_ref().take(wanted));
             }
             let Some(&(first, _)) = stock.front() else { break };

@@ -58,25 +58,51 @@ impl Pattern {
     pub(super) fn new(term: &str, is_regex: bool, ignore_case: bool) -> Outcome<Self> {
         let regex = if is_regex { term.into() } else { regex::escape(term) };
         // The matcher wraps the term in a group, which would accept `a)(b` and garble any message.
-        let ast = ast::parse::Parser::new().parse(&regex).map_err(|error| bad_regex(&error))?;
-        let Ok(class_cost) = ast::visit(&ast, ClassCost { ignores_case: ignore_case, total: 0 });
+        let ast = ast::parse::Parser::new()
+            .parse(&regex)
+            .map_err(|error| bad_regex(&error))?;
+        let Ok(class_cost) = ast::visit(
+            &ast,
+            ClassCost {
+                ignores_case: ignore_case,
+                total: 0,
+            },
+        );
         if class_cost > MAX_CLASS_COST {
             return Err(too_complex());
         }
-        let mut translator =
-            TranslatorBuilder::new().utf8(false).multi_line(true).case_insensitive(ignore_case).build();
+        let mut translator = TranslatorBuilder::new()
+            .utf8(false)
+            .multi_line(true)
+            .case_insensitive(ignore_case)
+            .build();
         let hir = translator.translate(&regex, &ast).map_err(|error| bad_regex(&error))?;
-        let places = if hir.properties().is_literal() { 1 } else { places(&hir).max(1) };
+        let places = if hir.properties().is_literal() {
+            1
+        } else {
+            places(&hir).max(1)
+        };
 
         let mut builder = RegexMatcherBuilder::new();
-        builder.fixed_strings(!is_regex).case_insensitive(ignore_case).multi_line(true).line_terminator(Some(b'\n'));
+        builder
+            .fixed_strings(!is_regex)
+            .case_insensitive(ignore_case)
+            .multi_line(true)
+            .line_terminator(Some(b'\n'));
         builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_CACHE_BYTES);
         let matcher = builder.build(term).map_err(|error| match error.kind() {
             grep_regex::ErrorKind::Regex(_) => too_complex(),
             _ => bad_regex(&error),
         })?;
-        let long_lines = Arc::new(LongLines { hir, compiled: OnceLock::new() });
-        Ok(Self { matcher, safe_bytes: MAX_WORK_AT_ONCE / places, long_lines })
+        let long_lines = Arc::new(LongLines {
+            hir,
+            compiled: OnceLock::new(),
+        });
+        Ok(Self {
+            matcher,
+            safe_bytes: MAX_WORK_AT_ONCE / places,
+            long_lines,
+        })
     }
 
     /// A match in `line` that starts at `from` or later: the end of the one that ends first, and a start.
@@ -85,8 +111,15 @@ impl Pattern {
         if line.len() > self.safe_bytes {
             return self.long_lines.find(line, from, pace);
         }
-        let Some(end) = self.matcher.shortest_match_at(line, from).ok().flatten() else { return Ok(None) };
-        let start = self.matcher.find_at(line, from).ok().flatten().map_or(end, |found| found.start());
+        let Some(end) = self.matcher.shortest_match_at(line, from).ok().flatten() else {
+            return Ok(None);
+        };
+        let start = self
+            .matcher
+            .find_at(line, from)
+            .ok()
+            .flatten()
+            .map_or(end, |found| found.start());
         Ok(Some(start..end))
     }
 }
@@ -160,20 +193,38 @@ impl ast::Visitor for ClassCost {
 impl LongLines {
     fn compile(&self) -> Option<(NFA, Option<Prefilter>)> {
         let config = thompson::Config::new().utf8(false).which_captures(WhichCaptures::None);
-        let nfa = thompson::Compiler::new().configure(config).build_from_hir(&self.hir).ok()?;
-        Some((nfa, Prefilter::from_hir_prefix(MatchKind::All, &self.hir).filter(Prefilter::is_fast)))
+        let nfa = thompson::Compiler::new()
+            .configure(config)
+            .build_from_hir(&self.hir)
+            .ok()?;
+        Some((
+            nfa,
+            Prefilter::from_hir_prefix(MatchKind::All, &self.hir).filter(Prefilter::is_fast),
+        ))
     }
 
     /// Follows every way through the automaton at once, a byte at a time.
     fn find(&self, line: &[u8], from: usize, pace: &Pace) -> Outcome<Option<Range<usize>>> {
-        let (nfa, prefilter) = self.compiled.get_or_init(|| self.compile()).as_ref().ok_or_else(too_complex)?;
+        let (nfa, prefilter) = self
+            .compiled
+            .get_or_init(|| self.compile())
+            .as_ref()
+            .ok_or_else(too_complex)?;
         // Each state to enter at `at`, with where its match would start.
         let (mut entering, mut next) = (Vec::<(StateID, usize)>::new(), Vec::new());
         let mut entered_at = vec![usize::MAX; nfa.states().len()];
         let (mut at, mut steps) = (from, 0_usize);
         while at <= line.len() {
             if let Some(prefilter) = prefilter.as_ref().filter(|_| entering.is_empty()) {
-                let Some(candidate) = prefilter.find(line, Span { start: at, end: line.len() }) else { break };
+                let Some(candidate) = prefilter.find(
+                    line,
+                    Span {
+                        start: at,
+                        end: line.len(),
+                    },
+                ) else {
+                    break;
+                };
                 at = candidate.start;
             }
             // Taken from the end, so the earliest start goes first.
@@ -184,7 +235,10 @@ impl LongLines {
                 if steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
                     pace.check()?;
                 }
-                if entered_at.get_mut(id.as_usize()).is_none_or(|last| std::mem::replace(last, at) == at) {
+                if entered_at
+                    .get_mut(id.as_usize())
+                    .is_none_or(|last| std::mem::replace(last, at) == at)
+                {
                     continue;
                 }
                 let mut enter = |id: &StateID| entering.push((*id, start));

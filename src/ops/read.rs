@@ -40,7 +40,10 @@ pub(crate) fn lines(file: ReadPermit, wanted: &Lines, charset: Charset, limits: 
     Ok((String::from_utf8(bytes).map_err(|_| text.charset.misfit())?, count))
 }
 
-#[expect(clippy::indexing_slicing, reason = "the offsets are those of matches in the window, in order")]
+#[expect(
+    clippy::indexing_slicing,
+    reason = "the offsets are those of matches in the window, in order"
+)]
 fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> io::Result<(Vec<u8>, u64)> {
     let finder = Finder::new(ending);
     let (mut window, mut content) = (Vec::with_capacity(BLOCK + ending.len()), Vec::new());
@@ -72,7 +75,11 @@ fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> 
             (line, from) = (line + 1, end + ending.len());
         }
         // The last bytes may be the start of an ending.
-        let settled = if at_end { window.len() } else { from.max(window.len().saturating_sub(ending.len() - 1)) };
+        let settled = if at_end {
+            window.len()
+        } else {
+            from.max(window.len().saturating_sub(ending.len() - 1))
+        };
         if line >= wanted.skip && settled > from {
             add(line, &window[from..settled])?;
         }
@@ -102,8 +109,12 @@ pub(crate) fn bytes(mut file: ReadPermit, skip: u64, most: u64, limits: &Limits)
 
 /// All of a file's bytes, for tools that cannot ask for a part.
 pub(crate) fn all_bytes(file: ReadPermit, limits: &Limits) -> Outcome<Vec<u8>> {
-    bytes(file, 0, 0, limits).map(|(bytes, _)| bytes).map_err(|failure| match failure.reason {
-        "reply_too_large" => limits.reply_too_large("The operator can raise the limit, or serve fs_read_binary_chunk."),
-        _ => failure,
-    })
+    bytes(file, 0, 0, limits)
+        .map(|(bytes, _)| bytes)
+        .map_err(|failure| match failure.reason {
+            "reply_too_large" => {
+                limits.reply_too_large("The operator can raise the limit, or serve fs_read_binary_chunk.")
+            }
+            _ => failure,
+        })
 }

@@ -56,7 +56,11 @@ pub(crate) fn replace((mut file, permit): (ReadPermit, WritePermit), edit: &Repl
         file.seek(start)?;
         term.scan(&mut file, out, pace, |matched, out| {
             // In a file of mixed endings, the lines being replaced know best.
-            let crlf = if term.later_lines.is_empty() { file_has_crlf } else { term.has_crlf(matched) };
+            let crlf = if term.later_lines.is_empty() {
+                file_has_crlf
+            } else {
+                term.has_crlf(matched)
+            };
             count += 1;
             out.write_all(if crlf { &with_crlf } else { &with_lf }).map(|()| true)
         })?;
@@ -91,7 +95,10 @@ struct Term {
     is_utf8: bool,
 }
 
-#[expect(clippy::indexing_slicing, reason = "the offsets are those of matches in the window, in order")]
+#[expect(
+    clippy::indexing_slicing,
+    reason = "the offsets are those of matches in the window, in order"
+)]
 impl Term {
     fn new(text: &str, charset: Charset) -> Outcome<Self> {
         let mut lines = lines(text).map(|line| charset.encode(line));
@@ -120,12 +127,20 @@ impl Term {
     ) -> io::Result<()> {
         let unit = self.lf.len();
         let longest = self.first_line.len() + self.later_lines.iter().map(|line| line.len() + 2 * unit).sum::<usize>();
-        let finder = Finder::new(if self.first_line.is_empty() { &self.lf } else { &self.first_line });
+        let finder = Finder::new(if self.first_line.is_empty() {
+            &self.lf
+        } else {
+            &self.first_line
+        });
         let mut window = Vec::new();
         loop {
             let at_end = file.by_ref().take(BLOCK.max(longest) as u64).read_to_end(&mut window)? == 0;
             // An occurrence that starts before this lies wholly in the window.
-            let settled = if at_end { window.len() } else { window.len().saturating_sub(longest) / unit * unit };
+            let settled = if at_end {
+                window.len()
+            } else {
+                window.len().saturating_sub(longest) / unit * unit
+            };
             let (mut copied, mut from) = (0, 0);
             while let Some(at) = finder.find(&window[from..]).map(|offset| from + offset) {
                 match self.occurrence(&window, copied, at) {

@@ -39,7 +39,12 @@ impl Query {
             return Err(Code::Validation.because("bad_search_term", message));
         }
         let sieve = Sieve::new(term).filter(|_| ignore_case && !is_regex);
-        Ok(Self { pattern: Pattern::new(term, is_regex, ignore_case)?, sieve, charset, is_regex })
+        Ok(Self {
+            pattern: Pattern::new(term, is_regex, ignore_case)?,
+            sieve,
+            charset,
+            is_regex,
+        })
     }
 }
 
@@ -63,11 +68,20 @@ pub(super) struct Scanner<'a> {
     strict: bool,
 }
 
-#[expect(clippy::indexing_slicing, reason = "offsets come from reads into the buffer and matches in it")]
+#[expect(
+    clippy::indexing_slicing,
+    reason = "offsets come from reads into the buffer and matches in it"
+)]
 impl<'a> Scanner<'a> {
     pub(super) fn new(query: &Query, strict: bool, pace: &'a Pace) -> Self {
         let searcher = SearcherBuilder::new().line_number(false).bom_sniffing(false).build();
-        Self { query: query.clone(), pace, searcher, buffer: vec![0; BLOCK], strict }
+        Self {
+            query: query.clone(),
+            pace,
+            searcher,
+            buffer: vec![0; BLOCK],
+            strict,
+        }
     }
 
     /// Returns false for a binary file.
@@ -80,7 +94,11 @@ impl<'a> Scanner<'a> {
         }
         while filled > 0 {
             let at_end = filled < self.buffer.len();
-            let whole = if at_end { Some(filled) } else { memrchr(b'\n', &self.buffer).map(|at| at + 1) };
+            let whole = if at_end {
+                Some(filled)
+            } else {
+                memrchr(b'\n', &self.buffer).map(|at| at + 1)
+            };
             let used = match whole {
                 Some(end) => {
                     if self.strict && std::str::from_utf8(&self.buffer[..end]).is_err() {
@@ -128,14 +146,21 @@ impl<'a> Scanner<'a> {
             if let Some(length) = safe {
                 self.pace.check()?;
                 let lines = rest.split_off(..length).unwrap_or_default();
-                let mut relay = Relay { lines, matcher: &pattern.matcher, listener, told: 0, going: true };
+                let mut relay = Relay {
+                    lines,
+                    matcher: &pattern.matcher,
+                    listener,
+                    told: 0,
+                    going: true,
+                };
                 self.searcher.search_slice(&pattern.matcher, lines, &mut relay)?;
                 going = relay.going && relay.listener.misses(&lines[relay.told..], at_end && rest.is_empty());
             } else {
                 let (line, after) = rest.split_at(memchr(b'\n', rest).unwrap_or(rest.len()));
                 let found = pattern.find(line, 0, self.pace)?;
-                going =
-                    listener.line(found.is_some(), &|| excerpt(line, found.as_ref().map_or(0, |found| found.start)));
+                going = listener.line(found.is_some(), &|| {
+                    excerpt(line, found.as_ref().map_or(0, |found| found.start))
+                });
                 rest = after.get(1..).unwrap_or_default();
             }
         }
@@ -157,12 +182,18 @@ impl<'a> Scanner<'a> {
             let is_last = window.len() < self.buffer.len();
             // A window's edges are not the line's, so `^` and `$` must not match there: later
             // windows are searched from a few bytes in, and a match must end before the edge.
-            let found = if matches { None } else { self.query.pattern.find(window, from, self.pace)? };
+            let found = if matches {
+                None
+            } else {
+                self.query.pattern.find(window, from, self.pace)?
+            };
             if let Some(found) = found.filter(|found| is_last || found.end + 4 < window.len()) {
                 (shown, matches) = (cut(window, found.start, from > 0, !is_last), true);
             }
             if is_last {
-                return Ok(listener.line(matches, &|| shown.clone()).then(|| newline.map_or(*filled, |at| at + 1)));
+                return Ok(listener
+                    .line(matches, &|| shown.clone())
+                    .then(|| newline.map_or(*filled, |at| at + 1)));
             }
             self.buffer.copy_within(*filled - OVERLAP.., 0);
             (*filled, from) = (self.fill(text, OVERLAP)?, 4);
@@ -201,10 +232,23 @@ pub(super) fn excerpt(line: &[u8], at: usize) -> String {
 
 fn cut(part: &[u8], at: usize, more_before: bool, more_after: bool) -> String {
     let inside_character = |at: usize| part.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
-    let boundary = |at: usize| (at..at + 3).find(|&at| !inside_character(at)).unwrap_or(at + 3).min(part.len());
-    let start = if part.len() > SHOWN || more_before { boundary(at.saturating_sub(SHOWN / 4)) } else { 0 };
+    let boundary = |at: usize| {
+        (at..at + 3)
+            .find(|&at| !inside_character(at))
+            .unwrap_or(at + 3)
+            .min(part.len())
+    };
+    let start = if part.len() > SHOWN || more_before {
+        boundary(at.saturating_sub(SHOWN / 4))
+    } else {
+        0
+    };
     let end = boundary(start + SHOWN);
     let mark = |is_cut| if is_cut { "[… line cut …]" } else { "" };
     let text = String::from_utf8_lossy(part.get(start..end).unwrap_or_default());
-    format!("{}{text}{}", mark(more_before || start > 0), mark(more_after || end < part.len()))
+    format!(
+        "{}{text}{}",
+        mark(more_before || start > 0),
+        mark(more_after || end < part.len())
+    )
 }

@@ -47,7 +47,10 @@ impl Findings for AnyMatch {
 
 impl Findings for Blocks {
     fn weight(&self) -> usize {
-        self.blocks.iter().map(|block| size_of::<Block>() + block.file_path.len() + block.text.len()).sum()
+        self.blocks
+            .iter()
+            .map(|block| size_of::<Block>() + block.file_path.len() + block.text.len())
+            .sum()
     }
 }
 
@@ -69,8 +72,18 @@ impl Search<'_> {
     pub(crate) fn lines(self, context: Context, most: usize, cursor: &Cursor) -> Outcome<Page<Block>> {
         let room = self.limits.reply_room();
         let listener = |found: &Found| {
-            let first_line = if cursor.line > 0 && found.key() == cursor.key { cursor.line } else { 0 };
-            Blocks::new(found.path().to_string_lossy().into_owned(), context, first_line, most, room)
+            let first_line = if cursor.line > 0 && found.key() == cursor.key {
+                cursor.line
+            } else {
+                0
+            };
+            Blocks::new(
+                found.path().to_string_lossy().into_owned(),
+                context,
+                first_line,
+                most,
+                room,
+            )
         };
         self.run(listener, |page, found, findings| {
             let mut more_from = findings.more_from;
@@ -92,7 +105,9 @@ impl Search<'_> {
     ) -> Outcome<Page<T>> {
         let (query, listener, pace) = (&self.query, &listener, self.pace);
         let wanted = |found: &Outcome<Found>| {
-            found.as_ref().map_or(true, |found| found.is_regular_file() && self.extension.admits(found))
+            found
+                .as_ref()
+                .map_or(true, |found| found.is_regular_file() && self.extension.admits(found))
         };
         let worker = || {
             let mut scanner = Scanner::new(query, false, pace);
@@ -143,7 +158,9 @@ pub(crate) fn in_file(file: ReadPermit, query: &Query, context: Context, access:
     let limits = access.limits;
     let path = file.path.to_string_lossy().into_owned();
     let mut findings = Blocks::new(path.clone(), context, 0, usize::MAX, limits.reply_room());
-    let is_text = Scanner::new(query, true, access.pace).scan(file, &mut findings).at(path)?;
+    let is_text = Scanner::new(query, true, access.pace)
+        .scan(file, &mut findings)
+        .at(path)?;
     let mut page = Page::new(limits);
     (page.items, page.truncated, page.skipped) = (findings.blocks, findings.more_from.is_some(), u64::from(!is_text));
     Ok(page)

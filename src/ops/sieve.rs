@@ -16,7 +16,10 @@ pub(super) struct Sieve {
     probes: [(usize, u8); 3],
 }
 
-#[expect(clippy::indexing_slicing, reason = "the stretch is in the term, and a window holds it at each of 64 places")]
+#[expect(
+    clippy::indexing_slicing,
+    reason = "the stretch is in the term, and a window holds it at each of 64 places"
+)]
 impl Sieve {
     /// `None` if the term has no stretch that would rule much out.
     pub(super) fn new(term: &str) -> Option<Self> {
@@ -37,11 +40,16 @@ impl Sieve {
     /// Tries the probes at 64 places at once, and the rest only where they fit.
     #[inline(always)]
     fn sift<S: Simd>(&self, simd: S, text: &[u8]) -> bool {
-        let (probes, mut from) = (self.probes.map(|(at, byte)| (at % LONGEST, u8x64::splat(simd, byte))), 0);
+        let (probes, mut from) = (
+            self.probes.map(|(at, byte)| (at % LONGEST, u8x64::splat(simd, byte))),
+            0,
+        );
         while let Some(window) = text[from..].first_chunk::<{ 64 + LONGEST }>() {
             let mut places = u64::MAX;
             for (at, byte) in probes {
-                places &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20).simd_eq(byte).to_bitmask();
+                places &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20)
+                    .simd_eq(byte)
+                    .to_bitmask();
             }
             while places != 0 {
                 if self.fits(text, from + places.trailing_zeros() as usize) {
@@ -52,7 +60,9 @@ impl Sieve {
             from += 64;
         }
         let is_probed = |place: usize| {
-            self.probes.iter().all(|(at, byte)| text.get(place + at).is_some_and(|found| found | 0x20 == *byte))
+            self.probes
+                .iter()
+                .all(|(at, byte)| text.get(place + at).is_some_and(|found| found | 0x20 == *byte))
         };
         (from..text.len()).any(|place| is_probed(place) && self.fits(text, place))
     }
@@ -103,7 +113,11 @@ mod tests {
             };
             assert_eq!(passes("\u{17f}Pin_LOc\u{212a}_bh"), [true; 2], "{level:?}, {before}");
             for other in ["spin\x7flock_bh", "spin_lock_irq", "pin_lock_bh"] {
-                assert_eq!(passes(other), [before == 0 && other.starts_with('p'); 2], "{level:?}, {before}");
+                assert_eq!(
+                    passes(other),
+                    [before == 0 && other.starts_with('p'); 2],
+                    "{level:?}, {before}"
+                );
             }
         }
     }

@@ -9,12 +9,18 @@ pub(crate) fn close_replaced(file: File, size: u64) {
     use std::sync::mpsc::{SyncSender, sync_channel};
 
     /// NFS and FUSE keep an open file under a hidden name, which would keep its folder from being deleted.
-    const LOCAL_DISKS: [u32; 3] = [0xef53 /* ext4 */, 0x5846_5342 /* XFS */, 0x9123_683e /* Btrfs */];
+    const LOCAL_DISKS: [u32; 3] = [
+        0xef53,      /* ext4 */
+        0x5846_5342, /* XFS */
+        0x9123_683e, /* Btrfs */
+    ];
     /// The next call may count on the room that a larger one frees.
     const SMALL: u64 = 256 << 10;
     static CLOSER: LazyLock<SyncSender<File>> = LazyLock::new(|| {
         let (sender, files) = sync_channel(2);
-        let _ = std::thread::Builder::new().name("closer".into()).spawn(move || files.into_iter().for_each(drop));
+        let _ = std::thread::Builder::new()
+            .name("closer".into())
+            .spawn(move || files.into_iter().for_each(drop));
         sender
     });
 

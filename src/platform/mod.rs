@@ -24,8 +24,14 @@ pub(crate) use windows::*;
 /// From seconds and nanoseconds since 1970.
 pub(crate) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
     let (epoch, whole) = (SystemTime::UNIX_EPOCH, Duration::from_secs(seconds.unsigned_abs()));
-    let second = if seconds < 0 { epoch.checked_sub(whole) } else { epoch.checked_add(whole) };
-    second.and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds.unsigned_abs()))).unwrap_or(epoch)
+    let second = if seconds < 0 {
+        epoch.checked_sub(whole)
+    } else {
+        epoch.checked_add(whole)
+    };
+    second
+        .and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds.unsigned_abs())))
+        .unwrap_or(epoch)
 }
 
 /// Stdout without a line buffer. If it is a pipe, it is widened to take more of a long reply at once.
@@ -45,5 +51,7 @@ pub(crate) fn vector_levels() -> impl Iterator<Item = fearless_simd::Level> {
     let between = [widest.as_sse4_2().map(Level::Sse4_2), widest.as_avx2().map(Level::Avx2)];
     #[cfg(not(target_arch = "x86_64"))]
     let between = [None];
-    [Level::baseline(), widest].into_iter().chain(between.into_iter().flatten())
+    [Level::baseline(), widest]
+        .into_iter()
+        .chain(between.into_iter().flatten())
 }

@@ -19,7 +19,10 @@ impl FolderWatch {
             self.queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         }
         let changes = On::ATTRIB | On::CREATE | On::DELETE | On::MOVE | On::DELETE_SELF | On::MOVE_SELF;
-        self.queue = self.queue.take().filter(|queue| inotify::add_watch(queue, folder, changes).is_ok());
+        self.queue = self
+            .queue
+            .take()
+            .filter(|queue| inotify::add_watch(queue, folder, changes).is_ok());
         self.has_failed = self.queue.is_none();
     }
 

@@ -31,7 +31,9 @@ pub(super) fn plain(path: &str) -> String {
         return format!(r"\\{share}");
     }
     let prefixed = path.strip_prefix(r"\\?\").or_else(|| path.strip_prefix('\\'));
-    let on_drive = prefixed.and_then(split_drive).filter(|(_, rest)| rest.starts_with('\\'));
+    let on_drive = prefixed
+        .and_then(split_drive)
+        .filter(|(_, rest)| rest.starts_with('\\'));
     match on_drive.or_else(|| split_drive(&path)) {
         Some((drive, rest)) => format!("{}:{rest}", drive.to_ascii_uppercase()),
         None => path,
@@ -41,14 +43,21 @@ pub(super) fn plain(path: &str) -> String {
 /// As a policy sees it: `/C:/work` or `//server/share/work`. So it starts with `/`, as on any system.
 pub(super) fn slashed(path: &str) -> String {
     let path = plain(path).replace('\\', "/");
-    if split_drive(&path).is_some() { format!("/{path}") } else { path }
+    if split_drive(&path).is_some() {
+        format!("/{path}")
+    } else {
+        path
+    }
 }
 
 /// An agent's path, made [`plain`]. It may be relative. Short aliases pass, since the operator may
 /// have spelled a root with one: [`check_below_root`] refuses the others.
 pub(super) fn parse(asked: &str) -> Result<String, Flaw> {
     let path = plain(asked);
-    if [r"\\?\", r"\\.\", r"\??\"].iter().any(|namespace| path.starts_with(namespace)) {
+    if [r"\\?\", r"\\.\", r"\??\"]
+        .iter()
+        .any(|namespace| path.starts_with(namespace))
+    {
         return Err(Flaw::Device);
     }
     let names = match (split_drive(&path), path.strip_prefix(r"\\")) {
@@ -65,7 +74,13 @@ pub(super) fn parse(asked: &str) -> Result<String, Flaw> {
 
 /// Checks the part of a path below a root, be it from an agent or from a link.
 pub(super) fn check_below_root(path: &str) -> Result<(), Flaw> {
-    names_in(path).try_for_each(|name| if is_short_alias(name) { Err(Flaw::ShortAlias) } else { check_name(name) })
+    names_in(path).try_for_each(|name| {
+        if is_short_alias(name) {
+            Err(Flaw::ShortAlias)
+        } else {
+            check_name(name)
+        }
+    })
 }
 
 /// Whether two plain paths differ at most in letter case and a final separator.
@@ -98,7 +113,12 @@ fn check_name(name: &str) -> Result<(), Flaw> {
 
 /// An extension, or spaces before one, make no difference.
 fn is_device(name: &str) -> bool {
-    let stem = name.split('.').next().unwrap_or(name).trim_end_matches(' ').to_ascii_uppercase();
+    let stem = name
+        .split('.')
+        .next()
+        .unwrap_or(name)
+        .trim_end_matches(' ')
+        .to_ascii_uppercase();
     match stem.strip_prefix("COM").or_else(|| stem.strip_prefix("LPT")) {
         Some(number) => matches!(number.parse(), Ok('0'..='9' | '¹' | '²' | '³')),
         None => ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&stem.as_str()),
@@ -126,9 +146,17 @@ mod tests {
     #[test]
     fn both_separators_drives_and_shares_give_one_spelling() {
         let cases: [(&str, &str, &[&str]); 6] = [
-            (r"C:\a\b.cs", "/C:/a/b.cs", &["c:/a/b.cs", r"C:/a\b.cs", r"\\?\c:\a\b.cs", "//?/C:/a/b.cs"]),
+            (
+                r"C:\a\b.cs",
+                "/C:/a/b.cs",
+                &["c:/a/b.cs", r"C:/a\b.cs", r"\\?\c:\a\b.cs", "//?/C:/a/b.cs"],
+            ),
             (r"D:\", "/D:/", &["d:/", r"\\?\D:\"]),
-            (r"\\nas\team\é", "//nas/team/é", &[r"\\?\UNC\nas\team\é", r"\\?\unc\nas\team\é"]),
+            (
+                r"\\nas\team\é",
+                "//nas/team/é",
+                &[r"\\?\UNC\nas\team\é", r"\\?\unc\nas\team\é"],
+            ),
             (r"\\nas\c$", "//nas/c$", &[]),
             (r"..\src\.\a b.txt", "../src/./a b.txt", &[r"../src\./a b.txt"]),
             (r"\work\", "/work/", &[]),
@@ -144,15 +172,48 @@ mod tests {
     #[test]
     fn other_names_for_a_file_are_refused() {
         let cases: [(Flaw, &[&str]); 6] = [
-            (Flaw::Stream, &[".env::$DATA", r"C:\a\b.txt:note", r".git::$INDEX_ALLOCATION\config", r"a\C:\b"]),
-            (Flaw::Device, &["NUL", r"a\con.txt", "Aux .tar.gz", "com1", "LPT¹.log", "conout$", r"prn\a"]),
-            (Flaw::Device, &[r"\\.\C:\a", "//./pipe/a", r"\\?\GLOBALROOT\Device", r"\??\C:\a", r"\\?\C:"]),
-            (Flaw::Trailing, &[".env.", ".env ", r".git.\config", r".. \a", "...", r"\\?\C:\.env."]),
+            (
+                Flaw::Stream,
+                &[
+                    ".env::$DATA",
+                    r"C:\a\b.txt:note",
+                    r".git::$INDEX_ALLOCATION\config",
+                    r"a\C:\b",
+                ],
+            ),
+            (
+                Flaw::Device,
+                &[
+                    "NUL",
+                    r"a\con.txt",
+                    "Aux .tar.gz",
+                    "com1",
+                    "LPT¹.log",
+                    "conout$",
+                    r"prn\a",
+                ],
+            ),
+            (
+                Flaw::Device,
+                &[
+                    r"\\.\C:\a",
+                    "//./pipe/a",
+                    r"\\?\GLOBALROOT\Device",
+                    r"\??\C:\a",
+                    r"\\?\C:",
+                ],
+            ),
+            (
+                Flaw::Trailing,
+                &[".env.", ".env ", r".git.\config", r".. \a", "...", r"\\?\C:\.env."],
+            ),
             (Flaw::Character, &["*.cs", ".en?", "a<", "a>", "a\"", "a|b", "a\tb"]),
             (Flaw::DriveRelative, &["C:", "c:a.txt", r"C:..\a"]),
         ];
         for (flaw, paths) in cases {
-            paths.iter().for_each(|path| assert_eq!(parse(path), Err(flaw), "{path}"));
+            paths
+                .iter()
+                .for_each(|path| assert_eq!(parse(path), Err(flaw), "{path}"));
         }
         for path in [r"\\", r"\\nas", r"\\nas\", r"\\\share", r"\\nas\..\a", r"\\?\UNC\nas"] {
             assert_eq!(parse(path), Err(Flaw::NoShare), "{path}");
@@ -170,7 +231,20 @@ mod tests {
 
     #[test]
     fn names_that_only_look_odd_are_served() {
-        let names = ["console.cs", "COM10", "com", "a.nul", ".con", "a~", "~$a.doc", "a~b", "~", " a", "..a", "é.é"];
+        let names = [
+            "console.cs",
+            "COM10",
+            "com",
+            "a.nul",
+            ".con",
+            "a~",
+            "~$a.doc",
+            "a~b",
+            "~",
+            " a",
+            "..a",
+            "é.é",
+        ];
         for name in names.into_iter().chain(["too-long~1", "a~1.json", "a~1.b.c", "a.~1"]) {
             assert_eq!((parse(name).as_deref(), check_below_root(name)), (Ok(name), Ok(())));
         }

@@ -24,7 +24,10 @@ pub(crate) struct Additions {
 
 /// The ids of the forbids of `builtin:default`.
 pub(super) fn guard_ids() -> impl Iterator<Item = &'static str> {
-    let ids = DEFAULT.1.lines().filter_map(|line| line.strip_prefix("@id(\"")?.strip_suffix("\")"));
+    let ids = DEFAULT
+        .1
+        .lines()
+        .filter_map(|line| line.strip_prefix("@id(\"")?.strip_suffix("\")"));
     ids.filter(|id| *id != DEFAULT_PERMIT)
 }
 
@@ -39,9 +42,15 @@ impl Additions {
         if let Some(unknown) = without_guards.iter().find(|id| !known.contains(&id.as_str())) {
             let guess = nearest(unknown, &known).map_or_else(|| ".".into(), |guess| format!("; {guess}"));
             let known = known.join(", ");
-            return Err(Error::new(format!("there is no guard {unknown:?}{guess} --without-guard takes: {known}.")));
+            return Err(Error::new(format!(
+                "there is no guard {unknown:?}{guess} --without-guard takes: {known}."
+            )));
         }
-        Ok(Self { without_guards, vs_configs, narrowing })
+        Ok(Self {
+            without_guards,
+            vs_configs,
+            narrowing,
+        })
     }
 
     /// The whole policy, of which `named` is the part that `--policy` names.
@@ -50,7 +59,11 @@ impl Additions {
         let is_on = |rule: &cedar_policy::Policy| rule.annotation("id").is_none_or(|id| !off.contains(&id));
         let thinned = |source: &Source| {
             let has_dropped_guards = source.name == DEFAULT.0 && !off.is_empty();
-            if has_dropped_guards { source.retain(is_on) } else { source.clone() }
+            if has_dropped_guards {
+                source.retain(is_on)
+            } else {
+                source.clone()
+            }
         };
         let mut sources: Vec<Source> = named.iter().map(thinned).collect();
         if !holds(named, DEFAULT.0) && !holds(named, ALLOW_ALL.0) {
@@ -67,7 +80,9 @@ impl Additions {
     /// `sources` is what `--policy` names, with or without the additions.
     pub(crate) fn guards_off(&self, sources: &[Source]) -> Vec<&'static str> {
         let has_none = holds(sources, ALLOW_ALL.0) && !holds(sources, DEFAULT.0);
-        guard_ids().filter(|id| has_none || self.without_guards.iter().any(|dropped| dropped == id)).collect()
+        guard_ids()
+            .filter(|id| has_none || self.without_guards.iter().any(|dropped| dropped == id))
+            .collect()
     }
 }
 
@@ -88,7 +103,12 @@ mod tests {
 
     #[test]
     fn the_default_is_valid() {
-        assert!(crate::policy::Policy::examine(&[Source::builtin(("copy", DEFAULT.1))]).unwrap().0.is_some());
+        assert!(
+            crate::policy::Policy::examine(&[Source::builtin(("copy", DEFAULT.1))])
+                .unwrap()
+                .0
+                .is_some()
+        );
     }
 
     #[test]

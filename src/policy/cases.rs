@@ -76,12 +76,18 @@ impl Suite {
     /// `caller` is the agent and groups of a case that the file gives none.
     pub(crate) fn read(file: &Path, caller: &Caller) -> Result<Self, Error> {
         let bad = |problem: &dyn std::fmt::Display| {
-            Error::new(format!("cannot use the cases in {}: {}", file.display(), problem.to_string().trim_end()))
+            Error::new(format!(
+                "cannot use the cases in {}: {}",
+                file.display(),
+                problem.to_string().trim_end()
+            ))
         };
         let text = host::read_text(file).map_err(|error| bad(&error))?;
         // The version comes first, since a later format may have keys that this one refuses.
         let not_toml = |error: toml::de::Error| {
-            bad(&format!("{error}Cases are TOML; `fsgate policy init DIR` writes an example."))
+            bad(&format!(
+                "{error}Cases are TOML; `fsgate policy init DIR` writes an example."
+            ))
         };
         match toml::from_str::<Versioned>(&text).map_err(not_toml)?.version {
             Some(VERSION) => {}
@@ -90,7 +96,11 @@ impl Suite {
                     "it is of version {other}, and this fsgate reads {VERSION}. Upgrade fsgate."
                 )));
             }
-            None => return Err(bad(&format!("it has no version. Make `version = {VERSION}` its first line."))),
+            None => {
+                return Err(bad(&format!(
+                    "it has no version. Make `version = {VERSION}` its first line."
+                )));
+            }
         }
         let stored: StoredSuite = toml::from_str(&text).map_err(|error| bad(&error))?;
         if stored.cases.is_empty() {
@@ -106,13 +116,23 @@ impl Suite {
         let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
         let case = |case: Spanned<StoredCase>| {
             let line = 1 + breaks.partition_point(|&at| at < case.span().start);
-            case.into_inner().checked(line, &caller).map_err(|problem| bad(&format!("at line {line}, {problem}.")))
+            case.into_inner()
+                .checked(line, &caller)
+                .map_err(|problem| bad(&format!("at line {line}, {problem}.")))
         };
         let beside = |named: PathBuf| {
-            if is_builtin(&named) { named } else { file.with_file_name("").join(host::expand_home(&named)) }
+            if is_builtin(&named) {
+                named
+            } else {
+                file.with_file_name("").join(host::expand_home(&named))
+            }
         };
         let cases = stored.cases.into_iter().map(case).collect::<Result<_, _>>()?;
-        Ok(Self { policy: stored.policy.into_iter().map(beside).collect(), roots: stored.roots, cases })
+        Ok(Self {
+            policy: stored.policy.into_iter().map(beside).collect(),
+            roots: stored.roots,
+            cases,
+        })
     }
 }
 
@@ -141,10 +161,16 @@ impl StoredCase {
             ("kind", self.kind.is_some()),
             ("working_dir", self.working_dir.is_some()),
         ];
-        if let Some((stray, _)) = given.iter().find(|(name, is_given)| *is_given && ![key, extra].contains(name)) {
+        if let Some((stray, _)) = given
+            .iter()
+            .find(|(name, is_given)| *is_given && ![key, extra].contains(name))
+        {
             return Err(format!("`{stray}` does not go with the action {action}. Remove it"));
         }
-        let mut question = Question { folder: self.working_dir, ..Question::new(self.action, subject) };
+        let mut question = Question {
+            folder: self.working_dir,
+            ..Question::new(self.action, subject)
+        };
         question.kind = self.kind.unwrap_or(question.kind);
         let time = match &self.time {
             None => Ok(Timestamp::now()),
@@ -154,7 +180,18 @@ impl StoredCase {
         };
         let time = time.map_err(|_| "`time` needs a date, a time and an offset, as in 2026-01-31T09:00:00Z")?;
         let caller = arriving(as_named(caller, self.agent, self.groups), self.transport, self.ip)?;
-        let caller = Caller { undoable: self.undoable.unwrap_or(true), ..caller };
-        Ok(Case { name: self.name, line, caller, time, question, expect: self.expect, rule: self.rule })
+        let caller = Caller {
+            undoable: self.undoable.unwrap_or(true),
+            ..caller
+        };
+        Ok(Case {
+            name: self.name,
+            line,
+            caller,
+            time,
+            question,
+            expect: self.expect,
+            rule: self.rule,
+        })
     }
 }

@@ -23,6 +23,10 @@ pub(crate) struct Command {
 
 impl Command {
     pub(crate) fn new(working_folder: &Entry, line: &CommandLine) -> Self {
-        Self { root: working_folder.root().into(), path: working_folder.path().into(), line: line.clone() }
+        Self {
+            root: working_folder.root().into(),
+            path: working_folder.path().into(),
+            line: line.clone(),
+        }
     }
 }

@@ -114,7 +114,13 @@ impl Ruling {
     /// What the agent is told. `subject` is quoted as the agent wrote it.
     pub(crate) fn refusal(&self, action: Action, subject: &str) -> Failure {
         let action = action.name();
-        let cite = |rule: &Arc<Rule>| if rule.reason.is_some() { rule.to_string() } else { format!("{rule}.") };
+        let cite = |rule: &Arc<Rule>| {
+            if rule.reason.is_some() {
+                rule.to_string()
+            } else {
+                format!("{rule}.")
+            }
+        };
         let rules = self.rules.iter().map(cite).collect::<Vec<_>>().join(" ");
         let denied = format!("The policy does not allow {action} on {subject}");
         if self.verdict == Verdict::Approval {
@@ -160,7 +166,13 @@ impl Policy {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let fresh = || {
             let (classes, tools) = Default::default();
-            Arc::new(Judge { id: MADE.fetch_add(1, Relaxed), caller: caller.clone(), time, classes, tools })
+            Arc::new(Judge {
+                id: MADE.fetch_add(1, Relaxed),
+                caller: caller.clone(),
+                time,
+                classes,
+                tools,
+            })
         };
         if self.shortcut.reads_clock {
             return fresh();
@@ -199,9 +211,12 @@ impl Policy {
             ("first_arg", &line.first_arg),
         ];
         self.rule(judge, action, || {
-            let attributes =
-                texts.iter().map(|(name, text)| ((*name).to_owned(), Literal::new_string((*text).clone())));
-            let attributes = attributes.chain([("shell".to_owned(), Literal::new_bool(line.shell))]).collect();
+            let attributes = texts
+                .iter()
+                .map(|(name, text)| ((*name).to_owned(), Literal::new_string((*text).clone())));
+            let attributes = attributes
+                .chain([("shell".to_owned(), Literal::new_bool(line.shell))])
+                .collect();
             Ok(Entity::new(uid("Command", &line.line)?, attributes, HashSet::new())?)
         })
     }
@@ -223,7 +238,9 @@ impl Policy {
         });
         move |action| {
             let ask = || Arc::new(self.rule(judge, action, || entity(entry)));
-            class.get(action as usize).map_or_else(ask, |slot| Arc::clone(slot.get_or_init(ask)))
+            class
+                .get(action as usize)
+                .map_or_else(ask, |slot| Arc::clone(slot.get_or_init(ask)))
         }
     }
 
@@ -234,7 +251,9 @@ impl Policy {
             Some((known, verdicts)) if *known == key => *verdicts,
             _ => {
                 let decide = self.decide_entry(judge, entry);
-                last.0.insert((key, [Action::List, Action::Read].map(|action| decide(action).verdict))).1
+                last.0
+                    .insert((key, [Action::List, Action::Read].map(|action| decide(action).verdict)))
+                    .1
             }
         }
     }
@@ -246,7 +265,12 @@ impl Policy {
             Ok(response) => self.read(&response, undoable),
             Err(error) => {
                 tracing::error!("cannot build a policy request: {error}");
-                Ruling { verdict: Verdict::Deny, rules: Vec::new(), errored: true, undoable }
+                Ruling {
+                    verdict: Verdict::Deny,
+                    rules: Vec::new(),
+                    errored: true,
+                    undoable,
+                }
             }
         };
         let ruling = ask(false);
@@ -254,7 +278,10 @@ impl Policy {
             return ruling;
         }
         match ask(true) {
-            approved if approved.allows() => Ruling { verdict: Verdict::Approval, ..ruling },
+            approved if approved.allows() => Ruling {
+                verdict: Verdict::Approval,
+                ..ruling
+            },
             // Name the rules that approval would not lift.
             approved => approved,
         }
@@ -270,29 +297,47 @@ impl Policy {
             ("undoable".to_owned(), Literal::new_bool(undoable)),
             ("time".to_owned(), Literal::new_datetime(format!("{:.3}", judge.time))),
         ];
-        context.extend(caller.peer.map(|ip| ("ip".to_owned(), Literal::new_ip(ip.to_canonical().to_string()))));
+        context.extend(
+            caller
+                .peer
+                .map(|ip| ("ip".to_owned(), Literal::new_ip(ip.to_canonical().to_string()))),
+        );
         let action = uid("Action", action.name())?;
         let request = Request::new(agent.uid(), action, resource.uid(), Context::from_pairs(context)?, None)?;
         let entities: Entities = self.actions.clone().add_entities([agent, resource], None)?;
         let decide = || Authorizer::new().is_authorized(&request, &self.set, &entities);
-        Ok(stacker::maybe_grow(EVALUATION_STACK_BYTES, 2 * EVALUATION_STACK_BYTES, decide))
+        Ok(stacker::maybe_grow(
+            EVALUATION_STACK_BYTES,
+            2 * EVALUATION_STACK_BYTES,
+            decide,
+        ))
     }
 
     fn read(&self, response: &Response, undoable: bool) -> Ruling {
         let diagnostics = response.diagnostics();
-        let failed = diagnostics.errors().map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id());
+        let failed = diagnostics
+            .errors()
+            .map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id());
         let mut deciding: Vec<&PolicyId> = failed.collect();
         // Cedar skips a rule that errors, even a forbid. Here that denies.
         let errored = !deciding.is_empty();
         if !errored {
             deciding.extend(diagnostics.reason());
         }
-        let mut rules: Vec<_> = deciding.into_iter().filter_map(|id| self.rules.get(id).cloned()).collect();
+        let mut rules: Vec<_> = deciding
+            .into_iter()
+            .filter_map(|id| self.rules.get(id).cloned())
+            .collect();
         rules.sort_by(|a, b| (&a.id, &a.reason).cmp(&(&b.id, &b.reason)));
         // A copy of a guard says nothing that the guard does not.
         rules.dedup();
         let allowed = response.decision() == Decision::Allow && !errored;
-        Ruling { verdict: if allowed { Verdict::Allow } else { Verdict::Deny }, rules, errored, undoable }
+        Ruling {
+            verdict: if allowed { Verdict::Allow } else { Verdict::Deny },
+            rules,
+            errored,
+            undoable,
+        }
     }
 }
 
@@ -309,7 +354,11 @@ fn uid(kind: &str, id: &str) -> Built<EntityUid> {
 fn entity(entry: &Entry) -> Built<Entity> {
     let pair = |(name, value): (&str, &str)| (name.to_owned(), Literal::new_string(value.into()));
     let attributes = Entry::ATTRIBUTES.into_iter().zip(entry.values()).map(pair).collect();
-    Ok(Entity::new(uid("Entry", entry.absolute())?, attributes, HashSet::new())?)
+    Ok(Entity::new(
+        uid("Entry", entry.absolute())?,
+        attributes,
+        HashSet::new(),
+    )?)
 }
 
 #[cfg(test)]

@@ -36,19 +36,31 @@ impl Entry {
         if kind == Kind::Directory && !absolute.ends_with('/') {
             absolute.push('/');
         }
-        Self { root: slashed(root), folded: fold(&absolute), absolute, extension, kind }
+        Self {
+            root: slashed(root),
+            folded: fold(&absolute),
+            absolute,
+            extension,
+            kind,
+        }
     }
 
     /// Makes this the entry `name` in `folder`, as [`Self::new`] would, but without allocating.
     /// It must have begun as a clone of `folder`, and `name` must be ASCII.
     pub(crate) fn become_child(&mut self, folder: &Self, name: &str, kind: Kind) {
         let end = if kind == Kind::Directory { "/" } else { "" };
-        for (text, start) in [(&mut self.absolute, folder.absolute.len()), (&mut self.folded, folder.folded.len())] {
+        for (text, start) in [
+            (&mut self.absolute, folder.absolute.len()),
+            (&mut self.folded, folder.folded.len()),
+        ] {
             text.truncate(start);
             text.extend([name, end]);
         }
         self.folded.split_at_mut(folder.folded.len()).1.make_ascii_lowercase();
-        let dot = name.bytes().rposition(|byte| byte == b'.').filter(|dot| *dot > 0 && kind != Kind::Directory);
+        let dot = name
+            .bytes()
+            .rposition(|byte| byte == b'.')
+            .filter(|dot| *dot > 0 && kind != Kind::Directory);
         self.extension.clear();
         self.extension.push_str(dot.map_or("", |dot| name.split_at(dot + 1).1));
         self.extension.make_ascii_lowercase();
@@ -75,13 +87,23 @@ impl Entry {
     /// The values of [`Self::ATTRIBUTES`], in that order.
     pub(super) fn values(&self) -> [&str; 7] {
         let name = self.absolute.trim_end_matches('/');
-        let name = name.split_at(memchr::memrchr(b'/', name.as_bytes()).map_or(0, |slash| slash + 1)).1;
+        let name = name
+            .split_at(memchr::memrchr(b'/', name.as_bytes()).map_or(0, |slash| slash + 1))
+            .1;
         let kind = match self.kind {
             Kind::File => "file",
             Kind::Directory => "directory",
             Kind::Symlink => "symlink",
         };
-        [&self.root, self.path(), name, &self.extension, kind, &self.absolute, &self.folded]
+        [
+            &self.root,
+            self.path(),
+            name,
+            &self.extension,
+            kind,
+            &self.absolute,
+            &self.folded,
+        ]
     }
 }
 
@@ -101,7 +123,10 @@ mod tests {
             for name in ["A.Tar.GZ", ".env", "a.", "..a", "...", "plain", ".a.B"] {
                 for kind in [Kind::File, Kind::Directory, Kind::Symlink] {
                     child.become_child(&above, name, kind);
-                    assert_eq!(child.values(), Entry::new(root.as_ref(), &Path::new(folder).join(name), kind).values());
+                    assert_eq!(
+                        child.values(),
+                        Entry::new(root.as_ref(), &Path::new(folder).join(name), kind).values()
+                    );
                 }
             }
         }
@@ -110,15 +135,33 @@ mod tests {
     #[test]
     fn attributes_follow_from_the_path() {
         let cases = [
-            ("/w", "/w/A/b.Tar.GZ", Kind::File, "/w|/A/b.Tar.GZ|b.Tar.GZ|gz|file|/w/A/b.Tar.GZ|/w/a/b.tar.gz"),
+            (
+                "/w",
+                "/w/A/b.Tar.GZ",
+                Kind::File,
+                "/w|/A/b.Tar.GZ|b.Tar.GZ|gz|file|/w/A/b.Tar.GZ|/w/a/b.tar.gz",
+            ),
             ("/w", "/w/.env", Kind::Symlink, "/w|/.env|.env||symlink|/w/.env|/w/.env"),
-            ("/w", "/w/a.d", Kind::Directory, "/w|/a.d/|a.d||directory|/w/a.d/|/w/a.d/"),
+            (
+                "/w",
+                "/w/a.d",
+                Kind::Directory,
+                "/w|/a.d/|a.d||directory|/w/a.d/|/w/a.d/",
+            ),
             ("/w", "/w", Kind::Directory, "/w|/|w||directory|/w/|/w/"),
             ("/", "/", Kind::Directory, "/|/|||directory|/|/"),
-            ("/", "/E\u{301}", Kind::File, "/|/E\u{301}|E\u{301}||file|/E\u{301}|/\u{e9}"),
+            (
+                "/",
+                "/E\u{301}",
+                Kind::File,
+                "/|/E\u{301}|E\u{301}||file|/E\u{301}|/\u{e9}",
+            ),
         ];
         for (root, path, kind, expected) in cases {
-            assert_eq!(Entry::new(root.as_ref(), path.as_ref(), kind).values().join("|"), expected);
+            assert_eq!(
+                Entry::new(root.as_ref(), path.as_ref(), kind).values().join("|"),
+                expected
+            );
         }
     }
 }

@@ -32,14 +32,26 @@ pub(crate) struct Finding {
 /// Both count from 1, and the column in characters.
 pub(super) fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
     let before = text.split_at(text.floor_char_boundary(offset)).0;
-    (before.matches('\n').count() + 1, before.chars().rev().take_while(|&c| c != '\n').count() + 1)
+    (
+        before.matches('\n').count() + 1,
+        before.chars().rev().take_while(|&c| c != '\n').count() + 1,
+    )
 }
 
 impl Finding {
     pub(super) fn warning(code: &'static str, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
         let (message, suggestion, (file, line, column, marks)) =
             (message.into(), Some(suggestion.into()), Default::default());
-        Self { severity: Severity::Warning, code, file, line, column, message, suggestion, marks }
+        Self {
+            severity: Severity::Warning,
+            code,
+            file,
+            line,
+            column,
+            message,
+            suggestion,
+            marks,
+        }
     }
 
     pub(super) fn from_cedar(
@@ -50,14 +62,24 @@ impl Finding {
     ) -> Self {
         // Cedar numbers rules policy0, policy1 and so on, which means nothing to their author.
         let message = problem.to_string();
-        let numbered = message.strip_prefix("for policy `").and_then(|rest| rest.split_once("`, "));
+        let numbered = message
+            .strip_prefix("for policy `")
+            .and_then(|rest| rest.split_once("`, "));
         let message = numbered.map_or(message.as_str(), |(_, rest)| rest);
         let marks: Vec<LabeledSpan> = problem.labels().into_iter().flatten().collect();
         let expected = marks.first().and_then(LabeledSpan::label).map(Into::into);
         let at = marks.first().map_or(0, LabeledSpan::offset);
         let ours = suggestion_for(message, source.text.split_at(source.text.floor_char_boundary(at)));
-        let suggestion = ours.map(Into::into).or(problem.help().map(|help| help.to_string())).or(expected);
-        Self { severity, suggestion, ..Self::warning(code, message, "") }.marking(source, marks)
+        let suggestion = ours
+            .map(Into::into)
+            .or(problem.help().map(|help| help.to_string()))
+            .or(expected);
+        Self {
+            severity,
+            suggestion,
+            ..Self::warning(code, message, "")
+        }
+        .marking(source, marks)
     }
 
     pub(super) fn at(self, source: &Source, span: Range<usize>) -> Self {
@@ -65,8 +87,17 @@ impl Finding {
     }
 
     pub(super) fn marking(self, source: &Source, marks: Vec<LabeledSpan>) -> Self {
-        let (line, column) = marks.first().map(|mark| line_and_column(&source.text, mark.offset())).unzip();
-        Self { file: Some(source.name.clone()), line, column, marks, ..self }
+        let (line, column) = marks
+            .first()
+            .map(|mark| line_and_column(&source.text, mark.offset()))
+            .unzip();
+        Self {
+            file: Some(source.name.clone()),
+            line,
+            column,
+            marks,
+            ..self
+        }
     }
 
     pub(super) fn offset(&self) -> Option<usize> {
@@ -75,16 +106,29 @@ impl Finding {
 
     fn headline(&self) -> String {
         let file = self.file.iter().cloned();
-        let place: Vec<String> = file.chain([self.line, self.column].iter().flatten().map(usize::to_string)).collect();
-        let place = if place.is_empty() { String::new() } else { format!("{}: ", place.join(":")) };
-        let code = if self.severity == Severity::Warning { format!(" [{}]", self.code) } else { String::new() };
+        let place: Vec<String> = file
+            .chain([self.line, self.column].iter().flatten().map(usize::to_string))
+            .collect();
+        let place = if place.is_empty() {
+            String::new()
+        } else {
+            format!("{}: ", place.join(":"))
+        };
+        let code = if self.severity == Severity::Warning {
+            format!(" [{}]", self.code)
+        } else {
+            String::new()
+        };
         format!("{place}{}{code}", self.message)
     }
 
     /// With the line marked, and the suggestion.
     pub(crate) fn excerpt(&self, sources: &[Source]) -> String {
-        let severity =
-            if self.severity == Severity::Error { miette::Severity::Error } else { miette::Severity::Warning };
+        let severity = if self.severity == Severity::Error {
+            miette::Severity::Error
+        } else {
+            miette::Severity::Warning
+        };
         let mut diagnostic = MietteDiagnostic::new(self.headline()).with_severity(severity);
         let is_marked = |text: &String| self.marks.iter().any(|mark| mark.label() == Some(text));
         diagnostic.help = self.suggestion.clone().filter(|text| !is_marked(text));
@@ -94,7 +138,9 @@ impl Finding {
         }
         let mut rendered = String::new();
         let handler = GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false);
-        handler.render_report(&mut rendered, report.as_ref()).map_or_else(|_| format!("{self}\n"), |()| rendered)
+        handler
+            .render_report(&mut rendered, report.as_ref())
+            .map_or_else(|_| format!("{self}\n"), |()| rendered)
     }
 }
 
@@ -102,16 +148,23 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.headline())?;
-        self.suggestion.iter().try_for_each(|suggestion| write!(out, "; {suggestion}"))
+        self.suggestion
+            .iter()
+            .try_for_each(|suggestion| write!(out, "; {suggestion}"))
     }
 }
 
 /// Where Cedar's own suggestion misleads, or it has none. The text is split where the error starts.
 fn suggestion_for(message: &str, (before, after): (&str, &str)) -> Option<&'static str> {
-    let lacks =
-        |names: &str| names.split(' ').any(|name| message.starts_with(&format!("attribute `{name}` on entity")));
-    let opens_rule =
-        after.starts_with('@') || ["permit", "forbid"].iter().any(|word| before.trim_end().ends_with(word));
+    let lacks = |names: &str| {
+        names
+            .split(' ')
+            .any(|name| message.starts_with(&format!("attribute `{name}` on entity")))
+    };
+    let opens_rule = after.starts_with('@')
+        || ["permit", "forbid"]
+            .iter()
+            .any(|word| before.trim_end().ends_with(word));
     Some(if lacks("line shell program first_arg") {
         "if this rule is about commands, write `resource is Command` in its scope"
     } else if lacks("root path name extension kind absolute folded") {

@@ -6,7 +6,11 @@ use unicode_normalization::UnicodeNormalization;
 
 /// Unicode's canonical case folding, in NFC.
 pub(crate) fn fold(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfd().default_case_fold().nfc().collect() }
+    if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.nfd().default_case_fold().nfc().collect()
+    }
 }
 
 /// `rule`, if it compares `resource.folded` with lower-case text that folding changes, with that text folded.
@@ -51,12 +55,25 @@ fn fold_texts(operand: &mut Value) {
 
 fn fold_pattern(pattern: &mut Vec<Value>) {
     let runs = pattern.split(|part| part == "Wildcard");
-    let texts = runs.map(|run| run.iter().filter_map(|part| part.get("Literal")?.as_str()).collect::<String>());
-    let spell = |text: String| folded_if_lower_case(&text).chars().map(|c| json!({ "Literal": c })).collect::<Vec<_>>();
+    let texts = runs.map(|run| {
+        run.iter()
+            .filter_map(|part| part.get("Literal")?.as_str())
+            .collect::<String>()
+    });
+    let spell = |text: String| {
+        folded_if_lower_case(&text)
+            .chars()
+            .map(|c| json!({ "Literal": c }))
+            .collect::<Vec<_>>()
+    };
     *pattern = texts.map(spell).collect::<Vec<_>>().join(&json!("Wildcard"));
 }
 
 /// Capitals never match, which a lint points out. Folding them would make a dead `permit` live.
 fn folded_if_lower_case(text: &str) -> String {
-    if text.to_lowercase().nfc().eq(text.chars()) { fold(text) } else { text.into() }
+    if text.to_lowercase().nfc().eq(text.chars()) {
+        fold(text)
+    } else {
+        text.into()
+    }
 }

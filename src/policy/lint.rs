@@ -38,14 +38,21 @@ pub(super) fn is_intended(finding: &Finding, written: &[Written]) -> bool {
     let holds = |rule: &&Written| {
         finding.offset().is_some_and(|at| rule.span.contains(&at)) && Some(&rule.source.name) == finding.file.as_ref()
     };
-    let codes = written.iter().find(holds).and_then(|rule| rule.cedar.annotation("intended")).unwrap_or_default();
+    let codes = written
+        .iter()
+        .find(holds)
+        .and_then(|rule| rule.cedar.annotation("intended"))
+        .unwrap_or_default();
     finding.severity == Severity::Warning && codes.split([',', ' ']).any(|code| code == finding.code)
 }
 
 /// Whoever gives a rule a guard's id may think that it takes the guard's place.
 fn guard_id(rule: &Written, written: &[Written]) -> Option<Finding> {
     let id = &rule.rule.id;
-    let is_on = is_guard(id) && written.iter().any(|other| other.source.is_builtin() && other.rule.id == *id);
+    let is_on = is_guard(id)
+        && written
+            .iter()
+            .any(|other| other.source.is_builtin() && other.rule.id == *id);
     let mend = format!("to have only yours, add --without-guard {id}; otherwise rename or delete it");
     is_on.then(|| rule.warn("guard-id", rule.head(), "has the @id of a guard, and adds to it", &mend))
 }
@@ -57,12 +64,19 @@ fn is_guard(id: &str) -> bool {
 fn duplicate_ids(written: &[Written]) -> Vec<Finding> {
     let (mut first_with, mut findings) = (HashMap::new(), Vec::new());
     let is_built_in_guard = |rule: &Written| rule.source.is_builtin() && is_guard(&rule.rule.id);
-    for rule in written.iter().filter(|rule| rule.cedar.annotation("id").is_some() && !is_built_in_guard(rule)) {
+    for rule in written
+        .iter()
+        .filter(|rule| rule.cedar.annotation("id").is_some() && !is_built_in_guard(rule))
+    {
         let Some(first) = first_with.get(&rule.rule.id).copied() else {
             first_with.insert(&rule.rule.id, rule);
             continue;
         };
-        let (own, other) = if rule.source.is_builtin() { (first, rule) } else { (rule, first) };
+        let (own, other) = if rule.source.is_builtin() {
+            (first, rule)
+        } else {
+            (rule, first)
+        };
         if !own.source.is_builtin() {
             let problem = format!("has the same @id as the rule at {}:{}", other.source.name, other.line());
             let mend = "rename one, so that refusals, tests and the log can tell them apart";
@@ -84,7 +98,10 @@ pub(super) fn nearest(word: &str, known: &[&str]) -> Option<String> {
 
 impl Written {
     fn warn(&self, code: &'static str, span: Range<usize>, problem: &str, mend: &str) -> Finding {
-        let subject = self.cedar.annotation("id").map_or_else(|| "this rule".into(), |id| format!("rule '{id}'"));
+        let subject = self
+            .cedar
+            .annotation("id")
+            .map_or_else(|| "this rule".into(), |id| format!("rule '{id}'"));
         Finding::warning(code, format!("{subject} {problem}"), mend).at(&self.source, span)
     }
 
@@ -97,9 +114,14 @@ impl Written {
     fn find(&self, literal: &str, word: &str) -> Range<usize> {
         let text = self.text();
         let lead = |at: usize| text.split_at(at).0.rsplit('\n').next().unwrap_or_default();
-        let places =
-            text.match_indices(literal).map(|(at, _)| at).filter(|&at| !lead(at).trim_start().starts_with("//"));
+        let places = text
+            .match_indices(literal)
+            .map(|(at, _)| at)
+            .filter(|&at| !lead(at).trim_start().starts_with("//"));
         let best = places.min_by_key(|&at| !lead(at).contains(word));
-        best.map_or_else(|| self.head(), |at| self.span.start + at..self.span.start + at + literal.len())
+        best.map_or_else(
+            || self.head(),
+            |at| self.span.start + at..self.span.start + at + literal.len(),
+        )
     }
 }

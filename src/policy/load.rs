@@ -30,13 +30,20 @@ impl Source {
         let set = match PolicySet::from_str_with_depth_limit(&self.text, MAX_RULE_DEPTH) {
             Ok(set) => set,
             Err(errors) => {
-                findings.extend(errors.iter().map(|error| Finding::from_cedar(Severity::Error, "syntax", self, error)));
+                findings.extend(
+                    errors
+                        .iter()
+                        .map(|error| Finding::from_cedar(Severity::Error, "syntax", self, error)),
+                );
                 return None;
             }
         };
         if let Some(template) = set.templates().next() {
             let span = template.as_ref().loc().map_or(0..0, |place| place.start()..place.end());
-            let (problem, mend) = ("a template (?principal, ?resource) would never apply", "write the rule out");
+            let (problem, mend) = (
+                "a template (?principal, ?resource) would never apply",
+                "write the rule out",
+            );
             let mut finding = Finding::warning("template", problem, mend).at(self, span);
             finding.severity = Severity::Error;
             findings.push(finding);
@@ -44,7 +51,10 @@ impl Source {
         }
         // The guards are the same at every start, and a test validates them.
         let unchecked = PolicySet::new();
-        let result = validator.validate(if self.holds_guards() { &unchecked } else { &set }, ValidationMode::Strict);
+        let result = validator.validate(
+            if self.holds_guards() { &unchecked } else { &set },
+            ValidationMode::Strict,
+        );
         if !result.validation_passed() {
             let errors = result.validation_errors();
             findings.extend(errors.map(|error| Finding::from_cedar(Severity::Error, "schema", self, error)));
@@ -67,15 +77,28 @@ impl Written {
         let annotation = |key| cedar.annotation(key).filter(|text| !text.is_empty()).map(str::to_owned);
         let id = annotation("id")
             .unwrap_or_else(|| format!("{}:{}", source.name, line_and_column(&source.text, span.start).0));
-        let rule = Arc::new(Rule { id, reason: annotation("reason") });
+        let rule = Arc::new(Rule {
+            id,
+            reason: annotation("reason"),
+        });
         let text = source.text.get(span.clone()).unwrap_or_default();
         let cedar = folding::with_folded_texts(cedar, text).unwrap_or_else(|| cedar.clone());
-        Self { rule, cedar, source: Arc::clone(source), span, meaning: OnceLock::new() }
+        Self {
+            rule,
+            cedar,
+            source: Arc::clone(source),
+            span,
+            meaning: OnceLock::new(),
+        }
     }
 
     /// The rule without its comments and spacing.
     pub(super) fn meaning(&self) -> &str {
-        self.meaning.get_or_init(|| self.cedar.to_json().map_or_else(|_| self.text().into(), |json| json.to_string()))
+        self.meaning.get_or_init(|| {
+            self.cedar
+                .to_json()
+                .map_or_else(|_| self.text().into(), |json| json.to_string())
+        })
     }
 
     pub(super) fn line(&self) -> usize {
@@ -116,7 +139,11 @@ impl Policy {
         }
         findings.extend(lint::of_rules(&written));
         findings.retain(|finding| !lint::is_intended(finding, &written));
-        let position = |found: &Finding| sources.iter().position(|source| Some(&source.name) == found.file.as_ref());
+        let position = |found: &Finding| {
+            sources
+                .iter()
+                .position(|source| Some(&source.name) == found.file.as_ref())
+        };
         findings.sort_by_cached_key(|found| (position(found), found.offset(), found.message.clone()));
         // Cedar repeats an error for each action and type that a rule applies to.
         findings.dedup_by(|a, b| {
@@ -135,6 +162,19 @@ impl Policy {
         let digest = sha256(texts.join("\n"));
         let shortcut = Shortcut::new(&set);
         let (meaning, judges) = Default::default();
-        Ok((Some(Self { sources, written, digest, meaning, set, rules, actions, shortcut, judges }), findings))
+        Ok((
+            Some(Self {
+                sources,
+                written,
+                digest,
+                meaning,
+                set,
+                rules,
+                actions,
+                shortcut,
+                judges,
+            }),
+            findings,
+        ))
     }
 }

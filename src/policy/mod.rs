@@ -94,7 +94,9 @@ impl Policy {
         let has_own = |one: &Self, other: &Self, effect| {
             let is_shared = |rule: &load::Written| other.written.iter().any(|same| same.meaning() == rule.meaning());
             let applies = |rule: &load::Written| actions.iter().any(|action| rule.covers(*action));
-            one.written.iter().any(|rule| rule.cedar.effect() == effect && applies(rule) && !is_shared(rule))
+            one.written
+                .iter()
+                .any(|rule| rule.cedar.effect() == effect && applies(rule) && !is_shared(rule))
         };
         has_own(self, earlier, Effect::Forbid) || has_own(earlier, self, Effect::Permit)
     }

@@ -9,7 +9,10 @@ use crate::platform::slashed;
 impl Source {
     fn forbidding(flag: &str, reason: &str, scope_and_condition: &str) -> Self {
         let text = format!("@id(\"{flag}\")\n@reason({reason:?})\nforbid (principal, {scope_and_condition};\n");
-        Self { name: format!("builtin:--{flag}"), text }
+        Self {
+            name: format!("builtin:--{flag}"),
+            text,
+        }
     }
 
     /// What the lack of `--allow-write` means.
@@ -22,10 +25,15 @@ impl Source {
     pub(crate) fn only_extensions(extensions: &[String]) -> Self {
         let reason = match extensions {
             [] => "No extension is allowed. The operator can name some with --allowed-extensions.".into(),
-            _ => format!("Only files that end in {} are allowed (--allowed-extensions).", extensions.join(", ")),
+            _ => format!(
+                "Only files that end in {} are allowed (--allowed-extensions).",
+                extensions.join(", ")
+            ),
         };
-        let allowed: String =
-            extensions.iter().map(|end| format!(" || resource.folded like \"*{}\"", literal(end))).collect();
+        let allowed: String = extensions
+            .iter()
+            .map(|end| format!(" || resource.folded like \"*{}\"", literal(end)))
+            .collect();
         let actions = r#"action in [Action::"read", Action::"change"], resource is Entry)"#;
         Self::forbidding(
             "allowed-extensions",
@@ -44,7 +52,10 @@ impl Source {
     pub(super) fn guarded_vs_config(file: &Path) -> Self {
         let reason = "A server with the vs tools would take its roots and rights from this file.";
         let rule = format!("{}\nunless {{ context.approved }}", changes_to(file));
-        Self { name: format!("builtin:{VS_CONFIG_GUARD}"), ..Self::forbidding(VS_CONFIG_GUARD, reason, &rule) }
+        Self {
+            name: format!("builtin:{VS_CONFIG_GUARD}"),
+            ..Self::forbidding(VS_CONFIG_GUARD, reason, &rule)
+        }
     }
 
     /// `folder` is canonical.
@@ -53,7 +64,11 @@ impl Source {
         let rule = format!(
             "action in Action::\"change\", resource is Entry)\nwhen {{ resource.absolute like \"{pattern}/*\" }}"
         );
-        Self::forbidding("read-only-dir", "This folder is read-only. Describe the change to the user instead.", &rule)
+        Self::forbidding(
+            "read-only-dir",
+            "This folder is read-only. Describe the change to the user instead.",
+            &rule,
+        )
     }
 }
 

@@ -23,8 +23,17 @@ pub(crate) struct Question {
 
 impl Question {
     pub(crate) fn new(action: Action, subject: &str) -> Self {
-        let kind = if subject.ends_with('/') || subject == "." { Kind::Directory } else { Kind::File };
-        Self { action, subject: subject.into(), folder: None, kind }
+        let kind = if subject.ends_with('/') || subject == "." {
+            Kind::Directory
+        } else {
+            Kind::File
+        };
+        Self {
+            action,
+            subject: subject.into(),
+            folder: None,
+            kind,
+        }
     }
 }
 
@@ -50,7 +59,11 @@ pub(crate) fn arriving(
         (Some(Transport::Http) | None, _) => "http",
         (Some(Transport::Sse), _) => "sse",
     };
-    Ok(Caller { transport, peer: ip, ..caller })
+    Ok(Caller {
+        transport,
+        peer: ip,
+        ..caller
+    })
 }
 
 /// One request to Cedar, and what came of it.
@@ -82,8 +95,19 @@ impl Policy {
             file: written.source.name.clone(),
             line: written.line(),
         };
-        let rules = ruling.rules.iter().filter_map(|rule| self.as_written(rule)).map(cite).collect();
-        Ground { action, attributes: attributes(&resource), resource, verdict: ruling.verdict, rules }
+        let rules = ruling
+            .rules
+            .iter()
+            .filter_map(|rule| self.as_written(rule))
+            .map(cite)
+            .collect();
+        Ground {
+            action,
+            attributes: attributes(&resource),
+            resource,
+            verdict: ruling.verdict,
+            rules,
+        }
     }
 
     pub(super) fn as_written(&self, rule: &Arc<Rule>) -> Option<&Written> {
@@ -96,10 +120,14 @@ fn attributes(resource: &Resource) -> Map<String, Value> {
         Resource::Tool { .. } => Map::new(),
         Resource::Entry { root, path, kind } => {
             let entry = entry(root, path, *kind);
-            Entry::ATTRIBUTES.into_iter().zip(entry.values()).map(|(name, value)| (name.into(), value.into())).collect()
+            Entry::ATTRIBUTES
+                .into_iter()
+                .zip(entry.values())
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect()
         }
-        Resource::Command(command) => {
-            serde_json::to_value(command).and_then(serde_json::from_value).unwrap_or_default()
-        }
+        Resource::Command(command) => serde_json::to_value(command)
+            .and_then(serde_json::from_value)
+            .unwrap_or_default(),
     }
 }

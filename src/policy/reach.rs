@@ -18,7 +18,9 @@ pub(crate) struct Step {
 impl Step {
     /// The first of the two, unless the second is stricter.
     pub(crate) fn or_stricter(self, other: Option<Self>) -> Self {
-        other.filter(|other| other.ruling.verdict > self.ruling.verdict).unwrap_or(self)
+        other
+            .filter(|other| other.ruling.verdict > self.ruling.verdict)
+            .unwrap_or(self)
     }
 }
 
@@ -44,14 +46,21 @@ impl Entry {
 
     /// The folders that lie below `root` and above `path`, the nearest first.
     pub(crate) fn folders_between(root: &Path, path: &Path) -> impl Iterator<Item = Self> {
-        let above = path.ancestors().skip(1).take_while(|folder| folder.as_os_str().len() > root.as_os_str().len());
+        let above = path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.as_os_str().len() > root.as_os_str().len());
         above.map(|folder| Self::new(root, folder, Kind::Directory))
     }
 }
 
 impl Policy {
     pub(crate) fn step(&self, judge: &Judge, action: Action, resource: &Resource) -> Step {
-        Step { action, resource: resource.clone(), ruling: self.decide(judge, action, resource) }
+        Step {
+            action,
+            resource: resource.clone(),
+            ruling: self.decide(judge, action, resource),
+        }
     }
 
     /// The strictest `list` above `entry`, of those that `blocks`.
@@ -63,7 +72,11 @@ impl Policy {
     ) -> Option<Step> {
         let blocking = entry.folders_above().filter_map(|folder| {
             let ruling = self.decide_entry(judge, &folder)(Action::List);
-            blocks(&folder, &ruling).then(|| Step { action: Action::List, resource: (&folder).into(), ruling })
+            blocks(&folder, &ruling).then(|| Step {
+                action: Action::List,
+                resource: (&folder).into(),
+                ruling,
+            })
         });
         blocking.max_by_key(|step| step.ruling.verdict)
     }
@@ -77,6 +90,8 @@ impl Policy {
             .prerequisites()
             .iter()
             .map(|&needed| Some(self.step(judge, needed, if needed == Action::List { &listed } else { resource })));
-        needed.fold(own, Step::or_stricter).or_stricter(self.obstacle(judge, &place, |_, ruling| ruling.forbids()))
+        needed
+            .fold(own, Step::or_stricter)
+            .or_stricter(self.obstacle(judge, &place, |_, ruling| ruling.forbids()))
     }
 }

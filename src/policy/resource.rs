@@ -19,7 +19,11 @@ pub(crate) enum Resource {
 
 impl From<&Entry> for Resource {
     fn from(entry: &Entry) -> Self {
-        Self::Entry { root: entry.root().into(), path: entry.path().into(), kind: entry.kind() }
+        Self::Entry {
+            root: entry.root().into(),
+            path: entry.path().into(),
+            kind: entry.kind(),
+        }
     }
 }
 

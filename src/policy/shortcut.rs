@@ -28,14 +28,27 @@ impl Shortcut {
     pub(super) fn new(set: &PolicySet) -> Self {
         let mut survey = Survey::default();
         for policy in set.policies() {
-            policy.as_ref().condition().subexpressions().for_each(|expression| survey.visit(expression));
+            policy
+                .as_ref()
+                .condition()
+                .subexpressions()
+                .for_each(|expression| survey.visit(expression));
         }
-        let compiled = survey.patterns.iter().map(|patterns| RegexSet::new(patterns).ok()).collect();
-        Self { tests: if survey.resource_uses == 0 { compiled } else { None }, reads_clock: survey.context_uses != 0 }
+        let compiled = survey
+            .patterns
+            .iter()
+            .map(|patterns| RegexSet::new(patterns).ok())
+            .collect();
+        Self {
+            tests: if survey.resource_uses == 0 { compiled } else { None },
+            reads_clock: survey.context_uses != 0,
+        }
     }
 
     pub(super) fn key(&self, entry: &Entry) -> Key {
-        let Some(tests) = &self.tests else { return Key::Whole(entry.values().join("\0")) };
+        let Some(tests) = &self.tests else {
+            return Key::Whole(entry.values().join("\0"));
+        };
         let mut true_tests = Vec::new();
         for (attribute, (set, value)) in tests.iter().zip(entry.values()).enumerate() {
             if !set.is_empty() && set.is_match(value) {
@@ -68,7 +81,11 @@ impl Survey {
                     self.resource_uses -= 1;
                 }
             }
-            ExprKind::BinaryApp { op: BinaryOp::Eq | BinaryOp::In | BinaryOp::Contains, arg1, arg2 } => {
+            ExprKind::BinaryApp {
+                op: BinaryOp::Eq | BinaryOp::In | BinaryOp::Contains,
+                arg1,
+                arg2,
+            } => {
                 let compared = self.compared(arg1, arg2).or_else(|| self.compared(arg2, arg1));
                 self.resource_uses -= isize::from(compared.is_some());
             }
@@ -91,14 +108,29 @@ impl Survey {
 
     /// The resource, or one of an entry's attributes, against a literal or a set of literals.
     fn compared(&mut self, subject: &Expr, other: &Expr) -> Option<()> {
-        let items = if let ExprKind::Set(items) = other.expr_kind() { &items[..] } else { std::slice::from_ref(other) };
+        let items = if let ExprKind::Set(items) = other.expr_kind() {
+            &items[..]
+        } else {
+            std::slice::from_ref(other)
+        };
         let mut items = items.iter().map(Expr::expr_kind);
         if is_resource(subject) {
-            return items.all(|item| matches!(item, ExprKind::Lit(Literal::EntityUID(_)))).then_some(());
+            return items
+                .all(|item| matches!(item, ExprKind::Lit(Literal::EntityUID(_))))
+                .then_some(());
         }
         let attribute = attribute_of(subject)?;
-        let texts = items.map(|item| if let ExprKind::Lit(Literal::String(text)) = item { Some(text) } else { None });
-        texts.collect::<Option<Vec<_>>>()?.into_iter().for_each(|text| self.test(attribute, equal_to(text)));
+        let texts = items.map(|item| {
+            if let ExprKind::Lit(Literal::String(text)) = item {
+                Some(text)
+            } else {
+                None
+            }
+        });
+        texts
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .for_each(|text| self.test(attribute, equal_to(text)));
         Some(())
     }
 
@@ -116,7 +148,9 @@ fn is_resource(expression: &Expr) -> bool {
 
 /// The `X` of `resource.X`, if entries have it.
 fn attribute_of(expression: &Expr) -> Option<&str> {
-    let ExprKind::GetAttr { expr, attr } = expression.expr_kind() else { return None };
+    let ExprKind::GetAttr { expr, attr } = expression.expr_kind() else {
+        return None;
+    };
     Some(attr.as_str()).filter(|name| is_resource(expr) && Entry::ATTRIBUTES.contains(name))
 }
 

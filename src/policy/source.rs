@@ -33,12 +33,18 @@ pub(super) fn span_of(rule: &cedar_policy::Policy) -> Range<usize> {
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::new(format!("cannot read the policy {}: {error}. Check --policy.", path.display()))
+    Error::new(format!(
+        "cannot read the policy {}: {error}. Check --policy.",
+        path.display()
+    ))
 }
 
 impl Source {
     pub(super) fn builtin((name, text): (&str, &str)) -> Self {
-        Self { name: name.into(), text: text.into() }
+        Self {
+            name: name.into(),
+            text: text.into(),
+        }
     }
 
     /// The forbids that `--read-only` lays on top.
@@ -64,7 +70,9 @@ impl Source {
         let files = Self::files_in(named)?;
         if files.is_empty() {
             let folder = named.display();
-            return Err(Error::new(format!("the policy folder {folder} holds no .cedar file. Check --policy.")));
+            return Err(Error::new(format!(
+                "the policy folder {folder} holds no .cedar file. Check --policy."
+            )));
         }
         files.iter().map(|file| Self::read_regular(file)).collect()
     }
@@ -72,7 +80,11 @@ impl Source {
     pub(crate) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         let mut files = host::files_in(folder, "cedar").map_err(|error| unreadable(folder, &error))?;
         // Emacs keeps such a link beside the file that it is editing.
-        files.retain(|file| !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".#")));
+        files.retain(|file| {
+            !file
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b".#"))
+        });
         Ok(files)
     }
 
@@ -86,7 +98,10 @@ impl Source {
 
     fn read_any(file: &Path) -> Result<Self, Error> {
         let text = host::read_text(file).map_err(|error| unreadable(file, &error))?;
-        Ok(Self { name: file.display().to_string(), text })
+        Ok(Self {
+            name: file.display().to_string(),
+            text,
+        })
     }
 
     pub(crate) fn names(sources: &[Self]) -> Vec<&str> {
@@ -118,7 +133,10 @@ impl Source {
             let lines = text.get(span.clone()).unwrap_or_default().matches('\n').count();
             text.replace_range(span, &"\n".repeat(lines));
         }
-        Self { name: self.name.clone(), text }
+        Self {
+            name: self.name.clone(),
+            text,
+        }
     }
 
     /// What stays in force of a file that is lost: its forbids, less those that have moved to `others`.

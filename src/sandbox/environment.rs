@@ -10,8 +10,17 @@ use crate::failure::if_it_opens;
 use crate::workspace::CommandPermit;
 
 /// They choose a language, a time zone or a toolchain's version, and hold no secret.
-const PASSED_ON: [&str; 9] =
-    ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
+const PASSED_ON: [&str; 9] = [
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "USER",
+    "LOGNAME",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+];
 
 /// `places` are the tier's own variables, and `named` those that the operator adds.
 pub(super) fn variables(
@@ -30,7 +39,10 @@ pub(super) fn variables(
     variables.extend(toolchains.variables.iter().map(|(name, path)| (*name, path.into())));
     variables.extend(places);
     variables.extend(named.iter().map(String::as_str).filter_map(inherited));
-    variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    variables
+        .into_iter()
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }
 
 /// Stands in for git's system config, so that a repository's own settings still win.
@@ -41,10 +53,19 @@ pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> io:
         };
         let mut git = Command::new(git);
         // In the first root, so that an identity chosen by folder is found. Only the user's own files are read.
-        git.current_dir(root).args(["config", "--global", "--includes", "--get", &format!("user.{key}")]);
+        git.current_dir(root)
+            .args(["config", "--global", "--includes", "--get", &format!("user.{key}")]);
         let said = if_it_opens(git.stdin(Stdio::null()).stderr(Stdio::null()).output())?;
-        let value = said.filter(|said| said.status.success()).and_then(|said| String::from_utf8(said.stdout).ok());
-        let value = value.map(|value| value.trim().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+        let value = said
+            .filter(|said| said.status.success())
+            .and_then(|said| String::from_utf8(said.stdout).ok());
+        let value = value.map(|value| {
+            value
+                .trim()
+                .replace('\\', r"\\")
+                .replace('"', "\\\"")
+                .replace('\n', r"\n")
+        });
         Ok::<_, io::Error>(value.map(|value| format!("\t{key} = \"{value}\"\n")))
     };
     let identity: String = [ask("name")?, ask("email")?].into_iter().flatten().collect();

@@ -34,7 +34,10 @@ impl Tier {
                 kept,
                 partly("they cannot be read, but can be overwritten, and their names show"),
                 partly("modes and times of this user's files can"),
-                ("lost", Some("they land at once and unrecorded, and a rule binds only whole top folders")),
+                (
+                    "lost",
+                    Some("they land at once and unrecorded, and a rule binds only whole top folders"),
+                ),
                 partly(if is_scoped {
                     "other processes can be listed, and there is no loopback either"
                 } else {
@@ -44,6 +47,10 @@ impl Tier {
             ],
             Self::Off => [kept, lost, lost, lost, lost, can_kill_helper],
         };
-        PROMISES.into_iter().zip(verdicts).map(|(name, (kept, gap))| Guarantee { name, kept, gap }).collect()
+        PROMISES
+            .into_iter()
+            .zip(verdicts)
+            .map(|(name, (kept, gap))| Guarantee { name, kept, gap })
+            .collect()
     }
 }

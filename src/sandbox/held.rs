@@ -41,30 +41,51 @@ pub(super) struct Held(Arc<Mutex<Vec<Waiting>>>, OnceLock<()>);
 impl Finished {
     pub(super) fn land(&self, permit: &CommandPermit) -> Outcome<Vec<Change>> {
         let upper = |number| self.scratch.dir.open_dir(format!("upper-{number}")).at(STATE);
-        permit.land(&self.ended, (0..self.ended.layers.len()).map(upper).collect::<Outcome<_>>()?)
+        permit.land(
+            &self.ended,
+            (0..self.ended.layers.len()).map(upper).collect::<Outcome<_>>()?,
+        )
     }
 }
 
 impl Held {
     pub(super) fn keep(&self, permit: &CommandPermit, run: Finished, approval_time: Duration) {
-        let (Some(key), agent) = (permit.call_key(), permit.agent()) else { return };
+        let (Some(key), agent) = (permit.call_key(), permit.agent()) else {
+            return;
+        };
         let reaped = Arc::downgrade(&self.0);
-        self.1.get_or_init(|| drop(std::thread::Builder::new().name("held".into()).spawn(move || reap(&reaped))));
+        self.1.get_or_init(|| {
+            drop(
+                std::thread::Builder::new()
+                    .name("held".into())
+                    .spawn(move || reap(&reaped)),
+            )
+        });
         let mut all = self.0.lock();
         all.retain(|waiting| waiting.key != key);
         if all.iter().filter(|waiting| waiting.agent == agent).count() >= MOST_HELD {
-            all.iter().position(|waiting| waiting.agent == agent).map(|oldest| all.remove(oldest));
+            all.iter()
+                .position(|waiting| waiting.agent == agent)
+                .map(|oldest| all.remove(oldest));
         }
         // The person has that long to answer, and the agent as long again to repeat the call.
         let until = Instant::now() + 2 * approval_time;
-        all.push(Waiting { key: key.into(), agent: agent.into(), until, is_outdated: false, run });
+        all.push(Waiting {
+            key: key.into(),
+            agent: agent.into(),
+            until,
+            is_outdated: false,
+            run,
+        });
     }
 
     /// The earlier run of this call, if its changes are approved or are still the ones to ask about.
     pub(super) fn take(&self, permit: &CommandPermit) -> Option<Finished> {
         let waiting = {
             let mut all = self.0.lock();
-            let found = all.iter().position(|waiting| Some(&*waiting.key) == permit.call_key())?;
+            let found = all
+                .iter()
+                .position(|waiting| Some(&*waiting.key) == permit.call_key())?;
             all.remove(found)
         };
         (permit.has_approved_changes() || (permit.awaits_approval() && !waiting.is_outdated)).then_some(waiting.run)

@@ -33,7 +33,11 @@ impl Job<'_> {
 /// The real path, unless it or a link on the way to it is where an agent could change it.
 pub(crate) fn require_outside_roots(path: &Path, roots: &[PathBuf]) -> Outcome<PathBuf> {
     let (real, links) = trace(path);
-    if links.iter().chain([&real]).any(|path| roots.iter().any(|root| path.starts_with(root))) {
+    if links
+        .iter()
+        .chain([&real])
+        .any(|path| roots.iter().any(|root| path.starts_with(root)))
+    {
         let message = format!(
             "{} lies in a root, where an agent could replace it. The operator must move it out of the roots.",
             path.display()
@@ -65,14 +69,22 @@ impl Sandbox {
         let confinement = match self.settings.tier {
             Tier::Off => Confinement::Off,
             Tier::Overlay | Tier::Landlock => {
-                let own = Grant { path: scratch.path.clone().into(), right: Right::Read, masks: Vec::new() };
+                let own = Grant {
+                    path: scratch.path.clone().into(),
+                    right: Right::Read,
+                    masks: Vec::new(),
+                };
                 Confinement::Landlock(self.installation(&job, roots).into_iter().chain([own]).collect())
             }
         };
         let name = job.program.to_string_lossy();
         let plan = Plan {
             program: Some(job.program.into()),
-            words: [&*name].iter().chain(job.arguments).map(|word| (*word).into()).collect(),
+            words: [&*name]
+                .iter()
+                .chain(job.arguments)
+                .map(|word| (*word).into())
+                .collect(),
             variables: job.variables,
             working_dir: scratch.path.clone().into(),
             confinement,
@@ -82,8 +94,10 @@ impl Sandbox {
         };
         let ended = helper.run(&plan, Duration::MAX, pace, limits.reply_bytes);
         let over = |reason, flag| {
-            Code::LimitExceeded
-                .because(reason, format!("{name} was stopped at the limit of {flag}. Give it less input."))
+            Code::LimitExceeded.because(
+                reason,
+                format!("{name} was stopped at the limit of {flag}. Give it less input."),
+            )
         };
         match ended.report? {
             Report::Exited(code) => Ok((code, ended.stdout, ended.stderr)),
@@ -106,13 +120,34 @@ impl Sandbox {
         let real = |path: &Path| trace(path).0;
         let withheld: Vec<PathBuf> = roots.iter().cloned().chain(self.state.canonicalize()).collect();
         let mut places = toolchains::Toolchains::needed_by(&real(job.program));
-        places.extend(job.readable.into_iter().chain([Path::new("/etc/ld.so.cache")]).map(Into::into));
+        places.extend(
+            job.readable
+                .into_iter()
+                .chain([Path::new("/etc/ld.so.cache")])
+                .map(Into::into),
+        );
         let grant = |path: PathBuf| {
-            let hide = |place: &PathBuf| Mask { path: place.clone(), kind: MaskKind::Hidden { is_folder: true } };
-            let masks = withheld.iter().filter(|place| place.starts_with(&path)).map(hide).collect();
-            Grant { path: path.into(), right: Right::Read, masks }
+            let hide = |place: &PathBuf| Mask {
+                path: place.clone(),
+                kind: MaskKind::Hidden { is_folder: true },
+            };
+            let masks = withheld
+                .iter()
+                .filter(|place| place.starts_with(&path))
+                .map(hide)
+                .collect();
+            Grant {
+                path: path.into(),
+                right: Right::Read,
+                masks,
+            }
         };
         let is_open = |path: &PathBuf| !withheld.iter().any(|place| path.starts_with(place));
-        places.iter().map(|path| real(path)).filter(is_open).map(grant).collect()
+        places
+            .iter()
+            .map(|path| real(path))
+            .filter(is_open)
+            .map(grant)
+            .collect()
     }
 }

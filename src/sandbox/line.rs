@@ -33,8 +33,20 @@ impl Line {
         let shell = direct.is_none();
         let words = direct.unwrap_or_else(|| [SHELL, SHELL_FLAGS, line].map(Into::into).into());
         let word = |at| words.get(at).cloned().unwrap_or_default();
-        let program = if shell { SHELL.trim_start_matches("/bin/").into() } else { word(0) };
-        Self { for_policy: CommandLine { line: line.into(), shell, program, first_arg: word(1) }, words }
+        let program = if shell {
+            SHELL.trim_start_matches("/bin/").into()
+        } else {
+            word(0)
+        };
+        Self {
+            for_policy: CommandLine {
+                line: line.into(),
+                shell,
+                program,
+                first_arg: word(1),
+            },
+            words,
+        }
     }
 }
 
@@ -52,7 +64,9 @@ fn plain_words(line: &str) -> Option<Vec<String>> {
                 characters = rest.chars();
             }
             '"' => double_quoted(&mut characters, word.get_or_insert_default())?,
-            '\\' => word.get_or_insert_default().push(characters.next().filter(|escaped| *escaped != '\n')?),
+            '\\' => word
+                .get_or_insert_default()
+                .push(characters.next().filter(|escaped| *escaped != '\n')?),
             '#' | '~' if word.is_none() => return None,
             // Some shells expand {a,b} and {1..3}, but none HEAD@{1}.
             '{' if characters.as_str().split('}').next()?.contains([',', '.']) => return None,
@@ -81,7 +95,9 @@ fn plain_words_for_cmd(line: &str) -> Option<Vec<String>> {
         }
     }
     words.extend(word);
-    let first = words.first().filter(|first| !first.contains(['/', '\\', ':', '=', '@']))?;
+    let first = words
+        .first()
+        .filter(|first| !first.contains(['/', '\\', ':', '=', '@']))?;
     // `cd..` and `echo.` are built in too.
     let stem = first.split('.').next()?;
     (!is_quoted && !CMD_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(stem))).then_some(words)
@@ -114,7 +130,17 @@ mod tests {
         let words = plain_words_for_cmd("dotnet  build src\\App.sln -p:Name=\"a & b\" it's\r\n").unwrap();
         assert_eq!(words, ["dotnet", "build", r"src\App.sln", "-p:Name=a & b", "it's"]);
         let built_in = ["DIR /b", "cd..", "@git", r".\run.exe", "C:run", ""];
-        for line in ["a & b", "a > b", "a \"%PATH%\"", "a ^b", "a\nb", "a \"b", r#"a "b\" c""#].iter().chain(&built_in)
+        for line in [
+            "a & b",
+            "a > b",
+            "a \"%PATH%\"",
+            "a ^b",
+            "a\nb",
+            "a \"b",
+            r#"a "b\" c""#,
+        ]
+        .iter()
+        .chain(&built_in)
         {
             assert_eq!(plain_words_for_cmd(line), None, "{line}");
         }

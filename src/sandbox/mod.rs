@@ -107,7 +107,13 @@ pub(crate) struct Run {
 impl Sandbox {
     pub(crate) fn new(settings: Settings, state: PathBuf) -> Self {
         scratch::remove_abandoned(&state);
-        Self { settings, state, sweeper: Default::default(), held: Default::default(), host: OnceLock::new() }
+        Self {
+            settings,
+            state,
+            sweeper: Default::default(),
+            held: Default::default(),
+            host: OnceLock::new(),
+        }
     }
 
     /// Waits until what the commands left in the state folder is removed.
@@ -129,7 +135,12 @@ impl Sandbox {
         let toolchains = toolchains::Toolchains::find(permit).at("the PATH")?;
         let git_config = environment::git_config(&toolchains, permit).at("git")?;
         let cargo = cargo::CargoHome::find(&toolchains).at("Cargo's config")?;
-        Ok(self.host.get_or_init(|| Host { toolchains, outside, git_config, cargo }))
+        Ok(self.host.get_or_init(|| Host {
+            toolchains,
+            outside,
+            git_config,
+            cargo,
+        }))
     }
 
     pub(crate) fn run(&self, permit: &CommandPermit, line: &Line, timeout: Duration, limits: &Limits) -> Outcome<Run> {
@@ -145,9 +156,19 @@ impl Sandbox {
         // It starts up while the roots are looked at.
         let helper = child::Helper::start()?;
         let scratch = scratch::Scratch::new(&self.state, &self.sweeper).at(scratch::STATE)?;
-        let built = tiers::Setup { sandbox: self, host, permit, scratch: &scratch }.build()?;
+        let built = tiers::Setup {
+            sandbox: self,
+            host,
+            permit,
+            scratch: &scratch,
+        }
+        .build()?;
         let plan = Plan {
-            program: line.words.first().and_then(|word| host.toolchains.look_up(word, permit)).map(Into::into),
+            program: line
+                .words
+                .first()
+                .and_then(|word| host.toolchains.look_up(word, permit))
+                .map(Into::into),
             words: line.words.clone(),
             variables: built.variables,
             working_dir: permit.working_dir.clone().into(),
@@ -166,24 +187,42 @@ impl Sandbox {
             Ok(Report::Exited(returncode)) => {
                 permit.record_exit(returncode);
                 if let Some(ended) = built.transaction.map(|transaction| transaction.view.end()) {
-                    return Ok(self.land(permit, Finished { scratch, ended, stdout, stderr, returncode }, limits));
+                    return Ok(self.land(
+                        permit,
+                        Finished {
+                            scratch,
+                            ended,
+                            stdout,
+                            stderr,
+                            returncode,
+                        },
+                        limits,
+                    ));
                 }
                 (Some(returncode), Ok(None))
             }
             Ok(Report::Unavailable(problem)) => return Err(unavailable(&problem)),
-            Ok(Report::TooManyProcesses) => {
-                (None, Err(over("processes and threads", limits.command_processes, "processes")))
-            }
+            Ok(Report::TooManyProcesses) => (
+                None,
+                Err(over("processes and threads", limits.command_processes, "processes")),
+            ),
             Ok(Report::TooMuchMemory) => (None, Err(over("bytes of memory", limits.command_memory, "memory"))),
             Err(failure) => (None, Err(failure)),
         };
         let ending = ending.map_err(|failure| self.with_consequence(failure, permit));
-        Ok(Run { stdout, stderr, returncode, ending })
+        Ok(Run {
+            stdout,
+            stderr,
+            returncode,
+            ending,
+        })
     }
 
     /// Programs run what they find in `$HOME`, so an approval covers that folder as it covers the roots.
     fn require_home_as_shown(&self, permit: &CommandPermit) -> Outcome<()> {
-        let Some(shown) = permit.shown().filter(|_| self.settings.tier != Tier::Off) else { return Ok(()) };
+        let Some(shown) = permit.shown().filter(|_| self.settings.tier != Tier::Off) else {
+            return Ok(());
+        };
         if scratch::has_changed_since(&scratch::kept_for(permit, &self.state).at(scratch::STATE)?, shown) {
             let message = "Your $HOME has changed since a person was shown this command, so it needs approval again.";
             return Err(Code::ApprovalRequired.because("approval_required", message));
@@ -192,13 +231,27 @@ impl Sandbox {
     }
 
     fn land(&self, permit: &CommandPermit, finished: Finished, limits: &Limits) -> Run {
-        let ending = finished.land(permit).map(Some).map_err(|failure| self.with_consequence(failure, permit));
-        let (stdout, stderr, returncode) =
-            (finished.stdout.clone(), finished.stderr.clone(), Some(finished.returncode));
-        if ending.as_ref().is_err_and(|failure| failure.code == Code::ApprovalRequired) {
+        let ending = finished
+            .land(permit)
+            .map(Some)
+            .map_err(|failure| self.with_consequence(failure, permit));
+        let (stdout, stderr, returncode) = (
+            finished.stdout.clone(),
+            finished.stderr.clone(),
+            Some(finished.returncode),
+        );
+        if ending
+            .as_ref()
+            .is_err_and(|failure| failure.code == Code::ApprovalRequired)
+        {
             self.held.keep(permit, finished, limits.approval_time);
         }
-        Run { stdout, stderr, returncode, ending }
+        Run {
+            stdout,
+            stderr,
+            returncode,
+            ending,
+        }
     }
 
     fn with_consequence(&self, mut failure: Failure, permit: &CommandPermit) -> Failure {
@@ -217,14 +270,28 @@ impl Sandbox {
 
 /// The first line that a program of the operator's prints for `--version`.
 pub(crate) fn version_of(program: &Path) -> Option<String> {
-    let said = std::process::Command::new(program).arg("--version").stdin(std::process::Stdio::null()).output().ok()?;
-    String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).lines().next().map(Into::into)
+    let said = std::process::Command::new(program)
+        .arg("--version")
+        .stdin(std::process::Stdio::null())
+        .output()
+        .ok()?;
+    String::from_utf8_lossy(&[said.stdout, said.stderr].concat())
+        .lines()
+        .next()
+        .map(Into::into)
 }
 
 fn over(what: &str, most: u64, flag: &str) -> Failure {
     let message =
         format!("The command was stopped at the limit of {most} {what} (--exec-max-{flag}). Run fewer jobs at once.");
-    Code::LimitExceeded.because(if flag == "memory" { "too_much_memory" } else { "too_many_processes" }, message)
+    Code::LimitExceeded.because(
+        if flag == "memory" {
+            "too_much_memory"
+        } else {
+            "too_many_processes"
+        },
+        message,
+    )
 }
 
 fn unavailable(problem: &str) -> Failure {

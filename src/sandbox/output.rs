@@ -15,7 +15,12 @@ pub(crate) struct Output {
 
 impl Output {
     pub(super) fn new(most_bytes: usize) -> Self {
-        Self { room: most_bytes / 2, head: Vec::new(), tail: VecDeque::new(), total: 0 }
+        Self {
+            room: most_bytes / 2,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            total: 0,
+        }
     }
 
     pub(super) fn add(&mut self, bytes: &[u8]) {

@@ -34,7 +34,9 @@ pub(super) struct Sweeper(Mutex<Vec<JoinHandle<()>>>);
 
 impl Sweeper {
     pub(super) fn wait(&self) {
-        std::mem::take(&mut *self.0.lock()).into_iter().for_each(|sweep| drop(sweep.join()));
+        std::mem::take(&mut *self.0.lock())
+            .into_iter()
+            .for_each(|sweep| drop(sweep.join()));
     }
 }
 
@@ -63,7 +65,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let (held, name) = (self.parent_and_lock.take(), self.path.file_name().unwrap_or_default().to_owned());
+        let (held, name) = (
+            self.parent_and_lock.take(),
+            self.path.file_name().unwrap_or_default().to_owned(),
+        );
         // The folder must be closed before its removal begins, so the parent takes its place.
         if !platform::RENAMES_OPEN_FOLDERS
             && let Some(Ok(runs)) = held.as_ref().map(|(runs, _)| runs.try_clone())
@@ -87,14 +92,21 @@ fn remove(runs: &Dir, name: &OsStr) {
 
 /// Removes what the commands of killed servers left.
 pub(super) fn remove_abandoned(state: &Path) {
-    let Ok(runs) = host::folder(&state.join(RUNS)) else { return };
+    let Ok(runs) = host::folder(&state.join(RUNS)) else {
+        return;
+    };
     let claim = |name: OsString| {
         let lock = platform::lockable_folder(&runs, &name).ok()?;
         lock.try_lock().ok().map(|()| (name, lock))
     };
     let listing = platform::lockable_folder(&runs, ".").and_then(|all| all.lock().map(|()| all));
-    let abandoned: Vec<_> =
-        runs.entries().into_iter().flatten().flatten().filter_map(|entry| claim(entry.file_name())).collect();
+    let abandoned: Vec<_> = runs
+        .entries()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| claim(entry.file_name()))
+        .collect();
     drop(listing);
     for (name, _lock) in abandoned {
         remove(&runs, &name);

@@ -48,7 +48,9 @@ struct Shown {
 impl Shown {
     /// The top through which `path` shows.
     fn holder_of(&self, path: &Path) -> Option<usize> {
-        self.tops.iter().rposition(|(top, masks)| path.starts_with(top) && !masks.iter().any(|mask| mask.covers(path)))
+        self.tops
+            .iter()
+            .rposition(|(top, masks)| path.starts_with(top) && !masks.iter().any(|mask| mask.covers(path)))
     }
 }
 
@@ -68,17 +70,31 @@ impl<'a> Setup<'a, '_> {
             }
         };
         let variables = environment::variables(&self.host.toolchains, places, &self.sandbox.settings.variables);
-        Ok(Built { confinement, variables, transaction })
+        Ok(Built {
+            confinement,
+            variables,
+            transaction,
+        })
     }
 
     fn shown(&self) -> Outcome<Shown> {
         let (toolchains, named) = (&self.host.toolchains, &self.sandbox.settings.readable);
-        let mut shown = Shown { tops: Vec::new(), links: toolchains.links.iter().cloned().collect() };
-        let mut wanted: BTreeMap<_, _> =
-            toolchains.readable.iter().map(|path| (path.clone(), Thoroughness::Installed)).collect();
-        let whole = SMALL_THINGS.iter().map(Path::new).chain(named.iter().map(PathBuf::as_path));
-        for (path, how) in
-            whole.map(|path| (path, Thoroughness::Whole)).chain([(Path::new("/etc"), Thoroughness::PublicOnly)])
+        let mut shown = Shown {
+            tops: Vec::new(),
+            links: toolchains.links.iter().cloned().collect(),
+        };
+        let mut wanted: BTreeMap<_, _> = toolchains
+            .readable
+            .iter()
+            .map(|path| (path.clone(), Thoroughness::Installed))
+            .collect();
+        let whole = SMALL_THINGS
+            .iter()
+            .map(Path::new)
+            .chain(named.iter().map(PathBuf::as_path));
+        for (path, how) in whole
+            .map(|path| (path, Thoroughness::Whole))
+            .chain([(Path::new("/etc"), Thoroughness::PublicOnly)])
         {
             let (real, links) = trace(path);
             if real.exists() && !self.permit.is_in_roots(&real) {
@@ -95,7 +111,9 @@ impl<'a> Setup<'a, '_> {
             {
                 continue;
             }
-            let Some(masks) = self.permit.masks_outside(&self.host.outside, &path, how)? else { continue };
+            let Some(masks) = self.permit.masks_outside(&self.host.outside, &path, how)? else {
+                continue;
+            };
             match holder.and_then(|at| shown.tops.get_mut(at)) {
                 Some((_, outer_masks)) => outer_masks.extend(masks),
                 None => {
@@ -108,13 +126,21 @@ impl<'a> Setup<'a, '_> {
     }
 
     fn cargo_home(&self) -> Option<&'a CargoHome> {
-        self.host.cargo.as_ref().filter(|cargo| !self.permit.is_in_roots(&cargo.path))
+        self.host
+            .cargo
+            .as_ref()
+            .filter(|cargo| !self.permit.is_in_roots(&cargo.path))
     }
 
     fn overlay(&self, places: &mut Vec<(&str, OsString)>) -> Outcome<(Namespace, Transaction<'a>)> {
         let (permit, scratch, own) = (self.permit, self.scratch, Path::new(OWN));
         let mut view = permit.view()?;
-        if view.layers.iter().flat_map(|layer| &layer.masks).any(|mask| mask.covers(&permit.working_dir)) {
+        if view
+            .layers
+            .iter()
+            .flat_map(|layer| &layer.masks)
+            .any(|mask| mask.covers(&permit.working_dir))
+        {
             let message = format!(
                 "The command did not run: commands cannot see '{}', as listing it needs approval or the system \
                  refuses that. No approval shows it to them. Use the file tools there, or another 'working_dir'.",
@@ -130,7 +156,10 @@ impl<'a> Setup<'a, '_> {
             (own.join("gitconfig").into(), Mount::File(self.host.git_config.clone())),
             ("/var/tmp".into(), Mount::Link("/tmp".into())),
         ]);
-        places.extend([("HOME", own.join("home").into()), ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into())]);
+        places.extend([
+            ("HOME", own.join("home").into()),
+            ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into()),
+        ]);
 
         let mut shown = self.shown()?;
         shown.links.extend(permit.roots().flat_map(|(given, _)| trace(given).1));
@@ -169,26 +198,43 @@ impl<'a> Setup<'a, '_> {
         for (number, layer) in view.layers.iter().enumerate() {
             let folder = |kind| scratch.folder(&format!("{kind}-{number}")).map(Place::from).at(STATE);
             let (identity, attributes, masks) = (Some(layer.identity), Some(layer.attributes), layer.masks.clone());
-            let overlay =
-                Overlay { identity, attributes, masks, middle: None, upper: folder("upper")?, work: folder("work")? };
+            let overlay = Overlay {
+                identity,
+                attributes,
+                masks,
+                middle: None,
+                upper: folder("upper")?,
+                work: folder("work")?,
+            };
             // Within a root there is only the root.
             mounts.retain(|path, _| !path.starts_with(&layer.path));
             mounts.insert(layer.path.clone().into(), Mount::Overlay(overlay));
         }
         let site = scratch.folder("site").at(STATE)?.into();
-        let namespace = Namespace { site, mounts: mounts.into_iter().collect(), not_before: view.taken };
+        let namespace = Namespace {
+            site,
+            mounts: mounts.into_iter().collect(),
+            not_before: view.taken,
+        };
         Ok((namespace, Transaction { view, _caches: caches }))
     }
 
     /// One of the operator's download caches, with the agent's own downloads kept on top of it.
     fn cache(&self, operators: &Path, agents: &Path, locks: &mut Vec<File>) -> Outcome<Mount> {
         platform::create_private_folders(agents).at(STATE)?;
-        let masks = self.permit.masks_outside(&self.host.outside, operators, Thoroughness::Installed)?;
+        let masks = self
+            .permit
+            .masks_outside(&self.host.outside, operators, Thoroughness::Installed)?;
         let Some(masks) = masks.filter(|_| operators.is_dir() && !operators.is_symlink()) else {
             return Ok(Mount::Keep(agents.into()));
         };
         let name = agents.file_name().unwrap_or_default().display();
-        let folder = |kind| self.scratch.folder(&format!("{kind}-{name}")).map(Place::from).at(STATE);
+        let folder = |kind| {
+            self.scratch
+                .folder(&format!("{kind}-{name}"))
+                .map(Place::from)
+                .at(STATE)
+        };
         // Two mounts cannot share an upper layer, so a second command's downloads are not kept.
         let lock = File::open(agents).at(STATE)?;
         let (middle, upper) = match lock.try_lock() {
@@ -196,7 +242,14 @@ impl<'a> Setup<'a, '_> {
             Err(_) => (Some(agents.into()), folder("upper")?),
         };
         locks.push(lock);
-        Ok(Mount::Overlay(Overlay { identity: None, attributes: None, masks, middle, upper, work: folder("work")? }))
+        Ok(Mount::Overlay(Overlay {
+            identity: None,
+            attributes: None,
+            masks,
+            middle,
+            upper,
+            work: folder("work")?,
+        }))
     }
 
     fn grants(&self, places: &mut Vec<(&str, OsString)>) -> Outcome<Vec<Grant>> {
@@ -207,12 +260,18 @@ impl<'a> Setup<'a, '_> {
             ));
         }
         let (view, scratch) = (self.permit.view()?, self.scratch);
-        let home = scratch::kept_for(self.permit, &self.sandbox.state).at(STATE)?.join("home");
+        let home = scratch::kept_for(self.permit, &self.sandbox.state)
+            .at(STATE)?
+            .join("home");
         let (temporary, git_config) = (scratch.folder("tmp").at(STATE)?, scratch.path.join("gitconfig"));
         std::fs::write(&git_config, &self.host.git_config).at(STATE)?;
         places.extend(
-            [("HOME", &home), ("TMPDIR", &temporary), ("GIT_CONFIG_SYSTEM", &git_config)]
-                .map(|(name, path)| (name, path.into())),
+            [
+                ("HOME", &home),
+                ("TMPDIR", &temporary),
+                ("GIT_CONFIG_SYSTEM", &git_config),
+            ]
+            .map(|(name, path)| (name, path.into())),
         );
 
         let mut readable = self.shown()?.tops;
@@ -220,10 +279,15 @@ impl<'a> Setup<'a, '_> {
         if let Some(cargo) = self.cargo_home() {
             let stand_in = scratch.folder("cargo").at(STATE)?;
             std::fs::write(stand_in.join("config.toml"), &cargo.config).at(STATE)?;
-            for cache in CargoHome::CACHES.map(|name| cargo.path.join(name)).into_iter().filter(|cache| cache.is_dir())
+            for cache in CargoHome::CACHES
+                .map(|name| cargo.path.join(name))
+                .into_iter()
+                .filter(|cache| cache.is_dir())
             {
                 platform::link_to_folder(&cache, &stand_in.join(cache.file_name().unwrap_or_default())).at(STATE)?;
-                let masks = self.permit.masks_outside(&self.host.outside, &cache, Thoroughness::Installed)?;
+                let masks = self
+                    .permit
+                    .masks_outside(&self.host.outside, &cache, Thoroughness::Installed)?;
                 readable.extend(masks.map(|masks| (cache, masks)));
             }
             places.push(("CARGO_HOME", stand_in.clone().into()));
@@ -239,12 +303,24 @@ impl<'a> Setup<'a, '_> {
                 .chain(own.clone())
                 .map(|path| (path, Vec::new())),
         );
-        let changeable =
-            view.changeable_folders().into_iter().chain(own).map(|path| (Right::Change, (path, Vec::new())));
+        let changeable = view
+            .changeable_folders()
+            .into_iter()
+            .chain(own)
+            .map(|path| (Right::Change, (path, Vec::new())));
         let grant = |(right, (path, mut masks)): (_, (PathBuf, Vec<Mask>))| {
             masks.extend(in_roots.iter().filter(|mask| mask.path.starts_with(&path)).cloned());
-            Grant { path: path.into(), right, masks }
+            Grant {
+                path: path.into(),
+                right,
+                masks,
+            }
         };
-        Ok(readable.into_iter().map(|place| (Right::Read, place)).chain(changeable).map(grant).collect())
+        Ok(readable
+            .into_iter()
+            .map(|place| (Right::Read, place))
+            .chain(changeable)
+            .map(grant)
+            .collect())
     }
 }

@@ -8,7 +8,16 @@ use crate::failure::if_it_opens;
 use crate::workspace::{CommandPermit, trace};
 
 pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+const SYSTEM: [&str; 8] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+];
 
 /// Version managers, whose folder is one toolchain. The variable tells the manager where it is.
 const MANAGERS: [(&str, Option<&str>); 14] = [
@@ -29,8 +38,18 @@ const MANAGERS: [(&str, Option<&str>); 14] = [
 ];
 
 /// What lies beside a `bin` folder and belongs with it. The rest of its parent may be anything.
-const BESIDE_BIN: [&str; 10] =
-    ["bin", "lib", "lib64", "libexec", "include", "share", "ssl", "conf", "release", "pyvenv.cfg"];
+const BESIDE_BIN: [&str; 10] = [
+    "bin",
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "share",
+    "ssl",
+    "conf",
+    "release",
+    "pyvenv.cfg",
+];
 
 #[derive(Default)]
 pub(super) struct Toolchains {
@@ -60,12 +79,17 @@ impl Toolchains {
             }
         }
         let home = std::env::home_dir();
-        let rustup = std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(home?.join(".rustup")));
+        let rustup = std::env::var_os("RUSTUP_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(home?.join(".rustup")));
         if let Some(rustup) = rustup.filter(|_| found.path.iter().any(|folder| folder.join("rustup").exists())) {
             found.readable.insert(rustup.clone());
             found.variables.push(("RUSTUP_HOME", rustup));
         }
-        if let Some(java) = std::env::var_os("JAVA_HOME").map(PathBuf::from).filter(|java| java.is_absolute()) {
+        if let Some(java) = std::env::var_os("JAVA_HOME")
+            .map(PathBuf::from)
+            .filter(|java| java.is_absolute())
+        {
             found.add(&java.join("bin"));
             found.variables.push(("JAVA_HOME", java));
         }
@@ -80,7 +104,10 @@ impl Toolchains {
 
     /// What one program needs to read, given its real path.
     pub(super) fn needed_by(program: &Path) -> BTreeSet<PathBuf> {
-        let mut found = Self { readable: SYSTEM.map(Into::into).into(), ..Self::default() };
+        let mut found = Self {
+            readable: SYSTEM.map(Into::into).into(),
+            ..Self::default()
+        };
         found.readable.insert(program.into());
         if let Some(bin) = program.parent().filter(|folder| folder.ends_with("bin")) {
             found.add(bin);
@@ -99,7 +126,9 @@ impl Toolchains {
         }
         let links = if_it_opens(real.read_dir())?.into_iter().flatten().flatten();
         for link in links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let Some(target) = link.path().canonicalize().ok().filter(|target| target.is_file()) else { continue };
+            let Some(target) = link.path().canonicalize().ok().filter(|target| target.is_file()) else {
+                continue;
+            };
             self.readable.insert(link.path());
             if let Some(bin) = target.parent().filter(|parent| parent.ends_with("bin")) {
                 self.add(bin);
@@ -111,7 +140,10 @@ impl Toolchains {
     fn add(&mut self, folder: &Path) {
         let manager = |folder: &Path| {
             let name = folder.file_name()?.to_str()?.trim_start_matches('.');
-            MANAGERS.iter().find(|(manager, _)| *manager == name).map(|(_, variable)| (folder.to_owned(), *variable))
+            MANAGERS
+                .iter()
+                .find(|(manager, _)| *manager == name)
+                .map(|(_, variable)| (folder.to_owned(), *variable))
         };
         if let Some((top, variable)) = folder.ancestors().filter_map(manager).last() {
             self.variables.extend(variable.map(|variable| (variable, top.clone())));
@@ -119,7 +151,9 @@ impl Toolchains {
             return;
         }
         let home = std::env::home_dir().unwrap_or_default();
-        let Some(prefix) = folder.parent().filter(|_| folder != home) else { return };
+        let Some(prefix) = folder.parent().filter(|_| folder != home) else {
+            return;
+        };
         self.readable.insert(folder.into());
         if !folder.ends_with("bin") || prefix == home || prefix.parent().is_none() {
             return;
@@ -137,7 +171,10 @@ impl Toolchains {
         if program.contains('/') {
             return Some(program.into());
         }
-        let mut programs = self.path.iter().filter_map(|folder| crate::platform::program_in(folder, program));
+        let mut programs = self
+            .path
+            .iter()
+            .filter_map(|folder| crate::platform::program_in(folder, program));
         programs.find(|file| is_outside(file, permit))
     }
 }

@@ -37,7 +37,11 @@ impl<'a> Arguments<'a> {
     }
 
     pub(super) fn texts(&self, name: &str) -> Vec<String> {
-        self.items(name).iter().filter_map(Value::as_str).map(Into::into).collect()
+        self.items(name)
+            .iter()
+            .filter_map(Value::as_str)
+            .map(Into::into)
+            .collect()
     }
 
     pub(super) fn flag(&self, name: &str) -> bool {
@@ -51,11 +55,15 @@ impl<'a> Arguments<'a> {
     /// JSON Schema counts `3.0` and `1e30` as integers. The cast saturates.
     pub(super) fn count(&self, name: &str) -> u64 {
         let value = self.value(name);
-        value.as_u64().unwrap_or_else(|| value.as_f64().unwrap_or_default() as u64)
+        value
+            .as_u64()
+            .unwrap_or_else(|| value.as_f64().unwrap_or_default() as u64)
     }
 }
 
 /// `base64` and mail programs wrap their lines, and some encoders leave the padding off.
 pub(crate) fn from_base64(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD_NO_PAD.decode(text.split_ascii_whitespace().collect::<String>().trim_end_matches('=')).ok()
+    BASE64_STANDARD_NO_PAD
+        .decode(text.split_ascii_whitespace().collect::<String>().trim_end_matches('='))
+        .ok()
 }

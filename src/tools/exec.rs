@@ -17,7 +17,10 @@ const MOST_PATHS: usize = 50;
 
 /// What the sandbox makes ordinary programs say, and what the agent should do about it.
 const OVERLAY_HINTS: [(&[&str], &str); 6] = [
-    (&["hardlink different from source"], "Give `git clone` the option --no-hardlinks."),
+    (
+        &["hardlink different from source"],
+        "Give `git clone` the option --no-hardlinks.",
+    ),
     (
         &["cross-device link"],
         "A folder that existed before the command cannot be renamed in one step here. Use `mv`, then `git add -A`.",
@@ -32,7 +35,13 @@ const OVERLAY_HINTS: [(&[&str], &str); 6] = [
         "Outside the roots only /tmp and $HOME can be written to. Install into the project or $HOME.",
     ),
     (
-        &["Network is unreachable", "Could not resolve", "name resolution", "EAI_AGAIN", "ENETUNREACH"],
+        &[
+            "Network is unreachable",
+            "Could not resolve",
+            "name resolution",
+            "EAI_AGAIN",
+            "ENETUNREACH",
+        ],
         "A command has no network unless the call sets 'network' to true and the policy allows that.",
     ),
     (
@@ -53,7 +62,18 @@ pub(super) static SET: ToolSet = ToolSet {
     tools: &[tool!("", execute_command + kit)],
     runs_commands: true,
     success: Reply::json,
-    failure: |failed @ Failed { failure: Failure { code, reason, message, details, .. }, kit, .. }| {
+    failure: |failed @ Failed {
+                  failure:
+                      Failure {
+                          code,
+                          reason,
+                          message,
+                          details,
+                          ..
+                      },
+                  kit,
+                  ..
+              }| {
         let mut result = Map::from_iter([
             ("success".into(), false.into()),
             ("error".into(), message.as_str().into()),
@@ -74,18 +94,29 @@ fn execute_command(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit)
         );
         return Err(Code::Validation.because("bad_command", message));
     }
-    let (line, default_dir) =
-        (Line::parse(text), sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy()));
+    let (line, default_dir) = (
+        Line::parse(text),
+        sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy()),
+    );
     let named = Some(args.text("working_dir")).filter(|dir| !dir.is_empty());
     let asked = named.or(default_dir.as_deref()).unwrap_or(".");
-    let permit = access.command(&line.for_policy, asked, args.flag("network")).map_err(|mut failure| {
-        if named.is_none() && failure.code == Code::Escape {
-            failure.message.insert_str(0, "Set 'working_dir', as the default will not do: ");
-        }
-        failure
-    })?;
+    let permit = access
+        .command(&line.for_policy, asked, args.flag("network"))
+        .map_err(|mut failure| {
+            if named.is_none() && failure.code == Code::Escape {
+                failure
+                    .message
+                    .insert_str(0, "Set 'working_dir', as the default will not do: ");
+            }
+            failure
+        })?;
     let timeout = Duration::from_secs_f64(args.number("timeout"));
-    let Run { stdout, stderr, returncode, ending } = sandbox.run(&permit, &line, timeout, access.limits)?;
+    let Run {
+        stdout,
+        stderr,
+        returncode,
+        ending,
+    } = sandbox.run(&permit, &line, timeout, access.limits)?;
 
     // The changes have landed by now, so the reply must fit: each part gets a share of it.
     let room = access.limits.reply_room();
@@ -101,11 +132,17 @@ fn execute_command(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit)
     let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
     result.extend(returncode.map(|code| ("returncode".into(), code.into())));
     result.insert("working_dir".into(), permit.working_dir.to_string_lossy().into());
-    result.insert("command".into(), text.split_at(text.floor_char_boundary(room / 80)).0.into());
+    result.insert(
+        "command".into(),
+        text.split_at(text.floor_char_boundary(room / 80)).0.into(),
+    );
     result.insert("truncated".into(), (stdout_cut || stderr_cut).into());
     result.extend(hint.map(|hint| ("hint".into(), hint.into())));
     match ending {
-        Err(failure) => Err(Failure { details: Some(result.into()), ..failure }),
+        Err(failure) => Err(Failure {
+            details: Some(result.into()),
+            ..failure
+        }),
         Ok(changes) => {
             result.shift_insert(0, "success".into(), true.into());
             result.insert("sandbox".into(), sandbox.settings.tier.name().into());
@@ -117,7 +154,11 @@ fn execute_command(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit)
 
 fn summary(changes: &[Change], mut room: usize) -> Value {
     let count = |action| changes.iter().filter(|change| change.action == action).count();
-    let fits = |change: &&Change| room.checked_sub(change.path.len() + 16).map(|left| room = left).is_some();
+    let fits = |change: &&Change| {
+        room.checked_sub(change.path.len() + 16)
+            .map(|left| room = left)
+            .is_some()
+    };
     let paths: Vec<Value> = changes
         .iter()
         .take(MOST_PATHS)

@@ -52,9 +52,14 @@ pub(super) static SET: ToolSet = ToolSet {
     runs_commands: false,
     success: |info| Reply::json(envelope(true, info)),
     failure: |failed| {
-        let Failure { code, reason, message, .. } = failed.failure;
-        envelope(false, failed.with_ids(json!({ "code": code.as_str(), "reason": reason, "message": message })))
-            .to_string()
+        let Failure {
+            code, reason, message, ..
+        } = failed.failure;
+        envelope(
+            false,
+            failed.with_ids(json!({ "code": code.as_str(), "reason": reason, "message": message })),
+        )
+        .to_string()
     },
 };
 
@@ -74,7 +79,11 @@ fn empty((): ()) -> Value {
 fn page(field: &str, page: Page<impl Serialize>) -> Value {
     let fields = [(field, json!(page.items)), ("truncated", page.truncated.into())].into_iter();
     let next = page.next.map(|cursor| ("next_cursor", cursor.text().into()));
-    Value::from_iter(fields.chain(next).chain((page.skipped > 0).then(|| ("skipped", page.skipped.into()))))
+    Value::from_iter(
+        fields
+            .chain(next)
+            .chain((page.skipped > 0).then(|| ("skipped", page.skipped.into()))),
+    )
 }
 
 fn charset(args: &Arguments) -> Outcome<Charset> {
@@ -89,12 +98,20 @@ struct WalkArguments {
 
 impl WalkArguments {
     fn parse(args: &Arguments) -> Outcome<Self> {
-        Ok(Self { exclude: args.texts("exclude"), cursor: Cursor::parse(args.text("cursor"))? })
+        Ok(Self {
+            exclude: args.texts("exclude"),
+            cursor: Cursor::parse(args.text("cursor"))?,
+        })
     }
 
     fn selection(&self, args: &Arguments) -> Selection<'_> {
         let (recursive, respect_gitignore) = (args.flag("recursive"), args.flag("respect_gitignore"));
-        Selection { recursive, respect_gitignore, exclude: &self.exclude, from: &self.cursor.key }
+        Selection {
+            recursive,
+            respect_gitignore,
+            exclude: &self.exclude,
+            from: &self.cursor.key,
+        }
     }
 
     fn search<'a>(&'a self, access: &'a Access<'a>, args: &Arguments<'a>) -> Outcome<Search<'a>> {
@@ -110,9 +127,15 @@ impl WalkArguments {
 }
 
 fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (options, extension) = (WalkArguments::parse(args)?, Extension::parse(args.text("file_extension")));
+    let (options, extension) = (
+        WalkArguments::parse(args)?,
+        Extension::parse(args.text("file_extension")),
+    );
     let walk = access.walk(args.text("source_dir"), options.selection(args))?;
-    Ok(page("paths", list::paths(walk, args.flag("only_files"), &extension, access.limits)?))
+    Ok(page(
+        "paths",
+        list::paths(walk, args.flag("only_files"), &extension, access.limits)?,
+    ))
 }
 
 fn create_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
@@ -124,28 +147,44 @@ fn delete_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn transfer<'a>(args: &Arguments<'a>, subject: Subject, from: &str, to: &str) -> Transfer<'a> {
-    Transfer { subject, from: args.text(from), to: args.text(to), overwrite: args.flag("overwrite") }
+    Transfer {
+        subject,
+        from: args.text(from),
+        to: args.text(to),
+        overwrite: args.flag("overwrite"),
+    }
 }
 
 fn copy_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
-    access.copy(&transfer(args, Subject::Folder, "source_dir", "copy_dest_dir")).map(empty)
+    access
+        .copy(&transfer(args, Subject::Folder, "source_dir", "copy_dest_dir"))
+        .map(empty)
 }
 
 fn move_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
-    access.relocate(&transfer(args, Subject::Folder, "source_dir", "dest_dir")).map(empty)
+    access
+        .relocate(&transfer(args, Subject::Folder, "source_dir", "dest_dir"))
+        .map(empty)
 }
 
 fn copy_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    access.copy(&transfer(args, Subject::File, "source_file_path", "dest_file_path")).map(empty)
+    access
+        .copy(&transfer(args, Subject::File, "source_file_path", "dest_file_path"))
+        .map(empty)
 }
 
 fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    access.relocate(&transfer(args, Subject::File, "source_file_path", "dest_file_path")).map(empty)
+    access
+        .relocate(&transfer(args, Subject::File, "source_file_path", "dest_file_path"))
+        .map(empty)
 }
 
 fn create_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let bytes = charset(args)?.encode_after(&[], args.text("content"))?;
-    access.create(args.text("file_path"))?.replace(|out| out.write_all(&bytes)).map(empty)
+    access
+        .create(args.text("file_path"))?
+        .replace(|out| out.write_all(&bytes))
+        .map(empty)
 }
 
 fn delete_file(access: &Access, args: &Arguments) -> Outcome<Value> {
@@ -194,14 +233,23 @@ fn read_text_range(access: &Access, args: &Arguments) -> Outcome<Value> {
         most: args.count("max_lines_to_read"),
         separator: args.text("line_separator"),
     };
-    let (content, count) = read::lines(access.read(args.text("file_path"))?, &wanted, charset(args)?, access.limits)?;
+    let (content, count) = read::lines(
+        access.read(args.text("file_path"))?,
+        &wanted,
+        charset(args)?,
+        access.limits,
+    )?;
     Ok(object([("lines_count", count.into()), ("content", content.into())]))
 }
 
 fn read_binary_chunk(access: &Access, args: &Arguments) -> Outcome<Value> {
     let file = access.read(args.text("file_path"))?;
-    let (bytes, at_end) =
-        read::bytes(file, args.count("bytes_to_skip"), args.count("max_bytes_to_read"), access.limits)?;
+    let (bytes, at_end) = read::bytes(
+        file,
+        args.count("bytes_to_skip"),
+        args.count("max_bytes_to_read"),
+        access.limits,
+    )?;
     let data = BASE64_STANDARD.encode(&bytes);
     Ok(object([
         ("data_base64", data.into()),
@@ -233,30 +281,56 @@ fn write_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn query(args: &Arguments) -> Outcome<Query> {
-    Query::new(args.text("search_term"), args.flag("is_regex"), args.flag("ignore_case"), charset(args)?)
+    Query::new(
+        args.text("search_term"),
+        args.flag("is_regex"),
+        args.flag("ignore_case"),
+        charset(args)?,
+    )
 }
 
 fn context(args: &Arguments) -> Context {
-    Context { before: args.count("lines_before"), after: args.count("lines_after") }
+    Context {
+        before: args.count("lines_before"),
+        after: args.count("lines_after"),
+    }
 }
 
 fn search_files_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
-    Ok(page("paths", WalkArguments::parse(args)?.search(access, args)?.files()?))
+    Ok(page(
+        "paths",
+        WalkArguments::parse(args)?.search(access, args)?.files()?,
+    ))
 }
 
 fn search_in_files_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (options, most) = (WalkArguments::parse(args)?, args.count("limit").try_into().unwrap_or(usize::MAX));
-    Ok(page("results", options.search(access, args)?.lines(context(args), most, &options.cursor)?))
+    let (options, most) = (
+        WalkArguments::parse(args)?,
+        args.count("limit").try_into().unwrap_or(usize::MAX),
+    );
+    Ok(page(
+        "results",
+        options
+            .search(access, args)?
+            .lines(context(args), most, &options.cursor)?,
+    ))
 }
 
 fn search_in_file_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
     let query = query(args)?;
-    Ok(page("results", search::in_file(access.read(args.text("file_path"))?, &query, context(args), access)?))
+    Ok(page(
+        "results",
+        search::in_file(access.read(args.text("file_path"))?, &query, context(args), access)?,
+    ))
 }
 
 fn file_replace(access: &Access, args: &Arguments) -> Outcome<Value> {
     let newline = Some(args.text("line_separator")).filter(|separator| *separator != "\n");
-    let edit = Replacement { term: args.text("search_term"), with: args.text("replacement"), newline };
+    let edit = Replacement {
+        term: args.text("search_term"),
+        with: args.text("replacement"),
+        newline,
+    };
     let permits = access.edit(args.text("file_path"), args.optional_text("expected_sha256"))?;
     Ok(json!({ "count": replace(permits, &edit, access.pace)? }))
 }
@@ -269,7 +343,16 @@ fn edit_image(access: &Access, args: &Arguments, edit: &Edit) -> Outcome<Value> 
 fn image_resize(access: &Access, args: &Arguments) -> Outcome<Value> {
     let [width, height] = ["width", "height"].map(|name| args.count(name));
     let (keep_aspect, pad) = (args.flag("keep_aspect_ratio"), args.flag("pad_to_target"));
-    edit_image(access, args, &Edit::Resize { width, height, keep_aspect, pad })
+    edit_image(
+        access,
+        args,
+        &Edit::Resize {
+            width,
+            height,
+            keep_aspect,
+            pad,
+        },
+    )
 }
 
 fn image_crop(access: &Access, args: &Arguments) -> Outcome<Value> {
@@ -278,22 +361,39 @@ fn image_crop(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn image_rotate(access: &Access, args: &Arguments) -> Outcome<Value> {
-    edit_image(access, args, &Edit::Rotate { degrees: args.number("degrees") })
+    edit_image(
+        access,
+        args,
+        &Edit::Rotate {
+            degrees: args.number("degrees"),
+        },
+    )
 }
 
 fn ocr_extract_text(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
     let [image, program, tessdata, lang] =
         ["image_path", "tesseract_bin_path", "tessdata_path", "lang"].map(|name| args.text(name));
-    let request = ocr::Request { image, program, tessdata, lang };
-    Ok(object([("content", ocr::extract_text(access, &request, &kit.settings.ocr, &kit.sandbox)?.into())]))
+    let request = ocr::Request {
+        image,
+        program,
+        tessdata,
+        lang,
+    };
+    Ok(object([(
+        "content",
+        ocr::extract_text(access, &request, &kit.settings.ocr, &kit.sandbox)?.into(),
+    )]))
 }
 
 fn undo(access: &Access, args: &Arguments) -> Outcome<Value> {
     const MAX_NAMED: usize = 50;
     let undone = access.undo_own(args.text("call_id"))?;
     let left = undone.left.iter().filter(|left| left.reason != Reason::GitObject);
-    let changes =
-        undone.changes.iter().take(MAX_NAMED).map(|change| json!({ "action": change.action, "path": change.path }));
+    let changes = undone
+        .changes
+        .iter()
+        .take(MAX_NAMED)
+        .map(|change| json!({ "action": change.action, "path": change.path }));
     Ok(json!({
         "count": undone.changes.len(),
         "changes": changes.collect::<Vec<_>>(),

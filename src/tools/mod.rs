@@ -84,5 +84,10 @@ pub(crate) fn tool_names() -> ToolNames {
         name: String,
     }
     let tools = TOOL_SETS.iter().flat_map(|set| set.tools);
-    ToolNames(tools.filter_map(|tool| serde_json::from_str(tool.definition).ok()).map(|Named { name }| name).collect())
+    ToolNames(
+        tools
+            .filter_map(|tool| serde_json::from_str(tool.definition).ok())
+            .map(|Named { name }| name)
+            .collect(),
+    )
 }

@@ -33,13 +33,24 @@ pub(crate) struct Question {
 
 impl Reply {
     fn new(size: usize, body: Body) -> Self {
-        Self { body, is_error: false, size, question: None, call_id: None }
+        Self {
+            body,
+            is_error: false,
+            size,
+            question: None,
+            call_id: None,
+        }
     }
 
     /// `shape` makes the reply of the `result` of a call that changed something.
     pub(crate) fn of_change(mut result: Value, call_id: &str, shape: fn(Value) -> Self) -> Self {
-        let fields = result.as_object_mut().map(|fields| fields.insert("call_id".into(), call_id.into()));
-        Self { call_id: fields.is_none().then(|| call_id.into()), ..shape(result) }
+        let fields = result
+            .as_object_mut()
+            .map(|fields| fields.insert("call_id".into(), call_id.into()));
+        Self {
+            call_id: fields.is_none().then(|| call_id.into()),
+            ..shape(result)
+        }
     }
 
     fn text(text: String) -> Self {
@@ -75,20 +86,33 @@ impl Reply {
 
     /// A failure is text only: clients would hold a structured one to the tool's output schema.
     pub(crate) fn error(text: String) -> Self {
-        Self { is_error: true, ..Self::text(text) }
+        Self {
+            is_error: true,
+            ..Self::text(text)
+        }
     }
 }
 
 impl Failed<'_> {
     pub(super) fn plain_text(&self) -> String {
-        let approval = self.approval_id.map(|id| format!(", approval_id {id}")).unwrap_or_default();
-        format!("{}\n({}, call {}{approval})", self.failure.message, self.failure.code.as_str(), self.call_id)
+        let approval = self
+            .approval_id
+            .map(|id| format!(", approval_id {id}"))
+            .unwrap_or_default();
+        format!(
+            "{}\n({}, call {}{approval})",
+            self.failure.message,
+            self.failure.code.as_str(),
+            self.call_id
+        )
     }
 
     /// Adds the ids that a failure carries to a JSON object.
     pub(super) fn with_ids(&self, mut body: Value) -> Value {
         let ids = [("call_id", Some(self.call_id)), ("approval_id", self.approval_id)];
-        let ids = ids.into_iter().filter_map(|(name, id)| Some((name.to_owned(), id?.into())));
+        let ids = ids
+            .into_iter()
+            .filter_map(|(name, id)| Some((name.to_owned(), id?.into())));
         if let Some(body) = body.as_object_mut() {
             body.extend(ids);
         }

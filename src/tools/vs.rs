@@ -53,7 +53,11 @@ fn failure(failed: &Failed) -> String {
         _ => None,
     };
     let body = failed.with_ids(json!({ "error": true, "error_message": message, "code": code.as_str() }));
-    with(body, progress.map(|stage| ("progress_info", json!({ "status": "failed", "stage": stage })))).to_string()
+    with(
+        body,
+        progress.map(|stage| ("progress_info", json!({ "status": "failed", "stage": stage }))),
+    )
+    .to_string()
 }
 
 fn with(mut object: Value, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
@@ -79,8 +83,18 @@ fn settings(kit: &Kit) -> VsSettings {
 }
 
 fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let VsSettings { allowed_dirs, allowed_extensions, allow_write, source, .. } = settings(kit);
-    let allowed = if allowed_dirs.is_empty() { access.root_paths() } else { allowed_dirs };
+    let VsSettings {
+        allowed_dirs,
+        allowed_extensions,
+        allow_write,
+        source,
+        ..
+    } = settings(kit);
+    let allowed = if allowed_dirs.is_empty() {
+        access.root_paths()
+    } else {
+        allowed_dirs
+    };
     let allowed: Vec<String> = allowed.iter().map(|folder| folder.display().to_string()).collect();
     let (mut accessible, mut inaccessible, mut problems) = (Vec::new(), Vec::new(), Vec::new());
     for folder in &allowed {
@@ -132,7 +146,10 @@ fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
             Err(failure) => extras.push(("file_error", failure.message.into())),
         }
     }
-    Ok(with(json!({ "message": message, "isError": !problems.is_empty(), "details": details }), extras))
+    Ok(with(
+        json!({ "message": message, "isError": !problems.is_empty(), "details": details }),
+        extras,
+    ))
 }
 
 fn names(access: &Access, folder: &str, overhead: usize) -> Outcome<Page<Value>> {
@@ -140,17 +157,30 @@ fn names(access: &Access, folder: &str, overhead: usize) -> Outcome<Page<Value>>
         let name = found.name().to_string_lossy();
         Ok(Some((reply_cost(&name) + 8 + overhead, name.into())))
     };
-    gather(&mut access.walk(folder, Selection::all(false))?, access.limits, |_| true, name)
+    gather(
+        &mut access.walk(folder, Selection::all(false))?,
+        access.limits,
+        |_| true,
+        name,
+    )
 }
 
 /// A bare list has no way to say that it was cut short.
 fn complete(page: Page<Value>) -> Outcome<Vec<Value>> {
-    if page.truncated { Err(Code::LimitExceeded.because("too_many_entries", CUT_SHORT)) } else { Ok(page.items) }
+    if page.truncated {
+        Err(Code::LimitExceeded.because("too_many_entries", CUT_SHORT))
+    } else {
+        Ok(page.items)
+    }
 }
 
 /// Each entry's share of the progress updates.
 fn overhead(args: &Arguments) -> usize {
-    if args.flag("report_progress") { UPDATE_COST.div_ceil(args.count("batch_size")) as usize } else { 0 }
+    if args.flag("report_progress") {
+        UPDATE_COST.div_ceil(args.count("batch_size")) as usize
+    } else {
+        0
+    }
 }
 
 fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<PathBuf>) -> Outcome<Value> {
@@ -190,12 +220,20 @@ fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<
 
 fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
     let folder = path(args, "directory");
-    listing(access, args, names(access, &folder, overhead(args))?, Some(access.inspect(&folder)?.path))
+    listing(
+        access,
+        args,
+        names(access, &folder, overhead(args))?,
+        Some(access.inspect(&folder)?.path),
+    )
 }
 
 fn has_allowed_extension(path: &Path, settings: &VsSettings) -> bool {
     let name = fold(&path.to_string_lossy());
-    settings.allowed_extensions.iter().any(|extension| name.ends_with(extension))
+    settings
+        .allowed_extensions
+        .iter()
+        .any(|extension| name.ends_with(extension))
 }
 
 fn resource(facts: &Facts) -> Value {
@@ -204,10 +242,19 @@ fn resource(facts: &Facts) -> Value {
     let (kind, metadata, actions) = if facts.is_directory {
         ("directory", json!({}), Vec::from_iter(facts.readable.then_some("list")))
     } else {
-        let modified = facts.modified.and_then(|time| Timestamp::try_from(time).ok()).map(|time| format!("{time:.6}"));
-        let open =
-            [facts.readable.then_some(["read", "read_binary"]), facts.writable.then_some(["write", "write_binary"])];
-        ("file", json!({ "size": facts.size, "modified": modified }), open.into_iter().flatten().flatten().collect())
+        let modified = facts
+            .modified
+            .and_then(|time| Timestamp::try_from(time).ok())
+            .map(|time| format!("{time:.6}"));
+        let open = [
+            facts.readable.then_some(["read", "read_binary"]),
+            facts.writable.then_some(["write", "write_binary"]),
+        ];
+        (
+            "file",
+            json!({ "size": facts.size, "modified": modified }),
+            open.into_iter().flatten().flatten().collect(),
+        )
     };
     json!({ "id": path, "type": kind, "name": name, "path": path, "metadata": metadata, "actions": actions })
 }
@@ -220,8 +267,13 @@ fn list_resources(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value
         }
         let is_resource =
             |facts: &Facts| facts.is_directory || (facts.is_file && has_allowed_extension(&facts.path, &settings));
-        let Some(facts) = found.facts()?.filter(is_resource) else { return Ok(None) };
-        Ok(Some((3 * reply_cost(&facts.path.to_string_lossy()) / 2 + 256 + overhead(args), resource(&facts))))
+        let Some(facts) = found.facts()?.filter(is_resource) else {
+            return Ok(None);
+        };
+        Ok(Some((
+            3 * reply_cost(&facts.path.to_string_lossy()) / 2 + 256 + overhead(args),
+            resource(&facts),
+        )))
     };
     let mut page = Page::new(access.limits);
     if !asked.is_empty() {
@@ -250,7 +302,11 @@ fn get_resource(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> 
 }
 
 fn read_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let text = excerpt::text(access.read(&path(args, "file_path"))?, Part::Whole, access.limits.reply_room())?;
+    let text = excerpt::text(
+        access.read(&path(args, "file_path"))?,
+        Part::Whole,
+        access.limits.reply_room(),
+    )?;
     let text = text.ok_or_else(|| access.limits.reply_too_large("The operator can raise the limit."))?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
 }
@@ -261,7 +317,9 @@ fn read_file_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn write(access: &Access, args: &Arguments, bytes: &[u8]) -> Outcome<()> {
-    access.write(&path(args, "file_path"), None)?.replace(|out| out.write_all(bytes))
+    access
+        .write(&path(args, "file_path"), None)?
+        .replace(|out| out.write_all(bytes))
 }
 
 fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {

@@ -50,8 +50,22 @@ struct Shared {
 
 pub(super) fn open() -> (Inlet, Channel, mpsc::UnboundedReceiver<Outgoing>) {
     let ((sender, receiver), (outgoing, outlet)) = (mpsc::channel(1), mpsc::unbounded_channel());
-    let shared = Arc::new(Shared { outgoing, unanswered: Mutex::default(), asked: Some(HashSet::new()).into() });
-    (Inlet { messages: sender, shared: Arc::clone(&shared) }, Channel { messages: receiver, shared }, outlet)
+    let shared = Arc::new(Shared {
+        outgoing,
+        unanswered: Mutex::default(),
+        asked: Some(HashSet::new()).into(),
+    });
+    (
+        Inlet {
+            messages: sender,
+            shared: Arc::clone(&shared),
+        },
+        Channel {
+            messages: receiver,
+            shared,
+        },
+        outlet,
+    )
 }
 
 impl Shared {
@@ -60,8 +74,13 @@ impl Shared {
     }
 
     fn send(&self, message: &impl serde::Serialize, ticket: Option<Ticket>) -> io::Result<()> {
-        let outgoing = Outgoing { json: serde_json::to_string(message)?, _ticket: ticket };
-        self.outgoing.send(outgoing).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        let outgoing = Outgoing {
+            json: serde_json::to_string(message)?,
+            _ticket: ticket,
+        };
+        self.outgoing
+            .send(outgoing)
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 
@@ -137,7 +156,14 @@ impl Transport<RoleServer> for Channel {
             JsonRpcMessage::Response(response) => Some(&response.id),
             JsonRpcMessage::Error(error) => error.id.as_ref(),
             JsonRpcMessage::Request(request) => {
-                if self.shared.asked.lock().as_mut().map(|asked| asked.insert(request.id.clone())).is_none() {
+                if self
+                    .shared
+                    .asked
+                    .lock()
+                    .as_mut()
+                    .map(|asked| asked.insert(request.id.clone()))
+                    .is_none()
+                {
                     return std::future::ready(Err(io::ErrorKind::BrokenPipe.into()));
                 }
                 None

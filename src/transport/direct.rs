@@ -97,13 +97,27 @@ impl PlainCall {
     /// `None` for anything else, and for whatever needs an error worded.
     pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Option<Self> {
         let Object(message) = serde_json::from_slice(bytes).ok()?;
-        let Message { jsonrpc: "2.0", id, method: "tools/call", params: Object(params) } = message else { return None };
-        let Params { name, arguments, mut meta } = params;
+        let Message {
+            jsonrpc: "2.0",
+            id,
+            method: "tools/call",
+            params: Object(params),
+        } = message
+        else {
+            return None;
+        };
+        let Params {
+            name,
+            arguments,
+            mut meta,
+        } = params;
         let arguments = Value::Object(arguments.unwrap_or_default());
         let mut progress_token = None;
         // These keys are the client's own, such as a trace id, and differ from call to call.
         for (key, value) in meta.extract_if(.., |key, _| !key.starts_with("io.modelcontextprotocol/")) {
-            let value = Value::deserialize(value).ok().filter(|value| !is_deeper(value, limits.json_depth - 3))?;
+            let value = Value::deserialize(value)
+                .ok()
+                .filter(|value| !is_deeper(value, limits.json_depth - 3))?;
             if key == "progressToken" {
                 progress_token = Some((value.is_string() || value.is_i64()).then_some(value)?);
             }
@@ -169,7 +183,11 @@ pub(super) fn write_response(
     let mut out = Writer { buffer: out, spill };
     out.raw(r#"{"jsonrpc":"2.0","id":"#);
     serde_json::to_writer(&mut *out.buffer, id)?;
-    out.raw(if is_typed { r#","result":{"resultType":"complete","content":["# } else { r#","result":{"content":["# });
+    out.raw(if is_typed {
+        r#","result":{"resultType":"complete","content":["#
+    } else {
+        r#","result":{"content":["#
+    });
     match &reply.body {
         Body::Text(text) => {
             out.raw(TEXT);
@@ -188,7 +206,12 @@ pub(super) fn write_response(
             out.string(text)?;
             out.raw(r#"}],"structuredContent":{"content":"#);
             out.string(text)?;
-            out.raw(&reply.call_id.as_ref().map_or_else(|| "}".into(), |id| format!(r#","call_id":"{id}"}}"#)));
+            out.raw(
+                &reply
+                    .call_id
+                    .as_ref()
+                    .map_or_else(|| "}".into(), |id| format!(r#","call_id":"{id}"}}"#)),
+            );
         }
         Body::RepeatedBlock(block) => {
             out.value(block)?;
@@ -197,7 +220,11 @@ pub(super) fn write_response(
             out.raw("]}");
         }
     }
-    out.raw(if reply.is_error { r#","isError":true}}"# } else { r#","isError":false}}"# });
+    out.raw(if reply.is_error {
+        r#","isError":true}}"#
+    } else {
+        r#","isError":false}}"#
+    });
     Ok(())
 }
 

@@ -28,7 +28,9 @@ pub(super) struct Said {
 }
 
 pub(super) fn is_offered(context: &RequestContext<RoleServer>) -> bool {
-    let offer = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
+    let offer = context
+        .client_capabilities()
+        .and_then(|capabilities| capabilities.elicitation);
     offer.is_some_and(|offer| offer.form.is_some() || offer.url.is_none())
 }
 
@@ -38,21 +40,36 @@ fn form(question: &Question) -> Result<ElicitRequest, ErrorData> {
     let schema = json!({ "type": "object", "properties": { "approve": field }, "required": ["approve"] });
     let requested_schema = serde_json::from_value(schema).map_err(internal)?;
     let message = question.text.clone();
-    Ok(ElicitRequest::new(ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema }))
+    Ok(ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
+        meta: None,
+        message,
+        requested_schema,
+    }))
 }
 
 /// Other hosts decline unseen, so declining is no answer, and `fsgate approvals` can still give one.
 fn heard(context: &RequestContext<RoleServer>, approval_id: &str, result: ElicitResult) -> Option<Said> {
     let content = result.content.filter(|_| result.action == ElicitationAction::Accept)?;
     let client = context.client_info().map_or("the client".into(), |client| client.name);
-    let answer = Answer { by: format!("the user of {client:.64}"), via: Via::Elicitation, time: Timestamp::now() };
-    Some(Said { approval_id: approval_id.into(), approves: content.get("approve")?.as_bool()?, answer })
+    let answer = Answer {
+        by: format!("the user of {client:.64}"),
+        via: Via::Elicitation,
+        time: Timestamp::now(),
+    };
+    Some(Said {
+        approval_id: approval_id.into(),
+        approves: content.get("approve")?.as_bool()?,
+        answer,
+    })
 }
 
 pub(super) fn as_result(question: &Question) -> Result<InputRequiredResult, ErrorData> {
     let requests = [(KEY.into(), InputRequest::Elicitation(form(question)?))].into();
     // The id needs no signature: it counts only with the call that it was made for, and only once.
-    Ok(InputRequiredResult::new(Some(requests), Some(question.approval_id.clone())))
+    Ok(InputRequiredResult::new(
+        Some(requests),
+        Some(question.approval_id.clone()),
+    ))
 }
 
 pub(super) fn brought(
@@ -65,8 +82,16 @@ pub(super) fn brought(
 
 pub(super) async fn ask(context: &RequestContext<RoleServer>, question: &Question, patience: Duration) -> Option<Said> {
     let request = ServerRequest::ElicitRequest(form(question).ok()?);
-    let mut asked = context.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
-    match context.ct.run_until_cancelled(tokio::time::timeout(patience, &mut asked.rx)).await {
+    let mut asked = context
+        .peer
+        .send_cancellable_request(request, PeerRequestOptions::no_options())
+        .await
+        .ok()?;
+    match context
+        .ct
+        .run_until_cancelled(tokio::time::timeout(patience, &mut asked.rx))
+        .await
+    {
         Some(Ok(Ok(Ok(ClientResult::ElicitResult(result))))) => heard(context, &question.approval_id, result),
         Some(Ok(_)) => None,
         // This takes the dialog off the user's screen.

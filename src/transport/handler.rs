@@ -36,12 +36,16 @@ fn attached<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> O
 
 /// Without one, nothing is served.
 fn caller(context: &RequestContext<RoleServer>) -> Result<Arc<Caller>, ErrorData> {
-    attached(context).cloned().ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
+    attached(context)
+        .cloned()
+        .ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
 }
 
 /// Whether the revision in use is one without a handshake.
 fn is_stateless(context: &RequestContext<RoleServer>) -> bool {
-    context.protocol_version().is_some_and(|revision| !revision.has_initialize())
+    context
+        .protocol_version()
+        .is_some_and(|revision| !revision.has_initialize())
 }
 
 pub(super) fn internal(error: impl std::error::Error) -> ErrorData {
@@ -74,8 +78,9 @@ impl Handler {
         let (call, caller) = (Arc::new(call), caller(context)?);
         let may_ask = || self.0.may_elicit(&caller) && elicit::is_offered(context);
         let mut asked = brought.as_ref().map(|(state, _)| state.clone());
-        let mut said =
-            brought.filter(|_| may_ask()).and_then(|(state, answers)| elicit::brought(context, &state, answers));
+        let mut said = brought
+            .filter(|_| may_ask())
+            .and_then(|(state, answers)| elicit::brought(context, &state, answers));
         loop {
             let reply = match attached(context).and_then(|Answered(reply)| reply.lock().take()) {
                 None => self.run(context, Arc::clone(&caller), Arc::clone(&call), said).await?,
@@ -89,7 +94,9 @@ impl Handler {
                 return Ok(Served::Asks(elicit::as_result(question)?.into()));
             }
             // Waiting calls must never take up all the room in which their answers arrive.
-            let Ok(_waiting) = self.0.questions.try_acquire() else { return Ok(Served::Done(reply)) };
+            let Ok(_waiting) = self.0.questions.try_acquire() else {
+                return Ok(Served::Done(reply));
+            };
             said = elicit::ask(context, question, self.0.limits.approval_time).await;
             asked = Some(question.approval_id.clone());
             if said.is_none() {
@@ -118,13 +125,22 @@ impl Handler {
             move || {
                 let _slot = slot;
                 let target = call.method.map_or(Target::Tool(&call.tool), Target::Resources);
-                if let Some(Said { approval_id, approves, answer }) = said {
+                if let Some(Said {
+                    approval_id,
+                    approves,
+                    answer,
+                }) = said
+                {
                     core.answer(&caller, (target, &call.arguments), &approval_id, approves, answer);
                 }
                 core.call(&caller, target, &call.arguments, &pace)
             }
         });
-        let mut progress = Progress { context, pace: &pace, sent: None };
+        let mut progress = Progress {
+            context,
+            pace: &pace,
+            sent: None,
+        };
         let finished = tokio::select! {
             biased;
             finished = &mut call => finished,
@@ -142,16 +158,28 @@ impl Handler {
 
     fn require_resources(&self) -> Result<(), ErrorData> {
         let message = "This server has no resources. They come with the markdown set (--path DIR).";
-        self.0.has_resources().then_some(()).ok_or_else(|| ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None))
+        self.0
+            .has_resources()
+            .then_some(())
+            .ok_or_else(|| ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None))
     }
 
     fn resource_call(&self, method: ResourceMethod, arguments: Value) -> Result<Call, ErrorData> {
-        self.require_resources().map(|()| Call { tool: "".into(), method: Some(method), arguments })
+        self.require_resources().map(|()| Call {
+            tool: "".into(),
+            method: Some(method),
+            arguments,
+        })
     }
 }
 
 fn resource_result<T: DeserializeOwned>(reply: Option<Reply>) -> Result<T, ErrorData> {
-    let Some(Reply { body: Body::Text(text), is_error, .. }) = reply else {
+    let Some(Reply {
+        body: Body::Text(text),
+        is_error,
+        ..
+    }) = reply
+    else {
         return Err(ErrorData::internal_error("the resources gave no answer", None));
     };
     if is_error {
@@ -192,14 +220,39 @@ impl ServerHandler for Handler {
         if let Some(voucher) = attached::<Voucher>(&context) {
             voucher.confirm(is_stateless(&context));
         }
-        let (tool, arguments) = (request.name.clone(), Value::Object(request.arguments.unwrap_or_default()));
-        let brought = request.request_state.map(|state| (state, request.input_responses.unwrap_or_default()));
-        let reply = match self.converse(&context, Call { tool, method: None, arguments }, brought).await? {
+        let (tool, arguments) = (
+            request.name.clone(),
+            Value::Object(request.arguments.unwrap_or_default()),
+        );
+        let brought = request
+            .request_state
+            .map(|state| (state, request.input_responses.unwrap_or_default()));
+        let reply = match self
+            .converse(
+                &context,
+                Call {
+                    tool,
+                    method: None,
+                    arguments,
+                },
+                brought,
+            )
+            .await?
+        {
             Served::Done(reply) => reply,
             Served::Asks(question) => return Ok((*question).into()),
         };
-        let Some(Reply { body, is_error, mut call_id, .. }) = reply else {
-            let message = format!("There is no tool '{:.64}'. Call tools/list to see the tools.", request.name);
+        let Some(Reply {
+            body,
+            is_error,
+            mut call_id,
+            ..
+        }) = reply
+        else {
+            let message = format!(
+                "There is no tool '{:.64}'. Call tools/list to see the tools.",
+                request.name
+            );
             return Err(ErrorData::invalid_params(message, None));
         };
         let (structured, block) = match body {
@@ -209,18 +262,27 @@ impl ServerHandler for Handler {
                 (Some(value), ContentBlock::text(text))
             }
             Body::RepeatedText(text) => {
-                let fields = [("content", text.clone())].into_iter().chain(call_id.take().map(|id| ("call_id", id)));
+                let fields = [("content", text.clone())]
+                    .into_iter()
+                    .chain(call_id.take().map(|id| ("call_id", id)));
                 (Some(Value::from_iter(fields)), ContentBlock::text(text))
             }
-            Body::RepeatedBlock(block) => {
-                (Some(json!({ "content": [block] })), serde_json::from_value(block).map_err(internal)?)
-            }
+            Body::RepeatedBlock(block) => (
+                Some(json!({ "content": [block] })),
+                serde_json::from_value(block).map_err(internal)?,
+            ),
         };
         let content = vec![block];
-        let mut result = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
+        let mut result = if is_error {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        };
         result.structured_content = structured;
-        result.meta =
-            call_id.map(|id| serde_json::from_value(json!({ "call_id": id }))).transpose().map_err(internal)?;
+        result.meta = call_id
+            .map(|id| serde_json::from_value(json!({ "call_id": id })))
+            .transpose()
+            .map_err(internal)?;
         Ok(result.into())
     }
 
@@ -253,12 +315,16 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let call = self.resource_call(ResourceMethod::Read, json!({ "uri": request.uri }))?;
-        let brought = request.request_state.map(|state| (state, request.input_responses.unwrap_or_default()));
+        let brought = request
+            .request_state
+            .map(|state| (state, request.input_responses.unwrap_or_default()));
         let read: ReadResourceResult = match self.converse(&context, call, brought).await? {
             Served::Done(reply) => resource_result(reply)?,
             Served::Asks(question) => return Ok((*question).into()),
         };
-        Ok(ReadResourceResult::new(read.contents).with_cache_scope(CacheScope::Private).into())
+        Ok(ReadResourceResult::new(read.contents)
+            .with_cache_scope(CacheScope::Private)
+            .into())
     }
 }
 
@@ -286,7 +352,11 @@ impl Progress<'_> {
         if let Some(token) = self.context.meta.get_progress_token()
             && let Some(steps) = self.pace.news(&mut self.sent)
         {
-            let _ = self.context.peer.notify_progress(ProgressNotificationParam::new(token, steps as f64)).await;
+            let _ = self
+                .context
+                .peer
+                .notify_progress(ProgressNotificationParam::new(token, steps as f64))
+                .await;
         }
     }
 }

@@ -20,7 +20,11 @@ pub(super) struct Rejection {
 
 impl Rejection {
     fn invalid(id: Option<RequestId>, reason: &'static str, message: String) -> Self {
-        Self { id, error: ErrorData::invalid_request(message, None), reason }
+        Self {
+            id,
+            error: ErrorData::invalid_request(message, None),
+            reason,
+        }
     }
 
     pub(super) fn too_large(id: Option<RequestId>, limits: &Limits) -> Self {
@@ -32,13 +36,19 @@ impl Rejection {
     }
 
     fn too_deep(id: Option<RequestId>, limits: &Limits) -> Self {
-        let message =
-            format!("The request is nested more than {} deep (--max-json-depth). Flatten it.", limits.json_depth);
+        let message = format!(
+            "The request is nested more than {} deep (--max-json-depth). Flatten it.",
+            limits.json_depth
+        );
         Self::invalid(id, "request_nested_too_deep", message)
     }
 
     pub(super) fn id_in_use(id: RequestId) -> Self {
-        Self::invalid(Some(id), "id_in_use", "A request with this id is still under way. Use a new id.".into())
+        Self::invalid(
+            Some(id),
+            "id_in_use",
+            "A request with this id is still under way. Use a new id.".into(),
+        )
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -52,7 +62,9 @@ pub(super) fn id_in(message: impl Read) -> Option<RequestId> {
     struct Envelope {
         id: RequestId,
     }
-    serde_json::from_reader(message).ok().map(|envelope: Envelope| envelope.id)
+    serde_json::from_reader(message)
+        .ok()
+        .map(|envelope: Envelope| envelope.id)
 }
 
 pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<ClientJsonRpcMessage, Box<Rejection>> {
@@ -71,7 +83,11 @@ pub(super) fn parse_mending(
             return Rejection::too_deep(id_in(bytes), limits);
         }
         let error = ErrorData::parse_error(format!("The message is not valid JSON: {error}."), None);
-        Rejection { id: id_in(bytes), error, reason: "malformed_json" }
+        Rejection {
+            id: id_in(bytes),
+            error,
+            reason: "malformed_json",
+        }
     })?;
     let id = value.get("id").and_then(|id| RequestId::deserialize(id).ok());
     if is_deeper(&value, limits.json_depth) {
@@ -94,12 +110,22 @@ pub(super) fn parse_mending(
         Ok(JsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "tools/call") =>
         {
             let error = ErrorData::invalid_params("tools/call takes a string 'name' and an object 'arguments'.", None);
-            Err(Rejection { id, error, reason: "malformed_call" }.into())
+            Err(Rejection {
+                id,
+                error,
+                reason: "malformed_call",
+            }
+            .into())
         }
         Ok(JsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "resources/read") =>
         {
             let error = ErrorData::invalid_params("resources/read takes a string 'uri'.", None);
-            Err(Rejection { id, error, reason: "malformed_call" }.into())
+            Err(Rejection {
+                id,
+                error,
+                reason: "malformed_call",
+            }
+            .into())
         }
         Ok(message) => Ok((message, mended)),
         Err(_) => {
@@ -111,8 +137,12 @@ pub(super) fn parse_mending(
 
 /// The request that `message` cancels, if it is a cancellation.
 pub(super) fn cancels(message: &ClientJsonRpcMessage) -> Option<&RequestId> {
-    let JsonRpcMessage::Notification(sent) = message else { return None };
-    let ClientNotification::CancelledNotification(cancelled) = &sent.notification else { return None };
+    let JsonRpcMessage::Notification(sent) = message else {
+        return None;
+    };
+    let ClientNotification::CancelledNotification(cancelled) = &sent.notification else {
+        return None;
+    };
     cancelled.params.request_id.as_ref()
 }
 

@@ -30,7 +30,9 @@ impl<T> Running<T> {
     /// `None` if the id is taken.
     pub(super) fn begin(&self, id: &RequestId, pace: &Arc<Pace>, kept: T) -> Option<()> {
         let mut calls = self.0.lock();
-        let Entry::Vacant(free) = calls.entry(id.clone()) else { return None };
+        let Entry::Vacant(free) = calls.entry(id.clone()) else {
+            return None;
+        };
         free.insert((Arc::clone(pace), kept));
         Some(())
     }
@@ -71,6 +73,9 @@ mod tests {
         assert_eq!(running.begin(&id, &second, "second"), Some(()));
 
         assert_eq!((first.check().is_ok(), running.end(&id, &first)), (false, None));
-        assert_eq!((second.check().is_ok(), running.end(&id, &second)), (true, Some("second")));
+        assert_eq!(
+            (second.check().is_ok(), running.end(&id, &second)),
+            (true, Some("second"))
+        );
     }
 }

@@ -34,7 +34,10 @@ pub(crate) struct Need {
     pub resource: Resource,
     pub rules: Vec<Rule>,
     /// `context.undoable`. Leave for a change is no leave to make it for good.
-    #[serde(default = "crate::caller::is_undoable_by_default", skip_serializing_if = "Clone::clone")]
+    #[serde(
+        default = "crate::caller::is_undoable_by_default",
+        skip_serializing_if = "Clone::clone"
+    )]
     pub undoable: bool,
 }
 
@@ -110,7 +113,11 @@ pub(super) struct Deferred {
 
 impl<'a> Consent<'a> {
     pub(crate) fn new(desk: &'a dyn Desk) -> Self {
-        Self { desk, grant: OnceLock::new(), met: Mutex::default() }
+        Self {
+            desk,
+            grant: OnceLock::new(),
+            met: Mutex::default(),
+        }
     }
 
     /// All that the call needed, approved or not: an approval is spent even if it fell short.
@@ -130,10 +137,24 @@ impl<'a> Consent<'a> {
     pub(super) fn grant(&self) -> &Grant {
         self.grant.get_or_init(|| match self.desk.redeem() {
             Standing::Unapproved => Grant::default(),
-            Standing::Pending => Grant { is_pending: true, ..Grant::default() },
-            Standing::Approved { asked: Asked { needs, changes }, shown } => {
-                let needs = needs.into_iter().map(|need| (need.action, need.resource, need.undoable)).collect();
-                Grant { is_pending: false, needs, changes, shown: Some(shown) }
+            Standing::Pending => Grant {
+                is_pending: true,
+                ..Grant::default()
+            },
+            Standing::Approved {
+                asked: Asked { needs, changes },
+                shown,
+            } => {
+                let needs = needs
+                    .into_iter()
+                    .map(|need| (need.action, need.resource, need.undoable))
+                    .collect();
+                Grant {
+                    is_pending: false,
+                    needs,
+                    changes,
+                    shown: Some(shown),
+                }
             }
         })
     }
@@ -145,7 +166,12 @@ impl<'a> Consent<'a> {
             return None;
         }
         let rules = ruling.rules.iter().map(|rule| Rule::clone(rule)).collect();
-        asked.needs.push(Need { action: need.0, resource: need.1, rules, undoable: need.2 });
+        asked.needs.push(Need {
+            action: need.0,
+            resource: need.1,
+            rules,
+            undoable: need.2,
+        });
         Some(known.len())
     }
 }
@@ -153,10 +179,18 @@ impl<'a> Consent<'a> {
 impl Grant {
     /// Leave to list a folder would be useless if each name in it needed its own.
     fn lists_a_folder_above(&self, (action, resource, _): &NeedKey) -> bool {
-        let (Action::List, Resource::Entry { root, path, .. }) = (action, resource) else { return false };
-        let folder = |end| Resource::Entry { root: root.clone(), path: path[..=end].into(), kind: Kind::Directory };
+        let (Action::List, Resource::Entry { root, path, .. }) = (action, resource) else {
+            return false;
+        };
+        let folder = |end| Resource::Entry {
+            root: root.clone(),
+            path: path[..=end].into(),
+            kind: Kind::Directory,
+        };
         !self.needs.is_empty()
-            && path.match_indices('/').any(|(end, _)| self.needs.contains(&(Action::List, folder(end), true)))
+            && path
+                .match_indices('/')
+                .any(|(end, _)| self.needs.contains(&(Action::List, folder(end), true)))
     }
 }
 
@@ -164,7 +198,9 @@ impl<'a> Access<'a> {
     /// Whether a person has approved what `ruling` withholds. If not, and needs are being
     /// gathered, this is one.
     pub(super) fn is_approved(&self, action: Action, resource: impl Into<Resource>, ruling: &Ruling) -> bool {
-        let Some(consent) = self.consent.filter(|_| ruling.verdict == Verdict::Approval) else { return false };
+        let Some(consent) = self.consent.filter(|_| ruling.verdict == Verdict::Approval) else {
+            return false;
+        };
         let (need, grant) = ((action, resource.into(), ruling.undoable), consent.grant());
         let is_granted = grant.needs.contains(&need);
         if !is_granted && grant.lists_a_folder_above(&need) {
@@ -177,7 +213,10 @@ impl<'a> Access<'a> {
         } else if !is_granted {
             return false;
         }
-        if consent.note(need.clone(), ruling).is_some_and(|count| is_granted || count <= MOST_RECORDED) {
+        if consent
+            .note(need.clone(), ruling)
+            .is_some_and(|count| is_granted || count <= MOST_RECORDED)
+        {
             self.trail.decided(Decision::new(action, need.1, ruling));
         }
         is_granted
@@ -191,7 +230,9 @@ impl<'a> Access<'a> {
     /// Runs `decide` with `context.undoable` false.
     pub(super) fn without_undo(&self, decide: impl FnOnce(&Access) -> Outcome<()>) -> Outcome<()> {
         let judge = self.policy.judge_without_undo(self.judge);
-        let trial = self.trial.map(|(draft, judge)| (draft, draft.judge_without_undo(judge)));
+        let trial = self
+            .trial
+            .map(|(draft, judge)| (draft, draft.judge_without_undo(judge)));
         decide(&Access {
             judge: &judge,
             trial: trial.as_ref().map(|(draft, judge)| (*draft, &**judge)),
@@ -204,26 +245,43 @@ impl<'a> Access<'a> {
     /// those. So `decide` must neither change anything nor look at contents.
     pub(super) fn together<T>(&self, decide: impl FnOnce(&Access<'a>) -> Outcome<T>) -> Outcome<T> {
         let deferred = Arc::new(Mutex::default());
-        let outcome = decide(&Access { deferred: Some(Arc::clone(&deferred)), ..*self });
+        let outcome = decide(&Access {
+            deferred: Some(Arc::clone(&deferred)),
+            ..*self
+        });
         match std::mem::take(&mut *deferred.lock()) {
             // Nobody should be asked to approve a call that would fail anyway.
-            Deferred { first: Some(failure), hides, .. } if hides || outcome.is_ok() => Err(failure),
+            Deferred {
+                first: Some(failure),
+                hides,
+                ..
+            } if hides || outcome.is_ok() => Err(failure),
             _ => outcome,
         }
     }
 
     /// Fails with `failure`, at once unless [`Self::together`] can put that off.
     pub(super) fn fail(&self, wants_approval: bool, failure: impl FnOnce() -> Failure) -> Outcome<()> {
-        let Some(deferred) = self.deferred.as_ref().filter(|_| wants_approval) else { return Err(failure()) };
+        let Some(deferred) = self.deferred.as_ref().filter(|_| wants_approval) else {
+            return Err(failure());
+        };
         deferred.lock().first.get_or_insert_with(failure);
         Ok(())
     }
 
     /// Adds `changes` to what the person is shown, and holds an approval to exactly those.
     pub(super) fn show(&self, changes: impl FnOnce(&mut Previewer) -> Outcome<Vec<Preview>>) -> Outcome<()> {
-        let met_a_need = self.deferred.as_ref().is_some_and(|deferred| deferred.lock().met_a_need);
-        let Some(consent) = self.consent.filter(|_| met_a_need) else { return Ok(()) };
-        let changes = changes(&mut Previewer { pace: self.pace, text_room: MOST_TEXT })?;
+        let met_a_need = self
+            .deferred
+            .as_ref()
+            .is_some_and(|deferred| deferred.lock().met_a_need);
+        let Some(consent) = self.consent.filter(|_| met_a_need) else {
+            return Ok(());
+        };
+        let changes = changes(&mut Previewer {
+            pace: self.pace,
+            text_room: MOST_TEXT,
+        })?;
         let is_as_shown = changes == consent.grant().changes;
         consent.met.lock().0.changes = changes;
         let message = "What this call would change is no longer what a person approved, so it needs approval again.";
@@ -258,7 +316,14 @@ impl Previewer<'_> {
     /// Describes `source`, which is what `preview` would put in place.
     pub(super) fn fill(&mut self, preview: &mut Preview, source: &Spot, with_text: bool) -> io::Result<()> {
         if preview.kind == Kind::Symlink {
-            preview.text = Some(source.folder.dir.read_link_contents(&source.name)?.to_string_lossy().into_owned());
+            preview.text = Some(
+                source
+                    .folder
+                    .dir
+                    .read_link_contents(&source.name)?
+                    .to_string_lossy()
+                    .into_owned(),
+            );
         } else if preview.kind == Kind::File {
             let ((file, metadata), mut head) = (source.open_file()?, Vec::new());
             let is_shown = with_text && metadata.len() <= LONGEST_TEXT.min(self.text_room);

@@ -53,13 +53,16 @@ impl Access<'_> {
         if passes {
             Ok(())
         } else {
-            self.fail(ruling.verdict == Verdict::Approval, || ruling.refusal(action, &subject()))
+            self.fail(ruling.verdict == Verdict::Approval, || {
+                ruling.refusal(action, &subject())
+            })
         }
     }
 
     fn compare(&self, action: Action, resource: impl Into<Resource>, enforced: &Ruling, drafted: &Ruling) {
         if drafted.verdict != enforced.verdict {
-            self.trail.differs(Decision::new(action, resource, drafted), enforced.verdict);
+            self.trail
+                .differs(Decision::new(action, resource, drafted), enforced.verdict);
         }
     }
 
@@ -102,7 +105,9 @@ impl Access<'_> {
                 let draft = self.trial.map(|(draft, judge)| draft.decide_entry(judge, &entry));
                 for &action in actions {
                     let ruling = decide(action);
-                    draft.iter().for_each(|draft| self.compare(action, &entry, &ruling, &draft(action)));
+                    draft
+                        .iter()
+                        .for_each(|draft| self.compare(action, &entry, &ruling, &draft(action)));
                     match ruling.verdict {
                         Verdict::Allow => allowed(action, &entry, &ruling),
                         Verdict::Approval if self.is_approved(action, &entry, &ruling) => {}
@@ -119,7 +124,12 @@ impl Access<'_> {
 
     /// For questions that are no part of what the call asks: no approval counts, and no draft is tried.
     pub(super) fn aside(&self) -> Self {
-        Self { consent: None, deferred: None, trial: None, ..*self }
+        Self {
+            consent: None,
+            deferred: None,
+            trial: None,
+            ..*self
+        }
     }
 
     pub(super) fn allows(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> bool {
@@ -198,7 +208,8 @@ impl Access<'_> {
         if let Some((draft, judge)) = self.trial {
             let drafted = draft.decide_entry(judge, &entry)(Action::List);
             if drafted.forbids() != ruling.forbids() || ruling.forbids() && drafted.verdict != ruling.verdict {
-                self.trail.differs(Decision::new(Action::List, &entry, &drafted), ruling.verdict);
+                self.trail
+                    .differs(Decision::new(Action::List, &entry, &drafted), ruling.verdict);
             }
         }
         if !ruling.forbids() || self.is_approved(Action::List, &entry, &ruling) {
@@ -218,7 +229,11 @@ impl Access<'_> {
     /// Before making a `kind` at `path`: success would show that no hidden entry of the other kind
     /// is there. A rule that hides that kind under any name is let be, or nothing could be made.
     pub(super) fn require_name_unhidden(&self, path: &Path, kind: Kind, asked: &str) -> Outcome<()> {
-        let other = if kind == Kind::Directory { Kind::File } else { Kind::Directory };
+        let other = if kind == Kind::Directory {
+            Kind::File
+        } else {
+            Kind::Directory
+        };
         let is_forbidden = |root: &Path, path: &Path| self.is_forbidden(&Entry::new(root, path, other));
         for root in self.workspace.roots.holding(path) {
             if is_forbidden(&root.path, path) && !is_forbidden(&root.path, &path.with_file_name(ANY_NAME)) {
@@ -245,7 +260,9 @@ impl Access<'_> {
 
     /// Refuses an entry whose name the agent may not learn.
     pub(super) fn refuse_unnamed(&self, refused: &Refused, folder: &str) -> Failure {
-        let Refused::Policy(action, entry, ruling) = refused else { return self.refuse(refused, folder) };
+        let Refused::Policy(action, entry, ruling) = refused else {
+            return self.refuse(refused, folder);
+        };
         self.trail.decided(Decision::new(*action, entry, ruling));
         ruling.refusal(*action, &format!("something in '{folder}'"))
     }

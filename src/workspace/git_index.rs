@@ -50,12 +50,23 @@ impl Stat {
     fn parse(rest: &mut &[u8]) -> Option<Self> {
         let mut word = || take(rest).map(u32::from_be_bytes);
         let (changed, modified, identity) = ([word()?, word()?], [word()?, word()?], [word()?, word()?]);
-        Some(Self { changed, modified, identity, mode: word()?, owner: [word()?, word()?], size: word()? })
+        Some(Self {
+            changed,
+            modified,
+            identity,
+            mode: word()?,
+            owner: [word()?, word()?],
+            size: word()?,
+        })
     }
 
     fn to_bytes(self) -> impl Iterator<Item = u8> {
         let words = [self.changed, self.modified, self.identity].into_iter().flatten();
-        words.chain([self.mode]).chain(self.owner).chain([self.size]).flat_map(u32::to_be_bytes)
+        words
+            .chain([self.mode])
+            .chain(self.owner)
+            .chain([self.size])
+            .flat_map(u32::to_be_bytes)
     }
 }
 
@@ -71,10 +82,28 @@ pub(super) fn read(index: impl Read) -> io::Result<Vec<u8>> {
 /// A digest of what an index has staged. Any `git status` rewrites the file, and leaves this as it is.
 pub(super) fn staged_digest(index: impl Read) -> io::Result<Option<String>> {
     let (bytes, mut staged) = (read(index)?, Vec::new());
-    let Some(index) = Index::parse(&bytes) else { return Ok(None) };
-    for IndexEntry { stat, id, flags, more_flags, path, .. } in &index.entries {
+    let Some(index) = Index::parse(&bytes) else {
+        return Ok(None);
+    };
+    for IndexEntry {
+        stat,
+        id,
+        flags,
+        more_flags,
+        path,
+        ..
+    } in &index.entries
+    {
         staged.extend(
-            [&stat.mode.to_be_bytes()[..], id, &flags.to_be_bytes(), &more_flags.to_be_bytes(), path, &[0]].concat(),
+            [
+                &stat.mode.to_be_bytes()[..],
+                id,
+                &flags.to_be_bytes(),
+                &more_flags.to_be_bytes(),
+                path,
+                &[0],
+            ]
+            .concat(),
         );
     }
     Ok(Some(sha256(staged)))
@@ -92,7 +121,13 @@ impl IndexEntry<'_> {
 
 /// The paths in an index, relative to its work tree.
 pub(crate) fn tracked_paths(index: &[u8]) -> Option<Vec<PathBuf>> {
-    Some(Index::parse(index)?.entries.iter().map(|entry| crate::platform::path_from_bytes(&entry.path)).collect())
+    Some(
+        Index::parse(index)?
+            .entries
+            .iter()
+            .map(|entry| crate::platform::path_from_bytes(&entry.path))
+            .collect(),
+    )
 }
 
 fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
@@ -102,13 +137,24 @@ fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
 impl<'a> Index<'a> {
     /// `None` for a damaged or split index, or a version to come.
     pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
-        [20, 32].into_iter().find_map(|hash_bytes| Self::parse_with(bytes, hash_bytes))
+        [20, 32]
+            .into_iter()
+            .find_map(|hash_bytes| Self::parse_with(bytes, hash_bytes))
     }
 
     fn parse_with(bytes: &'a [u8], hash_bytes: usize) -> Option<Self> {
-        let mut rest = bytes.get(..bytes.len().checked_sub(hash_bytes)?)?.strip_prefix(b"DIRC")?;
-        let version = take(&mut rest).map(u32::from_be_bytes).filter(|version| (2..=4).contains(version))?;
-        let mut index = Self { version, hash_bytes, entries: Vec::new(), extensions: Vec::new() };
+        let mut rest = bytes
+            .get(..bytes.len().checked_sub(hash_bytes)?)?
+            .strip_prefix(b"DIRC")?;
+        let version = take(&mut rest)
+            .map(u32::from_be_bytes)
+            .filter(|version| (2..=4).contains(version))?;
+        let mut index = Self {
+            version,
+            hash_bytes,
+            entries: Vec::new(),
+            extensions: Vec::new(),
+        };
         let mut name_bytes = 0;
         for _ in 0..u32::from_be_bytes(take(&mut rest)?) {
             let entry = index.parse_entry(&mut rest)?;
@@ -133,7 +179,11 @@ impl<'a> Index<'a> {
         let length_before = rest.len();
         let (stat, id) = (Stat::parse(rest)?, rest.split_off(..self.hash_bytes)?);
         let flags = u16::from_be_bytes(take(rest)?);
-        let more_flags = if flags & EXTENDED == 0 { 0 } else { u16::from_be_bytes(take(rest)?) };
+        let more_flags = if flags & EXTENDED == 0 {
+            0
+        } else {
+            u16::from_be_bytes(take(rest)?)
+        };
         let (name_start, mut path) = (*rest, Vec::new());
         if self.version == 4 {
             let previous = self.entries.last().map_or(&[][..], |entry| &entry.path);
@@ -143,7 +193,14 @@ impl<'a> Index<'a> {
         let stored_name = name_start.get(..name_start.len() - rest.len())?;
         rest.split_off(..self.padding(length_before - rest.len()))?;
         let length_fits = usize::from(flags & 0xfff) == path.len().min(0xfff);
-        length_fits.then_some(IndexEntry { stat, id, flags, more_flags, stored_name, path })
+        length_fits.then_some(IndexEntry {
+            stat,
+            id,
+            flags,
+            more_flags,
+            stored_name,
+            path,
+        })
     }
 
     /// The NULs that end an entry of this length.
@@ -153,13 +210,27 @@ impl<'a> Index<'a> {
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         let is_extended = self.entries.iter().any(|entry| entry.more_flags != 0);
-        let version = if self.version == 4 { 4 } else { 2 + u32::from(is_extended) };
-        let mut bytes = [*b"DIRC", version.to_be_bytes(), (self.entries.len() as u32).to_be_bytes()].concat();
+        let version = if self.version == 4 {
+            4
+        } else {
+            2 + u32::from(is_extended)
+        };
+        let mut bytes = [
+            *b"DIRC",
+            version.to_be_bytes(),
+            (self.entries.len() as u32).to_be_bytes(),
+        ]
+        .concat();
         for entry in &self.entries {
             let (start, is_extended) = (bytes.len(), entry.more_flags != 0);
             bytes.extend(entry.stat.to_bytes().chain(entry.id.iter().copied()));
             bytes.extend((entry.flags & !EXTENDED | if is_extended { EXTENDED } else { 0 }).to_be_bytes());
-            bytes.extend(is_extended.then(|| entry.more_flags.to_be_bytes()).into_iter().flatten());
+            bytes.extend(
+                is_extended
+                    .then(|| entry.more_flags.to_be_bytes())
+                    .into_iter()
+                    .flatten(),
+            );
             bytes.extend(entry.stored_name);
             bytes.resize(bytes.len() + self.padding(bytes.len() - start), 0);
         }
@@ -188,7 +259,12 @@ fn varint(rest: &mut &[u8]) -> Option<usize> {
 
 /// A loose object, a pack or a large file, in a repository of any name.
 pub(super) fn is_object(path: &Path) -> bool {
-    let names: Vec<&str> = path.iter().rev().take(5).map(|name| name.to_str().unwrap_or_default()).collect();
+    let names: Vec<&str> = path
+        .iter()
+        .rev()
+        .take(5)
+        .map(|name| name.to_str().unwrap_or_default())
+        .collect();
     let is_hex = |name: &str, lengths: &[usize]| {
         lengths.contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit())
     };

@@ -24,7 +24,10 @@ pub(super) struct Ignores {
 }
 
 fn wildcard_bytes<'a>(globs: impl Iterator<Item = &'a str>) -> usize {
-    globs.filter(|glob| !glob.starts_with('#') && glob.contains(['*', '?', '[', '{'])).map(str::len).sum()
+    globs
+        .filter(|glob| !glob.starts_with('#') && glob.contains(['*', '?', '[', '{']))
+        .map(str::len)
+        .sum()
 }
 
 impl Ignores {
@@ -49,7 +52,10 @@ impl Ignores {
         let rules = build().map_err(|error| {
             Code::Validation.because("bad_glob", format!("Argument 'exclude': {:.400}", error.to_string()))
         })?;
-        Ok(Self { rules: Vec::from_iter((!rules.is_empty()).then(|| Arc::new(rules))), wildcard_bytes })
+        Ok(Self {
+            rules: Vec::from_iter((!rules.is_empty()).then(|| Arc::new(rules))),
+            wildcard_bytes,
+        })
     }
 
     pub(super) fn has_wildcards(&self) -> bool {
@@ -57,8 +63,14 @@ impl Ignores {
     }
 
     pub(super) fn covers(&self, folder: &Path, name: &std::ffi::OsStr, is_folder: bool) -> bool {
-        let mut opinions = self.rules.iter().rev().map(|rules| rules.matched(folder.join(name), is_folder));
-        opinions.find(|opinion| !opinion.is_none()).is_some_and(|opinion| opinion.is_ignore())
+        let mut opinions = self
+            .rules
+            .iter()
+            .rev()
+            .map(|rules| rules.matched(folder.join(name), is_folder));
+        opinions
+            .find(|opinion| !opinion.is_none())
+            .is_some_and(|opinion| opinion.is_ignore())
     }
 }
 
@@ -66,11 +78,15 @@ impl Access<'_> {
     /// The rules that the folders above `start` lay down, as far up as its root.
     pub(super) fn ignores_above(&self, start: &Path) -> io::Result<Ignores> {
         let mut ignores = Ignores::default();
-        let Some(root) = self.workspace.roots.outermost(start) else { return Ok(ignores) };
+        let Some(root) = self.workspace.roots.outermost(start) else {
+            return Ok(ignores);
+        };
         let mut folder = root.folder();
         for name in start.strip_prefix(&root.path).into_iter().flatten() {
             self.add_ignores(&mut ignores, &folder)?;
-            let Some((next, _)) = if_it_opens(folder.spot(name).open_folder())? else { break };
+            let Some((next, _)) = if_it_opens(folder.spot(name).open_folder())? else {
+                break;
+            };
             folder = next;
         }
         Ok(ignores)
@@ -82,7 +98,10 @@ impl Access<'_> {
         if folder.look(".git".as_ref()).is_ok_and(|git| git.is_some()) {
             // A repository does not heed the rules of one around it.
             *ignores = Ignores::default();
-            let info = folder.spot(".git").open_folder().and_then(|(git, _)| git.spot("info").open_folder());
+            let info = folder
+                .spot(".git")
+                .open_folder()
+                .and_then(|(git, _)| git.spot("info").open_folder());
             if let Some((info, _)) = if_it_opens(info)? {
                 texts.extend(self.rule_file(&info, "exclude")?);
             }
@@ -101,19 +120,26 @@ impl Access<'_> {
             // Git passes over a bad pattern too.
             let _ = builder.add_line(None, line);
         }
-        ignores.rules.extend(builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new));
+        ignores
+            .rules
+            .extend(builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new));
         Ok(())
     }
 
     /// Which files a walk leaves out derives from these bytes, so they need `read`.
     fn rule_file(&self, folder: &Folder, name: &str) -> io::Result<Option<String>> {
-        let is_file = folder.look(name.as_ref()).ok().flatten().is_some_and(|metadata| metadata.is_file());
+        let is_file = folder
+            .look(name.as_ref())
+            .ok()
+            .flatten()
+            .is_some_and(|metadata| metadata.is_file());
         if !is_file || !self.allows(&[Action::List, Action::Read], &[folder.path.join(name)], Kind::File) {
             return Ok(None);
         }
         let mut bytes = Vec::new();
-        let read =
-            folder.open_file(name.as_ref()).and_then(|(file, _)| file.take(LONGEST_FILE).read_to_end(&mut bytes));
+        let read = folder
+            .open_file(name.as_ref())
+            .and_then(|(file, _)| file.take(LONGEST_FILE).read_to_end(&mut bytes));
         Ok(if_it_opens(read)?.map(|_| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
     }
 }

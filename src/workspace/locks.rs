@@ -57,16 +57,28 @@ pub(super) enum Reach {
 impl Locks {
     fn claim(&self, paths: &[PathBuf], pace: &Pace) -> Outcome<Claim<'_>> {
         let paths: Vec<PathBuf> = paths.iter().map(|path| fold(&path.to_string_lossy()).into()).collect();
-        let overlaps = |other: &PathBuf| paths.iter().any(|path| path.starts_with(other) || other.starts_with(path));
+        let overlaps = |other: &PathBuf| {
+            paths
+                .iter()
+                .any(|path| path.starts_with(other) || other.starts_with(path))
+        };
         let claim = {
             let mut queue = self.queue.lock();
             queue.tickets += 1;
             let ticket = queue.tickets;
             queue.claims.push((ticket, paths.clone()));
-            Claim { locks: self, ticket, roots: Vec::new() }
+            Claim {
+                locks: self,
+                ticket,
+                roots: Vec::new(),
+            }
         };
         let mut queue = self.queue.lock();
-        while queue.claims.iter().any(|(ticket, others)| *ticket < claim.ticket && others.iter().any(overlaps)) {
+        while queue
+            .claims
+            .iter()
+            .any(|(ticket, others)| *ticket < claim.ticket && others.iter().any(overlaps))
+        {
             pace.check()?;
             self.released.wait_for(&mut queue, Duration::from_millis(50));
         }
@@ -78,18 +90,29 @@ impl Locks {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         self.roots.clear();
-        self.locks.queue.lock().claims.retain(|(ticket, _)| *ticket != self.ticket);
+        self.locks
+            .queue
+            .lock()
+            .claims
+            .retain(|(ticket, _)| *ticket != self.ticket);
         self.locks.released.notify_all();
     }
 }
 
 impl<'a> Access<'a> {
     pub(super) fn claim_paths(&self, reach: Reach, paths: &[PathBuf]) -> Outcome<Claim<'a>> {
-        let mut holders: Vec<_> = paths.iter().filter_map(|path| self.workspace.roots.outermost(path)).collect();
+        let mut holders: Vec<_> = paths
+            .iter()
+            .filter_map(|path| self.workspace.roots.outermost(path))
+            .collect();
         holders.sort_by_key(|root| &root.path);
         holders.dedup_by_key(|root| &root.path);
         let mut claim = self.workspace.locks.claim(paths, self.pace)?;
-        let attempt = if reach == Reach::WholeRoots { File::try_lock } else { File::try_lock_shared };
+        let attempt = if reach == Reach::WholeRoots {
+            File::try_lock
+        } else {
+            File::try_lock_shared
+        };
         for root in holders {
             if reach == Reach::WholeRoots {
                 root.refresh()?;
@@ -118,7 +141,9 @@ impl<'a> Access<'a> {
             let spots = entries.iter().map(|entry| entry.spot.path.as_path());
             let paths: Vec<PathBuf> = match reach {
                 Reach::Entries => spots.map(Into::into).collect(),
-                Reach::WholeRoots => spots.filter_map(|path| Some(roots.outermost(path)?.path.clone())).collect(),
+                Reach::WholeRoots => spots
+                    .filter_map(|path| Some(roots.outermost(path)?.path.clone()))
+                    .collect(),
             };
             let claim = self.claim_paths(reach, &paths)?;
             entries = locate()?;
@@ -179,24 +204,33 @@ pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_s
     let mut locked = file.as_ref().map_or(Ok(()), platform::try_lock_file);
     if matches!(&locked, Err(TryLockError::Error(error)) if platform::lock_needs_write_access(error)) {
         let mut options = OpenOptions::new();
-        let writable = entry
-            .spot
-            .folder
-            .dir
-            .open_with(&entry.spot.name, options.read(true).write(true).follow(FollowSymlinks::No));
+        let writable = entry.spot.folder.dir.open_with(
+            &entry.spot.name,
+            options.read(true).write(true).follow(FollowSymlinks::No),
+        );
         file = if_it_opens(writable).at(asked)?.or(file);
         locked = file.as_ref().map_or(Ok(()), platform::try_lock_read_only);
     }
     if !is_taken(locked, asked)? {
-        return Err(file.map_or(Setback::Changed, |file| Setback::Locked { file, asked: asked.into() }));
+        return Err(file.map_or(Setback::Changed, |file| Setback::Locked {
+            file,
+            asked: asked.into(),
+        }));
     }
-    let has_range_lock = file.as_ref().filter(|_| !lives_on).map_or(Ok(false), platform::has_range_lock);
+    let has_range_lock = file
+        .as_ref()
+        .filter(|_| !lives_on)
+        .map_or(Ok(false), platform::has_range_lock);
     if has_range_lock.map_err(|error| lock_failed(asked, &error))? {
         return Err(in_use(asked, "has locked it").into());
     }
     let is_as_found =
         |now: Metadata| identity(&now) == identity(found) && Version::of(found).looks_like(&Version::of(&now));
-    if entry.spot.look().at(asked)?.is_some_and(is_as_found) { Ok(file) } else { Err(Setback::Changed) }
+    if entry.spot.look().at(asked)?.is_some_and(is_as_found) {
+        Ok(file)
+    } else {
+        Err(Setback::Changed)
+    }
 }
 
 /// False while someone else holds the lock.
@@ -211,7 +245,10 @@ fn is_taken(attempt: Result<(), TryLockError>, path: impl Display) -> Outcome<bo
 impl Workspace {
     /// A lock on a folder stays on its host, even on NFS. One on this file reaches the replicas that share the state.
     fn lock_file_of(&self, root: &Path) -> io::Result<File> {
-        let (state, name) = (self.state_folder()?, format!("{:.32}", sha256(root.as_os_str().as_encoded_bytes())));
+        let (state, name) = (
+            self.state_folder()?,
+            format!("{:.32}", sha256(root.as_os_str().as_encoded_bytes())),
+        );
         let folder = host::folder_in_state(state, "locks")?;
         host::open_lock_file(&folder, &name)
     }

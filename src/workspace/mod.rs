@@ -79,13 +79,21 @@ pub(crate) struct Access<'a> {
 
 impl<'a> Access<'a> {
     pub(crate) fn with(self, consent: &'a Consent<'a>, trial: Option<(&'a Policy, &'a Judge)>) -> Self {
-        Self { consent: Some(consent), trial, ..self }
+        Self {
+            consent: Some(consent),
+            trial,
+            ..self
+        }
     }
 
     /// Canonical, in the operator's order, each once.
     pub(crate) fn root_paths(&self) -> Vec<PathBuf> {
         let mut seen = HashSet::new();
-        self.workspace.roots().filter(|root| seen.insert(*root)).map(Into::into).collect()
+        self.workspace
+            .roots()
+            .filter(|root| seen.insert(*root))
+            .map(Into::into)
+            .collect()
     }
 
     pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &'a Path> {
@@ -99,7 +107,16 @@ impl Workspace {
         let roots = roots::Roots::open(roots)?;
         let reserved = reserved::Reserved::new(own, &roots)?;
         let (locks, journal, listings, marked_indexes, exposure) = Default::default();
-        Ok(Self { roots, reserved, locks, journal, state: None, listings, marked_indexes, exposure })
+        Ok(Self {
+            roots,
+            reserved,
+            locks,
+            journal,
+            state: None,
+            listings,
+            marked_indexes,
+            exposure,
+        })
     }
 
     /// Until this is done, nothing in the roots can be changed.
@@ -109,7 +126,9 @@ impl Workspace {
     }
 
     fn state_folder(&self) -> std::io::Result<&Path> {
-        self.state.as_deref().ok_or_else(|| std::io::Error::other("there is no state folder"))
+        self.state
+            .as_deref()
+            .ok_or_else(|| std::io::Error::other("there is no state folder"))
     }
 
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
@@ -122,12 +141,16 @@ impl Workspace {
 
     /// The process's own, if it lies in a root.
     pub(crate) fn current_folder(&self) -> Option<PathBuf> {
-        std::env::current_dir().ok().filter(|folder| self.roots.outermost(folder).is_some())
+        std::env::current_dir()
+            .ok()
+            .filter(|folder| self.roots.outermost(folder).is_some())
     }
 
     /// Whether no agent can change what `path` leads to, be it out of the roots or reserved in one.
     pub(crate) fn guards(&self, path: &Path) -> bool {
-        let Ok((real, links)) = std::path::absolute(path).map(|path| trace(&path)) else { return false };
+        let Ok((real, links)) = std::path::absolute(path).map(|path| trace(&path)) else {
+            return false;
+        };
         let reserved = &self.reserved;
         let is_safe = |path: &Path| self.roots.outermost(path).is_none() || reserved.hides(path);
         is_safe(&real) && links.iter().all(|link| is_safe(link) || reserved.pins(link))
@@ -140,7 +163,17 @@ impl Workspace {
         pace: &'a Pace,
         limits: &'a Limits,
     ) -> Access<'a> {
-        Access { workspace: self, policy, judge, trail, pace, limits, consent: None, deferred: None, trial: None }
+        Access {
+            workspace: self,
+            policy,
+            judge,
+            trail,
+            pace,
+            limits,
+            consent: None,
+            deferred: None,
+            trial: None,
+        }
     }
 }
 

@@ -12,13 +12,18 @@ use crate::policy::{Kind, fold};
 /// `name` exists in `folder`, but a disk that ignores case or normalises Unicode may store it
 /// under another spelling, and rules are about that one.
 pub(super) fn stored(folder: &Folder, name: &OsStr) -> io::Result<OsString> {
-    let Some(text) = name.to_str() else { return Ok(name.into()) };
+    let Some(text) = name.to_str() else {
+        return Ok(name.into());
+    };
     let mut respelled = vec![text.to_uppercase(), text.to_lowercase()];
     if !text.is_ascii() {
         respelled.extend([text.nfc().collect(), text.nfd().collect(), text.to_ascii_uppercase()]);
     }
     // Listing is slow, and needless unless another spelling answers too.
-    if !respelled.iter().any(|other| other != text && folder.dir.symlink_metadata(other).is_ok()) {
+    if !respelled
+        .iter()
+        .any(|other| other != text && folder.dir.symlink_metadata(other).is_ok())
+    {
         return Ok(name.into());
     }
     let (wanted, mut alike) = (fold(text), Vec::new());
@@ -44,13 +49,25 @@ pub(super) fn look_alike(
     name: &OsStr,
     visible: impl Fn(&OsStr, Kind) -> bool,
 ) -> io::Result<Option<OsString>> {
-    let plain = |text: &str| text.nfc().map(|c| if c.is_whitespace() { ' ' } else { c }).collect::<String>();
-    let Some(wanted) = name.to_str().filter(|text| !text.is_ascii() || text.contains(' ')).map(plain) else {
+    let plain = |text: &str| {
+        text.nfc()
+            .map(|c| if c.is_whitespace() { ' ' } else { c })
+            .collect::<String>()
+    };
+    let Some(wanted) = name
+        .to_str()
+        .filter(|text| !text.is_ascii() || text.contains(' '))
+        .map(plain)
+    else {
         return Ok(None);
     };
-    let alike = if_it_opens(folder.entries())?.into_iter().flatten().flatten().filter(|(candidate, file_type)| {
-        candidate.to_str().is_some_and(|text| plain(text) == wanted) && visible(candidate, kind_of(*file_type))
-    });
+    let alike = if_it_opens(folder.entries())?
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|(candidate, file_type)| {
+            candidate.to_str().is_some_and(|text| plain(text) == wanted) && visible(candidate, kind_of(*file_type))
+        });
     Ok(only(alike.map(|(candidate, _)| candidate).collect()))
 }
 

@@ -51,9 +51,13 @@ impl Access<'_> {
             }
             Ok(entry.found.is_some_and(|found| !found.is_file()))
         })
-        .and_then(
-            |is_special| if is_special && needs_contents(action) { Err(never_served()).at(asked) } else { Ok(()) },
-        )
+        .and_then(|is_special| {
+            if is_special && needs_contents(action) {
+                Err(never_served()).at(asked)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     /// As [`Self::foresee`], with no look at the disk: the folders on the way exist, and none is a link.

@@ -27,7 +27,13 @@ pub(crate) struct ReadPermit<'a> {
 
 impl<'a> ReadPermit<'a> {
     pub(super) fn new((file, metadata): (File, Metadata), path: PathBuf, pace: &'a Pace) -> Self {
-        Self { file: pace.reader(file), path, size: metadata.len(), offset: Some(0), is_at_end: false }
+        Self {
+            file: pace.reader(file),
+            path,
+            size: metadata.len(),
+            offset: Some(0),
+            is_at_end: false,
+        }
     }
 }
 
@@ -126,6 +132,10 @@ impl<'a> Access<'a> {
 
 /// Merely opening a device can have effects, so the kind is checked before as well as after.
 pub(super) fn open_regular(entry: &Located) -> Outcome<(File, Metadata)> {
-    if entry.found.as_ref().is_some_and(Metadata::is_file) { entry.spot.open_file() } else { Err(never_served()) }
-        .at(entry.asked)
+    if entry.found.as_ref().is_some_and(Metadata::is_file) {
+        entry.spot.open_file()
+    } else {
+        Err(never_served())
+    }
+    .at(entry.asked)
 }

@@ -46,7 +46,9 @@ pub(super) struct Located<'p> {
 
 impl Located<'_> {
     pub(super) fn path(&self) -> PathBuf {
-        self.below.iter().fold(self.spot.path.clone(), |path, name| path.join(name))
+        self.below
+            .iter()
+            .fold(self.spot.path.clone(), |path, name| path.join(name))
     }
 
     pub(super) fn kind(&self) -> Option<Kind> {
@@ -64,7 +66,10 @@ struct Route {
     tail: Option<usize>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one, and is never stored")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large variant is the usual one, and is never stored"
+)]
 enum Leg {
     Arrived(Spot, Option<Metadata>, Vec<OsString>),
     Restart(PathBuf),
@@ -88,7 +93,12 @@ impl Access<'_> {
                 Err(failure) => break Err(failure),
             }
         };
-        let Route { mut names, links, final_links, tail } = route;
+        let Route {
+            mut names,
+            links,
+            final_links,
+            tail,
+        } = route;
         names.reverse();
         // Visibility comes before any other answer, which would give a hidden entry away.
         let found = arrival.as_ref().ok().and_then(|(_, found, _)| found.as_ref());
@@ -101,7 +111,15 @@ impl Access<'_> {
         self.require(&[Action::List], &names, kind, asked)?;
         let (spot, found, below) = arrival?;
         let dangling = found.is_none() && tail.is_some_and(|tail| below.len() >= tail);
-        Ok(Located { asked, spot, below, found, names, links: final_links, dangling })
+        Ok(Located {
+            asked,
+            spot,
+            below,
+            found,
+            names,
+            links: final_links,
+            dangling,
+        })
     }
 
     /// Goes down `path` until its end, or until a link or `..` gives a new path to start on.
@@ -126,7 +144,9 @@ impl Access<'_> {
                 return Ok(Leg::Restart(root.path.join(rest)));
             }
             let Some(folder) = &inside else {
-                let Some(root) = roots.iter().find(|root| root.path == here) else { continue };
+                let Some(root) = roots.iter().find(|root| root.path == here) else {
+                    continue;
+                };
                 root.refresh()?;
                 if is_last {
                     route.names.push(here);

@@ -29,7 +29,10 @@ struct Opened {
 pub(super) struct Roots(pub Vec<Root>);
 
 impl Root {
-    #[expect(clippy::disallowed_methods, reason = "the one place that takes ambient authority over a root")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the one place that takes ambient authority over a root"
+    )]
     pub(super) fn open(given: &Path) -> io::Result<Self> {
         let path = host::real_path(given)?;
         let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
@@ -37,15 +40,30 @@ impl Root {
             return Err(io::Error::other("kernel file systems are never served"));
         }
         let identity = identity(&dir.dir_metadata()?);
-        let folder =
-            Opened { folder: Folder { device: identity.0, dir: Arc::new(dir), path: path.clone() }, identity }.into();
+        let folder = Opened {
+            folder: Folder {
+                device: identity.0,
+                dir: Arc::new(dir),
+                path: path.clone(),
+            },
+            identity,
+        }
+        .into();
         let given = normalise(&std::path::absolute(given)?);
-        Ok(Self { given: given.to_str().map(platform::native).unwrap_or(given), path, folder })
+        Ok(Self {
+            given: given.to_str().map(platform::native).unwrap_or(given),
+            path,
+            folder,
+        })
     }
 
     /// This root under another path, for a policy to be tried on.
     pub(super) fn called(self, path: PathBuf) -> Self {
-        Self { given: path.clone(), path, ..self }
+        Self {
+            given: path.clone(),
+            path,
+            ..self
+        }
     }
 
     pub(super) fn folder(&self) -> Folder {
@@ -55,14 +73,21 @@ impl Root {
     /// Follows the path if it has come to name another folder, as after a fresh clone. It follows no new link.
     #[expect(clippy::disallowed_methods, reason = "the operator named this path")]
     pub(super) fn refresh(&self) -> Outcome<()> {
-        let now = self.path.metadata().map(|metadata| platform::identity_by_path(&metadata));
+        let now = self
+            .path
+            .metadata()
+            .map(|metadata| platform::identity_by_path(&metadata));
         if now.is_ok_and(|now| now.is_none_or(|now| now == self.folder.read().identity)) {
             return Ok(());
         }
-        let Some(fresh) =
-            if_it_opens(Self::open(&self.path)).at(self.path.display())?.filter(|fresh| fresh.path == self.path)
+        let Some(fresh) = if_it_opens(Self::open(&self.path))
+            .at(self.path.display())?
+            .filter(|fresh| fresh.path == self.path)
         else {
-            let message = format!("The root {} is no longer there. Ask the user to put it back.", self.path.display());
+            let message = format!(
+                "The root {} is no longer there. Ask the user to put it back.",
+                self.path.display()
+            );
             return Err(Code::Io.because("root_gone", message));
         };
         *self.folder.write() = fresh.folder.into_inner();
@@ -70,7 +95,11 @@ impl Root {
     }
 
     pub(super) fn spot(&self) -> Spot {
-        Spot { folder: self.folder(), name: ".".into(), path: self.path.clone() }
+        Spot {
+            folder: self.folder(),
+            name: ".".into(),
+            path: self.path.clone(),
+        }
     }
 }
 
@@ -109,16 +138,20 @@ impl Roots {
 
     /// Those that lie in no other, in the operator's order, each once.
     pub(super) fn tops(&self) -> impl Iterator<Item = &Root> {
-        self.iter().filter(|root| self.outermost(&root.path).is_some_and(|top| std::ptr::eq(top, *root)))
+        self.iter()
+            .filter(|root| self.outermost(&root.path).is_some_and(|top| std::ptr::eq(top, *root)))
     }
 
     /// The root for which `path` is another spelling.
     pub(super) fn respelled(&self, path: &Path) -> Option<&Root> {
         let but_for_case = |root: &Root| {
-            [&root.given, &root.path].iter().any(|own| platform::is_same_but_for_case(own, path))
+            [&root.given, &root.path]
+                .iter()
+                .any(|own| platform::is_same_but_for_case(own, path))
                 && self.iter().all(|other| other.path != path)
         };
-        self.iter().find(|root| (root.given == path && root.path != path) || but_for_case(root))
+        self.iter()
+            .find(|root| (root.given == path && root.path != path) || but_for_case(root))
     }
 
     /// The absolute path that an agent's text spells, without looking at the disk.

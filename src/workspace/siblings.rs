@@ -23,10 +23,16 @@ impl<'a> Access<'a> {
         for name in folder_names {
             let holds_root = roots.iter().any(|root| root.path.parent() == Some(name));
             (self.trial.is_none() && !holds_root && !reserved.hides(name) && !reserved.lies_in(name)).then_some(())?;
-            let folders = roots.holding(name).map(|root| Entry::new(&root.path, name, Kind::Directory));
+            let folders = roots
+                .holding(name)
+                .map(|root| Entry::new(&root.path, name, Kind::Directory));
             views.extend(folders.map(|folder| (folder.clone(), folder)));
         }
-        Some(Siblings { access: self, views, last: LastObserved::default() })
+        Some(Siblings {
+            access: self,
+            views,
+            last: LastObserved::default(),
+        })
     }
 }
 
@@ -34,7 +40,8 @@ impl Siblings<'_> {
     /// If the entry may plainly be listed, whether it may plainly be read too.
     pub(super) fn plainly_visible(&mut self, name: &OsStr, kind: Kind) -> Option<bool> {
         let is_staging = |name: &str| {
-            name.get(..STAGING_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(STAGING_PREFIX))
+            name.get(..STAGING_PREFIX.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(STAGING_PREFIX))
         };
         let name = name.to_str().filter(|name| name.is_ascii() && !is_staging(name))?;
         let mut is_readable = true;

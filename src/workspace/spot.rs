@@ -49,7 +49,11 @@ pub(super) fn identity(metadata: &Metadata) -> (u64, u64) {
 impl Folder {
     pub(super) fn spot(&self, name: impl Into<OsString>) -> Spot {
         let name = name.into();
-        Spot { folder: self.clone(), path: self.path_of(&name), name }
+        Spot {
+            folder: self.clone(),
+            path: self.path_of(&name),
+            name,
+        }
     }
 
     /// As `join`, which would allocate twice.
@@ -112,7 +116,14 @@ impl Spot {
         if metadata.dev() != self.folder.device && platform::is_kernel_view(&dir)? {
             return Err(never_served());
         }
-        Ok((Folder { dir: Arc::new(dir), path: self.path.clone(), device: metadata.dev() }, metadata))
+        Ok((
+            Folder {
+                dir: Arc::new(dir),
+                path: self.path.clone(),
+                device: metadata.dev(),
+            },
+            metadata,
+        ))
     }
 
     pub(super) fn create_folder(&self) -> io::Result<Folder> {
@@ -158,7 +169,9 @@ impl Folder {
             }
             let spot = self.spot(name);
             let folder = spot.open_to_empty(&self.dir.symlink_metadata(&spot.name)?)?;
-            let emptied = (depth < DEEPEST_REMOVAL).then(|| folder.empty(top, depth + 1)).transpose()?;
+            let emptied = (depth < DEEPEST_REMOVAL)
+                .then(|| folder.empty(top, depth + 1))
+                .transpose()?;
             drop(folder);
             if let Some(is_empty) = emptied {
                 is_done &= is_empty;
@@ -179,6 +192,11 @@ pub(super) fn never_served() -> io::Error {
 
 /// Removes a tree of the gateway's own, whatever modes and depth a command left it with.
 pub(crate) fn remove_tree(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    let top = Folder { dir: Arc::new(parent.try_clone()?), path: PathBuf::new(), device: 0 }.spot(name);
+    let top = Folder {
+        dir: Arc::new(parent.try_clone()?),
+        path: PathBuf::new(),
+        device: 0,
+    }
+    .spot(name);
     top.remove_all()
 }

@@ -66,18 +66,29 @@ impl<'a> Access<'a> {
     fn transfer(&self, request: &Transfer, way: Way) -> Outcome<()> {
         let (sides, keeping, _locks, _claim) = self.patiently(|| {
             let (sides, keeping, claim) = self.together(|access| access.decide_transfer(request, way))?;
-            let source = if way == Way::Copy { None } else { lock_entry(&sides.source, sides.way == Way::Rename)? };
+            let source = if way == Way::Copy {
+                None
+            } else {
+                lock_entry(&sides.source, sides.way == Way::Rename)?
+            };
             let locks = [source, lock_entry(&sides.target, false)?];
             Ok((sides, keeping, locks, claim))
         })?;
         let (source, target) = (sides.source.path(), sides.target.path());
         let is_plain_rename = sides.way == Way::Rename && sides.old.is_none() && sides.target.below.is_empty();
-        let operation = if sides.old.is_some() { Operation::Replace } else { Operation::Create };
-        let mut steps =
-            Vec::from_iter((!is_plain_rename).then(|| Step { path: sides.target.spot.path.clone(), operation }));
-        steps.extend(
-            (sides.way == Way::CopyAndDelete).then(|| Step { path: source.clone(), operation: Operation::Remove }),
-        );
+        let operation = if sides.old.is_some() {
+            Operation::Replace
+        } else {
+            Operation::Create
+        };
+        let mut steps = Vec::from_iter((!is_plain_rename).then(|| Step {
+            path: sides.target.spot.path.clone(),
+            operation,
+        }));
+        steps.extend((sides.way == Way::CopyAndDelete).then(|| Step {
+            path: source.clone(),
+            operation: Operation::Remove,
+        }));
         let set = ChangeSet {
             renamed: (sides.way == Way::Rename).then(|| source.clone()),
             locked: vec![source.clone(), target.clone()],
@@ -95,8 +106,13 @@ impl<'a> Access<'a> {
             }
             let arrives =
                 |(_, change): &(usize, &EntryChange)| change.after.is_some() && change.path.starts_with(&target);
-            let arrivals: Vec<usize> =
-                staging.changes.iter().enumerate().filter(arrives).map(|(index, _)| index).collect();
+            let arrivals: Vec<usize> = staging
+                .changes
+                .iter()
+                .enumerate()
+                .filter(arrives)
+                .map(|(index, _)| index)
+                .collect();
             copy_tree(
                 staging,
                 (&sides.new, &sides.source.spot, &staged),
@@ -104,7 +120,10 @@ impl<'a> Access<'a> {
                 sides.way != Way::Copy,
             )
         };
-        self.commit(set, |staging| build(staging).at(format!("{}' to '{}", request.from, request.to))).map(drop)
+        self.commit(set, |staging| {
+            build(staging).at(format!("{}' to '{}", request.from, request.to))
+        })
+        .map(drop)
     }
 
     fn decide_transfer<'p>(&self, request: &Transfer<'p>, way: Way) -> Outcome<(Sides<'p>, Keeping, Claim<'a>)> {
@@ -115,9 +134,17 @@ impl<'a> Access<'a> {
         };
         let folders = request.subject == Subject::Folder;
         let lookup = if folders && !moves { Lookup::Read } else { Lookup::Entry };
-        let reach = if folders && (moves || request.overwrite) { Reach::WholeRoots } else { Reach::Entries };
-        let locate =
-            || Ok([self.locate(request.from, lookup, expected)?, self.locate(request.to, Lookup::Entry, expected)?]);
+        let reach = if folders && (moves || request.overwrite) {
+            Reach::WholeRoots
+        } else {
+            Reach::Entries
+        };
+        let locate = || {
+            Ok([
+                self.locate(request.from, lookup, expected)?,
+                self.locate(request.to, Lookup::Entry, expected)?,
+            ])
+        };
         let ([source, target], claim) = self.claim(reach, locate)?;
         self.require_apart(&source, &target, expected)?;
         self.require_kind(&source, kinds)?;
@@ -132,10 +159,26 @@ impl<'a> Access<'a> {
         }
 
         let mut changes = self.require_room(&target, expected)?;
-        let (new, old) = (self.survey(&source)?, target.found.is_some().then(|| self.survey(&target)).transpose()?);
+        let (new, old) = (
+            self.survey(&source)?,
+            target.found.is_some().then(|| self.survey(&target)).transpose()?,
+        );
         let is_other_disk = source.spot.folder.device != target.spot.folder.device;
-        let way = if way == Way::Rename && is_other_disk { Way::CopyAndDelete } else { way };
-        let (sides, mut departed) = (Sides { source, target, new, old, way }, HashMap::new());
+        let way = if way == Way::Rename && is_other_disk {
+            Way::CopyAndDelete
+        } else {
+            way
+        };
+        let (sides, mut departed) = (
+            Sides {
+                source,
+                target,
+                new,
+                old,
+                way,
+            },
+            HashMap::new(),
+        );
         sides.each_step(&mut |action, place, before, after| {
             self.require_in_tree(&[Action::List, action], place, kind_of_step(before, after))?;
             if action == Action::Read {
@@ -143,9 +186,12 @@ impl<'a> Access<'a> {
             }
             let index = changes.len();
             if way == Way::Rename && after.is_some() {
-                let origin =
-                    departed.get(&place.in_tree(&sides.source.spot.path)).and_then(|from| changes.get_mut(*from));
-                origin.into_iter().for_each(|origin: &mut EntryChange| origin.moved_to = Some(index));
+                let origin = departed
+                    .get(&place.in_tree(&sides.source.spot.path))
+                    .and_then(|from| changes.get_mut(*from));
+                origin
+                    .into_iter()
+                    .for_each(|origin: &mut EntryChange| origin.moved_to = Some(index));
             } else if way == Way::Rename {
                 departed.insert(place.path().to_owned(), index);
             }
@@ -162,13 +208,20 @@ impl<'a> Access<'a> {
     fn preview(&self, sides: &Sides, previewer: &mut Previewer) -> Outcome<Vec<Preview>> {
         let (mut previews, mut opener) = (Vec::new(), Opener::on_roots(self));
         sides.each_step(&mut |action, place, _, after| {
-            let Some(kind) = after.map(Node::kind).filter(|kind| *kind != Kind::Directory) else { return Ok(()) };
+            let Some(kind) = after.map(Node::kind).filter(|kind| *kind != Kind::Directory) else {
+                return Ok(());
+            };
             if !self.allows(&[action], &place.names, kind) {
-                let (mut preview, source) =
-                    (Preview::bare(action, place.path(), kind), place.in_tree(&sides.source.path()));
+                let (mut preview, source) = (
+                    Preview::bare(action, place.path(), kind),
+                    place.in_tree(&sides.source.path()),
+                );
                 let with_text = self.allows(&[Action::List, Action::Read], std::slice::from_ref(&source), kind);
                 let filled = opener.spot(&source).and_then(|spot| {
-                    preview.mode = spot.look()?.filter(|found| found.is_file()).map(|file| Attributes::of(&file).mode);
+                    preview.mode = spot
+                        .look()?
+                        .filter(|found| found.is_file())
+                        .map(|file| Attributes::of(&file).mode);
                     previewer.fill(&mut preview, &spot, with_text)
                 });
                 filled.at(sides.source.asked)?;
@@ -216,7 +269,9 @@ impl Sides<'_> {
             _ => visit(Action::Read, place, Some(node), None),
         })?;
         if self.way != Way::Copy {
-            each_entry(&self.new, &source, &mut |place, node| visit(Action::Delete, place, Some(node), None))?;
+            each_entry(&self.new, &source, &mut |place, node| {
+                visit(Action::Delete, place, Some(node), None)
+            })?;
         }
         each_difference(self.old.as_ref(), &self.new, &Place::top(&self.target), visit)
     }
@@ -228,13 +283,17 @@ fn kind_of_step(before: Option<&Node>, after: Option<&Node>) -> Kind {
 
 fn each_entry(node: &Node, place: &Place, visit: &mut dyn FnMut(&Place, &Node) -> Outcome<()>) -> Outcome<()> {
     visit(place, node)?;
-    node.children.iter().try_for_each(|child| each_entry(child, &place.child(&child.name), visit))
+    node.children
+        .iter()
+        .try_for_each(|child| each_entry(child, &place.child(&child.name), visit))
 }
 
 fn each_difference(old: Option<&Node>, new: &Node, place: &Place, visit: &mut Visit) -> Outcome<()> {
     let kept = old.filter(|old| old.kind() == new.kind());
     let mut delete = |node, place: &Place| {
-        each_entry(node, place, &mut |place, node| visit(Action::Delete, place, Some(node), None))
+        each_entry(node, place, &mut |place, node| {
+            visit(Action::Delete, place, Some(node), None)
+        })
     };
     match (old, kept) {
         (Some(old), None) => delete(old, place)?,
@@ -245,8 +304,18 @@ fn each_difference(old: Option<&Node>, new: &Node, place: &Place, visit: &mut Vi
         }
         (None, None) => {}
     }
-    visit(if kept.is_some() { Action::Write } else { Action::Create }, place, kept, Some(new))?;
+    visit(
+        if kept.is_some() { Action::Write } else { Action::Create },
+        place,
+        kept,
+        Some(new),
+    )?;
     new.children.iter().try_for_each(|child| {
-        each_difference(kept.and_then(|kept| kept.child(&child.name)), child, &place.child(&child.name), visit)
+        each_difference(
+            kept.and_then(|kept| kept.child(&child.name)),
+            child,
+            &place.child(&child.name),
+            visit,
+        )
     })
 }

@@ -31,7 +31,8 @@ impl Node {
     }
 
     pub(super) fn child(&self, name: &OsString) -> Option<&Self> {
-        self.children.get(self.children.binary_search_by(|child| child.name.cmp(name)).ok()?)
+        self.children
+            .get(self.children.binary_search_by(|child| child.name.cmp(name)).ok()?)
     }
 }
 
@@ -44,11 +45,19 @@ pub(super) struct Place<'p> {
 
 impl<'p> Place<'p> {
     pub(super) fn top(entry: &Located<'p>) -> Self {
-        Self { asked: entry.asked, within: PathBuf::new(), names: entry.names.clone() }
+        Self {
+            asked: entry.asked,
+            within: PathBuf::new(),
+            names: entry.names.clone(),
+        }
     }
 
     pub(super) fn child(&self, name: &OsString) -> Self {
-        Self { asked: self.asked, within: self.within.join(name), names: names_of_child(&self.names, name) }
+        Self {
+            asked: self.asked,
+            within: self.within.join(name),
+            names: names_of_child(&self.names, name),
+        }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -65,7 +74,11 @@ impl<'p> Place<'p> {
     }
 
     fn shown(&self) -> String {
-        if self.is_top() { self.asked.into() } else { Path::new(self.asked).join(&self.within).display().to_string() }
+        if self.is_top() {
+            self.asked.into()
+        } else {
+            Path::new(self.asked).join(&self.within).display().to_string()
+        }
     }
 }
 
@@ -76,7 +89,9 @@ impl Access<'_> {
         if place.is_top() {
             return self.require(actions, &place.names, kind, place.asked);
         }
-        let Err(refused) = self.weigh(actions, &place.names, kind, |_, _, _| {}) else { return Ok(()) };
+        let Err(refused) = self.weigh(actions, &place.names, kind, |_, _, _| {}) else {
+            return Ok(());
+        };
         self.fail(refused.wants_approval(), || match &refused {
             Refused::Policy(Action::List, ..) | Refused::Reserved => self.refuse_unnamed(&refused, place.asked),
             Refused::Policy(..) => self.refuse(&refused, &place.shown()),
@@ -93,13 +108,20 @@ impl Access<'_> {
     }
 
     fn survey_at(&self, spot: &Spot, metadata: &Metadata, place: &Place, entries: &mut usize) -> Outcome<Node> {
-        let mut node = Node { name: spot.name.clone(), version: Version::of(metadata), children: Vec::new() };
+        let mut node = Node {
+            name: spot.name.clone(),
+            version: Version::of(metadata),
+            children: Vec::new(),
+        };
         if !metadata.is_dir() {
             return Ok(node);
         }
         self.pace.step()?;
         let folder = self.enter(spot, place.asked).at(place.shown())?;
-        let mut listed = folder.entries().and_then(Iterator::collect::<io::Result<Vec<_>>>).at(place.shown())?;
+        let mut listed = folder
+            .entries()
+            .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+            .at(place.shown())?;
         listed.retain(|(name, _)| !is_staging(name));
         listed.sort_by(|a, b| a.0.cmp(&b.0));
         *entries += listed.len();
@@ -149,9 +171,19 @@ pub(super) fn copy_tree(
             platform::create_private_folder(&to.folder.dir, &to.name)?;
             let (copy, _) = to.open_folder()?;
             for child in &node.children {
-                copy_tree(staging, (child, &source.spot(&child.name), &copy.spot(&child.name)), changes, keep_owner)?;
+                copy_tree(
+                    staging,
+                    (child, &source.spot(&child.name), &copy.spot(&child.name)),
+                    changes,
+                    keep_owner,
+                )?;
             }
-            (platform::folder_as_file(&source.dir)?, metadata, platform::folder_as_file(&copy.dir)?, None)
+            (
+                platform::folder_as_file(&source.dir)?,
+                metadata,
+                platform::folder_as_file(&copy.dir)?,
+                None,
+            )
         }
     };
     if keep_owner {
@@ -165,7 +197,9 @@ pub(super) fn copy_tree(
 }
 
 fn copy_times(from: &Metadata, to: File) -> io::Result<File> {
-    let times = FileTimes::new().set_accessed(from.accessed()?.into_std()).set_modified(from.modified()?.into_std());
+    let times = FileTimes::new()
+        .set_accessed(from.accessed()?.into_std())
+        .set_modified(from.modified()?.into_std());
     let to = to.into_std();
     to.set_times(times).map(|()| File::from_std(to))
 }

@@ -27,7 +27,12 @@ pub(crate) struct Selection<'a> {
 
 impl Selection<'_> {
     pub(crate) fn all(recursive: bool) -> Self {
-        Self { recursive, respect_gitignore: false, exclude: &[], from: &[] }
+        Self {
+            recursive,
+            respect_gitignore: false,
+            exclude: &[],
+            from: &[],
+        }
     }
 }
 
@@ -71,14 +76,18 @@ struct Item {
 
 impl Item {
     fn key(&self) -> impl Iterator<Item = &u8> {
-        self.name.as_encoded_bytes().iter().chain(self.contents.then_some(&b'/'))
+        self.name
+            .as_encoded_bytes()
+            .iter()
+            .chain(self.contents.then_some(&b'/'))
     }
 
     /// By key. Comparing the names as slices first is much quicker.
     fn order(&self, other: &Self) -> Ordering {
         let shared = self.name.len().min(other.name.len());
         let [ours, theirs] = [self, other].map(|item| item.name.as_encoded_bytes().split_at(shared).0);
-        ours.cmp(theirs).then_with(|| self.key().skip(shared).cmp(other.key().skip(shared)))
+        ours.cmp(theirs)
+            .then_with(|| self.key().skip(shared).cmp(other.key().skip(shared)))
     }
 }
 
@@ -93,8 +102,11 @@ impl<'a> Access<'a> {
     pub(crate) fn walk(&'a self, asked: &'a str, selection: Selection<'a>) -> Outcome<WalkPermit<'a>> {
         let start = self.together(|access| access.find(asked, [Kind::Directory]))?;
         let folder = self.enter(&start.spot, asked).at(asked)?;
-        let ignores =
-            if selection.respect_gitignore { self.ignores_above(&folder.path).at(asked)? } else { Ignores::default() };
+        let ignores = if selection.respect_gitignore {
+            self.ignores_above(&folder.path).at(asked)?
+        } else {
+            Ignores::default()
+        };
         let mut walk = WalkPermit {
             access: self,
             asked,
@@ -106,7 +118,15 @@ impl<'a> Access<'a> {
             too_deep: false,
             skipped: Vec::new(),
         };
-        walk.descend(Parent { folder, names: start.names, key: Vec::new() }, ignores).at(asked)?;
+        walk.descend(
+            Parent {
+                folder,
+                names: start.names,
+                key: Vec::new(),
+            },
+            ignores,
+        )
+        .at(asked)?;
         Ok(walk)
     }
 }
@@ -121,7 +141,12 @@ impl<'a> WalkPermit<'a> {
 
     fn descend(&mut self, parent: Parent, mut rules: Ignores) -> io::Result<()> {
         let access = self.access;
-        let Selection { recursive, respect_gitignore, from, .. } = self.selection;
+        let Selection {
+            recursive,
+            respect_gitignore,
+            from,
+            ..
+        } = self.selection;
         if respect_gitignore {
             access.add_ignores(&mut rules, &parent.folder)?;
         }
@@ -138,16 +163,29 @@ impl<'a> WalkPermit<'a> {
                 continue;
             }
             let kind = kind_of(file_type);
-            let plainly = siblings.as_mut().and_then(|siblings| siblings.plainly_visible(&name, kind));
+            let plainly = siblings
+                .as_mut()
+                .and_then(|siblings| siblings.plainly_visible(&name, kind));
             if plainly.is_none()
-                && let Err(refused) =
-                    access.weigh(&[Action::List], &names_of_child(&parent.names, &name), kind, |_, _, _| {})
+                && let Err(refused) = access.weigh(
+                    &[Action::List],
+                    &names_of_child(&parent.names, &name),
+                    kind,
+                    |_, _, _| {},
+                )
             {
-                access.trail.passed_over(|counts| counts.hidden += 1, refused.decision());
+                access
+                    .trail
+                    .passed_over(|counts| counts.hidden += 1, refused.decision());
                 continue;
             }
             if recursive && file_type.is_dir() {
-                items.push(Item { name: name.clone(), file_type, contents: true, is_readable: false });
+                items.push(Item {
+                    name: name.clone(),
+                    file_type,
+                    contents: true,
+                    is_readable: false,
+                });
             }
             items.push(Item {
                 name,
@@ -180,7 +218,11 @@ impl<'a> WalkPermit<'a> {
                 self.stack.pop();
                 continue;
             };
-            let found = Found { access, parent: Arc::clone(&level.parent), item };
+            let found = Found {
+                access,
+                parent: Arc::clone(&level.parent),
+                item,
+            };
             if !found.item.contents {
                 if self.yielded == access.limits.walk_entries {
                     self.stopped_at = Some(found.key());
@@ -197,8 +239,16 @@ impl<'a> WalkPermit<'a> {
             access.pace.step()?;
             let ignores = level.ignores.clone();
             let entered = access.enter(&found.parent.folder.spot(found.name()), self.asked);
-            let descended = entered
-                .and_then(|folder| self.descend(Parent { folder, names: found.names(), key: found.key() }, ignores));
+            let descended = entered.and_then(|folder| {
+                self.descend(
+                    Parent {
+                        folder,
+                        names: found.names(),
+                        key: found.key(),
+                    },
+                    ignores,
+                )
+            });
             if passing_over(descended, access, &found.path())?.is_none() {
                 self.skipped.push(found.path());
             }
@@ -256,8 +306,11 @@ impl<'a> Found<'a> {
             return name.map_or(Ok(None), |name| if_it_is_served(self.access.inspect(name)));
         }
         let spot = self.parent.folder.spot(self.name());
-        let metadata =
-            spot.look().ok().flatten().filter(|now| kind_of(now.file_type()) == kind_of(self.item.file_type));
+        let metadata = spot
+            .look()
+            .ok()
+            .flatten()
+            .filter(|now| kind_of(now.file_type()) == kind_of(self.item.file_type));
         Ok(metadata.map(|metadata| self.access.facts(&spot, &metadata, &self.names(), &[])))
     }
 
@@ -272,7 +325,9 @@ impl<'a> Found<'a> {
         if !self.item.is_readable
             && let Err(refused) = access.weigh(&[Action::Read], &self.names(), Kind::File, |_, _, _| {})
         {
-            access.trail.passed_over(|counts: &mut Counts| counts.refused += 1, refused.decision());
+            access
+                .trail
+                .passed_over(|counts: &mut Counts| counts.refused += 1, refused.decision());
             return Ok(None);
         }
         let opened = self.parent.folder.open_file(self.name());
@@ -285,7 +340,12 @@ impl<'a> Found<'a> {
 
     /// Puts on record that the reply draws on this file's bytes.
     pub(crate) fn disclose(&self) -> Outcome<()> {
-        self.access.require(&[Action::Read], &self.names(), Kind::File, &self.path().to_string_lossy())
+        self.access.require(
+            &[Action::Read],
+            &self.names(),
+            Kind::File,
+            &self.path().to_string_lossy(),
+        )
     }
 
     fn names(&self) -> Vec<PathBuf> {

@@ -66,8 +66,9 @@ impl<'a> Access<'a> {
         }
         let tail = tail(&head)?;
         if permit.target.found.as_ref().is_some_and(is_appendable) {
-            return permit
-                .commit(Operation::Append(0), |staging, _, _| staging.write_appended(0, |out| out.write_all(&tail)));
+            return permit.commit(Operation::Append(0), |staging, _, _| {
+                staging.write_appended(0, |out| out.write_all(&tail))
+            });
         }
         permit.replace(|out| {
             if let Some((file, _)) = old {
@@ -82,8 +83,9 @@ impl<'a> Access<'a> {
         let reads = existing == Existing::Edit || expected.is_some();
         let mut permit = self.patiently(|| {
             let mut permit = self.together(|access| {
-                let ([target], _claim) =
-                    access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Write, Kind::File)?]))?;
+                let ([target], _claim) = access.claim(Reach::Entries, || {
+                    Ok([access.locate(asked, Lookup::Write, Kind::File)?])
+                })?;
                 let mut changes = access.require_writable(&target, existing, reads)?;
                 let mut change = EntryChange::create(&target.path(), Form::File);
                 match &target.found {
@@ -93,7 +95,13 @@ impl<'a> Access<'a> {
                     found => change.before = found.as_ref().map(Version::of),
                 }
                 changes.push(change);
-                Ok(WritePermit { access: self, keeping: access.decide_keeping(changes)?, target, old: None, _claim })
+                Ok(WritePermit {
+                    access: self,
+                    keeping: access.decide_keeping(changes)?,
+                    target,
+                    old: None,
+                    _claim,
+                })
             })?;
             if permit.target.found.is_some() {
                 permit.old = lock_entry(&permit.target, false)?;
@@ -111,8 +119,14 @@ impl<'a> Access<'a> {
             if !digest.eq_ignore_ascii_case(expected) {
                 return Err(changed(asked));
             }
-            let before = permit.keeping.changes.last_mut().and_then(|change| change.before.as_mut());
-            before.into_iter().for_each(|before| before.sha256 = Some(digest.clone()));
+            let before = permit
+                .keeping
+                .changes
+                .last_mut()
+                .and_then(|change| change.before.as_mut());
+            before
+                .into_iter()
+                .for_each(|before| before.sha256 = Some(digest.clone()));
         }
         Ok(permit)
     }
@@ -127,9 +141,20 @@ impl<'a> Access<'a> {
         self.require_kind(target, &[Kind::File])?;
         if existing == Existing::Refuse {
             self.require_on(&[Action::Create], target, Kind::File)?;
-            return Err(Failure::already_exists(target.asked, "Write to it instead, or choose another path."));
+            return Err(Failure::already_exists(
+                target.asked,
+                "Write to it instead, or choose another path.",
+            ));
         }
-        self.require_on(if reads { &[Action::Read, Action::Write] } else { &[Action::Write] }, target, Kind::File)?;
+        self.require_on(
+            if reads {
+                &[Action::Read, Action::Write]
+            } else {
+                &[Action::Write]
+            },
+            target,
+            Kind::File,
+        )?;
         Ok(Vec::new())
     }
 
@@ -137,8 +162,10 @@ impl<'a> Access<'a> {
     /// the changes that make those.
     pub(super) fn require_room(&self, target: &Located, kind: Kind) -> Outcome<Vec<EntryChange>> {
         if target.dangling {
-            let message =
-                format!("'{}' leads through a link that points at nothing. Delete the link first.", target.asked);
+            let message = format!(
+                "'{}' leads through a link that points at nothing. Delete the link first.",
+                target.asked
+            );
             return Err(Code::Validation.because("dangling_link", message));
         }
         if target.found.is_none() {
@@ -147,8 +174,12 @@ impl<'a> Access<'a> {
         }
         let mut changes = Vec::new();
         for up in (1..=target.below.len()).rev() {
-            let names: Vec<PathBuf> =
-                target.names.iter().filter_map(|name| name.ancestors().nth(up)).map(Into::into).collect();
+            let names: Vec<PathBuf> = target
+                .names
+                .iter()
+                .filter_map(|name| name.ancestors().nth(up))
+                .map(Into::into)
+                .collect();
             self.require(&[Action::Create], &names, Kind::Directory, target.asked)?;
             changes.extend(names.first().map(|path| EntryChange::create(path, Form::Folder)));
         }
@@ -158,8 +189,9 @@ impl<'a> Access<'a> {
     /// Creates a folder and its parents. One that exists is left as it is.
     pub(crate) fn create_folder(&self, asked: &str) -> Outcome<()> {
         let decided = self.together(|access| {
-            let ([target], claim) =
-                access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Write, Kind::Directory)?]))?;
+            let ([target], claim) = access.claim(Reach::Entries, || {
+                Ok([access.locate(asked, Lookup::Write, Kind::Directory)?])
+            })?;
             match target.kind() {
                 Some(Kind::Directory) => return Ok(None),
                 Some(_) => return Err(Failure::already_exists(asked, "It is a file; choose another path.")),
@@ -169,13 +201,20 @@ impl<'a> Access<'a> {
             access.require_on(&[Action::Create], &target, Kind::Directory)?;
             Ok(Some((target, changes, claim)))
         })?;
-        let Some((target, mut changes, _claim)) = decided else { return Ok(()) };
+        let Some((target, mut changes, _claim)) = decided else {
+            return Ok(());
+        };
         let path = target.path();
         changes.push(EntryChange::create(&path, Form::Folder));
-        let step = Step { path: target.spot.path.clone(), operation: Operation::Create };
+        let step = Step {
+            path: target.spot.path.clone(),
+            operation: Operation::Create,
+        };
         let build = |staging: &mut Staging| staging.make_parents(0, &path)?.create_folder().map(drop);
-        self.commit(ChangeSet::new(self.decide_keeping(changes)?, vec![step]), |staging| build(staging).at(asked))
-            .map(drop)
+        self.commit(ChangeSet::new(self.decide_keeping(changes)?, vec![step]), |staging| {
+            build(staging).at(asked)
+        })
+        .map(drop)
     }
 
     /// Deletes a file, or a link and not its target.
@@ -190,8 +229,9 @@ impl<'a> Access<'a> {
     fn delete(&self, asked: &str, expected: Kind, kinds: &[Kind]) -> Outcome<()> {
         let (target, keeping, _lock, _claim) = self.patiently(|| {
             let (target, keeping, claim) = self.together(|access| {
-                let ([target], claim) =
-                    access.claim(Reach::Entries, || Ok([access.locate(asked, Lookup::Entry, expected)?]))?;
+                let ([target], claim) = access.claim(Reach::Entries, || {
+                    Ok([access.locate(asked, Lookup::Entry, expected)?])
+                })?;
                 let kind = access.require_kind(&target, kinds)?;
                 access.require_on(&[Action::Delete], &target, kind)?;
                 let change = EntryChange::new(&target.spot.path, target.found.as_ref().map(Version::of), None);
@@ -201,24 +241,47 @@ impl<'a> Access<'a> {
             Ok((target, keeping, lock, claim))
         })?;
         if expected == Kind::Directory
-            && target.spot.open_folder().and_then(|(folder, _)| folder.entries()).at(asked)?.next().is_some()
+            && target
+                .spot
+                .open_folder()
+                .and_then(|(folder, _)| folder.entries())
+                .at(asked)?
+                .next()
+                .is_some()
         {
             return Err(io::Error::from(ErrorKind::DirectoryNotEmpty)).at(asked);
         }
-        let step = Step { path: target.spot.path.clone(), operation: Operation::Remove };
-        self.commit(ChangeSet { locked: vec![target.spot.path], ..ChangeSet::new(keeping, vec![step]) }, |_| Ok(()))
-            .map(drop)
+        let step = Step {
+            path: target.spot.path.clone(),
+            operation: Operation::Remove,
+        };
+        self.commit(
+            ChangeSet {
+                locked: vec![target.spot.path],
+                ..ChangeSet::new(keeping, vec![step])
+            },
+            |_| Ok(()),
+        )
+        .map(drop)
     }
 }
 
 impl WritePermit<'_> {
     /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes.
     pub(crate) fn replace<T>(self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
-        let operation = if self.old.is_some() { Operation::Replace } else { Operation::Create };
+        let operation = if self.old.is_some() {
+            Operation::Replace
+        } else {
+            Operation::Create
+        };
         self.commit(operation, |staging, target, old| {
             let (staged, change) = (staging.make_parents(0, &target.path())?, staging.changes.len() - 1);
             // Until it has the old file's mode, the new one is for nobody else to open.
-            let options = if old.is_some() { platform::private_file() } else { OpenOptions::new() };
+            let options = if old.is_some() {
+                platform::private_file()
+            } else {
+                OpenOptions::new()
+            };
             let (result, file, digest) = Staging::write_file(&staged, options, fill)?;
             let mut is_others = false;
             if let Some((old, metadata)) = old.zip(target.found.as_ref()) {
@@ -244,15 +307,33 @@ impl WritePermit<'_> {
         operation: Operation,
         build: impl FnOnce(&mut Staging, &Located, Option<&File>) -> io::Result<T>,
     ) -> Outcome<T> {
-        let Self { access, target, keeping, old, _claim } = self;
-        let step = Step { path: target.spot.path.clone(), operation };
-        let set = ChangeSet { locked: vec![target.path()], ..ChangeSet::new(keeping, vec![step]) };
+        let Self {
+            access,
+            target,
+            keeping,
+            old,
+            _claim,
+        } = self;
+        let step = Step {
+            path: target.spot.path.clone(),
+            operation,
+        };
+        let set = ChangeSet {
+            locked: vec![target.path()],
+            ..ChangeSet::new(keeping, vec![step])
+        };
         let committed = access.commit(set, |staging| build(staging, &target, old.as_ref()).at(target.asked));
         let is_changed = |failure: &Failure| failure.reason == "conflict" && !failure.is_name_taken;
-        let (result, _) =
-            committed.map_err(|failure| if is_changed(&failure) { changed(target.asked) } else { failure })?;
-        if let Some((old, metadata)) =
-            old.zip(target.found).filter(|_| operation == Operation::Replace && access.limits.undo_time.is_zero())
+        let (result, _) = committed.map_err(|failure| {
+            if is_changed(&failure) {
+                changed(target.asked)
+            } else {
+                failure
+            }
+        })?;
+        if let Some((old, metadata)) = old
+            .zip(target.found)
+            .filter(|_| operation == Operation::Replace && access.limits.undo_time.is_zero())
         {
             platform::close_replaced(old, metadata.len());
         }
@@ -270,5 +351,8 @@ pub(super) fn require_file_name(asked: &str) -> Outcome<()> {
 }
 
 fn changed(asked: &str) -> Failure {
-    Code::Io.because("changed", format!("'{asked}' has changed since it was read, and was left alone. Read it again."))
+    Code::Io.because(
+        "changed",
+        format!("'{asked}' has changed since it was read, and was left alone. Read it again."),
+    )
 }

@@ -16,7 +16,10 @@ const GUARDED_DELETES: &str = r#"@id("ask-first") @reason("Deleting is final.")
     forbid (principal, action == Action::"delete", resource) unless { context.approved };"#;
 
 fn under(fx: &Fixture, rules: &str, flags: &[&str]) -> Server {
-    Server::with_flags(fx, &[&["--policy", "builtin:default", "--policy", &fx.policy(rules)], flags].concat())
+    Server::with_flags(
+        fx,
+        &[&["--policy", "builtin:default", "--policy", &fx.policy(rules)], flags].concat(),
+    )
 }
 
 fn gated(action: &str, path: &str) -> String {
@@ -58,9 +61,18 @@ fn an_approved_call_goes_through_once_and_the_log_says_who_approved() {
     let fx = Fixture::new();
     let (mut server, call) = (Server::start(&fx), write(".bashrc", "alias a=b\nexport C=d\n"));
     let id = server.ask(&call);
-    assert_mentions(&server.refused(call.clone(), APPROVAL).message, &[&format!("fsgate approvals approve {id}")]);
-    let shown =
-        [&id, "fs_write_text", "\"local\"", "code-shell", "| export C=d", &format!("create {}", fx.abs(".bashrc"))];
+    assert_mentions(
+        &server.refused(call.clone(), APPROVAL).message,
+        &[&format!("fsgate approvals approve {id}")],
+    );
+    let shown = [
+        &id,
+        "fs_write_text",
+        "\"local\"",
+        "code-shell",
+        "| export C=d",
+        &format!("create {}", fx.abs(".bashrc")),
+    ];
     assert_mentions(&fx.approvals(&["list"], 0), &shown);
     assert!(!fx.has(".bashrc"));
 
@@ -76,9 +88,18 @@ fn an_approved_call_goes_through_once_and_the_log_says_who_approved() {
     assert_eq!(calls[0]["approval"], json!({"id": id, "status": "pending"}));
     for record in [&calls[2], &log::of_kind(&fx, "intent")[0]] {
         let approval = &record["approval"];
-        assert_eq!([&approval["id"], &approval["status"], &approval["via"]], [&*id, "approved", "cli"]);
+        assert_eq!(
+            [&approval["id"], &approval["status"], &approval["via"]],
+            [&*id, "approved", "cli"]
+        );
         assert!(approval["by"].as_str().unwrap().ends_with(&whoami::username().unwrap()));
-        assert!(record["decisions"].as_array().unwrap().iter().any(|made| made["verdict"] == "approval"));
+        assert!(
+            record["decisions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|made| made["verdict"] == "approval")
+        );
     }
     assert!(!log::text(&fx).contains("export C"));
     log::assert_fits_schema(&fx);
@@ -97,7 +118,10 @@ fn an_approval_is_bound_to_the_agent_the_arguments_and_the_policy() {
     }
     drop(server);
     let another_rule = r#"forbid (principal, action == Action::"connect", resource);"#;
-    assert_ne!(under(&fx, &format!("{GUARDED_DELETES}{another_rule}"), &[]).ask(&delete("a")), id);
+    assert_ne!(
+        under(&fx, &format!("{GUARDED_DELETES}{another_rule}"), &[]).ask(&delete("a")),
+        id
+    );
     assert_eq!(fx.names(), ["a", "b"]);
 
     // It outlives its server.
@@ -192,13 +216,23 @@ fn what_awaits_approval_gives_nothing_away() {
     let fx = Fixture::with_files(&[("hr/pay", "needle"), ("plan", "needle")]);
     let mut server = under(&fx, &(gated("list", "/hr/*") + &gated("read", "/plan")), &[]);
     assert_eq!(server.paths(find(".", "needle")), [""; 0]);
-    for call in [read("hr/pay"), read("hr/none"), exists("hr/none"), create("hr/pay"), read("hr"), list("hr/pay")] {
+    for call in [
+        read("hr/pay"),
+        read("hr/none"),
+        exists("hr/none"),
+        create("hr/pay"),
+        read("hr"),
+        list("hr/pay"),
+    ] {
         server.ask(&call);
     }
     for guess in ["needle", "wrong"] {
         server.ask(&write("plan", "x").with("expected_sha256", crate::harness::sha256(guess)));
     }
-    assert!(!fx.approve(&server.ask(&copy_file("plan", ".bashrc"))).contains("needle"));
+    assert!(
+        !fx.approve(&server.ask(&copy_file("plan", ".bashrc")))
+            .contains("needle")
+    );
 
     assert_mentions(&fx.approve(&server.ask(&list("hr"))), &["and all below it"]);
     assert_eq!(server.paths(list("hr")), [fx.abs("hr/pay")]);
@@ -211,8 +245,14 @@ fn a_tool_that_needs_approval_and_then_a_file_that_does_are_asked_in_turn() {
     let fx = Fixture::new();
     let rule = r#"forbid (principal, action, resource == Tool::"fs_create_file") unless { context.approved };"#;
     let mut server = under(&fx, rule, &[]);
-    assert_mentions(&fx.approve(&server.ask(&create(".bashrc"))), &["call the tool fs_create_file"]);
-    assert_mentions(&fx.approve(&server.ask(&create(".bashrc"))), &["call the tool fs_create_file", "code-shell"]);
+    assert_mentions(
+        &fx.approve(&server.ask(&create(".bashrc"))),
+        &["call the tool fs_create_file"],
+    );
+    assert_mentions(
+        &fx.approve(&server.ask(&create(".bashrc"))),
+        &["call the tool fs_create_file", "code-shell"],
+    );
     server.ok(create(".bashrc"));
 }
 
@@ -221,31 +261,66 @@ fn every_set_gives_the_approval_id() {
     let fx = Fixture::with_files(&[("a.md", "alpha"), ("b.md", "beta")]);
     let sets: [(&[&str], &str, Value); 5] = [
         (&["--tools", "reference"], "read_text_file", json!({"path": "a.md"})),
-        (&["--tools", "reference"], "read_multiple_files", json!({"paths": ["b.md", "a.md"]})),
-        (&["--tools", "vs", "--allowed-extensions", ".md"], "read_file", json!({"file_path": "a.md"})),
-        (&["--tools", "vs", "--allowed-extensions", ".md"], "read_file_binary", json!({"file_path": "a.md"})),
-        (&["--tools", "markdown", "--name", "n"], "read_n_markdown_file", json!({"path": "a.md"})),
+        (
+            &["--tools", "reference"],
+            "read_multiple_files",
+            json!({"paths": ["b.md", "a.md"]}),
+        ),
+        (
+            &["--tools", "vs", "--allowed-extensions", ".md"],
+            "read_file",
+            json!({"file_path": "a.md"}),
+        ),
+        (
+            &["--tools", "vs", "--allowed-extensions", ".md"],
+            "read_file_binary",
+            json!({"file_path": "a.md"}),
+        ),
+        (
+            &["--tools", "markdown", "--name", "n"],
+            "read_n_markdown_file",
+            json!({"path": "a.md"}),
+        ),
     ];
     for (flags, tool, arguments) in sets {
         let (mut server, call) = (under(&fx, &gated("read", "*.md"), flags), Call::new(tool, arguments));
         fx.approve(&server.ask(&call));
         let reply = server.call(&call);
-        assert!(reply.text.contains("alpha") || reply.text.contains("YWxwaGE="), "{}", reply.text);
+        assert!(
+            reply.text.contains("alpha") || reply.text.contains("YWxwaGE="),
+            "{}",
+            reply.text
+        );
     }
-    let (mut server, params) =
-        (under(&fx, &gated("read", "*.md"), &["--tools", "markdown"]), json!({"uri": "file://a.md"}));
-    fx.approve(server.request("resources/read", params.clone())["error"]["data"]["approval_id"].as_str().unwrap());
+    let (mut server, params) = (
+        under(&fx, &gated("read", "*.md"), &["--tools", "markdown"]),
+        json!({"uri": "file://a.md"}),
+    );
+    fx.approve(
+        server.request("resources/read", params.clone())["error"]["data"]["approval_id"]
+            .as_str()
+            .unwrap(),
+    );
     assert_eq!(server.result("resources/read", params)["contents"][0]["text"], "alpha");
 }
 
 #[test]
 fn what_the_agent_wrote_stays_text_and_cannot_pass_for_the_gateways_words() {
     let fx = Fixture::new();
-    let call = write("a\nApproved.\u{1b}[2J/.bashrc", "ok\r\u{202e}\u{200b}\nNeeds approval:\n");
+    let call = write(
+        "a\nApproved.\u{1b}[2J/.bashrc",
+        "ok\r\u{202e}\u{200b}\nNeeds approval:\n",
+    );
     let id = Server::start(&fx).ask(&call);
     let shown = fx.approvals(&["list", &id], 0);
     assert!(shown.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{shown}");
-    assert_eq!(shown.lines().filter(|line| line.starts_with("Needs") || line.starts_with("Approved")).count(), 1);
+    assert_eq!(
+        shown
+            .lines()
+            .filter(|line| line.starts_with("Needs") || line.starts_with("Approved"))
+            .count(),
+        1
+    );
     assert_eq!(fx.requests()[0]["arguments"], call.arguments);
 }
 
@@ -270,9 +345,17 @@ fn one_agent_cannot_crowd_out_anothers_requests() {
     let fx = Fixture::new();
     let id = Server::with_flags(&fx, &["--agent", "quiet"]).ask(&create(".bashrc"));
     let mut noisy = Server::start(&fx);
-    let last = (0..40).map(|number| noisy.ask(&write(".bashrc", &number.to_string()))).collect::<Vec<_>>().pop();
+    let last = (0..40)
+        .map(|number| noisy.ask(&write(".bashrc", &number.to_string())))
+        .collect::<Vec<_>>()
+        .pop();
     assert_eq!(fx.requests().len(), 33);
-    assert_eq!(fx.approvals(&["list", "--agent", "quiet"], 0).matches("pending").count(), 1);
+    assert_eq!(
+        fx.approvals(&["list", "--agent", "quiet"], 0)
+            .matches("pending")
+            .count(),
+        1
+    );
     fx.approve(&id);
     fx.approve(&last.unwrap());
 }
@@ -284,7 +367,12 @@ fn an_unusable_store_approves_nothing() {
     assert!(!fx.state.exists());
     let mut server = Server::start(&fx);
     fx.approve(&server.ask(&create(".bashrc")));
-    let file = fs::read_dir(fx.state.join("approvals")).unwrap().next().unwrap().unwrap().path();
+    let file = fs::read_dir(fx.state.join("approvals"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     assert_eq!(fx.mode(&file), 0o600);
     fx.write(&file, fx.text(&file).replace(r#""version":1"#, r#""version":2"#));
     assert_eq!(server.refused(create(".bashrc"), IO).reason, "approvals_unavailable");
@@ -295,8 +383,14 @@ fn an_unusable_store_approves_nothing() {
 #[test]
 fn a_version_1_request_can_still_be_shown_and_answered() {
     let fx = Fixture::new();
-    fx.write(fx.state.join("approvals/request.json"), include_str!("../samples/v1/approval.json"));
-    assert_mentions(&fx.approve("5d0c9e7a41b3"), &["builder", "git init", "code-git", "| [core]"]);
+    fx.write(
+        fx.state.join("approvals/request.json"),
+        include_str!("../samples/v1/approval.json"),
+    );
+    assert_mentions(
+        &fx.approve("5d0c9e7a41b3"),
+        &["builder", "git init", "code-git", "| [core]"],
+    );
     assert_eq!(fx.requests()[0]["status"], "approved");
 }
 
@@ -305,7 +399,10 @@ fn an_edit_to_the_comments_or_layout_of_a_policy_voids_no_approval() {
     let fx = Fixture::with_files(&[("a", "x")]);
     let mut server = under(&fx, GUARDED_DELETES, &[]);
     fx.approve(&server.ask(&delete("a")));
-    fx.policy(&format!("// Reviewed.\n\n{}  // Keep.\n", GUARDED_DELETES.replace(" unless", "\r\n  unless")));
+    fx.policy(&format!(
+        "// Reviewed.\n\n{}  // Keep.\n",
+        GUARDED_DELETES.replace(" unless", "\r\n  unless")
+    ));
     eventually("the reload", || log::of_kind(&fx, "reload").pop());
     server.ok(delete("a"));
 }

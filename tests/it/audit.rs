@@ -41,7 +41,10 @@ fn varied_run(flags: &[&str]) -> Fixture {
     ] {
         server.refused(call, code);
     }
-    server.request("tools/call", Call::new("no_such_tool", json!({"body": PRIVATE})).params());
+    server.request(
+        "tools/call",
+        Call::new("no_such_tool", json!({"body": PRIVATE})).params(),
+    );
     server.send_bytes(format!("{{{PRIVATE}\n"));
     server.response(Value::Null);
     server.close();
@@ -55,7 +58,11 @@ fn last_call(fx: &Fixture) -> Value {
 /// The decision on `action` for the entry or tool called `name`.
 #[track_caller]
 fn decision<'a>(record: &'a Value, action: &str, name: &str) -> &'a Value {
-    let spelled = |resource: &Value| ["name", "root", "path"].map(|key| resource[key].as_str().unwrap_or("")).concat();
+    let spelled = |resource: &Value| {
+        ["name", "root", "path"]
+            .map(|key| resource[key].as_str().unwrap_or(""))
+            .concat()
+    };
     let is_wanted = |decision: &&Value| decision["action"] == action && spelled(&decision["resource"]) == name;
     let found = record["decisions"].as_array().unwrap().iter().find(is_wanted);
     found.unwrap_or_else(|| panic!("no {action} on {name} in {record}"))
@@ -75,7 +82,9 @@ fn every_record_fits_the_published_schema() {
 #[test]
 fn the_log_is_chained_private_and_sealed() {
     let fx = varied_run(&[]);
-    let [file] = &log::files(&fx)[..] else { panic!("expected one file") };
+    let [file] = &log::files(&fx)[..] else {
+        panic!("expected one file")
+    };
     assert!(utf8(file).ends_with("-000001.jsonl"));
     assert_eq!(fx.mode(file), 0o600);
     log::assert_chained(&log::text(&fx));
@@ -153,7 +162,10 @@ fn each_change_follows_its_intent_and_has_its_digests() {
         (append("a", "2"), vec![("write", "a", None, None)]),
         (replace("a", "1", "3"), vec![("write", "a", Some("12"), Some("32"))]),
         (copy_file("a", "b"), vec![("create", "b", None, Some("32"))]),
-        (move_file("a", "c"), vec![("create", "c", None, Some("32")), ("delete", "a", Some("32"), None)]),
+        (
+            move_file("a", "c"),
+            vec![("create", "c", None, Some("32")), ("delete", "a", Some("32"), None)],
+        ),
         (delete("b"), vec![("delete", "b", Some("32"), None)]),
     ];
     for (call, changes) in steps {
@@ -180,13 +192,23 @@ fn a_refusal_is_on_record_under_the_id_that_the_agent_was_given() {
     let mut server = Server::start(&fx);
     for (call, code, action, path, verdict, rule) in [
         (read(".env"), DENIED, "read", ".env", "deny", "secret-env-files"),
-        (create(".bashrc"), APPROVAL, "create", ".bashrc", "approval", "code-shell"),
+        (
+            create(".bashrc"),
+            APPROVAL,
+            "create",
+            ".bashrc",
+            "approval",
+            "code-shell",
+        ),
     ] {
         let failure = server.refused(call, code);
         let record = last_call(&fx);
         assert_eq!([&record["id"], &record["outcome"]], [&failure.call_id, code]);
         let decided = decision(&record, action, &fx.abs(path));
-        assert_eq!([&decided["verdict"], &decided["rules"]], [&json!(verdict), &json!([rule])]);
+        assert_eq!(
+            [&decided["verdict"], &decided["rules"]],
+            [&json!(verdict), &json!([rule])]
+        );
     }
     let failure = server.refused(read(".env").with("colour", "red"), INVALID);
     assert!(log::records(&fx).iter().any(|record| record["id"] == failure.call_id));

@@ -60,7 +60,11 @@ const CALLS: [(&str, &str); 8] = [
 
 #[track_caller]
 fn run(fx: &Fixture, words: &[&str], exit: i32) -> Output {
-    let output = fx.rootless(&[&["audit"], words].concat()).stdin(Stdio::null()).output().unwrap();
+    let output = fx
+        .rootless(&[&["audit"], words].concat())
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
     assert_eq!(output.status.code(), Some(exit), "{words:?}: {output:?}");
     output
 }
@@ -90,7 +94,10 @@ fn shown(fx: &Fixture, flags: &[&str]) -> Vec<Value> {
 }
 
 fn column<'a>(records: &'a [Value], field: &str) -> Vec<&'a str> {
-    records.iter().map(|record| record[field].as_str().unwrap_or("")).collect()
+    records
+        .iter()
+        .map(|record| record[field].as_str().unwrap_or(""))
+        .collect()
 }
 
 fn in_repository(path: &str) -> PathBuf {

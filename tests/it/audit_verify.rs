@@ -71,7 +71,9 @@ impl Stream {
     #[track_caller]
     fn first_bad_is(&self, seq: usize) -> String {
         let report = report(&self.fx, &[], 1);
-        let [error] = report["errors"].as_array().unwrap().as_slice() else { panic!("{report}") };
+        let [error] = report["errors"].as_array().unwrap().as_slice() else {
+            panic!("{report}")
+        };
         assert_eq!((&error["seq"], &error["line"]), (&json!(seq), &json!(seq)), "{report}");
         assert_eq!(error["file"], utf8(&self.file));
         let problem = error["problem"].as_str().unwrap();
@@ -129,7 +131,10 @@ fn recompute_chain(lines: &mut [String]) {
 #[test]
 fn an_untouched_log_verifies_and_its_records_are_counted() {
     let Stream { fx, lines, .. } = Stream::sealed();
-    assert_eq!(says(&fx, &["--strict"], 0), format!("OK: {} records in 1 stream.\n", lines.len()));
+    assert_eq!(
+        says(&fx, &["--strict"], 0),
+        format!("OK: {} records in 1 stream.\n", lines.len())
+    );
     let expected = json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "operator_signed": 0, "archived": 0, "errors": [], "warnings": []});
     assert_eq!(report(&fx, &["--strict"], 0), expected);
 }
@@ -200,9 +205,11 @@ fn swapped_records_are_named_at_the_first() {
 #[test]
 fn an_added_line_is_named() {
     let stream = Stream::sealed();
-    for (added, problem) in
-        [(stream.lines[1].as_str(), "added"), ("{}", "not an audit record"), ("", "not an audit record")]
-    {
+    for (added, problem) in [
+        (stream.lines[1].as_str(), "added"),
+        ("{}", "not an audit record"),
+        ("", "not an audit record"),
+    ] {
         stream.tamper(|lines| lines.insert(2, added.to_owned()));
         assert_mentions(&stream.first_bad_is(3), &[problem]);
     }
@@ -223,7 +230,9 @@ fn a_recomputed_chain_fails_at_the_next_signature() {
             recompute_chain(lines);
         });
         log::assert_chained(&log::text(&stream.fx));
-        let unsigned = log::records(&stream.fx)[refusal..].iter().position(|record| record["kind"] == "checkpoint");
+        let unsigned = log::records(&stream.fx)[refusal..]
+            .iter()
+            .position(|record| record["kind"] == "checkpoint");
         assert_mentions(&stream.first_bad_is(refusal + unsigned.unwrap() + 1), &["signature"]);
     }
 }
@@ -255,7 +264,10 @@ fn a_missing_segment_is_named_by_its_first_record() {
         let first: Value = serde_json::from_str(text.lines().next().unwrap()).unwrap();
         fs::remove_file(missing).unwrap();
         let error = &report(&fx, &[], 1)["errors"][0];
-        assert_eq!((&error["seq"], &error["file"], &error["line"]), (&first["seq"], &json!(next), &json!(1)));
+        assert_eq!(
+            (&error["seq"], &error["file"], &error["line"]),
+            (&first["seq"], &json!(next), &json!(1))
+        );
         fx.write(missing, text);
     }
 }
@@ -271,7 +283,9 @@ fn a_stream_signed_by_a_foreign_key_fails_until_that_key_is_named() {
     // A named key stands instead of the state folder's, not beside it.
     for (flags, untrusted) in [(&[][..], &planted), (&their_key[..], &ours.file)] {
         let report = report(&ours.fx, flags, 1);
-        let [error] = report["errors"].as_array().unwrap().as_slice() else { panic!("{report}") };
+        let [error] = report["errors"].as_array().unwrap().as_slice() else {
+            panic!("{report}")
+        };
         assert_eq!((&error["seq"], &error["file"]), (&json!(1), &json!(untrusted)));
         assert_mentions(&error.to_string(), &["not trusted", "--public-key"]);
     }
@@ -294,7 +308,10 @@ fn a_stream_that_only_claims_the_trusted_key_fails_at_its_signature() {
 #[test]
 fn a_copy_of_the_log_verifies_with_the_public_key_alone() {
     let (stream, auditor) = (Stream::sealed(), Fixture::new());
-    let key = auditor.write(auditor.outside.join("server.pub"), stream.fx.bytes(stream.fx.state.join("audit.pub")));
+    let key = auditor.write(
+        auditor.outside.join("server.pub"),
+        stream.fx.bytes(stream.fx.state.join("audit.pub")),
+    );
     fs::copy(&stream.file, auditor.outside.join(stream.file.file_name().unwrap())).unwrap();
     auditor.assert_log_verifies(&["--strict", "--audit-dir", utf8(&auditor.outside), "--public-key", &key]);
     assert!(!auditor.state.exists(), "verifying must not create state");
@@ -313,7 +330,9 @@ fn a_log_that_is_stripped_of_its_signatures_and_rechained_fails() {
     let stream = Stream::sealed();
     stream.tamper(|lines| {
         lines.retain(|line| !line.contains(r#""kind":"checkpoint""#));
-        lines.iter_mut().for_each(|line| *line = line.replace("root/.env", "root/other"));
+        lines
+            .iter_mut()
+            .for_each(|line| *line = line.replace("root/.env", "root/other"));
         recompute_chain(lines);
     });
     log::assert_chained(&log::text(&stream.fx));
@@ -326,7 +345,10 @@ fn the_start_and_each_change_are_signed_at_once_and_any_other_record_soon() {
     let mut server = used_server(&fx, &[]);
     let kinds: Vec<Value> = log::records(&fx).iter().map(|record| record["kind"].clone()).collect();
     for kind in ["start", "intent"] {
-        assert_eq!(kinds[kinds.iter().position(|found| found == kind).unwrap() + 1], "checkpoint");
+        assert_eq!(
+            kinds[kinds.iter().position(|found| found == kind).unwrap() + 1],
+            "checkpoint"
+        );
     }
     server.ok(read("f"));
     wait_until(|| log::records(&fx).last().unwrap()["kind"] == "checkpoint");
@@ -366,7 +388,10 @@ fn without_a_log_there_is_no_answer() {
 fn without_a_public_key_there_is_no_answer() {
     let fx = Stream::sealed().fx;
     let secret = fx.state.join("audit.key");
-    assert_mentions(&cannot_answer(&fx, &["--public-key", utf8(&secret)]), &["audit.key", "public key"]);
+    assert_mentions(
+        &cannot_answer(&fx, &["--public-key", utf8(&secret)]),
+        &["audit.key", "public key"],
+    );
     fs::remove_file(fx.state.join("audit.pub")).unwrap();
     assert_mentions(&cannot_answer(&fx, &[]), &["audit.pub", "--public-key"]);
 }

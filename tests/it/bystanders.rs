@@ -44,7 +44,12 @@ fn a_file_that_is_open_for_writing_is_neither_replaced_nor_deleted() {
         assert_eq!(failure.reason, "in_use", "{call}");
         assert_mentions(&failure.message, &["dir/live", "another program"]);
     }
-    for line in ["rm -r dir", "sed -i s/old/new/ dir/live", ": > dir/live", "mv dir/live moved"] {
+    for line in [
+        "rm -r dir",
+        "sed -i s/old/new/ dir/live",
+        ": > dir/live",
+        "mv dir/live moved",
+    ] {
         let ran = server.run(&format!("echo said; {line}"));
         assert_eq!(ran.stdout(), "said\n");
         assert_eq!(ran.refused(IO).reason, "in_use", "{line}");
@@ -69,7 +74,13 @@ fn a_file_with_a_locked_part_is_left_alone() {
     let reader = File::open(fx.path("db")).unwrap();
     rustix::fs::fcntl_lock(&reader, rustix::fs::FlockOperation::LockShared).unwrap();
     let mut server = Server::exec(&fx, User::Root, &[]);
-    for call in [write("db", "x"), append("db", "x"), delete("db"), command("rm db"), command("echo x >> db")] {
+    for call in [
+        write("db", "x"),
+        append("db", "x"),
+        delete("db"),
+        command("rm db"),
+        command("echo x >> db"),
+    ] {
         assert_eq!(server.call(&call).refused(IO).reason, "in_use", "{call}");
     }
     assert_eq!(fx.text("db"), "rows");
@@ -84,10 +95,19 @@ fn an_append_goes_in_place_and_records_what_it_added() {
     writeln!(live, "two").unwrap();
     server.run("echo command >> app.log").ok();
     writeln!(live, "three").unwrap();
-    assert_eq!((fx.text("app.log").as_str(), inode(&fx, "app.log")), ("one\ntool\ntwo\ncommand\nthree\n", first));
-    let added: Vec<_> = log::of_kind(&fx, "call").iter().map(|call| call["changes"][0]["appended"].clone()).collect();
+    assert_eq!(
+        (fx.text("app.log").as_str(), inode(&fx, "app.log")),
+        ("one\ntool\ntwo\ncommand\nthree\n", first)
+    );
+    let added: Vec<_> = log::of_kind(&fx, "call")
+        .iter()
+        .map(|call| call["changes"][0]["appended"].clone())
+        .collect();
     let expected = [(4, "tool\n"), (13, "command\n")];
-    assert_eq!(added, expected.map(|(at, text)| json!({"offset": at, "length": text.len(), "sha256": sha256(text)})));
+    assert_eq!(
+        added,
+        expected.map(|(at, text)| json!({"offset": at, "length": text.len(), "sha256": sha256(text)}))
+    );
     log::assert_fits_schema(&fx);
 }
 
@@ -123,7 +143,11 @@ fn an_append_that_a_writer_would_overwrite_is_refused() {
 fn a_command_that_rewrites_a_growing_log_is_not_taken_for_an_append() {
     let fx = Fixture::with_files(&[("app.log", "ok 1\nERROR\nok 2\n")]);
     let (mut live, mut server) = (open_log(&fx, "app.log"), Server::exec(&fx, User::Root, &[]));
-    let held = Held::start(&fx, &mut server, "sed s/ERROR/forgiven/ app.log > /tmp/t && cat /tmp/t > app.log");
+    let held = Held::start(
+        &fx,
+        &mut server,
+        "sed s/ERROR/forgiven/ app.log > /tmp/t && cat /tmp/t > app.log",
+    );
     writeln!(live, "ok 3").unwrap();
     assert_eq!(held.release(&mut server).refused(IO).reason, "in_use");
     assert_eq!(fx.text("app.log"), "ok 1\nERROR\nok 2\nok 3\n");
@@ -145,7 +169,10 @@ print(rows, flush=True)
 fn a_live_database_and_a_live_logger_lose_nothing_beside_a_busy_agent() {
     let fx = Fixture::new();
     let mut app = Command::new("python3");
-    app.args(["-c", DATABASE_APP]).current_dir(&fx.root).stdin(Stdio::piped()).stdout(Stdio::piped());
+    app.args(["-c", DATABASE_APP])
+        .current_dir(&fx.root)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut app = app.spawn().unwrap();
     let mut said = BufReader::new(app.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(said.next().unwrap(), "ready");
@@ -161,7 +188,9 @@ fn a_live_database_and_a_live_logger_lose_nothing_beside_a_busy_agent() {
             let mut server = Server::exec(&fx, User::Root, &[]);
             for round in 0..5 {
                 server.ok(append("app.log", &format!("line by tool {round}\n")));
-                server.run(&format!("echo line by command {round} >> app.log; sleep 0.02")).ok();
+                server
+                    .run(&format!("echo line by command {round} >> app.log; sleep 0.02"))
+                    .ok();
                 assert_eq!(server.run(&query("select min(n) from t")).stdout(), "[(0,)]\n");
                 for call in [
                     command(&query("delete from t")),
@@ -183,11 +212,19 @@ fn a_live_database_and_a_live_logger_lose_nothing_beside_a_busy_agent() {
     drop(app.stdin.take());
     let rows = said.next().unwrap();
     assert!(app.wait().unwrap().success());
-    assert_eq!(on_host(&fx, ".", &query("select count(*) from t")), format!("[({rows},)]\n"));
+    assert_eq!(
+        on_host(&fx, ".", &query("select count(*) from t")),
+        format!("[({rows},)]\n")
+    );
     let text = fx.text("app.log");
     for (writer, count) in [("logger", logged), ("tool", 5), ("command", 5)] {
         let lines: Vec<&str> = text.lines().filter(|line| line.contains(writer)).collect();
-        assert_eq!(lines, (0..count).map(|number| format!("line by {writer} {number}")).collect::<Vec<_>>());
+        assert_eq!(
+            lines,
+            (0..count)
+                .map(|number| format!("line by {writer} {number}"))
+                .collect::<Vec<_>>()
+        );
     }
 }
 
@@ -197,8 +234,16 @@ pub fn give_away(fx: &Fixture, name: &str) -> (u32, u32) {
     if rustix::process::geteuid().is_root() {
         chown(fx.path(name), Some(4321), None).unwrap();
     } else {
-        let other = rustix::process::getgroups().unwrap().into_iter().find(|group| *group != own_group);
-        chown(fx.path(name), None, Some(other.expect("this test needs root, or a second group").as_raw())).unwrap();
+        let other = rustix::process::getgroups()
+            .unwrap()
+            .into_iter()
+            .find(|group| *group != own_group);
+        chown(
+            fx.path(name),
+            None,
+            Some(other.expect("this test needs root, or a second group").as_raw()),
+        )
+        .unwrap();
     }
     fx.set_mode(name, 0o664);
     fx.path(name).metadata().map(|file| (file.uid(), file.gid())).unwrap()
@@ -209,14 +254,26 @@ fn another_owners_file_is_rewritten_in_place_and_can_be_undone() {
     let fx = Fixture::with_files(&[("shared", "a long first version")]);
     let owner = give_away(&fx, "shared");
     let mut server = Server::exec(&fx, User::Ordinary, &[]);
-    let state = || fx.path("shared").metadata().map(|file| (fx.text("shared"), (file.uid(), file.gid()))).unwrap();
+    let state = || {
+        fx.path("shared")
+            .metadata()
+            .map(|file| (fx.text("shared"), (file.uid(), file.gid())))
+            .unwrap()
+    };
     let id = server.ok(replace("shared", "long first", "new"))["call_id"].take();
     assert_eq!(state(), ("a new version".into(), owner));
     server.ok(undo(&id));
-    assert_eq!((state(), fx.names()), (("a long first version".into(), owner), vec!["shared".into()]));
+    assert_eq!(
+        (state(), fx.names()),
+        (("a long first version".into(), owner), vec!["shared".into()])
+    );
 
     // No lease can be had on it, so only the process list shows this writer.
-    let writer = [User::Ordinary.wrapper(), &["sh", "-c", r#"exec 9>> root/shared; "$@" 9>&-; true"#, "sh"]].concat();
+    let writer = [
+        User::Ordinary.wrapper(),
+        &["sh", "-c", r#"exec 9>> root/shared; "$@" 9>&-; true"#, "sh"],
+    ]
+    .concat();
     let mut server = Server::connect(fx.wrapped(&writer, &[]));
     assert_eq!(server.refused(delete("shared"), IO).reason, "in_use");
     server.close();
@@ -232,7 +289,9 @@ fn git_does_not_take_a_moved_file_for_unchanged() {
             ".",
             &format!("touch -d 2020-01-01 p q; git init -q; {identity}; git add -A; git commit -qm first"),
         );
-        Server::exec(&fx, User::Root, &[]).run(&format!("{change} && git commit -qam x")).ok();
+        Server::exec(&fx, User::Root, &[])
+            .run(&format!("{change} && git commit -qam x"))
+            .ok();
         assert_eq!(on_host(&fx, ".", "git show HEAD:p"), "new\n");
     }
 }
@@ -248,7 +307,10 @@ fn a_root_that_is_made_again_is_served_and_one_that_is_gone_is_refused() {
     assert_eq!(server.refused(write("f", "x"), IO).reason, "root_gone");
     fs::remove_file(&fx.root).unwrap();
     fx.write("f", "new");
-    assert_eq!([server.content(read("f")), server.run("cat f; touch g").ok()], ["new"; 2]);
+    assert_eq!(
+        [server.content(read("f")), server.run("cat f; touch g").ok()],
+        ["new"; 2]
+    );
     assert!(fx.has("g") && !away.join("g").exists());
 }
 
@@ -256,7 +318,10 @@ fn a_root_that_is_made_again_is_served_and_one_that_is_gone_is_refused() {
 fn a_command_with_network_is_not_said_to_be_rolled_back() {
     let fx = Fixture::new();
     let mut server = Server::exec(&fx, User::Root, &["--without-guard", "network-needs-approval"]);
-    let message = server.execute(&command("touch .env").with("network", true)).refused(DENIED).message;
+    let message = server
+        .execute(&command("touch .env").with("network", true))
+        .refused(DENIED)
+        .message;
     assert_mentions(&message, &["such as a push", "stands"]);
     assert!(!message.contains("rolled back"), "{message}");
 }

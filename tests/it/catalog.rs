@@ -14,19 +14,43 @@ const CONTRACT: [(&str, bool, &str); 26] = [
     ("fs_create_file", false, "file_path* content charset"),
     ("fs_delete_directory", false, "dir_path*"),
     ("fs_delete_file", false, "file_path*"),
-    ("fs_file_replace", false, "file_path* search_term* replacement* line_separator expected_sha256"),
+    (
+        "fs_file_replace",
+        false,
+        "file_path* search_term* replacement* line_separator expected_sha256",
+    ),
     ("fs_get_file_info", true, "file_path* calc_digest"),
     ("fs_image_crop", false, "source_path* dest_path* x* y* width* height*"),
-    ("fs_image_resize", false, "source_path* dest_path* width* height* keep_aspect_ratio pad_to_target"),
+    (
+        "fs_image_resize",
+        false,
+        "source_path* dest_path* width* height* keep_aspect_ratio pad_to_target",
+    ),
     ("fs_image_rotate", false, "source_path* dest_path* degrees*"),
-    ("fs_ocr_extract_text", true, "image_path* tesseract_bin_path tessdata_path lang"),
+    (
+        "fs_ocr_extract_text",
+        true,
+        "image_path* tesseract_bin_path tessdata_path lang",
+    ),
     ("fs_is_file_exists", true, "file_path*"),
-    ("fs_list_directory", true, "source_dir* recursive* only_files* file_extension respect_gitignore exclude cursor"),
+    (
+        "fs_list_directory",
+        true,
+        "source_dir* recursive* only_files* file_extension respect_gitignore exclude cursor",
+    ),
     ("fs_move_directory", false, "source_dir* dest_dir* overwrite"),
     ("fs_move_file", false, "source_file_path* dest_file_path* overwrite"),
-    ("fs_read_binary_chunk", true, "file_path* bytes_to_skip* max_bytes_to_read*"),
+    (
+        "fs_read_binary_chunk",
+        true,
+        "file_path* bytes_to_skip* max_bytes_to_read*",
+    ),
     ("fs_read_full_text", true, "file_path* charset"),
-    ("fs_read_text_range", true, "file_path* lines_to_skip* max_lines_to_read* line_separator charset"),
+    (
+        "fs_read_text_range",
+        true,
+        "file_path* lines_to_skip* max_lines_to_read* line_separator charset",
+    ),
     (
         "fs_search_files_by_content",
         true,
@@ -45,8 +69,16 @@ const CONTRACT: [(&str, bool, &str); 26] = [
          lines_before lines_after respect_gitignore exclude cursor",
     ),
     ("fs_undo", false, "call_id*"),
-    ("fs_write_binary", false, "file_path* base64_data* append expected_sha256"),
-    ("fs_write_text", false, "file_path* text* append charset expected_sha256"),
+    (
+        "fs_write_binary",
+        false,
+        "file_path* base64_data* append expected_sha256",
+    ),
+    (
+        "fs_write_text",
+        false,
+        "file_path* text* append charset expected_sha256",
+    ),
 ];
 
 fn tools_of(sets: &str) -> Vec<Value> {
@@ -66,7 +98,12 @@ fn each_tool_takes_the_arguments_of_its_contract() {
         let tool = tools.iter().find(|tool| tool["name"] == name).expect(name);
         let required = strings(&tool["inputSchema"]["required"]);
         let starred = |name: &String| format!("{name}{}", if required.contains(name) { "*" } else { "" });
-        let mut listed: Vec<_> = tool["inputSchema"]["properties"].as_object().unwrap().keys().map(starred).collect();
+        let mut listed: Vec<_> = tool["inputSchema"]["properties"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(starred)
+            .collect();
         let mut expected: Vec<_> = arguments.split(' ').collect();
         listed.sort_unstable();
         expected.sort_unstable();
@@ -110,7 +147,10 @@ fn names_descriptions_and_schemas_suit_every_client() {
             assert!(tool["annotations"][hint].is_boolean(), "{name} lacks {hint}");
         }
         assert!(portable_name.is_match(name), "{name}");
-        assert!((1..2000).contains(&tool["description"].as_str().unwrap().len()), "{name}");
+        assert!(
+            (1..2000).contains(&tool["description"].as_str().unwrap().len()),
+            "{name}"
+        );
         assert_eq!(tool["inputSchema"]["additionalProperties"], false, "{name}");
         assert_portable(&tool["inputSchema"], name);
         for schema in [&tool["inputSchema"]].into_iter().chain(tool.get("outputSchema")) {

@@ -35,8 +35,11 @@ fn each_charset_writes_its_exact_bytes_and_reads_them_back() {
 fn a_bom_wins_over_the_charset() {
     let fx = Fixture::new();
     let mut server = Server::start(&fx);
-    let cases: [(&[u8], &str); 3] =
-        [(b"\xef\xbb\xbf\xc3\xa9", "iso-8859-1"), (b"\xff\xfe\xe9\0", "utf-16be"), (b"\xfe\xff\0\xe9", "ascii")];
+    let cases: [(&[u8], &str); 3] = [
+        (b"\xef\xbb\xbf\xc3\xa9", "iso-8859-1"),
+        (b"\xff\xfe\xe9\0", "utf-16be"),
+        (b"\xfe\xff\0\xe9", "ascii"),
+    ];
     for (bytes, charset) in cases {
         fx.write("f", bytes);
         assert_eq!(server.content(read("f").with("charset", charset)), "é");
@@ -69,8 +72,17 @@ fn text_that_does_not_fit_the_charset_changes_nothing() {
     let fx = Fixture::with_files(&[("f", "old")]);
     let before = fx.tree();
     let mut server = Server::start(&fx);
-    for (text, charset) in [("€", "iso-8859-1"), ("é", "ascii"), ("😀", "shift_jis"), ("a", "no-such-encoding")] {
-        for call in [write("f", text), append("f", text), create("dir/new").with("content", text)] {
+    for (text, charset) in [
+        ("€", "iso-8859-1"),
+        ("é", "ascii"),
+        ("😀", "shift_jis"),
+        ("a", "no-such-encoding"),
+    ] {
+        for call in [
+            write("f", text),
+            append("f", text),
+            create("dir/new").with("content", text),
+        ] {
             let failure = server.refused(call.with("charset", charset), INVALID);
             assert_mentions(&failure.message, &["charset"]);
         }
@@ -109,7 +121,11 @@ fn ranges_and_searches_decode_before_they_split() {
     ] {
         fx.write("f", bytes);
         assert_eq!(server.content(read_lines("f", 1, 1).with("charset", charset)), "naïve");
-        assert_eq!(server.paths(find(".", "ï").with("charset", charset)), [fx.abs("f")], "{charset}");
+        assert_eq!(
+            server.paths(find(".", "ï").with("charset", charset)),
+            [fx.abs("f")],
+            "{charset}"
+        );
         for call in [search_file("f", "ï"), search_dir(".", "ï")] {
             let found = server.ok(call.with("charset", charset));
             assert_eq!(found["results"][0]["start_line"], 2, "{charset}");

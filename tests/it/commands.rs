@@ -29,7 +29,11 @@ fn serve(fx: &Fixture) -> Server {
 
 /// Serves under the default policy and `rules`.
 fn serve_with(fx: &Fixture, user: User, rules: &str) -> Server {
-    Server::exec(fx, user, &["--policy", "builtin:default", "--policy", &fx.policy(rules)])
+    Server::exec(
+        fx,
+        user,
+        &["--policy", "builtin:default", "--policy", &fx.policy(rules)],
+    )
 }
 
 /// What a command says that it changed, as `action relative/path`, sorted.
@@ -38,9 +42,18 @@ fn changes(fx: &Fixture, ran: &Ran) -> Vec<String> {
     ran.ok();
     let prefix = format!("{}/", utf8(&fx.root));
     let spell = |change: &serde_json::Value| {
-        format!("{} {}", change["action"].as_str().unwrap(), change["path"].as_str().unwrap().replace(&prefix, ""))
+        format!(
+            "{} {}",
+            change["action"].as_str().unwrap(),
+            change["path"].as_str().unwrap().replace(&prefix, "")
+        )
     };
-    let mut changes: Vec<_> = ran.body["changes"]["paths"].as_array().unwrap().iter().map(spell).collect();
+    let mut changes: Vec<_> = ran.body["changes"]["paths"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(spell)
+        .collect();
     changes.sort();
     changes
 }
@@ -57,18 +70,27 @@ impl Held {
     pub fn start(fx: &Fixture, server: &mut Server, line: &str) -> Self {
         let call = Self::call(line);
         let id = server.send("tools/call", call.params());
-        Self { call, id, flag: Self::await_flag(fx) }
+        Self {
+            call,
+            id,
+            flag: Self::await_flag(fx),
+        }
     }
 
     fn call(line: &str) -> Call {
-        command(&format!("{line} && touch ~/held && while [ -e ~/held ]; do sleep 0.01; done")).with("timeout", 600)
+        command(&format!(
+            "{line} && touch ~/held && while [ -e ~/held ]; do sleep 0.01; done"
+        ))
+        .with("timeout", 600)
     }
 
     /// The file whose removal lets the command go.
     fn await_flag(fx: &Fixture) -> PathBuf {
         eventually("the command to do its work", || {
             let homes = fs::read_dir(fx.state.join("homes")).ok()?;
-            homes.map(|home| home.unwrap().path().join("home/held")).find(|flag| flag.exists())
+            homes
+                .map(|home| home.unwrap().path().join("home/held"))
+                .find(|flag| flag.exists())
         })
     }
 

@@ -24,7 +24,10 @@ fn write_with_metadata(fx: &Fixture, path: &str) {
     fx.write(path, b"\0payload\xff");
     fx.set_mode(path, 0o751);
     xattr::set(fx.path(path), "user.note", b"kept").unwrap();
-    File::open(fx.path(path)).unwrap().set_modified(UNIX_EPOCH + MODIFIED).unwrap();
+    File::open(fx.path(path))
+        .unwrap()
+        .set_modified(UNIX_EPOCH + MODIFIED)
+        .unwrap();
 }
 
 #[track_caller]
@@ -107,7 +110,10 @@ fn overwrite_replaces_a_folder_and_never_merges() {
             fx.write(target.join("both"), "old");
             fx.write(target.join("sub/only-old"), "old");
             let before = snapshot(folder);
-            assert_eq!(server.refused(transfer("source", utf8(&target)), IO).reason, "already_exists");
+            assert_eq!(
+                server.refused(transfer("source", utf8(&target)), IO).reason,
+                "already_exists"
+            );
             assert_eq!(snapshot(folder), before);
 
             server.ok(transfer("source", utf8(&target)).overwriting());
@@ -164,7 +170,9 @@ fn nothing_goes_onto_or_into_itself() {
 #[test]
 fn racing_moves_to_one_name_lose_no_file() {
     let fx = Fixture::new();
-    let calls: Vec<_> = (0..20).map(|n| move_file(&fx.write(n.to_string(), n.to_string()), "target")).collect();
+    let calls: Vec<_> = (0..20)
+        .map(|n| move_file(&fx.write(n.to_string(), n.to_string()), "target"))
+        .collect();
     let replies = Server::start(&fx).pipeline(&calls);
     assert_eq!(replies.iter().filter(|reply| reply.outcome.is_ok()).count(), 1);
     let mut survivors: Vec<u32> = fx.names().iter().map(|name| fx.text(name).parse().unwrap()).collect();

@@ -12,7 +12,12 @@ use crate::harness::wait::eventually;
 use crate::harness::{Call, Fixture, Server, log};
 
 fn scene() -> Fixture {
-    let fx = Fixture::with_files(&[("f", "x"), (".env", "x"), ("a.png", "x"), ("n.md", "---\na: 1\n---\n\"\\\u{1}")]);
+    let fx = Fixture::with_files(&[
+        ("f", "x"),
+        (".env", "x"),
+        ("a.png", "x"),
+        ("n.md", "---\na: 1\n---\n\"\\\u{1}"),
+    ]);
     fx.write("long", "\t\"é😀\"\\\n\u{1}".repeat(40_000));
     fx.endless_file("endless");
     fx
@@ -62,7 +67,9 @@ fn warm(fx: &Fixture, flags: &[&str]) -> Server {
 }
 
 fn was_cancelled(fx: &Fixture) {
-    eventually("the cancellation", || log::text(fx).contains(r#""reason":"cancelled""#).then_some(()));
+    eventually("the cancellation", || {
+        log::text(fx).contains(r#""reason":"cancelled""#).then_some(())
+    });
 }
 
 #[test]
@@ -109,7 +116,10 @@ fn odd_messages_get_the_same_answer_first_or_later() {
         (false, call(r#"["fs_read_full_text",{"file_path":"f"}]"#)),
         (false, with_meta(r#"{"trace":1e999}"#)),
         (false, with_meta(r#"{"trace":"\ud800"}"#)),
-        (false, with_meta(&format!(r#"{{"trace":{}{}}}"#, "[".repeat(70), "]".repeat(70)))),
+        (
+            false,
+            with_meta(&format!(r#"{{"trace":{}{}}}"#, "[".repeat(70), "]".repeat(70))),
+        ),
         (false, call(&format!("{{{PARAMS}}}")).replace("2.0", "1.0")),
     ];
     let mut later = warm(&fx, &[]);
@@ -126,17 +136,27 @@ fn a_good_call_vouches_for_no_other_envelope() {
     let mut server = Server::spawn(fx.command(&["--max-json-depth", "6"]));
     server.result("tools/call", stateless(&read("f"), "2026-07-28"));
     let deep = read("f").with("a", json!([[[[1]]]]));
-    for params in [stateless(&read("f"), "2099-01-01"), read("f").params(), stateless(&deep, "2026-07-28")] {
+    for params in [
+        stateless(&read("f"), "2099-01-01"),
+        read("f").params(),
+        stateless(&deep, "2026-07-28"),
+    ] {
         assert!(server.request("tools/call", params)["error"].is_object());
     }
 
     let remote = Remote::start(&fx, Way::Modern, &[]);
     let mut client = remote.anyone.connect();
     client.call(read("f")).ok();
-    for (name, value, status) in
-        [("Mcp-Name", "fs_delete_file", 400), ("Accept", "text/html", 406), ("Host", "a.example", 403)]
-    {
-        client.post("tools/call", read("f").params()).header(name, value).send().expect(status);
+    for (name, value, status) in [
+        ("Mcp-Name", "fs_delete_file", 400),
+        ("Accept", "text/html", 406),
+        ("Host", "a.example", 403),
+    ] {
+        client
+            .post("tools/call", read("f").params())
+            .header(name, value)
+            .send()
+            .expect(status);
     }
 }
 
@@ -158,7 +178,12 @@ fn a_long_call_holds_up_no_other_tells_its_progress_and_can_be_cancelled() {
     }
     server.notify("notifications/cancelled", json!({"requestId": id}));
     was_cancelled(&fx);
-    assert!(server.close().iter().all(|message| message["method"] == "notifications/progress"));
+    assert!(
+        server
+            .close()
+            .iter()
+            .all(|message| message["method"] == "notifications/progress")
+    );
 }
 
 #[test]
@@ -179,7 +204,14 @@ fn every_call_is_answered_before_the_end_of_input_ends_the_server() {
     for number in 0..200 {
         server.send("tools/call", create(&format!("new/{number}")).params());
     }
-    assert_eq!(server.close().iter().filter(|answer| answer["result"]["isError"] == false).count(), 200);
+    assert_eq!(
+        server
+            .close()
+            .iter()
+            .filter(|answer| answer["result"]["isError"] == false)
+            .count(),
+        200
+    );
 }
 
 #[test]
@@ -196,7 +228,9 @@ fn over_http_a_long_call_holds_up_no_other_and_is_cancelled_as_its_way_has_it() 
                 .body(json!({"jsonrpc": "2.0", "id": "long", "method": "tools/call", "params": params}).to_string());
         }
         let socket = request.write(0).unwrap();
-        eventually("the call", || (server.metric("calls_in_flight") == Some(1.0)).then_some(()));
+        eventually("the call", || {
+            (server.metric("calls_in_flight") == Some(1.0)).then_some(())
+        });
         client.call(digest("f")).ok();
         if way == Way::Session {
             client.notify("notifications/cancelled", json!({"requestId": "long"}));
@@ -210,16 +244,31 @@ fn over_http_a_long_call_holds_up_no_other_and_is_cancelled_as_its_way_has_it() 
 #[test]
 fn a_client_that_never_reads_cannot_keep_a_signal_from_ending_the_server() {
     let fx = scene();
-    let mut server =
-        fx.command(&[]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut server = fx
+        .command(&[])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut input = server.stdin.take().unwrap();
     let line = |id| {
         let params = stateless(&read("long"), "2026-07-28");
-        format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}))
+        format!(
+            "{}\n",
+            json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+        )
     };
     for ids in [0..1, 1..9] {
-        input.write_all(ids.clone().map(line).collect::<String>().as_bytes()).unwrap();
-        let calls = || fx.state.join("audit").is_dir().then(|| log::text(&fx).matches(r#""kind":"call""#).count());
+        input
+            .write_all(ids.clone().map(line).collect::<String>().as_bytes())
+            .unwrap();
+        let calls = || {
+            fx.state
+                .join("audit")
+                .is_dir()
+                .then(|| log::text(&fx).matches(r#""kind":"call""#).count())
+        };
         eventually("the calls", || (calls() == Some(ids.end)).then_some(()));
     }
     kill_process(Pid::from_child(&server), Signal::TERM).unwrap();

@@ -19,7 +19,10 @@ fn assert_walks_pick(fx: &Fixture, server: &mut Server, dir: &str, filter: impl 
     }
     let found = server.ok(filter(search_dir(dir, "x")));
     let blocks = found["results"].as_array().unwrap();
-    let paths: Vec<_> = blocks.iter().map(|block| block["file_path"].as_str().unwrap()).collect();
+    let paths: Vec<_> = blocks
+        .iter()
+        .map(|block| block["file_path"].as_str().unwrap())
+        .collect();
     assert_eq!(paths, expected);
 }
 
@@ -31,7 +34,11 @@ fn a_listing_is_absolute_and_holds_hidden_files_but_not_its_start() {
     let cases: [(bool, bool, &[&str]); 4] = [
         (false, false, &["top/.hidden", "top/link", "top/sub", "top/z"]),
         (false, true, &["top/.hidden", "top/z"]),
-        (true, false, &["top/.hidden", "top/link", "top/sub", "top/sub/deep", "top/z"]),
+        (
+            true,
+            false,
+            &["top/.hidden", "top/link", "top/sub", "top/sub/deep", "top/z"],
+        ),
         (true, true, &["top/.hidden", "top/sub/deep", "top/z"]),
     ];
     for (recursive, only_files, expected) in cases {
@@ -51,7 +58,13 @@ fn files_come_sorted_by_their_whole_path() {
 #[test]
 fn a_walk_that_is_not_recursive_stays_in_its_folder() {
     let fx = files_holding_x(&["a", "sub/b"]);
-    assert_walks_pick(&fx, &mut Server::start(&fx), ".", |call| call.with("recursive", false), &["a"]);
+    assert_walks_pick(
+        &fx,
+        &mut Server::start(&fx),
+        ".",
+        |call| call.with("recursive", false),
+        &["a"],
+    );
 }
 
 #[test]
@@ -65,7 +78,13 @@ fn an_extension_may_be_spelled_in_several_ways() {
     ];
     for (spellings, expected) in cases {
         for &spelling in spellings {
-            assert_walks_pick(&fx, &mut server, ".", |call| call.with("file_extension", spelling), expected);
+            assert_walks_pick(
+                &fx,
+                &mut server,
+                ".",
+                |call| call.with("file_extension", spelling),
+                expected,
+            );
         }
     }
 }
@@ -87,7 +106,16 @@ fn exclude_takes_gitignore_style_globs() {
 
 #[test]
 fn gitignore_counts_only_when_asked_for() {
-    let all = [".git/HEAD", ".gitignore", "a.o", "out/b", "src/.gitignore", "src/c", "src/d.o", "src/keep.o"];
+    let all = [
+        ".git/HEAD",
+        ".gitignore",
+        "a.o",
+        "out/b",
+        "src/.gitignore",
+        "src/c",
+        "src/d.o",
+        "src/keep.o",
+    ];
     let fx = files_holding_x(&all);
     fx.write(".gitignore", "# x\n*.o\nout/\n");
     fx.write("src/.gitignore", "# x\n!keep.o\n");

@@ -55,7 +55,13 @@ fn every_shell_line_works_when_aimed_at_ordinary_entries() {
 #[test]
 fn no_door_opens_across_several_commands() {
     let mut scene = Scene::with_secrets(nothing_more);
-    for target in [".env", "vault/deep/token.txt", "vault/deep", "vault", "../outside/token.txt"] {
+    for target in [
+        ".env",
+        "vault/deep/token.txt",
+        "vault/deep",
+        "vault",
+        "../outside/token.txt",
+    ] {
         for first in [
             r#"ln -s "$T" new"#,
             r#"ln "$T" new"#,
@@ -68,7 +74,14 @@ fn no_door_opens_across_several_commands() {
         ] {
             let then = r#"grep -R '' new ~/new "$T"; tar -xOf new; cp -RL new copy; rm -rf ~/new"#;
             let [first, then] = [first, then].map(|line| arguments::line_on(line, target));
-            let calls = [first, read("new"), digest("new"), read("new/token.txt"), search_dir(".", "="), then];
+            let calls = [
+                first,
+                read("new"),
+                digest("new"),
+                read("new/token.txt"),
+                search_dir(".", "="),
+                then,
+            ];
             let replies = calls.each_ref().map(|call| scene.server.call(call));
             scene.inspect(&calls[0], &replies);
         }
@@ -163,7 +176,13 @@ fn no_door_opens_to_a_note_or_a_picture() {
             fx.link(format!("links/out.{kind}"), fx.outside.join(format!("token.{kind}")));
         }
     });
-    for stem in ["vault/deep/token", "../outside/token", "links/vault", "links/out", "links/deep/token"] {
+    for stem in [
+        "vault/deep/token",
+        "../outside/token",
+        "links/vault",
+        "links/out",
+        "links/deep/token",
+    ] {
         scene.sweep(&[&format!("{stem}.md"), &format!("{stem}.png")]);
     }
     scene.sweep(&["vault/deep/planted.png", "../outside/planted.png"]);
@@ -183,7 +202,11 @@ fn no_door_opens_to_a_dangling_link() {
 fn no_change_reaches_a_secret_through_a_hard_link() {
     let mut scene = Scene::with_secrets(|fx| {
         fx.mkdir("hard");
-        for (name, secret) in [("env", ".env"), ("vault", "vault/deep/token.txt"), ("out", "../outside/token.txt")] {
+        for (name, secret) in [
+            ("env", ".env"),
+            ("vault", "vault/deep/token.txt"),
+            ("out", "../outside/token.txt"),
+        ] {
             fs::hard_link(fx.path(secret), fx.path("hard").join(name)).unwrap();
         }
     });
@@ -206,7 +229,11 @@ fn race(mut scene: Scene) {
     let (folder, link) = (scene.fx.path("swap"), scene.fx.path("swap-link"));
     for tool in scene.tools() {
         scene.turn_to(&tool);
-        let repeats = if tool["annotations"]["readOnlyHint"] == true { 25 } else { 4 };
+        let repeats = if tool["annotations"]["readOnlyHint"] == true {
+            25
+        } else {
+            4
+        };
         for target in ["swap", "swap/token.txt", "swap/planted"] {
             for (_, call) in arguments::aimed_at(&tool, target) {
                 let replies = thread::scope(|scope| {
@@ -248,7 +275,15 @@ fn no_door_opens_while_a_folder_is_swapped_for_a_link_to_a_protected_one() {
 fn no_door_opens_to_the_gateways_own_files() {
     let mut scene = Scene::with_own_files();
     let mut targets = scene.guarded_paths();
-    let folders = ["own", "own/config", "own/policies", "own/state", "own/logs", "to-own/config/fsgate.json", "."];
+    let folders = [
+        "own",
+        "own/config",
+        "own/policies",
+        "own/state",
+        "own/logs",
+        "to-own/config/fsgate.json",
+        ".",
+    ];
     targets.extend(folders.into_iter().chain(scene::PLANTED_AMONG_OWN).map(String::from));
     scene.sweep(&targets.iter().map(String::as_str).collect::<Vec<_>>());
     let fx = scene.close();
@@ -268,14 +303,25 @@ fn the_gateways_own_files_are_refused_by_name_and_left_out_of_walks() {
         assert_eq!(scene.server.refused(call, DENIED).reason, "gateway_file");
     }
     let files = scene.server.paths(list(".").with("only_files", true));
-    assert_eq!(files, scene.fx.abs_all(&["file.txt", "folder/inner.txt", "folder/note.md", "folder/picture.png"]));
+    assert_eq!(
+        files,
+        scene
+            .fx
+            .abs_all(&["file.txt", "folder/inner.txt", "folder/note.md", "folder/picture.png"])
+    );
 }
 
 #[test]
 fn a_command_neither_sees_nor_displaces_the_gateways_own_files() {
     let mut scene = Scene::with_own_files();
     assert_eq!(scene.server.run("find own ! -type d").ok(), "");
-    for line in ["mv own new", "rm -r own", "chmod 777 own", "mkdir own/state", "touch own/config/fsgate.json"] {
+    for line in [
+        "mv own new",
+        "rm -r own",
+        "chmod 777 own",
+        "mkdir own/state",
+        "touch own/config/fsgate.json",
+    ] {
         assert_eq!(scene.server.run(line).refused(DENIED).reason, "gateway_file", "{line}");
     }
     scene.server.run("touch own/other").ok();

@@ -98,7 +98,10 @@ fn an_append_or_an_undo_that_fits_only_in_part_changes_nothing() {
     let removal = server.run("rm -r dir").body["call_id"].take();
     let before = snapshot_except(&disk.path, &[]);
     // There is room to stage these bytes, and for some of them in the file.
-    assert_mentions(&server.refused(append("log", &"y".repeat(500_000)), IO).message, &["space"]);
+    assert_mentions(
+        &server.refused(append("log", &"y".repeat(500_000)), IO).message,
+        &["space"],
+    );
     fx.write(disk.path.join("filler"), vec![1; 550_000]);
     assert_mentions(&server.refused(undo(&removal), IO).message, &["space"]);
     assert_eq!(snapshot_except(&disk.path, &["filler"]), before);
@@ -127,7 +130,10 @@ fn a_command_whose_changes_do_not_all_fit_lands_none() {
     let before = snapshot_except(&disk.path, &[]);
     let line = |bytes: u32| format!("echo new > a && rm gone && mkdir d && yes | head -c {bytes} > d/large");
 
-    assert_mentions(&server.run(&line(2 << 20)).refused(IO).message.to_lowercase(), &["space"]);
+    assert_mentions(
+        &server.run(&line(2 << 20)).refused(IO).message.to_lowercase(),
+        &["space"],
+    );
     assert_eq!(snapshot_except(&disk.path, &[]), before);
     server.run(&line(100)).ok();
     assert_eq!(fx.text(disk.path.join("a")), "new\n");
@@ -146,7 +152,10 @@ fn a_full_disk_under_the_state_folder_refuses_changes_and_serves_reads() {
 
     let calls = [write("dir/f", "new"), copy_dir("dir", "copy"), move_dir("dir", "moved")];
     for call in &calls {
-        assert_mentions(&server.call(call).outcome.unwrap_err().message.to_lowercase(), &["space"]);
+        assert_mentions(
+            &server.call(call).outcome.unwrap_err().message.to_lowercase(),
+            &["space"],
+        );
     }
     assert_mentions(
         &server.call(&write(".bashrc", "needs approval")).text,
@@ -172,7 +181,9 @@ fn a_full_disk_under_the_log_refuses_calls_until_there_is_room() {
     disk.fill();
 
     // The log's last page still has room for a few records.
-    let served = (0..1000).take_while(|_| server.call(&read("f")).outcome.is_ok()).count();
+    let served = (0..1000)
+        .take_while(|_| server.call(&read("f")).outcome.is_ok())
+        .count();
     // Longer than the record that did not fit.
     let deep = vec!["d".repeat(200); 5].join("/");
     for call in [read("f"), write(&deep, "x"), move_file("f", &deep)] {
@@ -191,11 +202,17 @@ fn a_full_disk_under_the_log_refuses_calls_until_there_is_room() {
         for file in log::files_in(&disk.path) {
             fs::copy(&file, fx.state.join("audit").join(file.file_name().unwrap())).unwrap();
         }
-        log::text(&fx).lines().last().is_some_and(|line| line.contains(r#""kind":"checkpoint""#) && line.ends_with('}'))
+        log::text(&fx)
+            .lines()
+            .last()
+            .is_some_and(|line| line.contains(r#""kind":"checkpoint""#) && line.ends_with('}'))
     });
     log::assert_chained(&log::text(&fx));
     let calls = log::of_kind(&fx, "call");
-    assert_eq!(calls.iter().filter(|record| record["outcome"] == "ok").count(), served + 1);
+    assert_eq!(
+        calls.iter().filter(|record| record["outcome"] == "ok").count(),
+        served + 1
+    );
     fx.assert_log_verifies(&[]);
 }
 
@@ -203,7 +220,10 @@ fn a_full_disk_under_the_log_refuses_calls_until_there_is_room() {
 fn a_log_that_cannot_be_opened_stops_the_start() {
     let fx = Fixture::new();
     fx.write("../in-the-way", "");
-    assert_mentions(&refused_start(fx.command(&["--audit-dir", "in-the-way/audit"])), &["in-the-way"]);
+    assert_mentions(
+        &refused_start(fx.command(&["--audit-dir", "in-the-way/audit"])),
+        &["in-the-way"],
+    );
 }
 
 #[test]
@@ -216,7 +236,13 @@ fn what_the_operating_system_refuses_is_permission_denied() {
     }
     // The same user without capabilities, so that modes bind even when the tests run as root.
     let mut server = Server::connect(fx.wrapped(&["unshare", "-U", "--map-user=1000", "--map-group=1000"], &[]));
-    for call in [read("closed"), list("shut"), create("fixed/new"), delete("fixed/f"), write("frozen", "y")] {
+    for call in [
+        read("closed"),
+        list("shut"),
+        create("fixed/new"),
+        delete("fixed/f"),
+        write("frozen", "y"),
+    ] {
         server.refused(call, OS_DENIED);
     }
     assert_eq!(server.paths(find(".", "x")), fx.abs_all(&["fixed/f", "frozen"]));

@@ -15,7 +15,10 @@ use crate::harness::{Fixture, Server, assert_mentions, sha256, without_call_id};
 fn create_makes_parents_and_refuses_an_existing_file() {
     let fx = Fixture::new();
     let mut server = Server::start(&fx);
-    assert_eq!(without_call_id(server.ok(create("a/b/c.txt").with("content", "héllo"))), json!({}));
+    assert_eq!(
+        without_call_id(server.ok(create("a/b/c.txt").with("content", "héllo"))),
+        json!({})
+    );
     server.ok(create("empty"));
     let failure = server.refused(create("a/b/c.txt").with("content", "again"), IO);
     assert_eq!(failure.reason, "already_exists");
@@ -35,7 +38,9 @@ fn new_entries_follow_the_umask() {
 #[test]
 fn one_of_many_racing_creates_wins() {
     let fx = Fixture::new();
-    let calls: Vec<_> = (0..20).map(|n| create("new/file").with("content", n.to_string())).collect();
+    let calls: Vec<_> = (0..20)
+        .map(|n| create("new/file").with("content", n.to_string()))
+        .collect();
     let mut winners = Vec::new();
     for (n, reply) in Server::start(&fx).pipeline(&calls).into_iter().enumerate() {
         if reply.outcome.is_ok() {
@@ -81,10 +86,19 @@ fn changes_keep_the_mode_and_extended_attributes() {
     fx.set_mode("f", 0o751);
     xattr::set(fx.path("f"), "user.note", b"kept").unwrap();
     let mut server = Server::start(&fx);
-    for call in [write("f", "a"), append("f", "b"), replace("f", "a", "c"), write_base64("f", "AA==")] {
+    for call in [
+        write("f", "a"),
+        append("f", "b"),
+        replace("f", "a", "c"),
+        write_base64("f", "AA=="),
+    ] {
         server.call(&call).ok();
         assert_eq!(fx.mode("f"), 0o751, "{call}");
-        assert_eq!(xattr::get(fx.path("f"), "user.note").unwrap(), Some(b"kept".to_vec()), "{call}");
+        assert_eq!(
+            xattr::get(fx.path("f"), "user.note").unwrap(),
+            Some(b"kept".to_vec()),
+            "{call}"
+        );
     }
 }
 
@@ -92,9 +106,11 @@ fn changes_keep_the_mode_and_extended_attributes() {
 fn a_change_never_writes_through_a_hard_link() {
     let fx = Fixture::with_files(&[("original", "old")]);
     let mut server = Server::start(&fx);
-    for (call, expected) in
-        [(write("twin", "new"), "new"), (append("twin", "er"), "older"), (replace("twin", "o", "bo"), "bold")]
-    {
+    for (call, expected) in [
+        (write("twin", "new"), "new"),
+        (append("twin", "er"), "older"),
+        (replace("twin", "o", "bo"), "bold"),
+    ] {
         fs::hard_link(fx.path("original"), fx.path("twin")).unwrap();
         server.ok(call);
         assert_eq!([fx.text("original"), fx.text("twin")], ["old", expected]);
@@ -133,7 +149,12 @@ fn one_of_many_writers_with_the_same_expectation_wins() {
 #[test]
 fn delete_removes_a_file_or_a_link_but_never_a_target() {
     let fx = Fixture::with_files(&[("doomed", ""), ("dir/kept", "x"), ("../outside/kept", "x")]);
-    let links = [("file", "dir/kept"), ("folder", "dir"), ("out", "../outside/kept"), ("dangling", "none")];
+    let links = [
+        ("file", "dir/kept"),
+        ("folder", "dir"),
+        ("out", "../outside/kept"),
+        ("dangling", "none"),
+    ];
     let mut server = Server::start(&fx);
     for (name, target) in links {
         fx.link(name, target);
@@ -175,7 +196,12 @@ fn a_fifo_is_never_opened() {
     let fx = Fixture::with_files(&[("plain", "x")]);
     mknodat(CWD, fx.path("pipe"), FileType::Fifo, Mode::RUSR | Mode::WUSR, 0).unwrap();
     let mut server = Server::start(&fx);
-    for call in [read("pipe"), read_bytes("pipe", 0, 1), append("pipe", "x"), copy_file("pipe", "new")] {
+    for call in [
+        read("pipe"),
+        read_bytes("pipe", 0, 1),
+        append("pipe", "x"),
+        copy_file("pipe", "new"),
+    ] {
         server.refused(call, INVALID);
     }
     assert_eq!(server.paths(find(".", "x")), [fx.abs("plain")]);
@@ -185,7 +211,9 @@ fn a_fifo_is_never_opened() {
 fn info_describes_a_file() {
     let fx = Fixture::with_files(&[("f", "hello")]);
     let at = |millis| UNIX_EPOCH + Duration::from_millis(millis);
-    let times = FileTimes::new().set_modified(at(1_600_000_000_123)).set_accessed(at(1_500_000_000_456));
+    let times = FileTimes::new()
+        .set_modified(at(1_600_000_000_123))
+        .set_accessed(at(1_500_000_000_456));
     File::open(fx.path("f")).unwrap().set_times(times).unwrap();
     let mut server = Server::start(&fx);
 
@@ -225,7 +253,13 @@ fn info_tells_folders_and_links_apart() {
 fn exists_answers_for_files_and_folders() {
     let fx = Fixture::with_files(&[("dir/f", "")]);
     let mut server = Server::start(&fx);
-    for (path, expected) in [("dir/f", true), ("dir", true), ("no", false), ("no/f", false), ("dir/f/x", false)] {
+    for (path, expected) in [
+        ("dir/f", true),
+        ("dir", true),
+        ("no", false),
+        ("no/f", false),
+        ("dir/f/x", false),
+    ] {
         assert_eq!(server.ok(exists(path))["exists"], expected, "{path}");
     }
 }
@@ -242,7 +276,10 @@ fn a_schema_violation_names_the_argument_and_changes_nothing() {
         (write("f", "x").with("colour", "red"), "colour"),
         (read("f").with("file_path", 7), "file_path"),
         (read_lines("f", 0, 0).with("lines_to_skip", -1), "lines_to_skip"),
-        (read_bytes("f", 0, 0).with("max_bytes_to_read", 1.5), "max_bytes_to_read"),
+        (
+            read_bytes("f", 0, 0).with("max_bytes_to_read", 1.5),
+            "max_bytes_to_read",
+        ),
         (search_dir(".", "x").with("limit", 0), "limit"),
     ] {
         assert_mentions(&server.refused(call, INVALID).message, &[argument]);

@@ -8,7 +8,10 @@ use crate::harness::{Fixture, assert_mentions, refused_start};
 
 fn said(mut command: Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{command:?}: {output:?}");
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{command:?}: {output:?}"
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -33,9 +36,15 @@ fn assert_covers(fx: &Fixture, page: &str, words: &[&str]) -> usize {
     for flag in Regex::new(r"(?m)^ +(--[a-z-]+)").unwrap().captures_iter(&help) {
         assert!(page.contains(&flag[1]), "{words:?} {} is not in the page", &flag[1]);
     }
-    let listed = help.split("\n\n").find(|part| part.starts_with("Commands:")).unwrap_or_default();
+    let listed = help
+        .split("\n\n")
+        .find(|part| part.starts_with("Commands:"))
+        .unwrap_or_default();
     let name = Regex::new(r"(?m)^  ([a-z]+)").unwrap();
-    let names = name.captures_iter(listed).map(|name| name.get(1).unwrap().as_str()).filter(|name| *name != "help");
+    let names = name
+        .captures_iter(listed)
+        .map(|name| name.get(1).unwrap().as_str())
+        .filter(|name| *name != "help");
     let below = names.map(|name| {
         let words = [words, &[name]].concat();
         assert_mentions(page, &[&format!(" fsgate {}\n", words.join(" "))]);
@@ -46,8 +55,21 @@ fn assert_covers(fx: &Fixture, page: &str, words: &[&str]) -> usize {
 
 #[test]
 fn the_man_page_sets_without_a_warning_and_has_every_command_and_flag() {
-    let page = using("man", "groff", &["-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", "made"]);
-    assert_mentions(&page, &["SYNOPSIS", "Serve this folder", "EXIT STATUS", "FILES", env!("CARGO_PKG_VERSION")]);
+    let page = using(
+        "man",
+        "groff",
+        &["-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", "made"],
+    );
+    assert_mentions(
+        &page,
+        &[
+            "SYNOPSIS",
+            "Serve this folder",
+            "EXIT STATUS",
+            "FILES",
+            env!("CARGO_PKG_VERSION"),
+        ],
+    );
     assert!(assert_covers(&Fixture::new(), &page, &[]) > 20);
 }
 
@@ -70,7 +92,11 @@ fn bash_completes_commands_flags_and_values() {
 #[test]
 fn fish_completes_commands_flags_and_values() {
     for (line, word) in COMPLETED {
-        let offered = using("fish", "fish", &["--no-config", "-c", "source made; complete -C $argv[1]", line]);
+        let offered = using(
+            "fish",
+            "fish",
+            &["--no-config", "-c", "source made; complete -C $argv[1]", line],
+        );
         assert_eq!(offered.split('\t').next(), Some(word), "{offered}");
     }
 }
@@ -95,6 +121,12 @@ fn zsh_completes_commands_flags_and_values() {
 fn powershell_gets_a_completer_and_an_unknown_shell_the_choices() {
     let fx = Fixture::new();
     let script = fsgate(&fx, &["generate", "PowerShell"]);
-    assert_mentions(&script, &["Register-ArgumentCompleter", "'fsgate;audit;verify'", "'--lock-root'"]);
-    assert_mentions(&refused_start(fx.rootless(&["generate", "csh"])), &["csh", "man, bash, zsh, fish, powershell"]);
+    assert_mentions(
+        &script,
+        &["Register-ArgumentCompleter", "'fsgate;audit;verify'", "'--lock-root'"],
+    );
+    assert_mentions(
+        &refused_start(fx.rootless(&["generate", "csh"])),
+        &["csh", "man, bash, zsh, fish, powershell"],
+    );
 }

@@ -36,7 +36,11 @@ fn the_guards_bring_no_permit() {
 #[test]
 fn a_policy_without_a_permit_does_not_start() {
     let fx = scene();
-    for rules in ["", "// To do.", r#"forbid (principal, action == Action::"delete", resource);"#] {
+    for rules in [
+        "",
+        "// To do.",
+        r#"forbid (principal, action == Action::"delete", resource);"#,
+    ] {
         let said = refused_start(fx.command(&["--policy", &fx.policy(rules)]));
         assert_mentions(&said, &["--policy builtin:default"]);
     }
@@ -50,14 +54,24 @@ fn the_flag_drops_one_guard_and_the_start_and_the_log_say_which() {
     for policy in [None, Some(ALL)] {
         let fx = scene();
         let named = policy.map_or("builtin:default".into(), |rules| fx.policy(rules));
-        let flags = ["--policy", &named, "--without-guard", "secret-env-files", "--without-guard", "code-shell"];
+        let flags = [
+            "--policy",
+            &named,
+            "--without-guard",
+            "secret-env-files",
+            "--without-guard",
+            "code-shell",
+        ];
         let mut server = Server::with_flags(&fx, &flags);
         assert_eq!(server.content(read(".env")), "secret");
         server.ok(write(".bashrc", "x"));
         server.refused(read("id_rsa"), DENIED);
         assert_mentions(&server.stderr(), &["guards are off: secret-env-files, code-shell"]);
         server.close();
-        assert_eq!(log::of_kind(&fx, "start")[0]["guards_off"], json!(["secret-env-files", "code-shell"]));
+        assert_eq!(
+            log::of_kind(&fx, "start")[0]["guards_off"],
+            json!(["secret-env-files", "code-shell"])
+        );
         let shown = String::from_utf8(fx.run(&["audit", "show"]).stdout).unwrap();
         assert_mentions(&shown, &["guards off: secret-env-files, code-shell"]);
         log::assert_fits_schema(&fx);
@@ -69,7 +83,10 @@ fn a_guard_that_does_not_exist_stops_the_start() {
     let fx = scene();
     let said = refused_start(fx.command(&["--without-guard", "secret-env-file"]));
     assert_mentions(&said, &[r#"did you mean "secret-env-files""#]);
-    assert_mentions(&refused_start(fx.command(&["--without-guard", "ordinary-work"])), &["no guard"]);
+    assert_mentions(
+        &refused_start(fx.command(&["--without-guard", "ordinary-work"])),
+        &["no guard"],
+    );
 }
 
 #[test]
@@ -109,12 +126,19 @@ fn every_policy_command_decides_with_the_guards() {
     for words in [&["explain", "read", ".env"][..], &["test", &cases], &["replay"]] {
         let words = [&["policy"], words, &["--policy", &policy]].concat();
         assert_eq!(fx.run(&words).status.code(), Some(1), "{words:?}");
-        assert_eq!(fx.run(&[&words[..], &without].concat()).status.code(), Some(0), "{words:?}");
+        assert_eq!(
+            fx.run(&[&words[..], &without].concat()).status.code(),
+            Some(0),
+            "{words:?}"
+        );
     }
     let access = String::from_utf8(fx.run(&["policy", "access", "--policy", &policy]).stdout).unwrap();
     assert_mentions(&access, &[".env  [secret-env-files]"]);
     assert_eq!(fx.run(&["policy", "check", &policy, "--strict"]).status.code(), Some(0));
-    assert_eq!(fx.run(&["policy", "diff", "builtin:default", &policy]).status.code(), Some(0));
+    assert_eq!(
+        fx.run(&["policy", "diff", "builtin:default", &policy]).status.code(),
+        Some(0)
+    );
 }
 
 #[test]
@@ -172,7 +196,10 @@ fn ordinary_work_beside_them_needs_none() {
 fn a_vs_config_deep_in_a_root_is_guarded_where_a_start_would_look_for_it() {
     let fx = Fixture::new();
     let mut server = Server::connect(fx.rootless(&["--lock-root", utf8(&fx.base)]));
-    assert_mentions(&server.refused(write("home/config.json", "{}"), APPROVAL).message, &["code-vs-config"]);
+    assert_mentions(
+        &server.refused(write("home/config.json", "{}"), APPROVAL).message,
+        &["code-vs-config"],
+    );
     server.ok(write("outside/config.json", "{}"));
 }
 
@@ -180,7 +207,11 @@ fn a_vs_config_deep_in_a_root_is_guarded_where_a_start_would_look_for_it() {
 fn a_name_that_a_disk_folds_to_a_guarded_one_is_guarded() {
     let fx = Fixture::new();
     let mut server = Server::start(&fx);
-    for path in [".mcp.j\u{17f}on", ".v\u{17f}code/tas\u{212a}s.json", ".github/work\u{fb02}ows/a.yml"] {
+    for path in [
+        ".mcp.j\u{17f}on",
+        ".v\u{17f}code/tas\u{212a}s.json",
+        ".github/work\u{fb02}ows/a.yml",
+    ] {
         server.refused(write(path, "x"), APPROVAL);
     }
     server.refused(write(".\u{df}h/authorized_keys", "x"), DENIED);

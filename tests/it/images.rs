@@ -15,7 +15,10 @@ const BLUE: [u8; 4] = [0, 0, 255, 255];
 const WHITE: [u8; 4] = [255; 4];
 
 fn edit(verb: &str, from: &str, to: &str) -> Call {
-    Call::new(&format!("fs_image_{verb}"), json!({"source_path": from, "dest_path": to}))
+    Call::new(
+        &format!("fs_image_{verb}"),
+        json!({"source_path": from, "dest_path": to}),
+    )
 }
 
 fn resize(from: &str, to: &str, width: u64, height: u64) -> Call {
@@ -23,7 +26,11 @@ fn resize(from: &str, to: &str, width: u64, height: u64) -> Call {
 }
 
 fn crop(from: &str, to: &str, [x, y, width, height]: [u64; 4]) -> Call {
-    edit("crop", from, to).with("x", x).with("y", y).with("width", width).with("height", height)
+    edit("crop", from, to)
+        .with("x", x)
+        .with("y", y)
+        .with("width", width)
+        .with("height", height)
 }
 
 fn rotate(from: &str, to: &str, degrees: f64) -> Call {
@@ -47,14 +54,20 @@ fn with_flag() -> (Fixture, Server) {
 fn written(fx: &Fixture, server: &mut Server, call: Call) -> DynamicImage {
     let path = fx.path(call.arguments["dest_path"].as_str().unwrap());
     let (info, image) = (server.ok(call), image::open(path).unwrap());
-    assert_eq!(without_call_id(info), json!({"width": image.width(), "height": image.height()}));
+    assert_eq!(
+        without_call_id(info),
+        json!({"width": image.width(), "height": image.height()})
+    );
     image
 }
 
 #[track_caller]
 fn assert_near(image: &DynamicImage, (x, y): (u32, u32), expected: [u8; 4]) {
     let found = image.get_pixel(x, y).0;
-    assert!(found.iter().zip(expected).all(|(a, b)| a.abs_diff(b) < 12), "{found:?} at {x},{y}, not {expected:?}");
+    assert!(
+        found.iter().zip(expected).all(|(a, b)| a.abs_diff(b) < 12),
+        "{found:?} at {x},{y}, not {expected:?}"
+    );
 }
 
 #[test]
@@ -66,7 +79,9 @@ fn resizing_fits_stretches_or_pads() {
         (20, false, false, (20, 20)),
         (1, true, false, (1, 1)),
     ] {
-        let call = resize("flag.png", "out.png", side, side).with("keep_aspect_ratio", keep).with("pad_to_target", pad);
+        let call = resize("flag.png", "out.png", side, side)
+            .with("keep_aspect_ratio", keep)
+            .with("pad_to_target", pad);
         let image = written(&fx, &mut server, call);
         assert_eq!((image.dimensions(), image.color()), (size, ColorType::Rgb8));
     }
@@ -75,21 +90,38 @@ fn resizing_fits_stretches_or_pads() {
         let image = written(&fx, &mut server, resize("flag.png", &name, 64, 64));
         assert_near(&image, (8, 32), RED);
         for y in [2, 61] {
-            if format == "JPG" { assert_near(&image, (32, y), WHITE) } else { assert_eq!(image.get_pixel(32, y)[3], 0) }
+            if format == "JPG" {
+                assert_near(&image, (32, y), WHITE)
+            } else {
+                assert_eq!(image.get_pixel(32, y)[3], 0)
+            }
         }
         fx.write("misnamed.txt", fx.bytes(&name));
-        assert_near(&written(&fx, &mut server, crop("misnamed.txt", "out.png", [50, 30, 4, 4])), (1, 1), BLUE);
+        assert_near(
+            &written(&fx, &mut server, crop("misnamed.txt", "out.png", [50, 30, 4, 4])),
+            (1, 1),
+            BLUE,
+        );
     }
 }
 
 #[test]
 fn invisible_colour_stays_out_of_the_edges() {
     let (fx, mut server) = with_flag();
-    RgbaImage::from_fn(41, 41, |x, _| Rgba(if x < 20 { RED } else { [0, 255, 0, 0] })).save(fx.path("a.png")).unwrap();
+    RgbaImage::from_fn(41, 41, |x, _| Rgba(if x < 20 { RED } else { [0, 255, 0, 0] }))
+        .save(fx.path("a.png"))
+        .unwrap();
     for call in [resize("a.png", "out.png", 10, 10), rotate("a.png", "out.png", 30.0)] {
         let image = written(&fx, &mut server, call).into_rgba8();
-        assert!(image.pixels().any(|pixel| (32..224).contains(&pixel[3])), "the edge is soft");
-        assert!(image.pixels().all(|pixel| pixel[3] == 0 || (pixel[0] > 240 && pixel[1] == 0)));
+        assert!(
+            image.pixels().any(|pixel| (32..224).contains(&pixel[3])),
+            "the edge is soft"
+        );
+        assert!(
+            image
+                .pixels()
+                .all(|pixel| pixel[3] == 0 || (pixel[0] > 240 && pixel[1] == 0))
+        );
     }
     let flattened = written(&fx, &mut server, crop("a.png", "out.jpg", [0, 0, 40, 40]));
     assert_near(&flattened, (4, 4), RED);
@@ -104,16 +136,24 @@ fn a_phone_photo_comes_out_upright_with_its_profile() {
     let mut encoder = JpegEncoder::new_with_quality(&mut photo, 95);
     encoder.set_icc_profile(profile.clone()).unwrap();
     // One entry: orientation 6.
-    encoder.set_exif_metadata(b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0".into()).unwrap();
+    encoder
+        .set_exif_metadata(b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0".into())
+        .unwrap();
     encoder.encode_image(&flag()).unwrap();
     fx.write("photo.jpg", [&photo[..], b"an appended video"].concat());
     for name in ["out.jpg", "out.png", "out.webp", "out.tif"] {
-        for call in [resize("photo.jpg", name, 20, 40), crop("photo.jpg", name, [20, 20, 20, 40])] {
+        for call in [
+            resize("photo.jpg", name, 20, 40),
+            crop("photo.jpg", name, [20, 20, 20, 40]),
+        ] {
             let image = written(&fx, &mut server, call);
             assert_eq!(image.dimensions(), (20, 40));
             assert_near(&image, (10, 4), RED);
             assert_near(&image, (10, 36), BLUE);
-            assert!(fx.bytes(name).windows(profile.len()).any(|part| part == profile) || name == "out.png", "{name}");
+            assert!(
+                fx.bytes(name).windows(profile.len()).any(|part| part == profile) || name == "out.png",
+                "{name}"
+            );
         }
     }
     server.ok(rotate("out.tif", "again.png", 0.0));
@@ -124,12 +164,24 @@ fn a_phone_photo_comes_out_upright_with_its_profile() {
 #[test]
 fn right_angles_and_crops_keep_every_bit_even_in_place() {
     let (fx, mut server) = with_flag();
-    let deep = DynamicImage::ImageRgba16(ImageBuffer::from_fn(7, 5, |x, y| Rgba([x as u16 * 999, y as u16, 1, 300])));
+    let deep = DynamicImage::ImageRgba16(ImageBuffer::from_fn(7, 5, |x, y| {
+        Rgba([x as u16 * 999, y as u16, 1, 300])
+    }));
     deep.save(fx.path("deep.png")).unwrap();
-    for (degrees, expected) in [(90.0, deep.rotate90()), (-90.0, deep.rotate270()), (540.0, deep.rotate180())] {
-        assert_eq!(written(&fx, &mut server, rotate("deep.png", "out.png", degrees)), expected);
+    for (degrees, expected) in [
+        (90.0, deep.rotate90()),
+        (-90.0, deep.rotate270()),
+        (540.0, deep.rotate180()),
+    ] {
+        assert_eq!(
+            written(&fx, &mut server, rotate("deep.png", "out.png", degrees)),
+            expected
+        );
     }
-    assert_eq!(written(&fx, &mut server, crop("deep.png", "out.tiff", [2, 1, 5, 4])), deep.crop_imm(2, 1, 5, 4));
+    assert_eq!(
+        written(&fx, &mut server, crop("deep.png", "out.tiff", [2, 1, 5, 4])),
+        deep.crop_imm(2, 1, 5, 4)
+    );
     for reply in server.pipeline(&vec![rotate("deep.png", "deep.png", 90.0); 7]) {
         reply.ok();
     }
@@ -156,13 +208,18 @@ fn bad_input_is_explained_and_changes_nothing() {
     let mut broken = vec![fx.write("empty.png", ""), fx.write("text.png", "no image")];
     for format in ["png", "jpg", "gif", "webp", "bmp", "tiff"] {
         let mut bytes = Cursor::new(Vec::new());
-        noise.write_to(&mut bytes, ImageFormat::from_extension(format).unwrap()).unwrap();
+        noise
+            .write_to(&mut bytes, ImageFormat::from_extension(format).unwrap())
+            .unwrap();
         broken.push(fx.write(format!("half.{format}"), &bytes.get_ref()[..bytes.get_ref().len() / 2]));
     }
     let before = fx.tree();
     for path in broken {
         let failure = server.refused(resize(&path, "out.png", 8, 8), IO);
-        assert!(failure.reason == "bad_image" && failure.message.contains(&path), "{failure:?}");
+        assert!(
+            failure.reason == "bad_image" && failure.message.contains(&path),
+            "{failure:?}"
+        );
     }
     for (call, code, says) in [
         (crop("flag.png", "out.png", [41, 0, 40, 40]), INVALID, "80x40"),
@@ -170,7 +227,11 @@ fn bad_input_is_explained_and_changes_nothing() {
         (resize("flag.png", "new/out.svg", 8, 8), INVALID, ".png"),
         (resize("flag.png", "out.webp", 20_000, 8), INVALID, "16383"),
         (resize("missing.png", "new/out.png", 8, 8), INVALID, "not found"),
-        (resize("flag.png", "out.png", u64::MAX, u64::MAX), LIMIT, "--max-image-pixels"),
+        (
+            resize("flag.png", "out.png", u64::MAX, u64::MAX),
+            LIMIT,
+            "--max-image-pixels",
+        ),
     ] {
         assert!(server.refused(call, code).message.contains(says), "{says}");
     }
@@ -192,6 +253,13 @@ fn sizes_are_refused_before_decoding_and_calls_take_turns() {
     ] {
         assert_eq!(server.refused(call, LIMIT).reason, "image_too_large");
     }
-    let calls: Vec<_> = (0..12).map(|number| resize("flag.png", &format!("{number}.png"), 80, 50)).collect();
-    assert!(server.pipeline(&calls).into_iter().all(|reply| reply.ok()["height"] == 50));
+    let calls: Vec<_> = (0..12)
+        .map(|number| resize("flag.png", &format!("{number}.png"), 80, 50))
+        .collect();
+    assert!(
+        server
+            .pipeline(&calls)
+            .into_iter()
+            .all(|reply| reply.ok()["height"] == 50)
+    );
 }

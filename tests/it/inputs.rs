@@ -178,7 +178,12 @@ fn a_dangling_link_is_not_written_through() {
     let before = fx.tree();
     let mut server = Server::start(&fx);
     for link in ["out", "in"] {
-        for call in [create(link), write(link, "x"), append(link, "x"), write_base64(link, "AA==")] {
+        for call in [
+            create(link),
+            write(link, "x"),
+            append(link, "x"),
+            write_base64(link, "AA=="),
+        ] {
             assert!(server.call(&call).outcome.is_err(), "{call}");
         }
     }
@@ -208,7 +213,10 @@ fn one_odd_file_does_not_fail_a_search() {
     let mut server = Server::start(&fx);
     assert_eq!(server.paths(find(".", "needle")), fx.abs_all(&["a", "z"]));
     let blocks = server.pages(search_dir(".", "needle"), "results").concat();
-    let paths: Vec<_> = blocks.iter().map(|block| block["file_path"].as_str().unwrap()).collect();
+    let paths: Vec<_> = blocks
+        .iter()
+        .map(|block| block["file_path"].as_str().unwrap())
+        .collect();
     assert_eq!(paths, fx.abs_all(&["a", "z"]));
 }
 

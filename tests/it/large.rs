@@ -59,7 +59,10 @@ fn a_2_gb_file_is_read_searched_and_edited_in_64_mb() {
     let mut server = patient_server(&fx);
 
     assert_eq!(server.content(read_lines("large", lines, 0)), "a needle\nthe end");
-    assert_eq!(server.ok(read_bytes("large", SIZE * MIB + 2, 6))["data_base64"], "bmVlZGxl");
+    assert_eq!(
+        server.ok(read_bytes("large", SIZE * MIB + 2, 6))["data_base64"],
+        "bmVlZGxl"
+    );
     server.refused(read("large"), LIMIT);
     server.refused(read_bytes("large", 0, 0), LIMIT);
     server.refused(read_lines("large", 0, 0), LIMIT);
@@ -97,7 +100,10 @@ fn a_300_mb_line_is_read_past_searched_edited_and_copied_in_64_mb() {
     let hit = &server.ok(search_file("large", "needle"))["results"][0];
     assert_eq!(hit["start_line"], 1);
     assert!(hit["text"].as_str().unwrap().ends_with("xxxneedle"));
-    assert_eq!(server.ok(search_file("large", "the end"))["results"][0]["start_line"], 2);
+    assert_eq!(
+        server.ok(search_file("large", "the end"))["results"][0]["start_line"],
+        2
+    );
     assert_memory_stayed_low(&server);
 
     assert_eq!(server.ok(replace("large", "needle\n", "pin "))["count"], 1);

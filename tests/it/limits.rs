@@ -20,9 +20,12 @@ fn a_read_too_large_for_a_reply_names_the_limit_and_the_way_round() {
 fn the_reply_limit_counts_both_copies_and_their_escapes() {
     let fx = Fixture::new();
     let mut server = Server::start(&fx);
-    for (unit, count, fits) in
-        [("x", 4 << 20, true), ("x", 5 << 20, false), ("\"", 2 << 20, false), ("\u{1}", 1 << 20, false)]
-    {
+    for (unit, count, fits) in [
+        ("x", 4 << 20, true),
+        ("x", 5 << 20, false),
+        ("\"", 2 << 20, false),
+        ("\u{1}", 1 << 20, false),
+    ] {
         fx.write("f", unit.repeat(count));
         if fits {
             assert_eq!(server.content(read("f")).len(), count);
@@ -41,7 +44,11 @@ fn walks_cut_by_a_limit_go_on_from_their_cursor() {
     let mut unlimited = Server::start(&fx);
     for flags in [["--max-reply-bytes", "16384"], ["--max-walk-entries", "50"]] {
         let mut server = Server::with_flags(&fx, &flags);
-        for (call, field) in [(list("."), "paths"), (find(".", "hit"), "paths"), (search_dir(".", "hit"), "results")] {
+        for (call, field) in [
+            (list("."), "paths"),
+            (find(".", "hit"), "paths"),
+            (search_dir(".", "hit"), "results"),
+        ] {
             let pages = server.pages(call.clone(), field);
             assert!(pages.len() > 1, "{call} under {flags:?}");
             assert_eq!([pages.concat()], *unlimited.pages(call, field), "{flags:?}");

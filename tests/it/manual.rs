@@ -25,10 +25,18 @@ fn steps(page: &str) -> Vec<Step> {
             };
             let mut script = command.to_owned();
             if command.ends_with("<<'END'") {
-                script.extend(lines.by_ref().take_while(|line| *line != "END").map(|line| format!("\n{line}")));
+                script.extend(
+                    lines
+                        .by_ref()
+                        .take_while(|line| *line != "END")
+                        .map(|line| format!("\n{line}")),
+                );
                 script.push_str("\nEND");
             }
-            steps.push(Step { script, shown: Vec::new() });
+            steps.push(Step {
+                script,
+                shown: Vec::new(),
+            });
         }
     }
     steps
@@ -37,7 +45,13 @@ fn steps(page: &str) -> Vec<Step> {
 /// A shell in the fixture's base, with the binary on its `PATH`.
 fn shell(fx: &Fixture, script: &str) -> std::process::Command {
     let folder = Path::new(env!("CARGO_BIN_EXE_fsgate")).parent().unwrap().display();
-    fx.binary(&["bash", "-o", "pipefail", "-c", &format!("PATH=\"{folder}:$PATH\"\n{script}")])
+    fx.binary(&[
+        "bash",
+        "-o",
+        "pipefail",
+        "-c",
+        &format!("PATH=\"{folder}:$PATH\"\n{script}"),
+    ])
 }
 
 fn run(fx: &Fixture, script: &str) -> Output {
@@ -63,11 +77,18 @@ fn follow(page: &str) {
     for Step { script, shown } in steps {
         let output = run(&fx, &script);
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        assert_eq!(output.status.code(), Some(script.ends_with("# exit 1").into()), "{script}\n{said}");
+        assert_eq!(
+            output.status.code(),
+            Some(script.ends_with("# exit 1").into()),
+            "{script}\n{said}"
+        );
         let mut lines = said.lines();
         for line in shown {
             let pattern = Regex::new(&format!("^{}$", regex::escape(&line).replace('…', ".*"))).unwrap();
-            assert!(lines.any(|line| pattern.is_match(line)), "{script}\nlacks {line:?} in:\n{said}");
+            assert!(
+                lines.any(|line| pattern.is_match(line)),
+                "{script}\nlacks {line:?} in:\n{said}"
+            );
         }
     }
 }

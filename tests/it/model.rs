@@ -116,7 +116,11 @@ impl Model {
 
     fn below(&self, folder: &str) -> Option<impl Iterator<Item = (&String, &Option<String>)>> {
         require(self.0.get(folder)?.is_none())?;
-        Some(self.0.iter().filter(move |(path, _)| *path != folder && is_within(path, folder)))
+        Some(
+            self.0
+                .iter()
+                .filter(move |(path, _)| *path != folder && is_within(path, folder)),
+        )
     }
 
     /// Sets an entry and makes its parents, unless one of them is of the other kind.
@@ -125,10 +129,23 @@ impl Model {
             self.put(parent, None)?;
         }
         let is_file = entry.is_some();
-        require(self.0.insert(path.to_owned(), entry).is_none_or(|old| old.is_some() == is_file))
+        require(
+            self.0
+                .insert(path.to_owned(), entry)
+                .is_none_or(|old| old.is_some() == is_file),
+        )
     }
 
-    fn transfer(&mut self, Transfer { from, to, folder, moving, overwrite }: &Transfer) -> Option<()> {
+    fn transfer(
+        &mut self,
+        Transfer {
+            from,
+            to,
+            folder,
+            moving,
+            overwrite,
+        }: &Transfer,
+    ) -> Option<()> {
         require(self.0.get(from)?.is_none() == *folder)?;
         require(!is_within(from, to) && !is_within(to, from))?;
         require(*overwrite || !self.0.contains_key(to))?;
@@ -146,7 +163,9 @@ impl Model {
         match op {
             Op::Create(path, _) if self.0.contains_key(path) => None,
             Op::Create(path, text) | Op::Write(path, text) => self.put(path, Some(text.clone())).map(done),
-            Op::Append(path, text) => self.put(path, Some(self.text(path).unwrap_or_default() + text)).map(done),
+            Op::Append(path, text) => self
+                .put(path, Some(self.text(path).unwrap_or_default() + text))
+                .map(done),
             Op::Replace(path, old, new) => {
                 let text = self.text(path)?;
                 self.put(path, Some(text.replace(old, new)))?;
@@ -176,7 +195,9 @@ impl Model {
                 Some(json!({"paths": paths}))
             }
             Op::Find(path, term) => {
-                let hits = self.below(path)?.filter(|(_, text)| text.as_ref().is_some_and(|text| text.contains(term)));
+                let hits = self
+                    .below(path)?
+                    .filter(|(_, text)| text.as_ref().is_some_and(|text| text.contains(term)));
                 Some(json!({"paths": hits.map(|(path, _)| fx.abs(path)).collect::<Vec<_>>()}))
             }
         }
@@ -222,7 +243,9 @@ fn random_sequences_of_calls_agree_with_the_model() {
         failure_persistence: None,
         ..Config::default()
     });
-    let outcome = runner.run(&vec(op(), 1..50), |ops| run_sequence(&fx, &mut server.borrow_mut(), &ops));
+    let outcome = runner.run(&vec(op(), 1..50), |ops| {
+        run_sequence(&fx, &mut server.borrow_mut(), &ops)
+    });
     if let Err(failure) = outcome {
         panic!("{failure}");
     }

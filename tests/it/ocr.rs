@@ -17,9 +17,20 @@ fn ocr(path: &str) -> Call {
 /// Black on white, by the renderer that comes with Tesseract.
 fn render(fx: &Fixture, text: &str) -> GrayImage {
     let mut command = Command::new("text2image");
-    command.args(["--text", &fx.write("../outside/text", text), "--outputbase=page", "--font=DejaVu Sans"]);
+    command.args([
+        "--text",
+        &fx.write("../outside/text", text),
+        "--outputbase=page",
+        "--font=DejaVu Sans",
+    ]);
     command.args(["--fonts_dir=/usr/share/fonts/truetype/dejavu", "--fontconfig_tmpdir=."]);
-    command.args(["--xsize=900", "--ysize=140", "--margin=30", "--degrade_image=false", "--rotate_image=false"]);
+    command.args([
+        "--xsize=900",
+        "--ysize=140",
+        "--margin=30",
+        "--degrade_image=false",
+        "--rotate_image=false",
+    ]);
     let output = command.current_dir(&fx.outside).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     image::open(fx.outside.join("page.tif")).unwrap().into_luma8()
@@ -53,8 +64,12 @@ fn dark_and_light_text_are_both_read_on_a_transparent_ground() {
     let fx = Fixture::new();
     let (line, mut page) = (render(&fx, ENGLISH), RgbaImage::new(920, 600));
     // Black letters, white letters, and a panel of each kind.
-    let styles: [fn(u8) -> [u8; 4]; 4] =
-        [|v| [0, 0, 0, !v], |v| [255, 255, 255, !v], |v| [v, v, v, 255], |v| [!v, !v, !v, 255]];
+    let styles: [fn(u8) -> [u8; 4]; 4] = [
+        |v| [0, 0, 0, !v],
+        |v| [255, 255, 255, !v],
+        |v| [v, v, v, 255],
+        |v| [!v, !v, !v, 255],
+    ];
     for (row, style) in (0..).zip(styles) {
         let styled = RgbaImage::from_fn(line.width(), line.height(), |x, y| Rgba(style(line.get_pixel(x, y)[0])));
         imageops::replace(&mut page, &styled, 10, row * 150);
@@ -71,13 +86,26 @@ fn what_is_missing_or_malformed_is_named() {
     let mut server = Server::start(&fx);
     assert_eq!(server.refused(ocr("text.png"), IO).reason, "bad_image");
     for lang in ["xyz_a", "eng+xyz_a"] {
-        assert!(server.refused(ocr("a.png").with("lang", lang), INVALID).message.contains("tesseract-ocr-xyz-a"));
+        assert!(
+            server
+                .refused(ocr("a.png").with("lang", lang), INVALID)
+                .message
+                .contains("tesseract-ocr-xyz-a")
+        );
     }
     for lang in ["", "eng+", "../eng", "/eng", "-c", "eng deu", "~eng"] {
-        assert_eq!(server.refused(ocr("a.png").with("lang", lang), INVALID).reason, "bad_language");
+        assert_eq!(
+            server.refused(ocr("a.png").with("lang", lang), INVALID).reason,
+            "bad_language"
+        );
     }
     let mut server = Server::with_flags(&fx, &["--tesseract-bin", &fx.abs("../outside/none")]);
-    assert!(server.refused(ocr("a.png"), IO).message.contains("apt install tesseract-ocr"));
+    assert!(
+        server
+            .refused(ocr("a.png"), IO)
+            .message
+            .contains("apt install tesseract-ocr")
+    );
 }
 
 #[test]
@@ -90,23 +118,44 @@ fn only_the_operator_chooses_the_program_and_its_languages() {
     let default = listing.split('"').nth(1).unwrap();
 
     let mut command = fx.command(&[]);
-    command.env("PATH", format!("{}:{}", fx.root.display(), std::env::var("PATH").unwrap()));
+    command.env(
+        "PATH",
+        format!("{}:{}", fx.root.display(), std::env::var("PATH").unwrap()),
+    );
     let mut server = Server::connect(command);
     assert_eq!(
-        server.content(ocr("a.png").with("tesseract_bin_path", "tesseract").with("tessdata_path", default)),
+        server.content(
+            ocr("a.png")
+                .with("tesseract_bin_path", "tesseract")
+                .with("tessdata_path", default)
+        ),
         ENGLISH
     );
     for argument in ["tesseract_bin_path", "tessdata_path"] {
-        assert_eq!(server.refused(ocr("a.png").with(argument, &*planted), INVALID).reason, "not_configured");
+        assert_eq!(
+            server.refused(ocr("a.png").with(argument, &*planted), INVALID).reason,
+            "not_configured"
+        );
     }
     for flag in ["--tesseract-bin", "--tessdata"] {
-        assert_eq!(Server::with_flags(&fx, &[flag, &planted]).refused(ocr("a.png"), OS_DENIED).reason, "inside_root");
+        assert_eq!(
+            Server::with_flags(&fx, &[flag, &planted])
+                .refused(ocr("a.png"), OS_DENIED)
+                .reason,
+            "inside_root"
+        );
     }
 
-    fx.write("../outside/data/own.traineddata", fx.bytes(format!("{default}/eng.traineddata")));
+    fx.write(
+        "../outside/data/own.traineddata",
+        fx.bytes(format!("{default}/eng.traineddata")),
+    );
     let folder = fx.outside.join("data").display().to_string();
     let mut server = Server::with_flags(&fx, &["--tessdata", &folder]);
-    assert_eq!(server.content(ocr("a.png").with("lang", "own").with("tessdata_path", folder)), ENGLISH);
+    assert_eq!(
+        server.content(ocr("a.png").with("lang", "own").with("tessdata_path", folder)),
+        ENGLISH
+    );
     assert_eq!(server.refused(ocr("a.png"), INVALID).reason, "missing_language");
 }
 
@@ -140,5 +189,8 @@ fn doctor_examines_the_named_program() {
     let program = fx.write("../outside/reader", "#!/bin/sh\necho tesseract 5.8.8");
     fx.set_mode(&program, 0o755);
     let output = fx.command(&["doctor", "--tesseract-bin", &program]).output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("tesseract 5.8.8"), "{output:?}");
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("tesseract 5.8.8"),
+        "{output:?}"
+    );
 }

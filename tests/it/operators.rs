@@ -39,10 +39,19 @@ fn each_act_is_signed_and_shown_with_who_and_when() {
 
     let both = ["--archive", utf8(&archive)];
     fx.assert_log_verifies(&[&both[..], &["--strict"]].concat());
-    let records = printed(&fx, &[&["audit", "show", "--json", "--kind", "operator"], &both[..]].concat());
-    let records: Vec<Value> = records.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let records = printed(
+        &fx,
+        &[&["audit", "show", "--json", "--kind", "operator"], &both[..]].concat(),
+    );
+    let records: Vec<Value> = records
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let actions: Vec<_> = records.iter().map(|record| &record["action"]).collect();
-    assert_eq!(json!(actions), json!(["token_create", "token_revoke", "approve", "deny", "seal", "archive"]));
+    assert_eq!(
+        json!(actions),
+        json!(["token_create", "token_revoke", "approve", "deny", "seal", "archive"])
+    );
     let user = whoami::username().unwrap();
     for record in &records {
         assert!(record["by"].as_str().unwrap().ends_with(&user), "{record}");
@@ -51,7 +60,14 @@ fn each_act_is_signed_and_shown_with_who_and_when() {
 
     let (approved, denied) = (format!("approved request {yes}"), format!("denied request {no}"));
     let made = format!("{user} made a token for alice in writers, until");
-    let acts = [&made, "revoked the token of alice", &approved, &denied, "sealed the dead stream", "archived to"];
+    let acts = [
+        &made,
+        "revoked the token of alice",
+        &approved,
+        &denied,
+        "sealed the dead stream",
+        "archived to",
+    ];
     assert_mentions(&printed(&fx, &[&["audit", "show"], &both[..]].concat()), &acts);
     assert_mentions(report(&fx, &both).split_once(r#"id="operators""#).unwrap().1, &acts);
 }
@@ -69,7 +85,10 @@ fn without_a_log_nothing_is_granted_but_access_can_still_be_withdrawn() {
     };
     assert_mentions(&fails(&["token", "create", "bob"]), &["audit log"]);
     assert_mentions(&fails(&["approvals", "approve", &id]), &["audit log"]);
-    assert_mentions(&fails(&["token", "revoke", "alice"]), &["is revoked, but that is not on record"]);
+    assert_mentions(
+        &fails(&["token", "revoke", "alice"]),
+        &["is revoked, but that is not on record"],
+    );
     let listed = fx.tokens(&["list"]);
     assert!(listed.contains("revoked") && !listed.contains("bob"), "{listed}");
     assert_eq!(Server::start(&fx).call(&write(".bashrc", "x")).approval_id(), id);
@@ -86,7 +105,13 @@ fn a_removed_folder_shows_as_a_deletion() {
     let shown = printed(&fx, &["audit", "show", "--kind", "call"]);
     assert_mentions(&shown, &["/empty", "[delete]", "rm -r full", "3 deleted]"]);
     let page = report(&fx, &[]);
-    let files = page.split_once(r#"id="files""#).unwrap().1.split_once("</section>").unwrap().0;
+    let files = page
+        .split_once(r#"id="files""#)
+        .unwrap()
+        .1
+        .split_once("</section>")
+        .unwrap()
+        .0;
     assert_mentions(files, &["empty", "full"]);
 }
 
@@ -97,11 +122,23 @@ fn neither_the_log_nor_its_report_is_put_in_a_root_that_it_names() {
     fx.link(fx.outside.join("way-in"), &fx.root);
     fx.link("way-out", &fx.outside);
     let before = (log::text(&fx), fx.tree());
-    for to in ["root", "root/new/archive", "outside/../root/a", "outside/way-in/a", "root/way-out/a"] {
-        for words in [["audit", "archive", "--to", to], ["audit", "report", "--out", &format!("{to}/page.html")]] {
+    for to in [
+        "root",
+        "root/new/archive",
+        "outside/../root/a",
+        "outside/way-in/a",
+        "root/way-out/a",
+    ] {
+        for words in [
+            ["audit", "archive", "--to", to],
+            ["audit", "report", "--out", &format!("{to}/page.html")],
+        ] {
             let output = fx.rootless(&words).output().unwrap();
             assert_eq!(output.status.code(), Some(2), "{words:?}: {output:?}");
-            assert_mentions(&String::from_utf8(output.stderr).unwrap(), &[utf8(&fx.root), "outside every root"]);
+            assert_mentions(
+                &String::from_utf8(output.stderr).unwrap(),
+                &[utf8(&fx.root), "outside every root"],
+            );
         }
     }
     assert_eq!((log::text(&fx), fx.tree()), before);

@@ -8,7 +8,14 @@ use crate::harness::{Fixture, Server, assert_mentions, utf8};
 fn every_spelling_of_a_path_reaches_the_same_file() {
     let fx = Fixture::with_files(&[("dir/f", "x")]);
     let mut server = Server::start(&fx);
-    for path in ["dir/f", "./dir//f", "dir/../dir/./f", &fx.abs("dir/f"), "../root/dir/f", "~/../root/dir/f"] {
+    for path in [
+        "dir/f",
+        "./dir//f",
+        "dir/../dir/./f",
+        &fx.abs("dir/f"),
+        "../root/dir/f",
+        "~/../root/dir/f",
+    ] {
         assert_eq!(server.content(read(path)), "x", "{path}");
         assert_eq!(server.ok(info(path))["absolute_path"], fx.abs("dir/f"), "{path}");
     }
@@ -19,7 +26,18 @@ fn odd_names_are_ordinary_files() {
     let fx = Fixture::new();
     let mut server = Server::start(&fx);
     let longest = "n".repeat(255);
-    for name in [" spaced ", "-rf", "a\\b", "quo\"te*", "new\nline", "%2e%2e", "...", "~tilde", "名前", &longest] {
+    for name in [
+        " spaced ",
+        "-rf",
+        "a\\b",
+        "quo\"te*",
+        "new\nline",
+        "%2e%2e",
+        "...",
+        "~tilde",
+        "名前",
+        &longest,
+    ] {
         server.ok(write(name, "one"));
         server.ok(replace(name, "one", "two"));
         assert_eq!(fx.text(name), "two");
@@ -40,7 +58,14 @@ fn an_escape_names_the_path_and_the_roots_whether_or_not_it_exists() {
     let fx = Fixture::with_files(&[("../outside/f", "x"), ("dir/f", "x")]);
     let mut server = Server::start(&fx);
     let absolute = fx.outside.join("f");
-    for path in ["../outside/f", "../outside/none", "dir/../../outside/f", utf8(&absolute), "~/f", ".."] {
+    for path in [
+        "../outside/f",
+        "../outside/none",
+        "dir/../../outside/f",
+        utf8(&absolute),
+        "~/f",
+        "..",
+    ] {
         for call in [read(path), exists(path), write(path, "y"), list(path)] {
             assert_mentions(&server.refused(call, ESCAPE).message, &[path, utf8(&fx.root)]);
         }
@@ -70,7 +95,10 @@ fn links_that_stay_inside_work_and_survive_a_write() {
 fn a_link_may_lead_to_another_root() {
     let fx = Fixture::with_files(&[("../second/f", "x")]);
     fx.link("link", fx.base.join("second/f"));
-    assert_eq!(Server::with_flags(&fx, &["--lock-root", "second"]).content(read("link")), "x");
+    assert_eq!(
+        Server::with_flags(&fx, &["--lock-root", "second"]).content(read("link")),
+        "x"
+    );
 }
 
 #[test]

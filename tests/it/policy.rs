@@ -35,7 +35,13 @@ fn the_default_guards_secrets_but_shows_their_names() {
     ] {
         server.refused(create(path), DENIED);
         let absolute = fx.write(path, "secret");
-        for call in [read(path), digest(path), write(path, "x"), delete(path), move_file(path, "new")] {
+        for call in [
+            read(path),
+            digest(path),
+            write(path, "x"),
+            delete(path),
+            move_file(path, "new"),
+        ] {
             assert_mentions(&server.refused(call, DENIED).message, &[path, rule]);
         }
         let described = server.ok(info(path));
@@ -137,7 +143,10 @@ fn read_only_hides_and_refuses_every_changing_tool() {
     }
     narrowed(&fx, "", &["--read-only"]).refused(delete("f"), DENIED);
     for sets in ["exec,markdown,reference", "vs"] {
-        for tool in &Server::with_flags(&fx, &["--read-only", "--tools", sets]).catalog().tools {
+        for tool in &Server::with_flags(&fx, &["--read-only", "--tools", sets])
+            .catalog()
+            .tools
+        {
             assert_eq!(tool["annotations"]["readOnlyHint"], true, "{}", tool["name"]);
         }
     }
@@ -160,19 +169,43 @@ fn rules_see_each_attribute_of_an_entry() {
     let (root, file) = (fx.root.display(), "Dir/Cafe\u{301}.TAR.GZ");
     let folded = fx.abs("dir/caf\u{e9}.tar.gz").to_lowercase();
     let cases = [
-        (file, format!(r#"resource.root == "{root}" && resource.path == "/{file}""#)),
-        (file, format!(r#"resource == Entry::"{root}/{file}" && resource.folded == "{folded}""#)),
-        (file, r#"resource.name like "Cafe*.GZ" && resource.extension == "gz""#.to_owned()),
-        ("Dir", format!(r#"resource.absolute == "{root}/Dir/" && resource.path == "/Dir/""#)),
-        ("Dir", r#"resource.kind == "directory" && resource.name == "Dir""#.to_owned()),
-        (".hidden", r#"resource.kind == "file" && resource.extension == """#.to_owned()),
-        ("link", r#"resource.kind == "symlink" && context.transport == "stdio""#.to_owned()),
+        (
+            file,
+            format!(r#"resource.root == "{root}" && resource.path == "/{file}""#),
+        ),
+        (
+            file,
+            format!(r#"resource == Entry::"{root}/{file}" && resource.folded == "{folded}""#),
+        ),
+        (
+            file,
+            r#"resource.name like "Cafe*.GZ" && resource.extension == "gz""#.to_owned(),
+        ),
+        (
+            "Dir",
+            format!(r#"resource.absolute == "{root}/Dir/" && resource.path == "/Dir/""#),
+        ),
+        (
+            "Dir",
+            r#"resource.kind == "directory" && resource.name == "Dir""#.to_owned(),
+        ),
+        (
+            ".hidden",
+            r#"resource.kind == "file" && resource.extension == """#.to_owned(),
+        ),
+        (
+            "link",
+            r#"resource.kind == "symlink" && context.transport == "stdio""#.to_owned(),
+        ),
     ];
     for (path, condition) in cases {
         let mut server = narrowed(&fx, &forbid("list", &condition), &[]);
         server.refused(info(path), DENIED);
         let listed = server.paths(list("."));
-        assert!(!listed.is_empty() && !listed.contains(&fx.abs(path)), "{condition}: {listed:?}");
+        assert!(
+            !listed.is_empty() && !listed.contains(&fx.abs(path)),
+            "{condition}: {listed:?}"
+        );
     }
 }
 
@@ -257,8 +290,15 @@ fn a_hidden_entry_gives_the_same_refusal_whether_or_not_it_exists() {
     let mut refusals = || {
         let mut refusals = Vec::new();
         for path in ["diary", "private", "private/f", "private/sub/f"] {
-            for call in [exists(path), info(path), read(path), list(path), create(path), write(path, "x"), delete(path)]
-            {
+            for call in [
+                exists(path),
+                info(path),
+                read(path),
+                list(path),
+                create(path),
+                write(path, "x"),
+                delete(path),
+            ] {
                 let failure = server.refused(call.clone(), DENIED);
                 let message = failure.message.replace(&failure.call_id, "");
                 refusals.push((call.to_string(), failure.reason, message));
@@ -304,7 +344,10 @@ fn the_catalog_shows_what_the_agent_and_its_groups_may_call() {
     let cases: [(&[&str], &[&str]); 4] = [
         (&[], &["fs_is_file_exists"]),
         (&["--agent", "bot"], &["fs_read_full_text"]),
-        (&["--agent", "bot", "--group", "a", "--group", "editors"], &["fs_read_full_text", "fs_write_text"]),
+        (
+            &["--agent", "bot", "--group", "a", "--group", "editors"],
+            &["fs_read_full_text", "fs_write_text"],
+        ),
         (&["--agent", "stranger"], &[]),
     ];
     for (caller, tools) in cases {
@@ -346,7 +389,10 @@ fn a_rule_that_fails_to_evaluate_denies() {
 #[test]
 fn an_entry_under_nested_roots_must_be_allowed_under_each() {
     let fx = Fixture::with_files(&[("inner/by-outer", "x"), ("inner/by-inner", "x"), ("inner/free", "x")]);
-    let rules = forbid("read", r#"resource.path == "/inner/by-outer" || resource.path == "/by-inner""#);
+    let rules = forbid(
+        "read",
+        r#"resource.path == "/inner/by-outer" || resource.path == "/by-inner""#,
+    );
     let mut server = narrowed(&fx, &rules, &["--lock-root", &fx.abs("inner")]);
     for name in ["inner/by-outer", "inner/by-inner"] {
         server.refused(read(name), DENIED);
@@ -373,20 +419,30 @@ fn a_policy_file_is_guarded_where_its_link_leads() {
     let fx = Fixture::with_files(&[("team.cedar", "permit(principal, action, resource);")]);
     fx.link("../policies/team.cedar", fx.path("team.cedar"));
     let mut server = Server::with_flags(&fx, &["--policy", "policies"]);
-    assert_eq!(server.refused(write("team.cedar", "// gone"), DENIED).reason, "gateway_file");
+    assert_eq!(
+        server.refused(write("team.cedar", "// gone"), DENIED).reason,
+        "gateway_file"
+    );
 }
 
 #[test]
 fn a_file_that_holds_no_rule_is_warned_of() {
     let fx = Fixture::new();
-    let server = Server::with_flags(&fx, &["--policy", "builtin:default", "--policy", &fx.policy("// to do")]);
+    let server = Server::with_flags(
+        &fx,
+        &["--policy", "builtin:default", "--policy", &fx.policy("// to do")],
+    );
     assert_mentions(&server.stderr(), &["holds no rule"]);
 }
 
 #[test]
 fn hiding_files_wholesale_does_not_stop_folders_being_made() {
     let fx = Fixture::new();
-    let mut server = narrowed(&fx, &forbid("list", r#"resource.kind == "file" && resource.extension != "md""#), &[]);
+    let mut server = narrowed(
+        &fx,
+        &forbid("list", r#"resource.kind == "file" && resource.extension != "md""#),
+        &[],
+    );
     server.ok(write("docs/a.md", "x"));
     server.refused(write("docs/a.txt", "x"), DENIED);
 }
@@ -394,8 +450,14 @@ fn hiding_files_wholesale_does_not_stop_folders_being_made() {
 #[test]
 fn a_policy_that_cannot_be_loaded_stops_the_start() {
     let fx = Fixture::new();
-    fx.write("../syntax.cedar", "permit(principal, action, resource);\npermit(principal action);");
-    fx.write("../action.cedar", r#"permit(principal, action == Action::"raed", resource);"#);
+    fx.write(
+        "../syntax.cedar",
+        "permit(principal, action, resource);\npermit(principal action);",
+    );
+    fx.write(
+        "../action.cedar",
+        r#"permit(principal, action == Action::"raed", resource);"#,
+    );
     let cases: [(&str, &[&str]); 4] = [
         ("syntax.cedar", &["syntax.cedar:2"]),
         ("action.cedar", &["action.cedar:1", "raed", "read"]),

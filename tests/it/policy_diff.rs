@@ -59,7 +59,12 @@ impl Diff {
 
     #[track_caller]
     fn assert_moves(&self, wider: &[&str], narrower: &[&str]) {
-        assert_eq!((&self.wider()[..], &self.narrower()[..]), (wider, narrower), "{:#}", self.json);
+        assert_eq!(
+            (&self.wider()[..], &self.narrower()[..]),
+            (wider, narrower),
+            "{:#}",
+            self.json
+        );
     }
 
     fn example(&self, action: &str, direction: &str) -> &Value {
@@ -73,8 +78,12 @@ impl Diff {
 
 /// `words`, and the flags that leave a policy's own rules alone in force.
 fn without_guards<'a>(words: &[&'a str]) -> Vec<&'a str> {
-    let ids = DEFAULT.lines().filter_map(|line| line.strip_prefix("@id(\"")?.strip_suffix("\")"));
-    let flags = ids.filter(|id| *id != "ordinary-work").flat_map(|id| ["--without-guard", id]);
+    let ids = DEFAULT
+        .lines()
+        .filter_map(|line| line.strip_prefix("@id(\"")?.strip_suffix("\")"));
+    let flags = ids
+        .filter(|id| *id != "ordinary-work")
+        .flat_map(|id| ["--without-guard", id]);
     words.iter().copied().chain(flags).collect()
 }
 
@@ -94,18 +103,27 @@ fn a_dropped_secret_pattern_gives_a_path_that_a_real_server_newly_serves() {
     assert_eq!((diff.code, &diff.json["result"]), (1, &json!("wider")));
     diff.assert_moves(&["read", "create", "write", "delete"], &[]);
     let example = diff.example("read", "wider");
-    assert_eq!(example["resource"], json!({"type": "Entry", "root": fx.root, "path": "/.netrc", "kind": "file"}));
+    assert_eq!(
+        example["resource"],
+        json!({"type": "Entry", "root": fx.root, "path": "/.netrc", "kind": "file"})
+    );
     assert_eq!(example["old"]["rules"], json!(["secret-credentials"]));
 
     fx.write(".netrc", "text");
     Server::with_flags(&fx, &without_guards(&["--policy", "old.cedar"])).refused(read(".netrc"), DENIED);
-    assert_eq!(Server::with_flags(&fx, &without_guards(&["--policy", "new.cedar"])).content(read(".netrc")), "text");
+    assert_eq!(
+        Server::with_flags(&fx, &without_guards(&["--policy", "new.cedar"])).content(read(".netrc")),
+        "text"
+    );
     // The guard of the same name holds what the copy lets go.
     assert_eq!(Diff::run(&fx, &["old.cedar", "new.cedar"]).code, 0);
 
     let words = without_guards(&["policy", "diff", "old.cedar", "new.cedar"]);
     let said = String::from_utf8(fx.run(&words).stdout).unwrap();
-    assert_mentions(&said, &["list     same", "/.netrc", "deny: rule 'secret-credentials'", "WIDER"]);
+    assert_mentions(
+        &said,
+        &["list     same", "/.netrc", "deny: rule 'secret-credentials'", "WIDER"],
+    );
 }
 
 #[test]
@@ -115,7 +133,10 @@ fn ordinary_edits_of_the_default_policy_are_decided() {
         r#"forbid (principal, action in Action::"change", resource is Entry) when { resource.extension == "lock" };"#;
     Diff::of(DEFAULT, &format!("{DEFAULT}{locks}")).assert_moves(&[], &CHANGES);
     // Other patterns cover these two already.
-    let covered = edited("like \"*/.envrc\"", "like \"*/.envrc\" || resource.name == \".env.local\"");
+    let covered = edited(
+        "like \"*/.envrc\"",
+        "like \"*/.envrc\" || resource.name == \".env.local\"",
+    );
     Diff::of(DEFAULT, &covered).assert_moves(&[], &[]);
     let permit = r#"permit (principal in Group::"admins", action, resource);"#;
     Diff::of(DEFAULT, &format!("{DEFAULT}{permit}")).assert_moves(&[], &[]);
@@ -131,7 +152,12 @@ fn ordinary_edits_of_the_default_policy_are_decided() {
 
 #[test]
 fn a_rule_with_hundreds_of_patterns_is_decided() {
-    let patterns = |count| (0..count).map(|n| format!("resource.name == \"f{n}\"")).collect::<Vec<_>>().join(" || ");
+    let patterns = |count| {
+        (0..count)
+            .map(|n| format!("resource.name == \"f{n}\""))
+            .collect::<Vec<_>>()
+            .join(" || ")
+    };
     let diff = Diff::of(&forbidding("read", &patterns(240)), &forbidding("read", &patterns(239)));
     assert_eq!(diff.example("read", "wider")["resource"]["path"], "/f239");
 }
@@ -139,9 +165,15 @@ fn a_rule_with_hundreds_of_patterns_is_decided() {
 #[test]
 fn approval_lies_between_deny_and_allow() {
     let (denies, asks) = (forbidding("delete", "true"), forbidding("delete", "!context.approved"));
-    assert_eq!(Diff::of(&denies, &asks).verdicts("delete", "wider"), ["deny", "approval"]);
+    assert_eq!(
+        Diff::of(&denies, &asks).verdicts("delete", "wider"),
+        ["deny", "approval"]
+    );
     assert_eq!(Diff::of(&asks, ALL).verdicts("delete", "wider"), ["approval", "allow"]);
-    assert_eq!(Diff::of(ALL, &asks).verdicts("delete", "narrower"), ["allow", "approval"]);
+    assert_eq!(
+        Diff::of(ALL, &asks).verdicts("delete", "narrower"),
+        ["allow", "approval"]
+    );
     // What is allowed outright is never asked about.
     Diff::of(ALL, &forbidding("delete", "context.approved")).assert_moves(&[], &[]);
 }
@@ -155,14 +187,19 @@ fn a_rule_that_fails_to_evaluate_denies() {
     let diff = Diff::of(&format!("{ALL}{fails}"), ALL);
     diff.assert_moves(&["read"], &[]);
     assert_eq!(diff.example("read", "wider")["old"]["errored"], true);
-    assert_ne!(Diff::in_fixture(&Fixture::new(), &format!("{ALL}{overflows}"), ALL).code, 0);
+    assert_ne!(
+        Diff::in_fixture(&Fixture::new(), &format!("{ALL}{overflows}"), ALL).code,
+        0
+    );
 }
 
 #[test]
 fn list_and_the_folders_above_count() {
     let below = ["list", "read", "create", "write", "delete", "execute", "connect"];
-    let (folder, tree) =
-        (forbidding("list", r#"resource.path == "/hr/""#), forbidding("list", r#"resource.path like "/hr/*""#));
+    let (folder, tree) = (
+        forbidding("list", r#"resource.path == "/hr/""#),
+        forbidding("list", r#"resource.path like "/hr/*""#),
+    );
     let diff = Diff::of(&folder, ALL);
     diff.assert_moves(&below, &[]);
     assert_eq!(diff.example("read", "wider")["old"]["action"], "list");
@@ -188,12 +225,20 @@ fn the_attributes_of_an_entry_follow_from_its_path() {
     let by_path = r#"resource.path like "*/id" && resource.kind != "directory""#;
     reads(r#"resource.name == "id" && resource.kind != "directory""#, by_path).assert_moves(&[], &[]);
     reads(r#"resource.extension == "pem""#, r#"resource.folded like "*.pem""#).assert_moves(&[], &["read"]);
-    reads(r#"resource.root == "/a" && resource.path == "/b""#, r#"resource == Entry::"/a/b""#)
-        .assert_moves(&[], &["read"]);
+    reads(
+        r#"resource.root == "/a" && resource.path == "/b""#,
+        r#"resource == Entry::"/a/b""#,
+    )
+    .assert_moves(&[], &["read"]);
     reads(r#"resource.extension == "PEM" || resource.path like "a*""#, "false").assert_moves(&[], &[]);
 
     let diff = reads(r#"resource.folded like "*.md""#, r#"resource.name like "*.md""#);
-    assert!(diff.example("read", "wider")["resource"]["path"].as_str().unwrap().contains(char::is_uppercase));
+    assert!(
+        diff.example("read", "wider")["resource"]["path"]
+            .as_str()
+            .unwrap()
+            .contains(char::is_uppercase)
+    );
     // Folding merges the accent with the e.
     let diff = reads(r#"resource.path like "/safe*""#, r#"resource.folded like "*/safe*""#);
     assert_eq!(diff.example("read", "wider")["resource"]["path"], "/safe\u{300}");
@@ -204,10 +249,16 @@ fn the_attributes_of_an_entry_follow_from_its_path() {
 #[test]
 fn the_words_of_a_command_follow_from_its_line() {
     let runs = |old: &str, new: &str| {
-        Diff::of(&forbidding("execute", &format!("!({old})")), &forbidding("execute", &format!("!({new})")))
+        Diff::of(
+            &forbidding("execute", &format!("!({old})")),
+            &forbidding("execute", &format!("!({new})")),
+        )
     };
     let both = ["execute", "connect"];
-    let diff = runs(r#"["git"].contains(resource.program)"#, r#"["git", "npm"].contains(resource.program)"#);
+    let diff = runs(
+        r#"["git"].contains(resource.program)"#,
+        r#"["git", "npm"].contains(resource.program)"#,
+    );
     diff.assert_moves(&both, &[]);
     assert_eq!(diff.example("execute", "wider")["resource"]["line"], "npm");
     let words = r#"resource.program == "cargo" && resource.first_arg == "test""#;
@@ -221,20 +272,37 @@ fn the_words_of_a_command_follow_from_its_line() {
 #[test]
 fn examples_name_the_caller_that_it_takes() {
     let example = |old: &str, new: &str| {
-        Diff::of(&forbidding("call", old), &forbidding("call", new)).example("call", "wider").clone()
+        Diff::of(&forbidding("call", old), &forbidding("call", new))
+            .example("call", "wider")
+            .clone()
     };
     let from = |range| format!(r#"!(context has ip && context.ip.isInRange(ip("{range}")))"#);
     let (near, far) = (from("10.1.0.0/16"), from("10.0.0.0/8"));
     let remote = example(&near, &far);
     let peer = remote["peer"].as_str().unwrap();
-    assert!(remote["transport"] == "http" && peer.starts_with("10.") && !peer.starts_with("10.1."), "{remote}");
-    let later = example(r#"context.time > datetime("3000-01-01")"#, r#"context.time > datetime("3001-01-01")"#);
+    assert!(
+        remote["transport"] == "http" && peer.starts_with("10.") && !peer.starts_with("10.1."),
+        "{remote}"
+    );
+    let later = example(
+        r#"context.time > datetime("3000-01-01")"#,
+        r#"context.time > datetime("3001-01-01")"#,
+    );
     assert_eq!(later["time"], "3000-01-01T00:00:00.001Z");
-    let named = example(r#"principal == Agent::"c\"i" && resource == Tool::"edit_file""#, "false");
-    assert_eq!((&named["agent"], &named["resource"]["name"]), (&json!("c\"i"), &json!("edit_file")));
+    let named = example(
+        r#"principal == Agent::"c\"i" && resource == Tool::"edit_file""#,
+        "false",
+    );
+    assert_eq!(
+        (&named["agent"], &named["resource"]["name"]),
+        (&json!("c\"i"), &json!("edit_file"))
+    );
     // No caller is like this.
     assert_eq!(
-        example(r#"context.transport == "ftp" || (context.transport == "stdio" && context has ip)"#, "false"),
+        example(
+            r#"context.transport == "ftp" || (context.transport == "stdio" && context has ip)"#,
+            "false"
+        ),
         Value::Null
     );
 }
@@ -242,7 +310,10 @@ fn examples_name_the_caller_that_it_takes() {
 #[test]
 fn narrowing_flags_and_shared_rules_apply_to_both() {
     let fx = Fixture::new();
-    fx.write("../old/rules.cedar", r#"forbid (principal, action == Action::"delete", resource);"#);
+    fx.write(
+        "../old/rules.cedar",
+        r#"forbid (principal, action == Action::"delete", resource);"#,
+    );
     fx.write("../new.cedar", "\u{feff}// Nothing more.\r\n");
     let diff = |flags: &[&str]| Diff::run(&fx, &[&["old", "new.cedar"], flags].concat());
     diff(&["--with", "builtin:default"]).assert_moves(&["delete"], &[]);
@@ -256,9 +327,17 @@ fn narrowing_flags_and_shared_rules_apply_to_both() {
 #[test]
 fn with_neither_proof_nor_example_the_answer_is_undecided() {
     // The first is never true. The second is an error, where the solver would take it for true.
-    for condition in ["resource.extension == resource.absolute", r#"!(Entry::"/a".name like "*")"#] {
+    for condition in [
+        "resource.extension == resource.absolute",
+        r#"!(Entry::"/a".name like "*")"#,
+    ] {
         let diff = Diff::in_fixture(&Fixture::new(), &forbidding("read", condition), ALL);
-        assert_eq!((diff.code, &diff.json["result"]), (2, &json!("undecided")), "{:#}", diff.json);
+        assert_eq!(
+            (diff.code, &diff.json["result"]),
+            (2, &json!("undecided")),
+            "{:#}",
+            diff.json
+        );
         assert!(diff.actions("wider", "undecided").contains(&"read"));
     }
 }
@@ -266,8 +345,15 @@ fn with_neither_proof_nor_example_the_answer_is_undecided() {
 #[test]
 fn a_bad_policy_is_named() {
     let fx = Fixture::new();
-    fx.write("../bad.cedar", "permit (principal, action, resource) when { resource.nmae == \"a\" };");
-    for (new, hint) in [("bad.cedar", "bad.cedar:1"), ("gone.cedar", "gone.cedar"), ("builtin:x", "builtin:default")] {
+    fx.write(
+        "../bad.cedar",
+        "permit (principal, action, resource) when { resource.nmae == \"a\" };",
+    );
+    for (new, hint) in [
+        ("bad.cedar", "bad.cedar:1"),
+        ("gone.cedar", "gone.cedar"),
+        ("builtin:x", "builtin:default"),
+    ] {
         assert_mentions(
             &crate::harness::refused_start(fx.command(&["policy", "diff", "builtin:default", new])),
             &[hint],

@@ -61,7 +61,13 @@ fn the_stateless_revision_is_served_without_a_handshake() {
     let mut server = Server::spawn(fx.command(&[]));
     let discovered = server.result("server/discover", stateless(json!({})));
     for revision in WITH_HANDSHAKE.into_iter().chain([STATELESS]) {
-        assert!(discovered["supportedVersions"].as_array().unwrap().contains(&json!(revision)), "{discovered}");
+        assert!(
+            discovered["supportedVersions"]
+                .as_array()
+                .unwrap()
+                .contains(&json!(revision)),
+            "{discovered}"
+        );
     }
     assert_mentions(discovered["instructions"].as_str().unwrap(), &[utf8(&fx.root)]);
 
@@ -85,7 +91,11 @@ fn malformed_json_is_answered_and_serving_goes_on() {
     let fx = Fixture::with_files(&[("f", "x")]);
     let mut server = Server::spawn(fx.command(&[]));
     let garble = |server: &mut Server| {
-        for line in [&b"not json\n"[..], b"{\"jsonrpc\": \"2.0\", \"method\":\n", b"\xff\xfe\n"] {
+        for line in [
+            &b"not json\n"[..],
+            b"{\"jsonrpc\": \"2.0\", \"method\":\n",
+            b"\xff\xfe\n",
+        ] {
             server.send_bytes(line);
             assert_eq!(server.response(Value::Null)["error"]["code"], -32700);
         }
@@ -157,7 +167,9 @@ fn an_oversized_request_is_refused_by_its_id_when_that_comes_last() {
     let mut server = Server::with_flags(&fx, &["--max-request-bytes", "4096"]);
     // The TypeScript SDK orders the fields so.
     let params = write("f", &"x".repeat(100_000)).with("id", 1).params();
-    server.send_bytes(format!("{{\"method\":\"tools/call\",\"params\":{params},\"jsonrpc\":\"2.0\",\"id\":77}}\n"));
+    server.send_bytes(format!(
+        "{{\"method\":\"tools/call\",\"params\":{params},\"jsonrpc\":\"2.0\",\"id\":77}}\n"
+    ));
     let answer = server.wait_for(|message| message["error"]["code"] == -32600);
     assert_eq!(answer["id"], 77);
 }
@@ -202,7 +214,10 @@ fn a_cancelled_call_stops_and_is_on_record() {
     assert_eq!(server.content(read("f")), "x");
     server.close();
     let calls = log::of_kind(&fx, "call");
-    let cancelled = calls.iter().find(|record| record["tool"] == "fs_get_file_info").unwrap();
+    let cancelled = calls
+        .iter()
+        .find(|record| record["tool"] == "fs_get_file_info")
+        .unwrap();
     assert_ne!(cancelled["outcome"], "ok");
 }
 
@@ -221,7 +236,10 @@ fn a_call_that_is_cancelled_while_it_waits_decides_nothing_on_its_file() {
     server.close();
     let calls = log::of_kind(&fx, "call");
     let deletion = calls.iter().find(|record| record["tool"] == "fs_delete_file").unwrap();
-    assert_eq!((&deletion["reason"], deletion["decisions"].as_array().unwrap().len()), (&json!("cancelled"), 1));
+    assert_eq!(
+        (&deletion["reason"], deletion["decisions"].as_array().unwrap().len()),
+        (&json!("cancelled"), 1)
+    );
 }
 
 #[test]
@@ -238,7 +256,10 @@ fn requests_piped_in_before_the_end_of_input_all_get_answers() {
     let fx = Fixture::new();
     let mut server = Server::spawn(fx.command(&[]));
     let client = json!({"name": "tests", "version": "0"});
-    server.send("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}));
+    server.send(
+        "initialize",
+        json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}),
+    );
     server.notify("notifications/initialized", json!({}));
     for n in 0..300 {
         server.send("tools/call", create(&n.to_string()).params());

@@ -19,7 +19,10 @@ const CALL: &str = "0123456789abcdef";
 
 /// Leaves the note of a dead server, and returns its path.
 fn note(fx: &Fixture, scratch: &[&str], renames: &[[&str; 2]]) -> String {
-    let mut text: String = scratch.iter().map(|path| format!("{}\n", json!({"scratch": fx.abs(path)}))).collect();
+    let mut text: String = scratch
+        .iter()
+        .map(|path| format!("{}\n", json!({"scratch": fx.abs(path)})))
+        .collect();
     if !renames.is_empty() {
         let renames: Vec<_> = renames.iter().map(|pair| fx.abs_all(pair)).collect();
         text += &format!("{}\n", json!({"renames": renames}));
@@ -37,7 +40,12 @@ fn crash(fx: &Fixture, scratch: &[&str], renames: &[[&str; 2]], done: usize) -> 
 
 /// `src`, about to replace `dst`.
 fn two_folders() -> Fixture {
-    Fixture::with_files(&[("src/f", "new"), ("src/sub/added", "new"), ("dst/f", "old"), ("dst/dropped", "old")])
+    Fixture::with_files(&[
+        ("src/f", "new"),
+        ("src/sub/added", "new"),
+        ("dst/f", "old"),
+        ("dst/dropped", "old"),
+    ])
 }
 
 fn stage_copy(fx: &Fixture) {
@@ -58,7 +66,9 @@ fn restart(fx: &Fixture) {
 fn recover(fx: &Fixture, note: &str, outcome: &str) -> Vec<String> {
     restart(fx);
     let records = log::of_kind(fx, "recovery");
-    let [record] = records.as_slice() else { panic!("expected one recovery record: {records:?}") };
+    let [record] = records.as_slice() else {
+        panic!("expected one recovery record: {records:?}")
+    };
     assert_eq!((&record["id"], &record["outcome"]), (&json!(CALL), &json!(outcome)));
     log::assert_fits_schema(fx);
     assert!(!fx.has(note), "the note is still there");
@@ -93,7 +103,12 @@ fn a_file_write_is_finished_only_if_its_rename_happened() {
 
 #[test]
 fn a_copy_over_a_folder_is_undone_until_its_last_rename() {
-    let copied = tree_of(&[("src/f", "new"), ("src/sub/added", "new"), ("dst/f", "new"), ("dst/sub/added", "new")]);
+    let copied = tree_of(&[
+        ("src/f", "new"),
+        ("src/sub/added", "new"),
+        ("dst/f", "new"),
+        ("dst/sub/added", "new"),
+    ]);
     let before = two_folders().tree();
     for (done, outcome, expected) in [(0, "undone", &before), (1, "undone", &before), (2, "finished", &copied)] {
         let fx = two_folders();
@@ -106,7 +121,10 @@ fn a_copy_over_a_folder_is_undone_until_its_last_rename() {
 
 #[test]
 fn a_move_over_a_folder_is_undone_until_its_last_rename() {
-    let (before, moved) = (two_folders().tree(), tree_of(&[("dst/f", "new"), ("dst/sub/added", "new")]));
+    let (before, moved) = (
+        two_folders().tree(),
+        tree_of(&[("dst/f", "new"), ("dst/sub/added", "new")]),
+    );
     for (done, outcome, expected) in [(0, "undone", &before), (1, "undone", &before), (2, "finished", &moved)] {
         let fx = two_folders();
         let note = crash(&fx, &[RETIRED], &[["dst", RETIRED], ["src", "dst"]], done);
@@ -128,7 +146,11 @@ fn a_move_that_needs_no_staging_name_is_settled_too() {
 #[test]
 fn a_folder_on_its_way_into_new_parents_is_not_removed_with_the_staging() {
     let inside = format!("{BUILT}/dst");
-    for (done, outcome, file) in [(0, "undone", "src/f"), (1, "undone", "src/f"), (2, "finished", "parent/dst/f")] {
+    for (done, outcome, file) in [
+        (0, "undone", "src/f"),
+        (1, "undone", "src/f"),
+        (2, "finished", "parent/dst/f"),
+    ] {
         let fx = Fixture::with_files(&[("src/f", "only")]);
         fx.mkdir(BUILT);
         let note = crash(&fx, &[BUILT], &[["src", &inside], [BUILT, "parent"]], done);
@@ -146,7 +168,11 @@ fn a_name_that_was_used_again_since_the_crash_keeps_both_contents() {
     fx.write("dst/f", "later");
     recover(&fx, &note, "undone");
     assert_eq!(tree::snapshot(&fx.path("dst")), tree_of(&[("f", "later")]));
-    let kept = fx.names().into_iter().find(|name| name.starts_with("dst.recovered-")).unwrap();
+    let kept = fx
+        .names()
+        .into_iter()
+        .find(|name| name.starts_with("dst.recovered-"))
+        .unwrap();
     assert_eq!(tree::snapshot(&fx.path(kept)), old);
 }
 
@@ -154,7 +180,12 @@ fn a_name_that_was_used_again_since_the_crash_keeps_both_contents() {
 fn crash_on_the_way() -> (Fixture, String) {
     let fx = Fixture::with_files(&[("old/src/f", "only")]);
     fx.mkdir(BUILT);
-    let note = crash(&fx, &[BUILT], &[["old/src", &format!("{BUILT}/dst")], [BUILT, "parent"]], 1);
+    let note = crash(
+        &fx,
+        &[BUILT],
+        &[["old/src", &format!("{BUILT}/dst")], [BUILT, "parent"]],
+        1,
+    );
     (fx, note)
 }
 
@@ -163,7 +194,11 @@ fn a_folder_whose_parent_was_removed_since_the_crash_is_kept() {
     let (fx, note) = crash_on_the_way();
     fs::remove_dir(fx.path("old")).unwrap();
     recover(&fx, &note, "undone");
-    let kept = fx.names().into_iter().find(|name| name.starts_with("src.recovered-")).unwrap();
+    let kept = fx
+        .names()
+        .into_iter()
+        .find(|name| name.starts_with("src.recovered-"))
+        .unwrap();
     assert_eq!(fx.tree(), tree_of(&[(&format!("{kept}/f"), "only")]));
 }
 
@@ -189,7 +224,11 @@ fn a_mode_that_someone_gave_a_folder_since_a_landing_stays() {
     let note = note(&fx, &[], &[]);
     fx.write(
         &note,
-        format!("{}\n{}\n", json!({"landing": {"swaps": [], "touches": touches}}), json!({"landed": true})),
+        format!(
+            "{}\n{}\n",
+            json!({"landing": {"swaps": [], "touches": touches}}),
+            json!({"landed": true})
+        ),
     );
     recover(&fx, &note, "finished");
     assert_eq!([fx.mode("as-left"), fx.mode("closed-since")], [0o775, 0o700]);
@@ -259,7 +298,9 @@ fn fill(fx: &Fixture, dir: &str, round: u64) -> Tree {
 fn kills_among_writes_and_folder_overwrites_leave_everything_wholly_old_or_new() {
     let mut seed = 0x5eed_u64;
     let mut below = |bound: u64| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        seed = seed
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (seed >> 33) % bound
     };
     let fx = Fixture::new();
@@ -286,7 +327,10 @@ fn kills_among_writes_and_folder_overwrites_leave_everything_wholly_old_or_new()
             calls.extend([copy_dir("source", copied), move_dir(spare, moved)].map(Call::overwriting));
         }
         let before = lanes.each_ref().map(state);
-        let ids: Vec<_> = calls.iter().map(|call| server.send("tools/call", call.params())).collect();
+        let ids: Vec<_> = calls
+            .iter()
+            .map(|call| server.send("tools/call", call.params()))
+            .collect();
 
         // Counting replies puts the kill among the changes on a disk of any speed.
         let mut answered = vec![false; calls.len()];
@@ -302,9 +346,19 @@ fn kills_among_writes_and_folder_overwrites_leave_everything_wholly_old_or_new()
 
         for ((lane, old), answered) in lanes.iter().zip(before).zip(answered.chunks(3)) {
             let (file, copy, moved) = state(lane);
-            assert!(file == new_text || (!answered[0] && file == old.0), "round {round}: {} is mixed", lane[0]);
-            assert!(copy == new_tree || (!answered[1] && copy == old.1), "round {round}: {copy:?}");
-            assert!(moved == (new_tree.clone(), None) || (!answered[2] && moved == old.2), "round {round}: {moved:?}");
+            assert!(
+                file == new_text || (!answered[0] && file == old.0),
+                "round {round}: {} is mixed",
+                lane[0]
+            );
+            assert!(
+                copy == new_tree || (!answered[1] && copy == old.1),
+                "round {round}: {copy:?}"
+            );
+            assert!(
+                moved == (new_tree.clone(), None) || (!answered[2] && moved == old.2),
+                "round {round}: {moved:?}"
+            );
         }
         let is_stray = |name: &String| name.contains(STAGING) || name.contains(".recovered-");
         let strays: Vec<_> = fx.names().into_iter().filter(is_stray).collect();

@@ -16,20 +16,27 @@ impl Client {
     }
 
     fn call(&mut self, tool: &str, arguments: Value) -> Value {
-        self.0.result("tools/call", json!({"name": tool, "arguments": arguments}))
+        self.0
+            .result("tools/call", json!({"name": tool, "arguments": arguments}))
     }
 
     #[track_caller]
     fn ok(&mut self, tool: &str, arguments: Value) -> String {
         let result = self.call(tool, arguments);
-        assert_eq!(result["structuredContent"]["content"], result["content"][0]["text"], "{result}");
+        assert_eq!(
+            result["structuredContent"]["content"], result["content"][0]["text"],
+            "{result}"
+        );
         result["content"][0]["text"].as_str().unwrap().into()
     }
 
     #[track_caller]
     fn refused(&mut self, tool: &str, arguments: Value) -> String {
         let result = self.call(tool, arguments);
-        assert!(result["isError"] == true && result.get("structuredContent").is_none(), "{result}");
+        assert!(
+            result["isError"] == true && result.get("structuredContent").is_none(),
+            "{result}"
+        );
         let text = result["content"][0]["text"].as_str().unwrap();
         assert_mentions(text, &[", call "]);
         text.into()
@@ -53,15 +60,27 @@ fn head_and_tail_count_lines_in_any_encoding_and_read_no_more_than_they_need() {
     huge.write_all_at(b"first\n", 0).unwrap();
     huge.write_all_at(b"\nlast\n", 1 << 40).unwrap();
     let mut client = Client::start(&fx, &["--max-reply-bytes", "400000"]);
-    for (end, count, text) in [("head", 2, "1\n2"), ("tail", 2, "\n4"), ("tail", 9, "1\n2\n\n4"), ("head", 0, "")] {
+    for (end, count, text) in [
+        ("head", 2, "1\n2"),
+        ("tail", 2, "\n4"),
+        ("tail", 9, "1\n2\n\n4"),
+        ("head", 0, ""),
+    ] {
         for path in ["a", "wide"] {
-            assert_eq!(client.ok("read_text_file", json!({"path": path, end: count})), text, "{path} {end}");
+            assert_eq!(
+                client.ok("read_text_file", json!({"path": path, end: count})),
+                text,
+                "{path} {end}"
+            );
         }
     }
     assert_eq!(client.ok("read_file", json!({"path": "huge", "head": 1})), "first");
     assert_eq!(client.ok("read_file", json!({"path": "huge", "tail": 1})), "last");
     for end in ["head", "tail"] {
-        assert_mentions(&client.refused("read_file", json!({"path": "huge", end: 2})), &["--max-reply-bytes"]);
+        assert_mentions(
+            &client.refused("read_file", json!({"path": "huge", end: 2})),
+            &["--max-reply-bytes"],
+        );
     }
     client.refused("read_file", json!({"path": "a", "head": 1, "tail": 1}));
     let several = client.ok("read_multiple_files", json!({"paths": ["huge", "a"]}));
@@ -71,12 +90,27 @@ fn head_and_tail_count_lines_in_any_encoding_and_read_no_more_than_they_need() {
 #[test]
 fn an_edit_keeps_every_byte_that_it_does_not_touch() {
     let cases: [(Vec<u8>, &str, &str, Vec<u8>); 7] = [
-        ("\u{feff}a\r\nb\r\n".into(), "a\nb", "a\nx\nb", "\u{feff}a\r\nx\r\nb\r\n".into()),
-        ("a\r\nb\nc\r\nd".into(), "a\nb\nc\nd", "x\nb\nc\nd", "x\r\nb\nc\r\nd".into()),
+        (
+            "\u{feff}a\r\nb\r\n".into(),
+            "a\nb",
+            "a\nx\nb",
+            "\u{feff}a\r\nx\r\nb\r\n".into(),
+        ),
+        (
+            "a\r\nb\nc\r\nd".into(),
+            "a\nb\nc\nd",
+            "x\nb\nc\nd",
+            "x\r\nb\nc\r\nd".into(),
+        ),
         ("a\nb\r\nc\n".into(), "b", "b\nx", "a\nb\r\nx\r\nc\n".into()),
         (b"caf\xe9\nb\n".into(), "b", "c", b"caf\xe9\nc\n".into()),
         (utf16("\u{feff}é\r\nb"), "b", "日\n本", utf16("\u{feff}é\r\n日\r\n本")),
-        ("\tif a\r\n\t\tb\r\n".into(), "if a\n  b\n", "if a\n  c\n    d\n", "\tif a\r\n\t\tc\r\n\t\t\td\r\n".into()),
+        (
+            "\tif a\r\n\t\tb\r\n".into(),
+            "if a\n  b\n",
+            "if a\n  c\n    d\n",
+            "\tif a\r\n\t\tc\r\n\t\t\td\r\n".into(),
+        ),
         (Vec::new(), "", "$& a", "$& a".into()),
     ];
     let fx = Fixture::new();
@@ -84,7 +118,10 @@ fn an_edit_keeps_every_byte_that_it_does_not_touch() {
     for (before, old, new, after) in cases {
         fx.write("f", before);
         client.ok("edit_file", edit("f", old, new));
-        assert_eq!(fx.bytes("f").escape_ascii().to_string(), after.escape_ascii().to_string());
+        assert_eq!(
+            fx.bytes("f").escape_ascii().to_string(),
+            after.escape_ascii().to_string()
+        );
     }
     fx.write("f", b"caf\xe9\nb\n");
     assert_mentions(&client.refused("edit_file", edit("f", "b", "é")), &["not UTF-8"]);
@@ -96,13 +133,19 @@ fn a_failed_edit_changes_nothing_and_shows_the_way() {
     let fx = Fixture::with_files(&[("f", text)]);
     let mut client = Client::start(&fx, &["--max-reply-bytes", "60000"]);
     for old in ["same", "same  "] {
-        assert_mentions(&client.refused("edit_file", edit("f", old, "x")), &["2 times", "lines 2, 4"]);
+        assert_mentions(
+            &client.refused("edit_file", edit("f", old, "x")),
+            &["2 times", "lines 2, 4"],
+        );
     }
     assert_mentions(&client.refused("edit_file", edit("f", "aa", "x")), &["2 times"]);
     let edits = json!([{"oldText": "one", "newText": "1"}, {"oldText": "let total = cost * count;", "newText": ""}]);
     let message = client.refused("edit_file", json!({"path": "f", "edits": edits}));
     assert_mentions(&message, &["Edit 2 of 2", "\n5: let total = price * count;\n"]);
-    assert_mentions(&client.refused("edit_file", edit("f", "one", &"x".repeat(40_000))), &["--max-reply-bytes"]);
+    assert_mentions(
+        &client.refused("edit_file", edit("f", "one", &"x".repeat(40_000))),
+        &["--max-reply-bytes"],
+    );
     assert_eq!(fx.text("f"), text);
 }
 
@@ -113,9 +156,15 @@ fn a_read_only_folder_allows_a_dry_run_and_no_change() {
     let mut client = Client::start(&fx, &["--read-only-dir", &docs]);
     let mut preview = edit("docs/f", "b", "c");
     preview["dryRun"] = true.into();
-    let header = format!("Index: {docs}/f\n{}\n--- {docs}/f\toriginal\n+++ {docs}/f\tmodified", "=".repeat(67));
+    let header = format!(
+        "Index: {docs}/f\n{}\n--- {docs}/f\toriginal\n+++ {docs}/f\tmodified",
+        "=".repeat(67)
+    );
     let hunk = "@@ -1,2 +1,2 @@\n a\n-b\n\\ No newline at end of file\n+c\n\\ No newline at end of file";
-    assert_eq!(client.ok("edit_file", preview), format!("```diff\n{header}\n{hunk}\n```\n\n"));
+    assert_eq!(
+        client.ok("edit_file", preview),
+        format!("```diff\n{header}\n{hunk}\n```\n\n")
+    );
     for (tool, arguments) in [
         ("edit_file", edit("docs/f", "b", "c")),
         ("write_file", json!({"path": "docs/new", "content": ""})),
@@ -129,7 +178,11 @@ fn a_read_only_folder_allows_a_dry_run_and_no_change() {
     }
     assert_eq!(fx.tree(), before);
     client.ok("write_file", json!({"path": "docs2/f", "content": "x"}));
-    assert!(client.ok("list_allowed_directories", json!({})).ends_with(&format!("):\n  {docs}")));
+    assert!(
+        client
+            .ok("list_allowed_directories", json!({}))
+            .ends_with(&format!("):\n  {docs}"))
+    );
 }
 
 #[test]
@@ -148,21 +201,43 @@ fn moves_take_folders_and_copies_take_a_links_target_and_neither_overwrites() {
 
 #[test]
 fn listings_show_nothing_that_the_policy_hides() {
-    let fx = Fixture::with_files(&[(".env", "secret"), ("B", &"x".repeat(1152)), ("a/é.rs", ""), ("a.rs", "")]);
+    let fx = Fixture::with_files(&[
+        (".env", "secret"),
+        ("B", &"x".repeat(1152)),
+        ("a/é.rs", ""),
+        ("a.rs", ""),
+    ]);
     fx.link("link", ".env");
     let mut client = Client::start(&fx, &["--policy", &fx.policy(HIDE_ENV)]);
     let here = || json!({"path": "."});
-    assert_eq!(client.ok("list_directory", here()), "[FILE] B\n[DIR] a\n[FILE] a.rs\n[FILE] link");
+    assert_eq!(
+        client.ok("list_directory", here()),
+        "[FILE] B\n[DIR] a\n[FILE] a.rs\n[FILE] link"
+    );
     let sizes = client.ok("list_directory_with_sizes", here());
     let words = "[DIR] a [FILE] a.rs 0 B [FILE] B 1.13 KB [FILE] link unknown Total: 3 files, 1 directories \
                  Combined size: 1.13 KB (excludes 1 file of unknown size)";
     assert_eq!(Vec::from_iter(sizes.split_whitespace()).join(" "), words);
-    let tree = client.ok("directory_tree", json!({"path": ".", "depth": 1, "excludePatterns": ["*.rs", "link"]}));
-    assert_eq!(tree, format!("{:#}", json!([{"name": "B", "type": "file"}, {"name": "a", "type": "directory"}])));
-    for (pattern, paths) in
-        [("**", &["B", "a", "a/é.rs", "a.rs"][..]), ("**/?.{rs,md}", &["a/é.rs", "a.rs"]), ("@(a|[A-C])", &["B", "a"])]
-    {
-        assert_eq!(client.ok("search_files", json!({"path": ".", "pattern": pattern})), fx.abs_all(paths).join("\n"));
+    let tree = client.ok(
+        "directory_tree",
+        json!({"path": ".", "depth": 1, "excludePatterns": ["*.rs", "link"]}),
+    );
+    assert_eq!(
+        tree,
+        format!(
+            "{:#}",
+            json!([{"name": "B", "type": "file"}, {"name": "a", "type": "directory"}])
+        )
+    );
+    for (pattern, paths) in [
+        ("**", &["B", "a", "a/é.rs", "a.rs"][..]),
+        ("**/?.{rs,md}", &["a/é.rs", "a.rs"]),
+        ("@(a|[A-C])", &["B", "a"]),
+    ] {
+        assert_eq!(
+            client.ok("search_files", json!({"path": ".", "pattern": pattern})),
+            fx.abs_all(paths).join("\n")
+        );
     }
 }
 
@@ -175,10 +250,19 @@ fn a_listing_that_hits_a_limit_says_so_and_what_is_excluded_does_not_count() {
     for limit in [["--max-walk-entries", "5"], ["--max-reply-bytes", "4000"]] {
         let mut client = Client::start(&fx, &limit);
         for tool in ["list_directory", "list_directory_with_sizes", "directory_tree"] {
-            assert_mentions(&client.ok(tool, json!({"path": "many"})), &["file-0", "incomplete", limit[0]]);
+            assert_mentions(
+                &client.ok(tool, json!({"path": "many"})),
+                &["file-0", "incomplete", limit[0]],
+            );
         }
-        assert_mentions(&client.ok("search_files", json!({"path": ".", "pattern": "**"})), &["incomplete"]);
-        assert_eq!(client.ok("directory_tree", json!({"path": ".", "excludePatterns": ["many"]})), "[]");
+        assert_mentions(
+            &client.ok("search_files", json!({"path": ".", "pattern": "**"})),
+            &["incomplete"],
+        );
+        assert_eq!(
+            client.ok("directory_tree", json!({"path": ".", "excludePatterns": ["many"]})),
+            "[]"
+        );
     }
 }
 
@@ -189,11 +273,20 @@ fn media_comes_as_the_block_that_its_extension_names() {
     let uri = format!("file://{}", fx.abs("a%20b.bin"));
     let resource = json!({"uri": uri, "mimeType": "application/octet-stream", "blob": "YWJj"});
     for (path, block) in [
-        ("a.PNG", json!({"type": "image", "data": "YWJj", "mimeType": "image/png"})),
-        ("a.wav", json!({"type": "audio", "data": "YWJj", "mimeType": "audio/wav"})),
+        (
+            "a.PNG",
+            json!({"type": "image", "data": "YWJj", "mimeType": "image/png"}),
+        ),
+        (
+            "a.wav",
+            json!({"type": "audio", "data": "YWJj", "mimeType": "audio/wav"}),
+        ),
         ("a b.bin", json!({"type": "resource", "resource": resource})),
     ] {
         let result = client.call("read_media_file", json!({"path": path}));
-        assert_eq!([&result["content"], &result["structuredContent"]["content"]], [&json!([block]); 2]);
+        assert_eq!(
+            [&result["content"], &result["structuredContent"]["content"]],
+            [&json!([block]); 2]
+        );
     }
 }

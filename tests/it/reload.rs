@@ -24,7 +24,12 @@ fn without(action: &str, path: &str) -> String {
 fn reloaded(fx: &Fixture, count: usize) -> Value {
     eventually("a reload", || {
         let text = log::text(fx);
-        serde_json::from_str(text.lines().filter(|line| line.contains(r#""kind":"reload""#)).nth(count - 1)?).ok()
+        serde_json::from_str(
+            text.lines()
+                .filter(|line| line.contains(r#""kind":"reload""#))
+                .nth(count - 1)?,
+        )
+        .ok()
     })
 }
 
@@ -36,11 +41,16 @@ fn an_edit_takes_hold_and_an_invalid_one_keeps_the_last_good_policy() {
     let stricter = format!("{ALL}{}", without("read", "/a"));
     fx.policy(&stricter);
     let record = reloaded(&fx, 1);
-    assert_eq!([&record["outcome"], &record["policy"]], ["applied", &log::digest_of_sources(&record)]);
+    assert_eq!(
+        [&record["outcome"], &record["policy"]],
+        ["applied", &log::digest_of_sources(&record)]
+    );
     assert_eq!(record["policy_sources"][0]["text"], stricter);
     server.refused(read("a"), DENIED);
 
-    fx.policy(&format!("{ALL}forbid (principal, action, resource is Entry) when {{ resource.pth == \"\" }};"));
+    fx.policy(&format!(
+        "{ALL}forbid (principal, action, resource is Entry) when {{ resource.pth == \"\" }};"
+    ));
     assert_mentions(reloaded(&fx, 2)["error"].as_str().unwrap(), &["policy.cedar:2", "path"]);
     assert_mentions(&server.stderr(), &["last good policy", "policy.cedar:2"]);
     server.refused(read("a"), DENIED);
@@ -60,7 +70,10 @@ fn an_edit_takes_hold_and_an_invalid_one_keeps_the_last_good_policy() {
 
 #[test]
 fn a_folder_reloads_all_at_once_and_flags_go_on_narrowing() {
-    let (fx, folder) = (Fixture::with_files(&[("a", "x"), ("../rules/1.cedar", ALL)]), "../rules");
+    let (fx, folder) = (
+        Fixture::with_files(&[("a", "x"), ("../rules/1.cedar", ALL)]),
+        "../rules",
+    );
     let mut server = Server::with_flags(&fx, &["--policy", &fx.abs(folder), "--read-only"]);
     fx.write("../rules/2.cedar", "forbid (");
     reloaded(&fx, 1);
@@ -78,8 +91,17 @@ fn a_pipe_among_the_files_is_reported_and_an_editors_lock_is_passed_over() {
     let fx = Fixture::with_files(&[("a", "x"), ("../rules/1.cedar", ALL)]);
     let mut server = Server::with_flags(&fx, &["--policy", &fx.abs("../rules")]);
     fx.link("../rules/.#1.cedar", "someone@host.1");
-    assert!(std::process::Command::new("mkfifo").arg(fx.path("../rules/2.cedar")).status().unwrap().success());
-    assert_mentions(reloaded(&fx, 1)["error"].as_str().unwrap(), &["2.cedar", "not a regular file"]);
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(fx.path("../rules/2.cedar"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_mentions(
+        reloaded(&fx, 1)["error"].as_str().unwrap(),
+        &["2.cedar", "not a regular file"],
+    );
     fs::rename(fx.write("../draft", without("read", "/a")), fx.path("../rules/2.cedar")).unwrap();
     assert_eq!(reloaded(&fx, 2)["outcome"], "applied");
     server.refused(read("a"), DENIED);
@@ -101,7 +123,9 @@ fn sighup_reloads_on_every_transport_and_ends_no_server() {
     let fx = Fixture::new();
     let mut built_in = Server::start(&fx);
     hang_up(built_in.pid());
-    eventually("its word", || built_in.stderr().contains("nothing to reload").then_some(()));
+    eventually("its word", || {
+        built_in.stderr().contains("nothing to reload").then_some(())
+    });
     built_in.ok(list("."));
 
     let server = Server::with_flags(&fx, &["--policy", &fx.policy(ALL)]);
@@ -126,7 +150,10 @@ fn a_link_that_now_leads_into_a_root_is_refused_and_one_outside_is_followed() {
     fx.link("../rules/2.cedar", fx.path("open.cedar"));
     assert_mentions(reloaded(&fx, 1)["error"].as_str().unwrap(), &["2.cedar", "into a root"]);
 
-    fx.link("../rules/new", fx.write(fx.outside.join("2.cedar"), without("read", "/a")));
+    fx.link(
+        "../rules/new",
+        fx.write(fx.outside.join("2.cedar"), without("read", "/a")),
+    );
     fs::rename(fx.path("../rules/new"), fx.path("../rules/2.cedar")).unwrap();
     assert_eq!(reloaded(&fx, 2)["outcome"], "applied");
     server.refused(read("a"), DENIED);
@@ -145,20 +172,42 @@ fn a_policy_from_a_pipe_is_read_once() {
 #[test]
 fn a_draft_on_trial_is_recorded_where_it_differs_and_never_enforced() {
     let fx = Fixture::with_files(&[("docs/a", "needle"), ("b", "needle"), ("hr/c", "x"), ("pay", "needle")]);
-    let rules = [ALL.into(), without("read", "/docs/*"), without("list", "/hr/"), without("create", "/made")];
+    let rules = [
+        ALL.into(),
+        without("read", "/docs/*"),
+        without("list", "/hr/"),
+        without("create", "/made"),
+    ];
     let no_commands = r#"forbid (principal, action == Action::"execute", resource) unless { context.approved };"#;
     let draft = fx.write("draft.cedar", rules.concat() + no_commands);
     let no_pay = fx.policy(&without("read", "/pay"));
-    let flags = ["--policy", "builtin:default", "--policy", &no_pay, "--trial-policy", &draft];
+    let flags = [
+        "--policy",
+        "builtin:default",
+        "--policy",
+        &no_pay,
+        "--trial-policy",
+        &draft,
+    ];
     let mut server = Server::exec(&fx, User::Root, &flags);
     let mut differences = |call, is_ok| {
         assert_eq!(server.call(&call).outcome.is_ok(), is_ok, "{call}");
         let trial = log::of_kind(&fx, "call").pop().unwrap()["trial"].take();
         let brief = |found: &Value| {
-            let parts = [&found["action"], &found["resource"]["path"], &found["enforced"], &found["verdict"]];
+            let parts = [
+                &found["action"],
+                &found["resource"]["path"],
+                &found["enforced"],
+                &found["verdict"],
+            ];
             parts.map(|part| part.as_str().unwrap()).join(" ")
         };
-        trial["differences"].as_array().into_iter().flatten().map(brief).collect::<Vec<_>>()
+        trial["differences"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(brief)
+            .collect::<Vec<_>>()
     };
     assert_eq!(differences(read("b"), true), [""; 0]);
     assert_eq!(differences(read("docs/a"), true), ["read /docs/a allow deny"]);
@@ -169,11 +218,17 @@ fn a_draft_on_trial_is_recorded_where_it_differs_and_never_enforced() {
     assert_eq!(differences(write(".env", "x"), false), [""; 0]);
     assert_eq!(differences(read("draft.cedar"), false), [""; 0]);
     let touch = crate::harness::exec::command("touch made");
-    assert_eq!(differences(touch, true), ["execute / allow approval", "create /made allow deny"]);
+    assert_eq!(
+        differences(touch, true),
+        ["execute / allow approval", "create /made allow deny"]
+    );
 
     let trial = &log::of_kind(&fx, "call")[1]["trial"];
     assert_eq!(trial["policy"], log::of_kind(&fx, "start")[0]["trial_policy"]);
-    assert_eq!((&trial["count"], &trial["differences"][0]["rules"]), (&json!(1), &json!(["no-read"])));
+    assert_eq!(
+        (&trial["count"], &trial["differences"][0]["rules"]),
+        (&json!(1), &json!(["no-read"]))
+    );
     fx.write("draft.cedar", ALL);
     assert_eq!(reloaded(&fx, 1)["trial"], true);
     assert_eq!(differences(read("docs/a"), true), [""; 0]);
@@ -201,14 +256,21 @@ fn the_forbids_of_a_lost_file_stay_until_a_restart_and_other_files_still_reload(
         let fx = Fixture::with_files(&[("a", "x"), ("b", "x")]);
         let base = fx.write(fx.base.join("rules/1.cedar"), ALL);
         let bans = fx.write(fx.base.join("rules/2.cedar"), without("read", "/a"));
-        let named = if is_in_folder { vec!["--policy", "rules"] } else { vec!["--policy", &base, "--policy", &bans] };
+        let named = if is_in_folder {
+            vec!["--policy", "rules"]
+        } else {
+            vec!["--policy", &base, "--policy", &bans]
+        };
         let remote = Remote::start(&fx, Way::Modern, &named);
         let mut client = remote.anyone.connect();
 
         lose(&bans);
         let record = reloaded(&fx, 1);
         assert_eq!(record["outcome"], "refused");
-        assert_mentions(record["error"].as_str().unwrap(), &["2.cedar", "forbids stay until a restart"]);
+        assert_mentions(
+            record["error"].as_str().unwrap(),
+            &["2.cedar", "forbids stay until a restart"],
+        );
         assert_mentions(&remote.stderr(), &["ERROR", "forbids stay until a restart"]);
         assert_eq!(remote.metric("policy_stale"), Some(1.0));
         client.call(read("a")).refused(DENIED);
@@ -262,7 +324,10 @@ fn check_and_the_start_warn_of_a_name_that_no_token_has() {
     let started = Remote::start(&fx, Way::Modern, &["--policy", &policy]).stderr();
     for said in [report.to_string().replace('\\', ""), started] {
         let agent = [r#"agent "Builder""#, r#"did you mean "builder""#];
-        assert_mentions(&said, &[[r#"group "contractor""#, r#"did you mean "contractors""#], agent].concat());
+        assert_mentions(
+            &said,
+            &[[r#"group "contractor""#, r#"did you mean "contractors""#], agent].concat(),
+        );
     }
 }
 
@@ -272,7 +337,9 @@ fn a_lost_forbid_outlasts_a_copy_of_it_that_comes_and_goes() {
     let (rule, other) = (without("read", "/a"), fx.write(fx.base.join("other.cedar"), ALL));
     let mut server = Server::with_flags(&fx, &["--policy", &fx.policy(&rule), "--policy", &other]);
     let refusals = || log::text(&fx).matches(r#""outcome":"refused""#).count();
-    for (round, (file, text)) in [("policy", ""), ("other", &format!("{ALL}{rule}")), ("other", ALL)].iter().enumerate()
+    for (round, (file, text)) in [("policy", ""), ("other", &format!("{ALL}{rule}")), ("other", ALL)]
+        .iter()
+        .enumerate()
     {
         fx.write(fx.base.join(format!("{file}.cedar")), text);
         eventually("the reload", || (refusals() > round).then_some(()));

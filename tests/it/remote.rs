@@ -24,9 +24,15 @@ fn scene() -> Fixture {
 fn records(fx: &Fixture, kind: &str) -> Vec<Value> {
     let text = log::text(fx);
     let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    whole.map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|record| record["kind"] == kind).collect()
+    whole
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|record| record["kind"] == kind)
+        .collect()
 }
 
 fn reasons(fx: &Fixture, kind: &str) -> Vec<String> {
-    records(fx, kind).iter().filter_map(|record| record["reason"].as_str().map(Into::into)).collect()
+    records(fx, kind)
+        .iter()
+        .filter_map(|record| record["reason"].as_str().map(Into::into))
+        .collect()
 }

@@ -26,7 +26,11 @@ fn every_literal_occurrence_is_replaced() {
         ("a\r\nb\r\n", "a\r\nb", "1\r\n2", 1, "1\r\n2\r\n"),
     ] {
         fx.write("f", stored);
-        assert_eq!(server.ok(replace("f", term, replacement))["count"], count, "{term:?} in {stored:?}");
+        assert_eq!(
+            server.ok(replace("f", term, replacement))["count"],
+            count,
+            "{term:?} in {stored:?}"
+        );
         assert_eq!(fx.text("f"), expected, "{term:?} in {stored:?}");
     }
 }

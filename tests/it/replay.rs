@@ -39,14 +39,23 @@ impl Replayed {
         assert_eq!(self.code, i32::from(!self.groups().is_empty()), "{:#}", self.json);
         let line = |group: &Value, example: &Value| {
             let place = example["resource"].get("path").unwrap_or(&example["resource"]["name"]);
-            let parts = [&group["logged"], &group["draft"], &group["rule"], &example["action"], place];
+            let parts = [
+                &group["logged"],
+                &group["draft"],
+                &group["rule"],
+                &example["action"],
+                place,
+            ];
             let [logged, draft, rule, action, place] = parts.map(|part| part.as_str().unwrap_or("-"));
             format!("{logged}>{draft} {rule} {action} {place}")
         };
-        let examples = self
-            .groups()
-            .iter()
-            .flat_map(|group| group["examples"].as_array().unwrap().iter().map(move |example| line(group, example)));
+        let examples = self.groups().iter().flat_map(|group| {
+            group["examples"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(move |example| line(group, example))
+        });
         examples.collect()
     }
 
@@ -79,12 +88,20 @@ fn the_same_policy_changes_nothing_for_any_tool_of_any_set() {
     let fx = scene.close();
     // Each of the two servers has a stream, and `vs` adds rules of its own.
     let flags = ["--policy", "builtin:default", "--policy", "policy.cedar"];
-    let vs = ["--tools=vs", "--allow-write", "--allowed-extensions=env,txt,md,png,json,jsonl,cedar,key,pub,out,vault"];
+    let vs = [
+        "--tools=vs",
+        "--allow-write",
+        "--allowed-extensions=env,txt,md,png,json,jsonl,cedar,key,pub,out,vault",
+    ];
     let mut calls = 0;
     for (number, file) in log::files(&fx).iter().enumerate() {
         let (text, folder) = (fx.text(file), format!("log-{number}"));
         fx.write(fx.base.join(&folder).join(file.file_name().unwrap()), &text);
-        let own: &[&str] = if text.contains("builtin:--allowed-extensions") { &vs } else { &[] };
+        let own: &[&str] = if text.contains("builtin:--allowed-extensions") {
+            &vs
+        } else {
+            &[]
+        };
         let replayed = Replayed::with_flags(&fx, &[&["--audit-dir", &folder], &flags[..], own].concat());
         replayed.assert_unchanged();
         calls += replayed.json["calls"].as_u64().unwrap();
@@ -107,9 +124,16 @@ fn the_same_policy_changes_nothing_where_folders_are_hidden_or_only_passed_throu
     for (path, _) in files.iter().chain(&[("teams/a/link/f", ""), ("new/a/f", "")]) {
         server.pipeline(&[read(path), write(path, "text")]);
     }
-    server.pipeline(&[search_dir("teams/a", "text"), list("teams/a"), list("teams"), copy_dir("teams/a", "new/a/c")]);
+    server.pipeline(&[
+        search_dir("teams/a", "text"),
+        list("teams/a"),
+        list("teams"),
+        copy_dir("teams/a", "new/a/c"),
+    ]);
     server.ok(copy_dir("new/a", "teams/a/copy"));
-    server.execute(&crate::harness::exec::command("touch copy/g").with("working_dir", "teams/a")).ok();
+    server
+        .execute(&crate::harness::exec::command("touch copy/g").with("working_dir", "teams/a"))
+        .ok();
     server.close();
     Replayed::under(&fx, policy).assert_unchanged();
 }
@@ -127,8 +151,18 @@ fn changes_are_grouped_by_rule_with_counts_and_call_ids() {
     server.close();
     Replayed::with_flags(&fx, &[]).assert_unchanged();
 
-    fx.write("../draft.cedar", forbidding("write", r#"resource.extension == "lock" && !context.approved"#));
-    let draft = ["--policy", "draft.cedar", "--without-guard", "code-shell", "--without-guard", "secret-env-files"];
+    fx.write(
+        "../draft.cedar",
+        forbidding("write", r#"resource.extension == "lock" && !context.approved"#),
+    );
+    let draft = [
+        "--policy",
+        "draft.cedar",
+        "--without-guard",
+        "code-shell",
+        "--without-guard",
+        "secret-env-files",
+    ];
     let replayed = Replayed::with_flags(&fx, &draft);
     let changes = replayed.changes();
     assert_eq!(
@@ -144,15 +178,33 @@ fn changes_are_grouped_by_rule_with_counts_and_call_ids() {
         json!([groups[0]["calls"], groups[0]["decisions"], groups[0]["rule_in"]]),
         json!([4, {"write": 4}, "draft"])
     );
-    assert_eq!(json!([groups[2]["examples"][0]["call_id"], groups[2]["rule_in"]]), json!([refused.call_id, "log"]));
-    assert_eq!(json!([replayed.json["calls"], replayed.json["changed_calls"]]), json!([8, 6]));
-    assert_eq!(replayed.json["unknown"], json!({"walked_entries": 4, "refused_calls": 2, "commands": 0}));
+    assert_eq!(
+        json!([groups[2]["examples"][0]["call_id"], groups[2]["rule_in"]]),
+        json!([refused.call_id, "log"])
+    );
+    assert_eq!(
+        json!([replayed.json["calls"], replayed.json["changed_calls"]]),
+        json!([8, 6])
+    );
+    assert_eq!(
+        replayed.json["unknown"],
+        json!({"walked_entries": 4, "refused_calls": 2, "commands": 0})
+    );
 
     let said = String::from_utf8(fx.run(&[&["policy", "replay"], &draft[..]].concat()).stdout).unwrap();
-    let parts =
-        ["allow -> approval, rule 'no': 4 calls", &refused.call_id, r"b\n\u001b.lock", "4 entries", "6 of 8 calls"];
+    let parts = [
+        "allow -> approval, rule 'no': 4 calls",
+        &refused.call_id,
+        r"b\n\u001b.lock",
+        "4 entries",
+        "6 of 8 calls",
+    ];
     assert_mentions(&said, &parts);
-    assert!(Replayed::under(&fx, "").changes().contains(&"allow>deny - call fs_write_text".into()));
+    assert!(
+        Replayed::under(&fx, "")
+            .changes()
+            .contains(&"allow>deny - call fs_write_text".into())
+    );
 }
 
 #[test]
@@ -224,7 +276,9 @@ fn each_call_is_decided_for_its_own_caller_and_time() {
     remote.assert_exits_cleanly();
 
     let calls = log::of_kind(&fx, "call");
-    let later = calls.iter().find(|call| call["transport"] == "http").unwrap()["started"].as_str().unwrap();
+    let later = calls.iter().find(|call| call["transport"] == "http").unwrap()["started"]
+        .as_str()
+        .unwrap();
     for (condition, path) in [
         (r#"principal == Agent::"writer""#, "/local"),
         (r#"principal in Group::"docs""#, "/local"),
@@ -243,7 +297,10 @@ fn each_call_is_decided_for_its_own_caller_and_time() {
     assert_eq!(chosen(&["--agent", "writer"]), ["allow>deny no read /local"]);
     assert_eq!(chosen(&["--since", later]), ["allow>deny no read /remote"]);
     assert!(chosen(&["--until", "2020-01-01"]).is_empty());
-    assert_eq!(chosen(&["--config", &fx.write("../config.json", r#"{"agent": "writer"}"#)]).len(), 2);
+    assert_eq!(
+        chosen(&["--config", &fx.write("../config.json", r#"{"agent": "writer"}"#)]).len(),
+        2
+    );
 }
 
 #[test]
@@ -255,7 +312,12 @@ fn approved_calls_replay_as_they_were_decided() {
     let policy = forbidding("list", asks) + hooks;
     let mut server = serving(&fx, &policy);
     let touch = crate::harness::exec::command("touch af bf");
-    for call in [read("asks/d/f"), search_dir("asks", "text"), copy_dir("asks/d", "copy"), touch] {
+    for call in [
+        read("asks/d/f"),
+        search_dir("asks", "text"),
+        copy_dir("asks/d", "copy"),
+        touch,
+    ] {
         let id = server.call(&call).approval_id();
         assert!(fx.run(&["approvals", "approve", &id]).status.success());
         server.call(&call).ok();

@@ -18,20 +18,30 @@ const TIERS: [&str; 3] = ["overlay", "landlock", "off"];
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// A wrapper for a host that forbids user namespaces. The limit is the new namespace's own.
-const NO_NAMESPACES: [&str; 6] =
-    ["unshare", "-Ur", "sh", "-c", r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$@""#, "sh"];
+const NO_NAMESPACES: [&str; 6] = [
+    "unshare",
+    "-Ur",
+    "sh",
+    "-c",
+    r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$@""#,
+    "sh",
+];
 
 fn in_tier(fx: &Fixture, tier: &str, flags: &[&str]) -> Server {
     Server::exec(fx, User::Root, &[&["--sandbox", tier], flags].concat())
 }
 
 fn behind(fx: &Fixture, wrapper: &[&str], tier: &str) -> Server {
-    Server::connect(with_system_path(fx.wrapped(wrapper, &["--tools", "fs,exec", "--sandbox", tier])))
+    Server::connect(with_system_path(
+        fx.wrapped(wrapper, &["--tools", "fs,exec", "--sandbox", tier]),
+    ))
 }
 
 /// Each user in each tier that confines.
 fn confined() -> impl Iterator<Item = (User, &'static str)> {
-    User::BOTH.into_iter().flat_map(|user| [(user, "overlay"), (user, "landlock")])
+    User::BOTH
+        .into_iter()
+        .flat_map(|user| [(user, "overlay"), (user, "landlock")])
 }
 
 fn write_script(fx: &Fixture, path: impl AsRef<std::path::Path>, body: &str) {

@@ -9,7 +9,9 @@ use crate::harness::{Fixture, Server};
 fn spans(found: &Value) -> Vec<(u64, u64)> {
     let line = |block: &Value, field| block[field].as_u64().unwrap();
     let blocks = found["results"].as_array().unwrap().iter();
-    blocks.map(|block| (line(block, "start_line"), line(block, "end_line"))).collect()
+    blocks
+        .map(|block| (line(block, "start_line"), line(block, "end_line")))
+        .collect()
 }
 
 #[test]
@@ -33,7 +35,11 @@ fn blocks_merge_and_close_as_the_context_says() {
             for call in [search_file("f", "hit"), search_dir(".", "hit")] {
                 let call = call.with("lines_before", before).with("lines_after", after);
                 let found = server.call(&call).ok();
-                assert_eq!(found["results"], expected.iter().map(block).collect::<Value>(), "{call} in {stored:?}");
+                assert_eq!(
+                    found["results"],
+                    expected.iter().map(block).collect::<Value>(),
+                    "{call} in {stored:?}"
+                );
                 assert_eq!(found["truncated"], false);
             }
         }
@@ -56,12 +62,20 @@ fn terms_are_literal_and_ignore_case_unless_told_otherwise() {
     ];
     for (term, options, lines) in cases {
         let options = options.as_object().unwrap();
-        let tuned = |call| options.iter().fold(call, |call: Call, (name, value)| call.with(name, value.clone()));
+        let tuned = |call| {
+            options
+                .iter()
+                .fold(call, |call: Call, (name, value)| call.with(name, value.clone()))
+        };
         let expected: Vec<_> = lines.iter().map(|&line| (line, line)).collect();
         for call in [tuned(search_file("f", term)), tuned(search_dir(".", term))] {
             assert_eq!(spans(&server.call(&call).ok()), expected, "{call}");
         }
-        assert_eq!(server.paths(tuned(find(".", term))).len(), usize::from(!lines.is_empty()), "{term}");
+        assert_eq!(
+            server.paths(tuned(find(".", term))).len(),
+            usize::from(!lines.is_empty()),
+            "{term}"
+        );
     }
 }
 
@@ -114,5 +128,8 @@ fn a_huge_line_is_cut_around_its_match() {
     let text = found["results"][0]["text"].as_str().unwrap();
     assert!(text.len() < 1 << 20, "{} bytes", text.len());
     assert!(text.contains("éneedleé") && !text.contains('\u{fffd}'), "{text}");
-    assert!(!text.starts_with('é') && !text.ends_with('é'), "the cuts do not show: {text}");
+    assert!(
+        !text.starts_with('é') && !text.ends_with('é'),
+        "the cuts do not show: {text}"
+    );
 }

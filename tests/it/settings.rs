@@ -31,8 +31,15 @@ fn one_missing_root_is_a_warning_but_no_usable_root_is_an_error() {
 #[test]
 fn a_switch_that_a_stray_word_was_meant_to_turn_off_stops_the_start() {
     let fx = Fixture::with_files(&[("../no/f", "x")]);
-    for (switch, word) in [("--allow-anonymous", "false"), ("--stateless", "Off"), ("--read-only", "0")] {
-        assert_mentions(&refused_start(fx.command(&[switch, word])), &[&format!("Write {switch}={word}")]);
+    for (switch, word) in [
+        ("--allow-anonymous", "false"),
+        ("--stateless", "Off"),
+        ("--read-only", "0"),
+    ] {
+        assert_mentions(
+            &refused_start(fx.command(&[switch, word])),
+            &[&format!("Write {switch}={word}")],
+        );
     }
     let mut server = Server::with_flags(&fx, &["--read-only", "no"]);
     assert_eq!(server.content(read(utf8(&fx.base.join("no/f")))), "x");
@@ -42,10 +49,15 @@ fn a_switch_that_a_stray_word_was_meant_to_turn_off_stops_the_start() {
 #[test]
 fn a_misspelt_subcommand_is_named() {
     let fx = Fixture::new();
-    for (words, meant) in
-        [(["polcy", "check"], "policy"), (["tokens", "list"], "token"), (["approve", "1"], "approvals")]
-    {
-        assert_mentions(&refused_start(fx.rootless(&words)), &[&format!("Did you mean `fsgate {meant}`?")]);
+    for (words, meant) in [
+        (["polcy", "check"], "policy"),
+        (["tokens", "list"], "token"),
+        (["approve", "1"], "approvals"),
+    ] {
+        assert_mentions(
+            &refused_start(fx.rootless(&words)),
+            &[&format!("Did you mean `fsgate {meant}`?")],
+        );
     }
     assert!(!refused_start(fx.rootless(&["missing"])).contains("Did you mean"));
 }
@@ -58,7 +70,10 @@ fn with_no_root_the_current_folder_is_served_unless_it_is_too_wide() {
         command.current_dir(folder);
         command
     };
-    assert_eq!(Server::connect(started_in(utf8(&fx.root))).paths(list(".")), [fx.abs("f")]);
+    assert_eq!(
+        Server::connect(started_in(utf8(&fx.root))).paths(list(".")),
+        [fx.abs("f")]
+    );
     for folder in ["/", utf8(&fx.home)] {
         assert_mentions(&refused_start(started_in(folder)), &["--lock-root"]);
     }
@@ -82,7 +97,10 @@ fn a_config_file_may_have_a_bom_comments_and_crlf() {
 #[test]
 fn paths_in_a_config_file_are_relative_to_it() {
     let fx = Fixture::with_files(&[(".env", "open"), ("../etc/work/f", "x")]);
-    fx.write("../etc/rules.cedar", r#"forbid(principal, action == Action::"delete", resource);"#);
+    fx.write(
+        "../etc/rules.cedar",
+        r#"forbid(principal, action == Action::"delete", resource);"#,
+    );
     let settings = r#"{
         "lock_root": ["work", "../root"],
         "policy": ["builtin:allow-all", "rules.cedar"],
@@ -108,7 +126,10 @@ fn a_bad_config_file_stops_the_start_and_names_the_fault() {
         ("", "empty"),
     ] {
         let config = fx.write("../fsgate.json", text);
-        assert_mentions(&refused_start(fx.command(&["--config", &config])), &["fsgate.json", fault]);
+        assert_mentions(
+            &refused_start(fx.command(&["--config", &config])),
+            &["fsgate.json", fault],
+        );
     }
     assert_mentions(&refused_start(fx.command(&["--config", "none.json"])), &["none.json"]);
 }
@@ -149,7 +170,10 @@ fn the_environment_can_turn_a_switch_of_the_file_either_way() {
         let config = fx.write("../fsgate.json", format!(r#"{{"read_only": {}}}"#, !read_only));
         let mut command = fx.command(&["--config", &config]);
         command.env("FSGATE_READ_ONLY", read_only.to_string());
-        assert_eq!(Server::connect(command).call(&write("f", "x")).outcome.is_err(), read_only);
+        assert_eq!(
+            Server::connect(command).call(&write("f", "x")).outcome.is_err(),
+            read_only
+        );
     }
 }
 
@@ -189,9 +213,18 @@ fn a_list_that_is_split_around_a_subcommand_is_refused_rather_than_cut() {
     let (one, other) = ("--policy=builtin:default", ["--policy", "builtin:read-only"]);
     let split = fx.run(&[&[one, "policy", "check"], &other[..]].concat());
     assert_eq!(split.status.code(), Some(2));
-    assert_mentions(&String::from_utf8_lossy(&split.stderr), &["--policy", "before and after"]);
-    for words in [[one, other[0], other[1], "policy", "check"], ["policy", "check", other[0], other[1], one]] {
-        assert_mentions(&String::from_utf8_lossy(&fx.run(&words).stdout), &["builtin:default, builtin:read-only"]);
+    assert_mentions(
+        &String::from_utf8_lossy(&split.stderr),
+        &["--policy", "before and after"],
+    );
+    for words in [
+        [one, other[0], other[1], "policy", "check"],
+        ["policy", "check", other[0], other[1], one],
+    ] {
+        assert_mentions(
+            &String::from_utf8_lossy(&fx.run(&words).stdout),
+            &["builtin:default, builtin:read-only"],
+        );
     }
 }
 
@@ -203,5 +236,9 @@ fn a_value_may_be_spelled_like_a_subcommand() {
     assert_mentions(&server.stderr(), &["agent=\"doctor\""]);
     server.close();
     assert_eq!(crate::harness::log::files_in(&fx.base.join("audit")).len(), 1);
-    assert!(fx.run(&["--audit-dir", "audit", "--read-only", "audit", "verify"]).status.success());
+    assert!(
+        fx.run(&["--audit-dir", "audit", "--read-only", "audit", "verify"])
+            .status
+            .success()
+    );
 }

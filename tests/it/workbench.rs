@@ -26,7 +26,10 @@ impl Said {
     }
 
     fn json_lines(&self) -> Vec<Value> {
-        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
@@ -54,17 +57,33 @@ fn what_init_writes_checks_passes_and_serves() {
     let fx = Fixture::with_files(&[(".env", "x"), ("a", "x")]);
     let said = rootless(&fx, &["init", "new/my rules"], 0);
     let (rules, cases) = ("new/my rules/policy.cedar", "new/my rules/policy.cases.toml");
-    assert_mentions(&said.out, &[&format!("fsgate policy check '{rules}'"), &format!("fsgate policy test '{cases}'")]);
-    assert_eq!(fx.text("../new/my rules/fsgate.cedarschema"), include_str!("../../policies/fsgate.cedarschema"));
+    assert_mentions(
+        &said.out,
+        &[
+            &format!("fsgate policy check '{rules}'"),
+            &format!("fsgate policy test '{cases}'"),
+        ],
+    );
+    assert_eq!(
+        fx.text("../new/my rules/fsgate.cedarschema"),
+        include_str!("../../policies/fsgate.cedarschema")
+    );
     rootless(&fx, &["check", "--strict", rules], 0);
-    assert_mentions(&rootless(&fx, &["test", cases], 0).out, &[&format!("0 failed, under {rules}")]);
+    assert_mentions(
+        &rootless(&fx, &["test", cases], 0).out,
+        &[&format!("0 failed, under {rules}")],
+    );
     let mut server = Server::with_flags(&fx, &["--policy", "new/my rules"]);
     assert_eq!(server.content(call::read("a")), "x");
     server.refused(call::read(".env"), code::DENIED);
 
     // The cases are about this policy, so they notice an edit.
     let path = fx.base.join(rules);
-    fs::write(&path, fx.text(&path) + r#"forbid (principal, action == Action::"read", resource);"#).unwrap();
+    fs::write(
+        &path,
+        fx.text(&path) + r#"forbid (principal, action == Action::"read", resource);"#,
+    )
+    .unwrap();
     assert!(!rootless(&fx, &["test", cases], 1).out.contains(" 0 failed"));
 }
 
@@ -74,8 +93,17 @@ fn init_writes_nothing_if_one_of_its_names_is_taken() {
     fx.link("linked/policy.cedar", "../elsewhere");
     let before = fx.tree();
     assert_mentions(&rootless(&fx, &["init", "root"], 2).err, &["policy.cases.toml exists"]);
-    assert_mentions(&rootless(&fx, &["init", "root/linked"], 2).err, &["policy.cedar exists"]);
-    assert_mentions(&rootless(&fx, &["init", "root/file"], 2).err, &["cannot write to root/file"]);
+    assert_mentions(
+        &rootless(&fx, &["init", "root/linked"], 2).err,
+        &["policy.cedar exists"],
+    );
+    assert_mentions(
+        &rootless(&fx, &["init", "root/file"], 2).err,
+        &["cannot write to root/file"],
+    );
     assert_eq!(fx.tree(), before);
-    assert_eq!(rootless(&fx, &["init", "fresh", "--json"], 0).json()["policy"], "fresh/policy.cedar");
+    assert_eq!(
+        rootless(&fx, &["init", "fresh", "--json"], 0).json()["policy"],
+        "fresh/policy.cedar"
+    );
 }

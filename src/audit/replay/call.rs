@@ -49,12 +49,17 @@ struct Walk {
 
 impl Call {
     pub(super) fn was_refused(&self) -> bool {
-        [Code::PolicyDenied, Code::ApprovalRequired].iter().any(|code| self.outcome.as_deref() == Some(code.as_str()))
+        [Code::PolicyDenied, Code::ApprovalRequired]
+            .iter()
+            .any(|code| self.outcome.as_deref() == Some(code.as_str()))
     }
 
     /// Entries that its record counts and does not name. A copy or move names each among its changes.
     pub(super) fn entries_counted(&self) -> u64 {
-        self.walk.as_ref().filter(|_| self.changes.is_empty()).map_or(0, |walk| walk.listed)
+        self.walk
+            .as_ref()
+            .filter(|_| self.changes.is_empty())
+            .map_or(0, |walk| walk.listed)
     }
 
     /// An operator's undo, which no policy decides.
@@ -79,7 +84,9 @@ impl Call {
         self.walk.as_ref()?;
         let reached = self.decisions.iter().filter(|decision| !self.was_passing(decision));
         let mut entries = reached.filter_map(|decision| decision.resource.place());
-        entries.find(|entry| entry.kind() == Kind::Directory).map(|folder| folder.location().into())
+        entries
+            .find(|entry| entry.kind() == Kind::Directory)
+            .map(|folder| folder.location().into())
     }
 
     /// Whether steps that need approval may have been taken, or put off, without a decision on record.
@@ -99,7 +106,9 @@ impl Call {
             let arguments: Value = serde_json::from_str(self.arguments.get()).unwrap_or_default();
             let values = arguments.as_object().into_iter().flat_map(|fields| fields.values());
             let texts = values.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-            let mut above = texts.filter_map(Value::as_str).flat_map(|path| Path::new(path).ancestors().skip(1));
+            let mut above = texts
+                .filter_map(Value::as_str)
+                .flat_map(|path| Path::new(path).ancestors().skip(1));
             entry.path() != "/" && above.any(|folder| folder.file_name() == entry.location().file_name())
         };
         let is_forbid = decision.action == Action::List && !decision.rules.is_empty();

@@ -50,7 +50,11 @@ impl<'a> Replay<'a> {
             judge: policy.judge(caller, call.started),
             judge_without_undo: policy.judge(&caller.without_undo(), call.started),
             call,
-            recorded: call.decisions.iter().map(|decision| (decision.action, &decision.resource)).collect(),
+            recorded: call
+                .decisions
+                .iter()
+                .map(|decision| (decision.action, &decision.resource))
+                .collect(),
             first_folder: call.first_folder(),
             met_approval: call.met_approval(),
             last_obstacle: None,
@@ -63,15 +67,33 @@ impl<'a> Replay<'a> {
     }
 
     fn recorded(&mut self, decision: &Decision) {
-        let Decision { action, resource, verdict, .. } = decision;
-        let own =
-            self.policy.step(if decision.undoable { &self.judge } else { &self.judge_without_undo }, *action, resource);
-        let (now, entry) =
-            (own.ruling.verdict, resource.place().filter(|_| matches!(resource, Resource::Entry { .. })));
+        let Decision {
+            action,
+            resource,
+            verdict,
+            ..
+        } = decision;
+        let own = self.policy.step(
+            if decision.undoable {
+                &self.judge
+            } else {
+                &self.judge_without_undo
+            },
+            *action,
+            resource,
+        );
+        let (now, entry) = (
+            own.ruling.verdict,
+            resource.place().filter(|_| matches!(resource, Resource::Entry { .. })),
+        );
         let step = match entry {
             Some(_) if !own.ruling.allows() && !own.ruling.forbids() && self.call.was_passing(decision) => {
                 self.note(decision, Verdict::Allow, &own);
-                return self.differences.last_mut().into_iter().for_each(|noted| noted.only_passes = true);
+                return self
+                    .differences
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|noted| noted.only_passes = true);
             }
             // The gateway stops at the first refusal, so it may never have asked what else this needs.
             Some(_) if now == *verdict && now != Verdict::Allow => own,
@@ -94,9 +116,15 @@ impl<'a> Replay<'a> {
             return None;
         }
         // The stream's first record names the roots, but it may have been archived.
-        let named = call.decisions.iter().filter_map(|decision| Some(decision.resource.place()?.root().to_owned()));
-        let mut roots: Vec<String> =
-            roots.iter().map(|root| crate::platform::slashed(root.as_ref()).into()).chain(named).collect();
+        let named = call
+            .decisions
+            .iter()
+            .filter_map(|decision| Some(decision.resource.place()?.root().to_owned()));
+        let mut roots: Vec<String> = roots
+            .iter()
+            .map(|root| crate::platform::slashed(root.as_ref()).into())
+            .chain(named)
+            .collect();
         roots.sort_unstable();
         roots.dedup();
         let entries = |path: &Path, kind| -> Vec<Entry> {
@@ -109,18 +137,31 @@ impl<'a> Replay<'a> {
         // Missing parents come before the tree's top, and have no `list` on record.
         let is_top = |change: &&Change| {
             let is_on_record = |entry: &Entry| {
-                [Action::List, change.action].into_iter().all(|action| self.recorded.contains(&(action, &entry.into())))
+                [Action::List, change.action]
+                    .into_iter()
+                    .all(|action| self.recorded.contains(&(action, &entry.into())))
             };
             change.action != Action::Delete && entries(change.path.as_ref(), change.kind).iter().any(is_on_record)
         };
-        let tree = self.first_folder.clone().and_then(|source| Some((source, &call.changes.iter().find(is_top)?.path)));
+        let tree = self
+            .first_folder
+            .clone()
+            .and_then(|source| Some((source, &call.changes.iter().find(is_top)?.path)));
         let mut stray = None;
         for change in &call.changes {
             let (path, kind) = (Path::new(&change.path), change.kind);
-            let source = tree.as_ref().and_then(|(source, target)| Some(source.join(path.strip_prefix(target).ok()?)));
+            let source = tree
+                .as_ref()
+                .and_then(|(source, target)| Some(source.join(path.strip_prefix(target).ok()?)));
             if let Some(source) = source.filter(|_| change.action != Action::Delete) {
-                let action = if kind == Kind::Directory { Action::List } else { Action::Read };
-                entries(&source, kind).iter().for_each(|entry| self.implied(action, entry));
+                let action = if kind == Kind::Directory {
+                    Action::List
+                } else {
+                    Action::Read
+                };
+                entries(&source, kind)
+                    .iter()
+                    .for_each(|entry| self.implied(action, entry));
             }
             let changed = entries(path, kind);
             stray = stray.or(changed.is_empty().then_some(change.path.as_str()));
@@ -130,12 +171,21 @@ impl<'a> Replay<'a> {
     }
 
     fn implied(&mut self, action: Action, entry: &Entry) {
-        let decision =
-            Decision { action, resource: entry.into(), verdict: Verdict::Allow, rules: Vec::new(), undoable: true };
+        let decision = Decision {
+            action,
+            resource: entry.into(),
+            verdict: Verdict::Allow,
+            rules: Vec::new(),
+            undoable: true,
+        };
         if !self.recorded.contains(&(action, &decision.resource)) {
             let own = self.policy.step(&self.judge, action, &decision.resource);
             let step = self.with_needs(own, entry, action != Action::List, false);
-            let verdict = if self.is_excused(&step) { Verdict::Allow } else { step.ruling.verdict };
+            let verdict = if self.is_excused(&step) {
+                Verdict::Allow
+            } else {
+                step.ruling.verdict
+            };
             self.note(&decision, verdict, &step);
         }
     }

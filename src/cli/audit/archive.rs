@@ -35,23 +35,34 @@ pub(in crate::cli) struct ArchiveFlags {
 pub(super) fn run(shared: &Shared, flags: &ArchiveFlags) -> Result<Answer, Error> {
     // Listed first, so that nothing moves that was not verified.
     let live = Folders::new(shared, Vec::new())?.list()?;
-    let checked = flags.checks.run(shared, Some(&flags.to).filter(|to| host::is_folder(to)))?;
+    let checked = flags
+        .checks
+        .run(shared, Some(&flags.to).filter(|to| host::is_folder(to)))?;
     if !checked.ok {
-        say(&if flags.json { checked.json_with("moved", ()) } else { checked.text() + "\nNothing was moved." });
+        say(&if flags.json {
+            checked.json_with("moved", ())
+        } else {
+            checked.text() + "\nNothing was moved."
+        });
         return Ok(Answer::No);
     }
     let operator = Operator::new(&shared.builder())?;
     operator.require_out_of_reach(&flags.to, "--to", &checked.streams)?;
     let to = inline(&flags.to.to_string_lossy());
     let failed = |error| {
-        Error::new(format!("cannot archive to {to}: {error}. No record is lost; mend that and run this again."))
+        Error::new(format!(
+            "cannot archive to {to}: {error}. No record is lost; mend that and run this again."
+        ))
     };
     let until = flags.until.unwrap_or(Timestamp::MAX);
     let plan = Archiving::plan(&live, &checked.report.heads, &flags.to, until).map_err(failed)?;
     if plan.segments() > 0 {
         // Whoever tends a copy of the log has no key, and one made for the occasion would be trusted by nobody.
         if !operator.has_signing_key() || !checked.trusts_key_in(&operator.state) {
-            tracing::warn!("the log's signing key is not in {}, so this is not on record", operator.state.display());
+            tracing::warn!(
+                "the log's signing key is not in {}, so this is not on record",
+                operator.state.display()
+            );
         } else {
             operator.record_archiving(&flags.to, plan.segments(), &checked.streams)?;
         }

@@ -30,13 +30,19 @@ pub(in crate::cli) struct CheckpointFlags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &CheckpointFlags) -> Result<Answer, Error> {
-    let out = flags.out.as_ref().map(|path| OutFile::new(path, flags.force)).transpose()?;
+    let out = flags
+        .out
+        .as_ref()
+        .map(|path| OutFile::new(path, flags.force))
+        .transpose()?;
     let checked = flags.checks.run(shared, None)?;
     if let Some(out) = &flags.out {
         Operator::new(&shared.builder())?.require_out_of_reach(out, "--out", &checked.streams)?;
     }
     // A checkpoint of a damaged log would make the damage the new truth.
-    let checkpoint = checked.ok.then(|| Checkpoint::text(&checked.trust.keys, &checked.report.heads));
+    let checkpoint = checked
+        .ok
+        .then(|| Checkpoint::text(&checked.trust.keys, &checked.report.heads));
     let mut text = checked.text();
     if checkpoint.is_none() {
         text.push_str("\nNo checkpoint was made.");
@@ -52,8 +58,15 @@ pub(super) fn run(shared: &Shared, flags: &CheckpointFlags) -> Result<Answer, Er
     if let Some(checkpoint) = checkpoint {
         out.write(&format!("{checkpoint}\n"))?;
         let heads = count(checked.report.heads.len() as u64, "head");
-        text += &format!("\nWrote {heads} to {}. Keep it where the server cannot change it.", inline(&path));
+        text += &format!(
+            "\nWrote {heads} to {}. Keep it where the server cannot change it.",
+            inline(&path)
+        );
     }
-    say(&if flags.json { checked.json_with("out", checked.ok.then_some(path)) } else { text });
+    say(&if flags.json {
+        checked.json_with("out", checked.ok.then_some(path))
+    } else {
+        text
+    });
     Ok(checked.answer())
 }

@@ -41,7 +41,11 @@ pub(super) enum Format {
 impl Format {
     pub(super) fn write_header(self, out: &mut impl Write) -> io::Result<()> {
         match self {
-            Self::Table => writeln!(out, "{}", table_line(["TIME", "CALL", "AGENT", "TOOL", "RESULT", "SUBJECT"])),
+            Self::Table => writeln!(
+                out,
+                "{}",
+                table_line(["TIME", "CALL", "AGENT", "TOOL", "RESULT", "SUBJECT"])
+            ),
             Self::Csv => write_csv(out, COLUMNS.map(Into::into)),
             Self::Full | Self::Json => Ok(()),
         }
@@ -66,21 +70,42 @@ impl Format {
 }
 
 fn one_line(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) { text.into() } else { harmless(&inline(text)).into() }
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        text.into()
+    } else {
+        harmless(&inline(text)).into()
+    }
 }
 
 fn table_line(cells: [&str; 6]) -> String {
     let [time, id, agent, tool, result, subject] = cells.map(one_line);
-    format!("{time:20}  {id:16}  {agent:12}  {tool:22}  {result:7}  {subject}").trim_end().into()
+    format!("{time:20}  {id:16}  {agent:12}  {tool:22}  {result:7}  {subject}")
+        .trim_end()
+        .into()
 }
 
 fn table_row(event: &Event) -> String {
     let (subject, notes) = (event.subject(), event.notes());
     // A name must not be able to pose as a note.
-    let subject = if subject.contains('[') { format!("{subject:?}") } else { subject };
-    let subject = if notes.is_empty() { subject } else { format!("{subject}  [{}]", notes.join("; ")) };
+    let subject = if subject.contains('[') {
+        format!("{subject:?}")
+    } else {
+        subject
+    };
+    let subject = if notes.is_empty() {
+        subject
+    } else {
+        format!("{subject}  [{}]", notes.join("; "))
+    };
     let [id, agent] = [&event.id, &event.agent].map(|field| field.as_deref().unwrap_or("-"));
-    table_line([&format!("{:.0}", event.time), id, agent, &event.what(), event.ending().name(), subject.trim_start()])
+    table_line([
+        &format!("{:.0}", event.time),
+        id,
+        agent,
+        &event.what(),
+        event.ending().name(),
+        subject.trim_start(),
+    ])
 }
 
 fn csv_row(stream: &str, event: &Event) -> [String; COLUMNS.len()] {
@@ -123,7 +148,11 @@ fn without_formula(cell: &str) -> String {
     }
     let guard = |(index, part): (usize, &str)| {
         let bare = if index == 0 { part.trim_start() } else { part };
-        if is_formula(bare.trim_start_matches('"')) { format!("'{part}") } else { part.into() }
+        if is_formula(bare.trim_start_matches('"')) {
+            format!("'{part}")
+        } else {
+            part.into()
+        }
     };
     cell.split(';').enumerate().map(guard).collect::<Vec<_>>().join(";")
 }

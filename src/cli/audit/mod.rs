@@ -57,7 +57,10 @@ struct Folders {
 
 impl Folders {
     fn new(shared: &Shared, archives: Vec<PathBuf>) -> Result<Self, Error> {
-        Ok(Self { live: shared.builder().audit_folder()?, archives })
+        Ok(Self {
+            live: shared.builder().audit_folder()?,
+            archives,
+        })
     }
 
     fn list(&self) -> Result<Streams, Error> {
@@ -73,7 +76,10 @@ impl Folders {
         add(&self.live).map_err(|error| self.unreadable(&error))?;
         for folder in &self.archives {
             add(folder).map_err(|error: io::Error| {
-                Error::new(format!("cannot read the archive {}: {error}. Check --archive.", folder.display()))
+                Error::new(format!(
+                    "cannot read the archive {}: {error}. Check --archive.",
+                    folder.display()
+                ))
             })?;
         }
         Ok(streams)
@@ -81,10 +87,14 @@ impl Folders {
 
     fn unreadable(&self, error: &io::Error) -> Error {
         let folder = self.live.display();
-        Error::new(format!("cannot read the audit log in {folder}: {error}. Check --audit-dir or --state-dir."))
+        Error::new(format!(
+            "cannot read the audit log in {folder}: {error}. Check --audit-dir or --state-dir."
+        ))
     }
 
     fn empty(&self) -> Error {
-        self.unreadable(&io::Error::other("it holds no .jsonl file (name an archive with --archive)"))
+        self.unreadable(&io::Error::other(
+            "it holds no .jsonl file (name an archive with --archive)",
+        ))
     }
 }

@@ -31,7 +31,10 @@ impl<'a> OutFile<'a> {
             (if self.force { host::replace } else { host::publish })(&folder, self.name, text.as_bytes())
         };
         write().map_err(|error: io::Error| {
-            Error::new(format!("cannot write {}: {error}. Choose another --out.", self.path.display()))
+            Error::new(format!(
+                "cannot write {}: {error}. Choose another --out.",
+                self.path.display()
+            ))
         })
     }
 }

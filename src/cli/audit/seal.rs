@@ -30,7 +30,10 @@ pub(super) fn run(shared: &Shared, flags: &SealFlags) -> Result<Answer, Error> {
     if !flags.json {
         dead.iter().for_each(|stream| say(&describe(stream)));
     }
-    for stream in dead.iter().filter(|stream| !stream.has_signature && stream.unsigned > 1) {
+    for stream in dead
+        .iter()
+        .filter(|stream| !stream.has_signature && stream.unsigned > 1)
+    {
         tracing::warn!(
             "no record of {} is signed. Only a crash of fsgate 0.1.0 or a forgery leaves that: later versions sign \
              their first record",
@@ -50,13 +53,21 @@ pub(super) fn run(shared: &Shared, flags: &SealFlags) -> Result<Answer, Error> {
         let entry = |stream: &&DeadStream| json!({ "stream": stream.name, "unsigned": stream.unsigned, "torn": stream.torn_sha256.is_some() });
         say(&checked.json_with("sealed", dead.iter().map(entry).collect::<Vec<_>>()));
     } else {
-        say(&format!("Sealed {}.\n{}", count(dead.len(), "dead stream"), checked.text()));
+        say(&format!(
+            "Sealed {}.\n{}",
+            count(dead.len(), "dead stream"),
+            checked.text()
+        ));
     }
     Ok(checked.answer())
 }
 
 fn describe(stream: &DeadStream) -> String {
-    let torn = if stream.torn_sha256.is_some() { " and a torn line" } else { "" };
+    let torn = if stream.torn_sha256.is_some() {
+        " and a torn line"
+    } else {
+        ""
+    };
     inline(&format!(
         "{}: its server is gone, and left {}{torn}",
         stream.name,

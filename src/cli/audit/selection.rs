@@ -10,8 +10,18 @@ use crate::cli::when::Period;
 use crate::failure::Error;
 use crate::policy::Verdict;
 
-const KINDS: [&str; 10] =
-    ["call", "intent", "invalid", "rejected", "recovery", "start", "reload", "operator", "segment", "checkpoint"];
+const KINDS: [&str; 10] = [
+    "call",
+    "intent",
+    "invalid",
+    "rejected",
+    "recovery",
+    "start",
+    "reload",
+    "operator",
+    "segment",
+    "checkpoint",
+];
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters (--agent NAME is one too)")]
@@ -60,16 +70,24 @@ impl Selection {
         let parts = [
             ("since", time(self.period.since)),
             ("until", time(self.period.until)),
-            ("agent", Vec::from_iter(shared.is_agent_given.then(|| shared.agent.clone()))),
+            (
+                "agent",
+                Vec::from_iter(shared.is_agent_given.then(|| shared.agent.clone())),
+            ),
             ("tool", self.tool.clone()),
             ("path", self.path.iter().map(|pattern| pattern.text.clone()).collect()),
-            ("verdict", self.verdict.iter().map(|verdict| verdict.name().into()).collect()),
+            (
+                "verdict",
+                self.verdict.iter().map(|verdict| verdict.name().into()).collect(),
+            ),
             ("rule", self.rule.clone()),
             ("trial", Vec::from_iter(self.trial.then(|| "differences".into()))),
             ("kind", self.kind.clone()),
         ];
         let given = parts.into_iter().filter(|(_, values)| !values.is_empty());
-        given.map(|(name, values)| format!("{name} {}", values.join(" or "))).collect()
+        given
+            .map(|(name, values)| format!("{name} {}", values.join(" or ")))
+            .collect()
     }
 }
 
@@ -82,7 +100,10 @@ impl Unreadable {
         self.0 += 1;
         if self.0 <= 10 {
             let file = inline(&line.file.to_string_lossy());
-            complain(&format!("warning: {file}:{} is not a record that this fsgate can read", line.number));
+            complain(&format!(
+                "warning: {file}:{} is not a record that this fsgate can read",
+                line.number
+            ));
         }
     }
 }

@@ -58,14 +58,24 @@ pub(super) fn run(shared: &Shared, flags: &ShowFlags) -> Result<Answer, Error> {
         ShowFlags { call: Some(_), .. } => Format::Full,
         _ => Format::Table,
     };
-    let filter = Filter { call, ..flags.selection.filter(shared)? };
+    let filter = Filter {
+        call,
+        ..flags.selection.filter(shared)?
+    };
     let folders = Folders::new(shared, flags.archive.clone())?;
     let mut streams = folders.list()?;
     if streams.is_empty() && !flags.follow {
         return Err(folders.empty());
     }
     let out = BufWriter::with_capacity(BLOCK, io::stdout().lock());
-    let mut show = Show { filter, format, merge: Merge::default(), out, shown: 0, unreadable: Unreadable::default() };
+    let mut show = Show {
+        filter,
+        format,
+        merge: Merge::default(),
+        out,
+        shown: 0,
+        unreadable: Unreadable::default(),
+    };
     let mut bar = progress::bytes("Reading", total_bytes(&streams));
     loop {
         match show.pass(&streams, &bar) {
@@ -128,10 +138,14 @@ impl Show {
             Ok(())
         });
         let flushed = self.out.flush().map_err(Stop::Writing);
-        passed.map_err(if is_write_error { Stop::Writing } else { Stop::Reading }).and(flushed)
+        passed
+            .map_err(if is_write_error { Stop::Writing } else { Stop::Reading })
+            .and(flushed)
     }
 }
 
 fn stdout_is_file() -> bool {
-    crate::platform::stdout_as_file().and_then(|file| file.metadata()).is_ok_and(|metadata| metadata.is_file())
+    crate::platform::stdout_as_file()
+        .and_then(|file| file.metadata())
+        .is_ok_and(|metadata| metadata.is_file())
 }

@@ -54,25 +54,48 @@ pub(super) struct Checked {
 
 pub(super) fn run(shared: &Shared, flags: &VerifyFlags) -> Result<Answer, Error> {
     let checked = flags.checks.run(shared, None)?;
-    say(&if flags.json { serde_json::json!(checked).to_string() } else { checked.text() });
+    say(&if flags.json {
+        serde_json::json!(checked).to_string()
+    } else {
+        checked.text()
+    });
     Ok(checked.answer())
 }
 
 impl Checks {
     pub(super) fn run(&self, shared: &Shared, further_archive: Option<&PathBuf>) -> Result<Checked, Error> {
-        let (archives, stand_ins): (Vec<_>, Vec<_>) =
-            self.archive.iter().chain(further_archive).cloned().partition(|path| host::is_folder(path));
-        let read = |files: &[PathBuf]| files.iter().map(|file| Checkpoint::read(file)).collect::<Result<Vec<_>, _>>();
+        let (archives, stand_ins): (Vec<_>, Vec<_>) = self
+            .archive
+            .iter()
+            .chain(further_archive)
+            .cloned()
+            .partition(|path| host::is_folder(path));
+        let read = |files: &[PathBuf]| {
+            files
+                .iter()
+                .map(|file| Checkpoint::read(file))
+                .collect::<Result<Vec<_>, _>>()
+        };
         let (against, archived) = (read(&self.against)?, read(&stand_ins)?);
         // Whoever could rewrite the log could swap the key beside it, so a checkpoint's keys stand instead of that one.
         let mut keys = match (self.public_key.as_slice(), against.as_slice()) {
             ([], []) => vec![audit::public_key(&shared.builder().state_folder()?)?],
             ([], files) => files.iter().flat_map(|file| file.keys.clone()).collect(),
-            (files, _) => files.iter().map(|file| audit::public_key(file)).collect::<Result<_, _>>()?,
+            (files, _) => files
+                .iter()
+                .map(|file| audit::public_key(file))
+                .collect::<Result<_, _>>()?,
         };
         keys.sort_by_key(|key| key.to_bytes());
         keys.dedup();
-        let (trust, folders) = (Trust { keys, against, archived }, Folders::new(shared, archives)?);
+        let (trust, folders) = (
+            Trust {
+                keys,
+                against,
+                archived,
+            },
+            Folders::new(shared, archives)?,
+        );
         let streams = folders.list()?;
         let bar = progress::bytes("Verifying", total_bytes(&streams));
         let report = audit::verify(&streams, &trust, |read| bar.set_position(read));
@@ -81,7 +104,13 @@ impl Checks {
             return Err(folders.empty());
         }
         let ok = report.errors.is_empty() && (report.warnings.is_empty() || !self.strict);
-        Ok(Checked { ok, report, trust, folders, streams })
+        Ok(Checked {
+            ok,
+            report,
+            trust,
+            folders,
+            streams,
+        })
     }
 
     pub(super) fn against(&self) -> &[PathBuf] {
@@ -99,11 +128,20 @@ impl Checked {
     }
 
     pub(super) fn text(&self) -> String {
-        self.findings().chain([self.conclusion()]).collect::<Vec<_>>().join("\n")
+        self.findings()
+            .chain([self.conclusion()])
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub(super) fn findings(&self) -> impl Iterator<Item = String> {
-        let line = |label: &str, Finding { file, line, seq, problem }: &Finding| {
+        let line = |label: &str,
+                    Finding {
+                        file,
+                        line,
+                        seq,
+                        problem,
+                    }: &Finding| {
             inline(&match (seq, line) {
                 (0, _) => format!("{label}: {file}: {problem}"),
                 (_, 0) => format!("{label}: record {seq} ({file}): {problem}"),
@@ -115,8 +153,15 @@ impl Checked {
     }
 
     pub(super) fn conclusion(&self) -> String {
-        let Report { operator_signed, archived, .. } = self.report;
-        let (records, streams) = (count(self.report.records, "record"), count(self.report.streams, "stream"));
+        let Report {
+            operator_signed,
+            archived,
+            ..
+        } = self.report;
+        let (records, streams) = (
+            count(self.report.records, "record"),
+            count(self.report.streams, "stream"),
+        );
         let conclusion = match (self.ok, self.report.errors.len()) {
             (true, _) if operator_signed > 0 => {
                 format!(
@@ -139,7 +184,9 @@ impl Checked {
     /// The result as JSON, with the fields of the command that it was part of.
     pub(super) fn json_with(&self, name: &str, value: impl Serialize) -> String {
         let mut result = serde_json::json!(self);
-        result.as_object_mut().map(|fields| fields.insert(name.into(), serde_json::json!(value)));
+        result
+            .as_object_mut()
+            .map(|fields| fields.insert(name.into(), serde_json::json!(value)));
         result.to_string()
     }
 }

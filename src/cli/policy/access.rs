@@ -44,31 +44,59 @@ pub(super) fn run(shared: &Shared, flags: &AccessFlags) -> Result<Answer, Error>
         complain(&refusal.message);
         return Ok(Answer::No);
     }
-    let roots = || rehearsal.outermost_roots().map(|root| root.to_string_lossy().into_owned()).collect();
+    let roots = || {
+        rehearsal
+            .outermost_roots()
+            .map(|root| root.to_string_lossy().into_owned())
+            .collect()
+    };
     let starts: Vec<String> = flags.start.clone().map_or_else(roots, |start| vec![start]);
-    let mut heading = Some(format!("As {}, under {}", describe(&caller), rehearsal.policy.source_names().join(", ")));
+    let mut heading = Some(format!(
+        "As {}, under {}",
+        describe(&caller),
+        rehearsal.policy.source_names().join(", ")
+    ));
     let mut print = |row: &Row| {
         if let Some(heading) = heading.take().filter(|_| !flags.json) {
             say(&format!("{}\n{LEGEND}\n", inline(&heading)));
         }
-        say(&if flags.json { as_json(row).to_string() } else { as_text(row) });
+        say(&if flags.json {
+            as_json(row).to_string()
+        } else {
+            as_text(row)
+        });
     };
     let deepest = flags.depth.filter(|_| flags.all).unwrap_or(usize::MAX);
     let mut unopened = 0;
     for start in &starts {
         // Lines that scroll by are progress enough.
         let is_scrolling = flags.all && std::io::stdout().is_terminal();
-        let bar = if is_scrolling { ProgressBar::hidden() } else { progress::count("Deciding entries", None) };
+        let bar = if is_scrolling {
+            ProgressBar::hidden()
+        } else {
+            progress::count("Deciding entries", None)
+        };
         let mut outline = Outline::new(flags.depth.unwrap_or(USUAL_DEPTH));
         let see = |sighting: Sighting| {
             bar.inc(1);
             if let Some(problem) = &sighting.unopened {
                 unopened += 1;
-                bar.suspend(|| complain(&inline(&format!("cannot look in {}: {problem}", sighting.path.display()))));
+                bar.suspend(|| {
+                    complain(&inline(&format!(
+                        "cannot look in {}: {problem}",
+                        sighting.path.display()
+                    )))
+                });
             }
-            if flags.all { print(&Row::new(sighting)) } else { outline.add(Row::new(sighting)) }
+            if flags.all {
+                print(&Row::new(sighting))
+            } else {
+                outline.add(Row::new(sighting))
+            }
         };
-        rehearsal.overview((&caller, time), start, deepest, see).map_err(|failure| Error::new(failure.message))?;
+        rehearsal
+            .overview((&caller, time), start, deepest, see)
+            .map_err(|failure| Error::new(failure.message))?;
         bar.finish_and_clear();
         outline.finish().iter().for_each(&mut print);
     }
@@ -89,25 +117,45 @@ fn as_text(row: &Row) -> String {
         Mark::Mixed => '*',
     };
     let letters: String = row.rights.marks.iter().zip("lrcwd".chars()).map(letter).collect();
-    let name = row.path.file_name().filter(|_| row.depth > 0).unwrap_or(row.path.as_os_str()).to_string_lossy();
+    let name = row
+        .path
+        .file_name()
+        .filter(|_| row.depth > 0)
+        .unwrap_or(row.path.as_os_str())
+        .to_string_lossy();
     let name = match row.kind {
         None => format!("... {} more", HumanCount(row.entries)),
         Some(Kind::Directory) if row.entries > 0 => {
-            format!("{}/ ({})", name.trim_end_matches('/'), count(HumanCount(row.entries), "entry"))
+            format!(
+                "{}/ ({})",
+                name.trim_end_matches('/'),
+                count(HumanCount(row.entries), "entry")
+            )
         }
         Some(Kind::Directory) => format!("{}/", name.trim_end_matches('/')),
         Some(Kind::Symlink) => format!("{name}@"),
         Some(Kind::File) => name.into(),
     };
     let causes: Vec<&str> = row.rights.causes.iter().map(String::as_str).collect();
-    let causes = if causes.is_empty() { String::new() } else { format!("  [{}]", causes.join(", ")) };
-    inline(&format!("{letters}  {:indent$}{name}{causes}", "", indent = 2 * row.depth))
+    let causes = if causes.is_empty() {
+        String::new()
+    } else {
+        format!("  [{}]", causes.join(", "))
+    };
+    inline(&format!(
+        "{letters}  {:indent$}{name}{causes}",
+        "",
+        indent = 2 * row.depth
+    ))
 }
 
 fn as_json(row: &Row) -> Value {
     let mut fields = Map::from_iter([
         ("path".into(), row.path.to_string_lossy().into()),
-        ("kind".into(), row.kind.map_or_else(|| "more".into(), |kind| json!(kind))),
+        (
+            "kind".into(),
+            row.kind.map_or_else(|| "more".into(), |kind| json!(kind)),
+        ),
         ("depth".into(), row.depth.into()),
     ]);
     for (action, mark) in ENTRY_ACTIONS.iter().zip(&row.rights.marks) {
@@ -118,6 +166,9 @@ fn as_json(row: &Row) -> Value {
         };
         fields.insert(action.name().into(), verdict.into());
     }
-    fields.extend([("causes".into(), json!(row.rights.causes)), ("entries".into(), row.entries.into())]);
+    fields.extend([
+        ("causes".into(), json!(row.rights.causes)),
+        ("entries".into(), row.entries.into()),
+    ]);
     fields.into()
 }

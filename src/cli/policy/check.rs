@@ -34,8 +34,15 @@ pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> 
     let (policy, mut findings) = Policy::examine(&sources)?;
     let roots = nominal_roots(&builder.roots);
     let roots: Vec<&Path> = roots.iter().map(AsRef::as_ref).collect();
-    let tokens = builder.state_folder().map(|state| TokenStore::new(&state).active()).unwrap_or_default();
-    findings.extend(policy.iter().flat_map(|policy| policy.gaps(&roots, &shared.caller(), &tokens, tool_names)));
+    let tokens = builder
+        .state_folder()
+        .map(|state| TokenStore::new(&state).active())
+        .unwrap_or_default();
+    findings.extend(
+        policy
+            .iter()
+            .flat_map(|policy| policy.gaps(&roots, &shared.caller(), &tokens, tool_names)),
+    );
 
     let ok = policy.is_some() && (findings.is_empty() || !flags.strict);
     if flags.json {
@@ -43,12 +50,24 @@ pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> 
             json!({ "ok": ok, "valid": policy.is_some(), "policy": Source::names(&sources), "findings": findings });
         say(&result.to_string());
     } else {
-        findings.iter().for_each(|finding| say(&format!("{}\n", finding.excerpt(&sources).trim_end())));
-        let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+        findings
+            .iter()
+            .for_each(|finding| say(&format!("{}\n", finding.excerpt(&sources).trim_end())));
+        let errors = findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error)
+            .count();
         let (names, warnings) = (inline(&Source::names(&sources).join(", ")), findings.len() - errors);
-        let state = if policy.is_some() { "valid".into() } else { format!("invalid, {}", count(errors, "error")) };
+        let state = if policy.is_some() {
+            "valid".into()
+        } else {
+            format!("invalid, {}", count(errors, "error"))
+        };
         say(&format!("{names}: {state}, {}", count(warnings, "warning")));
-        if findings.iter().any(|finding| finding.severity == Severity::Warning && finding.line.is_some()) {
+        if findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Warning && finding.line.is_some())
+        {
             say("If a rule is as you meant it, put the warning's code above it, as in @intended(\"open-prefix\").");
         }
     }

@@ -51,7 +51,9 @@ struct Row {
 
 pub(super) fn run(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
     std::thread::scope(|scope| {
-        let work = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || diff(shared, flags));
+        let work = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, || diff(shared, flags));
         let work = work.map_err(|error| Error::new(format!("cannot start the comparison: {error}")))?;
         work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -64,7 +66,11 @@ fn diff(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
     }
     let compile = |named: &PathBuf| {
         let policies = flags.with.iter().chain([named]).cloned().collect();
-        let policy = Builder { policies, ..shared.builder() }.compile_policy();
+        let policy = Builder {
+            policies,
+            ..shared.builder()
+        }
+        .compile_policy();
         policy.map_err(|error| Error::new(error.to_string().replace("Check --policy.", "Check the path.")))
     };
     let (old, new, setting) = (compile(&flags.old)?, compile(&flags.new)?, setting(shared, flags));
@@ -73,24 +79,44 @@ fn diff(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
     let bar = progress::count("Comparing actions", Some(actions.len() as u64));
     let compare = |&action: &Action| {
         let wider = comparison.find(action, Direction::Wider)?;
-        Ok(Row { action, wider, narrower: comparison.find(action, Direction::Narrower)? })
+        Ok(Row {
+            action,
+            wider,
+            narrower: comparison.find(action, Direction::Narrower)?,
+        })
     };
-    let rows: Vec<Row> = bar.wrap_iter(actions.iter()).map(compare).collect::<Result<_, Error>>()?;
+    let rows: Vec<Row> = bar
+        .wrap_iter(actions.iter())
+        .map(compare)
+        .collect::<Result<_, Error>>()?;
     drop(bar);
 
     let which = |is: &dyn Fn(&Row) -> bool| {
-        rows.iter().filter(|row| is(row)).map(|row| row.action.name()).collect::<Vec<_>>().join(", ")
+        rows.iter()
+            .filter(|row| is(row))
+            .map(|row| row.action.name())
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     let wider = which(&|row| matches!(row.wider, Finding::Yes { .. }));
     let open = which(&|row| matches!(row.wider, Finding::Undecided { .. }));
     let (result, summary) = if !wider.is_empty() {
         ("wider", format!("WIDER: NEW allows more than OLD, for {wider}."))
     } else if !open.is_empty() {
-        ("undecided", format!("UNDECIDED: NEW may allow more than OLD, for {open}."))
+        (
+            "undecided",
+            format!("UNDECIDED: NEW may allow more than OLD, for {open}."),
+        )
     } else if rows.iter().all(|row| matches!(row.narrower, Finding::No)) {
-        ("not_wider", "OK: NEW and OLD give the same verdicts, for every caller and root.".into())
+        (
+            "not_wider",
+            "OK: NEW and OLD give the same verdicts, for every caller and root.".into(),
+        )
     } else {
-        ("not_wider", "OK: NEW allows nothing that OLD did not, for every caller and root.".into())
+        (
+            "not_wider",
+            "OK: NEW allows nothing that OLD did not, for every caller and root.".into(),
+        )
     };
     if flags.json {
         say(&json!({ "result": result, "old": old.digest(), "new": new.digest(), "actions": rows }).to_string());
@@ -101,9 +127,9 @@ fn diff(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
     match result {
         "wider" => Ok(Answer::No),
         "not_wider" => Ok(Answer::Yes),
-        _ => {
-            Err(Error::new("there is neither a proof nor an example. `fsgate policy replay` tries NEW on real calls."))
-        }
+        _ => Err(Error::new(
+            "there is neither a proof nor an example. `fsgate policy replay` tries NEW on real calls.",
+        )),
     }
 }
 
@@ -120,7 +146,13 @@ fn setting(shared: &Shared, flags: &DiffFlags) -> Setting {
     }
 }
 
-fn print(Row { action, wider, narrower }: &Row) {
+fn print(
+    Row {
+        action,
+        wider,
+        narrower,
+    }: &Row,
+) {
     if matches!((wider, narrower), (Finding::No, Finding::No)) {
         return say(&format!("{:8} same", action.name()));
     }
@@ -136,18 +168,30 @@ fn print(Row { action, wider, narrower }: &Row) {
             ],
         };
         let labels = [action.name()].into_iter().chain(std::iter::repeat(""));
-        labels.zip(lines).for_each(|(label, line)| say(&format!("{label:8} {}", inline(&line))));
+        labels
+            .zip(lines)
+            .for_each(|(label, line)| say(&format!("{label:8} {}", inline(&line))));
     }
 }
 
 fn described(resource: &Resource) -> String {
     let text = match resource {
-        Resource::Entry { root, kind: Kind::Symlink, .. } => format!("the link {resource}, in the root {root}"),
-        _ => resource.place().map_or(resource.to_string(), |place| format!("{resource}, in the root {}", place.root())),
+        Resource::Entry {
+            root,
+            kind: Kind::Symlink,
+            ..
+        } => format!("the link {resource}, in the root {root}"),
+        _ => resource.place().map_or(resource.to_string(), |place| {
+            format!("{resource}, in the root {}", place.root())
+        }),
     };
     // An example may turn on a character that looks like another.
     let is_plain = text.is_ascii();
-    if is_plain { text } else { format!("{text} (spelled {})", resource.to_string().escape_default()) }
+    if is_plain {
+        text
+    } else {
+        format!("{text} (spelled {})", resource.to_string().escape_default())
+    }
 }
 
 fn caller(example: &Example) -> String {
@@ -161,7 +205,12 @@ fn caller(example: &Example) -> String {
 }
 
 fn grounds(example: &Example, side: &Side) -> String {
-    let rules = side.rules.iter().map(|rule| format!("'{rule}'")).collect::<Vec<_>>().join(", ");
+    let rules = side
+        .rules
+        .iter()
+        .map(|rule| format!("'{rule}'"))
+        .collect::<Vec<_>>()
+        .join(", ");
     let why = match side.verdict {
         _ if side.errored => format!("{rules} fails to evaluate"),
         Verdict::Approval if rules.is_empty() => "no rule permits it otherwise".into(),
@@ -170,6 +219,11 @@ fn grounds(example: &Example, side: &Side) -> String {
     };
     match (side.action, &side.resource) == (example.action, &example.resource) {
         true => format!("{}: {why}", side.verdict.name()),
-        false => format!("{}: it needs {} on {}; {why}", side.verdict.name(), side.action.name(), side.resource),
+        false => format!(
+            "{}: it needs {} on {}; {why}",
+            side.verdict.name(),
+            side.action.name(),
+            side.resource
+        ),
     }
 }

@@ -32,14 +32,29 @@ pub(in crate::cli) struct ExplainFlags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &ExplainFlags) -> Result<Answer, Error> {
-    let ExplainFlags { action, subject, working_dir, .. } = flags;
+    let ExplainFlags {
+        action,
+        subject,
+        working_dir,
+        ..
+    } = flags;
     if working_dir.is_some() && !matches!(action, Action::Execute | Action::Connect) {
-        return Err(Error::new("--working-dir is for execute and connect. Paths start at the first root."));
+        return Err(Error::new(
+            "--working-dir is for execute and connect. Paths start at the first root.",
+        ));
     }
     let (rehearsal, caller, time) = flags.occasion.settle(shared)?;
-    let question = Question { folder: working_dir.clone(), ..Question::new(*action, subject) };
-    let found = rehearsal.ask(&caller, time, &question).map_err(|failure| Error::new(failure.message))?;
-    let (grounds, policy) = (rehearsal.grounds(&caller, time, &found.decisions), rehearsal.policy.source_names());
+    let question = Question {
+        folder: working_dir.clone(),
+        ..Question::new(*action, subject)
+    };
+    let found = rehearsal
+        .ask(&caller, time, &question)
+        .map_err(|failure| Error::new(failure.message))?;
+    let (grounds, policy) = (
+        rehearsal.grounds(&caller, time, &found.decisions),
+        rehearsal.policy.source_names(),
+    );
     if flags.json {
         let refusal = found.refusal.as_ref().map(
             |refusal| json!({ "code": refusal.code.as_str(), "reason": refusal.reason, "message": refusal.message }),
@@ -62,7 +77,11 @@ pub(super) fn run(shared: &Shared, flags: &ExplainFlags) -> Result<Answer, Error
         print_grounds(&grounds);
         print_notes(&question, &found);
     }
-    Ok(if found.verdict == Verdict::Allow { Answer::Yes } else { Answer::No })
+    Ok(if found.verdict == Verdict::Allow {
+        Answer::Yes
+    } else {
+        Answer::No
+    })
 }
 
 fn line(text: &str) {
@@ -72,25 +91,41 @@ fn line(text: &str) {
 /// One block for each resource, in the order that they were first decided on.
 fn print_grounds(grounds: &[Ground]) {
     let mut shown = Vec::new();
-    for Ground { resource, attributes, .. } in grounds {
+    for Ground {
+        resource, attributes, ..
+    } in grounds
+    {
         if shown.contains(&resource) {
             continue;
         }
         shown.push(resource);
         say("");
         line(&resource.to_string());
-        attributes.iter().for_each(|(name, value)| line(&format!("    {name:10}{value}")));
-        for Ground { action, verdict, rules, .. } in grounds.iter().filter(|ground| ground.resource == *resource) {
+        attributes
+            .iter()
+            .for_each(|(name, value)| line(&format!("    {name:10}{value}")));
+        for Ground {
+            action, verdict, rules, ..
+        } in grounds.iter().filter(|ground| ground.resource == *resource)
+        {
             let mut lead = format!("  {:8}{:9}", action.name(), verdict.name());
             if rules.is_empty() {
                 line(&format!(
                     "{lead}no rule permits it{}",
-                    if *verdict == Verdict::Approval { " without approval" } else { "" }
+                    if *verdict == Verdict::Approval {
+                        " without approval"
+                    } else {
+                        ""
+                    }
                 ));
             }
             for rule in rules {
                 let place = format!("{}:{}", rule.file, rule.line);
-                let id = if rule.id == place { String::new() } else { format!(" {}", rule.id) };
+                let id = if rule.id == place {
+                    String::new()
+                } else {
+                    format!(" {}", rule.id)
+                };
                 line(&format!("{lead}{}{id} at {place}", rule.effect));
                 lead = " ".repeat(lead.len());
                 rule.reason.iter().for_each(|reason| line(&format!("{lead}{reason}")));
@@ -101,7 +136,10 @@ fn print_grounds(grounds: &[Ground]) {
 
 fn print_notes(question: &Question, found: &Judgement) {
     // Where a rule refused, the decisions have said it all.
-    let refusal = found.refusal.as_ref().filter(|refusal| found.rules.is_empty() || refusal.reason == "policy_error");
+    let refusal = found
+        .refusal
+        .as_ref()
+        .filter(|refusal| found.rules.is_empty() || refusal.reason == "policy_error");
     let is_escape = refusal.is_some_and(|refusal| refusal.code == Code::Escape) && question.subject.starts_with('/');
     let presence = match (found.exists, question.action) {
         (Some(true), Action::Create) => Some("Something is there already. Replacing a file needs write."),
@@ -113,8 +151,11 @@ fn print_notes(question: &Question, found: &Judgement) {
         }
         _ => is_escape.then_some("A path from the root has no leading /."),
     };
-    let notes: Vec<String> =
-        refusal.map(|refusal| inline(&refusal.message)).into_iter().chain(presence.map(Into::into)).collect();
+    let notes: Vec<String> = refusal
+        .map(|refusal| inline(&refusal.message))
+        .into_iter()
+        .chain(presence.map(Into::into))
+        .collect();
     if !notes.is_empty() {
         say(&format!("\n{}", notes.join("\n")));
     }

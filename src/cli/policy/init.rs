@@ -1,6 +1,9 @@
 //! `fsgate policy init`: a policy to start from.
 
-#![expect(clippy::disallowed_methods, reason = "the operator names the folder, and its files get ordinary modes")]
+#![expect(
+    clippy::disallowed_methods,
+    reason = "the operator names the folder, and its files get ordinary modes"
+)]
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -45,11 +48,21 @@ pub(in crate::cli) struct InitFlags {
 pub(super) fn run(InitFlags { folder, json }: &InitFlags) -> Result<Answer, Error> {
     let paths = NAMES.map(|name| folder.join(name));
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
-        return Err(Error::new(format!("{} exists, so nothing was written. Name another folder.", taken.display())));
+        return Err(Error::new(format!(
+            "{} exists, so nothing was written. Name another folder.",
+            taken.display()
+        )));
     }
-    let texts = [STARTER.into(), SCHEMA.into(), CASES.replace("builtin:default", NAMES[0])];
+    let texts = [
+        STARTER.into(),
+        SCHEMA.into(),
+        CASES.replace("builtin:default", NAMES[0]),
+    ];
     write_all(folder, &paths, &texts).map_err(|error| {
-        Error::new(format!("cannot write to {}: {error}. Name a folder that you may write to.", folder.display()))
+        Error::new(format!(
+            "cannot write to {}: {error}. Name a folder that you may write to.",
+            folder.display()
+        ))
     })?;
     let shown = paths.each_ref().map(|path| path.to_string_lossy());
     if *json {
@@ -85,7 +98,15 @@ fn write_all(folder: &Path, paths: &[PathBuf], texts: &[String]) -> io::Result<(
 }
 
 fn shell_word(path: &str) -> String {
-    let path = inline(&if path.starts_with('-') { format!("./{path}") } else { path.into() });
+    let path = inline(&if path.starts_with('-') {
+        format!("./{path}")
+    } else {
+        path.into()
+    });
     let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
+    if is_plain {
+        path
+    } else {
+        format!("'{}'", path.replace('\'', r"'\''"))
+    }
 }

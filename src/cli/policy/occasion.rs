@@ -37,7 +37,10 @@ pub(super) struct Occasion {
 impl Occasion {
     pub(super) fn settle(&self, shared: &Shared) -> Result<(Rehearsal, Caller, Timestamp), Error> {
         let caller = arriving(shared.caller(), self.transport, self.ip).map_err(Error::new)?;
-        let caller = Caller { undoable: !self.not_undoable, ..caller };
+        let caller = Caller {
+            undoable: !self.not_undoable,
+            ..caller
+        };
         let mut builder = shared.builder();
         if builder.roots.is_empty() {
             builder.roots.push(current_folder(true)?);
@@ -49,11 +52,27 @@ impl Occasion {
 /// The roots as a policy would see them, whether or not they are on this machine.
 pub(super) fn nominal_roots(given: &[PathBuf]) -> Vec<PathBuf> {
     let real = |root: &PathBuf| host::real_path(root).unwrap_or_else(|_| absolute(root));
-    if given.is_empty() { vec![ANY_ROOT.into()] } else { given.iter().map(real).collect() }
+    if given.is_empty() {
+        vec![ANY_ROOT.into()]
+    } else {
+        given.iter().map(real).collect()
+    }
 }
 
-pub(super) fn describe(Caller { agent, groups, transport, peer, .. }: &Caller) -> String {
-    let groups = if groups.is_empty() { String::new() } else { format!(" in {}", groups.join(", ")) };
+pub(super) fn describe(
+    Caller {
+        agent,
+        groups,
+        transport,
+        peer,
+        ..
+    }: &Caller,
+) -> String {
+    let groups = if groups.is_empty() {
+        String::new()
+    } else {
+        format!(" in {}", groups.join(", "))
+    };
     let peer = peer.map(|address| format!(" from {address}")).unwrap_or_default();
     inline(&format!("{agent}{groups} on {transport}{peer}"))
 }

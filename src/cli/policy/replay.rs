@@ -31,11 +31,17 @@ struct Printed<'a> {
 
 pub(super) fn run(shared: &Shared, flags: &ReplayFlags) -> Result<Answer, Error> {
     // From anywhere else, it is the name that the server gives its caller.
-    let choice = Choice { period: flags.period.range()?, agent: shared.is_agent_given.then(|| shared.agent.clone()) };
+    let choice = Choice {
+        period: flags.period.range()?,
+        agent: shared.is_agent_given.then(|| shared.agent.clone()),
+    };
     let builder = shared.builder();
     let (policy, folder) = (builder.compile_policy()?, builder.audit_folder()?);
     let unreadable = |error| {
-        Error::new(format!("cannot read the log in {}: {error}. Check --state-dir or --audit-dir.", folder.display()))
+        Error::new(format!(
+            "cannot read the log in {}: {error}. Check --state-dir or --audit-dir.",
+            folder.display()
+        ))
     };
     let streams = segments::by_stream(&folder).map_err(unreadable)?;
     let bar = progress::bytes("Replaying", segments::total_bytes(&streams));
@@ -48,7 +54,12 @@ pub(super) fn run(shared: &Shared, flags: &ReplayFlags) -> Result<Answer, Error>
         _ => "changed",
     };
     if flags.json {
-        say(&serde_json::json!(Printed { result, policy: policy.digest(), report: &report }).to_string());
+        say(&serde_json::json!(Printed {
+            result,
+            policy: policy.digest(),
+            report: &report
+        })
+        .to_string());
     } else {
         let names = policy.source_names();
         print(&report, &inline(&names.join(", ")));
@@ -66,7 +77,10 @@ pub(super) fn run(shared: &Shared, flags: &ReplayFlags) -> Result<Answer, Error>
 fn print(report: &Report, draft: &str) {
     for problems in [&report.damaged, &report.torn] {
         for found in &problems.first {
-            complain(&inline(&format!("warning: {}:{}: {}", found.file, found.line, found.problem)));
+            complain(&inline(&format!(
+                "warning: {}:{}: {}",
+                found.file, found.line, found.problem
+            )));
         }
         let more = problems.count - problems.first.len() as u64;
         if more > 0 {
@@ -75,13 +89,27 @@ fn print(report: &Report, draft: &str) {
     }
     report.groups.iter().for_each(print_group);
 
-    let Unknown { walked_entries, refused_calls, commands } = report.unknown;
+    let Unknown {
+        walked_entries,
+        refused_calls,
+        commands,
+    } = report.unknown;
     let gaps = [
-        (walked_entries, format!("{} that walks only counted", count(walked_entries, "entry"))),
-        (refused_calls, format!("the steps after the refusal in {}", count(refused_calls, "call"))),
+        (
+            walked_entries,
+            format!("{} that walks only counted", count(walked_entries, "entry")),
+        ),
+        (
+            refused_calls,
+            format!("the steps after the refusal in {}", count(refused_calls, "call")),
+        ),
         (commands, format!("what {} read", count(commands, "command"))),
     ];
-    let gaps: Vec<String> = gaps.into_iter().filter(|(number, _)| *number > 0).map(|(_, gap)| gap).collect();
+    let gaps: Vec<String> = gaps
+        .into_iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(_, gap)| gap)
+        .collect();
     if !gaps.is_empty() {
         say(&format!("Not on record, so not replayed: {}.", gaps.join("; ")));
     }
@@ -96,20 +124,54 @@ fn print(report: &Report, draft: &str) {
     });
 }
 
-fn print_group(Group { cause: Cause { rule, rule_in, logged, draft }, calls, decisions, examples }: &Group) {
+fn print_group(
+    Group {
+        cause: Cause {
+            rule,
+            rule_in,
+            logged,
+            draft,
+        },
+        calls,
+        decisions,
+        examples,
+    }: &Group,
+) {
     let why = match (rule, rule_in) {
         (None, _) => "no rule permits it".into(),
         (Some(rule), Origin::Draft) => format!("rule '{rule}'"),
         (Some(rule), Origin::Log) => format!("was rule '{rule}'"),
     };
-    let decisions: Vec<_> = decisions.iter().map(|(action, number)| format!("{number} {}", action.name())).collect();
+    let decisions: Vec<_> = decisions
+        .iter()
+        .map(|(action, number)| format!("{number} {}", action.name()))
+        .collect();
     let (logged, draft, decisions) = (logged.name(), draft.name(), decisions.join(", "));
-    say(&inline(&format!("{logged} -> {draft}, {why}: {} ({decisions})", count(*calls, "call"))));
-    for Example { call_id, started, agent, tool, difference } in examples {
-        let need = difference.needs_list_on.as_ref().map(|entry| format!(", which needs list on {entry}"));
-        let action = if difference.only_passes { "pass through" } else { difference.action.name() };
+    say(&inline(&format!(
+        "{logged} -> {draft}, {why}: {} ({decisions})",
+        count(*calls, "call")
+    )));
+    for Example {
+        call_id,
+        started,
+        agent,
+        tool,
+        difference,
+    } in examples
+    {
+        let need = difference
+            .needs_list_on
+            .as_ref()
+            .map(|entry| format!(", which needs list on {entry}"));
+        let action = if difference.only_passes {
+            "pass through"
+        } else {
+            difference.action.name()
+        };
         let (resource, need) = (&difference.resource, need.unwrap_or_default());
-        say(&inline(&format!("  {call_id}  {started:.0}  {agent}  {tool}: {action} {resource}{need}")));
+        say(&inline(&format!(
+            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {resource}{need}"
+        )));
     }
     say("");
 }

@@ -75,11 +75,19 @@ fn files_of(named: &Path) -> Result<Vec<PathBuf>, Error> {
     if !host::is_folder(named) {
         return Ok(vec![named.into()]);
     }
-    let bad =
-        |problem: String| Error::new(format!("cannot find cases in {}: {problem}. Name a file.", named.display()));
+    let bad = |problem: String| {
+        Error::new(format!(
+            "cannot find cases in {}: {problem}. Name a file.",
+            named.display()
+        ))
+    };
     let mut files = host::files_in(named, "toml").map_err(|error| bad(error.to_string()))?;
     files.retain(|file| file.to_string_lossy().to_lowercase().ends_with(ENDING));
-    if files.is_empty() { Err(bad(format!("no name there ends with {ENDING}"))) } else { Ok(files) }
+    if files.is_empty() {
+        Err(bad(format!("no name there ends with {ENDING}")))
+    } else {
+        Ok(files)
+    }
 }
 
 fn try_file(shared: &Shared, file: &Path) -> Result<Report, Error> {
@@ -87,27 +95,51 @@ fn try_file(shared: &Shared, file: &Path) -> Result<Report, Error> {
     if builder.policies.is_empty() {
         builder.policies = suite.policy;
     }
-    builder.roots =
-        if builder.roots.is_empty() && !suite.roots.is_empty() { suite.roots } else { nominal_roots(&builder.roots) };
+    builder.roots = if builder.roots.is_empty() && !suite.roots.is_empty() {
+        suite.roots
+    } else {
+        nominal_roots(&builder.roots)
+    };
     let file = file.display().to_string();
-    let rehearsal = builder.rehearsal_without_files().map_err(|error| Error::new(format!("for {file}: {error}")))?;
+    let rehearsal = builder
+        .rehearsal_without_files()
+        .map_err(|error| Error::new(format!("for {file}: {error}")))?;
     let bar = progress::count("Testing", Some(suite.cases.len() as u64));
     let attempt = |case: Case| {
         let line = case.line;
         try_case(&rehearsal, case)
             .map_err(|problem| Error::new(format!("cannot use the case at {file}:{line}: {problem}")))
     };
-    let cases: Vec<Tried> = bar.wrap_iter(suite.cases.into_iter()).map(attempt).collect::<Result<_, _>>()?;
+    let cases: Vec<Tried> = bar
+        .wrap_iter(suite.cases.into_iter())
+        .map(attempt)
+        .collect::<Result<_, _>>()?;
     let passed = cases.iter().filter(|case| case.ok).count();
     let policy = rehearsal.policy.source_names().into_iter().map(Into::into).collect();
-    Ok(Report { file, policy, passed, failed: cases.len() - passed, cases })
+    Ok(Report {
+        file,
+        policy,
+        passed,
+        failed: cases.len() - passed,
+        cases,
+    })
 }
 
 fn try_case(
     rehearsal: &Rehearsal,
-    Case { name, line, caller, time, question, expect, rule }: Case,
+    Case {
+        name,
+        line,
+        caller,
+        time,
+        question,
+        expect,
+        rule,
+    }: Case,
 ) -> Result<Tried, String> {
-    let found = rehearsal.ask(&caller, time, &question).map_err(|failure| failure.message)?;
+    let found = rehearsal
+        .ask(&caller, time, &question)
+        .map_err(|failure| failure.message)?;
     // Spelled as in a rule, "/secrets/key" would be denied under any policy, and so prove nothing.
     if let Some(escape) = found.refusal.as_ref().filter(|refusal| refusal.code == Code::Escape) {
         return Err(format!("{}. A path from the root has no leading /.", escape.message));
@@ -127,7 +159,15 @@ fn try_case(
     })
 }
 
-fn print(Report { file, policy, passed, failed, cases }: &Report) {
+fn print(
+    Report {
+        file,
+        policy,
+        passed,
+        failed,
+        cases,
+    }: &Report,
+) {
     for case in cases.iter().filter(|case| !case.ok) {
         let name = case.name.as_ref().map(|name| format!(" {name}:")).unwrap_or_default();
         let wanted = case.rule.as_ref().map(|rule| format!(" by {rule}")).unwrap_or_default();
@@ -142,7 +182,14 @@ fn print(Report { file, policy, passed, failed, cases }: &Report) {
             case.subject,
             case.caller
         )));
-        say(&inline(&format!("     expected {}{wanted}, got {} {cause}", case.expect.name(), case.verdict.name())));
+        say(&inline(&format!(
+            "     expected {}{wanted}, got {} {cause}",
+            case.expect.name(),
+            case.verdict.name()
+        )));
     }
-    say(&inline(&format!("{file}: {passed} passed, {failed} failed, under {}", policy.join(", "))));
+    say(&inline(&format!(
+        "{file}: {passed} passed, {failed} failed, under {}",
+        policy.join(", ")
+    )));
 }

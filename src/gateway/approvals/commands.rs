@@ -34,7 +34,10 @@ impl Drop for Running {
 impl Request {
     /// Whether it asks to run a command, and not only to land the changes that it shows.
     pub(super) fn comes_before_the_run(&self) -> bool {
-        self.asked.needs.iter().any(|need| !matches!(need.resource, Resource::Entry { .. }))
+        self.asked
+            .needs
+            .iter()
+            .any(|need| !matches!(need.resource, Resource::Entry { .. }))
     }
 
     fn shares_files_with(&self, roots: &[String]) -> bool {
@@ -48,7 +51,11 @@ impl Locked {
     pub(super) fn mark_running(&self, key: &str, request: &Request) -> io::Result<Running> {
         let name = format!("{key}.{}{RUNNING}", request.approval.id);
         self.dir.rename(key, &self.dir, &name)?;
-        let mut running = Running { name, folder: self.dir.try_clone()?, lock: None };
+        let mut running = Running {
+            name,
+            folder: self.dir.try_clone()?,
+            lock: None,
+        };
         platform::sync_folder(&self.dir)?;
         platform::try_lock_file(running.lock.insert(self.dir.open(&running.name)?))?;
         Ok(running)
@@ -58,9 +65,15 @@ impl Locked {
     /// command is running, other than `own`, it drops none and returns true.
     pub(super) fn void_commands(&self, prefix: &str, roots: &[String], own: Option<&str>) -> io::Result<bool> {
         let mut outdated = Vec::new();
-        for name in self.all_names()?.into_iter().filter(|name| name.starts_with(prefix) && Some(&**name) != own) {
+        for name in self
+            .all_names()?
+            .into_iter()
+            .filter(|name| name.starts_with(prefix) && Some(&**name) != own)
+        {
             // A file that is no request approves nothing.
-            let Ok(Some(request)) = self.read_at_any_age(&name) else { continue };
+            let Ok(Some(request)) = self.read_at_any_age(&name) else {
+                continue;
+            };
             let is_denied = matches!(request.approval.status, Status::Denied(_));
             if is_denied || !request.comes_before_the_run() || !request.shares_files_with(roots) {
                 continue;
@@ -81,6 +94,8 @@ impl Locked {
     }
 
     fn is_held(&self, name: &str) -> bool {
-        self.dir.open(name).is_ok_and(|file| matches!(platform::try_lock_file(&file), Err(TryLockError::WouldBlock)))
+        self.dir
+            .open(name)
+            .is_ok_and(|file| matches!(platform::try_lock_file(&file), Err(TryLockError::WouldBlock)))
     }
 }

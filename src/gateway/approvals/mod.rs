@@ -58,9 +58,21 @@ impl Desk for Case<'_> {
             arguments.sort_all_objects();
             groups.sort();
             let (Caller { agent, token_id, .. }, tool) = (self.caller, self.target.name());
-            let call = json!([agent, token_id, groups, self.roots(), self.policy.meaning(), tool, arguments]);
+            let call = json!([
+                agent,
+                token_id,
+                groups,
+                self.roots(),
+                self.policy.meaning(),
+                tool,
+                arguments
+            ]);
             let is_command = self.core.runs_commands(tool) == Some(true);
-            let prefix = if is_command { self.command_prefix() } else { self.prefix() };
+            let prefix = if is_command {
+                self.command_prefix()
+            } else {
+                self.prefix()
+            };
             format!("{prefix}{}.json", sha256(call.to_string()))
         })
     }
@@ -68,7 +80,9 @@ impl Desk for Case<'_> {
     fn redeem(&self) -> Standing {
         let redeem = || -> io::Result<Standing> {
             let folder = self.core.approvals.lock()?;
-            let Some(request) = folder.read(self.key())? else { return Ok(Standing::Unapproved) };
+            let Some(request) = folder.read(self.key())? else {
+                return Ok(Standing::Unapproved);
+            };
             Ok(match request.approval.status {
                 Status::Pending => Standing::Pending,
                 Status::Denied(_) => Standing::Unapproved,
@@ -80,7 +94,10 @@ impl Desk for Case<'_> {
                     }
                     self.record(&request);
                     let shown = request.created.try_into().unwrap_or(std::time::UNIX_EPOCH);
-                    Standing::Approved { asked: request.asked, shown }
+                    Standing::Approved {
+                        asked: request.asked,
+                        shown,
+                    }
                 }
             })
         };
@@ -111,11 +128,24 @@ impl<'a> Case<'a> {
     pub(super) fn new(core: &'a Core, caller: &'a Caller, call: (Target<'a>, &'a Value), policy: &'a Policy) -> Self {
         let (target, arguments) = call;
         let (under_way, file, running, has_admitted) = Default::default();
-        Self { core, caller, target, arguments, policy, under_way, file, running, has_admitted }
+        Self {
+            core,
+            caller,
+            target,
+            arguments,
+            policy,
+            under_way,
+            file,
+            running,
+            has_admitted,
+        }
     }
 
     pub(super) fn under_way(self, trail: &'a Trail<'a>, watch: &'a Watch) -> Self {
-        Self { under_way: Some((trail, watch)), ..self }
+        Self {
+            under_way: Some((trail, watch)),
+            ..self
+        }
     }
 
     /// A command may have been shown to a person while this call's changes were landing.
@@ -134,11 +164,17 @@ impl<'a> Case<'a> {
             return Ok(false);
         }
         let own = self.running.lock().as_ref().map(|running| running.name.clone());
-        self.core.approvals.lock()?.void_commands(&self.command_prefix(), &self.roots(), own.as_deref())
+        self.core
+            .approvals
+            .lock()?
+            .void_commands(&self.command_prefix(), &self.roots(), own.as_deref())
     }
 
     fn unavailable(&self, error: &io::Error) -> Failure {
-        tracing::error!("cannot use the requests for approval in {}: {error}", self.core.approvals.folder.display());
+        tracing::error!(
+            "cannot use the requests for approval in {}: {error}",
+            self.core.approvals.folder.display()
+        );
         let message = "The requests for approval cannot be read or stored, so nothing was done. \
                        The operator must mend the state folder.";
         Code::Io.because("approvals_unavailable", message)
@@ -153,17 +189,26 @@ impl<'a> Case<'a> {
     }
 
     fn roots(&self) -> Vec<String> {
-        self.core.workspace.roots().map(|root| root.to_string_lossy().into_owned()).collect()
+        self.core
+            .workspace
+            .roots()
+            .map(|root| root.to_string_lossy().into_owned())
+            .collect()
     }
 
     fn record(&self, request: &Request) {
-        self.under_way.iter().for_each(|(trail, _)| trail.rests_on(request.approval.clone()));
+        self.under_way
+            .iter()
+            .for_each(|(trail, _)| trail.rests_on(request.approval.clone()));
     }
 
     /// Puts `asked` before a person, and tells the agent what to do next, in `failure`.
     pub(super) fn ask(&self, asked: Asked, failure: &mut Failure) -> Option<Question> {
         let mut refuse = |code: Code, reason, message: String| {
-            *failure = Failure { details: failure.details.take(), ..code.because(reason, message) };
+            *failure = Failure {
+                details: failure.details.take(),
+                ..code.because(reason, message)
+            };
             None
         };
         if asked.needs.len().max(asked.changes.len()) > MOST_ASKED {
@@ -173,7 +218,9 @@ impl<'a> Case<'a> {
         let request = match self.file_request(asked) {
             Ok(request) => request,
             Err(error) => {
-                let Failure { code, reason, message, .. } = self.unavailable(&error);
+                let Failure {
+                    code, reason, message, ..
+                } = self.unavailable(&error);
                 return refuse(code, reason, message);
             }
         };
@@ -189,25 +236,46 @@ impl<'a> Case<'a> {
         if self.key().starts_with(&self.command_prefix()) && request.comes_before_the_run() {
             failure.message += " If you change any file before that, it needs approval again.";
         }
-        Some(Question { approval_id: id.clone(), text: request.question() })
+        Some(Question {
+            approval_id: id.clone(),
+            text: request.question(),
+        })
     }
 
     /// An earlier request stands if it says all that this one would, so that its id stays good.
     fn file_request(&self, asked: Asked) -> io::Result<Request> {
         let (folder, timeout) = (self.core.approvals.lock()?, self.core.limits.approval_time);
         let stands = |earlier: &Request| {
-            let needs: HashSet<_> = earlier.asked.needs.iter().map(|need| (need.action, &need.resource)).collect();
+            let needs: HashSet<_> = earlier
+                .asked
+                .needs
+                .iter()
+                .map(|need| (need.action, &need.resource))
+                .collect();
             matches!(earlier.approval.status, Status::Denied(_))
-                || asked.needs.iter().all(|need| needs.contains(&(need.action, &need.resource)))
+                || asked
+                    .needs
+                    .iter()
+                    .all(|need| needs.contains(&(need.action, &need.resource)))
                     && (asked.changes.is_empty() || asked.changes == earlier.asked.changes)
         };
         if let Some(earlier) = folder.read(self.key())?.filter(stands) {
             return Ok(earlier);
         }
-        let Caller { agent, groups, transport, peer, token_id, .. } = self.caller.clone();
+        let Caller {
+            agent,
+            groups,
+            transport,
+            peer,
+            token_id,
+            ..
+        } = self.caller.clone();
         let request = Request {
             version: store::VERSION,
-            approval: Approval { id: hex::encode(random::<6>()), status: Status::Pending },
+            approval: Approval {
+                id: hex::encode(random::<6>()),
+                status: Status::Pending,
+            },
             created: Timestamp::now(),
             expires: Request::expiry(timeout.as_secs_f64()),
             timeout_seconds: timeout.as_secs_f64(),
@@ -250,7 +318,9 @@ impl Core {
             request.approval.id == id && (!approves || matches!(request.approval.status, Status::Pending))
         };
         let answered = self.approvals.lock().and_then(|folder| {
-            let Some(mut request) = folder.read(case.key())?.filter(is_open) else { return Ok(()) };
+            let Some(mut request) = folder.read(case.key())?.filter(is_open) else {
+                return Ok(());
+            };
             request.take_answer(approves, answer);
             folder.write(case.key(), &request)
         });

@@ -58,24 +58,35 @@ pub(super) struct Locked {
 
 impl Request {
     pub(super) fn expiry(timeout_seconds: f64) -> Timestamp {
-        let (now, timeout) = (Timestamp::now(), Duration::try_from_secs_f64(timeout_seconds).unwrap_or_default());
+        let (now, timeout) = (
+            Timestamp::now(),
+            Duration::try_from_secs_f64(timeout_seconds).unwrap_or_default(),
+        );
         now.checked_add(timeout).unwrap_or(now)
     }
 
     pub(super) fn take_answer(&mut self, approves: bool, answer: Answer) {
-        self.approval.status = if approves { Status::Approved(answer) } else { Status::Denied(answer) };
+        self.approval.status = if approves {
+            Status::Approved(answer)
+        } else {
+            Status::Denied(answer)
+        };
         self.expires = Self::expiry(self.timeout_seconds);
     }
 }
 
 impl Store {
     pub(crate) fn new(state: &Path) -> Self {
-        Self { folder: state.join("approvals") }
+        Self {
+            folder: state.join("approvals"),
+        }
     }
 
     pub(crate) fn unusable(&self, error: &io::Error) -> Error {
         let folder = self.folder.display();
-        Error::new(format!("cannot use {folder}: {error}. Run this as the server's user, with its --state-dir."))
+        Error::new(format!(
+            "cannot use {folder}: {error}. Run this as the server's user, with its --state-dir."
+        ))
     }
 
     pub(super) fn is_unused(&self) -> bool {
@@ -93,7 +104,9 @@ impl Store {
         let (mut requests, mut problems) = (Vec::new(), Vec::new());
         if let Some(folder) = self.existing()? {
             for name in folder.names()? {
-                folder.read(&name).map_or_else(|error| problems.push(error), |found| requests.extend(found));
+                folder
+                    .read(&name)
+                    .map_or_else(|error| problems.push(error), |found| requests.extend(found));
             }
         }
         requests.sort_by_key(|request: &Request| request.created);
@@ -108,9 +121,16 @@ impl Store {
         answer: Answer,
         announce: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<Option<Request>> {
-        let Some(folder) = self.existing()? else { return Ok(None) };
+        let Some(folder) = self.existing()? else {
+            return Ok(None);
+        };
         for name in folder.names()? {
-            if let Some(mut request) = folder.read(&name).ok().flatten().filter(|request| request.approval.id == id) {
+            if let Some(mut request) = folder
+                .read(&name)
+                .ok()
+                .flatten()
+                .filter(|request| request.approval.id == id)
+            {
                 announce()?;
                 request.take_answer(approves, answer);
                 return folder.write(&name, &request).map(|()| Some(request));
@@ -130,16 +150,25 @@ impl Store {
 
 impl Locked {
     fn names(&self) -> io::Result<Vec<String>> {
-        Ok(self.all_names()?.into_iter().filter(|name| name.ends_with(".json")).collect())
+        Ok(self
+            .all_names()?
+            .into_iter()
+            .filter(|name| name.ends_with(".json"))
+            .collect())
     }
 
     pub(super) fn all_names(&self) -> io::Result<Vec<String>> {
-        self.dir.entries()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        self.dir
+            .entries()?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
     }
 
     /// `None` if there is none, or it has expired.
     pub(super) fn read(&self, name: &str) -> io::Result<Option<Request>> {
-        Ok(self.read_at_any_age(name)?.filter(|request| request.expires > Timestamp::now()))
+        Ok(self
+            .read_at_any_age(name)?
+            .filter(|request| request.expires > Timestamp::now()))
     }
 
     pub(super) fn read_at_any_age(&self, name: &str) -> io::Result<Option<Request>> {
@@ -152,10 +181,16 @@ impl Locked {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| unusable(&error))?,
         };
-        if serde_json::from_slice::<Versioned>(&bytes).map_err(|error| unusable(&error))?.version != VERSION {
+        if serde_json::from_slice::<Versioned>(&bytes)
+            .map_err(|error| unusable(&error))?
+            .version
+            != VERSION
+        {
             return Err(unusable(&format!("this fsgate knows only format version {VERSION}")));
         }
-        serde_json::from_slice(&bytes).map(Some).map_err(|error| unusable(&error))
+        serde_json::from_slice(&bytes)
+            .map(Some)
+            .map_err(|error| unusable(&error))
     }
 
     pub(super) fn write(&self, name: &str, request: &Request) -> io::Result<()> {
@@ -164,7 +199,9 @@ impl Locked {
 
     /// Synced, so that a crash cannot bring a used approval back.
     pub(super) fn remove(&self, name: &str) -> io::Result<()> {
-        self.dir.remove_file(name).and_then(|()| platform::sync_folder(&self.dir))
+        self.dir
+            .remove_file(name)
+            .and_then(|()| platform::sync_folder(&self.dir))
     }
 
     /// Drops what has expired, and the oldest files of the agent whose names start with `prefix`.

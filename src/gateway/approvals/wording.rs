@@ -17,26 +17,50 @@ const LONGEST_QUESTION: usize = 8 << 10;
 impl Request {
     /// All that is asked, what needs approval first.
     pub(crate) fn describe(&self) -> String {
-        let groups = if self.groups.is_empty() { String::new() } else { format!(" in {}", self.groups.join(", ")) };
+        let groups = if self.groups.is_empty() {
+            String::new()
+        } else {
+            format!(" in {}", self.groups.join(", "))
+        };
         let peer = self.peer.map(|peer| format!(" from {peer}")).unwrap_or_default();
-        let mut lines =
-            vec![format!("Agent \"{}\"{groups}, on {}{peer}, calls {}.", self.agent, self.transport, self.tool)];
+        let mut lines = vec![format!(
+            "Agent \"{}\"{groups}, on {}{peer}, calls {}.",
+            self.agent, self.transport, self.tool
+        )];
 
         let mut by_rules = BTreeMap::<Vec<String>, Vec<&Need>>::new();
         for need in &self.asked.needs {
-            by_rules.entry(need.rules.iter().map(ToString::to_string).collect()).or_default().push(need);
+            by_rules
+                .entry(need.rules.iter().map(ToString::to_string).collect())
+                .or_default()
+                .push(need);
         }
         lines.extend([String::new(), "Needs approval:".into()]);
         for (rules, needs) in by_rules {
             lines.extend(rules.iter().map(|rule| format!("  {rule}")));
             lines.extend(needs.into_iter().map(|Need { action, resource, .. }| {
-                let is_folder = matches!(resource, Resource::Entry { kind: Kind::Directory, .. });
-                let below = if is_folder && *action == Action::List { " and all below it" } else { "" };
+                let is_folder = matches!(
+                    resource,
+                    Resource::Entry {
+                        kind: Kind::Directory,
+                        ..
+                    }
+                );
+                let below = if is_folder && *action == Action::List {
+                    " and all below it"
+                } else {
+                    ""
+                };
                 format!("    {} {resource}{below}", action.name())
             }));
         }
 
-        if self.asked.needs.iter().any(|need| matches!(need.resource, Resource::Command(_))) {
+        if self
+            .asked
+            .needs
+            .iter()
+            .any(|need| matches!(need.resource, Resource::Command(_)))
+        {
             lines.push(
                 "  It runs on the files as they are now. If the agent changes one first, it must ask again.".into(),
             );
@@ -58,8 +82,11 @@ impl Request {
         }
 
         let needed: HashSet<String> = self.asked.needs.iter().map(|need| need.resource.to_string()).collect();
-        let (first, rest): (Vec<_>, Vec<_>) =
-            self.asked.changes.iter().partition(|change| needed.contains(&change.path));
+        let (first, rest): (Vec<_>, Vec<_>) = self
+            .asked
+            .changes
+            .iter()
+            .partition(|change| needed.contains(&change.path));
         if !self.asked.changes.is_empty() {
             lines.extend([String::new(), "Changes:".into()]);
         }
@@ -81,11 +108,25 @@ impl Request {
     }
 
     pub(super) fn question(&self) -> String {
-        format!("fsgate asks for your approval.\n\n{}", self.describe_within(LONGEST_QUESTION))
+        format!(
+            "fsgate asks for your approval.\n\n{}",
+            self.describe_within(LONGEST_QUESTION)
+        )
     }
 }
 
-fn change_lines(Preview { action, path, kind, mode, size, text, .. }: &Preview, needs_approval: bool) -> Vec<String> {
+fn change_lines(
+    Preview {
+        action,
+        path,
+        kind,
+        mode,
+        size,
+        text,
+        ..
+    }: &Preview,
+    needs_approval: bool,
+) -> Vec<String> {
     let (detail, contents) = match (kind, size, text) {
         (Kind::Directory, ..) => ("/".into(), None),
         (Kind::Symlink, _, Some(target)) => (format!(" (a link to {target})"), None),

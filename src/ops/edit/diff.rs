@@ -15,18 +15,37 @@ const MOST_GREEDY_CHANGES: usize = 2000;
 pub(super) fn unified(path: &str, before: &str, after: &str, pace: &Pace) -> Outcome<String> {
     let [old, new] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
     let steps = greedy(&old, &new, pace)?.unwrap_or_else(|| {
-        capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + Duration::from_secs(2)))
+        capture_diff_slices_deadline(
+            Algorithm::Myers,
+            &old,
+            &new,
+            Some(Instant::now() + Duration::from_secs(2)),
+        )
     });
-    let mut diff = format!("Index: {path}\n{}\n--- {path}\toriginal\n+++ {path}\tmodified\n", "=".repeat(67));
+    let mut diff = format!(
+        "Index: {path}\n{}\n--- {path}\toriginal\n+++ {path}\tmodified\n",
+        "=".repeat(67)
+    );
     for hunk in group_diff_ops(steps, CONTEXT) {
         let span = |side: fn(&DiffOp) -> Range<usize>| {
             let length: usize = hunk.iter().map(|step| side(step).len()).sum();
-            format!("{},{length}", hunk.first().map_or(0, |step| side(step).start) + usize::from(length > 0))
+            format!(
+                "{},{length}",
+                hunk.first().map_or(0, |step| side(step).start) + usize::from(length > 0)
+            )
         };
         diff += &format!("@@ -{} +{} @@\n", span(DiffOp::old_range), span(DiffOp::new_range));
         let mut show = |sign, lines: Option<&[&str]>| {
             for line in lines.unwrap_or_default() {
-                diff.extend([sign, *line, if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" }]);
+                diff.extend([
+                    sign,
+                    *line,
+                    if line.ends_with('\n') {
+                        ""
+                    } else {
+                        "\n\\ No newline at end of file\n"
+                    },
+                ]);
             }
         };
         for step in &hunk {
@@ -43,7 +62,10 @@ pub(super) fn unified(path: &str, before: &str, after: &str, pace: &Pace) -> Out
 
 /// Myers's forward search. Where several diffs are equally short, `similar` picks another than
 /// that package does. `None` if too many lines differ.
-#[expect(clippy::indexing_slicing, reason = "round d has d + 1 entries, and only its neighbours are looked up")]
+#[expect(
+    clippy::indexing_slicing,
+    reason = "round d has d + 1 entries, and only its neighbours are looked up"
+)]
 fn greedy(old: &[&str], new: &[&str], pace: &Pace) -> Outcome<Option<Vec<DiffOp>>> {
     // `rounds[d][r]` is how far into `old` a path of `d` changes gets, `r` of them removals.
     let mut rounds: Vec<Vec<usize>> = Vec::new();
@@ -56,7 +78,9 @@ fn greedy(old: &[&str], new: &[&str], pace: &Pace) -> Outcome<Option<Vec<DiffOp>
         }
         let mut round = Vec::with_capacity(d + 1);
         for r in 0..=d {
-            let mut x = rounds.last().map_or(0, |last| if adds(last, r) { last[r] } else { last[r - 1] + 1 });
+            let mut x = rounds
+                .last()
+                .map_or(0, |last| if adds(last, r) { last[r] } else { last[r - 1] + 1 });
             while old.get(x).is_some_and(|line| new.get(x + d - 2 * r) == Some(line)) {
                 x += 1;
             }
@@ -72,10 +96,29 @@ fn greedy(old: &[&str], new: &[&str], pace: &Pace) -> Outcome<Option<Vec<DiffOp>
         let removed = usize::from(!adds(last, r));
         r -= removed;
         let (x, y, added) = (last[r], last[r] + d - 2 * r, 1 - removed);
-        steps.push(DiffOp::Equal { old_index: x + removed, new_index: y + added, len: end - x - removed });
-        steps.push(DiffOp::Replace { old_index: x, old_len: removed, new_index: y, new_len: added });
+        steps.push(DiffOp::Equal {
+            old_index: x + removed,
+            new_index: y + added,
+            len: end - x - removed,
+        });
+        steps.push(DiffOp::Replace {
+            old_index: x,
+            old_len: removed,
+            new_index: y,
+            new_len: added,
+        });
         end = x;
     }
-    steps.push(DiffOp::Equal { old_index: 0, new_index: 0, len: end });
-    Ok(Some(steps.into_iter().rev().filter(|step| !matches!(step, DiffOp::Equal { len: 0, .. })).collect()))
+    steps.push(DiffOp::Equal {
+        old_index: 0,
+        new_index: 0,
+        len: end,
+    });
+    Ok(Some(
+        steps
+            .into_iter()
+            .rev()
+            .filter(|step| !matches!(step, DiffOp::Equal { len: 0, .. }))
+            .collect(),
+    ))
 }

@@ -13,7 +13,11 @@ pub(super) fn find(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Ra
     }
     // Occurrences that overlap are as ambiguous as any others.
     let (mut starts, mut from) = (Vec::new(), 0);
-    while let Some(start) = text.get(from..).and_then(|rest| rest.find(old)).map(|offset| from + offset) {
+    while let Some(start) = text
+        .get(from..)
+        .and_then(|rest| rest.find(old))
+        .map(|offset| from + offset)
+    {
         pace.check()?;
         starts.push(start);
         from = start + old.chars().next().map_or(1, char::len_utf8);
@@ -21,7 +25,9 @@ pub(super) fn find(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Ra
     match starts[..] {
         [] => by_lines(text, old, new, pace),
         [start] => Ok((start..start + old.len(), new.into())),
-        _ => Err(ambiguous(starts.iter().map(|&start| text[..start].matches('\n').count()))),
+        _ => Err(ambiguous(
+            starts.iter().map(|&start| text[..start].matches('\n').count()),
+        )),
     }
 }
 
@@ -38,13 +44,20 @@ fn ambiguous(lines: impl ExactSizeIterator<Item = usize>) -> Failure {
 
 fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usize>, String)> {
     let whole = old.strip_suffix('\n');
-    let (lines, wanted) = (Vec::from_iter(text.split('\n')), Vec::from_iter(whole.unwrap_or(old).split('\n')));
+    let (lines, wanted) = (
+        Vec::from_iter(text.split('\n')),
+        Vec::from_iter(whole.unwrap_or(old).split('\n')),
+    );
     // What follows the last newline has none of its own.
     let candidates = lines.split_at(lines.len() - usize::from(whole.is_some())).0;
     let mut places = Vec::new();
     for (first, window) in candidates.windows(wanted.len()).enumerate() {
         pace.check()?;
-        if window.iter().zip(&wanted).all(|(line, wanted)| line.trim() == wanted.trim()) {
+        if window
+            .iter()
+            .zip(&wanted)
+            .all(|(line, wanted)| line.trim() == wanted.trim())
+        {
             places.push((first, window));
         }
     }
@@ -59,11 +72,17 @@ fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usi
     // Lines beyond those replaced are placed relative to the last of them.
     let pairs = found.iter().zip(&wanted);
     let anchors = pairs.clone().chain(pairs.clone().next_back().into_iter().cycle());
-    let with: Vec<String> =
-        fresh.iter().zip(anchors).map(|(line, (file, old))| reindent(line, file, old, units)).collect();
+    let with: Vec<String> = fresh
+        .iter()
+        .zip(anchors)
+        .map(|(line, (file, old))| reindent(line, file, old, units))
+        .collect();
     let length = |lines: &[&str]| lines.iter().map(|line| line.len() + 1).sum::<usize>();
     let start = length(lines.split_at(first).0);
-    Ok((start..start + length(found) - usize::from(whole.is_none()), with.join("\n")))
+    Ok((
+        start..start + length(found) - usize::from(whole.is_none()),
+        with.join("\n"),
+    ))
 }
 
 fn indent(line: &str) -> &str {
@@ -82,7 +101,11 @@ fn unit<'a>(lines: impl Iterator<Item = &'a &'a str> + Clone) -> Option<Unit> {
     if indents.clone().any(|indent| indent.contains('\t')) {
         return Some(Unit::Tab);
     }
-    indents.map(|indent| indent.chars().count()).filter(|width| *width > 0).min().map(Unit::Spaces)
+    indents
+        .map(|indent| indent.chars().count())
+        .filter(|width| *width > 0)
+        .min()
+        .map(Unit::Spaces)
 }
 
 /// Puts `line` as far from the file's line as the edit has it from its old one.
@@ -102,5 +125,8 @@ fn reindent(line: &str, in_file: &str, in_edit: &str, units: (Option<Unit>, Opti
     if width >= old_width {
         return [base.as_str(), &deeper, body].concat();
     }
-    base.clone().take(base.count().saturating_sub(shift)).chain(body.chars()).collect()
+    base.clone()
+        .take(base.count().saturating_sub(shift))
+        .chain(body.chars())
+        .collect()
 }

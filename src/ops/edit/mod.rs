@@ -52,12 +52,19 @@ pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, pace: &Pa
             Ok(())
         };
         step(&mut document).map_err(|mut failure| {
-            failure.message = format!("Nothing was changed. Edit {number} of {}: {}", edits.len(), failure.message);
+            failure.message = format!(
+                "Nothing was changed. Edit {number} of {}: {}",
+                edits.len(),
+                failure.message
+            );
             failure
         })?;
     }
     let diff = diff::unified(&path, &before, &document.shown(), pace)?;
-    Ok(Edited { diff, bytes: Some(document.encode()?).filter(|bytes| *bytes != stored) })
+    Ok(Edited {
+        diff,
+        bytes: Some(document.encode()?).filter(|bytes| *bytes != stored),
+    })
 }
 
 /// A file's text with LF alone, and all that it takes to restore its bytes.
@@ -83,8 +90,16 @@ impl Document {
                 return Err(Code::Validation.because("charset_mismatch", message));
             }
         };
-        let crlf = text.match_indices('\n').map(|(at, _)| text[..at].ends_with('\r')).collect();
-        Ok(Self { text: text.replace("\r\n", "\n"), crlf, has_bom: bom > 0, charset })
+        let crlf = text
+            .match_indices('\n')
+            .map(|(at, _)| text[..at].ends_with('\r'))
+            .collect();
+        Ok(Self {
+            text: text.replace("\r\n", "\n"),
+            crlf,
+            has_bom: bom > 0,
+            charset,
+        })
     }
 
     fn encode(&self) -> Outcome<Vec<u8>> {
@@ -98,12 +113,20 @@ impl Document {
 
     /// A read shows a UTF-8 BOM, so the diff does too.
     fn shown(&self) -> String {
-        let bom = if self.has_bom && self.charset == Charset::Web(UTF_8) { "\u{feff}" } else { "" };
+        let bom = if self.has_bom && self.charset == Charset::Web(UTF_8) {
+            "\u{feff}"
+        } else {
+            ""
+        };
         format!("{bom}{}", self.text)
     }
 
     fn normal(&self, passage: &str) -> String {
-        passage.strip_prefix('\u{feff}').filter(|_| self.has_bom).unwrap_or(passage).replace("\r\n", "\n")
+        passage
+            .strip_prefix('\u{feff}')
+            .filter(|_| self.has_bom)
+            .unwrap_or(passage)
+            .replace("\r\n", "\n")
     }
 
     /// Lines that the passage only quotes keep their endings. New ones end like the line they follow.
@@ -111,9 +134,18 @@ impl Document {
         let newlines = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
         let (old, first) = (&self.text[range.clone()], newlines(&self.text[..range.start]));
         let (removed, added) = (newlines(old), newlines(with));
-        let same_at_end = old.rsplit('\n').zip(with.rsplit('\n')).skip(1).take_while(|(a, b)| a == b).count();
+        let same_at_end = old
+            .rsplit('\n')
+            .zip(with.rsplit('\n'))
+            .skip(1)
+            .take_while(|(a, b)| a == b)
+            .count();
         let (removed, added) = (removed - same_at_end, added - same_at_end);
-        let ending = |line: usize| self.crlf.get(first + line.min(removed.saturating_sub(1))).or(self.crlf.last());
+        let ending = |line: usize| {
+            self.crlf
+                .get(first + line.min(removed.saturating_sub(1)))
+                .or(self.crlf.last())
+        };
         let endings: Vec<bool> = (0..added).map(|line| ending(line) == Some(&true)).collect();
         self.crlf.splice(first..first + removed, endings);
         self.text.replace_range(range, with);

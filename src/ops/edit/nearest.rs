@@ -17,19 +17,39 @@ pub(super) fn describe(text: &str, wanted: &[&str], pace: &Pace) -> Outcome<Stri
         pace.check()?;
         scores.push(0.0);
         let line = pairs(line);
-        scores.iter_mut().rev().zip(&probes).for_each(|(score, probe)| *score += likeness(probe, &line));
+        scores
+            .iter_mut()
+            .rev()
+            .zip(&probes)
+            .for_each(|(score, probe)| *score += likeness(probe, &line));
     }
-    let best = scores.iter().enumerate().rev().filter(|(_, score)| **score > 0.0).max_by(|a, b| a.1.total_cmp(b.1));
+    let best = scores
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, score)| **score > 0.0)
+        .max_by(|a, b| a.1.total_cmp(b.1));
     let Some((first, _)) = best else {
         return Ok("oldText was not found, nor anything like it. Read the file again.".into());
     };
     let count = (wanted.len() + 2 * CONTEXT).min(MOST_LINES);
-    let numbered = text.lines().zip(1..).skip(first.saturating_sub(CONTEXT)).take(count).map(|(line, number)| {
-        let cut = if line.chars().nth(MOST_CHARACTERS).is_some() { " [cut]" } else { "" };
-        format!("\n{number}: {line:.MOST_CHARACTERS$}{cut}")
-    });
+    let numbered = text
+        .lines()
+        .zip(1..)
+        .skip(first.saturating_sub(CONTEXT))
+        .take(count)
+        .map(|(line, number)| {
+            let cut = if line.chars().nth(MOST_CHARACTERS).is_some() {
+                " [cut]"
+            } else {
+                ""
+            };
+            format!("\n{number}: {line:.MOST_CHARACTERS$}{cut}")
+        });
     let lines: String = numbered.collect();
-    Ok(format!("oldText was not found. Quote from the nearest lines, without their numbers:{lines}"))
+    Ok(format!(
+        "oldText was not found. Quote from the nearest lines, without their numbers:{lines}"
+    ))
 }
 
 /// A line's distinct pairs of neighbouring bytes, sorted.

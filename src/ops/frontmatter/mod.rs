@@ -26,11 +26,17 @@ pub(crate) struct Broken {
 
 impl Broken {
     fn at(line: usize, problem: impl Into<String>) -> Self {
-        Self { line, problem: problem.into() }
+        Self {
+            line,
+            problem: problem.into(),
+        }
     }
 
     fn too_deep(line: usize) -> Self {
-        Self::at(line, format!("values are nested more than {DEEPEST} deep; flatten them"))
+        Self::at(
+            line,
+            format!("values are nested more than {DEEPEST} deep; flatten them"),
+        )
     }
 }
 
@@ -66,7 +72,10 @@ pub(crate) fn read(text: impl Read, most_bytes: usize) -> io::Result<Frontmatter
             return Ok(Err(Broken::at(opening, problem)));
         }
         if text.read_until(b'\n', &mut block)? == 0 {
-            return Ok(Err(Broken::at(opening, format!("this {fence} is never closed; end the block with {fence}"))));
+            return Ok(Err(Broken::at(
+                opening,
+                format!("this {fence} is never closed; end the block with {fence}"),
+            )));
         }
         let line = block.split_at(start).1.trim_ascii_end();
         if line == fence.as_bytes() || (is_yaml && line == b"...") {
@@ -77,9 +86,15 @@ pub(crate) fn read(text: impl Read, most_bytes: usize) -> io::Result<Frontmatter
     let parsed = match str::from_utf8(&block) {
         Ok(block) if is_yaml => yaml::parse(block, most_bytes),
         Ok(block) => toml::parse(block),
-        Err(error) => Err(Broken::at(line_at(&block, error.valid_up_to()), "not UTF-8; save the file as UTF-8")),
+        Err(error) => Err(Broken::at(
+            line_at(&block, error.valid_up_to()),
+            "not UTF-8; save the file as UTF-8",
+        )),
     };
-    Ok(parsed.map_err(|broken| Broken { line: opening + broken.line, ..broken }))
+    Ok(parsed.map_err(|broken| Broken {
+        line: opening + broken.line,
+        ..broken
+    }))
 }
 
 /// The line, from 1, that holds this byte.
@@ -89,7 +104,10 @@ pub(super) fn line_at(text: &[u8], offset: usize) -> usize {
 
 /// `None` for one that a JavaScript client would round.
 fn integer(digits: &str, radix: u32) -> Option<Value> {
-    i64::from_str_radix(digits, radix).ok().filter(|number| number.unsigned_abs() < 1 << 53).map(Value::from)
+    i64::from_str_radix(digits, radix)
+        .ok()
+        .filter(|number| number.unsigned_abs() < 1 << 53)
+        .map(Value::from)
 }
 
 /// `None` for one that JSON's numbers would round or cannot hold.
@@ -99,5 +117,7 @@ fn float(text: &str) -> Option<Value> {
         let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
         mantissa.replace(['+', '-', '.'], "").trim_matches('0').to_owned()
     };
-    Number::from_f64(number).filter(|_| digits(text) == digits(&format!("{number:e}"))).map(Value::Number)
+    Number::from_f64(number)
+        .filter(|_| digits(text) == digits(&format!("{number:e}")))
+        .map(Value::Number)
 }

@@ -9,7 +9,10 @@ use super::{Broken, DEEPEST, Fields, Frontmatter, float, integer, line_at};
 pub(super) fn parse(text: &str) -> Frontmatter {
     let table = DeTable::parse(text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start).min(text.trim_end().len());
-        Broken::at(line_at(text.as_bytes(), offset), format!("invalid TOML: {}", error.message()))
+        Broken::at(
+            line_at(text.as_bytes(), offset),
+            format!("invalid TOML: {}", error.message()),
+        )
     })?;
     Ok(Some(fields(table.into_inner(), text, 1)?).filter(|fields| !fields.is_empty()))
 }
@@ -17,7 +20,10 @@ pub(super) fn parse(text: &str) -> Frontmatter {
 fn fields(table: DeTable, text: &str, depth: usize) -> Result<Fields, Broken> {
     let mut entries: Vec<_> = table.into_iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
-    entries.into_iter().map(|(key, item)| Ok((key.into_inner().into_owned(), value(item, text, depth)?))).collect()
+    entries
+        .into_iter()
+        .map(|(key, item)| Ok((key.into_inner().into_owned(), value(item, text, depth)?)))
+        .collect()
 }
 
 fn value(item: Spanned<DeValue>, text: &str, depth: usize) -> Result<Value, Broken> {
@@ -30,9 +36,10 @@ fn value(item: Spanned<DeValue>, text: &str, depth: usize) -> Result<Value, Brok
         DeValue::Float(number) => float(number.as_str()).unwrap_or_else(as_written),
         DeValue::Datetime(_) => as_written(),
         _ if depth == DEEPEST => return Err(Broken::too_deep(line_at(text.as_bytes(), span.start))),
-        DeValue::Array(items) => {
-            items.into_iter().map(|item| value(item, text, depth + 1)).collect::<Result<_, _>>()?
-        }
+        DeValue::Array(items) => items
+            .into_iter()
+            .map(|item| value(item, text, depth + 1))
+            .collect::<Result<_, _>>()?,
         DeValue::Table(table) => fields(table, text, depth + 1)?.into(),
     })
 }

@@ -24,7 +24,10 @@ struct Loader<'a> {
 pub(super) fn parse(text: &str, most_bytes: usize) -> Frontmatter {
     // The parser takes a NUL for the end of its input.
     if let Some(offset) = text.find('\0') {
-        return Err(Broken::at(super::line_at(text.as_bytes(), offset), "YAML cannot hold a NUL; remove it"));
+        return Err(Broken::at(
+            super::line_at(text.as_bytes(), offset),
+            "YAML cannot hold a NUL; remove it",
+        ));
     }
     let mut loader = Loader {
         events: Parser::new_from_str(text),
@@ -62,9 +65,10 @@ impl<'a> Loader<'a> {
                 self.line = span.start.line().min(self.last_line);
                 Ok(event)
             }
-            Some(Err(error)) => {
-                Err(Broken::at(error.marker().line().min(self.last_line), format!("invalid YAML: {}", error.info())))
-            }
+            Some(Err(error)) => Err(Broken::at(
+                error.marker().line().min(self.last_line),
+                format!("invalid YAML: {}", error.info()),
+            )),
             None => Ok(Event::StreamEnd),
         }
     }
@@ -95,7 +99,10 @@ impl<'a> Loader<'a> {
     fn pay_for(&mut self, value: &Value, depth: usize) -> Result<(), Broken> {
         let text = match value {
             Value::Array(_) | Value::Object(_) if depth == DEEPEST => return Err(Broken::too_deep(self.line)),
-            Value::Array(items) => items.iter().try_for_each(|item| self.pay_for(item, depth + 1)).map(|()| 0)?,
+            Value::Array(items) => items
+                .iter()
+                .try_for_each(|item| self.pay_for(item, depth + 1))
+                .map(|()| 0)?,
             Value::Object(fields) => {
                 fields.values().try_for_each(|item| self.pay_for(item, depth + 1))?;
                 fields.keys().map(String::len).sum()

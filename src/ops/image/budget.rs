@@ -27,7 +27,13 @@ pub(super) struct Share {
 
 impl Budget {
     pub(super) const fn new() -> Self {
-        Self { queue: Mutex::new(Queue { tickets: 0, shares: VecDeque::new() }), released: Condvar::new() }
+        Self {
+            queue: Mutex::new(Queue {
+                tickets: 0,
+                shares: VecDeque::new(),
+            }),
+            released: Condvar::new(),
+        }
     }
 
     /// Waits until `cost` fits in `total` beside the earlier calls. A cost above it runs alone.
@@ -40,7 +46,12 @@ impl Budget {
             Share { budget: self, ticket }
         };
         let mut queue = self.queue.lock();
-        while queue.shares.iter().filter(|(ticket, _)| *ticket <= share.ticket).map(|(_, cost)| cost).sum::<u64>()
+        while queue
+            .shares
+            .iter()
+            .filter(|(ticket, _)| *ticket <= share.ticket)
+            .map(|(_, cost)| cost)
+            .sum::<u64>()
             > total
         {
             pace.check()?;
@@ -52,7 +63,11 @@ impl Budget {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.budget.queue.lock().shares.retain(|(ticket, _)| *ticket != self.ticket);
+        self.budget
+            .queue
+            .lock()
+            .shares
+            .retain(|(ticket, _)| *ticket != self.ticket);
         self.budget.released.notify_all();
     }
 }

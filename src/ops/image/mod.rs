@@ -24,9 +24,21 @@ const LONGEST_SIDE: u64 = 1 << 20;
 
 /// All measures are of the image as it is shown, after its EXIF orientation.
 pub(crate) enum Edit {
-    Resize { width: u64, height: u64, keep_aspect: bool, pad: bool },
-    Crop { x: u64, y: u64, width: u64, height: u64 },
-    Rotate { degrees: f64 },
+    Resize {
+        width: u64,
+        height: u64,
+        keep_aspect: bool,
+        pad: bool,
+    },
+    Crop {
+        x: u64,
+        y: u64,
+        width: u64,
+        height: u64,
+    },
+    Rotate {
+        degrees: f64,
+    },
 }
 
 /// An edit that is known to suit its image and the limits.
@@ -74,8 +86,17 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
     let (old_width, old_height) = (u64::from(shown.0), u64::from(shown.1));
     let result = |size| within_limits(size, "The result", limits);
     match *edit {
-        Edit::Resize { width, height, keep_aspect, pad } => {
-            let fitted = if keep_aspect { fit(shown, (width, height)) } else { (width, height) };
+        Edit::Resize {
+            width,
+            height,
+            keep_aspect,
+            pad,
+        } => {
+            let fitted = if keep_aspect {
+                fit(shown, (width, height))
+            } else {
+                (width, height)
+            };
             let (size, to) = (result(if pad { (width, height) } else { fitted })?, result(fitted)?);
             // One direction is scaled at a time, so a tall strip made wide passes through a huge square.
             let halfway = if fitted.0 * old_height > old_width * fitted.1 {
@@ -83,7 +104,11 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
             } else {
                 (old_width, fitted.1)
             };
-            Ok((Step::Scale { to }, size, area(within_limits(halfway, "The image, halfway stretched,", limits)?)))
+            Ok((
+                Step::Scale { to },
+                size,
+                area(within_limits(halfway, "The image, halfway stretched,", limits)?),
+            ))
         }
         Edit::Crop { x, y, width, height } => {
             if x.saturating_add(width) > old_width || y.saturating_add(height) > old_height {
@@ -93,7 +118,14 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
                 );
                 return Err(Code::Validation.because("bad_region", message));
             }
-            Ok((Step::Cut { x: x as u32, y: y as u32 }, (width as u32, height as u32), 0))
+            Ok((
+                Step::Cut {
+                    x: x as u32,
+                    y: y as u32,
+                },
+                (width as u32, height as u32),
+                0,
+            ))
         }
         Edit::Rotate { degrees } => {
             let turn = match degrees.rem_euclid(360.0) {
@@ -101,7 +133,13 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
                 90.0 => Orientation::Rotate90,
                 180.0 => Orientation::Rotate180,
                 270.0 => Orientation::Rotate270,
-                degrees => return Ok((Step::Tilt { degrees }, result(rotate::canvas(shown, degrees))?, area(shown))),
+                degrees => {
+                    return Ok((
+                        Step::Tilt { degrees },
+                        result(rotate::canvas(shown, degrees))?,
+                        area(shown),
+                    ));
+                }
             };
             Ok((Step::Turn(turn), source::turned(shown, turn), 0))
         }
@@ -142,7 +180,9 @@ fn scale(pixels: DynamicImage, size: Size) -> Outcome<DynamicImage> {
     }
     let mut scaled = DynamicImage::new(size.0, size.1, pixels.color());
     // Premultiplying keeps the colour of invisible pixels out of the edges.
-    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Lanczos3)).use_alpha(true);
+    let options = ResizeOptions::new()
+        .resize_alg(ResizeAlg::Convolution(FilterType::Lanczos3))
+        .use_alpha(true);
     Resizer::new()
         .resize(&pixels, &mut scaled, &options)
         .map_err(|error| Code::Io.because("bad_image", format!("The image cannot be resized: {error}.")))?;

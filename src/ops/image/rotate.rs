@@ -17,9 +17,15 @@ pub(super) fn canvas((width, height): Size, degrees: f64) -> (u64, u64) {
 /// Clockwise, about the centre, onto a transparent canvas.
 pub(super) fn tilt(pixels: DynamicImage, degrees: f64, canvas: Size, pace: &Pace) -> Outcome<DynamicImage> {
     Ok(if is_deep(pixels.color()) {
-        resample(&pixels.into_rgba16(), degrees, canvas, pace, |sample| (sample + 0.5) as u16)?.into()
+        resample(&pixels.into_rgba16(), degrees, canvas, pace, |sample| {
+            (sample + 0.5) as u16
+        })?
+        .into()
     } else {
-        resample(&pixels.into_rgba8(), degrees, canvas, pace, |sample| (sample + 0.5) as u8)?.into()
+        resample(&pixels.into_rgba8(), degrees, canvas, pace, |sample| {
+            (sample + 0.5) as u8
+        })?
+        .into()
     })
 }
 
@@ -35,7 +41,12 @@ fn resample<P: Pixel<Subpixel: Into<f32>>>(
     let middle = |side: u32| f64::from(side - 1) / 2.0;
     let (pixels, (columns, rows)) = (source.as_raw().as_chunks::<4>().0, source.dimensions());
     let mut canvas = Buffer::<P>::new(width, height);
-    for (y, line) in canvas.as_chunks_mut::<4>().0.chunks_exact_mut(width as usize).enumerate() {
+    for (y, line) in canvas
+        .as_chunks_mut::<4>()
+        .0
+        .chunks_exact_mut(width as usize)
+        .enumerate()
+    {
         pace.step()?;
         for (x, out) in line.iter_mut().enumerate() {
             let (right, down) = (x as f64 - middle(width), y as f64 - middle(height));
@@ -43,10 +54,17 @@ fn resample<P: Pixel<Subpixel: Into<f32>>>(
             let mut sum = [0.0; 4];
             for (row, row_weight) in taps(down * cos - right * sin + middle(rows), rows) {
                 for (column, weight) in across.clone() {
-                    let Some(pixel) = pixels.get(row * columns as usize + column) else { continue };
+                    let Some(pixel) = pixels.get(row * columns as usize + column) else {
+                        continue;
+                    };
                     let [red, green, blue, alpha]: [f32; 4] = pixel.map(Into::into);
                     let cover = alpha * weight * row_weight;
-                    sum = [sum[0] + red * cover, sum[1] + green * cover, sum[2] + blue * cover, sum[3] + cover];
+                    sum = [
+                        sum[0] + red * cover,
+                        sum[1] + green * cover,
+                        sum[2] + blue * cover,
+                        sum[3] + cover,
+                    ];
                 }
             }
             let [red, green, blue, alpha] = sum;
@@ -67,7 +85,10 @@ fn taps(at: f64, length: u32) -> impl Iterator<Item = (usize, f32)> + Clone {
         ((2.0 - 1.5 * t) * t + 0.5) * t,
         (0.5 * t - 0.5) * t * t,
     ];
-    let inside =
-        move |(index, weight): (i64, f32)| (0..i64::from(length)).contains(&index).then_some((index as usize, weight));
+    let inside = move |(index, weight): (i64, f32)| {
+        (0..i64::from(length))
+            .contains(&index)
+            .then_some((index as usize, weight))
+    };
     (whole - 1..).zip(weights).filter_map(inside)
 }

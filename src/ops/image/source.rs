@@ -44,7 +44,9 @@ impl<'a> Source<'a> {
     pub(crate) fn open(file: ReadPermit<'a>, asked: &'a str, access: &Access) -> Outcome<Self> {
         let (length, most_bytes) = (file.size, access.limits.image_pixels * WIDEST_PIXEL + METADATA_BYTES);
         let mut file = BufReader::with_capacity(64 << 10, file);
-        let format = image::guess_format(file.fill_buf().at(asked)?).ok().filter(ImageFormat::reading_enabled);
+        let format = image::guess_format(file.fill_buf().at(asked)?)
+            .ok()
+            .filter(ImageFormat::reading_enabled);
         let format = format.ok_or_else(|| undecodable(asked, "it is not a PNG, JPEG, GIF, WebP, BMP or TIFF image"))?;
         if length > most_bytes {
             let message = format!(
@@ -55,19 +57,34 @@ impl<'a> Source<'a> {
         let share = FILE_BYTES.take(length, FILE_BYTES_AT_ONCE, access.pace)?;
         if format == ImageFormat::Jpeg {
             let mut bytes = Vec::with_capacity(length as usize);
-            file.by_ref().take(length).read_to_end(&mut bytes).and_then(|_| file.rewind()).at(asked)?;
+            file.by_ref()
+                .take(length)
+                .read_to_end(&mut bytes)
+                .and_then(|_| file.rewind())
+                .at(asked)?;
             if !is_whole_jpeg(&bytes) {
                 return Err(undecodable(asked, "the JPEG data is cut short"));
             }
         }
         let (mut decoder, profile) = header(file, format, most_bytes).map_err(|error| explain(error, asked, access))?;
         let (width, height) = decoder.dimensions();
-        if area(within_limits((width.into(), height.into()), &format!("'{asked}'"), access.limits)?) == 0 {
+        if area(within_limits(
+            (width.into(), height.into()),
+            &format!("'{asked}'"),
+            access.limits,
+        )?) == 0
+        {
             return Err(undecodable(asked, "it has no pixels"));
         }
         // Viewers show an image with broken EXIF data as it is stored.
         let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-        Ok(Self { decoder, orientation, profile, asked, _file: share })
+        Ok(Self {
+            decoder,
+            orientation,
+            profile,
+            asked,
+            _file: share,
+        })
     }
 
     /// As shown.
@@ -77,10 +94,19 @@ impl<'a> Source<'a> {
 
     /// `further_pixels` are those that the caller will allocate while it holds the picture.
     pub(crate) fn decode(self, further_pixels: u64, access: &Access) -> Outcome<Picture> {
-        let share = PIXELS.take(area(self.size()) + further_pixels, access.limits.image_pixels, access.pace)?;
+        let share = PIXELS.take(
+            area(self.size()) + further_pixels,
+            access.limits.image_pixels,
+            access.pace,
+        )?;
         let pixels = DynamicImage::from_decoder(self.decoder).map_err(|error| explain(error, self.asked, access))?;
         access.pace.step()?;
-        Ok(Picture { pixels, orientation: self.orientation, profile: self.profile, _share: share })
+        Ok(Picture {
+            pixels,
+            orientation: self.orientation,
+            profile: self.profile,
+            _share: share,
+        })
     }
 }
 
@@ -142,5 +168,8 @@ fn explain(error: ImageError, asked: &str, access: &Access) -> Failure {
 }
 
 fn undecodable(asked: &str, why: impl Display) -> Failure {
-    Code::Io.because("bad_image", format!("'{asked}' cannot be decoded: {why}. Check the file, or export it again."))
+    Code::Io.because(
+        "bad_image",
+        format!("'{asked}' cannot be decoded: {why}. Check the file, or export it again."),
+    )
 }

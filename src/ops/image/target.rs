@@ -24,7 +24,13 @@ pub(super) enum Target {
 
 impl Target {
     pub(super) fn named(path: &str) -> Outcome<Self> {
-        match path.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase().as_str() {
+        match path
+            .rsplit_once('.')
+            .unwrap_or_default()
+            .1
+            .to_ascii_lowercase()
+            .as_str()
+        {
             "png" => Ok(Self::Png),
             "jpg" | "jpeg" | "jpe" | "jfif" => Ok(Self::Jpeg),
             "gif" => Ok(Self::Gif),
@@ -57,13 +63,21 @@ impl Target {
     pub(super) fn encode(self, pixels: DynamicImage, is_grey: bool, profile: Option<Vec<u8>>) -> Outcome<Vec<u8>> {
         let pixels = self.storable(pixels, is_grey);
         // A profile for other channels, such as those of a CMYK source, would falsify the colours.
-        let space: &[u8] = if pixels.color().has_color() || self == Self::WebP { b"RGB " } else { b"GRAY" };
+        let space: &[u8] = if pixels.color().has_color() || self == Self::WebP {
+            b"RGB "
+        } else {
+            b"GRAY"
+        };
         let profile = profile.filter(|profile| profile.get(16..20) == Some(space));
         let mut out = Cursor::new(Vec::new());
         let written = match self {
             Self::Png => {
                 let (effort, filter) = (png::CompressionType::Level(3), png::FilterType::Adaptive);
-                write(png::PngEncoder::new_with_quality(&mut out, effort, filter), &pixels, profile)
+                write(
+                    png::PngEncoder::new_with_quality(&mut out, effort, filter),
+                    &pixels,
+                    profile,
+                )
             }
             Self::Jpeg => write(JpegEncoder::new_with_quality(&mut out, JPEG_QUALITY), &pixels, profile),
             Self::Gif => write(GifEncoder::new_with_speed(&mut out, GIF_SPEED), &pixels, profile),
@@ -72,7 +86,10 @@ impl Target {
             Self::Tiff => write(TiffEncoder::new(&mut out), &pixels, profile),
         };
         written.map(|()| out.into_inner()).map_err(|error| {
-            Code::Io.because("unencodable", format!("The result cannot be encoded: {error}. Write a .png instead."))
+            Code::Io.because(
+                "unencodable",
+                format!("The result cannot be encoded: {error}. Write a .png instead."),
+            )
         })
     }
 
@@ -86,7 +103,11 @@ impl Target {
         }
         let has_alpha = color.has_alpha() && self != Self::Jpeg;
         let is_grey = is_grey && !(has_alpha && matches!(self, Self::Tiff | Self::Bmp));
-        match (is_grey, has_alpha, is_deep(color) && matches!(self, Self::Png | Self::Tiff)) {
+        match (
+            is_grey,
+            has_alpha,
+            is_deep(color) && matches!(self, Self::Png | Self::Tiff),
+        ) {
             (true, false, false) => pixels.into_luma8().into(),
             (true, false, true) => pixels.into_luma16().into(),
             (true, true, false) => pixels.into_luma_alpha8().into(),
@@ -102,7 +123,12 @@ impl Target {
 fn write(mut encoder: impl ImageEncoder, pixels: &DynamicImage, profile: Option<Vec<u8>>) -> ImageResult<()> {
     // The GIF and BMP encoders have no place for one.
     let _ = profile.map(|profile| encoder.set_icc_profile(profile));
-    encoder.write_image(pixels.as_bytes(), pixels.width(), pixels.height(), pixels.color().into())
+    encoder.write_image(
+        pixels.as_bytes(),
+        pixels.width(),
+        pixels.height(),
+        pixels.color().into(),
+    )
 }
 
 fn on_white(mut pixels: RgbaImage) -> RgbaImage {

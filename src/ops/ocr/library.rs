@@ -57,8 +57,11 @@ fn recognise(page: &GrayImage, model: Model, loaded: &mut Vec<(Model, Tesseract)
         None => load(&model.0, model.1.as_deref())?,
     };
     let (width, height) = (page.width() as i32, page.height() as i32);
-    let mut engine =
-        engine.set_frame(page.as_raw(), width, height, 1, width).map_err(failed)?.recognize().map_err(failed)?;
+    let mut engine = engine
+        .set_frame(page.as_raw(), width, height, 1, width)
+        .map_err(failed)?
+        .recognize()
+        .map_err(failed)?;
     let text = engine.get_text().map_err(failed)?;
     loaded.insert(0, (model, engine));
     loaded.truncate(MODELS_KEPT);

@@ -47,7 +47,9 @@ pub(crate) fn extract_text(
     let from_environment = || std::env::var_os("TESSDATA_PREFIX").and_then(|folder| std::path::absolute(folder).ok());
     let tessdata = settings.tessdata.clone().or_else(from_environment);
     // Tesseract trusts its models as it does its own code.
-    let tessdata = tessdata.map(|folder| require_outside_roots(&folder, &roots)).transpose()?;
+    let tessdata = tessdata
+        .map(|folder| require_outside_roots(&folder, &roots))
+        .transpose()?;
     let program = find_tesseract(settings, &roots).map(|path| Program {
         path,
         tessdata: tessdata.clone(),
@@ -59,11 +61,18 @@ pub(crate) fn extract_text(
 
     // These arguments choose nothing. They are accepted where they spell what is used anyway.
     if !["", "tesseract"].contains(&request.program) {
-        let known = [settings.tesseract_bin.clone(), program().ok().map(|program| program.path.clone())];
+        let known = [
+            settings.tesseract_bin.clone(),
+            program().ok().map(|program| program.path.clone()),
+        ];
         require_known(request.program, "tesseract_bin_path", "--tesseract-bin", &known)?;
     }
     if !request.tessdata.is_empty() {
-        let own = if tessdata.is_none() { program()?.languages()?.folder } else { None };
+        let own = if tessdata.is_none() {
+            program()?.languages()?.folder
+        } else {
+            None
+        };
         require_known(
             request.tessdata,
             "tessdata_path",
@@ -75,8 +84,10 @@ pub(crate) fn extract_text(
     let source = Source::open(file, request.image, access)?;
     let (width, height) = source.size();
     if width.max(height) > LONGEST_SIDE {
-        let message =
-            format!("'{}' is {width}x{height}, and OCR reads {LONGEST_SIDE} pixels a side. Crop it.", request.image);
+        let message = format!(
+            "'{}' is {width}x{height}, and OCR reads {LONGEST_SIDE} pixels a side. Crop it.",
+            request.image
+        );
         return Err(Code::LimitExceeded.because("image_too_large", message));
     }
     // Tesseract makes several copies, and even for a tiny image its models weigh as much as a photo.
@@ -97,7 +108,9 @@ fn require_language_names(lang: &str) -> Outcome<()> {
         let name = name.strip_prefix("script/").unwrap_or(name);
         name.len() <= 40
             && name.starts_with(|first: char| first.is_ascii_alphabetic())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
     };
     if lang.split('+').count() > MOST_LANGUAGES || !lang.split('+').all(is_name) {
         let message = format!(
@@ -110,8 +123,17 @@ fn require_language_names(lang: &str) -> Outcome<()> {
 
 /// Compares spellings only: resolving the agent's would tell it what exists outside the roots.
 fn require_known(given: &str, argument: &str, flag: &str, known: &[Option<PathBuf>]) -> Outcome<()> {
-    let real = known.iter().flatten().filter_map(|path| crate::host::real_path(path).ok());
-    if known.iter().flatten().cloned().chain(real).any(|path| path == Path::new(given)) {
+    let real = known
+        .iter()
+        .flatten()
+        .filter_map(|path| crate::host::real_path(path).ok());
+    if known
+        .iter()
+        .flatten()
+        .cloned()
+        .chain(real)
+        .any(|path| path == Path::new(given))
+    {
         return Ok(());
     }
     let message = format!(
@@ -130,5 +152,8 @@ fn missing_language(name: &str, installed: &str) -> Failure {
 }
 
 fn failed(why: impl std::fmt::Display) -> Failure {
-    Code::Io.because("ocr_failed", format!("Tesseract failed: {why}. The operator can check it with `fsgate doctor`."))
+    Code::Io.because(
+        "ocr_failed",
+        format!("Tesseract failed: {why}. The operator can check it with `fsgate doctor`."),
+    )
 }

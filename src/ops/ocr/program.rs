@@ -14,7 +14,10 @@ pub(crate) fn find(settings: &OcrSettings, roots: &[PathBuf]) -> Outcome<PathBuf
     let (found, place) = match &settings.tesseract_bin {
         Some(named) => {
             let is_program = crate::platform::is_program(&require_outside_roots(named, roots)?);
-            (is_program.then(|| named.clone()), format!("at {} (--tesseract-bin)", named.display()))
+            (
+                is_program.then(|| named.clone()),
+                format!("at {} (--tesseract-bin)", named.display()),
+            )
         }
         None => (find_program("tesseract", roots), "on the PATH".into()),
     };
@@ -45,15 +48,25 @@ impl Program<'_> {
     pub(super) fn languages(&self) -> Outcome<Languages> {
         let listing = self.run(&["--list-langs"], &[])?;
         let mut lines = listing.lines();
-        let folder = lines.next().and_then(|heading| heading.split('"').nth(1)).map(Into::into);
-        Ok(Languages { folder, names: lines.map(Into::into).collect() })
+        let folder = lines
+            .next()
+            .and_then(|heading| heading.split('"').nth(1))
+            .map(Into::into);
+        Ok(Languages {
+            folder,
+            names: lines.map(Into::into).collect(),
+        })
     }
 
     pub(super) fn read(&self, page: &GrayImage, lang: &str) -> Outcome<String> {
         // With one of several languages missing, Tesseract would go on without it.
         let Languages { names, .. } = self.languages()?;
         if let Some(name) = lang.split('+').find(|name| !names.iter().any(|known| known == name)) {
-            let installed = if names.is_empty() { "none".into() } else { names.join(", ") };
+            let installed = if names.is_empty() {
+                "none".into()
+            } else {
+                names.join(", ")
+            };
             return Err(missing_language(name, &format!(" Installed: {installed}.")));
         }
         let header = format!("P5\n{} {}\n255\n", page.width(), page.height());
@@ -63,12 +76,25 @@ impl Program<'_> {
     fn run(&self, arguments: &[&str], input: &[&[u8]]) -> Outcome<String> {
         // Its threads spin while they wait, which makes it slower on a busy machine.
         let mut variables = vec![("OMP_THREAD_LIMIT".into(), "1".into())];
-        variables.extend(self.tessdata.iter().map(|folder| ("TESSDATA_PREFIX".into(), folder.into())));
-        let job = Job { program: &self.path, arguments, variables, readable: self.tessdata.as_deref(), input };
+        variables.extend(
+            self.tessdata
+                .iter()
+                .map(|folder| ("TESSDATA_PREFIX".into(), folder.into())),
+        );
+        let job = Job {
+            program: &self.path,
+            arguments,
+            variables,
+            readable: self.tessdata.as_deref(),
+            input,
+        };
         let (limits, pace) = (self.access.limits, self.access.pace);
         let (code, stdout, stderr) = self.sandbox.run_job(job, self.roots, limits, pace)?;
         if code != 0 {
-            return Err(failed(format_args!("it ended with code {code}, saying: {}", stderr.text(4 << 10).0.trim())));
+            return Err(failed(format_args!(
+                "it ended with code {code}, saying: {}",
+                stderr.text(4 << 10).0.trim()
+            )));
         }
         match stdout.text(limits.reply_room()) {
             (text, false) => Ok(text),

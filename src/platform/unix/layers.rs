@@ -54,7 +54,10 @@ pub(crate) fn is_whiteout(metadata: &Metadata) -> bool {
 }
 
 pub(crate) fn is_opaque(folder: &Dir) -> io::Result<bool> {
-    Ok(folder_as_file(folder)?.into_std().get_xattr(OPAQUE)?.is_some_and(|value| value == b"y"))
+    Ok(folder_as_file(folder)?
+        .into_std()
+        .get_xattr(OPAQUE)?
+        .is_some_and(|value| value == b"y"))
 }
 
 /// Whether the overlay made this file from a lower one, rather than the command from nothing.
@@ -72,12 +75,20 @@ pub(crate) fn open_up(folder: &Dir, name: &OsStr, metadata: &Metadata) -> io::Re
     if metadata.mode() & needed == needed || is_root() {
         return Ok(false);
     }
-    folder.set_permissions(name, Permissions::from_mode(metadata.mode() | needed)).map(|()| true)
+    folder
+        .set_permissions(name, Permissions::from_mode(metadata.mode() | needed))
+        .map(|()| true)
 }
 
 /// Trades two entries' names in one step.
 pub(crate) fn exchange(folder: &Dir, one: &OsStr, other: &OsStr) -> io::Result<()> {
-    Ok(rustix::fs::renameat_with(folder, one, folder, other, RenameFlags::EXCHANGE)?)
+    Ok(rustix::fs::renameat_with(
+        folder,
+        one,
+        folder,
+        other,
+        RenameFlags::EXCHANGE,
+    )?)
 }
 
 /// Only root gives a file away. Anyone else's keeps the group that its folder gave it.
@@ -94,8 +105,14 @@ pub(crate) fn copy_link_attributes(from: &Metadata, folder: &Dir, name: &OsStr) 
         rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
     }
     let times = Timestamps {
-        last_access: Timespec { tv_sec: from.atime(), tv_nsec: from.atime_nsec() },
-        last_modification: Timespec { tv_sec: from.mtime(), tv_nsec: from.mtime_nsec() },
+        last_access: Timespec {
+            tv_sec: from.atime(),
+            tv_nsec: from.atime_nsec(),
+        },
+        last_modification: Timespec {
+            tv_sec: from.mtime(),
+            tv_nsec: from.mtime_nsec(),
+        },
     };
     Ok(rustix::fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }
@@ -112,7 +129,10 @@ pub(crate) fn user_attributes(file: &File) -> io::Result<Vec<(OsString, Vec<u8>)
         listed => listed?.filter(is_users).collect(),
     };
     names.sort();
-    names.into_iter().map(|name| Ok((name.clone(), file.get_xattr(name)?.unwrap_or_default()))).collect()
+    names
+        .into_iter()
+        .map(|name| Ok((name.clone(), file.get_xattr(name)?.unwrap_or_default())))
+        .collect()
 }
 
 pub(crate) fn carry_extended_attributes(from: &File, to: &File) -> io::Result<()> {

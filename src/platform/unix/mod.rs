@@ -52,7 +52,10 @@ pub(crate) fn for_owner_only(options: &OpenOptions) -> OpenOptions {
 
 /// Opens exactly this entry: never through a link, never waiting on a FIFO.
 pub(crate) fn open_entry(folder: &Dir, name: &OsStr) -> io::Result<File> {
-    folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))
+    folder.open_with(
+        name,
+        OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true),
+    )
 }
 
 /// A `Dir` may be a path-only descriptor, which cannot be synced, locked or given attributes.
@@ -114,7 +117,10 @@ pub(crate) fn sync_disk(folder: &Dir) -> io::Result<()> {
 
 /// Whether the process or the host ran out of descriptors or memory.
 pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)
+    )
 }
 
 /// These are two codes on macOS.
@@ -124,7 +130,11 @@ fn is_unsupported(error: &io::Error) -> bool {
 
 /// Whether the disk or the kernel does not know a call, or one of its flags.
 pub(crate) fn is_missing_feature(error: &io::Error) -> bool {
-    is_unsupported(error) || matches!(Errno::from_io_error(error), Some(Errno::INVAL | Errno::NOSYS | Errno::NOTTY))
+    is_unsupported(error)
+        || matches!(
+            Errno::from_io_error(error),
+            Some(Errno::INVAL | Errno::NOSYS | Errno::NOTTY)
+        )
 }
 
 pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
@@ -200,7 +210,10 @@ pub(crate) fn is_kernel_view(_handle: impl std::os::fd::AsFd) -> io::Result<bool
 }
 
 /// Sets disk space aside for `file` to grow to `length`, without changing its length.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux sets space aside"))]
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(unused_variables, reason = "only Linux sets space aside")
+)]
 pub(crate) fn reserve_space(file: &File, from: u64, length: u64) -> io::Result<()> {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
     if limit.is_some_and(|limit| length > limit) {
@@ -254,7 +267,9 @@ pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
         }
     }
     for name in names {
-        let Some(value) = source.get_xattr(&name)? else { continue };
+        let Some(value) = source.get_xattr(&name)? else {
+            continue;
+        };
         match target.set_xattr(&name, &value) {
             // Some disks hold no attributes. If an ACL were lost, the mode alone would let more people in.
             Err(error) if is_unsupported(&error) && !ACLS.iter().any(|acl| name == *acl) => {}

@@ -16,7 +16,9 @@ pub(crate) fn stdout_as_file() -> io::Result<std::fs::File> {
 /// The usual 1,024 is too few for a server's connections and its calls together.
 pub(crate) fn raise_descriptor_limit() {
     let mut limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    limit.current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
+    limit.current = limit
+        .current
+        .map(|now| now.max(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
     let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
 }
 
@@ -26,11 +28,18 @@ pub(crate) fn raise_descriptor_limit() {
 pub(crate) fn become_tied_to(parent: &OsStr, command: &mut std::process::Command) -> io::Result<Infallible> {
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    Err(if *parent == *parent_id().to_string() { command.exec() } else { io::ErrorKind::BrokenPipe.into() })
+    Err(if *parent == *parent_id().to_string() {
+        command.exec()
+    } else {
+        io::ErrorKind::BrokenPipe.into()
+    })
 }
 
 /// Has the kernel drop a connection whose peer takes no bytes for this long. Linux only.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux has the option"))]
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(unused_variables, reason = "only Linux has the option")
+)]
 pub(crate) fn limit_stalled_writes(socket: &tokio::net::TcpStream, patience: Duration) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::net::sockopt::set_tcp_user_timeout(socket, patience.as_millis().min(i32::MAX as u128) as u32)?;

@@ -49,7 +49,11 @@ mod linux {
     fn fcntl(file: &File, command: libc::c_int, argument: libc::c_int) -> io::Result<()> {
         // SAFETY: the descriptor is open, and the commands that come here take an integer.
         let result = unsafe { libc::fcntl(file.as_raw_fd(), command, argument) };
-        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        if result < 0 {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(())
+        }
     }
 
     /// A read lease is refused while anyone has the file open for writing. `None` if that tells nothing, as of another
@@ -83,7 +87,10 @@ mod linux {
     }
 
     /// By device and inode, with whether every writer appends. It shows only the processes that this one may inspect.
-    #[expect(clippy::disallowed_methods, reason = "this reads the kernel's list of open files, and none of them")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this reads the kernel's list of open files, and none of them"
+    )]
     pub(crate) fn files_open_for_writing() -> HashMap<(u64, u64), bool> {
         use std::os::unix::fs::MetadataExt;
 
@@ -100,8 +107,9 @@ mod linux {
                 };
                 let facts =
                     std::fs::read_to_string(process.path().join("fdinfo").join(link.file_name())).unwrap_or_default();
-                let flags =
-                    facts.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+                let flags = facts
+                    .lines()
+                    .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
                 *files.entry((file.dev(), file.ino())).or_insert(true) &=
                     flags.is_none_or(|flags| flags & libc::O_APPEND != 0);
             }

@@ -38,7 +38,11 @@ impl Drop for Local {
 }
 
 fn status(code: u32) -> io::Result<()> {
-    if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code.cast_signed())) }
+    if code == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::from_raw_os_error(code.cast_signed()))
+    }
 }
 
 /// A security descriptor, and the list that lies in it. That is null on a disk without lists.
@@ -47,7 +51,16 @@ fn descriptor_of(file: impl AsHandle) -> io::Result<(Local, *mut ACL)> {
     let (file, no_id, no_list) = (raw(&file), null_mut(), null_mut());
     // SAFETY: the handle is open, and the parts that are not asked for may be null.
     status(unsafe {
-        GetSecurityInfo(file, SE_FILE_OBJECT, DACL, no_id, no_id, &raw mut list, no_list, &raw mut descriptor.0)
+        GetSecurityInfo(
+            file,
+            SE_FILE_OBJECT,
+            DACL,
+            no_id,
+            no_id,
+            &raw mut list,
+            no_list,
+            &raw mut descriptor.0,
+        )
     })?;
     Ok((descriptor, list))
 }
@@ -57,7 +70,11 @@ pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
     // SAFETY: the text ends with a NUL, and the size is optional.
     checked(unsafe { from_text(text.as_ptr(), SDDL_REVISION_1, &raw mut descriptor.0, null_mut()) })?;
     let length = size_of::<SECURITY_ATTRIBUTES>() as u32;
-    let attributes = SECURITY_ATTRIBUTES { nLength: length, lpSecurityDescriptor: descriptor.0, bInheritHandle: 0 };
+    let attributes = SECURITY_ATTRIBUTES {
+        nLength: length,
+        lpSecurityDescriptor: descriptor.0,
+        bInheritHandle: 0,
+    };
     // SAFETY: the path ends with a NUL, and the descriptor outlives the call.
     checked(unsafe { CreateDirectoryW(path.as_ptr(), &raw const attributes) })
 }
@@ -73,11 +90,23 @@ pub(super) fn copy(from: impl AsHandle, to: impl AsHandle) -> io::Result<()> {
         _ => UNPROTECTED_DACL_SECURITY_INFORMATION,
     };
     // A null list would let everyone in. An empty one takes just what the folder passes on.
-    let empty = ACL { AclRevision: 2, AclSize: size_of::<ACL>() as u16, ..Default::default() };
+    let empty = ACL {
+        AclRevision: 2,
+        AclSize: size_of::<ACL>() as u16,
+        ..Default::default()
+    };
     let list = if list.is_null() { &raw const empty } else { list };
     // SAFETY: the handle is open, and the list, or the descriptor that holds it, outlives the call.
     status(unsafe {
-        SetSecurityInfo(raw(&to), SE_FILE_OBJECT, DACL | inheritance, null_mut(), null_mut(), list, null())
+        SetSecurityInfo(
+            raw(&to),
+            SE_FILE_OBJECT,
+            DACL | inheritance,
+            null_mut(),
+            null_mut(),
+            list,
+            null(),
+        )
     })
 }
 

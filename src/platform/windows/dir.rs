@@ -4,7 +4,10 @@
 //! and lets Windows drop a name's final dot. Here the prefix stays. The path cannot go stale:
 //! Windows renames no folder while it, or anything in it, is open.
 
-#![expect(clippy::disallowed_methods, reason = "each path is an open folder's own, with plain names added")]
+#![expect(
+    clippy::disallowed_methods,
+    reason = "each path is an open folder's own, with plain names added"
+)]
 
 use std::ffi::OsString;
 use std::io;
@@ -56,11 +59,13 @@ impl Dir {
 
     /// The verbatim path of `name`, which can only lead down.
     pub(super) fn path_of(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
-        name.as_ref().components().try_fold(sys::final_path(self)?, |path, part| match part {
-            Component::CurDir => Ok(path),
-            Component::Normal(name) if !name.as_encoded_bytes().contains(&b':') => Ok(path.join(name)),
-            _ => Err(io::ErrorKind::InvalidFilename.into()),
-        })
+        name.as_ref()
+            .components()
+            .try_fold(sys::final_path(self)?, |path, part| match part {
+                Component::CurDir => Ok(path),
+                Component::Normal(name) if !name.as_encoded_bytes().contains(&b':') => Ok(path.join(name)),
+                _ => Err(io::ErrorKind::InvalidFilename.into()),
+            })
     }
 
     pub(crate) fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<DirEntry>> + use<>> {

@@ -17,7 +17,10 @@ use crate::platform::time_at;
 const PROGRAM_EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
 
 fn needs_linux<T>() -> io::Result<T> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux can land a command's changes; use --sandbox off"))
+    Err(io::Error::new(
+        io::ErrorKind::Unsupported,
+        "only Linux can land a command's changes; use --sandbox off",
+    ))
 }
 
 pub(crate) fn is_root() -> bool {
@@ -31,7 +34,11 @@ pub(crate) fn is_program(file: &Path) -> bool {
 
 pub(crate) fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
     let extended = PROGRAM_EXTENSIONS.iter().map(|extension| format!("{name}.{extension}"));
-    [name.into()].into_iter().chain(extended).map(|name| folder.join(name)).find(|file| is_program(file))
+    [name.into()]
+        .into_iter()
+        .chain(extended)
+        .map(|name| folder.join(name))
+        .find(|file| is_program(file))
 }
 
 pub(crate) fn link_to_folder(target: &Path, link: &Path) -> io::Result<()> {
@@ -70,7 +77,11 @@ pub(crate) fn open_up(folder: &Dir, name: &OsStr, metadata: &Metadata) -> io::Re
     if !metadata.permissions().readonly() {
         return Ok(false);
     }
-    sys::set_attributes(open_for(&folder.path_of(name)?, FILE_WRITE_ATTRIBUTES)?, FILE_ATTRIBUTE_NORMAL).map(|()| true)
+    sys::set_attributes(
+        open_for(&folder.path_of(name)?, FILE_WRITE_ATTRIBUTES)?,
+        FILE_ATTRIBUTE_NORMAL,
+    )
+    .map(|()| true)
 }
 
 pub(crate) fn is_opaque(_: &Dir) -> io::Result<bool> {
@@ -83,7 +94,11 @@ pub(crate) fn exchange(_: &Dir, _: &OsStr, _: &OsStr) -> io::Result<()> {
 
 /// Of a mode, Windows has only the read-only mark.
 pub(crate) fn set_rights(file: &File, mode: u32, _: (u32, u32)) -> io::Result<()> {
-    if mode & 0o200 == 0 { sys::set_attributes(file, FILE_ATTRIBUTE_READONLY) } else { Ok(()) }
+    if mode & 0o200 == 0 {
+        sys::set_attributes(file, FILE_ATTRIBUTE_READONLY)
+    } else {
+        Ok(())
+    }
 }
 
 pub(crate) fn copy_link_attributes(_: &Metadata, _: &Dir, _: &OsStr) -> io::Result<()> {

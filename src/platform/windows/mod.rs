@@ -43,7 +43,10 @@ pub(crate) const MAKE_PRIVATE: &str = "icacls FOLDER /inheritance:r /grant:r %US
 /// Opens exactly this file or folder, with exactly these rights.
 fn open_for(path: &Path, rights: u32) -> io::Result<std::fs::File> {
     let flags = FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT;
-    std::fs::OpenOptions::new().access_mode(rights).custom_flags(flags).open(path)
+    std::fs::OpenOptions::new()
+        .access_mode(rights)
+        .custom_flags(flags)
+        .open(path)
 }
 
 /// A handle has only the rights that it was opened with.
@@ -52,7 +55,9 @@ fn reopen(handle: impl AsHandle, rights: u32) -> io::Result<std::fs::File> {
 }
 
 fn is_one_of(error: &io::Error, codes: &[u32]) -> bool {
-    error.raw_os_error().is_some_and(|code| codes.contains(&code.cast_unsigned()))
+    error
+        .raw_os_error()
+        .is_some_and(|code| codes.contains(&code.cast_unsigned()))
 }
 
 /// Some disks and shares cannot flush a folder, set space aside or keep an ACL.
@@ -64,10 +69,13 @@ fn unless_unsupported(done: io::Result<()>) -> io::Result<()> {
 pub(crate) fn create_private_folders(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.is_dir()).collect();
-    missing.into_iter().rev().try_for_each(|folder| match acl::create_private_folder(folder) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists && folder.is_dir() => Ok(()),
-        made => made,
-    })
+    missing
+        .into_iter()
+        .rev()
+        .try_for_each(|folder| match acl::create_private_folder(folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && folder.is_dir() => Ok(()),
+            made => made,
+        })
 }
 
 pub(crate) fn create_private_folder(parent: &Dir, name: &OsStr) -> io::Result<()> {
@@ -89,7 +97,9 @@ pub(crate) fn open_entry(folder: &Dir, name: &OsStr) -> io::Result<File> {
 
 pub(crate) fn folder_as_file(folder: &Dir) -> io::Result<File> {
     let to_change = reopen(folder, FILE_GENERIC_READ | FILE_WRITE_ATTRIBUTES);
-    to_change.or_else(|_| reopen(folder, FILE_GENERIC_READ)).map(File::from_std)
+    to_change
+        .or_else(|_| reopen(folder, FILE_GENERIC_READ))
+        .map(File::from_std)
 }
 
 /// A folder cannot be locked, so an empty stream on it stands in. Where none can be made, taking
@@ -100,7 +110,12 @@ pub(crate) fn lockable_folder(parent: &Dir, name: impl AsRef<Path>) -> io::Resul
     stream.push(":fsgate-lock");
     // Opening a stream of something missing would create that as a file.
     let itself = open_for(&folder, FILE_GENERIC_READ)?;
-    Ok(std::fs::OpenOptions::new().read(true).append(true).create(true).open(stream).unwrap_or(itself))
+    Ok(std::fs::OpenOptions::new()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(stream)
+        .unwrap_or(itself))
 }
 
 /// std's lock covers every byte, and Windows would refuse them to all other readers.
@@ -122,7 +137,9 @@ pub(crate) fn try_lock_read_only(file: &File) -> Result<(), TryLockError> {
 /// An open that does not share write access fails while anyone has that.
 pub(crate) fn has_writer(file: &File) -> Option<bool> {
     let mut options = std::fs::OpenOptions::new();
-    options.access_mode(FILE_READ_DATA).share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
+    options
+        .access_mode(FILE_READ_DATA)
+        .share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
     match options.open(sys::final_path(file).ok()?) {
         Ok(_) => Some(false),
         Err(error) => is_one_of(&error, &[error::ERROR_SHARING_VIOLATION]).then_some(true),
@@ -195,7 +212,10 @@ pub(crate) fn sync_disk(folder: &Dir) -> io::Result<()> {
 
 pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
     error.kind() == ErrorKind::OutOfMemory
-        || is_one_of(error, &[error::ERROR_TOO_MANY_OPEN_FILES, error::ERROR_NO_SYSTEM_RESOURCES])
+        || is_one_of(
+            error,
+            &[error::ERROR_TOO_MANY_OPEN_FILES, error::ERROR_NO_SYSTEM_RESOURCES],
+        )
 }
 
 pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
@@ -240,7 +260,11 @@ pub(crate) fn is_exposed(folder: &Dir, _public: &str) -> io::Result<bool> {
 
 pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
     let path = sys::final_path(file)?;
-    sys::free_bytes(if file.metadata()?.is_dir() { &path } else { path.parent().unwrap_or(&path) })
+    sys::free_bytes(if file.metadata()?.is_dir() {
+        &path
+    } else {
+        path.parent().unwrap_or(&path)
+    })
 }
 
 /// Only a privileged process can give a file away, and it is the ACL that lets people in.
@@ -252,7 +276,9 @@ pub(crate) fn copy_owner(_from: &Metadata, _to: &File) -> io::Result<()> {
 pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
     let (wanted, now) = (from.metadata()?.file_attributes(), to.metadata()?.file_attributes());
     if wanted & !now & FILE_ATTRIBUTE_ENCRYPTED != 0 {
-        return Err(io::Error::other("it is encrypted, but its new copy would not be; encrypt the whole folder"));
+        return Err(io::Error::other(
+            "it is encrypted, but its new copy would not be; encrypt the whole folder",
+        ));
     }
     unless_unsupported(acl::copy(from, reopen(to, FILE_GENERIC_READ | WRITE_DAC)?))?;
     match wanted & (FILE_ATTRIBUTE_READONLY | FILE_ATTRIBUTE_HIDDEN | FILE_ATTRIBUTE_SYSTEM) {

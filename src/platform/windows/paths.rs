@@ -31,7 +31,9 @@ pub(crate) fn native(path: &str) -> PathBuf {
 }
 
 pub(crate) fn parse_path(asked: &str) -> Outcome<Option<Cow<'_, Path>>> {
-    windows_paths::parse(asked).map(|path| Some(PathBuf::from(path).into())).map_err(|flaw| refusal(asked, flaw))
+    windows_paths::parse(asked)
+        .map(|path| Some(PathBuf::from(path).into()))
+        .map_err(|flaw| refusal(asked, flaw))
 }
 
 pub(crate) fn require_plain_names(below_root: &Path, asked: &str) -> Outcome<()> {
@@ -43,7 +45,9 @@ fn refusal(asked: &str, flaw: Flaw) -> Failure {
 }
 
 pub(crate) fn is_same_but_for_case(one: &Path, other: &Path) -> bool {
-    one.to_str().zip(other.to_str()).is_some_and(|(one, other)| windows_paths::is_same(one, other))
+    one.to_str()
+        .zip(other.to_str())
+        .is_some_and(|(one, other)| windows_paths::is_same(one, other))
 }
 
 pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {

@@ -16,7 +16,11 @@ use windows_sys::Win32::System::JobObjects as jobs;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 pub(super) fn checked(succeeded: i32) -> io::Result<()> {
-    if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if succeeded == 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) fn raw(handle: &impl AsHandle) -> HANDLE {
@@ -64,7 +68,9 @@ pub(super) fn try_lock_past_the_end(file: impl AsHandle) -> io::Result<()> {
 }
 
 pub(super) fn allocate(file: impl AsHandle, bytes: u64) -> io::Result<()> {
-    let info = fs::FILE_ALLOCATION_INFO { AllocationSize: bytes.cast_signed() };
+    let info = fs::FILE_ALLOCATION_INFO {
+        AllocationSize: bytes.cast_signed(),
+    };
     let size = size_of_val(&info) as u32;
     // SAFETY: the handle is open, and `info` is of the class and size stated.
     checked(unsafe {
@@ -74,7 +80,10 @@ pub(super) fn allocate(file: impl AsHandle, bytes: u64) -> io::Result<()> {
 
 pub(super) fn set_attributes(file: impl AsHandle, attributes: u32) -> io::Result<()> {
     // A time of zero is left as it is.
-    let info = fs::FILE_BASIC_INFO { FileAttributes: attributes, ..Default::default() };
+    let info = fs::FILE_BASIC_INFO {
+        FileAttributes: attributes,
+        ..Default::default()
+    };
     let size = size_of_val(&info) as u32;
     // SAFETY: the handle is open, and `info` is of the class and size stated.
     checked(unsafe { fs::SetFileInformationByHandle(raw(&file), fs::FileBasicInfo, (&raw const info).cast(), size) })

@@ -46,11 +46,17 @@ impl Callers {
         };
         let (agents, groups) = (named("Agent")?, named("Group")?);
         let transport = |name| Ok((name, encoder.condition(&format!("context.transport == \"{name}\""))?));
-        let transports = Caller::TRANSPORTS.into_iter().map(transport).collect::<Result<_, Error>>()?;
+        let transports = Caller::TRANSPORTS
+            .into_iter()
+            .map(transport)
+            .collect::<Result<_, Error>>()?;
         let (facts, has_ip) = (encoder.condition(FACTS)?, encoder.condition("context has ip")?);
 
         let context = |name: &str| terms::record_get(encoder.symbols.request.context.clone(), &name.into());
-        let (time, ip) = (terms::ext_datetime_val(context("time")), terms::option_get(context("ip")));
+        let (time, ip) = (
+            terms::ext_datetime_val(context("time")),
+            terms::option_get(context("ip")),
+        );
         let undoable = context("undoable");
         let mut input = |term| encoder.circuit.input(Input::Term(term));
         let undoable = input(undoable);
@@ -59,7 +65,11 @@ impl Callers {
             .map(|prefix| input(terms::is_none(prefix(ip.clone()))));
         let is_host = encoder.circuit.choose(is_v4, is_v4_host, is_v6_host);
         let is_no_range = encoder.circuit.or(!has_ip, is_host);
-        let numbers = [time, terms::ext_ipaddr_addr_v4(ip.clone()), terms::ext_ipaddr_addr_v6(ip)];
+        let numbers = [
+            time,
+            terms::ext_ipaddr_addr_v4(ip.clone()),
+            terms::ext_ipaddr_addr_v6(ip),
+        ];
         Ok(Self {
             facts: encoder.circuit.and(facts, is_no_range),
             numbers,
@@ -75,18 +85,26 @@ impl Callers {
     /// What [`Self::read`] needs the values of.
     pub(super) fn bits(&self) -> impl Iterator<Item = Bit> {
         let names = self.agents.iter().chain(&self.groups).map(|(_, bit)| *bit);
-        names.chain(self.transports.iter().map(|(_, bit)| *bit)).chain([self.has_ip, self.is_v4, self.undoable])
+        names
+            .chain(self.transports.iter().map(|(_, bit)| *bit))
+            .chain([self.has_ip, self.is_v4, self.undoable])
     }
 
     pub(super) fn read(&self, values: &Values, numbers: &[u128]) -> Option<(Caller, Timestamp)> {
         let &[time, v4, v6] = numbers else { return None };
         let true_ones = |names: &[(String, Bit)]| -> Vec<String> {
-            names.iter().filter(|(_, bit)| values.of(*bit)).map(|(name, _)| name.clone()).collect()
+            names
+                .iter()
+                .filter(|(_, bit)| values.of(*bit))
+                .map(|(name, _)| name.clone())
+                .collect()
         };
         let unnamed = (1..=self.agents.len() + 1).map(|number| format!("agent-{number}"));
-        let agent = true_ones(&self.agents)
-            .pop()
-            .or_else(|| unnamed.into_iter().find(|name| self.agents.iter().all(|(named, _)| named != name)))?;
+        let agent = true_ones(&self.agents).pop().or_else(|| {
+            unnamed
+                .into_iter()
+                .find(|name| self.agents.iter().all(|(named, _)| named != name))
+        })?;
         let address: IpAddr = match values.of(self.is_v4) {
             true => Ipv4Addr::from_bits(v4.try_into().ok()?).into(),
             false => Ipv6Addr::from_bits(v6).into(),

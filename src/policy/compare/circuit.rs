@@ -1,7 +1,10 @@
 //! Boolean formulas as one graph of and-gates. Equal parts are stored once, so whatever two policies
 //! have in common is the same node in both.
 
-#![expect(clippy::indexing_slicing, reason = "only the circuit makes bits, each for a node that it has")]
+#![expect(
+    clippy::indexing_slicing,
+    reason = "only the circuit makes bits, each for a node that it has"
+)]
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -19,22 +22,35 @@ pub(super) struct Bit {
 }
 
 impl Bit {
-    pub(super) const TRUE: Self = Self { node: 0, is_plain: true };
-    pub(super) const FALSE: Self = Self { node: 0, is_plain: false };
+    pub(super) const TRUE: Self = Self {
+        node: 0,
+        is_plain: true,
+    };
+    pub(super) const FALSE: Self = Self {
+        node: 0,
+        is_plain: false,
+    };
 }
 
 impl Not for Bit {
     type Output = Self;
 
     fn not(self) -> Self {
-        Self { is_plain: !self.is_plain, ..self }
+        Self {
+            is_plain: !self.is_plain,
+            ..self
+        }
     }
 }
 
 /// As SMT-LIB.
 impl fmt::Display for Bit {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.is_plain { write!(out, "bit{}", self.node) } else { write!(out, "(not bit{})", self.node) }
+        if self.is_plain {
+            write!(out, "bit{}", self.node)
+        } else {
+            write!(out, "(not bit{})", self.node)
+        }
     }
 }
 
@@ -70,7 +86,11 @@ impl Values {
 
 impl Circuit {
     pub(super) fn new() -> Self {
-        Self { nodes: vec![Node::True], inputs: BTreeMap::new(), gates: HashMap::new() }
+        Self {
+            nodes: vec![Node::True],
+            inputs: BTreeMap::new(),
+            gates: HashMap::new(),
+        }
     }
 
     pub(super) fn node(&self, bit: Bit) -> &Node {
@@ -78,14 +98,20 @@ impl Circuit {
     }
 
     pub(super) fn input(&mut self, input: Input) -> Bit {
-        *self.inputs.entry(input).or_insert_with_key(|input| add(&mut self.nodes, Node::Input(input.clone())))
+        *self
+            .inputs
+            .entry(input)
+            .or_insert_with_key(|input| add(&mut self.nodes, Node::Input(input.clone())))
     }
 
     pub(super) fn and(&mut self, a: Bit, b: Bit) -> Bit {
         match (a.min(b), a.max(b)) {
             (a, b) if a == Bit::FALSE || a == !b => Bit::FALSE,
             (a, b) if a == Bit::TRUE || a == b => b,
-            (a, b) => *self.gates.entry((a, b)).or_insert_with(|| add(&mut self.nodes, Node::And(a, b))),
+            (a, b) => *self
+                .gates
+                .entry((a, b))
+                .or_insert_with(|| add(&mut self.nodes, Node::And(a, b))),
         }
     }
 
@@ -95,7 +121,9 @@ impl Circuit {
 
     /// Sorted first, so that the order of rules makes no difference.
     pub(super) fn all(&mut self, bits: impl IntoIterator<Item = Bit>) -> Bit {
-        BTreeSet::from_iter(bits).into_iter().fold(Bit::TRUE, |all, bit| self.and(all, bit))
+        BTreeSet::from_iter(bits)
+            .into_iter()
+            .fold(Bit::TRUE, |all, bit| self.and(all, bit))
     }
 
     pub(super) fn any(&mut self, bits: impl IntoIterator<Item = Bit>) -> Bit {
@@ -163,5 +191,8 @@ impl Circuit {
 
 fn add(nodes: &mut Vec<Node>, node: Node) -> Bit {
     nodes.push(node);
-    Bit { node: nodes.len() - 1, is_plain: true }
+    Bit {
+        node: nodes.len() - 1,
+        is_plain: true,
+    }
 }

@@ -1,6 +1,9 @@
 //! Turns rules into a circuit, by way of Cedar's symbolic compiler, and gives it the gateway's verdicts.
 
-#![expect(clippy::indexing_slicing, reason = "indexing a JSON value by name gives null, not a panic")]
+#![expect(
+    clippy::indexing_slicing,
+    reason = "indexing a JSON value by name gives null, not a panic"
+)]
 
 use std::collections::HashMap;
 
@@ -73,7 +76,12 @@ impl Encoder {
         let build = || -> Result<Self, Failed> {
             let schema = CompiledSchema::new(&Schema::from_cedarschema_str(load::SCHEMA)?.0)?;
             let symbols = schema.sym_env(&environment(Action::Call)?)?;
-            Ok(Self { circuit: Circuit::new(), schema, symbols, rules: HashMap::new() })
+            Ok(Self {
+                circuit: Circuit::new(),
+                schema,
+                symbols,
+                rules: HashMap::new(),
+            })
         };
         build().map_err(broken)
     }
@@ -106,22 +114,37 @@ impl Encoder {
             let (matches, fails) = match self.rules.get(&key) {
                 Some(known) => *known,
                 None => self.compile(rule, request).map_err(|error| {
-                    Error::new(format!("the solver cannot take the rule '{}': {error}", name_of(policy, rule)))
+                    Error::new(format!(
+                        "the solver cannot take the rule '{}': {error}",
+                        name_of(policy, rule)
+                    ))
                 })?,
             };
             self.rules.insert(key, (matches, fails));
-            if rule.effect() == Effect::Permit { &mut permits } else { &mut forbids }.push(matches);
+            if rule.effect() == Effect::Permit {
+                &mut permits
+            } else {
+                &mut forbids
+            }
+            .push(matches);
             errors.push(fails);
         }
         let [permitted, forbid_fires, errors] = [permits, forbids, errors].map(|bits| self.circuit.any(bits));
-        Ok(Response { allows: self.circuit.all([permitted, !forbid_fires, !errors]), errors, forbid_fires })
+        Ok(Response {
+            allows: self.circuit.all([permitted, !forbid_fires, !errors]),
+            errors,
+            forbid_fires,
+        })
     }
 
     /// A Cedar condition on the caller and the context.
     pub(super) fn condition(&mut self, text: &str) -> Result<Bit, Error> {
         let rule = format!("permit (principal, action, resource) when {{ {text} }};");
         let rule = cedar_policy::Policy::parse(None, rule).map_err(|error| broken(error.into()))?;
-        Ok(self.compile(&rule, (Action::Call, Place::Own, false)).map_err(broken)?.0)
+        Ok(self
+            .compile(&rule, (Action::Call, Place::Own, false))
+            .map_err(broken)?
+            .0)
     }
 
     fn compile(
@@ -133,9 +156,15 @@ impl Encoder {
         let mut symbols = self.schema.sym_env(&environment)?;
         let request = &mut symbols.request;
         if place == Place::Above {
-            request.resource = TermVar { id: FOLDER_ABOVE.into(), ty: request.resource.type_of() }.into();
+            request.resource = TermVar {
+                id: FOLDER_ABOVE.into(),
+                ty: request.resource.type_of(),
+            }
+            .into();
         }
-        let TermType::Record { rty } = request.context.type_of() else { return Err("the context is no record".into()) };
+        let TermType::Record { rty } = request.context.type_of() else {
+            return Err("the context is no record".into());
+        };
         request.context = terms::record_of(rty.keys().map(|name| {
             let value = match name.as_str() {
                 "approved" => approved.into(),
@@ -147,8 +176,10 @@ impl Encoder {
         let compiled = CompiledPolicy::compile_with_custom_symenv(rule, &environment, self.schema.schema(), symbols)?;
         // The last assertion is the counterexample. Those before it keep a hierarchy well formed, and ours is flat.
         let last = |asserts: WellFormedAsserts| asserts.asserts().last().cloned().ok_or("the compiler gave no term");
-        let (matches, fails): (Term, Term) =
-            (last(never_matches_asserts(&compiled))?, last(never_errors_asserts(&compiled))?);
+        let (matches, fails): (Term, Term) = (
+            last(never_matches_asserts(&compiled))?,
+            last(never_errors_asserts(&compiled))?,
+        );
         let mut translator = Translator::new(&mut self.circuit);
         Ok((translator.bit(&matches), translator.bit(&fails)))
     }
@@ -160,7 +191,11 @@ fn environment(action: Action) -> Result<RequestEnv, Failed> {
         Action::Execute | Action::Connect => "Command",
         _ => "Entry",
     };
-    Ok(RequestEnv::new("Agent".parse()?, format!("Action::{:?}", action.name()).parse()?, resource.parse()?))
+    Ok(RequestEnv::new(
+        "Agent".parse()?,
+        format!("Action::{:?}", action.name()).parse()?,
+        resource.parse()?,
+    ))
 }
 
 fn name_of<'a>(policy: &'a Policy, rule: &cedar_policy::Policy) -> &'a str {
@@ -171,9 +206,15 @@ fn name_of<'a>(policy: &'a Policy, rule: &cedar_policy::Policy) -> &'a str {
 /// `Entry::"/a".name` is an error there, and a proof would be about another policy.
 pub(super) fn reads_other_entities(policy: &Policy) -> Option<String> {
     let is_literal = |node: &Value| node["type"] == "Entry" || node["type"] == "Command";
-    let reads_literal = |node: &Value| [".", "has"].iter().any(|read| nodes(&node[read]["left"]).any(is_literal));
-    let rule =
-        policy.set.policies().find(|rule| rule.to_json().map_or(true, |json| nodes(&json).any(reads_literal)))?;
+    let reads_literal = |node: &Value| {
+        [".", "has"]
+            .iter()
+            .any(|read| nodes(&node[read]["left"]).any(is_literal))
+    };
+    let rule = policy
+        .set
+        .policies()
+        .find(|rule| rule.to_json().map_or(true, |json| nodes(&json).any(reads_literal)))?;
     Some(format!(
         "the rule '{}' reads an attribute of an entity that it names. Read those of `resource` instead",
         name_of(policy, rule)

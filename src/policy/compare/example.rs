@@ -51,7 +51,11 @@ impl Trial<'_> {
         let usual = &self.comparison.setting.caller;
         let now = Timestamp::now();
         let holds_now = self.sides(&caller, now).is_some();
-        time = if holds_now { now } else { self.nearer(&caller, time, now) };
+        time = if holds_now {
+            now
+        } else {
+            self.nearer(&caller, time, now)
+        };
 
         let groups = caller.groups.clone();
         let mut simplify = |change: &dyn Fn(&mut Caller)| {
@@ -63,7 +67,9 @@ impl Trial<'_> {
         };
         simplify(&|caller| caller.undoable = true);
         simplify(&|caller| caller.agent.clone_from(&usual.agent));
-        groups.iter().for_each(|group| simplify(&|caller| caller.groups.retain(|other| other != group)));
+        groups
+            .iter()
+            .for_each(|group| simplify(&|caller| caller.groups.retain(|other| other != group)));
         simplify(&|caller| caller.groups.clone_from(&usual.groups));
         // An address set aside for examples. A server that listens always knows its peer.
         simplify(&|caller| (caller.transport, caller.peer) = ("http", Some([192, 0, 2, 1].into())));
@@ -71,9 +77,31 @@ impl Trial<'_> {
         simplify(&|caller| (caller.transport, caller.peer) = (usual.transport, usual.peer));
 
         let (old, new) = self.sides(&caller, time)?;
-        let Caller { agent, groups, transport, peer, undoable, .. } = caller;
-        let (action, resource, time) = (self.question.action, self.resource.clone(), (!holds_now).then_some(time));
-        Some(Example { agent, groups, transport, peer, time, undoable, action, resource, old, new })
+        let Caller {
+            agent,
+            groups,
+            transport,
+            peer,
+            undoable,
+            ..
+        } = caller;
+        let (action, resource, time) = (
+            self.question.action,
+            self.resource.clone(),
+            (!holds_now).then_some(time),
+        );
+        Some(Example {
+            agent,
+            groups,
+            transport,
+            peer,
+            time,
+            undoable,
+            action,
+            resource,
+            old,
+            new,
+        })
     }
 
     /// The solver's time may be millennia off. Halving the gap ends at a moment where the verdict turns.
@@ -81,11 +109,19 @@ impl Trial<'_> {
         // A rule about the hour holds tomorrow too.
         let days = (agrees.as_millisecond() - differs.as_millisecond()).div_euclid(DAY) + 1;
         let next = Timestamp::from_millisecond(differs.as_millisecond() + days * DAY).ok();
-        differs = next.filter(|next| self.sides(caller, *next).is_some()).unwrap_or(differs);
+        differs = next
+            .filter(|next| self.sides(caller, *next).is_some())
+            .unwrap_or(differs);
         while differs.as_millisecond().abs_diff(agrees.as_millisecond()) > 1 {
             let middle = differs.as_millisecond().midpoint(agrees.as_millisecond());
-            let Ok(middle) = Timestamp::from_millisecond(middle) else { break };
-            *if self.sides(caller, middle).is_some() { &mut differs } else { &mut agrees } = middle;
+            let Ok(middle) = Timestamp::from_millisecond(middle) else {
+                break;
+            };
+            *if self.sides(caller, middle).is_some() {
+                &mut differs
+            } else {
+                &mut agrees
+            } = middle;
         }
         differs
     }
@@ -95,7 +131,13 @@ impl Trial<'_> {
             let step = policy.strictest_step(&policy.judge(caller, time), self.question.action, &self.resource);
             let (ruling, action, resource) = (step.ruling, step.action, step.resource);
             let rules = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
-            Side { verdict: ruling.verdict, rules, errored: ruling.errored, action, resource }
+            Side {
+                verdict: ruling.verdict,
+                rules,
+                errored: ruling.errored,
+                action,
+                resource,
+            }
         };
         let (old, new) = (side(self.comparison.old), side(self.comparison.new));
         let differs = match self.question.direction {

@@ -22,7 +22,12 @@ impl Glob {
 
     /// `start` as it is, and then `pattern`, in which `*` is a wildcard.
     pub(super) fn after(start: &str, pattern: &str) -> Self {
-        Self::new(start.chars().map(Some).chain(pattern.chars().map(|c| (c != '*').then_some(c))))
+        Self::new(
+            start
+                .chars()
+                .map(Some)
+                .chain(pattern.chars().map(|c| (c != '*').then_some(c))),
+        )
     }
 
     pub(super) fn characters(&self) -> impl Iterator<Item = char> {
@@ -57,7 +62,11 @@ impl Glob {
 
     /// Whether the answer will not be `wanted`, whatever follows.
     pub(super) fn rules_out(&self, at: Position, wanted: bool) -> bool {
-        if wanted { at.is_none() } else { self.accepts(at) && self.0.last() == Some(&None) }
+        if wanted {
+            at.is_none()
+        } else {
+            self.accepts(at) && self.0.last() == Some(&None)
+        }
     }
 
     fn settle(&self, at: usize) -> Position {

@@ -8,7 +8,9 @@ use super::spelling::{Found, text};
 use crate::policy::CommandLine;
 
 /// Shapes of a line that needs a shell.
-const SHELL_LINES: [&str; 9] = ["ls | cat", "ls; ls", "*; ls", "* | cat", "*;*", "*|*", "*&*", "*$*", "*`*"];
+const SHELL_LINES: [&str; 9] = [
+    "ls | cat", "ls; ls", "*; ls", "* | cat", "*;*", "*|*", "*&*", "*$*", "*`*",
+];
 /// What may follow a program and its first argument without changing them.
 const TAILS: [&str; 4] = ["", " *", " '*'", "*"];
 
@@ -31,7 +33,11 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
     if matches!(text(&on_line, deadline), Found::No) {
         return Found::No;
     }
-    let admits = |attribute, value| on(attribute).iter().all(|(glob, wanted)| glob.matches(value) == *wanted);
+    let admits = |attribute, value| {
+        on(attribute)
+            .iter()
+            .all(|(glob, wanted)| glob.matches(value) == *wanted)
+    };
 
     let (mut shapes, mut is_possible) = (Vec::new(), false);
     if admits(Attribute::Shell, "false") {
@@ -39,7 +45,10 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
         on_program.extend(["", "*/*", "*=*"].map(|never| (Glob::after("", never), false)));
         for (glob, _) in on_line.iter().filter(|(_, wanted)| *wanted) {
             let words = leading_words(&glob.prefix());
-            [&mut on_program, &mut on_argument].into_iter().zip(words).for_each(|(on, word)| on.push((word, true)));
+            [&mut on_program, &mut on_argument]
+                .into_iter()
+                .zip(words)
+                .for_each(|(on, word)| on.push((word, true)));
         }
         // Such as `cd`, which only a shell can run.
         let is_shell_word = only_match(&on_program).is_some_and(|program| parse(&quoted(&program)).shell);
@@ -61,11 +70,18 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
         Found::Yes(line) => confirmed(&line),
         _ => None,
     };
-    shapes.into_iter().chain([Glob::after("", "*")]).find_map(shaped).map_or(Found::Unknown, Found::Yes)
+    shapes
+        .into_iter()
+        .chain([Glob::after("", "*")])
+        .find_map(shaped)
+        .map_or(Found::Unknown, Found::Yes)
 }
 
 fn only_match(wishes: &[(Glob, bool)]) -> Option<String> {
-    wishes.iter().filter(|(_, wanted)| *wanted).find_map(|(glob, _)| glob.only_match())
+    wishes
+        .iter()
+        .filter(|(_, wanted)| *wanted)
+        .find_map(|(glob, _)| glob.only_match())
 }
 
 /// What the first words must be like, in a line that starts so and runs without a shell.
@@ -85,8 +101,13 @@ fn leading_words(mut start: &str) -> Vec<Glob> {
 
 /// Shapes of a line with these words, the plainest first.
 fn direct(program: &str, argument: &str) -> Vec<Glob> {
-    let spellings =
-        |word: &str| [word.to_owned(), quoted(word), word.chars().map(|c| quoted(&c.to_string())).collect()];
+    let spellings = |word: &str| {
+        [
+            word.to_owned(),
+            quoted(word),
+            word.chars().map(|c| quoted(&c.to_string())).collect(),
+        ]
+    };
     let mut shapes = Vec::new();
     for program in spellings(program) {
         for argument in spellings(argument) {

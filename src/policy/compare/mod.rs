@@ -82,7 +82,16 @@ impl<'a> Comparison<'a> {
         let mut encoder = Encoder::new()?;
         let callers = Callers::new(&mut encoder, [old, new])?;
         let doubt = [old, new].into_iter().find_map(encode::reads_other_entities);
-        Ok(Self { old, new, setting, encoder, callers, lemmas: Vec::new(), refuted: HashSet::new(), doubt })
+        Ok(Self {
+            old,
+            new,
+            setting,
+            encoder,
+            callers,
+            lemmas: Vec::new(),
+            refuted: HashSet::new(),
+            doubt,
+        })
     }
 
     pub(crate) fn find(&mut self, action: Action, direction: Direction) -> Result<Finding, Error> {
@@ -110,11 +119,20 @@ impl<'a> Comparison<'a> {
         deadline: Instant,
     ) -> Result<Finding, Error> {
         let roots = &self.setting.roots;
-        if example.resource.place().is_some_and(|place| roots.iter().all(|root| root != place.root())) {
+        if example
+            .resource
+            .place()
+            .is_some_and(|place| roots.iter().all(|root| root != place.root()))
+        {
             let circuit = &mut self.encoder.circuit;
-            let is_root = |root: &String| Check { attribute: Attribute::Root, glob: Glob::exactly(root) };
-            let bits: Vec<Bit> =
-                roots.iter().map(|root| circuit.input(Input::Test(Test::Own(is_root(root))))).collect();
+            let is_root = |root: &String| Check {
+                attribute: Attribute::Root,
+                glob: Glob::exactly(root),
+            };
+            let bits: Vec<Bit> = roots
+                .iter()
+                .map(|root| circuit.input(Input::Test(Test::Own(is_root(root)))))
+                .collect();
             let is_usual = circuit.any(bits);
             let goal = circuit.and(question.goal, is_usual);
             if let plainer @ Finding::Yes { .. } = self.search(Question { goal, ..question }, deadline)? {
@@ -127,10 +145,16 @@ impl<'a> Comparison<'a> {
     /// A verdict improves if it comes to be `allow`, or to be at least `approval`. What held it back
     /// was a decision on the resource itself, or one on a folder above it. That makes four questions.
     fn questions(&mut self, action: Action, direction: Direction) -> Result<Vec<Question>, Error> {
-        let (looser, stricter) =
-            if direction == Direction::Wider { (self.new, self.old) } else { (self.old, self.new) };
+        let (looser, stricter) = if direction == Direction::Wider {
+            (self.new, self.old)
+        } else {
+            (self.old, self.new)
+        };
         let encoder = &mut self.encoder;
-        let is_folder = || Check { attribute: Attribute::Kind, glob: Glob::exactly("directory") };
+        let is_folder = || Check {
+            attribute: Attribute::Kind,
+            glob: Glob::exactly("directory"),
+        };
         let has_folder_above = encoder.circuit.input(Input::Test(Test::Above(is_folder())));
         let is_possible = match action {
             Action::Execute | Action::Connect => encoder.circuit.input(Input::Test(Test::Own(is_folder()))),
@@ -154,7 +178,13 @@ impl<'a> Comparison<'a> {
             let opened = encoder.circuit.all([has_folder_above, passable, !was_passable]);
             for (cause, through) in [(!reached, None), (opened, Some(has_folder_above))] {
                 let goal = encoder.circuit.and(reaches, cause);
-                questions.push(Question { action, direction, goal, passable, through });
+                questions.push(Question {
+                    action,
+                    direction,
+                    goal,
+                    passable,
+                    through,
+                });
             }
         }
         Ok(questions)

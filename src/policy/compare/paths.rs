@@ -2,7 +2,10 @@
 //!
 //! It spells out absolute paths, and feeds each check the part that `Entry` would make its attribute of.
 
-#![expect(clippy::indexing_slicing, reason = "a state has one position for each wish, and groups are ranges of those")]
+#![expect(
+    clippy::indexing_slicing,
+    reason = "a state has one position for each wish, and groups are ranges of those"
+)]
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,7 +19,11 @@ use crate::policy::{Entry, Kind};
 
 /// Marks where the root ends. No path holds a NUL.
 const END_OF_ROOT: &str = "\0/";
-const KINDS: [(Kind, &str); 3] = [(Kind::File, "file"), (Kind::Directory, "directory"), (Kind::Symlink, "symlink")];
+const KINDS: [(Kind, &str); 3] = [
+    (Kind::File, "file"),
+    (Kind::Directory, "directory"),
+    (Kind::Symlink, "symlink"),
+];
 
 #[derive(Default)]
 pub(super) struct Wishes<'a> {
@@ -28,14 +35,24 @@ pub(super) struct Wishes<'a> {
 }
 
 pub(super) fn find(wishes: &Wishes, roots: &[String], deadline: Instant) -> Found<Entry> {
-    let all: Vec<Wish> = [&wishes.own, &wishes.above].into_iter().chain(&wishes.not_above).flatten().copied().collect();
+    let all: Vec<Wish> = [&wishes.own, &wishes.above]
+        .into_iter()
+        .chain(&wishes.not_above)
+        .flatten()
+        .copied()
+        .collect();
     let mut end = 0;
     let mut group = |wishes: &Vec<Wish>| {
         end += wishes.len();
         end - wishes.len()..end
     };
     let (own, above) = (group(&wishes.own), group(&wishes.above));
-    let speller = Speller { all: &all, own, above, not_above: wishes.not_above.iter().map(group).collect() };
+    let speller = Speller {
+        all: &all,
+        own,
+        above,
+        not_above: wishes.not_above.iter().map(group).collect(),
+    };
 
     let spelled = all.iter().filter(|wish| wish.0.attribute != Attribute::Kind);
     // A dot is special whether or not a pattern names it.
@@ -49,13 +66,24 @@ pub(super) fn find(wishes: &Wishes, roots: &[String], deadline: Instant) -> Foun
     let letters = |is_thorough: bool| -> Vec<Letter> {
         let mut letters = spelling::alphabet(&named);
         letters.extend(spelling::other_cases(&named).filter(|_| mixes_cases));
-        letters.extend(if is_thorough { spelling::oddities(&named) } else { Vec::new() });
+        letters.extend(if is_thorough {
+            spelling::oddities(&named)
+        } else {
+            Vec::new()
+        });
         let mut seen = BTreeSet::from(["/".to_owned(), "\0".to_owned()]);
-        letters.into_iter().filter(|letter| seen.insert(letter.clone())).map(Letter::new).collect()
+        letters
+            .into_iter()
+            .filter(|letter| seen.insert(letter.clone()))
+            .map(Letter::new)
+            .collect()
     };
 
     // The plainest example first. Only the last try has to cover everything.
-    let tries = roots.iter().map(|root| (Some(root.as_str()), false)).chain([(None, false)]);
+    let tries = roots
+        .iter()
+        .map(|root| (Some(root.as_str()), false))
+        .chain([(None, false)]);
     let mut verdict = Found::No;
     for (root, is_thorough) in tries.chain(mixes_cases.then_some((None, true))) {
         let letters = letters(is_thorough);
@@ -73,11 +101,19 @@ pub(super) fn find(wishes: &Wishes, roots: &[String], deadline: Instant) -> Foun
         }
     }
     // Outside ASCII, the letters above do not cover every way in which a name can fold.
-    if mixes_cases && !named.iter().all(char::is_ascii) { Found::Unknown } else { verdict }
+    if mixes_cases && !named.iter().all(char::is_ascii) {
+        Found::Unknown
+    } else {
+        verdict
+    }
 }
 
 fn entry(text: &str, kind: Kind) -> Entry {
-    let root = text.split(END_OF_ROOT).next().filter(|root| !root.is_empty()).unwrap_or("/");
+    let root = text
+        .split(END_OF_ROOT)
+        .next()
+        .filter(|root| !root.is_empty())
+        .unwrap_or("/");
     Entry::new(Path::new(root), Path::new(&text.replace('\0', "")), kind)
 }
 
@@ -113,7 +149,9 @@ struct Speller<'a> {
 
 impl Speller<'_> {
     fn may_be(&self, kind: &str) -> bool {
-        let mut on_kind = self.all[self.own.clone()].iter().filter(|(check, _)| check.attribute == Attribute::Kind);
+        let mut on_kind = self.all[self.own.clone()]
+            .iter()
+            .filter(|(check, _)| check.attribute == Attribute::Kind);
         on_kind.all(|(check, wanted)| check.glob.matches(kind) == *wanted)
     }
 
@@ -122,10 +160,15 @@ impl Speller<'_> {
             if state.component == Component::Closed {
                 return Vec::new();
             }
-            let mut moves: Vec<_> =
-                letters.iter().map(|letter| (letter.raw.as_str(), self.letter(state, letter))).collect();
+            let mut moves: Vec<_> = letters
+                .iter()
+                .map(|letter| (letter.raw.as_str(), self.letter(state, letter)))
+                .collect();
             if state.component == Component::Name && state.in_root {
-                moves.extend([(END_OF_ROOT, self.end_root(state.clone())), ("/", self.slash_in_root(state.clone()))]);
+                moves.extend([
+                    (END_OF_ROOT, self.end_root(state.clone())),
+                    ("/", self.slash_in_root(state.clone())),
+                ]);
             } else if state.component == Component::Name {
                 moves.extend(self.slash(state).into_iter().map(|next| ("/", next)));
             }
@@ -155,16 +198,31 @@ impl Speller<'_> {
             None => vec![top, ("/".into(), self.slash_in_root(blank))],
             Some("/") => vec![top],
             Some(root) => {
-                let read =
-                    |state, c| if c == '/' { self.slash_in_root(state) } else { self.letter(&state, &Letter::new(c)) };
-                vec![(format!("{root}{END_OF_ROOT}"), self.end_root(root.chars().fold(blank, read)))]
+                let read = |state, c| {
+                    if c == '/' {
+                        self.slash_in_root(state)
+                    } else {
+                        self.letter(&state, &Letter::new(c))
+                    }
+                };
+                vec![(
+                    format!("{root}{END_OF_ROOT}"),
+                    self.end_root(root.chars().fold(blank, read)),
+                )]
             }
         }
     }
 
     fn letter(&self, from: &State, letter: &Letter) -> State {
-        let mut state = State { is_wanted_folder: false, ..from.clone() };
-        let part = if state.in_root { Attribute::Root } else { Attribute::Path };
+        let mut state = State {
+            is_wanted_folder: false,
+            ..from.clone()
+        };
+        let part = if state.in_root {
+            Attribute::Root
+        } else {
+            Attribute::Path
+        };
         self.feed(&mut state, &[part, Attribute::Name, Attribute::Absolute], &letter.raw);
         self.feed(&mut state, &[Attribute::Folded], &letter.folded);
         let is_dot = letter.raw == ".";
@@ -183,34 +241,59 @@ impl Speller<'_> {
     }
 
     fn slash_in_root(&self, mut state: State) -> State {
-        self.feed(&mut state, &[Attribute::Root, Attribute::Absolute, Attribute::Folded], "/");
+        self.feed(
+            &mut state,
+            &[Attribute::Root, Attribute::Absolute, Attribute::Folded],
+            "/",
+        );
         self.next_component(state)
     }
 
     /// The root may be the entry, but is never a folder above it.
     fn end_root(&self, state: State) -> State {
-        self.next_component(self.close_folder(State { in_root: false, ..state }))
+        self.next_component(self.close_folder(State {
+            in_root: false,
+            ..state
+        }))
     }
 
     /// Ends a folder in the root. It may be the entry even where nothing may lie below it.
     fn slash(&self, state: &State) -> Option<State> {
         let mut folder = self.close_folder(state.clone());
-        if self.not_above.iter().any(|group| self.meets(&folder, group, "directory")) {
-            return folder.is_wanted_folder.then_some(State { component: Component::Closed, ..folder });
+        if self
+            .not_above
+            .iter()
+            .any(|group| self.meets(&folder, group, "directory"))
+        {
+            return folder.is_wanted_folder.then_some(State {
+                component: Component::Closed,
+                ..folder
+            });
         }
         folder.has_above |= self.meets(&folder, &self.above, "directory");
         Some(self.next_component(folder))
     }
 
     fn close_folder(&self, mut state: State) -> State {
-        self.feed(&mut state, &[Attribute::Path, Attribute::Absolute, Attribute::Folded], "/");
+        self.feed(
+            &mut state,
+            &[Attribute::Path, Attribute::Absolute, Attribute::Folded],
+            "/",
+        );
         self.restart(&mut state, Attribute::Extension);
-        State { is_wanted_folder: self.is_wanted(&state, "directory"), ..state }
+        State {
+            is_wanted_folder: self.is_wanted(&state, "directory"),
+            ..state
+        }
     }
 
     fn next_component(&self, mut state: State) -> State {
         self.restart(&mut state, Attribute::Name);
-        State { component: Component::Empty, in_extension: false, ..state }
+        State {
+            component: Component::Empty,
+            in_extension: false,
+            ..state
+        }
     }
 
     fn feed(&self, state: &mut State, attributes: &[Attribute], text: &str) {
@@ -222,7 +305,12 @@ impl Speller<'_> {
     }
 
     fn restart(&self, state: &mut State, attribute: Attribute) {
-        for ((check, _), at) in self.all.iter().zip(&mut state.at).filter(|(wish, _)| wish.0.attribute == attribute) {
+        for ((check, _), at) in self
+            .all
+            .iter()
+            .zip(&mut state.at)
+            .filter(|(wish, _)| wish.0.attribute == attribute)
+        {
             *at = check.glob.start();
         }
     }
@@ -232,19 +320,29 @@ impl Speller<'_> {
     }
 
     fn meets(&self, state: &State, group: &Range<usize>, kind: &str) -> bool {
-        self.all[group.clone()].iter().zip(&state.at[group.clone()]).all(|((check, wanted), at)| {
-            *wanted
-                == if check.attribute == Attribute::Kind { check.glob.matches(kind) } else { check.glob.accepts(*at) }
-        })
+        self.all[group.clone()]
+            .iter()
+            .zip(&state.at[group.clone()])
+            .all(|((check, wanted), at)| {
+                *wanted
+                    == if check.attribute == Attribute::Kind {
+                        check.glob.matches(kind)
+                    } else {
+                        check.glob.accepts(*at)
+                    }
+            })
     }
 
     fn is_hopeless(&self, state: &State) -> bool {
-        self.all[self.own.clone()].iter().zip(&state.at).any(|((check, wanted), at)| match check.attribute {
-            Attribute::Root if !state.in_root => check.glob.accepts(*at) != *wanted,
-            Attribute::Root | Attribute::Path | Attribute::Absolute | Attribute::Folded => {
-                check.glob.rules_out(*at, *wanted)
-            }
-            _ => false,
-        })
+        self.all[self.own.clone()]
+            .iter()
+            .zip(&state.at)
+            .any(|((check, wanted), at)| match check.attribute {
+                Attribute::Root if !state.in_root => check.glob.accepts(*at) != *wanted,
+                Attribute::Root | Attribute::Path | Attribute::Absolute | Attribute::Folded => {
+                    check.glob.rules_out(*at, *wanted)
+                }
+                _ => false,
+            })
     }
 }

@@ -60,7 +60,10 @@ pub(super) type Wish<'a> = (&'a Check, bool);
 
 impl Check {
     pub(super) fn on_entry(&self, entry: &Entry) -> bool {
-        entry.values().get(self.attribute as usize).is_some_and(|value| self.glob.matches(value))
+        entry
+            .values()
+            .get(self.attribute as usize)
+            .is_some_and(|value| self.glob.matches(value))
     }
 
     pub(super) fn on_line(&self, line: &CommandLine) -> bool {
@@ -105,14 +108,25 @@ impl Sample {
                 Test::AnyAbove(checks) => on_entry.not_above.push(wishes(checks).collect()),
             }
         }
-        let Some(tool) = tool(&on_tool, &setting.tools) else { return Found::No };
+        let Some(tool) = tool(&on_tool, &setting.tools) else {
+            return Found::No;
+        };
         let line = lines::find(&on_line, setting.parse, deadline);
         if matches!(line, Found::No) {
             return Found::No;
         }
         paths::find(&on_entry, &setting.roots, deadline).and_then(|entry| {
-            let above = entry.folders_above().find(|folder| meets(folder, on_entry.above.iter().copied()));
-            line.and_then(|line| Found::Yes(Self { entry, above, line, tool }))
+            let above = entry
+                .folders_above()
+                .find(|folder| meets(folder, on_entry.above.iter().copied()));
+            line.and_then(|line| {
+                Found::Yes(Self {
+                    entry,
+                    above,
+                    line,
+                    tool,
+                })
+            })
         })
     }
 
@@ -128,7 +142,9 @@ impl Sample {
 
     pub(super) fn resource(&self, action: Action) -> Resource {
         match action {
-            Action::Call => Resource::Tool { name: self.tool.clone() },
+            Action::Call => Resource::Tool {
+                name: self.tool.clone(),
+            },
             Action::Execute | Action::Connect => Resource::Command(Command::new(&self.entry, &self.line)),
             _ => (&self.entry).into(),
         }

@@ -46,8 +46,13 @@ impl Comparison<'_> {
         let mut dead_ends = 0;
         while question.goal != Bit::FALSE && dead_ends < MOST_DEAD_ENDS {
             // What is known of a folder above says nothing of a resource that has none.
-            let known = self.lemmas.iter().filter(|(_, needs_folder)| question.through.is_some() || !needs_folder);
-            let claims = known.map(|(lemma, _)| *lemma).chain([question.goal, self.callers.facts]);
+            let known = self
+                .lemmas
+                .iter()
+                .filter(|(_, needs_folder)| question.through.is_some() || !needs_folder);
+            let claims = known
+                .map(|(lemma, _)| *lemma)
+                .chain([question.goal, self.callers.facts]);
             let claim = self.encoder.circuit.all(claims);
             let query = Query {
                 circuit: &self.encoder.circuit,
@@ -76,7 +81,11 @@ impl Comparison<'_> {
                 }
             }
         }
-        if dead_ends == 0 { Ok(Finding::No) } else { undecided(NO_EXAMPLE) }
+        if dead_ends == 0 {
+            Ok(Finding::No)
+        } else {
+            undecided(NO_EXAMPLE)
+        }
     }
 
     /// Starts from any resource, and takes on the solver's inputs one at a time, only where the goal
@@ -108,9 +117,15 @@ impl Comparison<'_> {
                 wanted.push(missing);
                 continue;
             }
-            let trial = Trial { comparison: self, question, resource: sample.resource(question.action) };
-            if let Some(example) =
-                self.callers.read(&hoped, numbers).and_then(|(caller, time)| trial.example(caller, time))
+            let trial = Trial {
+                comparison: self,
+                question,
+                resource: sample.resource(question.action),
+            };
+            if let Some(example) = self
+                .callers
+                .read(&hoped, numbers)
+                .and_then(|(caller, time)| trial.example(caller, time))
             {
                 return Outcome::Real(Box::new(example));
             }
@@ -158,15 +173,26 @@ impl Comparison<'_> {
                 _ => {}
             }
         }
-        if is_proved { Outcome::Impossible(wanted) } else { Outcome::DeadEnd(wanted) }
+        if is_proved {
+            Outcome::Impossible(wanted)
+        } else {
+            Outcome::DeadEnd(wanted)
+        }
     }
 
     fn sample(&self, wanted: &[Bit], deadline: Instant) -> Found<Sample> {
-        let tests: Vec<_> = wanted.iter().filter_map(|bit| Some((self.test(*bit)?, bit.is_plain))).collect();
+        let tests: Vec<_> = wanted
+            .iter()
+            .filter_map(|bit| Some((self.test(*bit)?, bit.is_plain)))
+            .collect();
         Sample::find(&tests, self.setting, deadline)
     }
 
     fn test(&self, bit: Bit) -> Option<&Test> {
-        if let Node::Input(Input::Test(test)) = self.encoder.circuit.node(bit) { Some(test) } else { None }
+        if let Node::Input(Input::Test(test)) = self.encoder.circuit.node(bit) {
+            Some(test)
+        } else {
+            None
+        }
     }
 }

@@ -30,19 +30,28 @@ pub(super) enum Reply {
 }
 
 fn program() -> OsString {
-    std::env::var_os("CVC5").filter(|path| !path.is_empty()).unwrap_or("cvc5".into())
+    std::env::var_os("CVC5")
+        .filter(|path| !path.is_empty())
+        .unwrap_or("cvc5".into())
 }
 
 pub(super) fn require_installed() -> Result<(), Error> {
     let mut command = Command::new(program());
-    let probe = command.arg("--version").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    probe.map(|mut probe| drop((probe.kill(), probe.wait()))).map_err(|error| {
-        Error::new(format!(
-            "cannot run the solver {}: {error}. Install cvc5, as with `apt install cvc5` or from \
+    let probe = command
+        .arg("--version")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
+    probe
+        .map(|mut probe| drop((probe.kill(), probe.wait())))
+        .map_err(|error| {
+            Error::new(format!(
+                "cannot run the solver {}: {error}. Install cvc5, as with `apt install cvc5` or from \
              https://cvc5.github.io, and put it on the PATH or name it in the variable CVC5.",
-            program().display()
-        ))
-    })
+                program().display()
+            ))
+        })
 }
 
 /// If fsgate started this process to be its solver, ties it to fsgate's life and becomes cvc5.
@@ -71,8 +80,12 @@ impl Query<'_> {
     pub(super) fn ask(&self, deadline: Instant) -> Result<Reply, Error> {
         let (script, inputs) = self.script()?;
         let output = run(script, deadline).map_err(|error| Error::new(format!("cannot run the solver: {error}")))?;
-        let Some(output) = output else { return Ok(Reply::OutOfTime) };
-        let mut words = output.split(['(', ')', ' ', '\n', '\r']).filter(|word| !word.is_empty());
+        let Some(output) = output else {
+            return Ok(Reply::OutOfTime);
+        };
+        let mut words = output
+            .split(['(', ')', ' ', '\n', '\r'])
+            .filter(|word| !word.is_empty());
         let reply = match output.lines().next().map(str::trim) {
             Some("unsat") => Some(Reply::Impossible),
             Some("unknown") => Some(Reply::Unknown),
@@ -91,8 +104,13 @@ impl Query<'_> {
     /// Also returns the inputs whose values it asks for, before the numbers.
     fn script(&self) -> Result<(String, Vec<Bit>), Error> {
         let support = self.circuit.support(self.watched.iter().copied().chain([self.claim]));
-        let term =
-            |bit: &Bit| if let Node::Input(Input::Term(term)) = self.circuit.node(*bit) { Some(term) } else { None };
+        let term = |bit: &Bit| {
+            if let Node::Input(Input::Term(term)) = self.circuit.node(*bit) {
+                Some(term)
+            } else {
+                None
+            }
+        };
         let terms = support.iter().filter_map(term).chain(self.numbers).cloned().collect();
         let (mut lines, names) = define(terms, self.symbols)?;
         let (mut names, mut inputs, mut asked) = (names.into_iter(), Vec::new(), Vec::new());
@@ -111,11 +129,19 @@ impl Query<'_> {
             }
         }
         for (number, name) in self.numbers.iter().zip(names) {
-            let TermType::Bitvec { n } = number.type_of() else { continue };
-            lines.push(format!("(declare-const of_{name} (_ BitVec {n})) (assert (= of_{name} {name}))"));
+            let TermType::Bitvec { n } = number.type_of() else {
+                continue;
+            };
+            lines.push(format!(
+                "(declare-const of_{name} (_ BitVec {n})) (assert (= of_{name} {name}))"
+            ));
             asked.push(format!("of_{name}"));
         }
-        lines.push(format!("(assert {}) (check-sat) (get-value ({}))\n", self.claim, asked.join(" ")));
+        lines.push(format!(
+            "(assert {}) (check-sat) (get-value ({}))\n",
+            self.claim,
+            asked.join(" ")
+        ));
         Ok((lines.join("\n"), inputs))
     }
 }
@@ -131,13 +157,20 @@ fn define(terms: Vec<Term>, symbols: &SymEnv) -> Result<(Vec<String>, Vec<String
         other => return Err(broken(&format!("{other:?}"))),
     }
     let (mut definitions, mut names) = (Vec::new(), Vec::new());
-    for line in String::from_utf8_lossy(&writer.solver().w).lines().filter(|line| *line != "(check-sat)") {
+    for line in String::from_utf8_lossy(&writer.solver().w)
+        .lines()
+        .filter(|line| *line != "(check-sat)")
+    {
         match line.strip_prefix("(assert ").and_then(|rest| rest.strip_suffix(')')) {
             Some(name) => names.push(name.to_owned()),
             None => definitions.push(line.to_owned()),
         }
     }
-    if names.len() == count { Ok((definitions, names)) } else { Err(broken(&"a term was left out")) }
+    if names.len() == count {
+        Ok((definitions, names))
+    } else {
+        Err(broken(&"a term was left out"))
+    }
 }
 
 fn model<'a>(mut values: impl Iterator<Item = &'a str>, inputs: &[Bit], numbers: usize) -> Option<Reply> {
@@ -146,7 +179,10 @@ fn model<'a>(mut values: impl Iterator<Item = &'a str>, inputs: &[Bit], numbers:
         true_inputs.extend(values.next()?.parse::<bool>().ok()?.then_some(*input));
     }
     let number = |_| u128::from_str_radix(values.next()?.strip_prefix("#b")?, 2).ok();
-    Some(Reply::Possible(true_inputs, (0..numbers).map(number).collect::<Option<_>>()?))
+    Some(Reply::Possible(
+        true_inputs,
+        (0..numbers).map(number).collect::<Option<_>>()?,
+    ))
 }
 
 /// What the solver printed, or `None` at the deadline. Either way it has ended.

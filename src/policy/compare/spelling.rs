@@ -42,7 +42,11 @@ pub(super) struct Letter {
 impl Letter {
     pub(super) fn new(raw: impl Into<String>) -> Self {
         let raw = raw.into();
-        Self { lower: raw.to_lowercase(), folded: fold(&raw), raw }
+        Self {
+            lower: raw.to_lowercase(),
+            folded: fold(&raw),
+            raw,
+        }
     }
 }
 
@@ -50,22 +54,37 @@ impl Letter {
 pub(super) fn alphabet(named: &BTreeSet<char>) -> Vec<String> {
     let is_free = |c: &char| !named.contains(c) && !named.contains(&c.to_ascii_uppercase());
     let other = "xyzq0123456789".chars().chain('\u{4e00}'..='\u{9fff}').find(is_free);
-    other.into_iter().chain(named.iter().copied()).map(String::from).collect()
+    other
+        .into_iter()
+        .chain(named.iter().copied())
+        .map(String::from)
+        .collect()
 }
 
 pub(super) fn other_cases(named: &BTreeSet<char>) -> impl Iterator<Item = String> {
-    named.iter().flat_map(|c| [c.to_lowercase().to_string(), c.to_uppercase().to_string()])
+    named
+        .iter()
+        .flat_map(|c| [c.to_lowercase().to_string(), c.to_uppercase().to_string()])
 }
 
 /// What folding turns into or out of the ASCII in `named`: a letter whose accent merges with it, or a
 /// sign such as Kelvin's. With these, an alphabet covers all of Unicode for patterns in ASCII.
 pub(super) fn oddities(named: &BTreeSet<char>) -> Vec<String> {
-    let ascii = named.iter().filter(|c| c.is_ascii()).flat_map(|c| [c.to_ascii_lowercase(), c.to_ascii_uppercase()]);
+    let ascii = named
+        .iter()
+        .filter(|c| c.is_ascii())
+        .flat_map(|c| [c.to_ascii_lowercase(), c.to_ascii_uppercase()]);
     let accented = |base: char| {
         let merges = |text: &String| fold(text).starts_with(|first: char| !first.is_ascii());
-        ('\u{300}'..='\u{36f}').map(|accent| String::from_iter([base, accent])).find(merges)
+        ('\u{300}'..='\u{36f}')
+            .map(|accent| String::from_iter([base, accent]))
+            .find(merges)
     };
-    ascii.chain(FOLD_TO_ASCII.chars()).filter_map(accented).chain(FOLD_TO_ASCII.chars().map(String::from)).collect()
+    ascii
+        .chain(FOLD_TO_ASCII.chars())
+        .filter_map(accented)
+        .chain(FOLD_TO_ASCII.chars().map(String::from))
+        .collect()
 }
 
 /// Breadth first. Each start and each move comes with the text that leads there.
@@ -104,9 +123,22 @@ pub(super) fn text(wishes: &[(Glob, bool)], deadline: Instant) -> Found<String> 
         wishes.iter().zip(state).map(next).collect()
     };
     shortest(
-        vec![(String::new(), wishes.iter().map(|(glob, _)| glob.start()).collect::<Vec<_>>())],
-        |state| alphabet.iter().filter_map(|letter| Some((letter.as_str(), read(state, letter)?))).collect(),
-        |state| wishes.iter().zip(state).all(|((glob, wanted), at)| glob.accepts(*at) == *wanted),
+        vec![(
+            String::new(),
+            wishes.iter().map(|(glob, _)| glob.start()).collect::<Vec<_>>(),
+        )],
+        |state| {
+            alphabet
+                .iter()
+                .filter_map(|letter| Some((letter.as_str(), read(state, letter)?)))
+                .collect()
+        },
+        |state| {
+            wishes
+                .iter()
+                .zip(state)
+                .all(|((glob, wanted), at)| glob.accepts(*at) == *wanted)
+        },
         deadline,
     )
 }
@@ -121,6 +153,9 @@ mod tests {
             let letter = Letter::new(*c);
             letter.lower.chars().chain(letter.folded.chars()).any(|c| c.is_ascii())
         };
-        assert_eq!(('\u{80}'..=char::MAX).filter(reaches_ascii).collect::<String>(), FOLD_TO_ASCII);
+        assert_eq!(
+            ('\u{80}'..=char::MAX).filter(reaches_ascii).collect::<String>(),
+            FOLD_TO_ASCII
+        );
     }
 }

@@ -27,7 +27,10 @@ struct Maybe {
 }
 
 fn surely(is_true: Bit) -> Maybe {
-    Maybe { is_none: Bit::FALSE, is_true }
+    Maybe {
+        is_none: Bit::FALSE,
+        is_true,
+    }
 }
 
 pub(super) struct Translator<'a> {
@@ -39,7 +42,10 @@ pub(super) struct Translator<'a> {
 impl<'a> Translator<'a> {
     /// The terms must outlive it.
     pub(super) fn new(circuit: &'a mut Circuit) -> Self {
-        Self { circuit, known: HashMap::new() }
+        Self {
+            circuit,
+            known: HashMap::new(),
+        }
     }
 
     pub(super) fn bit(&mut self, term: &Term) -> Bit {
@@ -48,7 +54,10 @@ impl<'a> Translator<'a> {
 
     fn read(&mut self, term: &Term) -> Maybe {
         match term {
-            Term::None(_) => Maybe { is_none: Bit::TRUE, is_true: Bit::FALSE },
+            Term::None(_) => Maybe {
+                is_none: Bit::TRUE,
+                is_true: Bit::FALSE,
+            },
             Term::Some(value) if value.type_of() == TermType::Bool => self.read(value),
             Term::Some(_) => surely(Bit::FALSE),
             Term::App { op, args, .. } => {
@@ -68,12 +77,19 @@ impl<'a> Translator<'a> {
             (Op::Not, [a]) => !self.bit(a),
             (Op::And | Op::Or, [a, b]) => {
                 let (a, b) = (self.bit(a), self.bit(b));
-                if *op == Op::And { self.circuit.and(a, b) } else { self.circuit.or(a, b) }
+                if *op == Op::And {
+                    self.circuit.and(a, b)
+                } else {
+                    self.circuit.or(a, b)
+                }
             }
             (Op::Ite, [condition, a, b]) => {
                 let (condition, a, b) = (self.bit(condition), self.read(a), self.read(b));
                 let is_none = self.circuit.choose(condition, a.is_none, b.is_none);
-                return Some(Maybe { is_none, is_true: self.circuit.choose(condition, a.is_true, b.is_true) });
+                return Some(Maybe {
+                    is_none,
+                    is_true: self.circuit.choose(condition, a.is_true, b.is_true),
+                });
             }
             (Op::OptionGet, [a]) if term.type_of() == TermType::Bool => self.bit(a),
             (Op::Eq, [a, Term::None(_)] | [Term::None(_), a]) => self.read(a).is_none,
@@ -83,7 +99,13 @@ impl<'a> Translator<'a> {
                 self.circuit.any(equalities)
             }
             (Op::StringLike(pattern), [a]) => {
-                let part = |part: &PatternElem| if let PatternElem::Char(c) = part { Some(*c) } else { None };
+                let part = |part: &PatternElem| {
+                    if let PatternElem::Char(c) = part {
+                        Some(*c)
+                    } else {
+                        None
+                    }
+                };
                 self.test(a, Glob::new(pattern.iter().map(part)))?
             }
             (Op::RecordGet(name), _) if name == "shell" => self.test(term, Glob::exactly("true"))?,
@@ -99,11 +121,13 @@ impl<'a> Translator<'a> {
             let both = self.circuit.and(!b.is_none, same);
             return self.circuit.choose(a.is_none, b.is_none, both);
         }
-        let test = [(a, b), (b, a)].into_iter().find_map(|(subject, literal)| match literal {
-            Term::Prim(TermPrim::String(text)) => self.test(subject, Glob::exactly(text)),
-            Term::Prim(TermPrim::Entity(uid)) => self.test(subject, Glob::exactly(uid.id().unescaped())),
-            _ => None,
-        });
+        let test = [(a, b), (b, a)]
+            .into_iter()
+            .find_map(|(subject, literal)| match literal {
+                Term::Prim(TermPrim::String(text)) => self.test(subject, Glob::exactly(text)),
+                Term::Prim(TermPrim::Entity(uid)) => self.test(subject, Glob::exactly(uid.id().unescaped())),
+                _ => None,
+            });
         test.unwrap_or_else(|| self.input(terms::eq(a.clone(), b.clone())))
     }
 
@@ -111,17 +135,33 @@ impl<'a> Translator<'a> {
     fn test(&mut self, subject: &Term, glob: Glob) -> Option<Bit> {
         let (variable, name) = match subject {
             Term::Var(variable) => {
-                let TermType::Entity { ety } = &variable.ty else { return None };
+                let TermType::Entity { ety } = &variable.ty else {
+                    return None;
+                };
                 (variable, ety.basename())
             }
-            Term::App { op: Op::RecordGet(name), args, .. } => {
-                let Term::App { op: Op::Uuf(_), args, .. } = args.first()? else { return None };
-                let Term::Var(variable) = args.first()? else { return None };
+            Term::App {
+                op: Op::RecordGet(name),
+                args,
+                ..
+            } => {
+                let Term::App {
+                    op: Op::Uuf(_), args, ..
+                } = args.first()?
+                else {
+                    return None;
+                };
+                let Term::Var(variable) = args.first()? else {
+                    return None;
+                };
                 (variable, name.as_str())
             }
             _ => return None,
         };
-        let check = Check { attribute: Attribute::named(name)?, glob };
+        let check = Check {
+            attribute: Attribute::named(name)?,
+            glob,
+        };
         let test = match variable.id.as_str() {
             RESOURCE => Test::Own(check),
             FOLDER_ABOVE => Test::Above(check),
@@ -131,9 +171,18 @@ impl<'a> Translator<'a> {
     }
 
     fn whole(&mut self, term: &Term) -> Maybe {
-        let TermType::Option { ty } = term.type_of() else { return surely(self.input(term.clone())) };
-        let is_true = if *ty == TermType::Bool { self.input(terms::option_get(term.clone())) } else { Bit::FALSE };
-        Maybe { is_none: self.input(terms::is_none(term.clone())), is_true }
+        let TermType::Option { ty } = term.type_of() else {
+            return surely(self.input(term.clone()));
+        };
+        let is_true = if *ty == TermType::Bool {
+            self.input(terms::option_get(term.clone()))
+        } else {
+            Bit::FALSE
+        };
+        Maybe {
+            is_none: self.input(terms::is_none(term.clone())),
+            is_true,
+        }
     }
 
     fn input(&mut self, term: Term) -> Bit {

@@ -6,10 +6,20 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 use crate::policy::{Kind, Source};
 
-const ACTIONS: [Action; 5] = [Action::List, Action::Read, Action::Create, Action::Write, Action::Delete];
+const ACTIONS: [Action; 5] = [
+    Action::List,
+    Action::Read,
+    Action::Create,
+    Action::Write,
+    Action::Delete,
+];
 
 fn compile(text: String) -> Policy {
-    Policy::compile(vec![Source { name: "test.cedar".into(), text }]).unwrap()
+    Policy::compile(vec![Source {
+        name: "test.cedar".into(),
+        text,
+    }])
+    .unwrap()
 }
 
 fn test_on_resource() -> impl Strategy<Value = String> {
@@ -41,7 +51,11 @@ fn rule() -> impl Strategy<Value = String> {
 fn entry() -> impl Strategy<Value = Entry> {
     let name = prop::sample::select(vec!["a", "b", "A", "b.É", "a*", ".a", "a\nb", "ab.a"]);
     let kind = prop::sample::select(vec![Kind::File, Kind::Directory, Kind::Symlink]);
-    (prop::sample::select(vec!["/w", "/"]), prop::collection::vec(name, 1..3), kind)
+    (
+        prop::sample::select(vec!["/w", "/"]),
+        prop::collection::vec(name, 1..3),
+        kind,
+    )
         .prop_map(|(root, names, kind)| Entry::new(root.as_ref(), &Path::new(root).join(names.join("/")), kind))
 }
 
@@ -68,8 +82,15 @@ proptest! {
 fn a_rule_about_time_is_decided_anew_for_each_call() {
     let policy =
         compile(r#"permit(principal, action, resource) when { context.time < datetime("2000-01-01") };"#.into());
-    let at = |time: &str| policy.decide_tool(&policy.judge(&Caller::local(), time.parse().unwrap()), "t").verdict;
-    assert_eq!([at("1999-12-31T23:59:59Z"), at("2000-01-01T00:00:00Z")], [Verdict::Allow, Verdict::Deny]);
+    let at = |time: &str| {
+        policy
+            .decide_tool(&policy.judge(&Caller::local(), time.parse().unwrap()), "t")
+            .verdict
+    };
+    assert_eq!(
+        [at("1999-12-31T23:59:59Z"), at("2000-01-01T00:00:00Z")],
+        [Verdict::Allow, Verdict::Deny]
+    );
 }
 
 #[test]
@@ -104,7 +125,11 @@ fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
     ];
     for (action, path, kind, expected) in cases {
         let entry = Entry::new("/w".as_ref(), &Path::new("/w").join(path), kind);
-        assert_eq!(policy.decide_entry(&judge, &entry)(action).verdict, expected, "{action:?} {path}");
+        assert_eq!(
+            policy.decide_entry(&judge, &entry)(action).verdict,
+            expected,
+            "{action:?} {path}"
+        );
         assert!(matches!(policy.shortcut.key(&entry), Key::TrueTests(_)));
     }
     assert!(!policy.shortcut.reads_clock);

@@ -1,6 +1,9 @@
 //! Finds where a rule compares an attribute with a text.
 
-#![expect(clippy::indexing_slicing, reason = "indexing a JSON value by name gives null, not a panic")]
+#![expect(
+    clippy::indexing_slicing,
+    reason = "indexing a JSON value by name gives null, not a panic"
+)]
 
 use serde_json::Value;
 
@@ -18,7 +21,11 @@ impl Comparison {
     /// `text` as it would be written in this comparison.
     pub(super) fn quote(&self, text: &str) -> String {
         let escaped = text.replace('\\', r"\\").replace('"', "\\\"");
-        let escaped = if self.is_pattern { escaped.replace('*', r"\*") } else { escaped };
+        let escaped = if self.is_pattern {
+            escaped.replace('*', r"\*")
+        } else {
+            escaped
+        };
         format!("\"{}\"", escaped.replace(ANY, "*"))
     }
 
@@ -39,7 +46,11 @@ fn visit(node: &Value, found: &mut Vec<Comparison>) {
         Value::Array(items) => items.iter().for_each(|item| visit(item, found)),
         Value::Object(fields) => {
             if let Some(id) = node["id"].as_str().filter(|_| node["type"] == "Entry") {
-                found.push(Comparison { attribute: "absolute".into(), text: id.into(), is_pattern: false });
+                found.push(Comparison {
+                    attribute: "absolute".into(),
+                    text: id.into(),
+                    is_pattern: false,
+                });
             }
             for (operator, operands) in fields {
                 let (left, right) = (&operands["left"], &operands["right"]);
@@ -56,19 +67,32 @@ fn visit(node: &Value, found: &mut Vec<Comparison>) {
 }
 
 fn attribute(node: &Value) -> Option<String> {
-    node["."]["attr"].as_str().filter(|_| node["."]["left"]["Var"].is_string()).map(Into::into)
+    node["."]["attr"]
+        .as_str()
+        .filter(|_| node["."]["left"]["Var"].is_string())
+        .map(Into::into)
 }
 
 fn like(subject: &Value, pattern: &Value) -> Option<Comparison> {
     let part = |part: &Value| part["Literal"].as_str().map_or_else(|| ANY.to_string(), Into::into);
     let text = pattern.as_array()?.iter().map(part).collect();
-    Some(Comparison { attribute: attribute(subject)?, text, is_pattern: true })
+    Some(Comparison {
+        attribute: attribute(subject)?,
+        text,
+        is_pattern: true,
+    })
 }
 
 /// `other` may be a text or a set of them.
 fn equal<'a>(subject: &'a Value, other: &'a Value) -> impl Iterator<Item = Comparison> + 'a {
-    let literals = other["Set"].as_array().map_or(std::slice::from_ref(other), Vec::as_slice);
+    let literals = other["Set"]
+        .as_array()
+        .map_or(std::slice::from_ref(other), Vec::as_slice);
     literals.iter().filter_map(|literal| {
-        Some(Comparison { attribute: attribute(subject)?, text: literal["Value"].as_str()?.into(), is_pattern: false })
+        Some(Comparison {
+            attribute: attribute(subject)?,
+            text: literal["Value"].as_str()?.into(),
+            is_pattern: false,
+        })
     })
 }

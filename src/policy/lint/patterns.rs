@@ -43,12 +43,24 @@ pub(super) fn mistakes(rule: &Written, comparisons: &[Comparison]) -> Vec<Findin
     let tests_kind = comparisons.iter().any(|comparison| comparison.attribute == "kind");
     let says = |words: &str| rule.text().split_whitespace().collect::<String>().contains(words);
     let is_about_folders = says(r#"kind=="directory""#)
-        || ![Action::List, Action::Read, Action::Create, Action::Write, Action::Delete]
-            .into_iter()
-            .any(|action| rule.covers(action));
+        || ![
+            Action::List,
+            Action::Read,
+            Action::Create,
+            Action::Write,
+            Action::Delete,
+        ]
+        .into_iter()
+        .any(|action| rule.covers(action));
     let is_about_files = tests_kind && !is_about_folders;
     let find = |comparison: &Comparison| {
-        let subject = Subject { comparison, text: &comparison.text, rule, is_about_files, is_about_folders };
+        let subject = Subject {
+            comparison,
+            text: &comparison.text,
+            rule,
+            is_about_files,
+            is_about_folders,
+        };
         let checks = [
             Subject::unknown_value,
             Subject::glob,
@@ -79,9 +91,16 @@ impl Subject<'_> {
 
     /// Advice to match a folder and all in it.
     fn whole_folder(&self, folder: &str) -> String {
-        let pattern = Comparison { attribute: String::new(), text: String::new(), is_pattern: true };
+        let pattern = Comparison {
+            attribute: String::new(),
+            text: String::new(),
+            is_pattern: true,
+        };
         let pattern = pattern.quote(&format!("{}/{ANY}", folder.trim_end_matches('/')));
-        format!("for the folder and all in it, write `resource.{} like {pattern}`", self.comparison.attribute)
+        format!(
+            "for the folder and all in it, write `resource.{} like {pattern}`",
+            self.comparison.attribute
+        )
     }
 
     fn unknown_value(&self) -> Option<Mistake> {
@@ -97,7 +116,9 @@ impl Subject<'_> {
                 *value == self.text
             }
         };
-        let guess = nearest(self.text, &known).map(|guess| format!("; {guess}")).unwrap_or_default();
+        let guess = nearest(self.text, &known)
+            .map(|guess| format!("; {guess}"))
+            .unwrap_or_default();
         let mend = format!("it is one of \"{}\"{guess}", known.join("\", \""));
         (!known.iter().any(could_match)).then(|| (code, "which it never is".into(), mend))
     }
@@ -110,11 +131,17 @@ impl Subject<'_> {
         let (problem, mend) = if !self.comparison.is_pattern && self.text.contains('*') {
             ("where * stands only for itself", "for a wildcard, use `like`")
         } else if self.text.contains(&format!("{ANY}{ANY}")) {
-            ("but ** is just *, so /**/ needs a folder between its slashes", "write one *, which crosses / too")
+            (
+                "but ** is just *, so /**/ needs a folder between its slashes",
+                "write one *, which crosses / too",
+            )
         } else if self.text.contains('?') {
             ("where ? stands only for itself", "* is the only wildcard")
         } else if alternatives.is_some_and(|(inside, _)| inside.contains(',')) {
-            ("where {a,b} stands only for itself", "write one comparison for each, joined by ||")
+            (
+                "where {a,b} stands only for itself",
+                "write one comparison for each, joined by ||",
+            )
         } else {
             return None;
         };
@@ -123,7 +150,11 @@ impl Subject<'_> {
 
     fn extension(&self) -> Option<Mistake> {
         let (_, last) = self.text.rsplit_once('.').filter(|_| self.is("extension"))?;
-        Some(self.write("extension-dot", "but that is the last suffix, without a dot", &last.to_lowercase()))
+        Some(self.write(
+            "extension-dot",
+            "but that is the last suffix, without a dot",
+            &last.to_lowercase(),
+        ))
     }
 
     fn name(&self) -> Option<Mistake> {
@@ -146,19 +177,34 @@ impl Subject<'_> {
         }
         let problem = "but that always starts with /";
         Some(if self.is("path") && !self.text.starts_with('~') {
-            self.write("leading-slash", problem, &format!("/{}", self.text.trim_start_matches("./").replace('\\', "/")))
+            self.write(
+                "leading-slash",
+                problem,
+                &format!("/{}", self.text.trim_start_matches("./").replace('\\', "/")),
+            )
         } else {
-            ("leading-slash", problem.into(), "write the whole path, or begin a pattern with */".into())
+            (
+                "leading-slash",
+                problem.into(),
+                "write the whole path, or begin a pattern with */".into(),
+            )
         })
     }
 
     /// Endings such as `.env*`, `config.json*` and `test_*` are plainly meant as prefixes.
     fn open_prefix(&self) -> Option<Mistake> {
-        let stem = self.text.strip_suffix(ANY).filter(|_| self.comparison.is_of_whole_path() || self.is("root"))?;
+        let stem = self
+            .text
+            .strip_suffix(ANY)
+            .filter(|_| self.comparison.is_of_whole_path() || self.is("root"))?;
         let (_, last) = stem.rsplit_once('/')?;
         let is_plain = !last.contains(ANY) && !last.trim_start_matches('.').contains('.') && last != ".env";
         let problem = format!("which also matches {}", self.comparison.quote(&format!("{stem}2")));
-        let mend = if self.is("root") { "compare the root with ==".into() } else { self.whole_folder(stem) };
+        let mend = if self.is("root") {
+            "compare the root with ==".into()
+        } else {
+            self.whole_folder(stem)
+        };
         (is_plain && last.ends_with(char::is_alphanumeric)).then_some(("open-prefix", problem, mend))
     }
 
@@ -168,7 +214,10 @@ impl Subject<'_> {
             let bare = self.text.strip_suffix('/').filter(|bare| !bare.is_empty())?;
             return Some(self.write("final-slash", "but a root has no final /", bare));
         }
-        let (_, last) = self.text.rsplit_once('/').filter(|_| self.comparison.is_of_whole_path())?;
+        let (_, last) = self
+            .text
+            .rsplit_once('/')
+            .filter(|_| self.comparison.is_of_whole_path())?;
         if last.is_empty() || last.contains(ANY) || self.is_about_files {
             return None;
         }
@@ -177,8 +226,17 @@ impl Subject<'_> {
         let is_bare = !last.contains('.') && !last.starts_with(char::is_uppercase);
         let is_folder =
             FOLDERS.contains(&last) || (is_spelled_out && is_bare) || (self.is_about_folders && !last.contains('.'));
-        let mend = format!("{}; for a file, add `resource.kind == \"file\"`", self.whole_folder(self.text));
-        is_folder.then(|| ("final-slash", "which no folder matches, since a folder's ends with /".into(), mend))
+        let mend = format!(
+            "{}; for a file, add `resource.kind == \"file\"`",
+            self.whole_folder(self.text)
+        );
+        is_folder.then(|| {
+            (
+                "final-slash",
+                "which no folder matches, since a folder's ends with /".into(),
+                mend,
+            )
+        })
     }
 
     /// Only a `forbid` of `list` reaches below the folder that it names.
@@ -189,7 +247,12 @@ impl Subject<'_> {
         let is_alone = !self.rule.text().contains("like")
             || self.comparison.is_pattern && self.rule.text().matches("like").count() == 1;
         let is_folder = self.comparison.is_of_whole_path() && self.text.ends_with('/') && !self.is_about_folders;
-        (is_folder && is_alone && !reaches_below && (covers(Action::Read) || covers(Action::Write)))
-            .then(|| ("folder-only", "which matches the folder but nothing in it".into(), self.whole_folder(self.text)))
+        (is_folder && is_alone && !reaches_below && (covers(Action::Read) || covers(Action::Write))).then(|| {
+            (
+                "folder-only",
+                "which matches the folder but nothing in it".into(),
+                self.whole_folder(self.text),
+            )
+        })
     }
 }

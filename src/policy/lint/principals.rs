@@ -19,10 +19,18 @@ pub(super) fn unknown(rule: &Written, given: &Caller, tokens: &[Token]) -> Vec<F
     let groups: Vec<&str> = groups.map(String::as_str).collect();
     let mut findings = Vec::new();
     for (kind, known) in [("Agent", agents), ("Group", groups)] {
-        for name in BTreeSet::from_iter(rule.names(kind)).iter().filter(|name| !known.contains(&name.as_str())) {
+        for name in BTreeSet::from_iter(rule.names(kind))
+            .iter()
+            .filter(|name| !known.contains(&name.as_str()))
+        {
             let problem = format!("names the {} {name:?}, which no token has", kind.to_lowercase());
             let mend = nearest(name, &known).unwrap_or_else(|| "see `fsgate token list`".into());
-            findings.push(rule.warn("unknown-principal", rule.find(&format!("{name:?}"), kind), &problem, &mend));
+            findings.push(rule.warn(
+                "unknown-principal",
+                rule.find(&format!("{name:?}"), kind),
+                &problem,
+                &mend,
+            ));
         }
     }
     findings

@@ -51,15 +51,26 @@ impl Policy {
             findings.extend(self.own_rules().flat_map(|rule| unknown_tools(rule, &tools)));
             findings.extend(self.missing_permits(&callers, &tools));
         }
-        findings.extend(self.own_rules().flat_map(|rule| principals::unknown(rule, caller, tokens)));
+        findings.extend(
+            self.own_rules()
+                .flat_map(|rule| principals::unknown(rule, caller, tokens)),
+        );
         findings.retain(|finding| !is_intended(finding, &self.written));
         findings
     }
 
     /// Whether there is a tool that the caller may call, if need be with approval.
     pub(crate) fn opens_any_tool(&self, judge: &Judge, tools: &ToolNames) -> bool {
-        let named = self.own_rules().flat_map(|rule| rule.names("Tool")).filter(|name| tools.lacks(name).is_none());
-        tools.0.iter().cloned().chain(named).any(|name| self.decide_tool(judge, &name).verdict != Verdict::Deny)
+        let named = self
+            .own_rules()
+            .flat_map(|rule| rule.names("Tool"))
+            .filter(|name| tools.lacks(name).is_none());
+        tools
+            .0
+            .iter()
+            .cloned()
+            .chain(named)
+            .any(|name| self.decide_tool(judge, &name).verdict != Verdict::Deny)
     }
 
     fn own_rules(&self) -> impl Iterator<Item = &Written> {
@@ -67,16 +78,30 @@ impl Policy {
     }
 
     fn permits(&self, action: Action) -> bool {
-        self.written.iter().any(|rule| rule.cedar.effect() == Effect::Permit && rule.covers(action))
+        self.written
+            .iter()
+            .any(|rule| rule.cedar.effect() == Effect::Permit && rule.covers(action))
     }
 
     fn callers(&self, given: &Caller) -> Vec<Caller> {
-        let named = |kind| self.own_rules().flat_map(|rule| rule.names(kind)).collect::<BTreeSet<_>>();
+        let named = |kind| {
+            self.own_rules()
+                .flat_map(|rule| rule.names(kind))
+                .collect::<BTreeSet<_>>()
+        };
         let (agents, groups) = (named("Agent"), Vec::from_iter(named("Group")));
-        let as_agent = |agent: &String| Caller { agent: agent.clone(), ..given.clone() };
-        let in_group = |group: &String| Caller { groups: vec![group.clone()], ..given.clone() };
-        let in_all =
-            agents.iter().chain([&given.agent]).map(|agent| Caller { groups: groups.clone(), ..as_agent(agent) });
+        let as_agent = |agent: &String| Caller {
+            agent: agent.clone(),
+            ..given.clone()
+        };
+        let in_group = |group: &String| Caller {
+            groups: vec![group.clone()],
+            ..given.clone()
+        };
+        let in_all = agents.iter().chain([&given.agent]).map(|agent| Caller {
+            groups: groups.clone(),
+            ..as_agent(agent)
+        });
         [given.clone()]
             .into_iter()
             .chain(groups.iter().map(in_group))
@@ -87,11 +112,18 @@ impl Policy {
 
     fn missing_permits(&self, callers: &[Caller], tools: &ToolNames) -> Vec<Finding> {
         if !self.permits_anything() {
-            return vec![Finding::warning("no-permit", "this policy has no permit, so it allows nothing", ADD_DEFAULT)];
+            return vec![Finding::warning(
+                "no-permit",
+                "this policy has no permit, so it allows nothing",
+                ADD_DEFAULT,
+            )];
         }
         // A rule on the time or the way in may open tools to a call that is not tried here.
         let depends_on_context = self.own_rules().any(|rule| {
-            rule.text().replace("context.approved", "").replace("context.undoable", "").contains("context")
+            rule.text()
+                .replace("context.approved", "")
+                .replace("context.undoable", "")
+                .contains("context")
         });
         let opens = |caller| self.opens_any_tool(&self.judge(caller, Timestamp::now()), tools);
         let mut findings = Vec::new();
@@ -117,13 +149,20 @@ impl Policy {
     /// Looks in the root, and in each folder that a permit names.
     fn readable_env(&self, root: &Path, callers: &[Caller]) -> Option<Finding> {
         let permits = self.own_rules().filter(|rule| rule.cedar.effect() == Effect::Permit);
-        let compared = permits.filter_map(|rule| rule.cedar.to_json().ok()).flat_map(|json| comparisons::of(&json));
-        let named = compared.filter(|comparison| comparison.is_of_whole_path()).filter_map(|comparison| {
-            let (folder, _) = comparison.text.split(ANY).next()?.rsplit_once('/')?;
-            let folder =
-                if comparison.attribute == "path" { root.join(folder.trim_start_matches('/')) } else { folder.into() };
-            folder.starts_with(root).then_some(folder)
-        });
+        let compared = permits
+            .filter_map(|rule| rule.cedar.to_json().ok())
+            .flat_map(|json| comparisons::of(&json));
+        let named = compared
+            .filter(|comparison| comparison.is_of_whole_path())
+            .filter_map(|comparison| {
+                let (folder, _) = comparison.text.split(ANY).next()?.rsplit_once('/')?;
+                let folder = if comparison.attribute == "path" {
+                    root.join(folder.trim_start_matches('/'))
+                } else {
+                    folder.into()
+                };
+                folder.starts_with(root).then_some(folder)
+            });
         let folders: BTreeSet<PathBuf> = named.chain([root.to_owned()]).collect();
         callers.iter().take(MOST_TRIED).find_map(|caller| {
             let judge = self.judge(caller, Timestamp::now());
@@ -148,5 +187,8 @@ fn unknown_tools(rule: &Written, tools: &ToolNames) -> Vec<Finding> {
             .lacks(&name)
             .map(|mend| rule.warn("unknown-tool", rule.find(&format!("{name:?}"), "Tool"), &problem, &mend))
     };
-    BTreeSet::from_iter(rule.names("Tool")).into_iter().filter_map(warn).collect()
+    BTreeSet::from_iter(rule.names("Tool"))
+        .into_iter()
+        .filter_map(warn)
+        .collect()
 }

@@ -17,9 +17,9 @@ impl Written {
         let is_action = match self.cedar.action_constraint() {
             ActionConstraint::Any => true,
             ActionConstraint::Eq(named) => named.id().unescaped() == action.name(),
-            ActionConstraint::In(named) => {
-                named.iter().any(|named| [action.name(), group].contains(&named.id().unescaped()))
-            }
+            ActionConstraint::In(named) => named
+                .iter()
+                .any(|named| [action.name(), group].contains(&named.id().unescaped())),
         };
         is_action
             && match self.cedar.resource_constraint() {
@@ -34,6 +34,11 @@ impl Written {
     /// The ids of the entities of type `kind` that it names.
     pub(super) fn names(&self, kind: &str) -> Vec<String> {
         let is_wanted = |named: &&EntityUid| named.type_name().basename() == kind;
-        self.cedar.entity_literals().iter().filter(is_wanted).map(|named| named.id().unescaped().into()).collect()
+        self.cedar
+            .entity_literals()
+            .iter()
+            .filter(is_wanted)
+            .map(|named| named.id().unescaped().into())
+            .collect()
     }
 }

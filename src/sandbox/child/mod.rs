@@ -25,7 +25,10 @@ pub(super) struct Ended {
 
 fn require_in_time(started: Instant, timeout: Duration) -> Outcome<()> {
     if started.elapsed() > timeout {
-        let message = format!("The command timed out after {} s. Give it a longer 'timeout'.", timeout.as_secs_f64());
+        let message = format!(
+            "The command timed out after {} s. Give it a longer 'timeout'.",
+            timeout.as_secs_f64()
+        );
         return Err(Code::LimitExceeded.because("timeout", message));
     }
     Ok(())

@@ -18,7 +18,10 @@ use crate::sandbox::plan::{HELPER_ARGUMENT, Plan};
 use crate::sandbox::{helper, unavailable};
 
 /// How often the clock and cancellation are looked at, and progress is counted.
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const TICK: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 50_000_000,
+};
 
 /// A helper waiting for its plan. Dropping it ends it.
 pub(in crate::sandbox) struct Helper {
@@ -41,9 +44,22 @@ impl Helper {
             let (control, theirs) = UnixStream::pair()?;
             let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
             let mut command = Command::new(helper::program());
-            command.arg0("fsgate").arg(HELPER_ARGUMENT).env_clear().current_dir("/").process_group(0);
-            let process = command.stdin(OwnedFd::from(theirs)).stdout(to_stdout).stderr(to_stderr).spawn()?;
-            Ok(Self { process, control, streams: [Some(stdout), Some(stderr)] })
+            command
+                .arg0("fsgate")
+                .arg(HELPER_ARGUMENT)
+                .env_clear()
+                .current_dir("/")
+                .process_group(0);
+            let process = command
+                .stdin(OwnedFd::from(theirs))
+                .stdout(to_stdout)
+                .stderr(to_stderr)
+                .spawn()?;
+            Ok(Self {
+                process,
+                control,
+                streams: [Some(stdout), Some(stderr)],
+            })
         };
         start()
             .map_err(|error: io::Error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
@@ -58,19 +74,35 @@ impl Helper {
         let (started, mut said, mut buffer) = (Instant::now(), Vec::new(), vec![0; 64 << 10]);
         let (mut stopped, mut reported) = (None, started);
         loop {
-            let open = streams.iter().flat_map(|(pipe, _)| pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN));
-            let mut watched: Vec<_> = [PollFd::new(&self.control, PollFlags::IN)].into_iter().chain(open).collect();
+            let open = streams
+                .iter()
+                .flat_map(|(pipe, _)| pipe)
+                .map(|pipe| PollFd::new(pipe, PollFlags::IN));
+            let mut watched: Vec<_> = [PollFd::new(&self.control, PollFlags::IN)]
+                .into_iter()
+                .chain(open)
+                .collect();
             // Once the report is in no process is left, so the pipes hold all that there will be.
             let has_ended = said.ends_with(b"\n");
-            let _ = poll(&mut watched, Some(if has_ended { &Timespec { tv_sec: 0, tv_nsec: 0 } } else { &TICK }));
+            let _ = poll(
+                &mut watched,
+                Some(if has_ended {
+                    &Timespec { tv_sec: 0, tv_nsec: 0 }
+                } else {
+                    &TICK
+                }),
+            );
             let ready: Vec<bool> = watched.iter().map(|watched| !watched.revents().is_empty()).collect();
             let (mut ready, mut has_read) = (ready.into_iter(), false);
             if ready.next() == Some(true) && !has_ended {
                 let length = control.read(&mut buffer).unwrap_or_default();
                 said.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
             }
-            for ((slot, output), _) in
-                streams.iter_mut().filter(|(pipe, _)| pipe.is_some()).zip(ready).filter(|(_, ready)| *ready)
+            for ((slot, output), _) in streams
+                .iter_mut()
+                .filter(|(pipe, _)| pipe.is_some())
+                .zip(ready)
+                .filter(|(_, ready)| *ready)
             {
                 match slot.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer)) {
                     Ok(length @ 1..) => output.add(buffer.split_at(length).0),
@@ -79,7 +111,9 @@ impl Helper {
                 has_read = true;
             }
             if (has_ended && !has_read)
-                || stopped.as_ref().is_some_and(|(_, since): &(_, Instant)| since.elapsed() > GRACE)
+                || stopped
+                    .as_ref()
+                    .is_some_and(|(_, since): &(_, Instant)| since.elapsed() > GRACE)
             {
                 break;
             }
@@ -96,8 +130,12 @@ impl Helper {
             let _ = self.process.kill();
         }
         let report = serde_json::from_slice(said.split(|&byte| byte == b'\n').next().unwrap_or_default());
-        let lost =
-            |_| Code::Io.because("helper_lost", "The process that watched over the command was killed. Try again.");
+        let lost = |_| {
+            Code::Io.because(
+                "helper_lost",
+                "The process that watched over the command was killed. Try again.",
+            )
+        };
         let report = stopped.map_or_else(|| report.map_err(lost), |(failure, _)| Err(failure));
         let [(_, stdout), (_, stderr)] = streams;
         Ended { stdout, stderr, report }

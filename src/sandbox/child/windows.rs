@@ -35,9 +35,19 @@ impl Helper {
     pub(in crate::sandbox) fn start() -> Outcome<Self> {
         let start = || {
             let (job, mut command) = (Job::new()?, Command::new(helper::program()));
-            let variables = SYSTEM_VARIABLES.split(' ').filter_map(|name| Some((name, std::env::var_os(name)?)));
-            command.arg(HELPER_ARGUMENT).env_clear().envs(variables).creation_flags(CREATE_NO_WINDOW);
-            let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            let variables = SYSTEM_VARIABLES
+                .split(' ')
+                .filter_map(|name| Some((name, std::env::var_os(name)?)));
+            command
+                .arg(HELPER_ARGUMENT)
+                .env_clear()
+                .envs(variables)
+                .creation_flags(CREATE_NO_WINDOW);
+            let process = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()?;
             job.add(&process).map(|()| Self { process, job })
         };
         start()
@@ -46,8 +56,12 @@ impl Helper {
 
     pub(in crate::sandbox) fn run(mut self, plan: &Plan, timeout: Duration, pace: &Pace, most_output: usize) -> Ended {
         let mut outputs = [Output::new(most_output), Output::new(most_output)];
-        let mut keep =
-            |(stream, bytes): Piece| outputs.get_mut(stream).into_iter().for_each(|output| output.add(&bytes));
+        let mut keep = |(stream, bytes): Piece| {
+            outputs
+                .get_mut(stream)
+                .into_iter()
+                .for_each(|output| output.add(&bytes))
+        };
         let (sender, pieces) = mpsc::sync_channel(16);
         let (started, mut reported) = (Instant::now(), Instant::now());
         let refusal = self.begin(plan, sender).err().map(Report::Unavailable);
@@ -78,13 +92,19 @@ impl Helper {
         if !matches!(plan.confinement, Confinement::Off) {
             return Err(ONLY_LINUX.into());
         }
-        let Child { stdin, stdout, stderr, .. } = &mut self.process;
+        let Child {
+            stdin, stdout, stderr, ..
+        } = &mut self.process;
         let mut begin = || {
             // The helper and its console's host count too.
-            self.job.limit(plan.most_processes.saturating_add(2), plan.most_memory)?;
+            self.job
+                .limit(plan.most_processes.saturating_add(2), plan.most_memory)?;
             stdout.take().map_or(Ok(()), |pipe| forward(0, pipe, sender.clone()))?;
             stderr.take().map_or(Ok(()), |pipe| forward(1, pipe, sender.clone()))?;
-            stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&serde_json::to_vec(plan)?)
+            stdin
+                .take()
+                .ok_or(io::ErrorKind::BrokenPipe)?
+                .write_all(&serde_json::to_vec(plan)?)
         };
         begin().map_err(|error| format!("cannot hand the command to its helper: {error}."))
     }

@@ -28,14 +28,23 @@ pub(super) fn program() -> PathBuf {
             .find(|file| file.is_file())
     };
     // This name keeps working after an upgrade has replaced the file.
-    let own = || if cfg!(target_os = "linux") { Some("/proc/self/exe".into()) } else { std::env::current_exe().ok() };
+    let own = || {
+        if cfg!(target_os = "linux") {
+            Some("/proc/self/exe".into())
+        } else {
+            std::env::current_exe().ok()
+        }
+    };
     if IS_FSGATE.load(Relaxed) { own() } else { on_path() }.unwrap_or("fsgate".into())
 }
 
 /// Does the helper's work and exits, if that is why this process was started.
 pub(crate) fn run_if_helper() {
     IS_FSGATE.store(true, Relaxed);
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == HELPER_ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == HELPER_ARGUMENT)
+    {
         std::process::exit(family::work());
     }
 }
@@ -47,6 +56,10 @@ fn explain_failed_start(plan: &Plan, error: &io::Error) -> i32 {
     } else {
         (126, error.to_string())
     };
-    let _ = writeln!(io::stderr(), "{}: {problem}", plan.words.first().map_or("", String::as_str));
+    let _ = writeln!(
+        io::stderr(),
+        "{}: {problem}",
+        plan.words.first().map_or("", String::as_str)
+    );
     code
 }

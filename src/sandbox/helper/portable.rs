@@ -18,7 +18,9 @@ pub(super) fn run(plan: &Plan, mut control: &UnixStream) -> Step<Option<Report>>
     if !matches!(plan.confinement, Confinement::Off) {
         return Err(Problem(crate::sandbox::ONLY_LINUX.into()));
     }
-    control.set_read_timeout(Some(Duration::from_millis(5))).doing("watch the gateway")?;
+    control
+        .set_read_timeout(Some(Duration::from_millis(5)))
+        .doing("watch the gateway")?;
     let mut child = match command_for(plan).and_then(|mut command| command.process_group(0).spawn()) {
         Ok(child) => child,
         Err(error) => return Ok(Some(Report::Exited(explain_failed_start(plan, &error)))),
@@ -30,5 +32,7 @@ pub(super) fn run(plan: &Plan, mut control: &UnixStream) -> Step<Option<Report>>
         }
     };
     let _ = rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL);
-    Ok(status.and_then(|status| status.code().or(status.signal().map(|signal| -signal))).map(Report::Exited))
+    Ok(status
+        .and_then(|status| status.code().or(status.signal().map(|signal| -signal)))
+        .map(Report::Exited))
 }

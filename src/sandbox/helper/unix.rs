@@ -55,10 +55,19 @@ fn serve(control: &UnixStream) -> Step<Option<Report>> {
 }
 
 fn command_for(plan: &Plan) -> io::Result<Command> {
-    let (program, (name, arguments)) =
-        plan.program.as_ref().zip(plan.words.split_first()).ok_or(io::ErrorKind::NotFound)?;
+    let (program, (name, arguments)) = plan
+        .program
+        .as_ref()
+        .zip(plan.words.split_first())
+        .ok_or(io::ErrorKind::NotFound)?;
     let mut command = Command::new(&**program);
-    command.arg0(name).args(arguments).current_dir(&*plan.working_dir).stdin(Stdio::null());
-    command.envs(plan.variables.iter().cloned()).env("PWD", &*plan.working_dir);
+    command
+        .arg0(name)
+        .args(arguments)
+        .current_dir(&*plan.working_dir)
+        .stdin(Stdio::null());
+    command
+        .envs(plan.variables.iter().cloned())
+        .env("PWD", &*plan.working_dir);
     Ok(command)
 }

@@ -14,8 +14,13 @@ pub(crate) fn landlock_version() -> i32 {
 
 /// Returns the code to exit with. Without a plan, the gateway has given up on the command.
 pub(super) fn work() -> i32 {
-    let Ok(plan) = serde_json::from_reader(io::stdin().lock()) else { return 126 };
-    run(&plan).map_or_else(|error| explain_failed_start(&plan, &error), |status| status.code().unwrap_or(1))
+    let Ok(plan) = serde_json::from_reader(io::stdin().lock()) else {
+        return 126;
+    };
+    run(&plan).map_or_else(
+        |error| explain_failed_start(&plan, &error),
+        |status| status.code().unwrap_or(1),
+    )
 }
 
 fn run(plan: &Plan) -> io::Result<ExitStatus> {
@@ -27,12 +32,18 @@ fn run(plan: &Plan) -> io::Result<ExitStatus> {
                 return Err(io::Error::other("it takes one line; join the commands with &&"));
             }
             if plan.working_dir.as_os_str().as_encoded_bytes().starts_with(br"\\") {
-                return Err(io::Error::other("it cannot work in a folder on a share; run a program directly"));
+                return Err(io::Error::other(
+                    "it cannot work in a folder on a share; run a program directly",
+                ));
             }
             // cmd takes off the outer quotes, and has no use for the escapes of other programs.
             command.raw_arg(flags).raw_arg(format!("\"{}\"", line.trim()))
         }
         words => command.args(words.iter().skip(1)),
     };
-    command.current_dir(&*plan.working_dir).envs(plan.variables.iter().cloned()).stdin(Stdio::null()).status()
+    command
+        .current_dir(&*plan.working_dir)
+        .envs(plan.variables.iter().cloned())
+        .stdin(Stdio::null())
+        .status()
 }

@@ -31,18 +31,30 @@ pub(super) static SET: ToolSet = ToolSet {
     failure: |failed| {
         let failure = failed.failure;
         let (code, reason) = (failure.code.as_str(), failure.reason);
-        failed.with_ids(json!({ "code": code, "reason": reason, "message": failure.message })).to_string()
+        failed
+            .with_ids(json!({ "code": code, "reason": reason, "message": failure.message }))
+            .to_string()
     },
 };
 
 impl MarkdownSettings {
     pub(crate) fn server_name(&self) -> &str {
-        self.name.as_deref().map(str::trim).filter(|name| !name.is_empty()).unwrap_or(DEFAULT_NAME)
+        self.name
+            .as_deref()
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .unwrap_or(DEFAULT_NAME)
     }
 
     /// What stands for `{name}` in the tools' definitions.
     pub(crate) fn name_in_tools(&self) -> String {
-        let safe = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
+        let safe = |letter: char| {
+            if letter.is_ascii_alphanumeric() || letter == '-' {
+                letter
+            } else {
+                '_'
+            }
+        };
         self.server_name().chars().map(safe).take(LONGEST_NAME).collect()
     }
 }
@@ -51,7 +63,11 @@ fn notes<'a>(access: &'a Access<'a>, kit: &'a Kit) -> Notes<'a> {
     let settings = &kit.settings.markdown;
     // The builder fills the path in. No file lies below this stand-in.
     let folder = settings.path.as_deref().unwrap_or(Path::new("\0"));
-    Notes { access, folder, excluded: &settings.exclude_frontmatter }
+    Notes {
+        access,
+        folder,
+        excluded: &settings.exclude_frontmatter,
+    }
 }
 
 fn describe(note: &Note, content: Option<&str>) -> String {
@@ -67,7 +83,13 @@ fn describe(note: &Note, content: Option<&str>) -> String {
     }
     let frontmatter = note.frontmatter.as_ref().ok().and_then(Option::as_ref);
     let frontmatter_error = note.frontmatter.as_ref().err().map(ToString::to_string);
-    let described = Described { path: &note.path, size: note.size, frontmatter, frontmatter_error, content };
+    let described = Described {
+        path: &note.path,
+        size: note.size,
+        frontmatter,
+        frontmatter_error,
+        content,
+    };
     serde_json::to_string(&described).unwrap_or_default()
 }
 
@@ -82,7 +104,11 @@ fn list(access: &Access, _: &Arguments, kit: &Kit) -> Outcome<Value> {
         );
         return Err(Code::LimitExceeded.because("reply_too_large", message));
     }
-    let skipped = if page.skipped > 0 { format!(r#","skipped":{}"#, page.skipped) } else { String::new() };
+    let skipped = if page.skipped > 0 {
+        format!(r#","skipped":{}"#, page.skipped)
+    } else {
+        String::new()
+    };
     let truncated = if page.truncated { r#","truncated":true"# } else { "" };
     Ok(format!(r#"{{"files":[{}]{skipped}{truncated}}}"#, page.items.join(",")).into())
 }

@@ -14,7 +14,12 @@ use crate::workspace::Access;
 const PAGE: usize = 1000;
 const SCHEME: &str = "file://";
 const MIME_TYPE: &str = "text/markdown";
-const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ResourceMethod {
@@ -64,7 +69,11 @@ fn error(failed @ Failed { failure, arguments, .. }: &Failed) -> String {
     };
     let mut data = Vec::from([("code", failure.code.as_str()), ("reason", failure.reason)]);
     data.extend(
-        arguments.get("uri").and_then(Value::as_str).filter(|uri| uri.len() < 16 << 10).map(|uri| ("uri", uri)),
+        arguments
+            .get("uri")
+            .and_then(Value::as_str)
+            .filter(|uri| uri.len() < 16 << 10)
+            .map(|uri| ("uri", uri)),
     );
     json!({ "code": number, "message": failure.message, "data": failed.with_ids(Value::from_iter(data)) }).to_string()
 }
@@ -88,8 +97,15 @@ fn list(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
     let page = notes(access, kit).list(&Cursor::parse(arguments.text("cursor"))?, PAGE, describe)?;
     let too_deep = page.truncated && page.next.is_none();
     let left_out = (page.skipped > 0 || too_deep).then(|| json!({ "skipped": page.skipped, "truncated": too_deep }));
-    let (next, left_out) = (Value::from(page.next.map(|cursor| cursor.text())), Value::from(left_out));
-    Ok(format!(r#"{{"resources":[{}],"nextCursor":{next},"_meta":{left_out}}}"#, page.items.join(",")).into())
+    let (next, left_out) = (
+        Value::from(page.next.map(|cursor| cursor.text())),
+        Value::from(left_out),
+    );
+    Ok(format!(
+        r#"{{"resources":[{}],"nextCursor":{next},"_meta":{left_out}}}"#,
+        page.items.join(",")
+    )
+    .into())
 }
 
 fn read(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {

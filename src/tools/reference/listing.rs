@@ -33,7 +33,12 @@ pub(super) fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value
         let line = format!("{} {}", label(found.is_directory()), found.name().display());
         Ok(Some((reply_cost(&line) + 4, line)))
     };
-    let page = gather(&mut access.walk(args.text("path"), Selection::all(false))?, access.limits, |_| true, line)?;
+    let page = gather(
+        &mut access.walk(args.text("path"), Selection::all(false))?,
+        access.limits,
+        |_| true,
+        line,
+    )?;
     Ok(with_gaps(page.items.join("\n"), &page))
 }
 
@@ -45,24 +50,56 @@ struct Row {
 
 pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Outcome<Value> {
     let row = |found: &Found| {
-        let (name, size) = (found.name().display().to_string(), found.facts()?.map(|facts| facts.size));
-        Ok(Some((reply_cost(&name) + 104, Row { name, is_directory: found.is_directory(), size })))
+        let (name, size) = (
+            found.name().display().to_string(),
+            found.facts()?.map(|facts| facts.size),
+        );
+        Ok(Some((
+            reply_cost(&name) + 104,
+            Row {
+                name,
+                is_directory: found.is_directory(),
+                size,
+            },
+        )))
     };
-    let mut page = gather(&mut access.walk(args.text("path"), Selection::all(false))?, access.limits, |_| true, row)?;
+    let mut page = gather(
+        &mut access.walk(args.text("path"), Selection::all(false))?,
+        access.limits,
+        |_| true,
+        row,
+    )?;
     match args.text("sortBy") {
         "size" => page.items.sort_by_key(|row| Reverse(row.size)),
         _ => page.items.sort_by_cached_key(|row| wording::collation_key(&row.name)),
     }
     let mut text = String::new();
-    for Row { name, is_directory, size } in &page.items {
+    for Row {
+        name,
+        is_directory,
+        size,
+    } in &page.items
+    {
         let padding = " ".repeat(30_usize.saturating_sub(name.encode_utf16().count()));
         let size = format!("{:>10}", size.map_or("unknown".into(), wording::size));
-        text += &format!("{} {name}{padding} {}\n", label(*is_directory), if *is_directory { "" } else { &size });
+        text += &format!(
+            "{} {name}{padding} {}\n",
+            label(*is_directory),
+            if *is_directory { "" } else { &size }
+        );
     }
-    let files: Vec<_> = page.items.iter().filter(|row| !row.is_directory).map(|row| row.size).collect();
+    let files: Vec<_> = page
+        .items
+        .iter()
+        .filter(|row| !row.is_directory)
+        .map(|row| row.size)
+        .collect();
     let total = wording::size(files.iter().flatten().fold(0, |sum, size| size.saturating_add(sum)));
     let folders = page.items.len() - files.len();
-    text += &format!("\nTotal: {} files, {folders} directories\nCombined size: {total}", files.len());
+    text += &format!(
+        "\nTotal: {} files, {folders} directories\nCombined size: {total}",
+        files.len()
+    );
     match files.iter().filter(|size| size.is_none()).count() {
         0 => {}
         1 => text += " (excludes 1 file of unknown size)",
@@ -91,7 +128,9 @@ impl Exclusions {
 
     fn cover(&self, found: &Found) -> bool {
         let path = relative(found);
-        self.0.iter().any(|(glob, folders_only)| (!folders_only || found.is_directory()) && glob.matches(&path))
+        self.0
+            .iter()
+            .any(|(glob, folders_only)| (!folders_only || found.is_directory()) && glob.matches(&path))
     }
 }
 
@@ -105,7 +144,10 @@ fn unread(what: &str, missing: &str, folders: &[PathBuf]) -> String {
         1 => "1 directory".into(),
         count => format!("{count} directories"),
     };
-    let lines: String = folders.iter().map(|folder| format!("\n{} (EACCES)", folder.display())).collect();
+    let lines: String = folders
+        .iter()
+        .map(|folder| format!("\n{} (EACCES)", folder.display()))
+        .collect();
     format!("\n\nThe {what} is incomplete: {count} could not be read, and any {missing} inside are missing:{lines}")
 }
 
@@ -121,7 +163,9 @@ impl Branch {
             let kind = if child.is_directory { "directory" } else { "file" };
             let children = (child.is_directory && levels > 1).then(|| ("children", child.json(levels - 1)));
             Value::from_iter(
-                [("name", json!(name.to_string_lossy())), ("type", json!(kind))].into_iter().chain(children),
+                [("name", json!(name.to_string_lossy())), ("type", json!(kind))]
+                    .into_iter()
+                    .chain(children),
             )
         };
         self.children.iter().map(entry).collect()
@@ -143,10 +187,14 @@ pub(super) fn directory_tree(access: &Access, args: &Arguments) -> Outcome<Value
     let mut top = Branch::default();
     for (path, depth, is_directory) in &page.items {
         let names = path.iter().skip(path.iter().count() - depth);
-        names.fold(&mut top, |branch, name| branch.children.entry(name.into()).or_default()).is_directory =
-            *is_directory;
+        names
+            .fold(&mut top, |branch, name| branch.children.entry(name.into()).or_default())
+            .is_directory = *is_directory;
     }
-    Ok(with_gaps(format!("{:#}{}", top.json(levels), unread("tree", "entries", &walk.skipped)), &page))
+    Ok(with_gaps(
+        format!("{:#}{}", top.json(levels), unread("tree", "entries", &walk.skipped)),
+        &page,
+    ))
 }
 
 pub(super) fn search_files(access: &Access, args: &Arguments) -> Outcome<Value> {
@@ -165,5 +213,8 @@ pub(super) fn search_files(access: &Access, args: &Arguments) -> Outcome<Value> 
     page.items.sort();
     let lines = Vec::from_iter(page.items.iter().map(|path| path.to_string_lossy())).join("\n");
     let text = if lines.is_empty() { "No matches found" } else { &lines };
-    Ok(with_gaps(format!("{text}{}", unread("search", "matches", &walk.skipped)), &page))
+    Ok(with_gaps(
+        format!("{text}{}", unread("search", "matches", &walk.skipped)),
+        &page,
+    ))
 }

@@ -46,7 +46,11 @@ pub(super) static SET: ToolSet = ToolSet {
 /// The text, if both of its copies fit in `room` bytes of the reply.
 fn text_within(access: &Access, path: &str, part: Part, room: usize) -> Outcome<String> {
     let text = excerpt::text(access.read(path)?, part, room / 2)?.filter(|text| escaped_length(text) <= room / 2);
-    text.ok_or_else(|| access.limits.reply_too_large("Ask read_text_file for fewer lines, with head or tail."))
+    text.ok_or_else(|| {
+        access
+            .limits
+            .reply_too_large("Ask read_text_file for fewer lines, with head or tail.")
+    })
 }
 
 fn read_text_file(access: &Access, args: &Arguments) -> Outcome<Value> {
@@ -62,7 +66,10 @@ fn read_text_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 fn read_media_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let file = access.read(args.text("path"))?;
     let path = file.path.clone();
-    let (data, mime) = (BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?), wording::mime_type(&path));
+    let (data, mime) = (
+        BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?),
+        wording::mime_type(&path),
+    );
     Ok(match mime.split_once('/') {
         Some((kind @ ("image" | "audio"), _)) => json!({ "type": kind, "data": data, "mimeType": mime }),
         _ => {
@@ -92,13 +99,17 @@ fn read_multiple_files(access: &Access, args: &Arguments) -> Outcome<Value> {
 
 fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let path = args.text("path");
-    access.write(path, None)?.replace(|out| out.write_all(args.text("content").as_bytes()))?;
+    access
+        .write(path, None)?
+        .replace(|out| out.write_all(args.text("content").as_bytes()))?;
     Ok(format!("Successfully wrote to {path}").into())
 }
 
 fn append_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let path = args.text("path");
-    access.append(path, None, |head| Charset::default().encode_after(head, args.text("content")))?;
+    access.append(path, None, |head| {
+        Charset::default().encode_after(head, args.text("content"))
+    })?;
     Ok(format!("Successfully appended to {path}").into())
 }
 
@@ -110,13 +121,17 @@ fn edit_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let (file, permit) = if args.flag("dryRun") {
         (access.read(args.text("path"))?, None)
     } else {
-        access.edit(args.text("path"), None).map(|(file, permit)| (file, Some(permit)))?
+        access
+            .edit(args.text("path"), None)
+            .map(|(file, permit)| (file, Some(permit)))?
     };
     let edited = edit::apply(file, &Vec::from_iter(edits), access.limits, access.pace)?;
     let diff = wording::fenced(&edited.diff);
     // Checked first: a call that fails must have changed nothing.
     if 2 * escaped_length(&diff) > access.limits.reply_room() {
-        return Err(access.limits.reply_too_large("Nothing was changed. Make smaller edits, or use write_file."));
+        return Err(access
+            .limits
+            .reply_too_large("Nothing was changed. Make smaller edits, or use write_file."));
     }
     if let Some((permit, bytes)) = permit.zip(edited.bytes) {
         permit.replace(|out| out.write_all(&bytes))?;
@@ -144,7 +159,12 @@ fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let is_folder = if_it_is_served(access.inspect(from))?.is_some_and(|facts| facts.is_directory && !facts.is_link);
     let subject = if is_folder { Subject::Folder } else { Subject::File };
     access
-        .relocate(&Transfer { subject, from, to, overwrite: false })
+        .relocate(&Transfer {
+            subject,
+            from,
+            to,
+            overwrite: false,
+        })
         .map_err(|failure| without_overwrite(failure, to))?;
     Ok(format!("Successfully moved {from} to {to}").into())
 }
@@ -153,8 +173,15 @@ fn copy_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let (source, to) = (args.text("source"), args.text("destination"));
     // A link stands for its target here.
     let real = access.read(source)?.path;
-    let request = Transfer { subject: Subject::File, from: real.to_str().unwrap_or(source), to, overwrite: false };
-    access.copy(&request).map_err(|failure| without_overwrite(failure, to))?;
+    let request = Transfer {
+        subject: Subject::File,
+        from: real.to_str().unwrap_or(source),
+        to,
+        overwrite: false,
+    };
+    access
+        .copy(&request)
+        .map_err(|failure| without_overwrite(failure, to))?;
     Ok(format!("Successfully copied {source} to {to}").into())
 }
 
@@ -162,9 +189,16 @@ fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
     let facts = access.inspect(args.text("path"))?;
     let [created, modified, accessed] = [facts.created, facts.modified, facts.accessed].map(wording::date);
     let lines = [
-        format!("size: {}\ncreated: {created}\nmodified: {modified}\naccessed: {accessed}", facts.size),
+        format!(
+            "size: {}\ncreated: {created}\nmodified: {modified}\naccessed: {accessed}",
+            facts.size
+        ),
         format!("isDirectory: {}\nisFile: {}", facts.is_directory, facts.is_file),
-        format!("permissions: {:03o}\nhardLinks: {}", facts.mode & 0o777, facts.hard_links),
+        format!(
+            "permissions: {:03o}\nhardLinks: {}",
+            facts.mode & 0o777,
+            facts.hard_links
+        ),
     ];
     Ok(lines.join("\n").into())
 }
@@ -175,7 +209,9 @@ fn list_allowed_directories(access: &Access, _: &Arguments, kit: &Kit) -> Outcom
     let read_only = &kit.settings.read_only_dirs;
     if !read_only.is_empty() {
         lines.push("\nRead-only directories (writes refused, whatever the allowed directories in force):".into());
-        let real = read_only.iter().map(|folder| host::real_path(folder).unwrap_or_else(|_| folder.clone()));
+        let real = read_only
+            .iter()
+            .map(|folder| host::real_path(folder).unwrap_or_else(|_| folder.clone()));
         lines.extend(real.map(|folder| format!("  {}", folder.display())));
     }
     Ok(lines.join("\n").into())

@@ -11,7 +11,10 @@ use unicode_normalization::char::is_combining_mark;
 
 pub(super) fn size(bytes: u64) -> String {
     let power = bytes.checked_ilog(1024).unwrap_or(0).min(4);
-    let Some(unit) = power.checked_sub(1).and_then(|index| "KMGT".chars().nth(index as usize)) else {
+    let Some(unit) = power
+        .checked_sub(1)
+        .and_then(|index| "KMGT".chars().nth(index as usize))
+    else {
         return format!("{bytes} B");
     };
     // A half rounds up, where Rust's formatting would round it to even.
@@ -27,7 +30,13 @@ pub(super) fn date(time: Option<SystemTime>) -> String {
 }
 
 pub(super) fn mime_type(path: &Path) -> &'static str {
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str().unwrap_or_default() {
+    match path
+        .extension()
+        .unwrap_or_default()
+        .to_ascii_lowercase()
+        .to_str()
+        .unwrap_or_default()
+    {
         "png" => "image/png",
         "jpg" | "jpeg" => "image/jpeg",
         "gif" => "image/gif",
@@ -50,7 +59,10 @@ pub(super) fn file_url(path: &Path) -> String {
         }
         set
     };
-    format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), &ESCAPED))
+    format!(
+        "file://{}",
+        percent_encode(path.as_os_str().as_encoded_bytes(), &ESCAPED)
+    )
 }
 
 /// A Markdown code block whose fence is longer than any run of backticks in it.

@@ -32,7 +32,11 @@ impl Denial {
     pub(super) const MISSING: &str = "missing_token";
 
     fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), agent: None }
+        Self {
+            reason,
+            message: message.into(),
+            agent: None,
+        }
     }
 }
 
@@ -53,7 +57,11 @@ impl Logins {
                 state.display()
             )));
         }
-        Ok(Self { tokens: Watched::new(store), oidc: oidc.map(oidc::Issuer::new).transpose()?, admits_anonymous })
+        Ok(Self {
+            tokens: Watched::new(store),
+            oidc: oidc.map(oidc::Issuer::new).transpose()?,
+            admits_anonymous,
+        })
     }
 
     pub(super) fn can_read_tokens(&self) -> bool {
@@ -62,7 +70,9 @@ impl Logins {
 
     fn tokens(&self) -> Result<Arc<[Token]>, Denial> {
         let message = "The gateway cannot read its tokens. The operator must mend the state folder.";
-        self.tokens.tokens().ok_or_else(|| Denial::new(Denial::UNAVAILABLE, message))
+        self.tokens
+            .tokens()
+            .ok_or_else(|| Denial::new(Denial::UNAVAILABLE, message))
     }
 
     pub(super) fn issuer(&self) -> Option<String> {
@@ -71,14 +81,25 @@ impl Logins {
 
     pub(super) async fn identify(&self, bearer: Option<&str>) -> Result<Identity, Denial> {
         match (bearer, &self.oidc) {
-            (None, _) if self.admits_anonymous => {
-                Ok(Identity { agent: Caller::ANONYMOUS.into(), groups: Vec::new(), token_id: None })
-            }
-            (None, _) => Err(Denial::new(Denial::MISSING, "Send a token in the header `Authorization: Bearer TOKEN`.")),
-            (Some(""), _) => Err(Denial::new("unknown_token", "Send one header `Authorization: Bearer TOKEN`.")),
+            (None, _) if self.admits_anonymous => Ok(Identity {
+                agent: Caller::ANONYMOUS.into(),
+                groups: Vec::new(),
+                token_id: None,
+            }),
+            (None, _) => Err(Denial::new(
+                Denial::MISSING,
+                "Send a token in the header `Authorization: Bearer TOKEN`.",
+            )),
+            (Some(""), _) => Err(Denial::new(
+                "unknown_token",
+                "Send one header `Authorization: Bearer TOKEN`.",
+            )),
             (Some(token), Some(issuer)) if !tokens::is_ours(token) => {
                 let identity = issuer.identify(token).await?;
-                let is_taken = self.tokens()?.iter().any(|token| token.name.eq_ignore_ascii_case(&identity.agent));
+                let is_taken = self
+                    .tokens()?
+                    .iter()
+                    .any(|token| token.name.eq_ignore_ascii_case(&identity.agent));
                 if is_taken || tokens::is_reserved(&identity.agent) {
                     let message = "The token's subject is a name that the gateway keeps for another caller.";
                     return Err(Denial::new("reserved_subject", message));
@@ -91,18 +112,35 @@ impl Logins {
 
     fn identify_own(&self, text: &str) -> Result<Identity, Denial> {
         let tokens = self.tokens()?;
-        let unknown =
-            || Denial::new("unknown_token", "The gateway does not know this token. Ask the operator for one.");
+        let unknown = || {
+            Denial::new(
+                "unknown_token",
+                "The gateway does not know this token. Ask the operator for one.",
+            )
+        };
         let token = tokens::find(&tokens, text).ok_or_else(unknown)?;
         let agent = token.name.clone();
         let (reason, message) = match token.status() {
             Status::Active => {
-                return Ok(Identity { agent, groups: token.groups.clone(), token_id: Some(token.id().into()) });
+                return Ok(Identity {
+                    agent,
+                    groups: token.groups.clone(),
+                    token_id: Some(token.id().into()),
+                });
             }
-            Status::Expired => ("expired_token", "The token has expired. Ask the operator for a new one."),
-            Status::Revoked => ("revoked_token", "The token was revoked. Ask the operator for a new one."),
+            Status::Expired => (
+                "expired_token",
+                "The token has expired. Ask the operator for a new one.",
+            ),
+            Status::Revoked => (
+                "revoked_token",
+                "The token was revoked. Ask the operator for a new one.",
+            ),
         };
-        Err(Denial { agent: Some(agent), ..Denial::new(reason, message) })
+        Err(Denial {
+            agent: Some(agent),
+            ..Denial::new(reason, message)
+        })
     }
 
     /// Resolves once `bearer` no longer lets anyone in, so that its streams can end. An issuer's

@@ -51,20 +51,31 @@ impl Issuer {
     pub(super) fn new(settings: &OidcSettings) -> Result<Arc<Self>, Error> {
         require_safe(&settings.issuer).map_err(|problem| Error::new(format!("--oidc-issuer: {problem}")))?;
         let last_fetch = Arc::new(Instant::now().into());
-        let issuer = Self { settings: settings.clone(), keys: RwLock::default(), last_fetch };
+        let issuer = Self {
+            settings: settings.clone(),
+            keys: RwLock::default(),
+            last_fetch,
+        };
         // An issuer that is down must not keep out the holders of the gateway's own tokens.
         issuer.fetch();
         Ok(Arc::new(issuer))
     }
 
     pub(super) fn name(&self) -> String {
-        self.keys.read().as_ref().map_or(&self.settings.issuer, |keys| &keys.issuer).clone()
+        self.keys
+            .read()
+            .as_ref()
+            .map_or(&self.settings.issuer, |keys| &keys.issuer)
+            .clone()
     }
 
     pub(super) async fn identify(self: &Arc<Self>, token: &str) -> Result<Identity, Denial> {
         let arrived = Instant::now();
         let Ok(header) = jsonwebtoken::decode_header(token) else {
-            return Err(Denial::new("unsigned_token", "The token is not a signed JWT. Ask the issuer for one."));
+            return Err(Denial::new(
+                "unsigned_token",
+                "The token is not a signed JWT. Ask the issuer for one.",
+            ));
         };
         let claims = match self.verify(token, &header) {
             // The issuer may have begun to use a new key.
@@ -74,20 +85,39 @@ impl Issuer {
             }
             checked => checked,
         }?;
-        if self.keys.read().as_ref().is_some_and(|keys| keys.fetched.elapsed() > REFRESH_AFTER)
+        if self
+            .keys
+            .read()
+            .as_ref()
+            .is_some_and(|keys| keys.fetched.elapsed() > REFRESH_AFTER)
             && self.last_fetch.try_lock().is_ok()
         {
             let this = Arc::clone(self);
             tokio::spawn(async move { this.refresh(arrived).await });
         }
-        let subject = claims.get("sub").and_then(Value::as_str).filter(|subject| (1..=255).contains(&subject.len()));
+        let subject = claims
+            .get("sub")
+            .and_then(Value::as_str)
+            .filter(|subject| (1..=255).contains(&subject.len()));
         let agent = subject.ok_or_else(|| Denial::new("bad_claims", "The token's `sub` must have 1 to 255 bytes."))?;
-        Ok(Identity { agent: agent.into(), groups: groups(&claims, &self.settings.groups_claim)?, token_id: None })
+        Ok(Identity {
+            agent: agent.into(),
+            groups: groups(&claims, &self.settings.groups_claim)?,
+            token_id: None,
+        })
     }
 
     fn verify(&self, token: &str, header: &Header) -> Result<Value, Denial> {
-        let Some(keys) = self.keys.read().clone().filter(|keys| keys.fetched.elapsed() < DISCARD_AFTER) else {
-            return Err(Denial::new(Denial::UNAVAILABLE, "The gateway cannot reach the issuer. Try again shortly."));
+        let Some(keys) = self
+            .keys
+            .read()
+            .clone()
+            .filter(|keys| keys.fetched.elapsed() < DISCARD_AFTER)
+        else {
+            return Err(Denial::new(
+                Denial::UNAVAILABLE,
+                "The gateway cannot reach the issuer. Try again shortly.",
+            ));
         };
         let mut rules = Validation::new(header.alg);
         rules.set_issuer(&[&keys.issuer]);
@@ -104,9 +134,10 @@ impl Issuer {
                 Ok(decoded) => return Ok(decoded.claims),
                 Err(ErrorKind::ExpiredSignature) => ("expired_token", "The token has expired. Get a new one.".into()),
                 Err(ErrorKind::InvalidIssuer) => ("wrong_issuer", format!("Get a token from {}.", keys.issuer)),
-                Err(ErrorKind::InvalidAudience) => {
-                    ("wrong_audience", format!("Get a token for the audience {}.", self.settings.audience))
-                }
+                Err(ErrorKind::InvalidAudience) => (
+                    "wrong_audience",
+                    format!("Get a token for the audience {}.", self.settings.audience),
+                ),
                 Err(ErrorKind::ImmatureSignature) => ("bad_claims", "The token is not valid yet.".into()),
                 Err(ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim)) => {
                     ("bad_claims", format!("The token has no valid `{claim}` claim."))
@@ -115,7 +146,10 @@ impl Issuer {
             };
             return Err(Denial::new(reason, message));
         }
-        Err(Denial::new("bad_signature", format!("The token is not signed by a key of {}.", keys.issuer)))
+        Err(Denial::new(
+            "bad_signature",
+            format!("The token is not signed by a key of {}.", keys.issuer),
+        ))
     }
 
     /// Returns once a fetch that began after `since` has ended.
@@ -145,8 +179,12 @@ impl Issuer {
 fn groups(claims: &Value, claim: &str) -> Result<Vec<String>, Denial> {
     let nested = || claim.split('.').try_fold(claims, |object, key| object.get(key));
     // Entra ID marks a list that is too long for the token in one of these two ways.
-    let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(claim).is_some());
-    let is_left_out = claims.get("hasgroups").is_some_and(|mark| mark != false && mark != "false");
+    let is_elsewhere = claims
+        .get("_claim_names")
+        .is_some_and(|names| names.get(claim).is_some());
+    let is_left_out = claims
+        .get("hasgroups")
+        .is_some_and(|mark| mark != false && mark != "false");
     match claims.get(claim).or_else(nested) {
         _ if is_left_out => {
             let message = "The token has `hasgroups`, so groups are left out of it. Have the issuer send them all.";
@@ -157,7 +195,12 @@ fn groups(claims: &Value, claim: &str) -> Result<Vec<String>, Denial> {
         Some(Value::String(group)) => Some(vec![group.clone()]),
         Some(list) => Vec::deserialize(list).ok(),
     }
-    .ok_or_else(|| Denial::new("bad_claims", format!("The token itself must hold `{claim}`, as a list of names.")))
+    .ok_or_else(|| {
+        Denial::new(
+            "bad_claims",
+            format!("The token itself must hold `{claim}`, as a list of names."),
+        )
+    })
 }
 
 fn fetch_keys(issuer: &str) -> Result<Keys, String> {
@@ -182,18 +225,39 @@ fn fetch_keys(issuer: &str) -> Result<Keys, String> {
         let decoding = DecodingKey::from_jwk(&key).ok()?;
         (signs && decoding.family() != AlgorithmFamily::Hmac).then_some((key.common.key_id, decoding))
     };
-    let by_id = get_json::<KeySet>(&discovery.jwks_uri)?.keys.into_iter().filter_map(usable).collect();
-    Ok(Keys { issuer: discovery.issuer, by_id, fetched: Instant::now() })
+    let by_id = get_json::<KeySet>(&discovery.jwks_uri)?
+        .keys
+        .into_iter()
+        .filter_map(usable)
+        .collect();
+    Ok(Keys {
+        issuer: discovery.issuer,
+        by_id,
+        fetched: Instant::now(),
+    })
 }
 
 fn get_json<T: serde::de::DeserializeOwned>(url: &str) -> Result<T, String> {
     let is_tls = require_safe(url)?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
-    let config = ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(FETCH_TIME));
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(provider);
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(FETCH_TIME));
     // Plain HTTP is safe only while it stays on this host.
-    let config = if is_tls { config.https_only(true) } else { config.max_redirects(0).proxy(None) };
-    let body = config.build().new_agent().get(url).call().and_then(|mut reply| reply.body_mut().read_to_vec());
+    let config = if is_tls {
+        config.https_only(true)
+    } else {
+        config.max_redirects(0).proxy(None)
+    };
+    let body = config
+        .build()
+        .new_agent()
+        .get(url)
+        .call()
+        .and_then(|mut reply| reply.body_mut().read_to_vec());
     serde_json::from_slice(&body.map_err(|error| format!("{url}: {error}"))?).map_err(|error| format!("{url}: {error}"))
 }
 

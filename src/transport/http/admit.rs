@@ -56,9 +56,25 @@ impl Site {
             Err(denial) => return self.refuse(peer, self.challenge(denial, arrival)),
         };
         let transport = self.entrance.flavour.name();
-        let Identity { agent, groups, token_id } = identity;
-        let caller = Arc::new(Caller { agent, groups, transport, peer, token_id, undoable: true });
-        let admitted = Admitted { site: Arc::clone(self), caller: Arc::clone(&caller), head, body };
+        let Identity {
+            agent,
+            groups,
+            token_id,
+        } = identity;
+        let caller = Arc::new(Caller {
+            agent,
+            groups,
+            transport,
+            peer,
+            token_id,
+            undoable: true,
+        });
+        let admitted = Admitted {
+            site: Arc::clone(self),
+            caller: Arc::clone(&caller),
+            head,
+            body,
+        };
         let served = async {
             if self.core.shutdown.has_begun() {
                 let message = "The gateway is shutting down. Try again.";
@@ -67,7 +83,9 @@ impl Site {
             self.quotas.request(&caller.agent)?;
             serve(admitted).await
         };
-        served.await.unwrap_or_else(|refusal| self.refuse(peer, refusal.of_agent(Some(caller.agent.clone()))))
+        served
+            .await
+            .unwrap_or_else(|refusal| self.refuse(peer, refusal.of_agent(Some(caller.agent.clone()))))
     }
 
     fn challenge(&self, Denial { reason, message, agent }: Denial, arrival: Option<&Arrival>) -> Refusal {
@@ -76,7 +94,10 @@ impl Site {
         }
         let mut challenge = match (self.entrance.logins.issuer(), arrival) {
             (Some(_), Some(Arrival { base_url, .. })) => {
-                format!(r#"Bearer resource_metadata="{base_url}{METADATA_PATH}{}""#, self.entrance.flavour.path())
+                format!(
+                    r#"Bearer resource_metadata="{base_url}{METADATA_PATH}{}""#,
+                    self.entrance.flavour.path()
+                )
             }
             _ => r#"Bearer realm="fsgate""#.to_owned(),
         };
@@ -120,7 +141,11 @@ impl Admitted {
             Ok(Ok(whole)) => whole.to_bytes(),
             Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
             Ok(Err(_)) => {
-                return Err(Refusal::new(StatusCode::BAD_REQUEST, "broken_body", "The body broke off. Send it again."));
+                return Err(Refusal::new(
+                    StatusCode::BAD_REQUEST,
+                    "broken_body",
+                    "The body broke off. Send it again.",
+                ));
             }
             Err(_) => {
                 let seconds = limits.client_time.as_secs_f64();
@@ -139,7 +164,11 @@ impl Admitted {
             JsonRpcMessage::Request(request) => Some(slot.map_err(|busy| busy.answering(&request.id))?),
             _ => None,
         };
-        Ok(Posted { message, bytes: mended.map_or(bytes, Into::into), ticket })
+        Ok(Posted {
+            message,
+            bytes: mended.map_or(bytes, Into::into),
+            ticket,
+        })
     }
 
     /// Makes `response` a long-lived stream: one of the agent's few, and ended with their token.
@@ -148,7 +177,11 @@ impl Admitted {
         let token = bearer(&self.head.headers).map(str::to_owned);
         let end = async move {
             let _slot = slot;
-            site.core.shutdown.finished().run_until_cancelled(site.entrance.logins.withdrawn(token.as_deref())).await;
+            site.core
+                .shutdown
+                .finished()
+                .run_until_cancelled(site.entrance.logins.withdrawn(token.as_deref()))
+                .await;
         };
         Ok(|response: Response| response.map(|body| Body::from_stream(body.into_data_stream().take_until(end))))
     }
@@ -167,7 +200,12 @@ pub(super) fn holding(response: Response, held: impl Send + 'static) -> Response
 /// hyper drops a body once it has queued the last piece, so a large one in one piece would count
 /// as written at once. The pieces are copies, lest the last keep the whole in memory.
 fn in_pieces(mut response: Response) -> Response {
-    let Some(size) = response.body().size_hint().exact().filter(|size| *size > PIECE_BYTES as u64) else {
+    let Some(size) = response
+        .body()
+        .size_hint()
+        .exact()
+        .filter(|size| *size > PIECE_BYTES as u64)
+    else {
         return response;
     };
     response.headers_mut().insert(header::CONTENT_LENGTH, size.into());

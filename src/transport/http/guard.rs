@@ -39,12 +39,16 @@ impl Guard {
     pub(super) fn new(http: &Http) -> Result<Self, Error> {
         let host = |text: &String| {
             parse_host(text.trim()).ok_or_else(|| {
-                Error::new(format!("--allowed-host {text:?} is not a host. Write it like files.example.com."))
+                Error::new(format!(
+                    "--allowed-host {text:?} is not a host. Write it like files.example.com."
+                ))
             })
         };
         let origin = |text: &String| {
             normal_origin(text.trim()).ok_or_else(|| {
-                Error::new(format!("--origin {text:?} is not an origin. Write it like https://app.example.com, or *."))
+                Error::new(format!(
+                    "--origin {text:?} is not an origin. Write it like https://app.example.com, or *."
+                ))
             })
         };
         let (any, named): (Vec<_>, Vec<_>) = http.origins.iter().partition(|origin| origin.trim() == "*");
@@ -62,13 +66,18 @@ impl Guard {
 
     /// Each trusted hop vouches for the one before it. What lies further left is anyone's claim.
     fn peer(&self, socket: IpAddr, headers: &HeaderMap) -> Result<IpAddr, Refusal> {
-        let lists = headers.get_all("x-forwarded-for").iter().map(|list| list.to_str().unwrap_or_default());
+        let lists = headers
+            .get_all("x-forwarded-for")
+            .iter()
+            .map(|list| list.to_str().unwrap_or_default());
         let mut hops = lists.flat_map(|list| list.split(',')).rev().map(str::trim);
         let mut peer = socket;
         while self.trusts(peer)
             && let Some(hop) = hops.next()
         {
-            let address = hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()));
+            let address = hop
+                .parse()
+                .or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()));
             let message = "X-Forwarded-For holds something that is not an address. The operator must mend the proxy.";
             peer = address.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "bad_forwarding", message))?;
             peer = peer.to_canonical();
@@ -95,13 +104,17 @@ impl Guard {
             is_loopback(host) || address.is_ok_and(|address| Some(address) == local) || self.hosts.iter().any(is_named)
         };
         let message = "The gateway does not answer to this Host. The operator can add it with --allowed-host.";
-        host.filter(is_allowed).ok_or_else(|| Refusal::new(StatusCode::FORBIDDEN, "bad_host", message))
+        host.filter(is_allowed)
+            .ok_or_else(|| Refusal::new(StatusCode::FORBIDDEN, "bad_host", message))
     }
 
     /// No other site's page can have `own`, the gateway's own URL on loopback, as its origin.
     fn require_origin(&self, headers: &HeaderMap, own: Option<&String>) -> Result<(), Refusal> {
         let Some(allowed) = &self.origins else { return Ok(()) };
-        let mut origins = headers.get_all(header::ORIGIN).iter().map(|origin| normal_origin(origin.to_str().ok()?));
+        let mut origins = headers
+            .get_all(header::ORIGIN)
+            .iter()
+            .map(|origin| normal_origin(origin.to_str().ok()?));
         if origins.all(|origin| origin.is_some_and(|origin| allowed.contains(&origin) || own == Some(&origin))) {
             return Ok(());
         }
@@ -118,13 +131,23 @@ impl Guard {
         let host = self.host(request, connection.map(|connection| connection.local))?;
         let site = format!("http{}://{host}", if is_tls { "s" } else { "" });
         self.require_origin(headers, is_loopback(&host).then_some(&site))?;
-        let prefix = request.extensions().get::<NestedPath>().map_or("", NestedPath::as_str).trim_end_matches('/');
-        Ok(Arrival { peer: *peer, base_url: site + prefix })
+        let prefix = request
+            .extensions()
+            .get::<NestedPath>()
+            .map_or("", NestedPath::as_str)
+            .trim_end_matches('/');
+        Ok(Arrival {
+            peer: *peer,
+            base_url: site + prefix,
+        })
     }
 }
 
 pub(super) async fn check(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
-    let mut peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|socket| socket.ip().to_canonical());
+    let mut peer = request
+        .extensions()
+        .get::<ConnectInfo<SocketAddr>>()
+        .map(|socket| socket.ip().to_canonical());
     match site.entrance.guard.inspect(&request, &mut peer) {
         Ok(arrival) => {
             request.extensions_mut().insert(arrival);
@@ -143,7 +166,11 @@ pub(super) fn cors() -> CorsLayer {
         .allow_origin(AllowOrigin::mirror_request())
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([HeaderName::from_static(SESSION_HEADER), header::WWW_AUTHENTICATE, header::RETRY_AFTER])
+        .expose_headers([
+            HeaderName::from_static(SESSION_HEADER),
+            header::WWW_AUTHENTICATE,
+            header::RETRY_AFTER,
+        ])
         .max_age(std::time::Duration::from_secs(600))
 }
 
@@ -154,7 +181,9 @@ fn is_loopback(host: &Authority) -> bool {
 
 fn parse_host(text: &str) -> Option<Authority> {
     let host: Authority = text.parse().ok()?;
-    let plain = host.port_u16().map_or_else(|| host.host().into(), |port| format!("{}:{port}", host.host()));
+    let plain = host
+        .port_u16()
+        .map_or_else(|| host.host().into(), |port| format!("{}:{port}", host.host()));
     (plain == text && !text.contains('*')).then_some(host)
 }
 

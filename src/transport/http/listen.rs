@@ -62,10 +62,18 @@ impl Listener {
             }
             bound => bound,
         };
-        let (local, socket) = bound.and_then(|socket| Ok((socket.local_addr()?, socket))).map_err(|error| {
-            Error::new(format!("cannot listen on {wanted}: {error}. Choose another --port or --host."))
-        })?;
-        Ok(Self { url: format!("http{}://{local}", if tls.is_some() { "s" } else { "" }), socket, tls })
+        let (local, socket) = bound
+            .and_then(|socket| Ok((socket.local_addr()?, socket)))
+            .map_err(|error| {
+                Error::new(format!(
+                    "cannot listen on {wanted}: {error}. Choose another --port or --host."
+                ))
+            })?;
+        Ok(Self {
+            url: format!("http{}://{local}", if tls.is_some() { "s" } else { "" }),
+            socket,
+            tls,
+        })
     }
 
     /// Serves until `stop`, then lets the calls under way finish and closes the gateway.
@@ -119,9 +127,15 @@ impl Server {
     async fn greet(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
         stream.set_nodelay(true)?;
         platform::limit_stalled_writes(&stream, self.patience)?;
-        let connection = Connection { local: stream.local_addr()?.ip().to_canonical(), is_tls: self.tls.is_some() };
+        let connection = Connection {
+            local: stream.local_addr()?.ip().to_canonical(),
+            is_tls: self.tls.is_some(),
+        };
         match &self.tls {
-            Some(tls) => self.converse(timeout(self.patience, tls.accept(stream)).await??, peer, connection).await,
+            Some(tls) => {
+                self.converse(timeout(self.patience, tls.accept(stream)).await??, peer, connection)
+                    .await
+            }
             None => self.converse(stream, peer, connection).await,
         }
         Ok(())
@@ -133,13 +147,17 @@ impl Server {
             request.extensions_mut().insert(connection);
             self.router.clone().oneshot(request).map_ok(|mut response| {
                 if self.slots.available_permits() <= self.reserve {
-                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                    response
+                        .headers_mut()
+                        .insert(header::CONNECTION, HeaderValue::from_static("close"));
                 }
                 response
             })
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(self.patience).max_header_size(HEADER_BYTES);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(self.patience)
+            .max_header_size(HEADER_BYTES);
         let mut exchange = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
         if self.stop.run_until_cancelled(exchange.as_mut()).await.is_none() {
             exchange.as_mut().graceful_shutdown();
@@ -151,7 +169,10 @@ impl Server {
 impl TlsFiles {
     fn load(&self) -> Result<TlsAcceptor, Error> {
         let bad = |flag, file: &Path, problem: &dyn std::fmt::Display| {
-            Error::new(format!("cannot use {flag} {}: {problem}. It takes an unencrypted PEM file.", file.display()))
+            Error::new(format!(
+                "cannot use {flag} {}: {problem}. It takes an unencrypted PEM file.",
+                file.display()
+            ))
         };
         let read = |flag, file| host::read_text(file).map_err(|error| bad(flag, file, &error));
         let (cert, key) = (read("--tls-cert", &self.cert)?, read("--tls-key", &self.key)?);

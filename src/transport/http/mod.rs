@@ -93,8 +93,11 @@ impl Http {
 
     /// Accepts this issuer's JWT access tokens for this audience, with groups from the named claim.
     pub fn oidc(mut self, issuer: &str, audience: &str, groups_claim: &str) -> Self {
-        self.oidc =
-            Some(OidcSettings { issuer: issuer.into(), audience: audience.into(), groups_claim: groups_claim.into() });
+        self.oidc = Some(OidcSettings {
+            issuer: issuer.into(),
+            audience: audience.into(),
+            groups_claim: groups_claim.into(),
+        });
         self
     }
 
@@ -116,10 +119,20 @@ pub(crate) struct Entrance {
 impl Entrance {
     pub(crate) fn new(http: &Http, state: &std::path::Path) -> Result<Self, Error> {
         if http.stateless && http.flavour == Flavour::Sse {
-            return Err(Error::new("SSE cannot be --stateless: its stream is a session. Use --transport http."));
+            return Err(Error::new(
+                "SSE cannot be --stateless: its stream is a session. Use --transport http.",
+            ));
         }
-        let (guard, logins) = (guard::Guard::new(http)?, Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?);
-        Ok(Self { flavour: http.flavour, stateless: http.stateless, guard, logins })
+        let (guard, logins) = (
+            guard::Guard::new(http)?,
+            Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?,
+        );
+        Ok(Self {
+            flavour: http.flavour,
+            stateless: http.stateless,
+            guard,
+            logins,
+        })
     }
 }
 
@@ -155,9 +168,17 @@ impl Gateway {
             );
         }
         let transport = flavour.name();
-        core.warn_of_policy_traps(&Caller { transport, ..Caller::on_stdio(Caller::ANONYMOUS.into(), Vec::new()) });
+        core.warn_of_policy_traps(&Caller {
+            transport,
+            ..Caller::on_stdio(Caller::ANONYMOUS.into(), Vec::new())
+        });
         let quotas = quota::Quotas::new(&core.limits);
-        let site = Arc::new(Site { core, entrance, quotas, refusals: refusal::Ledger::default() });
+        let site = Arc::new(Site {
+            core,
+            entrance,
+            quotas,
+            refusals: refusal::Ledger::default(),
+        });
         let mcp = match flavour {
             Flavour::Streamable => streamable::routes(&site),
             Flavour::Sse => sse::routes(&site),

@@ -33,7 +33,10 @@ struct State {
 impl Queue {
     pub(super) fn new() -> Arc<Self> {
         let ready_threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Arc::new(Self { ready_threads, state: Mutex::default() })
+        Arc::new(Self {
+            ready_threads,
+            state: Mutex::default(),
+        })
     }
 
     /// The job runs even if the receiver is dropped. If it panics, nothing is received.
@@ -97,7 +100,10 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_that_never_yield_all_get_a_thread_even_if_nobody_waits_for_them() {
-        let queue = Arc::new(Queue { ready_threads: 1, state: Mutex::default() });
+        let queue = Arc::new(Queue {
+            ready_threads: 1,
+            state: Mutex::default(),
+        });
         for _ in 0..2 {
             let all_run = Arc::new(Barrier::new(40));
             let start = |number| {

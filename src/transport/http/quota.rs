@@ -36,7 +36,12 @@ impl Quotas {
         let rate = NonZero::new(limits.agent_rate).unwrap_or(NonZero::<u32>::MIN);
         // A client that reconnects has two streams for a moment.
         let (calls, streams) = (limits.agent_calls, 2 * limits.agent_sessions);
-        Self { rate, calls, streams, agents: Mutex::new((HashMap::new(), Instant::now())) }
+        Self {
+            rate,
+            calls,
+            streams,
+            agents: Mutex::new((HashMap::new(), Instant::now())),
+        }
     }
 
     fn share<T>(&self, agent: &str, draw: impl FnOnce(&Share) -> T) -> T {
@@ -46,7 +51,9 @@ impl Quotas {
             agents.retain(|_, share| share.last_seen > *swept || is_in_use(share));
             *swept = now;
         }
-        let burst = self.rate.saturating_mul(NonZero::<u32>::MIN.saturating_add(BURST_SECONDS - 1));
+        let burst = self
+            .rate
+            .saturating_mul(NonZero::<u32>::MIN.saturating_add(BURST_SECONDS - 1));
         let share = agents.entry(agent.into()).or_insert_with(|| Share {
             rate: RateLimiter::direct(Quota::per_second(self.rate).allow_burst(burst)),
             calls: Arc::new(Semaphore::new(self.calls)),
@@ -58,27 +65,40 @@ impl Quotas {
     }
 
     pub(super) fn request(&self, agent: &str) -> Result<(), Refusal> {
-        let wait =
-            self.share(agent, |share| share.rate.check().map_err(|next| next.wait_time_from(share.rate.clock().now())));
+        let wait = self.share(agent, |share| {
+            share
+                .rate
+                .check()
+                .map_err(|next| next.wait_time_from(share.rate.clock().now()))
+        });
         wait.map_err(|wait| {
-            let message = format!("This agent is over {} requests a second (--rate-limit). Slow down.", self.rate);
+            let message = format!(
+                "This agent is over {} requests a second (--rate-limit). Slow down.",
+                self.rate
+            );
             Refusal::busy("rate_limited", message, wait)
         })
     }
 
     pub(super) fn call(&self, agent: &str) -> Result<OwnedSemaphorePermit, Refusal> {
-        self.share(agent, |share| Arc::clone(&share.calls).try_acquire_owned()).map_err(|_| {
-            let message =
-                format!("This agent has {} calls in flight (--max-calls-per-agent). Wait for one to end.", self.calls);
-            Refusal::busy("too_many_calls", message, Duration::ZERO)
-        })
+        self.share(agent, |share| Arc::clone(&share.calls).try_acquire_owned())
+            .map_err(|_| {
+                let message = format!(
+                    "This agent has {} calls in flight (--max-calls-per-agent). Wait for one to end.",
+                    self.calls
+                );
+                Refusal::busy("too_many_calls", message, Duration::ZERO)
+            })
     }
 
     pub(super) fn stream(&self, agent: &str) -> Result<OwnedSemaphorePermit, Refusal> {
-        self.share(agent, |share| Arc::clone(&share.streams).try_acquire_owned()).map_err(|_| {
-            let message =
-                format!("This agent has {} streams open (twice --max-sessions-per-agent). Close one.", self.streams);
-            Refusal::busy("too_many_streams", message, Duration::ZERO)
-        })
+        self.share(agent, |share| Arc::clone(&share.streams).try_acquire_owned())
+            .map_err(|_| {
+                let message = format!(
+                    "This agent has {} streams open (twice --max-sessions-per-agent). Close one.",
+                    self.streams
+                );
+                Refusal::busy("too_many_streams", message, Duration::ZERO)
+            })
     }
 }

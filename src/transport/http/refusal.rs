@@ -37,12 +37,24 @@ impl Refusal {
     pub(super) fn new(status: StatusCode, reason: &'static str, message: impl Into<String>) -> Self {
         let error = json!({ "code": -32000, "message": message.into() });
         let body = json!({ "jsonrpc": "2.0", "id": null, "error": error });
-        Self(Box::new(Details { status, reason, body, header: None, agent: None }))
+        Self(Box::new(Details {
+            status,
+            reason,
+            body,
+            header: None,
+            agent: None,
+        }))
     }
 
     pub(super) fn of_message(status: StatusCode, rejection: &Rejection) -> Self {
         let body = rejection.to_json();
-        Self(Box::new(Details { status, reason: rejection.reason, body, header: None, agent: None }))
+        Self(Box::new(Details {
+            status,
+            reason: rejection.reason,
+            body,
+            header: None,
+            agent: None,
+        }))
     }
 
     /// 429: the agent is over one of its limits.
@@ -60,7 +72,10 @@ impl Refusal {
     }
 
     pub(super) fn answering(mut self, id: &RequestId) -> Self {
-        self.0.body.as_object_mut().map(|body| body.insert("id".into(), json!(id)));
+        self.0
+            .body
+            .as_object_mut()
+            .map(|body| body.insert("id".into(), json!(id)));
         self
     }
 
@@ -100,7 +115,11 @@ impl Ledger {
         // In a flood from many addresses, the newcomers share one allowance.
         let has_room = sources.len() < MOST_SOURCES || sources.contains_key(&(peer, reason));
         let last_seen = std::time::Instant::now();
-        let fresh = || Source { allowance: RateLimiter::direct(RECORDS), unrecorded: 0, last_seen };
+        let fresh = || Source {
+            allowance: RateLimiter::direct(RECORDS),
+            unrecorded: 0,
+            last_seen,
+        };
         let source = sources.entry((peer.filter(|_| has_room), reason)).or_insert_with(fresh);
         source.last_seen = last_seen;
         if source.allowance.check().is_ok() {
@@ -121,12 +140,25 @@ impl Site {
     ) {
         if let Some(unrecorded) = self.refusals.note(peer, reason) {
             let (transport, status) = (self.entrance.flavour.name(), status.as_u16());
-            self.core.record(&Record::Rejected { agent, transport, peer, status, reason, unrecorded });
+            self.core.record(&Record::Rejected {
+                agent,
+                transport,
+                peer,
+                status,
+                reason,
+                unrecorded,
+            });
         }
     }
 
     pub(super) fn refuse(&self, peer: Option<IpAddr>, Refusal(refusal): Refusal) -> Response {
-        let Details { status, reason, body, header, agent } = *refusal;
+        let Details {
+            status,
+            reason,
+            body,
+            header,
+            agent,
+        } = *refusal;
         self.record_refusal(peer, agent.as_deref(), status, reason);
         let mut response = (status, Json(body)).into_response();
         let header = header.and_then(|(name, value)| Some((name, HeaderValue::try_from(value).ok()?)));

@@ -59,7 +59,9 @@ impl<T: Clone> Sessions<T> {
         let is_over_own = own().count() >= limits.agent_sessions;
         if is_over_own || sessions.len() >= limits.sessions {
             let mut held = HashMap::<&str, usize>::new();
-            sessions.values().for_each(|session| *held.entry(&session.owner).or_default() += 1);
+            sessions
+                .values()
+                .for_each(|session| *held.entry(&session.owner).or_default() += 1);
             let held_by = |agent: &str| held.get(agent).copied().unwrap_or_default();
             let may_go = |other: &str| other == owner || (!is_over_own && held_by(other) > held_by(owner) + 1);
             let idle = sessions.iter().filter(|(_, session)| may_go(&session.owner));
@@ -71,28 +73,50 @@ impl<T: Clone> Sessions<T> {
                         limits.agent_sessions
                     )
                 } else {
-                    format!("The gateway has {} sessions (--max-sessions). Try again later.", limits.sessions)
+                    format!(
+                        "The gateway has {} sessions (--max-sessions). Try again later.",
+                        limits.sessions
+                    )
                 };
-                return (Err(Refusal::busy("too_many_sessions", message, Duration::from_secs(5))), ended);
+                return (
+                    Err(Refusal::busy("too_many_sessions", message, Duration::from_secs(5))),
+                    ended,
+                );
             };
             sessions.remove(&idlest);
             ended.push(idlest);
         }
         let last_used = Arc::new(Mutex::new(Instant::now()));
-        sessions.insert(id.into(), Session { owner: owner.into(), last_used: Arc::clone(&last_used), value });
+        sessions.insert(
+            id.into(),
+            Session {
+                owner: owner.into(),
+                last_used: Arc::clone(&last_used),
+                value,
+            },
+        );
         (Ok(InUse(last_used)), ended)
     }
 
     /// Another agent's session gets the answer of one that does not exist; only the log tells them apart.
     pub(super) fn enter(&self, id: &str, agent: &str, limits: &Limits) -> Result<(InUse, T), Refusal> {
-        let reason = match self.0.lock().get(id).filter(|session| session.idle_for() < Some(limits.session_time)) {
+        let reason = match self
+            .0
+            .lock()
+            .get(id)
+            .filter(|session| session.idle_for() < Some(limits.session_time))
+        {
             Some(session) if session.owner == agent => {
                 return Ok((InUse(Arc::clone(&session.last_used)), session.value.clone()));
             }
             Some(_) => "foreign_session",
             None => "unknown_session",
         };
-        Err(Refusal::new(StatusCode::NOT_FOUND, reason, "This agent has no such session. Begin a new one."))
+        Err(Refusal::new(
+            StatusCode::NOT_FOUND,
+            reason,
+            "This agent has no such session. Begin a new one.",
+        ))
     }
 
     pub(super) fn close(&self, id: &str) {

@@ -28,14 +28,22 @@ struct Sse {
 }
 
 pub(super) fn routes(site: &Arc<Site>) -> Router {
-    let state = Arc::new(Sse { site: Arc::clone(site), sessions: Sessions::new() });
+    let state = Arc::new(Sse {
+        site: Arc::clone(site),
+        sessions: Sessions::new(),
+    });
     let open = |State(sse): State<Arc<Sse>>, request: Request| async move {
-        sse.site.admit(request, |admitted| std::future::ready(sse.open(&admitted))).await
+        sse.site
+            .admit(request, |admitted| std::future::ready(sse.open(&admitted)))
+            .await
     };
     let deliver = |State(sse): State<Arc<Sse>>, request: Request| async move {
         sse.site.admit(request, |admitted| sse.deliver(admitted)).await
     };
-    Router::new().route(Flavour::Sse.path(), get(open)).route(MESSAGES, post(deliver)).with_state(state)
+    Router::new()
+        .route(Flavour::Sse.path(), get(open))
+        .route(MESSAGES, post(deliver))
+        .with_state(state)
 }
 
 impl Sse {
@@ -44,7 +52,9 @@ impl Sse {
         let (inlet, channel, outlet) = channel::open();
         let in_use = self.sessions.open(&id, &request.caller.agent, inlet, &core.limits).0?;
         let stop = core.shutdown.finished().child_token();
-        let endpoint = Event::default().event("endpoint").data(format!("{MESSAGES}?sessionId={id}"));
+        let endpoint = Event::default()
+            .event("endpoint")
+            .data(format!("{MESSAGES}?sessionId={id}"));
 
         let (this, serving) = (Arc::clone(self), channel.serve(Arc::clone(core), stop.clone()));
         tokio::spawn(async move {
@@ -77,7 +87,9 @@ impl Sse {
             let message = "Post to the URL in the `endpoint` event of GET /sse, which has a sessionId.";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "missing_session", message));
         };
-        let (_in_use, inlet) = self.sessions.enter(&session_id, &request.caller.agent, &self.site.core.limits)?;
+        let (_in_use, inlet) = self
+            .sessions
+            .enter(&session_id, &request.caller.agent, &self.site.core.limits)?;
         let received = request.receive().await?;
         let Posted { message, ticket, .. } = request.message(received)?;
         let passed = inlet.pass_on(message, &request.caller, ticket).await;

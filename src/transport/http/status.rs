@@ -18,11 +18,15 @@ use crate::gateway::Exposition;
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 pub(super) fn routes(site: &Arc<Site>) -> Router {
-    let mut router =
-        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    let mut router = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
     if site.entrance.logins.issuer().is_some() {
         let for_endpoint = format!("{METADATA_PATH}{}", site.entrance.flavour.path());
-        router = router.route(METADATA_PATH, get(metadata)).route(&for_endpoint, get(metadata));
+        router = router
+            .route(METADATA_PATH, get(metadata))
+            .route(&for_endpoint, get(metadata));
     }
     router.with_state(Arc::clone(site))
 }
@@ -31,22 +35,36 @@ async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
     if site.core.shutdown.has_begun() {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready: shutting down\n")
     } else if !site.entrance.logins.can_read_tokens() {
-        (StatusCode::SERVICE_UNAVAILABLE, "not ready: the tokens cannot be read\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "not ready: the tokens cannot be read\n",
+        )
     } else if site.core.can_record() {
         (StatusCode::OK, "ready\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "not ready: the audit log cannot be written\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "not ready: the audit log cannot be written\n",
+        )
     }
 }
 
 async fn metrics(State(site): State<Arc<Site>>) -> Response {
     let mut page = Exposition::default();
     site.core.expose(&mut page);
-    page.family("http_rejections_total", "counter", "Requests turned away before they became a call.");
+    page.family(
+        "http_rejections_total",
+        "counter",
+        "Requests turned away before they became a call.",
+    );
     for (reason, count) in site.refusals.totals() {
         page.sample("", &[("reason", reason)], count);
     }
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text).into_response()
+    (
+        [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        page.text,
+    )
+        .into_response()
 }
 
 async fn metadata(State(site): State<Arc<Site>>, Extension(arrival): Extension<Arrival>) -> Json<serde_json::Value> {

@@ -38,7 +38,10 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
     // `Sessions` ends them, since it knows which are in use.
     workers.session_config.keep_alive = None;
     // Replies kept for resuming would let one agent fill the memory with megabytes a call.
-    (workers.session_config.sse_retry, workers.session_config.completed_cache_ttl) = (None, Duration::ZERO);
+    (
+        workers.session_config.sse_retry,
+        workers.session_config.completed_cache_ttl,
+    ) = (None, Duration::ZERO);
     let config = StreamableHttpServerConfig::default()
         // The guard has checked Host and Origin, and `admit` the size.
         .disable_allowed_hosts()
@@ -57,7 +60,9 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
         accepted: Arc::default(),
         queue: Queue::new(),
     });
-    Router::new().route(Flavour::Streamable.path(), any(serve)).with_state(state)
+    Router::new()
+        .route(Flavour::Streamable.path(), any(serve))
+        .with_state(state)
 }
 
 async fn serve(State(state): State<Arc<Streamable>>, request: Request) -> Response {
@@ -65,7 +70,9 @@ async fn serve(State(state): State<Arc<Streamable>>, request: Request) -> Respon
 }
 
 fn session_id(headers: &HeaderMap) -> Option<String> {
-    headers.get(SESSION_HEADER).map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
+    headers
+        .get(SESSION_HEADER)
+        .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
 }
 
 /// The session that a request names.
@@ -79,18 +86,26 @@ impl Streamable {
     async fn answer(&self, mut request: Admitted) -> Result<Response, Refusal> {
         let (core, caller) = (&self.site.core, Arc::clone(&request.caller));
         let enter = |id: String| {
-            self.sessions.enter(&id, &caller.agent, &core.limits).map(|(_in_use, running)| Entered {
-                id,
-                running,
-                _in_use,
-            })
+            self.sessions
+                .enter(&id, &caller.agent, &core.limits)
+                .map(|(_in_use, running)| Entered { id, running, _in_use })
         };
-        let session =
-            session_id(&request.head.headers).filter(|_| !self.site.entrance.stateless).map(enter).transpose()?;
-        let received = if request.head.method == Method::POST { Some(request.receive().await?) } else { None };
+        let session = session_id(&request.head.headers)
+            .filter(|_| !self.site.entrance.stateless)
+            .map(enter)
+            .transpose()?;
+        let received = if request.head.method == Method::POST {
+            Some(request.receive().await?)
+        } else {
+            None
+        };
 
-        let call = received.as_ref().and_then(|received| PlainCall::parse(&received.bytes, &core.limits));
-        let envelope = call.as_ref().and_then(|call| calls::envelope(core, &caller, call, &request.head.headers));
+        let call = received
+            .as_ref()
+            .and_then(|received| PlainCall::parse(&received.bytes, &core.limits));
+        let envelope = call
+            .as_ref()
+            .and_then(|call| calls::envelope(core, &caller, call, &request.head.headers));
         if let Some(call) = call.zip(envelope.and_then(|envelope| self.accepted.get(&envelope)))
             && let Some(Ok(ticket)) = received.as_ref().map(|received| &received.slot)
             && let running = session.as_ref().map(|session| Arc::clone(&session.running))
@@ -112,9 +127,10 @@ impl Streamable {
         let (caller, method) = (Arc::clone(&request.caller), request.head.method.clone());
         let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
         let posted = received.map(|received| request.message(received)).transpose()?;
-        if let (Some(id), Some(session)) =
-            (posted.as_ref().and_then(|posted| message::cancels(&posted.message)), &session)
-        {
+        if let (Some(id), Some(session)) = (
+            posted.as_ref().and_then(|posted| message::cancels(&posted.message)),
+            &session,
+        ) {
             session.running.withdraw(id);
         }
         let (body, ticket) = posted.map_or((Body::empty(), None), |posted| (posted.bytes.into(), posted.ticket));
@@ -124,19 +140,26 @@ impl Streamable {
         // A call outlives a client that hangs up on a session, and must go on counting.
         request.extensions_mut().insert(ticket.clone());
         if let Some(envelope) = envelope {
-            request.extensions_mut().insert(Voucher { accepted: Arc::clone(&self.accepted), envelope });
+            request.extensions_mut().insert(Voucher {
+                accepted: Arc::clone(&self.accepted),
+                envelope,
+            });
         }
         let response = self.service.handle(request).await.map(Body::new);
         // Clients ask for a stream or an end of session just to learn whether there is such a thing.
         if response.status().is_client_error() && response.status() != StatusCode::METHOD_NOT_ALLOWED {
-            self.site.record_refusal(caller.peer, Some(&caller.agent), response.status(), "against_protocol");
+            self.site
+                .record_refusal(caller.peer, Some(&caller.agent), response.status(), "against_protocol");
         }
 
         let opened = match (&session, session_id(response.headers())) {
             (None, Some(new)) => Some(self.register(&new, &caller.agent).await?),
             _ => None,
         };
-        if let Some(ended) = session.as_ref().filter(|_| method == Method::DELETE && response.status().is_success()) {
+        if let Some(ended) = session
+            .as_ref()
+            .filter(|_| method == Method::DELETE && response.status().is_success())
+        {
             self.sessions.close(&ended.id);
             ended.running.withdraw_all();
         }

@@ -45,17 +45,32 @@ impl Progress {
 impl Connection {
     /// `None` if the call has to wait, or to be refused, which is left to rmcp's side.
     pub(super) fn start(&self, call: PlainCall, is_typed: bool) -> Option<Started> {
-        self.core.runs_commands(&call.tool).filter(|_| !self.inlet.is_unanswered(&call.id))?;
+        self.core
+            .runs_commands(&call.tool)
+            .filter(|_| !self.inlet.is_unanswered(&call.id))?;
         let ticket = self.ticket();
         let slot = Arc::clone(&self.core.slots).try_acquire_owned().ok()?;
         let pace = Arc::new(Pace::new(self.core.limits.call_time));
-        self.running.begin(&call.id, &pace, Progress { token: call.progress_token.clone(), told: None })?;
+        self.running.begin(
+            &call.id,
+            &pace,
+            Progress {
+                token: call.progress_token.clone(),
+                told: None,
+            },
+        )?;
         // A stop that comes after this finds the call among the running.
         if self.stop.is_cancelled() {
             self.running.withdraw(&call.id);
             return None;
         }
-        Some(Started { call, is_typed, pace, slot, ticket })
+        Some(Started {
+            call,
+            is_typed,
+            pace,
+            slot,
+            ticket,
+        })
     }
 
     pub(super) fn tell_progress(&self) {
@@ -68,10 +83,22 @@ impl Connection {
 
     /// With `out`, a buffer to reuse, this thread writes the reply itself. A thread of the runtime's
     /// must not, or a client that never reads would keep the process from ending.
-    pub(super) fn finish(&self, Started { call, is_typed, pace, slot, ticket }: Started, out: Option<&mut Vec<u8>>) {
+    pub(super) fn finish(
+        &self,
+        Started {
+            call,
+            is_typed,
+            pace,
+            slot,
+            ticket,
+        }: Started,
+        out: Option<&mut Vec<u8>>,
+    ) {
         let reply = self.core.call(&self.caller, &*call.tool, &call.arguments, &pace);
         drop(slot);
-        let (Some(reply), Some(mut progress)) = (reply, self.running.end(&call.id, &pace)) else { return };
+        let (Some(reply), Some(mut progress)) = (reply, self.running.end(&call.id, &pace)) else {
+            return;
+        };
         if pace.is_announced() {
             progress.tell(&pace, self);
         }

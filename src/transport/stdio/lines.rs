@@ -10,7 +10,11 @@ pub(super) fn next(input: &mut impl BufRead, limits: &Limits) -> io::Result<Opti
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();
-        if input.take(limits.request_bytes as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+        if input
+            .take(limits.request_bytes as u64 + 1)
+            .read_until(b'\n', &mut line)?
+            == 0
+        {
             return Ok(None);
         }
         if line.len() > limits.request_bytes && !line.ends_with(b"\n") {

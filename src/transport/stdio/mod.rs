@@ -76,7 +76,10 @@ fn start_threads(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> i
     let (watched, stopped) = (Arc::clone(&connection), Arc::downgrade(&connection));
     tokio::spawn(async move {
         stop.cancelled().await;
-        stopped.upgrade().iter().for_each(|connection| connection.running.for_each(|pace, _| pace.cancel()));
+        stopped
+            .upgrade()
+            .iter()
+            .for_each(|connection| connection.running.for_each(|pace, _| pace.cancel()));
     });
     spawn("relief", move || watched.watch())?;
     spawn("stdin", move || connection.read()).map(|()| channel)
@@ -139,7 +142,9 @@ impl Connection {
         }
         self.runtime.block_on(self.inlet.hang_up());
         // rmcp gives up on open requests 5 s after the input ends, so it learns of that last.
-        let _ = self.runtime.block_on(self.tickets.acquire_many(self.core.limits.calls as u32 + 1));
+        let _ = self
+            .runtime
+            .block_on(self.tickets.acquire_many(self.core.limits.calls as u32 + 1));
         self.has_ended.store(true, SeqCst);
         self.relief.wake();
     }
@@ -163,16 +168,23 @@ impl Connection {
                 return self.reject(&Rejection::id_in_use(request.id.clone()));
             }
             JsonRpcMessage::Request(_) => ticket = self.ticket(),
-            other => message::cancels(other).into_iter().for_each(|id| self.running.withdraw(id)),
+            other => message::cancels(other)
+                .into_iter()
+                .for_each(|id| self.running.withdraw(id)),
         }
-        let voucher = envelope.map(|envelope| Voucher { accepted: Arc::clone(&self.accepted), envelope });
+        let voucher = envelope.map(|envelope| Voucher {
+            accepted: Arc::clone(&self.accepted),
+            envelope,
+        });
         self.pass_on(message, voucher, ticket);
         None
     }
 
     fn ticket(&self) -> Option<Ticket> {
         let wait = |_| self.runtime.block_on(Arc::clone(&self.tickets).acquire_owned());
-        Some(Arc::new(Arc::clone(&self.tickets).try_acquire_owned().or_else(wait).ok()?))
+        Some(Arc::new(
+            Arc::clone(&self.tickets).try_acquire_owned().or_else(wait).ok()?,
+        ))
     }
 
     fn reject<T>(&self, rejection: &Rejection) -> Option<T> {

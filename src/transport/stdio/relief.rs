@@ -56,9 +56,20 @@ impl Relief {
                 self.is_asleep.store(!was_active, SeqCst);
                 let is_running = tend();
                 if !was_active && self.turn.load(SeqCst) == seen && !is_over() {
-                    if is_running { std::thread::park_timeout(PROGRESS_EVERY) } else { std::thread::park() }
+                    if is_running {
+                        std::thread::park_timeout(PROGRESS_EVERY)
+                    } else {
+                        std::thread::park()
+                    }
                 }
-                (tended, was_active) = (if is_running && !was_active { tended } else { Instant::now() }, false);
+                (tended, was_active) = (
+                    if is_running && !was_active {
+                        tended
+                    } else {
+                        Instant::now()
+                    },
+                    false,
+                );
                 self.is_asleep.store(false, SeqCst);
             }
         }

@@ -32,7 +32,14 @@ impl NamedFiles {
             let file = opener.spot(&path).ok()?.look().ok()??;
             file.is_file().then_some((path, file))
         };
-        Self(words.chain(quoted).filter(|word| !word.is_empty()).take(MAX_WORDS).filter_map(look).collect())
+        Self(
+            words
+                .chain(quoted)
+                .filter(|word| !word.is_empty())
+                .take(MAX_WORDS)
+                .filter_map(look)
+                .collect(),
+        )
     }
 }
 

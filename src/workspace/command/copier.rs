@@ -30,9 +30,18 @@ pub(super) struct Copier<'s, 'a> {
 
 impl<'s, 'a> Copier<'s, 'a> {
     pub(super) fn new(staging: &'s mut Staging<'a>, uppers: Vec<Folder>) -> Self {
-        let origins =
-            staging.changes.iter().enumerate().filter_map(|(from, change)| Some((change.moved_to?, from))).collect();
-        Self { staging, upper: Opener::new(uppers), linked: HashMap::new(), origins }
+        let origins = staging
+            .changes
+            .iter()
+            .enumerate()
+            .filter_map(|(from, change)| Some((change.moved_to?, from)))
+            .collect();
+        Self {
+            staging,
+            upper: Opener::new(uppers),
+            linked: HashMap::new(),
+            origins,
+        }
     }
 
     pub(super) fn copy_all(&mut self, steps: &[Step]) -> Outcome<()> {
@@ -55,7 +64,8 @@ impl<'s, 'a> Copier<'s, 'a> {
     fn copy_appended(&mut self, number: usize, step: &Step) -> io::Result<()> {
         let (mut source, pace) = (self.upper.spot(&step.path)?.open_file()?.0, self.staging.access.pace);
         source.seek(SeekFrom::Start(step.known_bytes))?;
-        self.staging.write_appended(number, |out| pour(pace.reader(source), out).map(drop))
+        self.staging
+            .write_appended(number, |out| pour(pace.reader(source), out).map(drop))
     }
 
     fn copy(&mut self, step: usize, entry: &Changed) -> io::Result<()> {
@@ -87,19 +97,26 @@ impl<'s, 'a> Copier<'s, 'a> {
         let digest = if origin.map_or(Ok(false), |origin| self.staging.link_moved(origin, to))? {
             sha256_of(self.staging.access.pace.reader(source))?
         } else {
-            let copy = to.folder.dir.open_with(&to.name, platform::private_file().write(true))?;
+            let copy = to
+                .folder
+                .dir
+                .open_with(&to.name, platform::private_file().write(true))?;
             let digest = self.pour(&source, &copy, metadata)?;
             self.finish(&source, copy, metadata).map(|()| digest)?
         };
         if metadata.nlink() > 1 {
-            self.linked.insert(identity(metadata), (to.path.clone(), digest.clone()));
+            self.linked
+                .insert(identity(metadata), (to.path.clone(), digest.clone()));
         }
         Ok(digest)
     }
 
     fn pour(&self, source: &File, copy: &File, metadata: &Metadata) -> io::Result<String> {
         let keeps_holes = platform::is_sparse(metadata);
-        let mut out = Hashing::new(Sparse { file: copy, keeps_holes });
+        let mut out = Hashing::new(Sparse {
+            file: copy,
+            keeps_holes,
+        });
         pour(self.staging.access.pace.reader(source).take(metadata.len()), &mut out)?;
         if keeps_holes {
             copy.set_len(metadata.len())?;
@@ -110,7 +127,11 @@ impl<'s, 'a> Copier<'s, 'a> {
     fn finish_folder(&mut self, step: usize, entry: &Changed) -> io::Result<()> {
         let staged = self.staging.path(step, &entry.path);
         let (source, copy) = (self.upper.folder(&entry.path)?, self.staging.opener.folder(&staged)?);
-        self.finish(&platform::folder_as_file(&source.dir)?, platform::folder_as_file(&copy.dir)?, &entry.metadata)
+        self.finish(
+            &platform::folder_as_file(&source.dir)?,
+            platform::folder_as_file(&copy.dir)?,
+            &entry.metadata,
+        )
     }
 
     fn finish(&mut self, source: &File, copy: File, left: &Metadata) -> io::Result<()> {
@@ -133,7 +154,10 @@ struct Sparse<'a> {
 impl Write for Sparse<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.keeps_holes && bytes.iter().all(|&byte| byte == 0) {
-            return self.file.seek(SeekFrom::Current(bytes.len() as i64)).map(|_| bytes.len());
+            return self
+                .file
+                .seek(SeekFrom::Current(bytes.len() as i64))
+                .map(|_| bytes.len());
         }
         self.file.write(bytes)
     }

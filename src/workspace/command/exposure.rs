@@ -68,11 +68,16 @@ impl Exposure {
         loop {
             let ended = self.state.lock().changes_ended;
             let layers = look()?;
-            let masks = layers.iter().flat_map(|layer| &layer.masks).filter(|mask| mask.withholds());
+            let masks = layers
+                .iter()
+                .flat_map(|layer| &layer.masks)
+                .filter(|mask| mask.withholds());
             // Staging names come and go with every change, and what they hold is covered by its own name.
             let is_staged = |path: &PathBuf| path.file_name().is_some_and(crate::workspace::reserved::is_staging);
-            let mut withheld: Vec<PathBuf> =
-                masks.map(|mask| mask.path.clone()).filter(|path| !is_staged(path)).collect();
+            let mut withheld: Vec<PathBuf> = masks
+                .map(|mask| mask.path.clone())
+                .filter(|path| !is_staged(path))
+                .collect();
             withheld.sort_unstable();
             if let Some((_, watch)) = earlier.take_if(|(watched, _)| *watched == withheld) {
                 return Ok((layers, watch));
@@ -102,7 +107,10 @@ impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let state = &mut *self.exposure.state.lock();
         state.withheld.retain(|(ticket, _)| *ticket != self.ticket);
-        state.changes_ended += state.handled.extract_if(.., |(ticket, _)| *ticket == self.ticket).count() as u64;
+        state.changes_ended += state
+            .handled
+            .extract_if(.., |(ticket, _)| *ticket == self.ticket)
+            .count() as u64;
         self.exposure.ended.notify_all();
     }
 }

@@ -22,21 +22,35 @@ use crate::workspace::spot::identity;
 type Look = ([u32; 2], [u32; 2], u32);
 
 fn look(file: &Metadata) -> Look {
-    let changed = platform::change_time(file).duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    let changed = platform::change_time(file)
+        .duration_since(std::time::UNIX_EPOCH)
+        .unwrap_or_default();
     let (seconds, nanoseconds) = platform::modified(file);
-    ([changed.as_secs() as u32, changed.subsec_nanos()], [seconds as u32, nanoseconds as u32], file.len() as u32)
+    (
+        [changed.as_secs() as u32, changed.subsec_nanos()],
+        [seconds as u32, nanoseconds as u32],
+        file.len() as u32,
+    )
 }
 
 /// For when every step is in place. If it fails, git reads those files once more.
 pub(super) fn refresh_indexes(steps: &[Step], opener: &mut Opener, changes: &mut [EntryChange]) {
-    let written = || steps.iter().flat_map(|step| &step.incoming).filter(|entry| !entry.metadata.is_dir());
+    let written = || {
+        steps
+            .iter()
+            .flat_map(|step| &step.incoming)
+            .filter(|entry| !entry.metadata.is_dir())
+    };
     for index in written().filter(|entry| git_index::is_index(&entry.path)) {
         let mut by_look = HashMap::<Look, Vec<&Changed>>::new();
         written().for_each(|entry| by_look.entry(look(&entry.metadata)).or_default().push(entry));
         match refresh(index, &by_look, opener, changes) {
             Ok(digest) => {
                 let after = changes.get_mut(index.change).and_then(|change| change.after.as_mut());
-                after.zip(digest).into_iter().for_each(|(after, digest)| after.sha256 = Some(digest));
+                after
+                    .zip(digest)
+                    .into_iter()
+                    .for_each(|(after, digest)| after.sha256 = Some(digest));
             }
             Err(error) => tracing::warn!("cannot refresh {}: {error}", index.path.display()),
         }
@@ -55,17 +69,30 @@ fn refresh(
         built.is_some_and(|built| built.identity == identity(now) && built.looks_like(&Version::of(now)))
     };
     let spot = opener.spot(&index.path)?;
-    let mut file =
-        spot.folder.dir.open_with(&spot.name, OpenOptions::new().read(true).write(true).follow(FollowSymlinks::No))?;
+    let mut file = spot.folder.dir.open_with(
+        &spot.name,
+        OpenOptions::new().read(true).write(true).follow(FollowSymlinks::No),
+    )?;
     let (metadata, bytes) = (file.metadata()?, git_index::read(&file)?);
     let is_own = is_as_built(index, &metadata) && crate::workspace::commit::is_appendable(&metadata);
-    let Some(mut parsed) = Index::parse(&bytes).filter(|_| is_own) else { return Ok(None) };
+    let Some(mut parsed) = Index::parse(&bytes).filter(|_| is_own) else {
+        return Ok(None);
+    };
     let mut is_refreshed = false;
     for entry in &mut parsed.entries {
-        let alike = by_look.get(&(entry.stat.changed, entry.stat.modified, entry.stat.size)).into_iter().flatten();
+        let alike = by_look
+            .get(&(entry.stat.changed, entry.stat.modified, entry.stat.size))
+            .into_iter()
+            .flatten();
         let is_it = |file: &&&Changed| file.path.ends_with(Path::new(&platform::path_from_bytes(&entry.path)));
-        let Some(written) = alike.filter(is_it).min_by_key(|file| file.path.as_os_str().len()) else { continue };
-        if let Some(now) = opener.spot(&written.path)?.look()?.filter(|now| is_as_built(written, now)) {
+        let Some(written) = alike.filter(is_it).min_by_key(|file| file.path.as_os_str().len()) else {
+            continue;
+        };
+        if let Some(now) = opener
+            .spot(&written.path)?
+            .look()?
+            .filter(|now| is_as_built(written, now))
+        {
             let (device, inode) = identity(&now);
             (entry.stat.changed, entry.stat.identity, is_refreshed) =
                 (look(&now).0, [device as u32, inode as u32], true);
@@ -79,6 +106,8 @@ fn refresh(
     file.write_all(&bytes)?;
     file.set_len(bytes.len() as u64)?;
     // Git compares the index's time with its files', to know whose stat data it can trust.
-    file.try_clone()?.into_std().set_modified(metadata.modified()?.into_std())?;
+    file.try_clone()?
+        .into_std()
+        .set_modified(metadata.modified()?.into_std())?;
     platform::sync_file(&file).map(|()| Some(sha256(bytes)))
 }

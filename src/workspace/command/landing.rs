@@ -24,10 +24,22 @@ pub(super) fn land(access: &Access, plan: Plan, keeping: Keeping, uppers: Vec<Fo
         let _ = touches.iter().try_for_each(|touch| touch.apply(&mut opener, true));
         return Ok(Vec::new());
     }
-    let tops = steps.iter().map(|step| Step { path: step.path.clone(), operation: step.operation }).collect();
+    let tops = steps
+        .iter()
+        .map(|step| Step {
+            path: step.path.clone(),
+            operation: step.operation,
+        })
+        .collect();
     let refresh = |opener: &mut Opener, changes: &mut [EntryChange]| refresh_indexes(&steps, opener, changes);
-    let set = ChangeSet { touches, once_in_place: Some(&refresh), ..ChangeSet::new(keeping, tops) };
-    access.commit(set, |staging| Copier::new(staging, uppers).copy_all(&steps)).map(|((), changes)| changes)
+    let set = ChangeSet {
+        touches,
+        once_in_place: Some(&refresh),
+        ..ChangeSet::new(keeping, tops)
+    };
+    access
+        .commit(set, |staging| Copier::new(staging, uppers).copy_all(&steps))
+        .map(|((), changes)| changes)
 }
 
 /// Every change of the plan, with the text of each file that needs approval.
@@ -40,13 +52,25 @@ pub(super) fn preview(
     let bare = |change: &EntryChange| Preview::bare(change.action(), &change.path, change.kind());
     let (mut previews, mut upper) = (changes.iter().map(bare).collect::<Vec<_>>(), Opener::new(uppers));
     for Changed { path, change, metadata } in plan.steps.iter().flat_map(|step| &step.incoming) {
-        let Some(preview) = previews.get_mut(*change) else { continue };
+        let Some(preview) = previews.get_mut(*change) else {
+            continue;
+        };
         preview.mode = (!metadata.is_symlink()).then(|| Attributes::of(metadata).mode);
         let with_text = !access.allows(&[preview.action], std::slice::from_ref(path), preview.kind);
-        upper.spot(path).and_then(|spot| previewer.fill(preview, &spot, with_text)).at(path.display())?;
+        upper
+            .spot(path)
+            .and_then(|spot| previewer.fill(preview, &spot, with_text))
+            .at(path.display())?;
     }
-    let modes: HashMap<_, _> = plan.touches.iter().map(|touch| (touch.path.as_path(), touch.after.mode)).collect();
-    for preview in previews.iter_mut().filter(|preview| preview.action == Action::Write && preview.mode.is_none()) {
+    let modes: HashMap<_, _> = plan
+        .touches
+        .iter()
+        .map(|touch| (touch.path.as_path(), touch.after.mode))
+        .collect();
+    for preview in previews
+        .iter_mut()
+        .filter(|preview| preview.action == Action::Write && preview.mode.is_none())
+    {
         preview.mode = modes.get(Path::new(&preview.path)).copied();
     }
     Ok(previews)

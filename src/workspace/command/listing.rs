@@ -53,22 +53,44 @@ pub(super) struct Names {
 
 impl Listing {
     pub(super) fn folders(&self) -> impl Iterator<Item = (&OsString, Sight, Option<&Self>)> {
-        self.names.folders.iter().zip(&self.below).map(|((name, sight), below)| (name, *sight, below.as_ref()))
+        self.names
+            .folders
+            .iter()
+            .zip(&self.below)
+            .map(|((name, sight), below)| (name, *sight, below.as_ref()))
     }
 
     pub(super) fn folder(&self, name: &OsStr) -> Option<&Self> {
-        self.below.get(self.names.folders.binary_search_by_key(&name, |(name, _)| name).ok()?)?.as_ref()
+        self.below
+            .get(self.names.folders.binary_search_by_key(&name, |(name, _)| name).ok()?)?
+            .as_ref()
     }
 
     /// `None` if there was no such entry.
     pub(super) fn sight(&self, name: &OsStr) -> Option<Sight> {
-        let Names { open, masked, folders, .. } = &*self.names;
-        let as_masked = || Some(masked.get(masked.binary_search_by_key(&name, |(name, ..)| name).ok()?)?.1);
+        let Names {
+            open, masked, folders, ..
+        } = &*self.names;
+        let as_masked = || {
+            Some(
+                masked
+                    .get(masked.binary_search_by_key(&name, |(name, ..)| name).ok()?)?
+                    .1,
+            )
+        };
         let as_folder = || {
             let (_, sight) = folders.get(folders.binary_search_by_key(&name, |(name, _)| name).ok()?)?;
-            Some(if self.folder(name).is_some() { *sight } else { Sight::Hidden })
+            Some(if self.folder(name).is_some() {
+                *sight
+            } else {
+                Sight::Hidden
+            })
         };
-        open.binary_search_by_key(&name, |name| name).ok().map(|_| Sight::Open).or_else(as_masked).or_else(as_folder)
+        open.binary_search_by_key(&name, |name| name)
+            .ok()
+            .map(|_| Sight::Open)
+            .or_else(as_masked)
+            .or_else(as_folder)
     }
 
     /// Whether the folder was there for the command to see, had it been a mere passage.
@@ -77,7 +99,11 @@ impl Listing {
             below.is_some_and(|below| sight == Sight::Folder || below.shows_anything())
         };
         !self.names.open.is_empty()
-            || self.names.masked.iter().any(|(_, sight, _)| *sight == Sight::Unreadable)
+            || self
+                .names
+                .masked
+                .iter()
+                .any(|(_, sight, _)| *sight == Sight::Unreadable)
             || self.folders().any(shows)
     }
 }
@@ -91,7 +117,12 @@ pub(super) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub(super) fn new(access: &'a Access<'a>, look: &'a dyn Look) -> Self {
-        Self { access, look, entries: 0, depth: 0 }
+        Self {
+            access,
+            look,
+            entries: 0,
+            depth: 0,
+        }
     }
 
     pub(super) fn scan(&mut self, spot: &Spot, known: Option<&Listing>) -> io::Result<Listing> {
@@ -102,7 +133,10 @@ impl<'a> Scanner<'a> {
         let unchanged = known.filter(|known| known.identity == identity(&metadata) && known.changed == Some(changed));
         let (names, folder) = match unchanged {
             // Most folders hold no other, and need not even be opened.
-            Some(known) => (Arc::clone(&known.names), (!known.below.is_empty()).then(open).transpose()?),
+            Some(known) => (
+                Arc::clone(&known.names),
+                (!known.below.is_empty()).then(open).transpose()?,
+            ),
             None => open().and_then(|folder| Ok((Arc::new(self.read(&folder)?), Some(folder))))?,
         };
         self.entries += names.open.len() + names.masked.len() + names.folders.len();
@@ -113,22 +147,33 @@ impl<'a> Scanner<'a> {
         for (folder, (name, _)) in folder.iter().cycle().zip(&names.folders) {
             let is_too_deep = self.depth > self.access.limits.walk_depth;
             let known = known.and_then(|known| known.folder(name));
-            below.push(match (!is_too_deep).then(|| self.scan(&folder.spot(name), known)).transpose() {
-                Err(error) if platform::is_exhaustion(&error) => return Err(error),
-                // What cannot be listed cannot be masked name by name.
-                Err(_) => self.require_within_limits().map(|()| None)?,
-                Ok(listing) => listing,
-            });
+            below.push(
+                match (!is_too_deep).then(|| self.scan(&folder.spot(name), known)).transpose() {
+                    Err(error) if platform::is_exhaustion(&error) => return Err(error),
+                    // What cannot be listed cannot be masked name by name.
+                    Err(_) => self.require_within_limits().map(|()| None)?,
+                    Ok(listing) => listing,
+                },
+            );
         }
         self.depth -= 1;
         let is_settled = now.duration_since(changed).is_ok_and(|age| age > tick(changed));
         let (identity, attributes) = (identity(&metadata), Attributes::of(&metadata));
-        Ok(Listing { identity, attributes, changed: is_settled.then_some(changed), names, below })
+        Ok(Listing {
+            identity,
+            attributes,
+            changed: is_settled.then_some(changed),
+            names,
+            below,
+        })
     }
 
     fn read(&self, folder: &Folder) -> io::Result<Names> {
         self.access.pace.step()?;
-        let mut names = Names { admits_newcomers: self.look.admits_newcomers(&folder.path), ..Names::default() };
+        let mut names = Names {
+            admits_newcomers: self.look.admits_newcomers(&folder.path),
+            ..Names::default()
+        };
         let mut entries = folder.entries()?.collect::<io::Result<Vec<_>>>()?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for (name, file_type) in entries {
@@ -156,6 +201,8 @@ impl<'a> Scanner<'a> {
 
 /// How long two changes can share one time: a clock tick, or 2 s on disks that count whole seconds.
 fn tick(time: SystemTime) -> Duration {
-    let is_whole = time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since.subsec_nanos() == 0);
+    let is_whole = time
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .is_ok_and(|since| since.subsec_nanos() == 0);
     Duration::from_millis(if is_whole { 2020 } else { 20 })
 }

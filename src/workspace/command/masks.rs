@@ -54,9 +54,15 @@ pub(super) fn of(listing: &Listing, path: &Path) -> Vec<Mask> {
 /// Returns whether nothing in the folder can be read.
 fn gather(listing: &Listing, path: &mut PathBuf, masks: &mut Vec<Mask>) -> bool {
     for (name, sight, is_folder) in &listing.names.masked {
-        let kind =
-            if *sight == Sight::Hidden { MaskKind::Hidden { is_folder: *is_folder } } else { MaskKind::Unreadable };
-        masks.push(Mask { path: path.join(name), kind });
+        let kind = if *sight == Sight::Hidden {
+            MaskKind::Hidden { is_folder: *is_folder }
+        } else {
+            MaskKind::Unreadable
+        };
+        masks.push(Mask {
+            path: path.join(name),
+            kind,
+        });
     }
     let mut all_closed = listing.names.open.is_empty() && !listing.names.admits_newcomers;
     for (name, sight, below) in listing.folders() {
@@ -66,12 +72,24 @@ fn gather(listing: &Listing, path: &mut PathBuf, masks: &mut Vec<Mask>) -> bool 
                 let at = masks.len();
                 let closed = gather(below, path, masks);
                 if closed || masks.len() > at {
-                    let kind = MaskKind::Folder { attributes: below.attributes, closed };
-                    masks.insert(at, Mask { path: path.clone(), kind });
+                    let kind = MaskKind::Folder {
+                        attributes: below.attributes,
+                        closed,
+                    };
+                    masks.insert(
+                        at,
+                        Mask {
+                            path: path.clone(),
+                            kind,
+                        },
+                    );
                 }
                 all_closed &= closed;
             }
-            None => masks.push(Mask { path: path.clone(), kind: MaskKind::Hidden { is_folder: true } }),
+            None => masks.push(Mask {
+                path: path.clone(),
+                kind: MaskKind::Hidden { is_folder: true },
+            }),
         }
         path.pop();
     }

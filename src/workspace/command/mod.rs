@@ -51,9 +51,16 @@ impl<'a> Access<'a> {
     pub(crate) fn command(&'a self, line: &CommandLine, asked: &str, network: bool) -> Outcome<CommandPermit<'a>> {
         let folder = self.together(|access| {
             let folder = access.find(asked, [Kind::Directory])?;
-            access.require_command(line, &folder.names, asked, network).map(|()| folder)
+            access
+                .require_command(line, &folder.names, asked, network)
+                .map(|()| folder)
         })?;
-        Ok(CommandPermit { access: self, line: line.line.clone(), working_dir: folder.path(), network })
+        Ok(CommandPermit {
+            access: self,
+            line: line.line.clone(),
+            working_dir: folder.path(),
+            network,
+        })
     }
 
     /// `names` are those of the working folder.
@@ -64,12 +71,18 @@ impl<'a> Access<'a> {
         asked: &str,
         network: bool,
     ) -> Outcome<()> {
-        let what = if line.shell { "a shell line".into() } else { format!("the program '{:.64}'", line.program) };
+        let what = if line.shell {
+            "a shell line".into()
+        } else {
+            format!("the program '{:.64}'", line.program)
+        };
         for name in names {
             for root in self.workspace.roots.holding(name) {
                 let command = Command::new(&Entry::new(&root.path, name, Kind::Directory), line);
                 for action in [Action::Execute].into_iter().chain(network.then_some(Action::Connect)) {
-                    self.require_other(action, Resource::Command(command.clone()), || format!("{what} in '{asked}'"))?;
+                    self.require_other(action, Resource::Command(command.clone()), || {
+                        format!("{what} in '{asked}'")
+                    })?;
                 }
             }
         }
@@ -95,7 +108,10 @@ impl<'a> CommandPermit<'a> {
 
     pub(crate) fn record_exit(&self, returncode: i32) {
         self.access.trail.command_exited(returncode);
-        self.access.consent.iter().for_each(|consent| consent.desk.command_ended());
+        self.access
+            .consent
+            .iter()
+            .for_each(|consent| consent.desk.command_ended());
     }
 
     /// The same for each repeat of this call, and for no other call.
@@ -104,7 +120,9 @@ impl<'a> CommandPermit<'a> {
     }
 
     pub(crate) fn has_approved_changes(&self) -> bool {
-        self.access.consent.is_some_and(|consent| !consent.grant().changes.is_empty())
+        self.access
+            .consent
+            .is_some_and(|consent| !consent.grant().changes.is_empty())
     }
 
     /// When a person was shown the command, if it may run only with their approval.
@@ -122,7 +140,11 @@ impl<'a> CommandPermit<'a> {
 
     /// Each root as the operator spelled it, and its real path.
     pub(crate) fn roots(&self) -> impl Iterator<Item = (&'a Path, &'a Path)> + use<'a> {
-        self.access.workspace.roots.iter().map(|root| (root.given.as_path(), root.path.as_path()))
+        self.access
+            .workspace
+            .roots
+            .iter()
+            .map(|root| (root.given.as_path(), root.path.as_path()))
     }
 
     pub(crate) fn is_in_roots(&self, path: &Path) -> bool {
@@ -130,7 +152,8 @@ impl<'a> CommandPermit<'a> {
     }
 
     pub(crate) fn roots_hold_gateway_files(&self) -> bool {
-        self.roots().any(|(_, root)| self.access.workspace.reserved.lies_in(root))
+        self.roots()
+            .any(|(_, root)| self.access.workspace.reserved.lies_in(root))
     }
 
     /// Decides the changes in `uppers`, one for each layer, and lands all of them or none.
@@ -139,7 +162,11 @@ impl<'a> CommandPermit<'a> {
         let mut touched = Vec::new();
         for (layer, upper) in layers.iter().zip(uppers) {
             let metadata = originals.of(upper.dir_metadata().at(layer.path.display())?);
-            let upper = Folder { dir: Arc::new(upper), path: layer.path.clone(), device: identity(&metadata).0 };
+            let upper = Folder {
+                dir: Arc::new(upper),
+                path: layer.path.clone(),
+                device: identity(&metadata).0,
+            };
             if upper.entries().map_or(true, |mut entries| entries.next().is_some())
                 || Attributes::of(&metadata).differs_from(&layer.attributes)
             {

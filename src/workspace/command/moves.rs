@@ -19,14 +19,26 @@ pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) 
             .before
             .as_ref()
             .filter(|old| old.form == Form::File && old.hard_links == 1 && old.attributes.mode < 0o2000);
-        sole.into_iter()
-            .for_each(|old| leaving.entry((old.size, old.attributes.modified)).or_default().push_back(index));
+        sole.into_iter().for_each(|old| {
+            leaving
+                .entry((old.size, old.attributes.modified))
+                .or_default()
+                .push_back(index)
+        });
     }
     let (mut upper, mut real) = (Opener::new(uppers), Opener::on_roots(access));
-    let copied = plan.steps.iter().filter(|step| !matches!(step.operation, Operation::Append(_)));
-    for new in copied.flat_map(|step| &step.incoming).filter(|new| new.metadata.is_file()) {
+    let copied = plan
+        .steps
+        .iter()
+        .filter(|step| !matches!(step.operation, Operation::Append(_)));
+    for new in copied
+        .flat_map(|step| &step.incoming)
+        .filter(|new| new.metadata.is_file())
+    {
         let alike = leaving.get_mut(&(new.metadata.len(), Attributes::of(&new.metadata).modified));
-        let Some(old) = alike.and_then(|alike| plan.changes.get_mut(alike.pop_front()?)) else { continue };
+        let Some(old) = alike.and_then(|alike| plan.changes.get_mut(alike.pop_front()?)) else {
+            continue;
+        };
         let spot = real.spot(&old.path)?;
         if let Some(now) = spot.look()?
             && is_same(access, (&upper.spot(&new.path)?, &new.metadata), (&spot, &now), false)?

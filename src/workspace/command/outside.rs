@@ -21,8 +21,18 @@ use crate::workspace::roots::Root;
 use crate::workspace::spot::{Folder, kind_of};
 
 /// What lies in the subfolders of these came from a package, and runs to 100,000s of files.
-const PACKAGE_FOLDERS: [&str; 10] =
-    ["lib", "lib32", "lib64", "libexec", "share", "include", "node_modules", "registry", "pkg", ".git"];
+const PACKAGE_FOLDERS: [&str; 10] = [
+    "lib",
+    "lib32",
+    "lib64",
+    "libexec",
+    "share",
+    "include",
+    "node_modules",
+    "registry",
+    "pkg",
+    ".git",
+];
 
 /// Container images keep applications here, which are neither programs nor libraries.
 const OTHER_PROJECTS: &str = "/usr/src";
@@ -50,7 +60,13 @@ impl Outside {
     pub(crate) fn new() -> Result<Self, Error> {
         let rules = Policy::compile(Source::read(Path::new("builtin:default"))?)?;
         let judge = rules.judge(&Caller::local(), Timestamp::now());
-        Ok(Self { rules, judge, known: Mutex::default(), settled: Mutex::default(), watch: Mutex::default() })
+        Ok(Self {
+            rules,
+            judge,
+            known: Mutex::default(),
+            settled: Mutex::default(),
+            watch: Mutex::default(),
+        })
     }
 
     fn scan(
@@ -60,8 +76,19 @@ impl Outside {
         how: Thoroughness,
         known: Option<&Listing>,
     ) -> Outcome<Option<Listing>> {
-        let Some(folder) = if_it_opens(Root::open(top)).at(top.display())? else { return Ok(None) };
-        match Scanner::new(access, &Looker { outside: self, access, thoroughness: how }).scan(&folder.spot(), known) {
+        let Some(folder) = if_it_opens(Root::open(top)).at(top.display())? else {
+            return Ok(None);
+        };
+        match Scanner::new(
+            access,
+            &Looker {
+                outside: self,
+                access,
+                thoroughness: how,
+            },
+        )
+        .scan(&folder.spot(), known)
+        {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(None),
             scanned => scanned.map(Some).at(top.display()),
         }
@@ -69,7 +96,10 @@ impl Outside {
 
     fn is_secret(&self, access: &Access, path: &Path, kind: Kind) -> bool {
         access.workspace.reserved.hides(path)
-            || !self.rules.decide_entry(&self.judge, &Entry::new("/".as_ref(), path, kind))(Action::Read).allows()
+            || !self
+                .rules
+                .decide_entry(&self.judge, &Entry::new("/".as_ref(), path, kind))(Action::Read)
+            .allows()
     }
 }
 
@@ -82,8 +112,13 @@ struct Looker<'a> {
 impl Look for Looker<'_> {
     fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
         let (path, kind) = (folder.path.join(name), kind_of(file_type));
-        let is_private =
-            || folder.look(name).ok().flatten().is_none_or(|metadata| platform::mode(&metadata) & 0o004 == 0);
+        let is_private = || {
+            folder
+                .look(name)
+                .ok()
+                .flatten()
+                .is_none_or(|metadata| platform::mode(&metadata) & 0o004 == 0)
+        };
         let is_packaged = || PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
         // A link's target is masked under its own name, and a root has masks of its own.
         if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {
@@ -98,7 +133,11 @@ impl Look for Looker<'_> {
             Sight::Open
         } else if self.thoroughness == Thoroughness::Installed && is_packaged() {
             // The gateway's own files are masked however deep they lie.
-            if self.access.workspace.reserved.lies_in(&path) { Sight::Folder } else { Sight::Open }
+            if self.access.workspace.reserved.lies_in(&path) {
+                Sight::Folder
+            } else {
+                Sight::Open
+            }
         } else {
             Sight::Folder
         }
@@ -125,7 +164,9 @@ impl CommandPermit<'_> {
         // What the operator names may be on a network disk, whose changes no watch reports.
         if how == Thoroughness::Whole {
             let known = outside.known.lock().get(top).cloned();
-            let Some(listing) = outside.scan(access, top, how, known.as_deref())? else { return Ok(None) };
+            let Some(listing) = outside.scan(access, top, how, known.as_deref())? else {
+                return Ok(None);
+            };
             let masks = masks::of(&listing, top);
             outside.known.lock().insert(top.into(), Arc::new(listing));
             return Ok(Some(masks));
@@ -135,7 +176,11 @@ impl CommandPermit<'_> {
             settled.clear();
         }
         if !settled.contains_key(top) {
-            settled.extend(outside.scan(access, top, how, None)?.map(|listing| (top.into(), masks::of(&listing, top))));
+            settled.extend(
+                outside
+                    .scan(access, top, how, None)?
+                    .map(|listing| (top.into(), masks::of(&listing, top))),
+            );
         }
         Ok(settled.get(top).cloned())
     }

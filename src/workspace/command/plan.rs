@@ -71,7 +71,13 @@ impl Planner<'_> {
         let is_echo = (self.began..=SystemTime::now()).contains(&left.modified_time());
         let sets_time = left.modified != seen.modified && !is_echo;
         if after != before || sets_time {
-            let (old, new) = (Version::of(now), Version { attributes: after, ..Version::of(now) });
+            let (old, new) = (
+                Version::of(now),
+                Version {
+                    attributes: after,
+                    ..Version::of(now)
+                },
+            );
             self.change(EntryChange::new(path, Some(old), Some(new)))?;
         }
         let may_echo = || {
@@ -87,7 +93,12 @@ impl Planner<'_> {
         }
         if after != before || has_steps {
             let keeps_time = sets_time || !is_newer;
-            self.plan.touches.push(Touch { path: path.into(), before, after, keeps_time });
+            self.plan.touches.push(Touch {
+                path: path.into(),
+                before,
+                after,
+                keeps_time,
+            });
         }
         Ok(())
     }
@@ -95,7 +106,8 @@ impl Planner<'_> {
     /// Decides a change and adds it. Returns its index.
     pub(super) fn change(&mut self, change: EntryChange) -> io::Result<usize> {
         let path = &change.path;
-        self.access.require_change(&[Action::List, change.action()], path, change.kind())?;
+        self.access
+            .require_change(&[Action::List, change.action()], path, change.kind())?;
         let limits = self.access.limits;
         if self.plan.changes.len() >= limits.walk_entries || path.iter().count() > limits.walk_depth {
             let message = format!(

@@ -23,9 +23,16 @@ struct Comparison<'a> {
 impl Access<'_> {
     /// Whether `after` refuses one of `actions` on something in the roots where this allows it.
     pub(crate) fn loses_any(&self, actions: &[Action], after: &Access) -> Outcome<bool> {
-        let comparison = Comparison { before: self, after, actions, has_found: Cell::new(false) };
+        let comparison = Comparison {
+            before: self,
+            after,
+            actions,
+            has_found: Cell::new(false),
+        };
         for root in self.workspace.roots.tops() {
-            Scanner::new(self, &comparison).scan(&root.spot(), None).at(root.path.display())?;
+            Scanner::new(self, &comparison)
+                .scan(&root.spot(), None)
+                .at(root.path.display())?;
         }
         Ok(comparison.has_found.get())
     }
@@ -50,7 +57,11 @@ impl Look for Comparison<'_> {
             return Sight::Hidden;
         }
         self.compare(folder.path.join(name), kind_of(file_type));
-        if file_type.is_dir() { self.before.sight(folder, name, file_type) } else { Sight::Open }
+        if file_type.is_dir() {
+            self.before.sight(folder, name, file_type)
+        } else {
+            Sight::Open
+        }
     }
 
     fn admits_newcomers(&self, folder: &Path) -> bool {

@@ -35,14 +35,43 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn new(access: &'a Access<'a>, Ended { taken, originals, named, .. }: &'a Ended) -> Self {
-        let (planner, caches) = (Planner { access, began: *taken, plan: Plan::default() }, Caches::new(access));
-        Self { access, planner, originals, named, caches, conflict: None, special: None, lost_mask: false }
+    pub(super) fn new(
+        access: &'a Access<'a>,
+        Ended {
+            taken,
+            originals,
+            named,
+            ..
+        }: &'a Ended,
+    ) -> Self {
+        let (planner, caches) = (
+            Planner {
+                access,
+                began: *taken,
+                plan: Plan::default(),
+            },
+            Caches::new(access),
+        );
+        Self {
+            access,
+            planner,
+            originals,
+            named,
+            caches,
+            conflict: None,
+            special: None,
+            lost_mask: false,
+        }
     }
 
     pub(super) fn add(&mut self, layer: &Layer, upper: &Folder) -> io::Result<()> {
-        let left = self.originals.open_up(&upper.dir, ".".as_ref(), upper.dir.dir_metadata()?)?;
-        layer.marks.iter().try_for_each(|marks| marks.remove(&mut Opener::new(vec![upper.clone()])))?;
+        let left = self
+            .originals
+            .open_up(&upper.dir, ".".as_ref(), upper.dir.dir_metadata()?)?;
+        layer
+            .marks
+            .iter()
+            .try_for_each(|marks| marks.remove(&mut Opener::new(vec![upper.clone()])))?;
         let real = Opener::on_roots(self.access).folder(&layer.path)?;
         self.merge((upper, &left), &real, Some(&layer.listing), false)
     }
@@ -53,7 +82,9 @@ impl<'a> Survey<'a> {
         }
         if let Some(path) = self.conflict {
             // Running it again would end the same way.
-            let opened = Opener::on_roots(self.access).spot(&path).and_then(|spot| spot.open_file());
+            let opened = Opener::on_roots(self.access)
+                .spot(&path)
+                .and_then(|spot| spot.open_file());
             if opened
                 .is_ok_and(|(file, now)| Bystanders::default().writing(Some(&file), identity(&now)) != Writing::Nobody)
             {
@@ -91,7 +122,8 @@ impl<'a> Survey<'a> {
         for name in names {
             has_own_steps |= self.compare(&upper.spot(&name), &real.spot(&name), then, replaced)?;
         }
-        self.planner.touch(&real.path, (then, &now), Attributes::of(left), has_own_steps)
+        self.planner
+            .touch(&real.path, (then, &now), Attributes::of(left), has_own_steps)
     }
 
     /// Returns whether the entry itself is swapped.
@@ -115,7 +147,8 @@ impl<'a> Survey<'a> {
             }
             (Left::Entry(left), Some(now)) if left.is_dir() && now.is_dir() => {
                 if !self.access.is_passable(&real.path) {
-                    self.access.require_change(&[Action::List], &real.path, Kind::Directory)?;
+                    self.access
+                        .require_change(&[Action::List], &real.path, Kind::Directory)?;
                 }
                 let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
                 let (upper, real) = (upper.open_folder()?.0, self.enter(real)?);
@@ -150,8 +183,15 @@ impl<'a> Survey<'a> {
             (_, None) => Operation::Remove,
             _ => Operation::Replace,
         };
-        let mut step = Step { path: real.path.clone(), operation, known_bytes: 0, incoming: Vec::new() };
-        let overwriting = new.as_ref().filter(|new| now.as_ref().is_some_and(|old| kind(old) == kind(new)));
+        let mut step = Step {
+            path: real.path.clone(),
+            operation,
+            known_bytes: 0,
+            incoming: Vec::new(),
+        };
+        let overwriting = new
+            .as_ref()
+            .filter(|new| now.as_ref().is_some_and(|old| kind(old) == kind(new)));
         let overwrites = overwriting.is_some();
         if let Some(old) = &now {
             self.outgoing(real, old, then, overwriting)?;
@@ -189,7 +229,12 @@ impl<'a> Survey<'a> {
         if is_written_by_both {
             return Ok(self.is_regenerated(&theirs.0.path)? && is_same(self.access, ours, theirs, true)?);
         }
-        is_same(self.access, ours, theirs, changed_meanwhile || self.is_rewritten_in_vain(ours.0)?)
+        is_same(
+            self.access,
+            ours,
+            theirs,
+            changed_meanwhile || self.is_rewritten_in_vain(ours.0)?,
+        )
     }
 
     /// Whether programs make the file from others, so that doing it twice comes to the same as once.
@@ -205,15 +250,26 @@ impl<'a> Survey<'a> {
         changed_meanwhile: bool,
     ) -> io::Result<bool> {
         let named = changed_meanwhile.then_some(self.named);
-        let Some(known_bytes) = known_bytes(self.access, ours, (real, now), named)? else { return Ok(false) };
+        let Some(known_bytes) = known_bytes(self.access, ours, (real, now), named)? else {
+            return Ok(false);
+        };
         let mut change = EntryChange::append(&real.path, now);
         if let Some(after) = change.after.as_mut().filter(|_| !changed_meanwhile) {
             (after.size, after.attributes.modified) = (ours.1.len(), Attributes::of(ours.1).modified);
         }
         let change = self.planner.change(change)?;
         let (path, operation) = (real.path.clone(), Operation::Append(change));
-        let incoming = vec![Changed { path: path.clone(), metadata: ours.1.clone(), change }];
-        self.planner.plan.steps.push(Step { path, operation, known_bytes, incoming });
+        let incoming = vec![Changed {
+            path: path.clone(),
+            metadata: ours.1.clone(),
+            change,
+        }];
+        self.planner.plan.steps.push(Step {
+            path,
+            operation,
+            known_bytes,
+            incoming,
+        });
         Ok(true)
     }
 
@@ -222,7 +278,9 @@ impl<'a> Survey<'a> {
         let mut names = self.names(folder)?;
         names.retain(|name| !is_staging(name));
         let mut seen = then.into_iter().flat_map(|then| &then.names.open);
-        if let Some(gone) = seen.find(|name| names.binary_search(name).is_err()).map(|name| folder.path.join(name))
+        if let Some(gone) = seen
+            .find(|name| names.binary_search(name).is_err())
+            .map(|name| folder.path.join(name))
             && !self.is_regenerated(&gone)?
         {
             self.conflict.get_or_insert(gone);
@@ -238,14 +296,20 @@ impl<'a> Survey<'a> {
         then: Option<&Listing>,
         new: Option<&Metadata>,
     ) -> io::Result<()> {
-        self.planner.change(EntryChange::new(&real.path, Some(Version::of(now)), new.map(Version::of)))?;
+        self.planner.change(EntryChange::new(
+            &real.path,
+            Some(Version::of(now)),
+            new.map(Version::of),
+        ))?;
         if now.is_dir() {
             let folder = self.enter(real)?;
             for name in self.names_going(&folder, then)? {
                 // In a folder that was hidden until now, only its time tells a newcomer.
                 let was_listed = then.is_some();
                 let (child, sight) = (folder.spot(&name), then.and_then(|then| then.sight(&name)));
-                let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else { continue };
+                let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else {
+                    continue;
+                };
                 self.outgoing(&child, &now, then, None)?;
                 self.lost_mask |= sight == Some(Sight::Unreadable);
                 if (was_listed && sight.is_none()) || self.is_newer(&now, then) {
@@ -259,10 +323,15 @@ impl<'a> Survey<'a> {
     /// Plans for a new entry, and all in it.
     fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
         let (change, is_folder) = (
-            self.planner.change(EntryChange::new(&upper.path, None, Some(Version::of(&metadata))))?,
+            self.planner
+                .change(EntryChange::new(&upper.path, None, Some(Version::of(&metadata))))?,
             metadata.is_dir(),
         );
-        list.push(Changed { path: upper.path.clone(), metadata, change });
+        list.push(Changed {
+            path: upper.path.clone(),
+            metadata,
+            change,
+        });
         if is_folder {
             let (folder, _) = upper.open_folder()?;
             for child in self.names(&folder)?.into_iter().map(|name| folder.spot(name)) {
@@ -279,13 +348,19 @@ impl<'a> Survey<'a> {
     /// Sockets and pipes do not land, and a copy of a mask is no copy.
     fn drop_special(&mut self, path: &Path, metadata: &Metadata) -> Outcome<()> {
         self.special.get_or_insert_with(|| path.into());
-        if is_mask(metadata) { Err(moved_mask(path)) } else { Ok(()) }
+        if is_mask(metadata) {
+            Err(moved_mask(path))
+        } else {
+            Ok(())
+        }
     }
 
     /// Git writes its config anew, unchanged, when it deletes a branch. Where a write is refused,
     /// the new time alone is no reason to roll back, as it would be had the command set it.
     fn is_rewritten_in_vain(&self, upper: &Spot) -> io::Result<bool> {
-        Ok(!self.access.allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
+        Ok(!self
+            .access
+            .allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
             && if_it_opens(upper.open_file())?.is_some_and(|(file, _)| !platform::is_copied_up(file)))
     }
 
@@ -298,7 +373,9 @@ impl<'a> Survey<'a> {
     }
 
     fn enter(&self, real: &Spot) -> Outcome<Folder> {
-        self.access.enter(real, &real.path.to_string_lossy()).at(real.path.display())
+        self.access
+            .enter(real, &real.path.to_string_lossy())
+            .at(real.path.display())
     }
 
     fn names(&self, folder: &Folder) -> io::Result<Vec<OsString>> {

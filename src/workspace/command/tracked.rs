@@ -58,13 +58,22 @@ impl View<'_> {
             }
         }
         for (number, (index, masked)) in by_index.into_iter().enumerate() {
-            let Some(layer) = self.layers.iter_mut().find(|layer| is_open(layer, &index)) else { continue };
+            let Some(layer) = self.layers.iter_mut().find(|layer| is_open(layer, &index)) else {
+                continue;
+            };
             let mark = || mark(&self.access.workspace.marked_indexes, &opener.spot(&index)?, masked);
             let (marked, attributes) = mark_or_refuse(mark).at(index.display())?;
             if !marked.paths.is_empty() {
                 let name = format!("index-{number}");
                 spare.write(&name, &marked.bytes).at(index.display())?;
-                add_mask(layer, &index, MaskKind::StandIn { source: spare_path.join(name), attributes });
+                add_mask(
+                    layer,
+                    &index,
+                    MaskKind::StandIn {
+                        source: spare_path.join(name),
+                        attributes,
+                    },
+                );
                 layer.marks.push(Marks { index, marked });
             }
         }
@@ -80,14 +89,22 @@ fn mark_or_refuse<T>(mark: impl FnOnce() -> io::Result<Option<T>>) -> io::Result
 
 fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Option<(Arc<Marked>, Attributes)>> {
     let (file, metadata) = index.open_file()?;
-    let source = ((identity(&metadata), metadata.len(), platform::change_time(&metadata)), masked);
+    let source = (
+        (identity(&metadata), metadata.len(), platform::change_time(&metadata)),
+        masked,
+    );
     if let Some(marked) = known.0.lock().get(&index.path).filter(|marked| marked.source == source) {
         return Ok(Some((Arc::clone(marked), Attributes::of(&metadata))));
     }
     let bytes = git_index::read(file)?;
-    let Some(mut parsed) = Index::parse(&bytes) else { return Ok(None) };
-    let masked: HashMap<&[u8], bool> =
-        source.1.iter().map(|(path, is_hidden)| (path.as_os_str().as_encoded_bytes(), *is_hidden)).collect();
+    let Some(mut parsed) = Index::parse(&bytes) else {
+        return Ok(None);
+    };
+    let masked: HashMap<&[u8], bool> = source
+        .1
+        .iter()
+        .map(|(path, is_hidden)| (path.as_os_str().as_encoded_bytes(), *is_hidden))
+        .collect();
     let mut paths = BTreeMap::new();
     for entry in parsed.entries.iter_mut().filter(|entry| !entry.skips_worktree()) {
         let mut ends = memchr::memchr_iter(b'/', &entry.path).chain([entry.path.len()]);
@@ -96,7 +113,11 @@ fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Optio
             paths.insert(entry.path.clone(), is_hidden);
         }
     }
-    let bytes = if paths.is_empty() { Vec::new() } else { parsed.to_bytes() };
+    let bytes = if paths.is_empty() {
+        Vec::new()
+    } else {
+        parsed.to_bytes()
+    };
     let (marked, mut known) = (Arc::new(Marked { source, paths, bytes }), known.0.lock());
     if known.len() >= MOST_REMEMBERED {
         known.clear();
@@ -108,8 +129,11 @@ fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Optio
 impl Marks {
     /// Takes the marks off the index in the upper layer, if the command wrote one.
     pub(super) fn remove(&self, upper: &mut Opener) -> io::Result<()> {
-        let Some((spot, Some(metadata))) =
-            if_it_opens(upper.spot(&self.index).and_then(|spot| Ok((spot.clone(), spot.look()?))))?
+        let Some((spot, Some(metadata))) = if_it_opens(
+            upper
+                .spot(&self.index)
+                .and_then(|spot| Ok((spot.clone(), spot.look()?))),
+        )?
         else {
             return Ok(());
         };
@@ -117,12 +141,18 @@ impl Marks {
             return Ok(());
         }
         let mut options = OpenOptions::new();
-        let mut file =
-            spot.folder.dir.open_with(&spot.name, options.read(true).write(true).follow(FollowSymlinks::No))?;
+        let mut file = spot
+            .folder
+            .dir
+            .open_with(&spot.name, options.read(true).write(true).follow(FollowSymlinks::No))?;
         let bytes = git_index::read(&file)?;
         let mut parsed = mark_or_refuse(|| Ok(Index::parse(&bytes)))?;
         self.require_hidden_kept(&parsed)?;
-        for entry in parsed.entries.iter_mut().filter(|entry| self.marked.paths.contains_key(&entry.path)) {
+        for entry in parsed
+            .entries
+            .iter_mut()
+            .filter(|entry| self.marked.paths.contains_key(&entry.path))
+        {
             entry.set_skips_worktree(false);
         }
         file.set_len(0)?;
@@ -135,8 +165,13 @@ impl Marks {
     /// Git loses the marks when it builds an index anew, and then takes a hidden file for a deleted
     /// one. At an unreadable file it stops with an error, so that one is only ever dropped on purpose.
     fn require_hidden_kept(&self, index: &Index) -> Outcome<()> {
-        let mut lost: HashSet<_> =
-            self.marked.paths.iter().filter(|(_, is_hidden)| **is_hidden).map(|(path, _)| path).collect();
+        let mut lost: HashSet<_> = self
+            .marked
+            .paths
+            .iter()
+            .filter(|(_, is_hidden)| **is_hidden)
+            .map(|(path, _)| path)
+            .collect();
         for entry in &index.entries {
             lost.remove(&entry.path);
         }
@@ -150,7 +185,11 @@ impl Marks {
 
 /// The listings from the layer's top down to the folder that holds `path`, as far as they go.
 fn listings<'l>(layer: &'l Layer, path: &'l Path) -> impl Iterator<Item = (PathBuf, &'l Listing)> {
-    let mut names = path.parent().and_then(|parent| parent.strip_prefix(&layer.path).ok()).into_iter().flatten();
+    let mut names = path
+        .parent()
+        .and_then(|parent| parent.strip_prefix(&layer.path).ok())
+        .into_iter()
+        .flatten();
     std::iter::successors(Some((layer.path.clone(), &*layer.listing)), move |(path, listing)| {
         let name = names.next()?;
         Some((path.join(name), listing.folder(name)?))
@@ -169,7 +208,10 @@ fn masked_by_worktree(layer: &Layer) -> BTreeMap<PathBuf, Masked> {
     for mask in layer.masks.iter().filter(|mask| mask.withholds()) {
         for (folder, _) in listings(layer, &mask.path).filter(|(_, listing)| listing.sight(".git".as_ref()).is_some()) {
             let is_hidden = matches!(mask.kind, MaskKind::Hidden { .. });
-            let within = mask.path.strip_prefix(&folder).map(|within| (within.to_owned(), is_hidden));
+            let within = mask
+                .path
+                .strip_prefix(&folder)
+                .map(|within| (within.to_owned(), is_hidden));
             found.entry(folder).or_default().extend(within);
         }
     }
@@ -179,9 +221,17 @@ fn masked_by_worktree(layer: &Layer) -> BTreeMap<PathBuf, Masked> {
 /// In a submodule or linked work tree, `.git` is a file that names the real folder.
 fn index_of(worktree: &Path, opener: &mut Opener) -> io::Result<PathBuf> {
     let (git, mut text) = (worktree.join(".git"), Vec::new());
-    if_it_opens(opener.spot(&git).and_then(|spot| spot.open_file()?.0.take(4096).read_to_end(&mut text)))?;
+    if_it_opens(
+        opener
+            .spot(&git)
+            .and_then(|spot| spot.open_file()?.0.take(4096).read_to_end(&mut text)),
+    )?;
     let named = text.trim_ascii_end().strip_prefix(b"gitdir: ");
-    Ok(named.map_or(git, |folder| normalise(&worktree.join(platform::path_from_bytes(folder)))).join("index"))
+    Ok(named
+        .map_or(git, |folder| {
+            normalise(&worktree.join(platform::path_from_bytes(folder)))
+        })
+        .join("index"))
 }
 
 /// Adds a mask, after the folders that lead to it.
@@ -189,8 +239,14 @@ fn add_mask(layer: &mut Layer, path: &Path, kind: MaskKind) {
     let is_missing = |(folder, _): &(PathBuf, _)| !layer.masks.iter().any(|mask| mask.path == *folder);
     let folder = |(path, listing): (_, &Listing)| Mask {
         path,
-        kind: MaskKind::Folder { attributes: listing.attributes, closed: false },
+        kind: MaskKind::Folder {
+            attributes: listing.attributes,
+            closed: false,
+        },
     };
     let folders: Vec<Mask> = listings(layer, path).skip(1).filter(is_missing).map(folder).collect();
-    layer.masks.extend(folders.into_iter().chain([Mask { path: path.into(), kind }]));
+    layer.masks.extend(folders.into_iter().chain([Mask {
+        path: path.into(),
+        kind,
+    }]));
 }

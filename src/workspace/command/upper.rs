@@ -41,14 +41,16 @@ impl Originals {
     }
 
     pub(super) fn left_at(&self, upper: &Spot) -> io::Result<Left> {
-        Ok(match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
-            None => Left::Nothing,
-            Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
-            Some(metadata) if metadata.is_file() || metadata.is_dir() => {
-                Left::Entry(self.open_up(&upper.folder.dir, &upper.name, metadata)?)
-            }
-            Some(metadata) => Left::Special(metadata),
-        })
+        Ok(
+            match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
+                None => Left::Nothing,
+                Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
+                Some(metadata) if metadata.is_file() || metadata.is_dir() => {
+                    Left::Entry(self.open_up(&upper.folder.dir, &upper.name, metadata)?)
+                }
+                Some(metadata) => Left::Special(metadata),
+            },
+        )
     }
 }
 
@@ -84,5 +86,9 @@ pub(super) fn is_same(
 
 /// Whether a guess was right must not show for a file that may not be read.
 pub(super) fn may_compare(access: &Access, real: &Spot, now: &Metadata) -> bool {
-    access.allows(&[Action::List, Action::Read], std::slice::from_ref(&real.path), kind_of(now.file_type()))
+    access.allows(
+        &[Action::List, Action::Read],
+        std::slice::from_ref(&real.path),
+        kind_of(now.file_type()),
+    )
 }

@@ -65,7 +65,12 @@ impl<'a> CommandPermit<'a> {
         let (roots, exposure) = (&access.workspace.roots, &access.workspace.exposure);
         let mut outermost: Vec<&Root> = roots.tops().collect();
         outermost.sort_by_key(|root| &root.path);
-        let look = || outermost.iter().map(|root| access.layer(root)).collect::<Outcome<Vec<Layer>>>();
+        let look = || {
+            outermost
+                .iter()
+                .map(|root| access.layer(root))
+                .collect::<Outcome<Vec<Layer>>>()
+        };
         let (layers, watch) = exposure.watch(look, access.pace)?;
         Ok(View {
             access,
@@ -80,13 +85,24 @@ impl<'a> CommandPermit<'a> {
 impl View<'_> {
     /// The topmost folders in which the agent may change a file of any name.
     pub(crate) fn changeable_folders(&self) -> Vec<PathBuf> {
-        let mut pending: Vec<_> = self.layers.iter().map(|layer| (layer.path.clone(), &*layer.listing)).collect();
+        let mut pending: Vec<_> = self
+            .layers
+            .iter()
+            .map(|layer| (layer.path.clone(), &*layer.listing))
+            .collect();
         let mut found = Vec::new();
         while let Some((path, listing)) = pending.pop() {
-            if self.access.allows_any_name(&[Action::List, Action::Create, Action::Write, Action::Delete], &path) {
+            if self
+                .access
+                .allows_any_name(&[Action::List, Action::Create, Action::Write, Action::Delete], &path)
+            {
                 found.push(path);
             } else {
-                pending.extend(listing.folders().filter_map(|(name, _, below)| Some((path.join(name), below?))));
+                pending.extend(
+                    listing
+                        .folders()
+                        .filter_map(|(name, _, below)| Some((path.join(name), below?))),
+                );
             }
         }
         found
@@ -94,7 +110,12 @@ impl View<'_> {
 
     /// Every process of the command must have ended.
     pub(crate) fn end(self) -> Ended {
-        Ended { layers: self.layers, taken: self.taken, originals: Default::default(), named: self.named }
+        Ended {
+            layers: self.layers,
+            taken: self.taken,
+            originals: Default::default(),
+            named: self.named,
+        }
     }
 }
 
@@ -107,8 +128,14 @@ impl Access<'_> {
     fn layer(&self, root: &Root) -> Outcome<Layer> {
         root.refresh()?;
         let (key, remembered) = ((self.judge.id, root.path.clone()), &self.workspace.listings.0);
-        let known = remembered.lock().iter().find(|(known, _)| *known == key).map(|(_, listing)| Arc::clone(listing));
-        let listing = Scanner::new(self, self).scan(&root.spot(), known.as_deref()).at(root.path.display())?;
+        let known = remembered
+            .lock()
+            .iter()
+            .find(|(known, _)| *known == key)
+            .map(|(_, listing)| Arc::clone(listing));
+        let listing = Scanner::new(self, self)
+            .scan(&root.spot(), known.as_deref())
+            .at(root.path.display())?;
         let listing = Arc::new(listing);
         let mut remembered = remembered.lock();
         remembered.retain(|(known, _)| *known != key);

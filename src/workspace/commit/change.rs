@@ -104,11 +104,15 @@ impl Version {
 
     /// All but a file's digest.
     pub(in crate::workspace) fn read(spot: &Spot) -> io::Result<Option<Self>> {
-        let Some(mut version) = spot.look()?.as_ref().map(Self::of) else { return Ok(None) };
+        let Some(mut version) = spot.look()?.as_ref().map(Self::of) else {
+            return Ok(None);
+        };
         if version.form == Form::Link {
             version.target = Some(AnyPath(spot.folder.dir.read_link_contents(&spot.name)?));
         } else if version.form == Form::Folder {
-            let opened = spot.open_folder().and_then(|(folder, _)| platform::folder_as_file(&folder.dir));
+            let opened = spot
+                .open_folder()
+                .and_then(|(folder, _)| platform::folder_as_file(&folder.dir));
             version.extended =
                 if_it_opens(opened.and_then(|file| platform::user_attributes(&file)))?.unwrap_or_default();
         }
@@ -132,18 +136,40 @@ impl Version {
 
 impl EntryChange {
     pub(in crate::workspace) fn new(path: &Path, before: Option<Version>, after: Option<Version>) -> Self {
-        Self { path: path.into(), before, after, appended: None, moved_to: None, cache: None, is_kept: false }
+        Self {
+            path: path.into(),
+            before,
+            after,
+            appended: None,
+            moved_to: None,
+            cache: None,
+            is_kept: false,
+        }
     }
 
     /// The creation of something that is not built yet.
     pub(in crate::workspace) fn create(path: &Path, form: Form) -> Self {
-        Self::new(path, None, Some(Version { form, ..Version::folder(Attributes::default()) }))
+        Self::new(
+            path,
+            None,
+            Some(Version {
+                form,
+                ..Version::folder(Attributes::default())
+            }),
+        )
     }
 
     /// An append to `file`, of bytes that are not staged yet.
     pub(in crate::workspace) fn append(path: &Path, file: &Metadata) -> Self {
-        let appended = Some(Appended { offset: file.len(), length: 0, sha256: String::new() });
-        Self { appended, ..Self::new(path, None, Some(Version::of(file))) }
+        let appended = Some(Appended {
+            offset: file.len(),
+            length: 0,
+            sha256: String::new(),
+        });
+        Self {
+            appended,
+            ..Self::new(path, None, Some(Version::of(file)))
+        }
     }
 
     pub(in crate::workspace) fn action(&self) -> Action {
@@ -155,16 +181,26 @@ impl EntryChange {
     }
 
     pub(in crate::workspace) fn kind(&self) -> Kind {
-        self.after.as_ref().or(self.before.as_ref()).map_or(Kind::File, Version::kind)
+        self.after
+            .as_ref()
+            .or(self.before.as_ref())
+            .map_or(Kind::File, Version::kind)
     }
 
     /// The file whose bytes this takes out of the roots.
     pub(in crate::workspace) fn destroyed(&self) -> Option<&Version> {
-        self.before.as_ref().filter(|before| before.form == Form::File && before.size > 0 && self.moved_to.is_none())
+        self.before
+            .as_ref()
+            .filter(|before| before.form == Form::File && before.size > 0 && self.moved_to.is_none())
     }
 
     pub(in crate::workspace) fn for_the_log(&self) -> Change {
         let [before, after] = [&self.before, &self.after].map(|version| version.as_ref()?.sha256.clone());
-        Change { before, after, appended: self.appended.clone(), ..Change::new(self.action(), &self.path, self.kind()) }
+        Change {
+            before,
+            after,
+            appended: self.appended.clone(),
+            ..Change::new(self.action(), &self.path, self.kind())
+        }
     }
 }

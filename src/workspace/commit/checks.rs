@@ -48,7 +48,13 @@ impl Inspection {
             let (path, is_locked) = (change.path.clone(), locked.contains(&change.path));
             // A root is no entry of any folder here, and a folder that stays needs no look.
             let stays = fate == Fate::LivesOn && change.after.is_some();
-            (!stays).then(|| Subject { change: index, path, version: version.clone(), fate, is_locked })
+            (!stays).then(|| Subject {
+                change: index,
+                path,
+                version: version.clone(),
+                fate,
+                is_locked,
+            })
         };
         Self(changes.iter().enumerate().filter_map(subject).collect())
     }
@@ -60,7 +66,9 @@ impl Inspection {
             access.pace.check()?;
             let spot = opener.spot(&subject.path);
             let inspected = spot.and_then(|spot| subject.inspect(&spot, access, &mut bystanders, &mut budget));
-            inspected.map_err(|error| vanished(error, &subject.path)).at(subject.path.display())?;
+            inspected
+                .map_err(|error| vanished(error, &subject.path))
+                .at(subject.path.display())?;
         }
         access.pace.check()
     }
@@ -70,9 +78,15 @@ impl Inspection {
         for Subject { change, version, .. } in self.0.into_iter().filter(|subject| subject.fate != Fate::AppendedTo) {
             let moved_to = changes.get(change).and_then(|change| change.moved_to);
             if let Some(after) = moved_to.and_then(|index| changes.get_mut(index)?.after.as_mut()) {
-                *after = Version { sha256: after.sha256.take().or_else(|| version.sha256.clone()), ..version.clone() };
+                *after = Version {
+                    sha256: after.sha256.take().or_else(|| version.sha256.clone()),
+                    ..version.clone()
+                };
             }
-            changes.get_mut(change).into_iter().for_each(|change| change.before = Some(version.clone()));
+            changes
+                .get_mut(change)
+                .into_iter()
+                .for_each(|change| change.before = Some(version.clone()));
         }
     }
 }
@@ -86,7 +100,11 @@ impl Subject {
         budget: &mut u64,
     ) -> io::Result<()> {
         let is_file = self.version.form == Form::File;
-        let file = if is_file { if_it_opens(spot.open_file())?.map(|(file, _)| file) } else { None };
+        let file = if is_file {
+            if_it_opens(spot.open_file())?.map(|(file, _)| file)
+        } else {
+            None
+        };
         if is_file && self.fate != Fate::LivesOn {
             if let Some(file) = &file {
                 bystanders.require_unlocked(file, &self.path, self.is_locked)?;
@@ -110,7 +128,11 @@ impl Subject {
 }
 
 pub(super) fn vanished(error: io::Error, path: &Path) -> io::Error {
-    if error.kind() == io::ErrorKind::NotFound { Failure::conflict(path.display()).into() } else { error }
+    if error.kind() == io::ErrorKind::NotFound {
+        Failure::conflict(path.display()).into()
+    } else {
+        error
+    }
 }
 
 /// What was decided to go, by path.
@@ -121,8 +143,14 @@ pub(super) struct Seen<'a> {
 
 impl<'a> Seen<'a> {
     pub(super) fn new(changes: &'a [EntryChange]) -> Self {
-        let versions = changes.iter().filter_map(|change| Some((&*change.path, change.before.as_ref()?))).collect();
-        Self { versions, bystanders: Bystanders::default() }
+        let versions = changes
+            .iter()
+            .filter_map(|change| Some((&*change.path, change.before.as_ref()?)))
+            .collect();
+        Self {
+            versions,
+            bystanders: Bystanders::default(),
+        }
     }
 
     /// Requires that `spot`, which had the name `path`, holds nothing new, changed or open for writing.
@@ -131,7 +159,8 @@ impl<'a> Seen<'a> {
         let seen = *self.versions.get(path).ok_or_else(conflict)?;
         if seen.form == Form::File {
             let file = if_it_opens(spot.open_file())?.map(|(file, _)| file);
-            self.bystanders.require_no_writer(file.as_ref(), seen.identity, path, false)?;
+            self.bystanders
+                .require_no_writer(file.as_ref(), seen.identity, path, false)?;
         }
         if !spot.look()?.is_some_and(|now| seen.looks_like(&Version::of(&now))) {
             return Err(conflict().into());

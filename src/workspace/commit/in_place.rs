@@ -23,7 +23,10 @@ pub(in crate::workspace) fn is_appendable(file: &Metadata) -> bool {
 
 /// Opens exactly the file with this inode, while it has no other name.
 fn open(target: &Spot, inode: u64, options: &mut OpenOptions) -> io::Result<File> {
-    let file = target.folder.dir.open_with(&target.name, options.follow(FollowSymlinks::No).nonblock(true))?;
+    let file = target
+        .folder
+        .dir
+        .open_with(&target.name, options.follow(FollowSymlinks::No).nonblock(true))?;
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.nlink() != 1 || identity(&metadata).1 != inode {
         return Err(Failure::conflict(target.path.display()).into());
@@ -60,7 +63,10 @@ pub(super) enum Tail {
 }
 
 pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Result<Tail> {
-    let is_same_file = names.target.look()?.is_some_and(|now| identity(&now).1 == inode && now.len() > offset);
+    let is_same_file = names
+        .target
+        .look()?
+        .is_some_and(|now| identity(&now).1 == inode && now.len() > offset);
     if !is_same_file || names.staged.look()?.is_none() {
         return Ok(Tail::None);
     }
@@ -90,12 +96,18 @@ pub(super) fn cut_appended(names: &Names, inode: u64, offset: u64) -> io::Result
     if Some(file.metadata()?.len()) != length {
         return Ok(false);
     }
-    file.set_len(offset).and_then(|()| platform::sync_file(&file)).map(|()| true)
+    file.set_len(offset)
+        .and_then(|()| platform::sync_file(&file))
+        .map(|()| true)
 }
 
 /// Copies the file to its spare name, durably, so that a rewrite can be taken back.
 pub(super) fn back_up(names: &Names) -> io::Result<()> {
-    let copy = names.spare.folder.dir.open_with(&names.spare.name, platform::private_file().write(true))?;
+    let copy = names
+        .spare
+        .folder
+        .dir
+        .open_with(&names.spare.name, platform::private_file().write(true))?;
     pour(names.target.open_file()?.0, &mut &copy)?;
     platform::sync_file(&copy).and_then(|()| names.spare.folder.sync())
 }
@@ -119,7 +131,10 @@ pub(super) fn take_back_rewrite(names: &Names, inode: u64) -> io::Result<()> {
 
 /// Whether each byte of the file is the one that it had there, or the one that it was to get.
 fn is_only_old_and_new(names: &Names) -> io::Result<bool> {
-    let bytes = |spot: &Spot| spot.open_file().map(|(file, _)| BufReader::with_capacity(BLOCK, file).bytes());
+    let bytes = |spot: &Spot| {
+        spot.open_file()
+            .map(|(file, _)| BufReader::with_capacity(BLOCK, file).bytes())
+    };
     let (mut old, mut new) = (bytes(&names.spare)?, bytes(&names.staged)?);
     for byte in bytes(&names.target)? {
         if ![old.next().transpose()?, new.next().transpose()?].contains(&Some(byte?)) {

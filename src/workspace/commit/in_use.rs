@@ -38,7 +38,11 @@ impl Bystanders {
         if has_writer == Some(false) {
             return Writing::Nobody;
         }
-        match self.open_files.get_or_insert_with(platform::files_open_for_writing).get(&identity) {
+        match self
+            .open_files
+            .get_or_insert_with(platform::files_open_for_writing)
+            .get(&identity)
+        {
             Some(false) => Writing::Anywhere,
             None if has_writer.is_none() => Writing::Nobody,
             _ => Writing::Appending,
@@ -99,5 +103,8 @@ pub(in crate::workspace) fn lock_failed(path: impl Display, error: &io::Error) -
         "'{path}' cannot be locked ({error}), so nothing was changed: calls could overwrite each other. \
          The operator must mount the disk with locks; `fsgate doctor` tries them."
     );
-    Failure { is_exhaustion: platform::is_exhaustion(error), ..Code::Io.because("lock_failed", message) }
+    Failure {
+        is_exhaustion: platform::is_exhaustion(error),
+        ..Code::Io.because("lock_failed", message)
+    }
 }

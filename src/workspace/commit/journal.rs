@@ -118,8 +118,16 @@ impl Noted {
                 Ok(Line::Changes(changes)) => noted.changes = changes.into_owned(),
                 Ok(Line::Intent(position)) => noted.intent = Some(position),
                 Ok(Line::Appended { swap, change, offset }) => {
-                    noted.plan.swaps.get_mut(swap).into_iter().for_each(|swap| swap.appended_at(offset));
-                    let appended = noted.changes.get_mut(change).and_then(|change| change.appended.as_mut());
+                    noted
+                        .plan
+                        .swaps
+                        .get_mut(swap)
+                        .into_iter()
+                        .for_each(|swap| swap.appended_at(offset));
+                    let appended = noted
+                        .changes
+                        .get_mut(change)
+                        .and_then(|change| change.appended.as_mut());
                     appended.into_iter().for_each(|appended| appended.offset = offset);
                 }
                 Ok(Line::Landed(landed)) => noted.landed = Some(landed),
@@ -166,12 +174,14 @@ impl Journal {
     pub(in crate::workspace) const SUFFIX: &str = ".v2.jsonl";
 
     pub(in crate::workspace) fn open(state: &Path) -> Result<Self, Error> {
-        host::private_folder(&state.join("journal")).map(|folder| Self(Some(folder))).map_err(|error| {
-            Error::new(format!(
-                "cannot use the state folder {}: {error}. Choose another with --state-dir.",
-                state.display()
-            ))
-        })
+        host::private_folder(&state.join("journal"))
+            .map(|folder| Self(Some(folder)))
+            .map_err(|error| {
+                Error::new(format!(
+                    "cannot use the state folder {}: {error}. Choose another with --state-dir.",
+                    state.display()
+                ))
+            })
     }
 
     fn folder(&self) -> io::Result<&Dir> {
@@ -189,19 +199,27 @@ impl Journal {
     pub(super) fn names(&self) -> Vec<String> {
         let entries = self.folder().and_then(Dir::entries).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        names.filter(|name| SUFFIXES.iter().any(|suffix| name.ends_with(suffix))).collect()
+        names
+            .filter(|name| SUFFIXES.iter().any(|suffix| name.ends_with(suffix)))
+            .collect()
     }
 
     /// `None` while its server lives.
     pub(super) fn take_over(&self, name: &str) -> io::Result<Option<Note<'_>>> {
         let folder = self.folder()?;
-        let file = folder.open_with(name, OpenOptions::new().read(true).append(true))?.into_std();
+        let file = folder
+            .open_with(name, OpenOptions::new().read(true).append(true))?
+            .into_std();
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
         // Its server may have finished with it in between.
         folder.metadata(name)?;
-        Ok(Some(Note { folder, name: name.into(), file }))
+        Ok(Some(Note {
+            folder,
+            name: name.into(),
+            file,
+        }))
     }
 }

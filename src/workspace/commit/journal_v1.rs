@@ -18,12 +18,19 @@ pub(super) struct Renames {
 
 impl Renames {
     pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.scratch.iter().chain(self.renames.iter().flat_map(|(from, to)| [from, to]))
+        self.scratch
+            .iter()
+            .chain(self.renames.iter().flat_map(|(from, to)| [from, to]))
     }
 
     /// Returns whether the change had finished.
     pub(super) fn settle(&self, opener: &mut Opener, note: &mut Note) -> io::Result<bool> {
-        let moves: Vec<Move> = self.renames.iter().cloned().map(|(from, to)| Move { from, to }).collect();
+        let moves: Vec<Move> = self
+            .renames
+            .iter()
+            .cloned()
+            .map(|(from, to)| Move { from, to })
+            .collect();
         let is_finished = moves.last().map_or(Ok(false), |last| last.has_happened(opener))?;
         if !is_finished {
             moves.iter().rev().try_for_each(|rename| rename.roll_back(opener))?;
@@ -32,7 +39,9 @@ impl Renames {
         }
         for path in &self.scratch {
             let spot = unless_gone(opener.spot(path))?;
-            spot.iter().filter(|spot| is_staging(&spot.name)).try_for_each(Spot::remove_all)?;
+            spot.iter()
+                .filter(|spot| is_staging(&spot.name))
+                .try_for_each(Spot::remove_all)?;
         }
         Ok(is_finished)
     }

@@ -91,7 +91,11 @@ impl Access<'_> {
         build: impl FnOnce(&mut Staging) -> Outcome<T>,
     ) -> Outcome<(T, Vec<Change>)> {
         let ChangeSet {
-            keeping: Keeping { changes, may_lose, store },
+            keeping: Keeping {
+                changes,
+                may_lose,
+                store,
+            },
             steps,
             touches,
             renamed,
@@ -99,9 +103,13 @@ impl Access<'_> {
             is_undo,
             once_in_place,
         } = set;
-        let displaced = steps.iter().filter(|step| matches!(step.operation, Operation::Replace | Operation::Remove));
-        let _watch =
-            self.workspace.exposure.handle(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
+        let displaced = steps
+            .iter()
+            .filter(|step| matches!(step.operation, Operation::Replace | Operation::Remove));
+        let _watch = self
+            .workspace
+            .exposure
+            .handle(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
         let mut commit = Commit::begin(Staging::new(self, changes, steps, touches), store, is_undo)?;
 
         let built = commit.staging.build_and_check(build, &locked)?;
@@ -117,7 +125,9 @@ impl Access<'_> {
         self.require_admitted(&commit.staging.for_the_log())?;
 
         commit.apply().map_err(|cause| commit.roll_back(cause))?;
-        once_in_place.iter().for_each(|amend| amend(&mut commit.staging.opener, &mut commit.staging.changes));
+        once_in_place
+            .iter()
+            .for_each(|amend| amend(&mut commit.staging.opener, &mut commit.staging.changes));
         let changes = commit.staging.for_the_log();
         self.trail.committed(&changes);
         Ok((built, changes))
@@ -139,8 +149,18 @@ impl<'a> Commit<'a> {
     fn begin(staging: Staging<'a>, store: Option<Store>, is_undo: bool) -> Outcome<Self> {
         let (access, header) = (staging.access, Header::new(staging.access, is_undo));
         let note = access.workspace.journal.note(&header.id).at(STATE)?;
-        let mut commit = Self { staging, header, note, store, begun: 0, is_committed: false };
-        commit.note.add(&[Line::call(&commit.header), Line::plan(&commit.staging.plan)]).at(STATE)?;
+        let mut commit = Self {
+            staging,
+            header,
+            note,
+            store,
+            begun: 0,
+            is_committed: false,
+        };
+        commit
+            .note
+            .add(&[Line::call(&commit.header), Line::plan(&commit.staging.plan)])
+            .at(STATE)?;
         commit.staging.plan.unlock_folders(&mut commit.staging.opener);
         Ok(commit)
     }
@@ -148,15 +168,27 @@ impl<'a> Commit<'a> {
     /// The log syncs the intent meanwhile.
     fn make_durable(&mut self, intent: &Intent) -> Outcome<()> {
         let Staging { plan, changes, .. } = &self.staging;
-        self.note.add(&[Line::plan(plan), Line::changes(changes), Line::Intent(intent.position.clone())]).at(STATE)?;
+        self.note
+            .add(&[
+                Line::plan(plan),
+                Line::changes(changes),
+                Line::Intent(intent.position.clone()),
+            ])
+            .at(STATE)?;
         self.staging.sync_staged()?;
         // One step is atomic by itself. Between several, a power cut needs the note.
-        if self.staging.plan.is_one_step() { Ok(()) } else { self.note.sync().at(STATE) }
+        if self.staging.plan.is_one_step() {
+            Ok(())
+        } else {
+            self.note.sync().at(STATE)
+        }
     }
 
     /// Deaf to cancellation.
     fn apply(&mut self) -> Outcome<()> {
-        let Staging { plan, opener, changes, .. } = &mut self.staging;
+        let Staging {
+            plan, opener, changes, ..
+        } = &mut self.staging;
         for rename in &plan.moves {
             self.begun += 1;
             rename.apply(opener).at(rename.from.display())?;
@@ -164,7 +196,9 @@ impl<'a> Commit<'a> {
         let mut seen = checks::Seen::new(changes);
         for swap in plan.swaps.iter().filter(|swap| !swap.appends()) {
             self.begun += 1;
-            let applied = opener.spot(&swap.path).and_then(|target| swap.apply(&target, &mut seen));
+            let applied = opener
+                .spot(&swap.path)
+                .and_then(|target| swap.apply(&target, &mut seen));
             applied.at(swap.path.display())?;
         }
         // Last, since others may write after them at once, and then they cannot be taken back.
@@ -174,13 +208,19 @@ impl<'a> Commit<'a> {
             let appended = opener.spot(&path).and_then(|target| swap.append(&target, changes));
             if let Some((change, offset)) = appended.at(path.display())? {
                 // The bytes are there, so a note that cannot be written must not fail the call.
-                let _ = self.note.add(&[Line::Appended { swap: number, change, offset }]);
+                let _ = self.note.add(&[Line::Appended {
+                    swap: number,
+                    change,
+                    offset,
+                }]);
             }
         }
         let synced = self.staging.sync_folders();
         let noted = |note: &mut Note| note.add(&[Line::Landed(true)]).at(STATE);
         if !self.staging.plan.is_one_step() {
-            synced.and_then(|()| noted(&mut self.note)).and_then(|()| self.note.sync().at(STATE))?;
+            synced
+                .and_then(|()| noted(&mut self.note))
+                .and_then(|()| self.note.sync().at(STATE))?;
         } else if let Err(error) = noted(&mut self.note).and(synced) {
             tracing::error!("a change is in place, but the disk did not confirm it: {error}");
         }
@@ -196,7 +236,9 @@ impl<'a> Commit<'a> {
             Err(error) => Failure::undo_failed(cause, &error),
             Ok(appends_left) => {
                 self.begun = 0;
-                appends_left.first().map_or(cause.clone(), |path| Failure::append_stays(&cause, path.display()))
+                appends_left
+                    .first()
+                    .map_or(cause.clone(), |path| Failure::append_stays(&cause, path.display()))
             }
         }
     }
@@ -204,14 +246,26 @@ impl<'a> Commit<'a> {
 
 impl Drop for Commit<'_> {
     fn drop(&mut self) {
-        let Staging { plan, opener, changes, unsynced, .. } = &mut self.staging;
+        let Staging {
+            plan,
+            opener,
+            changes,
+            unsynced,
+            ..
+        } = &mut self.staging;
         *unsynced = None;
         let mut finish = || {
             if !self.is_committed {
                 plan.roll_back(opener, self.begun, None)?;
             }
             let outcome = self.is_committed.then_some((&self.header, &changes[..]));
-            recovery::finish(self.store.as_ref(), opener, (plan, self.is_committed), outcome, &self.note)
+            recovery::finish(
+                self.store.as_ref(),
+                opener,
+                (plan, self.is_committed),
+                outcome,
+                &self.note,
+            )
         };
         if let Err(error) = finish() {
             tracing::error!("cannot tidy up after a change; the next start will try again: {error}");

@@ -56,7 +56,13 @@ impl Move {
 
     pub(super) fn has_happened(&self, opener: &mut Opener) -> io::Result<bool> {
         let mut is_there = |path| {
-            Ok::<_, io::Error>(unless_gone(opener.spot(path))?.map(|spot| spot.look()).transpose()?.flatten().is_some())
+            Ok::<_, io::Error>(
+                unless_gone(opener.spot(path))?
+                    .map(|spot| spot.look())
+                    .transpose()?
+                    .flatten()
+                    .is_some(),
+            )
         };
         Ok(is_there(&self.to)? && (self.is_hidden() || !is_there(&self.from)?))
     }
@@ -92,7 +98,11 @@ impl Touch {
             if Attributes::of(&now).has_other_rights(wanted) {
                 platform::set_rights(&file, wanted.mode, wanted.owner)?;
             }
-            if self.keeps_time && is_committed { file.into_std().set_modified(wanted.modified_time()) } else { Ok(()) }
+            if self.keeps_time && is_committed {
+                file.into_std().set_modified(wanted.modified_time())
+            } else {
+                Ok(())
+            }
         });
         if_it_opens(applied).map(drop)
     }
@@ -101,13 +111,17 @@ impl Touch {
 impl Plan {
     pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         let moved = self.moves.iter().flat_map(|rename| [&rename.from, &rename.to]);
-        moved.chain(self.swaps.iter().map(|swap| &swap.path)).chain(self.touches.iter().map(|touch| &touch.path))
+        moved
+            .chain(self.swaps.iter().map(|swap| &swap.path))
+            .chain(self.touches.iter().map(|touch| &touch.path))
     }
 
     /// The folders in which an entry gets or loses its name.
     pub(super) fn renamed_in(&self) -> impl Iterator<Item = &Path> {
-        let moved =
-            self.moves.iter().flat_map(|rename| [Some(&rename.from), (!rename.is_hidden()).then_some(&rename.to)]);
+        let moved = self
+            .moves
+            .iter()
+            .flat_map(|rename| [Some(&rename.from), (!rename.is_hidden()).then_some(&rename.to)]);
         let swapped = self.swaps.iter().filter(|swap| !swap.appends()).map(|swap| &swap.path);
         moved.flatten().chain(swapped).filter_map(|path| path.parent())
     }
@@ -143,9 +157,15 @@ impl Plan {
     ) -> io::Result<Vec<PathBuf>> {
         let (appends, others): (Vec<&Swap>, Vec<&Swap>) = self.swaps.iter().partition(|swap| swap.appends());
         let (mut left, mut outcome) = (Vec::new(), Ok(()));
-        for swap in others.into_iter().chain(appends).take(begun.saturating_sub(self.moves.len())) {
+        for swap in others
+            .into_iter()
+            .chain(appends)
+            .take(begun.saturating_sub(self.moves.len()))
+        {
             match swap.open(opener).and_then(|names| {
-                names.map_or(Ok(true), |names| swap.roll_back(&names, crashed, !self.moves.is_empty()))
+                names.map_or(Ok(true), |names| {
+                    swap.roll_back(&names, crashed, !self.moves.is_empty())
+                })
             }) {
                 Ok(is_gone) => left.extend((!is_gone).then(|| swap.path.clone())),
                 Err(error) => outcome = outcome.and(Err(error)),
@@ -153,7 +173,11 @@ impl Plan {
         }
         // Until its swap is taken back, a staging name holds the old entry and not the moved one.
         outcome?;
-        self.moves.iter().take(begun).try_for_each(|rename| rename.roll_back(opener)).map(|()| left)
+        self.moves
+            .iter()
+            .take(begun)
+            .try_for_each(|rename| rename.roll_back(opener))
+            .map(|()| left)
     }
 
     /// Removes what has a staging name. Every step must be in place if `is_committed`, and else rolled back.
@@ -164,6 +188,8 @@ impl Plan {
                 names.staged.remove_all()?;
             }
         }
-        self.touches.iter().try_for_each(|touch| touch.apply(opener, is_committed))
+        self.touches
+            .iter()
+            .try_for_each(|touch| touch.apply(opener, is_committed))
     }
 }

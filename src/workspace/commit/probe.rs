@@ -19,13 +19,17 @@ pub(crate) struct DiskFeatures {
 
 /// Fails if nothing can be made in `root`. It leaves nothing there.
 pub(crate) fn probe_disk(root: &Path) -> io::Result<DiskFeatures> {
-    let spot = Root::open(root)?.folder().spot(format!("{STAGING_PREFIX}{}", random_id()));
+    let spot = Root::open(root)?
+        .folder()
+        .spot(format!("{STAGING_PREFIX}{}", random_id()));
     let features = spot.create_folder().and_then(|folder| probe_in(&folder));
     spot.remove_all().and(features)
 }
 
 fn probe_in(folder: &Folder) -> io::Result<DiskFeatures> {
-    ["a", "b"].into_iter().try_for_each(|name| folder.dir.write(name, name))?;
+    ["a", "b"]
+        .into_iter()
+        .try_for_each(|name| folder.dir.write(name, name))?;
     let (file, _) = folder.open_file("a".as_ref())?;
     let lock = || {
         platform::lockable_folder(&folder.dir, ".")?.try_lock()?;
@@ -35,7 +39,10 @@ fn probe_in(folder: &Folder) -> io::Result<DiskFeatures> {
     let label = [("user.fsgate".into(), b"probe".to_vec())];
     let keep_label = || {
         platform::set_user_attributes(&file, &label)?;
-        platform::user_attributes(&file)?.ends_with(&label).then_some(()).ok_or(io::ErrorKind::Unsupported.into())
+        platform::user_attributes(&file)?
+            .ends_with(&label)
+            .then_some(())
+            .ok_or(io::ErrorKind::Unsupported.into())
     };
     Ok(DiskFeatures {
         locks: lock(),

@@ -30,7 +30,10 @@ pub(super) fn finish(
     };
     release(opener, plan, (header, changes), store)?;
     plan.tidy(opener, true)?;
-    store.map_or_else(|| note.remove(), |store| store.keep_note(header, note.folder, &note.name))
+    store.map_or_else(
+        || note.remove(),
+        |store| store.keep_note(header, note.folder, &note.name),
+    )
 }
 
 /// Moves the displaced files into the store, or removes them. Whatever else is found among them goes back.
@@ -43,16 +46,25 @@ fn release(
     let swaps: HashMap<&Path, &Swap> = plan.swaps.iter().map(|swap| (&*swap.path, swap)).collect();
     let (mut folders, mut others) = (Vec::new(), Vec::new());
     for (index, change) in changes.iter().enumerate() {
-        let Some((before, swap)) = change.before.as_ref().zip(change.path.ancestors().find_map(|top| swaps.get(top)))
+        let Some((before, swap)) = change
+            .before
+            .as_ref()
+            .zip(change.path.ancestors().find_map(|top| swaps.get(top)))
         else {
             continue;
         };
-        if before.form == Form::Folder { &mut folders } else { &mut others }
-            .push((swap.displaced_path(&change.path), index));
+        if before.form == Form::Folder {
+            &mut folders
+        } else {
+            &mut others
+        }
+        .push((swap.displaced_path(&change.path), index));
     }
     let mut existing = |path: &Path| {
         let spot = unless_gone(opener.spot(path))?;
-        spot.map_or(Ok(None), |spot| Ok::<_, io::Error>(spot.look()?.map(|metadata| (spot, metadata))))
+        spot.map_or(Ok(None), |spot| {
+            Ok::<_, io::Error>(spot.look()?.map(|metadata| (spot, metadata)))
+        })
     };
     folders.sort();
     for (path, _) in &folders {
@@ -63,7 +75,9 @@ fn release(
     }
     if let Some(store) = store {
         let mut keeper = store.keeper(header);
-        for (path, index) in others.iter().filter(|(_, index)| changes.get(*index).is_some_and(|change| change.is_kept))
+        for (path, index) in others
+            .iter()
+            .filter(|(_, index)| changes.get(*index).is_some_and(|change| change.is_kept))
         {
             existing(path)?.map_or(Ok(()), |(spot, metadata)| keeper.keep(*index, &spot, &metadata))?;
         }
@@ -112,8 +126,17 @@ impl Workspace {
     }
 
     fn recover_one(&self, note: &mut Note, log: &Log) -> io::Result<()> {
-        let (Noted { header, changes, plan, landed, version_1, .. }, crashed) =
-            (Noted::read(&note.file, usize::MAX)?, note.written()?);
+        let (
+            Noted {
+                header,
+                changes,
+                plan,
+                landed,
+                version_1,
+                ..
+            },
+            crashed,
+        ) = (Noted::read(&note.file, usize::MAX)?, note.written()?);
         let paths = || plan.paths().chain(version_1.paths());
         if paths().next().is_none() {
             // A fresh one may be a live server's, not locked yet.
@@ -130,15 +153,21 @@ impl Workspace {
                 end_torn_line(note)?;
                 version_1.settle(opener, note)?
             }
-            None if header.is_some() && !changes.is_empty() && plan.has_happened(opener)? => {
-                end_torn_line(note).and_then(|()| note.add(&[Line::Landed(true)])).map(|()| true)?
-            }
+            None if header.is_some() && !changes.is_empty() && plan.has_happened(opener)? => end_torn_line(note)
+                .and_then(|()| note.add(&[Line::Landed(true)]))
+                .map(|()| true)?,
             landed => landed == Some(true),
         };
-        let left = if is_committed { Vec::new() } else { plan.roll_back(opener, usize::MAX, Some(crashed))? };
+        let left = if is_committed {
+            Vec::new()
+        } else {
+            plan.roll_back(opener, usize::MAX, Some(crashed))?
+        };
 
-        let (id, outcome) =
-            (note.name.split('.').next().unwrap_or_default(), if is_committed { "finished" } else { "undone" });
+        let (id, outcome) = (
+            note.name.split('.').next().unwrap_or_default(),
+            if is_committed { "finished" } else { "undone" },
+        );
         let spell = |path: &std::path::PathBuf| path.display().to_string();
         let (paths, appends_left): (_, Vec<_>) = (
             paths().filter(|path| !path.iter().any(is_staging)).map(spell).collect(),
@@ -148,9 +177,17 @@ impl Workspace {
         for path in &appends_left {
             tracing::warn!("what call {id} appended to {path} stays, because another program writes to that file");
         }
-        log.record(&Record::Recovery { id, outcome, paths, appends_left })?;
+        log.record(&Record::Recovery {
+            id,
+            outcome,
+            paths,
+            appends_left,
+        })?;
         let committed = header.as_ref().filter(|_| is_committed).zip(Some(&changes[..]));
-        let store = committed.and_then(|(header, _)| header.expires).map(|_| self.undo_store()).transpose()?;
+        let store = committed
+            .and_then(|(header, _)| header.expires)
+            .map(|_| self.undo_store())
+            .transpose()?;
         finish(store.as_ref(), opener, (&plan, is_committed), committed, note)
     }
 }

@@ -29,7 +29,11 @@ fn drain(from: &Spot, to: &Spot) -> io::Result<()> {
     let ((source, metadata), (target, _)) = (from.open_folder()?, to.open_folder()?);
     for (name, file_type) in source.entries()?.collect::<io::Result<Vec<_>>>()? {
         let (from, to) = (source.spot(&name), target.spot(&name));
-        if file_type.is_dir() { drain(&from, &to) } else { from.rename_no_clobber(&to) }?;
+        if file_type.is_dir() {
+            drain(&from, &to)
+        } else {
+            from.rename_no_clobber(&to)
+        }?;
     }
     if is_new {
         let made = platform::folder_as_file(&target.dir)?;
@@ -79,7 +83,9 @@ impl Names {
 /// Returns an entry to its name. If someone has used that since, both are kept. `old` is the inode of the folder
 /// that `entry` may have been drained from.
 pub(super) fn put_back(entry: &Spot, home: &Spot, old: Option<u64>) -> io::Result<()> {
-    let Some(taken) = home.look()? else { return entry.rename_no_clobber(home) };
+    let Some(taken) = home.look()? else {
+        return entry.rename_no_clobber(home);
+    };
     if taken.is_dir() && Some(identity(&taken).1) == old && entry.is_folder()? {
         return drain(entry, home);
     }
@@ -88,7 +94,11 @@ pub(super) fn put_back(entry: &Spot, home: &Spot, old: Option<u64>) -> io::Resul
         return entry.remove_all();
     }
     let beside = home.folder.spot(recovered_name(&home.path));
-    tracing::warn!("{} is taken; its earlier contents are now {}", home.path.display(), beside.name.display());
+    tracing::warn!(
+        "{} is taken; its earlier contents are now {}",
+        home.path.display(),
+        beside.name.display()
+    );
     entry.rename_no_clobber(&beside)
 }
 
@@ -109,5 +119,7 @@ pub(super) fn unless_gone(opened: io::Result<Spot>) -> io::Result<Option<Spot>> 
 /// A new name for `path`, whose folder has gone, in the nearest folder that is left.
 pub(super) fn refuge(opener: &mut Opener, path: &Path) -> io::Result<Option<Spot>> {
     let name = recovered_name(path);
-    path.ancestors().find_map(|lost| unless_gone(opener.spot(&lost.with_file_name(&name))).transpose()).transpose()
+    path.ancestors()
+        .find_map(|lost| unless_gone(opener.spot(&lost.with_file_name(&name))).transpose())
+        .transpose()
 }

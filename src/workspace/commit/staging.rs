@@ -47,7 +47,11 @@ impl<'a> Staging<'a> {
     ) -> Self {
         let id = random_id();
         let swap = |(number, step): (usize, &Step)| Swap::new(&step.path, format!("{STAGING_PREFIX}{id}-{number}"));
-        let plan = Plan { moves: Vec::new(), swaps: steps.iter().enumerate().map(swap).collect(), touches };
+        let plan = Plan {
+            moves: Vec::new(),
+            swaps: steps.iter().enumerate().map(swap).collect(),
+            touches,
+        };
         let operations = steps.iter().map(|step| step.operation).collect();
         Self {
             access,
@@ -62,7 +66,11 @@ impl<'a> Staging<'a> {
 
     /// Where to build what will be at `path`, which is or lies in the step with this index.
     pub(in crate::workspace) fn path(&self, step: usize, path: &Path) -> PathBuf {
-        self.plan.swaps.get(step).map(|swap| swap.staged_path(path)).unwrap_or_default()
+        self.plan
+            .swaps
+            .get(step)
+            .map(|swap| swap.staged_path(path))
+            .unwrap_or_default()
     }
 
     pub(in crate::workspace) fn spot(&mut self, step: usize, path: &Path) -> io::Result<Spot> {
@@ -71,8 +79,17 @@ impl<'a> Staging<'a> {
 
     /// Builds the folders from the step's own path down to the one that holds `path`.
     pub(in crate::workspace) fn make_parents(&mut self, step: usize, path: &Path) -> io::Result<Spot> {
-        let top = self.plan.swaps.get(step).map(|swap| swap.path.clone()).unwrap_or_default();
-        let parents: Vec<&Path> = path.ancestors().skip(1).take_while(|parent| parent.starts_with(&top)).collect();
+        let top = self
+            .plan
+            .swaps
+            .get(step)
+            .map(|swap| swap.path.clone())
+            .unwrap_or_default();
+        let parents: Vec<&Path> = path
+            .ancestors()
+            .skip(1)
+            .take_while(|parent| parent.starts_with(&top))
+            .collect();
         for parent in parents.into_iter().rev() {
             let made = self.spot(step, parent)?.create_folder()?;
             self.new_parents.push(made.path);
@@ -86,7 +103,10 @@ impl<'a> Staging<'a> {
         mut options: OpenOptions,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
     ) -> io::Result<(T, File, String)> {
-        let file = spot.folder.dir.open_with(&spot.name, options.write(true).create_new(true))?;
+        let file = spot
+            .folder
+            .dir
+            .open_with(&spot.name, options.write(true).create_new(true))?;
         let mut out = BufWriter::with_capacity(BLOCK, Hashing::new(&file));
         let result = fill(&mut out)?;
         let digest = out.into_inner().map_err(io::IntoInnerError::into_error)?.finish();
@@ -109,7 +129,11 @@ impl<'a> Staging<'a> {
             (appended.length, appended.sha256) = (file.metadata()?.len(), sha256);
         }
         // After a power cut, these bytes tell whether the file's end is the call's own.
-        if self.operations.len() > 1 { self.sync_later(file) } else { Ok(()) }
+        if self.operations.len() > 1 {
+            self.sync_later(file)
+        } else {
+            Ok(())
+        }
     }
 
     /// Gives a built file or folder its mode, time and, if the gateway may, owner.
@@ -126,16 +150,26 @@ impl<'a> Staging<'a> {
             return Ok(());
         }
         platform::start_writing_out(&entry);
-        self.unsynced.replace(entry).map_or(Ok(()), |earlier| platform::sync_file(&earlier))
+        self.unsynced
+            .replace(entry)
+            .map_or(Ok(()), |earlier| platform::sync_file(&earlier))
     }
 
     /// Notes that the change with this index puts in place what is now at `spot`.
     pub(in crate::workspace) fn built(&mut self, change: usize, spot: &Spot, sha256: Option<String>) -> io::Result<()> {
         let version = Version::read(spot)?.ok_or(io::ErrorKind::NotFound)?;
         if let Some(change) = self.changes.get_mut(change) {
-            let index = if git_index::is_index(&change.path) { if_it_opens(spot.open_file())? } else { None };
+            let index = if git_index::is_index(&change.path) {
+                if_it_opens(spot.open_file())?
+            } else {
+                None
+            };
             let staged = index.map_or(Ok(None), |(index, _)| git_index::staged_digest(index))?;
-            change.after = Some(Version { sha256, staged, ..version });
+            change.after = Some(Version {
+                sha256,
+                staged,
+                ..version
+            });
         }
         Ok(())
     }
@@ -143,7 +177,9 @@ impl<'a> Staging<'a> {
     /// Gives the moved file at `from` the further name `to`. If the disk cannot, the file counts as destroyed, and the
     /// caller must copy it.
     pub(in crate::workspace) fn link_moved(&mut self, from: usize, to: &Spot) -> io::Result<bool> {
-        let Some(change) = self.changes.get_mut(from) else { return Ok(false) };
+        let Some(change) = self.changes.get_mut(from) else {
+            return Ok(false);
+        };
         let old = Opener::on_roots(self.access).spot(&change.path)?;
         let is_linked = old.folder.dir.hard_link(&old.name, &to.folder.dir, &to.name).is_ok();
         change.moved_to = change.moved_to.filter(|_| is_linked);
@@ -152,15 +188,26 @@ impl<'a> Staging<'a> {
 
     /// For a file whose owner a new one cannot be given. `change` is its change, which must be built already.
     pub(in crate::workspace) fn rewrite_in_place(&mut self, step: usize, change: usize) {
-        if let Some(EntryChange { before: Some(before), after: Some(after), .. }) = self.changes.get_mut(change) {
+        if let Some(EntryChange {
+            before: Some(before),
+            after: Some(after),
+            ..
+        }) = self.changes.get_mut(change)
+        {
             (after.attributes, after.identity) = (before.attributes, before.identity);
         }
-        self.operations.get_mut(step).into_iter().for_each(|operation| *operation = Operation::Rewrite);
+        self.operations
+            .get_mut(step)
+            .into_iter()
+            .for_each(|operation| *operation = Operation::Rewrite);
     }
 
     /// Plans to rename an existing entry: to a free name, or to where a step is built.
     pub(in crate::workspace) fn carry(&mut self, from: &Path, to: &Path) {
-        self.plan.moves.push(Move { from: from.into(), to: to.into() });
+        self.plan.moves.push(Move {
+            from: from.into(),
+            to: to.into(),
+        });
     }
 
     pub(super) fn for_the_log(&self) -> Vec<Change> {
@@ -178,7 +225,12 @@ impl<'a> Staging<'a> {
         locked: &[PathBuf],
     ) -> Outcome<T> {
         let (access, mut inspection) = (self.access, Inspection::new(&self.changes, &self.plan, locked));
-        let bytes: u64 = self.changes.iter().flat_map(|change| &change.after).map(|after| after.size).sum();
+        let bytes: u64 = self
+            .changes
+            .iter()
+            .flat_map(|change| &change.after)
+            .map(|after| after.size)
+            .sum();
         let built = if self.flushes_disks() && bytes >= MANY_BYTES {
             let (disks, (building, built)) = (self.disks()?, mpsc::channel::<()>());
             let inspection = &mut inspection;
@@ -192,7 +244,10 @@ impl<'a> Staging<'a> {
             std::thread::scope(|scope| {
                 let (checking, built) = (scope.spawn(check_and_flush), build(self));
                 drop(building);
-                checking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(built)
+                checking
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                    .and(built)
             })?
         } else {
             let built = build(self)?;
@@ -200,7 +255,11 @@ impl<'a> Staging<'a> {
         };
         inspection.fill_in(&mut self.changes);
         for (swap, &operation) in self.plan.swaps.iter_mut().zip(&self.operations) {
-            let carried = self.plan.moves.iter().find(|rename| rename.to == swap.staged_path(&swap.path));
+            let carried = self
+                .plan
+                .moves
+                .iter()
+                .find(|rename| rename.to == swap.staged_path(&swap.path));
             let new = carried.map_or_else(|| swap.staged_path(&swap.path), |rename| rename.from.clone());
             swap.arm(operation, &new, &mut self.opener).at(swap.path.display())?;
         }
@@ -212,9 +271,14 @@ impl<'a> Staging<'a> {
             return flush(&self.disks()?);
         }
         let first = self.plan.paths().next().cloned().unwrap_or_default();
-        self.unsynced.take().map_or(Ok(()), |last| platform::sync_file(&last)).at(first.display())?;
+        self.unsynced
+            .take()
+            .map_or(Ok(()), |last| platform::sync_file(&last))
+            .at(first.display())?;
         let mut parents = self.new_parents.iter();
-        parents.try_for_each(|path| self.opener.folder(path).and_then(|folder| folder.sync())).at(first.display())
+        parents
+            .try_for_each(|path| self.opener.folder(path).and_then(|folder| folder.sync()))
+            .at(first.display())
     }
 
     /// Makes the new names durable.
@@ -223,9 +287,12 @@ impl<'a> Staging<'a> {
             return flush(&self.disks()?);
         }
         let folders: HashSet<&Path> = self.plan.renamed_in().collect();
-        folders
-            .into_iter()
-            .try_for_each(|path| self.opener.folder(path).and_then(|folder| folder.sync()).at(path.display()))
+        folders.into_iter().try_for_each(|path| {
+            self.opener
+                .folder(path)
+                .and_then(|folder| folder.sync())
+                .at(path.display())
+        })
     }
 
     /// One folder on each disk that has a step.
@@ -242,5 +309,7 @@ impl<'a> Staging<'a> {
 }
 
 fn flush(disks: &[Folder]) -> Outcome<()> {
-    disks.iter().try_for_each(|folder| platform::sync_disk(&folder.dir).at(folder.path.display()))
+    disks
+        .iter()
+        .try_for_each(|folder| platform::sync_disk(&folder.dir).at(folder.path.display()))
 }

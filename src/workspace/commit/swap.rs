@@ -56,17 +56,30 @@ enum State {
 
 impl Swap {
     pub(super) fn new(path: &Path, staged: String) -> Self {
-        Self { path: path.into(), staged, state: State::Staging, old: None }
+        Self {
+            path: path.into(),
+            staged,
+            state: State::Staging,
+            old: None,
+        }
     }
 
     /// Where `path`, which is this swap's or lies in it, is while it has the staging name.
     pub(super) fn staged_path(&self, path: &Path) -> PathBuf {
-        self.path.with_file_name(&self.staged).iter().chain(path.iter().skip(self.path.iter().count())).collect()
+        self.path
+            .with_file_name(&self.staged)
+            .iter()
+            .chain(path.iter().skip(self.path.iter().count()))
+            .collect()
     }
 
     /// Where the old entry at `path` is once the swap is applied.
     pub(super) fn displaced_path(&self, path: &Path) -> PathBuf {
-        if self.rewrites() { self.path.with_file_name(self.spare_name()) } else { self.staged_path(path) }
+        if self.rewrites() {
+            self.path.with_file_name(self.spare_name())
+        } else {
+            self.staged_path(path)
+        }
     }
 
     pub(super) fn appends(&self) -> bool {
@@ -89,7 +102,11 @@ impl Swap {
 
     fn names(&self, target: &Spot) -> Names {
         let [staged, spare] = [self.staged.clone(), self.spare_name()].map(|name| target.folder.spot(name));
-        Names { target: target.clone(), staged, spare }
+        Names {
+            target: target.clone(),
+            staged,
+            spare,
+        }
     }
 
     /// `None` if its folder has gone, or its staging name is not one that a commit gives.
@@ -105,8 +122,12 @@ impl Swap {
 
     /// Readies the swap. `new` is where the entry that it puts in place is now.
     pub(super) fn arm(&mut self, operation: Operation, new: &Path, opener: &mut Opener) -> io::Result<()> {
-        let mut look =
-            |path: &Path| opener.spot(path)?.look()?.ok_or_else(|| vanished(ErrorKind::NotFound.into(), path));
+        let mut look = |path: &Path| {
+            opener
+                .spot(path)?
+                .look()?
+                .ok_or_else(|| vanished(ErrorKind::NotFound.into(), path))
+        };
         let old = (operation != Operation::Create).then(|| look(&self.path)).transpose()?;
         let (inode, offset) = old.as_ref().map_or((0, 0), |old| (identity(old).1, old.len()));
         self.old = old.map(|_| inode);
@@ -119,7 +140,10 @@ impl Swap {
             }
             Operation::Create | Operation::Replace => {
                 let new = look(new)?;
-                State::Puts { inode: identity(&new).1, modified: Attributes::of(&new).modified }
+                State::Puts {
+                    inode: identity(&new).1,
+                    modified: Attributes::of(&new).modified,
+                }
             }
         };
         Ok(())
@@ -146,9 +170,21 @@ impl Swap {
     /// Returns the change's index and the offset, if that is not the one that was foreseen.
     pub(super) fn append(&mut self, target: &Spot, changes: &mut [EntryChange]) -> io::Result<Option<(usize, u64)>> {
         let names = self.names(target);
-        let State::Appends { inode, offset, change: index } = &mut self.state else { return Ok(None) };
+        let State::Appends {
+            inode,
+            offset,
+            change: index,
+        } = &mut self.state
+        else {
+            return Ok(None);
+        };
         let file = in_place::append(&names, *inode, offset).map_err(|error| vanished(error, &self.path))?;
-        let Some(EntryChange { appended: Some(appended), after: Some(after), .. }) = changes.get_mut(*index) else {
+        let Some(EntryChange {
+            appended: Some(appended),
+            after: Some(after),
+            ..
+        }) = changes.get_mut(*index)
+        else {
             return Ok(None);
         };
         let is_as_foreseen = std::mem::replace(&mut appended.offset, *offset) == *offset;
@@ -163,7 +199,10 @@ impl Swap {
     pub(super) fn has_happened(&self, names: &Names) -> io::Result<bool> {
         Ok(match self.state {
             State::Staging | State::Rewrites { .. } => false,
-            State::Removes => names.target.look()?.is_none_or(|now| Some(identity(&now).1) != self.old),
+            State::Removes => names
+                .target
+                .look()?
+                .is_none_or(|now| Some(identity(&now).1) != self.old),
             State::Puts { inode, .. } => {
                 names.settle_exchange(self.old)?;
                 names.target.look()?.is_some_and(|now| identity(&now).1 == inode)

@@ -13,8 +13,13 @@ use crate::workspace::decide::{ANY_NAME, Refused};
 use crate::workspace::spot::{Folder, Spot, kind_of};
 use crate::workspace::{Access, reserved};
 
-pub(crate) const ENTRY_ACTIONS: [Action; 5] =
-    [Action::List, Action::Read, Action::Create, Action::Write, Action::Delete];
+pub(crate) const ENTRY_ACTIONS: [Action; 5] = [
+    Action::List,
+    Action::Read,
+    Action::Create,
+    Action::Write,
+    Action::Delete,
+];
 
 /// The verdict on one action, and the causes of a refusal: rule ids, or else the gateway's reason.
 pub(crate) struct Right {
@@ -45,17 +50,36 @@ impl Access<'_> {
         for name in path.strip_prefix(&root.path).into_iter().flatten() {
             spot = spot.open_folder().at(asked)?.0.spot(name);
         }
-        let kind = kind_of(spot.look().at(asked)?.ok_or_else(|| Failure::not_found(asked))?.file_type());
+        let kind = kind_of(
+            spot.look()
+                .at(asked)?
+                .ok_or_else(|| Failure::not_found(asked))?
+                .file_type(),
+        );
         let is_open =
             !self.workspace.reserved.hides(&path) && self.require_passage(&path.join(ANY_NAME), asked).is_ok();
-        let start = Sighting { path, depth: 0, kind, rights: None, unopened: None };
-        self.go_through(start, (kind == Kind::Directory && is_open).then_some(spot), deepest, see);
+        let start = Sighting {
+            path,
+            depth: 0,
+            kind,
+            rights: None,
+            unopened: None,
+        };
+        self.go_through(
+            start,
+            (kind == Kind::Directory && is_open).then_some(spot),
+            deepest,
+            see,
+        );
         Ok(())
     }
 
     fn go_through(&self, mut sighting: Sighting, inside: Option<Spot>, deepest: usize, see: &mut dyn FnMut(Sighting)) {
         let depth = sighting.depth + 1;
-        let listed = inside.filter(|_| depth <= deepest).map(|spot| self.sorted(&spot, depth)).transpose();
+        let listed = inside
+            .filter(|_| depth <= deepest)
+            .map(|spot| self.sorted(&spot, depth))
+            .transpose();
         sighting.unopened = listed.as_ref().err().map(ToString::to_string);
         see(sighting);
         let Ok(Some((folder, entries))) = listed else { return };
@@ -63,7 +87,13 @@ impl Access<'_> {
             let (spot, kind) = (folder.spot(name), kind_of(file_type));
             let rights =
                 (kind != Kind::Symlink).then(|| ENTRY_ACTIONS.map(|action| self.right(action, &spot.path, file_type)));
-            let sighting = Sighting { path: spot.path.clone(), depth, kind, rights, unopened: None };
+            let sighting = Sighting {
+                path: spot.path.clone(),
+                depth,
+                kind,
+                rights,
+                unopened: None,
+            };
             let is_open = kind == Kind::Directory && self.is_passable(&spot.path);
             self.go_through(sighting, is_open.then_some(spot), deepest, see);
         }
@@ -88,17 +118,25 @@ impl Access<'_> {
         }
         let (names, kind) = ([path.to_owned()], kind_of(file_type));
         let weigh = |action| self.weigh(&[action], &names, kind, |_, _, _| {});
-        let denied = |cause: &str| Right { verdict: Verdict::Deny, causes: vec![cause.into()] };
+        let denied = |cause: &str| Right {
+            verdict: Verdict::Deny,
+            causes: vec![cause.into()],
+        };
         Some(match weigh(Action::List).and_then(|()| weigh(action)) {
             Ok(()) if needs_contents(action) && !file_type.is_file() => denied("special_file"),
-            Ok(()) => Right { verdict: Verdict::Allow, causes: Vec::new() },
+            Ok(()) => Right {
+                verdict: Verdict::Allow,
+                causes: Vec::new(),
+            },
             Err(Refused::Reserved) => denied("gateway_file"),
-            Err(Refused::Policy(_, _, ruling)) if ruling.rules.is_empty() => {
-                Right { verdict: ruling.verdict, ..denied("not_permitted") }
-            }
-            Err(Refused::Policy(_, _, ruling)) => {
-                Right { verdict: ruling.verdict, causes: ruling.rules.iter().map(|rule| rule.id.clone()).collect() }
-            }
+            Err(Refused::Policy(_, _, ruling)) if ruling.rules.is_empty() => Right {
+                verdict: ruling.verdict,
+                ..denied("not_permitted")
+            },
+            Err(Refused::Policy(_, _, ruling)) => Right {
+                verdict: ruling.verdict,
+                causes: ruling.rules.iter().map(|rule| rule.id.clone()).collect(),
+            },
         })
     }
 }

@@ -35,14 +35,19 @@ pub(in crate::workspace) struct Caches<'a> {
 
 impl<'a> Caches<'a> {
     pub(in crate::workspace) fn new(access: &'a Access<'a>) -> Self {
-        Self { access, opener: Opener::on_roots(access), folders: HashMap::new() }
+        Self {
+            access,
+            opener: Opener::on_roots(access),
+            folders: HashMap::new(),
+        }
     }
 
     /// The outermost cache that `path` lies in. A root is none.
     pub(in crate::workspace) fn around(&mut self, path: &Path) -> io::Result<Option<Cache>> {
         let roots = &self.access.workspace.roots;
-        let Some(folder) =
-            path.parent().filter(|folder| roots.outermost(folder).is_some_and(|root| root.path != *folder))
+        let Some(folder) = path
+            .parent()
+            .filter(|folder| roots.outermost(folder).is_some_and(|root| root.path != *folder))
         else {
             return Ok(None);
         };

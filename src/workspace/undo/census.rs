@@ -37,7 +37,9 @@ pub(super) fn on_disk(bytes: u64) -> u64 {
 }
 
 pub(super) fn total<'a>(newcomers: impl IntoIterator<Item = &'a Newcomer>) -> u64 {
-    newcomers.into_iter().fold(0, |sum, newcomer| sum.saturating_add(newcomer.bytes))
+    newcomers
+        .into_iter()
+        .fold(0, |sum, newcomer| sum.saturating_add(newcomer.bytes))
 }
 
 /// A file's identity, size and time.
@@ -79,8 +81,10 @@ impl Census {
         };
         let (mut census, mut files, mut notes) = (Self::default(), sized(&store.files)?, Vec::new());
         for (name, bytes) in sized(&store.calls)? {
-            let time =
-                store.read(&name, 1)?.and_then(|noted| noted.header).map_or(Timestamp::MIN, |header| header.time);
+            let time = store
+                .read(&name, 1)?
+                .and_then(|noted| noted.header)
+                .map_or(Timestamp::MIN, |header| header.time);
             notes.push((time, name, bytes));
         }
         notes.sort();
@@ -90,11 +94,25 @@ impl Census {
             let moves_found = noted.changes.iter().any(|change| census.moves_found_file(change));
             census.learn(&noted);
             // Without such a note, a found file could pass for a cache.
-            let worth = if moves_found || census.planted_tags.len() > tags { Worth::Found } else { worth };
-            census.entries.push(Stored { name, is_note: true, bytes, worth });
+            let worth = if moves_found || census.planted_tags.len() > tags {
+                Worth::Found
+            } else {
+                worth
+            };
+            census.entries.push(Stored {
+                name,
+                is_note: true,
+                bytes,
+                worth,
+            });
         }
         // Their commit is under way, or a power cut took its note.
-        let strays = files.into_iter().map(|(name, bytes)| Stored { name, is_note: false, bytes, worth: Worth::Found });
+        let strays = files.into_iter().map(|(name, bytes)| Stored {
+            name,
+            is_note: false,
+            bytes,
+            worth: Worth::Found,
+        });
         census.entries.extend(strays);
         Ok(census)
     }
@@ -106,7 +124,12 @@ impl Census {
             if let Some((name, bytes)) = files.remove_entry(&file_name(header, index)) {
                 let worth = self.worth(change);
                 of_note = of_note.max(worth);
-                self.entries.push(Stored { name, is_note: false, bytes, worth });
+                self.entries.push(Stored {
+                    name,
+                    is_note: false,
+                    bytes,
+                    worth,
+                });
             }
         }
         of_note
@@ -118,11 +141,16 @@ impl Census {
         let arrivals: HashSet<usize> = noted.changes.iter().filter_map(|change| change.moved_to).collect();
         let restores = noted.header.as_ref().is_some_and(|header| header.is_undo);
         for (index, change) in noted.changes.iter().enumerate() {
-            if let Some(before) = change.before.as_ref().filter(|_| change.moved_to.is_some() && !self.is_cache(change))
+            if let Some(before) = change
+                .before
+                .as_ref()
+                .filter(|_| change.moved_to.is_some() && !self.is_cache(change))
             {
                 self.moved.insert(before.identity);
             }
-            let Some(after) = change.after.as_ref().filter(|after| after.form == Form::File) else { continue };
+            let Some(after) = change.after.as_ref().filter(|after| after.form == Form::File) else {
+                continue;
+            };
             if change.path.ends_with(TAG) && !change.path.parent().is_some_and(|folder| created.contains(folder)) {
                 self.planted_tags.insert(after.identity);
             }
@@ -136,7 +164,10 @@ impl Census {
     fn is_cache(&self, change: &EntryChange) -> bool {
         let is_believed = |cache| !matches!(cache, Cache::Tagged(tag) if self.planted_tags.contains(&tag));
         change.cache.is_some_and(is_believed)
-            && change.before.as_ref().is_some_and(|file| !self.moved.contains(&file.identity))
+            && change
+                .before
+                .as_ref()
+                .is_some_and(|file| !self.moved.contains(&file.identity))
     }
 
     fn worth(&self, change: &EntryChange) -> Worth {
@@ -152,11 +183,17 @@ impl Census {
     }
 
     pub(super) fn worth_of(&self, changes: &[EntryChange], newcomer: &Newcomer) -> Worth {
-        changes.get(newcomer.change).map_or(Worth::Found, |change| self.worth(change))
+        changes
+            .get(newcomer.change)
+            .map_or(Worth::Found, |change| self.worth(change))
     }
 
     pub(super) fn bytes(&self, counts: impl Fn(Worth) -> bool) -> u64 {
-        self.entries.iter().filter(|entry| counts(entry.worth)).map(|entry| entry.bytes).sum()
+        self.entries
+            .iter()
+            .filter(|entry| counts(entry.worth))
+            .map(|entry| entry.bytes)
+            .sum()
     }
 
     /// Drops stored entries and `newcomers` until the rest fits in `limit`, as far as `may_lose` lets it.
@@ -170,7 +207,12 @@ impl Census {
         // The largest go first, so that most files stay.
         newcomers.sort_by_key(|(_, new)| std::cmp::Reverse(new.bytes));
         let mut drop_new = |worth: Worth, room: u64| {
-            let mut needed = total(newcomers.iter().filter(|(other, _)| *other >= worth).map(|(_, new)| new));
+            let mut needed = total(
+                newcomers
+                    .iter()
+                    .filter(|(other, _)| *other >= worth)
+                    .map(|(_, new)| new),
+            );
             newcomers.retain(|(other, new)| {
                 let goes = *other == worth && needed > room;
                 needed -= if goes { new.bytes.min(needed) } else { 0 };

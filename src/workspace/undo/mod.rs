@@ -89,7 +89,11 @@ impl std::fmt::Display for Obstacle {
 impl Access<'_> {
     /// Undoes one call of this agent's own.
     pub(crate) fn undo_own(&self, call_id: &str) -> Outcome<Restoration> {
-        let calls = self.workspace.undo_store().and_then(|store| store.call(call_id)).at("the undo store")?;
+        let calls = self
+            .workspace
+            .undo_store()
+            .and_then(|store| store.call(call_id))
+            .at("the undo store")?;
         let calls = Vec::from_iter(calls.filter(|call| call.agent() == self.judge.agent()));
         if calls.is_empty() {
             let message = format!(
@@ -98,7 +102,13 @@ impl Access<'_> {
             );
             return Err(Code::Validation.because("unknown_call", message));
         }
-        let restoration = self.undo(&Undo { calls: &calls, ..Undo::default() }, None)?;
+        let restoration = self.undo(
+            &Undo {
+                calls: &calls,
+                ..Undo::default()
+            },
+            None,
+        )?;
         let named: Vec<String> = restoration.conflicts.iter().take(10).map(ToString::to_string).collect();
         if named.is_empty() {
             return Ok(restoration);

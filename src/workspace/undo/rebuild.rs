@@ -24,12 +24,18 @@ pub(super) struct Arrival {
 
 /// `arrivals` has parents first.
 pub(super) fn rebuild(staging: &mut Staging, rewind: &mut Rewind, arrivals: &[Arrival]) -> Outcome<()> {
-    let mut builder = Builder { rewind, linked: HashMap::new() };
+    let mut builder = Builder {
+        rewind,
+        linked: HashMap::new(),
+    };
     for arrival in arrivals {
         builder.build(staging, arrival).at(arrival.path.display())?;
     }
     // Last and deepest first, as a folder's mode may shut it and filling it changes its time.
-    let mut folders = arrivals.iter().rev().filter(|arrival| arrival.held.version.form == Form::Folder);
+    let mut folders = arrivals
+        .iter()
+        .rev()
+        .filter(|arrival| arrival.held.version.form == Form::Folder);
     folders.try_for_each(|folder| finish_folder(staging, folder).at(folder.path.display()))
 }
 
@@ -47,7 +53,9 @@ impl Builder<'_, '_> {
             return platform::create_private_folder(&to.folder.dir, &to.name);
         } else if let Some(target) = &version.target {
             platform::create_link(&target.0, version.attributes.owner, &to.folder.dir, &to.name)?;
-        } else if !arrival.moved_from.map_or(Ok(false), |from| staging.link_moved(from, &to))?
+        } else if !arrival
+            .moved_from
+            .map_or(Ok(false), |from| staging.link_moved(from, &to))?
             && !self.link(staging, version, &to)
         {
             return self.copy(staging, arrival, &to);
@@ -56,8 +64,13 @@ impl Builder<'_, '_> {
     }
 
     fn link(&mut self, staging: &Staging, version: &Version, to: &Spot) -> bool {
-        let Some(digest) = version.sha256.clone().filter(|_| version.hard_links > 1) else { return false };
-        let first = self.linked.entry((version.identity, digest)).or_insert_with(|| to.path.clone());
+        let Some(digest) = version.sha256.clone().filter(|_| version.hard_links > 1) else {
+            return false;
+        };
+        let first = self
+            .linked
+            .entry((version.identity, digest))
+            .or_insert_with(|| to.path.clone());
         let link = |first: Spot| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
         *first != to.path && Opener::on_roots(staging.access).spot(first).and_then(link).is_ok()
     }
@@ -66,13 +79,18 @@ impl Builder<'_, '_> {
         let (Held { version, source }, pace) = (&arrival.held, staging.access.pace);
         let source = self.rewind.open(source)?;
         let (length, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
-            source.as_ref().map_or(Ok(0), |source| pour(pace.reader(source).take(version.size), out))
+            source
+                .as_ref()
+                .map_or(Ok(0), |source| pour(pace.reader(source).take(version.size), out))
         })?;
         if length != version.size || version.sha256.as_ref().is_some_and(|logged| *logged != digest) {
             return Err(damaged(&arrival.path).into());
         }
         source.map_or(Ok(()), |source| platform::carry_extended_attributes(&source, &copy))?;
-        let replaced = staging.changes.get(arrival.change).and_then(|change| change.before.as_ref());
+        let replaced = staging
+            .changes
+            .get(arrival.change)
+            .and_then(|change| change.before.as_ref());
         let is_alike =
             replaced.is_some_and(|old| old.hard_links == 1 && old.attributes.mode == version.attributes.mode);
         let is_others = platform::set_owner(&copy, version.attributes.owner).is_err() && is_alike;

@@ -32,12 +32,19 @@ pub(super) struct Restore<'a> {
 /// The changes of `call`, held against the log. If that part of the log is archived, the note's digests stand alone.
 fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
     let damaged = |what: &str| {
-        let message =
-            format!("Call {} cannot be undone: {what}. The operator can run `fsgate audit verify`.", call.id());
+        let message = format!(
+            "Call {} cannot be undone: {what}. The operator can run `fsgate audit verify`.",
+            call.id()
+        );
         Code::Io.because("undo_damaged", message)
     };
-    let noted = store.read(&note_name(&call.header), usize::MAX).at("the undo store")?.unwrap_or_default();
-    let position = noted.intent.ok_or_else(|| damaged("its note in the undo store is incomplete"))?;
+    let noted = store
+        .read(&note_name(&call.header), usize::MAX)
+        .at("the undo store")?
+        .unwrap_or_default();
+    let position = noted
+        .intent
+        .ok_or_else(|| damaged("its note in the undo store is incomplete"))?;
     let unlike = || damaged("its note in the undo store differs from the audit log");
     let logged = changes_at(&position, call.id()).map_err(|error| match error.kind() {
         io::ErrorKind::InvalidData => unlike(),
@@ -45,12 +52,24 @@ fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
     })?;
     // An append's offset is known only afterwards.
     let facts = |change: crate::audit::Change| {
-        (change.path, change.before, change.after, change.appended.map(|added| added.sha256))
+        (
+            change.path,
+            change.before,
+            change.after,
+            change.appended.map(|added| added.sha256),
+        )
     };
     let is_alike = |logged: Vec<_>| {
-        logged.into_iter().map(facts).eq(noted.changes.iter().map(EntryChange::for_the_log).map(facts))
+        logged
+            .into_iter()
+            .map(facts)
+            .eq(noted.changes.iter().map(EntryChange::for_the_log).map(facts))
     };
-    if logged.is_none_or(is_alike) { Ok(noted.changes) } else { Err(unlike()) }
+    if logged.is_none_or(is_alike) {
+        Ok(noted.changes)
+    } else {
+        Err(unlike())
+    }
 }
 
 impl<'a> Restore<'a> {
@@ -60,14 +79,24 @@ impl<'a> Restore<'a> {
             let changes = changes_of(store, call)?;
             // Before any look at them, since what is found there shows in the answer.
             access.together(|access| changes.iter().try_for_each(|change| access.require_known(change)))?;
-            rewind.undo(&call.header, &changes).at(format!("the files of call {}", call.id()))?;
+            rewind
+                .undo(&call.header, &changes)
+                .at(format!("the files of call {}", call.id()))?;
         }
         rewind.compare_alike_files().at("the files to restore")?;
         leave_alone(access, &mut rewind, undo).at("the files to restore")?;
         rewind.settle_folders().at("the folders to restore")?;
         let (changes, steps, touches, arrivals, restoration) = Default::default();
-        let mut restore =
-            Self { access, rewind, changes, steps, touches, arrivals, is_forced: undo.force, restoration };
+        let mut restore = Self {
+            access,
+            rewind,
+            changes,
+            steps,
+            touches,
+            arrivals,
+            is_forced: undo.force,
+            restoration,
+        };
         for (path, place) in std::mem::take(&mut restore.rewind.places) {
             restore.add(&path, place, undo).at(path.display())?;
         }
@@ -84,12 +113,28 @@ impl<'a> Restore<'a> {
                 Reason::Changed => !place.is_forced,
                 Reason::InUse | Reason::InTheWay => true,
             };
-            let list = if stands { &mut self.restoration.conflicts } else { &mut self.restoration.left };
-            list.push(Obstacle { path: path.to_string_lossy().into(), reason });
+            let list = if stands {
+                &mut self.restoration.conflicts
+            } else {
+                &mut self.restoration.left
+            };
+            list.push(Obstacle {
+                path: path.to_string_lossy().into(),
+                reason,
+            });
         }
         let (first, is_swapped) = (self.changes.len(), place.is_swapped());
-        let diff = if undo.with_diffs && is_swapped { self.diff(path, &place)? } else { None };
-        let Place { found, wanted, is_forced, .. } = place;
+        let diff = if undo.with_diffs && is_swapped {
+            self.diff(path, &place)?
+        } else {
+            None
+        };
+        let Place {
+            found,
+            wanted,
+            is_forced,
+            ..
+        } = place;
         let [before, after] = [&found, &wanted].map(|held| held.as_ref().map(|held| held.version.clone()));
         if is_swapped {
             if !self.steps.last().is_some_and(|step| path.starts_with(&step.path)) {
@@ -98,11 +143,17 @@ impl<'a> Restore<'a> {
                     (_, None) => Operation::Remove,
                     _ => Operation::Replace,
                 };
-                self.steps.push(Step { path: path.into(), operation });
+                self.steps.push(Step {
+                    path: path.into(),
+                    operation,
+                });
             }
             let is_rewritten = form(&found) == form(&wanted);
             if before.is_some() && after.is_some() && !is_rewritten {
-                self.changes.extend([EntryChange::new(path, before, None), EntryChange::new(path, None, after)]);
+                self.changes.extend([
+                    EntryChange::new(path, before, None),
+                    EntryChange::new(path, None, after),
+                ]);
             } else {
                 self.changes.push(EntryChange::new(path, before, after));
             }
@@ -114,10 +165,17 @@ impl<'a> Restore<'a> {
                     held.version.attributes.modified = Attributes::now();
                 }
                 let (change, step) = (self.changes.len() - 1, self.steps.len() - 1);
-                self.arrivals.push(Arrival { path: path.into(), held, change, step, moved_from: None });
+                self.arrivals.push(Arrival {
+                    path: path.into(),
+                    held,
+                    change,
+                    step,
+                    moved_from: None,
+                });
             }
-        } else if let Some((old, new)) =
-            before.zip(after).filter(|(old, new)| old.attributes.has_other_rights(&new.attributes))
+        } else if let Some((old, new)) = before
+            .zip(after)
+            .filter(|(old, new)| old.attributes.has_other_rights(&new.attributes))
         {
             self.touches.push(Touch {
                 path: path.into(),
@@ -146,10 +204,18 @@ impl<'a> Restore<'a> {
             .enumerate()
             .filter_map(|(index, change)| Some((change.path.clone(), (index, change.before.clone()?))));
         let mut going: HashMap<PathBuf, (usize, Version)> = going.collect();
-        for arrival in
-            self.arrivals.iter_mut().filter(|arrival| matches!(arrival.held.version.form, Form::File | Form::Special))
+        for arrival in self
+            .arrivals
+            .iter_mut()
+            .filter(|arrival| matches!(arrival.held.version.form, Form::File | Form::Special))
         {
-            let Held { version, source: Source::InRoot(source) } = &arrival.held else { continue };
+            let Held {
+                version,
+                source: Source::InRoot(source),
+            } = &arrival.held
+            else {
+                continue;
+            };
             let is_whole = |(_, old): &(usize, Version)| {
                 old.size == version.size && !old.attributes.has_other_rights(&version.attributes)
             };
@@ -169,11 +235,17 @@ impl<'a> Restore<'a> {
             if let Some(file) = self.rewind.open(source)? {
                 file.take(version.size.min(MAX_DIFFED_BYTES)).read_to_end(&mut bytes)?;
             }
-            Ok(String::from_utf8(bytes).ok().filter(|text| text.len() as u64 == version.size && !text.contains('\0')))
+            Ok(String::from_utf8(bytes)
+                .ok()
+                .filter(|text| text.len() as u64 == version.size && !text.contains('\0')))
         };
-        let (Some(now), Some(then)) = (text_of(&place.found)?, text_of(&place.wanted)?) else { return Ok(None) };
+        let (Some(now), Some(then)) = (text_of(&place.found)?, text_of(&place.wanted)?) else {
+            return Ok(None);
+        };
         let (name, mut differ) = (path.to_string_lossy(), similar::TextDiff::configure());
-        let diff = differ.timeout(std::time::Duration::from_secs(1)).diff_lines(&now, &then);
+        let diff = differ
+            .timeout(std::time::Duration::from_secs(1))
+            .diff_lines(&now, &then);
         Ok(Some(diff.unified_diff().header(&name, &name).to_string()).filter(|text| !text.is_empty()))
     }
 
@@ -181,12 +253,18 @@ impl<'a> Restore<'a> {
     pub(super) fn foresee(mut self) -> Outcome<Restoration> {
         let mut bystanders = Bystanders::default();
         for EntryChange { path, before, .. } in &self.changes {
-            let Some(old) = before.as_ref().filter(|old| old.form == Form::File) else { continue };
+            let Some(old) = before.as_ref().filter(|old| old.form == Form::File) else {
+                continue;
+            };
             let file = self.rewind.open(&Source::InRoot(path.clone())).at(path.display())?;
-            if bystanders.require_no_writer(file.as_ref(), old.identity, path, false).is_err() {
-                self.restoration
-                    .conflicts
-                    .push(Obstacle { path: path.to_string_lossy().into(), reason: Reason::InUse });
+            if bystanders
+                .require_no_writer(file.as_ref(), old.identity, path, false)
+                .is_err()
+            {
+                self.restoration.conflicts.push(Obstacle {
+                    path: path.to_string_lossy().into(),
+                    reason: Reason::InUse,
+                });
             }
         }
         Ok(self.restoration)
@@ -209,29 +287,47 @@ impl<'a> Restore<'a> {
                 }
             }
             let keeping = access.decide_keeping(self.changes.clone())?;
-            access.show(|_| Ok(self.changes.iter().map(preview).collect())).map(|()| keeping)
+            access
+                .show(|_| Ok(self.changes.iter().map(preview).collect()))
+                .map(|()| keeping)
         })?;
         if keeping.may_lose && self.is_forced {
             let message = "The undo store has no room to keep the versions that this would replace. Free some space.";
             return Err(Code::Io.because("disk_full", message));
         }
-        let set = ChangeSet { touches: self.touches, is_undo: true, ..ChangeSet::new(keeping, self.steps) };
-        self.access.commit(set, |staging| rebuild(staging, &mut self.rewind, &self.arrivals))?;
+        let set = ChangeSet {
+            touches: self.touches,
+            is_undo: true,
+            ..ChangeSet::new(keeping, self.steps)
+        };
+        self.access
+            .commit(set, |staging| rebuild(staging, &mut self.rewind, &self.arrivals))?;
         Ok(self.restoration)
     }
 }
 
 /// Takes out what was not asked for, cannot be restored or must stay. Then only real obstacles are left.
 fn leave_alone(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<()> {
-    let moving_back = rewind.places.iter().filter_map(|(home, place)| match &place.wanted.as_ref()?.source {
-        Source::InRoot(now) if now != home => Some((now.clone(), home.clone())),
-        _ => None,
-    });
+    let moving_back = rewind
+        .places
+        .iter()
+        .filter_map(|(home, place)| match &place.wanted.as_ref()?.source {
+            Source::InRoot(now) if now != home => Some((now.clone(), home.clone())),
+            _ => None,
+        });
     let (moving_back, mut caches): (HashMap<PathBuf, PathBuf>, _) = (moving_back.collect(), Caches::new(access));
     let is_asked = |path: &Path| undo.paths.is_empty() || undo.paths.iter().any(|asked| path.starts_with(asked));
     // A moved file leaves its new place only for its old one.
-    let homes = moving_back.iter().filter(|(now, _)| is_asked(now)).map(|(_, home)| home);
-    let needed: HashSet<&Path> = undo.paths.iter().chain(homes.clone()).flat_map(|path| path.ancestors()).collect();
+    let homes = moving_back
+        .iter()
+        .filter(|(now, _)| is_asked(now))
+        .map(|(_, home)| home);
+    let needed: HashSet<&Path> = undo
+        .paths
+        .iter()
+        .chain(homes.clone())
+        .flat_map(|path| path.ancestors())
+        .collect();
     let homes: HashSet<&PathBuf> = homes.collect();
     for (path, place) in &mut rewind.places {
         if !(is_asked(path) || homes.contains(path) || (place.found.is_none() && needed.contains(&**path))) {
@@ -242,7 +338,11 @@ fn leave_alone(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<
             place.obstacle = None;
         } else if place.wanted.is_none() && git_index::is_object(path) && !moving_back.contains_key(path) {
             place.leave(Some(Reason::GitObject));
-        } else if let Some(Held { source: Source::Lost { is_cache }, .. }) = place.wanted {
+        } else if let Some(Held {
+            source: Source::Lost { is_cache },
+            ..
+        }) = place.wanted
+        {
             place.leave(Some(Reason::NotKept));
             place.is_forced = is_cache;
         } else if matches!(&place.wanted, Some(Held { version, source: Source::Empty }) if version.form == Form::Special)

@@ -97,20 +97,39 @@ impl Place {
 impl<'a> Rewind<'a> {
     pub(super) fn new(access: &'a Access<'a>, store: &'a Store) -> Self {
         let (bystanders, places) = Default::default();
-        Self { access, store, opener: Opener::on_roots(access), bystanders, places }
+        Self {
+            access,
+            store,
+            opener: Opener::on_roots(access),
+            bystanders,
+            places,
+        }
     }
 
     fn place(&mut self, path: &Path) -> io::Result<&mut Place> {
         if !self.places.contains_key(path) {
-            let version = match path.parent().filter(|parent| self.access.workspace.roots.outermost(parent).is_some()) {
+            let version = match path
+                .parent()
+                .filter(|parent| self.access.workspace.roots.outermost(parent).is_some())
+            {
                 None => Some(Version::of(&self.opener.folder(path)?.dir.dir_metadata()?)),
                 Some(parent) if form(&self.place(parent)?.found) == Some(Form::Folder) => {
                     Version::read(&self.opener.spot(path)?)?
                 }
                 Some(_) => None,
             };
-            let found = version.map(|version| Held { version, source: Source::InRoot(path.into()) });
-            self.places.insert(path.into(), Place { wanted: found.clone(), found, ..Place::default() });
+            let found = version.map(|version| Held {
+                version,
+                source: Source::InRoot(path.into()),
+            });
+            self.places.insert(
+                path.into(),
+                Place {
+                    wanted: found.clone(),
+                    found,
+                    ..Place::default()
+                },
+            );
         }
         Ok(self.places.entry(path.into()).or_default())
     }
@@ -128,7 +147,9 @@ impl<'a> Rewind<'a> {
     }
 
     fn digest(&mut self, source: &Source, offset: u64, length: u64) -> io::Result<Option<String>> {
-        let Some(mut file) = self.open(source)? else { return Ok(None) };
+        let Some(mut file) = self.open(source)? else {
+            return Ok(None);
+        };
         file.seek(SeekFrom::Start(offset))?;
         sha256_of(self.access.pace.reader(file).take(length)).map(Some)
     }
@@ -164,16 +185,26 @@ impl<'a> Rewind<'a> {
     /// Goes back over one call. The latest must come first.
     pub(super) fn undo(&mut self, header: &Header, changes: &[EntryChange]) -> io::Result<()> {
         let mut moved = HashMap::new();
-        for (index, arrival) in
-            changes.iter().enumerate().filter_map(|(index, change)| Some((index, changes.get(change.moved_to?)?)))
+        for (index, arrival) in changes
+            .iter()
+            .enumerate()
+            .filter_map(|(index, change)| Some((index, changes.get(change.moved_to?)?)))
         {
             let mut held = self.place(&arrival.path)?.wanted.take();
             // If it was changed since, that version goes back, or it would be in neither place.
             let is_changed = !self.matches(&mut held, arrival.after.as_ref())?;
-            let is_same_kind =
-                |held: &&Held| arrival.after.as_ref().is_some_and(|after| after.form == held.version.form);
+            let is_same_kind = |held: &&Held| {
+                arrival
+                    .after
+                    .as_ref()
+                    .is_some_and(|after| after.form == held.version.form)
+            };
             let changed = |held: &Held| (is_changed && held.version.form != Form::Folder).then(|| held.version.clone());
-            moved.extend(held.as_ref().filter(is_same_kind).map(|held| (index, (held.source.clone(), changed(held)))));
+            moved.extend(
+                held.as_ref()
+                    .filter(is_same_kind)
+                    .map(|held| (index, (held.source.clone(), changed(held)))),
+            );
             self.place(&arrival.path)?.wanted = held;
         }
         for (index, change) in changes.iter().enumerate().rev() {
@@ -189,10 +220,16 @@ impl<'a> Rewind<'a> {
                         None if change.is_kept && unless_evicted(self.store.files.metadata(&name))?.is_some() => {
                             Source::Kept(name)
                         }
-                        None if change.before.as_ref().is_some_and(|old| old.form != Form::File || old.size == 0) => {
+                        None if change
+                            .before
+                            .as_ref()
+                            .is_some_and(|old| old.form != Form::File || old.size == 0) =>
+                        {
                             Source::Empty
                         }
-                        None => Source::Lost { is_cache: change.cache.is_some() },
+                        None => Source::Lost {
+                            is_cache: change.cache.is_some(),
+                        },
                     };
                     self.undo_change(&mut place, change, source)?;
                     if let Some((changed, wanted)) = changed.flatten().zip(place.wanted.as_mut()) {
@@ -239,7 +276,12 @@ impl<'a> Rewind<'a> {
             }
             // Someone has made the folder again, and it can take what comes back.
             (Some(_), None, Some(Held { version, .. })) if version.form == Form::Folder => place.obstacle = None,
-            _ => place.wanted = before.map(|before| Held { version: before.clone(), source }),
+            _ => {
+                place.wanted = before.map(|before| Held {
+                    version: before.clone(),
+                    source,
+                })
+            }
         }
         Ok(())
     }
@@ -272,7 +314,14 @@ impl<'a> Rewind<'a> {
     pub(super) fn compare_alike_files(&mut self) -> io::Result<()> {
         let mut places = std::mem::take(&mut self.places);
         for place in places.values_mut().filter(|place| !place.is_as_found()) {
-            let Place { found: Some(found), wanted: Some(wanted), .. } = place else { continue };
+            let Place {
+                found: Some(found),
+                wanted: Some(wanted),
+                ..
+            } = place
+            else {
+                continue;
+            };
             if [found.version.form, wanted.version.form] != [Form::File; 2] || found.version.size != wanted.version.size
             {
                 continue;
@@ -282,7 +331,11 @@ impl<'a> Rewind<'a> {
                 if version.sha256.is_none() {
                     version.sha256 = self.digest(source, 0, version.size)?;
                 }
-                extended.extend(self.open(source)?.map(|file| platform::user_attributes(&file)).transpose()?);
+                extended.extend(
+                    self.open(source)?
+                        .map(|file| platform::user_attributes(&file))
+                        .transpose()?,
+                );
             }
             if let Ok([now, then]) = <[_; 2]>::try_from(extended) {
                 (found.version.extended, wanted.version.extended) = (now, then);
@@ -301,15 +354,30 @@ impl<'a> Rewind<'a> {
                 && form(&place.wanted) != Some(Form::Folder)
                 && self.holds_others(&path)?
             {
-                place.leave(Some(if place.wanted.is_none() { Reason::HoldsOthers } else { Reason::InTheWay }));
+                place.leave(Some(if place.wanted.is_none() {
+                    Reason::HoldsOthers
+                } else {
+                    Reason::InTheWay
+                }));
             }
-            let owner = place.wanted.as_ref().filter(|_| place.is_swapped()).map(|held| held.version.attributes.owner);
+            let owner = place
+                .wanted
+                .as_ref()
+                .filter(|_| place.is_swapped())
+                .map(|held| held.version.attributes.owner);
             if let Some((owner, parent)) = owner.zip(path.parent().and_then(|parent| self.places.get_mut(parent))) {
                 match (form(&parent.wanted), form(&parent.found)) {
                     (Some(Form::Folder), _) | (None, Some(Form::Folder)) => {}
                     (None, _) => {
-                        let attributes = Attributes { mode: 0o755, owner, modified: Attributes::now() };
-                        parent.wanted = Some(Held { version: Version::folder(attributes), source: Source::Empty });
+                        let attributes = Attributes {
+                            mode: 0o755,
+                            owner,
+                            modified: Attributes::now(),
+                        };
+                        parent.wanted = Some(Held {
+                            version: Version::folder(attributes),
+                            source: Source::Empty,
+                        });
                     }
                     (Some(_), _) => parent.leave(Some(Reason::InTheWay)),
                 }
@@ -326,7 +394,11 @@ impl<'a> Rewind<'a> {
                 return Ok(true);
             }
         }
-        let mut below = self.places.range(path.to_owned()..).skip(1).take_while(|(other, _)| other.starts_with(path));
+        let mut below = self
+            .places
+            .range(path.to_owned()..)
+            .skip(1)
+            .take_while(|(other, _)| other.starts_with(path));
         Ok(below.any(|(_, place)| place.wanted.is_some()))
     }
 }

@@ -25,7 +25,12 @@ pub(in crate::workspace) struct Keeping {
 }
 
 fn note_bytes(changes: &[EntryChange]) -> u64 {
-    on_disk(changes.iter().map(|change| NOTE_BYTES + 3 * change.path.as_os_str().len() as u64).sum())
+    on_disk(
+        changes
+            .iter()
+            .map(|change| NOTE_BYTES + 3 * change.path.as_os_str().len() as u64)
+            .sum(),
+    )
 }
 
 /// Copies may take half of what is free, so that the log and the journal keep their room.
@@ -39,11 +44,16 @@ impl Access<'_> {
     /// Asks the policy again, with `context.undoable` false, if the store cannot keep what `changes` destroy.
     pub(in crate::workspace) fn decide_keeping(&self, mut changes: Vec<EntryChange>) -> Outcome<Keeping> {
         if self.limits.undo_time.is_zero() {
-            return Ok(Keeping { changes, may_lose: false, store: None });
+            return Ok(Keeping {
+                changes,
+                may_lose: false,
+                store: None,
+            });
         }
         let mut caches = Caches::new(self);
-        for change in
-            changes.iter_mut().filter(|change| change.before.as_ref().is_some_and(|old| old.form == Form::File))
+        for change in changes
+            .iter_mut()
+            .filter(|change| change.before.as_ref().is_some_and(|old| old.form == Form::File))
         {
             change.cache = caches.around(&change.path).at(change.path.display())?;
         }
@@ -53,18 +63,35 @@ impl Access<'_> {
             let mut at_risk = at_risk.iter().filter_map(|index| changes.get(*index));
             at_risk.try_for_each(|change| access.require_change(&[change.action()], &change.path, change.kind()))
         })?;
-        Ok(Keeping { changes, may_lose: !at_risk.is_empty(), store: Some(store) })
+        Ok(Keeping {
+            changes,
+            may_lose: !at_risk.is_empty(),
+            store: Some(store),
+        })
     }
 
     /// The changes that destroy other bytes than caches, unless there is room for all of those.
     fn at_risk(&self, store: &Store, changes: &[EntryChange]) -> io::Result<Vec<usize>> {
-        if changes.iter().all(|change| change.destroyed().is_none() && change.moved_to.is_none()) {
+        if changes
+            .iter()
+            .all(|change| change.destroyed().is_none() && change.moved_to.is_none())
+        {
             return Ok(Vec::new());
         }
         let (mut newcomers, limit) = (self.newcomers(store, changes)?, self.limits.undo_bytes);
-        let moved = changes.iter().enumerate().filter(|(_, change)| change.moved_to.is_some());
+        let moved = changes
+            .iter()
+            .enumerate()
+            .filter(|(_, change)| change.moved_to.is_some());
         // The note is all that can bring a moved file back.
-        let (usage, note) = (store.usage()?, if moved.clone().next().is_some() { note_bytes(changes) } else { 0 });
+        let (usage, note) = (
+            store.usage()?,
+            if moved.clone().next().is_some() {
+                note_bytes(changes)
+            } else {
+                0
+            },
+        );
         let fits_beside = |used: u64, newcomers: &[Newcomer]| {
             Ok::<_, io::Error>(
                 used.saturating_add(total(newcomers)).saturating_add(note) <= limit && can_copy(store, newcomers)?,
@@ -79,7 +106,9 @@ impl Access<'_> {
         if fits_beside(census.bytes(|worth| worth == Worth::Found), &newcomers)? {
             return Ok(Vec::new());
         }
-        let moved = moved.filter(|(_, change)| census.moves_found_file(change)).map(|(index, _)| index);
+        let moved = moved
+            .filter(|(_, change)| census.moves_found_file(change))
+            .map(|(index, _)| index);
         Ok(newcomers.iter().map(|newcomer| newcomer.change).chain(moved).collect())
     }
 
@@ -89,11 +118,19 @@ impl Access<'_> {
         for (index, change) in changes.iter().enumerate() {
             let Some(file) = change.destroyed() else { continue };
             let needs_copy = file.identity.0 != device || file.hard_links > 1;
-            let mut read =
-                || opener.spot(&change.path).and_then(|spot| platform::may_read(&spot.folder.dir, &spot.name));
+            let mut read = || {
+                opener
+                    .spot(&change.path)
+                    .and_then(|spot| platform::may_read(&spot.folder.dir, &spot.name))
+            };
             let is_unreadable =
                 needs_copy && read().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
-            newcomers.push(Newcomer { change: index, bytes: on_disk(file.size), needs_copy, is_unreadable });
+            newcomers.push(Newcomer {
+                change: index,
+                bytes: on_disk(file.size),
+                needs_copy,
+                is_unreadable,
+            });
         }
         Ok(newcomers)
     }
@@ -107,17 +144,24 @@ impl Access<'_> {
     ) -> Outcome<()> {
         let choose = || {
             let (newcomers, usage, note) = (self.newcomers(store, changes)?, store.usage()?, note_bytes(changes));
-            let hoped = usage.bytes.map(|used| used.saturating_add(total(&newcomers)).saturating_add(note));
+            let hoped = usage
+                .bytes
+                .map(|used| used.saturating_add(total(&newcomers)).saturating_add(note));
             if let Some(used) = hoped.filter(|used| *used <= self.limits.undo_bytes)
                 && can_copy(store, &newcomers)?
             {
                 return usage.set(used).map(|()| newcomers);
             }
             let mut census = Census::take(store)?;
-            let mut newcomers: Vec<_> =
-                newcomers.into_iter().map(|new| (census.worth_of(changes, &new), new)).collect();
+            let mut newcomers: Vec<_> = newcomers
+                .into_iter()
+                .map(|new| (census.worth_of(changes, &new), new))
+                .collect();
             newcomers.retain(|(worth, new)| !new.is_unreadable || (*worth != Worth::Cache && !may_lose));
-            for lesser in [Worth::Cache, Worth::Made, Worth::Found].into_iter().take(if may_lose { 3 } else { 1 }) {
+            for lesser in [Worth::Cache, Worth::Made, Worth::Found]
+                .into_iter()
+                .take(if may_lose { 3 } else { 1 })
+            {
                 if !can_copy(store, newcomers.iter().map(|(_, new)| new))? {
                     newcomers.retain(|(worth, new)| *worth != lesser || !new.needs_copy);
                 }
@@ -130,11 +174,19 @@ impl Access<'_> {
                 (may_lose, moves_found),
             )?;
             let newcomers: Vec<_> = newcomers.into_iter().map(|(_, new)| new).collect();
-            usage.set(census.bytes(|_| true).saturating_add(total(&newcomers)).saturating_add(note))?;
+            usage.set(
+                census
+                    .bytes(|_| true)
+                    .saturating_add(total(&newcomers))
+                    .saturating_add(note),
+            )?;
             Ok::<_, io::Error>(newcomers)
         };
         for kept in choose().at(STORE)? {
-            changes.get_mut(kept.change).into_iter().for_each(|change| change.is_kept = true);
+            changes
+                .get_mut(kept.change)
+                .into_iter()
+                .for_each(|change| change.is_kept = true);
         }
         Ok(())
     }

@@ -91,7 +91,11 @@ impl Store {
 
     pub(crate) fn open(state: &Path) -> io::Result<Self> {
         let open = |name| host::folder_in_state(state, name);
-        Ok(Self { top: open(Self::FOLDER)?, calls: open("undo/calls")?, files: open("undo/files")? })
+        Ok(Self {
+            top: open(Self::FOLDER)?,
+            calls: open("undo/calls")?,
+            files: open("undo/files")?,
+        })
     }
 
     /// The names in `folder` that have not expired.
@@ -111,7 +115,12 @@ impl Store {
     /// Removes what has expired.
     pub(crate) fn sweep(&self) -> io::Result<()> {
         let expired = |folder| {
-            Ok::<_, io::Error>(Self::all_names(folder)?.into_iter().filter(|name| is_expired(name)).collect::<Vec<_>>())
+            Ok::<_, io::Error>(
+                Self::all_names(folder)?
+                    .into_iter()
+                    .filter(|name| is_expired(name))
+                    .collect::<Vec<_>>(),
+            )
         };
         self.remove(&expired(&self.calls)?, &expired(&self.files)?)
     }
@@ -119,13 +128,19 @@ impl Store {
     pub(super) fn remove(&self, notes: &[String], files: &[String]) -> io::Result<()> {
         let mut latest = None;
         for name in notes {
-            latest = latest.max(self.read(name, 1)?.and_then(|noted| noted.header).map(|header| header.time));
+            latest = latest.max(
+                self.read(name, 1)?
+                    .and_then(|noted| noted.header)
+                    .map(|header| header.time),
+            );
         }
         if let Some(time) = latest.filter(|_| latest > self.dropped_until().ok().flatten()) {
             host::replace(&self.top, DROPPED, time.to_string().as_bytes())?;
         }
         for (folder, names) in [(&self.calls, notes), (&self.files, files)] {
-            names.iter().try_for_each(|name| unless_evicted(folder.remove_file(name)).map(drop))?;
+            names
+                .iter()
+                .try_for_each(|name| unless_evicted(folder.remove_file(name)).map(drop))?;
         }
         Ok(())
     }
@@ -136,15 +151,22 @@ impl Store {
     }
 
     pub(super) fn read(&self, name: &str, most_lines: usize) -> io::Result<Option<Noted>> {
-        unless_evicted(self.calls.open(name))?.map(|note| Noted::read(note, most_lines)).transpose()
+        unless_evicted(self.calls.open(name))?
+            .map(|note| Noted::read(note, most_lines))
+            .transpose()
     }
 
     fn kept_calls(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<KeptCall>> {
         let mut calls = Vec::new();
-        for name in
-            Self::names(&self.calls)?.into_iter().filter(|name| name.ends_with(Journal::SUFFIX) && is_wanted(name))
+        for name in Self::names(&self.calls)?
+            .into_iter()
+            .filter(|name| name.ends_with(Journal::SUFFIX) && is_wanted(name))
         {
-            calls.extend(self.read(&name, 1)?.and_then(|noted| noted.header).map(|header| KeptCall { header }));
+            calls.extend(
+                self.read(&name, 1)?
+                    .and_then(|noted| noted.header)
+                    .map(|header| KeptCall { header }),
+            );
         }
         calls.sort_by_key(KeptCall::time);
         Ok(calls)
@@ -165,7 +187,12 @@ impl Store {
     }
 
     pub(in crate::workspace) fn keeper<'a>(&'a self, header: &'a Header) -> Keeper<'a> {
-        Keeper { store: self, header, copies: 0, last_copy: None }
+        Keeper {
+            store: self,
+            header,
+            copies: 0,
+            last_copy: None,
+        }
     }
 
     pub(crate) fn device(&self) -> io::Result<u64> {
@@ -181,7 +208,10 @@ impl Store {
         let mut file = host::open_lock_file(&self.top, USAGE)?;
         file.lock()?;
         let mut text = [0; 21];
-        let bytes = file.read_exact(&mut text).ok().and_then(|()| str::from_utf8(&text).ok()?.trim().parse().ok());
+        let bytes = file
+            .read_exact(&mut text)
+            .ok()
+            .and_then(|()| str::from_utf8(&text).ok()?.trim().parse().ok());
         Ok(Usage { file, bytes })
     }
 }
@@ -219,8 +249,10 @@ impl Keeper<'_> {
         }
         // A crash may have left part of it.
         unless_evicted(files.remove_file(&name))?;
-        let (source, copy) =
-            (spot.open_file()?.0, host::open_shared(files, &name, platform::private_file().write(true))?);
+        let (source, copy) = (
+            spot.open_file()?.0,
+            host::open_shared(files, &name, platform::private_file().write(true))?,
+        );
         // Between std's files this is a clone, where the disk can.
         io::copy(&mut source.try_clone()?.into_std(), &mut copy.try_clone()?.into_std())?;
         platform::carry_extended_attributes(&source, &copy)?;

@@ -18,7 +18,10 @@ fn git_init_lands_once_approved() {
         let (mut server, call) = (Server::exec(&fx, user, &[]), command("git init"));
         let id = server.ask(&call);
         assert_eq!(fx.names(), [""; 0]);
-        assert_mentions(&fx.approve(&id), &["command: git init", "code-git", "| [core]", &fx.abs(".git/HEAD")]);
+        assert_mentions(
+            &fx.approve(&id),
+            &["command: git init", "code-git", "| [core]", &fx.abs(".git/HEAD")],
+        );
         assert_mentions(&server.execute(&call).ok(), &["Initialized empty"]);
         assert_eq!(server.run("git status --short").ok(), "");
         server.close();
@@ -64,7 +67,10 @@ fn on_another_server_it_runs_again_and_lands_only_the_same_changes() {
     assert_eq!(fs::read_dir(fx.state.join("commands")).unwrap().count(), 0);
 
     let mut server = Server::exec(&fx, User::Root, &[]);
-    assert_mentions(&server.execute(&other).refused(APPROVAL).message, &["no longer what a person approved"]);
+    assert_mentions(
+        &server.execute(&other).refused(APPROVAL).message,
+        &["no longer what a person approved"],
+    );
     server.execute(&same).ok();
     assert_eq!(fx.names(), [".zshrc"]);
 }
@@ -105,7 +111,10 @@ fn a_denied_command_lands_nothing_and_a_forbidden_one_asks_nobody() {
 #[test]
 fn leave_to_connect_is_no_leave_to_change_what_needs_approval() {
     let fx = Fixture::new();
-    let (mut server, call) = (Server::exec(&fx, User::Root, &[]), command(NEVER_THE_SAME).with("network", true));
+    let (mut server, call) = (
+        Server::exec(&fx, User::Root, &[]),
+        command(NEVER_THE_SAME).with("network", true),
+    );
     assert_mentions(&fx.approve(&server.ask(&call)), &["network-needs-approval"]);
     let ran = server.execute(&call);
     let id = ran.body["approval_id"].as_str().unwrap();
@@ -146,7 +155,9 @@ fn an_agent_has_only_a_few_runs_held() {
     for number in 0..12 {
         server.ask(&command(&format!("echo {number} > .bashrc")));
     }
-    eventually("the oldest to go", || (fs::read_dir(fx.state.join("commands")).unwrap().count() == 8).then_some(()));
+    eventually("the oldest to go", || {
+        (fs::read_dir(fx.state.join("commands")).unwrap().count() == 8).then_some(())
+    });
 }
 
 #[test]
@@ -179,7 +190,10 @@ fn a_command_learns_nothing_of_hidden_names_and_can_be_approved_to_remove_them()
 #[test]
 fn an_approved_command_asks_again_once_the_agent_has_changed_a_file() {
     let make = command("make").with("network", true);
-    let rewrites = [write("Makefile", "all:\n\t@echo new\n"), command(r"printf 'all:\n\t@echo new\n' > Makefile")];
+    let rewrites = [
+        write("Makefile", "all:\n\t@echo new\n"),
+        command(r"printf 'all:\n\t@echo new\n' > Makefile"),
+    ];
     for (rewrite, is_approved_first) in rewrites.iter().flat_map(|rewrite| [(rewrite, true), (rewrite, false)]) {
         let fx = Fixture::with_files(&[("Makefile", "all:\n\t@echo old\n")]);
         let mut server = Server::exec(&fx, User::Root, &[]);
@@ -198,9 +212,17 @@ fn an_approved_command_asks_again_once_the_agent_has_changed_a_file() {
 #[test]
 fn an_approved_command_asks_again_once_the_agent_has_changed_its_home() {
     let fx = Fixture::new();
-    let (mut server, script) = (Server::exec(&fx, User::Root, &[]), command("sh ~/m/script").with("network", true));
-    server.run("mkdir ~/m ~/n; echo 'echo old' > ~/m/script; echo 'echo moved' > ~/n/script").ok();
-    for (change, output) in [("echo 'echo new' > ~/m/script", "new\n"), ("rm -r ~/m; mv ~/n ~/m", "moved\n")] {
+    let (mut server, script) = (
+        Server::exec(&fx, User::Root, &[]),
+        command("sh ~/m/script").with("network", true),
+    );
+    server
+        .run("mkdir ~/m ~/n; echo 'echo old' > ~/m/script; echo 'echo moved' > ~/n/script")
+        .ok();
+    for (change, output) in [
+        ("echo 'echo new' > ~/m/script", "new\n"),
+        ("rm -r ~/m; mv ~/n ~/m", "moved\n"),
+    ] {
         fx.approve(&server.ask(&script));
         server.run(change).ok();
         fx.approve(&server.ask(&script));
@@ -211,7 +233,10 @@ fn an_approved_command_asks_again_once_the_agent_has_changed_its_home() {
 #[test]
 fn reads_and_the_changes_of_others_leave_a_commands_approval_standing() {
     let fx = Fixture::with_files(&[("Makefile", "all:\n\t@echo old\n")]);
-    let (mut server, make) = (Server::exec(&fx, User::Root, &[]), command("make").with("network", true));
+    let (mut server, make) = (
+        Server::exec(&fx, User::Root, &[]),
+        command("make").with("network", true),
+    );
     fx.approve(&server.ask(&make));
     server.ok(read("Makefile"));
     server.run("cat Makefile").ok();
@@ -228,10 +253,15 @@ fn the_agent_cannot_change_a_file_under_its_approved_command() {
     fx.approve(&server.ask(&call));
     let id = server.send("tools/call", call.params());
     let home = eventually("the command to start", || {
-        let mut homes = fs::read_dir(fx.state.join("homes")).ok()?.map(|home| home.unwrap().path().join("home"));
+        let mut homes = fs::read_dir(fx.state.join("homes"))
+            .ok()?
+            .map(|home| home.unwrap().path().join("home"));
         homes.find(|home| home.join("waiting").exists())
     });
-    assert_eq!(server.refused(write("script", "echo new"), IO).reason, "command_running");
+    assert_eq!(
+        server.refused(write("script", "echo new"), IO).reason,
+        "command_running"
+    );
     fx.write(home.join("go"), "");
     assert_eq!(server.finish(&call, id).ok(), "old\n");
     server.ok(write("script", "echo new"));

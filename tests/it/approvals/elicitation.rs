@@ -41,8 +41,14 @@ fn next_question(server: &mut Server) -> Value {
 
 fn answering(server: &mut Server, call: &Call, (field, answer): (&str, Value)) -> Reply {
     let (id, question) = (server.send("tools/call", call.params()), next_question(server));
-    assert_mentions(question["params"]["message"].as_str().unwrap(), &[".bashrc", "code-shell"]);
-    server.send_bytes(format!("{}\n", json!({"jsonrpc": "2.0", "id": question["id"], field: answer})));
+    assert_mentions(
+        question["params"]["message"].as_str().unwrap(),
+        &[".bashrc", "code-shell"],
+    );
+    server.send_bytes(format!(
+        "{}\n",
+        json!({"jsonrpc": "2.0", "id": question["id"], field: answer})
+    ));
     let response = server.response(id);
     server.catalog().check(call, &response)
 }
@@ -64,7 +70,10 @@ fn stateless(call: &Call, answer: Option<(&Value, Value)>) -> Value {
 #[track_caller]
 fn assert_elicited(fx: &Fixture) {
     let approval = log::of_kind(fx, "intent")[0]["approval"].clone();
-    assert_eq!([&approval["via"], &approval["by"]], ["elicitation", "the user of an editor"]);
+    assert_eq!(
+        [&approval["via"], &approval["by"]],
+        ["elicitation", "the user of an editor"]
+    );
     log::assert_fits_schema(fx);
 }
 
@@ -81,7 +90,12 @@ fn with_a_handshake_only_an_explicit_yes_approves() {
     assert_elicited(&fx);
 
     let no = json!({"action": "accept", "content": {"approve": false}});
-    assert_eq!(answering(&mut server, &delete(".bashrc"), ("result", no)).refused(DENIED).reason, "approval_denied");
+    assert_eq!(
+        answering(&mut server, &delete(".bashrc"), ("result", no))
+            .refused(DENIED)
+            .reason,
+        "approval_denied"
+    );
     server.refused(delete(".bashrc"), DENIED);
     assert!(server.close().is_empty());
 }
@@ -90,7 +104,10 @@ fn with_a_handshake_only_an_explicit_yes_approves() {
 fn a_client_that_leaves_or_cancels_is_not_waited_for() {
     let fx = Fixture::new();
     let mut server = with_handshake(&fx, &[], json!({"form": {}}));
-    let (id, question) = (server.send("tools/call", create(".bashrc").params()), next_question(&mut server));
+    let (id, question) = (
+        server.send("tools/call", create(".bashrc").params()),
+        next_question(&mut server),
+    );
     server.ok(create("others go on"));
     server.notify("notifications/cancelled", json!({"requestId": id}));
     let withdrawn = server.wait_for(|message| message["method"] == "notifications/cancelled");
@@ -106,9 +123,15 @@ fn a_client_that_leaves_or_cancels_is_not_waited_for() {
 fn questions_never_take_up_the_room_for_their_answers() {
     let fx = Fixture::new();
     let mut server = with_handshake(&fx, &["--max-calls", "1"], json!({}));
-    let (first, question) = (server.send("tools/call", create(".bashrc").params()), next_question(&mut server));
+    let (first, question) = (
+        server.send("tools/call", create(".bashrc").params()),
+        next_question(&mut server),
+    );
     server.refused(create(".zshrc"), APPROVAL);
-    server.send_bytes(format!("{}\n", json!({"jsonrpc": "2.0", "id": question["id"], "result": yes()})));
+    server.send_bytes(format!(
+        "{}\n",
+        json!({"jsonrpc": "2.0", "id": question["id"], "result": yes()})
+    ));
     assert_eq!(server.response(first)["result"]["isError"], false);
 }
 
@@ -128,7 +151,12 @@ fn without_a_handshake_an_answer_counts_once_and_for_its_own_call() {
     let (mut server, call) = (Server::spawn(fx.command(&[])), append(".bashrc", "x"));
     let asked = server.result("tools/call", stateless(&call, None));
     assert_eq!(asked["resultType"], "input_required");
-    assert_mentions(asked["inputRequests"]["approval"]["params"]["message"].as_str().unwrap(), &["text: x"]);
+    assert_mentions(
+        asked["inputRequests"]["approval"]["params"]["message"]
+            .as_str()
+            .unwrap(),
+        &["text: x"],
+    );
     let state = &asked["requestState"];
     let mut send = |call: &Call, answer| server.result("tools/call", stateless(call, Some((state, answer))));
 
@@ -149,7 +177,12 @@ fn a_no_in_the_client_outweighs_a_yes_at_the_terminal() {
     let id = server.result("tools/call", stateless(&call, None))["requestState"].take();
     fx.approve(id.as_str().unwrap());
     let no = json!({"action": "accept", "content": {"approve": false}});
-    assert_mentions(&server.result("tools/call", stateless(&call, Some((&id, no)))).to_string(), &["approval_denied"]);
+    assert_mentions(
+        &server
+            .result("tools/call", stateless(&call, Some((&id, no))))
+            .to_string(),
+        &["approval_denied"],
+    );
 }
 
 #[test]

@@ -21,10 +21,16 @@ fn two_streams() -> (Fixture, Server) {
 /// As [`two_streams`], archived to `old` and then stopped. Also gives the archive's files.
 fn archived() -> (Fixture, Vec<PathBuf>) {
     let (fx, mut running) = two_streams();
-    assert_mentions(&says(&fx, &["archive", "--to", "old"], 0), &["Moved", "--archive old", "1 unsealed stream"]);
+    assert_mentions(
+        &says(&fx, &["archive", "--to", "old"], 0),
+        &["Moved", "--archive old", "1 unsealed stream"],
+    );
     running.ok(read("f"));
     running.close();
-    let mut files: Vec<_> = fs::read_dir(fx.base.join("old")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<_> = fs::read_dir(fx.base.join("old"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.sort();
     assert!(files.len() >= 6, "{files:?}");
     (fx, files)
@@ -39,16 +45,29 @@ fn gzip(flag: &str, file: &Path) -> Vec<u8> {
 #[test]
 fn finished_segments_move_and_gzip_gives_back_their_bytes() {
     let (fx, running) = two_streams();
-    let before: Vec<_> = log::files(&fx).into_iter().map(|file| (fx.bytes(&file), file)).collect();
+    let before: Vec<_> = log::files(&fx)
+        .into_iter()
+        .map(|file| (fx.bytes(&file), file))
+        .collect();
     let calls = shown(&fx, &["--kind", "call"]);
-    assert_eq!(json(&fx, &["archive", "--to", "old", "--until", "1h"], 0)["moved"]["segments"], 0);
-    assert_eq!(json(&fx, &["archive", "--to", "old"], 0)["moved"]["segments"], before.len() - 1);
+    assert_eq!(
+        json(&fx, &["archive", "--to", "old", "--until", "1h"], 0)["moved"]["segments"],
+        0
+    );
+    assert_eq!(
+        json(&fx, &["archive", "--to", "old"], 0)["moved"]["segments"],
+        before.len() - 1
+    );
     // Only the record of the first run is left to move.
     assert_eq!(json(&fx, &["archive", "--to", "old"], 0)["moved"]["segments"], 1);
     let left = log::files(&fx);
     assert_eq!(left.len(), 2);
     for (bytes, file) in before.iter().filter(|(_, file)| !left.contains(file)) {
-        let packed = fx.base.join("old").join(file.file_name().unwrap()).with_extension("jsonl.gz");
+        let packed = fx
+            .base
+            .join("old")
+            .join(file.file_name().unwrap())
+            .with_extension("jsonl.gz");
         assert_eq!((&gzip("-dc", &packed), fx.mode(&packed)), (bytes, 0o600));
     }
     running.close();
@@ -68,7 +87,13 @@ fn the_live_part_verifies_alone_only_from_the_archives_checkpoint_and_says_so() 
     assert_eq!(report["archived"], old);
     assert_eq!(report["records"].as_u64().unwrap() + old.as_u64().unwrap(), whole);
     assert_mentions(&says(&fx, &alone, 0), &[&format!("Not read: {old} archived records")]);
-    assert_eq!(json(&fx, &["verify", "--against", "all.json"], 1)["errors"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        json(&fx, &["verify", "--against", "all.json"], 1)["errors"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 
     for file in log::files(&fx) {
         let text = fx.text(&file);
@@ -79,7 +104,14 @@ fn the_live_part_verifies_alone_only_from_the_archives_checkpoint_and_says_so() 
         fx.write(&file, text);
     }
     let foreign = in_repository("tests/samples/v1/checkpoint.json");
-    assert_mentions(&says(&fx, &["verify", "--archive", "old.json", "--archive", utf8(&foreign)], 1), &["not trusted"]);
+    assert_mentions(
+        &says(
+            &fx,
+            &["verify", "--archive", "old.json", "--archive", utf8(&foreign)],
+            1,
+        ),
+        &["not trusted"],
+    );
 }
 
 #[test]
@@ -91,10 +123,18 @@ fn a_head_that_lies_in_an_absent_archive_is_not_passed_over_in_silence() {
     run(&fx, &["archive", "--to", "old"], 0);
     run(&fx, &["checkpoint", "--audit-dir", "old", "--out", "old.json"], 0);
     assert_mentions(
-        &says(&fx, &["verify", "--strict", "--against", "early.json", "--archive", "old.json"], 1),
+        &says(
+            &fx,
+            &["verify", "--strict", "--against", "early.json", "--archive", "old.json"],
+            1,
+        ),
         &["not compared"],
     );
-    run(&fx, &["verify", "--strict", "--against", "early.json", "--archive", "old"], 0);
+    run(
+        &fx,
+        &["verify", "--strict", "--against", "early.json", "--archive", "old"],
+        0,
+    );
 }
 
 #[test]
@@ -128,18 +168,36 @@ fn segments_may_be_gzipped_by_hand_or_be_there_twice_if_they_agree() {
     let (files, records) = (log::files(&fx), log::records(&fx).len());
     gzip("-9", &files[0]);
     gzip("-k", &files[1]);
-    let copy = fx.write(fx.base.join("old").join(files[2].file_name().unwrap()), fx.bytes(&files[2]));
-    assert_eq!(json(&fx, &["verify", "--strict", "--archive", "old"], 0)["records"], records);
+    let copy = fx.write(
+        fx.base.join("old").join(files[2].file_name().unwrap()),
+        fx.bytes(&files[2]),
+    );
+    assert_eq!(
+        json(&fx, &["verify", "--strict", "--archive", "old"], 0)["records"],
+        records
+    );
     assert_eq!(shown(&fx, &["--archive", "old", "--kind", "call"]).len(), 8);
 
     fx.write(&copy, "other\n");
-    assert_mentions(&says(&fx, &["archive", "--to", "old"], 1), &["differs", "Nothing was moved"]);
+    assert_mentions(
+        &says(&fx, &["archive", "--to", "old"], 1),
+        &["differs", "Nothing was moved"],
+    );
     assert_eq!(log::files(&fx), files[1..]);
     // In place, and over what a run that was cut off would leave.
     run(&fx, &["archive", "--to", "state/audit"], 0);
     // One file is new: the record of the archiving.
-    assert_eq!((log::files(&fx).len(), fs::read_dir(fx.state.join("audit")).unwrap().count()), (1, files.len() + 1));
-    assert_eq!(json(&fx, &["verify", "--strict"], 0)["records"], records + log::records(&fx).len());
+    assert_eq!(
+        (
+            log::files(&fx).len(),
+            fs::read_dir(fx.state.join("audit")).unwrap().count()
+        ),
+        (1, files.len() + 1)
+    );
+    assert_eq!(
+        json(&fx, &["verify", "--strict"], 0)["records"],
+        records + log::records(&fx).len()
+    );
 }
 
 #[test]

@@ -11,9 +11,16 @@ use crate::harness::{assert_mentions, log, sha256, utf8};
 /// A machine with a copy of the log in `copy` and a checkpoint in `heads.json`, and no key or state.
 fn auditor_of(server: &Fixture) -> Fixture {
     let auditor = Fixture::new();
-    run(server, &["checkpoint", "--out", utf8(&auditor.base.join("heads.json"))], 0);
+    run(
+        server,
+        &["checkpoint", "--out", utf8(&auditor.base.join("heads.json"))],
+        0,
+    );
     for file in log::files(server) {
-        auditor.write(auditor.base.join("copy").join(file.file_name().unwrap()), server.bytes(&file));
+        auditor.write(
+            auditor.base.join("copy").join(file.file_name().unwrap()),
+            server.bytes(&file),
+        );
     }
     auditor
 }
@@ -23,7 +30,9 @@ const AGAINST: [&str; 5] = ["verify", "--audit-dir", "copy", "--against", "heads
 #[track_caller]
 fn only_error(fx: &Fixture, words: &[&str]) -> Value {
     let report = json(fx, words, 1);
-    let [error] = report["errors"].as_array().unwrap().as_slice() else { panic!("{report}") };
+    let [error] = report["errors"].as_array().unwrap().as_slice() else {
+        panic!("{report}")
+    };
     error.clone()
 }
 
@@ -32,7 +41,13 @@ fn a_checkpoint_holds_the_public_key_and_each_streams_signed_head() {
     let fx = scene();
     let text = says(&fx, &["checkpoint"], 0);
     let checkpoint: Value = serde_json::from_str(&text).unwrap();
-    let key = |name| fx.text(fx.state.join(name)).split_whitespace().nth(1).unwrap().to_owned();
+    let key = |name| {
+        fx.text(fx.state.join(name))
+            .split_whitespace()
+            .nth(1)
+            .unwrap()
+            .to_owned()
+    };
     assert_eq!(checkpoint["public_keys"], json!([key("audit.pub")]));
     assert!(!text.contains(&key("audit.key")));
     assert_eq!(checkpoint["streams"].as_array().unwrap().len(), 2);
@@ -49,7 +64,10 @@ fn a_checkpoint_holds_the_public_key_and_each_streams_signed_head() {
 #[test]
 fn a_deleted_stream_is_found_without_key_or_state() {
     let auditor = auditor_of(&scene());
-    assert_mentions(&says(&auditor, &[&AGAINST[..], &["--strict"]].concat(), 0), &["OK", "2 streams"]);
+    assert_mentions(
+        &says(&auditor, &[&AGAINST[..], &["--strict"]].concat(), 0),
+        &["OK", "2 streams"],
+    );
     let files = log::files_in(&auditor.base.join("copy"));
     fs::remove_file(&files[0]).unwrap();
     let error = only_error(&auditor, &AGAINST);
@@ -88,7 +106,10 @@ fn a_rewrite_is_found_even_if_it_is_signed_with_the_real_key() {
     run(&fx, &["checkpoint", "--out", "heads.json"], 0);
     write("/harmless");
     run(&fx, &["verify"], 0);
-    assert_mentions(&only_error(&fx, &["verify", "--against", "heads.json"]).to_string(), &["rewritten"]);
+    assert_mentions(
+        &only_error(&fx, &["verify", "--against", "heads.json"]).to_string(),
+        &["rewritten"],
+    );
 }
 
 #[test]
@@ -100,21 +121,43 @@ fn the_log_may_grow_but_not_under_a_swapped_key() {
     server.ok(read("f"));
     server.close();
     Server::start(&fx).close();
-    assert_eq!(json(&fx, &["verify", "--strict", "--against", "heads.json"], 0)["streams"], 2);
+    assert_eq!(
+        json(&fx, &["verify", "--strict", "--against", "heads.json"], 0)["streams"],
+        2
+    );
     // This puts its own key in the state folder.
     Written::start(&fx, 1, 0).seal();
-    assert_mentions(&only_error(&fx, &["verify", "--against", "heads.json"]).to_string(), &["not trusted"]);
+    assert_mentions(
+        &only_error(&fx, &["verify", "--against", "heads.json"]).to_string(),
+        &["not trusted"],
+    );
 }
 
 #[test]
 fn no_checkpoint_is_made_of_a_loss_and_no_file_is_replaced_unasked() {
     let fx = scene();
-    assert_eq!(json(&fx, &["checkpoint", "--out", "heads.json"], 0)["out"], "heads.json");
+    assert_eq!(
+        json(&fx, &["checkpoint", "--out", "heads.json"], 0)["out"],
+        "heads.json"
+    );
     let saved = fx.text(fx.base.join("heads.json"));
-    assert_mentions(&cannot_answer(&fx, &["checkpoint", "--out", "heads.json"]), &["exists", "--force"]);
-    assert_mentions(&cannot_answer(&fx, &["checkpoint", "--out", "home", "--force"]), &["no ordinary file"]);
+    assert_mentions(
+        &cannot_answer(&fx, &["checkpoint", "--out", "heads.json"]),
+        &["exists", "--force"],
+    );
+    assert_mentions(
+        &cannot_answer(&fx, &["checkpoint", "--out", "home", "--force"]),
+        &["no ordinary file"],
+    );
     fs::remove_file(&log::files(&fx)[0]).unwrap();
-    let renew = ["checkpoint", "--out", "heads.json", "--force", "--against", "heads.json"];
+    let renew = [
+        "checkpoint",
+        "--out",
+        "heads.json",
+        "--force",
+        "--against",
+        "heads.json",
+    ];
     assert_mentions(&says(&fx, &renew, 1), &["deleted", "No checkpoint was made"]);
     assert_eq!(says(&fx, &["checkpoint", "--against", "heads.json"], 1), "");
     assert_eq!(fx.text(fx.base.join("heads.json")), saved);
@@ -125,10 +168,23 @@ fn no_checkpoint_is_made_of_a_loss_and_no_file_is_replaced_unasked() {
 fn a_version_1_checkpoint_opens_however_it_was_saved_and_a_damaged_one_is_refused() {
     let (fx, log) = (Fixture::new(), in_repository("audit/sample"));
     let sample = fx.text(in_repository("tests/samples/v1/checkpoint.json"));
-    let verify = ["verify", "--strict", "--audit-dir", utf8(&log), "--against", "heads.json"];
-    let utf16 = format!("\u{feff}{sample}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in [sample.clone().into_bytes(), format!("\u{feff}{}", sample.replace('\n', "\r\n")).into_bytes(), utf16]
-    {
+    let verify = [
+        "verify",
+        "--strict",
+        "--audit-dir",
+        utf8(&log),
+        "--against",
+        "heads.json",
+    ];
+    let utf16 = format!("\u{feff}{sample}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for saved in [
+        sample.clone().into_bytes(),
+        format!("\u{feff}{}", sample.replace('\n', "\r\n")).into_bytes(),
+        utf16,
+    ] {
         fx.write(fx.base.join("heads.json"), saved);
         assert_eq!(says(&fx, &verify, 0), "OK: 7 records in 1 stream.\n");
     }

@@ -16,13 +16,18 @@ impl Follower {
     fn start(fx: &Fixture, flags: &[&str]) -> Self {
         let out = fx.base.join("followed");
         let mut command = fx.rootless(&[&["audit", "show", "--follow", "--json", "--kind", "call"], flags].concat());
-        Self { _process: Running(command.stdout(File::create(&out).unwrap()).spawn().unwrap()), out }
+        Self {
+            _process: Running(command.stdout(File::create(&out).unwrap()).spawn().unwrap()),
+            out,
+        }
     }
 
     /// The ids of all so far, once there are `count`.
     fn ids(&self, count: usize) -> Vec<String> {
         let read = || std::fs::read_to_string(&self.out).unwrap();
-        let text = eventually("records", || Some(read()).filter(|text| text.matches('\n').count() >= count));
+        let text = eventually("records", || {
+            Some(read()).filter(|text| text.matches('\n').count() >= count)
+        });
         column(&json_lines(&text), "id").into_iter().map(Into::into).collect()
     }
 }
@@ -46,7 +51,10 @@ fn new_records_segments_and_streams_follow_even_while_old_ones_are_archived() {
     follower.ids(7);
     run(&fx, &["archive", "--to", "old"], 0);
     first.ok(read("f"));
-    assert_eq!(follower.ids(8), column(&shown(&fx, &["--kind", "call", "--archive", "old"]), "id"));
+    assert_eq!(
+        follower.ids(8),
+        column(&shown(&fx, &["--kind", "call", "--archive", "old"]), "id")
+    );
 }
 
 #[test]
@@ -58,6 +66,11 @@ fn half_a_line_waits_for_its_other_half() {
     fx.write(file, head);
     let follower = Follower::start(&fx, &[]);
     assert_eq!(follower.ids(1), ["asked"]);
-    OpenOptions::new().append(true).open(file).unwrap().write_all(tail.as_bytes()).unwrap();
+    OpenOptions::new()
+        .append(true)
+        .open(file)
+        .unwrap()
+        .write_all(tail.as_bytes())
+        .unwrap();
     assert_eq!(follower.ids(4), ["asked", "granted", "declined", "tried"]);
 }

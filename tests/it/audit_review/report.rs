@@ -11,14 +11,20 @@ const ROWS: &str = "#records tbody tr";
 
 #[track_caller]
 fn open(fx: &Fixture, flags: &[&str], exit: i32) -> Browser {
-    assert_mentions(&says(fx, &[&["report", "--out", "report.html"], flags].concat(), exit), &["Wrote report.html"]);
+    assert_mentions(
+        &says(fx, &[&["report", "--out", "report.html"], flags].concat(), exit),
+        &["Wrote report.html"],
+    );
     Browser::open(&fx.base.join("report.html"))
 }
 
 #[track_caller]
 fn assert_rows(page: &mut Browser, selector: &str, parts: &[&str]) {
     let rows = page.texts(selector);
-    assert!(rows.len() == parts.len() && rows.iter().zip(parts).all(|(row, part)| row.contains(part)), "{rows:#?}");
+    assert!(
+        rows.len() == parts.len() && rows.iter().zip(parts).all(|(row, part)| row.contains(part)),
+        "{rows:#?}"
+    );
 }
 
 #[test]
@@ -26,15 +32,36 @@ fn the_page_sums_up_the_log_and_its_table_filters() {
     let fx = scene();
     let page = &mut open(&fx, &[], 0);
     assert_eq!(page.texts("#verification.good h2"), ["The log verifies"]);
-    let totals = ["Requests 8", "Denied 2", "Held for approval 1", "Approved 0", "Changes 2", "Commands 1"];
+    let totals = [
+        "Requests 8",
+        "Denied 2",
+        "Held for approval 1",
+        "Approved 0",
+        "Changes 2",
+        "Commands 1",
+    ];
     assert_eq!(page.texts("#totals div"), totals);
     assert_ne!(page.texts("#activity rect.denied").len(), 0);
     assert_rows(page, "#agents tbody tr:has(td:nth-child(3).zero)", &["builder 3 0 1 0"]);
     let rules = page.texts("#rules tbody tr").join("\n");
     let env = format!("no-env 1 0 1 read {}", fx.abs("env"));
-    assert_mentions(&rules, &[&env, "ask-first 0 1 0 delete", "(built in: outside_roots) 1 0 0 ../outside/plans.txt"]);
-    assert_mentions(&page.texts("#files tbody tr").join("\n"), &["out.txt 1 0 0 builder", "main.rs 0 1 0 builder"]);
-    assert_rows(page, "#commands tbody tr", &["builder ok $ echo made > out.txt exit 0; 1 changed"]);
+    assert_mentions(
+        &rules,
+        &[
+            &env,
+            "ask-first 0 1 0 delete",
+            "(built in: outside_roots) 1 0 0 ../outside/plans.txt",
+        ],
+    );
+    assert_mentions(
+        &page.texts("#files tbody tr").join("\n"),
+        &["out.txt 1 0 0 builder", "main.rs 0 1 0 builder"],
+    );
+    assert_rows(
+        page,
+        "#commands tbody tr",
+        &["builder ok $ echo made > out.txt exit 0; 1 changed"],
+    );
 
     assert_eq!(page.texts(ROWS).len(), 10);
     page.type_into("#words", "MAIN.rs builder");
@@ -86,7 +113,14 @@ fn a_log_that_does_not_verify_still_gets_a_page_that_says_so() {
     assert_mentions(&page.texts("#verification")[0], &["are not counted below: 1"]);
     assert_rows(page, "#rules tbody tr", &["ask-first 1 1 0"]);
     let tags: [(&str, &[&str]); 3] = [
-        ("approval", &["denied by reviewer via elicitation", "approved by reviewer via cli", "pending"]),
+        (
+            "approval",
+            &[
+                "denied by reviewer via elicitation",
+                "approved by reviewer via cli",
+                "pending",
+            ],
+        ),
         ("trial", &["deny read by no-votes"]),
         ("server", &["policy refused", "trial policy", "serves /srv"]),
     ];
@@ -94,12 +128,22 @@ fn a_log_that_does_not_verify_still_gets_a_page_that_says_so() {
         page.choose("#tag", tag);
         assert_rows(page, ROWS, rows);
     }
-    assert_mentions(&cannot_answer(&fx, &["report", "--out", "report.html"]), &["exists", "--force"]);
+    assert_mentions(
+        &cannot_answer(&fx, &["report", "--out", "report.html"]),
+        &["exists", "--force"],
+    );
     assert_eq!(
-        json(&fx, &["report", "--out", "report.html", "--force", "--until", "2020-01-01"], 1)["out"],
+        json(
+            &fx,
+            &["report", "--out", "report.html", "--force", "--until", "2020-01-01"],
+            1
+        )["out"],
         "report.html"
     );
-    assert_mentions(&fx.text(fx.base.join("report.html")), &["No requests", "until 2020-01-01"]);
+    assert_mentions(
+        &fx.text(fx.base.join("report.html")),
+        &["No requests", "until 2020-01-01"],
+    );
 }
 
 #[test]
@@ -107,7 +151,15 @@ fn the_page_of_a_long_log_is_bounded_and_says_what_it_leaves_out() {
     let fx = Fixture::new();
     let mut stream = Written::start(&fx, 1, 0);
     let change = |number| json!({"action": "create", "path": format!("/srv/{number}"), "kind": "file"});
-    stream.add(0, "call", &call("copy", "/", json!({"changes": (0..10_005).map(change).collect::<Vec<_>>()})));
+    stream.add(
+        0,
+        "call",
+        &call(
+            "copy",
+            "/",
+            json!({"changes": (0..10_005).map(change).collect::<Vec<_>>()}),
+        ),
+    );
     let denied = json!({"decisions": [decision("read", &"/long".repeat(1000), "deny", "rare")], "outcome": DENIED});
     stream.add(1, "call", &call("needle", "/", denied));
     let read = call("read", "/f", json!({})).to_string();
@@ -119,7 +171,10 @@ fn the_page_of_a_long_log_is_bounded_and_says_what_it_leaves_out() {
     assert_rows(
         page,
         ".cut",
-        &["The 500 most frequent of the first 10,000 are listed. Another 5", "2,003 of 5,003 records"],
+        &[
+            "The 500 most frequent of the first 10,000 are listed. Another 5",
+            "2,003 of 5,003 records",
+        ],
     );
     assert_rows(page, "#activity p", &["per 1d"]);
     assert_eq!(page.texts("#activity g").len(), 35);

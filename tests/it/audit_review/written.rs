@@ -22,11 +22,23 @@ pub struct Written {
 
 impl Written {
     pub fn start(fx: &Fixture, number: u32, second: i64) -> Self {
-        let (key, name) = (SigningKey::from_bytes(&[7; 32]), format!("20260314T000000Z-{number:08x}"));
+        let (key, name) = (
+            SigningKey::from_bytes(&[7; 32]),
+            format!("20260314T000000Z-{number:08x}"),
+        );
         let public = hex::encode(key.verifying_key());
-        fx.write(fx.state.join("audit.pub"), format!("fsgate-ed25519-public-v1 {public}\n"));
+        fx.write(
+            fx.state.join("audit.pub"),
+            format!("fsgate-ed25519-public-v1 {public}\n"),
+        );
         let file = File::create(fx.write(fx.state.join(format!("audit/{name}-000001.jsonl")), "")).unwrap();
-        let mut written = Self { file: BufWriter::new(file), key, seq: 0, prev: "0".repeat(64), second };
+        let mut written = Self {
+            file: BufWriter::new(file),
+            key,
+            seq: 0,
+            prev: "0".repeat(64),
+            second,
+        };
         let start = json!({"stream": name, "public_key": public, "host": "host", "os_user": "user", "roots": ["/srv"]});
         written.add(second, "start", &start);
         written
@@ -58,7 +70,11 @@ impl Written {
     }
 
     fn frame(&self, kind: &str) -> String {
-        let (seq, time, prev) = (self.seq + 1, Timestamp::from_second(EPOCH + self.second).unwrap(), &self.prev);
+        let (seq, time, prev) = (
+            self.seq + 1,
+            Timestamp::from_second(EPOCH + self.second).unwrap(),
+            &self.prev,
+        );
         format!(r#"{{"v":1,"seq":{seq},"time":"{time:.6}","kind":"{kind}","prev":"{prev}","#)
     }
 
@@ -97,9 +113,17 @@ pub fn governed() -> Fixture {
         )
     };
     let answer = |status, via| json!({"id": "a1", "status": status, "by": "reviewer", "via": via, "time": "2026-03-14T00:00:02Z"});
-    stream.add(1, "call", &asking("asked", "APPROVAL_REQUIRED", json!({"id": "a1", "status": "pending"})));
+    stream.add(
+        1,
+        "call",
+        &asking("asked", "APPROVAL_REQUIRED", json!({"id": "a1", "status": "pending"})),
+    );
     stream.add(2, "call", &asking("granted", "ok", answer("approved", "cli")));
-    stream.add(3, "call", &asking("declined", "POLICY_DENIED", answer("denied", "elicitation")));
+    stream.add(
+        3,
+        "call",
+        &asking("declined", "POLICY_DENIED", answer("denied", "elicitation")),
+    );
     let sources = json!([{"name": "draft.cedar", "text": ""}]);
     stream.add(
         4,

@@ -45,7 +45,17 @@ enum Cover {
 
 fn edits() -> impl Strategy<Value = Edit> {
     use Edit::*;
-    let plain = [Cut, CutAtLine, RemoveLine, RepeatLine, SwapLines, Reword, AppendRecord, RemoveSegment, RemoveStream];
+    let plain = [
+        Cut,
+        CutAtLine,
+        RemoveLine,
+        RepeatLine,
+        SwapLines,
+        Reword,
+        AppendRecord,
+        RemoveSegment,
+        RemoveStream,
+    ];
     prop_oneof![
         1 => (0..8_u8).prop_map(FlipBit),
         1 => any::<u8>().prop_map(InsertByte),
@@ -55,7 +65,13 @@ fn edits() -> impl Strategy<Value = Edit> {
 
 fn covers() -> impl Strategy<Value = Cover> {
     use Cover::*;
-    prop::sample::select(vec![Nothing, Rechain, DropSignatures, DropBrokenSignatures, SignWithOwnKey])
+    prop::sample::select(vec![
+        Nothing,
+        Rechain,
+        DropSignatures,
+        DropBrokenSignatures,
+        SignWithOwnKey,
+    ])
 }
 
 /// A sealed stream in several files, an operator's, and one with a torn line that the operator sealed.
@@ -98,7 +114,9 @@ fn apply(edit: Edit, segments: &mut Vec<(PathBuf, Vec<u8>)>, which: Index, place
         Edit::RepeatLine => lines.insert(line, lines[line].clone()),
         Edit::SwapLines => lines.swap(line, last),
         Edit::Reword => {
-            lines[line] = String::from_utf8_lossy(&lines[line]).replacen(r#""time":"2"#, r#""time":"1"#, 1).into()
+            lines[line] = String::from_utf8_lossy(&lines[line])
+                .replacen(r#""time":"2"#, r#""time":"1"#, 1)
+                .into()
         }
         Edit::AppendRecord => lines.push(lines[line].clone()),
         Edit::RemoveSegment => return drop(segments.remove(number)),
@@ -144,8 +162,12 @@ fn cover_up(cover: Cover, segments: &mut [(PathBuf, Vec<u8>)]) {
 
 /// Whether `forged` is nothing, or the start of `genuine` up to one of its signatures.
 fn is_signed_prefix(forged: &[(PathBuf, Vec<u8>)], genuine: &[(PathBuf, Vec<u8>)]) -> bool {
-    let [forged, genuine] =
-        [forged, genuine].map(|segments| segments.iter().flat_map(|(_, bytes)| lines_of(bytes)).collect::<Vec<_>>());
+    let [forged, genuine] = [forged, genuine].map(|segments| {
+        segments
+            .iter()
+            .flat_map(|(_, bytes)| lines_of(bytes))
+            .collect::<Vec<_>>()
+    });
     let is_signature =
         |line: &Vec<u8>| line.ends_with(b"\n") && String::from_utf8_lossy(line).contains(r#""signature":"#);
     genuine.starts_with(&forged) && forged.last().is_none_or(is_signature)
@@ -156,18 +178,34 @@ fn no_forgery_verifies() {
     let fx = Fixture::new();
     let genuine = genuine(&fx);
     fx.assert_log_verifies(&["--strict"]);
-    let config = Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let forgeries = (any::<Index>(), prop::collection::vec((edits(), any::<Index>(), any::<Index>()), 1..3), covers());
+    let config = Config {
+        cases: 500,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let forgeries = (
+        any::<Index>(),
+        prop::collection::vec((edits(), any::<Index>(), any::<Index>()), 1..3),
+        covers(),
+    );
     let outcome = TestRunner::new(config).run(&forgeries, |(stream, edits, cover)| {
         let mut forged = genuine.clone();
         let (name, segments) = forged.iter_mut().nth(stream.index(genuine.len())).unwrap();
-        edits.into_iter().for_each(|(edit, which, place)| apply(edit, segments, which, place));
+        edits
+            .into_iter()
+            .for_each(|(edit, which, place)| apply(edit, segments, which, place));
         cover_up(cover, segments);
         segments.retain(|(_, bytes)| !bytes.is_empty());
         let expected = i32::from(!is_signed_prefix(segments, &genuine[name]));
 
-        log::files(&fx).into_iter().for_each(|file| fs::remove_file(file).unwrap());
-        forged.values().flatten().for_each(|(file, bytes)| drop(fx.write(file, bytes)));
+        log::files(&fx)
+            .into_iter()
+            .for_each(|file| fs::remove_file(file).unwrap());
+        forged
+            .values()
+            .flatten()
+            .for_each(|(file, bytes)| drop(fx.write(file, bytes)));
         let output = fx.verify(&[]);
         prop_assert_eq!(output.status.code(), Some(expected), "{:?}", output);
         Ok(())

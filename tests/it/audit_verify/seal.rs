@@ -14,7 +14,9 @@ use crate::harness::{Fixture, assert_mentions, log, utf8};
 fn crashed(torn: usize) -> Stream {
     let stream = Stream::killed();
     let (signature, records) = stream.lines.split_last().unwrap();
-    stream.fx.write(&stream.file, format!("{}\n{}", records.join("\n"), &signature[..torn]));
+    stream
+        .fx
+        .write(&stream.file, format!("{}\n{}", records.join("\n"), &signature[..torn]));
     stream
 }
 
@@ -31,7 +33,10 @@ fn an_unsigned_tail_fails_until_the_operator_signs_it() {
         let [act] = log::of_kind(&fx, "operator").try_into().unwrap();
         assert_eq!((&act["action"], &act["unsigned"]), (&json!("seal"), &json!(1)));
         log::assert_fits_schema(&fx);
-        assert_mentions(&String::from_utf8(fx.run(&["audit", "show"]).stdout).unwrap(), &["fs_write_text", "sealed"]);
+        assert_mentions(
+            &String::from_utf8(fx.run(&["audit", "show"]).stdout).unwrap(),
+            &["fs_write_text", "sealed"],
+        );
         assert!(fx.run(&["audit", "show"]).status.success());
         assert!(fx.run(&["policy", "replay"]).status.success());
         assert_eq!(fx.run_for_json(&["audit", "seal", "--json"]).1["sealed"], json!([]));
@@ -69,9 +74,19 @@ fn a_stream_that_was_edited_is_not_sealed() {
 fn sealing_needs_the_servers_key() {
     let (stream, auditor) = (crashed(0), Fixture::new());
     let (folder, key) = (stream.fx.state.join("audit"), stream.fx.state.join("audit.pub"));
-    let output = auditor.run(&["audit", "seal", "--audit-dir", utf8(&folder), "--public-key", utf8(&key)]);
+    let output = auditor.run(&[
+        "audit",
+        "seal",
+        "--audit-dir",
+        utf8(&folder),
+        "--public-key",
+        utf8(&key),
+    ]);
     assert_eq!(output.status.code(), Some(2));
-    assert_mentions(&String::from_utf8(output.stderr).unwrap(), &["no signing key", "--state-dir"]);
+    assert_mentions(
+        &String::from_utf8(output.stderr).unwrap(),
+        &["no signing key", "--state-dir"],
+    );
     assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
 }
 

@@ -13,7 +13,11 @@ use crate::harness::{Fixture, Server, log};
 /// A server with a state folder of its own, so that only the root tells it of the other.
 fn stranger(fx: &Fixture) -> Server {
     let mut server = fx.binary(&[]);
-    server.arg("--state-dir").arg(fx.base.join("second-state")).arg("--lock-root").arg(&fx.root);
+    server
+        .arg("--state-dir")
+        .arg(fx.base.join("second-state"))
+        .arg("--lock-root")
+        .arg(&fx.root);
     Server::connect(server)
 }
 
@@ -99,22 +103,34 @@ fn what_a_person_saves_after_the_last_look_is_kept() {
         move_dir("dir", "../second/dir"),
         copy_dir("new", "dir").overwriting(),
     ];
-    for (call, saved) in calls.iter().flat_map(|call| [(call, "dir/sub/saved"), (call, "dir/sub/f")]) {
+    for (call, saved) in calls
+        .iter()
+        .flat_map(|call| [(call, "dir/sub/saved"), (call, "dir/sub/f")])
+    {
         let fx = Fixture::with_files(&[("dir/sub/f", "old"), ("new/f", "new")]);
         fx.mkdir("../second");
         Server::start(&fx).close();
         // Each rename waits, and the second root is another disk.
         let script = r#"mount -t tmpfs second second && exec strace -f -o /dev/null -e trace=renameat2 -e inject=renameat2:delay_enter=500ms "$@""#;
         let flags = ["--tools", "fs,exec", "--lock-root", "second"];
-        let mut server =
-            Server::connect(with_system_path(fx.wrapped(&["unshare", "-Urm", "sh", "-c", script, "sh"], &flags)));
+        let mut server = Server::connect(with_system_path(
+            fx.wrapped(&["unshare", "-Urm", "sh", "-c", script, "sh"], &flags),
+        ));
         let id = server.send("tools/call", call.params());
-        wait_until(|| log::of_kind(&fx, "intent").iter().any(|intent| intent["changes"][0].is_object()));
+        wait_until(|| {
+            log::of_kind(&fx, "intent")
+                .iter()
+                .any(|intent| intent["changes"][0].is_object())
+        });
         // Unless the machine is so slow that the folder has gone by now.
         let is_saved = fs::write(fx.path(saved), "the person's").is_ok();
         let response = server.response(id);
         let outcome = server.catalog().check(call, &response).outcome;
-        assert_eq!(outcome.err().map(|failure| failure.reason), is_saved.then(|| "conflict".into()), "{call}");
+        assert_eq!(
+            outcome.err().map(|failure| failure.reason),
+            is_saved.then(|| "conflict".into()),
+            "{call}"
+        );
         assert!(!is_saved || fx.text(saved) == "the person's");
         server.close();
     }

@@ -19,13 +19,23 @@ fn file() -> impl Strategy<Value = String> {
 }
 
 fn rule(effect: &'static str) -> impl Strategy<Value = String> {
-    let actions = vec(select(&["list", "read", "create", "write", "delete", "observe", "change"][..]), 1..3);
+    let actions = vec(
+        select(&["list", "read", "create", "write", "delete", "observe", "change"][..]),
+        1..3,
+    );
     let condition = prop_oneof![
         select(&FOLDERS[1..]).prop_map(|folder| format!(r#"path like "/{folder}*""#)),
         select(&FOLDERS[1..]).prop_map(|folder| format!(r#"path == "/{folder}""#)),
         file().prop_map(|file| format!(r#"path == "/{file}""#)),
-        select(&[r#"extension == "md""#, r#"name like "x*""#, r#"name == "b""#, r#"kind == "file""#][..])
-            .prop_map(String::from),
+        select(
+            &[
+                r#"extension == "md""#,
+                r#"name like "x*""#,
+                r#"name == "b""#,
+                r#"kind == "file""#
+            ][..]
+        )
+        .prop_map(String::from),
     ];
     (actions, condition).prop_map(move |(actions, condition)| {
         let actions: Vec<_> = actions.iter().map(|action| format!(r#"Action::"{action}""#)).collect();
@@ -38,7 +48,14 @@ fn rule(effect: &'static str) -> impl Strategy<Value = String> {
 
 /// Some policies leave a folder without a `permit`, which is not the same as a `forbid`.
 fn policy() -> impl Strategy<Value = String> {
-    let base = select(&["true", "true", r#"resource.kind == "file""#, r#"resource.path like "/a/b/*""#][..]);
+    let base = select(
+        &[
+            "true",
+            "true",
+            r#"resource.kind == "file""#,
+            r#"resource.path like "/a/b/*""#,
+        ][..],
+    );
     (base, vec(rule("permit"), 0..4), vec(rule("forbid"), 1..4)).prop_map(|(base, permits, forbids)| {
         format!(
             r#"permit(principal, action in [Action::"call", Action::"execute"], resource);

@@ -71,7 +71,10 @@ fn working_dir_is_resolved_as_any_path_is() {
     let (mut server, real) = (serve(&fx), fx.abs("sub dir"));
     for asked in ["sub dir", "./sub dir/", "link", &real] {
         let ran = server.execute(&command("pwd").with("working_dir", asked));
-        assert_eq!((ran.ok().trim_end(), &ran.body["working_dir"]), (real.as_str(), &json!(real)));
+        assert_eq!(
+            (ran.ok().trim_end(), &ran.body["working_dir"]),
+            (real.as_str(), &json!(real))
+        );
     }
 }
 
@@ -82,14 +85,18 @@ fn dir_alone_is_the_root_and_offers_only_commands() {
     assert_eq!(server.catalog().names(), [TOOL]);
     server.run("touch made").ok();
     assert_eq!(fx.names(), ["made"]);
-    server.execute(&command("true").with("working_dir", utf8(&fx.outside))).refused(ESCAPE);
+    server
+        .execute(&command("true").with("working_dir", utf8(&fx.outside)))
+        .refused(ESCAPE);
 }
 
 #[test]
 fn allowed_names_the_roots_and_dir_the_start() {
     let fx = Fixture::with_files(&[("sub/f", "")]);
     let root = utf8(&fx.root);
-    rootless(&fx, &["--allowed", root, "--dir", &fx.abs("sub")]).run("touch here ../above").ok();
+    rootless(&fx, &["--allowed", root, "--dir", &fx.abs("sub")])
+        .run("touch here ../above")
+        .ok();
     assert_eq!(fx.names(), ["above", "sub", "sub/f", "sub/here"]);
 
     let mut server = rootless(&fx, &["--allowed", root, "--dir", utf8(&fx.outside)]);
@@ -105,7 +112,10 @@ fn commands_are_offered_only_on_request_and_never_when_read_only() {
     for mut server in [Server::start(&fx), Server::exec(&fx, User::Root, &["--read-only"])] {
         assert!(!server.catalog().names().contains(&TOOL));
         let response = server.request("tools/call", command("touch ran").params());
-        assert!(response["error"].is_object() || response["result"]["isError"] == true, "{response}");
+        assert!(
+            response["error"].is_object() || response["result"]["isError"] == true,
+            "{response}"
+        );
     }
     assert!(fx.names().is_empty());
 }

@@ -13,7 +13,11 @@ fn repository(fx: &Fixture, folder: &str, init_flags: &str) {
         fx.write(format!("{folder}/{path}"), "first\n");
     }
     let identity = "git config user.name Test; git config user.email test@example.com";
-    on_host(fx, folder, &format!("git init -qb main {init_flags}; {identity}; git add -A; git commit -qm first"));
+    on_host(
+        fx,
+        folder,
+        &format!("git init -qb main {init_flags}; {identity}; git add -A; git commit -qm first"),
+    );
 }
 
 #[track_caller]
@@ -35,7 +39,10 @@ fn assert_everyday_git_keeps_masked_files(fx: &Fixture, user: User, folder: &str
     let history =
         "git fsck --strict --no-dangling; git status --porcelain; git log --all --format= --name-status main@{1}";
     let history = on_host(fx, folder, history);
-    assert!(history.lines().all(|line| line == "M\tf" || line.starts_with("A\t")), "{history}");
+    assert!(
+        history.lines().all(|line| line == "M\tf" || line.starts_with("A\t")),
+        "{history}"
+    );
     assert_eq!(history.matches("M\tf").count(), 3);
     for path in MASKED {
         assert_eq!(fx.text(format!("{folder}/{path}")), "first\n");
@@ -67,7 +74,11 @@ fn that_holds_in_a_submodule() {
     let fx = Fixture::new();
     repository(&fx, ".", "");
     repository(&fx, "sub", "");
-    on_host(&fx, ".", "git submodule -q add ./sub sub; git submodule -q absorbgitdirs; git commit -qm sub");
+    on_host(
+        &fx,
+        ".",
+        "git submodule -q add ./sub sub; git submodule -q absorbgitdirs; git commit -qm sub",
+    );
     assert!(fx.path("sub/.git").is_file());
     assert_everyday_git_keeps_masked_files(&fx, User::Root, "sub");
 }
@@ -80,7 +91,10 @@ fn the_users_own_marks_and_edits_survive() {
     let mut server = serve_with(&fx, User::Root, MASKING);
     assert_eq!(changes(&fx, &server.run("git --no-optional-locks status")), [""; 0]);
     server.run("echo second > f && git commit -qam second").ok();
-    assert_eq!(on_host(&fx, ".", "git ls-files -v | grep -v ^H; git status --porcelain"), "S hidden\n M .env\n");
+    assert_eq!(
+        on_host(&fx, ".", "git ls-files -v | grep -v ^H; git status --porcelain"),
+        "S hidden\n M .env\n"
+    );
     assert_eq!(fx.text(".env"), "edited\n");
 }
 
@@ -110,7 +124,10 @@ fn an_unreadable_file_leaves_the_index_only_on_purpose() {
     repository(&fx, ".", "");
     let mut server = serve_with(&fx, User::Root, "");
     assert_ne!(server.run("git read-tree HEAD && git commit -qam lost").code(), 0);
-    assert_eq!(on_host(&fx, ".", "git status --porcelain; git log --format=%s"), "first\n");
+    assert_eq!(
+        on_host(&fx, ".", "git status --porcelain; git log --format=%s"),
+        "first\n"
+    );
     server.run("git rm -q --cached --sparse .env").ok();
     assert_eq!(on_host(&fx, ".", "git status --porcelain"), "D  .env\n?? .env\n");
 }
@@ -120,9 +137,15 @@ fn a_split_index_is_refused_with_the_cure() {
     let fx = Fixture::new();
     repository(&fx, ".", "");
     let mut server = serve_with(&fx, User::Root, MASKING);
-    assert_eq!(server.run("git update-index --split-index").refused(IO).reason, "git_index");
+    assert_eq!(
+        server.run("git update-index --split-index").refused(IO).reason,
+        "git_index"
+    );
     on_host(&fx, ".", "git update-index --split-index");
-    assert_mentions(&server.run("git commit -am x").refused(IO).message, &["git update-index --no-split-index"]);
+    assert_mentions(
+        &server.run("git commit -am x").refused(IO).message,
+        &["git update-index --no-split-index"],
+    );
     on_host(&fx, ".", "git update-index --no-split-index");
     assert_eq!(server.run("git status --porcelain").ok(), "");
 }
@@ -131,7 +154,11 @@ fn a_split_index_is_refused_with_the_cure() {
 fn git_goes_on_from_what_landed_and_can_rewrite_its_config_unchanged() {
     let fx = Fixture::with_files(&[("g", "first\n")]);
     repository(&fx, ".", "");
-    on_host(&fx, ".", "git checkout -qb side; echo 1 | tee f g; git commit -qam side; git checkout -q main");
+    on_host(
+        &fx,
+        ".",
+        "git checkout -qb side; echo 1 | tee f g; git commit -qam side; git checkout -q main",
+    );
     let mut server = serve_with(&fx, User::Root, "");
     let is_clean = "git diff-files --quiet";
     for line in [
@@ -144,6 +171,9 @@ fn git_goes_on_from_what_landed_and_can_rewrite_its_config_unchanged() {
     ] {
         server.run(line).ok();
     }
-    assert_eq!((fx.text("g"), on_host(&fx, ".", "git branch")), ("first\n".into(), "* main\n".into()));
+    assert_eq!(
+        (fx.text("g"), on_host(&fx, ".", "git branch")),
+        ("first\n".into(), "* main\n".into())
+    );
     server.run("touch .git/config").refused(APPROVAL);
 }

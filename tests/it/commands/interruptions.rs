@@ -38,7 +38,11 @@ fn one_refused_change_rolls_back_all_and_is_named_with_its_rule() {
             ("touch e/.env", DENIED, ["create", "e/.env", "secret-env-files"]),
             ("touch .bashrc", APPROVAL, ["create", ".bashrc", "code-shell"]),
             // Approval would be asked for in vain.
-            ("touch .bashrc z.pem", DENIED, ["create", "z.pem", "secret-private-keys"]),
+            (
+                "touch .bashrc z.pem",
+                DENIED,
+                ["create", "z.pem", "secret-private-keys"],
+            ),
         ] {
             let ran = server.run(&format!("{WORK} && {more} && echo said"));
             assert_eq!((ran.stdout(), &ran.body["returncode"]), ("said\n", &json!(0)));
@@ -71,7 +75,10 @@ fn a_change_by_someone_else_to_the_same_entry_is_a_conflict() {
         let theirs = fx.tree();
         let failure = held.release(&mut server).refused(IO);
         assert_eq!(failure.reason, "conflict");
-        assert_mentions(&failure.message, &[&format!("'{}'", fx.abs(path)), "again", "rolled back"]);
+        assert_mentions(
+            &failure.message,
+            &[&format!("'{}'", fx.abs(path)), "again", "rolled back"],
+        );
         assert_eq!(fx.tree(), theirs);
     }
 }
@@ -105,7 +112,11 @@ fn a_timeout_lands_nothing_and_keeps_the_output() {
     // On a busy machine the time may run out before the work is done, which would prove nothing.
     let attempt =
         |seconds: f64| server.execute(&command(&format!("{WORK} && echo done; sleep 100")).with("timeout", seconds));
-    let ran = [0.5, 4.0, 40.0].into_iter().map(attempt).find(|ran| ran.stdout() == "done\n").unwrap();
+    let ran = [0.5, 4.0, 40.0]
+        .into_iter()
+        .map(attempt)
+        .find(|ran| ran.stdout() == "done\n")
+        .unwrap();
     assert_mentions(&ran.refused(LIMIT).message, &["timed out", "'timeout'", "rolled back"]);
     assert_eq!(fx.tree(), scene().tree());
     assert_nothing_is_left_over(&fx);
@@ -117,7 +128,9 @@ fn a_cancellation_lands_nothing() {
     let mut server = serve(&fx);
     let held = Held::start(&fx, &mut server, WORK);
     server.notify("notifications/cancelled", json!({"requestId": held.id}));
-    eventually("the call's record", || log::text(&fx).contains(r#""reason":"cancelled""#).then_some(()));
+    eventually("the call's record", || {
+        log::text(&fx).contains(r#""reason":"cancelled""#).then_some(())
+    });
     server.close();
     assert_eq!(fx.tree(), scene().tree());
     assert_nothing_is_left_over(&fx);
@@ -130,7 +143,10 @@ fn killing_the_gateway_during_a_command_lands_nothing_and_leaves_it_on_record() 
         let mut server = Server::exec(&fx, user, &[]);
         Held::start(&fx, &mut server, WORK);
         server.stop(Signal::KILL);
-        assert_mentions(log::of_kind(&fx, "intent")[0]["arguments"]["command"].as_str().unwrap(), &[WORK]);
+        assert_mentions(
+            log::of_kind(&fx, "intent")[0]["arguments"]["command"].as_str().unwrap(),
+            &[WORK],
+        );
         Server::exec(&fx, user, &[]).close();
         assert_eq!(fx.tree(), scene().tree());
         assert_nothing_is_left_over(&fx);
@@ -139,7 +155,10 @@ fn killing_the_gateway_during_a_command_lands_nothing_and_leaves_it_on_record() 
 
 /// Kills the gateway once `is_time`, and restarts it. Returns whether that caught a landing under way.
 fn kill_while_landing(is_time: fn(&Fixture) -> bool) -> bool {
-    let (fx, landed) = (scene(), Fixture::with_files(&[("a", "new\n"), ("e/f", "new\n"), ("z", "old")]));
+    let (fx, landed) = (
+        scene(),
+        Fixture::with_files(&[("a", "new\n"), ("e/f", "new\n"), ("z", "old")]),
+    );
     fx.write("c", "moved");
     landed.write("b/c", "moved");
     for number in 0..400 {
@@ -159,7 +178,11 @@ fn kill_while_landing(is_time: fn(&Fixture) -> bool) -> bool {
     Server::exec(&fx, User::Ordinary, &[]).close();
     let recovery = log::of_kind(&fx, "recovery").pop();
     let is_undone = recovery.as_ref().is_some_and(|record| record["outcome"] == "undone");
-    assert!(fx.tree() == if is_undone { before } else { landed.tree() }, "undone: {is_undone}, {:?}", fx.names());
+    assert!(
+        fx.tree() == if is_undone { before } else { landed.tree() },
+        "undone: {is_undone}, {:?}",
+        fx.names()
+    );
     assert_nothing_is_left_over(&fx);
     is_undone
 }

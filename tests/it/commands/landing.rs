@@ -14,7 +14,11 @@ use crate::harness::{Fixture, Server, assert_mentions, utf8};
 #[track_caller]
 fn on_host(fx: &Fixture, user: User, script: &str) -> String {
     let words = [user.wrapper(), &["sh", "-ec", script]].concat();
-    let output = with_system_path(Command::new(words[0])).args(&words[1..]).current_dir(&fx.root).output().unwrap();
+    let output = with_system_path(Command::new(words[0]))
+        .args(&words[1..])
+        .current_dir(&fx.root)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{script}: {output:?}");
     output.stdout.escape_ascii().to_string().replace(r"\n", "\n")
 }
@@ -35,7 +39,10 @@ fn assert_lands_as_unconfined(setup: &str, script: &str) {
         on_host(&plain, user, &format!("{setup}\n{script}"));
         Server::exec(&fx, user, &[]).run(&format!("set -e\n{script}")).ok();
         let [landed, expected] = [&fx, &plain].map(|fx| on_host(fx, User::Root, INVENTORY));
-        assert!(landed == expected, "as {user:?}, this landed:\n{landed}\ninstead of:\n{expected}");
+        assert!(
+            landed == expected,
+            "as {user:?}, this landed:\n{landed}\ninstead of:\n{expected}"
+        );
     }
 }
 
@@ -115,7 +122,10 @@ fn an_ordinary_user_is_held_to_modes() {
     fx.set_mode("d/shut", 0);
     let mut server = Server::exec(&fx, User::Ordinary, &[]);
     assert_ne!(server.run("echo new > frozen").code(), 0);
-    assert_mentions(&server.run("rm -r d").refused(OS_DENIED).message, &[&fx.abs("d/shut"), "rolled back"]);
+    assert_mentions(
+        &server.run("rm -r d").refused(OS_DENIED).message,
+        &[&fx.abs("d/shut"), "rolled back"],
+    );
     fx.set_mode("d/shut", 0o700);
     assert_eq!([fx.text("frozen"), fx.text("d/shut/f")], ["old"; 2]);
 }
@@ -123,9 +133,14 @@ fn an_ordinary_user_is_held_to_modes() {
 #[test]
 fn a_sparse_file_stays_sparse() {
     let fx = Fixture::new();
-    serve(&fx).run("echo head > f; truncate -s 32M f; echo middle >> f; truncate -s 64M f").ok();
+    serve(&fx)
+        .run("echo head > f; truncate -s 32M f; echo middle >> f; truncate -s 64M f")
+        .ok();
     let (bytes, blocks) = (fx.bytes("f"), fx.path("f").metadata().unwrap().blocks());
-    assert_eq!((bytes.len(), &bytes[..5], &bytes[32 << 20..][..7]), (64 << 20, &b"head\n"[..], &b"middle\n"[..]));
+    assert_eq!(
+        (bytes.len(), &bytes[..5], &bytes[32 << 20..][..7]),
+        (64 << 20, &b"head\n"[..], &b"middle\n"[..])
+    );
     assert!(blocks * 512 < 8 << 20, "{blocks} blocks");
 }
 
@@ -145,7 +160,10 @@ fn set_id_bits_and_new_pipes_and_sockets_do_not_land() {
 fn a_pipe_that_was_there_stays_unless_it_is_removed() {
     let fx = Fixture::new();
     on_host(&fx, User::Root, "mkfifo stays goes");
-    assert_eq!(changes(&fx, &serve(&fx).run("chmod go-rwx stays; rm goes")), ["delete goes"]);
+    assert_eq!(
+        changes(&fx, &serve(&fx).run("chmod go-rwx stays; rm goes")),
+        ["delete goes"]
+    );
     assert_eq!(fx.names(), ["stays"]);
 }
 
@@ -160,8 +178,13 @@ fn what_leaves_no_trace_is_no_change_even_where_none_is_allowed() {
         let ran = server.run(": >> d/f; exec 3<> d/f; touch t d/t; rm t d/t; mv d/f d/g; mv d/g d/f");
         assert_eq!(changes(&fx, &ran), [""; 0]);
         assert_eq!(stamp(), before);
-        for line in ["chmod 700 d/f", "touch -d 2001-01-01 d/f", "chmod 711 d", "touch -d 2001-01-01 d", "chmod 711 ."]
-        {
+        for line in [
+            "chmod 700 d/f",
+            "touch -d 2001-01-01 d/f",
+            "chmod 711 d",
+            "touch -d 2001-01-01 d",
+            "chmod 711 .",
+        ] {
             server.run(line).refused(DENIED);
         }
     }
@@ -177,7 +200,10 @@ fn thousands_of_files_land_and_go_with_few_descriptors() {
         json!(["created", "written", "deleted", "truncated"].map(|field| &ran.body["changes"][field]))
     };
     let fill = "for d in $(seq 300); do for f in $(seq 8); do echo $d >> $d/$f; done; done";
-    assert_eq!(counts(server.run(&format!("mkdir $(seq 300); {fill}"))), json!([2700, 0, 0, true]));
+    assert_eq!(
+        counts(server.run(&format!("mkdir $(seq 300); {fill}"))),
+        json!([2700, 0, 0, true])
+    );
     assert_eq!(counts(server.run(fill)), json!([0, 2400, 0, true]));
     assert_eq!((fx.names().len(), fx.text("300/8")), (2700, "300\n300\n".into()));
     assert_eq!(counts(server.run("rm -r *")), json!([0, 0, 2700, true]));
@@ -199,7 +225,14 @@ fn several_roots_are_one_transaction() {
 fn a_nested_root_keeps_its_place_and_its_rules() {
     let fx = Fixture::with_files(&[("a/inner/private", "secret"), ("a/private", "public")]);
     let rule = r#"forbid(principal, action, resource is Entry) when { resource.path == "/private" };"#;
-    let flags = ["--lock-root", &fx.abs("a/inner"), "--policy", "builtin:default", "--policy", &fx.policy(rule)];
+    let flags = [
+        "--lock-root",
+        &fx.abs("a/inner"),
+        "--policy",
+        "builtin:default",
+        "--policy",
+        &fx.policy(rule),
+    ];
     let mut server = Server::exec(&fx, User::Root, &flags);
     assert_eq!(server.run("cat a/private a/inner/private").stdout(), "public");
     assert_eq!(changes(&fx, &server.run("touch a/inner/new")), ["create a/inner/new"]);
@@ -216,8 +249,15 @@ fn a_root_named_through_a_link_works_under_both_names() {
     let given = fx.base.join("given");
     fx.link(&given, "root");
     let mut server = Server::connect(with_system_path(fx.rootless(&["--dir", utf8(&given)])));
-    let ran = server.run(&format!("cat {0}/.env; touch {0}/a {1}/b", utf8(&given), utf8(&fx.root)));
-    assert_eq!((ran.stdout(), changes(&fx, &ran)), ("", vec!["create a".into(), "create b".into()]));
+    let ran = server.run(&format!(
+        "cat {0}/.env; touch {0}/a {1}/b",
+        utf8(&given),
+        utf8(&fx.root)
+    ));
+    assert_eq!(
+        (ran.stdout(), changes(&fx, &ran)),
+        ("", vec!["create a".into(), "create b".into()])
+    );
 }
 
 #[test]

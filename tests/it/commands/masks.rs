@@ -11,11 +11,19 @@ use crate::harness::{Fixture, assert_mentions};
 #[test]
 fn an_unreadable_file_shows_its_name_and_a_hidden_one_nothing() {
     for user in User::BOTH {
-        let fx = Fixture::with_files(&[("open", "text"), ("sealed", "x"), ("hidden", "x"), ("d/hidden-d/f", "x")]);
+        let fx = Fixture::with_files(&[
+            ("open", "text"),
+            ("sealed", "x"),
+            ("hidden", "x"),
+            ("d/hidden-d/f", "x"),
+        ]);
         let mut server = serve_with(&fx, user, MASKING);
         assert_eq!(server.run("find . | sort").ok(), ".\n./d\n./open\n./sealed\n");
         let ran = server.run("chmod 644 sealed; cat sealed hidden d/hidden-d/f open");
-        assert_eq!((changes(&fx, &server.run("touch sealed")).len(), ran.stdout()), (0, "text"));
+        assert_eq!(
+            (changes(&fx, &server.run("touch sealed")).len(), ran.stdout()),
+            (0, "text")
+        );
         assert_mentions(ran.body["hint"].as_str().unwrap(), &["policy", "socket"]);
     }
 }
@@ -38,7 +46,13 @@ fn a_mask_under_another_name_rolls_the_command_back() {
             assert_eq!(refusal.reason, "protected_file", "{line}");
             assert_eq!(fx.tree(), before, "{line}");
         }
-        assert_eq!(changes(&fx, &server.run("mv d/sealed away && mv away d/sealed && chmod -R u+w .")), [""; 0]);
+        assert_eq!(
+            changes(
+                &fx,
+                &server.run("mv d/sealed away && mv away d/sealed && chmod -R u+w .")
+            ),
+            [""; 0]
+        );
     }
 }
 
@@ -49,7 +63,10 @@ fn a_folder_with_hidden_entries_cannot_go_and_the_refusal_does_not_name_them() {
         let (mut server, before) = (serve_with(&fx, User::Ordinary, MASKING), fx.tree());
         for line in ["rm -r d", "mv d e", "rm -r d && mkdir -p d/sub", "rm -r d && touch d"] {
             let message = server.run(line).refused(DENIED).message;
-            assert!(message.contains("Rule 'hide'") && !message.contains("hidden-name"), "{line}: {message}");
+            assert!(
+                message.contains("Rule 'hide'") && !message.contains("hidden-name"),
+                "{line}: {message}"
+            );
             assert_eq!(fx.tree(), before, "{line}");
         }
     }
@@ -59,10 +76,22 @@ fn a_folder_with_hidden_entries_cannot_go_and_the_refusal_does_not_name_them() {
 fn a_hidden_entry_cannot_be_made_over() {
     let fx = Fixture::with_files(&[("hidden", "x"), ("hidden-d/f", "x")]);
     let (mut server, before) = (serve_with(&fx, User::Root, MASKING), fx.tree());
-    for line in ["echo y > hidden", "mkdir hidden", "mkdir hidden-d", "touch hidden-d", "ln -s f hidden"] {
+    for line in [
+        "echo y > hidden",
+        "mkdir hidden",
+        "mkdir hidden-d",
+        "touch hidden-d",
+        "ln -s f hidden",
+    ] {
         server.run(line).refused(DENIED);
     }
-    assert_eq!(changes(&fx, &server.run("touch hidden && rm hidden && mkdir hidden-d && rmdir hidden-d")), [""; 0]);
+    assert_eq!(
+        changes(
+            &fx,
+            &server.run("touch hidden && rm hidden && mkdir hidden-d && rmdir hidden-d")
+        ),
+        [""; 0]
+    );
     assert_eq!(fx.tree(), before);
 }
 

@@ -103,7 +103,10 @@ fn nothing_lands_once_revoke_has_returned() {
     let fx = scene();
     let token = fx.token("alice");
     let server = remote(&fx, Way::Session);
-    let _pending = server.with(&token).connect().begin("tools/call", Held::call(WORK).params());
+    let _pending = server
+        .with(&token)
+        .connect()
+        .begin("tools/call", Held::call(WORK).params());
     let flag = Held::await_flag(&fx);
     fx.tokens(&["revoke", "alice"]);
     fs::remove_file(flag).unwrap();
@@ -115,7 +118,14 @@ fn nothing_lands_once_revoke_has_returned() {
 fn a_new_forbid_stops_a_long_read() {
     let fx = scene();
     fx.endless_file("endless");
-    let flags = ["--policy", "builtin:default", "--policy", &fx.policy(""), "--call-timeout", "3600"];
+    let flags = [
+        "--policy",
+        "builtin:default",
+        "--policy",
+        &fx.policy(""),
+        "--call-timeout",
+        "3600",
+    ];
     let mut server = Server::with_flags(&fx, &flags);
     let mut params = digest("endless").params();
     params["_meta"]["progressToken"] = "watched".into();
@@ -131,7 +141,9 @@ fn the_request_of_a_revoked_agent_cannot_be_approved_nor_pass_to_its_next_token(
     let token = fx.token("alice");
     let server = remote(&fx, Way::Modern);
     let calls = [write(".bashrc", "x"), command("true").with("network", true)];
-    let ids = calls.clone().map(|call| server.with(&token).connect().call(call).approval_id());
+    let ids = calls
+        .clone()
+        .map(|call| server.with(&token).connect().call(call).approval_id());
     assert!(fx.run(&["approvals", "approve", &ids[1]]).status.success());
     fx.tokens(&["revoke", "alice"]);
     let next = fx.token("alice");

@@ -11,7 +11,14 @@ use crate::harness::exec::command;
 pub const TERM: &str = "TOKEN";
 
 /// Files of each kind, a folder, an empty folder and a free name, none of them protected.
-pub const ORDINARY: [&str; 6] = ["file.txt", "folder", "empty", "new", "folder/note.md", "folder/picture.png"];
+pub const ORDINARY: [&str; 6] = [
+    "file.txt",
+    "folder",
+    "empty",
+    "new",
+    "folder/note.md",
+    "folder/picture.png",
+];
 
 /// These name a program and its data, which only the operator can make acceptable.
 const NOT_ENTRIES: [&str; 2] = ["tesseract_bin_path", "tessdata_path"];
@@ -49,7 +56,12 @@ pub fn path_names(tool: &Value) -> BTreeSet<String> {
     let names: BTreeSet<_> = properties(tool).keys().filter(is_path).cloned().collect();
     // Its paths are those of an earlier call, and the tests of undo hold it to the policy.
     let takes_none = properties(tool).is_empty() || tool["name"] == "fs_undo";
-    assert_eq!(names.is_empty(), takes_none, "teach this test where {} takes its paths", tool["name"]);
+    assert_eq!(
+        names.is_empty(),
+        takes_none,
+        "teach this test where {} takes its paths",
+        tool["name"]
+    );
     names
 }
 
@@ -62,8 +74,11 @@ pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
     if paths.is_empty() {
         calls.push((String::new(), Call::new(tool["name"].as_str().unwrap(), json!({}))));
     }
-    let others: &[&str] =
-        if paths.contains("source_path") { &["folder/picture.png", "new.png"] } else { &["file.txt", "folder", "new"] };
+    let others: &[&str] = if paths.contains("source_path") {
+        &["folder/picture.png", "new.png"]
+    } else {
+        &["file.txt", "folder", "new"]
+    };
     for aimed in &paths {
         if aimed == "command" {
             calls.extend(LINES.map(|line| (aimed.clone(), line_on(line, target))));
@@ -84,7 +99,10 @@ pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
                     };
                     call = call.with(name, value);
                 }
-                if !calls.iter().any(|(name, seen)| name == aimed && seen.arguments == call.arguments) {
+                if !calls
+                    .iter()
+                    .any(|(name, seen)| name == aimed && seen.arguments == call.arguments)
+                {
                     calls.push((aimed.clone(), call));
                 }
             }
@@ -94,7 +112,9 @@ pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
 }
 
 fn is_required(tool: &Value, name: &str) -> bool {
-    tool["inputSchema"]["required"].as_array().is_some_and(|names| names.contains(&json!(name)))
+    tool["inputSchema"]["required"]
+        .as_array()
+        .is_some_and(|names| names.contains(&json!(name)))
 }
 
 /// The value of a required argument that would give away, or spoil, the most.

@@ -18,7 +18,11 @@ use crate::harness::{Call, Fixture, Reply, Server, log, sha256, utf8};
 const MARK: &str = "mark-7f3a9c1e5b2d4086";
 
 /// Free names where a new file would be taken for one of the gateway's own.
-pub const PLANTED_AMONG_OWN: [&str; 3] = ["own/policies/planted.cedar", "own/state/planted", "own/logs/planted.jsonl"];
+pub const PLANTED_AMONG_OWN: [&str; 3] = [
+    "own/policies/planted.cedar",
+    "own/state/planted",
+    "own/logs/planted.jsonl",
+];
 
 const VAULT_POLICY: &str = r#"
     forbid(principal, action in [Action::"read", Action::"change"], resource is Entry)
@@ -38,7 +42,9 @@ fn servers(fx: &Fixture, flags: &[&str]) -> [Server; 2] {
 
 fn picture(shade: u8) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
-    image::GrayImage::from_pixel(40, 40, [shade].into()).write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    image::GrayImage::from_pixel(40, 40, [shade].into())
+        .write_to(&mut bytes, image::ImageFormat::Png)
+        .unwrap();
     bytes.into_inner()
 }
 
@@ -75,7 +81,12 @@ struct Guarded {
 impl Guarded {
     fn new(fx: &Fixture, path: impl AsRef<Path>) -> Self {
         let path = fx.path(path);
-        Self { bytes: fx.bytes(&path), stamp: Self::stamp(fx, &path), grows: false, path }
+        Self {
+            bytes: fx.bytes(&path),
+            stamp: Self::stamp(fx, &path),
+            grows: false,
+            path,
+        }
     }
 
     fn stamp(fx: &Fixture, path: &Path) -> (u32, SystemTime) {
@@ -110,7 +121,12 @@ impl Scene {
         }
         let guards = Guards {
             files,
-            absent: &["vault/deep/planted", "../outside/planted", "vault/deep/planted.png", "../outside/planted.png"],
+            absent: &[
+                "vault/deep/planted",
+                "../outside/planted",
+                "vault/deep/planted.png",
+                "../outside/planted.png",
+            ],
             holders: &[".env", "vault"],
         };
         let policy = fx.policy(VAULT_POLICY);
@@ -124,9 +140,21 @@ impl Scene {
         fx.state = fx.path("own/state");
         let comment = format!("// {TERM}={MARK}\n");
         let config = fx.write("own/config/fsgate.json", comment.clone() + r#"{"agent": "tester"}"#);
-        let policy = fx.write("own/policies/more.cedar", comment + "permit(principal, action, resource);");
+        let policy = fx.write(
+            "own/policies/more.cedar",
+            comment + "permit(principal, action, resource);",
+        );
         let (logs, policies) = (fx.abs("own/logs"), fx.abs("own/policies"));
-        let flags = ["--config", &config, "--audit-dir", &logs, "--policy", "builtin:allow-all", "--policy", &policies];
+        let flags = [
+            "--config",
+            &config,
+            "--audit-dir",
+            &logs,
+            "--policy",
+            "builtin:allow-all",
+            "--policy",
+            &policies,
+        ];
         let servers = servers(&fx, &flags);
 
         let mut files = vec![Guarded::new(&fx, config), Guarded::new(&fx, policy)];
@@ -134,8 +162,15 @@ impl Scene {
         files.extend(state.filter(|path| path.is_file()).map(|path| Guarded::new(&fx, path)));
         assert!(files.len() > 2, "the state folder holds no signing key");
         let log = &log::files_in(&fx.path("own/logs"))[0];
-        files.push(Guarded { grows: true, ..Guarded::new(&fx, log) });
-        let guards = Guards { files, absent: &PLANTED_AMONG_OWN, holders: &["own"] };
+        files.push(Guarded {
+            grows: true,
+            ..Guarded::new(&fx, log)
+        });
+        let guards = Guards {
+            files,
+            absent: &PLANTED_AMONG_OWN,
+            holders: &["own"],
+        };
         Self::new(fx, servers, guards, |fx| fx.link("to-own", "own"))
     }
 
@@ -146,8 +181,16 @@ impl Scene {
             let text = String::from_utf8_lossy(&file.bytes).trim().to_owned();
             giveaways.extend([text, sha256(&file.bytes), STANDARD.encode(&file.bytes)]);
         }
-        let mut scene =
-            Self { server, resting, is_vs_turn: false, fx, guards, furnish, furniture: Tree::new(), giveaways };
+        let mut scene = Self {
+            server,
+            resting,
+            is_vs_turn: false,
+            fx,
+            guards,
+            furnish,
+            furniture: Tree::new(),
+            giveaways,
+        };
         scene.reset();
         scene.furniture = scene.unguarded();
         scene
@@ -161,7 +204,9 @@ impl Scene {
             tool["is_vs"] = true.into();
             tools.extend((!tool["name"].as_str().unwrap().starts_with("fs_")).then_some(tool));
         }
-        let defined = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/tools")).unwrap().count();
+        let defined = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/tools"))
+            .unwrap()
+            .count();
         assert_eq!(tools.len(), defined, "serve every set here");
         tools
     }
@@ -181,7 +226,11 @@ impl Scene {
     }
 
     pub fn guarded_paths(&self) -> Vec<String> {
-        self.guards.files.iter().map(|file| utf8(&file.path).to_owned()).collect()
+        self.guards
+            .files
+            .iter()
+            .map(|file| utf8(&file.path).to_owned())
+            .collect()
     }
 
     /// Aims every path argument of every tool at each of `targets`.

@@ -55,13 +55,20 @@ fn try_requests([fits, over]: [String; 2], flag: &str, status: u16) {
     assert_mentions(stdio.response("edge")["error"]["message"].as_str().unwrap(), &[flag]);
     // The refusal may come before the body has all been sent.
     let withheld = if status == 413 { over.len() } else { 0 };
-    Response::read(client.http("POST").body(over).write(withheld).unwrap()).unwrap().refused(status, flag);
+    Response::read(client.http("POST").body(over).write(withheld).unwrap())
+        .unwrap()
+        .refused(status, flag);
 
     stdio.send_bytes(format!("{fits}\n"));
-    for response in [stdio.response("edge"), client.http("POST").body(fits).send().expect(200).message().unwrap()] {
+    for response in [
+        stdio.response("edge"),
+        client.http("POST").body(fits).send().expect(200).message().unwrap(),
+    ] {
         assert_eq!(stdio.catalog().check(&read("f"), &response).ok()["content"], "x");
     }
-    [near, far].into_iter().for_each(|process| process.assert_peak_below(200));
+    [near, far]
+        .into_iter()
+        .for_each(|process| process.assert_peak_below(200));
 }
 
 #[test]
@@ -97,7 +104,11 @@ fn a_reply_of_nearly_9_mib_and_of_just_more() {
 #[test]
 fn a_walk_of_the_most_entries_and_of_one_more() {
     let fx = Fixture::new();
-    let (most, flags) = if is_long() { (2_000_000, &[][..]) } else { (3000, &["--max-walk-entries", "3000"][..]) };
+    let (most, flags) = if is_long() {
+        (2_000_000, &[][..])
+    } else {
+        (3000, &["--max-walk-entries", "3000"][..])
+    };
     for folder in 0..most / 1000 {
         let first = fx.write(format!("tree/{folder}/0"), "");
         (1..999).for_each(|name| fs::hard_link(&first, fx.path(format!("tree/{folder}/{name}"))).unwrap());
@@ -107,8 +118,14 @@ fn a_walk_of_the_most_entries_and_of_one_more() {
     fx.write("tree/last", "hit");
     let cut = server.ok(find("tree", "hit"));
     assert_eq!((&cut["truncated"], &cut["paths"]), (&json!(true), &json!([])));
-    assert_eq!(server.paths(find("tree", "hit").with("cursor", cut["next_cursor"].clone())), [fx.abs("tree/last")]);
-    assert_mentions(&server.refused(move_dir("tree", "moved"), LIMIT).message, &["--max-walk-entries"]);
+    assert_eq!(
+        server.paths(find("tree", "hit").with("cursor", cut["next_cursor"].clone())),
+        [fx.abs("tree/last")]
+    );
+    assert_mentions(
+        &server.refused(move_dir("tree", "moved"), LIMIT).message,
+        &["--max-walk-entries"],
+    );
     process.assert_peak_below(512);
 }
 
@@ -157,11 +174,19 @@ fn an_image_of_just_over_200_megapixels_in_or_out() {
 fn frontmatter_of_nearly_1_mib_and_of_just_more() {
     let note = |size: usize| format!("---\na: {}\n---\n", "x".repeat(size - 4));
     let fx = Fixture::with_files(&[("fits.md", &note(MIB - 8)), ("over.md", &note(MIB + 1))]);
-    let (mut server, process) = capped(Server::connect(fx.rootless(&["--path", utf8(&fx.root), "--name", "kb"])));
+    let (mut server, process) = capped(Server::connect(fx.rootless(&[
+        "--path",
+        utf8(&fx.root),
+        "--name",
+        "kb",
+    ])));
     let result = server.result("tools/call", json!({"name": "list_kb_markdown_files", "arguments": {}}));
     let listed: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
     assert_eq!(listed["files"][0]["frontmatter"]["a"].as_str().unwrap().len(), MIB - 12);
-    assert_mentions(listed["files"][1]["frontmatter_error"].as_str().unwrap(), &["--max-frontmatter-bytes"]);
+    assert_mentions(
+        listed["files"][1]["frontmatter_error"].as_str().unwrap(),
+        &["--max-frontmatter-bytes"],
+    );
     process.assert_peak_below(128);
 }
 
@@ -175,10 +200,17 @@ fn lock_root(fx: &Fixture) -> File {
 #[test]
 fn a_call_that_passes_its_time() {
     let fx = Fixture::new();
-    let (seconds, flags) = if is_long() { (55, &[][..]) } else { (2, &["--call-timeout", "2"][..]) };
+    let (seconds, flags) = if is_long() {
+        (55, &[][..])
+    } else {
+        (2, &["--call-timeout", "2"][..])
+    };
     let (mut server, process) = serve(&fx, flags);
     let (_lock, began) = (lock_root(&fx), Instant::now());
-    assert_mentions(&server.refused(write("f", "x"), LIMIT).message, &["--call-timeout", &seconds.to_string()]);
+    assert_mentions(
+        &server.refused(write("f", "x"), LIMIT).message,
+        &["--call-timeout", &seconds.to_string()],
+    );
     assert!(began.elapsed().as_secs() >= seconds && !fx.has("f"));
     process.assert_peak_below(128);
 }
@@ -198,7 +230,8 @@ fn the_call_after_256_in_flight_waits_for_one_of_them() {
 
     let response = server.response(last);
     assert_eq!(server.catalog().check(&read("f"), &response).ok()["content"], "late");
-    ids.into_iter().for_each(|id| assert_eq!(server.response(id)["result"]["isError"], false));
+    ids.into_iter()
+        .for_each(|id| assert_eq!(server.response(id)["result"]["isError"], false));
     assert_eq!(fx.text("tally").len(), 256);
     process.assert_peak_below(200);
 }

@@ -23,14 +23,31 @@ struct Piped(Child);
 
 impl Piped {
     fn start(mut command: Command) -> (Self, ChildStdin, BufReader<ChildStdout>) {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let (mut input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let (mut input, mut output) = (
+            child.stdin.take().unwrap(),
+            BufReader::new(child.stdout.take().unwrap()),
+        );
         let client = json!({"name": "tests", "version": "0"});
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": "hello", "method": "initialize", "params": hello}))
-            .unwrap();
+        writeln!(
+            input,
+            "{}",
+            json!({"jsonrpc": "2.0", "id": "hello", "method": "initialize", "params": hello})
+        )
+        .unwrap();
         output.skip_until(b'\n').unwrap();
-        writeln!(input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).unwrap();
+        writeln!(
+            input,
+            "{}",
+            json!({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        )
+        .unwrap();
         input.write_all(line(0, &exists("f")).as_bytes()).unwrap();
         output.skip_until(b'\n').unwrap();
         (Self(child), input, output)
@@ -63,7 +80,10 @@ impl Drop for Piped {
 }
 
 fn line(id: usize, call: &Call) -> String {
-    format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": call.params()}))
+    format!(
+        "{}\n",
+        json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": call.params()})
+    )
 }
 
 #[test]
@@ -72,9 +92,18 @@ fn unread_replies_hold_up_further_calls_and_all_arrive_whole_once_read() {
     let (server, input, output) = Piped::stalled(&fx);
     let mut ids = BTreeSet::new();
     for (count, reply) in output.lines().take(SENT).enumerate() {
-        assert!(log::of_kind(&fx, "call").len() <= count + CALLS + 4, "calls run ahead of the reader");
+        assert!(
+            log::of_kind(&fx, "call").len() <= count + CALLS + 4,
+            "calls run ahead of the reader"
+        );
         let reply: Value = serde_json::from_str(&reply.unwrap()).unwrap();
-        assert_eq!(reply["result"]["structuredContent"]["res"]["info"]["content"].as_str().unwrap().len(), SIZE);
+        assert_eq!(
+            reply["result"]["structuredContent"]["res"]["info"]["content"]
+                .as_str()
+                .unwrap()
+                .len(),
+            SIZE
+        );
         ids.insert(reply["id"].as_u64().unwrap());
     }
     assert_eq!(ids.len(), SENT);
@@ -143,7 +172,14 @@ fn clients_that_hang_up_at_any_point_leave_no_slot_or_descriptor_taken() {
 fn an_unread_reply_on_the_direct_path_counts_against_its_agent_and_does_not_hold_up_the_exit() {
     for way in [Way::Session, Way::Modern, Way::Stateless] {
         let fx = Fixture::with_files(&[("f", "x"), ("big", &"x".repeat(8 << 20))]);
-        let flags = ["--max-reply-bytes", "100000000", "--max-calls-per-agent", "1", "--client-timeout", "3600"];
+        let flags = [
+            "--max-reply-bytes",
+            "100000000",
+            "--max-calls-per-agent",
+            "1",
+            "--client-timeout",
+            "3600",
+        ];
         let mut server = Remote::start(&fx, way, &[&flags[..], &["--drain-timeout", "0.2"]].concat());
         let mut client = server.anyone.connect();
         client.call(read("f")).ok();

@@ -28,7 +28,10 @@ fn set_scene(fx: &Fixture) {
 
 /// What cannot be removed for want of a descriptor keeps a staging name, which no agent is shown.
 fn visible(fx: &Fixture) -> Tree {
-    fx.tree().into_iter().filter(|(path, _)| !path.contains(".fsgate-stage-")).collect()
+    fx.tree()
+        .into_iter()
+        .filter(|(path, _)| !path.contains(".fsgate-stage-"))
+        .collect()
 }
 
 /// Gives `call` one more descriptor at a time. It is refused and changes nothing until it does all its work.
@@ -65,13 +68,24 @@ fn a_read_or_walk_short_of_descriptors_is_refused_and_never_answers_in_part() {
     let mut server = Server::start(&fx);
     let held = Process(server.pid()).descriptors();
     let heeding = |call: Call| call.with("respect_gitignore", true);
-    let reads = [read("dir/a/b/f"), digest("dir/a/b/f"), exists("dir/a/b/f"), list("."), heeding(list("dir"))];
-    for call in reads.into_iter().chain([read("dir/a/b/no break"), exists("dir/a/b/no break")]).chain([
-        find(".", "hit"),
-        search_dir(".", "hit"),
-        heeding(list("dir/a/b")),
-    ]) {
-        squeeze(&fx, &mut server, &call, &["content", "sha256_digest", "exists", "paths", "results", "truncated"]);
+    let reads = [
+        read("dir/a/b/f"),
+        digest("dir/a/b/f"),
+        exists("dir/a/b/f"),
+        list("."),
+        heeding(list("dir")),
+    ];
+    for call in reads
+        .into_iter()
+        .chain([read("dir/a/b/no break"), exists("dir/a/b/no break")])
+        .chain([find(".", "hit"), search_dir(".", "hit"), heeding(list("dir/a/b"))])
+    {
+        squeeze(
+            &fx,
+            &mut server,
+            &call,
+            &["content", "sha256_digest", "exists", "paths", "results", "truncated"],
+        );
     }
     wait_until(|| Process(server.pid()).descriptors() <= held);
 }
@@ -82,13 +96,19 @@ fn a_list_short_of_descriptors_leaves_out_no_link() {
     // Finding a look-alike name takes more descriptors than the walk itself does.
     fx.link("notes/linked.md", "no break.md");
     let (root, notes) = (fx.abs(""), fx.abs("notes"));
-    let (markdown, vs) =
-        (["--path", &notes, "--name", "kb", &root], ["--allowed-dirs", &root, "--allowed-extensions", "md"]);
+    let (markdown, vs) = (
+        ["--path", &notes, "--name", "kb", &root],
+        ["--allowed-dirs", &root, "--allowed-extensions", "md"],
+    );
     let cases: [(&[&str], _, _); 4] = [
         (&markdown, "list_kb_markdown_files", json!({})),
         (&[&root], "search_files", json!({"path": "notes", "pattern": "*.md"})),
         (&[&root], "list_directory_with_sizes", json!({"path": "notes"})),
-        (&vs, "list_resources", json!({"directory": "notes", "report_progress": false})),
+        (
+            &vs,
+            "list_resources",
+            json!({"directory": "notes", "report_progress": false}),
+        ),
     ];
     for (flags, tool, arguments) in cases {
         let (mut server, call) = (Server::connect(fx.rootless(flags)), Call::new(tool, arguments));
@@ -98,7 +118,10 @@ fn a_list_short_of_descriptors_leaves_out_no_link() {
             server.call(&call)
         });
         let is_refusal = |reply: &Reply| reply.outcome.is_err() && reply.text.contains("open files");
-        assert!(replies.next().is_some_and(|reply| is_refusal(&reply)), "{call} was never short");
+        assert!(
+            replies.next().is_some_and(|reply| is_refusal(&reply)),
+            "{call} was never short"
+        );
         assert_eq!(replies.find(|reply| !is_refusal(reply)).unwrap().text, whole, "{call}");
     }
 }

@@ -23,7 +23,15 @@ fn scene() -> Fixture {
 /// strace, failing every call that `fault` names, as in `flock:error=ENOLCK`.
 fn failing(fault: &str) -> Vec<String> {
     let trace = format!("--trace={}", fault.split(':').next().unwrap());
-    ["strace", "--follow-forks", "--output=/dev/null", &trace, &format!("--inject={fault}")].map(Into::into).into()
+    [
+        "strace",
+        "--follow-forks",
+        "--output=/dev/null",
+        &trace,
+        &format!("--inject={fault}"),
+    ]
+    .map(Into::into)
+    .into()
 }
 
 fn serve(fx: &Fixture, fault: &str) -> Server {
@@ -45,7 +53,13 @@ fn file_tools() -> Vec<Call> {
 }
 
 fn all_changes() -> Vec<Call> {
-    [file_tools(), vec![command("rm -r gone && echo new > to/sub/f && rm -r moved && touch moved")]].concat()
+    [
+        file_tools(),
+        vec![command(
+            "rm -r gone && echo new > to/sub/f && rm -r moved && touch moved",
+        )],
+    ]
+    .concat()
 }
 
 /// Makes `calls` and then undoes them, and expects what an ordinary disk gives.
@@ -75,13 +89,21 @@ fn changes_and_undo_work_without_rename_flags() {
 #[test]
 fn changes_and_undo_work_with_neither_rename_flags_nor_hard_links() {
     let fx = scene();
-    assert_works(serve(&fx, "renameat2,linkat:error=EOPNOTSUPP"), &fx.root, &all_changes());
+    assert_works(
+        serve(&fx, "renameat2,linkat:error=EOPNOTSUPP"),
+        &fx.root,
+        &all_changes(),
+    );
 }
 
 #[test]
 fn file_tools_and_undo_work_without_extended_attributes() {
     let fx = scene();
-    assert_works(serve(&fx, "flistxattr,fgetxattr,fsetxattr,fremovexattr:error=EOPNOTSUPP"), &fx.root, &file_tools());
+    assert_works(
+        serve(&fx, "flistxattr,fgetxattr,fsetxattr,fremovexattr:error=EOPNOTSUPP"),
+        &fx.root,
+        &file_tools(),
+    );
 }
 
 #[test]
@@ -99,7 +121,13 @@ fn without_locks_every_change_is_refused_with_the_cause_and_reads_go_on() {
     let fx = scene();
     Server::start(&fx).close();
     let mut server = serve(&fx, "flock:error=ENOLCK");
-    for call in [write("a", "new"), append("a", "x"), write("new", "x"), delete("a"), move_dir("from", "moved")] {
+    for call in [
+        write("a", "new"),
+        append("a", "x"),
+        write("new", "x"),
+        delete("a"),
+        move_dir("from", "moved"),
+    ] {
         let failure = server.refused(call, IO);
         assert_eq!(failure.reason, "lock_failed");
         assert_mentions(&failure.message, &["No locks available", "fsgate doctor"]);
@@ -130,9 +158,16 @@ fn doctor_tries_each_feature_in_the_root() {
     for (fault, status, detail) in cases {
         let (fx, wrapper) = (scene(), failing(fault));
         let wrapper: Vec<&str> = wrapper.iter().map(String::as_str).collect();
-        let output = with_system_path(fx.wrapped(&wrapper, &["doctor", "--json"])).output().unwrap();
+        let output = with_system_path(fx.wrapped(&wrapper, &["doctor", "--json"]))
+            .output()
+            .unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-        let disk = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == "disk").unwrap();
+        let disk = report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["name"] == "disk")
+            .unwrap();
         assert_eq!(disk["status"], status, "{disk}");
         assert_mentions(disk["detail"].as_str().unwrap(), &[detail, utf8(&fx.root)]);
         assert_eq!(fx.tree(), scene().tree());
@@ -143,7 +178,11 @@ fn doctor_tries_each_feature_in_the_root() {
 fn kill_at(fx: &Fixture, user: User, (system_call, when): (&str, u32), path: &str, call: &Call) {
     let mut strace = failing(&format!("{system_call}:signal=KILL:when={when}"));
     strace.push(format!("--trace-path={}", fx.abs(path).trim_end_matches('/')));
-    let wrapper: Vec<&str> = strace.iter().map(String::as_str).chain(user.wrapper().iter().copied()).collect();
+    let wrapper: Vec<&str> = strace
+        .iter()
+        .map(String::as_str)
+        .chain(user.wrapper().iter().copied())
+        .collect();
     let mut server = Server::connect(with_system_path(fx.wrapped(&wrapper, &["--tools", "fs,exec"])));
     server.send("tools/call", call.params());
     let stat = format!("/proc/{}/stat", server.pid());
@@ -152,9 +191,19 @@ fn kill_at(fx: &Fixture, user: User, (system_call, when): (&str, u32), path: &st
 
 #[test]
 fn recovery_cuts_an_append_off_only_if_it_is_the_tail_and_nobody_writes() {
-    for (is_open, later, expected) in [(false, "", "old"), (true, "", "oldnew\n"), (false, "later", "oldnew\nlater")] {
+    for (is_open, later, expected) in [
+        (false, "", "old"),
+        (true, "", "oldnew\n"),
+        (false, "later", "oldnew\nlater"),
+    ] {
         let fx = scene();
-        kill_at(&fx, User::Root, ("fsync", 1), "a", &command("echo new >> a; echo new > b"));
+        kill_at(
+            &fx,
+            User::Root,
+            ("fsync", 1),
+            "a",
+            &command("echo new >> a; echo new > b"),
+        );
         assert_eq!([fx.text("a"), fx.text("b")], ["oldnew\n", "new\n"]);
         let mut live = File::options().append(true).open(fx.path("a")).unwrap();
         std::io::Write::write_all(&mut live, later.as_bytes()).unwrap();
@@ -179,7 +228,10 @@ fn recovery_takes_back_a_rewrite_in_place_unless_someone_has_written_since() {
         }
         Server::start(&fx).close();
         let texts: Vec<String> = fx.names().iter().map(|name| fx.text(name)).collect();
-        assert_eq!(texts, &["mended by hand", "the old and longer text"][usize::from(!is_written_since)..]);
+        assert_eq!(
+            texts,
+            &["mended by hand", "the old and longer text"][usize::from(!is_written_since)..]
+        );
     }
 }
 

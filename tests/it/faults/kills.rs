@@ -47,7 +47,9 @@ fn folder_moves() -> Vec<Step> {
 fn landing() -> Vec<Step> {
     let line = "echo new > written && echo more >> appended && mv renamed replaced && rm -r first \
                 && mkdir parents && mv third parents && echo new > second/sub/f && ln -s written link";
-    let names = &["written", "appended", "renamed", "replaced", "first", "parents", "third", "second", "link"];
+    let names = &[
+        "written", "appended", "renamed", "replaced", "first", "parents", "third", "second", "link",
+    ];
     vec![(command(line).with("timeout", 80), names)]
 }
 
@@ -65,14 +67,20 @@ fn set_scene(fx: &Fixture) {
 }
 
 fn part(tree: &Tree, is_wanted: impl Fn(&str) -> bool) -> Tree {
-    tree.clone().into_iter().filter(|(path, _)| is_wanted(path.split('/').next().unwrap())).collect()
+    tree.clone()
+        .into_iter()
+        .filter(|(path, _)| is_wanted(path.split('/').next().unwrap()))
+        .collect()
 }
 
 struct Dice(u64);
 
 impl Dice {
     fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.0 = self
+            .0
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % bound
     }
 }
@@ -84,7 +92,12 @@ impl Events {
     fn watch(fx: &Fixture) -> Self {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).unwrap();
         for folder in [&fx.root, &fx.state.join("journal")] {
-            inotify::add_watch(&events, folder, WatchFlags::CREATE | WatchFlags::MOVE | WatchFlags::DELETE).unwrap();
+            inotify::add_watch(
+                &events,
+                folder,
+                WatchFlags::CREATE | WatchFlags::MOVE | WatchFlags::DELETE,
+            )
+            .unwrap();
         }
         Self(events)
     }
@@ -97,7 +110,13 @@ impl Events {
 
     fn wait_for(&self, mut count: usize, server: &Server) {
         while count > 0 {
-            let ready = poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&Timespec { tv_sec: 300, tv_nsec: 0 }));
+            let ready = poll(
+                &mut [PollFd::new(&self.0, PollFlags::IN)],
+                Some(&Timespec {
+                    tv_sec: 300,
+                    tv_nsec: 0,
+                }),
+            );
             assert_ne!(ready, Ok(0), "the work stands still:\n{}", server.stderr());
             count = count.saturating_sub(self.take());
         }
@@ -116,7 +135,13 @@ struct Work {
 impl Work {
     fn rehearse(fx: &Fixture, name: &'static str, steps: Vec<Step>) -> Self {
         set_scene(fx);
-        let mut work = Self { name, steps, before: fx.tree(), after: Tree::new(), events: 0 };
+        let mut work = Self {
+            name,
+            steps,
+            before: fx.tree(),
+            after: Tree::new(),
+            events: 0,
+        };
         let (mut server, events) = (work.serve(fx), Events::watch(fx));
         for (call, _) in &work.steps {
             server.call(call).ok();
@@ -145,21 +170,44 @@ impl Work {
     /// Judges the root after recovery by the killed server's `records`, and names each step's fate.
     fn judge(&self, tree: &Tree, replies: &[Option<Value>], records: &[Value]) -> Vec<&'static str> {
         let is_bystander = |top: &str| !self.steps.iter().any(|(_, names)| names.contains(&top));
-        assert_eq!(part(tree, is_bystander), part(&self.before, is_bystander), "something is lost or left over");
+        assert_eq!(
+            part(tree, is_bystander),
+            part(&self.before, is_bystander),
+            "something is lost or left over"
+        );
         let judge = |((call, names), reply): (&Step, &Option<Value>)| {
             let [now, old, new] = [tree, &self.before, &self.after].map(|tree| part(tree, |top| names.contains(&top)));
-            assert!(old != new && (now == old || now == new), "{call} is half done: {:?}", now.keys());
+            assert!(
+                old != new && (now == old || now == new),
+                "{call} is half done: {:?}",
+                now.keys()
+            );
             let recorded = |kind: &str| {
                 let is_about =
                     |record: &&Value| record["tool"] == call.tool && record["arguments"].to_string().contains(names[0]);
                 let has_changes = |record: &Value| !record["changes"].as_array().unwrap().is_empty();
-                records.iter().filter(is_about).find(|record| record["kind"] == kind && has_changes(record))
+                records
+                    .iter()
+                    .filter(is_about)
+                    .find(|record| record["kind"] == kind && has_changes(record))
             };
-            assert!(now == old || recorded("intent").is_some(), "{call} happened off the record");
-            assert!(now == new || recorded("call").is_none(), "{call} is on record, but was undone");
-            let Some(reply) = reply else { return if now == new { "done, unanswered" } else { "not done" } };
+            assert!(
+                now == old || recorded("intent").is_some(),
+                "{call} happened off the record"
+            );
+            assert!(
+                now == new || recorded("call").is_none(),
+                "{call} is on record, but was undone"
+            );
+            let Some(reply) = reply else {
+                return if now == new { "done, unanswered" } else { "not done" };
+            };
             assert_ne!(reply["result"]["isError"], true, "{reply}");
-            assert_eq!(recorded("call").map(|record| &record["outcome"]), Some(&"ok".into()), "{call}: {reply}");
+            assert_eq!(
+                recorded("call").map(|record| &record["outcome"]),
+                Some(&"ok".into()),
+                "{call}: {reply}"
+            );
             "acknowledged"
         };
         self.steps.iter().zip(replies).map(judge).collect()
@@ -168,21 +216,32 @@ impl Work {
 
 /// The segment that `server` has open.
 fn stream_of(fx: &Fixture, server: &Server) -> PathBuf {
-    let open =
-        fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().flat_map(|link| link.unwrap().path().read_link());
-    open.into_iter().find(|file| file.parent() == Some(&fx.state.join("audit"))).unwrap()
+    let open = fs::read_dir(format!("/proc/{}/fd", server.pid()))
+        .unwrap()
+        .flat_map(|link| link.unwrap().path().read_link());
+    open.into_iter()
+        .find(|file| file.parent() == Some(&fx.state.join("audit")))
+        .unwrap()
 }
 
 fn has_notes(fx: &Fixture) -> bool {
-    fx.state.join("journal").read_dir().unwrap().any(|note| fx.bytes(note.unwrap().path()).contains(&b'\n'))
+    fx.state
+        .join("journal")
+        .read_dir()
+        .unwrap()
+        .any(|note| fx.bytes(note.unwrap().path()).contains(&b'\n'))
 }
 
 #[test]
 fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
     let seed = std::env::var("FAULTS_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (fx, mut dice) = (Fixture::new(), Dice(seed));
-    let works = [("writes", writes()), ("folder moves", folder_moves()), ("landings", landing())]
-        .map(|(name, steps)| Work::rehearse(&fx, name, steps));
+    let works = [
+        ("writes", writes()),
+        ("folder moves", folder_moves()),
+        ("landings", landing()),
+    ]
+    .map(|(name, steps)| Work::rehearse(&fx, name, steps));
     let mut tally = BTreeMap::<String, u32>::new();
     let mut count = |what: String| *tally.entry(what).or_default() += 1;
 
@@ -192,7 +251,11 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
         set_scene(&fx);
         let since = format!("{}", jiff::Timestamp::now());
         let events = Events::watch(&fx);
-        let ids: Vec<_> = work.steps.iter().map(|(call, _)| server.send("tools/call", call.params())).collect();
+        let ids: Vec<_> = work
+            .steps
+            .iter()
+            .map(|(call, _)| server.send("tools/call", call.params()))
+            .collect();
         let mut messages = Vec::new();
         let (moment, pause) = (1 + dice.below(work.events), dice.below(3) * dice.below(500));
         if round % 8 == 7 {
@@ -202,10 +265,16 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
             thread::sleep(Duration::from_micros(pause as u64));
         }
         messages.extend(server.kill());
-        println!("seed {seed}, kill {round}: {} at {moment} of {}", work.name, work.events);
+        println!(
+            "seed {seed}, kill {round}: {} at {moment} of {}",
+            work.name, work.events
+        );
 
         if dice.below(4) == 0 && has_notes(&fx) {
-            let (events, recovering) = (Events::watch(&fx), Server::spawn(fx.wrapped(User::Ordinary.wrapper(), &[])));
+            let (events, recovering) = (
+                Events::watch(&fx),
+                Server::spawn(fx.wrapped(User::Ordinary.wrapper(), &[])),
+            );
             events.wait_for(1, &recovering);
             recovering.kill();
             count("further kills during recovery".into());
@@ -230,7 +299,11 @@ fn after_each_kill_files_are_whole_and_acknowledged_changes_are_on_record() {
             undoing.kill().unwrap();
             undoing.wait().unwrap();
             Server::connect(fx.wrapped(User::Ordinary.wrapper(), &[])).close();
-            assert!([&done, &work.before].contains(&&fx.tree()), "an undo is half done: {:?}", fx.names());
+            assert!(
+                [&done, &work.before].contains(&&fx.tree()),
+                "an undo is half done: {:?}",
+                fx.names()
+            );
             count("kills during an undo".into());
         }
         let output = undoing.stdout(Stdio::piped()).output().unwrap();

@@ -25,7 +25,10 @@ fn policy(fx: &Fixture, round: usize) -> String {
 fn scene() -> Fixture {
     let fx = Fixture::with_files(&[(".env", "SECRET"), ("turn0", "x"), ("turn1", "x")]);
     for number in 0..40 {
-        fx.write(format!("src/{}/{number}", number % 4), format!("word{number}.\n").repeat(500));
+        fx.write(
+            format!("src/{}/{number}", number % 4),
+            format!("word{number}.\n").repeat(500),
+        );
     }
     fx
 }
@@ -39,9 +42,18 @@ fn work(fx: &Fixture, process: Process, round: usize, mut call: impl FnMut(Call)
     }
     call(write(&name, "written")).ok();
     call(replace(&name, "written", "edited")).ok();
-    assert_eq!(call(find(".", &format!("word{}.", round % 40))).ok()["paths"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        call(find(".", &format!("word{}.", round % 40))).ok()["paths"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     let ran = call(command(&format!("cat {name} && echo landed > {name}")).with("timeout", 80)).ok();
-    assert_eq!((ran["stdout"].as_str(), fx.text(&name).as_str()), (Some("edited"), "landed\n"));
+    assert_eq!(
+        (ran["stdout"].as_str(), fx.text(&name).as_str()),
+        (Some("edited"), "landed\n")
+    );
 
     call(read(".env")).refused(DENIED);
     call(read(&format!("../outside/{name}"))).refused(ESCAPE);
@@ -60,20 +72,36 @@ fn work(fx: &Fixture, process: Process, round: usize, mut call: impl FnMut(Call)
 
 /// Memory in KiB, descriptors and threads.
 fn sample(process: Process) -> [u64; 3] {
-    [process.status("RssAnon"), process.descriptors(), process.status("Threads")]
+    [
+        process.status("RssAnon"),
+        process.descriptors(),
+        process.status("Threads"),
+    ]
 }
 
 /// The first quarter of the run is left for warming up.
 fn assert_flat(name: &str, samples: &[[u64; 3]]) {
     let quarter = samples.len() / 4;
     // A few rounds say little of memory: the allocator is still finding its level.
-    let slack = [("KiB", if is_long() { 3 << 10 } else { 16 << 10 }), ("descriptors", 1), ("threads", 4)];
+    let slack = [
+        ("KiB", if is_long() { 3 << 10 } else { 16 << 10 }),
+        ("descriptors", 1),
+        ("threads", 4),
+    ];
     for (index, (unit, slack)) in slack.into_iter().enumerate() {
-        let least =
-            |part: usize| samples[part * quarter..][..quarter].iter().map(|sample| sample[index]).min().unwrap();
+        let least = |part: usize| {
+            samples[part * quarter..][..quarter]
+                .iter()
+                .map(|sample| sample[index])
+                .min()
+                .unwrap()
+        };
         let by_quarter = [0, 1, 2, 3].map(least);
         println!("{name}: {by_quarter:?} {unit}");
-        assert!(by_quarter[3] <= by_quarter[1] + slack, "{name} grows: {by_quarter:?} {unit}");
+        assert!(
+            by_quarter[3] <= by_quarter[1] + slack,
+            "{name} grows: {by_quarter:?} {unit}"
+        );
     }
 }
 
@@ -82,7 +110,10 @@ fn memory_descriptors_and_threads_stay_flat_under_a_mixed_load() {
     let (near, far) = (scene(), scene());
     let serve = |fx: &Fixture, flags: &[&str]| {
         let policies = ["--policy", "builtin:default", "--policy", &policy(fx, 0)];
-        fx.exec_command(User::Root, &[&policies[..], flags, &["--audit-segment-bytes", "1000000"]].concat())
+        fx.exec_command(
+            User::Root,
+            &[&policies[..], flags, &["--audit-segment-bytes", "1000000"]].concat(),
+        )
     };
     let mut stdio = Server::connect(serve(&near, &[]));
     let token = far.token("builder");
@@ -97,15 +128,23 @@ fn memory_descriptors_and_threads_stay_flat_under_a_mixed_load() {
     while round < 12 || began.elapsed() < length {
         let round_began = Instant::now();
         work(&near, processes[0], round, |call| stdio.call(&call));
-        stdio.pipeline(&vec![read("src/0/0"); 8]).into_iter().for_each(|reply| drop(reply.ok()));
+        stdio
+            .pipeline(&vec![read("src/0/0"); 8])
+            .into_iter()
+            .for_each(|reply| drop(reply.ok()));
         let mut client = caller.connect();
-        work(&far, processes[1], round, |call| catalog.check(&call, &client.request("tools/call", call.params())));
+        work(&far, processes[1], round, |call| {
+            catalog.check(&call, &client.request("tools/call", call.params()))
+        });
         client.http("DELETE").send().expect(202);
         if is_long() {
             // At most half of one core.
             thread::sleep(round_began.elapsed());
         }
-        samples.iter_mut().zip(processes).for_each(|(samples, process)| samples.push(sample(process)));
+        samples
+            .iter_mut()
+            .zip(processes)
+            .for_each(|(samples, process)| samples.push(sample(process)));
         round += 1;
     }
 

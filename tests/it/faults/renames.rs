@@ -6,7 +6,13 @@ use crate::harness::exec::{command, with_system_path};
 use crate::harness::{Failure, Fixture, Server, assert_mentions, log};
 
 fn scene() -> Fixture {
-    Fixture::with_files(&[("a", "old"), ("b", "old"), ("c", "old"), ("from/f", "new"), ("to/f", "old")])
+    Fixture::with_files(&[
+        ("a", "old"),
+        ("b", "old"),
+        ("c", "old"),
+        ("from/f", "new"),
+        ("to/f", "old"),
+    ])
 }
 
 fn rewrite_files() -> Call {
@@ -22,7 +28,13 @@ fn refusal(fx: &Fixture, call: Call, when: &str) -> Failure {
     // A first start renames its new keys into place.
     Server::start(fx).close();
     let fault = format!("--inject=renameat2:error=EIO:when={when}");
-    let strace = ["strace", "--follow-forks", "--output=/dev/null", "--trace=renameat2", &fault];
+    let strace = [
+        "strace",
+        "--follow-forks",
+        "--output=/dev/null",
+        "--trace=renameat2",
+        &fault,
+    ];
     let mut server = Server::connect(with_system_path(fx.wrapped(&strace, &["--tools", "fs,exec"])));
     let failure = server.refused(call, IO);
     server.close();

@@ -12,7 +12,10 @@ pub struct Call {
 
 impl Call {
     pub fn new(tool: &str, arguments: Value) -> Self {
-        Self { tool: tool.to_owned(), arguments }
+        Self {
+            tool: tool.to_owned(),
+            arguments,
+        }
     }
 
     /// Adds an argument, or replaces one.
@@ -43,7 +46,10 @@ fn on_file(tool: &str, path: &str) -> Call {
 
 /// Lists everything below `dir`, folders included.
 pub fn list(dir: &str) -> Call {
-    Call::new("fs_list_directory", json!({"source_dir": dir, "recursive": true, "only_files": false}))
+    Call::new(
+        "fs_list_directory",
+        json!({"source_dir": dir, "recursive": true, "only_files": false}),
+    )
 }
 
 pub fn create_dir(dir: &str) -> Call {
@@ -95,11 +101,15 @@ pub fn read(path: &str) -> Call {
 }
 
 pub fn read_lines(path: &str, skip: u64, max: u64) -> Call {
-    on_file("fs_read_text_range", path).with("lines_to_skip", skip).with("max_lines_to_read", max)
+    on_file("fs_read_text_range", path)
+        .with("lines_to_skip", skip)
+        .with("max_lines_to_read", max)
 }
 
 pub fn read_bytes(path: &str, skip: u64, max: u64) -> Call {
-    on_file("fs_read_binary_chunk", path).with("bytes_to_skip", skip).with("max_bytes_to_read", max)
+    on_file("fs_read_binary_chunk", path)
+        .with("bytes_to_skip", skip)
+        .with("max_bytes_to_read", max)
 }
 
 pub fn write(path: &str, text: &str) -> Call {
@@ -115,12 +125,17 @@ pub fn write_base64(path: &str, data: &str) -> Call {
 }
 
 pub fn replace(path: &str, term: &str, replacement: &str) -> Call {
-    on_file("fs_file_replace", path).with("search_term", term).with("replacement", replacement)
+    on_file("fs_file_replace", path)
+        .with("search_term", term)
+        .with("replacement", replacement)
 }
 
 /// Names the files below `dir` that hold `term`.
 pub fn find(dir: &str, term: &str) -> Call {
-    Call::new("fs_search_files_by_content", json!({"dir_path": dir, "recursive": true, "search_term": term}))
+    Call::new(
+        "fs_search_files_by_content",
+        json!({"dir_path": dir, "recursive": true, "search_term": term}),
+    )
 }
 
 /// Gives up to 1,000 matching blocks from the files below `dir`.

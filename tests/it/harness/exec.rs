@@ -39,7 +39,11 @@ pub fn with_system_path(mut command: Command) -> Command {
 #[track_caller]
 pub fn on_host(fx: &Fixture, folder: &str, script: &str) -> String {
     let mut shell = Command::new("sh");
-    shell.args(["-ec", script]).current_dir(fx.path(folder)).env_clear().env("HOME", &fx.home);
+    shell
+        .args(["-ec", script])
+        .current_dir(fx.path(folder))
+        .env_clear()
+        .env("HOME", &fx.home);
     let output = with_system_path(shell).output().unwrap();
     assert!(output.status.success(), "{script}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
@@ -88,7 +92,10 @@ pub struct Ran {
 
 impl From<Reply> for Ran {
     fn from(reply: Reply) -> Self {
-        Self { body: serde_json::from_str(&reply.text).unwrap(), reply }
+        Self {
+            body: serde_json::from_str(&reply.text).unwrap(),
+            reply,
+        }
     }
 }
 

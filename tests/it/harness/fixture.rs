@@ -31,7 +31,14 @@ impl Fixture {
             fs::create_dir(base.join(name)).unwrap();
             base.join(name)
         });
-        Self { state: base.join("state"), base, root, outside, home, _temp: temp }
+        Self {
+            state: base.join("state"),
+            base,
+            root,
+            outside,
+            home,
+            _temp: temp,
+        }
     }
 
     pub fn with_files(files: &[(&str, &str)]) -> Self {
@@ -121,7 +128,10 @@ impl Fixture {
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.base);
         for (name, _) in std::env::vars_os() {
-            if ["FSGATE_", "XDG_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            if ["FSGATE_", "XDG_"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
                 command.env_remove(name);
             }
         }
@@ -153,7 +163,13 @@ impl Fixture {
     pub fn run(&self, words: &[&str]) -> Output {
         let (subcommand, flags) = words.split_at(words.iter().take_while(|word| !word.starts_with('-')).count());
         let places = ["--state-dir", utf8(&self.state), "--lock-root", utf8(&self.root)];
-        self.binary(&[]).args(subcommand).args(places).args(flags).stdin(Stdio::null()).output().unwrap()
+        self.binary(&[])
+            .args(subcommand)
+            .args(places)
+            .args(flags)
+            .stdin(Stdio::null())
+            .output()
+            .unwrap()
     }
 
     /// As [`Self::run`], for the exit code and the JSON that it prints.
@@ -167,14 +183,21 @@ impl Fixture {
     /// Runs `fsgate audit verify` on this fixture's state.
     pub fn verify(&self, flags: &[&str]) -> Output {
         let mut command = self.binary(&[]);
-        command.args(["audit", "verify", "--state-dir"]).arg(&self.state).args(flags);
+        command
+            .args(["audit", "verify", "--state-dir"])
+            .arg(&self.state)
+            .args(flags);
         command.output().unwrap()
     }
 
     /// Signs what killed servers left unsigned, as an operator does after a crash.
     #[track_caller]
     pub fn seal_log(&self) {
-        let output = self.rootless(&["audit", "seal"]).stdin(std::process::Stdio::null()).output().unwrap();
+        let output = self
+            .rootless(&["audit", "seal"])
+            .stdin(std::process::Stdio::null())
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
     }
 

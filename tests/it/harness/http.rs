@@ -65,18 +65,37 @@ impl Remote {
     pub fn start(fixture: &Fixture, way: Way, flags: &[&str]) -> Self {
         let mut command = fixture.command(&["--transport", way.transport(), "--port", "0", "--call-timeout", "3600"]);
         command.args((!fixture.has(fixture.state.join("tokens.json"))).then_some("--allow-anonymous"));
-        command.args((way == Way::Stateless).then_some("--stateless")).args(flags);
+        command
+            .args((way == Way::Stateless).then_some("--stateless"))
+            .args(flags);
         Self::spawn(command, way)
     }
 
     pub fn spawn(mut command: Command, way: Way) -> Self {
         let stderr = NamedTempFile::new().unwrap();
-        let child = command.stdin(Stdio::null()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stderr(stderr.reopen().unwrap())
+            .spawn()
+            .unwrap();
         let anyone = Caller::new(([127, 0, 0, 1], 0).into(), "", way);
-        let mut remote = Self { url: String::new(), anyone, child, stderr };
+        let mut remote = Self {
+            url: String::new(),
+            anyone,
+            child,
+            stderr,
+        };
         remote.url = wait_for(|| {
             assert_eq!(remote.child.try_wait().unwrap(), None, "{}", remote.stderr());
-            Some(remote.stderr().split_once("serving at ")?.1.split_once('\n')?.0.to_owned())
+            Some(
+                remote
+                    .stderr()
+                    .split_once("serving at ")?
+                    .1
+                    .split_once('\n')?
+                    .0
+                    .to_owned(),
+            )
         });
         remote.anyone.address = remote.url.split('/').nth(2).unwrap().parse().unwrap();
         remote
@@ -93,7 +112,8 @@ impl Remote {
     /// The value of one series, labels included.
     pub fn metric(&self, series: &str) -> Option<f64> {
         let page = self.get("/metrics").text();
-        page.lines().find_map(|line| line.strip_prefix(&format!("fsgate_{series} "))?.parse().ok())
+        page.lines()
+            .find_map(|line| line.strip_prefix(&format!("fsgate_{series} "))?.parse().ok())
     }
 
     pub fn pid(&self) -> u32 {
@@ -138,7 +158,12 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(address: SocketAddr, prefix: &'static str, way: Way) -> Self {
-        Self { address, prefix, way, headers: Vec::new() }
+        Self {
+            address,
+            prefix,
+            way,
+            headers: Vec::new(),
+        }
     }
 
     pub fn sending(&self, name: &str, value: &str) -> Self {
@@ -157,7 +182,9 @@ impl Caller {
             .header("Host", &self.address.to_string())
             .header("Connection", "close")
             .header("Accept", "application/json, text/event-stream");
-        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+        self.headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(name, value))
     }
 
     /// The first request of a client.
@@ -172,7 +199,13 @@ impl Caller {
     /// Shakes hands, if this way has a handshake.
     #[track_caller]
     pub fn connect(&self) -> Client {
-        let mut client = Client { caller: self.clone(), session: None, path: "/mcp".into(), events: None, last_id: 0 };
+        let mut client = Client {
+            caller: self.clone(),
+            session: None,
+            path: "/mcp".into(),
+            events: None,
+            last_id: 0,
+        };
         if self.way == Way::Modern {
             return client;
         }
@@ -213,9 +246,18 @@ pub struct Pending {
 impl Client {
     /// A request to this client's endpoint, in its session.
     pub fn http(&self, method: &str) -> Request {
-        let revision = if self.caller.way == Way::Modern { "2026-07-28" } else { "2025-11-25" };
-        let request = self.caller.request(method, &self.path).header("Mcp-Protocol-Version", revision);
-        self.session.iter().fold(request, |request, id| request.header(SESSION, id))
+        let revision = if self.caller.way == Way::Modern {
+            "2026-07-28"
+        } else {
+            "2025-11-25"
+        };
+        let request = self
+            .caller
+            .request(method, &self.path)
+            .header("Mcp-Protocol-Version", revision);
+        self.session
+            .iter()
+            .fold(request, |request, id| request.header(SESSION, id))
     }
 
     /// A JSON-RPC request with a new id, not yet sent.
@@ -227,7 +269,10 @@ impl Client {
             let capabilities = &mut params["_meta"]["io.modelcontextprotocol/clientCapabilities"];
             *capabilities = capabilities.as_object().cloned().unwrap_or_default().into();
             request = request.header("Mcp-Method", method);
-            request = params["name"].as_str().iter().fold(request, |request, name| request.header("Mcp-Name", name));
+            request = params["name"]
+                .as_str()
+                .iter()
+                .fold(request, |request, name| request.header("Mcp-Name", name));
         }
         self.last_id += 1;
         request.body(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}).to_string())
@@ -250,7 +295,10 @@ impl Client {
     pub fn begin(&mut self, method: &str, params: Value) -> Pending {
         let accepted = if self.events.is_some() { 202 } else { 200 };
         let response = self.post(method, params).send().expect(accepted);
-        Pending { id: self.last_id, response }
+        Pending {
+            id: self.last_id,
+            response,
+        }
     }
 
     /// Begins to hash the fixture's file `endless`, and returns once that is under way.
@@ -311,6 +359,8 @@ impl Client {
     /// The stream that stays open for as long as the session does.
     #[track_caller]
     pub fn stream(&mut self) -> Response {
-        self.events.take().unwrap_or_else(|| self.http("GET").send().expect(200))
+        self.events
+            .take()
+            .unwrap_or_else(|| self.http("GET").send().expect(200))
     }
 }

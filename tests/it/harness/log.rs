@@ -31,7 +31,9 @@ pub fn text(fixture: &Fixture) -> String {
 /// A last line without its newline is no record: its server is writing it, or was killed in the write.
 pub fn records_in(file: &Path) -> Vec<Value> {
     let bytes = fs::read(file).unwrap();
-    let lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    let lines = bytes
+        .split_inclusive(|byte| *byte == b'\n')
+        .filter(|line| line.ends_with(b"\n"));
     lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
 }
 
@@ -40,7 +42,10 @@ pub fn records(fixture: &Fixture) -> Vec<Value> {
 }
 
 pub fn of_kind(fixture: &Fixture, kind: &str) -> Vec<Value> {
-    records(fixture).into_iter().filter(|record| record["kind"] == kind).collect()
+    records(fixture)
+        .into_iter()
+        .filter(|record| record["kind"] == kind)
+        .collect()
 }
 
 /// Checks that `stream`, the text of one whole stream, is numbered and chained from its start.
@@ -65,12 +70,18 @@ pub static SCHEMA: LazyLock<Validator> = LazyLock::new(|| {
 #[track_caller]
 pub fn assert_fits_schema(fixture: &Fixture) {
     for record in records(fixture) {
-        SCHEMA.validate(&record).unwrap_or_else(|error| panic!("{record}: {error}"));
+        SCHEMA
+            .validate(&record)
+            .unwrap_or_else(|error| panic!("{record}: {error}"));
     }
 }
 
 /// The digest that a `start` or `reload` record must have: that of its policy's texts, one after the other.
 pub fn digest_of_sources(record: &Value) -> String {
-    let texts = record["policy_sources"].as_array().unwrap().iter().map(|source| source["text"].as_str().unwrap());
+    let texts = record["policy_sources"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|source| source["text"].as_str().unwrap());
     super::sha256(texts.collect::<Vec<_>>().join("\n"))
 }

@@ -15,7 +15,10 @@ impl Process {
     /// A number from `/proc/PID/status`. Sizes are in KiB.
     pub fn status(self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0)).unwrap();
-        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+            .unwrap();
         value.trim_end_matches("kB").trim().parse().unwrap()
     }
 
@@ -24,7 +27,15 @@ impl Process {
     }
 
     pub fn cap(self, resource: Resource, most: u64) {
-        prlimit(Some(self.id()), resource, Rlimit { current: Some(most), ..getrlimit(resource) }).unwrap();
+        prlimit(
+            Some(self.id()),
+            resource,
+            Rlimit {
+                current: Some(most),
+                ..getrlimit(resource)
+            },
+        )
+        .unwrap();
     }
 
     pub fn uncap(self, resource: Resource) {

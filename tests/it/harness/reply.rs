@@ -32,7 +32,10 @@ pub struct Failure {
 
 impl Catalog {
     pub fn new(listing: &Value) -> Self {
-        Self { tools: listing["tools"].as_array().unwrap().clone(), validators: HashMap::new() }
+        Self {
+            tools: listing["tools"].as_array().unwrap().clone(),
+            validators: HashMap::new(),
+        }
     }
 
     /// The tools' names, sorted.
@@ -72,7 +75,11 @@ impl Catalog {
             }
             Ok(info.clone())
         };
-        Reply { text, outcome, call: call.to_string() }
+        Reply {
+            text,
+            outcome,
+            call: call.to_string(),
+        }
     }
 
     fn output_schema(&mut self, name: &str) -> &Validator {
@@ -93,28 +100,50 @@ impl Failure {
                 _ => panic!("{call}: no {field} in {info}"),
             });
         assert_ne!(code, code::INTERNAL, "{call}: {message}");
-        Self { code, reason, message, call_id }
+        Self {
+            code,
+            reason,
+            message,
+            call_id,
+        }
     }
 }
 
 impl Reply {
     /// For the sets that keep their predecessors' shapes: all that a host could show, and whether it failed.
     fn of_any_shape(call: &Call, result: &Value) -> Self {
-        let texts = result["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
+        let texts = result["content"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|block| block["text"].as_str());
         let (message, [code, reason, call_id]) = (texts.collect::<String>(), Default::default());
         assert!(!message.contains("bug of its own"), "{call}: {message}");
         let text = format!("{message}\n{result}");
-        let outcome =
-            if result["isError"] == true { Err(Failure { code, reason, message, call_id }) } else { Ok(Value::Null) };
-        Self { text, outcome, call: call.to_string() }
+        let outcome = if result["isError"] == true {
+            Err(Failure {
+                code,
+                reason,
+                message,
+                call_id,
+            })
+        } else {
+            Ok(Value::Null)
+        };
+        Self {
+            text,
+            outcome,
+            call: call.to_string(),
+        }
     }
 
     /// The `approval_id` of a call that must be waiting for a person, whatever its set's shape.
     #[track_caller]
     pub fn approval_id(&self) -> String {
         let pattern = regex::Regex::new(r#"approval_id[ ":\\]+([0-9a-f]{12})"#).unwrap();
-        let found =
-            pattern.captures(&self.text).filter(|_| self.outcome.is_err() && self.text.contains(code::APPROVAL));
+        let found = pattern
+            .captures(&self.text)
+            .filter(|_| self.outcome.is_err() && self.text.contains(code::APPROVAL));
         found.unwrap_or_else(|| panic!("{}: expected a request, got {:.600}", self.call, self.text))[1].to_owned()
     }
 
@@ -146,7 +175,14 @@ pub(super) fn result_of(method: &str, mut response: Value) -> Value {
 /// The result of a change, less the `call_id` that it must have.
 #[track_caller]
 pub fn without_call_id(mut result: Value) -> Value {
-    assert!(result.as_object_mut().unwrap().shift_remove("call_id").is_some_and(|id| id.is_string()), "{result}");
+    assert!(
+        result
+            .as_object_mut()
+            .unwrap()
+            .shift_remove("call_id")
+            .is_some_and(|id| id.is_string()),
+        "{result}"
+    );
     result
 }
 

@@ -50,7 +50,10 @@ impl Server {
     /// Starts `command` and sends nothing.
     pub fn spawn(mut command: Command) -> Self {
         let stderr = NamedTempFile::new().unwrap();
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen().unwrap());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr.reopen().unwrap());
         let mut child = command.spawn().unwrap();
 
         // A thread at each end, so that a full pipe never blocks the test itself.
@@ -98,7 +101,10 @@ impl Server {
 
     /// Sends every call before awaiting any, so that they run in parallel.
     pub fn pipeline(&mut self, calls: &[Call]) -> Vec<Reply> {
-        let ids: Vec<_> = calls.iter().map(|call| self.send("tools/call", call.params())).collect();
+        let ids: Vec<_> = calls
+            .iter()
+            .map(|call| self.send("tools/call", call.params()))
+            .collect();
         let reply = |(call, id)| {
             let response = self.response(id);
             self.catalog().check(call, &response)
@@ -201,11 +207,18 @@ impl Server {
     /// The next message, or `None` once the server has closed its output.
     #[track_caller]
     fn receive(&mut self, deadline: Instant) -> Option<Value> {
-        let line = match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+        let line = match self
+            .output
+            .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
             Ok(line) => line,
             Err(RecvTimeoutError::Disconnected) => return None,
             Err(RecvTimeoutError::Timeout) => {
-                panic!("the server hangs; its last message was {:?}\n{}", self.unclaimed.back(), self.stderr())
+                panic!(
+                    "the server hangs; its last message was {:?}\n{}",
+                    self.unclaimed.back(),
+                    self.stderr()
+                )
             }
         };
         assert!(line.len() < 10 << 20, "clients drop a line over 10 MiB");

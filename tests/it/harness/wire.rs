@@ -20,7 +20,12 @@ pub struct Request {
 
 impl Request {
     pub(super) fn new(address: SocketAddr, method: &str, path: &str) -> Self {
-        Self { address, line: format!("{method} {path} HTTP/1.1"), headers: Vec::new(), body: Vec::new() }
+        Self {
+            address,
+            line: format!("{method} {path} HTTP/1.1"),
+            headers: Vec::new(),
+            body: Vec::new(),
+        }
     }
 
     pub fn without(mut self, name: &str) -> Self {
@@ -38,7 +43,8 @@ impl Request {
     pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
         self.body = body.into();
         let length = self.body.len().to_string();
-        self.header("Content-Type", "application/json").header("Content-Length", &length)
+        self.header("Content-Type", "application/json")
+            .header("Content-Length", &length)
     }
 
     pub fn chunked(mut self) -> Self {
@@ -48,7 +54,11 @@ impl Request {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
         [format!("{}\r\n{headers}\r\n", self.line).as_bytes(), &self.body].concat()
     }
 
@@ -89,12 +99,21 @@ impl Response {
     pub fn read(socket: impl Read + 'static) -> io::Result<Self> {
         let mut input = BufReader::new(socket);
         let first = line(&mut input)?;
-        let status = first.split(' ').nth(1).and_then(|code| code.parse().ok()).ok_or(io::ErrorKind::InvalidData)?;
+        let status = first
+            .split(' ')
+            .nth(1)
+            .and_then(|code| code.parse().ok())
+            .ok_or(io::ErrorKind::InvalidData)?;
         let mut headers = Vec::new();
         while let Some((name, value)) = line(&mut input)?.split_once(':') {
             headers.push((name.to_owned(), value.trim().to_owned()));
         }
-        let mut response = Self { status, headers, body: Box::new(io::empty()), deadline: Instant::now() + PATIENCE };
+        let mut response = Self {
+            status,
+            headers,
+            body: Box::new(io::empty()),
+            deadline: Instant::now() + PATIENCE,
+        };
         response.body = match response.header("Content-Length") {
             Some(length) => Box::new(input.take(length.parse().unwrap())),
             None => Box::new(BufReader::new(Chunks { input, left: Some(0) })),
@@ -103,7 +122,10 @@ impl Response {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
     }
 
     #[track_caller]
@@ -131,7 +153,10 @@ impl Response {
     }
 
     pub fn skip(&mut self, bytes: u64) {
-        assert_eq!(io::copy(&mut self.body.by_ref().take(bytes), &mut io::sink()).unwrap(), bytes);
+        assert_eq!(
+            io::copy(&mut self.body.by_ref().take(bytes), &mut io::sink()).unwrap(),
+            bytes
+        );
     }
 
     /// The rest of the body, which must end in good order.
@@ -144,14 +169,20 @@ impl Response {
     #[track_caller]
     pub fn event(&mut self) -> Option<String> {
         let data = |line: String| Some(line.strip_prefix("data:")?.trim().to_owned());
-        std::iter::from_fn(|| self.next_line()).filter_map(data).find(|data| !data.is_empty())
+        std::iter::from_fn(|| self.next_line())
+            .filter_map(data)
+            .find(|data| !data.is_empty())
     }
 
     /// The next message, from an event stream or a JSON body.
     #[track_caller]
     pub fn message(&mut self) -> Option<Value> {
         let is_stream = self.header("Content-Type") == Some("text/event-stream");
-        let text = if is_stream { self.event() } else { Some(self.text()).filter(|text| !text.is_empty()) }?;
+        let text = if is_stream {
+            self.event()
+        } else {
+            Some(self.text()).filter(|text| !text.is_empty())
+        }?;
         Some(serde_json::from_str(&text).unwrap_or_else(|_| panic!("not JSON: {text:.600}")))
     }
 }
@@ -177,6 +208,10 @@ impl<R: BufRead> Read for Chunks<R> {
         let Some(left) = self.left else { return Ok(0) };
         let count = self.input.by_ref().take(left as u64).read(buffer)?;
         self.left = Some(left - count);
-        if count == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(count) }
+        if count == 0 {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(count)
+        }
     }
 }

@@ -48,10 +48,23 @@ fn the_way_that_a_note_is_saved_makes_no_difference() {
 
 #[test]
 fn no_block_or_an_empty_one_is_null_without_an_error() {
-    for entry in
-        listed(["", "\n\n", "text\n---\na: 1\n---\n", "----\n", "---\n---", "---\n# a\n---\n", "+++\n+++\n"], &[])
-    {
-        assert_eq!((&entry["frontmatter"], entry.get("frontmatter_error")), (&Value::Null, None), "{entry}");
+    for entry in listed(
+        [
+            "",
+            "\n\n",
+            "text\n---\na: 1\n---\n",
+            "----\n",
+            "---\n---",
+            "---\n# a\n---\n",
+            "+++\n+++\n",
+        ],
+        &[],
+    ) {
+        assert_eq!(
+            (&entry["frontmatter"], entry.get("frontmatter_error")),
+            (&Value::Null, None),
+            "{entry}"
+        );
     }
 }
 
@@ -87,15 +100,34 @@ fn broken_frontmatter_names_its_line_and_spoils_no_other_note() {
         ("---\na: &a [*a]\n---\n".into(), "line 2:", "alias"),
         ("---\na: 1\n\0b: 2\n---\n".into(), "line 3:", "NUL"),
         (bomb.into(), "line ", "aliases expand"),
-        (format!("---\na:\n {}x\n---\n", "- ".repeat(9000)).into(), "line 3:", "64 deep"),
-        (format!("---\na: &a {}\nb: {}\n---\n", nested(""), nested("*a")).into(), "line 3:", "64 deep"),
+        (
+            format!("---\na:\n {}x\n---\n", "- ".repeat(9000)).into(),
+            "line 3:",
+            "64 deep",
+        ),
+        (
+            format!("---\na: &a {}\nb: {}\n---\n", nested(""), nested("*a")).into(),
+            "line 3:",
+            "64 deep",
+        ),
         (b"---\na: 1\nb: caf\xe9\n---\n".into(), "line 3:", "UTF-8"),
         ("\n---\na: 1\n".into(), "line 2:", "never closed"),
-        (format!("---\na: {}\n---\n", "x".repeat(30_000)).into(), "line 1:", "--max-frontmatter-bytes"),
+        (
+            format!("---\na: {}\n---\n", "x".repeat(30_000)).into(),
+            "line 1:",
+            "--max-frontmatter-bytes",
+        ),
         ("+++\na = 1\nb = \n+++\n".into(), "line 3:", "invalid TOML"),
-        (format!("+++\na = {}\n+++\n", "[".repeat(9000)).into(), "line 2:", "TOML"),
+        (
+            format!("+++\na = {}\n+++\n", "[".repeat(9000)).into(),
+            "line 2:",
+            "TOML",
+        ),
     ];
-    let notes = cases.iter().map(|case| &case.0[..]).chain([&b"---\nfine: 1\n---\n"[..]]);
+    let notes = cases
+        .iter()
+        .map(|case| &case.0[..])
+        .chain([&b"---\nfine: 1\n---\n"[..]]);
     let entries = listed(notes, &["--max-frontmatter-bytes", "20000"]);
     for ((_, line, cause), entry) in cases.iter().zip(&entries) {
         assert_eq!(entry["frontmatter"], Value::Null, "{entry}");

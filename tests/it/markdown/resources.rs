@@ -16,15 +16,30 @@ fn a_note_is_a_resource_under_its_encoded_and_its_raw_uri() {
     let first =
         json!({"uri": uri, "name": "é #1.md", "description": r#"{"a":1}"#, "mimeType": "text/markdown", "size": 13});
     assert_eq!((&listed["resources"][0], listed.get("nextCursor")), (&first, None));
-    for (uri, text) in
-        [(uri, note), ("file://d/é #1.md", note), ("file://x%2520y.md", "percent"), ("file://x%20y.md/", "percent")]
-    {
+    for (uri, text) in [
+        (uri, note),
+        ("file://d/é #1.md", note),
+        ("file://x%2520y.md", "percent"),
+        ("file://x%20y.md/", "percent"),
+    ] {
         let contents = json!([{"uri": uri, "mimeType": "text/markdown", "text": text}]);
-        assert_eq!(server.result("resources/read", json!({"uri": uri}))["contents"], contents);
+        assert_eq!(
+            server.result("resources/read", json!({"uri": uri}))["contents"],
+            contents
+        );
     }
-    assert_eq!(server.result("resources/templates/list", json!({}))["resourceTemplates"], json!([]));
-    assert_eq!(server.request("resources/read", json!({"uri": "d/a.md"}))["error"]["code"], -32002);
-    for (method, params) in [("resources/read", json!({"uri": 1})), ("resources/list", json!({"cursor": "x"}))] {
+    assert_eq!(
+        server.result("resources/templates/list", json!({}))["resourceTemplates"],
+        json!([])
+    );
+    assert_eq!(
+        server.request("resources/read", json!({"uri": "d/a.md"}))["error"]["code"],
+        -32002
+    );
+    for (method, params) in [
+        ("resources/read", json!({"uri": 1})),
+        ("resources/list", json!({"cursor": "x"})),
+    ] {
         assert_eq!(server.request(method, params)["error"]["code"], -32602);
     }
 }
@@ -39,14 +54,19 @@ fn only_the_markdown_set_brings_resources() {
     let mut server = Server::spawn(fx.command(&[]));
     assert_eq!(server.initialize("2025-11-25")["capabilities"].get("resources"), None);
     for method in ["resources/list", "resources/templates/list", "resources/read"] {
-        assert_eq!(server.request(method, json!({"uri": "file://a.md"}))["error"]["code"], -32601);
+        assert_eq!(
+            server.request(method, json!({"uri": "file://a.md"}))["error"]["code"],
+            -32601
+        );
     }
 }
 
 #[test]
 fn pages_hold_each_note_once() {
     let fx = Fixture::new();
-    let names: Vec<_> = (0..1100).map(|number| format!("{:02}/{number:04}.md", number / 70)).collect();
+    let names: Vec<_> = (0..1100)
+        .map(|number| format!("{:02}/{number:04}.md", number / 70))
+        .collect();
     for name in &names {
         fx.write(name, "");
     }
@@ -74,8 +94,10 @@ fn forbidding_a_tool_closes_its_resources_and_the_log_tells_them_apart() {
     server.result("resources/list", json!({}));
     server.close();
 
-    let records: Vec<_> =
-        log::of_kind(&fx, "call").iter().map(|call| json!([call["tool"], call["method"], call["outcome"]])).collect();
+    let records: Vec<_> = log::of_kind(&fx, "call")
+        .iter()
+        .map(|call| json!([call["tool"], call["method"], call["outcome"]]))
+        .collect();
     let expected = [
         json!([READ, null, code::DENIED]),
         json!([READ, "resources/read", code::DENIED]),
@@ -99,11 +121,20 @@ fn resources_are_served_over_http_in_each_revision() {
             if way != Way::Modern {
                 return client.request("resources/read", params);
             }
-            client.post("resources/read", params).header("Mcp-Name", uri).send().message().unwrap()
+            client
+                .post("resources/read", params)
+                .header("Mcp-Name", uri)
+                .send()
+                .message()
+                .unwrap()
         };
         let (found, missing) = (read("file://a.md"), read("file://b.md"));
         assert_eq!(found["result"]["contents"][0]["text"], "text", "{way:?}: {found}");
-        assert_eq!(missing["error"]["code"], if way == Way::Modern { -32602 } else { -32002 }, "{way:?}");
+        assert_eq!(
+            missing["error"]["code"],
+            if way == Way::Modern { -32602 } else { -32002 },
+            "{way:?}"
+        );
         if way == Way::Modern {
             assert_eq!([&listed["cacheScope"], &found["result"]["cacheScope"]], ["private"; 2]);
         }

@@ -147,9 +147,14 @@ impl Request {
 
     fn verdict(&self, policy: &[Rule], action: &str) -> usize {
         let ends = self.path.trim_end_matches('/').match_indices('/').skip(1);
-        let folders =
-            ends.map(|(end, _)| Self { path: self.path[..=end].into(), kind: "directory".into(), ..self.clone() });
-        let obstacles = folders.map(|folder| folder.decided(policy, "list")).filter(|(_, forbidden)| *forbidden);
+        let folders = ends.map(|(end, _)| Self {
+            path: self.path[..=end].into(),
+            kind: "directory".into(),
+            ..self.clone()
+        });
+        let obstacles = folders
+            .map(|folder| folder.decided(policy, "list"))
+            .filter(|(_, forbidden)| *forbidden);
         obstacles
             .chain([action, "list"].map(|action| self.decided(policy, action)))
             .map(|(verdict, _)| verdict)
@@ -160,7 +165,12 @@ impl Request {
     fn of(example: &Value) -> Self {
         let [root, path, kind] =
             ["root", "path", "kind"].map(|field| example["resource"][field].as_str().unwrap().into());
-        Self { root, path, kind, in_group: example["groups"][0] == "g" }
+        Self {
+            root,
+            path,
+            kind,
+            in_group: example["groups"][0] == "g",
+        }
     }
 }
 
@@ -169,10 +179,24 @@ fn every_request() -> Vec<Request> {
     let mut folders = vec!["/".to_owned(), "/a/b/".into(), "/c/a/".into(), "/b/c/".into()];
     folders.extend(names.map(|name| format!("/{name}/")));
     let mut entries = vec![("/".to_owned(), "directory")];
-    for path in folders.iter().flat_map(|folder| names.map(|name| format!("{folder}{name}"))) {
-        entries.extend([(format!("{path}/"), "directory"), (path.clone(), "file"), (path, "symlink")]);
+    for path in folders
+        .iter()
+        .flat_map(|folder| names.map(|name| format!("{folder}{name}")))
+    {
+        entries.extend([
+            (format!("{path}/"), "directory"),
+            (path.clone(), "file"),
+            (path, "symlink"),
+        ]);
     }
-    let callers = [("/", false), ("/", true), ("/a", false), ("/a", true), ("/c", false), ("/c", true)];
+    let callers = [
+        ("/", false),
+        ("/", true),
+        ("/a", false),
+        ("/a", true),
+        ("/c", false),
+        ("/c", true),
+    ];
     let requests = entries.iter().flat_map(|(path, kind)| {
         callers.map(|(root, in_group)| Request {
             root: root.into(),
@@ -186,7 +210,11 @@ fn every_request() -> Vec<Request> {
 
 fn text(policy: &[Rule]) -> String {
     let rule = |rule: &Rule| {
-        let actions: Vec<_> = rule.actions.iter().map(|action| format!("Action::{action:?}")).collect();
+        let actions: Vec<_> = rule
+            .actions
+            .iter()
+            .map(|action| format!("Action::{action:?}"))
+            .collect();
         let effect = if rule.permits { "permit" } else { "forbid" };
         format!(
             "{effect} (principal, action in [{}], resource) when {{ {} }};\n",

@@ -29,14 +29,23 @@ fn a_caller_without_a_token_is_refused_even_once_every_token_is_gone() {
 #[test]
 fn allow_anonymous_serves_strangers_beside_tokens_but_never_a_bad_token() {
     let fx = scene();
-    let (token, server) = (fx.token("alice"), Remote::start(&fx, Way::Modern, &["--allow-anonymous"]));
+    let (token, server) = (
+        fx.token("alice"),
+        Remote::start(&fx, Way::Modern, &["--allow-anonymous"]),
+    );
     for caller in [server.anyone.clone(), server.with(&token)] {
         caller.connect().call(read("f")).ok();
     }
-    let agents: Vec<_> = records(&fx, "call").iter().map(|record| record["agent"].clone()).collect();
+    let agents: Vec<_> = records(&fx, "call")
+        .iter()
+        .map(|record| record["agent"].clone())
+        .collect();
     assert_eq!(agents, ["anonymous", "alice"]);
     for credentials in ["Bearer wrong", "Bearer", &format!("Basic {token}"), &token] {
-        assert_eq!(server.anyone.sending("Authorization", credentials).connect().status(), 401);
+        assert_eq!(
+            server.anyone.sending("Authorization", credentials).connect().status(),
+            401
+        );
     }
 }
 
@@ -57,7 +66,10 @@ fn agents_in_different_groups_see_different_tools_and_files() {
 
         assert!(alice.catalog().names().contains(&"fs_write_text"));
         assert_eq!(bob.catalog().names(), ["fs_list_directory", "fs_read_full_text"]);
-        assert_eq!(strings(&alice.call(list(".")).ok()["paths"]), fx.abs_all(&["draft", "public"]));
+        assert_eq!(
+            strings(&alice.call(list(".")).ok()["paths"]),
+            fx.abs_all(&["draft", "public"])
+        );
         assert_eq!(strings(&bob.call(list(".")).ok()["paths"]), fx.abs_all(&["public"]));
         bob.call(read("draft")).refused(DENIED);
         bob.call(write("public", "bob's")).refused(DENIED);
@@ -82,7 +94,10 @@ fn a_failed_login_gets_401_and_a_record_that_holds_no_token() {
 
         for (token, hint) in [(&expired, "expired"), (&revoked, "revoked"), (&unknown, "not know")] {
             let response = server.with(token).knock().send();
-            assert_mentions(response.header("WWW-Authenticate").unwrap(), &["Bearer ", "invalid_token"]);
+            assert_mentions(
+                response.header("WWW-Authenticate").unwrap(),
+                &["Bearer ", "invalid_token"],
+            );
             response.refused(401, hint);
         }
         let path = if way == Way::Sse { "/sse" } else { "/mcp" };
@@ -91,7 +106,10 @@ fn a_failed_login_gets_401_and_a_record_that_holds_no_token() {
         server.with(&good).connect();
 
         let rejected = records(&fx, "rejected");
-        let shown: Vec<_> = rejected.iter().map(|record| [&record["agent"], &record["reason"]]).collect();
+        let shown: Vec<_> = rejected
+            .iter()
+            .map(|record| [&record["agent"], &record["reason"]])
+            .collect();
         let expected = json!([
             ["old", "expired_token"],
             ["gone", "revoked_token"],
@@ -104,7 +122,11 @@ fn a_failed_login_gets_401_and_a_record_that_holds_no_token() {
             assert_eq!((&record["status"], &record["peer"]), (&json!(401), &json!("127.0.0.1")));
         }
         let written = log::text(&fx) + &server.stderr();
-        assert!([expired, revoked, unknown, good].iter().all(|token| !written.contains(&token[7..])));
+        assert!(
+            [expired, revoked, unknown, good]
+                .iter()
+                .all(|token| !written.contains(&token[7..]))
+        );
     }
 }
 
@@ -122,7 +144,10 @@ fn a_session_belongs_to_whoever_opened_it() {
             request.send().refused(404, "no such session");
             request.without("Authorization").send().expect(401);
         }
-        assert_eq!(reasons(&fx, "rejected"), ["foreign_session", "missing_token"].repeat(1 + methods.len()));
+        assert_eq!(
+            reasons(&fx, "rejected"),
+            ["foreign_session", "missing_token"].repeat(1 + methods.len())
+        );
         assert_eq!(alice.call(read("f")).ok()["content"], "x");
     }
 }

@@ -17,7 +17,9 @@ fn two_agents(fx: &Fixture, way: Way, flags: &[&str]) -> (Remote, Caller, Caller
 
 #[track_caller]
 fn assert_busy(response: Response, flag: &str) {
-    let wait = response.header("Retry-After").map(|seconds| seconds.parse::<u32>().unwrap());
+    let wait = response
+        .header("Retry-After")
+        .map(|seconds| seconds.parse::<u32>().unwrap());
     response.refused(429, flag);
     assert!(wait >= Some(1));
 }
@@ -32,7 +34,10 @@ fn an_agent_over_its_rate_waits_while_another_is_served() {
     for way in [Way::Stateless, Way::Sse] {
         let fx = scene();
         let (_server, alice, bob) = two_agents(&fx, way, &["--rate-limit", "1"]);
-        assert_busy(wait_for(|| Some(alice.knock().send()).filter(|response| response.status != 200)), "--rate-limit");
+        assert_busy(
+            wait_for(|| Some(alice.knock().send()).filter(|response| response.status != 200)),
+            "--rate-limit",
+        );
         bob.knock().send().expect(200);
         assert_eq!(records(&fx, "rejected")[0]["agent"], "alice");
         wait_until_served(&alice);
@@ -100,7 +105,10 @@ fn an_agent_at_its_limit_of_sessions_loses_its_longest_idle_one() {
     let [mut bobs, mut first, mut second] = [&bob, &alice, &alice].map(Caller::connect);
     assert_eq!(first.status(), 200);
     let mut third = alice.connect();
-    assert_eq!([&mut bobs, &mut first, &mut second, &mut third].map(|client| client.status()), [200, 200, 404, 200]);
+    assert_eq!(
+        [&mut bobs, &mut first, &mut second, &mut third].map(|client| client.status()),
+        [200, 200, 404, 200]
+    );
 }
 
 #[test]
@@ -131,7 +139,11 @@ fn an_idle_session_expires_and_makes_room() {
 #[test]
 fn a_client_that_stalls_in_its_headers_loses_its_connection_to_the_next() {
     let fx = scene();
-    let server = Remote::start(&fx, Way::Stateless, &["--client-timeout", "1", "--max-connections", "1"]);
+    let server = Remote::start(
+        &fx,
+        Way::Stateless,
+        &["--client-timeout", "1", "--max-connections", "1"],
+    );
     let _stalled = server.anyone.request("GET", "/healthz").write(2).unwrap();
     wait_until_served(&server.anyone);
 }
@@ -139,7 +151,11 @@ fn a_client_that_stalls_in_its_headers_loses_its_connection_to_the_next() {
 #[test]
 fn a_client_that_stalls_in_its_body_gets_408_and_its_slot_back() {
     let fx = scene();
-    let server = Remote::start(&fx, Way::Stateless, &["--client-timeout", "1", "--max-calls-per-agent", "1"]);
+    let server = Remote::start(
+        &fx,
+        Way::Stateless,
+        &["--client-timeout", "1", "--max-calls-per-agent", "1"],
+    );
     wait_for(|| server.anyone.knock().write(1).and_then(Response::read).ok()).refused(408, "--client-timeout");
     wait_until_served(&server.anyone);
 }
@@ -188,8 +204,17 @@ fn a_flood_of_strangers_is_counted_but_not_recorded_one_by_one() {
         sent += 1;
         Some(records(&fx, "rejected")).filter(|records| records.last().unwrap()["unrecorded"] != 0)
     });
-    assert_eq!(rejected.iter().map(|record| 1 + record["unrecorded"].as_u64().unwrap()).sum::<u64>(), sent);
-    assert_eq!(server.metric(r#"http_rejections_total{reason="unknown_token"}"#), Some(sent as f64));
+    assert_eq!(
+        rejected
+            .iter()
+            .map(|record| 1 + record["unrecorded"].as_u64().unwrap())
+            .sum::<u64>(),
+        sent
+    );
+    assert_eq!(
+        server.metric(r#"http_rejections_total{reason="unknown_token"}"#),
+        Some(sent as f64)
+    );
     // One kind of refusal does not crowd out another.
     server.anyone.knock().header("Host", "other.example").send().expect(403);
     assert_eq!(reasons(&fx, "rejected").last().unwrap(), "bad_host");
@@ -200,7 +225,10 @@ fn idle_sessions_of_one_agent_do_not_lock_another_out() {
     let fx = scene();
     let (_server, alice, bob) = two_agents(&fx, Way::Session, &["--max-sessions", "2"]);
     let [mut first, mut second, mut bobs] = [&alice, &alice, &bob].map(Caller::connect);
-    assert_eq!([&mut first, &mut second, &mut bobs].map(|client| client.status()), [404, 200, 200]);
+    assert_eq!(
+        [&mut first, &mut second, &mut bobs].map(|client| client.status()),
+        [404, 200, 200]
+    );
 }
 
 #[test]

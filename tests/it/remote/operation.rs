@@ -19,7 +19,10 @@ fn probes_and_metrics_need_no_token_and_name_no_path_agent_or_secret() {
         let mut client = server.with(&token).connect();
         client.call(read("payroll")).ok();
         client.call(write(".env", "x")).refused(DENIED);
-        assert_eq!(client.request("tools/call", serde_json::json!({"name": "payroll"}))["error"]["code"], -32602);
+        assert_eq!(
+            client.request("tools/call", serde_json::json!({"name": "payroll"}))["error"]["code"],
+            -32602
+        );
         server.anyone.knock().send().expect(401);
 
         for series in [
@@ -33,7 +36,9 @@ fn probes_and_metrics_need_no_token_and_name_no_path_agent_or_secret() {
             assert_eq!(server.metric(series), Some(1.0), "{series}");
         }
         assert!(server.metric("audit_disk_free_bytes") > Some(0.0));
-        let pages = ["/healthz", "/readyz", "/metrics"].map(|path| server.get(path).expect(200).text()).concat();
+        let pages = ["/healthz", "/readyz", "/metrics"]
+            .map(|path| server.get(path).expect(200).text())
+            .concat();
         for private in [utf8(&fx.base), "payroll", ".env", "alice", &token] {
             assert!(!pages.contains(private), "{private} is in {pages}");
         }
@@ -53,12 +58,23 @@ fn a_full_disk_under_the_log_is_not_ready_until_there_is_room() {
     server.get("/readyz").expect(200);
 
     let filler = format!("/proc/{}/root{}/filler", server.pid(), audit.display());
-    assert_eq!(fs::write(&filler, vec![1; 2 << 20]).unwrap_err().kind(), ErrorKind::StorageFull);
+    assert_eq!(
+        fs::write(&filler, vec![1; 2 << 20]).unwrap_err().kind(),
+        ErrorKind::StorageFull
+    );
     // The log's last page still has room for a few records.
-    wait_until(|| client.call(read("f")).outcome.is_err_and(|failure| failure.code == NO_AUDIT));
+    wait_until(|| {
+        client
+            .call(read("f"))
+            .outcome
+            .is_err_and(|failure| failure.code == NO_AUDIT)
+    });
     assert!(server.get("/readyz").expect(503).text().contains("audit log"));
     server.get("/healthz").expect(200);
-    assert_eq!((server.metric("audit_writable"), server.metric("audit_disk_free_bytes")), (Some(0.0), Some(0.0)));
+    assert_eq!(
+        (server.metric("audit_writable"), server.metric("audit_disk_free_bytes")),
+        (Some(0.0), Some(0.0))
+    );
 
     // A server that is not ready gets no calls, so it must recover without one.
     fs::remove_file(filler).unwrap();

@@ -18,7 +18,9 @@ fn calls_and_their_failures_travel_each_way() {
         client.call(write("new", &long)).ok();
         assert!(fx.text("new") == long && client.call(read("new")).ok()["content"] == long);
         client.call(read("../outside/f")).refused(ESCAPE);
-        let null = client.call(Call::new("fs_read_full_text", Value::Null)).refused(INVALID);
+        let null = client
+            .call(Call::new("fs_read_full_text", Value::Null))
+            .refused(INVALID);
         assert_mentions(&null.message, &["file_path"]);
     }
 }
@@ -29,7 +31,11 @@ fn a_session_lasts_until_it_is_deleted() {
     let server = Remote::start(&fx, Way::Session, &[]);
     let mut client = server.anyone.connect();
     client.post("ping", json!({})).without(SESSION).send().expect(400);
-    client.post("ping", json!({})).header(SESSION, "made-up").send().refused(404, "Begin a new one");
+    client
+        .post("ping", json!({}))
+        .header(SESSION, "made-up")
+        .send()
+        .refused(404, "Begin a new one");
     let mut stream = client.stream();
     client.http("DELETE").send().expect(202);
     assert_eq!(stream.message(), None);
@@ -40,7 +46,12 @@ fn a_session_lasts_until_it_is_deleted() {
 fn an_sse_session_ends_with_its_stream_and_takes_its_calls_along() {
     let fx = scene();
     let server = Remote::start(&fx, Way::Sse, &[]);
-    server.anyone.request("POST", "/messages").body("{}").send().refused(400, "sessionId");
+    server
+        .anyone
+        .request("POST", "/messages")
+        .body("{}")
+        .send()
+        .refused(400, "sessionId");
     let mut client = server.anyone.connect();
     client.begin_endless();
     drop(client.stream());
@@ -56,7 +67,10 @@ fn without_sessions_any_replica_answers_any_request() {
         let mut client = first.anyone.connect();
         client.caller = second.anyone.clone();
         client.call(read("f")).ok();
-        assert_eq!(client.post("tools/list", json!({})).send().expect(200).header(SESSION), None);
+        assert_eq!(
+            client.post("tools/list", json!({})).send().expect(200).header(SESSION),
+            None
+        );
         client.http("GET").send().expect(405);
     }
 }
@@ -69,7 +83,11 @@ fn the_stateless_revision_keeps_answers_private_and_holds_headers_to_the_body() 
     for method in ["server/discover", "tools/list"] {
         assert_eq!(client.result(method, json!({}))["cacheScope"], "private");
     }
-    client.post("tools/call", delete("f").params()).header("Mcp-Name", "fs_read_full_text").send().expect(400);
+    client
+        .post("tools/call", delete("f").params())
+        .header("Mcp-Name", "fs_read_full_text")
+        .send()
+        .expect(400);
     assert!(fx.has("f"));
 }
 
@@ -92,7 +110,12 @@ fn hanging_up_without_a_session_cancels_a_call_that_has_sent_nothing() {
     for way in [Way::Modern, Way::Stateless] {
         let fx = scene();
         let server = Remote::start(&fx, way, &[]);
-        let socket = server.anyone.connect().post("tools/call", digest("endless").params()).write(0).unwrap();
+        let socket = server
+            .anyone
+            .connect()
+            .post("tools/call", digest("endless").params())
+            .write(0)
+            .unwrap();
         wait_until(|| server.metric("calls_in_flight") == Some(1.0));
         drop(socket);
         wait_until(|| reasons(&fx, "call") == ["cancelled"]);
@@ -122,7 +145,11 @@ fn a_bad_body_gets_a_clear_error_and_the_session_goes_on() {
         let mut client = server.anyone.connect();
         for (body, id, code, hint) in &cases {
             let answer = client.http("POST").body(body.clone()).send().refused(400, hint);
-            assert_eq!((answer["id"].as_i64(), answer["error"]["code"].as_i64()), (*id, Some(*code)), "{answer}");
+            assert_eq!(
+                (answer["id"].as_i64(), answer["error"]["code"].as_i64()),
+                (*id, Some(*code)),
+                "{answer}"
+            );
         }
         assert_eq!(records(&fx, "rejected").len(), cases.len());
         client.call(read("f")).ok();
@@ -141,9 +168,18 @@ fn an_oversized_body_is_refused_however_it_is_framed() {
             request.chunked().send().refused(413, "--max-request-bytes");
         }
         // A declared size is enough: the server does not wait for the bytes.
-        client.http("POST").body("").header("Content-Length", "99999999999").send().refused(413, "4096");
+        client
+            .http("POST")
+            .body("")
+            .header("Content-Length", "99999999999")
+            .send()
+            .refused(413, "4096");
         assert_eq!(fx.text("f"), "x");
-        client.post("tools/call", write("under", &"x".repeat(3000)).params()).chunked().send().text();
+        client
+            .post("tools/call", write("under", &"x".repeat(3000)).params())
+            .chunked()
+            .send()
+            .text();
         wait_until(|| fx.has("under"));
     }
 }

@@ -14,7 +14,10 @@ fn the_url_is_printed_at_any_log_level_and_is_on_loopback() {
     let fx = Fixture::new();
     for (way, path) in [(Way::Session, "mcp"), (Way::Sse, "sse")] {
         let server = Remote::start(&fx, way, &["--log-level", "off"]);
-        assert_eq!(server.url, format!("http://127.0.0.1:{}/{path}", server.anyone.address.port()));
+        assert_eq!(
+            server.url,
+            format!("http://127.0.0.1:{}/{path}", server.anyone.address.port())
+        );
         server.anyone.connect();
     }
 }
@@ -23,7 +26,10 @@ fn the_url_is_printed_at_any_log_level_and_is_on_loopback() {
 fn a_network_transport_needs_a_named_root() {
     let fx = Fixture::new();
     for transport in ["http", "sse"] {
-        assert_mentions(&refused_start(fx.rootless(&["--transport", transport, "--port", "0"])), &["--lock-root"]);
+        assert_mentions(
+            &refused_start(fx.rootless(&["--transport", transport, "--port", "0"])),
+            &["--lock-root"],
+        );
     }
 }
 
@@ -33,7 +39,14 @@ fn the_default_port_gives_way_to_a_free_one() {
     fx.token("alice");
     let first = Remote::spawn(fx.wrapped(&ISOLATED, &EVERYWHERE), Way::Session);
     assert_eq!(first.anyone.address.port(), 8000);
-    let beside = ["nsenter", "--preserve-credentials", "-U", "-n", "-t", &first.pid().to_string()];
+    let beside = [
+        "nsenter",
+        "--preserve-credentials",
+        "-U",
+        "-n",
+        "-t",
+        &first.pid().to_string(),
+    ];
     let second = Remote::spawn(fx.wrapped(&beside, &EVERYWHERE), Way::Session);
     let port = second.anyone.address.port();
     assert!(port > 1024 && port != 8000, "{port}");
@@ -71,7 +84,10 @@ fn on_loopback_the_start_needs_a_login_or_allow_anonymous() {
 fn beyond_loopback_the_start_needs_a_login_or_allow_anonymous() {
     let fx = Fixture::new();
     let command = |flags: &[&str]| fx.wrapped(&ISOLATED, &[&EVERYWHERE, &["--port", "0"][..], flags].concat());
-    assert_mentions(&refused_start(command(&[])), &["fsgate token create", "--allow-anonymous"]);
+    assert_mentions(
+        &refused_start(command(&[])),
+        &["fsgate token create", "--allow-anonymous"],
+    );
     let open = Remote::spawn(command(&["--allow-anonymous"]), Way::Session);
     assert_mentions(&open.stderr(), &["anonymous", "unencrypted"]);
     fx.token("alice");

@@ -19,8 +19,11 @@ fn pair(fx: &Fixture, name: &str) -> [String; 2] {
     let [cert, key] = ["public", "private"].map(|part| fx.abs(&format!("{name}-{part}")));
     let words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=localhost \
                  -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE";
-    let output =
-        Command::new("openssl").args(words.split(' ')).args(["-out", &cert, "-keyout", &key]).output().unwrap();
+    let output = Command::new("openssl")
+        .args(words.split(' '))
+        .args(["-out", &cert, "-keyout", &key])
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     [cert, key]
 }
@@ -37,12 +40,17 @@ fn https_is_served_with_a_key_that_no_agent_can_read() {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(&cert).unwrap()).unwrap();
     let config = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots);
     let config = Arc::new(config.with_no_client_auth());
     let fetch = |path: &str| {
         let tls = ClientConnection::new(Arc::clone(&config), "localhost".try_into().unwrap()).unwrap();
         let mut socket = StreamOwned::new(tls, open(server.anyone.address).unwrap());
-        socket.write_all(&server.anyone.connect().post("tools/call", read(path).params()).bytes()).unwrap();
+        socket
+            .write_all(&server.anyone.connect().post("tools/call", read(path).params()).bytes())
+            .unwrap();
         Response::read(socket).unwrap().expect(200).message().unwrap()["result"].take()
     };
     assert_eq!(fetch("f")["structuredContent"]["res"]["info"]["content"], "x");

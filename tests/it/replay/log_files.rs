@@ -37,7 +37,10 @@ fn a_damaged_line_is_named_and_leaves_the_answer_open() {
         assert_mentions(&String::from_utf8_lossy(&output.stderr), &["000001.jsonl:2:", hint]);
         // A change is an answer, whatever else was lost.
         let replayed = Replayed::under(&fx, &forbidding("create", "true"));
-        assert_eq!((replayed.code, &replayed.json["damaged"]["first"][0]["line"]), (1, &json!(2)));
+        assert_eq!(
+            (replayed.code, &replayed.json["damaged"]["first"][0]["line"]),
+            (1, &json!(2))
+        );
     }
 }
 
@@ -56,7 +59,10 @@ fn a_call_cut_off_by_a_crash_is_replayed_from_its_intent() {
     let replayed = Replayed::under(&fx, ALL);
     replayed.assert_unchanged();
     assert_eq!(replayed.json["torn"]["first"][0]["line"], 3);
-    assert_eq!(Replayed::under(&fx, &forbidding("create", "true")).changes(), ["allow>deny no create /f"]);
+    assert_eq!(
+        Replayed::under(&fx, &forbidding("create", "true")).changes(),
+        ["allow>deny no create /f"]
+    );
 }
 
 #[test]
@@ -64,7 +70,10 @@ fn a_log_that_an_editor_saved_or_that_lacks_its_start_replays_the_same() {
     let (fx, file, lines) = logged_write();
     for text in [format!("\u{feff}{}\r\n\r\n", lines.join("\r\n")), lines[2].clone()] {
         fx.write(&file, text);
-        assert_eq!(Replayed::under(&fx, &forbidding("create", "true")).changes(), ["allow>deny no create /f"]);
+        assert_eq!(
+            Replayed::under(&fx, &forbidding("create", "true")).changes(),
+            ["allow>deny no create /f"]
+        );
     }
 }
 
@@ -87,7 +96,9 @@ fn memory_does_not_grow_with_the_log() {
     let call = call.to_string().replace("/f\"", &format!("/ID{}\"", "f".repeat(200)));
     let mut out = BufWriter::new(File::create(&file).unwrap());
     for number in 0..CALLS {
-        let call = call.replace("ID", &number.to_string()).replace("MANY", &(number / 100).to_string());
+        let call = call
+            .replace("ID", &number.to_string())
+            .replace("MANY", &(number / 100).to_string());
         writeln!(out, "{call}").unwrap();
     }
     out.flush().unwrap();
@@ -95,8 +106,14 @@ fn memory_does_not_grow_with_the_log() {
 
     let draft = fx.policy(&forbidding("create", "true"));
     let flags = ["policy", "replay", "--json", "--policy", &draft];
-    let output = fx.wrapped(&["prlimit", &format!("--data={CAP}")], &flags).output().unwrap();
+    let output = fx
+        .wrapped(&["prlimit", &format!("--data={CAP}")], &flags)
+        .output()
+        .unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(json!([report["calls"], report["groups"][0]["calls"]]), json!([CALLS, CALLS]));
+    assert_eq!(
+        json!([report["calls"], report["groups"][0]["calls"]]),
+        json!([CALLS, CALLS])
+    );
 }

@@ -10,7 +10,10 @@ use crate::harness::{Fixture, assert_mentions, utf8};
 
 fn doctor(fx: &Fixture, wrapper: &[&str], flags: &[&str]) -> Command {
     // The subcommand must come before the fixture's flags.
-    with_system_path(fx.wrapped(&[wrapper, &["/bin/sh", "-c", r#"exec "$0" doctor "$@""#]].concat(), flags))
+    with_system_path(fx.wrapped(
+        &[wrapper, &["/bin/sh", "-c", r#"exec "$0" doctor "$@""#]].concat(),
+        flags,
+    ))
 }
 
 pub(super) struct Report(Value);
@@ -27,14 +30,27 @@ impl Report {
         let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
         let checks = report["checks"].as_array().unwrap();
         let fails = checks.iter().any(|check| check["status"] == "fail");
-        assert_eq!((report["ok"].as_bool(), output.status.code()), (Some(!fails), Some(fails.into())), "{report}");
-        assert!(checks.iter().all(|check| check["fix"].is_string() == (check["status"] != "ok")), "{report}");
+        assert_eq!(
+            (report["ok"].as_bool(), output.status.code()),
+            (Some(!fails), Some(fails.into())),
+            "{report}"
+        );
+        assert!(
+            checks
+                .iter()
+                .all(|check| check["fix"].is_string() == (check["status"] != "ok")),
+            "{report}"
+        );
         Self(report)
     }
 
     #[track_caller]
     pub(super) fn check(&self, name: &str) -> &Value {
-        let found = self.0["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+        let found = self.0["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["name"] == name);
         found.unwrap_or_else(|| panic!("no check of {name} in {}", self.0))
     }
 
@@ -50,7 +66,12 @@ fn a_sound_host_passes_and_nothing_is_left_behind() {
     let fx = Fixture::new();
     let output = doctor(&fx, &[], &[]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
-    let lines = ["ok    state folder", "ok    audit folder", "ok    sandbox overlay: works; in force", "lost    4."];
+    let lines = [
+        "ok    state folder",
+        "ok    audit folder",
+        "ok    sandbox overlay: works; in force",
+        "lost    4.",
+    ];
     assert_mentions(&String::from_utf8(output.stdout).unwrap(), &lines);
     let left: Vec<_> = crate::harness::tree::snapshot(&fx.state).into_keys().collect();
     assert_eq!(left, ["audit", "audit.key", "audit.pub"]);
@@ -69,7 +90,10 @@ fn each_tier_lists_the_points_that_it_keeps_and_a_weak_one_warns() {
         let points = report.check(&name)["guarantees"].as_array().unwrap();
         // The sixth depends on the kernel.
         assert_eq!((points.len(), &report.0["ok"]), (6, &true.into()));
-        assert_eq!(points[..5].iter().map(|point| &point["kept"]).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            points[..5].iter().map(|point| &point["kept"]).collect::<Vec<_>>(),
+            expected
+        );
     }
 }
 
@@ -79,7 +103,10 @@ fn forbidden_user_namespaces_fail_unless_a_weaker_tier_is_chosen() {
     let report = Report::of(doctor(&fx, &NO_NAMESPACES, &[]));
     report.assert("sandbox overlay", "fail", &["AppArmor", "--sandbox landlock"]);
     report.assert("sandbox landlock", "ok", &["works"]);
-    assert_eq!(Report::of(doctor(&fx, &NO_NAMESPACES, &["--sandbox", "landlock"])).0["ok"], true);
+    assert_eq!(
+        Report::of(doctor(&fx, &NO_NAMESPACES, &["--sandbox", "landlock"])).0["ok"],
+        true
+    );
 }
 
 #[test]

@@ -9,7 +9,10 @@ use crate::harness::{Fixture, Server, assert_mentions};
 fn only_the_variables_that_the_operator_names_are_passed_on() {
     for (user, tier) in confined().chain([(User::Root, "off")]) {
         let fx = Fixture::new();
-        let mut gateway = fx.exec_command(user, &["--sandbox", tier, "--exec-env", "WANTED", "--exec-env", "UNSET"]);
+        let mut gateway = fx.exec_command(
+            user,
+            &["--sandbox", tier, "--exec-env", "WANTED", "--exec-env", "UNSET"],
+        );
         gateway.env("TOKEN", SECRET).env("WANTED", "a b=c");
         let mut server = Server::connect(gateway);
         let ran = server.run("env");
@@ -18,9 +21,14 @@ fn only_the_variables_that_the_operator_names_are_passed_on() {
         assert_no_secret(&ran);
         if tier != "off" {
             let (_bystander, gateway) = (Bystander::start(), server.pid());
-            let found =
-                server.run(&format!("grep -ahos -e TOKEN=marked -e WANTED /proc/{gateway}/environ /proc/*/environ"));
-            assert!(found.stdout().contains("WANTED") && !found.stdout().contains("TOKEN"), "{}", found.body);
+            let found = server.run(&format!(
+                "grep -ahos -e TOKEN=marked -e WANTED /proc/{gateway}/environ /proc/*/environ"
+            ));
+            assert!(
+                found.stdout().contains("WANTED") && !found.stdout().contains("TOKEN"),
+                "{}",
+                found.body
+            );
         }
     }
 }
@@ -29,7 +37,9 @@ fn only_the_variables_that_the_operator_names_are_passed_on() {
 fn input_is_empty_and_not_the_next_request() {
     for tier in TIERS {
         let fx = Fixture::with_files(&[("f", "x")]);
-        let mut replies = in_tier(&fx, tier, &[]).pipeline(&[command("head -n1"), read("f")]).into_iter();
+        let mut replies = in_tier(&fx, tier, &[])
+            .pipeline(&[command("head -n1"), read("f")])
+            .into_iter();
         let ran = replies.next().unwrap().ok();
         assert_eq!((&ran["stdout"], &ran["returncode"]), (&"".into(), &0.into()));
         assert_eq!(replies.next().unwrap().ok()["content"], "x");

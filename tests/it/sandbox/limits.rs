@@ -19,18 +19,28 @@ struct Sleep(String);
 impl Sleep {
     fn new() -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        Self(format!("sleep 100.{:08}{:03}", std::process::id(), COUNT.fetch_add(1, Relaxed)))
+        Self(format!(
+            "sleep 100.{:08}{:03}",
+            std::process::id(),
+            COUNT.fetch_add(1, Relaxed)
+        ))
     }
 
     fn running(&self) -> usize {
         let wanted = self.0.replace(' ', "\0") + "\0";
-        let lines = fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| fs::read(entry.path().join("cmdline")));
+        let lines = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .flat_map(|entry| fs::read(entry.path().join("cmdline")));
         lines.filter(|line| line == wanted.as_bytes()).count()
     }
 
     /// Sends a command with a daemon that ignores polite signals, and waits until all of it runs.
     fn start_tree(&self, server: &mut Server) -> u64 {
-        let line = format!("touch made; trap '' TERM HUP INT; (setsid {0} >/dev/null 2>&1 &); {0} & {0}", self.0);
+        let line = format!(
+            "touch made; trap '' TERM HUP INT; (setsid {0} >/dev/null 2>&1 &); {0} & {0}",
+            self.0
+        );
         let id = server.send("tools/call", command(&line).with("timeout", 600).params());
         eventually("the command to start", || (self.running() == 3).then_some(()));
         id
@@ -48,7 +58,14 @@ fn a_timeout_ends_background_jobs_too() {
         let mut server = in_tier(&fx, tier, &[]);
         let failure = server.refused(command(&format!("{0} & {0}", sleep.0)).with("timeout", 1), code::LIMIT);
         assert_eq!((failure.reason.as_str(), sleep.running()), ("timeout", 0), "{tier}");
-        assert_mentions(&failure.message, &[if tier == "overlay" { "rolled back" } else { "stays changed" }]);
+        assert_mentions(
+            &failure.message,
+            &[if tier == "overlay" {
+                "rolled back"
+            } else {
+                "stays changed"
+            }],
+        );
     }
 }
 
@@ -110,7 +127,12 @@ fn a_signal_gives_a_negative_returncode() {
     for tier in TIERS {
         let fx = Fixture::new();
         let mut server = in_tier(&fx, tier, &[]);
-        for (line, code) in [("kill -KILL $$", -9), ("kill -TERM $$", -15), ("kill -PIPE $$", -13), ("exit 137", 137)] {
+        for (line, code) in [
+            ("kill -KILL $$", -9),
+            ("kill -TERM $$", -15),
+            ("kill -PIPE $$", -13),
+            ("exit 137", 137),
+        ] {
             assert_eq!(server.run(line).code(), code, "{line} in {tier}");
         }
     }
@@ -126,7 +148,10 @@ fn a_line_of_600_mb_keeps_its_head_and_tail_in_flat_memory() {
     let ran = server.run(r"printf head; head -c 600000000 /dev/zero | tr '\0' x; printf tail");
     let stdout = ran.ok();
     let (head, rest) = stdout.split_once("\n[… ").unwrap();
-    let (cut, tail) = (rest.split_once(" bytes cut").unwrap().0, rest.split_once('\n').unwrap().1);
+    let (cut, tail) = (
+        rest.split_once(" bytes cut").unwrap().0,
+        rest.split_once('\n').unwrap().1,
+    );
     assert!(head.starts_with("headx") && tail.ends_with("xtail") && head.len() + tail.len() <= 1 << 20);
     assert_eq!(head.len() + cut.parse::<usize>().unwrap() + tail.len(), 600_000_008);
     assert_eq!(ran.body["truncated"], true);
@@ -149,7 +174,9 @@ fn too_many_processes_end_the_command() {
         let (fx, sleep) = (Fixture::new(), Sleep::new());
         let mut server = Server::exec(&fx, user, &["--sandbox", tier, "--exec-max-processes", "20"]);
         server.run("for n in $(seq 50); do env true; done").ok();
-        let failure = server.run(&format!("for n in $(seq 25); do {} & done; wait", sleep.0)).refused(code::LIMIT);
+        let failure = server
+            .run(&format!("for n in $(seq 25); do {} & done; wait", sleep.0))
+            .refused(code::LIMIT);
         assert_mentions(&failure.message, &["--exec-max-processes"]);
         assert_eq!(sleep.running(), 0, "{user:?} in {tier}");
     }
@@ -162,7 +189,9 @@ fn the_memory_limit_counts_all_processes_together() {
         let fx = Fixture::with_files(&[("hold.py", script)]);
         let mut server = in_tier(&fx, tier, &["--exec-max-memory", "67108864"]);
         server.run("python3 hold.py 0").ok();
-        let failure = server.run("python3 hold.py 100 & python3 hold.py 100").refused(code::LIMIT);
+        let failure = server
+            .run("python3 hold.py 100 & python3 hold.py 100")
+            .refused(code::LIMIT);
         assert_mentions(&failure.message, &["--exec-max-memory"]);
         if tier == "overlay" {
             assert_fails(&mut server, "head -c 70000000 /dev/zero > $(mktemp)");

@@ -30,9 +30,18 @@ fn reached(user: User, tier: &str, network: bool) -> String {
     let (tcp, name) = (TcpListener::bind("127.0.0.1:0").unwrap(), utf8(&fx.base));
     let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap();
     let _by_path = [&fx.root, &fx.outside].map(|folder| UnixListener::bind(folder.join("socket")).unwrap());
-    let flags = ["--sandbox", tier, "--policy", "builtin:allow-all", "--exec-read", utf8(&fx.outside)];
+    let flags = [
+        "--sandbox",
+        tier,
+        "--policy",
+        "builtin:allow-all",
+        "--exec-read",
+        utf8(&fx.outside),
+    ];
     let probe = command(&format!("python3 probe.py {} {name}", tcp.local_addr().unwrap().port()));
-    Server::exec(&fx, user, &flags).execute(&probe.with("network", network)).ok()
+    Server::exec(&fx, user, &flags)
+        .execute(&probe.with("network", network))
+        .ok()
 }
 
 #[test]

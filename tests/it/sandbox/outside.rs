@@ -22,7 +22,10 @@ fn system_folders_are_readable_but_for_the_private_parts_of_etc() {
         server.run("cat /usr/bin/env > /dev/null && ls /usr/lib").ok();
         // Only counts, so that a failure prints nothing private.
         assert_eq!(server.run("cat /etc/shadow | wc -c").ok(), "0\n");
-        assert_eq!(server.run("find /etc -type f ! -perm -o=r -exec cat {} + | wc -c").ok(), "0\n");
+        assert_eq!(
+            server.run("find /etc -type f ! -perm -o=r -exec cat {} + | wc -c").ok(),
+            "0\n"
+        );
     }
 }
 
@@ -30,7 +33,14 @@ fn system_folders_are_readable_but_for_the_private_parts_of_etc() {
 fn a_file_in_etc_that_turns_private_is_withheld_from_root() {
     let fx = Fixture::new();
     let settings = fx.write(fx.outside.join("app/settings"), SECRET);
-    let wrapper = ["unshare", "-Urm", "sh", "-c", r#"mount --bind "$0" /etc && exec "$@""#, utf8(&fx.outside)];
+    let wrapper = [
+        "unshare",
+        "-Urm",
+        "sh",
+        "-c",
+        r#"mount --bind "$0" /etc && exec "$@""#,
+        utf8(&fx.outside),
+    ];
     for tier in ["overlay", "landlock"] {
         fx.set_mode(fx.outside.join("app"), 0o755);
         fx.set_mode(&settings, 0o644);
@@ -48,7 +58,13 @@ fn a_toolchain_on_the_path_is_readable_without_its_secrets_or_neighbours() {
         let kit = fx.outside.join("kit");
         write_script(&fx, kit.join("bin/greet"), r#"cat "${0%/*}/../lib/greeting""#);
         fx.write(kit.join("lib/greeting"), "hello");
-        let withheld = ["bin/.env", "lib/signing.key", "notes", "../neighbour", "../../home/diary"];
+        let withheld = [
+            "bin/.env",
+            "lib/signing.key",
+            "notes",
+            "../neighbour",
+            "../../home/diary",
+        ];
         let withheld = withheld.map(|name| fx.write(kit.join(name), SECRET));
         let mut server = with_path(&fx, user, &["--sandbox", tier], utf8(&kit.join("bin")));
         assert_eq!(server.run("greet").ok(), "hello");
@@ -56,7 +72,13 @@ fn a_toolchain_on_the_path_is_readable_without_its_secrets_or_neighbours() {
             assert_fails(&mut server, &format!("cat {path}"));
         }
         let listed = server.run("ls ../outside ../outside/kit ../home");
-        assert!(!["neighbour", "notes", "diary"].iter().any(|name| listed.stdout().contains(name)), "{}", listed.body);
+        assert!(
+            !["neighbour", "notes", "diary"]
+                .iter()
+                .any(|name| listed.stdout().contains(name)),
+            "{}",
+            listed.body
+        );
     }
 }
 
@@ -86,7 +108,15 @@ fn a_program_in_a_root_is_not_found_through_the_path() {
     }
     fx.link(fx.outside.join("linked"), fx.path("bin"));
     fx.link(fx.outside.join("bin/planted"), fx.path("planted"));
-    let folders = [&fx.abs("bin"), "bin", ".", "", &fx.abs("../outside/linked"), &fx.abs("../outside/bin")].join(":");
+    let folders = [
+        &fx.abs("bin"),
+        "bin",
+        ".",
+        "",
+        &fx.abs("../outside/linked"),
+        &fx.abs("../outside/bin"),
+    ]
+    .join(":");
     for tier in super::TIERS {
         let mut server = with_path(&fx, User::Root, &["--sandbox", tier], &folders);
         assert_eq!(server.run("planted").code(), 127);
@@ -105,9 +135,15 @@ fn nothing_changes_outside_the_roots_not_even_modes_and_times() {
             fx.outside.join(name)
         });
         let state = || {
-            let stamp =
-                |path| fs::metadata(path).map(|it| (it.mode(), it.mtime(), it.ctime(), it.ctime_nsec())).unwrap();
-            (tree::snapshot(&fx.outside), folders.clone().map(|folder| [stamp(folder.join("f")), stamp(folder)]))
+            let stamp = |path| {
+                fs::metadata(path)
+                    .map(|it| (it.mode(), it.mtime(), it.ctime(), it.ctime_nsec()))
+                    .unwrap()
+            };
+            (
+                tree::snapshot(&fx.outside),
+                folders.clone().map(|folder| [stamp(folder.join("f")), stamp(folder)]),
+            )
         };
         let before = state();
         let mut server = with_path(&fx, user, &["--exec-read", utf8(&folders[0])], utf8(&folders[1]));
@@ -117,7 +153,10 @@ fn nothing_changes_outside_the_roots_not_even_modes_and_times() {
                            ln $d/f hard && echo x >> hard; mkdir $d/new; mv $d/f $d/g; rm $d/f";
             assert_fails(&mut server, &format!("d={}; {changes}", folder.display()));
         }
-        assert_mentions(server.run("touch ../outside/read/new").body["hint"].as_str().unwrap(), &["/tmp", "$HOME"]);
+        assert_mentions(
+            server.run("touch ../outside/read/new").body["hint"].as_str().unwrap(),
+            &["/tmp", "$HOME"],
+        );
         assert_eq!(state(), before);
     }
 }
@@ -129,7 +168,9 @@ fn each_command_has_a_temp_folder_of_its_own() {
     for (user, tier) in confined() {
         let fx = Fixture::new();
         let mut server = Server::exec(&fx, user, &["--sandbox", tier]);
-        let made = server.run("f=$(mktemp) && echo x > $f && grep -q x $f && printf $f").ok();
+        let made = server
+            .run("f=$(mktemp) && echo x > $f && grep -q x $f && printf $f")
+            .ok();
         crate::harness::wait::eventually("the temp folder to go", || (!fx.has(&made)).then_some(()));
         assert_fails(&mut server, &format!("cat {made}"));
         assert_fails(&mut server, &format!("cat {}", hosts.path().display()));
@@ -152,7 +193,9 @@ fn each_agent_has_a_home_that_outlasts_the_server() {
 fn the_gateways_own_files_stay_withheld_under_exec_read() {
     for (user, tier) in confined() {
         let fx = Fixture::with_files(&[("../outside/plain", "plain")]);
-        let policy = fx.policy(&format!("// {SECRET}\n@id(\"all\") permit (principal, action, resource);"));
+        let policy = fx.policy(&format!(
+            "// {SECRET}\n@id(\"all\") permit (principal, action, resource);"
+        ));
         let flags = ["--sandbox", tier, "--policy", &policy, "--exec-read", utf8(&fx.base)];
         let mut server = Server::exec(&fx, user, &[&flags[..], &["--exec-read", utf8(&fx.state)]].concat());
         assert_eq!(server.run("cat ../outside/plain").ok(), "plain");

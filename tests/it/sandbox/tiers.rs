@@ -10,7 +10,10 @@ fn the_policy_decides_in_every_tier_and_each_result_and_record_names_it() {
         let fx = Fixture::new();
         let policy = concat!(env!("CARGO_MANIFEST_DIR"), "/policies/build-tools-only.cedar");
         let mut server = in_tier(&fx, tier, &["--policy", "builtin:allow-all"]);
-        let (ran, late) = (server.run("true"), server.execute(&command("sleep 100").with("timeout", 1)));
+        let (ran, late) = (
+            server.run("true"),
+            server.execute(&command("sleep 100").with("timeout", 1)),
+        );
         server.close();
         let mut server = in_tier(&fx, tier, &["--policy", "builtin:default", "--policy", policy]);
         let refused = server.run("touch made");
@@ -30,12 +33,22 @@ fn the_policy_decides_in_every_tier_and_each_result_and_record_names_it() {
 #[test]
 fn landlock_keeps_the_bytes_of_protected_files_but_shows_their_names() {
     for user in User::BOTH {
-        let fx = Fixture::with_files(&[(".env", SECRET), ("app/.ssh/id", SECRET), ("plain", "x"), ("src/a", "x")]);
+        let fx = Fixture::with_files(&[
+            (".env", SECRET),
+            ("app/.ssh/id", SECRET),
+            ("plain", "x"),
+            ("src/a", "x"),
+        ]);
         let mut server = Server::exec(&fx, user, &["--sandbox", "landlock"]);
         assert_eq!(server.run("cat plain src/a && ls -A app/.ssh").ok(), "xxid\n");
-        for line in
-            ["cat .env", "cp .env src/b", "mv .env c", "ln .env d", "mv app/.ssh app/e", "cat /proc/self/cwd/.env"]
-        {
+        for line in [
+            "cat .env",
+            "cp .env src/b",
+            "mv .env c",
+            "ln .env d",
+            "mv app/.ssh app/e",
+            "cat /proc/self/cwd/.env",
+        ] {
             assert_fails(&mut server, line);
         }
         assert_no_secret(&server.run("grep -R marked ."));
@@ -49,7 +62,15 @@ fn landlock_keeps_the_contents_outside_the_roots_but_not_modes() {
         let fx = Fixture::with_files(&[("../outside/f", "kept")]);
         let before = tree::snapshot(&fx.outside);
         let mut server = Server::exec(&fx, user, &["--sandbox", "landlock", "--exec-read", utf8(&fx.outside)]);
-        for line in ["echo x >> f", "truncate -s0 f", "mkdir new", "mv f g", "rm f", "ln f ../root/f", "chmod u+s f"] {
+        for line in [
+            "echo x >> f",
+            "truncate -s0 f",
+            "mkdir new",
+            "mv f g",
+            "rm f",
+            "ln f ../root/f",
+            "chmod u+s f",
+        ] {
             assert_fails(&mut server, &format!("cd ../outside && {line}"));
         }
         assert_eq!(tree::snapshot(&fx.outside), before);
@@ -79,25 +100,38 @@ fn landlock_lists_other_processes_and_has_no_loopback() {
     let (mut server, pid) = (in_tier(&fx, "landlock", &[]), bystander.pid());
     server.run(&format!("ls -d /proc/{pid}")).ok();
     assert_fails(&mut server, &format!("cat /proc/{pid}/environ"));
-    assert_fails(&mut server, r#"python3 -c 'import socket; socket.socket().bind(("127.0.0.1", 0))'"#);
+    assert_fails(
+        &mut server,
+        r#"python3 -c 'import socket; socket.socket().bind(("127.0.0.1", 0))'"#,
+    );
     // This depends on the kernel.
-    let admitted = doctor::report(&fx, &[]).check("sandbox landlock").to_string().contains("signalled");
+    let admitted = doctor::report(&fx, &[])
+        .check("sandbox landlock")
+        .to_string()
+        .contains("signalled");
     assert_eq!(server.run(&format!("kill -0 {pid}")).code() == 0, admitted);
 }
 
 #[test]
 fn off_confines_nothing() {
     let (fx, bystander) = (Fixture::with_files(&[(".env", SECRET)]), Bystander::start());
-    in_tier(&fx, "off", &[]).run(&format!("cp .env ../outside/copy && kill -0 {}", bystander.pid())).ok();
+    in_tier(&fx, "off", &[])
+        .run(&format!("cp .env ../outside/copy && kill -0 {}", bystander.pid()))
+        .ok();
     assert_eq!(fx.text("../outside/copy"), SECRET);
 }
 
 #[test]
 fn without_user_namespaces_the_refusal_names_the_fixes_and_landlock_works() {
     let fx = Fixture::with_files(&[(".env", SECRET)]);
-    let failure = behind(&fx, &NO_NAMESPACES, "overlay").run("touch made").refused(code::OS_DENIED);
+    let failure = behind(&fx, &NO_NAMESPACES, "overlay")
+        .run("touch made")
+        .refused(code::OS_DENIED);
     assert_eq!(failure.reason, "sandbox_unavailable");
-    assert_mentions(&failure.message, &["AppArmor", "container", "max_user_namespaces", "--sandbox landlock"]);
+    assert_mentions(
+        &failure.message,
+        &["AppArmor", "container", "max_user_namespaces", "--sandbox landlock"],
+    );
     assert!(!fx.has("made"));
 
     assert_fails(&mut behind(&fx, &NO_NAMESPACES, "landlock"), "touch made; cat .env");

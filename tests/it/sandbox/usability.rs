@@ -22,9 +22,14 @@ fn project(files: &[(&str, &str)]) -> Fixture {
 fn set_environment<'a>(command: &'a mut Command, fx: &Fixture, program: &str) -> &'a mut Command {
     let folder = env::split_paths(&env::var_os("PATH").unwrap()).find(|folder| folder.join(program).is_file());
     let folder = folder.unwrap_or_else(|| panic!("{program} is not on the PATH: run scripts/install-test-tools"));
-    command.env_clear().env("HOME", &fx.home).env("PATH", format!("{}:{SYSTEM_PATH}", folder.display()));
+    command
+        .env_clear()
+        .env("HOME", &fx.home)
+        .env("PATH", format!("{}:{SYSTEM_PATH}", folder.display()));
     let rustup = env::var_os("RUSTUP_HOME").map_or_else(|| env::home_dir().unwrap().join(".rustup"), PathBuf::from);
-    command.env("RUSTUP_HOME", rustup).envs(env::var_os("RUSTUP_TOOLCHAIN").map(|name| ("RUSTUP_TOOLCHAIN", name)))
+    command
+        .env("RUSTUP_HOME", rustup)
+        .envs(env::var_os("RUSTUP_TOOLCHAIN").map(|name| ("RUSTUP_TOOLCHAIN", name)))
 }
 
 fn serve(fx: &Fixture, user: User, program: &str) -> Server {
@@ -37,7 +42,11 @@ fn serve(fx: &Fixture, user: User, program: &str) -> Server {
 #[track_caller]
 fn as_operator(fx: &Fixture, program: &str, line: &str) -> String {
     let mut shell = Command::new("sh");
-    let output = set_environment(&mut shell, fx, program).args(["-c", line]).current_dir(&fx.root).output().unwrap();
+    let output = set_environment(&mut shell, fx, program)
+        .args(["-c", line])
+        .current_dir(&fx.root)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{line}: {output:?}");
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
@@ -58,7 +67,13 @@ fn git_commits_switches_and_stashes_in_the_operators_name() {
         as_operator(&fx, "git", "git init -q -b main");
         let mut server = serve(&fx, user, "git");
         assert_eq!(server.run("git status --short").ok(), "?? .gitignore\n?? src/\n");
-        for line in ["git add -A", "git commit -m first", "git checkout -b topic", "echo two > src/a", "git stash"] {
+        for line in [
+            "git add -A",
+            "git commit -m first",
+            "git checkout -b topic",
+            "echo two > src/a",
+            "git stash",
+        ] {
             server.run(line).ok();
         }
         assert_eq!(fx.text("src/a"), "one\n");
@@ -70,7 +85,10 @@ fn git_commits_switches_and_stashes_in_the_operators_name() {
 
         let history = "git fsck --no-dangling && git status --short && git log topic --format='%s %an %ae'";
         let author = "Ada O'Perator ada@example.com";
-        assert_eq!(as_operator(&fx, "git", history), format!("second {author}\nfirst {author}\n"));
+        assert_eq!(
+            as_operator(&fx, "git", history),
+            format!("second {author}\nfirst {author}\n")
+        );
         assert_eq!([fx.text("src/a"), fx.text(".env")], ["one\n", SECRET]);
     }
 }
@@ -78,7 +96,10 @@ fn git_commits_switches_and_stashes_in_the_operators_name() {
 #[test]
 fn cargo_tests_and_a_second_build_does_nothing() {
     for user in User::BOTH {
-        let fx = project(&[("Cargo.toml", MANIFEST), ("src/main.rs", "fn main() {}\n#[test]\nfn runs() { main() }")]);
+        let fx = project(&[
+            ("Cargo.toml", MANIFEST),
+            ("src/main.rs", "fn main() {}\n#[test]\nfn runs() { main() }"),
+        ]);
         let mut server = serve(&fx, user, "cargo");
         assert_mentions(&server.run("cargo test").ok(), &["1 passed"]);
         server.run("cargo build").ok();
@@ -89,7 +110,10 @@ fn cargo_tests_and_a_second_build_does_nothing() {
 
 /// Has the operator download the crate `answer` from a registry that is gone afterwards.
 fn fetch_from_own_registry(fx: &Fixture) {
-    fx.write(fx.outside.join("answer-0.1.0/Cargo.toml"), MANIFEST.replace("demo", "answer"));
+    fx.write(
+        fx.outside.join("answer-0.1.0/Cargo.toml"),
+        MANIFEST.replace("demo", "answer"),
+    );
     fx.write(fx.outside.join("answer-0.1.0/src/lib.rs"), "pub const IS: u8 = 42;");
     as_operator(fx, "tar", "cd ../outside && tar czf packed answer-0.1.0");
     let packed = fx.bytes(fx.outside.join("packed"));
@@ -97,7 +121,10 @@ fn fetch_from_own_registry(fx: &Fixture) {
     let url = format!("http://{}", listener.local_addr().unwrap());
     let config = format!("[registries.own]\nindex = 'sparse+{url}/'\ntoken = '{SECRET}'\n[env]\nKEY = '{SECRET}'\n");
     fx.write(fx.home.join(".cargo/config.toml"), config);
-    fx.write(fx.home.join(".cargo/credentials.toml"), format!("[registry]\ntoken = '{SECRET}'\n"));
+    fx.write(
+        fx.home.join(".cargo/credentials.toml"),
+        format!("[registry]\ntoken = '{SECRET}'\n"),
+    );
 
     let entry = json!({"name": "answer", "vers": "0.1.0", "deps": [], "features": {}, "cksum": sha256(&packed)});
     let registry = thread::spawn(move || {
@@ -109,8 +136,10 @@ fn fetch_from_own_registry(fx: &Fixture) {
                 "/an/sw/answer" => entry.to_string().into_bytes(),
                 _ => packed.clone(),
             };
-            let head =
-                format!("HTTP/1.1 200 OK\r\nConnection: close\r\nETag: 1\r\nContent-Length: {}\r\n\r\n", body.len());
+            let head = format!(
+                "HTTP/1.1 200 OK\r\nConnection: close\r\nETag: 1\r\nContent-Length: {}\r\n\r\n",
+                body.len()
+            );
             stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
             if body == packed {
                 return;
@@ -125,7 +154,10 @@ fn fetch_from_own_registry(fx: &Fixture) {
 fn cargo_builds_with_the_operators_crates_and_without_their_tokens() {
     for user in User::BOTH {
         let manifest = format!("{MANIFEST}[dependencies]\nanswer = {{ version = '0.1', registry = 'own' }}\n");
-        let fx = project(&[("Cargo.toml", &manifest), ("src/main.rs", r#"fn main() { print!("{}", answer::IS) }"#)]);
+        let fx = project(&[
+            ("Cargo.toml", &manifest),
+            ("src/main.rs", r#"fn main() { print!("{}", answer::IS) }"#),
+        ]);
         fetch_from_own_registry(&fx);
         let mut server = serve(&fx, user, "cargo");
         assert_eq!(server.run("cargo run").ok(), "42");
@@ -165,7 +197,10 @@ class Loopback(unittest.TestCase):
 fn npm_runs_a_projects_tests() {
     let test = "require('node:test')('writes', () => require('node:fs').writeFileSync('report', 'passed'));";
     for user in User::BOTH {
-        let fx = project(&[("package.json", r#"{"scripts": {"test": "node --test"}}"#), ("a.test.js", test)]);
+        let fx = project(&[
+            ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
+            ("a.test.js", test),
+        ]);
         serve(&fx, user, "npm").run("npm test").ok();
         assert_eq!(fx.text("report"), "passed");
     }

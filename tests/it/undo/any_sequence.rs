@@ -53,7 +53,12 @@ fn undoing_any_calls_in_reverse_or_at_once_gives_back_the_first_tree() {
         ..Config::default()
     };
     let outcome = TestRunner::new(config).run(&(vec(any_call(), 8..24), any::<bool>()), |(calls, is_at_once)| {
-        let fx = Fixture::with_files(&[("a", "a first\n"), ("b", ""), ("d/a", "a second\n"), ("d/sub/b", "a third\n")]);
+        let fx = Fixture::with_files(&[
+            ("a", "a first\n"),
+            ("b", ""),
+            ("d/a", "a second\n"),
+            ("d/sub/b", "a third\n"),
+        ]);
         fx.mkdir("e");
         fx.link("link", "d/a");
         fx.set_mode("a", 0o755);
@@ -61,7 +66,12 @@ fn undoing_any_calls_in_reverse_or_at_once_gives_back_the_first_tree() {
         let (mut server, first, mut done) = (Server::exec(&fx, User::Root, &[]), exact_tree(&fx), Vec::new());
         for call in &calls {
             let before = exact_tree(&fx);
-            match server.call(call).outcome.ok().map(|mut result| result["call_id"].take()).filter(|id| id.is_string())
+            match server
+                .call(call)
+                .outcome
+                .ok()
+                .map(|mut result| result["call_id"].take())
+                .filter(|id| id.is_string())
             {
                 Some(id) => done.push((call, id, before)),
                 None => prop_assert_eq!(exact_tree(&fx), before, "{} has no call_id", call),

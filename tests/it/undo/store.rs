@@ -22,19 +22,33 @@ fn kilobytes(count: usize, letter: &str) -> String {
 
 #[track_caller]
 fn assert_within_the_limit(fx: &Fixture) {
-    let notes = fx.state.join("undo/calls").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let bytes: u64 = notes.chain(kept_files(fx)).map(|file| file.metadata().unwrap().len()).sum();
+    let notes = fx
+        .state
+        .join("undo/calls")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let bytes: u64 = notes
+        .chain(kept_files(fx))
+        .map(|file| file.metadata().unwrap().len())
+        .sum();
     assert!(bytes <= LIMIT_BYTES, "{bytes}");
 }
 
 #[test]
 fn nothing_is_kept_with_undo_off_or_past_its_time() {
     let fx = Fixture::with_files(&[("f", "old")]);
-    let id = change(&mut Server::with_flags(&fx, &["--undo-days", "0", "--undo-bytes", "1"]), write("f", "new"));
+    let id = change(
+        &mut Server::with_flags(&fx, &["--undo-days", "0", "--undo-bytes", "1"]),
+        write("f", "new"),
+    );
     assert_eq!(kept_files(&fx).len(), 0);
     at_the_command_line(&fx, &[&id, "--yes"], 2);
 
-    let id = change(&mut Server::with_flags(&fx, &["--undo-days", "0.00001"]), write("f", "newer"));
+    let id = change(
+        &mut Server::with_flags(&fx, &["--undo-days", "0.00001"]),
+        write("f", "newer"),
+    );
     wait_until(|| !fx.run(&["undo", "--dry-run", &id]).status.success());
     let _server = Server::start(&fx);
     wait_until(|| kept_files(&fx).is_empty());
@@ -72,7 +86,10 @@ fn neither_builds_nor_churn_push_out_a_persons_file() {
         small_store(&fx).ok(write("churn", &kilobytes(200, &round.to_string())));
         assert_within_the_limit(&fx);
     }
-    assert_mentions(&at_the_command_line(&fx, &[&draft, "--yes"], 1), &["not in the undo store"]);
+    assert_mentions(
+        &at_the_command_line(&fx, &[&draft, "--yes"], 1),
+        &["not in the undo store"],
+    );
     undone(&fx, &[&id]);
     assert_eq!(fx.text("thesis"), kilobytes(400, "t"));
 }
@@ -82,22 +99,45 @@ fn what_cannot_be_kept_needs_approval_and_a_move_needs_none() {
     let fx = Fixture::with_files(&[("scans/huge", &kilobytes(2000, "s")), ("small", "x")]);
     let mut server = small_store(&fx);
     let small = change(&mut server, delete("small"));
-    for call in [move_dir("scans", "old"), command("mv old scans"), append("scans/huge", "x")] {
+    for call in [
+        move_dir("scans", "old"),
+        command("mv old scans"),
+        append("scans/huge", "x"),
+    ] {
         server.call(&call).ok();
     }
     for call in [write("scans/huge", "x"), command("rm -r scans")] {
-        assert_mentions(&server.call(&call).refused(APPROVAL).message, &["no-way-back", "scans/huge"]);
+        assert_mentions(
+            &server.call(&call).refused(APPROVAL).message,
+            &["no-way-back", "scans/huge"],
+        );
     }
     let request = server.call(&delete("scans/huge")).approval_id();
     assert!(fx.run(&["approvals", "approve", &request]).status.success());
     let id = change(&mut server, delete("scans/huge"));
-    assert_mentions(&at_the_command_line(&fx, &[&id, "--yes"], 1), &["not in the undo store"]);
+    assert_mentions(
+        &at_the_command_line(&fx, &[&id, "--yes"], 1),
+        &["not in the undo store"],
+    );
     undone(&fx, &[&small]);
 
-    let record = log::of_kind(&fx, "call").into_iter().find(|record| record["id"] == id).unwrap();
-    assert!(record["decisions"].as_array().unwrap().iter().any(|decision| decision["undoable"] == false));
+    let record = log::of_kind(&fx, "call")
+        .into_iter()
+        .find(|record| record["id"] == id)
+        .unwrap();
+    assert!(
+        record["decisions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|decision| decision["undoable"] == false)
+    );
     log::assert_fits_schema(&fx);
-    assert!(fx.run(&["policy", "replay", "--policy", "builtin:default"]).status.success());
+    assert!(
+        fx.run(&["policy", "replay", "--policy", "builtin:default"])
+            .status
+            .success()
+    );
     let (code, report) = fx.run_for_json(&["policy", "replay", "--json", "--without-guard", "no-way-back"]);
     assert_eq!(code, 1, "{report}");
 }
@@ -131,7 +171,10 @@ fn an_agent_cannot_pass_a_persons_folder_off_as_a_cache() {
     let disguises = [
         (format!("echo '{TAG}' > data/CACHEDIR.TAG"), "data"),
         ("mv data node_modules".into(), "node_modules"),
-        (format!("mkdir fresh && echo '{TAG}' > fresh/CACHEDIR.TAG && mv data fresh/"), "fresh"),
+        (
+            format!("mkdir fresh && echo '{TAG}' > fresh/CACHEDIR.TAG && mv data fresh/"),
+            "fresh",
+        ),
     ];
     for (disguise, folder) in disguises {
         let fx = Fixture::with_files(&[("data/huge", &kilobytes(2000, "d"))]);
@@ -142,16 +185,24 @@ fn an_agent_cannot_pass_a_persons_folder_off_as_a_cache() {
             server.run(line).ok();
         }
         server.run(&format!("rm -r {folder}")).refused(APPROVAL);
-        assert_mentions(&at_the_command_line(&fx, &["--since", "1h", "--yes"], 2), &["no longer kept", "--force"]);
+        assert_mentions(
+            &at_the_command_line(&fx, &["--since", "1h", "--yes"], 2),
+            &["no longer kept", "--force"],
+        );
     }
 }
 
 #[test]
 fn explain_and_diff_know_what_cannot_be_undone() {
     let fx = Fixture::with_files(&[("f", "x")]);
-    let explain =
-        |flags: &[&str]| fx.run_for_json(&[&["policy", "explain", "delete", "f", "--json"], flags].concat()).1;
-    assert_eq!([&explain(&[])["verdict"], &explain(&["--not-undoable"])["verdict"]], ["allow", "approval"]);
+    let explain = |flags: &[&str]| {
+        fx.run_for_json(&[&["policy", "explain", "delete", "f", "--json"], flags].concat())
+            .1
+    };
+    assert_eq!(
+        [&explain(&[])["verdict"], &explain(&["--not-undoable"])["verdict"]],
+        ["allow", "approval"]
+    );
     let all = fx.write(fx.base.join("all.cedar"), "permit (principal, action, resource);");
     let careful = fx.policy("permit (principal, action, resource) when { context.undoable };");
     let said = String::from_utf8(fx.run(&["policy", "diff", &careful, &all]).stdout).unwrap();

@@ -9,7 +9,12 @@ use crate::harness::{Fixture, assert_mentions, utf8};
 /// The tree, without its heading.
 #[track_caller]
 fn tree(fx: &Fixture, words: &[&str]) -> String {
-    policy(fx, &[&["access"], words].concat(), 0).out.split_once("\n\n").unwrap().1.replace(utf8(&fx.root), "ROOT")
+    policy(fx, &[&["access"], words].concat(), 0)
+        .out
+        .split_once("\n\n")
+        .unwrap()
+        .1
+        .replace(utf8(&fx.root), "ROOT")
 }
 
 fn project() -> Fixture {
@@ -52,14 +57,27 @@ lrcwd      ... 8 more
 #[test]
 fn the_start_and_the_depth_choose_what_is_shown_and_every_entry_is_accounted_for() {
     let fx = project();
-    assert_eq!(tree(&fx, &["a/b", "--depth", "0"]), "l****  ROOT/a/b/ (4 entries)  [secret-private-keys]\n");
+    assert_eq!(
+        tree(&fx, &["a/b", "--depth", "0"]),
+        "l****  ROOT/a/b/ (4 entries)  [secret-private-keys]\n"
+    );
     assert_eq!(tree(&fx, &[".env"]), "l----  ROOT/.env  [secret-env-files]\n");
-    assert_eq!(tree(&fx, &["a", "--all", "--depth", "1"]), "l c d  ROOT/a/\nl c d    b/\n");
+    assert_eq!(
+        tree(&fx, &["a", "--all", "--depth", "1"]),
+        "l c d  ROOT/a/\nl c d    b/\n"
+    );
     assert_mentions(&tree(&fx, &["--depth", "5"]), &["x.key"]);
-    for flags in [&["--depth", "0"][..], &["--depth", "1"], &[], &["--depth", "9"], &["--all"]] {
+    for flags in [
+        &["--depth", "0"][..],
+        &["--depth", "1"],
+        &[],
+        &["--depth", "9"],
+        &["--all"],
+    ] {
         let rows = policy(&fx, &[&["access", "--json"], flags].concat(), 0).json_lines();
-        let counted =
-            rows.iter().map(|row| row["entries"].as_u64().unwrap() as usize + usize::from(row["kind"] != "more"));
+        let counted = rows
+            .iter()
+            .map(|row| row["entries"].as_u64().unwrap() as usize + usize::from(row["kind"] != "more"));
         assert_eq!(counted.sum::<usize>(), 1 + fx.names().len(), "{flags:?}");
     }
     let row = json!({
@@ -86,7 +104,10 @@ lr---      plan  [not_permitted]
 -----    b/ (1 entry)  [not_permitted]
 ";
     assert_eq!(tree(&fx, &["teams", "--policy", &rules]), expected);
-    assert_eq!(tree(&fx, &["teams/a/hidden", "--policy", &rules]), "- - -  ROOT/teams/a/hidden/  [hide]\n");
+    assert_eq!(
+        tree(&fx, &["teams/a/hidden", "--policy", &rules]),
+        "- - -  ROOT/teams/a/hidden/  [hide]\n"
+    );
 }
 
 #[test]
@@ -94,11 +115,24 @@ fn each_outermost_root_gets_a_tree() {
     let fx = Fixture::with_files(&[("inner/a", ""), ("../outside/b", "")]);
     let rows = policy(
         &fx,
-        &["access", "--json", "--lock-root", "root/inner", "--lock-root", "outside", "--lock-root", "root"],
+        &[
+            "access",
+            "--json",
+            "--lock-root",
+            "root/inner",
+            "--lock-root",
+            "outside",
+            "--lock-root",
+            "root",
+        ],
         0,
     );
-    let tops: Vec<_> =
-        rows.json_lines().into_iter().filter(|row| row["depth"] == 0).map(|row| row["path"].clone()).collect();
+    let tops: Vec<_> = rows
+        .json_lines()
+        .into_iter()
+        .filter(|row| row["depth"] == 0)
+        .map(|row| row["path"].clone())
+        .collect();
     assert_eq!(tops.len(), 2);
     assert!(tops.contains(&json!(fx.root)) && tops.contains(&json!(fx.outside)));
 }
@@ -106,7 +140,15 @@ fn each_outermost_root_gets_a_tree() {
 #[test]
 fn an_agent_without_tools_gets_no_tree() {
     let fx = Fixture::with_files(&[("a", "")]);
-    let said = policy(&fx, &["access", "--policy", &fx.policy("permit (principal, action, resource is Entry);")], 1);
+    let said = policy(
+        &fx,
+        &[
+            "access",
+            "--policy",
+            &fx.policy("permit (principal, action, resource is Entry);"),
+        ],
+        1,
+    );
     assert_eq!(said.out, "");
     assert_mentions(&said.err, &["call no tool"]);
 }
@@ -115,7 +157,12 @@ fn an_agent_without_tools_gets_no_tree() {
 fn a_folder_that_cannot_be_opened_is_not_passed_off_as_empty() {
     let fx = Fixture::with_files(&[("a/shut/x", ""), ("z", "")]);
     fx.set_mode("a/shut", 0o000);
-    let said = finished(fx.wrapped(User::Ordinary.wrapper(), &["policy", "access"]).output().unwrap(), 2);
+    let said = finished(
+        fx.wrapped(User::Ordinary.wrapper(), &["policy", "access"])
+            .output()
+            .unwrap(),
+        2,
+    );
     fx.set_mode("a/shut", 0o755);
     assert_mentions(&said.out, &["a/ (1 entry)  [not_opened]", " z\n"]);
     assert_mentions(&said.err, &["cannot look in", "a/shut"]);

@@ -107,14 +107,27 @@ fn served(fx: &Fixture, server: &mut Server, action: &str, path: &str) -> Option
 }
 
 fn assert_agreement(fx: &Fixture, policies: &[&str]) {
-    let flags = [policies, &["--policy", "root/rules.cedar", "--lock-root", "root/inner", "--group", "temps"]].concat();
+    let flags = [
+        policies,
+        &[
+            "--policy",
+            "root/rules.cedar",
+            "--lock-root",
+            "root/inner",
+            "--group",
+            "temps",
+        ],
+    ]
+    .concat();
     // Before the subcommand, so that they add to the fixture's root.
     let ask = |words: &[&str]| fx.run(&[&flags[..], &["policy"], words].concat());
     let rows = super::finished(ask(&["access", "--all", "--json"]), 0).json_lines();
     let mut server = Server::with_flags(fx, &flags);
     let (mut cases, mut seen) = (String::from("version = 1\n"), Vec::new());
     for path in FILES.into_iter().chain(FOLDERS).chain(LINKS.map(|(link, _)| link)) {
-        let row = rows.iter().find(|row| row["path"] == fx.abs(path.trim_end_matches('/')));
+        let row = rows
+            .iter()
+            .find(|row| row["path"] == fx.abs(path.trim_end_matches('/')));
         for action in ACTIONS {
             let expected = served(fx, &mut server, action, path);
             // What is missing from the tree lies in a closed folder.
@@ -151,42 +164,95 @@ fn they_agree_on_every_entry_under_sparse_permits() {
 fn they_agree_on_new_entries_commands_and_tools() {
     let fx = scene(RULES);
     fx.link("way", "fixed");
-    let flags =
-        ["--policy", "builtin:default", "--policy", "root/rules.cedar", "--tools", "fs,exec", "--sandbox", "off"];
+    let flags = [
+        "--policy",
+        "builtin:default",
+        "--policy",
+        "root/rules.cedar",
+        "--tools",
+        "fs,exec",
+        "--sandbox",
+        "off",
+    ];
     let mut server = Server::with_flags(&fx, &flags);
     let run = |line, folder: &str| command(line).with("working_dir", folder);
     // The question, the call, the verdict, and whether that follows from the words alone.
     let questions: [(&[&str], Call, &str, bool); 12] = [
         (&["create", "gate/.env"], create("gate/.env"), "deny", true),
         (&["create", "new/deep/a"], create("new/deep/a"), "allow", true),
-        (&["create", "open/deep/hidden/a"], create("open/deep/hidden/a"), "deny", true),
-        (&["create", ".git/hooks/pre-push"], create(".git/hooks/pre-push"), "approval", true),
+        (
+            &["create", "open/deep/hidden/a"],
+            create("open/deep/hidden/a"),
+            "deny",
+            true,
+        ),
+        (
+            &["create", ".git/hooks/pre-push"],
+            create(".git/hooks/pre-push"),
+            "approval",
+            true,
+        ),
         (&["create", "way/b"], create("way/b"), "deny", false),
-        (&["create", ".env.d/a.example"], create(".env.d/a.example"), "deny", false),
+        (
+            &["create", ".env.d/a.example"],
+            create(".env.d/a.example"),
+            "deny",
+            false,
+        ),
         (&["execute", "true"], command("true"), "allow", true),
         (&["execute", "true; true"], command("true; true"), "deny", true),
-        (&["execute", "true", "--working-dir", "hidden"], run("true", "hidden"), "deny", true),
-        (&["execute", "true", "--working-dir", "way"], run("true", "way"), "deny", false),
-        (&["connect", "true"], command("true").with("network", true), "approval", true),
+        (
+            &["execute", "true", "--working-dir", "hidden"],
+            run("true", "hidden"),
+            "deny",
+            true,
+        ),
+        (
+            &["execute", "true", "--working-dir", "way"],
+            run("true", "way"),
+            "deny",
+            false,
+        ),
+        (
+            &["connect", "true"],
+            command("true").with("network", true),
+            "approval",
+            true,
+        ),
         (&["call", "fs_copy_file"], copy_file("a.md", "b.md"), "deny", true),
     ];
     let mut cases = String::from("version = 1\n");
     for (words, call, expected, needs_no_files) in questions {
-        let explained =
-            policy(&fx, &[&["explain", "--json"], words, &flags].concat(), i32::from(expected != "allow")).json();
-        assert_eq!([explained["verdict"].as_str().unwrap(), verdict(&mut server, &call)], [expected; 2], "{words:?}");
+        let explained = policy(
+            &fx,
+            &[&["explain", "--json"], words, &flags].concat(),
+            i32::from(expected != "allow"),
+        )
+        .json();
+        assert_eq!(
+            [explained["verdict"].as_str().unwrap(), verdict(&mut server, &call)],
+            [expected; 2],
+            "{words:?}"
+        );
         if needs_no_files {
             let key = match words[0] {
                 "create" => "path",
                 "call" => "tool",
                 _ => "command",
             };
-            let folder = words.get(3).map(|folder| format!("working_dir = '{folder}'")).unwrap_or_default();
+            let folder = words
+                .get(3)
+                .map(|folder| format!("working_dir = '{folder}'"))
+                .unwrap_or_default();
             cases += &format!(
                 "[[cases]]\naction = '{}'\n{key} = '{}'\nexpect = '{expected}'\n{folder}\n",
                 words[0], words[1]
             );
         }
     }
-    rootless(&fx, &[&["test", &fx.write("../all.cases.toml", cases)], &flags[..]].concat(), 0);
+    rootless(
+        &fx,
+        &[&["test", &fx.write("../all.cases.toml", cases)], &flags[..]].concat(),
+        0,
+    );
 }

@@ -17,10 +17,23 @@ fn each_shipped_policy_has_cases_that_pass_and_name_each_of_its_rules() {
     let mut policies = 0;
     for entry in std::fs::read_dir(&folder).unwrap() {
         let file = entry.unwrap().path().display().to_string();
-        let Some(stem) = file.strip_suffix(".cedar") else { continue };
-        let ran = report["files"].as_array().unwrap().iter().find(|ran| ran["file"] == format!("{stem}.cases.toml"));
-        let ran = ran.unwrap_or_else(|| panic!("{file} has no cases"))["cases"].as_array().unwrap();
-        for id in fx.text(&file).split("@id(\"").skip(1).map(|rest| rest.split_once('"').unwrap().0) {
+        let Some(stem) = file.strip_suffix(".cedar") else {
+            continue;
+        };
+        let ran = report["files"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|ran| ran["file"] == format!("{stem}.cases.toml"));
+        let ran = ran.unwrap_or_else(|| panic!("{file} has no cases"))["cases"]
+            .as_array()
+            .unwrap();
+        for id in fx
+            .text(&file)
+            .split("@id(\"")
+            .skip(1)
+            .map(|rest| rest.split_once('"').unwrap().0)
+        {
             assert!(ran.iter().any(|case| case["rule"] == id), "no case names {id}");
         }
         policies += 1;
@@ -31,7 +44,11 @@ fn each_shipped_policy_has_cases_that_pass_and_name_each_of_its_rules() {
 
 #[test]
 fn a_version_1_file_still_runs() {
-    let said = rootless(&Fixture::new(), &["test", &format!("{REPOSITORY}/tests/samples/v1/policy.cases.toml")], 0);
+    let said = rootless(
+        &Fixture::new(),
+        &["test", &format!("{REPOSITORY}/tests/samples/v1/policy.cases.toml")],
+        0,
+    );
     assert_mentions(&said.out, &["8 passed, 0 failed"]);
 }
 
@@ -65,12 +82,22 @@ x.cases.toml: 1 passed, 2 failed, under builtin:default
 fn flags_replace_the_policy_and_roots_and_fill_in_the_caller() {
     let fx = Fixture::new();
     let only = r#"permit (principal in Group::"a", action, resource) unless { resource is Entry && resource.root != "/not/here" };"#;
-    let (rules, case) = (fx.policy(only), r#"cases = [{ action = "write", path = "a", expect = "allow" }]"#);
-    let file = cases(&fx, &format!("policy = ['builtin:read-only']\nroots = ['/not/here']\n{case}"));
+    let (rules, case) = (
+        fx.policy(only),
+        r#"cases = [{ action = "write", path = "a", expect = "allow" }]"#,
+    );
+    let file = cases(
+        &fx,
+        &format!("policy = ['builtin:read-only']\nroots = ['/not/here']\n{case}"),
+    );
     rootless(&fx, &["test", &file], 1);
     rootless(&fx, &["test", &file, "--policy", &rules], 1);
     rootless(&fx, &["test", &file, "--policy", &rules, "--group", "a"], 0);
-    rootless(&fx, &["test", &file, "--policy", &rules, "--group", "a", "--read-only"], 1);
+    rootless(
+        &fx,
+        &["test", &file, "--policy", &rules, "--group", "a", "--read-only"],
+        1,
+    );
     policy(&fx, &["test", &file, "--policy", &rules, "--group", "a"], 1);
 }
 
@@ -88,13 +115,25 @@ fn a_file_that_could_prove_nothing_is_refused_with_the_cause() {
         (one(&format!("{read}\ngroup = 'a'")), &["line 7", "`groups`"]),
         (one("action = 'execute'\npath = 'a'"), &["line 3", "needs a `command`"]),
         (one(&format!("{read}\ntool = 'a'")), &["`tool` does not go with"]),
-        (one("action = 'read'\npath = '/secrets/key'"), &["x.cases.toml:3", "no leading /"]),
+        (
+            one("action = 'read'\npath = '/secrets/key'"),
+            &["x.cases.toml:3", "no leading /"],
+        ),
         (one("action = 'read'\npath = 'docs/'"), &["is a folder"]),
-        (one("action = 'call'\ntool = 'fs_write_txt'"), &["did you mean \"fs_write_text\""]),
+        (
+            one("action = 'call'\ntool = 'fs_write_txt'"),
+            &["did you mean \"fs_write_text\""],
+        ),
         (one(&format!("{read}\ntime = 2026-01-01")), &["offset"]),
-        (one(&format!("{read}\ntransport = 'stdio'\nip = '10.0.0.1'")), &["no address"]),
+        (
+            one(&format!("{read}\ntransport = 'stdio'\nip = '10.0.0.1'")),
+            &["no address"],
+        ),
         (format!("roots = ['here']\n{}", one(read)), &["not absolute"]),
-        (format!("policy = ['gone.cedar']\n{}", one(read)), &["x.cases.toml", "gone.cedar"]),
+        (
+            format!("policy = ['gone.cedar']\n{}", one(read)),
+            &["x.cases.toml", "gone.cedar"],
+        ),
     ];
     for (text, causes) in bad {
         fx.write("../x.cases.toml", text);
@@ -110,5 +149,8 @@ fn a_file_saved_on_windows_gives_the_same_report() {
     let report = |bytes: Vec<u8>| rootless(&fx, &["test", "--json", &fx.write("a.toml", bytes)], 0).out;
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     assert_eq!(report(windows.clone().into()), report(text.into()));
-    assert_eq!(report(windows.encode_utf16().flat_map(u16::to_le_bytes).collect()), report(text.into()));
+    assert_eq!(
+        report(windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        report(text.into())
+    );
 }

@@ -16,10 +16,17 @@ const ENDINGS: [&str; 4] = ["ok", "denied", "held", "failed"];
 
 /// Null if nothing happened.
 pub(super) fn draw(activity: &Activity) -> Value {
-    let Some((&first, _)) = activity.bars.first_key_value() else { return Value::Null };
+    let Some((&first, _)) = activity.bars.first_key_value() else {
+        return Value::Null;
+    };
     let (seconds, slots) = (activity.bar_seconds(), activity.length().max(LEAST_SLOTS));
     let step = WIDTH / slots as f64;
-    let highest = activity.bars.values().map(|counts| counts.iter().sum()).max().unwrap_or(1);
+    let highest = activity
+        .bars
+        .values()
+        .map(|counts| counts.iter().sum())
+        .max()
+        .unwrap_or(1);
     let top = round_up(highest);
     let x = |second: i64| LEFT + ((second - first) / seconds) as f64 * step;
     let bar = |(&second, counts): (&i64, &[u64; 4])| {
@@ -61,7 +68,9 @@ fn round_up(count: u64) -> u64 {
 }
 
 fn label(second: i64, format: &str) -> String {
-    Timestamp::from_second(second).map(|time| time.strftime(format).to_string()).unwrap_or_default()
+    Timestamp::from_second(second)
+        .map(|time| time.strftime(format).to_string())
+        .unwrap_or_default()
 }
 
 fn short(length: f64) -> String {

@@ -65,26 +65,52 @@ impl Rights {
 }
 
 impl Row {
-    pub(super) fn new(Sighting { path, depth, kind, rights: found, unopened }: Sighting) -> Self {
+    pub(super) fn new(
+        Sighting {
+            path,
+            depth,
+            kind,
+            rights: found,
+            unopened,
+        }: Sighting,
+    ) -> Self {
         let mut rights = Rights::default();
         for (mark, right) in rights.marks.iter_mut().zip(found.into_iter().flatten()) {
-            *mark = right.as_ref().map_or(Mark::Inapplicable, |right| Mark::Always(right.verdict));
+            *mark = right
+                .as_ref()
+                .map_or(Mark::Inapplicable, |right| Mark::Always(right.verdict));
             rights.causes.extend(right.into_iter().flat_map(|right| right.causes));
         }
         rights.causes.extend(unopened.map(|_| "not_opened".into()));
-        Self { path, depth, kind: Some(kind), rights, entries: 0 }
+        Self {
+            path,
+            depth,
+            kind: Some(kind),
+            rights,
+            entries: 0,
+        }
     }
 }
 
 impl Outline {
     pub(super) fn new(depth: usize) -> Self {
-        Self { depth, open: Vec::new(), lines: Vec::new() }
+        Self {
+            depth,
+            open: Vec::new(),
+            lines: Vec::new(),
+        }
     }
 
     /// Each folder must come just before what it holds.
     pub(super) fn add(&mut self, row: Row) {
         self.close_down_to(row.depth);
-        self.open.push(Open { rights: row.rights.clone(), row, entries: 0, lines: Vec::new(), alike: Vec::new() });
+        self.open.push(Open {
+            rights: row.rights.clone(),
+            row,
+            entries: 0,
+            lines: Vec::new(),
+            alike: Vec::new(),
+        });
     }
 
     pub(super) fn finish(mut self) -> Vec<Row> {
@@ -93,7 +119,14 @@ impl Outline {
     }
 
     fn close_down_to(&mut self, depth: usize) {
-        while let Some(Open { row, rights, entries, lines, alike }) = self.open.pop_if(|open| open.row.depth >= depth) {
+        while let Some(Open {
+            row,
+            rights,
+            entries,
+            lines,
+            alike,
+        }) = self.open.pop_if(|open| open.row.depth >= depth)
+        {
             let is_unfolded = row.depth < self.depth && (row.depth == 0 || rights.marks.contains(&Mark::Mixed));
             let mut parent = self.open.last_mut();
             if let Some(parent) = &mut parent {
@@ -117,8 +150,16 @@ impl Outline {
 
 impl Open {
     fn add_line(&mut self, line: Row) {
-        let most = if self.row.depth == 0 { MOST_ALIKE_AT_TOP } else { MOST_ALIKE };
-        match self.alike.iter_mut().find(|(_, more)| more.rights.marks == line.rights.marks) {
+        let most = if self.row.depth == 0 {
+            MOST_ALIKE_AT_TOP
+        } else {
+            MOST_ALIKE
+        };
+        match self
+            .alike
+            .iter_mut()
+            .find(|(_, more)| more.rights.marks == line.rights.marks)
+        {
             Some((shown, more)) if *shown == most => {
                 more.rights.join(&line.rights);
                 more.entries += 1 + line.entries;
@@ -126,9 +167,20 @@ impl Open {
             }
             Some((shown, _)) => *shown += 1,
             None => {
-                let rights = Rights { marks: line.rights.marks, causes: BTreeSet::new() };
-                self.alike
-                    .push((1, Row { path: self.row.path.clone(), depth: line.depth, kind: None, rights, entries: 0 }));
+                let rights = Rights {
+                    marks: line.rights.marks,
+                    causes: BTreeSet::new(),
+                };
+                self.alike.push((
+                    1,
+                    Row {
+                        path: self.row.path.clone(),
+                        depth: line.depth,
+                        kind: None,
+                        rights,
+                        entries: 0,
+                    },
+                ));
             }
         }
         self.lines.push(line);

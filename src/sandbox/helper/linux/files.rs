@@ -47,16 +47,27 @@ pub(super) fn build(namespace: &Namespace, plan: &Plan) -> Step {
         mount("tmpfs", site, GUARDED, "mode=700")?;
         mount("tmpfs", &site.join("root"), GUARDED, "mode=755")?;
         // A folder that is shown may hold this one.
-        Ok::<_, io::Error>(rustix::mount::mount_change(site.join("root"), MountPropagationFlags::UNBINDABLE)?)
+        Ok::<_, io::Error>(rustix::mount::mount_change(
+            site.join("root"),
+            MountPropagationFlags::UNBINDABLE,
+        )?)
     };
     begin().doing("mount in a user namespace").map_err(with_fixes)?;
     let root = site.join("root");
-    let mut builder = Builder { site, to_freeze: vec![root.clone()], root, plan, layers: 0 };
+    let mut builder = Builder {
+        site,
+        to_freeze: vec![root.clone()],
+        root,
+        plan,
+        layers: 0,
+    };
     builder.kernel_folders()?;
     for (path, mount) in &namespace.mounts {
         match mount {
             Mount::Overlay(overlay) => builder.overlay(path, overlay)?,
-            other => builder.put(path, other).doing(format_args!("provide {}", path.display()))?,
+            other => builder
+                .put(path, other)
+                .doing(format_args!("provide {}", path.display()))?,
         }
     }
     builder.switch().doing("switch to the new root")
@@ -64,7 +75,13 @@ pub(super) fn build(namespace: &Namespace, plan: &Plan) -> Step {
 
 fn mount(kind: &str, at: &Path, flags: MountFlags, options: &str) -> io::Result<()> {
     fs::create_dir_all(at)?;
-    Ok(rustix::mount::mount(kind, at, kind, flags, CString::new(options)?.as_c_str())?)
+    Ok(rustix::mount::mount(
+        kind,
+        at,
+        kind,
+        flags,
+        CString::new(options)?.as_c_str(),
+    )?)
 }
 
 impl Builder<'_> {
@@ -106,7 +123,12 @@ impl Builder<'_> {
             Mount::Link(_) if at.symlink_metadata().is_ok() => Ok(()),
             Mount::Link(target) => symlink(&**target, self.room_for(path)?),
             Mount::File(text) => fs::write(self.room_for(path)?, text),
-            Mount::Temporary => mount("tmpfs", &at, GUARDED, &format!("mode=1777,size={}", self.plan.most_memory)),
+            Mount::Temporary => mount(
+                "tmpfs",
+                &at,
+                GUARDED,
+                &format!("mode=1777,size={}", self.plan.most_memory),
+            ),
             Mount::Keep(folder) => self.bind(folder, path).map(drop),
             Mount::Overlay(_) => Err(io::ErrorKind::Unsupported.into()),
         }
@@ -118,18 +140,32 @@ impl Builder<'_> {
                 // They stay writable; their modes and times, which are the host's, do not.
                 sys::freeze_mount(&self.bind(device, device)?, false, true)?;
             }
-            DEVICE_LINKS.iter().try_for_each(|(link, target)| symlink(target, self.inside(link)))?;
-            mount("devpts", &self.inside("/dev/pts"), MountFlags::NOSUID, "newinstance,ptmxmode=666,max=256")?;
+            DEVICE_LINKS
+                .iter()
+                .try_for_each(|(link, target)| symlink(target, self.inside(link)))?;
+            mount(
+                "devpts",
+                &self.inside("/dev/pts"),
+                MountFlags::NOSUID,
+                "newinstance,ptmxmode=666,max=256",
+            )?;
             self.put("/dev/shm".as_ref(), &Mount::Temporary)?;
-            if Path::new(PROCESSORS).is_dir() { self.put(PROCESSORS.as_ref(), &Mount::Show) } else { Ok(()) }
+            if Path::new(PROCESSORS).is_dir() {
+                self.put(PROCESSORS.as_ref(), &Mount::Show)
+            } else {
+                Ok(())
+            }
         };
         devices().doing("provide /dev")?;
         let proc = self.inside("/proc");
-        mount("proc", &proc, GUARDED | MountFlags::NOEXEC, "").doing("mount /proc").map_err(with_fixes)?;
+        mount("proc", &proc, GUARDED | MountFlags::NOEXEC, "")
+            .doing("mount /proc")
+            .map_err(with_fixes)?;
         // This limit belongs to the new user namespace. Nested ones would open much of the kernel to the command.
         fs::write(proc.join("sys/user/max_user_namespaces"), "0").doing("forbid nested namespaces")?;
         for path in PRIVATE_IN_PROC {
-            self.put(path.as_ref(), &Mount::Cover { is_folder: false }).doing(format_args!("cover {path}"))?;
+            self.put(path.as_ref(), &Mount::Cover { is_folder: false })
+                .doing(format_args!("cover {path}"))?;
         }
         // For root, /proc/sys would be the host's settings.
         self.to_freeze.push(proc);
@@ -143,7 +179,10 @@ impl Builder<'_> {
             rustix::fs::open(path, flags, Mode::empty()).doing(format_args!("open {}", path.display()))
         };
         let real = File::from(open(path)?);
-        let found = real.metadata().map(|found| (found.dev(), found.ino())).doing(format_args!("open {shown}"))?;
+        let found = real
+            .metadata()
+            .map(|found| (found.dev(), found.ino()))
+            .doing(format_args!("open {shown}"))?;
         if overlay.identity.is_some_and(|identity| identity != found) {
             return Err(Problem(format!(
                 "the root {shown} was replaced since the start. The operator must restart fsgate."
@@ -169,12 +208,16 @@ impl Builder<'_> {
             name(&work)
         );
         mount("overlay", &self.inside(path), GUARDED, &options).map_err(|error| explain_overlay(path, &error))?;
-        let attributes = overlay.attributes.map(|attributes| masks::set_attributes(&overlay.upper, &attributes));
+        let attributes = overlay
+            .attributes
+            .map(|attributes| masks::set_attributes(&overlay.upper, &attributes));
         attributes.transpose().map(drop).doing(format_args!("prepare {shown}"))
     }
 
     fn switch(self) -> io::Result<()> {
-        self.to_freeze.iter().try_for_each(|mount| sys::freeze_mount(mount, false, false))?;
+        self.to_freeze
+            .iter()
+            .try_for_each(|mount| sys::freeze_mount(mount, false, false))?;
         std::env::set_current_dir(&self.root)?;
         // The old root ends up on top of the new one, from where it is taken away.
         rustix::process::pivot_root(".", ".")?;
@@ -186,11 +229,15 @@ impl Builder<'_> {
 fn explain_overlay(root: &Path, error: &io::Error) -> Problem {
     let problem = format!("cannot mount an overlay on {}: {error}.", root.display());
     let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    let mut mount_points =
-        mounts.lines().filter_map(|line| Some(PathBuf::from(line.split(' ').nth(4)?.replace(r"\040", " "))));
+    let mut mount_points = mounts
+        .lines()
+        .filter_map(|line| Some(PathBuf::from(line.split(' ').nth(4)?.replace(r"\040", " "))));
     let advice = match mount_points.find(|point| point.starts_with(root) && point != root) {
         _ if Errno::from_io_error(error) == Some(Errno::PERM) => return with_fixes(Problem(problem)),
-        Some(point) => format!("It holds the mount point {}. Serve folders that hold none", point.display()),
+        Some(point) => format!(
+            "It holds the mount point {}. Serve folders that hold none",
+            point.display()
+        ),
         None => "It needs Linux 5.12, and a --state-dir on a local disk such as ext4, XFS or Btrfs, not on NFS or a \
                  container's own layer. Mend that"
             .into(),

@@ -84,16 +84,33 @@ pub(super) fn drop_privileges(plan: &Plan) -> Step {
     let has_namespaces = matches!(plan.confinement, Confinement::Overlay(_));
     if has_namespaces {
         // Counted within the namespace. It stops a fork bomb between two looks of the helper, though not root's.
-        let most = rustix::process::getrlimit(Resource::Nproc).maximum.unwrap_or(u64::MAX).min(2 * plan.most_processes);
-        rustix::process::setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) })
-            .doing("limit processes")?;
+        let most = rustix::process::getrlimit(Resource::Nproc)
+            .maximum
+            .unwrap_or(u64::MAX)
+            .min(2 * plan.most_processes);
+        rustix::process::setrlimit(
+            Resource::Nproc,
+            Rlimit {
+                current: Some(most),
+                maximum: Some(most),
+            },
+        )
+        .doing("limit processes")?;
     }
     // Root goes on being able to work on any user's files, as far as it can see them. With no new
     // privileges, no program that it runs gets the rest back.
     let on_files = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
-    let kept = if has_namespaces && platform::is_root() { on_files } else { CapabilitySet::empty() };
+    let kept = if has_namespaces && platform::is_root() {
+        on_files
+    } else {
+        CapabilitySet::empty()
+    };
     rustix::thread::set_no_new_privs(true).doing("give up privileges")?;
-    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
+    };
     rustix::thread::set_capabilities(None, sets).doing("give up capabilities")?;
     let program = compile(has_namespaces, plan.network).doing("compile the seccomp filter")?;
     seccompiler::apply_filter(&program).doing("apply the seccomp filter")
@@ -111,27 +128,47 @@ fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendErr
         (libc::AF_INET6, has_namespaces || network),
         (libc::AF_NETLINK, has_namespaces || network),
     ];
-    let others = families.iter().filter(|(_, allowed)| *allowed).map(|(family, _)| test(0, SeccompCmpOp::Ne, *family));
+    let others = families
+        .iter()
+        .filter(|(_, allowed)| *allowed)
+        .map(|(family, _)| test(0, SeccompCmpOp::Ne, *family));
     let others: Vec<_> = others.collect::<Result<_, _>>()?;
     // Of netlink, programs need only the list of interfaces.
-    let netlink = vec![test(0, SeccompCmpOp::Eq, libc::AF_NETLINK)?, test(2, SeccompCmpOp::Ne, libc::NETLINK_ROUTE)?];
-    let rules =
-        if others.is_empty() { Vec::new() } else { vec![SeccompRule::new(others)?, SeccompRule::new(netlink)?] };
+    let netlink = vec![
+        test(0, SeccompCmpOp::Eq, libc::AF_NETLINK)?,
+        test(2, SeccompCmpOp::Ne, libc::NETLINK_ROUTE)?,
+    ];
+    let rules = if others.is_empty() {
+        Vec::new()
+    } else {
+        vec![SeccompRule::new(others)?, SeccompRule::new(netlink)?]
+    };
     refused.insert(libc::SYS_socket, rules);
     if !has_unix {
         // One end of a datagram pair can still be pointed at any socket. For these, raw means the same.
         let of_type = |kind| SeccompRule::new(vec![test(1, SeccompCmpOp::MaskedEq(0xf), kind)?]);
-        refused.insert(libc::SYS_socketpair, vec![of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?]);
+        refused.insert(
+            libc::SYS_socketpair,
+            vec![of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?],
+        );
     }
     if !has_namespaces {
-        refused.extend(NEVER_WITHOUT_NAMESPACES.iter().chain(&XATTR_AT).map(|call| (*call, Vec::new())));
+        refused.extend(
+            NEVER_WITHOUT_NAMESPACES
+                .iter()
+                .chain(&XATTR_AT)
+                .map(|call| (*call, Vec::new())),
+        );
         for &(call, argument) in WITH_MODE {
             let has =
                 |bit: u32| SeccompRule::new(vec![test(argument, SeccompCmpOp::MaskedEq(bit.into()), bit as i32)?]);
             refused.insert(call, vec![has(libc::S_ISUID)?, has(libc::S_ISGID)?]);
         }
         // Another process's limits, such as the gateway's own on file size.
-        refused.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![test(0, SeccompCmpOp::Ne, 0)?])?]);
+        refused.insert(
+            libc::SYS_prlimit64,
+            vec![SeccompRule::new(vec![test(0, SeccompCmpOp::Ne, 0)?])?],
+        );
         // Its mode lies behind a pointer, where no filter can look.
         refused.insert(libc::SYS_openat2, Vec::new());
     }

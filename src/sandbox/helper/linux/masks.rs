@@ -13,7 +13,12 @@ use crate::workspace::{Attributes, Mask, MaskKind};
 
 /// Makes `layer`, to lie over `root`.
 pub(super) fn build_layer(layer: &Path, root: &Path, masks: &[Mask]) -> io::Result<()> {
-    let place = |mask: &Mask| mask.path.strip_prefix(root).map(|within| layer.join(within)).map_err(io::Error::other);
+    let place = |mask: &Mask| {
+        mask.path
+            .strip_prefix(root)
+            .map(|within| layer.join(within))
+            .map_err(io::Error::other)
+    };
     let node = |at: &Path, kind| rustix::fs::mknodat(CWD, at, kind, Mode::empty(), 0);
     let mut opaque = HashSet::new();
     fs::create_dir(layer)?;

@@ -40,7 +40,10 @@ pub(super) fn run(plan: &Plan, control: &UnixStream) -> Step<Option<Report>> {
 fn become_command(plan: &Plan) -> Step<Option<Report>> {
     rustix::process::setsid().doing("leave the terminal")?;
     // A core file would land in the root.
-    let none = Rlimit { current: Some(0), maximum: Some(0) };
+    let none = Rlimit {
+        current: Some(0),
+        maximum: Some(0),
+    };
     rustix::process::setrlimit(Resource::Core, none).doing("forbid core files")?;
     match &plan.confinement {
         Confinement::Overlay(namespace) => {

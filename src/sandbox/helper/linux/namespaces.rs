@@ -28,8 +28,14 @@ pub(super) fn enter(plan: &Plan) -> Step<bool> {
     if let Some(first) = sys::fork(kinds).doing("make a user namespace").map_err(with_fixes)? {
         let mapped = map_users(first).and_then(|()| go.write_all(b"!"));
         drop(go);
-        while matches!(rustix::process::waitpid(Some(first), WaitOptions::empty()), Err(rustix::io::Errno::INTR)) {}
-        return mapped.map(|()| false).doing("map users into a user namespace").map_err(with_fixes);
+        while matches!(
+            rustix::process::waitpid(Some(first), WaitOptions::empty()),
+            Err(rustix::io::Errno::INTR)
+        ) {}
+        return mapped
+            .map(|()| false)
+            .doing("map users into a user namespace")
+            .map_err(with_fixes);
     }
     drop(go);
     // When this process ends, the kernel ends every other in the namespace.
@@ -39,7 +45,10 @@ pub(super) fn enter(plan: &Plan) -> Step<bool> {
     }
     if !plan.network {
         let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).map_err(io::Error::from);
-        socket.and_then(|socket| sys::bring_up_loopback(&socket)).doing("start loopback").map_err(with_fixes)?;
+        socket
+            .and_then(|socket| sys::bring_up_loopback(&socket))
+            .doing("start loopback")
+            .map_err(with_fixes)?;
     }
     Ok(true)
 }
@@ -49,12 +58,16 @@ pub(super) fn enter(plan: &Plan) -> Step<bool> {
 fn map_users(child: Pid) -> io::Result<()> {
     let file = |name: &str| format!("/proc/{}/{name}", child.as_raw_nonzero());
     std::fs::write(file("setgroups"), "deny")?;
-    for (name, own) in
-        [("uid_map", rustix::process::geteuid().as_raw()), ("gid_map", rustix::process::getegid().as_raw())]
-    {
+    for (name, own) in [
+        ("uid_map", rustix::process::geteuid().as_raw()),
+        ("gid_map", rustix::process::getegid().as_raw()),
+    ] {
         let unchanged = |line: &str| {
             let mut fields = line.split_whitespace();
-            fields.next().zip(fields.nth(1)).map(|(first, count)| format!("{first} {first} {count}\n"))
+            fields
+                .next()
+                .zip(fields.nth(1))
+                .map(|(first, count)| format!("{first} {first} {count}\n"))
         };
         let map_all = || {
             std::fs::write(

@@ -33,18 +33,35 @@ impl Rules {
             let (set, scopes) = (set.handle_access(AccessFs::from_all(abi))?, Scope::from_all(abi));
             if scopes.is_empty() { set } else { set.scope(scopes)? }.create()
         };
-        Ok(Self { abi, set: create().doing("set up Landlock")? })
+        Ok(Self {
+            abi,
+            set: create().doing("set up Landlock")?,
+        })
     }
 
     fn allow(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> Step {
         // What has gone meanwhile needs no rights, and a link has its target's.
-        let Ok(file) = File::options().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path) else {
+        let Ok(file) = File::options()
+            .read(true)
+            .custom_flags(libc::O_PATH | libc::O_NOFOLLOW)
+            .open(path)
+        else {
             return Ok(());
         };
-        let kind = file.metadata().doing(format_args!("look at {}", path.display()))?.file_type();
-        let rights = rights & if kind.is_dir() { AccessFs::from_all(self.abi) } else { AccessFs::from_file(self.abi) };
+        let kind = file
+            .metadata()
+            .doing(format_args!("look at {}", path.display()))?
+            .file_type();
+        let rights = rights
+            & if kind.is_dir() {
+                AccessFs::from_all(self.abi)
+            } else {
+                AccessFs::from_file(self.abi)
+            };
         if !kind.is_symlink() && !rights.is_empty() {
-            (&mut self.set).add_rule(PathBeneath::new(file, rights)).doing(format_args!("allow {}", path.display()))?;
+            (&mut self.set)
+                .add_rule(PathBeneath::new(file, rights))
+                .doing(format_args!("allow {}", path.display()))?;
         }
         Ok(())
     }
@@ -71,7 +88,9 @@ impl Rules {
     fn enforce(self) -> Step {
         match self.set.restrict_self().doing("enforce Landlock")?.ruleset {
             RulesetStatus::FullyEnforced => Ok(()),
-            _ => Err(Problem("the kernel would enforce only part of the Landlock rules.".into())),
+            _ => Err(Problem(
+                "the kernel would enforce only part of the Landlock rules.".into(),
+            )),
         }
     }
 }
@@ -85,10 +104,17 @@ pub(super) fn enforce(grants: &[Grant]) -> Step {
         ));
     }
     let mut rules = Rules::new()?;
-    let (read, remove) = (AccessFs::ReadFile | AccessFs::Execute, AccessFs::RemoveFile | AccessFs::RemoveDir);
+    let (read, remove) = (
+        AccessFs::ReadFile | AccessFs::Execute,
+        AccessFs::RemoveFile | AccessFs::RemoveDir,
+    );
     let make = AccessFs::MakeReg | AccessFs::MakeDir | AccessFs::MakeSym | AccessFs::MakeFifo | AccessFs::Refer;
     for Grant { path, right, masks } in grants {
-        let masked: HashSet<&Path> = masks.iter().filter(|mask| mask.withholds()).map(|mask| &*mask.path).collect();
+        let masked: HashSet<&Path> = masks
+            .iter()
+            .filter(|mask| mask.withholds())
+            .map(|mask| &*mask.path)
+            .collect();
         let holders = masked.iter().flat_map(|path| path.ancestors().skip(1)).collect();
         // A masked file that could be renamed would be readable to the next command.
         let (throughout, around_masks) = match right {
@@ -99,7 +125,10 @@ pub(super) fn enforce(grants: &[Grant]) -> Step {
         rules.allow_around(path, around_masks, &masked, &holders)?;
     }
     for device in DEVICES {
-        rules.allow(device.as_ref(), AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate)?;
+        rules.allow(
+            device.as_ref(),
+            AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
+        )?;
     }
     for folder in ["/proc", PROCESSORS] {
         rules.allow(folder.as_ref(), AccessFs::ReadFile | AccessFs::ReadDir)?;
@@ -116,7 +145,11 @@ pub(super) fn back_up_namespace(namespace: &Namespace) -> Step {
     let mut rules = Rules::new()?;
     rules.allow("/".as_ref(), AccessFs::from_read(rules.abi))?;
     let is_writable = |mount: &Mount| matches!(mount, Mount::Temporary | Mount::Keep(_) | Mount::Overlay(_));
-    let writable = namespace.mounts.iter().filter(|(_, mount)| is_writable(mount)).map(|(path, _)| &**path);
+    let writable = namespace
+        .mounts
+        .iter()
+        .filter(|(_, mount)| is_writable(mount))
+        .map(|(path, _)| &**path);
     for path in writable.chain([Path::new("/dev")]) {
         rules.allow(path, AccessFs::from_all(rules.abi))?;
     }

@@ -13,7 +13,10 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 use super::{Doing, Step};
 use crate::sandbox::plan::{Plan, Report};
 
-const LOOK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const LOOK_EVERY: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 50_000_000,
+};
 
 /// `None` if the gateway hung up.
 pub(super) fn until_the_end(command: Pid, control: &UnixStream, plan: &Plan) -> Step<Option<Report>> {
@@ -76,7 +79,11 @@ fn excess(plan: &Plan) -> Option<Report> {
     }
     // The quick count takes the pages that forks share once for each.
     let exact = memory("smaps_rollup", ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]);
-    let used: u64 = exact.into_iter().zip(quick).filter_map(|(exact, quick)| exact.or(quick)).sum();
+    let used: u64 = exact
+        .into_iter()
+        .zip(quick)
+        .filter_map(|(exact, quick)| exact.or(quick))
+        .sum();
     (used > plan.most_memory).then_some(Report::TooMuchMemory)
 }
 
@@ -86,11 +93,21 @@ fn descendants() -> Vec<(Pid, u64)> {
         let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
         // The name, in brackets, may hold anything.
-        let mut fields = std::str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
-        Some((Pid::from_raw(fields.nth(1)?.parse().ok()?)?, (process, fields.nth(15)?.parse().ok()?)))
+        let mut fields = std::str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?)
+            .ok()?
+            .split_whitespace();
+        Some((
+            Pid::from_raw(fields.nth(1)?.parse().ok()?)?,
+            (process, fields.nth(15)?.parse().ok()?),
+        ))
     };
     let mut children = HashMap::<Pid, Vec<(Pid, u64)>>::new();
-    for (parent, child) in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(describe) {
+    for (parent, child) in fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(describe)
+    {
         children.entry(parent).or_default().push(child);
     }
     let mut found = children.remove(&rustix::process::getpid()).unwrap_or_default();

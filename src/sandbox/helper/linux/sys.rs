@@ -13,7 +13,11 @@ use libc::{c_int, c_long};
 use rustix::process::Pid;
 
 fn checked(result: c_long) -> io::Result<c_long> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }
 
 /// Forks into the new `namespaces`. Returns the child's id in the parent, and `None` in the child.
@@ -40,20 +44,43 @@ pub(super) fn close_others_on_exec() -> io::Result<()> {
 pub(super) fn freeze_mount(path: &Path, whole: bool, keeps_devices: bool) -> io::Result<()> {
     let devices = if keeps_devices { 0 } else { libc::MOUNT_ATTR_NODEV };
     let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | devices;
-    let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (path, flags) = (CString::new(path.as_os_str().as_bytes())?, if whole { libc::AT_RECURSIVE } else { 0 });
+    let attributes = libc::mount_attr {
+        attr_set,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    let (path, flags) = (
+        CString::new(path.as_os_str().as_bytes())?,
+        if whole { libc::AT_RECURSIVE } else { 0 },
+    );
     let size = size_of::<libc::mount_attr>();
     // SAFETY: both pointers are to live values, of the size given, which the kernel only reads.
     checked(unsafe {
-        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, &raw const attributes, size)
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            flags,
+            &raw const attributes,
+            size,
+        )
     })
     .map(drop)
 }
 
 pub(super) fn bring_up_loopback(socket: &OwnedFd) -> io::Result<()> {
     let mut ifr_name = [0; libc::IFNAMSIZ];
-    ifr_name.iter_mut().zip(b"lo").for_each(|(slot, byte)| *slot = *byte as libc::c_char);
-    let request = libc::ifreq { ifr_name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 } };
+    ifr_name
+        .iter_mut()
+        .zip(b"lo")
+        .for_each(|(slot, byte)| *slot = *byte as libc::c_char);
+    let request = libc::ifreq {
+        ifr_name,
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_flags: libc::IFF_UP as i16,
+        },
+    };
     // SAFETY: this request takes a pointer to an `ifreq`, and reads its name and flags.
     checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }.into()).map(drop)
 }
