@@ -29,13 +29,12 @@ pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io:
 
 /// How many bytes two readers have in common before they differ or one ends.
 pub(crate) fn shared_start(one: impl Read, other: impl Read) -> io::Result<u64> {
-    let (mut one, mut other) = (
-        BufReader::with_capacity(BLOCK, one),
-        BufReader::with_capacity(BLOCK, other),
-    );
+    let mut one = BufReader::with_capacity(BLOCK, one);
+    let mut other = BufReader::with_capacity(BLOCK, other);
     let mut shared = 0;
     loop {
-        let (a, b) = (one.fill_buf()?, other.fill_buf()?);
+        let a = one.fill_buf()?;
+        let b = other.fill_buf()?;
         let length = a.len().min(b.len());
         if length == 0 || a.get(..length) != b.get(..length) {
             return Ok(shared + a.iter().zip(b).take_while(|(a, b)| a == b).count() as u64);

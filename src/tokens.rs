@@ -124,7 +124,9 @@ impl TokenStore {
             )));
         }
         let text = format!("{PREFIX}{}", hex::encode(random::<32>()));
-        let (name, groups, sha256) = (name.to_owned(), groups.to_vec(), sha256(&text));
+        let name = name.to_owned();
+        let groups = groups.to_vec();
+        let sha256 = sha256(&text);
         let token = Token {
             name,
             groups,

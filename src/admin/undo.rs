@@ -93,10 +93,8 @@ impl Operator {
 
 impl Undoing<'_> {
     fn run<T>(&self, trail: &Trail, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
-        let (judge, pace) = (
-            self.policy.judge(&self.caller, Timestamp::now()),
-            Pace::new(Duration::MAX),
-        );
+        let judge = self.policy.judge(&self.caller, Timestamp::now());
+        let pace = Pace::new(Duration::MAX);
         work(
             &self
                 .workspace
@@ -114,7 +112,8 @@ impl Undoing<'_> {
     pub(crate) fn apply(&self, undo: &Undo, shown: &Restoration) -> Result<(String, Outcome<Restoration>), Error> {
         let Operator { state, audit, .. } = self.operator;
         let roots = self.workspace.roots().map(|root| root.display().to_string()).collect();
-        let (policy, policy_sources) = (self.policy.digest(), self.policy.sources());
+        let policy = self.policy.digest();
+        let policy_sources = self.policy.sources();
         let start = Start {
             roots,
             policy,

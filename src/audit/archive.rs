@@ -122,7 +122,9 @@ fn old_enough(segments: &[Segment], until: Timestamp) -> io::Result<&[Segment]> 
     }
     let mut count = 0;
     for (index, segment) in segments.iter().enumerate() {
-        let (mut lines, mut time, mut is_signed) = (Lines::new(std::slice::from_ref(segment)), None, false);
+        let mut lines = Lines::new(std::slice::from_ref(segment));
+        let mut time = None;
+        let mut is_signed = false;
         while let Some(line) = lines.next_line()? {
             let frame = Frame::of(line.bytes).filter(|_| !line.torn);
             is_signed = frame.as_ref().is_some_and(|frame| frame.kind == "checkpoint");

@@ -174,7 +174,8 @@ impl<'a> Chain<'a> {
         if !is_plain {
             self.examine(line.bytes, here)?;
         }
-        (self.last, self.digest) = (here, digest(line.bytes));
+        self.last = here;
+        self.digest = digest(line.bytes);
         Ok(self.meet_heads()?)
     }
 
@@ -200,7 +201,8 @@ impl<'a> Chain<'a> {
                 return Err(Some(here.has(problem)));
             }
             self.checkpoint = Some(String::from_utf8_lossy(record).into());
-            (self.signed_through, self.sealed) = (here.seq, link.sealed == Some(true));
+            self.signed_through = here.seq;
+            self.sealed = link.sealed == Some(true);
         }
         Ok(())
     }
@@ -210,7 +212,8 @@ impl<'a> Chain<'a> {
     fn blame(&self, here: Place, lines: &mut Lines) -> Finding {
         let record = lines.current().bytes;
         let is_checkpoint = Frame::of(record).is_some_and(|frame| frame.kind == "checkpoint");
-        let (own_digest, stands_alone) = (digest(record), !is_checkpoint || self.is_signed(record));
+        let own_digest = digest(record);
+        let stands_alone = !is_checkpoint || self.is_signed(record);
         let next = lines.next_line().ok().flatten().and_then(|next| Frame::of(next.bytes));
         if self.last.seq > 0 && next.map_or(stands_alone, |next| next.prev.as_bytes() == own_digest) {
             self.last.has(format!(
@@ -239,7 +242,8 @@ impl<'a> Chain<'a> {
         );
         self.digest = head.sha256.as_bytes().try_into().unwrap_or([0; 64]);
         (self.signed_through, self.sealed) = head.signed();
-        (self.checkpoint, self.archived) = (head.checkpoint.clone(), head.seq);
+        self.checkpoint = head.checkpoint.clone();
+        self.archived = head.seq;
         while let Some(passed) = self.ahead.pop_if(|known| known.head.seq < head.seq) {
             let problem = format!(
                 "it is archived, so this head of {} was not compared: name the archive's folder",
@@ -278,7 +282,9 @@ impl<'a> Chain<'a> {
             self.skip_archived(|_| true)?;
         }
         if let Some(known) = self.ahead.first() {
-            let (file, reached, seq) = (known.file.display(), known.head.seq, self.last.seq);
+            let file = known.file.display();
+            let reached = known.head.seq;
+            let seq = self.last.seq;
             let next = Place {
                 line: self.last.line + u64::from(self.last.line > 0),
                 seq: seq + 1,
@@ -297,7 +303,8 @@ impl<'a> Chain<'a> {
     }
 
     fn end_unsealed(&mut self, last: Option<&Segment>, is_live: bool) -> Result<(), Finding> {
-        let (name, unsigned) = (self.name, self.unsigned());
+        let name = self.name;
+        let unsigned = self.unsigned();
         let text = |digest: &[u8; 64]| String::from_utf8_lossy(digest).into_owned();
         self.dead = last.filter(|_| !is_live).map(|last| DeadStream {
             name: name.into(),

@@ -26,7 +26,9 @@ impl<'a> Frame<'a> {
             rest = tail.strip_prefix(b"\"")?;
             str::from_utf8(value).ok()
         };
-        let (time, kind, prev) = (text(br#","time":""#)?, text(br#","kind":""#)?, text(br#","prev":""#)?);
+        let time = text(br#","time":""#)?;
+        let kind = text(br#","kind":""#)?;
+        let prev = text(br#","prev":""#)?;
         let id = text(br#","id":""#);
         let is_of_call = matches!(kind, "call" | "intent" | "recovery");
         let seq = str::from_utf8(digits).ok()?.parse().ok()?;

@@ -90,7 +90,8 @@ impl Log {
     /// Appends and signs an intent, and sets space aside for its outcome. Adds that to `promised`.
     pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<Intent> {
         let body = spell(body)?;
-        let (promise, mut stream) = (body.len() as u64 + 1024 + FRAME, self.stream.lock());
+        let promise = body.len() as u64 + 1024 + FRAME;
+        let mut stream = self.stream.lock();
         let offset = stream.append("intent", &body, promise).map_err(unavailable)?;
         *promised += promise;
         stream.checkpoint(false).map_err(unavailable)?;

@@ -62,7 +62,8 @@ impl Merge {
         for name in streams.keys() {
             self.cursors.entry(name.clone()).or_default();
         }
-        let (mut sources, mut due) = (Vec::new(), BinaryHeap::new());
+        let mut sources = Vec::new();
+        let mut due = BinaryHeap::new();
         for (name, cursor) in &mut self.cursors {
             let Some(segments) = streams.get(name).filter(|all| all.last() != cursor.finished.as_ref()) else {
                 continue;
@@ -77,7 +78,8 @@ impl Merge {
                 intents: HashMap::new(),
             });
         }
-        let (mut read, mut told) = (0, 0);
+        let mut read = 0;
+        let mut told = 0;
         while let Some(Reverse((time, index))) = due.pop() {
             let Some(Source {
                 name,
@@ -126,7 +128,8 @@ impl Merge {
             if let Some(time) = next {
                 due.push(Reverse((time, index)));
             } else {
-                (*slot, cursor.finished) = (None, segments.last().cloned());
+                *slot = None;
+                cursor.finished = segments.last().cloned();
                 hand_out_unfinished(name, std::mem::take(intents).into_values().collect(), filter, &mut take)?;
             }
         }

@@ -140,17 +140,15 @@ pub(crate) fn replay(
     progress: impl Fn(u64),
 ) -> io::Result<Report> {
     let (report, groups, roots, unfinished) = Default::default();
-    let (mut tally, mut done) = (
-        Tally {
-            policy,
-            choice,
-            report,
-            groups,
-            roots,
-            unfinished,
-        },
-        0,
-    );
+    let mut tally = Tally {
+        policy,
+        choice,
+        report,
+        groups,
+        roots,
+        unfinished,
+    };
+    let mut done = 0;
     for segments in streams.values() {
         let mut lines = Lines::new(segments);
         while let Some(line) = lines.next_line()? {

@@ -119,7 +119,8 @@ impl Stream {
             return Ok(());
         }
         self.write(self.tip.checkpoint(&self.key, seal))?;
-        (self.unsigned, self.sealed) = (0, seal);
+        self.unsigned = 0;
+        self.sealed = seal;
         if seal {
             self.release_reserve();
         }
@@ -131,12 +132,14 @@ impl Stream {
         let tip = self.tip.after(&line);
         line.push(b'\n');
         if let Err(error) = (&*self.file).write_all(&line) {
-            (self.torn, self.failing) = (true, true);
+            self.torn = true;
+            self.failing = true;
             let _ = self.mend();
             return Err(error);
         }
         self.length += line.len() as u64;
-        (self.tip, self.failing) = (tip, false);
+        self.tip = tip;
+        self.failing = false;
         Ok(())
     }
 
@@ -176,7 +179,9 @@ impl Stream {
         self.file.sync_data().inspect_err(|_| self.doubt())?;
         let next = create_segment(&self.folder, &self.name, self.segment + 1, FRAME)?;
         self.release_reserve();
-        (self.file, self.length, self.torn) = (Arc::new(next), 0, false);
+        self.file = Arc::new(next);
+        self.length = 0;
+        self.torn = false;
         self.segment += 1;
         let body = json!({ "stream": self.name, "segment": self.segment });
         self.write(self.tip.record("segment", body.to_string().as_bytes()))?;
@@ -186,7 +191,8 @@ impl Stream {
 }
 
 fn create_segment(folder: &std::path::Path, stream: &str, number: u64, room: u64) -> io::Result<File> {
-    let (folder, name) = (host::private_folder(folder)?, segment_name(stream, number));
+    let folder = host::private_folder(folder)?;
+    let name = segment_name(stream, number);
     let file = host::open_shared(&folder, &name, platform::private_file().read(true).append(true))?;
     mark_as_live(&file);
     match platform::reserve_space(&file, 0, room).and_then(|()| platform::sync_folder(&folder)) {

@@ -75,7 +75,8 @@ struct Row {
 
 impl Summary {
     pub(crate) fn add(&mut self, event: &Event) {
-        let (ending, time) = (event.ending(), format!("{:.0}", event.time));
+        let ending = event.ending();
+        let time = format!("{:.0}", event.time);
         let column = (ending as usize).min(3);
         let agent = clip(event.agent.as_deref().unwrap_or_default());
         self.records += 1;
@@ -227,7 +228,9 @@ impl Tally {
             ..Counted::default()
         });
         count(&mut counted.counts, column);
-        (counted.total, counted.time, counted.detail) = (counted.total + 1, time.into(), clip(detail));
+        counted.total = counted.total + 1;
+        counted.time = time.into();
+        counted.detail = clip(detail);
     }
 }
 

@@ -66,7 +66,9 @@ impl Tip {
 
     /// The next line, without its newline. The record's own fields are the JSON object `body`.
     pub(super) fn record(&self, kind: &str, body: &[u8]) -> Vec<u8> {
-        let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.digest);
+        let seq = self.seq + 1;
+        let time = Timestamp::now();
+        let prev = &self.digest;
         let mut line = Vec::with_capacity(body.len() + 192);
         let _ = write!(
             line,

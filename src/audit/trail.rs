@@ -131,7 +131,9 @@ impl<'a> Trail<'a> {
         arguments: Value,
         policy: &'a str,
     ) -> Self {
-        let (id, started, clock) = (random_id(), Timestamp::now(), Instant::now());
+        let id = random_id();
+        let started = Timestamp::now();
+        let clock = Instant::now();
         Self {
             id,
             started,
@@ -245,7 +247,8 @@ impl<'a> Trail<'a> {
     }
 
     fn write_ahead(&self, changes: &[Change]) -> Outcome<Intent> {
-        let (mut notes, mut promised) = (self.notes.lock(), 0);
+        let mut notes = self.notes.lock();
+        let mut promised = 0;
         let written = self
             .log()?
             .write_ahead(&self.body(&notes, changes, None), &mut promised);

@@ -68,7 +68,8 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
             }
         }
     }
-    let (mut report, mut done) = (Report::default(), 0);
+    let mut report = Report::default();
+    let mut done = 0;
     for (name, known) in expected {
         let segments = streams.get(name).map_or(&[][..], Vec::as_slice);
         let mut chain = Chain::new(name, &trust.keys, known);
@@ -76,7 +77,8 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
         if (error.is_none() || chain.dead.is_some())
             && let Some(copy) = differing_copy(segments)?
         {
-            (error, chain.dead) = (Some(copy), None);
+            error = Some(copy);
+            chain.dead = None;
         }
         report.dead.extend(chain.dead.take());
         done += segments.iter().map(|segment| segment.bytes).sum::<u64>();

@@ -203,7 +203,8 @@ impl Shared {
         let (implied, roots): (Vec<&str>, Vec<_>) = by_roots.chain(self.sets.chosen()).unzip();
         let mut sets = self.sets.settings();
         if let Some(vs) = self.chooses_vs().then(|| sets.vs.get_or_insert_default()) {
-            (vs.source, vs.idle_configs) = (self.vs_origin.source, self.vs_origin.idle_files.clone());
+            vs.source = self.vs_origin.source;
+            vs.idle_configs = self.vs_origin.idle_files.clone();
         }
         Builder {
             roots: roots.concat(),

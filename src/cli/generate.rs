@@ -72,7 +72,8 @@ fn completions(shell: Shell) -> Vec<u8> {
 fn man_page() -> io::Result<Vec<u8>> {
     let command = Flags::command();
     let usage = format!("{NAME} [FLAGS] [DIR]...\n{NAME} SUBCOMMAND [FLAGS]");
-    let (man, mut page) = (Man::new(command.clone().override_usage(usage)), Vec::new());
+    let man = Man::new(command.clone().override_usage(usage));
+    let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
@@ -90,7 +91,8 @@ fn man_page() -> io::Result<Vec<u8>> {
 /// Taken by itself, a subcommand has only its own flags.
 fn describe(command: &Command, parent: &str, page: &mut Vec<u8>) -> io::Result<()> {
     let name = format!("{parent} {}", command.get_name());
-    let (man, mut parts) = (Man::new(command.clone().disable_help_flag(true)), Vec::new());
+    let man = Man::new(command.clone().disable_help_flag(true));
+    let mut parts = Vec::new();
     man.render_description_section(&mut parts)?;
     man.render_options_section(&mut parts)?;
     writeln!(page, ".SS \"{name}\"")?;

@@ -142,11 +142,10 @@ impl Network {
 
     pub(super) async fn serve(&self, builder: Builder, settings: &str, stop: CancellationToken) -> Result<(), Error> {
         // All that can be refused is, before a port opens or an audit stream begins.
-        let (address, tls) = (
-            self.address()?,
-            pair(&self.tls_cert, &self.tls_key, "--tls-cert and --tls-key")?,
-        );
-        let (http, tls) = (self.http(address)?, tls.map(|(cert, key)| TlsFiles { cert, key }));
+        let address = self.address()?;
+        let tls = pair(&self.tls_cert, &self.tls_key, "--tls-cert and --tls-key")?;
+        let http = self.http(address)?;
+        let tls = tls.map(|(cert, key)| TlsFiles { cert, key });
         let entrance = Entrance::new(&http, &builder.state_folder()?)?;
         let listener = Listener::bind(address, self.port, tls.as_ref()).await?;
         if tls.is_none() && !address.is_loopback() && self.trusted_proxy.is_empty() {

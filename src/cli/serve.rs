@@ -59,7 +59,8 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
         .build()
         .map_err(cannot_start)?;
     runtime.block_on(async {
-        let (signal, stop) = (platform::stop_signal().map_err(cannot_start)?, CancellationToken::new());
+        let signal = platform::stop_signal().map_err(cannot_start)?;
+        let stop = CancellationToken::new();
         let stopper = stop.clone();
         tokio::spawn(async move {
             signal.await;
@@ -68,7 +69,8 @@ pub(super) fn run(flags: &Flags, origins: &Origins) -> Result<(), Error> {
         if !is_stdio {
             return flags.network.serve(builder, &settings, stop).await;
         }
-        let (gateway, shared) = (builder.build()?, &flags.shared);
+        let gateway = builder.build()?;
+        let shared = &flags.shared;
         gateway.reload_on_hangup()?;
         tracing::info!(agent = shared.agent, settings, "serving on stdio");
         gateway.serve_stdio_as(shared.caller(), stop).await

@@ -41,7 +41,8 @@ enum TokenCommand {
 
 pub(super) fn run(shared: &Shared, flags: &TokenFlags) -> Result<Answer, Error> {
     let operator = Operator::new(&shared.builder())?;
-    let (store, state) = (operator.tokens(), operator.state.display());
+    let store = operator.tokens();
+    let state = operator.state.display();
     match &flags.command {
         TokenCommand::Create { name, expires } => {
             let (text, token) = operator.create_token(name, &shared.group, expires.map(|expiry| expiry.end))?;

@@ -66,7 +66,8 @@ pub(super) fn run(shared: &Shared, flags: &UndoFlags) -> Result<Answer, Error> {
         complain(&format!("No such change is kept in {}.", operator.state.display()));
         return Ok(Answer::Yes);
     }
-    let (undoing, paths) = (operator.undoing(&calls)?, chosen_paths(&calls, flags));
+    let undoing = operator.undoing(&calls)?;
+    let paths = chosen_paths(&calls, flags);
     let undo = Undo {
         calls: &calls,
         paths: &paths,

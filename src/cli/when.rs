@@ -26,10 +26,8 @@ pub(super) struct Period {
 impl Period {
     /// Refuses ends that are the wrong way round, which would find nothing and look like an answer.
     pub(super) fn range(self) -> Result<RangeInclusive<Timestamp>, Error> {
-        let (since, until) = (
-            self.since.unwrap_or(Timestamp::MIN),
-            self.until.unwrap_or(Timestamp::MAX),
-        );
+        let since = self.since.unwrap_or(Timestamp::MIN);
+        let until = self.until.unwrap_or(Timestamp::MAX);
         if since > until {
             let problem = format!("--since ({since:.0}) is later than --until ({until:.0}). Swap them.");
             return Err(Error::new(problem));

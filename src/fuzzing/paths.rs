@@ -68,7 +68,8 @@ impl Scene {
     }
 
     fn read(&self, path: &str) -> Option<String> {
-        let (caller, arguments) = (Caller::local(), json!({ "file_path": path }));
+        let caller = Caller::local();
+        let arguments = json!({ "file_path": path });
         let reply = self
             .gateway
             .0
@@ -105,7 +106,8 @@ impl Scene {
     fn check(&self, input: &[u8]) {
         // `@` stands for the base, whose name no mutation would guess.
         let path = spell(input).replace('@', self.base.to_str().unwrap());
-        let (served, expected) = (self.read(&path), self.open_file_at(&path));
+        let served = self.read(&path);
+        let expected = self.open_file_at(&path);
         let is_refused_unseen = path.len() > 4096 || path.contains(['\0', ':', '\\']);
         if Path::new(&path).starts_with("~") {
             assert!(served.is_none_or(|text| OPEN.contains(&&*text)), "{path:?}");

@@ -25,7 +25,8 @@ const SWEEP_EVERY: Duration = Duration::from_secs(600);
 impl Builder {
     /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
     pub fn build(mut self) -> Result<Gateway, Error> {
-        let (sets, additions) = (self.chosen_sets()?, self.additions()?);
+        let sets = self.chosen_sets()?;
+        let additions = self.additions()?;
         let (origin, policy) = Origin::load(&self.policies_in_force(), additions.clone(), false)?;
         let policy = policy.if_it_permits()?;
         let guards_off = additions.guards_off(policy.sources());
@@ -33,7 +34,8 @@ impl Builder {
         let load_trial = || Origin::load(&self.trial_policies, additions, true).map_err(on_trial);
         let (trial_origin, trial) = (!self.trial_policies.is_empty()).then(load_trial).transpose()?.unzip();
         let sources = [policy.sources(), trial.as_ref().map_or(&[], Policy::sources)].concat();
-        let (state, audit) = (self.state_folder()?, self.audit_folder()?);
+        let state = self.state_folder()?;
+        let audit = self.audit_folder()?;
         // The folder has to exist for the workspace to know it under any name. Any error shows
         // when the log opens.
         let _ = host::private_folder(&audit);
@@ -62,13 +64,16 @@ impl Builder {
         workspace.recover(&log);
 
         let names = policy.source_names();
-        let (roots, tools) = (start.roots.join(", "), tool_sets.join(", "));
+        let roots = start.roots.join(", ");
+        let tools = tool_sets.join(", ");
         tracing::info!(roots, tools, policy = names.join(", "), audit = %audit.display(), "fsgate {}", env!("CARGO_PKG_VERSION"));
         if !guards_off.is_empty() {
             tracing::warn!("these guards are off: {}", guards_off.join(", "));
         }
         let slots = Arc::new(Semaphore::new(self.limits.calls));
-        let ((reload, told), (_sweeping, closed), swept) = (mpsc::channel(), mpsc::channel(), state.clone());
+        let (reload, told) = mpsc::channel();
+        let (_sweeping, closed) = mpsc::channel();
+        let swept = state.clone();
         let started = std::thread::Builder::new()
             .name("undo".into())
             .spawn(move || keep_swept(&swept, &closed));
@@ -105,10 +110,8 @@ impl Builder {
             .filter(Origin::can_change)
             .collect();
         if !origins.is_empty() {
-            let (watched, thread) = (
-                Arc::downgrade(&core),
-                std::thread::Builder::new().name("policy".into()).stack_size(8 << 20),
-            );
+            let watched = Arc::downgrade(&core);
+            let thread = std::thread::Builder::new().name("policy".into()).stack_size(8 << 20);
             let started = thread.spawn(move || reload::watch(&watched, origins, &told));
             started.map_err(|error| Error::new(format!("cannot watch the policy: {error}")))?;
         }

@@ -136,7 +136,8 @@ impl Builder {
     }
 
     fn tier_check(&self, tier: Tier, state: &Path, caller: &Caller) -> Option<Check> {
-        let (name, is_chosen) = (format!("sandbox {}", tier.name()), tier == self.commands.tier);
+        let name = format!("sandbox {}", tier.name());
+        let is_chosen = tier == self.commands.tier;
         let role = if is_chosen { "in force" } else { "not in force" };
         let status = if is_chosen { Health::Fail } else { Health::Warn };
         let guarantees = tier.guarantees();
@@ -169,10 +170,13 @@ impl Builder {
         let name = format!("doctor-{}", random_id());
         let mut trial = self.clone();
         trial.own_files.extend(self.own_paths(&[]));
-        (trial.state_dir, trial.audit_dir) = (Some(state.join(&name)), None);
-        (trial.policies, trial.read_only, trial.tool_sets) =
-            (vec!["builtin:allow-all".into()], false, vec!["exec".into()]);
-        (trial.commands.tier, trial.commands.working_dir) = (tier, None);
+        trial.state_dir = Some(state.join(&name));
+        trial.audit_dir = None;
+        trial.policies = vec!["builtin:allow-all".into()];
+        trial.read_only = false;
+        trial.tool_sets = vec!["exec".into()];
+        trial.commands.tier = tier;
+        trial.commands.working_dir = None;
         trial.sets = Default::default();
         let spare_root = trial
             .roots
@@ -214,7 +218,8 @@ fn folder_check(name: &str, flag: &str, folder: Result<PathBuf, Error>) -> Check
         Ok(folder) => folder,
         Err(error) => return Check::bad(Health::Fail, name, error.to_string(), fix),
     };
-    let (shown, probe) = (folder.display(), format!("doctor-{}", random_id()));
+    let shown = folder.display();
+    let probe = format!("doctor-{}", random_id());
     let examine = || {
         let dir = host::private_folder(&folder)?;
         host::publish(&dir, &probe, b"probe")?;
@@ -303,7 +308,8 @@ fn disk_check(root: &Path, state_device: Option<u64>) -> Check {
 
 /// A rule protects a path, not the copies of it in git's history.
 fn tracked_check(root: &Path, policy: &Policy, caller: &Caller) -> Option<Check> {
-    let (root, judge) = (host::real_path(root).ok()?, policy.judge(caller, Timestamp::now()));
+    let root = host::real_path(root).ok()?;
+    let judge = policy.judge(caller, Timestamp::now());
     let is_protected = |path: &PathBuf| {
         let entry = Entry::new(&root, &root.join(path), Kind::File);
         [Action::List, Action::Read]

@@ -183,7 +183,8 @@ impl Core {
             .count(name, outcome.as_ref().err().map(|failure| failure.code), pace.elapsed());
         Some(outcome.unwrap_or_else(|failure| {
             let question = question.filter(|_| failure.code == Code::ApprovalRequired);
-            let (call_id, approval_id) = (&trail.id, question.as_ref().map(|question| &*question.approval_id));
+            let call_id = &trail.id;
+            let approval_id = question.as_ref().map(|question| &*question.approval_id);
             let failed = Failed {
                 failure: &failure,
                 call_id,

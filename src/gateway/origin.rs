@@ -43,7 +43,8 @@ pub(super) struct Edit {
 
 impl Origin {
     pub(super) fn load(paths: &[PathBuf], additions: Additions, is_trial: bool) -> Result<(Self, Policy), Error> {
-        let (mut parts, mut named) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut named = Vec::new();
         for path in paths {
             let read = Source::read(path)?;
             named.extend(read.clone());

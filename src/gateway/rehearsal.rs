@@ -100,7 +100,8 @@ impl Rehearsal {
         look: impl FnOnce(&Access) -> T,
     ) -> (T, Vec<Decision>) {
         let trail = Trail::new(None, caller, "", Default::default(), self.policy.digest());
-        let (judge, pace) = (self.policy.judge(caller, time), Pace::new(Duration::MAX));
+        let judge = self.policy.judge(caller, time);
+        let pace = Pace::new(Duration::MAX);
         let consent = Consent::new(&Unattended);
         let found = look(
             &self
@@ -117,15 +118,13 @@ impl Rehearsal {
 
     /// Fails if the question makes no sense, or the disk keeps the answer back.
     pub(crate) fn ask(&self, caller: &Caller, time: Timestamp, question: &Question) -> Outcome<Judgement> {
-        let (
-            &Question {
-                action,
-                ref subject,
-                ref folder,
-                kind,
-            },
-            mut exists,
-        ) = (question, None);
+        let &Question {
+            action,
+            ref subject,
+            ref folder,
+            kind,
+        } = question;
+        let mut exists = None;
         let (outcome, decisions) = self.run(caller, time, |access| match action {
             Action::Call => match self.tools.lacks(subject) {
                 Some(hint) => {
@@ -135,11 +134,10 @@ impl Rehearsal {
             },
             Action::Execute | Action::Connect => {
                 access.require_tool(COMMAND_TOOL)?;
-                let (line, usual) = (
-                    Line::parse(subject).for_policy,
-                    self.working_dir.as_deref().and_then(Path::to_str),
-                );
-                let (folder, network) = (folder.as_deref().or(usual).unwrap_or("."), action == Action::Connect);
+                let line = Line::parse(subject).for_policy;
+                let usual = self.working_dir.as_deref().and_then(Path::to_str);
+                let folder = folder.as_deref().or(usual).unwrap_or(".");
+                let network = action == Action::Connect;
                 if self.has_files {
                     access.command(&line, folder, network).map(drop)
                 } else {

@@ -19,7 +19,8 @@ static FAULTY: ToolSet = ToolSet {
 
 #[test]
 fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
-    let (root, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let root = tempfile::tempdir().unwrap();
+    let state = tempfile::tempdir().unwrap();
     let mut gateway = Gateway::builder()
         .root(root.path())
         .state_dir(state.path())

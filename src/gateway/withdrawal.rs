@@ -132,7 +132,8 @@ impl Watch {
             roots: false,
         });
         let judges = [&self.began_under, &policy].map(|policy| policy.judge(&self.caller, self.started));
-        let (before, after) = ((&*self.began_under, &*judges[0]), (&*policy, &*judges[1]));
+        let before = (&*self.began_under, &*judges[0]);
+        let after = (&*policy, &*judges[1]);
 
         let decisions = self.decisions.after(cleared.decisions);
         let lossy = [before, after].map(|(policy, judge)| policy.judge_without_undo(judge));

@@ -16,9 +16,11 @@ const LETTERS: [u8; 16] = *b"\0\0\0\0\0\0\0\0btn\0fr\0\0";
 
 /// For each choice among 8 bytes, the shuffle that puts a ninth before each chosen one.
 static SPREADS: [[u8; 16]; 256] = {
-    let (mut table, mut next) = ([[8; 16]; 256], 0_usize);
+    let mut table = [[8; 16]; 256];
+    let mut next = 0_usize;
     while next < 256 * 8 {
-        let (marks, at) = (next / 8, next % 8);
+        let marks = next / 8;
+        let at = next % 8;
         table[marks][at + (marks % (2 << at)).count_ones() as usize] = at as u8;
         next += 1;
     }
@@ -34,7 +36,8 @@ pub(crate) fn push_escaped(text: &[u8], out: &mut Vec<u8>) {
 fn push_blocks<S: Simd>(simd: S, text: &[u8], out: &mut Vec<u8>) {
     let mut room = [0; 6 * BLOCK];
     for block in text.chunks(BLOCK) {
-        let ((steps, rest), mut end) = (block.as_chunks(), 0);
+        let (steps, rest) = block.as_chunks();
+        let mut end = 0;
         for step in steps {
             end += spell_step(simd, step, &mut room[end..]);
         }
@@ -56,7 +59,8 @@ fn spell_step<S: Simd>(simd: S, step: &[u8; STEP], room: &mut [u8]) -> usize {
     let marks = (is_control | bytes.simd_eq(b'"') | bytes.simd_eq(b'\\'))
         .to_bitmask()
         .to_le_bytes();
-    let (room, mut end) = (&mut room[..2 * STEP], 0);
+    let room = &mut room[..2 * STEP];
+    let mut end = 0;
     for (eight, marks) in lettered.as_array().as_chunks::<8>().0.iter().zip(marks) {
         let mut source = [b'\\'; 16];
         source[..8].copy_from_slice(eight);
@@ -94,7 +98,8 @@ pub(super) struct Escapes {
 
 impl Escapes {
     pub(super) fn of(text: &str) -> Self {
-        let ((steps, rest), mut last) = (text.as_bytes().as_chunks(), [b' '; 64]);
+        let (steps, rest) = text.as_bytes().as_chunks();
+        let mut last = [b' '; 64];
         last[..rest.len()].copy_from_slice(rest);
         dispatch!(Level::new(), simd => Self::default().count(simd, steps).count(simd, &[last]))
     }
@@ -122,7 +127,8 @@ mod tests {
         for (level, byte) in vector_levels().flat_map(|level| (0..=255).map(move |byte| (level, byte))) {
             // Thinning out, so that the byte meets many places and neighbours.
             let text: [u8; 4 * 64] = std::array::from_fn(|at| if at % (1 + at / 32) == 0 { byte } else { b'a' });
-            let (mut expected, mut spelt) = ([0; 6 * BLOCK], Vec::new());
+            let mut expected = [0; 6 * BLOCK];
+            let mut spelt = Vec::new();
             let length = spell_each(&text, &mut expected);
             dispatch!(level, simd => push_blocks(simd, &text, &mut spelt));
             assert_eq!(spelt, expected[..length], "{level:?}, {byte}");

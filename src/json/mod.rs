@@ -52,7 +52,8 @@ impl<F: FnMut(&mut Vec<u8>) -> io::Result<()>> Writer<'_, F> {
 
     /// Writes the JSON of `value` as a string, then `between`, then `value` itself.
     pub(crate) fn twice(&mut self, value: &Value, between: &str) -> io::Result<()> {
-        let (mut text, mut is_whole) = (Vec::with_capacity(8 << 10), true);
+        let mut text = Vec::with_capacity(8 << 10);
+        let mut is_whole = true;
         self.raw("\"");
         let spill = |text: &mut Vec<u8>| {
             is_whole = false;
@@ -152,7 +153,8 @@ mod tests {
     const TEXTS: &str = r#"[\x00-\x7fé日😀]{0,600}|["\\\x08\t\n\f\r aé]{0,600}|["\n]{520}|[\x00-\x07]{520}"#;
 
     fn assert_written_twice(value: &Value) {
-        let (mut buffer, mut sent) = (Vec::new(), Vec::new());
+        let mut buffer = Vec::new();
+        let mut sent = Vec::new();
         let spill = |buffer: &mut Vec<u8>| sent.write_all(buffer).map(|()| buffer.clear());
         Writer {
             buffer: &mut buffer,

@@ -101,7 +101,8 @@ impl Blocks {
             return false;
         };
         block.text.extend(["\n", text]);
-        (self.room, block.end_line) = (room, self.line);
+        self.room = room;
+        block.end_line = self.line;
         true
     }
 }

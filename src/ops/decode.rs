@@ -51,7 +51,8 @@ impl<R: Read> Decoded<R> {
         let decoder = self
             .decoder
             .get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
-        let (mut text, mut piece) = (Vec::new(), [0; 4096]);
+        let mut text = Vec::new();
+        let mut piece = [0; 4096];
         loop {
             let (result, read, written) = decoder.decode_to_utf8_without_replacement(raw, &mut piece, self.ended);
             text.extend_from_slice(piece.split_at(written).0);
@@ -84,7 +85,8 @@ impl<R: Read> Read for Decoded<R> {
             if !std::mem::replace(&mut self.begun, true)
                 && let Some((declared, bom)) = Charset::of_bom(raw)
             {
-                (self.charset, raw) = (declared, raw.split_at(bom).1);
+                self.charset = declared;
+                raw = raw.split_at(bom).1;
             } else if self.passes_through() && room.len() > 3 {
                 return Ok(length);
             }
@@ -145,7 +147,8 @@ mod tests {
             let bytes = Charset::named(label).unwrap().encode(&text).unwrap();
             for size in 1..12 {
                 let mut reader = Lf::new(Decoded::new(bytes.as_slice(), Charset::Latin1));
-                let (mut got, mut buffer) = (Vec::new(), vec![0; size]);
+                let mut got = Vec::new();
+                let mut buffer = vec![0; size];
                 while let length @ 1.. = reader.read(&mut buffer).unwrap() {
                     got.extend_from_slice(&buffer[..length]);
                 }

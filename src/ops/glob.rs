@@ -60,7 +60,8 @@ impl GlobBudget {
 
     /// Spells out `{a,b}` and `{1..3}`. Other braces stand for themselves.
     fn expand(&mut self, pattern: &str) -> Result<Vec<String>, &'static str> {
-        let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
+        let mut pending = vec![pattern.to_owned()];
+        let mut done = Vec::new();
         while let Some(pattern) = pending.pop() {
             self.expanded_bytes += pattern.len();
             if pattern.len() > MAX_GLOB_BYTES
@@ -85,14 +86,16 @@ impl Glob {
 }
 
 fn innermost_choice(pattern: &str) -> Option<Vec<String>> {
-    let (mut open, mut characters) = (Vec::new(), pattern.char_indices());
+    let mut open = Vec::new();
+    let mut characters = pattern.char_indices();
     while let Some((at, character)) = characters.next() {
         match character {
             '\\' => drop(characters.next()),
             '{' => open.push(at),
             '}' => {
                 let Some(start) = open.pop() else { continue };
-                let (before, after) = (&pattern[..start], &pattern[at + 1..]);
+                let before = &pattern[..start];
+                let after = &pattern[at + 1..];
                 if let Some(choices) = choices(&pattern[start + 1..at]) {
                     return Some(
                         choices
@@ -124,12 +127,14 @@ fn choices(inside: &str) -> Option<Vec<String>> {
         );
     }
     let letter = |end: &str| end.parse().ok().filter(char::is_ascii_alphabetic);
-    let (a, b) = (letter(from)?, letter(to)?);
+    let a = letter(from)?;
+    let b = letter(to)?;
     Some((a.min(b)..=a.max(b)).map(Into::into).collect())
 }
 
 fn translate(path: &str) -> Result<String, &'static str> {
-    let (mut regex, mut names) = (String::new(), path.split('/').peekable());
+    let mut regex = String::new();
+    let mut names = path.split('/').peekable();
     while let Some(name) = names.next() {
         match (name, names.peek()) {
             ("**", Some(_)) => regex += "(?:.+/)?",
@@ -142,7 +147,8 @@ fn translate(path: &str) -> Result<String, &'static str> {
 }
 
 fn translate_name(mut rest: &str) -> Result<String, &'static str> {
-    let (mut regex, mut groups) = (String::new(), Vec::new());
+    let mut regex = String::new();
+    let mut groups = Vec::new();
     while let Some(character) = rest.chars().next() {
         rest = &rest[character.len_utf8()..];
         let opens_group = rest.starts_with('(') && rest.contains(')');
@@ -179,7 +185,8 @@ fn translate_name(mut rest: &str) -> Result<String, &'static str> {
 /// The class whose `[` came just before `text`, and what follows it. `None` if it is never closed.
 fn class(text: &str) -> Option<(String, &str)> {
     let negated = text.strip_prefix(['!', '^']);
-    let (mut members, mut rest) = (String::new(), negated.unwrap_or(text));
+    let mut members = String::new();
+    let mut rest = negated.unwrap_or(text);
     loop {
         if let Some((name, after)) = rest.strip_prefix("[:").and_then(|named| named.split_once(":]")) {
             members += &format!("[:{name}:]");

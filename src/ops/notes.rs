@@ -46,7 +46,8 @@ impl<'a> Notes<'a> {
         };
         let mut walk = self.access.walk(&folder, selection)?;
         let wanted = |found: &Outcome<Found>| found.as_ref().map_or(true, |found| is_markdown(found.name().as_ref()));
-        let (mut page, mut outcome) = (Page::new(self.access.limits), Ok(()));
+        let mut page = Page::new(self.access.limits);
+        let mut outcome = Ok(());
         let mut add = |found: Found, entry: Option<String>| {
             let Some(entry) = entry else {
                 page.skipped += u64::from(found.is_regular_file());
@@ -107,7 +108,9 @@ impl<'a> Notes<'a> {
     /// A note and all its text, less a BOM.
     pub(crate) fn read(&self, asked: &str) -> Outcome<(Note, String)> {
         let (path, file) = self.open(asked)?;
-        let (size, most, mut bytes) = (file.size, self.access.limits.reply_bytes, Vec::new());
+        let size = file.size;
+        let most = self.access.limits.reply_bytes;
+        let mut bytes = Vec::new();
         if Decoded::new(file, Charset::default())
             .take(most as u64)
             .read_to_end(&mut bytes)

@@ -45,7 +45,8 @@ where
         weight: 0,
         take,
     });
-    let (drained, stopped) = (Condvar::new(), AtomicBool::new(false));
+    let drained = Condvar::new();
+    let stopped = AtomicBool::new(false);
     let run = || {
         let mut work = worker();
         let _on_panic = OnDrop(|| {
@@ -53,7 +54,8 @@ where
             let _guard = results.lock();
             drained.notify_all();
         });
-        let (mut stock, mut number) = (VecDeque::new(), 0);
+        let mut stock = VecDeque::new();
+        let mut number = 0;
         while !stopped.load(Relaxed) {
             // The first few go singly, or a few large files would all fall to one worker.
             let wanted = (number / STOCK).clamp(1, STOCK).saturating_sub(stock.len());
@@ -66,7 +68,8 @@ where
             }
             let Some(&(first, _)) = stock.front() else { break };
             number = first;
-            let (mut result, mut weight) = (Vec::with_capacity(BATCH), 0);
+            let mut result = Vec::with_capacity(BATCH);
+            let mut weight = 0;
             while result.len() < BATCH
                 && weight < HEAVY
                 && !stopped.load(Relaxed)
@@ -83,7 +86,8 @@ where
             while !stopped.load(Relaxed)
                 && let Some((result, weight)) = results.waiting.remove(&results.next)
             {
-                (results.next, results.weight) = (results.next + result.len(), results.weight - weight);
+                results.next = results.next + result.len();
+                results.weight = results.weight - weight;
                 if !result.into_iter().all(&mut results.take) {
                     stopped.store(true, Relaxed);
                 }

@@ -211,9 +211,11 @@ impl LongLines {
             .as_ref()
             .ok_or_else(too_complex)?;
         // Each state to enter at `at`, with where its match would start.
-        let (mut entering, mut next) = (Vec::<(StateID, usize)>::new(), Vec::new());
+        let mut entering = Vec::<(StateID, usize)>::new();
+        let mut next = Vec::new();
         let mut entered_at = vec![usize::MAX; nfa.states().len()];
-        let (mut at, mut steps) = (from, 0_usize);
+        let mut at = from;
+        let mut steps = 0_usize;
         while at <= line.len() {
             if let Some(prefilter) = prefilter.as_ref().filter(|_| entering.is_empty()) {
                 let Some(candidate) = prefilter.find(

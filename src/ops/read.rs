@@ -12,7 +12,8 @@ use crate::limits::Limits;
 use crate::workspace::ReadPermit;
 
 pub(crate) fn whole_text(file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
-    let (most, path) = (limits.reply_bytes as u64 / 2, file.path.clone());
+    let most = limits.reply_bytes as u64 / 2;
+    let path = file.path.clone();
     let mut bytes = Vec::with_capacity(file.size.min(most) as usize + 8);
     let mut text = Decoded::new(file, charset);
     if text.by_ref().take(most).read_to_end(&mut bytes).at(path.display())? as u64 == most {
@@ -46,9 +47,11 @@ pub(crate) fn lines(file: ReadPermit, wanted: &Lines, charset: Charset, limits: 
 )]
 fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> io::Result<(Vec<u8>, u64)> {
     let finder = Finder::new(ending);
-    let (mut window, mut content) = (Vec::with_capacity(BLOCK + ending.len()), Vec::new());
+    let mut window = Vec::with_capacity(BLOCK + ending.len());
+    let mut content = Vec::new();
     // `line` counts the lines that have ended; `count` those of which the content has a part.
-    let (mut line, mut count) = (0, 0);
+    let mut line = 0;
+    let mut count = 0;
     let mut add = |line: u64, part: &[u8]| {
         if line - wanted.skip == count {
             content.extend_from_slice(if count > 0 { wanted.separator.as_bytes() } else { &[] });
@@ -72,7 +75,8 @@ fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> 
                     break 'file;
                 }
             }
-            (line, from) = (line + 1, end + ending.len());
+            line = line + 1;
+            from = end + ending.len();
         }
         // The last bytes may be the start of an ending.
         let settled = if at_end {
@@ -100,7 +104,8 @@ pub(crate) fn bytes(mut file: ReadPermit, skip: u64, most: u64, limits: &Limits)
     if length > fits {
         return Err(limits.reply_too_large(&format!("Set max_bytes_to_read to at most {fits}.")));
     }
-    let (mut bytes, path) = (Vec::with_capacity(length as usize), file.path.clone());
+    let mut bytes = Vec::with_capacity(length as usize);
+    let path = file.path.clone();
     file.seek(SeekFrom::Start(skip.min(file.size))).at(path.display())?;
     file.take(length).read_to_end(&mut bytes).at(path.display())?;
     let at_end = length == left || (bytes.len() as u64) < length;

@@ -141,12 +141,14 @@ impl Term {
             } else {
                 window.len().saturating_sub(longest) / unit * unit
             };
-            let (mut copied, mut from) = (0, 0);
+            let mut copied = 0;
+            let mut from = 0;
             while let Some(at) = finder.find(&window[from..]).map(|offset| from + offset) {
                 match self.occurrence(&window, copied, at) {
                     Some(range) if range.start < settled => {
                         out.write_all(&window[copied..range.start])?;
-                        (copied, from) = (range.end, range.end);
+                        copied = range.end;
+                        from = range.end;
                         if !found(&window[range], out)? {
                             return Ok(());
                         }
@@ -193,7 +195,8 @@ mod tests {
             for (term, stored) in [("ab\ncd", "ab\r\ncd"), ("\ncd\n", "\r\ncd\r\n"), ("abc", "abc")] {
                 for padding in (BLOCK / unit - 16..BLOCK / unit + 2).map(|count| ".".repeat(count)) {
                     let bytes = charset.encode(&format!("{padding}{stored}{stored}.")).unwrap();
-                    let (mut out, with) = (Vec::new(), charset.encode("X").unwrap());
+                    let mut out = Vec::new();
+                    let with = charset.encode("X").unwrap();
                     let put = |_: &[u8], out: &mut dyn Write| out.write_all(&with).map(|()| true);
                     Term::new(term, charset)
                         .unwrap()

@@ -132,7 +132,8 @@ impl<'a> Scanner<'a> {
 
     /// Searches the whole lines before `end`, in pieces that the engine can be trusted with.
     fn search(&mut self, end: usize, at_end: bool, listener: &mut impl Listener) -> io::Result<bool> {
-        let (pattern, mut rest) = (&self.query.pattern, &self.buffer[..end]);
+        let pattern = &self.query.pattern;
+        let mut rest = &self.buffer[..end];
         if self.query.sieve.as_ref().is_some_and(|sieve| !sieve.passes(rest)) {
             return Ok(listener.misses(rest, at_end));
         }
@@ -175,7 +176,9 @@ impl<'a> Scanner<'a> {
         listener: &mut impl Listener,
     ) -> io::Result<Option<usize>> {
         const OVERLAP: usize = LONGEST_WINDOW / 8;
-        let (mut shown, mut matches, mut from) = (excerpt(&self.buffer, 0), false, 0);
+        let mut shown = excerpt(&self.buffer, 0);
+        let mut matches = false;
+        let mut from = 0;
         loop {
             let newline = memchr(b'\n', &self.buffer[..*filled]);
             let window = &self.buffer[..newline.unwrap_or(*filled)];
@@ -188,7 +191,8 @@ impl<'a> Scanner<'a> {
                 self.query.pattern.find(window, from, self.pace)?
             };
             if let Some(found) = found.filter(|found| is_last || found.end + 4 < window.len()) {
-                (shown, matches) = (cut(window, found.start, from > 0, !is_last), true);
+                shown = cut(window, found.start, from > 0, !is_last);
+                matches = true;
             }
             if is_last {
                 return Ok(listener
@@ -196,7 +200,8 @@ impl<'a> Scanner<'a> {
                     .then(|| newline.map_or(*filled, |at| at + 1)));
             }
             self.buffer.copy_within(*filled - OVERLAP.., 0);
-            (*filled, from) = (self.fill(text, OVERLAP)?, 4);
+            *filled = self.fill(text, OVERLAP)?;
+            from = 4;
         }
     }
 }

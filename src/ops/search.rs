@@ -88,7 +88,8 @@ impl Search<'_> {
         self.run(listener, |page, found, findings| {
             let mut more_from = findings.more_from;
             for block in findings.blocks {
-                let (line, cost) = (block.start_line, block.cost());
+                let line = block.start_line;
+                let cost = block.cost();
                 if page.items.len() == most || !page.offer(block, cost) {
                     more_from = Some(line);
                     break;
@@ -103,7 +104,9 @@ impl Search<'_> {
         listener: impl Fn(&Found) -> F + Sync,
         mut add: impl FnMut(&mut Page<T>, &Found, F) -> bool + Send,
     ) -> Outcome<Page<T>> {
-        let (query, listener, pace) = (&self.query, &listener, self.pace);
+        let query = &self.query;
+        let listener = &listener;
+        let pace = self.pace;
         let wanted = |found: &Outcome<Found>| {
             found
                 .as_ref()
@@ -121,7 +124,8 @@ impl Search<'_> {
                 (searched, weight)
             }
         };
-        let (mut page, mut outcome) = (Page::new(self.limits), Ok(()));
+        let mut page = Page::new(self.limits);
+        let mut outcome = Ok(());
         parallel::in_order(self.walk.by_ref().filter(wanted), worker, |searched| {
             let going = searched.and_then(|searched| match searched {
                 // Even the cursor that names a file tells that it matched.
@@ -162,6 +166,8 @@ pub(crate) fn in_file(file: ReadPermit, query: &Query, context: Context, access:
         .scan(file, &mut findings)
         .at(path)?;
     let mut page = Page::new(limits);
-    (page.items, page.truncated, page.skipped) = (findings.blocks, findings.more_from.is_some(), u64::from(!is_text));
+    page.items = findings.blocks;
+    page.truncated = findings.more_from.is_some();
+    page.skipped = u64::from(!is_text);
     Ok(page)
 }

@@ -40,10 +40,8 @@ impl Sieve {
     /// Tries the probes at 64 places at once, and the rest only where they fit.
     #[inline(always)]
     fn sift<S: Simd>(&self, simd: S, text: &[u8]) -> bool {
-        let (probes, mut from) = (
-            self.probes.map(|(at, byte)| (at % LONGEST, u8x64::splat(simd, byte))),
-            0,
-        );
+        let probes = self.probes.map(|(at, byte)| (at % LONGEST, u8x64::splat(simd, byte)));
+        let mut from = 0;
         while let Some(window) = text[from..].first_chunk::<{ 64 + LONGEST }>() {
             let mut places = u64::MAX;
             for (at, byte) in probes {

@@ -23,7 +23,8 @@ pub(crate) use windows::*;
 
 /// From seconds and nanoseconds since 1970.
 pub(crate) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
-    let (epoch, whole) = (SystemTime::UNIX_EPOCH, Duration::from_secs(seconds.unsigned_abs()));
+    let epoch = SystemTime::UNIX_EPOCH;
+    let whole = Duration::from_secs(seconds.unsigned_abs());
     let second = if seconds < 0 {
         epoch.checked_sub(whole)
     } else {

@@ -40,8 +40,9 @@ pub(super) fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
 
 impl Finding {
     pub(super) fn warning(code: &'static str, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
-        let (message, suggestion, (file, line, column, marks)) =
-            (message.into(), Some(suggestion.into()), Default::default());
+        let message = message.into();
+        let suggestion = Some(suggestion.into());
+        let (file, line, column, marks) = Default::default();
         Self {
             severity: Severity::Warning,
             code,

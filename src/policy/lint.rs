@@ -62,7 +62,8 @@ fn is_guard(id: &str) -> bool {
 }
 
 fn duplicate_ids(written: &[Written]) -> Vec<Finding> {
-    let (mut first_with, mut findings) = (HashMap::new(), Vec::new());
+    let mut first_with = HashMap::new();
+    let mut findings = Vec::new();
     let is_built_in_guard = |rule: &Written| rule.source.is_builtin() && is_guard(&rule.rule.id);
     for rule in written
         .iter()

@@ -40,10 +40,8 @@ impl Source {
         };
         if let Some(template) = set.templates().next() {
             let span = template.as_ref().loc().map_or(0..0, |place| place.start()..place.end());
-            let (problem, mend) = (
-                "a template (?principal, ?resource) would never apply",
-                "write the rule out",
-            );
+            let problem = "a template (?principal, ?resource) would never apply";
+            let mend = "write the rule out";
             let mut finding = Finding::warning("template", problem, mend).at(self, span);
             finding.severity = Severity::Error;
             findings.push(finding);
@@ -128,7 +126,10 @@ impl Policy {
         let (schema, _) = Schema::from_cedarschema_str(SCHEMA).map_err(|error| broken(&error))?;
         let actions = schema.action_entities().map_err(|error| broken(&error))?;
         let validator = Validator::new(schema);
-        let (mut sources, mut written, mut findings, mut is_valid) = (Vec::new(), Vec::new(), Vec::new(), true);
+        let mut sources = Vec::new();
+        let mut written = Vec::new();
+        let mut findings = Vec::new();
+        let mut is_valid = true;
         for source in named {
             if !sources.contains(source) {
                 let parsed = source.parse(&validator, &mut findings);
@@ -152,7 +153,8 @@ impl Policy {
         if !is_valid {
             return Ok((None, findings));
         }
-        let (mut set, mut rules) = (PolicySet::new(), HashMap::new());
+        let mut set = PolicySet::new();
+        let mut rules = HashMap::new();
         for (number, Written { rule, cedar, .. }) in written.iter().enumerate() {
             let key = PolicyId::new(number.to_string());
             set.add(cedar.new_id(key.clone())).map_err(|error| broken(&error))?;

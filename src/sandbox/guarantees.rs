@@ -25,7 +25,9 @@ pub(crate) struct Guarantee {
 
 impl Tier {
     pub(crate) fn guarantees(self) -> Vec<Guarantee> {
-        let (kept, lost, partly) = (("kept", None), ("lost", None), |gap| ("partly", Some(gap)));
+        let kept = ("kept", None);
+        let lost = ("lost", None);
+        let partly = |gap| ("partly", Some(gap));
         let can_kill_helper = partly("a command can kill the process that watches it");
         let is_scoped = landlock_version() >= SCOPED_LANDLOCK;
         let verdicts = match self {

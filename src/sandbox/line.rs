@@ -53,7 +53,8 @@ impl Line {
 /// The words as a POSIX shell would find them, unless it would do more than remove quotes.
 fn plain_words(line: &str) -> Option<Vec<String>> {
     let mut characters = line.trim_start_matches([' ', '\t', '\n']).chars();
-    let (mut words, mut word) = (Vec::new(), None::<String>);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
     while let Some(character) = characters.next() {
         match character {
             ' ' | '\t' => words.extend(word.take()),
@@ -85,7 +86,9 @@ fn plain_words_for_cmd(line: &str) -> Option<Vec<String>> {
     if line.contains(['%', '\r', '\n']) || line.contains(r#"\""#) || line.contains(r#""""#) {
         return None;
     }
-    let (mut words, mut word, mut is_quoted) = (Vec::new(), None::<String>, false);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut is_quoted = false;
     for character in line.chars() {
         match character {
             '"' => is_quoted = !is_quoted,

@@ -235,11 +235,9 @@ impl Sandbox {
             .land(permit)
             .map(Some)
             .map_err(|failure| self.with_consequence(failure, permit));
-        let (stdout, stderr, returncode) = (
-            finished.stdout.clone(),
-            finished.stderr.clone(),
-            Some(finished.returncode),
-        );
+        let stdout = finished.stdout.clone();
+        let stderr = finished.stderr.clone();
+        let returncode = Some(finished.returncode);
         if ending
             .as_ref()
             .is_err_and(|failure| failure.code == Code::ApprovalRequired)

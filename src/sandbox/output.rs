@@ -40,11 +40,13 @@ impl Output {
         }
         let mut each = kept.len() / 2;
         loop {
-            let (head, tail) = (kept.split_at(each).0, kept.split_at(kept.len() - each).1);
+            let head = kept.split_at(each).0;
+            let tail = kept.split_at(kept.len() - each).1;
             let cut = self.total - 2 * each as u64;
             let [head, tail] = [head, tail].map(String::from_utf8_lossy);
             // A cut may fall inside a character.
-            let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
+            let head = head.trim_end_matches('\u{fffd}');
+            let tail = tail.trim_start_matches('\u{fffd}');
             let text = format!("{head}\n[… {cut} bytes cut; redirect the output to a file to keep it all …]\n{tail}");
             if reply_cost(&text) <= room || each == 0 {
                 return (text, true);

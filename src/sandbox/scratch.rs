@@ -42,7 +42,8 @@ impl Sweeper {
 
 impl Scratch {
     pub(super) fn new(state: &Path, sweeper: &Arc<Sweeper>) -> io::Result<Self> {
-        let (runs, name) = (host::private_folder(&state.join(RUNS))?, random_id());
+        let runs = host::private_folder(&state.join(RUNS))?;
+        let name = random_id();
         // Another server that starts just now must not take the new folder for an abandoned one.
         let making = platform::lockable_folder(&runs, ".")?;
         making.lock_shared()?;
@@ -65,10 +66,8 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let (held, name) = (
-            self.parent_and_lock.take(),
-            self.path.file_name().unwrap_or_default().to_owned(),
-        );
+        let held = self.parent_and_lock.take();
+        let name = self.path.file_name().unwrap_or_default().to_owned();
         // The folder must be closed before its removal begins, so the parent takes its place.
         if !platform::RENAMES_OPEN_FOLDERS
             && let Some(Ok(runs)) = held.as_ref().map(|(runs, _)| runs.try_clone())

@@ -78,7 +78,8 @@ impl<'a> Setup<'a, '_> {
     }
 
     fn shown(&self) -> Outcome<Shown> {
-        let (toolchains, named) = (&self.host.toolchains, &self.sandbox.settings.readable);
+        let toolchains = &self.host.toolchains;
+        let named = &self.sandbox.settings.readable;
         let mut shown = Shown {
             tops: Vec::new(),
             links: toolchains.links.iter().cloned().collect(),
@@ -133,7 +134,9 @@ impl<'a> Setup<'a, '_> {
     }
 
     fn overlay(&self, places: &mut Vec<(&str, OsString)>) -> Outcome<(Namespace, Transaction<'a>)> {
-        let (permit, scratch, own) = (self.permit, self.scratch, Path::new(OWN));
+        let permit = self.permit;
+        let scratch = self.scratch;
+        let own = Path::new(OWN);
         let mut view = permit.view()?;
         if view
             .layers
@@ -197,7 +200,9 @@ impl<'a> Setup<'a, '_> {
         }
         for (number, layer) in view.layers.iter().enumerate() {
             let folder = |kind| scratch.folder(&format!("{kind}-{number}")).map(Place::from).at(STATE);
-            let (identity, attributes, masks) = (Some(layer.identity), Some(layer.attributes), layer.masks.clone());
+            let identity = Some(layer.identity);
+            let attributes = Some(layer.attributes);
+            let masks = layer.masks.clone();
             let overlay = Overlay {
                 identity,
                 attributes,
@@ -259,11 +264,13 @@ impl<'a> Setup<'a, '_> {
                  The operator must move those out of the roots.",
             ));
         }
-        let (view, scratch) = (self.permit.view()?, self.scratch);
+        let view = self.permit.view()?;
+        let scratch = self.scratch;
         let home = scratch::kept_for(self.permit, &self.sandbox.state)
             .at(STATE)?
             .join("home");
-        let (temporary, git_config) = (scratch.folder("tmp").at(STATE)?, scratch.path.join("gitconfig"));
+        let temporary = scratch.folder("tmp").at(STATE)?;
+        let git_config = scratch.path.join("gitconfig");
         std::fs::write(&git_config, &self.host.git_config).at(STATE)?;
         places.extend(
             [

@@ -94,10 +94,8 @@ fn execute_command(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit)
         );
         return Err(Code::Validation.because("bad_command", message));
     }
-    let (line, default_dir) = (
-        Line::parse(text),
-        sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy()),
-    );
+    let line = Line::parse(text);
+    let default_dir = sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy());
     let named = Some(args.text("working_dir")).filter(|dir| !dir.is_empty());
     let asked = named.or(default_dir.as_deref()).unwrap_or(".");
     let permit = access
@@ -120,7 +118,8 @@ fn execute_command(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit)
 
     // The changes have landed by now, so the reply must fit: each part gets a share of it.
     let room = access.limits.reply_room();
-    let ((stdout, stdout_cut), (stderr, stderr_cut)) = (stdout.text(room / 3), stderr.text(room / 3));
+    let (stdout, stdout_cut) = stdout.text(room / 3);
+    let (stderr, stderr_cut) = stderr.text(room / 3);
     let is_hinted = |(signs, _): &&(&[&str], _)| signs.iter().any(|sign| stderr.contains(sign));
     let known: &[_] = match sandbox.settings.tier {
         Tier::Overlay => &OVERLAY_HINTS,

@@ -105,7 +105,8 @@ impl WalkArguments {
     }
 
     fn selection(&self, args: &Arguments) -> Selection<'_> {
-        let (recursive, respect_gitignore) = (args.flag("recursive"), args.flag("respect_gitignore"));
+        let recursive = args.flag("recursive");
+        let respect_gitignore = args.flag("respect_gitignore");
         Selection {
             recursive,
             respect_gitignore,
@@ -115,7 +116,8 @@ impl WalkArguments {
     }
 
     fn search<'a>(&'a self, access: &'a Access<'a>, args: &Arguments<'a>) -> Outcome<Search<'a>> {
-        let (query, extension) = (query(args)?, Extension::parse(args.text("file_extension")));
+        let query = query(args)?;
+        let extension = Extension::parse(args.text("file_extension"));
         Ok(Search {
             pace: access.pace,
             walk: access.walk(args.text("dir_path"), self.selection(args))?,
@@ -127,10 +129,8 @@ impl WalkArguments {
 }
 
 fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (options, extension) = (
-        WalkArguments::parse(args)?,
-        Extension::parse(args.text("file_extension")),
-    );
+    let options = WalkArguments::parse(args)?;
+    let extension = Extension::parse(args.text("file_extension"));
     let walk = access.walk(args.text("source_dir"), options.selection(args))?;
     Ok(page(
         "paths",
@@ -260,11 +260,13 @@ fn read_binary_chunk(access: &Access, args: &Arguments) -> Outcome<Value> {
 
 /// Writes what `bytes` makes of the start of the file that they will follow.
 fn write(access: &Access, args: &Arguments, bytes: impl FnOnce(&[u8]) -> Outcome<Vec<u8>>) -> Outcome<Value> {
-    let (asked, expected) = (args.text("file_path"), args.optional_text("expected_sha256"));
+    let asked = args.text("file_path");
+    let expected = args.optional_text("expected_sha256");
     if args.flag("append") {
         return access.append(asked, expected, bytes).map(empty);
     }
-    let (permit, bytes) = (access.write(asked, expected)?, bytes(&[])?);
+    let permit = access.write(asked, expected)?;
+    let bytes = bytes(&[])?;
     permit.replace(|out| out.write_all(&bytes)).map(empty)
 }
 
@@ -304,10 +306,8 @@ fn search_files_by_content(access: &Access, args: &Arguments) -> Outcome<Value> 
 }
 
 fn search_in_files_by_content(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (options, most) = (
-        WalkArguments::parse(args)?,
-        args.count("limit").try_into().unwrap_or(usize::MAX),
-    );
+    let options = WalkArguments::parse(args)?;
+    let most = args.count("limit").try_into().unwrap_or(usize::MAX);
     Ok(page(
         "results",
         options
@@ -342,7 +342,8 @@ fn edit_image(access: &Access, args: &Arguments, edit: &Edit) -> Outcome<Value> 
 
 fn image_resize(access: &Access, args: &Arguments) -> Outcome<Value> {
     let [width, height] = ["width", "height"].map(|name| args.count(name));
-    let (keep_aspect, pad) = (args.flag("keep_aspect_ratio"), args.flag("pad_to_target"));
+    let keep_aspect = args.flag("keep_aspect_ratio");
+    let pad = args.flag("pad_to_target");
     edit_image(
         access,
         args,

@@ -96,7 +96,9 @@ fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
         allowed_dirs
     };
     let allowed: Vec<String> = allowed.iter().map(|folder| folder.display().to_string()).collect();
-    let (mut accessible, mut inaccessible, mut problems) = (Vec::new(), Vec::new(), Vec::new());
+    let mut accessible = Vec::new();
+    let mut inaccessible = Vec::new();
+    let mut problems = Vec::new();
     for folder in &allowed {
         let Err(failure) = access.walk(folder, Selection::all(false)) else {
             accessible.push(folder);
@@ -188,7 +190,8 @@ fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<
         return complete(page).map(Into::into);
     }
     access.pace.announce();
-    let (total, seconds) = (page.items.len() as u64, access.pace.elapsed().as_secs_f64().max(1e-6));
+    let total = page.items.len() as u64;
+    let seconds = access.pace.elapsed().as_secs_f64().max(1e-6);
     let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
     // The total is known only at the end, so each batch is given its share of the time.
     let update = |batch: u64| {
@@ -260,7 +263,8 @@ fn resource(facts: &Facts) -> Value {
 }
 
 fn list_resources(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let (settings, asked) = (settings(kit), path(args, "directory"));
+    let settings = settings(kit);
+    let asked = path(args, "directory");
     let describe = |found: &Found| {
         if found.is_regular_file() && !has_allowed_extension(found.name().as_ref(), &settings) {
             return Ok(None);

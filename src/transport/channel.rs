@@ -49,7 +49,8 @@ struct Shared {
 }
 
 pub(super) fn open() -> (Inlet, Channel, mpsc::UnboundedReceiver<Outgoing>) {
-    let ((sender, receiver), (outgoing, outlet)) = (mpsc::channel(1), mpsc::unbounded_channel());
+    let (sender, receiver) = mpsc::channel(1);
+    let (outgoing, outlet) = mpsc::unbounded_channel();
     let shared = Arc::new(Shared {
         outgoing,
         unanswered: Mutex::default(),

@@ -75,7 +75,8 @@ impl Handler {
         call: Call,
         brought: Brought,
     ) -> Result<Served, ErrorData> {
-        let (call, caller) = (Arc::new(call), caller(context)?);
+        let call = Arc::new(call);
+        let caller = caller(context)?;
         let may_ask = || self.0.may_elicit(&caller) && elicit::is_offered(context);
         let mut asked = brought.as_ref().map(|(state, _)| state.clone());
         let mut said = brought
@@ -220,10 +221,8 @@ impl ServerHandler for Handler {
         if let Some(voucher) = attached::<Voucher>(&context) {
             voucher.confirm(is_stateless(&context));
         }
-        let (tool, arguments) = (
-            request.name.clone(),
-            Value::Object(request.arguments.unwrap_or_default()),
-        );
+        let tool = request.name.clone();
+        let arguments = Value::Object(request.arguments.unwrap_or_default());
         let brought = request
             .request_state
             .map(|state| (state, request.input_responses.unwrap_or_default()));
@@ -296,7 +295,8 @@ impl ServerHandler for Handler {
         let page: ListResourcesResult =
             resource_result(self.run(&context, caller(&context)?, call.into(), None).await?)?;
         let mut result = ListResourcesResult::with_all_items(page.resources);
-        (result.next_cursor, result.meta) = (page.next_cursor, page.meta);
+        result.next_cursor = page.next_cursor;
+        result.meta = page.meta;
         Ok(result.with_cache_scope(CacheScope::Private))
     }
 

@@ -65,7 +65,8 @@ mod tests {
 
     #[test]
     fn a_withdrawn_call_cannot_end_the_one_that_took_its_id() {
-        let (running, id) = (Running::default(), RequestId::Number(1));
+        let running = Running::default();
+        let id = RequestId::Number(1);
         let [first, second] = [(); 2].map(|()| Arc::new(Pace::new(Duration::MAX)));
         assert_eq!(running.begin(&id, &first, "first"), Some(()));
         assert_eq!(running.begin(&id, &second, "second"), None);

@@ -201,7 +201,8 @@ impl<'a> Access<'a> {
         let Some(consent) = self.consent.filter(|_| ruling.verdict == Verdict::Approval) else {
             return false;
         };
-        let (need, grant) = ((action, resource.into(), ruling.undoable), consent.grant());
+        let need = (action, resource.into(), ruling.undoable);
+        let grant = consent.grant();
         let is_granted = grant.needs.contains(&need);
         if !is_granted && grant.lists_a_folder_above(&need) {
             return true;
@@ -325,7 +326,8 @@ impl Previewer<'_> {
                     .into_owned(),
             );
         } else if preview.kind == Kind::File {
-            let ((file, metadata), mut head) = (source.open_file()?, Vec::new());
+            let (file, metadata) = source.open_file()?;
+            let mut head = Vec::new();
             let is_shown = with_text && metadata.len() <= LONGEST_TEXT.min(self.text_room);
             if is_shown {
                 self.text_room -= (&file).take(metadata.len()).read_to_end(&mut head)? as u64;

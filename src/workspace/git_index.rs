@@ -49,7 +49,9 @@ pub(super) struct Stat {
 impl Stat {
     fn parse(rest: &mut &[u8]) -> Option<Self> {
         let mut word = || take(rest).map(u32::from_be_bytes);
-        let (changed, modified, identity) = ([word()?, word()?], [word()?, word()?], [word()?, word()?]);
+        let changed = [word()?, word()?];
+        let modified = [word()?, word()?];
+        let identity = [word()?, word()?];
         Some(Self {
             changed,
             modified,
@@ -81,7 +83,8 @@ pub(super) fn read(index: impl Read) -> io::Result<Vec<u8>> {
 
 /// A digest of what an index has staged. Any `git status` rewrites the file, and leaves this as it is.
 pub(super) fn staged_digest(index: impl Read) -> io::Result<Option<String>> {
-    let (bytes, mut staged) = (read(index)?, Vec::new());
+    let bytes = read(index)?;
+    let mut staged = Vec::new();
     let Some(index) = Index::parse(&bytes) else {
         return Ok(None);
     };
@@ -177,14 +180,16 @@ impl<'a> Index<'a> {
 
     fn parse_entry(&self, rest: &mut &'a [u8]) -> Option<IndexEntry<'a>> {
         let length_before = rest.len();
-        let (stat, id) = (Stat::parse(rest)?, rest.split_off(..self.hash_bytes)?);
+        let stat = Stat::parse(rest)?;
+        let id = rest.split_off(..self.hash_bytes)?;
         let flags = u16::from_be_bytes(take(rest)?);
         let more_flags = if flags & EXTENDED == 0 {
             0
         } else {
             u16::from_be_bytes(take(rest)?)
         };
-        let (name_start, mut path) = (*rest, Vec::new());
+        let name_start = *rest;
+        let mut path = Vec::new();
         if self.version == 4 {
             let previous = self.entries.last().map_or(&[][..], |entry| &entry.path);
             path.extend(previous.get(..previous.len().checked_sub(varint(rest)?)?)?);
@@ -222,7 +227,8 @@ impl<'a> Index<'a> {
         ]
         .concat();
         for entry in &self.entries {
-            let (start, is_extended) = (bytes.len(), entry.more_flags != 0);
+            let start = bytes.len();
+            let is_extended = entry.more_flags != 0;
             bytes.extend(entry.stat.to_bytes().chain(entry.id.iter().copied()));
             bytes.extend((entry.flags & !EXTENDED | if is_extended { EXTENDED } else { 0 }).to_be_bytes());
             bytes.extend(

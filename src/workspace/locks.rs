@@ -245,10 +245,8 @@ fn is_taken(attempt: Result<(), TryLockError>, path: impl Display) -> Outcome<bo
 impl Workspace {
     /// A lock on a folder stays on its host, even on NFS. One on this file reaches the replicas that share the state.
     fn lock_file_of(&self, root: &Path) -> io::Result<File> {
-        let (state, name) = (
-            self.state_folder()?,
-            format!("{:.32}", sha256(root.as_os_str().as_encoded_bytes())),
-        );
+        let state = self.state_folder()?;
+        let name = format!("{:.32}", sha256(root.as_os_str().as_encoded_bytes()));
         let folder = host::folder_in_state(state, "locks")?;
         host::open_lock_file(&folder, &name)
     }

@@ -121,7 +121,8 @@ impl Workspace {
 
     /// Until this is done, nothing in the roots can be changed.
     pub(crate) fn open_journal(&mut self, state: &Path) -> Result<(), Error> {
-        (self.journal, self.state) = (commit::Journal::open(state)?, Some(state.into()));
+        self.journal = commit::Journal::open(state)?;
+        self.state = Some(state.into());
         Ok(())
     }
 

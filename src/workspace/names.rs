@@ -26,7 +26,8 @@ pub(super) fn stored(folder: &Folder, name: &OsStr) -> io::Result<OsString> {
     {
         return Ok(name.into());
     }
-    let (wanted, mut alike) = (fold(text), Vec::new());
+    let wanted = fold(text);
+    let mut alike = Vec::new();
     for entry in folder.entries()? {
         let (candidate, _) = entry?;
         if candidate == name {

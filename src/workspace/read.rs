@@ -52,7 +52,8 @@ impl Read for ReadPermit<'_> {
 
 impl Seek for ReadPermit<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        (self.offset, self.is_at_end) = (None, false);
+        self.offset = None;
+        self.is_at_end = false;
         self.file.inner.seek(to)
     }
 }
@@ -107,7 +108,8 @@ impl<'a> Access<'a> {
     pub(super) fn facts(&self, spot: &Spot, metadata: &Metadata, names: &[PathBuf], links: &[PathBuf]) -> Facts {
         let kind = kind_of(metadata.file_type());
         let allows = |action| self.allows(&[action], names, kind) && self.allows(&[action], links, Kind::Symlink);
-        let (dir, name) = (&spot.folder.dir, &spot.name);
+        let dir = &spot.folder.dir;
+        let name = &spot.name;
         let (to_read, to_write) = match kind {
             Kind::Directory => (Action::List, Action::Create),
             _ => (Action::Read, Action::Write),

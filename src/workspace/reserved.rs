@@ -26,7 +26,9 @@ pub(super) struct Reserved {
 
 impl Reserved {
     pub(super) fn new(own_paths: &[PathBuf], roots: &Roots) -> Result<Self, Error> {
-        let (mut links, mut own, mut folders) = (Vec::new(), Vec::new(), Vec::new());
+        let mut links = Vec::new();
+        let mut own = Vec::new();
+        let mut folders = Vec::new();
         for path in own_paths {
             let absolute =
                 std::path::absolute(path).map_err(|error| Error::new(format!("{}: {error}", path.display())))?;

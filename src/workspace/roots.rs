@@ -105,7 +105,8 @@ impl Root {
 
 impl Roots {
     pub(super) fn open(given: &[PathBuf]) -> Result<Self, Error> {
-        let (mut roots, mut problems) = (Vec::new(), Vec::new());
+        let mut roots = Vec::new();
+        let mut problems = Vec::new();
         for path in given {
             match Root::open(path) {
                 Ok(root) => roots.push(root),

@@ -19,7 +19,9 @@ pub(super) struct Siblings<'a> {
 impl<'a> Access<'a> {
     /// `None` if a name in the folder could be a root's or the gateway's, or a draft must hear of each.
     pub(super) fn siblings(&'a self, folder_names: &[PathBuf]) -> Option<Siblings<'a>> {
-        let (roots, reserved, mut views) = (&self.workspace.roots, &self.workspace.reserved, Vec::new());
+        let roots = &self.workspace.roots;
+        let reserved = &self.workspace.reserved;
+        let mut views = Vec::new();
         for name in folder_names {
             let holds_root = roots.iter().any(|root| root.path.parent() == Some(name));
             (self.trial.is_none() && !holds_root && !reserved.hides(name) && !reserved.lies_in(name)).then_some(())?;

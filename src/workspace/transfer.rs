@@ -74,7 +74,8 @@ impl<'a> Access<'a> {
             let locks = [source, lock_entry(&sides.target, false)?];
             Ok((sides, keeping, locks, claim))
         })?;
-        let (source, target) = (sides.source.path(), sides.target.path());
+        let source = sides.source.path();
+        let target = sides.target.path();
         let is_plain_rename = sides.way == Way::Rename && sides.old.is_none() && sides.target.below.is_empty();
         let operation = if sides.old.is_some() {
             Operation::Replace
@@ -159,26 +160,22 @@ impl<'a> Access<'a> {
         }
 
         let mut changes = self.require_room(&target, expected)?;
-        let (new, old) = (
-            self.survey(&source)?,
-            target.found.is_some().then(|| self.survey(&target)).transpose()?,
-        );
+        let new = self.survey(&source)?;
+        let old = target.found.is_some().then(|| self.survey(&target)).transpose()?;
         let is_other_disk = source.spot.folder.device != target.spot.folder.device;
         let way = if way == Way::Rename && is_other_disk {
             Way::CopyAndDelete
         } else {
             way
         };
-        let (sides, mut departed) = (
-            Sides {
-                source,
-                target,
-                new,
-                old,
-                way,
-            },
-            HashMap::new(),
-        );
+        let sides = Sides {
+            source,
+            target,
+            new,
+            old,
+            way,
+        };
+        let mut departed = HashMap::new();
         sides.each_step(&mut |action, place, before, after| {
             self.require_in_tree(&[Action::List, action], place, kind_of_step(before, after))?;
             if action == Action::Read {
@@ -206,16 +203,15 @@ impl<'a> Access<'a> {
 
     /// What would arrive where approval is needed. Otherwise the source could be swapped once it is given.
     fn preview(&self, sides: &Sides, previewer: &mut Previewer) -> Outcome<Vec<Preview>> {
-        let (mut previews, mut opener) = (Vec::new(), Opener::on_roots(self));
+        let mut previews = Vec::new();
+        let mut opener = Opener::on_roots(self);
         sides.each_step(&mut |action, place, _, after| {
             let Some(kind) = after.map(Node::kind).filter(|kind| *kind != Kind::Directory) else {
                 return Ok(());
             };
             if !self.allows(&[action], &place.names, kind) {
-                let (mut preview, source) = (
-                    Preview::bare(action, place.path(), kind),
-                    place.in_tree(&sides.source.path()),
-                );
+                let mut preview = Preview::bare(action, place.path(), kind);
+                let source = place.in_tree(&sides.source.path());
                 let with_text = self.allows(&[Action::List, Action::Read], std::slice::from_ref(&source), kind);
                 let filled = opener.spot(&source).and_then(|spot| {
                     preview.mode = spot
@@ -245,7 +241,8 @@ impl<'a> Access<'a> {
             self.require_on(&[action], &end, end.kind().unwrap_or(expected))?;
             Ok::<_, Failure>((end.path(), end.found.as_ref().map(identity)))
         };
-        let ((from, from_id), (to, to_id)) = (end(source, Action::Read)?, end(target, Action::Write)?);
+        let (from, from_id) = end(source, Action::Read)?;
+        let (to, to_id) = end(target, Action::Write)?;
         let nested = expected == Kind::Directory && (from.starts_with(&to) || to.starts_with(&from));
         if source.found.is_some()
             && (nested || source.path() == target.path() || (from_id.is_some() && from_id == to_id))

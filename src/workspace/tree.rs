@@ -152,7 +152,8 @@ pub(super) fn copy_tree(
     changes: &mut impl Iterator<Item = usize>,
     keep_owner: bool,
 ) -> io::Result<()> {
-    let (pace, change) = (staging.access.pace, changes.next().unwrap_or(usize::MAX));
+    let pace = staging.access.pace;
+    let change = changes.next().unwrap_or(usize::MAX);
     pace.step()?;
     let (source, metadata, copy, digest) = match node.version.form {
         Form::Link => {

@@ -151,7 +151,8 @@ impl<'a> WalkPermit<'a> {
             access.add_ignores(&mut rules, &parent.folder)?;
         }
         let from = from.strip_prefix(parent.key.as_slice()).unwrap_or_default();
-        let (mut items, mut siblings) = (Vec::new(), access.siblings(&parent.names));
+        let mut items = Vec::new();
+        let mut siblings = access.siblings(&parent.names);
         for (number, entry) in parent.folder.entries()?.enumerate() {
             // Globs can make a single entry slow.
             if number % 256 == 0 || self.excluded.has_wildcards() || rules.has_wildcards() {

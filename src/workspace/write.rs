@@ -59,7 +59,8 @@ impl<'a> Access<'a> {
         expected: Option<&str>,
         tail: impl FnOnce(&[u8]) -> Outcome<Vec<u8>>,
     ) -> Outcome<()> {
-        let (permit, mut head) = (self.write_permit(asked, Existing::Append, expected)?, Vec::new());
+        let permit = self.write_permit(asked, Existing::Append, expected)?;
+        let mut head = Vec::new();
         let mut old = permit.old.is_some().then(|| open_regular(&permit.target)).transpose()?;
         if let Some((file, _)) = &mut old {
             Read::by_ref(file).take(3).read_to_end(&mut head).at(asked)?;
@@ -275,7 +276,8 @@ impl WritePermit<'_> {
             Operation::Create
         };
         self.commit(operation, |staging, target, old| {
-            let (staged, change) = (staging.make_parents(0, &target.path())?, staging.changes.len() - 1);
+            let staged = staging.make_parents(0, &target.path())?;
+            let change = staging.changes.len() - 1;
             // Until it has the old file's mode, the new one is for nobody else to open.
             let options = if old.is_some() {
                 platform::private_file()

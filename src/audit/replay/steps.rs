@@ -82,10 +82,8 @@ impl<'a> Replay<'a> {
             *action,
             resource,
         );
-        let (now, entry) = (
-            own.ruling.verdict,
-            resource.place().filter(|_| matches!(resource, Resource::Entry { .. })),
-        );
+        let now = own.ruling.verdict;
+        let entry = resource.place().filter(|_| matches!(resource, Resource::Entry { .. }));
         let step = match entry {
             Some(_) if !own.ruling.allows() && !own.ruling.forbids() && self.call.was_passing(decision) => {
                 self.note(decision, Verdict::Allow, &own);
@@ -149,7 +147,8 @@ impl<'a> Replay<'a> {
             .and_then(|source| Some((source, &call.changes.iter().find(is_top)?.path)));
         let mut stray = None;
         for change in &call.changes {
-            let (path, kind) = (Path::new(&change.path), change.kind);
+            let path = Path::new(&change.path);
+            let kind = change.kind;
             let source = tree
                 .as_ref()
                 .and_then(|(source, target)| Some(source.join(path.strip_prefix(target).ok()?)));

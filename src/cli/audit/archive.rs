@@ -75,7 +75,9 @@ pub(super) fn run(shared: &Shared, flags: &ArchiveFlags) -> Result<Answer, Error
         say(&checked.json_with("moved", moved));
         return Ok(Answer::Yes);
     }
-    let (segments, before, after) = (count(moved.segments, "segment"), moved.bytes, moved.compressed_bytes);
+    let segments = count(moved.segments, "segment");
+    let before = moved.bytes;
+    let after = moved.compressed_bytes;
     say(&checked.text());
     say(&match moved.segments {
         0 => "No finished segment is old enough to move.".into(),

@@ -85,7 +85,8 @@ fn table_line(cells: [&str; 6]) -> String {
 }
 
 fn table_row(event: &Event) -> String {
-    let (subject, notes) = (event.subject(), event.notes());
+    let subject = event.subject();
+    let notes = event.notes();
     // A name must not be able to pose as a note.
     let subject = if subject.contains('[') {
         format!("{subject:?}")

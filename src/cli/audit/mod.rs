@@ -64,7 +64,8 @@ impl Folders {
     }
 
     fn list(&self) -> Result<Streams, Error> {
-        let (mut streams, mut seen) = (Streams::new(), Vec::new());
+        let mut streams = Streams::new();
+        let mut seen = Vec::new();
         let mut add = |folder: &Path| {
             let real = host::real_path(folder)?;
             if !seen.contains(&real) {

@@ -112,7 +112,9 @@ enum Stop {
 
 impl Show {
     fn pass(&mut self, streams: &Streams, bar: &ProgressBar) -> Result<(), Stop> {
-        let (is_watched, is_saved, mut is_write_error) = (io::stdout().is_terminal(), stdout_is_file(), false);
+        let is_watched = io::stdout().is_terminal();
+        let is_saved = stdout_is_file();
+        let mut is_write_error = false;
         let passed = self.merge.pass(streams, &self.filter, |found| {
             match found {
                 Found::Progress(read) => bar.set_position(read),

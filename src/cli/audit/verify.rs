@@ -76,7 +76,8 @@ impl Checks {
                 .map(|file| Checkpoint::read(file))
                 .collect::<Result<Vec<_>, _>>()
         };
-        let (against, archived) = (read(&self.against)?, read(&stand_ins)?);
+        let against = read(&self.against)?;
+        let archived = read(&stand_ins)?;
         // Whoever could rewrite the log could swap the key beside it, so a checkpoint's keys stand instead of that one.
         let mut keys = match (self.public_key.as_slice(), against.as_slice()) {
             ([], []) => vec![audit::public_key(&shared.builder().state_folder()?)?],
@@ -88,14 +89,12 @@ impl Checks {
         };
         keys.sort_by_key(|key| key.to_bytes());
         keys.dedup();
-        let (trust, folders) = (
-            Trust {
-                keys,
-                against,
-                archived,
-            },
-            Folders::new(shared, archives)?,
-        );
+        let trust = Trust {
+            keys,
+            against,
+            archived,
+        };
+        let folders = Folders::new(shared, archives)?;
         let streams = folders.list()?;
         let bar = progress::bytes("Verifying", total_bytes(&streams));
         let report = audit::verify(&streams, &trust, |read| bar.set_position(read));
@@ -158,10 +157,8 @@ impl Checked {
             archived,
             ..
         } = self.report;
-        let (records, streams) = (
-            count(self.report.records, "record"),
-            count(self.report.streams, "stream"),
-        );
+        let records = count(self.report.records, "record");
+        let streams = count(self.report.streams, "stream");
         let conclusion = match (self.ok, self.report.errors.len()) {
             (true, _) if operator_signed > 0 => {
                 format!(

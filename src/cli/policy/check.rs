@@ -57,7 +57,8 @@ pub(super) fn run(shared: &Shared, flags: &CheckFlags) -> Result<Answer, Error> 
             .iter()
             .filter(|finding| finding.severity == Severity::Error)
             .count();
-        let (names, warnings) = (inline(&Source::names(&sources).join(", ")), findings.len() - errors);
+        let names = inline(&Source::names(&sources).join(", "));
+        let warnings = findings.len() - errors;
         let state = if policy.is_some() {
             "valid".into()
         } else {

@@ -73,7 +73,9 @@ fn diff(shared: &Shared, flags: &DiffFlags) -> Result<Answer, Error> {
         .compile_policy();
         policy.map_err(|error| Error::new(error.to_string().replace("Check --policy.", "Check the path.")))
     };
-    let (old, new, setting) = (compile(&flags.old)?, compile(&flags.new)?, setting(shared, flags));
+    let old = compile(&flags.old)?;
+    let new = compile(&flags.new)?;
+    let setting = setting(shared, flags);
     let mut comparison = Comparison::new(&old, &new, &setting)?;
     let actions = Action::value_variants();
     let bar = progress::count("Comparing actions", Some(actions.len() as u64));

@@ -51,10 +51,8 @@ pub(super) fn run(shared: &Shared, flags: &ExplainFlags) -> Result<Answer, Error
     let found = rehearsal
         .ask(&caller, time, &question)
         .map_err(|failure| Error::new(failure.message))?;
-    let (grounds, policy) = (
-        rehearsal.grounds(&caller, time, &found.decisions),
-        rehearsal.policy.source_names(),
-    );
+    let grounds = rehearsal.grounds(&caller, time, &found.decisions);
+    let policy = rehearsal.policy.source_names();
     if flags.json {
         let refusal = found.refusal.as_ref().map(
             |refusal| json!({ "code": refusal.code.as_str(), "reason": refusal.reason, "message": refusal.message }),

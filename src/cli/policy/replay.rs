@@ -36,7 +36,8 @@ pub(super) fn run(shared: &Shared, flags: &ReplayFlags) -> Result<Answer, Error>
         agent: shared.is_agent_given.then(|| shared.agent.clone()),
     };
     let builder = shared.builder();
-    let (policy, folder) = (builder.compile_policy()?, builder.audit_folder()?);
+    let policy = builder.compile_policy()?;
+    let folder = builder.audit_folder()?;
     let unreadable = |error| {
         Error::new(format!(
             "cannot read the log in {}: {error}. Check --state-dir or --audit-dir.",
@@ -146,7 +147,9 @@ fn print_group(
         .iter()
         .map(|(action, number)| format!("{number} {}", action.name()))
         .collect();
-    let (logged, draft, decisions) = (logged.name(), draft.name(), decisions.join(", "));
+    let logged = logged.name();
+    let draft = draft.name();
+    let decisions = decisions.join(", ");
     say(&inline(&format!(
         "{logged} -> {draft}, {why}: {} ({decisions})",
         count(*calls, "call")
@@ -168,7 +171,8 @@ fn print_group(
         } else {
             difference.action.name()
         };
-        let (resource, need) = (&difference.resource, need.unwrap_or_default());
+        let resource = &difference.resource;
+        let need = need.unwrap_or_default();
         say(&inline(&format!(
             "  {call_id}  {started:.0}  {agent}  {tool}: {action} {resource}{need}"
         )));

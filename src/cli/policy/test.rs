@@ -91,7 +91,8 @@ fn files_of(named: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 fn try_file(shared: &Shared, file: &Path) -> Result<Report, Error> {
-    let (suite, mut builder) = (Suite::read(file, &shared.caller())?, shared.builder());
+    let suite = Suite::read(file, &shared.caller())?;
+    let mut builder = shared.builder();
     if builder.policies.is_empty() {
         builder.policies = suite.policy;
     }

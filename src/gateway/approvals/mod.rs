@@ -53,11 +53,13 @@ pub(super) struct Case<'a> {
 impl Desk for Case<'_> {
     fn key(&self) -> &str {
         self.file.get_or_init(|| {
-            let (mut arguments, mut groups) = (self.arguments.clone(), self.caller.groups.clone());
+            let mut arguments = self.arguments.clone();
+            let mut groups = self.caller.groups.clone();
             // A model may give the same arguments in another order.
             arguments.sort_all_objects();
             groups.sort();
-            let (Caller { agent, token_id, .. }, tool) = (self.caller, self.target.name());
+            let Caller { agent, token_id, .. } = self.caller;
+            let tool = self.target.name();
             let call = json!([
                 agent,
                 token_id,
@@ -244,7 +246,8 @@ impl<'a> Case<'a> {
 
     /// An earlier request stands if it says all that this one would, so that its id stays good.
     fn file_request(&self, asked: Asked) -> io::Result<Request> {
-        let (folder, timeout) = (self.core.approvals.lock()?, self.core.limits.approval_time);
+        let folder = self.core.approvals.lock()?;
+        let timeout = self.core.limits.approval_time;
         let stands = |earlier: &Request| {
             let needs: HashSet<_> = earlier
                 .asked

@@ -58,10 +58,8 @@ pub(super) struct Locked {
 
 impl Request {
     pub(super) fn expiry(timeout_seconds: f64) -> Timestamp {
-        let (now, timeout) = (
-            Timestamp::now(),
-            Duration::try_from_secs_f64(timeout_seconds).unwrap_or_default(),
-        );
+        let now = Timestamp::now();
+        let timeout = Duration::try_from_secs_f64(timeout_seconds).unwrap_or_default();
         now.checked_add(timeout).unwrap_or(now)
     }
 
@@ -101,7 +99,8 @@ impl Store {
 
     /// Those that have not expired, oldest first, and what is wrong with each file that is none.
     pub(crate) fn list(&self) -> io::Result<(Vec<Request>, Vec<io::Error>)> {
-        let (mut requests, mut problems) = (Vec::new(), Vec::new());
+        let mut requests = Vec::new();
+        let mut problems = Vec::new();
         if let Some(folder) = self.existing()? {
             for name in folder.names()? {
                 folder

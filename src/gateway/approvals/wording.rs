@@ -100,7 +100,8 @@ impl Request {
         let mut text = self.describe();
         if text.len() > room {
             let cut = text.split_off(text.floor_char_boundary(room));
-            let (lines, id) = (cut.lines().count(), &self.approval.id);
+            let lines = cut.lines().count();
+            let id = &self.approval.id;
             text +=
                 &format!("…\n\nThis is NOT all: {lines} more lines. To see them, run `fsgate approvals list {id}`.");
         }

@@ -91,11 +91,14 @@ fn greedy(old: &[&str], new: &[&str], pace: &Pace) -> Outcome<Option<Vec<DiffOp>
         }
         rounds.push(round);
     };
-    let (mut steps, mut end) = (Vec::new(), old.len());
+    let mut steps = Vec::new();
+    let mut end = old.len();
     for (d, last) in rounds.iter().enumerate().rev() {
         let removed = usize::from(!adds(last, r));
         r -= removed;
-        let (x, y, added) = (last[r], last[r] + d - 2 * r, 1 - removed);
+        let x = last[r];
+        let y = last[r] + d - 2 * r;
+        let added = 1 - removed;
         steps.push(DiffOp::Equal {
             old_index: x + removed,
             new_index: y + added,

@@ -12,7 +12,8 @@ pub(super) fn find(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Ra
         return Err(Code::Validation.because("ambiguous_edit", "oldText is empty. Quote the text next to the place."));
     }
     // Occurrences that overlap are as ambiguous as any others.
-    let (mut starts, mut from) = (Vec::new(), 0);
+    let mut starts = Vec::new();
+    let mut from = 0;
     while let Some(start) = text
         .get(from..)
         .and_then(|rest| rest.find(old))
@@ -44,10 +45,8 @@ fn ambiguous(lines: impl ExactSizeIterator<Item = usize>) -> Failure {
 
 fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usize>, String)> {
     let whole = old.strip_suffix('\n');
-    let (lines, wanted) = (
-        Vec::from_iter(text.split('\n')),
-        Vec::from_iter(whole.unwrap_or(old).split('\n')),
-    );
+    let lines = Vec::from_iter(text.split('\n'));
+    let wanted = Vec::from_iter(whole.unwrap_or(old).split('\n'));
     // What follows the last newline has none of its own.
     let candidates = lines.split_at(lines.len() - usize::from(whole.is_some())).0;
     let mut places = Vec::new();
@@ -115,7 +114,8 @@ fn reindent(line: &str, in_file: &str, in_edit: &str, units: (Option<Unit>, Opti
         return line.into();
     }
     let [own, base, old] = [line, in_file, in_edit].map(|line| indent(line).chars());
-    let (width, old_width) = (own.clone().count(), old.count());
+    let width = own.clone().count();
+    let old_width = old.count();
     let distance = width.abs_diff(old_width);
     let (shift, deeper) = match units {
         (Some(Unit::Tab), Some(Unit::Spaces(size))) => (distance * size, " ".repeat(distance * size)),

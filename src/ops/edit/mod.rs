@@ -28,7 +28,8 @@ pub(crate) struct Edited {
 
 /// Works out what the edits, in order, make of the file. Nothing is written.
 pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, pace: &Pace) -> Outcome<Edited> {
-    let (path, most) = (file.path.display().to_string(), limits.request_bytes);
+    let path = file.path.display().to_string();
+    let most = limits.request_bytes;
     let mut stored = Vec::new();
     if file.take(most as u64 + 1).read_to_end(&mut stored).at(&path)? > most {
         let message = format!(
@@ -40,7 +41,8 @@ pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, pace: &Pa
     let mut document = Document::decode(&stored)?;
     let before = document.shown();
     for (edit, number) in edits.iter().zip(1..) {
-        let (old, new) = (document.normal(edit.old), document.normal(edit.new));
+        let old = document.normal(edit.old);
+        let new = document.normal(edit.new);
         let step = |document: &mut Document| {
             let (range, with) = matching::find(&document.text, &old, &new, pace)?;
             // The real encoding is unknown, so only bytes that were there already are safe to write.
@@ -132,15 +134,18 @@ impl Document {
     /// Lines that the passage only quotes keep their endings. New ones end like the line they follow.
     fn splice(&mut self, range: Range<usize>, with: &str) {
         let newlines = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
-        let (old, first) = (&self.text[range.clone()], newlines(&self.text[..range.start]));
-        let (removed, added) = (newlines(old), newlines(with));
+        let old = &self.text[range.clone()];
+        let first = newlines(&self.text[..range.start]);
+        let removed = newlines(old);
+        let added = newlines(with);
         let same_at_end = old
             .rsplit('\n')
             .zip(with.rsplit('\n'))
             .skip(1)
             .take_while(|(a, b)| a == b)
             .count();
-        let (removed, added) = (removed - same_at_end, added - same_at_end);
+        let removed = removed - same_at_end;
+        let added = added - same_at_end;
         let ending = |line: usize| {
             self.crlf
                 .get(first + line.min(removed.saturating_sub(1)))

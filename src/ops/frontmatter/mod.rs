@@ -49,7 +49,9 @@ impl Display for Broken {
 /// Reads `text`, which is UTF-8 without a BOM, only as far as the closing fence.
 pub(crate) fn read(text: impl Read, most_bytes: usize) -> io::Result<Frontmatter> {
     let mut text = BufReader::with_capacity(4096, Lf::new(text));
-    let (mut block, mut opening, mut blank) = (Vec::with_capacity(512), 1, 0);
+    let mut block = Vec::with_capacity(512);
+    let mut opening = 1;
+    let mut blank = 0;
     let fence = loop {
         let length = text.by_ref().take(LONGEST_FENCE).read_until(b'\n', &mut block)?;
         match block.trim_ascii_end() {

@@ -36,7 +36,8 @@ pub(super) fn parse(text: &str, most_bytes: usize) -> Frontmatter {
         line: 1,
         last_line: super::line_at(text.as_bytes(), text.trim_end().len()),
     };
-    let (mut fields, mut documents) = (None, 0);
+    let mut fields = None;
+    let mut documents = 0;
     loop {
         match loader.next()? {
             Event::StreamEnd => return Ok(fields),
@@ -125,7 +126,8 @@ impl<'a> Loader<'a> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Fields, Broken> {
-        let (mut fields, mut merged) = (Fields::new(), Vec::new());
+        let mut fields = Fields::new();
+        let mut merged = Vec::new();
         loop {
             let key = match self.next()? {
                 Event::MappingEnd => break,

@@ -83,7 +83,8 @@ pub(crate) fn transform(access: &Access, from: &str, to: &str, edit: &Edit) -> O
 
 /// The step, the size of its result, and the pixels that it needs on the way.
 fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)> {
-    let (old_width, old_height) = (u64::from(shown.0), u64::from(shown.1));
+    let old_width = u64::from(shown.0);
+    let old_height = u64::from(shown.1);
     let result = |size| within_limits(size, "The result", limits);
     match *edit {
         Edit::Resize {
@@ -97,7 +98,8 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
             } else {
                 (width, height)
             };
-            let (size, to) = (result(if pad { (width, height) } else { fitted })?, result(fitted)?);
+            let size = result(if pad { (width, height) } else { fitted })?;
+            let to = result(fitted)?;
             // One direction is scaled at a time, so a tall strip made wide passes through a huge square.
             let halfway = if fitted.0 * old_height > old_width * fitted.1 {
                 (fitted.0, old_height)
@@ -193,7 +195,8 @@ type Buffer<P> = ImageBuffer<P, Vec<<P as Pixel>::Subpixel>>;
 
 fn centre<P: Pixel>(pixels: &Buffer<P>, (width, height): Size) -> Buffer<P> {
     let mut canvas = ImageBuffer::new(width, height);
-    let (left, top) = ((width - pixels.width()) / 2, (height - pixels.height()) / 2);
+    let left = (width - pixels.width()) / 2;
+    let top = (height - pixels.height()) / 2;
     imageops::replace(&mut canvas, pixels, left.into(), top.into());
     canvas
 }

@@ -39,7 +39,8 @@ fn resample<P: Pixel<Subpixel: Into<f32>>>(
 ) -> Outcome<Buffer<P>> {
     let (sin, cos) = degrees.to_radians().sin_cos();
     let middle = |side: u32| f64::from(side - 1) / 2.0;
-    let (pixels, (columns, rows)) = (source.as_raw().as_chunks::<4>().0, source.dimensions());
+    let pixels = source.as_raw().as_chunks::<4>().0;
+    let (columns, rows) = source.dimensions();
     let mut canvas = Buffer::<P>::new(width, height);
     for (y, line) in canvas
         .as_chunks_mut::<4>()
@@ -49,7 +50,8 @@ fn resample<P: Pixel<Subpixel: Into<f32>>>(
     {
         pace.step()?;
         for (x, out) in line.iter_mut().enumerate() {
-            let (right, down) = (x as f64 - middle(width), y as f64 - middle(height));
+            let right = x as f64 - middle(width);
+            let down = y as f64 - middle(height);
             let across = taps(right * cos + down * sin + middle(columns), columns);
             let mut sum = [0.0; 4];
             for (row, row_weight) in taps(down * cos - right * sin + middle(rows), rows) {
@@ -78,7 +80,8 @@ fn resample<P: Pixel<Subpixel: Into<f32>>>(
 
 /// The Catmull-Rom weights around `at`. What lies outside counts as transparent, which smooths the edges.
 fn taps(at: f64, length: u32) -> impl Iterator<Item = (usize, f32)> + Clone {
-    let (whole, t) = (at.floor() as i64, (at - at.floor()) as f32);
+    let whole = at.floor() as i64;
+    let t = (at - at.floor()) as f32;
     let weights = [
         ((1.0 - 0.5 * t) * t - 0.5) * t,
         (1.5 * t - 2.5) * t * t + 1.0,

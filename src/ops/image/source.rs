@@ -42,7 +42,8 @@ pub(crate) struct Picture {
 
 impl<'a> Source<'a> {
     pub(crate) fn open(file: ReadPermit<'a>, asked: &'a str, access: &Access) -> Outcome<Self> {
-        let (length, most_bytes) = (file.size, access.limits.image_pixels * WIDEST_PIXEL + METADATA_BYTES);
+        let length = file.size;
+        let most_bytes = access.limits.image_pixels * WIDEST_PIXEL + METADATA_BYTES;
         let mut file = BufReader::with_capacity(64 << 10, file);
         let format = image::guess_format(file.fill_buf().at(asked)?)
             .ok()

@@ -72,7 +72,8 @@ impl Target {
         let mut out = Cursor::new(Vec::new());
         let written = match self {
             Self::Png => {
-                let (effort, filter) = (png::CompressionType::Level(3), png::FilterType::Adaptive);
+                let effort = png::CompressionType::Level(3);
+                let filter = png::FilterType::Adaptive;
                 write(
                     png::PngEncoder::new_with_quality(&mut out, effort, filter),
                     &pixels,

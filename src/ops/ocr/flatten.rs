@@ -31,7 +31,10 @@ pub(super) fn flatten(pixels: DynamicImage, pace: &Pace) -> Outcome<GrayImage> {
         shape.clear();
         shape.push((x, y));
         seen.put_pixel(x, y, [1].into());
-        let (mut visited, mut edges, mut rim, mut rim_tone) = (0, 0, 0, 0);
+        let mut visited = 0;
+        let mut edges = 0;
+        let mut rim = 0;
+        let mut rim_tone = 0;
         while let Some(&(x, y)) = shape.get(visited) {
             if visited % (1 << 20) == 0 {
                 pace.check()?;
@@ -51,7 +54,8 @@ pub(super) fn flatten(pixels: DynamicImage, pace: &Pace) -> Outcome<GrayImage> {
                 }
             }
         }
-        let (is_letter, has_dark_rim) = (edges * RIM_PER_EDGE < rim, rim_tone < 128 * rim);
+        let is_letter = edges * RIM_PER_EDGE < rim;
+        let has_dark_rim = rim_tone < 128 * rim;
         for &(x, y) in &shape {
             let [tone, alpha] = source.get_pixel(x, y).0;
             let ink = match (is_letter, has_dark_rim) {

@@ -56,7 +56,8 @@ fn recognise(page: &GrayImage, model: Model, loaded: &mut Vec<(Model, Tesseract)
         Some(at) => loaded.remove(at).1,
         None => load(&model.0, model.1.as_deref())?,
     };
-    let (width, height) = (page.width() as i32, page.height() as i32);
+    let width = page.width() as i32;
+    let height = page.height() as i32;
     let mut engine = engine
         .set_frame(page.as_raw(), width, height, 1, width)
         .map_err(failed)?

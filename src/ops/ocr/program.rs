@@ -88,7 +88,8 @@ impl Program<'_> {
             readable: self.tessdata.as_deref(),
             input,
         };
-        let (limits, pace) = (self.access.limits, self.access.pace);
+        let limits = self.access.limits;
+        let pace = self.access.pace;
         let (code, stdout, stderr) = self.sandbox.run_job(job, self.roots, limits, pace)?;
         if code != 0 {
             return Err(failed(format_args!(

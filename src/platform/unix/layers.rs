@@ -101,7 +101,8 @@ pub(crate) fn set_rights(file: &File, mode: u32, (user, group): (u32, u32)) -> i
 
 pub(crate) fn copy_link_attributes(from: &Metadata, folder: &Dir, name: &OsStr) -> io::Result<()> {
     if is_root() {
-        let (user, group) = (Uid::from_raw(from.uid()), Gid::from_raw(from.gid()));
+        let user = Uid::from_raw(from.uid());
+        let group = Gid::from_raw(from.gid());
         rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
     }
     let times = Timestamps {

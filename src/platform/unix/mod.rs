@@ -161,7 +161,8 @@ pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) 
 pub(crate) fn create_link(target: &Path, (user, group): (u32, u32), folder: &Dir, name: &OsStr) -> io::Result<()> {
     folder.symlink_contents(target, name)?;
     if is_root() {
-        let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+        let user = Uid::from_raw(user);
+        let group = Gid::from_raw(group);
         rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
     }
     Ok(())
@@ -255,7 +256,8 @@ pub(crate) fn set_owner(file: &File, (user, group): (u32, u32)) -> io::Result<()
 /// capabilities, as it does when an ordinary user writes to it.
 pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
     const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
-    let (source, target) = (from.try_clone()?.into_std(), to.try_clone()?.into_std());
+    let source = from.try_clone()?.into_std();
+    let target = to.try_clone()?.into_std();
     let names: Vec<_> = match source.list_xattr() {
         Err(error) if is_unsupported(&error) => Vec::new(),
         listed => listed?.filter(|name| name != "security.capability").collect(),

@@ -47,8 +47,11 @@ fn status(code: u32) -> io::Result<()> {
 
 /// A security descriptor, and the list that lies in it. That is null on a disk without lists.
 fn descriptor_of(file: impl AsHandle) -> io::Result<(Local, *mut ACL)> {
-    let (mut descriptor, mut list) = (Local(null_mut()), null_mut());
-    let (file, no_id, no_list) = (raw(&file), null_mut(), null_mut());
+    let mut descriptor = Local(null_mut());
+    let mut list = null_mut();
+    let file = raw(&file);
+    let no_id = null_mut();
+    let no_list = null_mut();
     // SAFETY: the handle is open, and the parts that are not asked for may be null.
     status(unsafe {
         GetSecurityInfo(
@@ -66,7 +69,9 @@ fn descriptor_of(file: impl AsHandle) -> io::Result<(Local, *mut ACL)> {
 }
 
 pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
-    let (path, text, mut descriptor) = (wide(path)?, wide(PRIVATE)?, Local(null_mut()));
+    let path = wide(path)?;
+    let text = wide(PRIVATE)?;
+    let mut descriptor = Local(null_mut());
     // SAFETY: the text ends with a NUL, and the size is optional.
     checked(unsafe { from_text(text.as_ptr(), SDDL_REVISION_1, &raw mut descriptor.0, null_mut()) })?;
     let length = size_of::<SECURITY_ATTRIBUTES>() as u32;
@@ -82,7 +87,8 @@ pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
 /// If `from` inherits entries from its folder, `to` inherits from its own.
 pub(super) fn copy(from: impl AsHandle, to: impl AsHandle) -> io::Result<()> {
     let (descriptor, list) = descriptor_of(from)?;
-    let (mut control, mut revision) = (0, 0);
+    let mut control = 0;
+    let mut revision = 0;
     // SAFETY: Windows made the descriptor.
     checked(unsafe { GetSecurityDescriptorControl(descriptor.0, &raw mut control, &raw mut revision) })?;
     let inheritance = match (list.is_null(), control & SE_DACL_PROTECTED) {
@@ -113,7 +119,8 @@ pub(super) fn copy(from: impl AsHandle, to: impl AsHandle) -> io::Result<()> {
 /// Whether the list allows anything to a group that holds other users as a matter of course.
 pub(super) fn admits_everyone(file: impl AsHandle) -> io::Result<bool> {
     let (descriptor, list) = descriptor_of(file)?;
-    let (mut start, mut length) = (null_mut(), 0);
+    let mut start = null_mut();
+    let mut length = 0;
     // SAFETY: Windows made the descriptor.
     checked(unsafe { to_text(descriptor.0, SDDL_REVISION_1, DACL, &raw mut start, &raw mut length) })?;
     let _text = Local(start.cast());

@@ -223,7 +223,8 @@ pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) 
 }
 
 pub(crate) fn copy_link(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
-    let (target, link) = (from.read_link_contents(old)?, to.path_of(new)?);
+    let target = from.read_link_contents(old)?;
+    let link = to.path_of(new)?;
     let made = if from.path_of(old)?.symlink_metadata()?.file_type().is_symlink_dir() {
         std::os::windows::fs::symlink_dir(target, link)
     } else {
@@ -274,7 +275,8 @@ pub(crate) fn copy_owner(_from: &Metadata, _to: &File) -> io::Result<()> {
 
 /// Gives `to` the ACL of `from`, and its read-only, hidden and system marks.
 pub(crate) fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
-    let (wanted, now) = (from.metadata()?.file_attributes(), to.metadata()?.file_attributes());
+    let wanted = from.metadata()?.file_attributes();
+    let now = to.metadata()?.file_attributes();
     if wanted & !now & FILE_ATTRIBUTE_ENCRYPTED != 0 {
         return Err(io::Error::other(
             "it is encrypted, but its new copy would not be; encrypt the whole folder",

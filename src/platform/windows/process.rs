@@ -30,7 +30,10 @@ pub(crate) fn limit_stalled_writes(_: &tokio::net::TcpStream, _: Duration) -> io
 
 /// Resolves on Ctrl-C or Ctrl-Break, or when the console closes or the system shuts down.
 pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
-    let (mut interrupt, mut broken, mut closed, mut shut) = (ctrl_c()?, ctrl_break()?, ctrl_close()?, ctrl_shutdown()?);
+    let mut interrupt = ctrl_c()?;
+    let mut broken = ctrl_break()?;
+    let mut closed = ctrl_close()?;
+    let mut shut = ctrl_shutdown()?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

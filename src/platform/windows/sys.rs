@@ -53,7 +53,8 @@ pub(super) fn final_path(handle: impl AsHandle) -> io::Result<PathBuf> {
 
 /// Without the flags to replace or to copy, this fails on a taken name and between disks.
 pub(super) fn rename_no_clobber(old: &Path, new: &Path) -> io::Result<()> {
-    let (old, new) = (wide(old)?, wide(new)?);
+    let old = wide(old)?;
+    let new = wide(new)?;
     // SAFETY: both paths end with a NUL.
     checked(unsafe { fs::MoveFileExW(old.as_ptr(), new.as_ptr(), fs::MOVEFILE_WRITE_THROUGH) })
 }
@@ -91,7 +92,8 @@ pub(super) fn set_attributes(file: impl AsHandle, attributes: u32) -> io::Result
 
 pub(super) fn free_bytes(folder: &Path) -> io::Result<u64> {
     // A share's path must end with a separator.
-    let (folder, mut free) = (wide(folder.join(""))?, 0);
+    let folder = wide(folder.join(""))?;
+    let mut free = 0;
     // SAFETY: the path ends with a NUL, and the other two results are optional.
     checked(unsafe { fs::GetDiskFreeSpaceExW(folder.as_ptr(), &raw mut free, null_mut(), null_mut()) }).map(|()| free)
 }
@@ -119,7 +121,8 @@ impl Job {
 
     fn set(&self, mut limits: jobs::JOBOBJECT_EXTENDED_LIMIT_INFORMATION) -> io::Result<()> {
         limits.BasicLimitInformation.LimitFlags |= jobs::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (class, size) = (jobs::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        let class = jobs::JobObjectExtendedLimitInformation;
+        let size = size_of_val(&limits) as u32;
         // SAFETY: the handle is open, and `limits` is of the class and size stated.
         checked(unsafe { jobs::SetInformationJobObject(raw(&self.0), class, (&raw const limits).cast(), size) })
     }

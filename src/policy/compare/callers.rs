@@ -44,19 +44,19 @@ impl Callers {
                 |name| encoder.condition(&format!("principal in {kind}::\"{}\"", EntityId::new(name).escaped()));
             names.into_iter().map(|name| Ok((name.to_owned(), is(name)?))).collect()
         };
-        let (agents, groups) = (named("Agent")?, named("Group")?);
+        let agents = named("Agent")?;
+        let groups = named("Group")?;
         let transport = |name| Ok((name, encoder.condition(&format!("context.transport == \"{name}\""))?));
         let transports = Caller::TRANSPORTS
             .into_iter()
             .map(transport)
             .collect::<Result<_, Error>>()?;
-        let (facts, has_ip) = (encoder.condition(FACTS)?, encoder.condition("context has ip")?);
+        let facts = encoder.condition(FACTS)?;
+        let has_ip = encoder.condition("context has ip")?;
 
         let context = |name: &str| terms::record_get(encoder.symbols.request.context.clone(), &name.into());
-        let (time, ip) = (
-            terms::ext_datetime_val(context("time")),
-            terms::option_get(context("ip")),
-        );
+        let time = terms::ext_datetime_val(context("time"));
+        let ip = terms::option_get(context("ip"));
         let undoable = context("undoable");
         let mut input = |term| encoder.circuit.input(Input::Term(term));
         let undoable = input(undoable);

@@ -134,13 +134,15 @@ impl Circuit {
         if then == otherwise {
             return then;
         }
-        let (then, otherwise) = (self.and(condition, then), self.and(!condition, otherwise));
+        let then = self.and(condition, then);
+        let otherwise = self.and(!condition, otherwise);
         self.or(then, otherwise)
     }
 
     /// The nodes that `bits` depend on, operands first.
     pub(super) fn support(&self, bits: impl IntoIterator<Item = Bit>) -> BTreeSet<Bit> {
-        let (mut pending, mut found) = (Vec::from_iter(bits), BTreeSet::new());
+        let mut pending = Vec::from_iter(bits);
+        let mut found = BTreeSet::new();
         while let Some(bit) = pending.pop() {
             if let (true, Node::And(a, b)) = (found.insert(Bit { is_plain: true, ..bit }), self.node(bit)) {
                 pending.extend([*a, *b]);
@@ -164,7 +166,9 @@ impl Circuit {
 
     /// Inputs that are enough to make `bit` true, as it is in `values`.
     pub(super) fn reasons(&self, bit: Bit, values: &Values) -> Vec<Bit> {
-        let (mut pending, mut seen, mut reasons) = (vec![bit], BTreeSet::new(), Vec::new());
+        let mut pending = vec![bit];
+        let mut seen = BTreeSet::new();
+        let mut reasons = Vec::new();
         while let Some(bit) = pending.pop() {
             match self.node(bit) {
                 _ if !seen.insert(bit) => {}

@@ -106,7 +106,9 @@ impl Encoder {
         // The set's own order changes from run to run, and the examples would with it.
         let mut rules: Vec<_> = policy.set.policies().map(|rule| (rule.to_string(), rule)).collect();
         rules.sort_by(|a, b| a.0.cmp(&b.0));
-        let (mut permits, mut forbids, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        let mut permits = Vec::new();
+        let mut forbids = Vec::new();
+        let mut errors = Vec::new();
         for (text, rule) in rules {
             let (action, place, approved) = request;
             let request = (action, place, approved && text.contains("context"));

@@ -85,11 +85,9 @@ impl Trial<'_> {
             undoable,
             ..
         } = caller;
-        let (action, resource, time) = (
-            self.question.action,
-            self.resource.clone(),
-            (!holds_now).then_some(time),
-        );
+        let action = self.question.action;
+        let resource = self.resource.clone();
+        let time = (!holds_now).then_some(time);
         Some(Example {
             agent,
             groups,
@@ -129,7 +127,9 @@ impl Trial<'_> {
     fn sides(&self, caller: &Caller, time: Timestamp) -> Option<(Side, Side)> {
         let side = |policy: &Policy| {
             let step = policy.strictest_step(&policy.judge(caller, time), self.question.action, &self.resource);
-            let (ruling, action, resource) = (step.ruling, step.action, step.resource);
+            let ruling = step.ruling;
+            let action = step.action;
+            let resource = step.resource;
             let rules = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
             Side {
                 verdict: ruling.verdict,
@@ -139,7 +139,8 @@ impl Trial<'_> {
                 resource,
             }
         };
-        let (old, new) = (side(self.comparison.old), side(self.comparison.new));
+        let old = side(self.comparison.old);
+        let new = side(self.comparison.new);
         let differs = match self.question.direction {
             Direction::Wider => new.verdict < old.verdict,
             Direction::Narrower => new.verdict > old.verdict,

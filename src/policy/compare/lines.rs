@@ -39,9 +39,11 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
             .all(|(glob, wanted)| glob.matches(value) == *wanted)
     };
 
-    let (mut shapes, mut is_possible) = (Vec::new(), false);
+    let mut shapes = Vec::new();
+    let mut is_possible = false;
     if admits(Attribute::Shell, "false") {
-        let (mut on_program, mut on_argument) = (on(Attribute::Program), on(Attribute::FirstArg));
+        let mut on_program = on(Attribute::Program);
+        let mut on_argument = on(Attribute::FirstArg);
         on_program.extend(["", "*/*", "*=*"].map(|never| (Glob::after("", never), false)));
         for (glob, _) in on_line.iter().filter(|(_, wanted)| *wanted) {
             let words = leading_words(&glob.prefix());

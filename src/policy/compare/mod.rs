@@ -95,7 +95,8 @@ impl<'a> Comparison<'a> {
     }
 
     pub(crate) fn find(&mut self, action: Action, direction: Direction) -> Result<Finding, Error> {
-        let (questions, mut undecided) = (self.questions(action, direction)?, self.doubt.clone());
+        let questions = self.questions(action, direction)?;
+        let mut undecided = self.doubt.clone();
         let deadline = Instant::now() + self.setting.patience;
         for question in questions {
             let key = (question.goal, question.passable);
@@ -174,7 +175,8 @@ impl<'a> Comparison<'a> {
                 let above = encoder.ruling(policy, Action::List, Place::Above)?;
                 Ok((reaches, encoder.circuit.or(above.reaches(level), !above.forbids)))
             };
-            let ((reaches, passable), (reached, was_passable)) = (standing(looser)?, standing(stricter)?);
+            let (reaches, passable) = standing(looser)?;
+            let (reached, was_passable) = standing(stricter)?;
             let opened = encoder.circuit.all([has_folder_above, passable, !was_passable]);
             for (cause, through) in [(!reached, None), (opened, Some(has_folder_above))] {
                 let goal = encoder.circuit.and(reaches, cause);

@@ -46,7 +46,8 @@ pub(super) fn find(wishes: &Wishes, roots: &[String], deadline: Instant) -> Foun
         end += wishes.len();
         end - wishes.len()..end
     };
-    let (own, above) = (group(&wishes.own), group(&wishes.above));
+    let own = group(&wishes.own);
+    let above = group(&wishes.above);
     let speller = Speller {
         all: &all,
         own,

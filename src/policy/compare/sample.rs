@@ -97,7 +97,9 @@ pub(super) struct Sample {
 impl Sample {
     /// One on which each test comes out as it is paired.
     pub(super) fn find(tests: &[(&Test, bool)], setting: &Setting, deadline: Instant) -> Found<Self> {
-        let (mut on_entry, mut on_line, mut on_tool) = (paths::Wishes::default(), Vec::new(), Vec::new());
+        let mut on_entry = paths::Wishes::default();
+        let mut on_line = Vec::new();
+        let mut on_tool = Vec::new();
         for &(test, wanted) in tests {
             match test {
                 Test::Own(check) if check.attribute.is_of_entry() => on_entry.own.push((check, wanted)),

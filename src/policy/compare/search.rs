@@ -151,7 +151,8 @@ impl Comparison<'_> {
             if values.of(question.passable) {
                 return None;
             }
-            let (mut checks, mut conditions) = (Vec::new(), Vec::new());
+            let mut checks = Vec::new();
+            let mut conditions = Vec::new();
             for reason in circuit.reasons(!question.passable, &values) {
                 match circuit.node(reason) {
                     Node::Input(Input::Test(Test::Above(check))) => checks.push((check.clone(), reason.is_plain)),

@@ -113,7 +113,9 @@ impl Query<'_> {
         };
         let terms = support.iter().filter_map(term).chain(self.numbers).cloned().collect();
         let (mut lines, names) = define(terms, self.symbols)?;
-        let (mut names, mut inputs, mut asked) = (names.into_iter(), Vec::new(), Vec::new());
+        let mut names = names.into_iter();
+        let mut inputs = Vec::new();
+        let mut asked = Vec::new();
         for bit in support {
             let node = self.circuit.node(bit);
             lines.push(match node {
@@ -150,13 +152,15 @@ impl Query<'_> {
 fn define(terms: Vec<Term>, symbols: &SymEnv) -> Result<(Vec<String>, Vec<String>), Error> {
     let broken = |why: &dyn std::fmt::Display| Error::new(format!("cannot write the policies for the solver: {why}"));
     let writer = CedarSymCompiler::new(WriterSolver { w: Vec::new() }).map_err(|error| broken(&error))?;
-    let (mut writer, count) = (writer.with_reset_mode(ResetMode::Comment), terms.len());
+    let mut writer = writer.with_reset_mode(ResetMode::Comment);
+    let count = terms.len();
     // Its only way to write terms is to assert them, in order, and a writer never knows the answer.
     match writer.check_unsat_raw(terms.into(), symbols).now_or_never() {
         Some(Err(err::Error::SolverUnknown)) => {}
         other => return Err(broken(&format!("{other:?}"))),
     }
-    let (mut definitions, mut names) = (Vec::new(), Vec::new());
+    let mut definitions = Vec::new();
+    let mut names = Vec::new();
     for line in String::from_utf8_lossy(&writer.solver().w)
         .lines()
         .filter(|line| *line != "(check-sat)")
@@ -188,7 +192,8 @@ fn model<'a>(mut values: impl Iterator<Item = &'a str>, inputs: &[Bit], numbers:
 /// What the solver printed, or `None` at the deadline. Either way it has ended.
 fn run(script: String, deadline: Instant) -> io::Result<Option<String>> {
     let time_left = || deadline.saturating_duration_since(Instant::now());
-    let ((mut from_solver, its_output), (its_input, mut to_solver)) = (io::pipe()?, io::pipe()?);
+    let (mut from_solver, its_output) = io::pipe()?;
+    let (its_input, mut to_solver) = io::pipe()?;
     let mut solver = Command::new(std::env::current_exe()?)
         .args([LAUNCH_ARGUMENT, &std::process::id().to_string()])
         .args(["--lang=smt", "--strings-exp", "--produce-models", "--quiet"])

@@ -76,7 +76,8 @@ impl<'a> Translator<'a> {
         let bit = match (op, operands) {
             (Op::Not, [a]) => !self.bit(a),
             (Op::And | Op::Or, [a, b]) => {
-                let (a, b) = (self.bit(a), self.bit(b));
+                let a = self.bit(a);
+                let b = self.bit(b);
                 if *op == Op::And {
                     self.circuit.and(a, b)
                 } else {
@@ -84,7 +85,9 @@ impl<'a> Translator<'a> {
                 }
             }
             (Op::Ite, [condition, a, b]) => {
-                let (condition, a, b) = (self.bit(condition), self.read(a), self.read(b));
+                let condition = self.bit(condition);
+                let a = self.read(a);
+                let b = self.read(b);
                 let is_none = self.circuit.choose(condition, a.is_none, b.is_none);
                 return Some(Maybe {
                     is_none,
@@ -116,7 +119,8 @@ impl<'a> Translator<'a> {
 
     fn equal(&mut self, a: &Term, b: &Term) -> Bit {
         if [TermType::Bool, TermType::option_of(TermType::Bool)].contains(&a.type_of()) {
-            let (a, b) = (self.read(a), self.read(b));
+            let a = self.read(a);
+            let b = self.read(b);
             let same = self.circuit.choose(a.is_true, b.is_true, !b.is_true);
             let both = self.circuit.and(!b.is_none, same);
             return self.circuit.choose(a.is_none, b.is_none, both);

@@ -53,7 +53,8 @@ fn visit(node: &Value, found: &mut Vec<Comparison>) {
                 });
             }
             for (operator, operands) in fields {
-                let (left, right) = (&operands["left"], &operands["right"]);
+                let left = &operands["left"];
+                let right = &operands["right"];
                 match operator.as_str() {
                     "like" => found.extend(like(left, &operands["pattern"])),
                     "==" | "!=" | "contains" => found.extend(equal(left, right).chain(equal(right, left))),

@@ -89,7 +89,8 @@ impl Policy {
                 .flat_map(|rule| rule.names(kind))
                 .collect::<BTreeSet<_>>()
         };
-        let (agents, groups) = (named("Agent"), Vec::from_iter(named("Group")));
+        let agents = named("Agent");
+        let groups = Vec::from_iter(named("Group"));
         let as_agent = |agent: &String| Caller {
             agent: agent.clone(),
             ..given.clone()

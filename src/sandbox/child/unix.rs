@@ -42,7 +42,8 @@ impl Helper {
     pub(in crate::sandbox) fn start() -> Outcome<Self> {
         let start = || {
             let (control, theirs) = UnixStream::pair()?;
-            let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
+            let (stdout, to_stdout) = io::pipe()?;
+            let (stderr, to_stderr) = io::pipe()?;
             let mut command = Command::new(helper::program());
             command
                 .arg0("fsgate")
@@ -71,8 +72,11 @@ impl Helper {
         let _ = control.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
 
         let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Output::new(most_output)));
-        let (started, mut said, mut buffer) = (Instant::now(), Vec::new(), vec![0; 64 << 10]);
-        let (mut stopped, mut reported) = (None, started);
+        let started = Instant::now();
+        let mut said = Vec::new();
+        let mut buffer = vec![0; 64 << 10];
+        let mut stopped = None;
+        let mut reported = started;
         loop {
             let open = streams
                 .iter()
@@ -93,7 +97,8 @@ impl Helper {
                 }),
             );
             let ready: Vec<bool> = watched.iter().map(|watched| !watched.revents().is_empty()).collect();
-            let (mut ready, mut has_read) = (ready.into_iter(), false);
+            let mut ready = ready.into_iter();
+            let mut has_read = false;
             if ready.next() == Some(true) && !has_ended {
                 let length = control.read(&mut buffer).unwrap_or_default();
                 said.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
@@ -118,7 +123,8 @@ impl Helper {
                 break;
             }
             if reported.elapsed() >= PROGRESS_EVERY {
-                (reported, _) = (Instant::now(), pace.step());
+                reported = Instant::now();
+                _ = pace.step();
             }
             let due = pace.check().and_then(|()| require_in_time(started, timeout));
             if let (false, None, Err(failure)) = (has_ended, &stopped, due) {

@@ -34,7 +34,8 @@ pub(in crate::sandbox) struct Helper {
 impl Helper {
     pub(in crate::sandbox) fn start() -> Outcome<Self> {
         let start = || {
-            let (job, mut command) = (Job::new()?, Command::new(helper::program()));
+            let job = Job::new()?;
+            let mut command = Command::new(helper::program());
             let variables = SYSTEM_VARIABLES
                 .split(' ')
                 .filter_map(|name| Some((name, std::env::var_os(name)?)));
@@ -63,7 +64,8 @@ impl Helper {
                 .for_each(|output| output.add(&bytes))
         };
         let (sender, pieces) = mpsc::sync_channel(16);
-        let (started, mut reported) = (Instant::now(), Instant::now());
+        let started = Instant::now();
+        let mut reported = Instant::now();
         let refusal = self.begin(plan, sender).err().map(Report::Unavailable);
         let mut watch = || loop {
             match pieces.recv_timeout(TICK) {
@@ -75,7 +77,8 @@ impl Helper {
                 return Ok(Report::Exited(status.code().unwrap_or(1)));
             }
             if reported.elapsed() >= PROGRESS_EVERY {
-                (reported, _) = (Instant::now(), pace.step());
+                reported = Instant::now();
+                _ = pace.step();
             }
             pace.check().and_then(|()| require_in_time(started, timeout))?;
         };

@@ -30,7 +30,8 @@ pub(super) static SET: ToolSet = ToolSet {
     success: Reply::plain,
     failure: |failed| {
         let failure = failed.failure;
-        let (code, reason) = (failure.code.as_str(), failure.reason);
+        let code = failure.code.as_str();
+        let reason = failure.reason;
         failed
             .with_ids(json!({ "code": code, "reason": reason, "message": failure.message }))
             .to_string()

@@ -97,10 +97,8 @@ fn list(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
     let page = notes(access, kit).list(&Cursor::parse(arguments.text("cursor"))?, PAGE, describe)?;
     let too_deep = page.truncated && page.next.is_none();
     let left_out = (page.skipped > 0 || too_deep).then(|| json!({ "skipped": page.skipped, "truncated": too_deep }));
-    let (next, left_out) = (
-        Value::from(page.next.map(|cursor| cursor.text())),
-        Value::from(left_out),
-    );
+    let next = Value::from(page.next.map(|cursor| cursor.text()));
+    let left_out = Value::from(left_out);
     Ok(format!(
         r#"{{"resources":[{}],"nextCursor":{next},"_meta":{left_out}}}"#,
         page.items.join(",")
@@ -109,7 +107,8 @@ fn list(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
 }
 
 fn read(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let (uri, notes) = (arguments.text("uri"), notes(access, kit));
+    let uri = arguments.text("uri");
+    let notes = notes(access, kit);
     let Some(raw) = uri.strip_prefix(SCHEME) else {
         let message = format!("'{uri}' does not start with {SCHEME}. Use a URI from resources/list.");
         return Err(Code::Validation.because("bad_uri", message));

@@ -50,10 +50,8 @@ struct Row {
 
 pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Outcome<Value> {
     let row = |found: &Found| {
-        let (name, size) = (
-            found.name().display().to_string(),
-            found.facts()?.map(|facts| facts.size),
-        );
+        let name = found.name().display().to_string();
+        let size = found.facts()?.map(|facts| facts.size);
         Ok(Some((
             reply_cost(&name) + 104,
             Row {

@@ -66,10 +66,8 @@ fn read_text_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 fn read_media_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let file = access.read(args.text("path"))?;
     let path = file.path.clone();
-    let (data, mime) = (
-        BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?),
-        wording::mime_type(&path),
-    );
+    let data = BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?);
+    let mime = wording::mime_type(&path);
     Ok(match mime.split_once('/') {
         Some((kind @ ("image" | "audio"), _)) => json!({ "type": kind, "data": data, "mimeType": mime }),
         _ => {
@@ -79,7 +77,9 @@ fn read_media_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn read_multiple_files(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (mut parts, mut room, mut unapproved) = (Vec::new(), access.limits.reply_room(), None);
+    let mut parts = Vec::new();
+    let mut room = access.limits.reply_room();
+    let mut unapproved = None;
     for path in args.texts("paths") {
         let part = match text_within(access, &path, Part::Whole, room) {
             Ok(text) => format!("{path}:\n{text}\n"),
@@ -155,7 +155,8 @@ fn without_overwrite(failure: Failure, to: &str) -> Failure {
 }
 
 fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (from, to) = (args.text("source"), args.text("destination"));
+    let from = args.text("source");
+    let to = args.text("destination");
     let is_folder = if_it_is_served(access.inspect(from))?.is_some_and(|facts| facts.is_directory && !facts.is_link);
     let subject = if is_folder { Subject::Folder } else { Subject::File };
     access
@@ -170,7 +171,8 @@ fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn copy_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let (source, to) = (args.text("source"), args.text("destination"));
+    let source = args.text("source");
+    let to = args.text("destination");
     // A link stands for its target here.
     let real = access.read(source)?.path;
     let request = Transfer {

@@ -53,9 +53,11 @@ pub(super) fn mime_type(path: &Path) -> &'static str {
 
 pub(super) fn file_url(path: &Path) -> String {
     const ESCAPED: AsciiSet = {
-        let (mut set, mut plain) = (NON_ALPHANUMERIC.union(AsciiSet::EMPTY), b"!$&'()*+,-./:;=@_".as_slice());
+        let mut set = NON_ALPHANUMERIC.union(AsciiSet::EMPTY);
+        let mut plain = b"!$&'()*+,-./:;=@_".as_slice();
         while let [byte, rest @ ..] = plain {
-            (set, plain) = (set.remove(*byte), rest);
+            set = set.remove(*byte);
+            plain = rest;
         }
         set
     };

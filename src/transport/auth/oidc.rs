@@ -124,7 +124,8 @@ impl Issuer {
         rules.set_audience(&[&self.settings.audience]);
         rules.set_required_spec_claims(&["iss", "aud", "exp", "sub"]);
         // The two cancel out for `exp`, which is exact, and leave `nbf` its leeway.
-        (rules.leeway, rules.reject_tokens_expiring_in_less_than) = (CLOCK_SKEW_SECONDS, CLOCK_SKEW_SECONDS);
+        rules.leeway = CLOCK_SKEW_SECONDS;
+        rules.reject_tokens_expiring_in_less_than = CLOCK_SKEW_SECONDS;
         rules.validate_nbf = true;
         let fits = |(id, key): &&(_, DecodingKey)| {
             key.family() == header.alg.family() && (header.kid.is_none() || *id == header.kid)

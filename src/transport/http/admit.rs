@@ -49,7 +49,8 @@ impl Site {
         F: Future<Output = Result<Response, Refusal>>,
     {
         let (head, body) = request.into_parts();
-        let (body, arrival) = (Unread(body), head.extensions.get::<Arrival>());
+        let body = Unread(body);
+        let arrival = head.extensions.get::<Arrival>();
         let peer = arrival.and_then(|arrival| arrival.peer);
         let identity = match self.entrance.logins.identify(bearer(&head.headers)).await {
             Ok(identity) => identity,
@@ -126,7 +127,8 @@ pub(super) struct Received {
 
 impl Admitted {
     pub(super) async fn receive(&mut self) -> Result<Received, Refusal> {
-        let (core, size) = (&self.site.core, self.body.0.size_hint());
+        let core = &self.site.core;
+        let size = self.body.0.size_hint();
         let limits = &core.limits;
         let too_large = || Refusal::of_message(StatusCode::PAYLOAD_TOO_LARGE, &Rejection::too_large(None, limits));
         if size.lower() > limits.request_bytes as u64 {
@@ -173,7 +175,8 @@ impl Admitted {
 
     /// Makes `response` a long-lived stream: one of the agent's few, and ended with their token.
     pub(super) fn stream(&self) -> Result<impl FnOnce(Response) -> Response + use<>, Refusal> {
-        let (site, slot) = (Arc::clone(&self.site), self.site.quotas.stream(&self.caller.agent)?);
+        let site = Arc::clone(&self.site);
+        let slot = self.site.quotas.stream(&self.caller.agent)?;
         let token = bearer(&self.head.headers).map(str::to_owned);
         let end = async move {
             let _slot = slot;

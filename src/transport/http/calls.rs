@@ -45,7 +45,8 @@ pub(super) fn start<'a>(
         Some(running) => running.begin(&call.id, &pace, ()).map(|()| None)?,
         None => Some(CancelOnDrop(Arc::clone(&pace))),
     };
-    let (own_core, own_pace) = (Arc::clone(core), Arc::clone(&pace));
+    let own_core = Arc::clone(core);
+    let own_pace = Arc::clone(&pace);
     let mut running = queue.run(move || {
         let _held = (slot, ticket);
         let reply = own_core.call(&caller, &*call.tool, &call.arguments, &own_pace);

@@ -123,7 +123,8 @@ impl Guard {
     }
 
     fn inspect(&self, request: &Request, peer: &mut Option<IpAddr>) -> Result<Arrival, Refusal> {
-        let (headers, connection) = (request.headers(), request.extensions().get::<Connection>());
+        let headers = request.headers();
+        let connection = request.extensions().get::<Connection>();
         let forwarded_tls = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
         let is_tls = connection.is_some_and(|connection| connection.is_tls)
             || (forwarded_tls && peer.is_some_and(|socket| self.trusts(socket)));
@@ -190,7 +191,8 @@ fn parse_host(text: &str) -> Option<Authority> {
 /// An origin as browsers send it: lower case, with no path and no default port.
 fn normal_origin(text: &str) -> Option<String> {
     let uri: Uri = text.to_ascii_lowercase().parse().ok()?;
-    let (scheme, host) = (uri.scheme_str()?, parse_host(uri.authority()?.as_str())?);
+    let scheme = uri.scheme_str()?;
+    let host = parse_host(uri.authority()?.as_str())?;
     let is_default = matches!((scheme, host.port_u16()), ("http", Some(80)) | ("https", Some(443)));
     let host = if is_default { host.host() } else { host.as_str() };
     (uri.path() == "/" && uri.query().is_none()).then(|| format!("{scheme}://{host}"))

@@ -175,7 +175,8 @@ impl TlsFiles {
             ))
         };
         let read = |flag, file| host::read_text(file).map_err(|error| bad(flag, file, &error));
-        let (cert, key) = (read("--tls-cert", &self.cert)?, read("--tls-key", &self.key)?);
+        let cert = read("--tls-cert", &self.cert)?;
+        let key = read("--tls-key", &self.key)?;
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(cert.as_bytes()).collect();
         let chain = chain.ok().filter(|chain| !chain.is_empty());
         let chain = chain.ok_or_else(|| bad("--tls-cert", &self.cert, &"it holds no certificate"))?;

@@ -123,10 +123,8 @@ impl Entrance {
                 "SSE cannot be --stateless: its stream is a session. Use --transport http.",
             ));
         }
-        let (guard, logins) = (
-            guard::Guard::new(http)?,
-            Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?,
-        );
+        let guard = guard::Guard::new(http)?;
+        let logins = Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?;
         Ok(Self {
             flavour: http.flavour,
             stateless: http.stateless,
@@ -160,7 +158,8 @@ impl Gateway {
     }
 
     fn router_behind(&self, entrance: Entrance, rest: Router) -> Router {
-        let (core, flavour) = (Arc::clone(&self.0), entrance.flavour);
+        let core = Arc::clone(&self.0);
+        let flavour = entrance.flavour;
         if entrance.logins.admits_anonymous {
             tracing::warn!(
                 "anyone who can reach this port is served as Agent::\"anonymous\". \

@@ -35,7 +35,8 @@ impl Quotas {
     pub(super) fn new(limits: &Limits) -> Self {
         let rate = NonZero::new(limits.agent_rate).unwrap_or(NonZero::<u32>::MIN);
         // A client that reconnects has two streams for a moment.
-        let (calls, streams) = (limits.agent_calls, 2 * limits.agent_sessions);
+        let calls = limits.agent_calls;
+        let streams = 2 * limits.agent_sessions;
         Self {
             rate,
             calls,
@@ -45,7 +46,8 @@ impl Quotas {
     }
 
     fn share<T>(&self, agent: &str, draw: impl FnOnce(&Share) -> T) -> T {
-        let ((agents, swept), now) = (&mut *self.agents.lock(), Instant::now());
+        let (agents, swept) = &mut *self.agents.lock();
+        let now = Instant::now();
         if now - *swept > FORGET_EVERY {
             let is_in_use = |share: &Share| Arc::strong_count(&share.calls) + Arc::strong_count(&share.streams) > 2;
             agents.retain(|_, share| share.last_seen > *swept || is_in_use(share));

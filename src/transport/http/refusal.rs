@@ -139,7 +139,8 @@ impl Site {
         reason: &'static str,
     ) {
         if let Some(unrecorded) = self.refusals.note(peer, reason) {
-            let (transport, status) = (self.entrance.flavour.name(), status.as_u16());
+            let transport = self.entrance.flavour.name();
+            let status = status.as_u16();
             self.core.record(&Record::Rejected {
                 agent,
                 transport,

@@ -48,7 +48,9 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
 
 impl Sse {
     fn open(self: &Arc<Self>, request: &Admitted) -> Result<Response, Refusal> {
-        let (id, core, as_stream) = (hex::encode(random::<16>()), &self.site.core, request.stream()?);
+        let id = hex::encode(random::<16>());
+        let core = &self.site.core;
+        let as_stream = request.stream()?;
         let (inlet, channel, outlet) = channel::open();
         let in_use = self.sessions.open(&id, &request.caller.agent, inlet, &core.limits).0?;
         let stop = core.shutdown.finished().child_token();
@@ -56,7 +58,8 @@ impl Sse {
             .event("endpoint")
             .data(format!("{MESSAGES}?sessionId={id}"));
 
-        let (this, serving) = (Arc::clone(self), channel.serve(Arc::clone(core), stop.clone()));
+        let this = Arc::clone(self);
+        let serving = channel.serve(Arc::clone(core), stop.clone());
         tokio::spawn(async move {
             if let Err(error) = serving.await {
                 tracing::debug!("an SSE session failed: {error:.200}");

@@ -38,10 +38,8 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
     // `Sessions` ends them, since it knows which are in use.
     workers.session_config.keep_alive = None;
     // Replies kept for resuming would let one agent fill the memory with megabytes a call.
-    (
-        workers.session_config.sse_retry,
-        workers.session_config.completed_cache_ttl,
-    ) = (None, Duration::ZERO);
+    workers.session_config.sse_retry = None;
+    workers.session_config.completed_cache_ttl = Duration::ZERO;
     let config = StreamableHttpServerConfig::default()
         // The guard has checked Host and Origin, and `admit` the size.
         .disable_allowed_hosts()
@@ -84,7 +82,8 @@ struct Entered {
 
 impl Streamable {
     async fn answer(&self, mut request: Admitted) -> Result<Response, Refusal> {
-        let (core, caller) = (&self.site.core, Arc::clone(&request.caller));
+        let core = &self.site.core;
+        let caller = Arc::clone(&request.caller);
         let enter = |id: String| {
             self.sessions
                 .enter(&id, &caller.agent, &core.limits)
@@ -124,7 +123,8 @@ impl Streamable {
         session: Option<Entered>,
         envelope: Option<Envelope>,
     ) -> Result<Response, Refusal> {
-        let (caller, method) = (Arc::clone(&request.caller), request.head.method.clone());
+        let caller = Arc::clone(&request.caller);
+        let method = request.head.method.clone();
         let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
         let posted = received.map(|received| request.message(received)).transpose()?;
         if let (Some(id), Some(session)) = (

@@ -50,7 +50,8 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 fn start_threads(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> io::Result<Channel> {
     let (inlet, channel, mut outlet) = channel::open();
     let output = Arc::new(Mutex::new(platform::raw_stdout()?));
-    let (stdout, on_failure) = (Arc::clone(&output), stop.clone());
+    let stdout = Arc::clone(&output);
+    let on_failure = stop.clone();
     spawn("stdout", move || {
         while let Some(mut message) = outlet.blocking_recv() {
             message.json.push('\n');
@@ -73,7 +74,8 @@ fn start_threads(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> i
         stop: stop.clone(),
         runtime: Handle::current(),
     });
-    let (watched, stopped) = (Arc::clone(&connection), Arc::downgrade(&connection));
+    let watched = Arc::clone(&connection);
+    let stopped = Arc::downgrade(&connection);
     tokio::spawn(async move {
         stop.cancelled().await;
         stopped
@@ -123,7 +125,8 @@ impl Connection {
         let mut out = Vec::new();
         loop {
             let mut input = self.input.lock();
-            let (line, more_waits) = (lines::next(&mut *input, &self.core.limits), !input.buffer().is_empty());
+            let line = lines::next(&mut *input, &self.core.limits);
+            let more_waits = !input.buffer().is_empty();
             drop(input);
             let started = match line {
                 Ok(Some(Ok(line))) => self.take(&line),

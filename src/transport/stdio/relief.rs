@@ -43,14 +43,17 @@ impl Relief {
     /// as long as that says that calls are running. Ends once `is_over`.
     pub(super) fn watch(&self, relieve: impl Fn(), tend: impl Fn() -> bool, is_over: impl Fn() -> bool) {
         self.watcher.get_or_init(std::thread::current);
-        let (mut seen, mut tended, mut was_active) = (0, Instant::now(), false);
+        let mut seen = 0;
+        let mut tended = Instant::now();
+        let mut was_active = false;
         while !is_over() {
             std::thread::sleep(LOOK_EVERY);
             let turn = self.turn.load(SeqCst);
             if turn == seen && turn % 2 == 1 && self.claim(turn) {
                 relieve();
             }
-            (was_active, seen) = (was_active || turn != seen, turn);
+            was_active = was_active || turn != seen;
+            seen = turn;
             if tended.elapsed() >= PROGRESS_EVERY {
                 // Set first: a call that begins after the checks below then finds it set.
                 self.is_asleep.store(!was_active, SeqCst);
@@ -62,14 +65,12 @@ impl Relief {
                         std::thread::park()
                     }
                 }
-                (tended, was_active) = (
-                    if is_running && !was_active {
-                        tended
-                    } else {
-                        Instant::now()
-                    },
-                    false,
-                );
+                tended = if is_running && !was_active {
+                    tended
+                } else {
+                    Instant::now()
+                };
+                was_active = false;
                 self.is_asleep.store(false, SeqCst);
             }
         }

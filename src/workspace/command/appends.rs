@@ -78,7 +78,8 @@ pub(super) fn known_bytes(
         return Ok(None);
     }
     // The logger's next line may begin as the command's first does.
-    let (from, mut last) = (shared.saturating_sub(BLOCK as u64).max(least), Vec::new());
+    let from = shared.saturating_sub(BLOCK as u64).max(least);
+    let mut last = Vec::new();
     ours.seek(SeekFrom::Start(from))?;
     ours.take(shared - from).read_to_end(&mut last)?;
     let known = from + memchr::memrchr(b'\n', &last).map_or(0, |at| at as u64 + 1);

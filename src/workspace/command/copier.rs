@@ -62,7 +62,8 @@ impl<'s, 'a> Copier<'s, 'a> {
     }
 
     fn copy_appended(&mut self, number: usize, step: &Step) -> io::Result<()> {
-        let (mut source, pace) = (self.upper.spot(&step.path)?.open_file()?.0, self.staging.access.pace);
+        let mut source = self.upper.spot(&step.path)?.open_file()?.0;
+        let pace = self.staging.access.pace;
         source.seek(SeekFrom::Start(step.known_bytes))?;
         self.staging
             .write_appended(number, |out| pour(pace.reader(source), out).map(drop))
@@ -70,7 +71,8 @@ impl<'s, 'a> Copier<'s, 'a> {
 
     fn copy(&mut self, step: usize, entry: &Changed) -> io::Result<()> {
         self.staging.access.pace.step()?;
-        let (from, to) = (self.upper.spot(&entry.path)?, self.staging.spot(step, &entry.path)?);
+        let from = self.upper.spot(&entry.path)?;
+        let to = self.staging.spot(step, &entry.path)?;
         if entry.metadata.is_dir() {
             return platform::create_private_folder(&to.folder.dir, &to.name);
         }
@@ -126,7 +128,8 @@ impl<'s, 'a> Copier<'s, 'a> {
 
     fn finish_folder(&mut self, step: usize, entry: &Changed) -> io::Result<()> {
         let staged = self.staging.path(step, &entry.path);
-        let (source, copy) = (self.upper.folder(&entry.path)?, self.staging.opener.folder(&staged)?);
+        let source = self.upper.folder(&entry.path)?;
+        let copy = self.staging.opener.folder(&staged)?;
         self.finish(
             &platform::folder_as_file(&source.dir)?,
             platform::folder_as_file(&copy.dir)?,

@@ -73,7 +73,8 @@ fn refresh(
         &spot.name,
         OpenOptions::new().read(true).write(true).follow(FollowSymlinks::No),
     )?;
-    let (metadata, bytes) = (file.metadata()?, git_index::read(&file)?);
+    let metadata = file.metadata()?;
+    let bytes = git_index::read(&file)?;
     let is_own = is_as_built(index, &metadata) && crate::workspace::commit::is_appendable(&metadata);
     let Some(mut parsed) = Index::parse(&bytes).filter(|_| is_own) else {
         return Ok(None);
@@ -94,8 +95,9 @@ fn refresh(
             .filter(|now| is_as_built(written, now))
         {
             let (device, inode) = identity(&now);
-            (entry.stat.changed, entry.stat.identity, is_refreshed) =
-                (look(&now).0, [device as u32, inode as u32], true);
+            entry.stat.changed = look(&now).0;
+            entry.stat.identity = [device as u32, inode as u32];
+            is_refreshed = true;
         }
     }
     if !is_refreshed {

@@ -50,7 +50,8 @@ pub(super) fn preview(
     previewer: &mut Previewer,
 ) -> Outcome<Vec<Preview>> {
     let bare = |change: &EntryChange| Preview::bare(change.action(), &change.path, change.kind());
-    let (mut previews, mut upper) = (changes.iter().map(bare).collect::<Vec<_>>(), Opener::new(uppers));
+    let mut previews = changes.iter().map(bare).collect::<Vec<_>>();
+    let mut upper = Opener::new(uppers);
     for Changed { path, change, metadata } in plan.steps.iter().flat_map(|step| &step.incoming) {
         let Some(preview) = previews.get_mut(*change) else {
             continue;

@@ -158,7 +158,8 @@ impl<'a> Scanner<'a> {
         }
         self.depth -= 1;
         let is_settled = now.duration_since(changed).is_ok_and(|age| age > tick(changed));
-        let (identity, attributes) = (identity(&metadata), Attributes::of(&metadata));
+        let identity = identity(&metadata);
+        let attributes = Attributes::of(&metadata);
         Ok(Listing {
             identity,
             attributes,

@@ -158,7 +158,8 @@ impl<'a> CommandPermit<'a> {
 
     /// Decides the changes in `uppers`, one for each layer, and lands all of them or none.
     pub(crate) fn land(&self, ended: &Ended, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
-        let (access, Ended { layers, originals, .. }) = (self.access, ended);
+        let access = self.access;
+        let Ended { layers, originals, .. } = ended;
         let mut touched = Vec::new();
         for (layer, upper) in layers.iter().zip(uppers) {
             let metadata = originals.of(upper.dir_metadata().at(layer.path.display())?);

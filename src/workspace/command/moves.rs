@@ -26,7 +26,8 @@ pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) 
                 .push_back(index)
         });
     }
-    let (mut upper, mut real) = (Opener::new(uppers), Opener::on_roots(access));
+    let mut upper = Opener::new(uppers);
+    let mut real = Opener::on_roots(access);
     let copied = plan
         .steps
         .iter()

@@ -111,7 +111,8 @@ struct Looker<'a> {
 
 impl Look for Looker<'_> {
     fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
-        let (path, kind) = (folder.path.join(name), kind_of(file_type));
+        let path = folder.path.join(name);
+        let kind = kind_of(file_type);
         let is_private = || {
             folder
                 .look(name)
@@ -154,7 +155,8 @@ impl Look for Looker<'_> {
 impl CommandPermit<'_> {
     /// The masks for a real path outside the roots; `None` if none of it may be seen.
     pub(crate) fn masks_outside(&self, outside: &Outside, top: &Path, how: Thoroughness) -> Outcome<Option<Vec<Mask>>> {
-        let (access, is_folder) = (self.access, host::is_folder(top));
+        let access = self.access;
+        let is_folder = host::is_folder(top);
         if outside.is_secret(access, top, if is_folder { Kind::Directory } else { Kind::File }) {
             return Ok(None);
         }

@@ -56,7 +56,8 @@ impl Planner<'_> {
         left: Attributes,
         has_steps: bool,
     ) -> io::Result<()> {
-        let (before, is_newer) = (Attributes::of(now), platform::change_time(now) > self.began);
+        let before = Attributes::of(now);
+        let is_newer = platform::change_time(now) > self.began;
         let seen = then.map_or(left, |then| then.attributes);
         let mut after = before;
         if left.has_other_rights(&seen) {
@@ -65,19 +66,18 @@ impl Planner<'_> {
             if reserved.lies_in(path) || (reserved.pins(path) && !is_root) {
                 return Err(self.access.refuse(&Refused::Reserved, &path.to_string_lossy()).into());
             }
-            (after.mode, after.owner) = (left.mode, if platform::is_root() { left.owner } else { before.owner });
+            after.mode = left.mode;
+            after.owner = if platform::is_root() { left.owner } else { before.owner };
         }
         // A time from while the command ran is the mere echo of what it did in the folder.
         let is_echo = (self.began..=SystemTime::now()).contains(&left.modified_time());
         let sets_time = left.modified != seen.modified && !is_echo;
         if after != before || sets_time {
-            let (old, new) = (
-                Version::of(now),
-                Version {
-                    attributes: after,
-                    ..Version::of(now)
-                },
-            );
+            let old = Version::of(now);
+            let new = Version {
+                attributes: after,
+                ..Version::of(now)
+            };
             self.change(EntryChange::new(path, Some(old), Some(new)))?;
         }
         let may_echo = || {

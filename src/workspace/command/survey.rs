@@ -44,14 +44,12 @@ impl<'a> Survey<'a> {
             ..
         }: &'a Ended,
     ) -> Self {
-        let (planner, caches) = (
-            Planner {
-                access,
-                began: *taken,
-                plan: Plan::default(),
-            },
-            Caches::new(access),
-        );
+        let planner = Planner {
+            access,
+            began: *taken,
+            plan: Plan::default(),
+        };
+        let caches = Caches::new(access);
         Self {
             access,
             planner,
@@ -128,7 +126,8 @@ impl<'a> Survey<'a> {
 
     /// Returns whether the entry itself is swapped.
     fn compare(&mut self, upper: &Spot, real: &Spot, parent: Option<&Listing>, replaced: bool) -> io::Result<bool> {
-        let (sight, now) = (parent.and_then(|parent| parent.sight(&real.name)), real.look()?);
+        let sight = parent.and_then(|parent| parent.sight(&real.name));
+        let now = real.look()?;
         let then = parent.and_then(|parent| parent.folder(&real.name));
         let changed_meanwhile = match &now {
             Some(now) => sight.is_none() || self.is_newer(now, then),
@@ -151,7 +150,8 @@ impl<'a> Survey<'a> {
                         .require_change(&[Action::List], &real.path, Kind::Directory)?;
                 }
                 let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
-                let (upper, real) = (upper.open_folder()?.0, self.enter(real)?);
+                let upper = upper.open_folder()?.0;
+                let real = self.enter(real)?;
                 let replaced = then.is_some() && (replaced || platform::is_opaque(&upper.dir)?);
                 return self.merge((&upper, &left), &real, then, replaced).map(|()| false);
             }
@@ -255,10 +255,12 @@ impl<'a> Survey<'a> {
         };
         let mut change = EntryChange::append(&real.path, now);
         if let Some(after) = change.after.as_mut().filter(|_| !changed_meanwhile) {
-            (after.size, after.attributes.modified) = (ours.1.len(), Attributes::of(ours.1).modified);
+            after.size = ours.1.len();
+            after.attributes.modified = Attributes::of(ours.1).modified;
         }
         let change = self.planner.change(change)?;
-        let (path, operation) = (real.path.clone(), Operation::Append(change));
+        let path = real.path.clone();
+        let operation = Operation::Append(change);
         let incoming = vec![Changed {
             path: path.clone(),
             metadata: ours.1.clone(),
@@ -306,7 +308,8 @@ impl<'a> Survey<'a> {
             for name in self.names_going(&folder, then)? {
                 // In a folder that was hidden until now, only its time tells a newcomer.
                 let was_listed = then.is_some();
-                let (child, sight) = (folder.spot(&name), then.and_then(|then| then.sight(&name)));
+                let child = folder.spot(&name);
+                let sight = then.and_then(|then| then.sight(&name));
                 let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else {
                     continue;
                 };
@@ -322,11 +325,10 @@ impl<'a> Survey<'a> {
 
     /// Plans for a new entry, and all in it.
     fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
-        let (change, is_folder) = (
-            self.planner
-                .change(EntryChange::new(&upper.path, None, Some(Version::of(&metadata))))?,
-            metadata.is_dir(),
-        );
+        let change = self
+            .planner
+            .change(EntryChange::new(&upper.path, None, Some(Version::of(&metadata))))?;
+        let is_folder = metadata.is_dir();
         list.push(Changed {
             path: upper.path.clone(),
             metadata,

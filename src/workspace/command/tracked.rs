@@ -118,7 +118,8 @@ fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Optio
     } else {
         parsed.to_bytes()
     };
-    let (marked, mut known) = (Arc::new(Marked { source, paths, bytes }), known.0.lock());
+    let marked = Arc::new(Marked { source, paths, bytes });
+    let mut known = known.0.lock();
     if known.len() >= MOST_REMEMBERED {
         known.clear();
     }
@@ -220,7 +221,8 @@ fn masked_by_worktree(layer: &Layer) -> BTreeMap<PathBuf, Masked> {
 
 /// In a submodule or linked work tree, `.git` is a file that names the real folder.
 fn index_of(worktree: &Path, opener: &mut Opener) -> io::Result<PathBuf> {
-    let (git, mut text) = (worktree.join(".git"), Vec::new());
+    let git = worktree.join(".git");
+    let mut text = Vec::new();
     if_it_opens(
         opener
             .spot(&git)

@@ -66,7 +66,8 @@ pub(super) fn is_same(
     (real, now): (&Spot, &Metadata),
     any_time: bool,
 ) -> io::Result<bool> {
-    let (ours, theirs) = (Attributes::of(left), Attributes::of(now));
+    let ours = Attributes::of(left);
+    let theirs = Attributes::of(now);
     let is_alike = left.file_type() == now.file_type() && left.len() == now.len() && !ours.has_other_rights(&theirs);
     if !is_alike || !(any_time || ours.modified == theirs.modified) || !may_compare(access, real, now) {
         return Ok(false);

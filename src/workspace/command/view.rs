@@ -61,8 +61,10 @@ pub(crate) struct Ended {
 
 impl<'a> CommandPermit<'a> {
     pub(crate) fn view(&self) -> Outcome<View<'a>> {
-        let (access, taken) = (self.access, SystemTime::now());
-        let (roots, exposure) = (&access.workspace.roots, &access.workspace.exposure);
+        let access = self.access;
+        let taken = SystemTime::now();
+        let roots = &access.workspace.roots;
+        let exposure = &access.workspace.exposure;
         let mut outermost: Vec<&Root> = roots.tops().collect();
         outermost.sort_by_key(|root| &root.path);
         let look = || {
@@ -127,7 +129,8 @@ impl Access<'_> {
 
     fn layer(&self, root: &Root) -> Outcome<Layer> {
         root.refresh()?;
-        let (key, remembered) = ((self.judge.id, root.path.clone()), &self.workspace.listings.0);
+        let key = (self.judge.id, root.path.clone());
+        let remembered = &self.workspace.listings.0;
         let known = remembered
             .lock()
             .iter()
@@ -144,7 +147,8 @@ impl Access<'_> {
         drop(remembered);
 
         let metadata = root.folder().dir.dir_metadata().at(root.path.display())?;
-        let (path, masks) = (root.path.clone(), masks::of(&listing, &root.path));
+        let path = root.path.clone();
+        let masks = masks::of(&listing, &root.path);
         Ok(Layer {
             path,
             identity: identity(&metadata),
@@ -159,7 +163,8 @@ impl Access<'_> {
 /// In a root, a command sees what the file tools would show.
 impl Look for Access<'_> {
     fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
-        let (names, kind) = ([folder.path.join(name)], kind_of(file_type));
+        let names = [folder.path.join(name)];
+        let kind = kind_of(file_type);
         if kind != Kind::Directory && self.allows(&[Action::List, Action::Read], &names, kind) {
             return Sight::Open;
         }

@@ -45,7 +45,8 @@ impl Inspection {
                 Some(before) if change.path.ancestors().any(|top| swapped.contains(top)) => (Fate::Displaced, before),
                 Some(before) => (Fate::LivesOn, before),
             };
-            let (path, is_locked) = (change.path.clone(), locked.contains(&change.path));
+            let path = change.path.clone();
+            let is_locked = locked.contains(&change.path);
             // A root is no entry of any folder here, and a folder that stays needs no look.
             let stays = fate == Fate::LivesOn && change.after.is_some();
             (!stays).then(|| Subject {
@@ -60,7 +61,8 @@ impl Inspection {
     }
 
     pub(super) fn run(&mut self, access: &Access) -> Outcome<()> {
-        let (mut opener, mut bystanders) = (Opener::on_roots(access), Bystanders::default());
+        let mut opener = Opener::on_roots(access);
+        let mut bystanders = Bystanders::default();
         let mut budget = MAX_DIGESTED_BYTES;
         for subject in &mut self.0 {
             access.pace.check()?;

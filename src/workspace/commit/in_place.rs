@@ -70,7 +70,8 @@ pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Resul
     if !is_same_file || names.staged.look()?.is_none() {
         return Ok(Tail::None);
     }
-    let ((mut file, now), (added, staged)) = (names.target.open_file()?, names.staged.open_file()?);
+    let (mut file, now) = names.target.open_file()?;
+    let (added, staged) = names.staged.open_file()?;
     file.seek(SeekFrom::Start(offset))?;
     let shared = crate::digest::shared_start(file, added)?;
     Ok(match (shared == staged.len(), offset + shared == now.len()) {
@@ -135,7 +136,8 @@ fn is_only_old_and_new(names: &Names) -> io::Result<bool> {
         spot.open_file()
             .map(|(file, _)| BufReader::with_capacity(BLOCK, file).bytes())
     };
-    let (mut old, mut new) = (bytes(&names.spare)?, bytes(&names.staged)?);
+    let mut old = bytes(&names.spare)?;
+    let mut new = bytes(&names.staged)?;
     for byte in bytes(&names.target)? {
         if ![old.next().transpose()?, new.next().transpose()?].contains(&Some(byte?)) {
             return Ok(false);

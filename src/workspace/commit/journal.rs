@@ -46,7 +46,8 @@ pub(in crate::workspace) struct Header {
 
 impl Header {
     pub(super) fn new(access: &Access, is_undo: bool) -> Self {
-        let (time, lasts) = (Timestamp::now(), access.limits.undo_time);
+        let time = Timestamp::now();
+        let lasts = access.limits.undo_time;
         Self {
             id: access.trail.id.clone(),
             time,
@@ -189,7 +190,8 @@ impl Journal {
     }
 
     pub(super) fn note(&self, call: &str) -> io::Result<Note<'_>> {
-        let (folder, name) = (self.folder()?, format!("{call}.{}{}", random_id(), Self::SUFFIX));
+        let folder = self.folder()?;
+        let name = format!("{call}.{}{}", random_id(), Self::SUFFIX);
         // Windows does not lock a file that is open only for appending.
         let file = host::open_shared(folder, &name, platform::private_file().read(true).append(true))?.into_std();
         file.lock()?;

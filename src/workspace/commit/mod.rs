@@ -147,7 +147,8 @@ struct Commit<'a> {
 
 impl<'a> Commit<'a> {
     fn begin(staging: Staging<'a>, store: Option<Store>, is_undo: bool) -> Outcome<Self> {
-        let (access, header) = (staging.access, Header::new(staging.access, is_undo));
+        let access = staging.access;
+        let header = Header::new(staging.access, is_undo);
         let note = access.workspace.journal.note(&header.id).at(STATE)?;
         let mut commit = Self {
             staging,

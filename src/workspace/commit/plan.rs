@@ -156,7 +156,8 @@ impl Plan {
         crashed: Option<SystemTime>,
     ) -> io::Result<Vec<PathBuf>> {
         let (appends, others): (Vec<&Swap>, Vec<&Swap>) = self.swaps.iter().partition(|swap| swap.appends());
-        let (mut left, mut outcome) = (Vec::new(), Ok(()));
+        let mut left = Vec::new();
+        let mut outcome = Ok(());
         for swap in others
             .into_iter()
             .chain(appends)

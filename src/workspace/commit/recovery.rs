@@ -44,7 +44,8 @@ fn release(
     store: Option<&Store>,
 ) -> io::Result<()> {
     let swaps: HashMap<&Path, &Swap> = plan.swaps.iter().map(|swap| (&*swap.path, swap)).collect();
-    let (mut folders, mut others) = (Vec::new(), Vec::new());
+    let mut folders = Vec::new();
+    let mut others = Vec::new();
     for (index, change) in changes.iter().enumerate() {
         let Some((before, swap)) = change
             .before
@@ -126,17 +127,15 @@ impl Workspace {
     }
 
     fn recover_one(&self, note: &mut Note, log: &Log) -> io::Result<()> {
-        let (
-            Noted {
-                header,
-                changes,
-                plan,
-                landed,
-                version_1,
-                ..
-            },
-            crashed,
-        ) = (Noted::read(&note.file, usize::MAX)?, note.written()?);
+        let Noted {
+            header,
+            changes,
+            plan,
+            landed,
+            version_1,
+            ..
+        } = Noted::read(&note.file, usize::MAX)?;
+        let crashed = note.written()?;
         let paths = || plan.paths().chain(version_1.paths());
         if paths().next().is_none() {
             // A fresh one may be a live server's, not locked yet.
@@ -164,10 +163,8 @@ impl Workspace {
             plan.roll_back(opener, usize::MAX, Some(crashed))?
         };
 
-        let (id, outcome) = (
-            note.name.split('.').next().unwrap_or_default(),
-            if is_committed { "finished" } else { "undone" },
-        );
+        let id = note.name.split('.').next().unwrap_or_default();
+        let outcome = if is_committed { "finished" } else { "undone" };
         let spell = |path: &std::path::PathBuf| path.display().to_string();
         let (paths, appends_left): (_, Vec<_>) = (
             paths().filter(|path| !path.iter().any(is_staging)).map(spell).collect(),

@@ -26,9 +26,11 @@ fn drain(from: &Spot, to: &Spot) -> io::Result<()> {
     if is_new {
         platform::create_private_folder(&to.folder.dir, &to.name)?;
     }
-    let ((source, metadata), (target, _)) = (from.open_folder()?, to.open_folder()?);
+    let (source, metadata) = from.open_folder()?;
+    let (target, _) = to.open_folder()?;
     for (name, file_type) in source.entries()?.collect::<io::Result<Vec<_>>>()? {
-        let (from, to) = (source.spot(&name), target.spot(&name));
+        let from = source.spot(&name);
+        let to = target.spot(&name);
         if file_type.is_dir() {
             drain(&from, &to)
         } else {
@@ -54,7 +56,8 @@ pub(super) struct Names {
 impl Names {
     /// Trades `target` and `staged`.
     pub(super) fn exchange(&self) -> io::Result<()> {
-        let (Self { target, staged, spare }, folder) = (self, &self.target.folder.dir);
+        let Self { target, staged, spare } = self;
+        let folder = &self.target.folder.dir;
         match platform::exchange(folder, &staged.name, &target.name) {
             Err(error) if platform::is_missing_feature(&error) || error.kind() == ErrorKind::CrossesDevices => {}
             exchanged => return exchanged,

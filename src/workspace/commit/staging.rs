@@ -126,7 +126,8 @@ impl<'a> Staging<'a> {
         let spot = self.opener.spot(&swap.staged_path(&swap.path))?;
         let ((), file, sha256) = Self::write_file(&spot, platform::private_file(), fill)?;
         if let Some(appended) = self.changes.get_mut(change).and_then(|change| change.appended.as_mut()) {
-            (appended.length, appended.sha256) = (file.metadata()?.len(), sha256);
+            appended.length = file.metadata()?.len();
+            appended.sha256 = sha256;
         }
         // After a power cut, these bytes tell whether the file's end is the call's own.
         if self.operations.len() > 1 {
@@ -194,7 +195,8 @@ impl<'a> Staging<'a> {
             ..
         }) = self.changes.get_mut(change)
         {
-            (after.attributes, after.identity) = (before.attributes, before.identity);
+            after.attributes = before.attributes;
+            after.identity = before.identity;
         }
         self.operations
             .get_mut(step)
@@ -224,7 +226,8 @@ impl<'a> Staging<'a> {
         build: impl FnOnce(&mut Self) -> Outcome<T>,
         locked: &[PathBuf],
     ) -> Outcome<T> {
-        let (access, mut inspection) = (self.access, Inspection::new(&self.changes, &self.plan, locked));
+        let access = self.access;
+        let mut inspection = Inspection::new(&self.changes, &self.plan, locked);
         let bytes: u64 = self
             .changes
             .iter()
@@ -232,7 +235,8 @@ impl<'a> Staging<'a> {
             .map(|after| after.size)
             .sum();
         let built = if self.flushes_disks() && bytes >= MANY_BYTES {
-            let (disks, (building, built)) = (self.disks()?, mpsc::channel::<()>());
+            let disks = self.disks()?;
+            let (building, built) = mpsc::channel::<()>();
             let inspection = &mut inspection;
             let check_and_flush = move || {
                 inspection.run(access)?;
@@ -242,7 +246,8 @@ impl<'a> Staging<'a> {
                 Ok(())
             };
             std::thread::scope(|scope| {
-                let (checking, built) = (scope.spawn(check_and_flush), build(self));
+                let checking = scope.spawn(check_and_flush);
+                let built = build(self);
                 drop(building);
                 checking
                     .join()

@@ -84,7 +84,8 @@ impl Access<'_> {
         see(sighting);
         let Ok(Some((folder, entries))) = listed else { return };
         for (name, file_type) in entries {
-            let (spot, kind) = (folder.spot(name), kind_of(file_type));
+            let spot = folder.spot(name);
+            let kind = kind_of(file_type);
             let rights =
                 (kind != Kind::Symlink).then(|| ENTRY_ACTIONS.map(|action| self.right(action, &spot.path, file_type)));
             let sighting = Sighting {
@@ -116,7 +117,8 @@ impl Access<'_> {
         if file_type.is_dir() && needs_contents(action) {
             return None;
         }
-        let (names, kind) = ([path.to_owned()], kind_of(file_type));
+        let names = [path.to_owned()];
+        let kind = kind_of(file_type);
         let weigh = |action| self.weigh(&[action], &names, kind, |_, _, _| {});
         let denied = |cause: &str| Right {
             verdict: Verdict::Deny,

@@ -64,7 +64,8 @@ impl<'a> Caches<'a> {
     }
 
     fn tag_in(&mut self, path: &Path) -> io::Result<Option<Cache>> {
-        let (folder, mut start) = (self.opener.folder(path)?, [0; SIGNATURE.len()]);
+        let folder = self.opener.folder(path)?;
+        let mut start = [0; SIGNATURE.len()];
         let (mut file, tag) = folder.open_file(TAG.as_ref())?;
         file.read_exact(&mut start)?;
         let births = tag.created().ok().zip(folder.dir.dir_metadata()?.created().ok());

@@ -79,7 +79,9 @@ impl Census {
                 .filter_map(|name| size(name).transpose())
                 .collect::<io::Result<HashMap<_, _>>>()
         };
-        let (mut census, mut files, mut notes) = (Self::default(), sized(&store.files)?, Vec::new());
+        let mut census = Self::default();
+        let mut files = sized(&store.files)?;
+        let mut notes = Vec::new();
         for (name, bytes) in sized(&store.calls)? {
             let time = store
                 .read(&name, 1)?
@@ -90,7 +92,8 @@ impl Census {
         notes.sort();
         for (_, name, bytes) in notes {
             let noted = store.read(&name, usize::MAX)?.unwrap_or_default();
-            let (worth, tags) = (census.add_files(&noted, &mut files), census.planted_tags.len());
+            let worth = census.add_files(&noted, &mut files);
+            let tags = census.planted_tags.len();
             let moves_found = noted.changes.iter().any(|change| census.moves_found_file(change));
             census.learn(&noted);
             // Without such a note, a found file could pass for a cache.
@@ -234,7 +237,8 @@ impl Census {
                 break;
             }
             // A tenth more than it must, so that the next calls need no census.
-            let (mut notes, mut files) = (Vec::new(), Vec::new());
+            let mut notes = Vec::new();
+            let mut files = Vec::new();
             for entry in self.entries.iter_mut().filter(|entry| entry.worth == worth) {
                 if used > limit - limit / 10 {
                     if entry.is_note { &mut notes } else { &mut files }.push(entry.name.clone());

@@ -48,7 +48,8 @@ struct Builder<'r, 'a> {
 impl Builder<'_, '_> {
     fn build(&mut self, staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
         staging.access.pace.step()?;
-        let (to, version) = (staging.spot(arrival.step, &arrival.path)?, &arrival.held.version);
+        let to = staging.spot(arrival.step, &arrival.path)?;
+        let version = &arrival.held.version;
         if version.form == Form::Folder {
             return platform::create_private_folder(&to.folder.dir, &to.name);
         } else if let Some(target) = &version.target {
@@ -76,7 +77,8 @@ impl Builder<'_, '_> {
     }
 
     fn copy(&mut self, staging: &mut Staging, arrival: &Arrival, to: &Spot) -> io::Result<()> {
-        let (Held { version, source }, pace) = (&arrival.held, staging.access.pace);
+        let Held { version, source } = &arrival.held;
+        let pace = staging.access.pace;
         let source = self.rewind.open(source)?;
         let (length, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
             source
@@ -113,7 +115,8 @@ fn damaged(path: &Path) -> Failure {
 }
 
 fn finish_folder(staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
-    let (staged, version) = (staging.path(arrival.step, &arrival.path), &arrival.held.version);
+    let staged = staging.path(arrival.step, &arrival.path);
+    let version = &arrival.held.version;
     let folder = platform::folder_as_file(&staging.opener.folder(&staged)?.dir)?;
     platform::set_user_attributes(&folder, &version.extended)?;
     let _ = platform::set_owner(&folder, version.attributes.owner);

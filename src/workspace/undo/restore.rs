@@ -123,7 +123,8 @@ impl<'a> Restore<'a> {
                 reason,
             });
         }
-        let (first, is_swapped) = (self.changes.len(), place.is_swapped());
+        let first = self.changes.len();
+        let is_swapped = place.is_swapped();
         let diff = if undo.with_diffs && is_swapped {
             self.diff(path, &place)?
         } else {
@@ -164,7 +165,8 @@ impl<'a> Restore<'a> {
                 {
                     held.version.attributes.modified = Attributes::now();
                 }
-                let (change, step) = (self.changes.len() - 1, self.steps.len() - 1);
+                let change = self.changes.len() - 1;
+                let step = self.steps.len() - 1;
                 self.arrivals.push(Arrival {
                     path: path.into(),
                     held,
@@ -242,7 +244,8 @@ impl<'a> Restore<'a> {
         let (Some(now), Some(then)) = (text_of(&place.found)?, text_of(&place.wanted)?) else {
             return Ok(None);
         };
-        let (name, mut differ) = (path.to_string_lossy(), similar::TextDiff::configure());
+        let name = path.to_string_lossy();
+        let mut differ = similar::TextDiff::configure();
         let diff = differ
             .timeout(std::time::Duration::from_secs(1))
             .diff_lines(&now, &then);
@@ -367,7 +370,8 @@ fn preview(change: &EntryChange) -> Preview {
     if let Some(after) = &change.after {
         preview.text = after.target.as_ref().map(|target| target.0.to_string_lossy().into());
         preview.mode = (after.form != Form::Link).then_some(after.attributes.mode);
-        (preview.size, preview.sha256) = ((after.form == Form::File).then_some(after.size), after.sha256.clone());
+        preview.size = (after.form == Form::File).then_some(after.size);
+        preview.sha256 = after.sha256.clone();
     }
     preview
 }

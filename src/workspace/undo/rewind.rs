@@ -90,7 +90,9 @@ impl Place {
     }
 
     pub(super) fn leave(&mut self, why: Option<Reason>) {
-        (self.wanted, self.obstacle, self.is_forced) = (self.found.clone(), why, false);
+        self.wanted = self.found.clone();
+        self.obstacle = why;
+        self.is_forced = false;
     }
 }
 
@@ -243,7 +245,8 @@ impl<'a> Rewind<'a> {
     }
 
     fn undo_change(&mut self, place: &mut Place, change: &EntryChange, source: Source) -> io::Result<()> {
-        let (before, after) = (change.before.as_ref(), change.after.as_ref());
+        let before = change.before.as_ref();
+        let after = change.after.as_ref();
         let is_as_left = self.matches(&mut place.wanted, after)?;
         // A call that only refreshed git's index has no claim on what someone has staged since.
         if !is_as_left
@@ -303,7 +306,8 @@ impl<'a> Rewind<'a> {
         let file = self.open(source)?.filter(|_| matches!(source, Source::InRoot(_)));
         if is_tail && file.is_none_or(|file| self.bystanders.writing(Some(&file), version.identity) == Writing::Nobody)
         {
-            (version.size, version.sha256) = (*offset, None);
+            version.size = *offset;
+            version.sha256 = None;
         } else {
             place.obstacle = Some(Reason::AppendStays);
         }
@@ -338,7 +342,8 @@ impl<'a> Rewind<'a> {
                 );
             }
             if let Ok([now, then]) = <[_; 2]>::try_from(extended) {
-                (found.version.extended, wanted.version.extended) = (now, then);
+                found.version.extended = now;
+                wanted.version.extended = then;
             }
         }
         self.places = places;

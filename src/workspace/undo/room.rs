@@ -78,20 +78,19 @@ impl Access<'_> {
         {
             return Ok(Vec::new());
         }
-        let (mut newcomers, limit) = (self.newcomers(store, changes)?, self.limits.undo_bytes);
+        let mut newcomers = self.newcomers(store, changes)?;
+        let limit = self.limits.undo_bytes;
         let moved = changes
             .iter()
             .enumerate()
             .filter(|(_, change)| change.moved_to.is_some());
         // The note is all that can bring a moved file back.
-        let (usage, note) = (
-            store.usage()?,
-            if moved.clone().next().is_some() {
-                note_bytes(changes)
-            } else {
-                0
-            },
-        );
+        let usage = store.usage()?;
+        let note = if moved.clone().next().is_some() {
+            note_bytes(changes)
+        } else {
+            0
+        };
         let fits_beside = |used: u64, newcomers: &[Newcomer]| {
             Ok::<_, io::Error>(
                 used.saturating_add(total(newcomers)).saturating_add(note) <= limit && can_copy(store, newcomers)?,
@@ -113,7 +112,8 @@ impl Access<'_> {
     }
 
     fn newcomers(&self, store: &Store, changes: &[EntryChange]) -> io::Result<Vec<Newcomer>> {
-        let (device, mut opener) = (store.device()?, Opener::on_roots(self));
+        let device = store.device()?;
+        let mut opener = Opener::on_roots(self);
         let mut newcomers = Vec::new();
         for (index, change) in changes.iter().enumerate() {
             let Some(file) = change.destroyed() else { continue };
@@ -143,7 +143,9 @@ impl Access<'_> {
         may_lose: bool,
     ) -> Outcome<()> {
         let choose = || {
-            let (newcomers, usage, note) = (self.newcomers(store, changes)?, store.usage()?, note_bytes(changes));
+            let newcomers = self.newcomers(store, changes)?;
+            let usage = store.usage()?;
+            let note = note_bytes(changes);
             let hoped = usage
                 .bytes
                 .map(|used| used.saturating_add(total(&newcomers)).saturating_add(note));

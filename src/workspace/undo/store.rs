@@ -240,7 +240,8 @@ pub(in crate::workspace) struct Keeper<'a> {
 impl Keeper<'_> {
     /// A file with another name is copied, since a write through that name would alter what is kept.
     pub(in crate::workspace) fn keep(&mut self, change: usize, spot: &Spot, metadata: &Metadata) -> io::Result<()> {
-        let (files, name) = (&self.store.files, file_name(self.header, change));
+        let files = &self.store.files;
+        let name = file_name(self.header, change);
         if metadata.nlink() == 1 {
             match spot.folder.dir.rename(&spot.name, files, &name) {
                 Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
@@ -249,17 +250,16 @@ impl Keeper<'_> {
         }
         // A crash may have left part of it.
         unless_evicted(files.remove_file(&name))?;
-        let (source, copy) = (
-            spot.open_file()?.0,
-            host::open_shared(files, &name, platform::private_file().write(true))?,
-        );
+        let source = spot.open_file()?.0;
+        let copy = host::open_shared(files, &name, platform::private_file().write(true))?;
         // Between std's files this is a clone, where the disk can.
         io::copy(&mut source.try_clone()?.into_std(), &mut copy.try_clone()?.into_std())?;
         platform::carry_extended_attributes(&source, &copy)?;
         if !platform::SYNCS_WHOLE_DISKS {
             platform::sync_file(&copy)?;
         }
-        (self.copies, self.last_copy) = (self.copies + 1, Some(copy));
+        self.copies = self.copies + 1;
+        self.last_copy = Some(copy);
         Ok(())
     }
 

@@ -19,7 +19,8 @@ pub(super) fn draw(activity: &Activity) -> Value {
     let Some((&first, _)) = activity.bars.first_key_value() else {
         return Value::Null;
     };
-    let (seconds, slots) = (activity.bar_seconds(), activity.length().max(LEAST_SLOTS));
+    let seconds = activity.bar_seconds();
+    let slots = activity.length().max(LEAST_SLOTS);
     let step = WIDTH / slots as f64;
     let highest = activity
         .bars

@@ -47,10 +47,12 @@ pub(in crate::cli) struct ReportFlags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &ReportFlags) -> Result<Answer, Error> {
-    let (out, filter) = (OutFile::new(&flags.out, flags.force)?, flags.selection.filter(shared)?);
+    let out = OutFile::new(&flags.out, flags.force)?;
+    let filter = flags.selection.filter(shared)?;
     let checked = flags.checks.run(shared, None)?;
     Operator::new(&shared.builder())?.require_out_of_reach(&flags.out, "--out", &checked.streams)?;
-    let (mut summary, mut unreadable) = (Summary::default(), Unreadable::default());
+    let mut summary = Summary::default();
+    let mut unreadable = Unreadable::default();
     let bar = progress::bytes("Reading", total_bytes(&checked.streams));
     let read = Merge::default().pass(&checked.streams, &filter, |found| {
         match found {

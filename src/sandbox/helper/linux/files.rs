@@ -41,7 +41,8 @@ struct Builder<'a> {
 }
 
 pub(super) fn build(namespace: &Namespace, plan: &Plan) -> Step {
-    let (site, everywhere) = (&*namespace.site, MountPropagationFlags::REC);
+    let site = &*namespace.site;
+    let everywhere = MountPropagationFlags::REC;
     let begin = || {
         rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | everywhere)?;
         mount("tmpfs", site, GUARDED, "mode=700")?;
@@ -197,7 +198,8 @@ impl Builder<'_> {
         }
         lowers.extend(overlay.middle.as_deref().map(open).transpose()?);
         lowers.push(real.into());
-        let (upper, work) = (open(&overlay.upper)?, open(&overlay.work)?);
+        let upper = open(&overlay.upper)?;
+        let work = open(&overlay.work)?;
         // Descriptors spare the escaping of commas and colons. Volatile, as nothing here needs to survive a crash.
         let name = |folder: &OwnedFd| format!("/proc/self/fd/{}", folder.as_raw_fd());
         let lowers: Vec<String> = lowers.iter().map(name).collect();

@@ -30,7 +30,8 @@ impl Rules {
         let abi = ABI::from(landlock_version().min(NEWEST_KNOWN));
         let create = || {
             let set = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-            let (set, scopes) = (set.handle_access(AccessFs::from_all(abi))?, Scope::from_all(abi));
+            let set = set.handle_access(AccessFs::from_all(abi))?;
+            let scopes = Scope::from_all(abi);
             if scopes.is_empty() { set } else { set.scope(scopes)? }.create()
         };
         Ok(Self {
@@ -104,10 +105,8 @@ pub(super) fn enforce(grants: &[Grant]) -> Step {
         ));
     }
     let mut rules = Rules::new()?;
-    let (read, remove) = (
-        AccessFs::ReadFile | AccessFs::Execute,
-        AccessFs::RemoveFile | AccessFs::RemoveDir,
-    );
+    let read = AccessFs::ReadFile | AccessFs::Execute;
+    let remove = AccessFs::RemoveFile | AccessFs::RemoveDir;
     let make = AccessFs::MakeReg | AccessFs::MakeDir | AccessFs::MakeSym | AccessFs::MakeFifo | AccessFs::Refer;
     for Grant { path, right, masks } in grants {
         let masked: HashSet<&Path> = masks

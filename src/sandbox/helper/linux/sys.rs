@@ -50,10 +50,8 @@ pub(super) fn freeze_mount(path: &Path, whole: bool, keeps_devices: bool) -> io:
         propagation: 0,
         userns_fd: 0,
     };
-    let (path, flags) = (
-        CString::new(path.as_os_str().as_bytes())?,
-        if whole { libc::AT_RECURSIVE } else { 0 },
-    );
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let flags = if whole { libc::AT_RECURSIVE } else { 0 };
     let size = size_of::<libc::mount_attr>();
     // SAFETY: both pointers are to live values, of the size given, which the kernel only reads.
     checked(unsafe {
