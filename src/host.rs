@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{File, Metadata, OpenOptions};
 use etcetera::BaseStrategy;
 
-use crate::digest::random_id;
+use crate::base::digest::random_id;
 use crate::platform::{self, Dir};
 
 /// A text file as an editor saved it: UTF-8, or whatever its BOM says.

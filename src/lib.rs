@@ -10,42 +10,34 @@
 //! # }
 //! ```
 
-// Each of these depends only on those after it, and on the small shared modules below.
-mod cli;
-
-mod admin;
-
-mod transport;
-
-mod gateway;
-
+// docs/architecture.md says what each folder holds, and which others it may use.
+mod base;
+mod json;
+mod ops;
 mod tools;
 
-mod ops;
-
-mod sandbox;
-
-mod workspace;
-
-mod audit;
-
-mod policy;
-
-mod any_path;
-mod caller;
-mod digest;
-mod failure;
-mod host;
-mod json;
-mod limits;
-mod pace;
-mod platform;
-mod tokens;
+/// The code that holds handles or the operator's paths. `tools` and `ops`, which act on an agent's arguments, lie
+/// outside it, so the compiler keeps them from `host` and from every item marked `pub(in crate::trusted)`.
+#[path = ""]
+mod trusted {
+    pub(crate) mod admin;
+    pub(crate) mod audit;
+    pub(crate) mod cli;
+    pub(crate) mod gateway;
+    pub(crate) mod host;
+    pub(crate) mod platform;
+    pub(crate) mod policy;
+    pub(crate) mod sandbox;
+    pub(crate) mod tokens;
+    pub(crate) mod transport;
+    pub(crate) mod workspace;
+}
+use trusted::{admin, audit, cli, gateway, platform, policy, sandbox, tokens, transport, workspace};
 
 #[cfg(all(unix, any(test, fuzzing)))]
 pub mod fuzzing;
 
+pub use base::failure::Error;
 pub use cli::run_program;
-pub use failure::Error;
 pub use gateway::{Builder, Gateway};
 pub use transport::Http;

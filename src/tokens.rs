@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::caller::Caller;
-use crate::digest::{random, sha256};
-use crate::failure::Error;
-use crate::{host, platform};
+use crate::base::caller::Caller;
+use crate::base::digest::{random, sha256};
+use crate::base::failure::Error;
+use crate::platform;
+use crate::trusted::host;
 
 const FILE: &str = "tokens.json";
 const VERSION: u32 = 1;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Operator;
 use crate::audit::{Act, Answer, Answered, Via};
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::gateway::approvals::{Request, Store};
 
 /// The call's own record has the rest.

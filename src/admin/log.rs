@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Operator;
 use crate::audit::segments::Streams;
 use crate::audit::{Act, DeadStream, has_signing_key, served_roots};
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::workspace::trace;
 
 impl Operator {

@@ -13,10 +13,10 @@ use std::path::PathBuf;
 
 pub(crate) use approvals::Answering;
 
-use crate::audit::{Act, Recorder, signing_key};
-use crate::failure::Error;
+use crate::audit::{Act, OperatorRecorder, signing_key};
+use crate::base::failure::Error;
 use crate::gateway::Builder;
-use crate::host;
+use crate::trusted::host;
 
 /// The person at the command line, with a gateway's folders.
 pub(crate) struct Operator {
@@ -39,10 +39,10 @@ impl Operator {
         })
     }
 
-    fn recorder(&self) -> Result<Recorder, Error> {
+    fn recorder(&self) -> Result<OperatorRecorder, Error> {
         let key = signing_key(&self.state)?;
         host::make_private_folder_like(&self.audit, &self.state).map_err(|error| self.unwritable(&error))?;
-        Ok(Recorder {
+        Ok(OperatorRecorder {
             folder: self.audit.clone(),
             key,
             by: self.name.clone(),

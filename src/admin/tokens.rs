@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Operator;
 use crate::audit::Act;
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::tokens::{Token, TokenStore};
 
 impl Operator {

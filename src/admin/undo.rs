@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Operator;
-use crate::audit::{Log, Start, Trail, signing_key};
-use crate::caller::Caller;
-use crate::failure::{Error, Outcome};
-use crate::host;
-use crate::limits::Limits;
-use crate::pace::Pace;
+use crate::audit::{CallRecorder, Log, Start, signing_key};
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
+use crate::base::failure::{Error, Outcome};
+use crate::base::limits::Limits;
 use crate::policy::{Policy, Source};
+use crate::trusted::host;
 use crate::workspace::{Access, KeptCall, Restoration, Undo, UndoStore, Workspace};
 
 const TOOL: &str = "fsgate undo";
@@ -92,18 +92,18 @@ impl Operator {
 }
 
 impl Undoing<'_> {
-    fn run<T>(&self, trail: &Trail, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
-        let judge = self.policy.judge(&self.caller, Timestamp::now());
-        let pace = Pace::new(Duration::MAX);
+    fn run<T>(&self, recorder: &CallRecorder, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
+        let cache = self.policy.decision_cache(&self.caller, Timestamp::now());
+        let control = CallControl::new(Duration::MAX);
         work(
             &self
                 .workspace
-                .access((&self.policy, &judge), trail, &pace, &self.limits),
+                .access((&self.policy, &cache), recorder, &control, &self.limits),
         )
     }
 
     pub(crate) fn foresee(&self, undo: &Undo) -> Outcome<Restoration> {
-        self.run(&Trail::new(None, &self.caller, TOOL, json!({}), ""), |access| {
+        self.run(&CallRecorder::new(None, &self.caller, TOOL, json!({}), ""), |access| {
             access.foresee_undo(undo)
         })
     }
@@ -128,10 +128,10 @@ impl Undoing<'_> {
         let calls: Vec<&str> = undo.calls.iter().map(KeptCall::id).collect();
         let paths: Vec<_> = undo.paths.iter().map(|path| path.to_string_lossy()).collect();
         let arguments = json!({ "call_ids": calls, "paths": paths, "force": undo.force });
-        let trail = Trail::new(Some(&log), &self.caller, TOOL, arguments, policy);
-        let outcome = self.run(&trail, |access| access.undo(undo, Some(shown)));
-        let outcome = trail.finish(outcome.as_ref().err()).and(outcome);
+        let recorder = CallRecorder::new(Some(&log), &self.caller, TOOL, arguments, policy);
+        let outcome = self.run(&recorder, |access| access.undo(undo, Some(shown)));
+        let outcome = recorder.finish(outcome.as_ref().err()).and(outcome);
         log.seal().map_err(|error| self.operator.unwritable(&error))?;
-        Ok((trail.id.clone(), outcome))
+        Ok((recorder.id.clone(), outcome))
     }
 }

@@ -14,9 +14,9 @@ use super::frame::Frame;
 use super::heads::Head;
 use super::segments::{Contents, Lines, Segment, Streams, is_gzip};
 use super::verify::have_same_contents;
-use crate::digest::pour;
-use crate::host;
+use crate::base::digest::pour;
 use crate::platform::{self, Dir};
+use crate::trusted::host;
 
 #[derive(Default, Serialize)]
 pub(crate) struct Moved {

@@ -14,7 +14,7 @@ use super::operator::DeadStream;
 use super::segments::{Line, Lines, Segment, is_being_written};
 use super::tip::Tip;
 use super::verify::Finding;
-use crate::digest::BLOCK;
+use crate::base::digest::BLOCK;
 
 const UNTRUSTED: &str = "the stream names a key that is not trusted; if it is another server's, pass its --public-key";
 const CUT_SHORT: &str = "the line is cut short, yet another segment follows";

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::key::is_signed_by;
-use crate::digest::sha256;
-use crate::failure::Error;
-use crate::host;
+use crate::base::digest::sha256;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 const FORMAT: &str = "fsgate-checkpoint";
 const VERSION: u64 = 1;
 /// About 400,000 streams.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 /// A stream's last record. Its digest covers all before it.
 #[derive(Serialize, Deserialize)]
@@ -102,8 +102,8 @@ impl Checkpoint {
 
     fn parse(file: &Path) -> Result<Self, Box<dyn std::error::Error>> {
         // A pipe must be opened only once.
-        if host::is_file(file) && host::open(file)?.metadata()?.len() > MOST_BYTES {
-            return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20).into());
+        if host::is_file(file) && host::open(file)?.metadata()?.len() > MAX_BYTES {
+            return Err(format!("it is larger than {} MiB", MAX_BYTES >> 20).into());
         }
         let text = host::read_text(file)?;
         let stored: Value = serde_json::from_str(&text).map_err(|error| format!("it is not JSON ({error})"))?;

@@ -6,9 +6,9 @@ use std::path::Path;
 use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 
 use super::record::SIGNATURE_FIELD;
-use crate::digest::random;
-use crate::failure::Error;
-use crate::host;
+use crate::base::digest::random;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 /// Each file is one line: a format tag, a space and 32 bytes in hex.
 const SECRET: (&str, &str) = ("audit.key", "fsgate-ed25519-secret-v1");

@@ -15,7 +15,7 @@ use super::Intent;
 use super::record::{Record, Start};
 use super::stream::{FRAME, Stream};
 use super::tip::Opening;
-use crate::failure::{Code, Error, Failure, Outcome};
+use crate::base::failure::{Code, Error, Failure, Outcome};
 use crate::platform;
 
 const SYNC_EVERY: Duration = Duration::from_millis(500);
@@ -208,7 +208,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::host;
+    use crate::trusted::host;
 
     #[test]
     fn an_intent_is_refused_whoever_heard_that_its_sync_failed() {

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::record::Start;
 use super::segments::{Segment, is_being_written};
 use super::tip::{Opening, Tip, new_stream_name, segment_name};
-use crate::digest::sha256;
-use crate::host;
+use crate::base::digest::sha256;
+use crate::trusted::host;
 
 #[derive(Serialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -64,13 +64,13 @@ pub(crate) struct DeadStream {
 }
 
 /// An operator's way to write to the log.
-pub(crate) struct Recorder {
+pub(crate) struct OperatorRecorder {
     pub folder: PathBuf,
     pub key: SigningKey,
     pub by: String,
 }
 
-impl Recorder {
+impl OperatorRecorder {
     /// Writes `act` as a stream of its own.
     pub(crate) fn record(&self, act: &Act) -> io::Result<()> {
         self.publish(&new_stream_name(), 1, (Tip::of_new_stream(), None), act)

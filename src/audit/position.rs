@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Change;
-use crate::host;
+use crate::trusted::host;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Position {
-    #[serde(with = "crate::any_path")]
+    #[serde(with = "crate::base::any_path")]
     pub(super) segment: PathBuf,
     pub(super) offset: u64,
 }

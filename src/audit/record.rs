@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::caller::Caller;
-use crate::digest::sha256;
+use crate::base::caller::Caller;
+use crate::base::digest::sha256;
 use crate::policy::{Action, Kind, Resource, Ruling, Source, Verdict};
 
 pub(super) const VERSION: u32 = 1;
@@ -158,7 +158,7 @@ pub(crate) struct Decision {
     pub rules: Vec<String>,
     /// `context.undoable`.
     #[serde(
-        default = "crate::caller::is_undoable_by_default",
+        default = "crate::base::caller::is_undoable_by_default",
         skip_serializing_if = "Clone::clone"
     )]
     pub undoable: bool,

@@ -19,10 +19,10 @@ use crate::policy::{Action, Policy, Verdict};
 use call::{Call, CallKind};
 use steps::Replay;
 
-const MOST_EXAMPLES: usize = 3;
-const MOST_NAMED_LINES: usize = 20;
+const MAX_EXAMPLES: usize = 3;
+const MAX_NAMED_LINES: usize = 20;
 /// No server has more calls in flight, so an intent this far back will never see its call end.
-const MOST_UNFINISHED: usize = 4096;
+const MAX_UNFINISHED: usize = 4096;
 
 pub(crate) struct Choice {
     /// Of a call's start.
@@ -105,7 +105,7 @@ pub(crate) struct Problem {
 impl Problems {
     fn add(&mut self, (file, line): Place, problem: String) {
         self.count += 1;
-        if self.first.len() < MOST_NAMED_LINES {
+        if self.first.len() < MAX_NAMED_LINES {
             self.first.push(Problem { file, line, problem });
         }
     }
@@ -205,7 +205,7 @@ impl Tally<'_> {
         self.unfinished.retain(|(intent, _)| intent.id != call.id);
         if call.kind == CallKind::Intent {
             self.unfinished.push_back((call, place));
-            self.keep_unfinished(MOST_UNFINISHED);
+            self.keep_unfinished(MAX_UNFINISHED);
         } else {
             self.decide(&call, place);
         }
@@ -262,7 +262,7 @@ impl Tally<'_> {
                 .min_by_key(|difference| difference.action == Action::List);
             group.examples.extend(
                 telling
-                    .filter(|_| group.examples.len() < MOST_EXAMPLES)
+                    .filter(|_| group.examples.len() < MAX_EXAMPLES)
                     .map(|difference| Example {
                         call_id: call.id.clone(),
                         started: call.started,

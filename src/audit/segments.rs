@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
-use crate::digest::BLOCK;
-use crate::{host, platform};
+use crate::base::digest::BLOCK;
+use crate::platform;
+use crate::trusted::host;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Segment {

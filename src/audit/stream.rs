@@ -13,7 +13,8 @@ use serde_json::json;
 
 use super::Position;
 use super::tip::{Tip, new_stream_name, segment_name};
-use crate::{host, platform};
+use crate::platform;
+use crate::trusted::host;
 
 /// Room for a record's common fields, or for a whole checkpoint.
 pub(super) const FRAME: u64 = 512;

@@ -10,13 +10,13 @@ use super::row::Ending;
 use crate::policy::Verdict;
 
 /// The names that one tally tells apart, and those that it shows.
-const MOST_NAMES: usize = 10_000;
+const MAX_NAMES: usize = 10_000;
 const SHOWN_NAMES: usize = 500;
 /// Of routine records, and again of all others, so that the many do not crowd out the few.
-const MOST_ROWS: usize = 2_000;
-const MOST_COMMANDS: usize = 500;
-const MOST_CHARACTERS: usize = 400;
-const MOST_BARS: i64 = 120;
+const MAX_ROWS: usize = 2_000;
+const MAX_COMMANDS: usize = 500;
+const MAX_CHARACTERS: usize = 400;
+const MAX_BARS: i64 = 120;
 /// Each divides the next, so that bars can be joined.
 const BAR_SECONDS: [i64; 12] = [
     1,
@@ -151,10 +151,10 @@ impl Summary {
                 .collect(),
         };
         if event.command().is_some() {
-            self.commands.add(row.clone(), MOST_COMMANDS);
+            self.commands.add(row.clone(), MAX_COMMANDS);
         }
         if event.kind == "operator" {
-            self.operators.add(row.clone(), MOST_COMMANDS);
+            self.operators.add(row.clone(), MAX_COMMANDS);
         }
         let is_routine = ending == Ending::Ok && seen.is_empty() && row.tags.is_empty();
         (if is_routine {
@@ -162,7 +162,7 @@ impl Summary {
         } else {
             &mut self.notable
         })
-        .add(row, MOST_ROWS);
+        .add(row, MAX_ROWS);
     }
 }
 
@@ -171,7 +171,7 @@ fn count(counts: &mut Endings, column: usize) {
 }
 
 fn clip(text: &str) -> String {
-    let text = match text.char_indices().nth(MOST_CHARACTERS) {
+    let text = match text.char_indices().nth(MAX_CHARACTERS) {
         Some((at, _)) => format!("{}… ({} more bytes)", text.split_at(at).0, text.len() - at),
         None => text.into(),
     };
@@ -214,12 +214,12 @@ struct Counted {
 impl Tally {
     fn add(&mut self, name: &str, column: usize, time: &str, detail: &str) {
         // Long names that begin alike are still different names.
-        let key = if name.len() > MOST_CHARACTERS {
-            crate::digest::sha256(name)
+        let key = if name.len() > MAX_CHARACTERS {
+            crate::base::digest::sha256(name)
         } else {
             name.into()
         };
-        if self.names.len() == MOST_NAMES && !self.names.contains_key(&key) {
+        if self.names.len() == MAX_NAMES && !self.names.contains_key(&key) {
             self.uncounted += 1;
             return;
         }
@@ -228,7 +228,7 @@ impl Tally {
             ..Counted::default()
         });
         count(&mut counted.counts, column);
-        counted.total = counted.total + 1;
+        counted.total += 1;
         counted.time = time.into();
         counted.detail = clip(detail);
     }
@@ -269,7 +269,7 @@ impl Activity {
 
     fn add(&mut self, time: Timestamp, column: usize) {
         count(self.bar(time.as_second()), column);
-        while self.length() > MOST_BARS && self.level + 1 < BAR_SECONDS.len() {
+        while self.length() > MAX_BARS && self.level + 1 < BAR_SECONDS.len() {
             self.level += 1;
             for (second, counts) in std::mem::take(&mut self.bars) {
                 self.bar(second)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::record::{NO_PREVIOUS, SIGNATURE_FIELD, Start, VERSION};
-use crate::digest::{random, sha256};
+use crate::base::digest::{random, sha256};
 
 #[derive(Clone)]
 pub(super) struct Tip {

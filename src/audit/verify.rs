@@ -11,7 +11,7 @@ use super::chain::{Chain, is_damage};
 use super::heads::{Checkpoint, Head, Known};
 use super::operator::DeadStream;
 use super::segments::{Contents, Segment, Streams};
-use crate::digest::sha256_of;
+use crate::base::digest::sha256_of;
 
 /// What a log is held against.
 pub(crate) struct Trust {

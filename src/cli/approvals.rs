@@ -8,7 +8,7 @@ use super::flags::Shared;
 use super::terminal::{complain, inline, is_confirmed, say};
 use crate::admin::{Answering, Operator};
 use crate::audit::Status;
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::gateway::approvals::{Request, Store};
 
 /// Of each request, when all are listed.

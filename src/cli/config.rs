@@ -9,9 +9,9 @@ use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
 use super::sets::with_slashes;
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
 use crate::policy::is_builtin;
+use crate::trusted::host;
 
 pub(super) const SCHEMA: &str = include_str!("../../schemas/config.json");
 

@@ -19,10 +19,10 @@ use super::policy::PolicyCommand;
 use super::sets::Sets;
 use super::token::TokenFlags;
 use super::undo::UndoFlags;
-use crate::caller::Caller;
+use crate::base::caller::Caller;
+use crate::base::limits::Limits;
 use crate::gateway::{Builder, Elicit};
-use crate::host;
-use crate::limits::Limits;
+use crate::trusted::host;
 
 /// Gives AI agents files, search and commands over MCP, under one Cedar policy, with an audit log.
 #[derive(Parser)]

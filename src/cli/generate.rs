@@ -8,7 +8,7 @@ use clap_mangen::Man;
 
 use super::Answer;
 use super::flags::Flags;
-use crate::failure::Error;
+use crate::base::failure::Error;
 
 const NAME: &str = "fsgate";
 const FILES: &str = r#".SH FILES

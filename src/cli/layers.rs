@@ -13,8 +13,8 @@ use super::config::Config;
 use super::flags::{Flags, settings};
 use super::sets::VS_KEYS;
 use super::slips;
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 const PREFIX: &str = "FSGATE_";
 

@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
 use super::flags::seconds;
-use crate::limits::Limits;
+use crate::base::limits::Limits;
 
 #[derive(Args)]
 #[command(next_help_heading = "Limits")]

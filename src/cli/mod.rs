@@ -27,7 +27,7 @@ use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::failure::Error;
+use crate::base::failure::Error;
 
 /// What a subcommand found: exit 0 or 1. Failing to find out is an [`Error`], exit 2.
 #[derive(Clone, Copy, PartialEq)]

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{Switch, path};
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::gateway::Builder;
 use crate::platform;
 use crate::transport::{Entrance, Flavour, Http, Listener, OidcSettings, TlsFiles};

@@ -10,9 +10,10 @@ use super::flags::Flags;
 use super::layers::Origins;
 use super::network::Transport;
 use super::terminal;
-use crate::caller::Caller;
-use crate::failure::Error;
-use crate::{host, platform};
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
+use crate::platform;
+use crate::trusted::host;
 
 const HOW_TO_BEGIN: &str = r#"fsgate is an MCP server: your client starts it. Add this to the client's config:
 

@@ -7,10 +7,10 @@ use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
 use super::flags::{absolute, path};
-use crate::host;
 use crate::ops::ocr::OcrSettings;
 use crate::policy::fold;
 use crate::tools::{MarkdownSettings, SetSettings, VsSettings};
+use crate::trusted::host;
 
 pub(super) const VS_KEYS: [&str; 3] = ["allowed_dirs", "allowed_extensions", "allow_write"];
 

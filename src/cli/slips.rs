@@ -7,8 +7,8 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::flags::settings;
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 /// clap would take the `audit` of `--audit-dir audit` for the subcommand, but not that of `--audit-dir=audit`.
 pub(super) fn with_values_attached(command: &Command, argv: Vec<OsString>) -> Vec<OsString> {

@@ -8,7 +8,7 @@ use super::flags::Shared;
 use super::terminal::{complain, inline, say};
 use super::when::{self, Expiry};
 use crate::admin::Operator;
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::tokens::{Status, Token};
 
 #[derive(Args)]

@@ -10,7 +10,7 @@ use super::flags::{Shared, absolute, path};
 use super::terminal::{ask, complain, count, inline, say};
 use super::{Answer, when};
 use crate::admin::Operator;
-use crate::failure::{Error, Failure};
+use crate::base::failure::{Error, Failure};
 use crate::policy::{Action, Kind};
 use crate::workspace::{KeptCall, Reason, Restoration, Undo, trace};
 

@@ -7,7 +7,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Span, Timestamp, civil::Time};
 
-use crate::failure::Error;
+use crate::base::failure::Error;
 
 const EXPECTED: &str =
     "expected a time such as 2026-03-14T09:15:00Z, a date such as 2026-03-14, or an age such as 90m, 2h, 7d or 3mo";

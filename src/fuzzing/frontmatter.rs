@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use crate::ops::frontmatter::{Fields, read};
 
-const MOST_BYTES: usize = 1024;
+const MAX_BYTES: usize = 1024;
 
 struct Trickle<'a>(&'a [u8]);
 
@@ -20,20 +20,20 @@ fn parse(note: impl Read, most_bytes: usize) -> Result<Option<Fields>, String> {
 
 /// Checks one input.
 pub fn check(note: &[u8]) {
-    let found = parse(note, MOST_BYTES);
-    assert_eq!(parse(Trickle(note), MOST_BYTES), found, "read a byte at a time");
+    let found = parse(note, MAX_BYTES);
+    assert_eq!(parse(Trickle(note), MAX_BYTES), found, "read a byte at a time");
     if note.contains(&b'\r') {
         return;
     }
     let lines: Vec<&[u8]> = note.split(|byte| *byte == b'\n').collect();
-    assert_eq!(parse(&*lines.join(&b"\r\n"[..]), MOST_BYTES), found, "with CRLF");
+    assert_eq!(parse(&*lines.join(&b"\r\n"[..]), MAX_BYTES), found, "with CRLF");
     if !matches!(note.trim_ascii_start().get(..3), Some(b"---" | b"+++")) {
         assert_eq!(found, Ok(None), "there is no fence");
     }
     match &found {
         Ok(Some(fields)) => {
             assert_eq!(
-                parse(note.chain(&b"\n---\nbody: [\n+++\n"[..]), MOST_BYTES),
+                parse(note.chain(&b"\n---\nbody: [\n+++\n"[..]), MAX_BYTES),
                 found,
                 "with more body"
             );

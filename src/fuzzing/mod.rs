@@ -21,7 +21,10 @@ use std::path::PathBuf;
 
 /// A new folder. libFuzzer exits without unwinding, so `scripts/fuzz` sets `TMPDIR` and clears it.
 fn scratch() -> PathBuf {
-    let folder = std::env::temp_dir().join(format!("fsgate-fuzz-{}", hex::encode(crate::digest::random::<8>())));
+    let folder = std::env::temp_dir().join(format!(
+        "fsgate-fuzz-{}",
+        hex::encode(crate::base::digest::random::<8>())
+    ));
     fs::create_dir(&folder).unwrap();
     folder.canonicalize().unwrap()
 }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::Gateway;
-use crate::caller::Caller;
-use crate::pace::Pace;
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
 
 /// Names are short, so that mutation finds them. `r` is the root and `r/s` the state folder.
 const OPEN: [&str; 3] = ["r/a", "r/d/a", "r/d/e/b"];
@@ -73,7 +73,12 @@ impl Scene {
         let reply = self
             .gateway
             .0
-            .call(&caller, "fs_read_full_text", &arguments, &Pace::new(Duration::MAX))
+            .call(
+                &caller,
+                "fs_read_full_text",
+                &arguments,
+                &CallControl::new(Duration::MAX),
+            )
             .unwrap();
         let body: Value = serde_json::from_str(&reply.into_text()).unwrap();
         assert_ne!(body.pointer("/res/info/code"), Some(&json!("INTERNAL_ERROR")), "{body}");

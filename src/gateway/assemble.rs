@@ -12,12 +12,12 @@ use super::origin::Origin;
 use super::reload::{self, InForce};
 use super::{Builder, Core, Gateway};
 use crate::audit::{Log, Start, signing_key};
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
 use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::tokens::{TokenStore, Watched};
-use crate::tools::{Kit, TOOL_SETS, ToolSet};
+use crate::tools::{Executors, TOOL_SETS, ToolSet};
+use crate::trusted::host;
 use crate::workspace::{UndoStore, Workspace};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
@@ -92,7 +92,7 @@ impl Builder {
             tokens: Watched::new(TokenStore::new(&state)),
             elicit: self.elicit,
             workspace,
-            kit: Kit {
+            executors: Executors {
                 sandbox: Sandbox::new(commands, state.clone()),
                 settings: self.sets,
             },

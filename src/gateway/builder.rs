@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::Elicit;
-use crate::failure::Error;
-use crate::host;
-use crate::limits::Limits;
+use crate::base::failure::Error;
+use crate::base::limits::Limits;
 use crate::policy::{Source, is_builtin};
 use crate::sandbox::Settings;
 use crate::tools::SetSettings;
+use crate::trusted::host;
 
 /// Describes a [`Gateway`](super::Gateway). Each method does what the flag of that name does.
 #[derive(Clone, Debug, Default)]

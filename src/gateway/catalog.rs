@@ -7,7 +7,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use crate::audit::summarise;
-use crate::failure::{Code, Error, Outcome};
+use crate::base::failure::{Code, Error, Outcome};
 use crate::tools::{MarkdownSettings, RESOURCES, ResourceMethod, Tool, ToolSet};
 
 pub(super) struct Catalog(Vec<Listing>);

@@ -8,15 +8,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Builder;
-use crate::caller::Caller;
-use crate::digest::random_id;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
+use crate::base::digest::random_id;
+use crate::base::failure::Error;
 use crate::ops::ocr::find_tesseract;
-use crate::pace::Pace;
 use crate::policy::{Action, Entry, Kind, Policy};
 use crate::sandbox::{self, Guarantee, Tier};
+use crate::trusted::host;
 use crate::workspace::{DiskFeatures, probe_disk, remove_tree, tracked_paths};
-use crate::{audit, host, platform};
+use crate::{audit, platform};
 
 const LOW_SPACE: u64 = 256 << 20;
 
@@ -193,9 +194,9 @@ impl Builder {
                 caller,
                 "execute_command",
                 &json!({ "command": idle }),
-                &Pace::new(core.limits.call_time),
+                &CallControl::new(core.limits.call_time),
             );
-            core.kit.sandbox.finish();
+            core.executors.sandbox.finish();
             let result: Value = reply
                 .and_then(|reply| serde_json::from_str(&reply.into_text()).ok())
                 .unwrap_or_default();
@@ -309,12 +310,12 @@ fn disk_check(root: &Path, state_device: Option<u64>) -> Check {
 /// A rule protects a path, not the copies of it in git's history.
 fn tracked_check(root: &Path, policy: &Policy, caller: &Caller) -> Option<Check> {
     let root = host::real_path(root).ok()?;
-    let judge = policy.judge(caller, Timestamp::now());
+    let cache = policy.decision_cache(caller, Timestamp::now());
     let is_protected = |path: &PathBuf| {
         let entry = Entry::new(&root, &root.join(path), Kind::File);
         [Action::List, Action::Read]
             .into_iter()
-            .any(|action| !policy.decide_entry(&judge, &entry)(action).allows())
+            .any(|action| !policy.decide_entry(&cache, &entry)(action).allows())
     };
     let protected: Vec<PathBuf> = tracked_paths(&host::read(&root.join(".git/index")).ok()?)?
         .into_iter()

@@ -11,7 +11,7 @@ impl Core {
     }
 
     pub(crate) fn name(&self) -> &str {
-        let notes = &self.kit.settings.markdown;
+        let notes = &self.executors.settings.markdown;
         if notes.name.is_some() || self.serves_only_notes() {
             notes.server_name()
         } else {
@@ -21,7 +21,7 @@ impl Core {
 
     pub(crate) fn instructions(&self) -> String {
         let description = self
-            .kit
+            .executors
             .settings
             .markdown
             .description

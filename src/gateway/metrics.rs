@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Core;
-use crate::failure::Code;
+use crate::base::failure::Code;
 
 const BUCKETS: [f64; 10] = [0.0002, 0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 60.0, f64::INFINITY];
 const DENIALS: [Code; 3] = [Code::PolicyDenied, Code::ApprovalRequired, Code::Escape];

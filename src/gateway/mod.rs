@@ -5,10 +5,10 @@ mod assemble;
 mod builder;
 mod catalog;
 mod doctor;
+pub(crate) mod dry_run;
 mod introduction;
 mod metrics;
 mod origin;
-pub(crate) mod rehearsal;
 mod reload;
 mod shutdown;
 mod warnings;
@@ -31,14 +31,14 @@ use catalog::{Catalog, Listing};
 pub(crate) use doctor::{Check, Health};
 pub(crate) use metrics::Exposition;
 
-use crate::audit::{Log, Record, Trail};
-use crate::caller::Caller;
-use crate::failure::{Code, Error, Failure};
-use crate::limits::Limits;
-use crate::pace::Pace;
+use crate::audit::{CallRecorder, Log, Record};
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Error, Failure};
+use crate::base::limits::Limits;
 use crate::policy::Verdict;
 use crate::tokens::Watched;
-use crate::tools::{Arguments, Failed, Kit, Reply, ResourceMethod};
+use crate::tools::{Arguments, Executors, Failed, Reply, ResourceMethod};
 use crate::workspace::{Consent, Workspace};
 
 /// How often a call is decided afresh because someone took a name that it was about to give.
@@ -60,7 +60,7 @@ pub(crate) struct Core {
     tokens: Watched,
     elicit: Elicit,
     workspace: Workspace,
-    kit: Kit,
+    executors: Executors,
     log: Arc<Log>,
     pub limits: Limits,
     /// A call holds one from before it starts until its record is written.
@@ -82,7 +82,7 @@ impl Gateway {
     pub async fn close(&self) -> Result<(), Error> {
         self.0.shutdown.drain(self.0.limits.drain_time).await;
         let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
-        self.0.kit.sandbox.finish();
+        self.0.executors.sandbox.finish();
         self.0
             .log
             .seal()
@@ -97,7 +97,7 @@ impl Core {
         caller: &Caller,
         target: impl Into<Target<'a>>,
         arguments: &Value,
-        pace: &Pace,
+        control: &CallControl,
     ) -> Option<Reply> {
         let target = target.into();
         let Some(listing) = self.catalog.get(target) else {
@@ -108,7 +108,7 @@ impl Core {
         let name = &*listing.definition.name;
         let reload::InForce { policy, trial } = self.in_force();
         // The trail opens first, so that even an invalid call is on record.
-        let trail = Trail::new(
+        let recorder = CallRecorder::new(
             Some(&self.log),
             caller,
             name,
@@ -116,16 +116,16 @@ impl Core {
             policy.digest(),
         );
         if let Some(draft) = &trial {
-            trail.tries(draft.digest());
+            recorder.tries(draft.digest());
         }
         if let Some(method) = listing.method {
-            trail.came_as(method.name());
+            recorder.came_as(method.name());
         }
         if listing.set.runs_commands {
-            trail.is_command_in(self.kit.sandbox.settings.tier.name());
+            recorder.is_command_in(self.executors.sandbox.settings.tier.name());
         }
-        let watch = withdrawal::Watch::begin(self, caller, &policy, &trail, pace);
-        let case = approvals::Case::new(self, caller, (target, arguments), &policy).under_way(&trail, &watch);
+        let watch = withdrawal::Watch::begin(self, caller, &policy, &recorder, control);
+        let case = approvals::Case::new(self, caller, (target, arguments), &policy).under_way(&recorder, &watch);
         let consent = Consent::new(&case);
         let steps = || {
             // Only well-formed arguments reach the policy or a tool.
@@ -133,17 +133,25 @@ impl Core {
             // It may have waited for a slot, or for a person's answer.
             watch.check()?;
 
-            let judge = policy.judge(caller, trail.started);
+            let cache = policy.decision_cache(caller, recorder.started);
             let trial = trial
                 .as_deref()
-                .map(|draft| (draft, draft.judge(caller, trail.started)));
-            let access = self.workspace.access((&policy, &judge), &trail, pace, &self.limits);
-            let access = access.with(&consent, trial.as_ref().map(|(draft, judge)| (*draft, &**judge)));
+                .map(|draft| (draft, draft.decision_cache(caller, recorder.started)));
+            let access = self
+                .workspace
+                .access((&policy, &cache), &recorder, control, &self.limits);
+            let access = access.with(&consent, trial.as_ref().map(|(draft, cache)| (*draft, &**cache)));
             access.require_tool(name)?;
 
             // The tool gets no handle, only the means to ask for permits. Each is decided by
             // Cedar on the entry itself, and each change is on record before it lands.
-            let run = || (listing.tool.run)(&access, &Arguments::new(arguments, &listing.properties), &self.kit);
+            let run = || {
+                (listing.tool.run)(
+                    &access,
+                    &Arguments::new(arguments, &listing.properties),
+                    &self.executors,
+                )
+            };
             let mut result = run();
             // A command has had its effects, and is never run twice.
             for _ in (0..MAX_RERUNS).filter(|_| !listing.set.runs_commands) {
@@ -152,7 +160,7 @@ impl Core {
                 }
             }
             let reply = match result? {
-                result if trail.has_changes() => Reply::of_change(result, &trail.id, listing.set.success),
+                result if recorder.has_changes() => Reply::of_change(result, &recorder.id, listing.set.success),
                 result => (listing.set.success)(result),
             };
             if reply.size + 128 > self.limits.reply_bytes {
@@ -166,7 +174,7 @@ impl Core {
                 "fsgate hit a bug of its own. Please report it with this call's id.",
             ))
         });
-        let has_changes = trail.has_changes() || outcome.as_ref().is_err_and(Failure::left_changes);
+        let has_changes = recorder.has_changes() || outcome.as_ref().is_err_and(Failure::left_changes);
         let mut outcome = watch.settle(outcome, has_changes);
         case.end();
         // A message may quote an argument of any length.
@@ -175,15 +183,18 @@ impl Core {
             (failure.code == Code::ApprovalRequired).then(|| case.ask(consent.asked(), failure))?
         });
         if has_changes {
-            self.kit.sandbox.roots_changed();
+            self.executors.sandbox.roots_changed();
         }
         // No reply leaves before its record is written.
-        let outcome = trail.finish(outcome.as_ref().err()).and(outcome);
-        self.metrics
-            .count(name, outcome.as_ref().err().map(|failure| failure.code), pace.elapsed());
+        let outcome = recorder.finish(outcome.as_ref().err()).and(outcome);
+        self.metrics.count(
+            name,
+            outcome.as_ref().err().map(|failure| failure.code),
+            control.elapsed(),
+        );
         Some(outcome.unwrap_or_else(|failure| {
             let question = question.filter(|_| failure.code == Code::ApprovalRequired);
-            let call_id = &trail.id;
+            let call_id = &recorder.id;
             let approval_id = question.as_ref().map(|question| &*question.approval_id);
             let failed = Failed {
                 failure: &failure,
@@ -191,7 +202,7 @@ impl Core {
                 approval_id,
                 tool: name,
                 arguments,
-                kit: &self.kit,
+                executors: &self.executors,
             };
             let reply = Reply::error((listing.set.failure)(&failed));
             Reply { question, ..reply }
@@ -201,9 +212,9 @@ impl Core {
     /// The definitions of the tools that `caller` may call, if need be with approval.
     pub(crate) fn tools(&self, caller: &Caller) -> Vec<rmcp::model::Tool> {
         let policy = self.in_force().policy;
-        let judge = policy.judge(caller, Timestamp::now());
+        let cache = policy.decision_cache(caller, Timestamp::now());
         let allowed =
-            |listing: &&Listing| policy.decide_tool(&judge, &listing.definition.name).verdict != Verdict::Deny;
+            |listing: &&Listing| policy.decide_tool(&cache, &listing.definition.name).verdict != Verdict::Deny;
         self.catalog
             .tools()
             .filter(allowed)

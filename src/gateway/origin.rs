@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
 use crate::policy::{Additions, Policy, Source, is_builtin};
+use crate::trusted::host;
 
 pub(super) struct Origin {
     pub is_trial: bool,

@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::origin::{Edit, Origin, Reading};
 use super::{Core, Gateway};
 use crate::audit::{Record, Reloaded};
-use crate::caller::Caller;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
 use crate::platform;
 use crate::policy::{Policy, Source, is_builtin};
 

@@ -3,8 +3,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::host;
 use crate::tools::{TOOL_SETS, Tool, ToolSet};
+use crate::trusted::host;
 
 /// No shipped tool is known to panic, so this one stands in for the bug.
 static FAULTY: ToolSet = ToolSet {
@@ -32,7 +32,7 @@ fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
     let call = |name: &str, arguments| {
         gateway
             .0
-            .call(&caller, name, &arguments, &Pace::new(Duration::MAX))
+            .call(&caller, name, &arguments, &CallControl::new(Duration::MAX))
             .unwrap()
     };
 

@@ -1,7 +1,7 @@
 //! Tells the operator of a policy that may not do what was meant.
 
 use super::Core;
-use crate::caller::Caller;
+use crate::base::caller::Caller;
 use crate::tokens::TokenStore;
 use crate::tools::tool_names;
 
@@ -13,7 +13,7 @@ impl Core {
             tracing::warn!("{gap}");
         }
         if self
-            .kit
+            .executors
             .settings
             .vs
             .as_ref()

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Core;
-use crate::audit::{Change, Decision, Decisions, Trail};
-use crate::caller::Caller;
-use crate::failure::{Code, Error, Failure, Outcome};
-use crate::pace::Pace;
-use crate::policy::{Action, Entry, Judge, Kind, Policy, Resource};
+use crate::audit::{CallRecorder, Change, Decision, Decisions};
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Error, Failure, Outcome};
+use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource};
 use crate::sandbox::Tier;
 
 const REASON: &str = "access_withdrawn";
@@ -51,27 +51,27 @@ struct Cleared {
 }
 
 /// A policy, with its judge for the call.
-type Bench<'a> = (&'a Policy, &'a Judge);
+type Bench<'a> = (&'a Policy, &'a DecisionCache);
 
 impl Watch {
-    /// From here on, `pace` stops the call when its access ends.
+    /// From here on, `control` stops the call when its access ends.
     pub(super) fn begin(
         core: &Arc<Core>,
         caller: &Caller,
         policy: &Arc<Policy>,
-        trail: &Trail,
-        pace: &Pace,
+        recorder: &CallRecorder,
+        control: &CallControl,
     ) -> Arc<Self> {
         let watch = Arc::new(Self {
             core: Arc::downgrade(core),
             caller: caller.clone(),
             began_under: Arc::clone(policy),
-            started: trail.started,
-            decisions: trail.decisions(),
+            started: recorder.started,
+            decisions: recorder.decisions(),
             state: Mutex::default(),
         });
-        let for_pace = Arc::clone(&watch);
-        pace.watch_access(move || for_pace.check());
+        let for_control = Arc::clone(&watch);
+        control.watch_access(move || for_control.check());
         watch
     }
 
@@ -131,12 +131,13 @@ impl Watch {
             decisions: 0,
             roots: false,
         });
-        let judges = [&self.began_under, &policy].map(|policy| policy.judge(&self.caller, self.started));
-        let before = (&*self.began_under, &*judges[0]);
-        let after = (&*policy, &*judges[1]);
+        let decision_caches =
+            [&self.began_under, &policy].map(|policy| policy.decision_cache(&self.caller, self.started));
+        let before = (&*self.began_under, &*decision_caches[0]);
+        let after = (&*policy, &*decision_caches[1]);
 
         let decisions = self.decisions.after(cleared.decisions);
-        let lossy = [before, after].map(|(policy, judge)| policy.judge_without_undo(judge));
+        let lossy = [before, after].map(|(policy, cache)| policy.cache_without_undo(cache));
         for Decision {
             action,
             resource,
@@ -176,7 +177,7 @@ impl Watch {
             .iter()
             .any(|decision| decision.action == Action::List && is_of_folder(decision));
         if !cleared.roots && (is_command || may_walk) {
-            let writes_directly = is_command && core.kit.sandbox.settings.tier != Tier::Overlay;
+            let writes_directly = is_command && core.executors.sandbox.settings.tier != Tier::Overlay;
             self.compare_roots(
                 core,
                 before,
@@ -194,7 +195,7 @@ impl Watch {
     }
 
     fn decide_again(&self, before: Bench, after: Bench, action: Action, resource: &Resource) -> Result<(), String> {
-        let [then, now] = [before, after].map(|(policy, judge)| policy.strictest_step(judge, action, resource));
+        let [then, now] = [before, after].map(|(policy, cache)| policy.strictest_step(cache, action, resource));
         if now.ruling.verdict <= then.ruling.verdict {
             return Ok(());
         }
@@ -208,9 +209,10 @@ impl Watch {
         if !after.0.may_be_stricter_than(before.0, actions) {
             return Ok(());
         }
-        let trail = Trail::new(None, &self.caller, "", Default::default(), "");
-        let pace = Pace::new(MAX_COMPARISON_TIME);
-        let [before, after] = [before, after].map(|bench| core.workspace.access(bench, &trail, &pace, &core.limits));
+        let recorder = CallRecorder::new(None, &self.caller, "", Default::default(), "");
+        let control = CallControl::new(MAX_COMPARISON_TIME);
+        let [before, after] =
+            [before, after].map(|bench| core.workspace.access(bench, &recorder, &control, &core.limits));
         match before.loses_any(actions, &after) {
             Ok(false) => Ok(()),
             _ => Err("The policy changed while it ran, and may now close files that it could reach. Try again.".into()),

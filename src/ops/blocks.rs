@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::Serialize;
 
 use super::scan::{Listener, excerpt};
-use crate::limits::reply_cost;
+use crate::base::limits::reply_cost;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Block {

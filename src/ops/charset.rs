@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::failure::{Code, Failure, Outcome};
+use crate::base::failure::{Code, Failure, Outcome};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Charset {

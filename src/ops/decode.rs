@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Read};
 use encoding_rs::{Decoder, DecoderResult, UTF_8, UTF_16BE};
 
 use super::charset::Charset;
-use crate::digest::BLOCK;
+use crate::base::digest::BLOCK;
 
 /// Never part of UTF-8, so text that holds it fails validation.
 const MISFIT: u8 = 0xff;

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
-use crate::digest::BLOCK;
-use crate::failure::{At, Outcome};
+use crate::base::digest::BLOCK;
+use crate::base::failure::{At, Outcome};
 use crate::workspace::ReadPermit;
 
 #[derive(Clone, Copy)]

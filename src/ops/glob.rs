@@ -2,7 +2,7 @@
 
 use regex::{Regex, RegexBuilder, escape};
 
-use crate::failure::{Code, Outcome};
+use crate::base::failure::{Code, Outcome};
 
 const MAX_EXPANSIONS: usize = 1024;
 const MAX_GLOB_BYTES: usize = 4096;

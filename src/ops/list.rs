@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 
-use crate::failure::{Code, Outcome};
-use crate::limits::{Limits, reply_cost};
+use crate::base::failure::{Code, Outcome};
+use crate::base::limits::{Limits, reply_cost};
 use crate::workspace::{Found, WalkPermit};
 
 /// Where a truncated result goes on: at an entry of the walk, and at a line of it.

@@ -8,7 +8,7 @@ use super::decode::Decoded;
 use super::frontmatter::{self, Frontmatter, line_at};
 use super::list::{Cursor, Page};
 use super::parallel;
-use crate::failure::{At, Code, Failure, Outcome, if_it_is_served};
+use crate::base::failure::{At, Code, Failure, Outcome, if_it_is_served};
 use crate::workspace::{Access, Found, ReadPermit, Selection, normalise};
 
 /// A waiting note keeps its folder open, so it weighs enough that few can wait.
@@ -98,7 +98,7 @@ impl<'a> Notes<'a> {
         let head = |path, file: ReadPermit| self.note(path, file.size, Decoded::new(file, Charset::default()));
         if !found.is_regular_file() {
             let note = if_it_is_served(self.open(&path))?.and_then(|(path, file)| head(path, file).ok());
-            return self.access.pace.check().map(|()| note);
+            return self.access.control.check().map(|()| note);
         }
         // The folder itself may have given way to a link since the start.
         let inside = |file: ReadPermit| file.path.starts_with(self.folder).then(|| head(path, file)).transpose();

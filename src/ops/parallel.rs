@@ -13,7 +13,7 @@ static HELPERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get).min(12) - 1));
 
 /// How far workers may run ahead of a slow item, by the weight of their results.
-const MOST_WAITING: usize = 8 << 20;
+const MAX_WAITING: usize = 8 << 20;
 
 /// A worker hands in this many results at a time, since most items are over sooner than a contended lock is.
 const BATCH: usize = 8;
@@ -86,8 +86,8 @@ where
             while !stopped.load(Relaxed)
                 && let Some((result, weight)) = results.waiting.remove(&results.next)
             {
-                results.next = results.next + result.len();
-                results.weight = results.weight - weight;
+                results.next += result.len();
+                results.weight -= weight;
                 if !result.into_iter().all(&mut results.take) {
                     stopped.store(true, Relaxed);
                 }
@@ -96,7 +96,7 @@ where
             // The worker whose item is due must go on, or all would wait for ever.
             let is_due = |results: &Results<_, _>| stock.front().is_some_and(|(number, _)| *number == results.next);
             drained.wait_while(&mut guard, |results| {
-                results.weight > MOST_WAITING && !is_due(results) && !stopped.load(Relaxed)
+                results.weight > MAX_WAITING && !is_due(results) && !stopped.load(Relaxed)
             });
         }
     };
@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn results_come_in_order_whatever_they_weigh_and_end_when_asked() {
-        for (weight, wanted) in [(0, 50_000), (HEAVY / 3, 50_000), (MOST_WAITING + 1, 5_000), (0, 777)] {
+        for (weight, wanted) in [(0, 50_000), (HEAVY / 3, 50_000), (MAX_WAITING + 1, 5_000), (0, 777)] {
             let mut taken = Vec::new();
             let take = |result| (taken.push(result), taken.len() < wanted).1;
             in_order(0..50_000, || |item: usize| (item, weight), take);

@@ -17,8 +17,8 @@ use regex_syntax::ast::{self, Ast, ClassSetItem};
 use regex_syntax::hir::translate::TranslatorBuilder;
 use regex_syntax::hir::{Hir, HirKind};
 
-use crate::failure::{Code, Failure, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Failure, Outcome};
 
 /// Bytes of text times places in the pattern: a quarter of a second at worst.
 const MAX_WORK_AT_ONCE: usize = 1 << 25;
@@ -106,10 +106,10 @@ impl Pattern {
     }
 
     /// A match in `line` that starts at `from` or later: the end of the one that ends first, and a start.
-    pub(super) fn find(&self, line: &[u8], from: usize, pace: &Pace) -> Outcome<Option<Range<usize>>> {
-        pace.check()?;
+    pub(super) fn find(&self, line: &[u8], from: usize, control: &CallControl) -> Outcome<Option<Range<usize>>> {
+        control.check()?;
         if line.len() > self.safe_bytes {
-            return self.long_lines.find(line, from, pace);
+            return self.long_lines.find(line, from, control);
         }
         let Some(end) = self.matcher.shortest_match_at(line, from).ok().flatten() else {
             return Ok(None);
@@ -204,7 +204,7 @@ impl LongLines {
     }
 
     /// Follows every way through the automaton at once, a byte at a time.
-    fn find(&self, line: &[u8], from: usize, pace: &Pace) -> Outcome<Option<Range<usize>>> {
+    fn find(&self, line: &[u8], from: usize, control: &CallControl) -> Outcome<Option<Range<usize>>> {
         let (nfa, prefilter) = self
             .compiled
             .get_or_init(|| self.compile())
@@ -235,7 +235,7 @@ impl LongLines {
             while let Some((id, start)) = entering.pop() {
                 steps += 1;
                 if steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
-                    pace.check()?;
+                    control.check()?;
                 }
                 if entered_at
                     .get_mut(id.as_usize())
@@ -283,11 +283,11 @@ mod tests {
             from in 0..3_usize,
             ignore_case: bool,
         ) {
-            let pace = Pace::new(Duration::MAX);
+            let control = CallControl::new(Duration::MAX);
             let from = line.floor_char_boundary(from);
             let pattern = Pattern::new(&term, true, ignore_case).unwrap();
-            let by_engine = pattern.find(line.as_bytes(), from, &pace).unwrap();
-            let stepped = pattern.long_lines.find(line.as_bytes(), from, &pace).unwrap();
+            let by_engine = pattern.find(line.as_bytes(), from, &control).unwrap();
+            let stepped = pattern.long_lines.find(line.as_bytes(), from, &control).unwrap();
             prop_assert_eq!(stepped.is_some(), by_engine.is_some());
             if let Some((stepped, by_engine)) = stepped.zip(by_engine) {
                 prop_assert!(by_engine.start <= stepped.start && stepped.end <= by_engine.end);

@@ -6,9 +6,9 @@ use memchr::memmem::Finder;
 
 use super::charset::Charset;
 use super::decode::{Decoded, Lf};
-use crate::digest::BLOCK;
-use crate::failure::{At, Outcome};
-use crate::limits::Limits;
+use crate::base::digest::BLOCK;
+use crate::base::failure::{At, Outcome};
+use crate::base::limits::Limits;
 use crate::workspace::ReadPermit;
 
 pub(crate) fn whole_text(file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
@@ -75,7 +75,7 @@ fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> 
                     break 'file;
                 }
             }
-            line = line + 1;
+            line += 1;
             from = end + ending.len();
         }
         // The last bytes may be the start of an ending.

@@ -7,9 +7,9 @@ use encoding_rs::UTF_8;
 use memchr::memmem::Finder;
 
 use super::charset::Charset;
-use crate::digest::BLOCK;
-use crate::failure::{At, Code, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::digest::BLOCK;
+use crate::base::failure::{At, Code, Outcome};
 use crate::workspace::{ReadPermit, WritePermit};
 
 pub(crate) struct Replacement<'a> {
@@ -20,7 +20,11 @@ pub(crate) struct Replacement<'a> {
 }
 
 /// Returns the count of occurrences. With none, the file is left alone.
-pub(crate) fn replace((mut file, permit): (ReadPermit, WritePermit), edit: &Replacement, pace: &Pace) -> Outcome<u64> {
+pub(crate) fn replace(
+    (mut file, permit): (ReadPermit, WritePermit),
+    edit: &Replacement,
+    control: &CallControl,
+) -> Outcome<u64> {
     let path = file.path.display().to_string();
     let mut bom = Vec::new();
     file.by_ref().take(3).read_to_end(&mut bom).at(&path)?;
@@ -30,7 +34,7 @@ pub(crate) fn replace((mut file, permit): (ReadPermit, WritePermit), edit: &Repl
     let mut first = |term: &Term| {
         let mut found = None;
         file.seek(start)?;
-        term.scan(&mut file, &mut io::sink(), pace, |matched, _| {
+        term.scan(&mut file, &mut io::sink(), control, |matched, _| {
             found = Some(term.has_crlf(matched));
             Ok(false)
         })?;
@@ -54,7 +58,7 @@ pub(crate) fn replace((mut file, permit): (ReadPermit, WritePermit), edit: &Repl
         let mut count = 0;
         out.write_all(&bom)?;
         file.seek(start)?;
-        term.scan(&mut file, out, pace, |matched, out| {
+        term.scan(&mut file, out, control, |matched, out| {
             // In a file of mixed endings, the lines being replaced know best.
             let crlf = if term.later_lines.is_empty() {
                 file_has_crlf
@@ -122,7 +126,7 @@ impl Term {
         &self,
         mut file: impl Read,
         out: &mut dyn Write,
-        pace: &Pace,
+        control: &CallControl,
         mut found: impl FnMut(&[u8], &mut dyn Write) -> io::Result<bool>,
     ) -> io::Result<()> {
         let unit = self.lf.len();
@@ -154,7 +158,7 @@ impl Term {
                         }
                     }
                     _ if at >= settled => break,
-                    _ => from = pace.check().map(|()| at + 1)?,
+                    _ => from = control.check().map(|()| at + 1)?,
                 }
             }
             let done = copied.max(settled);
@@ -200,7 +204,7 @@ mod tests {
                     let put = |_: &[u8], out: &mut dyn Write| out.write_all(&with).map(|()| true);
                     Term::new(term, charset)
                         .unwrap()
-                        .scan(&bytes[..], &mut out, &Pace::new(Duration::MAX), put)
+                        .scan(&bytes[..], &mut out, &CallControl::new(Duration::MAX), put)
                         .unwrap();
                     assert!(
                         out == charset.encode(&format!("{padding}XX.")).unwrap(),

@@ -11,10 +11,10 @@ use memchr::{memchr, memrchr};
 use super::charset::Charset;
 use super::decode::{Decoded, Lf};
 use super::pattern::Pattern;
-use super::sieve::Sieve;
-use crate::digest::BLOCK;
-use crate::failure::{Code, Outcome};
-use crate::pace::Pace;
+use super::prefilter::Prefilter;
+use crate::base::control::CallControl;
+use crate::base::digest::BLOCK;
+use crate::base::failure::{Code, Outcome};
 
 /// A line longer than this is searched in windows that overlap by an eighth.
 const LONGEST_WINDOW: usize = 4 << 20;
@@ -26,7 +26,7 @@ const SHOWN: usize = 4096;
 #[derive(Clone)]
 pub(crate) struct Query {
     pattern: Pattern,
-    sieve: Option<Sieve>,
+    prefilter: Option<Prefilter>,
     charset: Charset,
     is_regex: bool,
 }
@@ -38,10 +38,10 @@ impl Query {
                 "Argument 'search_term' holds a line break, but search is per line. Search for one line of it.";
             return Err(Code::Validation.because("bad_search_term", message));
         }
-        let sieve = Sieve::new(term).filter(|_| ignore_case && !is_regex);
+        let prefilter = Prefilter::new(term).filter(|_| ignore_case && !is_regex);
         Ok(Self {
             pattern: Pattern::new(term, is_regex, ignore_case)?,
-            sieve,
+            prefilter,
             charset,
             is_regex,
         })
@@ -61,7 +61,7 @@ pub(super) trait Listener {
 /// One thread's search state.
 pub(super) struct Scanner<'a> {
     query: Query,
-    pace: &'a Pace,
+    control: &'a CallControl,
     searcher: Searcher,
     buffer: Vec<u8>,
     /// Refuse bytes that do not fit the charset, rather than search around them.
@@ -73,11 +73,11 @@ pub(super) struct Scanner<'a> {
     reason = "offsets come from reads into the buffer and matches in it"
 )]
 impl<'a> Scanner<'a> {
-    pub(super) fn new(query: &Query, strict: bool, pace: &'a Pace) -> Self {
+    pub(super) fn new(query: &Query, strict: bool, control: &'a CallControl) -> Self {
         let searcher = SearcherBuilder::new().line_number(false).bom_sniffing(false).build();
         Self {
             query: query.clone(),
-            pace,
+            control,
             searcher,
             buffer: vec![0; BLOCK],
             strict,
@@ -134,7 +134,12 @@ impl<'a> Scanner<'a> {
     fn search(&mut self, end: usize, at_end: bool, listener: &mut impl Listener) -> io::Result<bool> {
         let pattern = &self.query.pattern;
         let mut rest = &self.buffer[..end];
-        if self.query.sieve.as_ref().is_some_and(|sieve| !sieve.passes(rest)) {
+        if self
+            .query
+            .prefilter
+            .as_ref()
+            .is_some_and(|prefilter| !prefilter.passes(rest))
+        {
             return Ok(listener.misses(rest, at_end));
         }
         let mut going = true;
@@ -145,7 +150,7 @@ impl<'a> Scanner<'a> {
                 memrchr(b'\n', &rest[..pattern.safe_bytes]).map(|at| at + 1)
             };
             if let Some(length) = safe {
-                self.pace.check()?;
+                self.control.check()?;
                 let lines = rest.split_off(..length).unwrap_or_default();
                 let mut relay = Relay {
                     lines,
@@ -158,7 +163,7 @@ impl<'a> Scanner<'a> {
                 going = relay.going && relay.listener.misses(&lines[relay.told..], at_end && rest.is_empty());
             } else {
                 let (line, after) = rest.split_at(memchr(b'\n', rest).unwrap_or(rest.len()));
-                let found = pattern.find(line, 0, self.pace)?;
+                let found = pattern.find(line, 0, self.control)?;
                 going = listener.line(found.is_some(), &|| {
                     excerpt(line, found.as_ref().map_or(0, |found| found.start))
                 });
@@ -188,7 +193,7 @@ impl<'a> Scanner<'a> {
             let found = if matches {
                 None
             } else {
-                self.query.pattern.find(window, from, self.pace)?
+                self.query.pattern.find(window, from, self.control)?
             };
             if let Some(found) = found.filter(|found| is_last || found.end + 4 < window.len()) {
                 shown = cut(window, found.start, from > 0, !is_last);

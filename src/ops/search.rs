@@ -4,9 +4,9 @@ use super::blocks::{Block, Blocks, Context};
 use super::list::{Cursor, Extension, Page};
 use super::parallel;
 use super::scan::{Listener, Query, Scanner};
-use crate::failure::{At, Outcome};
-use crate::limits::Limits;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{At, Outcome};
+use crate::base::limits::Limits;
 use crate::workspace::{Access, Found, ReadPermit, WalkPermit};
 
 /// A search through the files of a walk.
@@ -15,7 +15,7 @@ pub(crate) struct Search<'a> {
     pub extension: Extension,
     pub query: Query,
     pub limits: &'a Limits,
-    pub pace: &'a Pace,
+    pub control: &'a CallControl,
 }
 
 /// What one file adds to a search.
@@ -106,14 +106,14 @@ impl Search<'_> {
     ) -> Outcome<Page<T>> {
         let query = &self.query;
         let listener = &listener;
-        let pace = self.pace;
+        let control = self.control;
         let wanted = |found: &Outcome<Found>| {
             found
                 .as_ref()
                 .map_or(true, |found| found.is_regular_file() && self.extension.admits(found))
         };
         let worker = || {
-            let mut scanner = Scanner::new(query, false, pace);
+            let mut scanner = Scanner::new(query, false, control);
             move |found| {
                 let searched = search_one(found, &mut scanner, listener);
                 let weight = if let Ok(Searched::Matched(_, findings)) = &searched {
@@ -162,7 +162,7 @@ pub(crate) fn in_file(file: ReadPermit, query: &Query, context: Context, access:
     let limits = access.limits;
     let path = file.path.to_string_lossy().into_owned();
     let mut findings = Blocks::new(path.clone(), context, 0, usize::MAX, limits.reply_room());
-    let is_text = Scanner::new(query, true, access.pace)
+    let is_text = Scanner::new(query, true, access.control)
         .scan(file, &mut findings)
         .at(path)?;
     let mut page = Page::new(limits);

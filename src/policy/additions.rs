@@ -7,7 +7,7 @@ use cedar_policy::Effect;
 use super::Source;
 use super::lint::nearest;
 use super::source::{ALLOW_ALL, DEFAULT};
-use crate::failure::Error;
+use crate::base::failure::Error;
 
 /// The name of the default's forbids where they stand without its permit.
 const GUARDS: &str = "builtin:guards";

@@ -9,9 +9,9 @@ use toml::Spanned;
 
 use super::question::{Question, Transport, arriving};
 use super::{Action, Kind, Verdict, is_builtin};
-use crate::caller::Caller;
-use crate::failure::Error;
-use crate::host;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 const VERSION: i64 = 1;
 

@@ -16,12 +16,12 @@ use serde::{Deserialize, Serialize};
 
 use super::shortcut::Key;
 use super::{Command, Entry, Policy};
-use crate::caller::Caller;
-use crate::failure::{Code, Failure};
+use crate::base::caller::Caller;
+use crate::base::failure::{Code, Failure};
 
 /// Caps on what is remembered. Past them Cedar is simply asked again.
-const MOST_JUDGES: usize = 256;
-const MOST_CLASSES: usize = 4096;
+const MAX_DECISION_CACHES: usize = 256;
+const MAX_CLASSES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -145,8 +145,8 @@ type Class = [OnceLock<Arc<Ruling>>; 6];
 #[derive(Default)]
 pub(crate) struct LastObserved(Option<(Key, [Verdict; 2])>);
 
-/// Decides for one caller at one time, and remembers. Made by [`Policy::judge`].
-pub(crate) struct Judge {
+/// Decides for one caller at one time, and remembers. Made by [`Policy::cache`].
+pub(crate) struct DecisionCache {
     /// No other judge has it, so what this one decided can be remembered under it.
     pub id: u64,
     caller: Caller,
@@ -155,18 +155,18 @@ pub(crate) struct Judge {
     tools: RwLock<HashMap<String, Arc<Ruling>>>,
 }
 
-impl Judge {
+impl DecisionCache {
     pub(crate) fn agent(&self) -> &str {
         &self.caller.agent
     }
 }
 
 impl Policy {
-    pub(crate) fn judge(&self, caller: &Caller, time: Timestamp) -> Arc<Judge> {
+    pub(crate) fn decision_cache(&self, caller: &Caller, time: Timestamp) -> Arc<DecisionCache> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let fresh = || {
             let (classes, tools) = Default::default();
-            Arc::new(Judge {
+            Arc::new(DecisionCache {
                 id: MADE.fetch_add(1, Relaxed),
                 caller: caller.clone(),
                 time,
@@ -177,31 +177,31 @@ impl Policy {
         if self.shortcut.reads_clock {
             return fresh();
         }
-        let mut judges = self.judges.lock();
-        if let Some(known) = judges.get(caller) {
+        let mut decision_caches = self.decision_caches.lock();
+        if let Some(known) = decision_caches.get(caller) {
             return Arc::clone(known);
         }
-        if judges.len() >= MOST_JUDGES {
-            judges.clear();
+        if decision_caches.len() >= MAX_DECISION_CACHES {
+            decision_caches.clear();
         }
-        Arc::clone(judges.entry(caller.clone()).or_insert_with(fresh))
+        Arc::clone(decision_caches.entry(caller.clone()).or_insert_with(fresh))
     }
 
-    /// As `judge`, for a change that cannot be undone.
-    pub(crate) fn judge_without_undo(&self, judge: &Judge) -> Arc<Judge> {
-        self.judge(&judge.caller.without_undo(), judge.time)
+    /// As `cache`, for a change that cannot be undone.
+    pub(crate) fn cache_without_undo(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
+        self.decision_cache(&cache.caller.without_undo(), cache.time)
     }
 
-    pub(crate) fn decide_tool(&self, judge: &Judge, name: &str) -> Arc<Ruling> {
-        if let Some(known) = judge.tools.read().get(name) {
+    pub(crate) fn decide_tool(&self, cache: &DecisionCache, name: &str) -> Arc<Ruling> {
+        if let Some(known) = cache.tools.read().get(name) {
             return Arc::clone(known);
         }
-        let ruling = Arc::new(self.rule(judge, Action::Call, || Ok(Entity::with_uid(uid("Tool", name)?))));
-        judge.tools.write().insert(name.into(), Arc::clone(&ruling));
+        let ruling = Arc::new(self.rule(cache, Action::Call, || Ok(Entity::with_uid(uid("Tool", name)?))));
+        cache.tools.write().insert(name.into(), Arc::clone(&ruling));
         ruling
     }
 
-    pub(crate) fn decide_command(&self, judge: &Judge, action: Action, command: &Command) -> Ruling {
+    pub(crate) fn decide_command(&self, cache: &DecisionCache, action: Action, command: &Command) -> Ruling {
         let Command { root, path, line } = command;
         let texts = [
             ("root", root),
@@ -210,7 +210,7 @@ impl Policy {
             ("program", &line.program),
             ("first_arg", &line.first_arg),
         ];
-        self.rule(judge, action, || {
+        self.rule(cache, action, || {
             let attributes = texts
                 .iter()
                 .map(|(name, text)| ((*name).to_owned(), Literal::new_string((*text).clone())));
@@ -224,20 +224,20 @@ impl Policy {
     /// Classifies `entry` once, and returns what decides each action on it.
     pub(crate) fn decide_entry<'a>(
         &'a self,
-        judge: &'a Judge,
+        cache: &'a DecisionCache,
         entry: &'a Entry,
     ) -> impl Fn(Action) -> Arc<Ruling> + 'a {
         let key = self.shortcut.key(entry);
-        let known = judge.classes.read().get(&key).cloned();
+        let known = cache.classes.read().get(&key).cloned();
         let class = known.unwrap_or_else(|| {
-            let mut classes = judge.classes.write();
-            if classes.len() >= MOST_CLASSES {
+            let mut classes = cache.classes.write();
+            if classes.len() >= MAX_CLASSES {
                 classes.clear();
             }
             Arc::clone(classes.entry(key).or_default())
         });
         move |action| {
-            let ask = || Arc::new(self.rule(judge, action, || entity(entry)));
+            let ask = || Arc::new(self.rule(cache, action, || entity(entry)));
             class
                 .get(action as usize)
                 .map_or_else(ask, |slot| Arc::clone(slot.get_or_init(ask)))
@@ -245,12 +245,12 @@ impl Policy {
     }
 
     /// The verdicts on `list` and `read`. Neighbours are mostly alike, so `last` spares looking them up.
-    pub(crate) fn observe(&self, judge: &Judge, entry: &Entry, last: &mut LastObserved) -> [Verdict; 2] {
+    pub(crate) fn observe(&self, cache: &DecisionCache, entry: &Entry, last: &mut LastObserved) -> [Verdict; 2] {
         let key = self.shortcut.key(entry);
         match &last.0 {
             Some((known, verdicts)) if *known == key => *verdicts,
             _ => {
-                let decide = self.decide_entry(judge, entry);
+                let decide = self.decide_entry(cache, entry);
                 last.0
                     .insert((key, [Action::List, Action::Read].map(|action| decide(action).verdict)))
                     .1
@@ -258,9 +258,9 @@ impl Policy {
         }
     }
 
-    fn rule(&self, judge: &Judge, action: Action, resource: impl Fn() -> Built<Entity>) -> Ruling {
-        let undoable = judge.caller.undoable || !action.can_destroy();
-        let ask = |approved| match resource().and_then(|resource| self.ask(judge, action, resource, approved, undoable))
+    fn rule(&self, cache: &DecisionCache, action: Action, resource: impl Fn() -> Built<Entity>) -> Ruling {
+        let undoable = cache.caller.undoable || !action.can_destroy();
+        let ask = |approved| match resource().and_then(|resource| self.ask(cache, action, resource, approved, undoable))
         {
             Ok(response) => self.read(&response, undoable),
             Err(error) => {
@@ -287,15 +287,22 @@ impl Policy {
         }
     }
 
-    fn ask(&self, judge: &Judge, action: Action, resource: Entity, approved: bool, undoable: bool) -> Built<Response> {
-        let caller = &judge.caller;
+    fn ask(
+        &self,
+        cache: &DecisionCache,
+        action: Action,
+        resource: Entity,
+        approved: bool,
+        undoable: bool,
+    ) -> Built<Response> {
+        let caller = &cache.caller;
         let groups: Built<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
         let agent = Entity::new_no_attrs(uid("Agent", &caller.agent)?, groups?);
         let mut context = vec![
             ("transport".to_owned(), Literal::new_string(caller.transport.into())),
             ("approved".to_owned(), Literal::new_bool(approved)),
             ("undoable".to_owned(), Literal::new_bool(undoable)),
-            ("time".to_owned(), Literal::new_datetime(format!("{:.3}", judge.time))),
+            ("time".to_owned(), Literal::new_datetime(format!("{:.3}", cache.time))),
         ];
         context.extend(
             caller

@@ -10,8 +10,8 @@ use super::finding::{Finding, Severity, line_and_column};
 use super::shortcut::Shortcut;
 use super::source::{MAX_RULE_DEPTH, span_of};
 use super::{Policy, Rule, Source, folding, lint};
-use crate::digest::sha256;
-use crate::failure::Error;
+use crate::base::digest::sha256;
+use crate::base::failure::Error;
 
 pub(crate) const SCHEMA: &str = include_str!("../../policies/fsgate.cedarschema");
 
@@ -163,7 +163,7 @@ impl Policy {
         let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
         let digest = sha256(texts.join("\n"));
         let shortcut = Shortcut::new(&set);
-        let (meaning, judges) = Default::default();
+        let (meaning, decision_caches) = Default::default();
         Ok((
             Some(Self {
                 sources,
@@ -174,7 +174,7 @@ impl Policy {
                 rules,
                 actions,
                 shortcut,
-                judges,
+                decision_caches,
             }),
             findings,
         ))

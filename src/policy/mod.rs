@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 
 pub(crate) use additions::Additions;
 pub(crate) use command::{Command, CommandLine};
-pub(crate) use decide::{Action, Judge, LastObserved, Rule, Ruling, Verdict};
+pub(crate) use decide::{Action, DecisionCache, LastObserved, Rule, Ruling, Verdict};
 pub(crate) use entry::{Entry, Kind};
 pub(crate) use finding::Severity;
 pub(crate) use folding::fold;
@@ -34,9 +34,9 @@ pub(crate) use reach::Step;
 pub(crate) use resource::{Resource, absolute};
 pub(crate) use source::{Source, is_builtin};
 
-use crate::caller::Caller;
-use crate::digest::sha256;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::digest::sha256;
+use crate::base::failure::Error;
 
 /// A validated set of rules.
 pub(crate) struct Policy {
@@ -49,7 +49,7 @@ pub(crate) struct Policy {
     actions: Entities,
     shortcut: shortcut::Shortcut,
     /// Judges outlive a call when no rule looks at the clock.
-    judges: Mutex<HashMap<Caller, Arc<Judge>>>,
+    decision_caches: Mutex<HashMap<Caller, Arc<DecisionCache>>>,
 }
 
 impl Policy {

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use super::load::Written;
 use super::resource::entry;
-use super::{Action, Entry, Judge, Kind, Policy, Resource, Rule, Verdict};
-use crate::caller::Caller;
+use super::{Action, DecisionCache, Entry, Kind, Policy, Resource, Rule, Verdict};
+use crate::base::caller::Caller;
 
 pub(crate) struct Question {
     pub action: Action,
@@ -86,8 +86,8 @@ pub(crate) struct Citation {
 }
 
 impl Policy {
-    pub(crate) fn ground(&self, judge: &Judge, action: Action, resource: Resource) -> Ground {
-        let ruling = self.decide(judge, action, &resource);
+    pub(crate) fn ground(&self, cache: &DecisionCache, action: Action, resource: Resource) -> Ground {
+        let ruling = self.decide(cache, action, &resource);
         let cite = |written: &Written| Citation {
             id: written.rule.id.clone(),
             effect: written.cedar.effect().to_string(),

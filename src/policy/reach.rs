@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Action, Entry, Judge, Kind, Policy, Resource, Ruling};
+use super::{Action, DecisionCache, Entry, Kind, Policy, Resource, Ruling};
 
 /// One decision that a request depends on.
 #[derive(Clone)]
@@ -55,23 +55,23 @@ impl Entry {
 }
 
 impl Policy {
-    pub(crate) fn step(&self, judge: &Judge, action: Action, resource: &Resource) -> Step {
+    pub(crate) fn step(&self, cache: &DecisionCache, action: Action, resource: &Resource) -> Step {
         Step {
             action,
             resource: resource.clone(),
-            ruling: self.decide(judge, action, resource),
+            ruling: self.decide(cache, action, resource),
         }
     }
 
     /// The strictest `list` above `entry`, of those that `blocks`.
     pub(crate) fn obstacle(
         &self,
-        judge: &Judge,
+        cache: &DecisionCache,
         entry: &Entry,
         blocks: impl Fn(&Entry, &Ruling) -> bool,
     ) -> Option<Step> {
         let blocking = entry.folders_above().filter_map(|folder| {
-            let ruling = self.decide_entry(judge, &folder)(Action::List);
+            let ruling = self.decide_entry(cache, &folder)(Action::List);
             blocks(&folder, &ruling).then(|| Step {
                 action: Action::List,
                 resource: (&folder).into(),
@@ -82,16 +82,16 @@ impl Policy {
     }
 
     /// The strictest of the request, its prerequisites, and any forbid on a folder above it.
-    pub(crate) fn strictest_step(&self, judge: &Judge, action: Action, resource: &Resource) -> Step {
-        let own = self.step(judge, action, resource);
+    pub(crate) fn strictest_step(&self, cache: &DecisionCache, action: Action, resource: &Resource) -> Step {
+        let own = self.step(cache, action, resource);
         let Some(place) = resource.place() else { return own };
         let listed = Resource::from(&place);
         let needed = action
             .prerequisites()
             .iter()
-            .map(|&needed| Some(self.step(judge, needed, if needed == Action::List { &listed } else { resource })));
+            .map(|&needed| Some(self.step(cache, needed, if needed == Action::List { &listed } else { resource })));
         needed
             .fold(own, Step::or_stricter)
-            .or_stricter(self.obstacle(judge, &place, |_, ruling| ruling.forbids()))
+            .or_stricter(self.obstacle(cache, &place, |_, ruling| ruling.forbids()))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Command, Entry, Judge, Kind, Policy, Ruling};
+use super::{Action, Command, DecisionCache, Entry, Kind, Policy, Ruling};
 
 /// Enough to rebuild the Cedar entity: the other attributes follow from these.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,11 +58,11 @@ pub(super) fn entry(root: &str, path: &str, kind: Kind) -> Entry {
 }
 
 impl Policy {
-    pub(crate) fn decide(&self, judge: &Judge, action: Action, resource: &Resource) -> Arc<Ruling> {
+    pub(crate) fn decide(&self, cache: &DecisionCache, action: Action, resource: &Resource) -> Arc<Ruling> {
         match resource {
-            Resource::Tool { name } => self.decide_tool(judge, name),
-            Resource::Command(command) => Arc::new(self.decide_command(judge, action, command)),
-            Resource::Entry { root, path, kind } => self.decide_entry(judge, &entry(root, path, *kind))(action),
+            Resource::Tool { name } => self.decide_tool(cache, name),
+            Resource::Command(command) => Arc::new(self.decide_command(cache, action, command)),
+            Resource::Entry { root, path, kind } => self.decide_entry(cache, &entry(root, path, *kind))(action),
         }
     }
 }

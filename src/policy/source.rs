@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use cedar_policy::PolicySet;
 use serde::Serialize;
 
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 pub(super) const DEFAULT: (&str, &str) = ("builtin:default", include_str!("../../policies/default.cedar"));
 const READ_ONLY: (&str, &str) = ("builtin:read-only", include_str!("../../policies/read-only.cedar"));

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use toml::{Table, Value};
 
 use super::toolchains::Toolchains;
-use crate::failure::if_it_opens;
-use crate::host;
+use crate::base::failure::if_it_opens;
+use crate::trusted::host;
 
 /// The tables of `config.toml` that decide what is built. Others may hold secrets.
 const SETTINGS: [&str; 6] = ["alias", "build", "profile", "registries", "source", "target"];

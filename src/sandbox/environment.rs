@@ -6,7 +6,7 @@ use std::io;
 use std::process::{Command, Stdio};
 
 use super::toolchains::Toolchains;
-use crate::failure::if_it_opens;
+use crate::base::failure::if_it_opens;
 use crate::workspace::CommandPermit;
 
 /// They choose a language, a time zone or a toolchain's version, and hold no secret.

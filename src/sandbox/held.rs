@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use super::Output;
 use super::scratch::{STATE, Scratch};
 use crate::audit::Change;
-use crate::failure::{At, Outcome};
+use crate::base::failure::{At, Outcome};
 use crate::workspace::{CommandPermit, Ended};
 
 /// For each agent. Past that, its oldest run is dropped.
-const MOST_HELD: usize = 8;
+const MAX_HELD: usize = 8;
 
 /// A command that exited, with its changes still in its scratch folder.
 pub(super) struct Finished {
@@ -63,7 +63,7 @@ impl Held {
         });
         let mut all = self.0.lock();
         all.retain(|waiting| waiting.key != key);
-        if all.iter().filter(|waiting| waiting.agent == agent).count() >= MOST_HELD {
+        if all.iter().filter(|waiting| waiting.agent == agent).count() >= MAX_HELD {
             all.iter()
                 .position(|waiting| waiting.agent == agent)
                 .map(|oldest| all.remove(oldest));

@@ -11,9 +11,9 @@ use std::time::Duration;
 use super::plan::{Confinement, Grant, Plan, Report, Right};
 use super::scratch::STATE;
 use super::{Output, Sandbox, Tier, child, scratch, toolchains};
-use crate::failure::{At, Code, Outcome};
-use crate::limits::Limits;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{At, Code, Outcome};
+use crate::base::limits::Limits;
 use crate::workspace::{Mask, MaskKind, trace};
 
 pub(crate) struct Job<'a> {
@@ -60,7 +60,7 @@ impl Sandbox {
         job: Job,
         roots: &[PathBuf],
         limits: &Limits,
-        pace: &Pace,
+        control: &CallControl,
     ) -> Outcome<(i32, Output, Output)> {
         let helper = child::Helper::start()?;
         let scratch = scratch::Scratch::new(&self.state, &self.sweeper).at(STATE)?;
@@ -92,7 +92,7 @@ impl Sandbox {
             most_processes: limits.command_processes,
             most_memory: limits.command_memory,
         };
-        let ended = helper.run(&plan, Duration::MAX, pace, limits.reply_bytes);
+        let ended = helper.run(&plan, Duration::MAX, control, limits.reply_bytes);
         let over = |reason, flag| {
             Code::LimitExceeded.because(
                 reason,

@@ -36,8 +36,8 @@ pub(crate) use line::Line;
 pub(crate) use output::Output;
 
 use crate::audit::Change;
-use crate::failure::{At, Code, Failure, Outcome};
-use crate::limits::Limits;
+use crate::base::failure::{At, Code, Failure, Outcome};
+use crate::base::limits::Limits;
 use crate::workspace::{CommandPermit, Outside};
 use held::Finished;
 use plan::{Plan, Report};
@@ -181,8 +181,9 @@ impl Sandbox {
             permit.require_changes_admitted()?;
         }
         permit.record_start(self.settings.tier == Tier::Overlay && !permit.network)?;
-        permit.pace().extend(timeout + child::GRACE);
-        let child::Ended { report, stdout, stderr } = helper.run(&plan, timeout, permit.pace(), limits.command_output);
+        permit.control().extend(timeout + child::GRACE);
+        let child::Ended { report, stdout, stderr } =
+            helper.run(&plan, timeout, permit.control(), limits.command_output);
         let (returncode, ending) = match report {
             Ok(Report::Exited(returncode)) => {
                 permit.record_exit(returncode);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::limits::reply_cost;
+use crate::base::limits::reply_cost;
 
 #[derive(Clone)]
 pub(crate) struct Output {

@@ -96,7 +96,7 @@ pub(super) enum Report {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Place(#[serde(with = "crate::any_path")] PathBuf);
+pub(super) struct Place(#[serde(with = "crate::base::any_path")] PathBuf);
 
 impl<P: Into<PathBuf>> From<P> for Place {
     fn from(path: P) -> Self {

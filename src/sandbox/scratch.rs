@@ -11,9 +11,9 @@ use std::time::SystemTime;
 use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 
-use crate::digest::{random_id, sha256};
-use crate::host;
+use crate::base::digest::{random_id, sha256};
 use crate::platform::{self, Dir};
+use crate::trusted::host;
 use crate::workspace::{CommandPermit, remove_tree};
 
 /// How an error names these folders to the agent.

@@ -9,7 +9,7 @@ use super::cargo::CargoHome;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Place, Right};
 use super::scratch::{self, STATE, Scratch};
 use super::{Host, Sandbox, Tier, environment, unavailable};
-use crate::failure::{At, Code, Outcome};
+use crate::base::failure::{At, Code, Outcome};
 use crate::platform;
 use crate::workspace::{CommandPermit, Mask, MaskKind, Thoroughness, View, trace};
 

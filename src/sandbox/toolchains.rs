@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::failure::if_it_opens;
+use crate::base::failure::if_it_opens;
 use crate::workspace::{CommandPermit, trace};
 
 pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

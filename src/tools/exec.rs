@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::{Arguments, Failed, Kit, Reply, ToolSet, tool};
+use super::{Arguments, Executors, Failed, Reply, ToolSet, tool};
 use crate::audit::Change;
-use crate::failure::{Code, Failure, Outcome};
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::Action;
 use crate::sandbox::{Line, Run, Tier};
 use crate::workspace::Access;
 
 /// The kernel takes no longer argument.
 const LONGEST_LINE: usize = (128 << 10) - 1;
-const MOST_PATHS: usize = 50;
+const MAX_PATHS: usize = 50;
 
 /// What the sandbox makes ordinary programs say, and what the agent should do about it.
 const OVERLAY_HINTS: [(&[&str], &str); 6] = [
@@ -59,7 +59,7 @@ const LANDLOCK_HINTS: [(&[&str], &str); 1] = [(
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "exec",
-    tools: &[tool!("", execute_command + kit)],
+    tools: &[tool!("", execute_command + executors)],
     runs_commands: true,
     success: Reply::json,
     failure: |failed @ Failed {
@@ -71,7 +71,7 @@ pub(super) static SET: ToolSet = ToolSet {
                           details,
                           ..
                       },
-                  kit,
+                  executors,
                   ..
               }| {
         let mut result = Map::from_iter([
@@ -79,14 +79,14 @@ pub(super) static SET: ToolSet = ToolSet {
             ("error".into(), message.as_str().into()),
             ("code".into(), code.as_str().into()),
             ("reason".into(), (*reason).into()),
-            ("sandbox".into(), kit.sandbox.settings.tier.name().into()),
+            ("sandbox".into(), executors.sandbox.settings.tier.name().into()),
         ]);
         result.extend(details.as_deref().cloned().unwrap_or_default());
         failed.with_ids(result.into()).to_string()
     },
 };
 
-fn execute_command(access: &Access, args: &Arguments, Kit { sandbox, .. }: &Kit) -> Outcome<Value> {
+fn execute_command(access: &Access, args: &Arguments, Executors { sandbox, .. }: &Executors) -> Outcome<Value> {
     let text = args.text("command");
     if text.trim().is_empty() || text.contains('\0') || text.len() > LONGEST_LINE {
         let message = format!(
@@ -160,7 +160,7 @@ fn summary(changes: &[Change], mut room: usize) -> Value {
     };
     let paths: Vec<Value> = changes
         .iter()
-        .take(MOST_PATHS)
+        .take(MAX_PATHS)
         .take_while(fits)
         .map(|change| json!({ "action": change.action, "path": change.path }))
         .collect();

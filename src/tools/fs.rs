@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Kit, Reply, ToolSet, from_base64, tool};
-use crate::digest::sha256_of;
-use crate::failure::{At, Code, Failure, Outcome};
+use super::{Arguments, Executors, Reply, ToolSet, from_base64, tool};
+use crate::base::digest::sha256_of;
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::ops::blocks::Context;
 use crate::ops::charset::Charset;
 use crate::ops::image::{self, Edit};
@@ -46,7 +46,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("fs_", image_resize),
         tool!("fs_", image_crop),
         tool!("fs_", image_rotate),
-        tool!("fs_", ocr_extract_text + kit),
+        tool!("fs_", ocr_extract_text + executors),
         tool!("fs_", undo),
     ],
     runs_commands: false,
@@ -119,7 +119,7 @@ impl WalkArguments {
         let query = query(args)?;
         let extension = Extension::parse(args.text("file_extension"));
         Ok(Search {
-            pace: access.pace,
+            control: access.control,
             walk: access.walk(args.text("dir_path"), self.selection(args))?,
             extension,
             query,
@@ -193,8 +193,8 @@ fn delete_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 
 fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
     let asked = args.text("file_path");
-    let facts = access.inspect(asked)?;
-    let digest = if args.flag("calc_digest") && facts.is_file {
+    let info = access.inspect(asked)?;
+    let digest = if args.flag("calc_digest") && info.is_file {
         sha256_of(access.read(asked)?).at(asked)?
     } else {
         String::new()
@@ -204,16 +204,16 @@ fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
         Err(before) => -(before.duration().as_millis() as i64),
     };
     Ok(json!({
-        "absolute_path": facts.path.to_string_lossy(),
-        "size": facts.size,
-        "is_readable": facts.readable,
-        "is_writable": facts.writable,
-        "is_regular_file": facts.is_file,
-        "is_directory": facts.is_directory,
-        "is_symbolic_link": facts.is_link,
-        "creation_millis": millis(facts.created.or(facts.modified)),
-        "last_modified_millis": millis(facts.modified),
-        "last_access_millis": millis(facts.accessed),
+        "absolute_path": info.path.to_string_lossy(),
+        "size": info.size,
+        "is_readable": info.readable,
+        "is_writable": info.writable,
+        "is_regular_file": info.is_file,
+        "is_directory": info.is_directory,
+        "is_symbolic_link": info.is_link,
+        "creation_millis": millis(info.created.or(info.modified)),
+        "last_modified_millis": millis(info.modified),
+        "last_access_millis": millis(info.accessed),
         "sha256_digest": digest,
     }))
 }
@@ -332,7 +332,7 @@ fn file_replace(access: &Access, args: &Arguments) -> Outcome<Value> {
         newline,
     };
     let permits = access.edit(args.text("file_path"), args.optional_text("expected_sha256"))?;
-    Ok(json!({ "count": replace(permits, &edit, access.pace)? }))
+    Ok(json!({ "count": replace(permits, &edit, access.control)? }))
 }
 
 fn edit_image(access: &Access, args: &Arguments, edit: &Edit) -> Outcome<Value> {
@@ -371,7 +371,7 @@ fn image_rotate(access: &Access, args: &Arguments) -> Outcome<Value> {
     )
 }
 
-fn ocr_extract_text(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
+fn ocr_extract_text(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Value> {
     let [image, program, tessdata, lang] =
         ["image_path", "tesseract_bin_path", "tessdata_path", "lang"].map(|name| args.text(name));
     let request = ocr::Request {
@@ -382,7 +382,7 @@ fn ocr_extract_text(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Val
     };
     Ok(object([(
         "content",
-        ocr::extract_text(access, &request, &kit.settings.ocr, &kit.sandbox)?.into(),
+        ocr::extract_text(access, &request, &executors.settings.ocr, &executors.sandbox)?.into(),
     )]))
 }
 

@@ -17,7 +17,7 @@ pub(crate) use markdown::{RESOURCES, ResourceMethod};
 pub(crate) use reply::{Body, Question, Reply};
 pub(crate) use settings::{MarkdownSettings, SetSettings, VsSettings};
 
-use crate::failure::{Failure, Outcome};
+use crate::base::failure::{Failure, Outcome};
 use crate::policy::lint::ToolNames;
 use crate::sandbox::Sandbox;
 use crate::workspace::Access;
@@ -32,7 +32,7 @@ pub(crate) struct ToolSet {
 }
 
 /// What tools have besides their call's access to the workspace.
-pub(crate) struct Kit {
+pub(crate) struct Executors {
     pub sandbox: Sandbox,
     pub settings: SetSettings,
 }
@@ -44,7 +44,7 @@ pub(crate) struct Failed<'a> {
     pub tool: &'a str,
     /// As sent, so perhaps not valid.
     pub arguments: &'a Value,
-    pub kit: &'a Kit,
+    pub executors: &'a Executors,
 }
 
 pub(crate) struct Tool {
@@ -52,16 +52,16 @@ pub(crate) struct Tool {
     pub definition: &'static str,
     /// The arguments that hold or quote a file's contents, and so stay out of the log.
     pub contents: &'static [&'static str],
-    pub run: fn(&Access, &Arguments, &Kit) -> Outcome<Value>,
+    pub run: fn(&Access, &Arguments, &Executors) -> Outcome<Value>,
 }
 
 /// `tool!("fs_", write_text, "text")` is the function `write_text`, with the definition in
-/// `fs_write_text.json` and the contents `text`. With `+ kit`, the function takes the [`Kit`] too.
+/// `fs_write_text.json` and the contents `text`. With `+ executors`, the function takes the [`Executors`] too.
 macro_rules! tool {
     ($prefix:literal, $name:ident $(, $content:literal)*) => {
         tool!(@ $prefix, $name, [$($content),*], |access, args, _| $name(access, args))
     };
-    ($prefix:literal, $name:ident + kit) => {
+    ($prefix:literal, $name:ident + executors) => {
         tool!(@ $prefix, $name, [], $name)
     };
     (@ $prefix:literal, $name:ident, $contents:expr, $run:expr) => {

@@ -6,24 +6,24 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Arguments, Failed, Kit, Reply, ToolSet, VsSettings, from_base64, tool};
-use crate::failure::{Code, Failure, Outcome};
-use crate::limits::reply_cost;
+use super::{Arguments, Executors, Failed, Reply, ToolSet, VsSettings, from_base64, tool};
+use crate::base::failure::{Code, Failure, Outcome};
+use crate::base::limits::reply_cost;
 use crate::ops::excerpt::{self, Part};
 use crate::ops::list::{Page, gather};
 use crate::ops::read;
 use crate::policy::fold;
-use crate::workspace::{Access, Facts, Found, Selection};
+use crate::workspace::{Access, EntryInfo, Found, Selection};
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "vs",
     tools: &[
-        tool!("vs.", init + kit),
+        tool!("vs.", init + executors),
         tool!("vs.", list_directory),
         tool!("vs.", read_file),
         tool!("vs.", read_file_binary),
-        tool!("vs.", list_resources + kit),
-        tool!("vs.", get_resource + kit),
+        tool!("vs.", list_resources + executors),
+        tool!("vs.", get_resource + executors),
         tool!("vs.", write_file, "content"),
         tool!("vs.", write_file_binary, "content_base64"),
     ],
@@ -71,7 +71,7 @@ fn path(args: &Arguments, name: &str) -> String {
     args.text(name).replace('\\', "/")
 }
 
-fn settings(kit: &Kit) -> VsSettings {
+fn settings(executors: &Executors) -> VsSettings {
     // A program that embeds the gateway narrows it by policy alone. Every name ends in "".
     let open = || VsSettings {
         allowed_extensions: vec![String::new()],
@@ -79,17 +79,17 @@ fn settings(kit: &Kit) -> VsSettings {
         source: "none",
         ..VsSettings::default()
     };
-    kit.settings.vs.clone().unwrap_or_else(open)
+    executors.settings.vs.clone().unwrap_or_else(open)
 }
 
-fn init(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
+fn init(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Value> {
     let VsSettings {
         allowed_dirs,
         allowed_extensions,
         allow_write,
         source,
         ..
-    } = settings(kit);
+    } = settings(executors);
     let allowed = if allowed_dirs.is_empty() {
         access.root_paths()
     } else {
@@ -189,9 +189,9 @@ fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<
     if !args.flag("report_progress") {
         return complete(page).map(Into::into);
     }
-    access.pace.announce();
+    access.control.announce();
     let total = page.items.len() as u64;
-    let seconds = access.pace.elapsed().as_secs_f64().max(1e-6);
+    let seconds = access.control.elapsed().as_secs_f64().max(1e-6);
     let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
     // The total is known only at the end, so each batch is given its share of the time.
     let update = |batch: u64| {
@@ -239,44 +239,44 @@ fn has_allowed_extension(path: &Path, settings: &VsSettings) -> bool {
         .any(|extension| name.ends_with(extension))
 }
 
-fn resource(facts: &Facts) -> Value {
-    let path = facts.path.to_string_lossy();
-    let name = facts.path.file_name().unwrap_or_default().to_string_lossy();
-    let (kind, metadata, actions) = if facts.is_directory {
-        ("directory", json!({}), Vec::from_iter(facts.readable.then_some("list")))
+fn resource(info: &EntryInfo) -> Value {
+    let path = info.path.to_string_lossy();
+    let name = info.path.file_name().unwrap_or_default().to_string_lossy();
+    let (kind, metadata, actions) = if info.is_directory {
+        ("directory", json!({}), Vec::from_iter(info.readable.then_some("list")))
     } else {
-        let modified = facts
+        let modified = info
             .modified
             .and_then(|time| Timestamp::try_from(time).ok())
             .map(|time| format!("{time:.6}"));
         let open = [
-            facts.readable.then_some(["read", "read_binary"]),
-            facts.writable.then_some(["write", "write_binary"]),
+            info.readable.then_some(["read", "read_binary"]),
+            info.writable.then_some(["write", "write_binary"]),
         ];
         (
             "file",
-            json!({ "size": facts.size, "modified": modified }),
+            json!({ "size": info.size, "modified": modified }),
             open.into_iter().flatten().flatten().collect(),
         )
     };
     json!({ "id": path, "type": kind, "name": name, "path": path, "metadata": metadata, "actions": actions })
 }
 
-fn list_resources(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let settings = settings(kit);
+fn list_resources(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Value> {
+    let settings = settings(executors);
     let asked = path(args, "directory");
     let describe = |found: &Found| {
         if found.is_regular_file() && !has_allowed_extension(found.name().as_ref(), &settings) {
             return Ok(None);
         }
         let is_resource =
-            |facts: &Facts| facts.is_directory || (facts.is_file && has_allowed_extension(&facts.path, &settings));
-        let Some(facts) = found.facts()?.filter(is_resource) else {
+            |info: &EntryInfo| info.is_directory || (info.is_file && has_allowed_extension(&info.path, &settings));
+        let Some(info) = found.entry_info()?.filter(is_resource) else {
             return Ok(None);
         };
         Ok(Some((
-            3 * reply_cost(&facts.path.to_string_lossy()) / 2 + 256 + overhead(args),
-            resource(&facts),
+            3 * reply_cost(&info.path.to_string_lossy()) / 2 + 256 + overhead(args),
+            resource(&info),
         )))
     };
     let mut page = Page::new(access.limits);
@@ -295,14 +295,14 @@ fn list_resources(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value
     listing(access, args, page, None)
 }
 
-fn get_resource(access: &Access, args: &Arguments, kit: &Kit) -> Outcome<Value> {
+fn get_resource(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Value> {
     let asked = path(args, "path");
-    let facts = access.inspect(&asked)?;
-    if !(facts.is_directory || facts.is_file && has_allowed_extension(&facts.path, &settings(kit))) {
+    let info = access.inspect(&asked)?;
+    if !(info.is_directory || info.is_file && has_allowed_extension(&info.path, &settings(executors))) {
         // It is no resource, and the refusal to read it says why.
         access.read(&asked)?;
     }
-    Ok(resource(&facts))
+    Ok(resource(&info))
 }
 
 fn read_file(access: &Access, args: &Arguments) -> Outcome<Value> {

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::handler::Handler;
 use super::message::{self, Rejection};
-use crate::caller::Caller;
+use crate::base::caller::Caller;
 use crate::gateway::Core;
 
 pub(super) type Ticket = Arc<dyn Send + Sync>;

@@ -18,11 +18,11 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::message::is_deeper;
+use crate::base::limits::Limits;
 use crate::json::Writer;
-use crate::limits::Limits;
 use crate::tools::{Body, Reply};
 
-const MOST_ENVELOPES: usize = 4096;
+const MAX_ENVELOPES: usize = 4096;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -166,7 +166,7 @@ impl Accepted {
 impl Voucher {
     pub(super) fn confirm(&self, is_typed: bool) {
         let mut accepted = self.accepted.0.write();
-        if accepted.len() >= MOST_ENVELOPES {
+        if accepted.len() >= MAX_ENVELOPES {
             accepted.clear();
         }
         accepted.insert(self.envelope, is_typed);

@@ -17,10 +17,10 @@ use serde_json::{Value, json};
 
 use super::direct::{Answered, Voucher};
 use super::elicit::{self, Said};
-use crate::caller::Caller;
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
 use crate::gateway::{Core, Target};
 use crate::json;
-use crate::pace::Pace;
 use crate::tools::{Body, Reply, ResourceMethod};
 
 pub(super) const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -116,13 +116,13 @@ impl Handler {
     ) -> Result<Option<Reply>, ErrorData> {
         let core = Arc::clone(&self.0);
         let slot = Arc::clone(&core.slots).acquire_owned().await.map_err(internal)?;
-        let pace = Arc::new(Pace::new(core.limits.call_time));
+        let control = Arc::new(CallControl::new(core.limits.call_time));
         // Cancelled while it waited: it goes on record, but must not race its cancellation.
         if context.ct.is_cancelled() {
-            pace.cancel();
+            control.cancel();
         }
         let mut call = tokio::task::spawn_blocking({
-            let pace = Arc::clone(&pace);
+            let control = Arc::clone(&control);
             move || {
                 let _slot = slot;
                 let target = call.method.map_or(Target::Tool(&call.tool), Target::Resources);
@@ -134,24 +134,24 @@ impl Handler {
                 {
                     core.answer(&caller, (target, &call.arguments), &approval_id, approves, answer);
                 }
-                core.call(&caller, target, &call.arguments, &pace)
+                core.call(&caller, target, &call.arguments, &control)
             }
         });
         let mut progress = Progress {
             context,
-            pace: &pace,
+            control: &control,
             sent: None,
         };
         let finished = tokio::select! {
             biased;
             finished = &mut call => finished,
             () = context.ct.cancelled() => {
-                pace.cancel();
+                control.cancel();
                 call.await
             }
             never = progress.keep_sending() => match never {},
         };
-        if pace.is_announced() && !context.ct.is_cancelled() {
+        if control.is_announced() && !context.ct.is_cancelled() {
             progress.send().await;
         }
         finished.map_err(internal)
@@ -331,7 +331,7 @@ impl ServerHandler for Handler {
 /// Tells a client that asked how far its call has come.
 struct Progress<'a> {
     context: &'a RequestContext<RoleServer>,
-    pace: &'a Pace,
+    control: &'a CallControl,
     sent: Option<u64>,
 }
 
@@ -342,7 +342,7 @@ impl Progress<'_> {
         }
         loop {
             tokio::time::sleep(PROGRESS_EVERY).await;
-            if self.pace.steps() > 0 {
+            if self.control.steps() > 0 {
                 self.send().await;
             }
         }
@@ -350,7 +350,7 @@ impl Progress<'_> {
 
     async fn send(&mut self) {
         if let Some(token) = self.context.meta.get_progress_token()
-            && let Some(steps) = self.pace.news(&mut self.sent)
+            && let Some(steps) = self.control.news(&mut self.sent)
         {
             let _ = self
                 .context

@@ -7,8 +7,8 @@ use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonR
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::base::limits::Limits;
 use crate::json::without_bom;
-use crate::limits::Limits;
 
 /// A message that gets an error in place of an answer.
 pub(super) struct Rejection {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rmcp::model::RequestId;
 
-use crate::pace::Pace;
+use crate::base::control::CallControl;
 
 /// `T` is what a transport keeps beside each call.
-pub(super) struct Running<T = ()>(Mutex<HashMap<RequestId, (Arc<Pace>, T)>>);
+pub(super) struct Running<T = ()>(Mutex<HashMap<RequestId, (Arc<CallControl>, T)>>);
 
 impl<T> Default for Running<T> {
     fn default() -> Self {
@@ -28,32 +28,39 @@ impl<T> Running<T> {
     }
 
     /// `None` if the id is taken.
-    pub(super) fn begin(&self, id: &RequestId, pace: &Arc<Pace>, kept: T) -> Option<()> {
+    pub(super) fn begin(&self, id: &RequestId, control: &Arc<CallControl>, kept: T) -> Option<()> {
         let mut calls = self.0.lock();
         let Entry::Vacant(free) = calls.entry(id.clone()) else {
             return None;
         };
-        free.insert((Arc::clone(pace), kept));
+        free.insert((Arc::clone(control), kept));
         Some(())
     }
 
     /// `None` if the call was withdrawn, and so gets no answer. Its id may be another's by now.
-    pub(super) fn end(&self, id: &RequestId, pace: &Arc<Pace>) -> Option<T> {
+    pub(super) fn end(&self, id: &RequestId, control: &Arc<CallControl>) -> Option<T> {
         let mut calls = self.0.lock();
-        calls.get(id).filter(|(owner, _)| Arc::ptr_eq(owner, pace))?;
+        calls.get(id).filter(|(owner, _)| Arc::ptr_eq(owner, control))?;
         calls.remove(id).map(|(_, kept)| kept)
     }
 
     pub(super) fn withdraw(&self, id: &RequestId) {
-        self.0.lock().remove(id).iter().for_each(|(pace, _)| pace.cancel());
+        self.0
+            .lock()
+            .remove(id)
+            .iter()
+            .for_each(|(control, _)| control.cancel());
     }
 
     pub(super) fn withdraw_all(&self) {
-        self.0.lock().drain().for_each(|(_, (pace, _))| pace.cancel());
+        self.0.lock().drain().for_each(|(_, (control, _))| control.cancel());
     }
 
-    pub(super) fn for_each(&self, mut visit: impl FnMut(&Pace, &mut T)) {
-        self.0.lock().values_mut().for_each(|(pace, kept)| visit(pace, kept));
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&CallControl, &mut T)) {
+        self.0
+            .lock()
+            .values_mut()
+            .for_each(|(control, kept)| visit(control, kept));
     }
 }
 
@@ -67,7 +74,7 @@ mod tests {
     fn a_withdrawn_call_cannot_end_the_one_that_took_its_id() {
         let running = Running::default();
         let id = RequestId::Number(1);
-        let [first, second] = [(); 2].map(|()| Arc::new(Pace::new(Duration::MAX)));
+        let [first, second] = [(); 2].map(|()| Arc::new(CallControl::new(Duration::MAX)));
         assert_eq!(running.begin(&id, &first, "first"), Some(()));
         assert_eq!(running.begin(&id, &second, "second"), None);
         running.withdraw(&id);

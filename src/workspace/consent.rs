@@ -13,19 +13,19 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Access;
-use super::spot::Spot;
+use super::handle::EntryHandle;
 use crate::audit::{Change, Decision};
-use crate::digest::sha256_of;
-use crate::failure::{Code, Failure, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::digest::sha256_of;
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::{Action, Kind, Resource, Rule, Ruling, Verdict};
 
 /// The needs, and the changes, of one request.
-pub(crate) const MOST_ASKED: usize = 100_000;
+pub(crate) const MAX_ASKED: usize = 100_000;
 /// A refused call's record names this many of its needs.
-const MOST_RECORDED: usize = 1000;
+const MAX_RECORDED: usize = 1000;
 const LONGEST_TEXT: u64 = 64 << 10;
-const MOST_TEXT: u64 = 1 << 20;
+const MAX_TEXT: u64 = 1 << 20;
 
 /// One decision that only a person's approval can turn into an allow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ pub(crate) struct Need {
     pub rules: Vec<Rule>,
     /// `context.undoable`. Leave for a change is no leave to make it for good.
     #[serde(
-        default = "crate::caller::is_undoable_by_default",
+        default = "crate::base::caller::is_undoable_by_default",
         skip_serializing_if = "Clone::clone"
     )]
     pub undoable: bool,
@@ -162,7 +162,7 @@ impl<'a> Consent<'a> {
     /// Returns how many needs there are now, unless this one was known.
     fn note(&self, need: NeedKey, ruling: &Ruling) -> Option<usize> {
         let (asked, known) = &mut *self.met.lock();
-        if known.len() > MOST_ASKED || !known.insert(need.clone()) {
+        if known.len() > MAX_ASKED || !known.insert(need.clone()) {
             return None;
         }
         let rules = ruling.rules.iter().map(|rule| Rule::clone(rule)).collect();
@@ -216,9 +216,9 @@ impl<'a> Access<'a> {
         }
         if consent
             .note(need.clone(), ruling)
-            .is_some_and(|count| is_granted || count <= MOST_RECORDED)
+            .is_some_and(|count| is_granted || count <= MAX_RECORDED)
         {
-            self.trail.decided(Decision::new(action, need.1, ruling));
+            self.recorder.decided(Decision::new(action, need.1, ruling));
         }
         is_granted
     }
@@ -230,13 +230,13 @@ impl<'a> Access<'a> {
 
     /// Runs `decide` with `context.undoable` false.
     pub(super) fn without_undo(&self, decide: impl FnOnce(&Access) -> Outcome<()>) -> Outcome<()> {
-        let judge = self.policy.judge_without_undo(self.judge);
+        let cache = self.policy.cache_without_undo(self.cache);
         let trial = self
             .trial
-            .map(|(draft, judge)| (draft, draft.judge_without_undo(judge)));
+            .map(|(draft, cache)| (draft, draft.cache_without_undo(cache)));
         decide(&Access {
-            judge: &judge,
-            trial: trial.as_ref().map(|(draft, judge)| (*draft, &**judge)),
+            cache: &cache,
+            trial: trial.as_ref().map(|(draft, cache)| (*draft, &**cache)),
             deferred: self.deferred.clone(),
             ..*self
         })
@@ -280,8 +280,8 @@ impl<'a> Access<'a> {
             return Ok(());
         };
         let changes = changes(&mut Previewer {
-            pace: self.pace,
-            text_room: MOST_TEXT,
+            control: self.control,
+            text_room: MAX_TEXT,
         })?;
         let is_as_shown = changes == consent.grant().changes;
         consent.met.lock().0.changes = changes;
@@ -295,7 +295,7 @@ impl<'a> Access<'a> {
 }
 
 pub(super) struct Previewer<'a> {
-    pace: &'a Pace,
+    control: &'a CallControl,
     text_room: u64,
 }
 
@@ -315,7 +315,7 @@ impl Preview {
 
 impl Previewer<'_> {
     /// Describes `source`, which is what `preview` would put in place.
-    pub(super) fn fill(&mut self, preview: &mut Preview, source: &Spot, with_text: bool) -> io::Result<()> {
+    pub(super) fn fill(&mut self, preview: &mut Preview, source: &EntryHandle, with_text: bool) -> io::Result<()> {
         if preview.kind == Kind::Symlink {
             preview.text = Some(
                 source
@@ -333,7 +333,7 @@ impl Previewer<'_> {
                 self.text_room -= (&file).take(metadata.len()).read_to_end(&mut head)? as u64;
             }
             preview.size = Some(metadata.len());
-            preview.sha256 = Some(sha256_of(head.chain(self.pace.reader(file)))?);
+            preview.sha256 = Some(sha256_of(head.chain(self.control.reader(file)))?);
             preview.text = String::from_utf8(head).ok().filter(|_| is_shown);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::resolve::Located;
 use super::{Access, reserved};
 use crate::audit::Decision;
-use crate::failure::{Code, Failure, Outcome};
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::{Action, Entry, Kind, Resource, Ruling, Verdict};
 
 /// Stands for whatever name an agent may come up with.
@@ -43,13 +43,13 @@ impl Access<'_> {
         resource: Resource,
         subject: impl Fn() -> String,
     ) -> Outcome<()> {
-        let ruling = self.policy.decide(self.judge, action, &resource);
-        if let Some((draft, judge)) = self.trial {
-            let drafted = draft.decide(judge, action, &resource);
+        let ruling = self.policy.decide(self.cache, action, &resource);
+        if let Some((draft, cache)) = self.trial {
+            let drafted = draft.decide(cache, action, &resource);
             self.compare(action, resource.clone(), &ruling, &drafted);
         }
         let passes = ruling.allows() || self.is_approved(action, resource.clone(), &ruling);
-        self.trail.decided(Decision::new(action, resource, &ruling));
+        self.recorder.decided(Decision::new(action, resource, &ruling));
         if passes {
             Ok(())
         } else {
@@ -61,7 +61,7 @@ impl Access<'_> {
 
     fn compare(&self, action: Action, resource: impl Into<Resource>, enforced: &Ruling, drafted: &Ruling) {
         if drafted.verdict != enforced.verdict {
-            self.trail
+            self.recorder
                 .differs(Decision::new(action, resource, drafted), enforced.verdict);
         }
     }
@@ -101,8 +101,8 @@ impl Access<'_> {
             }
             for root in self.workspace.roots.holding(name) {
                 let entry = Entry::new(&root.path, name, kind);
-                let decide = self.policy.decide_entry(self.judge, &entry);
-                let draft = self.trial.map(|(draft, judge)| draft.decide_entry(judge, &entry));
+                let decide = self.policy.decide_entry(self.cache, &entry);
+                let draft = self.trial.map(|(draft, cache)| draft.decide_entry(cache, &entry));
                 for &action in actions {
                     let ruling = decide(action);
                     draft
@@ -138,7 +138,7 @@ impl Access<'_> {
 
     /// Decides, and puts each decision on record.
     pub(super) fn require(&self, actions: &[Action], names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
-        let record = |action, entry: &Entry, ruling: &_| self.trail.decided(Decision::new(action, entry, ruling));
+        let record = |action, entry: &Entry, ruling: &_| self.recorder.decided(Decision::new(action, entry, ruling));
         let weighed = self.weigh(actions, names, kind, record);
         weighed.or_else(|refused| self.fail(refused.wants_approval(), || self.refuse(&refused, asked)))
     }
@@ -148,7 +148,7 @@ impl Access<'_> {
         let names = [path.to_owned()];
         let record = |action, entry: &Entry, ruling: &Ruling| {
             if !ruling.undoable {
-                self.trail.decided(Decision::new(action, entry, ruling));
+                self.recorder.decided(Decision::new(action, entry, ruling));
             }
         };
         // A folder that is written to stays where it is.
@@ -191,7 +191,7 @@ impl Access<'_> {
     }
 
     fn is_forbidden(&self, entry: &Entry) -> bool {
-        self.policy.decide_entry(self.judge, entry)(Action::List).forbids()
+        self.policy.decide_entry(self.cache, entry)(Action::List).forbids()
     }
 
     pub(super) fn require_unforbidden(&self, names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
@@ -204,11 +204,11 @@ impl Access<'_> {
     }
 
     fn unforbidden(&self, entry: Entry, asked: &str) -> Outcome<()> {
-        let ruling = self.policy.decide_entry(self.judge, &entry)(Action::List);
-        if let Some((draft, judge)) = self.trial {
-            let drafted = draft.decide_entry(judge, &entry)(Action::List);
+        let ruling = self.policy.decide_entry(self.cache, &entry)(Action::List);
+        if let Some((draft, cache)) = self.trial {
+            let drafted = draft.decide_entry(cache, &entry)(Action::List);
             if drafted.forbids() != ruling.forbids() || ruling.forbids() && drafted.verdict != ruling.verdict {
-                self.trail
+                self.recorder
                     .differs(Decision::new(Action::List, &entry, &drafted), ruling.verdict);
             }
         }
@@ -263,7 +263,7 @@ impl Access<'_> {
         let Refused::Policy(action, entry, ruling) = refused else {
             return self.refuse(refused, folder);
         };
-        self.trail.decided(Decision::new(*action, entry, ruling));
+        self.recorder.decided(Decision::new(*action, entry, ruling));
         ruling.refusal(*action, &format!("something in '{folder}'"))
     }
 
@@ -271,7 +271,7 @@ impl Access<'_> {
         match refused {
             Refused::Reserved => reserved::refusal(asked),
             Refused::Policy(action, entry, ruling) => {
-                self.trail.decided(Decision::new(*action, entry, ruling));
+                self.recorder.decided(Decision::new(*action, entry, ruling));
                 ruling.refusal(*action, &format!("'{asked}'"))
             }
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::Digest;
 
-use crate::digest::sha256;
+use crate::base::digest::sha256;
 
 const MAX_INDEX_BYTES: u64 = 512 << 20;
 const EXTENDED: u16 = 0x4000;

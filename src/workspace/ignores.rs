@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Access;
-use super::spot::Folder;
-use crate::failure::{Code, Outcome, if_it_opens};
+use super::handle::Folder;
+use crate::base::failure::{Code, Outcome, if_it_opens};
 use crate::policy::{Action, Kind};
 
 const LONGEST_FILE: u64 = 1 << 20;
@@ -84,7 +84,7 @@ impl Access<'_> {
         let mut folder = root.folder();
         for name in start.strip_prefix(&root.path).into_iter().flatten() {
             self.add_ignores(&mut ignores, &folder)?;
-            let Some((next, _)) = if_it_opens(folder.spot(name).open_folder())? else {
+            let Some((next, _)) = if_it_opens(folder.entry_handle(name).open_folder())? else {
                 break;
             };
             folder = next;
@@ -99,9 +99,9 @@ impl Access<'_> {
             // A repository does not heed the rules of one around it.
             *ignores = Ignores::default();
             let info = folder
-                .spot(".git")
+                .entry_handle(".git")
                 .open_folder()
-                .and_then(|(git, _)| git.spot("info").open_folder());
+                .and_then(|(git, _)| git.entry_handle("info").open_folder());
             if let Some((info, _)) = if_it_opens(info)? {
                 texts.extend(self.rule_file(&info, "exclude")?);
             }

@@ -14,14 +14,15 @@ use cap_std::fs::{Metadata, OpenOptions};
 use parking_lot::{Condvar, Mutex};
 
 use super::commit::{Version, in_use, lock_failed};
+use super::handle::identity;
 use super::resolve::Located;
-use super::spot::identity;
 use super::{Access, Workspace};
-use crate::digest::sha256;
-use crate::failure::{At, Failure, Outcome, if_it_opens};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::digest::sha256;
+use crate::base::failure::{At, Failure, Outcome, if_it_opens};
+use crate::platform;
 use crate::policy::fold;
-use crate::{host, platform};
+use crate::trusted::host;
 
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(1);
 /// A lock that lasts longer is a running program's, and not one save's.
@@ -55,7 +56,7 @@ pub(super) enum Reach {
 }
 
 impl Locks {
-    fn claim(&self, paths: &[PathBuf], pace: &Pace) -> Outcome<Claim<'_>> {
+    fn claim(&self, paths: &[PathBuf], control: &CallControl) -> Outcome<Claim<'_>> {
         let paths: Vec<PathBuf> = paths.iter().map(|path| fold(&path.to_string_lossy()).into()).collect();
         let overlaps = |other: &PathBuf| {
             paths
@@ -79,7 +80,7 @@ impl Locks {
             .iter()
             .any(|(ticket, others)| *ticket < claim.ticket && others.iter().any(overlaps))
         {
-            pace.check()?;
+            control.check()?;
             self.released.wait_for(&mut queue, Duration::from_millis(50));
         }
         drop(queue);
@@ -107,7 +108,7 @@ impl<'a> Access<'a> {
             .collect();
         holders.sort_by_key(|root| &root.path);
         holders.dedup_by_key(|root| &root.path);
-        let mut claim = self.workspace.locks.claim(paths, self.pace)?;
+        let mut claim = self.workspace.locks.claim(paths, self.control)?;
         let attempt = if reach == Reach::WholeRoots {
             File::try_lock
         } else {
@@ -120,7 +121,7 @@ impl<'a> Access<'a> {
             let folder = platform::lockable_folder(&root.folder().dir, ".").at(root.path.display())?;
             for file in [folder, self.workspace.lock_file_of(&root.path).at("the state folder")?] {
                 while !is_taken(attempt(&file), root.path.display())? {
-                    self.pace.check()?;
+                    self.control.check()?;
                     std::thread::sleep(LOOK_AGAIN_AFTER);
                 }
                 claim.roots.push(file);
@@ -138,17 +139,17 @@ impl<'a> Access<'a> {
         let roots = &self.workspace.roots;
         let mut entries = locate()?;
         loop {
-            let spots = entries.iter().map(|entry| entry.spot.path.as_path());
+            let handles = entries.iter().map(|entry| entry.handle.path.as_path());
             let paths: Vec<PathBuf> = match reach {
-                Reach::Entries => spots.map(Into::into).collect(),
-                Reach::WholeRoots => spots
+                Reach::Entries => handles.map(Into::into).collect(),
+                Reach::WholeRoots => handles
                     .filter_map(|path| Some(roots.outermost(path)?.path.clone()))
                     .collect(),
             };
             let claim = self.claim_paths(reach, &paths)?;
             entries = locate()?;
             let covered = |path: &Path| paths.iter().any(|claimed| path.starts_with(claimed));
-            if entries.iter().all(|entry| covered(&entry.spot.path)) {
+            if entries.iter().all(|entry| covered(&entry.handle.path)) {
                 return Ok((entries, claim));
             }
         }
@@ -162,10 +163,10 @@ impl<'a> Access<'a> {
             match attempt() {
                 Ok(done) => return Ok(done),
                 Err(Setback::Failed(failure)) => return Err(failure),
-                Err(Setback::Changed) => self.pace.check()?,
+                Err(Setback::Changed) => self.control.check()?,
                 Err(Setback::Locked { file, asked }) => {
                     while !is_taken(platform::try_lock_file(&file), &asked)? {
-                        self.pace.check()?;
+                        self.control.check()?;
                         if started.elapsed() > MAX_WAIT_FOR_FILE {
                             return Err(in_use(&asked, "has locked it"));
                         }
@@ -200,12 +201,12 @@ pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_s
     let (Some(found), asked) = (entry.found.as_ref().filter(|found| found.is_file()), entry.asked) else {
         return Ok(None);
     };
-    let mut file = if_it_opens(entry.spot.open_file()).at(asked)?.map(|(file, _)| file);
+    let mut file = if_it_opens(entry.handle.open_file()).at(asked)?.map(|(file, _)| file);
     let mut locked = file.as_ref().map_or(Ok(()), platform::try_lock_file);
     if matches!(&locked, Err(TryLockError::Error(error)) if platform::lock_needs_write_access(error)) {
         let mut options = OpenOptions::new();
-        let writable = entry.spot.folder.dir.open_with(
-            &entry.spot.name,
+        let writable = entry.handle.folder.dir.open_with(
+            &entry.handle.name,
             options.read(true).write(true).follow(FollowSymlinks::No),
         );
         file = if_it_opens(writable).at(asked)?.or(file);
@@ -226,7 +227,7 @@ pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_s
     }
     let is_as_found =
         |now: Metadata| identity(&now) == identity(found) && Version::of(found).looks_like(&Version::of(&now));
-    if entry.spot.look().at(asked)?.is_some_and(is_as_found) {
+    if entry.handle.look().at(asked)?.is_some_and(is_as_found) {
         Ok(file)
     } else {
         Err(Setback::Changed)

@@ -9,6 +9,7 @@ mod commit;
 mod consent;
 mod decide;
 mod git_index;
+mod handle;
 mod ignores;
 mod locks;
 mod names;
@@ -19,7 +20,6 @@ mod reserved;
 mod resolve;
 mod roots;
 mod siblings;
-mod spot;
 mod transfer;
 mod tree;
 mod undo;
@@ -35,21 +35,21 @@ use parking_lot::Mutex;
 pub(crate) use attributes::Attributes;
 pub(crate) use command::{CommandPermit, Ended, Mask, MaskKind, Outside, Thoroughness, View};
 pub(crate) use commit::{DiskFeatures, probe_disk};
-pub(crate) use consent::{Asked, Consent, Desk, MOST_ASKED, Need, Preview, Standing};
+pub(crate) use consent::{Asked, Consent, Desk, MAX_ASKED, Need, Preview, Standing};
 pub(crate) use git_index::tracked_paths;
-pub(crate) use read::{Facts, ReadPermit};
+pub(crate) use handle::remove_tree;
+pub(crate) use read::{EntryInfo, ReadPermit};
 pub(crate) use roots::normalise;
-pub(crate) use spot::remove_tree;
 pub(crate) use transfer::{Subject, Transfer};
 pub(crate) use undo::{KeptCall, Reason, Restoration, Store as UndoStore, Undo};
 pub(crate) use walk::{Found, Selection, WalkPermit};
 pub(crate) use write::WritePermit;
 
-use crate::audit::Trail;
-use crate::failure::Error;
-use crate::limits::Limits;
-use crate::pace::Pace;
-use crate::policy::{Judge, Policy};
+use crate::audit::CallRecorder;
+use crate::base::control::CallControl;
+use crate::base::failure::Error;
+use crate::base::limits::Limits;
+use crate::policy::{DecisionCache, Policy};
 
 pub(crate) struct Workspace {
     roots: roots::Roots,
@@ -67,18 +67,18 @@ pub(crate) struct Workspace {
 pub(crate) struct Access<'a> {
     workspace: &'a Workspace,
     policy: &'a Policy,
-    judge: &'a Judge,
-    trail: &'a Trail<'a>,
-    pub pace: &'a Pace,
+    cache: &'a DecisionCache,
+    recorder: &'a CallRecorder<'a>,
+    pub control: &'a CallControl,
     pub limits: &'a Limits,
     consent: Option<&'a Consent<'a>>,
     deferred: Option<Arc<Mutex<consent::Deferred>>>,
     /// A draft that is asked alongside the policy, only to record where it differs.
-    trial: Option<(&'a Policy, &'a Judge)>,
+    trial: Option<(&'a Policy, &'a DecisionCache)>,
 }
 
 impl<'a> Access<'a> {
-    pub(crate) fn with(self, consent: &'a Consent<'a>, trial: Option<(&'a Policy, &'a Judge)>) -> Self {
+    pub(crate) fn with(self, consent: &'a Consent<'a>, trial: Option<(&'a Policy, &'a DecisionCache)>) -> Self {
         Self {
             consent: Some(consent),
             trial,
@@ -159,17 +159,17 @@ impl Workspace {
 
     pub(crate) fn access<'a>(
         &'a self,
-        (policy, judge): (&'a Policy, &'a Judge),
-        trail: &'a Trail<'a>,
-        pace: &'a Pace,
+        (policy, cache): (&'a Policy, &'a DecisionCache),
+        recorder: &'a CallRecorder<'a>,
+        control: &'a CallControl,
         limits: &'a Limits,
     ) -> Access<'a> {
         Access {
             workspace: self,
             policy,
-            judge,
-            trail,
-            pace,
+            cache,
+            recorder,
+            control,
             limits,
             consent: None,
             deferred: None,

@@ -5,8 +5,8 @@ use std::io;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::spot::{Folder, kind_of};
-use crate::failure::{Code, if_it_opens};
+use super::handle::{Folder, kind_of};
+use crate::base::failure::{Code, if_it_opens};
 use crate::policy::{Kind, fold};
 
 /// `name` exists in `folder`, but a disk that ignores case or normalises Unicode may store it

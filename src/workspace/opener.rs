@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 
 use super::Access;
+use super::handle::{EntryHandle, Folder};
 use super::roots::{Root, Roots};
-use super::spot::{Folder, Spot};
 
 pub(super) struct Opener {
     tops: Vec<Folder>,
@@ -31,14 +31,14 @@ impl Opener {
         let top = || self.tops.iter().find(|top| path.starts_with(&top.path));
         let mut folder = self.way.last().or_else(top).ok_or(io::ErrorKind::NotFound)?.clone();
         for name in path.iter().skip(folder.path.iter().count()) {
-            folder = folder.spot(name).open_folder()?.0;
+            folder = folder.entry_handle(name).open_folder()?.0;
             self.way.push(folder.clone());
         }
         Ok(folder)
     }
 
-    pub(super) fn spot(&mut self, path: &Path) -> io::Result<Spot> {
+    pub(super) fn entry_handle(&mut self, path: &Path) -> io::Result<EntryHandle> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
-        Ok(self.folder(parent)?.spot(name))
+        Ok(self.folder(parent)?.entry_handle(name))
     }
 }

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use overview::{ENTRY_ACTIONS, Right, Sighting};
 
+use super::handle::never_served;
 use super::reserved::Reserved;
 use super::resolve::Lookup;
 use super::roots::{Root, Roots, normalise};
-use super::spot::never_served;
 use super::{Access, Workspace};
-use crate::failure::{At, Code, Error, Outcome};
+use crate::base::failure::{At, Code, Error, Outcome};
 use crate::policy::{Action, CommandLine, Kind};
 
 impl Workspace {

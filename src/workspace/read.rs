@@ -8,16 +8,16 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
 use super::Access;
+use super::handle::{EntryHandle, kind_of, never_served};
 use super::resolve::{Located, Lookup};
-use super::spot::{Spot, kind_of, never_served};
-use crate::failure::{At, Outcome};
-use crate::pace::{Pace, Paced};
+use crate::base::control::{CallControl, CheckedReader};
+use crate::base::failure::{At, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
 
 /// The bytes of one regular file that the agent may read.
 pub(crate) struct ReadPermit<'a> {
-    file: Paced<'a, File>,
+    file: CheckedReader<'a, File>,
     pub path: PathBuf,
     pub size: u64,
     /// Bytes read from the start. `None` after a seek.
@@ -26,9 +26,9 @@ pub(crate) struct ReadPermit<'a> {
 }
 
 impl<'a> ReadPermit<'a> {
-    pub(super) fn new((file, metadata): (File, Metadata), path: PathBuf, pace: &'a Pace) -> Self {
+    pub(super) fn new((file, metadata): (File, Metadata), path: PathBuf, control: &'a CallControl) -> Self {
         Self {
-            file: pace.reader(file),
+            file: control.reader(file),
             path,
             size: metadata.len(),
             offset: Some(0),
@@ -59,7 +59,7 @@ impl Seek for ReadPermit<'_> {
 }
 
 /// What `list` lets an agent know. For a link, all but `is_link` describe its target.
-pub(crate) struct Facts {
+pub(crate) struct EntryInfo {
     pub path: PathBuf,
     pub size: u64,
     pub mode: u32,
@@ -80,7 +80,7 @@ impl<'a> Access<'a> {
             let entry = access.find(asked, [Kind::File])?;
             access.require_on(&[Action::Read], &entry, Kind::File).map(|()| entry)
         })?;
-        Ok(ReadPermit::new(open_regular(&entry)?, entry.spot.path, self.pace))
+        Ok(ReadPermit::new(open_regular(&entry)?, entry.handle.path, self.control))
     }
 
     pub(crate) fn exists(&self, asked: &str) -> Outcome<bool> {
@@ -99,24 +99,30 @@ impl<'a> Access<'a> {
         self.require_kind(&entry, &kinds).map(|_| entry)
     }
 
-    pub(crate) fn inspect(&self, asked: &str) -> Outcome<Facts> {
+    pub(crate) fn inspect(&self, asked: &str) -> Outcome<EntryInfo> {
         let entry = self.together(|access| access.find(asked, [Kind::File, Kind::Directory]))?;
         let metadata = entry.found.as_ref().ok_or(io::ErrorKind::NotFound.into()).at(asked)?;
-        Ok(self.facts(&entry.spot, metadata, &entry.names, &entry.links))
+        Ok(self.entry_info(&entry.handle, metadata, &entry.names, &entry.links))
     }
 
-    pub(super) fn facts(&self, spot: &Spot, metadata: &Metadata, names: &[PathBuf], links: &[PathBuf]) -> Facts {
+    pub(super) fn entry_info(
+        &self,
+        handle: &EntryHandle,
+        metadata: &Metadata,
+        names: &[PathBuf],
+        links: &[PathBuf],
+    ) -> EntryInfo {
         let kind = kind_of(metadata.file_type());
         let allows = |action| self.allows(&[action], names, kind) && self.allows(&[action], links, Kind::Symlink);
-        let dir = &spot.folder.dir;
-        let name = &spot.name;
+        let dir = &handle.folder.dir;
+        let name = &handle.name;
         let (to_read, to_write) = match kind {
             Kind::Directory => (Action::List, Action::Create),
             _ => (Action::Read, Action::Write),
         };
         let time = |time: io::Result<cap_std::time::SystemTime>| time.ok().map(|time| time.into_std());
-        Facts {
-            path: links.first().unwrap_or(&spot.path).clone(),
+        EntryInfo {
+            path: links.first().unwrap_or(&handle.path).clone(),
             size: metadata.len(),
             mode: platform::mode(metadata),
             hard_links: metadata.nlink(),
@@ -135,7 +141,7 @@ impl<'a> Access<'a> {
 /// Merely opening a device can have effects, so the kind is checked before as well as after.
 pub(super) fn open_regular(entry: &Located) -> Outcome<(File, Metadata)> {
     if entry.found.as_ref().is_some_and(Metadata::is_file) {
-        entry.spot.open_file()
+        entry.handle.open_file()
     } else {
         Err(never_served())
     }

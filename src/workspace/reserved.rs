@@ -5,13 +5,13 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::Metadata;
 
-use super::resolve::MOST_LINKS;
+use super::handle::identity;
+use super::resolve::MAX_LINKS;
 use super::roots::Roots;
-use super::spot::identity;
-use crate::failure::{Code, Error, Failure};
-use crate::host;
+use crate::base::failure::{Code, Error, Failure};
 use crate::platform;
 use crate::policy::fold;
+use crate::trusted::host;
 
 pub(super) const STAGING_PREFIX: &str = ".fsgate-stage-";
 
@@ -108,7 +108,7 @@ pub(super) fn trace(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
             real = match next.read_link() {
                 // Without its separator, a drive stands for its current folder.
                 _ if matches!(component, Component::Prefix(_)) => next,
-                Ok(target) if *hops < MOST_LINKS => {
+                Ok(target) if *hops < MAX_LINKS => {
                     *hops += 1;
                     links.push(next);
                     follow(&real.join(target), links, hops)

@@ -9,14 +9,14 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::Metadata;
 
+use super::handle::{EntryHandle, Folder, kind_of};
 use super::roots::normalise;
-use super::spot::{Folder, Spot, kind_of};
 use super::{Access, names, reserved};
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
 
-pub(super) const MOST_LINKS: usize = 40;
+pub(super) const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Lookup {
@@ -32,8 +32,8 @@ pub(super) enum Lookup {
 pub(super) struct Located<'p> {
     pub asked: &'p str,
     /// The entry, or else the first component of its path that is missing.
-    pub spot: Spot,
-    /// The missing components below `spot`.
+    pub handle: EntryHandle,
+    /// The missing components below `handle`.
     pub below: Vec<OsString>,
     pub found: Option<Metadata>,
     /// The entry's real path, then each other name that it was reached by.
@@ -48,7 +48,7 @@ impl Located<'_> {
     pub(super) fn path(&self) -> PathBuf {
         self.below
             .iter()
-            .fold(self.spot.path.clone(), |path, name| path.join(name))
+            .fold(self.handle.path.clone(), |path, name| path.join(name))
     }
 
     pub(super) fn kind(&self) -> Option<Kind> {
@@ -71,7 +71,7 @@ struct Route {
     reason = "the large variant is the usual one, and is never stored"
 )]
 enum Leg {
-    Arrived(Spot, Option<Metadata>, Vec<OsString>),
+    Arrived(EntryHandle, Option<Metadata>, Vec<OsString>),
     Restart(PathBuf),
 }
 
@@ -82,14 +82,14 @@ impl Access<'_> {
         let mut route = Route::default();
         let mut path = self.workspace.roots.spell(asked)?;
         let arrival = loop {
-            self.pace.check()?;
-            if route.links.len() > MOST_LINKS {
+            self.control.check()?;
+            if route.links.len() > MAX_LINKS {
                 let message = format!("'{asked}' leads through a loop of links. Delete one of them.");
                 break Err(Code::Validation.because("link_loop", message));
             }
             match self.leg(&path, lookup, asked, &mut route) {
                 Ok(Leg::Restart(next)) => path = next,
-                Ok(Leg::Arrived(spot, found, below)) => break Ok((spot, found, below)),
+                Ok(Leg::Arrived(handle, found, below)) => break Ok((handle, found, below)),
                 Err(failure) => break Err(failure),
             }
         };
@@ -109,11 +109,11 @@ impl Access<'_> {
         self.require_unforbidden(&links, Kind::Symlink, asked)?;
         self.require(&[Action::List], &final_links, Kind::Symlink, asked)?;
         self.require(&[Action::List], &names, kind, asked)?;
-        let (spot, found, below) = arrival?;
+        let (handle, found, below) = arrival?;
         let dangling = found.is_none() && tail.is_some_and(|tail| below.len() >= tail);
         Ok(Located {
             asked,
-            spot,
+            handle,
             below,
             found,
             names,
@@ -151,72 +151,78 @@ impl Access<'_> {
                 if is_last {
                     route.names.push(here);
                     let metadata = root.folder().dir.dir_metadata().at(asked)?;
-                    return Ok(Leg::Arrived(root.spot(), Some(metadata), Vec::new()));
+                    return Ok(Leg::Arrived(root.entry_handle(), Some(metadata), Vec::new()));
                 }
                 platform::require_plain_names(rest, asked)?;
                 inside = Some(root.folder());
                 continue;
             };
-            let step = self.step(folder.spot(component.as_os_str()), lookup, is_last, asked);
-            if let Ok((spot, _)) = &step {
-                here.clone_from(&spot.path);
+            let step = self.step(folder.entry_handle(component.as_os_str()), lookup, is_last, asked);
+            if let Ok((handle, _)) = &step {
+                here.clone_from(&handle.path);
             }
             if !matches!(step, Ok((_, Step::Into(_)))) {
                 route.names.push(normalise(&here.join(rest)));
             }
             match step.at(asked)? {
                 (_, Step::Into(next)) => inside = Some(next),
-                (spot, Step::Link(target)) => {
+                (handle, Step::Link(target)) => {
                     let left = rest.components().count();
                     route.tail = Some(route.tail.map_or(left, |tail| tail.min(left)));
                     route.final_links.extend(is_last.then(|| here.clone()));
                     route.links.push(here);
-                    return Ok(Leg::Restart(spot.folder.path.join(target).join(rest)));
+                    return Ok(Leg::Restart(handle.folder.path.join(target).join(rest)));
                 }
                 (_, Step::End(_)) if rest.components().any(|part| part == Component::ParentDir) => {
                     return Err(Failure::not_found(asked));
                 }
-                (spot, Step::End(found)) => {
-                    return Ok(Leg::Arrived(spot, found, rest.iter().map(Into::into).collect()));
+                (handle, Step::End(found)) => {
+                    return Ok(Leg::Arrived(handle, found, rest.iter().map(Into::into).collect()));
                 }
             }
         }
         Err(roots.escape(asked))
     }
 
-    fn step(&self, mut spot: Spot, lookup: Lookup, is_last: bool, asked: &str) -> io::Result<(Spot, Step)> {
-        let folder = spot.folder.clone();
+    fn step(
+        &self,
+        mut handle: EntryHandle,
+        lookup: Lookup,
+        is_last: bool,
+        asked: &str,
+    ) -> io::Result<(EntryHandle, Step)> {
+        let folder = handle.folder.clone();
         let visible = |name: &_, kind| self.allows(&[Action::List], &[folder.path.join(name)], kind);
-        let mut found = spot.look()?;
+        let mut found = handle.look()?;
         if found.is_some() {
-            let name = names::stored(&folder, &spot.name)?;
-            if name != spot.name {
-                spot = folder.spot(name);
+            let name = names::stored(&folder, &handle.name)?;
+            if name != handle.name {
+                handle = folder.entry_handle(name);
             }
         } else if lookup == Lookup::Read
-            && let Some(name) = names::look_alike(&folder, &spot.name, visible)?
+            && let Some(name) = names::look_alike(&folder, &handle.name, visible)?
         {
-            spot = folder.spot(name);
-            found = spot.look()?;
+            handle = folder.entry_handle(name);
+            found = handle.look()?;
         }
         let step = match found {
             Some(link) if link.is_symlink() && !(is_last && lookup == Lookup::Entry) => {
-                Step::Link(folder.dir.read_link_contents(&spot.name)?)
+                Step::Link(folder.dir.read_link_contents(&handle.name)?)
             }
-            Some(metadata) if metadata.is_dir() && !is_last => Step::Into(self.enter(&spot, asked)?),
+            Some(metadata) if metadata.is_dir() && !is_last => Step::Into(self.enter(&handle, asked)?),
             // A file where a folder should be: to a reader, the path just is not there.
-            Some(_) if !is_last && lookup != Lookup::Read && visible(&spot.name, Kind::File) => {
+            Some(_) if !is_last && lookup != Lookup::Read && visible(&handle.name, Kind::File) => {
                 return Err(io::ErrorKind::NotADirectory.into());
             }
             Some(_) if !is_last => Step::End(None),
             found => Step::End(found),
         };
-        Ok((spot, step))
+        Ok((handle, step))
     }
 
     /// Opens a folder, unless it is one of the gateway's.
-    pub(super) fn enter(&self, spot: &Spot, asked: &str) -> io::Result<Folder> {
-        let (folder, metadata) = spot.open_folder()?;
+    pub(super) fn enter(&self, handle: &EntryHandle, asked: &str) -> io::Result<Folder> {
+        let (folder, metadata) = handle.open_folder()?;
         if self.workspace.reserved.hides_folder(&metadata) {
             return Err(reserved::refusal(asked).into());
         }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::spot::{Folder, Spot, identity};
-use crate::failure::{At, Code, Error, Failure, Outcome, if_it_opens};
-use crate::host;
+use super::handle::{EntryHandle, Folder, identity};
+use crate::base::failure::{At, Code, Error, Failure, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
+use crate::trusted::host;
 
 const LONGEST_PATH: usize = 4096;
 
@@ -94,8 +94,8 @@ impl Root {
         Ok(())
     }
 
-    pub(super) fn spot(&self) -> Spot {
-        Spot {
+    pub(super) fn entry_handle(&self) -> EntryHandle {
+        EntryHandle {
             folder: self.folder(),
             name: ".".into(),
             path: self.path.clone(),

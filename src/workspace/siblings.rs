@@ -49,7 +49,7 @@ impl Siblings<'_> {
         let mut is_readable = true;
         for (folder, entry) in &mut self.views {
             entry.become_child(folder, name, kind);
-            let [list, read] = self.access.policy.observe(self.access.judge, entry, &mut self.last);
+            let [list, read] = self.access.policy.observe(self.access.cache, entry, &mut self.last);
             (list == Verdict::Allow).then_some(())?;
             is_readable &= read == Verdict::Allow;
         }

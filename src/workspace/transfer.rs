@@ -5,15 +5,15 @@ use std::io;
 
 use super::commit::{ChangeSet, EntryChange, Operation, Staging, Step};
 use super::consent::{Preview, Previewer};
+use super::handle::identity;
 use super::locks::{Claim, Reach, lock_entry};
 use super::opener::Opener;
 use super::resolve::{Located, Lookup};
-use super::spot::identity;
 use super::tree::{Node, Place, copy_tree};
 use super::undo::Keeping;
 use super::write::require_file_name;
 use super::{Access, Attributes};
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::policy::{Action, Kind};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +83,7 @@ impl<'a> Access<'a> {
             Operation::Create
         };
         let mut steps = Vec::from_iter((!is_plain_rename).then(|| Step {
-            path: sides.target.spot.path.clone(),
+            path: sides.target.handle.path.clone(),
             operation,
         }));
         steps.extend((sides.way == Way::CopyAndDelete).then(|| Step {
@@ -116,7 +116,7 @@ impl<'a> Access<'a> {
                 .collect();
             copy_tree(
                 staging,
-                (&sides.new, &sides.source.spot, &staged),
+                (&sides.new, &sides.source.handle, &staged),
                 &mut arrivals.into_iter(),
                 sides.way != Way::Copy,
             )
@@ -162,7 +162,7 @@ impl<'a> Access<'a> {
         let mut changes = self.require_room(&target, expected)?;
         let new = self.survey(&source)?;
         let old = target.found.is_some().then(|| self.survey(&target)).transpose()?;
-        let is_other_disk = source.spot.folder.device != target.spot.folder.device;
+        let is_other_disk = source.handle.folder.device != target.handle.folder.device;
         let way = if way == Way::Rename && is_other_disk {
             Way::CopyAndDelete
         } else {
@@ -184,7 +184,7 @@ impl<'a> Access<'a> {
             let index = changes.len();
             if way == Way::Rename && after.is_some() {
                 let origin = departed
-                    .get(&place.in_tree(&sides.source.spot.path))
+                    .get(&place.in_tree(&sides.source.handle.path))
                     .and_then(|from| changes.get_mut(*from));
                 origin
                     .into_iter()
@@ -213,12 +213,12 @@ impl<'a> Access<'a> {
                 let mut preview = Preview::bare(action, place.path(), kind);
                 let source = place.in_tree(&sides.source.path());
                 let with_text = self.allows(&[Action::List, Action::Read], std::slice::from_ref(&source), kind);
-                let filled = opener.spot(&source).and_then(|spot| {
-                    preview.mode = spot
+                let filled = opener.entry_handle(&source).and_then(|handle| {
+                    preview.mode = handle
                         .look()?
                         .filter(|found| found.is_file())
                         .map(|file| Attributes::of(&file).mode);
-                    previewer.fill(&mut preview, &spot, with_text)
+                    previewer.fill(&mut preview, &handle, with_text)
                 });
                 filled.at(sides.source.asked)?;
                 previews.push(preview);

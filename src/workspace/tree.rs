@@ -10,11 +10,11 @@ use cap_std::fs::{File, Metadata};
 use super::Access;
 use super::commit::{Form, Staging, Version};
 use super::decide::{Refused, names_of_child};
+use super::handle::{EntryHandle, kind_of, never_served};
 use super::reserved::is_staging;
 use super::resolve::Located;
-use super::spot::{Spot, kind_of, never_served};
-use crate::digest::pour;
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::base::digest::pour;
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
 
@@ -102,22 +102,28 @@ impl Access<'_> {
     pub(super) fn survey(&self, top: &Located) -> Outcome<Node> {
         let metadata = top.found.as_ref().ok_or_else(|| Failure::not_found(top.asked))?;
         let mut entries = 0;
-        let node = self.survey_at(&top.spot, metadata, &Place::top(top), &mut entries)?;
-        self.trail.listed(entries as u64);
+        let node = self.survey_at(&top.handle, metadata, &Place::top(top), &mut entries)?;
+        self.recorder.listed(entries as u64);
         Ok(node)
     }
 
-    fn survey_at(&self, spot: &Spot, metadata: &Metadata, place: &Place, entries: &mut usize) -> Outcome<Node> {
+    fn survey_at(
+        &self,
+        handle: &EntryHandle,
+        metadata: &Metadata,
+        place: &Place,
+        entries: &mut usize,
+    ) -> Outcome<Node> {
         let mut node = Node {
-            name: spot.name.clone(),
+            name: handle.name.clone(),
             version: Version::of(metadata),
             children: Vec::new(),
         };
         if !metadata.is_dir() {
             return Ok(node);
         }
-        self.pace.step()?;
-        let folder = self.enter(spot, place.asked).at(place.shown())?;
+        self.control.step()?;
+        let folder = self.enter(handle, place.asked).at(place.shown())?;
         let mut listed = folder
             .entries()
             .and_then(Iterator::collect::<io::Result<Vec<_>>>)
@@ -136,9 +142,9 @@ impl Access<'_> {
         for (name, file_type) in listed {
             let place = place.child(&name);
             self.require_in_tree(&[Action::List], &place, kind_of(file_type))?;
-            let spot = folder.spot(name);
-            if let Some(metadata) = spot.look().at(place.shown())? {
-                node.children.push(self.survey_at(&spot, &metadata, &place, entries)?);
+            let handle = folder.entry_handle(name);
+            if let Some(metadata) = handle.look().at(place.shown())? {
+                node.children.push(self.survey_at(&handle, &metadata, &place, entries)?);
             }
         }
         Ok(node)
@@ -148,13 +154,13 @@ impl Access<'_> {
 /// Copies exactly the surveyed entries. `changes` gives the index of each one's change, parents first.
 pub(super) fn copy_tree(
     staging: &mut Staging,
-    (node, from, to): (&Node, &Spot, &Spot),
+    (node, from, to): (&Node, &EntryHandle, &EntryHandle),
     changes: &mut impl Iterator<Item = usize>,
     keep_owner: bool,
 ) -> io::Result<()> {
-    let pace = staging.access.pace;
+    let control = staging.access.control;
     let change = changes.next().unwrap_or(usize::MAX);
-    pace.step()?;
+    control.step()?;
     let (source, metadata, copy, digest) = match node.version.form {
         Form::Link => {
             platform::copy_link(&from.folder.dir, &from.name, &to.folder.dir, &to.name)?;
@@ -164,7 +170,7 @@ pub(super) fn copy_tree(
         Form::File => {
             let (source, metadata) = from.open_file()?;
             let (_, copy, digest) =
-                Staging::write_file(to, platform::private_file(), |out| pour(pace.reader(&source), out))?;
+                Staging::write_file(to, platform::private_file(), |out| pour(control.reader(&source), out))?;
             (source, metadata, copy, Some(digest))
         }
         Form::Folder => {
@@ -174,7 +180,11 @@ pub(super) fn copy_tree(
             for child in &node.children {
                 copy_tree(
                     staging,
-                    (child, &source.spot(&child.name), &copy.spot(&child.name)),
+                    (
+                        child,
+                        &source.entry_handle(&child.name),
+                        &copy.entry_handle(&child.name),
+                    ),
                     changes,
                     keep_owner,
                 )?;

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use cap_std::fs::FileType;
 
 use super::decide::names_of_child;
+use super::handle::{Folder, kind_of};
 use super::ignores::Ignores;
-use super::spot::{Folder, kind_of};
-use super::{Access, Facts, ReadPermit};
+use super::{Access, EntryInfo, ReadPermit};
 use crate::audit::Counts;
-use crate::failure::{At, Outcome, if_it_is_served, if_it_opens};
+use crate::base::failure::{At, Outcome, if_it_is_served, if_it_opens};
 use crate::policy::{Action, Kind};
 
 pub(crate) struct Selection<'a> {
@@ -101,7 +101,7 @@ pub(crate) struct Found<'a> {
 impl<'a> Access<'a> {
     pub(crate) fn walk(&'a self, asked: &'a str, selection: Selection<'a>) -> Outcome<WalkPermit<'a>> {
         let start = self.together(|access| access.find(asked, [Kind::Directory]))?;
-        let folder = self.enter(&start.spot, asked).at(asked)?;
+        let folder = self.enter(&start.handle, asked).at(asked)?;
         let ignores = if selection.respect_gitignore {
             self.ignores_above(&folder.path).at(asked)?
         } else {
@@ -156,7 +156,7 @@ impl<'a> WalkPermit<'a> {
         for (number, entry) in parent.folder.entries()?.enumerate() {
             // Globs can make a single entry slow.
             if number % 256 == 0 || self.excluded.has_wildcards() || rules.has_wildcards() {
-                access.pace.check()?;
+                access.control.check()?;
             }
             let (name, file_type) = entry?;
             let ignores = |rules: &Ignores| rules.covers(&parent.folder.path, &name, file_type.is_dir());
@@ -176,7 +176,7 @@ impl<'a> WalkPermit<'a> {
                 )
             {
                 access
-                    .trail
+                    .recorder
                     .passed_over(|counts| counts.hidden += 1, refused.decision());
                 continue;
             }
@@ -230,16 +230,16 @@ impl<'a> WalkPermit<'a> {
                     self.stack.clear();
                     break;
                 }
-                access.pace.check()?;
+                access.control.check()?;
                 self.yielded += 1;
                 return Ok(Some(found));
             }
             if level.pruned.remove(found.name()) {
                 continue;
             }
-            access.pace.step()?;
+            access.control.step()?;
             let ignores = level.ignores.clone();
-            let entered = access.enter(&found.parent.folder.spot(found.name()), self.asked);
+            let entered = access.enter(&found.parent.folder.entry_handle(found.name()), self.asked);
             let descended = entered.and_then(|folder| {
                 self.descend(
                     Parent {
@@ -268,7 +268,7 @@ impl<'a> Iterator for WalkPermit<'a> {
 
 impl Drop for WalkPermit<'_> {
     fn drop(&mut self) {
-        self.access.trail.listed(self.yielded as u64);
+        self.access.recorder.listed(self.yielded as u64);
     }
 }
 
@@ -299,20 +299,20 @@ impl<'a> Found<'a> {
     }
 
     /// `None` if it is gone, or is a link to something that the agent may not know of.
-    pub(crate) fn facts(&self) -> Outcome<Option<Facts>> {
+    pub(crate) fn entry_info(&self) -> Outcome<Option<EntryInfo>> {
         if self.is_link() {
             // By the name that it was reached by, so that rules on that name hold too.
             let names = self.names();
             let name = names.last().and_then(|name| name.to_str());
             return name.map_or(Ok(None), |name| if_it_is_served(self.access.inspect(name)));
         }
-        let spot = self.parent.folder.spot(self.name());
-        let metadata = spot
+        let handle = self.parent.folder.entry_handle(self.name());
+        let metadata = handle
             .look()
             .ok()
             .flatten()
             .filter(|now| kind_of(now.file_type()) == kind_of(self.item.file_type));
-        Ok(metadata.map(|metadata| self.access.facts(&spot, &metadata, &self.names(), &[])))
+        Ok(metadata.map(|metadata| self.access.entry_info(&handle, &metadata, &self.names(), &[])))
     }
 
     /// Its path below the start folder. A walk yields keys in byte order.
@@ -327,13 +327,13 @@ impl<'a> Found<'a> {
             && let Err(refused) = access.weigh(&[Action::Read], &self.names(), Kind::File, |_, _, _| {})
         {
             access
-                .trail
+                .recorder
                 .passed_over(|counts: &mut Counts| counts.refused += 1, refused.decision());
             return Ok(None);
         }
         let opened = self.parent.folder.open_file(self.name());
         passing_over(
-            opened.and_then(|file| look(ReadPermit::new(file, self.path(), access.pace))),
+            opened.and_then(|file| look(ReadPermit::new(file, self.path(), access.control))),
             access,
             &self.parent.folder.path,
         )
@@ -358,7 +358,7 @@ impl<'a> Found<'a> {
 /// entry would be missed too.
 fn passing_over<T>(result: io::Result<T>, access: &Access, path: &Path) -> Outcome<Option<T>> {
     match if_it_opens(result).at(path.display())? {
-        None => access.pace.check().map(|()| None),
+        None => access.control.check().map(|()| None),
         value => Ok(value),
     }
 }

@@ -11,8 +11,8 @@ use super::read::open_regular;
 use super::resolve::{Located, Lookup};
 use super::undo::Keeping;
 use super::{Access, ReadPermit};
-use crate::digest::{pour, sha256_of};
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::base::digest::{pour, sha256_of};
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
 
@@ -48,7 +48,7 @@ impl<'a> Access<'a> {
 
     pub(crate) fn edit(&'a self, asked: &'a str, expected: Option<&str>) -> Outcome<(ReadPermit<'a>, WritePermit<'a>)> {
         let permit = self.write_permit(asked, Existing::Edit, expected)?;
-        let contents = ReadPermit::new(open_regular(&permit.target)?, permit.target.path(), self.pace);
+        let contents = ReadPermit::new(open_regular(&permit.target)?, permit.target.path(), self.control);
         Ok((contents, permit))
     }
 
@@ -73,7 +73,7 @@ impl<'a> Access<'a> {
         }
         permit.replace(|out| {
             if let Some((file, _)) = old {
-                pour(head.chain(self.pace.reader(file)), out)?;
+                pour(head.chain(self.control.reader(file)), out)?;
             }
             out.write_all(&tail)
         })
@@ -111,12 +111,12 @@ impl<'a> Access<'a> {
                     open_regular(&permit.target)?;
                 }
                 // A rename would get past a read-only mode.
-                platform::may_write(&permit.target.spot.folder.dir, &permit.target.spot.name).at(asked)?;
+                platform::may_write(&permit.target.handle.folder.dir, &permit.target.handle.name).at(asked)?;
             }
             Ok(permit)
         })?;
         if let Some((expected, file)) = expected.zip(permit.old.as_ref()) {
-            let digest = sha256_of(self.pace.reader(file)).at(asked)?;
+            let digest = sha256_of(self.control.reader(file)).at(asked)?;
             if !digest.eq_ignore_ascii_case(expected) {
                 return Err(changed(asked));
             }
@@ -171,7 +171,7 @@ impl<'a> Access<'a> {
         }
         if target.found.is_none() {
             let first_made = if target.below.is_empty() { kind } else { Kind::Directory };
-            self.require_name_unhidden(&target.spot.path, first_made, target.asked)?;
+            self.require_name_unhidden(&target.handle.path, first_made, target.asked)?;
         }
         let mut changes = Vec::new();
         for up in (1..=target.below.len()).rev() {
@@ -208,7 +208,7 @@ impl<'a> Access<'a> {
         let path = target.path();
         changes.push(EntryChange::create(&path, Form::Folder));
         let step = Step {
-            path: target.spot.path.clone(),
+            path: target.handle.path.clone(),
             operation: Operation::Create,
         };
         let build = |staging: &mut Staging| staging.make_parents(0, &path)?.create_folder().map(drop);
@@ -235,7 +235,7 @@ impl<'a> Access<'a> {
                 })?;
                 let kind = access.require_kind(&target, kinds)?;
                 access.require_on(&[Action::Delete], &target, kind)?;
-                let change = EntryChange::new(&target.spot.path, target.found.as_ref().map(Version::of), None);
+                let change = EntryChange::new(&target.handle.path, target.found.as_ref().map(Version::of), None);
                 Ok((target, access.decide_keeping(vec![change])?, claim))
             })?;
             let lock = lock_entry(&target, false)?;
@@ -243,7 +243,7 @@ impl<'a> Access<'a> {
         })?;
         if expected == Kind::Directory
             && target
-                .spot
+                .handle
                 .open_folder()
                 .and_then(|(folder, _)| folder.entries())
                 .at(asked)?
@@ -253,12 +253,12 @@ impl<'a> Access<'a> {
             return Err(io::Error::from(ErrorKind::DirectoryNotEmpty)).at(asked);
         }
         let step = Step {
-            path: target.spot.path.clone(),
+            path: target.handle.path.clone(),
             operation: Operation::Remove,
         };
         self.commit(
             ChangeSet {
-                locked: vec![target.spot.path],
+                locked: vec![target.handle.path],
                 ..ChangeSet::new(keeping, vec![step])
             },
             |_| Ok(()),
@@ -317,7 +317,7 @@ impl WritePermit<'_> {
             _claim,
         } = self;
         let step = Step {
-            path: target.spot.path.clone(),
+            path: target.handle.path.clone(),
             operation,
         };
         let set = ChangeSet {

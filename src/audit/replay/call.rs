@@ -10,8 +10,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::audit::{Change, Decision};
-use crate::caller::Caller;
-use crate::failure::Code;
+use crate::base::caller::Caller;
+use crate::base::failure::Code;
 use crate::policy::{Action, Entry, Kind, Verdict};
 
 /// A `call` or an `intent` record.

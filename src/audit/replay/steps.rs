@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::call::Call;
 use crate::audit::{Change, Decision};
-use crate::caller::Caller;
-use crate::policy::{Action, Entry, Judge, Kind, Policy, Resource, Step, Verdict};
+use crate::base::caller::Caller;
+use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Step, Verdict};
 
 /// A request whose verdict the draft changes.
 #[derive(Clone, Serialize)]
@@ -30,8 +30,8 @@ pub(crate) struct Difference {
 
 pub(super) struct Replay<'a> {
     policy: &'a Policy,
-    judge: Arc<Judge>,
-    judge_without_undo: Arc<Judge>,
+    cache: Arc<DecisionCache>,
+    cache_without_undo: Arc<DecisionCache>,
     call: &'a Call,
     recorded: HashSet<(Action, &'a Resource)>,
     first_folder: Option<PathBuf>,
@@ -47,8 +47,8 @@ impl<'a> Replay<'a> {
     pub(super) fn of(call: &'a Call, caller: &Caller, policy: &'a Policy, roots: &[String]) -> (Self, Option<&'a str>) {
         let mut replay = Self {
             policy,
-            judge: policy.judge(caller, call.started),
-            judge_without_undo: policy.judge(&caller.without_undo(), call.started),
+            cache: policy.decision_cache(caller, call.started),
+            cache_without_undo: policy.decision_cache(&caller.without_undo(), call.started),
             call,
             recorded: call
                 .decisions
@@ -75,9 +75,9 @@ impl<'a> Replay<'a> {
         } = decision;
         let own = self.policy.step(
             if decision.undoable {
-                &self.judge
+                &self.cache
             } else {
-                &self.judge_without_undo
+                &self.cache_without_undo
             },
             *action,
             resource,
@@ -178,7 +178,7 @@ impl<'a> Replay<'a> {
             undoable: true,
         };
         if !self.recorded.contains(&(action, &decision.resource)) {
-            let own = self.policy.step(&self.judge, action, &decision.resource);
+            let own = self.policy.step(&self.cache, action, &decision.resource);
             let step = self.with_needs(own, entry, action != Action::List, false);
             let verdict = if self.is_excused(&step) {
                 Verdict::Allow
@@ -191,11 +191,11 @@ impl<'a> Replay<'a> {
 
     /// A walk needs `list` on each folder that it enters. Any other path needs only that none is forbidden.
     fn with_needs(&mut self, own: Step, entry: &Entry, needs_list: bool, is_walked: bool) -> Step {
-        let listed = needs_list.then(|| self.policy.step(&self.judge, Action::List, &entry.into()));
+        let listed = needs_list.then(|| self.policy.step(&self.cache, Action::List, &entry.into()));
         let place = (entry.root().to_owned(), entry.location().with_file_name(""), is_walked);
         if self.last_obstacle.as_ref().is_none_or(|(last, _)| *last != place) {
             let start = self.first_folder.as_ref().filter(|_| is_walked);
-            let obstacle = self.policy.obstacle(&self.judge, entry, |folder, ruling| {
+            let obstacle = self.policy.obstacle(&self.cache, entry, |folder, ruling| {
                 ruling.forbids()
                     || (!ruling.allows() && start.is_some_and(|start| folder.location().starts_with(start)))
             });

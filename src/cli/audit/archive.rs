@@ -11,14 +11,14 @@ use super::verify::Checks;
 use crate::admin::Operator;
 use crate::audit::Archiving;
 use crate::audit::segments::total_bytes;
+use crate::base::failure::Error;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{count, inline, say};
 use crate::cli::{Answer, progress, when};
-use crate::failure::Error;
-use crate::host;
+use crate::trusted::host;
 
 #[derive(Args)]
-pub(in crate::cli) struct ArchiveFlags {
+pub(in crate::trusted::cli) struct ArchiveFlags {
     /// The folder to move them to, outside every root
     #[arg(long, value_name = "DIR", value_parser = path())]
     to: PathBuf,

@@ -9,13 +9,13 @@ use super::out_file::OutFile;
 use super::verify::Checks;
 use crate::admin::Operator;
 use crate::audit::Checkpoint;
+use crate::base::failure::Error;
 use crate::cli::Answer;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{complain, count, harmless, inline, say};
-use crate::failure::Error;
 
 #[derive(Args)]
-pub(in crate::cli) struct CheckpointFlags {
+pub(in crate::trusted::cli) struct CheckpointFlags {
     /// Write the checkpoint here [default: stdout]
     #[arg(long, value_name = "FILE", value_parser = path())]
     out: Option<PathBuf>,

@@ -19,8 +19,8 @@ use clap::Subcommand;
 use super::Answer;
 use super::flags::Shared;
 use crate::audit::segments::{self, Streams};
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 #[derive(Subcommand)]
 pub(super) enum AuditCommand {

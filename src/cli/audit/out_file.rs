@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
+use crate::trusted::host;
 
 pub(super) struct OutFile<'a> {
     path: &'a Path,

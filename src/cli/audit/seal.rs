@@ -6,13 +6,13 @@ use serde_json::json;
 use super::verify::Checks;
 use crate::admin::Operator;
 use crate::audit::DeadStream;
+use crate::base::failure::Error;
 use crate::cli::Answer;
 use crate::cli::flags::Shared;
 use crate::cli::terminal::{count, inline, is_confirmed, say};
-use crate::failure::Error;
 
 #[derive(Args)]
-pub(in crate::cli) struct SealFlags {
+pub(in crate::trusted::cli) struct SealFlags {
     /// At a terminal, do not ask to confirm
     #[arg(long, short)]
     yes: bool,

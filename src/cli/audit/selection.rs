@@ -4,10 +4,10 @@ use clap::Args;
 
 use crate::audit::segments::Line;
 use crate::audit::{Filter, PathPattern};
+use crate::base::failure::Error;
 use crate::cli::flags::Shared;
 use crate::cli::terminal::{complain, inline};
 use crate::cli::when::Period;
-use crate::failure::Error;
 use crate::policy::Verdict;
 
 const KINDS: [&str; 10] = [

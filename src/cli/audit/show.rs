@@ -12,16 +12,16 @@ use super::formats::Format;
 use super::selection::{Selection, Unreadable};
 use crate::audit::segments::{Streams, total_bytes};
 use crate::audit::{Filter, Found, Merge};
+use crate::base::digest::BLOCK;
+use crate::base::failure::Error;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{complain, count};
 use crate::cli::{Answer, progress};
-use crate::digest::BLOCK;
-use crate::failure::Error;
 
 const LOOK_EVERY: Duration = Duration::from_millis(300);
 
 #[derive(Args)]
-pub(in crate::cli) struct ShowFlags {
+pub(in crate::trusted::cli) struct ShowFlags {
     /// Show the call with this id in full
     #[arg(long, value_name = "ID")]
     call: Option<String>,

@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::Folders;
 use crate::audit::segments::{Streams, total_bytes};
 use crate::audit::{self, Checkpoint, Finding, Report, Trust};
+use crate::base::failure::Error;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{count, inline, say};
 use crate::cli::{Answer, progress};
-use crate::failure::Error;
-use crate::host;
+use crate::trusted::host;
 
 #[derive(Args)]
-pub(in crate::cli) struct VerifyFlags {
+pub(in crate::trusted::cli) struct VerifyFlags {
     #[command(flatten)]
     checks: Checks,
     /// Print the result as JSON

@@ -10,10 +10,10 @@ use serde_json::{Map, Value, json};
 
 use self::outline::{Mark, Outline, Row};
 use super::occasion::{Occasion, describe};
+use crate::base::failure::Error;
 use crate::cli::flags::Shared;
 use crate::cli::terminal::{complain, count, inline, say};
 use crate::cli::{Answer, progress};
-use crate::failure::Error;
 use crate::policy::{Kind, Verdict};
 use crate::workspace::preview::{ENTRY_ACTIONS, Sighting};
 
@@ -21,7 +21,7 @@ const USUAL_DEPTH: usize = 3;
 const LEGEND: &str = "l list, r read, c create, w write, d delete;  - denied, ? needs approval, * varies inside";
 
 #[derive(Args)]
-pub(in crate::cli) struct AccessFlags {
+pub(in crate::trusted::cli) struct AccessFlags {
     /// Where to start, as the agent would give it [default: each root]
     #[arg(value_name = "PATH")]
     start: Option<String>,
@@ -39,13 +39,13 @@ pub(in crate::cli) struct AccessFlags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &AccessFlags) -> Result<Answer, Error> {
-    let (rehearsal, caller, time) = flags.occasion.settle(shared)?;
-    if let Err(refusal) = rehearsal.require_any_tool(&caller, time) {
+    let (dry_run, caller, time) = flags.occasion.settle(shared)?;
+    if let Err(refusal) = dry_run.require_any_tool(&caller, time) {
         complain(&refusal.message);
         return Ok(Answer::No);
     }
     let roots = || {
-        rehearsal
+        dry_run
             .outermost_roots()
             .map(|root| root.to_string_lossy().into_owned())
             .collect()
@@ -54,7 +54,7 @@ pub(super) fn run(shared: &Shared, flags: &AccessFlags) -> Result<Answer, Error>
     let mut heading = Some(format!(
         "As {}, under {}",
         describe(&caller),
-        rehearsal.policy.source_names().join(", ")
+        dry_run.policy.source_names().join(", ")
     ));
     let mut print = |row: &Row| {
         if let Some(heading) = heading.take().filter(|_| !flags.json) {
@@ -94,7 +94,7 @@ pub(super) fn run(shared: &Shared, flags: &AccessFlags) -> Result<Answer, Error>
                 outline.add(Row::new(sighting))
             }
         };
-        rehearsal
+        dry_run
             .overview((&caller, time), start, deepest, see)
             .map_err(|failure| Error::new(failure.message))?;
         bar.finish_and_clear();

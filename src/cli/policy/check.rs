@@ -6,16 +6,16 @@ use clap::{Args, ValueHint};
 use serde_json::json;
 
 use super::occasion::nominal_roots;
+use crate::base::failure::Error;
 use crate::cli::Answer;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{count, inline, say};
-use crate::failure::Error;
 use crate::policy::{Policy, Severity, Source};
 use crate::tokens::TokenStore;
 use crate::tools::tool_names;
 
 #[derive(Args)]
-pub(in crate::cli) struct CheckFlags {
+pub(in crate::trusted::cli) struct CheckFlags {
     /// Further parts of the policy, as with --policy
     #[arg(value_name = "POLICY", value_parser = path(), value_hint = ValueHint::AnyPath)]
     parts: Vec<PathBuf>,

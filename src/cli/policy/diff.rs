@@ -7,16 +7,16 @@ use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::base::failure::Error;
 use crate::cli::flags::{Shared, path, seconds};
 use crate::cli::terminal::{inline, say};
 use crate::cli::{Answer, progress};
-use crate::failure::Error;
 use crate::gateway::Builder;
-use crate::host;
 use crate::policy::compare::{Comparison, Direction, Example, Finding, Setting, Side};
 use crate::policy::{Action, Kind, Resource, Verdict};
 use crate::sandbox::Line;
 use crate::tools::tool_names;
+use crate::trusted::host;
 
 /// The root of examples, if no flag names one.
 const SOME_ROOT: &str = "/srv/project";
@@ -24,7 +24,7 @@ const SOME_ROOT: &str = "/srv/project";
 const STACK_BYTES: usize = 512 << 20;
 
 #[derive(Args)]
-pub(in crate::cli) struct DiffFlags {
+pub(in crate::trusted::cli) struct DiffFlags {
     /// The policy in use: a .cedar file, a folder of them, or builtin:NAME
     #[arg(value_parser = path(), value_hint = ValueHint::AnyPath)]
     old: PathBuf,

@@ -5,16 +5,16 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
 use super::occasion::{Occasion, describe};
+use crate::base::failure::{Code, Error};
 use crate::cli::Answer;
 use crate::cli::flags::Shared;
 use crate::cli::terminal::{inline, say};
-use crate::failure::{Code, Error};
-use crate::gateway::rehearsal::Judgement;
+use crate::gateway::dry_run::Judgement;
 use crate::policy::question::{Ground, Question};
 use crate::policy::{Action, Verdict};
 
 #[derive(Args)]
-pub(in crate::cli) struct ExplainFlags {
+pub(in crate::trusted::cli) struct ExplainFlags {
     /// What the agent asks to do
     #[arg(ignore_case = true)]
     action: Action,
@@ -43,16 +43,16 @@ pub(super) fn run(shared: &Shared, flags: &ExplainFlags) -> Result<Answer, Error
             "--working-dir is for execute and connect. Paths start at the first root.",
         ));
     }
-    let (rehearsal, caller, time) = flags.occasion.settle(shared)?;
+    let (dry_run, caller, time) = flags.occasion.settle(shared)?;
     let question = Question {
         folder: working_dir.clone(),
         ..Question::new(*action, subject)
     };
-    let found = rehearsal
+    let found = dry_run
         .ask(&caller, time, &question)
         .map_err(|failure| Error::new(failure.message))?;
-    let grounds = rehearsal.grounds(&caller, time, &found.decisions);
-    let policy = rehearsal.policy.source_names();
+    let grounds = dry_run.grounds(&caller, time, &found.decisions);
+    let policy = dry_run.policy.source_names();
     if flags.json {
         let refusal = found.refusal.as_ref().map(
             |refusal| json!({ "code": refusal.code.as_str(), "reason": refusal.reason, "message": refusal.message }),

@@ -12,10 +12,10 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueHint};
 use serde_json::json;
 
+use crate::base::failure::Error;
 use crate::cli::Answer;
 use crate::cli::flags::path;
 use crate::cli::terminal::{inline, say};
-use crate::failure::Error;
 use crate::policy::SCHEMA;
 
 const STARTER: &str = r#"// Your rules. The guards of builtin:default lie on top of them, so secrets stay
@@ -36,7 +36,7 @@ const CASES: &str = include_str!("../../../policies/default.cases.toml");
 const NAMES: [&str; 3] = ["policy.cedar", "fsgate.cedarschema", "policy.cases.toml"];
 
 #[derive(Args)]
-pub(in crate::cli) struct InitFlags {
+pub(in crate::trusted::cli) struct InitFlags {
     /// The folder to write to. It is made if it is missing
     #[arg(value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     folder: PathBuf,

@@ -13,7 +13,7 @@ use clap::Subcommand;
 
 use super::Answer;
 use super::flags::Shared;
-use crate::failure::Error;
+use crate::base::failure::Error;
 
 #[derive(Subcommand)]
 pub(super) enum PolicyCommand {

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use clap::Args;
 use jiff::Timestamp;
 
-use crate::caller::Caller;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
 use crate::cli::flags::{Shared, absolute};
 use crate::cli::serve::current_folder;
 use crate::cli::terminal::inline;
-use crate::failure::Error;
-use crate::gateway::rehearsal::Rehearsal;
-use crate::host;
+use crate::gateway::dry_run::DryRun;
 use crate::policy::question::{Transport, arriving};
+use crate::trusted::host;
 
 /// The root of a command that looks at no file, if none is named.
 const ANY_ROOT: &str = "/project";
@@ -35,7 +35,7 @@ pub(super) struct Occasion {
 }
 
 impl Occasion {
-    pub(super) fn settle(&self, shared: &Shared) -> Result<(Rehearsal, Caller, Timestamp), Error> {
+    pub(super) fn settle(&self, shared: &Shared) -> Result<(DryRun, Caller, Timestamp), Error> {
         let caller = arriving(shared.caller(), self.transport, self.ip).map_err(Error::new)?;
         let caller = Caller {
             undoable: !self.not_undoable,
@@ -45,7 +45,7 @@ impl Occasion {
         if builder.roots.is_empty() {
             builder.roots.push(current_folder(true)?);
         }
-        Ok((builder.rehearsal()?, caller, self.time.unwrap_or_else(Timestamp::now)))
+        Ok((builder.dry_run()?, caller, self.time.unwrap_or_else(Timestamp::now)))
     }
 }
 

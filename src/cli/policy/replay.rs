@@ -5,15 +5,15 @@ use serde::Serialize;
 
 use crate::audit::replay::{Cause, Choice, Example, Group, Origin, Report, Unknown, replay};
 use crate::audit::segments;
+use crate::base::failure::Error;
 use crate::cli::flags::Shared;
 use crate::cli::terminal::{complain, count, inline, say};
 use crate::cli::when::Period;
 use crate::cli::{Answer, progress};
-use crate::failure::Error;
 
 #[derive(Args)]
 #[command(after_help = "With --agent NAME on the command line, only that agent's calls are replayed.")]
-pub(in crate::cli) struct ReplayFlags {
+pub(in crate::trusted::cli) struct ReplayFlags {
     #[command(flatten)]
     period: Period,
     /// Print the result as JSON

@@ -7,19 +7,19 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::occasion::{describe, nominal_roots};
+use crate::base::failure::{Code, Error};
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{inline, say};
 use crate::cli::{Answer, progress};
-use crate::failure::{Code, Error};
-use crate::gateway::rehearsal::Rehearsal;
-use crate::host;
+use crate::gateway::dry_run::DryRun;
 use crate::policy::cases::{Case, Suite};
 use crate::policy::{Action, Verdict};
+use crate::trusted::host;
 
 const ENDING: &str = ".cases.toml";
 
 #[derive(Args)]
-pub(in crate::cli) struct TestFlags {
+pub(in crate::trusted::cli) struct TestFlags {
     /// Files of cases, or folders of *.cases.toml. --policy and --lock-root replace what the files name
     #[arg(value_name = "CASES", required = true, value_parser = path(), value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
@@ -102,13 +102,13 @@ fn try_file(shared: &Shared, file: &Path) -> Result<Report, Error> {
         nominal_roots(&builder.roots)
     };
     let file = file.display().to_string();
-    let rehearsal = builder
-        .rehearsal_without_files()
+    let dry_run = builder
+        .dry_run_without_files()
         .map_err(|error| Error::new(format!("for {file}: {error}")))?;
     let bar = progress::count("Testing", Some(suite.cases.len() as u64));
     let attempt = |case: Case| {
         let line = case.line;
-        try_case(&rehearsal, case)
+        try_case(&dry_run, case)
             .map_err(|problem| Error::new(format!("cannot use the case at {file}:{line}: {problem}")))
     };
     let cases: Vec<Tried> = bar
@@ -116,7 +116,7 @@ fn try_file(shared: &Shared, file: &Path) -> Result<Report, Error> {
         .map(attempt)
         .collect::<Result<_, _>>()?;
     let passed = cases.iter().filter(|case| case.ok).count();
-    let policy = rehearsal.policy.source_names().into_iter().map(Into::into).collect();
+    let policy = dry_run.policy.source_names().into_iter().map(Into::into).collect();
     Ok(Report {
         file,
         policy,
@@ -127,7 +127,7 @@ fn try_file(shared: &Shared, file: &Path) -> Result<Report, Error> {
 }
 
 fn try_case(
-    rehearsal: &Rehearsal,
+    dry_run: &DryRun,
     Case {
         name,
         line,
@@ -138,7 +138,7 @@ fn try_case(
         rule,
     }: Case,
 ) -> Result<Tried, String> {
-    let found = rehearsal
+    let found = dry_run
         .ask(&caller, time, &question)
         .map_err(|failure| failure.message)?;
     // Spelled as in a rule, "/secrets/key" would be denied under any policy, and so prove nothing.

@@ -17,13 +17,13 @@ pub(crate) use store::{Request, Store};
 
 use super::withdrawal::Watch;
 use super::{Core, Target};
-use crate::audit::{Answer, Approval, Change, Status, Trail};
-use crate::caller::Caller;
-use crate::digest::{random, sha256};
-use crate::failure::{Code, Failure, Outcome};
+use crate::audit::{Answer, Approval, CallRecorder, Change, Status};
+use crate::base::caller::Caller;
+use crate::base::digest::{random, sha256};
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::Policy;
 use crate::tools::Question;
-use crate::workspace::{Asked, Desk, MOST_ASKED, Standing};
+use crate::workspace::{Asked, Desk, MAX_ASKED, Standing};
 
 /// Where a client may be asked to put the question to its user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -44,7 +44,7 @@ pub(super) struct Case<'a> {
     target: Target<'a>,
     arguments: &'a Value,
     policy: &'a Policy,
-    under_way: Option<(&'a Trail<'a>, &'a Watch)>,
+    under_way: Option<(&'a CallRecorder<'a>, &'a Watch)>,
     file: OnceLock<String>,
     running: Mutex<Option<commands::Running>>,
     has_admitted: AtomicBool,
@@ -143,9 +143,9 @@ impl<'a> Case<'a> {
         }
     }
 
-    pub(super) fn under_way(self, trail: &'a Trail<'a>, watch: &'a Watch) -> Self {
+    pub(super) fn under_way(self, recorder: &'a CallRecorder<'a>, watch: &'a Watch) -> Self {
         Self {
-            under_way: Some((trail, watch)),
+            under_way: Some((recorder, watch)),
             ..self
         }
     }
@@ -201,7 +201,7 @@ impl<'a> Case<'a> {
     fn record(&self, request: &Request) {
         self.under_way
             .iter()
-            .for_each(|(trail, _)| trail.rests_on(request.approval.clone()));
+            .for_each(|(recorder, _)| recorder.rests_on(request.approval.clone()));
     }
 
     /// Puts `asked` before a person, and tells the agent what to do next, in `failure`.
@@ -213,8 +213,8 @@ impl<'a> Case<'a> {
             };
             None
         };
-        if asked.needs.len().max(asked.changes.len()) > MOST_ASKED {
-            let message = format!("This needs approval for over {MOST_ASKED} changes, and made none. Do it in parts.");
+        if asked.needs.len().max(asked.changes.len()) > MAX_ASKED {
+            let message = format!("This needs approval for over {MAX_ASKED} changes, and made none. Do it in parts.");
             return refuse(Code::LimitExceeded, "too_much_to_approve", message);
         }
         let request = match self.file_request(asked) {

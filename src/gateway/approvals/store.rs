@@ -12,15 +12,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::audit::{Answer, Approval, Status};
-use crate::failure::Error;
-use crate::host;
+use crate::base::failure::Error;
 use crate::platform::{self, Dir};
+use crate::trusted::host;
 use crate::workspace::Asked;
 
 pub(super) const VERSION: u32 = 1;
 /// Of one agent. Past either limit, its oldest requests are dropped.
-const MOST_REQUESTS: usize = 32;
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_REQUESTS: usize = 32;
+const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Request {
@@ -220,7 +220,7 @@ impl Locked {
         let mut bytes = 0;
         for (newer, (_, size, name)) in own.iter().rev().enumerate() {
             bytes += size;
-            if newer + 1 >= MOST_REQUESTS || bytes > MOST_BYTES {
+            if newer + 1 >= MAX_REQUESTS || bytes > MAX_BYTES {
                 self.dir.remove_file(name)?;
             }
         }

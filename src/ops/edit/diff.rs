@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
-use crate::failure::Outcome;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::Outcome;
 
 const CONTEXT: usize = 4;
 /// The greedy search needs memory for the square of this.
-const MOST_GREEDY_CHANGES: usize = 2000;
+const MAX_GREEDY_CHANGES: usize = 2000;
 
-pub(super) fn unified(path: &str, before: &str, after: &str, pace: &Pace) -> Outcome<String> {
+pub(super) fn unified(path: &str, before: &str, after: &str, control: &CallControl) -> Outcome<String> {
     let [old, new] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
-    let steps = greedy(&old, &new, pace)?.unwrap_or_else(|| {
+    let steps = greedy(&old, &new, control)?.unwrap_or_else(|| {
         capture_diff_slices_deadline(
             Algorithm::Myers,
             &old,
@@ -66,14 +66,14 @@ pub(super) fn unified(path: &str, before: &str, after: &str, pace: &Pace) -> Out
     clippy::indexing_slicing,
     reason = "round d has d + 1 entries, and only its neighbours are looked up"
 )]
-fn greedy(old: &[&str], new: &[&str], pace: &Pace) -> Outcome<Option<Vec<DiffOp>>> {
+fn greedy(old: &[&str], new: &[&str], control: &CallControl) -> Outcome<Option<Vec<DiffOp>>> {
     // `rounds[d][r]` is how far into `old` a path of `d` changes gets, `r` of them removals.
     let mut rounds: Vec<Vec<usize>> = Vec::new();
     let adds = |last: &[usize], r: usize| r == 0 || (r < last.len() && last[r - 1] < last[r]);
     let mut r = 'search: loop {
-        pace.check()?;
+        control.check()?;
         let d = rounds.len();
-        if d > MOST_GREEDY_CHANGES {
+        if d > MAX_GREEDY_CHANGES {
             return Ok(None);
         }
         let mut round = Vec::with_capacity(d + 1);

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::nearest;
-use crate::failure::{Code, Failure, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Failure, Outcome};
 
 /// The range of `text` to replace, and what with.
-pub(super) fn find(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usize>, String)> {
+pub(super) fn find(text: &str, old: &str, new: &str, control: &CallControl) -> Outcome<(Range<usize>, String)> {
     if old.is_empty() && !text.is_empty() {
         return Err(Code::Validation.because("ambiguous_edit", "oldText is empty. Quote the text next to the place."));
     }
@@ -19,12 +19,12 @@ pub(super) fn find(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Ra
         .and_then(|rest| rest.find(old))
         .map(|offset| from + offset)
     {
-        pace.check()?;
+        control.check()?;
         starts.push(start);
         from = start + old.chars().next().map_or(1, char::len_utf8);
     }
     match starts[..] {
-        [] => by_lines(text, old, new, pace),
+        [] => by_lines(text, old, new, control),
         [start] => Ok((start..start + old.len(), new.into())),
         _ => Err(ambiguous(
             starts.iter().map(|&start| text[..start].matches('\n').count()),
@@ -43,7 +43,7 @@ fn ambiguous(lines: impl ExactSizeIterator<Item = usize>) -> Failure {
     Code::Validation.because("ambiguous_edit", message)
 }
 
-fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usize>, String)> {
+fn by_lines(text: &str, old: &str, new: &str, control: &CallControl) -> Outcome<(Range<usize>, String)> {
     let whole = old.strip_suffix('\n');
     let lines = Vec::from_iter(text.split('\n'));
     let wanted = Vec::from_iter(whole.unwrap_or(old).split('\n'));
@@ -51,7 +51,7 @@ fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usi
     let candidates = lines.split_at(lines.len() - usize::from(whole.is_some())).0;
     let mut places = Vec::new();
     for (first, window) in candidates.windows(wanted.len()).enumerate() {
-        pace.check()?;
+        control.check()?;
         if window
             .iter()
             .zip(&wanted)
@@ -61,7 +61,7 @@ fn by_lines(text: &str, old: &str, new: &str, pace: &Pace) -> Outcome<(Range<usi
         }
     }
     let (first, found) = match places[..] {
-        [] => return Err(Code::Validation.because("no_match", nearest::describe(text, &wanted, pace)?)),
+        [] => return Err(Code::Validation.because("no_match", nearest::describe(text, &wanted, control)?)),
         [place] => place,
         _ => return Err(ambiguous(places.iter().map(|(first, _)| *first))),
     };

@@ -10,9 +10,9 @@ use std::ops::Range;
 use encoding_rs::{Encoding, UTF_8};
 
 use super::charset::Charset;
-use crate::failure::{At, Code, Outcome};
-use crate::limits::Limits;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{At, Code, Outcome};
+use crate::base::limits::Limits;
 use crate::workspace::ReadPermit;
 
 pub(crate) struct Edit<'a> {
@@ -27,7 +27,7 @@ pub(crate) struct Edited {
 }
 
 /// Works out what the edits, in order, make of the file. Nothing is written.
-pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, pace: &Pace) -> Outcome<Edited> {
+pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, control: &CallControl) -> Outcome<Edited> {
     let path = file.path.display().to_string();
     let most = limits.request_bytes;
     let mut stored = Vec::new();
@@ -44,7 +44,7 @@ pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, pace: &Pa
         let old = document.normal(edit.old);
         let new = document.normal(edit.new);
         let step = |document: &mut Document| {
-            let (range, with) = matching::find(&document.text, &old, &new, pace)?;
+            let (range, with) = matching::find(&document.text, &old, &new, control)?;
             // The real encoding is unknown, so only bytes that were there already are safe to write.
             if document.charset == Charset::Latin1 && new.chars().any(|c| !c.is_ascii() && !old.contains(c)) {
                 let message = "the file is not UTF-8, so new text beyond ASCII would corrupt it. Keep to ASCII.";
@@ -62,7 +62,7 @@ pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, pace: &Pa
             failure
         })?;
     }
-    let diff = diff::unified(&path, &before, &document.shown(), pace)?;
+    let diff = diff::unified(&path, &before, &document.shown(), control)?;
     Ok(Edited {
         diff,
         bytes: Some(document.encode()?).filter(|bytes| *bytes != stored),

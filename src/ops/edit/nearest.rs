@@ -1,20 +1,20 @@
 //! Shows the lines most like a passage that was not found, so that the next try can quote them.
 
-use crate::failure::Outcome;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::Outcome;
 
 /// Only the passage's first lines are compared, which bounds the work for each line of the file.
 const COMPARED: usize = 8;
 const CONTEXT: usize = 2;
-const MOST_LINES: usize = 24;
-const MOST_CHARACTERS: usize = 300;
+const MAX_LINES: usize = 24;
+const MAX_CHARACTERS: usize = 300;
 
-pub(super) fn describe(text: &str, wanted: &[&str], pace: &Pace) -> Outcome<String> {
+pub(super) fn describe(text: &str, wanted: &[&str], control: &CallControl) -> Outcome<String> {
     let probes: Vec<_> = wanted.iter().take(COMPARED).map(|line| pairs(line)).collect();
     // For each line, how well the passage fits if it starts there.
     let mut scores = Vec::new();
     for line in text.lines() {
-        pace.check()?;
+        control.check()?;
         scores.push(0.0);
         let line = pairs(line);
         scores
@@ -32,19 +32,19 @@ pub(super) fn describe(text: &str, wanted: &[&str], pace: &Pace) -> Outcome<Stri
     let Some((first, _)) = best else {
         return Ok("oldText was not found, nor anything like it. Read the file again.".into());
     };
-    let count = (wanted.len() + 2 * CONTEXT).min(MOST_LINES);
+    let count = (wanted.len() + 2 * CONTEXT).min(MAX_LINES);
     let numbered = text
         .lines()
         .zip(1..)
         .skip(first.saturating_sub(CONTEXT))
         .take(count)
         .map(|(line, number)| {
-            let cut = if line.chars().nth(MOST_CHARACTERS).is_some() {
+            let cut = if line.chars().nth(MAX_CHARACTERS).is_some() {
                 " [cut]"
             } else {
                 ""
             };
-            format!("\n{number}: {line:.MOST_CHARACTERS$}{cut}")
+            format!("\n{number}: {line:.MAX_CHARACTERS$}{cut}")
         });
     let lines: String = numbered.collect();
     Ok(format!(

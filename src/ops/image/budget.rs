@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::failure::Outcome;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::Outcome;
 
 pub(super) struct Budget {
     queue: Mutex<Queue>,
@@ -37,7 +37,7 @@ impl Budget {
     }
 
     /// Waits until `cost` fits in `total` beside the earlier calls. A cost above it runs alone.
-    pub(super) fn take(&'static self, cost: u64, total: u64, pace: &Pace) -> Outcome<Share> {
+    pub(super) fn take(&'static self, cost: u64, total: u64, control: &CallControl) -> Outcome<Share> {
         let share = {
             let mut queue = self.queue.lock();
             queue.tickets += 1;
@@ -54,7 +54,7 @@ impl Budget {
             .sum::<u64>()
             > total
         {
-            pace.check()?;
+            control.check()?;
             self.released.wait_for(&mut queue, Duration::from_millis(50));
         }
         Ok(share)

@@ -12,8 +12,8 @@ use image::{ColorType, DynamicImage, GenericImageView, ImageBuffer, Pixel, image
 pub(super) use source::Source;
 use target::Target;
 
-use crate::failure::{Code, Outcome};
-use crate::limits::Limits;
+use crate::base::failure::{Code, Outcome};
+use crate::base::limits::Limits;
 use crate::workspace::Access;
 
 /// Width and height.
@@ -73,9 +73,9 @@ pub(crate) fn transform(access: &Access, from: &str, to: &str, edit: &Edit) -> O
         Step::Scale { .. } => pixels = centre(&pixels.into_rgba8(), size).into(),
         Step::Cut { x, y } => pixels = pixels.crop_imm(x, y, size.0, size.1),
         Step::Turn(turn) => pixels.apply_orientation(turn),
-        Step::Tilt { degrees } => pixels = rotate::tilt(pixels, degrees, size, access.pace)?,
+        Step::Tilt { degrees } => pixels = rotate::tilt(pixels, degrees, size, access.control)?,
     }
-    access.pace.step()?;
+    access.control.step()?;
     let bytes = target.encode(pixels, is_grey, picture.profile.take())?;
     permit.replace(|out| out.write_all(&bytes))?;
     Ok(size)

@@ -3,8 +3,8 @@
 use image::{DynamicImage, Pixel};
 
 use super::{Buffer, Size, is_deep};
-use crate::failure::Outcome;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::Outcome;
 
 /// The smallest canvas that holds the rotated image.
 pub(super) fn canvas((width, height): Size, degrees: f64) -> (u64, u64) {
@@ -15,14 +15,14 @@ pub(super) fn canvas((width, height): Size, degrees: f64) -> (u64, u64) {
 }
 
 /// Clockwise, about the centre, onto a transparent canvas.
-pub(super) fn tilt(pixels: DynamicImage, degrees: f64, canvas: Size, pace: &Pace) -> Outcome<DynamicImage> {
+pub(super) fn tilt(pixels: DynamicImage, degrees: f64, canvas: Size, control: &CallControl) -> Outcome<DynamicImage> {
     Ok(if is_deep(pixels.color()) {
-        resample(&pixels.into_rgba16(), degrees, canvas, pace, |sample| {
+        resample(&pixels.into_rgba16(), degrees, canvas, control, |sample| {
             (sample + 0.5) as u16
         })?
         .into()
     } else {
-        resample(&pixels.into_rgba8(), degrees, canvas, pace, |sample| {
+        resample(&pixels.into_rgba8(), degrees, canvas, control, |sample| {
             (sample + 0.5) as u8
         })?
         .into()
@@ -34,7 +34,7 @@ fn resample<P: Pixel<Subpixel: Into<f32>>>(
     source: &Buffer<P>,
     degrees: f64,
     (width, height): Size,
-    pace: &Pace,
+    control: &CallControl,
     round: impl Fn(f32) -> P::Subpixel,
 ) -> Outcome<Buffer<P>> {
     let (sin, cos) = degrees.to_radians().sin_cos();
@@ -48,7 +48,7 @@ fn resample<P: Pixel<Subpixel: Into<f32>>>(
         .chunks_exact_mut(width as usize)
         .enumerate()
     {
-        pace.step()?;
+        control.step()?;
         for (x, out) in line.iter_mut().enumerate() {
             let right = x as f64 - middle(width);
             let down = y as f64 - middle(height);

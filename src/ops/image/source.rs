@@ -9,7 +9,7 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Im
 
 use super::budget::{Budget, Share};
 use super::{Size, area, within_limits};
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::workspace::{Access, ReadPermit};
 
 /// Four 32-bit samples.
@@ -55,7 +55,7 @@ impl<'a> Source<'a> {
             );
             return Err(Code::LimitExceeded.because("image_too_large", message));
         }
-        let share = FILE_BYTES.take(length, FILE_BYTES_AT_ONCE, access.pace)?;
+        let share = FILE_BYTES.take(length, FILE_BYTES_AT_ONCE, access.control)?;
         if format == ImageFormat::Jpeg {
             let mut bytes = Vec::with_capacity(length as usize);
             file.by_ref()
@@ -98,10 +98,10 @@ impl<'a> Source<'a> {
         let share = PIXELS.take(
             area(self.size()) + further_pixels,
             access.limits.image_pixels,
-            access.pace,
+            access.control,
         )?;
         let pixels = DynamicImage::from_decoder(self.decoder).map_err(|error| explain(error, self.asked, access))?;
-        access.pace.step()?;
+        access.control.step()?;
         Ok(Picture {
             pixels,
             orientation: self.orientation,
@@ -157,7 +157,7 @@ fn is_whole_jpeg(bytes: &[u8]) -> bool {
 }
 
 fn explain(error: ImageError, asked: &str, access: &Access) -> Failure {
-    match (access.pace.check(), error) {
+    match (access.control.check(), error) {
         // To a decoder, a call that must stop looks like a broken file.
         (Err(stopped), _) => stopped,
         (_, ImageError::Limits(_)) => {

@@ -6,7 +6,7 @@ use image::codecs::{bmp::BmpEncoder, gif::GifEncoder, jpeg::JpegEncoder, png, ti
 use image::{ColorType, DynamicImage, ImageEncoder, ImageResult, RgbaImage};
 
 use super::{Size, is_deep};
-use crate::failure::{Code, Outcome};
+use crate::base::failure::{Code, Outcome};
 
 const JPEG_QUALITY: u8 = 90;
 /// The palette search's own default. Its best takes ten times as long.

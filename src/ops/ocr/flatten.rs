@@ -6,8 +6,8 @@
 
 use image::{DynamicImage, GrayImage};
 
-use crate::failure::Outcome;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::Outcome;
 
 /// The tone of a fainter pixel is mostly rounding error.
 const VISIBLE: u8 = 32;
@@ -16,7 +16,7 @@ const EDGE: u8 = 24;
 /// A letter may have one such step for this much rim.
 const RIM_PER_EDGE: u64 = 16;
 
-pub(super) fn flatten(pixels: DynamicImage, pace: &Pace) -> Outcome<GrayImage> {
+pub(super) fn flatten(pixels: DynamicImage, control: &CallControl) -> Outcome<GrayImage> {
     if !pixels.color().has_alpha() {
         return Ok(pixels.into_luma8());
     }
@@ -37,7 +37,7 @@ pub(super) fn flatten(pixels: DynamicImage, pace: &Pace) -> Outcome<GrayImage> {
         let mut rim_tone = 0;
         while let Some(&(x, y)) = shape.get(visited) {
             if visited % (1 << 20) == 0 {
-                pace.check()?;
+                control.check()?;
             }
             visited += 1;
             let [tone, _] = source.get_pixel(x, y).0;

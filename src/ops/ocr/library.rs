@@ -12,8 +12,8 @@ use image::GrayImage;
 use tesseract::{PageSegMode, Tesseract};
 
 use super::{failed, missing_language};
-use crate::failure::Outcome;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::Outcome;
 
 const MODELS_KEPT: usize = 4;
 const TICK: Duration = Duration::from_millis(10);
@@ -34,18 +34,18 @@ static READER: LazyLock<SyncSender<Task>> = LazyLock::new(|| {
     sender
 });
 
-pub(super) fn read(page: GrayImage, lang: &str, tessdata: Option<PathBuf>, pace: &Pace) -> Outcome<String> {
+pub(super) fn read(page: GrayImage, lang: &str, tessdata: Option<PathBuf>, control: &CallControl) -> Outcome<String> {
     let (reply, answer) = mpsc::channel();
     let mut task = (page, (lang.into(), tessdata), reply);
     while let Err(TrySendError::Full(returned)) = READER.try_send(task) {
         task = returned;
-        pace.check()?;
+        control.check()?;
         std::thread::sleep(TICK);
     }
     loop {
         match answer.recv_timeout(TICK) {
             Ok(text) => return text,
-            Err(RecvTimeoutError::Timeout) => pace.check()?,
+            Err(RecvTimeoutError::Timeout) => control.check()?,
             Err(RecvTimeoutError::Disconnected) => return Err(failed("its thread has ended")),
         }
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use image::GrayImage;
 
 use super::image::Source;
-use crate::failure::{Code, Failure, Outcome};
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::sandbox::{Sandbox, require_outside_roots};
 use crate::workspace::Access;
 use program::Program;
@@ -18,7 +18,7 @@ pub(crate) use program::find as find_tesseract;
 
 /// Tesseract's coordinates have 16 bits.
 const LONGEST_SIDE: u32 = 32_767;
-const MOST_LANGUAGES: usize = 8;
+const MAX_LANGUAGES: usize = 8;
 
 /// The only programs and language folders, besides the default ones, that a call may name.
 #[derive(Clone, Debug, Default)]
@@ -93,11 +93,11 @@ pub(crate) fn extract_text(
     // Tesseract makes several copies, and even for a tiny image its models weigh as much as a photo.
     let mut picture = source.decode((3 * u64::from(width) * u64::from(height)).max(25_000_000), access)?;
     picture.pixels.apply_orientation(picture.orientation);
-    let page: GrayImage = flatten::flatten(std::mem::take(&mut picture.pixels), access.pace)?;
+    let page: GrayImage = flatten::flatten(std::mem::take(&mut picture.pixels), access.control)?;
 
     #[cfg(feature = "libtesseract")]
     if settings.tesseract_bin.is_none() {
-        return library::read(page, request.lang, tessdata, access.pace).map(|text| text.trim().into());
+        return library::read(page, request.lang, tessdata, access.control).map(|text| text.trim().into());
     }
     program()?.read(&page, request.lang).map(|text| text.trim().into())
 }
@@ -112,9 +112,9 @@ fn require_language_names(lang: &str) -> Outcome<()> {
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
     };
-    if lang.split('+').count() > MOST_LANGUAGES || !lang.split('+').all(is_name) {
+    if lang.split('+').count() > MAX_LANGUAGES || !lang.split('+').all(is_name) {
         let message = format!(
-            "Argument 'lang' must be up to {MOST_LANGUAGES} language codes joined by +, such as eng or eng+deu."
+            "Argument 'lang' must be up to {MAX_LANGUAGES} language codes joined by +, such as eng or eng+deu."
         );
         return Err(Code::Validation.because("bad_language", message));
     }
@@ -126,7 +126,7 @@ fn require_known(given: &str, argument: &str, flag: &str, known: &[Option<PathBu
     let real = known
         .iter()
         .flatten()
-        .filter_map(|path| crate::host::real_path(path).ok());
+        .filter_map(|path| crate::trusted::host::real_path(path).ok());
     if known
         .iter()
         .flatten()

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use image::GrayImage;
 
 use super::{OcrSettings, failed, missing_language};
-use crate::failure::{Code, Outcome};
+use crate::base::failure::{Code, Outcome};
 use crate::sandbox::{Job, Sandbox, find_program, require_outside_roots};
 use crate::workspace::Access;
 
@@ -89,8 +89,8 @@ impl Program<'_> {
             input,
         };
         let limits = self.access.limits;
-        let pace = self.access.pace;
-        let (code, stdout, stderr) = self.sandbox.run_job(job, self.roots, limits, pace)?;
+        let control = self.access.control;
+        let (code, stdout, stderr) = self.sandbox.run_job(job, self.roots, limits, control)?;
         if code != 0 {
             return Err(failed(format_args!(
                 "it ended with code {code}, saying: {}",

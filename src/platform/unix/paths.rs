@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::failure::Outcome;
+use crate::base::failure::Outcome;
 
 #[expect(clippy::disallowed_methods, reason = "callers pass the operator's paths")]
 pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {

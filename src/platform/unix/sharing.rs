@@ -105,9 +105,9 @@ mod linux {
                 let Some(file) = std::fs::metadata(link.path()).ok().filter(std::fs::Metadata::is_file) else {
                     continue;
                 };
-                let facts =
+                let info =
                     std::fs::read_to_string(process.path().join("fdinfo").join(link.file_name())).unwrap_or_default();
-                let flags = facts
+                let flags = info
                     .lines()
                     .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
                 *files.entry((file.dev(), file.ino())).or_insert(true) &=

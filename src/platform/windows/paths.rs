@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::failure::{Code, Failure, Outcome};
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::platform::windows_paths::{self, Flaw};
 
 /// A name that is not Unicode stays as it is, and so lies in no root.

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use super::circuit::{Bit, Input, Values};
 use super::encode::{Encoder, nodes};
-use crate::caller::Caller;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
 use crate::policy::Policy;
 
 /// An IPv4 peer is never shown in IPv6 form.
@@ -22,7 +22,7 @@ const FACTS: &str = r#"
 
 pub(super) struct Callers {
     /// True of every real request.
-    pub facts: Bit,
+    pub info: Bit,
     /// The time, and the address in each of its two forms.
     pub numbers: [Term; 3],
     agents: Vec<(String, Bit)>,
@@ -51,7 +51,7 @@ impl Callers {
             .into_iter()
             .map(transport)
             .collect::<Result<_, Error>>()?;
-        let facts = encoder.condition(FACTS)?;
+        let info = encoder.condition(FACTS)?;
         let has_ip = encoder.condition("context has ip")?;
 
         let context = |name: &str| terms::record_get(encoder.symbols.request.context.clone(), &name.into());
@@ -71,7 +71,7 @@ impl Callers {
             terms::ext_ipaddr_addr_v6(ip),
         ];
         Ok(Self {
-            facts: encoder.circuit.and(facts, is_no_range),
+            info: encoder.circuit.and(info, is_no_range),
             numbers,
             agents,
             groups,

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::circuit::{Bit, Circuit};
 use super::translate::{FOLDER_ABOVE, Translator};
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::policy::{Action, Policy, Verdict, load};
 
 /// Which entity a rule's `resource` stands for.

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::search::Question;
 use super::{Comparison, Direction};
-use crate::caller::Caller;
+use crate::base::caller::Caller;
 use crate::policy::{Action, Policy, Resource, Verdict};
 
 const DAY: i64 = 24 * 60 * 60 * 1000;
@@ -126,7 +126,11 @@ impl Trial<'_> {
 
     fn sides(&self, caller: &Caller, time: Timestamp) -> Option<(Side, Side)> {
         let side = |policy: &Policy| {
-            let step = policy.strictest_step(&policy.judge(caller, time), self.question.action, &self.resource);
+            let step = policy.strictest_step(
+                &policy.decision_cache(caller, time),
+                self.question.action,
+                &self.resource,
+            );
             let ruling = step.ruling;
             let action = step.action;
             let resource = step.resource;

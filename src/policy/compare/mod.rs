@@ -27,8 +27,8 @@ pub(crate) use example::{Example, Side};
 pub(crate) use solver::run_if_solver;
 
 use super::{Action, CommandLine, Policy, Verdict};
-use crate::caller::Caller;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
 use callers::Callers;
 use circuit::{Bit, Input};
 use encode::{Encoder, Place};

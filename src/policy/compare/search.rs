@@ -10,11 +10,11 @@ use super::solver::{Query, Reply};
 use super::spelling::Found;
 use super::translate::mentions_folder_above;
 use super::{Comparison, Direction, Example, Finding};
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::policy::Action;
 
 /// How many of the solver's answers may prove neither real nor impossible.
-const MOST_DEAD_ENDS: usize = 24;
+const MAX_DEAD_ENDS: usize = 24;
 
 const NO_EXAMPLE: &str = "the solver sees a difference, but no real request was found that shows it";
 const NO_TIME: &str = "the time ran out. Allow more with --solver-timeout";
@@ -44,15 +44,13 @@ impl Comparison<'_> {
     pub(super) fn search(&mut self, mut question: Question, deadline: Instant) -> Result<Finding, Error> {
         let undecided = |reason: &str| Ok(Finding::Undecided { reason: reason.into() });
         let mut dead_ends = 0;
-        while question.goal != Bit::FALSE && dead_ends < MOST_DEAD_ENDS {
+        while question.goal != Bit::FALSE && dead_ends < MAX_DEAD_ENDS {
             // What is known of a folder above says nothing of a resource that has none.
             let known = self
                 .lemmas
                 .iter()
                 .filter(|(_, needs_folder)| question.through.is_some() || !needs_folder);
-            let claims = known
-                .map(|(lemma, _)| *lemma)
-                .chain([question.goal, self.callers.facts]);
+            let claims = known.map(|(lemma, _)| *lemma).chain([question.goal, self.callers.info]);
             let claim = self.encoder.circuit.all(claims);
             let query = Query {
                 circuit: &self.encoder.circuit,

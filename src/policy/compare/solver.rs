@@ -16,7 +16,7 @@ use cedar_policy_symcc::{CedarSymCompiler, ResetMode, SymEnv, err};
 use futures_util::FutureExt;
 
 use super::circuit::{Bit, Circuit, Input, Node};
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::platform;
 
 const LAUNCH_ARGUMENT: &str = "--internal-solver";

@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::glob::{Glob, Position};
 use crate::policy::fold;
 
-const MOST_STATES: usize = 200_000;
+const MAX_STATES: usize = 200_000;
 
 /// Outside ASCII, and yet folded or lower-cased to something in it.
 const FOLD_TO_ASCII: &str = "\u{df}\u{130}\u{149}\u{17f}\u{37e}\u{1e9a}\u{1e9e}\u{1fef}\u{212a}\
@@ -100,7 +100,7 @@ pub(super) fn shortest<'a, S: Clone + Eq + Hash>(
         if is_goal(&state) {
             return Found::Yes(text);
         }
-        if seen.len() > MOST_STATES || Instant::now() > deadline {
+        if seen.len() > MAX_STATES || Instant::now() > deadline {
             return Found::Unknown;
         }
         for (piece, next) in moves(&state) {

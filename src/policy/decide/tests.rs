@@ -68,11 +68,11 @@ proptest! {
         entries in prop::collection::vec(entry(), 20),
     ) {
         let policy = compile(rules.join("\n"));
-        let judge = policy.judge(&Caller::local(), Timestamp::UNIX_EPOCH);
+        let cache = policy.decision_cache(&Caller::local(), Timestamp::UNIX_EPOCH);
         for entry in &entries {
-            let decide = policy.decide_entry(&judge, entry);
+            let decide = policy.decide_entry(&cache, entry);
             for action in ACTIONS {
-                prop_assert_eq!(&*decide(action), &policy.rule(&judge, action, || entity(entry)));
+                prop_assert_eq!(&*decide(action), &policy.rule(&cache, action, || entity(entry)));
             }
         }
     }
@@ -84,7 +84,7 @@ fn a_rule_about_time_is_decided_anew_for_each_call() {
         compile(r#"permit(principal, action, resource) when { context.time < datetime("2000-01-01") };"#.into());
     let at = |time: &str| {
         policy
-            .decide_tool(&policy.judge(&Caller::local(), time.parse().unwrap()), "t")
+            .decide_tool(&policy.decision_cache(&Caller::local(), time.parse().unwrap()), "t")
             .verdict
     };
     assert_eq!(
@@ -97,7 +97,7 @@ fn a_rule_about_time_is_decided_anew_for_each_call() {
 fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
     use {Action::*, Kind::*, Verdict::*};
     let policy = Policy::compile(Source::read("builtin:default".as_ref()).unwrap()).unwrap();
-    let judge = policy.judge(&Caller::local(), Timestamp::UNIX_EPOCH);
+    let cache = policy.decision_cache(&Caller::local(), Timestamp::UNIX_EPOCH);
     let cases = [
         (Read, ".env", File, Deny),
         (List, ".env", File, Allow),
@@ -126,7 +126,7 @@ fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
     for (action, path, kind, expected) in cases {
         let entry = Entry::new("/w".as_ref(), &Path::new("/w").join(path), kind);
         assert_eq!(
-            policy.decide_entry(&judge, &entry)(action).verdict,
+            policy.decide_entry(&cache, &entry)(action).verdict,
             expected,
             "{action:?} {path}"
         );

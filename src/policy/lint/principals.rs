@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::nearest;
-use crate::caller::Caller;
+use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
 use crate::policy::load::Written;
 use crate::tokens::Token;

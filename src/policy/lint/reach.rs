@@ -8,14 +8,14 @@ use jiff::Timestamp;
 
 use super::comparisons::{self, ANY};
 use super::{is_intended, nearest, principals};
-use crate::caller::Caller;
+use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
 use crate::policy::load::Written;
-use crate::policy::{Action, Entry, Judge, Kind, Policy, Verdict};
+use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Verdict};
 use crate::tokens::Token;
 
 /// Callers and folders to try. A warning needs only one example.
-const MOST_TRIED: usize = 32;
+const MAX_TRIED: usize = 32;
 const ADD_DEFAULT: &str = "to allow ordinary work, add --policy builtin:default";
 
 /// The names of the tools of every set. `{name}` in one stands for the server's name.
@@ -60,7 +60,7 @@ impl Policy {
     }
 
     /// Whether there is a tool that the caller may call, if need be with approval.
-    pub(crate) fn opens_any_tool(&self, judge: &Judge, tools: &ToolNames) -> bool {
+    pub(crate) fn opens_any_tool(&self, cache: &DecisionCache, tools: &ToolNames) -> bool {
         let named = self
             .own_rules()
             .flat_map(|rule| rule.names("Tool"))
@@ -70,7 +70,7 @@ impl Policy {
             .iter()
             .cloned()
             .chain(named)
-            .any(|name| self.decide_tool(judge, &name).verdict != Verdict::Deny)
+            .any(|name| self.decide_tool(cache, &name).verdict != Verdict::Deny)
     }
 
     fn own_rules(&self) -> impl Iterator<Item = &Written> {
@@ -126,7 +126,7 @@ impl Policy {
                 .replace("context.undoable", "")
                 .contains("context")
         });
-        let opens = |caller| self.opens_any_tool(&self.judge(caller, Timestamp::now()), tools);
+        let opens = |caller| self.opens_any_tool(&self.decision_cache(caller, Timestamp::now()), tools);
         let mut findings = Vec::new();
         if !self.permits(Action::Call) || !(depends_on_context || callers.iter().any(opens)) {
             let mend = r#"add `permit (principal, action == Action::"call", resource);`, and keep forbids about files to `resource is Entry`"#;
@@ -165,11 +165,11 @@ impl Policy {
                 folder.starts_with(root).then_some(folder)
             });
         let folders: BTreeSet<PathBuf> = named.chain([root.to_owned()]).collect();
-        callers.iter().take(MOST_TRIED).find_map(|caller| {
-            let judge = self.judge(caller, Timestamp::now());
-            folders.iter().take(MOST_TRIED).find_map(|folder| {
+        callers.iter().take(MAX_TRIED).find_map(|caller| {
+            let cache = self.decision_cache(caller, Timestamp::now());
+            folders.iter().take(MAX_TRIED).find_map(|folder| {
                 let entry = Entry::new(root, &folder.join(".env"), Kind::File);
-                let decide = self.decide_entry(&judge, &entry);
+                let decide = self.decide_entry(&cache, &entry);
                 let reading =
                     Some(decide(Action::Read)).filter(|read| read.allows() && decide(Action::List).allows())?;
                 let permit = self.as_written(reading.rules.first()?)?;

@@ -7,7 +7,7 @@ use crate::policy::load::Written;
 
 impl Written {
     /// Whether it could apply to `action`, whatever its conditions say.
-    pub(in crate::policy) fn covers(&self, action: Action) -> bool {
+    pub(in crate::trusted::policy) fn covers(&self, action: Action) -> bool {
         let (group, resource) = match action {
             Action::Call => ("", "Tool"),
             Action::List | Action::Read => ("observe", "Entry"),

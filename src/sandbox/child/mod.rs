@@ -10,7 +10,7 @@ pub(super) use system::Helper;
 
 use super::output::Output;
 use super::plan::Report;
-use crate::failure::{Code, Outcome};
+use crate::base::failure::{Code, Outcome};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 /// How long the helper gets to end the command before it is killed itself.

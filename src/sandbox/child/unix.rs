@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{Ended, GRACE, PROGRESS_EVERY, require_in_time};
-use crate::failure::{Code, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Outcome};
 use crate::sandbox::output::Output;
 use crate::sandbox::plan::{HELPER_ARGUMENT, Plan};
 use crate::sandbox::{helper, unavailable};
@@ -24,24 +24,24 @@ const TICK: Timespec = Timespec {
 };
 
 /// A helper waiting for its plan. Dropping it ends it.
-pub(in crate::sandbox) struct Helper {
+pub(in crate::trusted::sandbox) struct Helper {
     process: Child,
     /// The helper ends the command when this closes, so the gateway's death ends it too.
-    control: UnixStream,
+    socket: UnixStream,
     streams: [Option<PipeReader>; 2],
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        let _ = self.control.shutdown(Shutdown::Both);
+        let _ = self.socket.shutdown(Shutdown::Both);
         let _ = self.process.wait();
     }
 }
 
 impl Helper {
-    pub(in crate::sandbox) fn start() -> Outcome<Self> {
+    pub(in crate::trusted::sandbox) fn start() -> Outcome<Self> {
         let start = || {
-            let (control, theirs) = UnixStream::pair()?;
+            let (socket, theirs) = UnixStream::pair()?;
             let (stdout, to_stdout) = io::pipe()?;
             let (stderr, to_stderr) = io::pipe()?;
             let mut command = Command::new(helper::program());
@@ -58,7 +58,7 @@ impl Helper {
                 .spawn()?;
             Ok(Self {
                 process,
-                control,
+                socket,
                 streams: [Some(stdout), Some(stderr)],
             })
         };
@@ -66,10 +66,16 @@ impl Helper {
             .map_err(|error: io::Error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
     }
 
-    pub(in crate::sandbox) fn run(mut self, plan: &Plan, timeout: Duration, pace: &Pace, most_output: usize) -> Ended {
-        let mut control = &self.control;
+    pub(in crate::trusted::sandbox) fn run(
+        mut self,
+        plan: &Plan,
+        timeout: Duration,
+        control: &CallControl,
+        most_output: usize,
+    ) -> Ended {
+        let mut socket = &self.socket;
         // If the helper is gone already, the missing report says so.
-        let _ = control.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
+        let _ = socket.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
 
         let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Output::new(most_output)));
         let started = Instant::now();
@@ -82,7 +88,7 @@ impl Helper {
                 .iter()
                 .flat_map(|(pipe, _)| pipe)
                 .map(|pipe| PollFd::new(pipe, PollFlags::IN));
-            let mut watched: Vec<_> = [PollFd::new(&self.control, PollFlags::IN)]
+            let mut watched: Vec<_> = [PollFd::new(&self.socket, PollFlags::IN)]
                 .into_iter()
                 .chain(open)
                 .collect();
@@ -100,7 +106,7 @@ impl Helper {
             let mut ready = ready.into_iter();
             let mut has_read = false;
             if ready.next() == Some(true) && !has_ended {
-                let length = control.read(&mut buffer).unwrap_or_default();
+                let length = socket.read(&mut buffer).unwrap_or_default();
                 said.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
             }
             for ((slot, output), _) in streams
@@ -124,11 +130,11 @@ impl Helper {
             }
             if reported.elapsed() >= PROGRESS_EVERY {
                 reported = Instant::now();
-                _ = pace.step();
+                _ = control.step();
             }
-            let due = pace.check().and_then(|()| require_in_time(started, timeout));
+            let due = control.check().and_then(|()| require_in_time(started, timeout));
             if let (false, None, Err(failure)) = (has_ended, &stopped, due) {
-                let _ = control.shutdown(Shutdown::Write);
+                let _ = socket.shutdown(Shutdown::Write);
                 stopped = Some((failure, Instant::now()));
             }
         }

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use super::{Ended, GRACE, PROGRESS_EVERY, require_in_time};
-use crate::failure::{At, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{At, Outcome};
 use crate::platform::Job;
 use crate::sandbox::output::Output;
 use crate::sandbox::plan::{Confinement, HELPER_ARGUMENT, Plan, Report};
@@ -26,13 +26,13 @@ const SYSTEM_VARIABLES: &str = "APPDATA ComSpec LOCALAPPDATA PATHEXT ProgramData
 type Piece = (usize, Vec<u8>);
 
 /// A helper waiting for its plan. Dropping it ends it, with all that it started.
-pub(in crate::sandbox) struct Helper {
+pub(in crate::trusted::sandbox) struct Helper {
     process: Child,
     job: Job,
 }
 
 impl Helper {
-    pub(in crate::sandbox) fn start() -> Outcome<Self> {
+    pub(in crate::trusted::sandbox) fn start() -> Outcome<Self> {
         let start = || {
             let job = Job::new()?;
             let mut command = Command::new(helper::program());
@@ -55,7 +55,13 @@ impl Helper {
             .map_err(|error: io::Error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
     }
 
-    pub(in crate::sandbox) fn run(mut self, plan: &Plan, timeout: Duration, pace: &Pace, most_output: usize) -> Ended {
+    pub(in crate::trusted::sandbox) fn run(
+        mut self,
+        plan: &Plan,
+        timeout: Duration,
+        control: &CallControl,
+        most_output: usize,
+    ) -> Ended {
         let mut outputs = [Output::new(most_output), Output::new(most_output)];
         let mut keep = |(stream, bytes): Piece| {
             outputs
@@ -78,9 +84,9 @@ impl Helper {
             }
             if reported.elapsed() >= PROGRESS_EVERY {
                 reported = Instant::now();
-                _ = pace.step();
+                _ = control.step();
             }
-            pace.check().and_then(|()| require_in_time(started, timeout))?;
+            control.check().and_then(|()| require_in_time(started, timeout))?;
         };
         let report = refusal.map_or_else(&mut watch, Ok);
         // With every process gone the pipes close, once they have given what they hold.

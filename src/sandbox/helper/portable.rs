@@ -14,11 +14,11 @@ pub(crate) fn landlock_version() -> i32 {
     0
 }
 
-pub(super) fn run(plan: &Plan, mut control: &UnixStream) -> Step<Option<Report>> {
+pub(super) fn run(plan: &Plan, mut socket: &UnixStream) -> Step<Option<Report>> {
     if !matches!(plan.confinement, Confinement::Off) {
         return Err(Problem(crate::sandbox::ONLY_LINUX.into()));
     }
-    control
+    socket
         .set_read_timeout(Some(Duration::from_millis(5)))
         .doing("watch the gateway")?;
     let mut child = match command_for(plan).and_then(|mut command| command.process_group(0).spawn()) {
@@ -27,7 +27,7 @@ pub(super) fn run(plan: &Plan, mut control: &UnixStream) -> Step<Option<Report>>
     };
     let status = loop {
         match child.try_wait() {
-            Ok(None) if control.read(&mut [0]).is_err() => {}
+            Ok(None) if socket.read(&mut [0]).is_err() => {}
             ended => break ended.ok().flatten(),
         }
     };

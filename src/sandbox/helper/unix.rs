@@ -35,23 +35,23 @@ impl<T, E: Display> Doing<T> for Result<T, E> {
 
 /// Returns the code to exit with.
 pub(super) fn work() -> i32 {
-    if let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) {
-        match serve(&control) {
-            Ok(report) => report.iter().for_each(|report| send(&control, report)),
-            Err(Problem(problem)) => send(&control, &Report::Unavailable(problem)),
+    if let Ok(socket) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) {
+        match serve(&socket) {
+            Ok(report) => report.iter().for_each(|report| send(&socket, report)),
+            Err(Problem(problem)) => send(&socket, &Report::Unavailable(problem)),
         }
     }
     0
 }
 
-fn send(mut control: &UnixStream, report: &Report) {
-    let _ = control.write_all((serde_json::to_string(report).unwrap_or_default() + "\n").as_bytes());
+fn send(mut socket: &UnixStream, report: &Report) {
+    let _ = socket.write_all((serde_json::to_string(report).unwrap_or_default() + "\n").as_bytes());
 }
 
-fn serve(control: &UnixStream) -> Step<Option<Report>> {
+fn serve(socket: &UnixStream) -> Step<Option<Report>> {
     let mut line = String::new();
-    BufReader::new(control).read_line(&mut line).doing("read the plan")?;
-    system::run(&serde_json::from_str(&line).doing("read the plan")?, control)
+    BufReader::new(socket).read_line(&mut line).doing("read the plan")?;
+    system::run(&serde_json::from_str(&line).doing("read the plan")?, socket)
 }
 
 fn command_for(plan: &Plan) -> io::Result<Command> {

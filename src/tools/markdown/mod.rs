@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 pub(crate) use resources::{RESOURCES, ResourceMethod};
 
-use super::{Arguments, Kit, MarkdownSettings, Reply, ToolSet, tool};
-use crate::failure::{Code, Outcome};
+use super::{Arguments, Executors, MarkdownSettings, Reply, ToolSet, tool};
+use crate::base::failure::{Code, Outcome};
 use crate::ops::frontmatter::Fields;
 use crate::ops::list::Cursor;
 use crate::ops::notes::{Note, Notes};
@@ -25,7 +25,10 @@ const LONGEST_NAME: usize = 64 - "list__markdown_files".len();
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "markdown",
-    tools: &[tool!("markdown.", list + kit), tool!("markdown.", read + kit)],
+    tools: &[
+        tool!("markdown.", list + executors),
+        tool!("markdown.", read + executors),
+    ],
     runs_commands: false,
     success: Reply::plain,
     failure: |failed| {
@@ -60,8 +63,8 @@ impl MarkdownSettings {
     }
 }
 
-fn notes<'a>(access: &'a Access<'a>, kit: &'a Kit) -> Notes<'a> {
-    let settings = &kit.settings.markdown;
+fn notes<'a>(access: &'a Access<'a>, executors: &'a Executors) -> Notes<'a> {
+    let settings = &executors.settings.markdown;
     // The builder fills the path in. No file lies below this stand-in.
     let folder = settings.path.as_deref().unwrap_or(Path::new("\0"));
     Notes {
@@ -94,8 +97,8 @@ fn describe(note: &Note, content: Option<&str>) -> String {
     serde_json::to_string(&described).unwrap_or_default()
 }
 
-fn list(access: &Access, _: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let page = notes(access, kit).list(&Cursor::default(), usize::MAX, |note| describe(&note, None))?;
+fn list(access: &Access, _: &Arguments, executors: &Executors) -> Outcome<Value> {
+    let page = notes(access, executors).list(&Cursor::default(), usize::MAX, |note| describe(&note, None))?;
     if page.next.is_some() {
         let message = format!(
             "The list is over the limit on a reply's bytes (--max-reply-bytes) or a walk's entries after {} notes. \
@@ -114,7 +117,7 @@ fn list(access: &Access, _: &Arguments, kit: &Kit) -> Outcome<Value> {
     Ok(format!(r#"{{"files":[{}]{skipped}{truncated}}}"#, page.items.join(",")).into())
 }
 
-fn read(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let (note, text) = notes(access, kit).read(arguments.text("path"))?;
+fn read(access: &Access, arguments: &Arguments, executors: &Executors) -> Outcome<Value> {
+    let (note, text) = notes(access, executors).read(arguments.text("path"))?;
     Ok(describe(&note, Some(&text)).into())
 }

@@ -5,10 +5,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::{Value, json};
 
 use super::notes;
-use crate::failure::{Code, Outcome};
+use crate::base::failure::{Code, Outcome};
 use crate::ops::list::Cursor;
 use crate::ops::notes::Note;
-use crate::tools::{Arguments, Failed, Kit, Reply, Tool, ToolSet};
+use crate::tools::{Arguments, Executors, Failed, Reply, Tool, ToolSet};
 use crate::workspace::Access;
 
 const PAGE: usize = 1000;
@@ -93,8 +93,8 @@ fn describe(note: Note) -> String {
     resource.to_string()
 }
 
-fn list(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
-    let page = notes(access, kit).list(&Cursor::parse(arguments.text("cursor"))?, PAGE, describe)?;
+fn list(access: &Access, arguments: &Arguments, executors: &Executors) -> Outcome<Value> {
+    let page = notes(access, executors).list(&Cursor::parse(arguments.text("cursor"))?, PAGE, describe)?;
     let too_deep = page.truncated && page.next.is_none();
     let left_out = (page.skipped > 0 || too_deep).then(|| json!({ "skipped": page.skipped, "truncated": too_deep }));
     let next = Value::from(page.next.map(|cursor| cursor.text()));
@@ -106,9 +106,9 @@ fn list(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
     .into())
 }
 
-fn read(access: &Access, arguments: &Arguments, kit: &Kit) -> Outcome<Value> {
+fn read(access: &Access, arguments: &Arguments, executors: &Executors) -> Outcome<Value> {
     let uri = arguments.text("uri");
-    let notes = notes(access, kit);
+    let notes = notes(access, executors);
     let Some(raw) = uri.strip_prefix(SCHEME) else {
         let message = format!("'{uri}' does not start with {SCHEME}. Use a URI from resources/list.");
         return Err(Code::Validation.because("bad_uri", message));

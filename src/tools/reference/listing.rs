@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::wording;
-use crate::failure::Outcome;
-use crate::limits::reply_cost;
+use crate::base::failure::Outcome;
+use crate::base::limits::reply_cost;
 use crate::ops::glob::{Glob, GlobBudget};
 use crate::ops::list::{Page, gather};
 use crate::tools::Arguments;
@@ -51,7 +51,7 @@ struct Row {
 pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Outcome<Value> {
     let row = |found: &Found| {
         let name = found.name().display().to_string();
-        let size = found.facts()?.map(|facts| facts.size);
+        let size = found.entry_info()?.map(|info| info.size);
         Ok(Some((
             reply_cost(&name) + 104,
             Row {
@@ -202,7 +202,7 @@ pub(super) fn search_files(access: &Access, args: &Arguments) -> Outcome<Value> 
     let hit = |found: &Found| {
         let is_hit = glob.matches(&relative(found)) && !exclusions.cover(found);
         // A link that leads nowhere, or where the agent may not go, is no result.
-        let path = (is_hit && (!found.is_link() || found.facts()?.is_some())).then(|| found.path());
+        let path = (is_hit && (!found.is_link() || found.entry_info()?.is_some())).then(|| found.path());
         Ok(path.map(|path| (reply_cost(&path.to_string_lossy()) + 4, path)))
     };
     let mut walk = access.walk(args.text("path"), Selection::all(true))?;

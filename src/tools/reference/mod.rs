@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
 use self::read_text_file as read_file;
-use super::{Arguments, Kit, Reply, ToolSet, tool};
-use crate::failure::{Code, Failure, Outcome, if_it_is_served};
-use crate::host;
+use super::{Arguments, Executors, Reply, ToolSet, tool};
+use crate::base::failure::{Code, Failure, Outcome, if_it_is_served};
 use crate::json::escaped_length;
 use crate::ops::charset::Charset;
 use crate::ops::edit::{self, Edit};
 use crate::ops::excerpt::{self, Part};
 use crate::ops::read;
+use crate::trusted::host;
 use crate::workspace::{Access, Subject, Transfer};
 
 pub(super) static SET: ToolSet = ToolSet {
@@ -36,7 +36,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("reference.", copy_file),
         tool!("reference.", search_files),
         tool!("reference.", get_file_info),
-        tool!("reference.", list_allowed_directories + kit),
+        tool!("reference.", list_allowed_directories + executors),
     ],
     runs_commands: false,
     success: Reply::content,
@@ -90,7 +90,7 @@ fn read_multiple_files(access: &Access, args: &Arguments) -> Outcome<Value> {
             }
             Err(failure) => format!("{path}: Error - {failure}"),
         };
-        access.pace.check()?;
+        access.control.check()?;
         room = room.saturating_sub(2 * escaped_length(&part) + 16);
         parts.push(part);
     }
@@ -125,7 +125,7 @@ fn edit_file(access: &Access, args: &Arguments) -> Outcome<Value> {
             .edit(args.text("path"), None)
             .map(|(file, permit)| (file, Some(permit)))?
     };
-    let edited = edit::apply(file, &Vec::from_iter(edits), access.limits, access.pace)?;
+    let edited = edit::apply(file, &Vec::from_iter(edits), access.limits, access.control)?;
     let diff = wording::fenced(&edited.diff);
     // Checked first: a call that fails must have changed nothing.
     if 2 * escaped_length(&diff) > access.limits.reply_room() {
@@ -157,7 +157,7 @@ fn without_overwrite(failure: Failure, to: &str) -> Failure {
 fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     let from = args.text("source");
     let to = args.text("destination");
-    let is_folder = if_it_is_served(access.inspect(from))?.is_some_and(|facts| facts.is_directory && !facts.is_link);
+    let is_folder = if_it_is_served(access.inspect(from))?.is_some_and(|info| info.is_directory && !info.is_link);
     let subject = if is_folder { Subject::Folder } else { Subject::File };
     access
         .relocate(&Transfer {
@@ -188,27 +188,23 @@ fn copy_file(access: &Access, args: &Arguments) -> Outcome<Value> {
 }
 
 fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let facts = access.inspect(args.text("path"))?;
-    let [created, modified, accessed] = [facts.created, facts.modified, facts.accessed].map(wording::date);
+    let info = access.inspect(args.text("path"))?;
+    let [created, modified, accessed] = [info.created, info.modified, info.accessed].map(wording::date);
     let lines = [
         format!(
             "size: {}\ncreated: {created}\nmodified: {modified}\naccessed: {accessed}",
-            facts.size
+            info.size
         ),
-        format!("isDirectory: {}\nisFile: {}", facts.is_directory, facts.is_file),
-        format!(
-            "permissions: {:03o}\nhardLinks: {}",
-            facts.mode & 0o777,
-            facts.hard_links
-        ),
+        format!("isDirectory: {}\nisFile: {}", info.is_directory, info.is_file),
+        format!("permissions: {:03o}\nhardLinks: {}", info.mode & 0o777, info.hard_links),
     ];
     Ok(lines.join("\n").into())
 }
 
-fn list_allowed_directories(access: &Access, _: &Arguments, kit: &Kit) -> Outcome<Value> {
+fn list_allowed_directories(access: &Access, _: &Arguments, executors: &Executors) -> Outcome<Value> {
     let mut lines = vec!["Allowed directories:".to_owned()];
     lines.extend(access.root_paths().iter().map(|root| root.display().to_string()));
-    let read_only = &kit.settings.read_only_dirs;
+    let read_only = &executors.settings.read_only_dirs;
     if !read_only.is_empty() {
         lines.push("\nRead-only directories (writes refused, whatever the allowed directories in force):".into());
         let real = read_only

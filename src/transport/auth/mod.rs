@@ -8,8 +8,8 @@ use std::time::Duration;
 
 pub(crate) use oidc::OidcSettings;
 
-use crate::caller::Caller;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
 use crate::tokens::{self, Status, Token, TokenStore, Watched};
 
 pub(super) struct Identity {

@@ -14,7 +14,7 @@ use serde_json::Value;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::{Denial, Identity};
-use crate::failure::Error;
+use crate::base::failure::Error;
 
 /// Keys this old are fetched again in the background, so that withdrawn ones go.
 const REFRESH_AFTER: Duration = Duration::from_secs(300);

@@ -17,7 +17,7 @@ use super::Site;
 use super::guard::Arrival;
 use super::refusal::Refusal;
 use super::status::METADATA_PATH;
-use crate::caller::Caller;
+use crate::base::caller::Caller;
 use crate::transport::auth::{Denial, Identity};
 use crate::transport::channel::Ticket;
 use crate::transport::message::{self, Rejection};

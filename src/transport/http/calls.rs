@@ -7,9 +7,9 @@ use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
 
 use super::queue::Queue;
-use crate::caller::Caller;
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
 use crate::gateway::Core;
-use crate::pace::Pace;
 use crate::transport::channel::Ticket;
 use crate::transport::direct::{self, Envelope, PlainCall};
 use crate::transport::running::Running;
@@ -23,7 +23,7 @@ pub(super) fn envelope(core: &Core, caller: &Caller, call: &PlainCall, headers: 
     is_plain.then(|| call.envelope([call.tool.as_bytes()].into_iter().chain(parts)))
 }
 
-struct CancelOnDrop(Arc<Pace>);
+struct CancelOnDrop(Arc<CallControl>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
@@ -39,18 +39,18 @@ pub(super) fn start<'a>(
     ticket: Ticket,
 ) -> Option<impl Future<Output = Response> + use<'a>> {
     let slot = Arc::clone(&core.slots).try_acquire_owned().ok()?;
-    let pace = Arc::new(Pace::new(core.limits.call_time));
+    let control = Arc::new(CallControl::new(core.limits.call_time));
     // Without a session, hanging up is how a client cancels.
     let hung_up = match &session {
-        Some(running) => running.begin(&call.id, &pace, ()).map(|()| None)?,
-        None => Some(CancelOnDrop(Arc::clone(&pace))),
+        Some(running) => running.begin(&call.id, &control, ()).map(|()| None)?,
+        None => Some(CancelOnDrop(Arc::clone(&control))),
     };
     let own_core = Arc::clone(core);
-    let own_pace = Arc::clone(&pace);
+    let own_control = Arc::clone(&control);
     let mut running = queue.run(move || {
         let _held = (slot, ticket);
-        let reply = own_core.call(&caller, &*call.tool, &call.arguments, &own_pace);
-        session.map_or(Some(()), |running| running.end(&call.id, &own_pace))?;
+        let reply = own_core.call(&caller, &*call.tool, &call.arguments, &own_control);
+        session.map_or(Some(()), |running| running.end(&call.id, &own_control))?;
         reply.map(|reply| direct::response(&call.id, &reply, is_typed))
     });
     Some(async move {
@@ -59,7 +59,7 @@ pub(super) fn start<'a>(
             biased;
             finished = &mut running => finished,
             () = core.shutdown.finished().cancelled() => {
-                pace.cancel();
+                control.cancel();
                 running.await
             }
         };

@@ -18,7 +18,7 @@ use super::listen::Connection;
 use super::refusal::Refusal;
 use super::sessions::SESSION_HEADER;
 use super::{Http, Site};
-use crate::failure::Error;
+use crate::base::failure::Error;
 
 pub(super) struct Guard {
     hosts: Vec<Authority>,

@@ -23,9 +23,10 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use crate::failure::Error;
+use crate::base::failure::Error;
 use crate::gateway::Gateway;
-use crate::{host, platform};
+use crate::platform;
+use crate::trusted::host;
 
 const DEFAULT_PORT: u16 = 8000;
 const HEADER_BYTES: usize = 64 << 10;

@@ -25,8 +25,8 @@ use ipnet::IpNet;
 pub(crate) use listen::{Listener, TlsFiles};
 
 use super::auth::{Logins, OidcSettings};
-use crate::caller::Caller;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
 use crate::gateway::{Core, Gateway};
 
 /// How a [`Gateway::router`] meets its callers. Each method does what the flag of that name does.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::refusal::Refusal;
-use crate::limits::Limits;
+use crate::base::limits::Limits;
 
 /// An agent may spend this many seconds' worth of its rate at once.
 const BURST_SECONDS: u32 = 2;

@@ -21,7 +21,7 @@ use crate::transport::message::Rejection;
 /// Strangers must not be able to fill the audit disk. For each address and reason, this many
 /// refusals are recorded at once and one a second after that; the next record counts the rest.
 const RECORDS: Quota = Quota::per_second(NonZero::<u32>::MIN).allow_burst(NonZero::<u32>::MIN.saturating_add(99));
-const MOST_SOURCES: usize = 1024;
+const MAX_SOURCES: usize = 1024;
 
 pub(super) struct Refusal(Box<Details>);
 
@@ -109,11 +109,11 @@ impl Ledger {
     fn note(&self, peer: Option<IpAddr>, reason: &'static str) -> Option<u64> {
         let Books { totals, sources } = &mut *self.0.lock();
         *totals.entry(reason).or_default() += 1;
-        if sources.len() >= MOST_SOURCES {
+        if sources.len() >= MAX_SOURCES {
             sources.retain(|_, source| source.last_seen.elapsed() < Duration::from_secs(600));
         }
         // In a flood from many addresses, the newcomers share one allowance.
-        let has_room = sources.len() < MOST_SOURCES || sources.contains_key(&(peer, reason));
+        let has_room = sources.len() < MAX_SOURCES || sources.contains_key(&(peer, reason));
         let last_seen = std::time::Instant::now();
         let fresh = || Source {
             allowance: RateLimiter::direct(RECORDS),

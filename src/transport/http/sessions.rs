@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use parking_lot::Mutex;
 
 use super::refusal::Refusal;
-use crate::limits::Limits;
+use crate::base::limits::Limits;
 
 pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 

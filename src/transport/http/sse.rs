@@ -17,7 +17,7 @@ use super::admit::{Admitted, Posted, holding};
 use super::refusal::Refusal;
 use super::sessions::Sessions;
 use super::{Flavour, Site};
-use crate::digest::random;
+use crate::base::digest::random;
 use crate::transport::channel::{self, Inlet};
 
 const MESSAGES: &str = "/messages";

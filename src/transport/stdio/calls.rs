@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Connection;
-use crate::pace::Pace;
+use crate::base::control::CallControl;
 use crate::tools::Reply;
 use crate::transport::channel::Ticket;
 use crate::transport::direct::{self, Answered, PlainCall};
@@ -25,15 +25,15 @@ pub(super) struct Progress {
 pub(super) struct Started {
     call: PlainCall,
     is_typed: bool,
-    pace: Arc<Pace>,
+    control: Arc<CallControl>,
     slot: OwnedSemaphorePermit,
     ticket: Option<Ticket>,
 }
 
 impl Progress {
-    fn tell(&mut self, pace: &Pace, connection: &Connection) {
+    fn tell(&mut self, control: &CallControl, connection: &Connection) {
         if let Some(token) = &self.token
-            && let Some(steps) = pace.news(&mut self.told)
+            && let Some(steps) = control.news(&mut self.told)
         {
             let params = json!({ "progressToken": token, "progress": steps as f64 });
             let progress = json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params });
@@ -50,10 +50,10 @@ impl Connection {
             .filter(|_| !self.inlet.is_unanswered(&call.id))?;
         let ticket = self.ticket();
         let slot = Arc::clone(&self.core.slots).try_acquire_owned().ok()?;
-        let pace = Arc::new(Pace::new(self.core.limits.call_time));
+        let control = Arc::new(CallControl::new(self.core.limits.call_time));
         self.running.begin(
             &call.id,
-            &pace,
+            &control,
             Progress {
                 token: call.progress_token.clone(),
                 told: None,
@@ -67,16 +67,16 @@ impl Connection {
         Some(Started {
             call,
             is_typed,
-            pace,
+            control,
             slot,
             ticket,
         })
     }
 
     pub(super) fn tell_progress(&self) {
-        self.running.for_each(|pace, progress| {
-            if pace.steps() > 0 {
-                progress.tell(pace, self)
+        self.running.for_each(|control, progress| {
+            if control.steps() > 0 {
+                progress.tell(control, self)
             }
         });
     }
@@ -88,19 +88,19 @@ impl Connection {
         Started {
             call,
             is_typed,
-            pace,
+            control,
             slot,
             ticket,
         }: Started,
         out: Option<&mut Vec<u8>>,
     ) {
-        let reply = self.core.call(&self.caller, &*call.tool, &call.arguments, &pace);
+        let reply = self.core.call(&self.caller, &*call.tool, &call.arguments, &control);
         drop(slot);
-        let (Some(reply), Some(mut progress)) = (reply, self.running.end(&call.id, &pace)) else {
+        let (Some(reply), Some(mut progress)) = (reply, self.running.end(&call.id, &control)) else {
             return;
         };
-        if pace.is_announced() {
-            progress.tell(&pace, self);
+        if control.is_announced() {
+            progress.tell(&control, self);
         }
         // A reply must not overtake the progress that is queued.
         match out.filter(|_| progress.told.is_none()) {

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use crate::limits::Limits;
+use crate::base::limits::Limits;
 use crate::transport::message::{self, Rejection};
 
 /// The next line that is not blank. `None` at the end of the input.

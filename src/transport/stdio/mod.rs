@@ -21,9 +21,9 @@ use super::direct::{Accepted, PlainCall, Voucher};
 use super::message::{self, Rejection};
 use super::running::Running;
 use crate::audit::Record;
-use crate::caller::Caller;
-use crate::digest::BLOCK;
-use crate::failure::Error;
+use crate::base::caller::Caller;
+use crate::base::digest::BLOCK;
+use crate::base::failure::Error;
 use crate::gateway::{Core, Gateway};
 use crate::platform;
 
@@ -81,7 +81,7 @@ fn start_threads(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> i
         stopped
             .upgrade()
             .iter()
-            .for_each(|connection| connection.running.for_each(|pace, _| pace.cancel()));
+            .for_each(|connection| connection.running.for_each(|control, _| control.cancel()));
     });
     spawn("relief", move || watched.watch())?;
     spawn("stdin", move || connection.read()).map(|()| channel)

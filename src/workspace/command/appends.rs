@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Metadata;
 
 use super::upper::may_compare;
-use crate::digest::{BLOCK, shared_start};
-use crate::failure::if_it_opens;
+use crate::base::digest::{BLOCK, shared_start};
+use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::commit::{Bystanders, Writing, is_appendable};
+use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::normalise;
-use crate::workspace::spot::{Spot, identity};
 use crate::workspace::{Access, Attributes};
 
 const MAX_WORDS: usize = 256;
@@ -29,7 +29,7 @@ impl NamedFiles {
         let mut opener = Opener::on_roots(access);
         let look = |word: &str| {
             let path = normalise(&working_dir.join(word));
-            let file = opener.spot(&path).ok()?.look().ok()??;
+            let file = opener.entry_handle(&path).ok()?.look().ok()??;
             file.is_file().then_some((path, file))
         };
         Self(
@@ -47,8 +47,8 @@ impl NamedFiles {
 /// changed the file since the command began.
 pub(super) fn known_bytes(
     access: &Access,
-    (upper, left): (&Spot, &Metadata),
-    (real, now): (&Spot, &Metadata),
+    (upper, left): (&EntryHandle, &Metadata),
+    (real, now): (&EntryHandle, &Metadata),
     named: Option<&NamedFiles>,
 ) -> io::Result<Option<u64>> {
     let least = match named.map(|named| named.0.get(&real.path)) {
@@ -69,7 +69,10 @@ pub(super) fn known_bytes(
     {
         return Ok(None);
     }
-    let shared = shared_start(access.pace.reader(&ours), access.pace.reader(&theirs).take(now.len()))?;
+    let shared = shared_start(
+        access.control.reader(&ours),
+        access.control.reader(&theirs).take(now.len()),
+    )?;
     if shared < least || named.is_none() {
         return Ok((shared == least).then_some(least));
     }

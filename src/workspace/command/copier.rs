@@ -11,13 +11,13 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
 use super::plan::{Changed, Step};
-use crate::digest::{Hashing, pour, sha256_of};
-use crate::failure::{At, Outcome, if_it_opens};
+use crate::base::digest::{Hashing, pour, sha256_of};
+use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::workspace::Attributes;
 use crate::workspace::commit::{Operation, Staging};
+use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::opener::Opener;
-use crate::workspace::spot::{Folder, Spot, identity};
 
 pub(super) struct Copier<'s, 'a> {
     staging: &'s mut Staging<'a>,
@@ -62,17 +62,17 @@ impl<'s, 'a> Copier<'s, 'a> {
     }
 
     fn copy_appended(&mut self, number: usize, step: &Step) -> io::Result<()> {
-        let mut source = self.upper.spot(&step.path)?.open_file()?.0;
-        let pace = self.staging.access.pace;
+        let mut source = self.upper.entry_handle(&step.path)?.open_file()?.0;
+        let control = self.staging.access.control;
         source.seek(SeekFrom::Start(step.known_bytes))?;
         self.staging
-            .write_appended(number, |out| pour(pace.reader(source), out).map(drop))
+            .write_appended(number, |out| pour(control.reader(source), out).map(drop))
     }
 
     fn copy(&mut self, step: usize, entry: &Changed) -> io::Result<()> {
-        self.staging.access.pace.step()?;
-        let from = self.upper.spot(&entry.path)?;
-        let to = self.staging.spot(step, &entry.path)?;
+        self.staging.access.control.step()?;
+        let from = self.upper.entry_handle(&entry.path)?;
+        let to = self.staging.entry_handle(step, &entry.path)?;
         if entry.metadata.is_dir() {
             return platform::create_private_folder(&to.folder.dir, &to.name);
         }
@@ -85,19 +85,24 @@ impl<'s, 'a> Copier<'s, 'a> {
         self.staging.built(entry.change, &to, Some(digest))
     }
 
-    fn copy_file(&mut self, Changed { metadata, change, .. }: &Changed, from: &Spot, to: &Spot) -> io::Result<String> {
+    fn copy_file(
+        &mut self,
+        Changed { metadata, change, .. }: &Changed,
+        from: &EntryHandle,
+        to: &EntryHandle,
+    ) -> io::Result<String> {
         let origin = self.origins.get(change).copied();
         if let Some((first, digest)) = self.linked.get(&identity(metadata)).filter(|_| origin.is_none()) {
-            let link = |first: Spot| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
+            let link = |first: EntryHandle| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
             // On a disk without hard links, each name gets a copy.
-            if if_it_opens(Opener::on_roots(self.staging.access).spot(first).and_then(link))?.is_some() {
+            if if_it_opens(Opener::on_roots(self.staging.access).entry_handle(first).and_then(link))?.is_some() {
                 return Ok(digest.clone());
             }
         }
         let source = from.open_file()?.0;
         // A moved file is on the disk already. Compilers move their whole cache along at every build.
         let digest = if origin.map_or(Ok(false), |origin| self.staging.link_moved(origin, to))? {
-            sha256_of(self.staging.access.pace.reader(source))?
+            sha256_of(self.staging.access.control.reader(source))?
         } else {
             let copy = to
                 .folder
@@ -119,7 +124,10 @@ impl<'s, 'a> Copier<'s, 'a> {
             file: copy,
             keeps_holes,
         });
-        pour(self.staging.access.pace.reader(source).take(metadata.len()), &mut out)?;
+        pour(
+            self.staging.access.control.reader(source).take(metadata.len()),
+            &mut out,
+        )?;
         if keeps_holes {
             copy.set_len(metadata.len())?;
         }

@@ -9,11 +9,11 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::Layer;
-use crate::failure::{Code, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Outcome};
 
 #[derive(Default)]
-pub(in crate::workspace) struct Exposure {
+pub(in crate::trusted::workspace) struct Exposure {
     state: Mutex<State>,
     ended: Condvar,
 }
@@ -29,7 +29,7 @@ struct State {
 }
 
 /// A running command, or a change under way.
-pub(in crate::workspace) struct Watch<'a> {
+pub(in crate::trusted::workspace) struct Watch<'a> {
     exposure: &'a Exposure,
     ticket: u64,
 }
@@ -45,7 +45,7 @@ fn overlap(withheld: &[PathBuf], handled: &[PathBuf]) -> bool {
 
 impl Exposure {
     /// Begins a change that takes from or replaces the existing entries at `paths`.
-    pub(in crate::workspace) fn handle(&self, paths: Vec<PathBuf>) -> Outcome<Watch<'_>> {
+    pub(in crate::trusted::workspace) fn handle(&self, paths: Vec<PathBuf>) -> Outcome<Watch<'_>> {
         let mut state = self.state.lock();
         if state.withheld.iter().any(|(_, withheld)| overlap(withheld, &paths)) {
             let message = "A command is running that may not read what this would change, and would get to see it. \
@@ -62,7 +62,7 @@ impl Exposure {
     pub(super) fn watch(
         &self,
         look: impl Fn() -> Outcome<Vec<Layer>>,
-        pace: &Pace,
+        control: &CallControl,
     ) -> Outcome<(Vec<Layer>, Watch<'_>)> {
         let mut earlier: Option<(Vec<PathBuf>, Watch)> = None;
         loop {
@@ -89,7 +89,7 @@ impl Exposure {
             let mut waited = Ok(());
             while waited.is_ok() && state.handled.iter().any(|(_, handled)| overlap(&withheld, handled)) {
                 self.ended.wait_for(&mut state, Duration::from_millis(50));
-                waited = pace.check();
+                waited = control.check();
             }
             let is_current = state.changes_ended == ended;
             drop(state);

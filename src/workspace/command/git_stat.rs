@@ -11,12 +11,12 @@ use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
 use cap_std::fs::{Metadata, OpenOptions};
 
 use super::plan::{Changed, Step};
-use crate::digest::sha256;
+use crate::base::digest::sha256;
 use crate::platform;
 use crate::workspace::commit::{EntryChange, Version};
 use crate::workspace::git_index::{self, Index};
+use crate::workspace::handle::identity;
 use crate::workspace::opener::Opener;
-use crate::workspace::spot::identity;
 
 /// Change time, time and size, as an index has them.
 type Look = ([u32; 2], [u32; 2], u32);
@@ -68,9 +68,9 @@ fn refresh(
         let built = changes.get(entry.change).and_then(|change| change.after.as_ref());
         built.is_some_and(|built| built.identity == identity(now) && built.looks_like(&Version::of(now)))
     };
-    let spot = opener.spot(&index.path)?;
-    let mut file = spot.folder.dir.open_with(
-        &spot.name,
+    let handle = opener.entry_handle(&index.path)?;
+    let mut file = handle.folder.dir.open_with(
+        &handle.name,
         OpenOptions::new().read(true).write(true).follow(FollowSymlinks::No),
     )?;
     let metadata = file.metadata()?;
@@ -90,7 +90,7 @@ fn refresh(
             continue;
         };
         if let Some(now) = opener
-            .spot(&written.path)?
+            .entry_handle(&written.path)?
             .look()?
             .filter(|now| is_as_built(written, now))
         {

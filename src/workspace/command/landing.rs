@@ -7,12 +7,12 @@ use super::copier::Copier;
 use super::git_stat::refresh_indexes;
 use super::plan::{Changed, Plan};
 use crate::audit::Change;
-use crate::failure::{At, Outcome};
+use crate::base::failure::{At, Outcome};
 use crate::policy::Action;
 use crate::workspace::commit::{ChangeSet, EntryChange, Step};
 use crate::workspace::consent::{Preview, Previewer};
+use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
-use crate::workspace::spot::Folder;
 use crate::workspace::undo::Keeping;
 use crate::workspace::{Access, Attributes};
 
@@ -59,8 +59,8 @@ pub(super) fn preview(
         preview.mode = (!metadata.is_symlink()).then(|| Attributes::of(metadata).mode);
         let with_text = !access.allows(&[preview.action], std::slice::from_ref(path), preview.kind);
         upper
-            .spot(path)
-            .and_then(|spot| previewer.fill(preview, &spot, with_text))
+            .entry_handle(path)
+            .and_then(|handle| previewer.fill(preview, &handle, with_text))
             .at(path.display())?;
     }
     let modes: HashMap<_, _> = plan

@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{FileType, Metadata};
 
-use crate::failure::Code;
+use crate::base::failure::Code;
 use crate::platform;
-use crate::workspace::spot::{Folder, Spot, identity};
+use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::{Access, Attributes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,11 +125,11 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    pub(super) fn scan(&mut self, spot: &Spot, known: Option<&Listing>) -> io::Result<Listing> {
+    pub(super) fn scan(&mut self, handle: &EntryHandle, known: Option<&Listing>) -> io::Result<Listing> {
         let now = SystemTime::now();
-        let metadata = spot.look()?.filter(Metadata::is_dir).ok_or(io::ErrorKind::NotFound)?;
+        let metadata = handle.look()?.filter(Metadata::is_dir).ok_or(io::ErrorKind::NotFound)?;
         let changed = platform::change_time(&metadata);
-        let open = || self.access.enter(spot, "");
+        let open = || self.access.enter(handle, "");
         let unchanged = known.filter(|known| known.identity == identity(&metadata) && known.changed == Some(changed));
         let (names, folder) = match unchanged {
             // Most folders hold no other, and need not even be opened.
@@ -148,7 +148,10 @@ impl<'a> Scanner<'a> {
             let is_too_deep = self.depth > self.access.limits.walk_depth;
             let known = known.and_then(|known| known.folder(name));
             below.push(
-                match (!is_too_deep).then(|| self.scan(&folder.spot(name), known)).transpose() {
+                match (!is_too_deep)
+                    .then(|| self.scan(&folder.entry_handle(name), known))
+                    .transpose()
+                {
                     Err(error) if platform::is_exhaustion(&error) => return Err(error),
                     // What cannot be listed cannot be masked name by name.
                     Err(_) => self.require_within_limits().map(|()| None)?,
@@ -170,7 +173,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn read(&self, folder: &Folder) -> io::Result<Names> {
-        self.access.pace.step()?;
+        self.access.control.step()?;
         let mut names = Names {
             admits_newcomers: self.look.admits_newcomers(&folder.path),
             ..Names::default()
@@ -196,7 +199,7 @@ impl<'a> Scanner<'a> {
             );
             return Err(Code::LimitExceeded.because("tree_too_large", message).into());
         }
-        Ok(self.access.pace.check()?)
+        Ok(self.access.control.check()?)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::workspace::Attributes;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mask {
-    #[serde(with = "crate::any_path")]
+    #[serde(with = "crate::base::any_path")]
     pub path: PathBuf,
     pub kind: MaskKind,
 }
@@ -27,7 +27,7 @@ pub(crate) enum MaskKind {
     },
     /// Shows the file at `source` instead.
     StandIn {
-        #[serde(with = "crate::any_path")]
+        #[serde(with = "crate::base::any_path")]
         source: PathBuf,
         attributes: Attributes,
     },

@@ -30,12 +30,12 @@ pub(super) use view::Listings;
 pub(crate) use view::{Ended, Layer, View};
 
 use super::consent::Consent;
+use super::handle::{Folder, identity};
 use super::locks::Reach;
-use super::spot::{Folder, identity};
 use super::{Access, Attributes};
 use crate::audit::Change;
-use crate::failure::{At, Outcome};
-use crate::pace::Pace;
+use crate::base::control::CallControl;
+use crate::base::failure::{At, Outcome};
 use crate::platform::Dir;
 use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource};
 
@@ -91,14 +91,14 @@ impl<'a> Access<'a> {
 }
 
 impl<'a> CommandPermit<'a> {
-    pub(crate) fn pace(&self) -> &'a Pace {
-        self.access.pace
+    pub(crate) fn control(&self) -> &'a CallControl {
+        self.access.control
     }
 
     /// Puts the command on record before it starts, so that it shows even if the gateway dies with
     /// it. If it can do what cannot be taken back, the record is synced.
     pub(crate) fn record_start(&self, can_be_taken_back: bool) -> Outcome<()> {
-        self.access.trail.announce(!can_be_taken_back)
+        self.access.recorder.announce(!can_be_taken_back)
     }
 
     /// For a command whose changes go straight to the roots.
@@ -107,7 +107,7 @@ impl<'a> CommandPermit<'a> {
     }
 
     pub(crate) fn record_exit(&self, returncode: i32) {
-        self.access.trail.command_exited(returncode);
+        self.access.recorder.command_exited(returncode);
         self.access
             .consent
             .iter()
@@ -135,7 +135,7 @@ impl<'a> CommandPermit<'a> {
     }
 
     pub(crate) fn agent(&self) -> &str {
-        self.access.judge.agent()
+        self.access.cache.agent()
     }
 
     /// Each root as the operator spelled it, and its real path.

@@ -6,8 +6,8 @@ use std::io;
 use super::plan::Plan;
 use super::upper::is_same;
 use crate::workspace::commit::{Form, Operation};
+use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
-use crate::workspace::spot::Folder;
 use crate::workspace::{Access, Attributes};
 
 pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) -> io::Result<()> {
@@ -40,9 +40,14 @@ pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) 
         let Some(old) = alike.and_then(|alike| plan.changes.get_mut(alike.pop_front()?)) else {
             continue;
         };
-        let spot = real.spot(&old.path)?;
-        if let Some(now) = spot.look()?
-            && is_same(access, (&upper.spot(&new.path)?, &new.metadata), (&spot, &now), false)?
+        let handle = real.entry_handle(&old.path)?;
+        if let Some(now) = handle.look()?
+            && is_same(
+                access,
+                (&upper.entry_handle(&new.path)?, &new.metadata),
+                (&handle, &now),
+                false,
+            )?
         {
             old.moved_to = Some(new.change);
         }

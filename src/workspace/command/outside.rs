@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 
 use super::listing::{Listing, Look, Scanner, Sight};
 use super::{CommandPermit, Mask, masks};
-use crate::caller::Caller;
-use crate::failure::{At, Error, Outcome, if_it_opens};
-use crate::host;
+use crate::base::caller::Caller;
+use crate::base::failure::{At, Error, Outcome, if_it_opens};
 use crate::platform::{self, FolderWatch};
-use crate::policy::{Action, Entry, Judge, Kind, Policy, Source};
+use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Source};
+use crate::trusted::host;
 use crate::workspace::Access;
+use crate::workspace::handle::{Folder, kind_of};
 use crate::workspace::roots::Root;
-use crate::workspace::spot::{Folder, kind_of};
 
 /// What lies in the subfolders of these came from a package, and runs to 100,000s of files.
 const PACKAGE_FOLDERS: [&str; 10] = [
@@ -49,7 +49,7 @@ pub(crate) enum Thoroughness {
 /// The built-in secret rules, which hold outside the roots whatever the policy.
 pub(crate) struct Outside {
     rules: Policy,
-    judge: Arc<Judge>,
+    cache: Arc<DecisionCache>,
     known: Mutex<HashMap<PathBuf, Arc<Listing>>>,
     /// The masks of the system's and the toolchains' folders, which seldom change, until one does.
     settled: Mutex<HashMap<PathBuf, Vec<Mask>>>,
@@ -59,10 +59,10 @@ pub(crate) struct Outside {
 impl Outside {
     pub(crate) fn new() -> Result<Self, Error> {
         let rules = Policy::compile(Source::read(Path::new("builtin:default"))?)?;
-        let judge = rules.judge(&Caller::local(), Timestamp::now());
+        let cache = rules.decision_cache(&Caller::local(), Timestamp::now());
         Ok(Self {
             rules,
-            judge,
+            cache,
             known: Mutex::default(),
             settled: Mutex::default(),
             watch: Mutex::default(),
@@ -87,7 +87,7 @@ impl Outside {
                 thoroughness: how,
             },
         )
-        .scan(&folder.spot(), known)
+        .scan(&folder.entry_handle(), known)
         {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(None),
             scanned => scanned.map(Some).at(top.display()),
@@ -98,7 +98,7 @@ impl Outside {
         access.workspace.reserved.hides(path)
             || !self
                 .rules
-                .decide_entry(&self.judge, &Entry::new("/".as_ref(), path, kind))(Action::Read)
+                .decide_entry(&self.cache, &Entry::new("/".as_ref(), path, kind))(Action::Read)
             .allows()
     }
 }

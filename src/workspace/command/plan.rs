@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use cap_std::fs::Metadata;
 
 use super::listing::Listing;
-use crate::failure::Code;
+use crate::base::failure::Code;
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::commit::{EntryChange, Operation, Touch, Version};

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::FileType;
 
 use super::listing::{Look, Scanner, Sight};
-use crate::failure::{At, Outcome};
+use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
 use crate::workspace::Access;
 use crate::workspace::decide::ANY_NAME;
-use crate::workspace::spot::{Folder, kind_of};
+use crate::workspace::handle::{Folder, kind_of};
 
 struct Comparison<'a> {
     before: &'a Access<'a>,
@@ -31,7 +31,7 @@ impl Access<'_> {
         };
         for root in self.workspace.roots.tops() {
             Scanner::new(self, &comparison)
-                .scan(&root.spot(), None)
+                .scan(&root.entry_handle(), None)
                 .at(root.path.display())?;
         }
         Ok(comparison.has_found.get())

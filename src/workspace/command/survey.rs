@@ -12,13 +12,13 @@ use super::listing::{Listing, Sight};
 use super::plan::{Changed, Plan, Planner, Step};
 use super::upper::{Left, Originals, is_mask, is_same};
 use super::{Ended, Layer};
-use crate::failure::{At, Code, Failure, Outcome, if_it_opens};
+use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::commit::{Bystanders, EntryChange, Operation, Version, Writing, in_use};
+use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
-use crate::workspace::spot::{Folder, Spot, identity, kind_of};
 use crate::workspace::undo::Caches;
 use crate::workspace::{Access, Attributes, git_index};
 
@@ -81,8 +81,8 @@ impl<'a> Survey<'a> {
         if let Some(path) = self.conflict {
             // Running it again would end the same way.
             let opened = Opener::on_roots(self.access)
-                .spot(&path)
-                .and_then(|spot| spot.open_file());
+                .entry_handle(&path)
+                .and_then(|handle| handle.open_file());
             if opened
                 .is_ok_and(|(file, now)| Bystanders::default().writing(Some(&file), identity(&now)) != Writing::Nobody)
             {
@@ -118,14 +118,20 @@ impl<'a> Survey<'a> {
         }
         let mut has_own_steps = false;
         for name in names {
-            has_own_steps |= self.compare(&upper.spot(&name), &real.spot(&name), then, replaced)?;
+            has_own_steps |= self.compare(&upper.entry_handle(&name), &real.entry_handle(&name), then, replaced)?;
         }
         self.planner
             .touch(&real.path, (then, &now), Attributes::of(left), has_own_steps)
     }
 
     /// Returns whether the entry itself is swapped.
-    fn compare(&mut self, upper: &Spot, real: &Spot, parent: Option<&Listing>, replaced: bool) -> io::Result<bool> {
+    fn compare(
+        &mut self,
+        upper: &EntryHandle,
+        real: &EntryHandle,
+        parent: Option<&Listing>,
+        replaced: bool,
+    ) -> io::Result<bool> {
         let sight = parent.and_then(|parent| parent.sight(&real.name));
         let now = real.look()?;
         let then = parent.and_then(|parent| parent.folder(&real.name));
@@ -217,8 +223,8 @@ impl<'a> Survey<'a> {
     /// Two commands that made the same cache file are not in conflict. Two that appended the same line are.
     fn is_no_change(
         &mut self,
-        ours: (&Spot, &Metadata),
-        theirs: (&Spot, &Metadata),
+        ours: (&EntryHandle, &Metadata),
+        theirs: (&EntryHandle, &Metadata),
         changed_meanwhile: bool,
     ) -> io::Result<bool> {
         // Git sets the time of an object, or of a whole pack, whenever it would have written it again.
@@ -245,8 +251,8 @@ impl<'a> Survey<'a> {
 
     fn plan_append(
         &mut self,
-        ours: (&Spot, &Metadata),
-        (real, now): (&Spot, &Metadata),
+        ours: (&EntryHandle, &Metadata),
+        (real, now): (&EntryHandle, &Metadata),
         changed_meanwhile: bool,
     ) -> io::Result<bool> {
         let named = changed_meanwhile.then_some(self.named);
@@ -293,7 +299,7 @@ impl<'a> Survey<'a> {
     /// Plans for an entry, and all in it, to go. `new` is the one of the same kind that takes its place.
     fn outgoing(
         &mut self,
-        real: &Spot,
+        real: &EntryHandle,
         now: &Metadata,
         then: Option<&Listing>,
         new: Option<&Metadata>,
@@ -308,7 +314,7 @@ impl<'a> Survey<'a> {
             for name in self.names_going(&folder, then)? {
                 // In a folder that was hidden until now, only its time tells a newcomer.
                 let was_listed = then.is_some();
-                let child = folder.spot(&name);
+                let child = folder.entry_handle(&name);
                 let sight = then.and_then(|then| then.sight(&name));
                 let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else {
                     continue;
@@ -324,7 +330,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Plans for a new entry, and all in it.
-    fn incoming(&mut self, upper: &Spot, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
+    fn incoming(&mut self, upper: &EntryHandle, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
         let change = self
             .planner
             .change(EntryChange::new(&upper.path, None, Some(Version::of(&metadata))))?;
@@ -336,7 +342,7 @@ impl<'a> Survey<'a> {
         });
         if is_folder {
             let (folder, _) = upper.open_folder()?;
-            for child in self.names(&folder)?.into_iter().map(|name| folder.spot(name)) {
+            for child in self.names(&folder)?.into_iter().map(|name| folder.entry_handle(name)) {
                 match self.originals.left_at(&child)? {
                     Left::Entry(metadata) => self.incoming(&child, metadata, list)?,
                     Left::Special(metadata) => self.drop_special(&child.path, &metadata)?,
@@ -359,7 +365,7 @@ impl<'a> Survey<'a> {
 
     /// Git writes its config anew, unchanged, when it deletes a branch. Where a write is refused,
     /// the new time alone is no reason to roll back, as it would be had the command set it.
-    fn is_rewritten_in_vain(&self, upper: &Spot) -> io::Result<bool> {
+    fn is_rewritten_in_vain(&self, upper: &EntryHandle) -> io::Result<bool> {
         Ok(!self
             .access
             .allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
@@ -374,14 +380,14 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn enter(&self, real: &Spot) -> Outcome<Folder> {
+    fn enter(&self, real: &EntryHandle) -> Outcome<Folder> {
         self.access
             .enter(real, &real.path.to_string_lossy())
             .at(real.path.display())
     }
 
     fn names(&self, folder: &Folder) -> io::Result<Vec<OsString>> {
-        self.access.pace.step()?;
+        self.access.control.step()?;
         let entries = folder.entries().at(folder.path.display())?;
         let mut names = entries.map(|entry| Ok(entry?.0)).collect::<io::Result<Vec<_>>>()?;
         names.sort_unstable();

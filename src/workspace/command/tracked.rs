@@ -14,15 +14,15 @@ use parking_lot::Mutex;
 
 use super::listing::{Listing, Sight};
 use super::{Layer, Mask, MaskKind, View};
-use crate::failure::{At, Code, Outcome, if_it_opens};
+use crate::base::failure::{At, Code, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
 use crate::workspace::Attributes;
 use crate::workspace::git_index::{self, Index};
+use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::normalise;
-use crate::workspace::spot::{Spot, identity};
 
-const MOST_REMEMBERED: usize = 64;
+const MAX_REMEMBERED: usize = 64;
 
 /// Paths within a work tree, each with whether it is hidden rather than merely unreadable.
 type Masked = BTreeMap<PathBuf, bool>;
@@ -44,7 +44,7 @@ struct Marked {
 
 /// Marked indexes by path. Most commands leave the index alone, and a large one takes a while to read.
 #[derive(Default)]
-pub(in crate::workspace) struct MarkedIndexes(Mutex<HashMap<PathBuf, Arc<Marked>>>);
+pub(in crate::trusted::workspace) struct MarkedIndexes(Mutex<HashMap<PathBuf, Arc<Marked>>>);
 
 impl View<'_> {
     /// Adds a stand-in, written to `spare`, for each index that tracks a masked file.
@@ -61,7 +61,13 @@ impl View<'_> {
             let Some(layer) = self.layers.iter_mut().find(|layer| is_open(layer, &index)) else {
                 continue;
             };
-            let mark = || mark(&self.access.workspace.marked_indexes, &opener.spot(&index)?, masked);
+            let mark = || {
+                mark(
+                    &self.access.workspace.marked_indexes,
+                    &opener.entry_handle(&index)?,
+                    masked,
+                )
+            };
             let (marked, attributes) = mark_or_refuse(mark).at(index.display())?;
             if !marked.paths.is_empty() {
                 let name = format!("index-{number}");
@@ -87,7 +93,7 @@ fn mark_or_refuse<T>(mark: impl FnOnce() -> io::Result<Option<T>>) -> io::Result
     mark()?.ok_or_else(|| Code::Io.because("git_index", message).into())
 }
 
-fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Option<(Arc<Marked>, Attributes)>> {
+fn mark(known: &MarkedIndexes, index: &EntryHandle, masked: Masked) -> io::Result<Option<(Arc<Marked>, Attributes)>> {
     let (file, metadata) = index.open_file()?;
     let source = (
         (identity(&metadata), metadata.len(), platform::change_time(&metadata)),
@@ -120,7 +126,7 @@ fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Optio
     };
     let marked = Arc::new(Marked { source, paths, bytes });
     let mut known = known.0.lock();
-    if known.len() >= MOST_REMEMBERED {
+    if known.len() >= MAX_REMEMBERED {
         known.clear();
     }
     known.insert(index.path.clone(), Arc::clone(&marked));
@@ -130,10 +136,10 @@ fn mark(known: &MarkedIndexes, index: &Spot, masked: Masked) -> io::Result<Optio
 impl Marks {
     /// Takes the marks off the index in the upper layer, if the command wrote one.
     pub(super) fn remove(&self, upper: &mut Opener) -> io::Result<()> {
-        let Some((spot, Some(metadata))) = if_it_opens(
+        let Some((handle, Some(metadata))) = if_it_opens(
             upper
-                .spot(&self.index)
-                .and_then(|spot| Ok((spot.clone(), spot.look()?))),
+                .entry_handle(&self.index)
+                .and_then(|handle| Ok((handle.clone(), handle.look()?))),
         )?
         else {
             return Ok(());
@@ -142,10 +148,10 @@ impl Marks {
             return Ok(());
         }
         let mut options = OpenOptions::new();
-        let mut file = spot
+        let mut file = handle
             .folder
             .dir
-            .open_with(&spot.name, options.read(true).write(true).follow(FollowSymlinks::No))?;
+            .open_with(&handle.name, options.read(true).write(true).follow(FollowSymlinks::No))?;
         let bytes = git_index::read(&file)?;
         let mut parsed = mark_or_refuse(|| Ok(Index::parse(&bytes)))?;
         self.require_hidden_kept(&parsed)?;
@@ -225,8 +231,8 @@ fn index_of(worktree: &Path, opener: &mut Opener) -> io::Result<PathBuf> {
     let mut text = Vec::new();
     if_it_opens(
         opener
-            .spot(&git)
-            .and_then(|spot| spot.open_file()?.0.take(4096).read_to_end(&mut text)),
+            .entry_handle(&git)
+            .and_then(|handle| handle.open_file()?.0.take(4096).read_to_end(&mut text)),
     )?;
     let named = text.trim_ascii_end().strip_prefix(b"gitdir: ");
     Ok(named

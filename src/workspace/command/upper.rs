@@ -7,11 +7,11 @@ use std::io;
 use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 
-use crate::digest::shared_start;
-use crate::failure::if_it_opens;
+use crate::base::digest::shared_start;
+use crate::base::failure::if_it_opens;
 use crate::platform::{self, Dir};
 use crate::policy::Action;
-use crate::workspace::spot::{Spot, identity, kind_of};
+use crate::workspace::handle::{EntryHandle, identity, kind_of};
 use crate::workspace::{Access, Attributes};
 
 /// What the command left under one name.
@@ -40,7 +40,7 @@ impl Originals {
         Ok(self.of(now))
     }
 
-    pub(super) fn left_at(&self, upper: &Spot) -> io::Result<Left> {
+    pub(super) fn left_at(&self, upper: &EntryHandle) -> io::Result<Left> {
         Ok(
             match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
                 None => Left::Nothing,
@@ -62,8 +62,8 @@ pub(super) fn is_mask(special: &Metadata) -> bool {
 /// Opening a file for writing copies it up, whether or not it is then written.
 pub(super) fn is_same(
     access: &Access,
-    (upper, left): (&Spot, &Metadata),
-    (real, now): (&Spot, &Metadata),
+    (upper, left): (&EntryHandle, &Metadata),
+    (real, now): (&EntryHandle, &Metadata),
     any_time: bool,
 ) -> io::Result<bool> {
     let ours = Attributes::of(left);
@@ -73,7 +73,7 @@ pub(super) fn is_same(
         return Ok(false);
     }
     if left.is_symlink() {
-        let target = |spot: &Spot| spot.folder.dir.read_link_contents(&spot.name);
+        let target = |handle: &EntryHandle| handle.folder.dir.read_link_contents(&handle.name);
         return Ok(target(upper)? == target(real)?);
     }
     let Some(((ours, _), (theirs, _))) = if_it_opens(upper.open_file())?.zip(if_it_opens(real.open_file())?) else {
@@ -82,11 +82,11 @@ pub(super) fn is_same(
     if platform::user_attributes(&ours)? != platform::user_attributes(&theirs)? {
         return Ok(false);
     }
-    Ok(shared_start(access.pace.reader(ours), access.pace.reader(theirs))? == now.len())
+    Ok(shared_start(access.control.reader(ours), access.control.reader(theirs))? == now.len())
 }
 
 /// Whether a guess was right must not show for a file that may not be read.
-pub(super) fn may_compare(access: &Access, real: &Spot, now: &Metadata) -> bool {
+pub(super) fn may_compare(access: &Access, real: &EntryHandle, now: &Metadata) -> bool {
     access.allows(
         &[Action::List, Action::Read],
         std::slice::from_ref(&real.path),

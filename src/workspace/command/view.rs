@@ -14,20 +14,20 @@ use super::listing::{Listing, Look, Scanner, Sight};
 use super::tracked::Marks;
 use super::upper::Originals;
 use super::{CommandPermit, Mask, masks};
-use crate::failure::{At, Outcome};
+use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
 use crate::workspace::decide::ANY_NAME;
+use crate::workspace::handle::{Folder, identity, kind_of};
 use crate::workspace::roots::Root;
-use crate::workspace::spot::{Folder, identity, kind_of};
 use crate::workspace::{Access, Attributes};
 
-const MOST_REMEMBERED: usize = 16;
+const MAX_REMEMBERED: usize = 16;
 
 /// What each of the latest judges may see of a root, kept so that only changed folders are read again.
 #[derive(Default)]
-pub(in crate::workspace) struct Listings(Mutex<Vec<(JudgeAndRoot, Arc<Listing>)>>);
+pub(in crate::trusted::workspace) struct Listings(Mutex<Vec<(CacheAndRoot, Arc<Listing>)>>);
 
-type JudgeAndRoot = (u64, PathBuf);
+type CacheAndRoot = (u64, PathBuf);
 
 /// One outermost root, as a command is to see it.
 pub(crate) struct Layer {
@@ -73,7 +73,7 @@ impl<'a> CommandPermit<'a> {
                 .map(|root| access.layer(root))
                 .collect::<Outcome<Vec<Layer>>>()
         };
-        let (layers, watch) = exposure.watch(look, access.pace)?;
+        let (layers, watch) = exposure.watch(look, access.control)?;
         Ok(View {
             access,
             layers,
@@ -129,7 +129,7 @@ impl Access<'_> {
 
     fn layer(&self, root: &Root) -> Outcome<Layer> {
         root.refresh()?;
-        let key = (self.judge.id, root.path.clone());
+        let key = (self.cache.id, root.path.clone());
         let remembered = &self.workspace.listings.0;
         let known = remembered
             .lock()
@@ -137,13 +137,13 @@ impl Access<'_> {
             .find(|(known, _)| *known == key)
             .map(|(_, listing)| Arc::clone(listing));
         let listing = Scanner::new(self, self)
-            .scan(&root.spot(), known.as_deref())
+            .scan(&root.entry_handle(), known.as_deref())
             .at(root.path.display())?;
         let listing = Arc::new(listing);
         let mut remembered = remembered.lock();
         remembered.retain(|(known, _)| *known != key);
         remembered.insert(0, (key, Arc::clone(&listing)));
-        remembered.truncate(MOST_REMEMBERED);
+        remembered.truncate(MAX_REMEMBERED);
         drop(remembered);
 
         let metadata = root.folder().dir.dir_metadata().at(root.path.display())?;

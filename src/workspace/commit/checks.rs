@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::plan::Plan;
 use super::{Bystanders, EntryChange, Form, Version};
-use crate::digest::sha256_of;
-use crate::failure::{At, Failure, Outcome, if_it_opens};
+use crate::base::digest::sha256_of;
+use crate::base::failure::{At, Failure, Outcome, if_it_opens};
 use crate::workspace::Access;
+use crate::workspace::handle::EntryHandle;
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
-use crate::workspace::spot::Spot;
 
 /// Moving or deleting reads no bytes, and must not time out for the log's sake. So only this much is read to record
 /// digests, and only what the operating system lets be read.
@@ -65,14 +65,14 @@ impl Inspection {
         let mut bystanders = Bystanders::default();
         let mut budget = MAX_DIGESTED_BYTES;
         for subject in &mut self.0 {
-            access.pace.check()?;
-            let spot = opener.spot(&subject.path);
-            let inspected = spot.and_then(|spot| subject.inspect(&spot, access, &mut bystanders, &mut budget));
+            access.control.check()?;
+            let handle = opener.entry_handle(&subject.path);
+            let inspected = handle.and_then(|handle| subject.inspect(&handle, access, &mut bystanders, &mut budget));
             inspected
                 .map_err(|error| vanished(error, &subject.path))
                 .at(subject.path.display())?;
         }
-        access.pace.check()
+        access.control.check()
     }
 
     /// Adds the digests, link targets and attributes that were found.
@@ -96,14 +96,14 @@ impl Inspection {
 impl Subject {
     fn inspect(
         &mut self,
-        spot: &Spot,
+        handle: &EntryHandle,
         access: &Access,
         bystanders: &mut Bystanders,
         budget: &mut u64,
     ) -> io::Result<()> {
         let is_file = self.version.form == Form::File;
         let file = if is_file {
-            if_it_opens(spot.open_file())?.map(|(file, _)| file)
+            if_it_opens(handle.open_file())?.map(|(file, _)| file)
         } else {
             None
         };
@@ -114,7 +114,7 @@ impl Subject {
             let may_append = self.fate == Fate::AppendedTo;
             bystanders.require_no_writer(file.as_ref(), self.version.identity, &self.path, may_append)?;
         }
-        let now = Version::read(spot)?.ok_or(io::ErrorKind::NotFound)?;
+        let now = Version::read(handle)?.ok_or(io::ErrorKind::NotFound)?;
         let is_as_decided = self.fate != Fate::Displaced || self.version.looks_like(&now);
         if !is_as_decided || (now.form, now.identity) != (self.version.form, self.version.identity) {
             return Err(Failure::conflict(self.path.display()).into());
@@ -122,7 +122,7 @@ impl Subject {
         let mut sha256 = self.version.sha256.take().filter(|_| self.version.looks_like(&now));
         if let Some(file) = file.filter(|_| sha256.is_none() && self.fate != Fate::AppendedTo && now.size <= *budget) {
             *budget -= now.size;
-            sha256 = sha256_of(access.pace.reader(file)).ok();
+            sha256 = sha256_of(access.control.reader(file)).ok();
         }
         self.version = Version { sha256, ..now };
         Ok(())
@@ -155,24 +155,24 @@ impl<'a> Seen<'a> {
         }
     }
 
-    /// Requires that `spot`, which had the name `path`, holds nothing new, changed or open for writing.
-    pub(super) fn require_as_seen(&mut self, spot: &Spot, path: &Path) -> io::Result<()> {
+    /// Requires that `handle`, which had the name `path`, holds nothing new, changed or open for writing.
+    pub(super) fn require_as_seen(&mut self, handle: &EntryHandle, path: &Path) -> io::Result<()> {
         let conflict = || Failure::conflict(path.display());
         let seen = *self.versions.get(path).ok_or_else(conflict)?;
         if seen.form == Form::File {
-            let file = if_it_opens(spot.open_file())?.map(|(file, _)| file);
+            let file = if_it_opens(handle.open_file())?.map(|(file, _)| file);
             self.bystanders
                 .require_no_writer(file.as_ref(), seen.identity, path, false)?;
         }
-        if !spot.look()?.is_some_and(|now| seen.looks_like(&Version::of(&now))) {
+        if !handle.look()?.is_some_and(|now| seen.looks_like(&Version::of(&now))) {
             return Err(conflict().into());
         }
         if seen.form == Form::Folder {
-            let (folder, _) = spot.open_folder()?;
+            let (folder, _) = handle.open_folder()?;
             for (name, _) in folder.entries()?.collect::<io::Result<Vec<_>>>()? {
                 let child = path.join(&name);
                 if self.versions.contains_key(&*child) {
-                    self.require_as_seen(&folder.spot(name), &child)?;
+                    self.require_as_seen(&folder.entry_handle(name), &child)?;
                 } else if !is_staging(&name) {
                     // The newcomer's own name may be one that the agent is not to learn.
                     return Err(conflict().into());

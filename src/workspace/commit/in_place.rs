@@ -7,22 +7,22 @@ use cap_std::fs::{File, Metadata, OpenOptions};
 
 use super::renames::{Names, put_back};
 use super::{Bystanders, Writing};
-use crate::digest::{BLOCK, pour};
-use crate::failure::Failure;
+use crate::base::digest::{BLOCK, pour};
+use crate::base::failure::Failure;
 use crate::platform;
 use crate::workspace::Attributes;
-use crate::workspace::spot::{Spot, identity};
+use crate::workspace::handle::{EntryHandle, identity};
 
 /// So much goes in one write, which no other program's append can split.
 const MAX_WRITE_BYTES: u64 = 32 << 20;
 
 /// A write in place would reach a file's other names too, and would leave a set-id program one.
-pub(in crate::workspace) fn is_appendable(file: &Metadata) -> bool {
+pub(in crate::trusted::workspace) fn is_appendable(file: &Metadata) -> bool {
     file.is_file() && file.nlink() == 1 && Attributes::of(file).mode < 0o2000
 }
 
 /// Opens exactly the file with this inode, while it has no other name.
-fn open(target: &Spot, inode: u64, options: &mut OpenOptions) -> io::Result<File> {
+fn open(target: &EntryHandle, inode: u64, options: &mut OpenOptions) -> io::Result<File> {
     let file = target
         .folder
         .dir
@@ -73,7 +73,7 @@ pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Resul
     let (mut file, now) = names.target.open_file()?;
     let (added, staged) = names.staged.open_file()?;
     file.seek(SeekFrom::Start(offset))?;
-    let shared = crate::digest::shared_start(file, added)?;
+    let shared = crate::base::digest::shared_start(file, added)?;
     Ok(match (shared == staged.len(), offset + shared == now.len()) {
         _ if shared == 0 => Tail::None,
         (is_whole, true) => Tail::Last { is_whole },
@@ -113,7 +113,7 @@ pub(super) fn back_up(names: &Names) -> io::Result<()> {
     platform::sync_file(&copy).and_then(|()| names.spare.folder.sync())
 }
 
-pub(super) fn rewrite(target: &Spot, inode: u64, contents: &Spot) -> io::Result<()> {
+pub(super) fn rewrite(target: &EntryHandle, inode: u64, contents: &EntryHandle) -> io::Result<()> {
     let file = open(target, inode, OpenOptions::new().write(true))?;
     file.set_len(pour(contents.open_file()?.0, &mut &file)?)?;
     platform::sync_file(&file)
@@ -132,8 +132,9 @@ pub(super) fn take_back_rewrite(names: &Names, inode: u64) -> io::Result<()> {
 
 /// Whether each byte of the file is the one that it had there, or the one that it was to get.
 fn is_only_old_and_new(names: &Names) -> io::Result<bool> {
-    let bytes = |spot: &Spot| {
-        spot.open_file()
+    let bytes = |handle: &EntryHandle| {
+        handle
+            .open_file()
             .map(|(file, _)| BufReader::with_capacity(BLOCK, file).bytes())
     };
     let mut old = bytes(&names.spare)?;

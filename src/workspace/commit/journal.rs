@@ -16,23 +16,23 @@ use serde::{Deserialize, Serialize};
 use super::EntryChange;
 use super::journal_v1::Renames;
 use super::plan::Plan;
-use crate::any_path::AnyPath;
 use crate::audit::Position;
-use crate::digest::random_id;
-use crate::failure::Error;
-use crate::host;
+use crate::base::any_path::AnyPath;
+use crate::base::digest::random_id;
+use crate::base::failure::Error;
 use crate::platform::{self, Dir};
+use crate::trusted::host;
 use crate::workspace::Access;
 
 /// The format's version is part of a note's name.
 const SUFFIXES: [&str; 2] = [".v1.jsonl", Journal::SUFFIX];
 
 #[derive(Default)]
-pub(in crate::workspace) struct Journal(Option<Dir>);
+pub(in crate::trusted::workspace) struct Journal(Option<Dir>);
 
 /// A note's first line.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::workspace) struct Header {
+pub(in crate::trusted::workspace) struct Header {
     pub id: String,
     /// When its paths were claimed, so the order of calls that overlap.
     pub time: Timestamp,
@@ -49,10 +49,10 @@ impl Header {
         let time = Timestamp::now();
         let lasts = access.limits.undo_time;
         Self {
-            id: access.trail.id.clone(),
+            id: access.recorder.id.clone(),
             time,
-            agent: access.judge.agent().into(),
-            tool: access.trail.tool.into(),
+            agent: access.cache.agent().into(),
+            tool: access.recorder.tool.into(),
             roots: access.outermost_roots().map(|root| AnyPath(root.into())).collect(),
             is_undo,
             expires: (!lasts.is_zero()).then(|| time.checked_add(lasts).unwrap_or(Timestamp::MAX)),
@@ -99,7 +99,7 @@ impl<'a> Line<'a> {
 
 /// What one note's lines add up to.
 #[derive(Default)]
-pub(in crate::workspace) struct Noted {
+pub(in crate::trusted::workspace) struct Noted {
     pub header: Option<Header>,
     pub changes: Vec<EntryChange>,
     pub intent: Option<Position>,
@@ -110,7 +110,7 @@ pub(in crate::workspace) struct Noted {
 
 impl Noted {
     /// Reads up to `most` lines. A torn one was never acted on.
-    pub(in crate::workspace) fn read(note: impl io::Read, most: usize) -> io::Result<Self> {
+    pub(in crate::trusted::workspace) fn read(note: impl io::Read, most: usize) -> io::Result<Self> {
         let mut noted = Self::default();
         for line in io::BufReader::new(note).split(b'\n').take(most) {
             match serde_json::from_slice(&line?) {
@@ -172,9 +172,9 @@ impl Note<'_> {
 }
 
 impl Journal {
-    pub(in crate::workspace) const SUFFIX: &str = ".v2.jsonl";
+    pub(in crate::trusted::workspace) const SUFFIX: &str = ".v2.jsonl";
 
-    pub(in crate::workspace) fn open(state: &Path) -> Result<Self, Error> {
+    pub(in crate::trusted::workspace) fn open(state: &Path) -> Result<Self, Error> {
         host::private_folder(&state.join("journal"))
             .map(|folder| Self(Some(folder)))
             .map_err(|error| {

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use super::journal::{Line, Note};
 use super::plan::Move;
 use super::renames::unless_gone;
+use crate::workspace::handle::EntryHandle;
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
-use crate::workspace::spot::Spot;
 
 #[derive(Default)]
 pub(super) struct Renames {
@@ -38,10 +38,11 @@ impl Renames {
             note.add(&[Line::Renames(Vec::new())])?;
         }
         for path in &self.scratch {
-            let spot = unless_gone(opener.spot(path))?;
-            spot.iter()
-                .filter(|spot| is_staging(&spot.name))
-                .try_for_each(Spot::remove_all)?;
+            let handle = unless_gone(opener.entry_handle(path))?;
+            handle
+                .iter()
+                .filter(|handle| is_staging(&handle.name))
+                .try_for_each(EntryHandle::remove_all)?;
         }
         Ok(is_finished)
     }

@@ -28,7 +28,7 @@ use super::Access;
 use super::opener::Opener;
 use super::undo::{Keeping, Store};
 use crate::audit::{Change, Intent};
-use crate::failure::{At, Failure, Outcome};
+use crate::base::failure::{At, Failure, Outcome};
 use journal::{Line, Note};
 
 const STATE: &str = "the state folder";
@@ -113,15 +113,15 @@ impl Access<'_> {
         let mut commit = Commit::begin(Staging::new(self, changes, steps, touches), store, is_undo)?;
 
         let built = commit.staging.build_and_check(build, &locked)?;
-        self.pace.check()?;
+        self.control.check()?;
 
-        let intent = self.trail.intend(&commit.staging.for_the_log())?;
+        let intent = self.recorder.intend(&commit.staging.for_the_log())?;
         if let Some(store) = &commit.store {
             self.make_room(store, &mut commit.staging.changes, may_lose)?;
         }
         commit.make_durable(&intent)?;
-        self.pace.check()?;
-        self.trail.confirm(&intent)?;
+        self.control.check()?;
+        self.recorder.confirm(&intent)?;
         self.require_admitted(&commit.staging.for_the_log())?;
 
         commit.apply().map_err(|cause| commit.roll_back(cause))?;
@@ -129,7 +129,7 @@ impl Access<'_> {
             .iter()
             .for_each(|amend| amend(&mut commit.staging.opener, &mut commit.staging.changes));
         let changes = commit.staging.for_the_log();
-        self.trail.committed(&changes);
+        self.recorder.committed(&changes);
         Ok((built, changes))
     }
 }
@@ -198,7 +198,7 @@ impl<'a> Commit<'a> {
         for swap in plan.swaps.iter().filter(|swap| !swap.appends()) {
             self.begun += 1;
             let applied = opener
-                .spot(&swap.path)
+                .entry_handle(&swap.path)
                 .and_then(|target| swap.apply(&target, &mut seen));
             applied.at(swap.path.display())?;
         }
@@ -206,7 +206,9 @@ impl<'a> Commit<'a> {
         for (number, swap) in plan.swaps.iter_mut().enumerate().filter(|(_, swap)| swap.appends()) {
             self.begun += 1;
             let path = swap.path.clone();
-            let appended = opener.spot(&path).and_then(|target| swap.append(&target, changes));
+            let appended = opener
+                .entry_handle(&path)
+                .and_then(|target| swap.append(&target, changes));
             if let Some((change, offset)) = appended.at(path.display())? {
                 // The bytes are there, so a note that cannot be written must not fail the call.
                 let _ = self.note.add(&[Line::Appended {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::vanished;
 use super::renames::{put_back, refuge, unless_gone};
 use super::swap::{Swap, taken};
-use crate::failure::if_it_opens;
+use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::Attributes;
 use crate::workspace::opener::Opener;
@@ -27,16 +27,16 @@ pub(super) struct Plan {
 /// The rename of an existing entry.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Move {
-    #[serde(with = "crate::any_path")]
+    #[serde(with = "crate::base::any_path")]
     pub from: PathBuf,
-    #[serde(with = "crate::any_path")]
+    #[serde(with = "crate::base::any_path")]
     pub to: PathBuf,
 }
 
 /// A folder that stays.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::workspace) struct Touch {
-    #[serde(with = "crate::any_path")]
+pub(in crate::trusted::workspace) struct Touch {
+    #[serde(with = "crate::base::any_path")]
     pub path: PathBuf,
     pub before: Attributes,
     pub after: Attributes,
@@ -46,7 +46,11 @@ pub(in crate::workspace) struct Touch {
 
 impl Move {
     pub(super) fn apply(&self, opener: &mut Opener) -> io::Result<()> {
-        let mut rename = || opener.spot(&self.from)?.rename_no_clobber(&opener.spot(&self.to)?);
+        let mut rename = || {
+            opener
+                .entry_handle(&self.from)?
+                .rename_no_clobber(&opener.entry_handle(&self.to)?)
+        };
         rename().map_err(|error| taken(vanished(error, &self.from), &self.to))
     }
 
@@ -57,8 +61,8 @@ impl Move {
     pub(super) fn has_happened(&self, opener: &mut Opener) -> io::Result<bool> {
         let mut is_there = |path| {
             Ok::<_, io::Error>(
-                unless_gone(opener.spot(path))?
-                    .map(|spot| spot.look())
+                unless_gone(opener.entry_handle(path))?
+                    .map(|handle| handle.look())
                     .transpose()?
                     .flatten()
                     .is_some(),
@@ -71,12 +75,12 @@ impl Move {
         if !self.has_happened(opener)? {
             return Ok(());
         }
-        let home = match unless_gone(opener.spot(&self.from))? {
+        let home = match unless_gone(opener.entry_handle(&self.from))? {
             // Under a staging name it would be removed, and it is the only copy.
             None if self.is_hidden() => refuge(opener, &self.from)?,
             home => home,
         };
-        home.map_or(Ok(()), |home| put_back(&opener.spot(&self.to)?, &home, None))
+        home.map_or(Ok(()), |home| put_back(&opener.entry_handle(&self.to)?, &home, None))
     }
 }
 
@@ -87,7 +91,7 @@ impl Touch {
     }
 
     /// Someone else's folder keeps its mode and time, as it would under a command itself.
-    pub(in crate::workspace) fn apply(&self, opener: &mut Opener, is_committed: bool) -> io::Result<()> {
+    pub(in crate::trusted::workspace) fn apply(&self, opener: &mut Opener, is_committed: bool) -> io::Result<()> {
         let wanted = if is_committed { &self.after } else { &self.before };
         let applied = opener.folder(&self.path).and_then(|folder| {
             let now = folder.dir.dir_metadata()?;

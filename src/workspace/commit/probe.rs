@@ -3,11 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use crate::digest::random_id;
+use crate::base::digest::random_id;
 use crate::platform;
+use crate::workspace::handle::Folder;
 use crate::workspace::reserved::STAGING_PREFIX;
 use crate::workspace::roots::Root;
-use crate::workspace::spot::Folder;
 
 pub(crate) struct DiskFeatures {
     pub locks: io::Result<()>,
@@ -19,11 +19,11 @@ pub(crate) struct DiskFeatures {
 
 /// Fails if nothing can be made in `root`. It leaves nothing there.
 pub(crate) fn probe_disk(root: &Path) -> io::Result<DiskFeatures> {
-    let spot = Root::open(root)?
+    let handle = Root::open(root)?
         .folder()
-        .spot(format!("{STAGING_PREFIX}{}", random_id()));
-    let features = spot.create_folder().and_then(|folder| probe_in(&folder));
-    spot.remove_all().and(features)
+        .entry_handle(format!("{STAGING_PREFIX}{}", random_id()));
+    let features = handle.create_folder().and_then(|folder| probe_in(&folder));
+    handle.remove_all().and(features)
 }
 
 fn probe_in(folder: &Folder) -> io::Result<DiskFeatures> {

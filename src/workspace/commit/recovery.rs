@@ -12,9 +12,9 @@ use super::{EntryChange, Form, Header, Noted};
 use crate::audit::{Log, Record};
 use crate::platform;
 use crate::workspace::Workspace;
+use crate::workspace::handle::EntryHandle;
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
-use crate::workspace::spot::Spot;
 use crate::workspace::undo::Store;
 
 /// `committed` is the call and its changes, unless it was rolled back or its note is of version 1.
@@ -62,16 +62,16 @@ fn release(
         .push((swap.displaced_path(&change.path), index));
     }
     let mut existing = |path: &Path| {
-        let spot = unless_gone(opener.spot(path))?;
-        spot.map_or(Ok(None), |spot| {
-            Ok::<_, io::Error>(spot.look()?.map(|metadata| (spot, metadata)))
+        let handle = unless_gone(opener.entry_handle(path))?;
+        handle.map_or(Ok(None), |handle| {
+            Ok::<_, io::Error>(handle.look()?.map(|metadata| (handle, metadata)))
         })
     };
     folders.sort();
     for (path, _) in &folders {
-        if let Some((spot, metadata)) = existing(path)? {
+        if let Some((handle, metadata)) = existing(path)? {
             // Someone else's folder may be open to us as it is.
-            let _ = platform::open_up(&spot.folder.dir, &spot.name, &metadata);
+            let _ = platform::open_up(&handle.folder.dir, &handle.name, &metadata);
         }
     }
     if let Some(store) = store {
@@ -80,12 +80,12 @@ fn release(
             .iter()
             .filter(|(_, index)| changes.get(*index).is_some_and(|change| change.is_kept))
         {
-            existing(path)?.map_or(Ok(()), |(spot, metadata)| keeper.keep(*index, &spot, &metadata))?;
+            existing(path)?.map_or(Ok(()), |(handle, metadata)| keeper.keep(*index, &handle, &metadata))?;
         }
         keeper.sync()?;
     }
     for (path, _) in &others {
-        existing(path)?.map_or(Ok(()), |(spot, _)| spot.remove_all())?;
+        existing(path)?.map_or(Ok(()), |(handle, _)| handle.remove_all())?;
     }
     for swap in plan.swaps.iter().filter(|_| !folders.is_empty()) {
         if let Some(names) = swap.open(opener)?.filter(|_| !swap.appends() && !swap.rewrites())
@@ -98,14 +98,14 @@ fn release(
 }
 
 /// A program that works in a folder can still add to it when it has lost its name.
-fn holds_files(spot: &Spot) -> io::Result<bool> {
-    if !spot.is_folder()? {
+fn holds_files(handle: &EntryHandle) -> io::Result<bool> {
+    if !handle.is_folder()? {
         return Ok(false);
     }
-    let (folder, _) = spot.open_folder()?;
+    let (folder, _) = handle.open_folder()?;
     for entry in folder.entries()? {
         let (name, file_type) = entry?;
-        if !is_staging(&name) && (!file_type.is_dir() || holds_files(&folder.spot(name))?) {
+        if !is_staging(&name) && (!file_type.is_dir() || holds_files(&folder.entry_handle(name))?) {
             return Ok(true);
         }
     }

@@ -3,14 +3,14 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use crate::digest::random_id;
-use crate::failure::if_it_opens;
+use crate::base::digest::random_id;
+use crate::base::failure::if_it_opens;
 use crate::platform;
+use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
-use crate::workspace::spot::{Spot, identity};
 
 /// Renames an entry within its folder.
-pub(super) fn rename(from: &Spot, to: &Spot) -> io::Result<()> {
+pub(super) fn rename(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
     match from.rename_no_clobber(to) {
         // A container's overlay refuses this for a folder that came with the image.
         Err(error) if error.kind() == ErrorKind::CrossesDevices && from.is_folder()? && to.look()?.is_none() => {
@@ -21,7 +21,7 @@ pub(super) fn rename(from: &Spot, to: &Spot) -> io::Result<()> {
 }
 
 /// Moves a folder's entries one by one into the folder `to`, which is made if it is missing.
-fn drain(from: &Spot, to: &Spot) -> io::Result<()> {
+fn drain(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
     let is_new = to.look()?.is_none();
     if is_new {
         platform::create_private_folder(&to.folder.dir, &to.name)?;
@@ -29,8 +29,8 @@ fn drain(from: &Spot, to: &Spot) -> io::Result<()> {
     let (source, metadata) = from.open_folder()?;
     let (target, _) = to.open_folder()?;
     for (name, file_type) in source.entries()?.collect::<io::Result<Vec<_>>>()? {
-        let from = source.spot(&name);
-        let to = target.spot(&name);
+        let from = source.entry_handle(&name);
+        let to = target.entry_handle(&name);
         if file_type.is_dir() {
             drain(&from, &to)
         } else {
@@ -47,10 +47,10 @@ fn drain(from: &Spot, to: &Spot) -> io::Result<()> {
 
 /// The three names that a swap uses, all in one folder.
 pub(super) struct Names {
-    pub target: Spot,
-    pub staged: Spot,
+    pub target: EntryHandle,
+    pub staged: EntryHandle,
     /// Holds what was at `target` while an exchange goes in steps, or while a file is rewritten.
-    pub spare: Spot,
+    pub spare: EntryHandle,
 }
 
 impl Names {
@@ -85,7 +85,7 @@ impl Names {
 
 /// Returns an entry to its name. If someone has used that since, both are kept. `old` is the inode of the folder
 /// that `entry` may have been drained from.
-pub(super) fn put_back(entry: &Spot, home: &Spot, old: Option<u64>) -> io::Result<()> {
+pub(super) fn put_back(entry: &EntryHandle, home: &EntryHandle, old: Option<u64>) -> io::Result<()> {
     let Some(taken) = home.look()? else {
         return entry.rename_no_clobber(home);
     };
@@ -96,7 +96,7 @@ pub(super) fn put_back(entry: &Spot, home: &Spot, old: Option<u64>) -> io::Resul
     if !taken.is_dir() && entry.look()?.is_some_and(|entry| identity(&entry) == identity(&taken)) {
         return entry.remove_all();
     }
-    let beside = home.folder.spot(recovered_name(&home.path));
+    let beside = home.folder.entry_handle(recovered_name(&home.path));
     tracing::warn!(
         "{} is taken; its earlier contents are now {}",
         home.path.display(),
@@ -112,7 +112,7 @@ fn recovered_name(path: &Path) -> std::ffi::OsString {
 }
 
 /// `None` if the folder has gone. One that merely cannot be opened now keeps its note for a later start.
-pub(super) fn unless_gone(opened: io::Result<Spot>) -> io::Result<Option<Spot>> {
+pub(super) fn unless_gone(opened: io::Result<EntryHandle>) -> io::Result<Option<EntryHandle>> {
     match opened {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
         opened => if_it_opens(opened),
@@ -120,9 +120,9 @@ pub(super) fn unless_gone(opened: io::Result<Spot>) -> io::Result<Option<Spot>> 
 }
 
 /// A new name for `path`, whose folder has gone, in the nearest folder that is left.
-pub(super) fn refuge(opener: &mut Opener, path: &Path) -> io::Result<Option<Spot>> {
+pub(super) fn refuge(opener: &mut Opener, path: &Path) -> io::Result<Option<EntryHandle>> {
     let name = recovered_name(path);
     path.ancestors()
-        .find_map(|lost| unless_gone(opener.spot(&lost.with_file_name(&name))).transpose())
+        .find_map(|lost| unless_gone(opener.entry_handle(&lost.with_file_name(&name))).transpose())
         .transpose()
 }

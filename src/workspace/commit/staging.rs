@@ -14,12 +14,12 @@ use super::plan::{Move, Plan};
 use super::swap::Swap;
 use super::{EntryChange, Operation, Step, Touch, Version};
 use crate::audit::Change;
-use crate::digest::{BLOCK, Hashing, random_id};
-use crate::failure::{At, Outcome, if_it_opens};
+use crate::base::digest::{BLOCK, Hashing, random_id};
+use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
+use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::STAGING_PREFIX;
-use crate::workspace::spot::{Folder, Spot};
 use crate::workspace::{Access, Attributes, git_index};
 
 /// Up to this many entries are synced one by one. For more, one flush of the whole disk is quicker.
@@ -27,7 +27,7 @@ const FEW: usize = 32;
 /// From this many bytes on, the disk starts on the first while the rest are built.
 const MANY_BYTES: u64 = 8 << 20;
 
-pub(in crate::workspace) struct Staging<'a> {
+pub(in crate::trusted::workspace) struct Staging<'a> {
     pub access: &'a Access<'a>,
     pub opener: Opener,
     pub changes: Vec<EntryChange>,
@@ -65,7 +65,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Where to build what will be at `path`, which is or lies in the step with this index.
-    pub(in crate::workspace) fn path(&self, step: usize, path: &Path) -> PathBuf {
+    pub(in crate::trusted::workspace) fn path(&self, step: usize, path: &Path) -> PathBuf {
         self.plan
             .swaps
             .get(step)
@@ -73,12 +73,12 @@ impl<'a> Staging<'a> {
             .unwrap_or_default()
     }
 
-    pub(in crate::workspace) fn spot(&mut self, step: usize, path: &Path) -> io::Result<Spot> {
-        self.opener.spot(&self.path(step, path))
+    pub(in crate::trusted::workspace) fn entry_handle(&mut self, step: usize, path: &Path) -> io::Result<EntryHandle> {
+        self.opener.entry_handle(&self.path(step, path))
     }
 
     /// Builds the folders from the step's own path down to the one that holds `path`.
-    pub(in crate::workspace) fn make_parents(&mut self, step: usize, path: &Path) -> io::Result<Spot> {
+    pub(in crate::trusted::workspace) fn make_parents(&mut self, step: usize, path: &Path) -> io::Result<EntryHandle> {
         let top = self
             .plan
             .swaps
@@ -91,22 +91,22 @@ impl<'a> Staging<'a> {
             .take_while(|parent| parent.starts_with(&top))
             .collect();
         for parent in parents.into_iter().rev() {
-            let made = self.spot(step, parent)?.create_folder()?;
+            let made = self.entry_handle(step, parent)?.create_folder()?;
             self.new_parents.push(made.path);
         }
-        self.spot(step, path)
+        self.entry_handle(step, path)
     }
 
     /// Builds a file from the bytes that `fill` writes. Returns what `fill` did, the file and its digest.
-    pub(in crate::workspace) fn write_file<T>(
-        spot: &Spot,
+    pub(in crate::trusted::workspace) fn write_file<T>(
+        handle: &EntryHandle,
         mut options: OpenOptions,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
     ) -> io::Result<(T, File, String)> {
-        let file = spot
+        let file = handle
             .folder
             .dir
-            .open_with(&spot.name, options.write(true).create_new(true))?;
+            .open_with(&handle.name, options.write(true).create_new(true))?;
         let mut out = BufWriter::with_capacity(BLOCK, Hashing::new(&file));
         let result = fill(&mut out)?;
         let digest = out.into_inner().map_err(io::IntoInnerError::into_error)?.finish();
@@ -114,7 +114,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Stages the bytes that the append with this index adds.
-    pub(in crate::workspace) fn write_appended(
+    pub(in crate::trusted::workspace) fn write_appended(
         &mut self,
         step: usize,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -123,8 +123,8 @@ impl<'a> Staging<'a> {
         else {
             return Err(io::Error::other("the step is no append"));
         };
-        let spot = self.opener.spot(&swap.staged_path(&swap.path))?;
-        let ((), file, sha256) = Self::write_file(&spot, platform::private_file(), fill)?;
+        let handle = self.opener.entry_handle(&swap.staged_path(&swap.path))?;
+        let ((), file, sha256) = Self::write_file(&handle, platform::private_file(), fill)?;
         if let Some(appended) = self.changes.get_mut(change).and_then(|change| change.appended.as_mut()) {
             appended.length = file.metadata()?.len();
             appended.sha256 = sha256;
@@ -138,7 +138,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Gives a built file or folder its mode, time and, if the gateway may, owner.
-    pub(in crate::workspace) fn finish(&mut self, entry: File, attributes: &Attributes) -> io::Result<()> {
+    pub(in crate::trusted::workspace) fn finish(&mut self, entry: File, attributes: &Attributes) -> io::Result<()> {
         platform::set_rights(&entry, attributes.mode, attributes.owner)?;
         let entry = entry.into_std();
         entry.set_times(FileTimes::new().set_modified(attributes.modified_time()))?;
@@ -146,7 +146,7 @@ impl<'a> Staging<'a> {
     }
 
     /// To be called with each built file or folder that does not go through [`Self::finish`].
-    pub(in crate::workspace) fn sync_later(&mut self, entry: File) -> io::Result<()> {
+    pub(in crate::trusted::workspace) fn sync_later(&mut self, entry: File) -> io::Result<()> {
         if self.flushes_disks() {
             return Ok(());
         }
@@ -156,12 +156,17 @@ impl<'a> Staging<'a> {
             .map_or(Ok(()), |earlier| platform::sync_file(&earlier))
     }
 
-    /// Notes that the change with this index puts in place what is now at `spot`.
-    pub(in crate::workspace) fn built(&mut self, change: usize, spot: &Spot, sha256: Option<String>) -> io::Result<()> {
-        let version = Version::read(spot)?.ok_or(io::ErrorKind::NotFound)?;
+    /// Notes that the change with this index puts in place what is now at `handle`.
+    pub(in crate::trusted::workspace) fn built(
+        &mut self,
+        change: usize,
+        handle: &EntryHandle,
+        sha256: Option<String>,
+    ) -> io::Result<()> {
+        let version = Version::read(handle)?.ok_or(io::ErrorKind::NotFound)?;
         if let Some(change) = self.changes.get_mut(change) {
             let index = if git_index::is_index(&change.path) {
-                if_it_opens(spot.open_file())?
+                if_it_opens(handle.open_file())?
             } else {
                 None
             };
@@ -177,18 +182,18 @@ impl<'a> Staging<'a> {
 
     /// Gives the moved file at `from` the further name `to`. If the disk cannot, the file counts as destroyed, and the
     /// caller must copy it.
-    pub(in crate::workspace) fn link_moved(&mut self, from: usize, to: &Spot) -> io::Result<bool> {
+    pub(in crate::trusted::workspace) fn link_moved(&mut self, from: usize, to: &EntryHandle) -> io::Result<bool> {
         let Some(change) = self.changes.get_mut(from) else {
             return Ok(false);
         };
-        let old = Opener::on_roots(self.access).spot(&change.path)?;
+        let old = Opener::on_roots(self.access).entry_handle(&change.path)?;
         let is_linked = old.folder.dir.hard_link(&old.name, &to.folder.dir, &to.name).is_ok();
         change.moved_to = change.moved_to.filter(|_| is_linked);
         Ok(is_linked)
     }
 
     /// For a file whose owner a new one cannot be given. `change` is its change, which must be built already.
-    pub(in crate::workspace) fn rewrite_in_place(&mut self, step: usize, change: usize) {
+    pub(in crate::trusted::workspace) fn rewrite_in_place(&mut self, step: usize, change: usize) {
         if let Some(EntryChange {
             before: Some(before),
             after: Some(after),
@@ -205,7 +210,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Plans to rename an existing entry: to a free name, or to where a step is built.
-    pub(in crate::workspace) fn carry(&mut self, from: &Path, to: &Path) {
+    pub(in crate::trusted::workspace) fn carry(&mut self, from: &Path, to: &Path) {
         self.plan.moves.push(Move {
             from: from.into(),
             to: to.into(),

@@ -14,16 +14,16 @@ use super::checks::{Seen, vanished};
 use super::in_place::{self, Tail};
 use super::renames::{Names, put_back, rename};
 use super::{EntryChange, Operation};
-use crate::failure::{Failure, if_it_opens};
+use crate::base::failure::{Failure, if_it_opens};
 use crate::platform;
 use crate::workspace::Attributes;
+use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::reserved::is_staging;
-use crate::workspace::spot::{Spot, identity};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Swap {
-    #[serde(with = "crate::any_path")]
+    #[serde(with = "crate::base::any_path")]
     pub path: PathBuf,
     /// The staging name, beside `path`.
     staged: String,
@@ -100,8 +100,8 @@ impl Swap {
         format!("{}-old", self.staged)
     }
 
-    fn names(&self, target: &Spot) -> Names {
-        let [staged, spare] = [self.staged.clone(), self.spare_name()].map(|name| target.folder.spot(name));
+    fn names(&self, target: &EntryHandle) -> Names {
+        let [staged, spare] = [self.staged.clone(), self.spare_name()].map(|name| target.folder.entry_handle(name));
         Names {
             target: target.clone(),
             staged,
@@ -114,7 +114,7 @@ impl Swap {
         if !is_staging(self.staged.as_ref()) || self.staged.contains(std::path::is_separator) {
             return Ok(None);
         }
-        match opener.spot(&self.path) {
+        match opener.entry_handle(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             opened => opened.map(|target| Some(self.names(&target))),
         }
@@ -124,7 +124,7 @@ impl Swap {
     pub(super) fn arm(&mut self, operation: Operation, new: &Path, opener: &mut Opener) -> io::Result<()> {
         let mut look = |path: &Path| {
             opener
-                .spot(path)?
+                .entry_handle(path)?
                 .look()?
                 .ok_or_else(|| vanished(ErrorKind::NotFound.into(), path))
         };
@@ -135,7 +135,7 @@ impl Swap {
             Operation::Remove => State::Removes,
             Operation::Append(change) => State::Appends { inode, offset, change },
             Operation::Rewrite => {
-                in_place::back_up(&self.names(&opener.spot(&self.path)?))?;
+                in_place::back_up(&self.names(&opener.entry_handle(&self.path)?))?;
                 State::Rewrites { inode }
             }
             Operation::Create | Operation::Replace => {
@@ -150,7 +150,7 @@ impl Swap {
     }
 
     /// For all but an append. What goes is checked once it has lost its name, when nobody can reach it any more.
-    pub(super) fn apply(&self, target: &Spot, seen: &mut Seen) -> io::Result<()> {
+    pub(super) fn apply(&self, target: &EntryHandle, seen: &mut Seen) -> io::Result<()> {
         let names = self.names(target);
         match (self.state, self.old) {
             (State::Rewrites { inode }, _) => {
@@ -168,7 +168,11 @@ impl Swap {
     }
 
     /// Returns the change's index and the offset, if that is not the one that was foreseen.
-    pub(super) fn append(&mut self, target: &Spot, changes: &mut [EntryChange]) -> io::Result<Option<(usize, u64)>> {
+    pub(super) fn append(
+        &mut self,
+        target: &EntryHandle,
+        changes: &mut [EntryChange],
+    ) -> io::Result<Option<(usize, u64)>> {
         let names = self.names(target);
         let State::Appends {
             inode,
@@ -258,14 +262,14 @@ pub(super) fn taken(error: io::Error, path: &Path) -> io::Error {
     }
 }
 
-/// Whether anything below `spot` was changed after `time`.
-fn holds_newer(spot: &Spot, time: SystemTime) -> io::Result<bool> {
-    if !spot.is_folder()? {
+/// Whether anything below `handle` was changed after `time`.
+fn holds_newer(handle: &EntryHandle, time: SystemTime) -> io::Result<bool> {
+    if !handle.is_folder()? {
         return Ok(false);
     }
-    let (folder, _) = spot.open_folder()?;
+    let (folder, _) = handle.open_folder()?;
     for entry in folder.entries()? {
-        let child = folder.spot(entry?.0);
+        let child = folder.entry_handle(entry?.0);
         // A swap moves the change time of a file's other names too, and a command can set the other time.
         let is_newer = |now: Metadata| platform::change_time(&now).min(Attributes::of(&now).modified_time()) > time;
         if child.look()?.is_some_and(is_newer) || holds_newer(&child, time)? {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::FileType;
 
 use super::needs_contents;
-use crate::failure::{At, Failure, Outcome};
+use crate::base::failure::{At, Failure, Outcome};
 use crate::policy::{Action, Kind, Verdict};
 use crate::workspace::decide::{ANY_NAME, Refused};
-use crate::workspace::spot::{Folder, Spot, kind_of};
+use crate::workspace::handle::{EntryHandle, Folder, kind_of};
 use crate::workspace::{Access, reserved};
 
 pub(crate) const ENTRY_ACTIONS: [Action; 5] = [
@@ -46,12 +46,13 @@ impl Access<'_> {
         let path = reserved::trace(&roots.spell(asked)?, &mut Vec::new());
         let root = roots.outermost(&path).ok_or_else(|| roots.escape(asked))?;
         // The operator may start below a folder that the agent cannot list, so `locate` will not do.
-        let mut spot = root.spot();
+        let mut handle = root.entry_handle();
         for name in path.strip_prefix(&root.path).into_iter().flatten() {
-            spot = spot.open_folder().at(asked)?.0.spot(name);
+            handle = handle.open_folder().at(asked)?.0.entry_handle(name);
         }
         let kind = kind_of(
-            spot.look()
+            handle
+                .look()
                 .at(asked)?
                 .ok_or_else(|| Failure::not_found(asked))?
                 .file_type(),
@@ -67,47 +68,53 @@ impl Access<'_> {
         };
         self.go_through(
             start,
-            (kind == Kind::Directory && is_open).then_some(spot),
+            (kind == Kind::Directory && is_open).then_some(handle),
             deepest,
             see,
         );
         Ok(())
     }
 
-    fn go_through(&self, mut sighting: Sighting, inside: Option<Spot>, deepest: usize, see: &mut dyn FnMut(Sighting)) {
+    fn go_through(
+        &self,
+        mut sighting: Sighting,
+        inside: Option<EntryHandle>,
+        deepest: usize,
+        see: &mut dyn FnMut(Sighting),
+    ) {
         let depth = sighting.depth + 1;
         let listed = inside
             .filter(|_| depth <= deepest)
-            .map(|spot| self.sorted(&spot, depth))
+            .map(|handle| self.sorted(&handle, depth))
             .transpose();
         sighting.unopened = listed.as_ref().err().map(ToString::to_string);
         see(sighting);
         let Ok(Some((folder, entries))) = listed else { return };
         for (name, file_type) in entries {
-            let spot = folder.spot(name);
+            let handle = folder.entry_handle(name);
             let kind = kind_of(file_type);
-            let rights =
-                (kind != Kind::Symlink).then(|| ENTRY_ACTIONS.map(|action| self.right(action, &spot.path, file_type)));
+            let rights = (kind != Kind::Symlink)
+                .then(|| ENTRY_ACTIONS.map(|action| self.right(action, &handle.path, file_type)));
             let sighting = Sighting {
-                path: spot.path.clone(),
+                path: handle.path.clone(),
                 depth,
                 kind,
                 rights,
                 unopened: None,
             };
-            let is_open = kind == Kind::Directory && self.is_passable(&spot.path);
-            self.go_through(sighting, is_open.then_some(spot), deepest, see);
+            let is_open = kind == Kind::Directory && self.is_passable(&handle.path);
+            self.go_through(sighting, is_open.then_some(handle), deepest, see);
         }
     }
 
-    fn sorted(&self, spot: &Spot, depth: usize) -> io::Result<(Folder, Vec<(OsString, FileType)>)> {
+    fn sorted(&self, handle: &EntryHandle, depth: usize) -> io::Result<(Folder, Vec<(OsString, FileType)>)> {
         if depth > self.limits.walk_depth {
             return Err(io::Error::other(format!(
                 "it lies {} folders deep. Name it as the start",
                 self.limits.walk_depth
             )));
         }
-        let folder = self.enter(spot, &spot.path.to_string_lossy())?;
+        let folder = self.enter(handle, &handle.path.to_string_lossy())?;
         let mut entries = folder.entries()?.collect::<io::Result<Vec<_>>>()?;
         entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         Ok((folder, entries))

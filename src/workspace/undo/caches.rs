@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::failure::if_it_opens;
+use crate::base::failure::if_it_opens;
 use crate::workspace::Access;
+use crate::workspace::handle::identity;
 use crate::workspace::opener::Opener;
-use crate::workspace::spot::identity;
 
 pub(super) const TAG: &str = "CACHEDIR.TAG";
 /// What a tag begins with, by the Cache Directory Tagging Specification.
@@ -21,20 +21,20 @@ const MAX_TAG_DELAY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(in crate::workspace) enum Cache {
+pub(in crate::trusted::workspace) enum Cache {
     Named,
     /// By the tag with this device and inode.
     Tagged((u64, u64)),
 }
 
-pub(in crate::workspace) struct Caches<'a> {
+pub(in crate::trusted::workspace) struct Caches<'a> {
     access: &'a Access<'a>,
     opener: Opener,
     folders: HashMap<PathBuf, Option<Cache>>,
 }
 
 impl<'a> Caches<'a> {
-    pub(in crate::workspace) fn new(access: &'a Access<'a>) -> Self {
+    pub(in crate::trusted::workspace) fn new(access: &'a Access<'a>) -> Self {
         Self {
             access,
             opener: Opener::on_roots(access),
@@ -43,7 +43,7 @@ impl<'a> Caches<'a> {
     }
 
     /// The outermost cache that `path` lies in. A root is none.
-    pub(in crate::workspace) fn around(&mut self, path: &Path) -> io::Result<Option<Cache>> {
+    pub(in crate::trusted::workspace) fn around(&mut self, path: &Path) -> io::Result<Option<Cache>> {
         let roots = &self.access.workspace.roots;
         let Some(folder) = path
             .parent()

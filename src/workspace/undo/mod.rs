@@ -18,7 +18,7 @@ pub(crate) use store::{KeptCall, Store};
 
 use super::Access;
 use super::locks::Reach;
-use crate::failure::{At, Code, Outcome};
+use crate::base::failure::{At, Code, Outcome};
 use crate::policy::{Action, Kind};
 
 /// What to undo, and how.
@@ -94,7 +94,7 @@ impl Access<'_> {
             .undo_store()
             .and_then(|store| store.call(call_id))
             .at("the undo store")?;
-        let calls = Vec::from_iter(calls.filter(|call| call.agent() == self.judge.agent()));
+        let calls = Vec::from_iter(calls.filter(|call| call.agent() == self.cache.agent()));
         if calls.is_empty() {
             let message = format!(
                 "You have no call '{call_id:.64}' that can be undone. Use the call_id from the result of a change. \

@@ -5,12 +5,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::rewind::{Held, Rewind};
-use crate::digest::pour;
-use crate::failure::{At, Code, Failure, Outcome};
+use crate::base::digest::pour;
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::workspace::commit::{Form, Staging, Version};
+use crate::workspace::handle::EntryHandle;
 use crate::workspace::opener::Opener;
-use crate::workspace::spot::Spot;
 
 /// An entry that comes back, with the indexes of its change and its step.
 pub(super) struct Arrival {
@@ -47,8 +47,8 @@ struct Builder<'r, 'a> {
 
 impl Builder<'_, '_> {
     fn build(&mut self, staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
-        staging.access.pace.step()?;
-        let to = staging.spot(arrival.step, &arrival.path)?;
+        staging.access.control.step()?;
+        let to = staging.entry_handle(arrival.step, &arrival.path)?;
         let version = &arrival.held.version;
         if version.form == Form::Folder {
             return platform::create_private_folder(&to.folder.dir, &to.name);
@@ -64,7 +64,7 @@ impl Builder<'_, '_> {
         staging.built(arrival.change, &to, version.sha256.clone())
     }
 
-    fn link(&mut self, staging: &Staging, version: &Version, to: &Spot) -> bool {
+    fn link(&mut self, staging: &Staging, version: &Version, to: &EntryHandle) -> bool {
         let Some(digest) = version.sha256.clone().filter(|_| version.hard_links > 1) else {
             return false;
         };
@@ -72,18 +72,22 @@ impl Builder<'_, '_> {
             .linked
             .entry((version.identity, digest))
             .or_insert_with(|| to.path.clone());
-        let link = |first: Spot| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
-        *first != to.path && Opener::on_roots(staging.access).spot(first).and_then(link).is_ok()
+        let link = |first: EntryHandle| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
+        *first != to.path
+            && Opener::on_roots(staging.access)
+                .entry_handle(first)
+                .and_then(link)
+                .is_ok()
     }
 
-    fn copy(&mut self, staging: &mut Staging, arrival: &Arrival, to: &Spot) -> io::Result<()> {
+    fn copy(&mut self, staging: &mut Staging, arrival: &Arrival, to: &EntryHandle) -> io::Result<()> {
         let Held { version, source } = &arrival.held;
-        let pace = staging.access.pace;
+        let control = staging.access.control;
         let source = self.rewind.open(source)?;
         let (length, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
             source
                 .as_ref()
-                .map_or(Ok(0), |source| pour(pace.reader(source).take(version.size), out))
+                .map_or(Ok(0), |source| pour(control.reader(source).take(version.size), out))
         })?;
         if length != version.size || version.sha256.as_ref().is_some_and(|logged| *logged != digest) {
             return Err(damaged(&arrival.path).into());

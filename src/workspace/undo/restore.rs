@@ -9,7 +9,7 @@ use super::rewind::{Held, Place, Rewind, Source, form};
 use super::store::{KeptCall, Store, note_name};
 use super::{Caches, Obstacle, Reason, Restoration, Restored, Undo};
 use crate::audit::changes_at;
-use crate::failure::{At, Code, Outcome};
+use crate::base::failure::{At, Code, Outcome};
 use crate::policy::Action;
 use crate::workspace::commit::{Bystanders, ChangeSet, EntryChange, Form, Operation, Step, Touch, Version};
 use crate::workspace::consent::Preview;
@@ -51,7 +51,7 @@ fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
         _ => damaged(&format!("the audit log cannot be read ({error})")),
     })?;
     // An append's offset is known only afterwards.
-    let facts = |change: crate::audit::Change| {
+    let info = |change: crate::audit::Change| {
         (
             change.path,
             change.before,
@@ -62,8 +62,8 @@ fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
     let is_alike = |logged: Vec<_>| {
         logged
             .into_iter()
-            .map(facts)
-            .eq(noted.changes.iter().map(EntryChange::for_the_log).map(facts))
+            .map(info)
+            .eq(noted.changes.iter().map(EntryChange::for_the_log).map(info))
     };
     if logged.is_none_or(is_alike) {
         Ok(noted.changes)

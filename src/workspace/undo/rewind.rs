@@ -9,8 +9,8 @@ use cap_std::fs::File;
 use super::Reason;
 use super::store::{Store, file_name, unless_evicted};
 use crate::audit::Appended;
-use crate::digest::sha256_of;
-use crate::failure::if_it_opens;
+use crate::base::digest::sha256_of;
+use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::commit::{Bystanders, EntryChange, Form, Header, Version, Writing};
 use crate::workspace::opener::Opener;
@@ -116,7 +116,7 @@ impl<'a> Rewind<'a> {
             {
                 None => Some(Version::of(&self.opener.folder(path)?.dir.dir_metadata()?)),
                 Some(parent) if form(&self.place(parent)?.found) == Some(Form::Folder) => {
-                    Version::read(&self.opener.spot(path)?)?
+                    Version::read(&self.opener.entry_handle(path)?)?
                 }
                 Some(_) => None,
             };
@@ -139,7 +139,11 @@ impl<'a> Rewind<'a> {
     /// `None` if it has no bytes, or they are lost.
     pub(super) fn open(&mut self, source: &Source) -> io::Result<Option<File>> {
         match source {
-            Source::InRoot(path) => if_it_opens(self.opener.spot(path).and_then(|spot| Ok(spot.open_file()?.0))),
+            Source::InRoot(path) => if_it_opens(
+                self.opener
+                    .entry_handle(path)
+                    .and_then(|handle| Ok(handle.open_file()?.0)),
+            ),
             Source::Kept(name) => unless_evicted(self.store.files.metadata(name).and_then(|kept| {
                 platform::open_up(&self.store.files, name.as_ref(), &kept)?;
                 platform::open_entry(&self.store.files, name.as_ref())
@@ -153,7 +157,7 @@ impl<'a> Rewind<'a> {
             return Ok(None);
         };
         file.seek(SeekFrom::Start(offset))?;
-        sha256_of(self.access.pace.reader(file).take(length)).map(Some)
+        sha256_of(self.access.control.reader(file).take(length)).map(Some)
     }
 
     fn staged(&mut self, index: &Source) -> io::Result<Option<String>> {
@@ -210,7 +214,7 @@ impl<'a> Rewind<'a> {
             self.place(&arrival.path)?.wanted = held;
         }
         for (index, change) in changes.iter().enumerate().rev() {
-            self.access.pace.step()?;
+            self.access.control.step()?;
             let mut place = std::mem::take(self.place(&change.path)?);
             match &change.appended {
                 Some(appended) => self.undo_append(&mut place, appended)?,

@@ -6,7 +6,7 @@ use std::io;
 use super::caches::Caches;
 use super::census::{Census, Newcomer, Worth, on_disk, total};
 use super::store::Store;
-use crate::failure::{At, Outcome};
+use crate::base::failure::{At, Outcome};
 use crate::platform;
 use crate::workspace::Access;
 use crate::workspace::commit::{EntryChange, Form};
@@ -17,7 +17,7 @@ const STORE: &str = "the undo store";
 const NOTE_BYTES: u64 = 900;
 
 /// Changes of which it is decided whether they may go without being kept.
-pub(in crate::workspace) struct Keeping {
+pub(in crate::trusted::workspace) struct Keeping {
     pub changes: Vec<EntryChange>,
     pub may_lose: bool,
     /// `None` if undo is off.
@@ -42,7 +42,7 @@ fn can_copy<'a>(store: &Store, newcomers: impl IntoIterator<Item = &'a Newcomer>
 
 impl Access<'_> {
     /// Asks the policy again, with `context.undoable` false, if the store cannot keep what `changes` destroy.
-    pub(in crate::workspace) fn decide_keeping(&self, mut changes: Vec<EntryChange>) -> Outcome<Keeping> {
+    pub(in crate::trusted::workspace) fn decide_keeping(&self, mut changes: Vec<EntryChange>) -> Outcome<Keeping> {
         if self.limits.undo_time.is_zero() {
             return Ok(Keeping {
                 changes,
@@ -120,8 +120,8 @@ impl Access<'_> {
             let needs_copy = file.identity.0 != device || file.hard_links > 1;
             let mut read = || {
                 opener
-                    .spot(&change.path)
-                    .and_then(|spot| platform::may_read(&spot.folder.dir, &spot.name))
+                    .entry_handle(&change.path)
+                    .and_then(|handle| platform::may_read(&handle.folder.dir, &handle.name))
             };
             let is_unreadable =
                 needs_copy && read().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
@@ -136,7 +136,7 @@ impl Access<'_> {
     }
 
     /// Evicts what it must, and marks the changes whose files are kept.
-    pub(in crate::workspace) fn make_room(
+    pub(in crate::trusted::workspace) fn make_room(
         &self,
         store: &Store,
         changes: &mut [EntryChange],

@@ -9,11 +9,11 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 use jiff::Timestamp;
 
-use crate::host;
 use crate::platform::{self, Dir};
+use crate::trusted::host;
 use crate::workspace::Workspace;
 use crate::workspace::commit::{Header, Journal, Noted};
-use crate::workspace::spot::Spot;
+use crate::workspace::handle::EntryHandle;
 
 const USAGE: &str = "usage";
 const DROPPED: &str = "dropped-until";
@@ -81,7 +81,7 @@ pub(super) fn unless_evicted<T>(outcome: io::Result<T>) -> io::Result<Option<T>>
 
 impl Workspace {
     /// Opened for each use, so that an operator may delete the folder at any time.
-    pub(in crate::workspace) fn undo_store(&self) -> io::Result<Store> {
+    pub(in crate::trusted::workspace) fn undo_store(&self) -> io::Result<Store> {
         Store::open(self.state_folder()?)
     }
 }
@@ -182,11 +182,16 @@ impl Store {
         self.kept_calls(|_| true)
     }
 
-    pub(in crate::workspace) fn keep_note(&self, header: &Header, journal: &Dir, name: &str) -> io::Result<()> {
+    pub(in crate::trusted::workspace) fn keep_note(
+        &self,
+        header: &Header,
+        journal: &Dir,
+        name: &str,
+    ) -> io::Result<()> {
         journal.rename(name, &self.calls, note_name(header))
     }
 
-    pub(in crate::workspace) fn keeper<'a>(&'a self, header: &'a Header) -> Keeper<'a> {
+    pub(in crate::trusted::workspace) fn keeper<'a>(&'a self, header: &'a Header) -> Keeper<'a> {
         Keeper {
             store: self,
             header,
@@ -230,7 +235,7 @@ impl Usage {
 }
 
 /// Takes in the files of one commit.
-pub(in crate::workspace) struct Keeper<'a> {
+pub(in crate::trusted::workspace) struct Keeper<'a> {
     store: &'a Store,
     header: &'a Header,
     copies: usize,
@@ -239,18 +244,23 @@ pub(in crate::workspace) struct Keeper<'a> {
 
 impl Keeper<'_> {
     /// A file with another name is copied, since a write through that name would alter what is kept.
-    pub(in crate::workspace) fn keep(&mut self, change: usize, spot: &Spot, metadata: &Metadata) -> io::Result<()> {
+    pub(in crate::trusted::workspace) fn keep(
+        &mut self,
+        change: usize,
+        handle: &EntryHandle,
+        metadata: &Metadata,
+    ) -> io::Result<()> {
         let files = &self.store.files;
         let name = file_name(self.header, change);
         if metadata.nlink() == 1 {
-            match spot.folder.dir.rename(&spot.name, files, &name) {
+            match handle.folder.dir.rename(&handle.name, files, &name) {
                 Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
                 renamed => return renamed,
             }
         }
         // A crash may have left part of it.
         unless_evicted(files.remove_file(&name))?;
-        let source = spot.open_file()?.0;
+        let source = handle.open_file()?.0;
         let copy = host::open_shared(files, &name, platform::private_file().write(true))?;
         // Between std's files this is a clone, where the disk can.
         io::copy(&mut source.try_clone()?.into_std(), &mut copy.try_clone()?.into_std())?;
@@ -258,13 +268,13 @@ impl Keeper<'_> {
         if !platform::SYNCS_WHOLE_DISKS {
             platform::sync_file(&copy)?;
         }
-        self.copies = self.copies + 1;
+        self.copies += 1;
         self.last_copy = Some(copy);
         Ok(())
     }
 
     /// The originals of copies may go once this has returned.
-    pub(in crate::workspace) fn sync(self) -> io::Result<()> {
+    pub(in crate::trusted::workspace) fn sync(self) -> io::Result<()> {
         match self.last_copy {
             None => Ok(()),
             Some(only) if self.copies == 1 => {

@@ -19,18 +19,18 @@ use super::verify::{Checked, Checks};
 use crate::admin::Operator;
 use crate::audit::segments::total_bytes;
 use crate::audit::{Found, Merge, Summary};
+use crate::base::failure::Error;
 use crate::cli::flags::{Shared, path};
 use crate::cli::terminal::{harmless, inline, say};
 use crate::cli::{Answer, progress};
-use crate::failure::Error;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
-const MOST_FINDINGS: usize = 100;
+const MAX_FINDINGS: usize = 100;
 
 #[derive(Args)]
-pub(in crate::cli) struct ReportFlags {
+pub(in crate::trusted::cli) struct ReportFlags {
     /// The page to write, outside every root
     #[arg(long, value_name = "FILE", value_parser = path())]
     out: PathBuf,
@@ -103,7 +103,7 @@ fn render(checked: &Checked, summary: &Summary, about: &serde_json::Value) -> Re
             "ok": checked.ok,
             "is_whole": report.warnings.is_empty() && report.archived == 0 && report.operator_signed == 0,
             "conclusion": checked.conclusion(),
-            "findings": checked.findings().take(MOST_FINDINGS).collect::<Vec<_>>(),
+            "findings": checked.findings().take(MAX_FINDINGS).collect::<Vec<_>>(),
             "all_findings": report.errors.len() + report.warnings.len(),
             "keys": checked.trust.keys.iter().map(hex::encode).collect::<Vec<_>>(),
         },

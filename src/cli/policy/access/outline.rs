@@ -7,8 +7,8 @@ use crate::policy::{Kind, Verdict};
 use crate::workspace::preview::Sighting;
 
 /// In one folder, lines with the same marks beyond these are counted instead.
-const MOST_ALIKE: usize = 12;
-const MOST_ALIKE_AT_TOP: usize = 60;
+const MAX_ALIKE: usize = 12;
+const MAX_ALIKE_AT_TOP: usize = 60;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Mark {
@@ -151,9 +151,9 @@ impl Outline {
 impl Open {
     fn add_line(&mut self, line: Row) {
         let most = if self.row.depth == 0 {
-            MOST_ALIKE_AT_TOP
+            MAX_ALIKE_AT_TOP
         } else {
-            MOST_ALIKE
+            MAX_ALIKE
         };
         match self
             .alike

@@ -19,7 +19,7 @@ use super::{Doing, Problem, SCOPED_LANDLOCK, Step, command_for, explain_failed_s
 use crate::sandbox::plan::{Confinement, Plan, Report};
 
 /// Returns in each process that it forks, too, but with a report in only one.
-pub(super) fn run(plan: &Plan, control: &UnixStream) -> Step<Option<Report>> {
+pub(super) fn run(plan: &Plan, socket: &UnixStream) -> Step<Option<Report>> {
     sys::close_others_on_exec().doing("close inherited descriptors")?;
     if let Confinement::Overlay(namespace) = &plan.confinement {
         if !namespaces::enter(plan)? {
@@ -32,7 +32,7 @@ pub(super) fn run(plan: &Plan, control: &UnixStream) -> Step<Option<Report>> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).doing("shield the helper")?;
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("adopt orphans")?;
     match sys::fork(0).doing("start the command")? {
-        Some(command) => supervise::until_the_end(command, control, plan),
+        Some(command) => supervise::until_the_end(command, socket, plan),
         None => become_command(plan),
     }
 }

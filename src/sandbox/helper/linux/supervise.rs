@@ -19,19 +19,19 @@ const LOOK_EVERY: Timespec = Timespec {
 };
 
 /// `None` if the gateway hung up.
-pub(super) fn until_the_end(command: Pid, control: &UnixStream, plan: &Plan) -> Step<Option<Report>> {
-    let report = watch(command, control, plan);
+pub(super) fn until_the_end(command: Pid, socket: &UnixStream, plan: &Plan) -> Step<Option<Report>> {
+    let report = watch(command, socket, plan);
     end_all();
     report
 }
 
-fn watch(command: Pid, control: &UnixStream, plan: &Plan) -> Step<Option<Report>> {
+fn watch(command: Pid, socket: &UnixStream, plan: &Plan) -> Step<Option<Report>> {
     let handle = rustix::process::pidfd_open(command, PidfdFlags::empty()).doing("watch the command")?;
     let mut next_look = Instant::now();
     loop {
-        let mut watched = [PollFd::new(control, PollFlags::IN), PollFd::new(&handle, PollFlags::IN)];
+        let mut watched = [PollFd::new(socket, PollFlags::IN), PollFd::new(&handle, PollFlags::IN)];
         let _ = poll(&mut watched, Some(&LOOK_EVERY));
-        if watched.first().is_some_and(|control| !control.revents().is_empty()) {
+        if watched.first().is_some_and(|socket| !socket.revents().is_empty()) {
             return Ok(None);
         }
         while let Ok(Some((ended, status))) = rustix::process::wait(WaitOptions::NOHANG) {

@@ -5,14 +5,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::failure::{Code, Outcome};
+use crate::base::failure::{Code, Outcome};
 
 /// How often a call under way is asked whether it still has its access.
 const ACCESS_CHECK_MILLIS: u64 = 100;
 
 type AccessCheck = Box<dyn Fn() -> Outcome<()> + Send + Sync>;
 
-pub(crate) struct Pace {
+pub(crate) struct CallControl {
     started: Instant,
     allowed: Duration,
     /// Milliseconds on top of that.
@@ -25,7 +25,7 @@ pub(crate) struct Pace {
     access_checked: AtomicU64,
 }
 
-impl Pace {
+impl CallControl {
     pub(crate) fn new(allowed: Duration) -> Self {
         let (extra, cancelled, steps, announced, access_check, access_checked) = Default::default();
         Self {
@@ -110,19 +110,19 @@ impl Pace {
     }
 
     /// A reader that fails once the call must stop, so that no loop over it can forget to check.
-    pub(crate) fn reader<R: Read>(&self, inner: R) -> Paced<'_, R> {
-        Paced { inner, pace: self }
+    pub(crate) fn reader<R: Read>(&self, inner: R) -> CheckedReader<'_, R> {
+        CheckedReader { inner, control: self }
     }
 }
 
-pub(crate) struct Paced<'a, R> {
+pub(crate) struct CheckedReader<'a, R> {
     pub inner: R,
-    pace: &'a Pace,
+    control: &'a CallControl,
 }
 
-impl<R: Read> Read for Paced<'_, R> {
+impl<R: Read> Read for CheckedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.pace.step()?;
+        self.control.step()?;
         self.inner.read(buffer)
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Builder;
-use crate::audit::{Change, Decision, Trail};
-use crate::caller::Caller;
-use crate::failure::{Code, Error, Failure, Outcome};
-use crate::limits::Limits;
-use crate::pace::Pace;
+use crate::audit::{CallRecorder, Change, Decision};
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Error, Failure, Outcome};
+use crate::base::limits::Limits;
 use crate::policy::lint::ToolNames;
 use crate::policy::question::{Ground, Question};
 use crate::policy::{Action, Kind, Policy, Verdict};
@@ -21,7 +21,7 @@ use crate::workspace::{Access, Consent, Desk, Standing, Workspace};
 
 const COMMAND_TOOL: &str = "execute_command";
 
-pub(crate) struct Rehearsal {
+pub(crate) struct DryRun {
     pub policy: Policy,
     workspace: Workspace,
     limits: Limits,
@@ -63,16 +63,16 @@ impl Desk for Unattended {
 }
 
 impl Builder {
-    pub(crate) fn rehearsal(self) -> Result<Rehearsal, Error> {
-        self.rehearse(true)
+    pub(crate) fn dry_run(self) -> Result<DryRun, Error> {
+        self.start_dry_run(true)
     }
 
     /// The roots need not exist, and nothing in them is looked at.
-    pub(crate) fn rehearsal_without_files(self) -> Result<Rehearsal, Error> {
-        self.rehearse(false)
+    pub(crate) fn dry_run_without_files(self) -> Result<DryRun, Error> {
+        self.start_dry_run(false)
     }
 
-    fn rehearse(self, has_files: bool) -> Result<Rehearsal, Error> {
+    fn start_dry_run(self, has_files: bool) -> Result<DryRun, Error> {
         let policy = self.compile_policy()?;
         let open = if has_files { Workspace::open } else { Workspace::imagine };
         let workspace = open(&self.roots, &self.own_paths(policy.sources()))?;
@@ -80,7 +80,7 @@ impl Builder {
             .commands
             .working_dir
             .or_else(|| workspace.current_folder().filter(|_| has_files));
-        Ok(Rehearsal {
+        Ok(DryRun {
             policy,
             workspace,
             limits: self.limits,
@@ -91,7 +91,7 @@ impl Builder {
     }
 }
 
-impl Rehearsal {
+impl DryRun {
     /// Returns what `look` found, and the decisions that a server would have recorded.
     pub(crate) fn run<T>(
         &self,
@@ -99,17 +99,17 @@ impl Rehearsal {
         time: Timestamp,
         look: impl FnOnce(&Access) -> T,
     ) -> (T, Vec<Decision>) {
-        let trail = Trail::new(None, caller, "", Default::default(), self.policy.digest());
-        let judge = self.policy.judge(caller, time);
-        let pace = Pace::new(Duration::MAX);
+        let recorder = CallRecorder::new(None, caller, "", Default::default(), self.policy.digest());
+        let cache = self.policy.decision_cache(caller, time);
+        let control = CallControl::new(Duration::MAX);
         let consent = Consent::new(&Unattended);
         let found = look(
             &self
                 .workspace
-                .access((&self.policy, &judge), &trail, &pace, &self.limits)
+                .access((&self.policy, &cache), &recorder, &control, &self.limits)
                 .with(&consent, None),
         );
-        (found, trail.decisions().after(0))
+        (found, recorder.decisions().after(0))
     }
 
     pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &Path> {
@@ -195,7 +195,7 @@ impl Rehearsal {
     pub(crate) fn require_any_tool(&self, caller: &Caller, time: Timestamp) -> Outcome<()> {
         if self
             .policy
-            .opens_any_tool(&self.policy.judge(caller, time), &self.tools)
+            .opens_any_tool(&self.policy.decision_cache(caller, time), &self.tools)
         {
             return Ok(());
         }
@@ -206,10 +206,10 @@ impl Rehearsal {
     }
 
     pub(crate) fn grounds(&self, caller: &Caller, time: Timestamp, decisions: &[Decision]) -> Vec<Ground> {
-        let judge = self.policy.judge(caller, time);
+        let cache = self.policy.decision_cache(caller, time);
         decisions
             .iter()
-            .map(|decision| self.policy.ground(&judge, decision.action, decision.resource.clone()))
+            .map(|decision| self.policy.ground(&cache, decision.action, decision.resource.clone()))
             .collect()
     }
 

@@ -10,16 +10,16 @@ use serde_json::Value;
 
 use super::record::Who;
 use super::{Approval, Change, Counts, Decision, Log, Position};
-use crate::caller::Caller;
-use crate::digest::random_id;
-use crate::failure::{Code, Failure, Outcome};
+use crate::base::caller::Caller;
+use crate::base::digest::random_id;
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::Verdict;
 
 /// A walk names this many of its refusals. The counts cover the rest.
-const MOST_REFUSALS: u64 = 1000;
-const MOST_DIFFERENCES: usize = 1000;
+const MAX_REFUSALS: u64 = 1000;
+const MAX_DIFFERENCES: usize = 1000;
 
-pub(crate) struct Trail<'a> {
+pub(crate) struct CallRecorder<'a> {
     pub id: String,
     pub started: Timestamp,
     clock: Instant,
@@ -122,7 +122,7 @@ struct Ending {
     duration_us: u128,
 }
 
-impl<'a> Trail<'a> {
+impl<'a> CallRecorder<'a> {
     /// `arguments` must already be free of contents.
     pub(crate) fn new(
         log: Option<&'a Log>,
@@ -163,7 +163,7 @@ impl<'a> Trail<'a> {
     pub(crate) fn passed_over(&self, count: impl FnOnce(&mut Counts), decision: Option<Decision>) {
         let mut notes = self.notes.lock();
         count(&mut notes.counts);
-        if notes.counts.hidden + notes.counts.refused <= MOST_REFUSALS {
+        if notes.counts.hidden + notes.counts.refused <= MAX_REFUSALS {
             notes.decisions.extend(decision);
         }
     }
@@ -184,7 +184,7 @@ impl<'a> Trail<'a> {
         let (Some(trial), difference) = (&mut self.notes.lock().trial, Difference { drafted, enforced }) else {
             return;
         };
-        let is_full = trial.differences.len() >= MOST_DIFFERENCES;
+        let is_full = trial.differences.len() >= MAX_DIFFERENCES;
         if is_full || !trial.differences.contains(&difference) {
             trial.count += 1;
             trial.differences.extend((!is_full).then_some(difference));
@@ -317,14 +317,14 @@ mod tests {
     #[test]
     fn a_call_that_has_had_effects_is_not_called_refused_when_its_record_fails() {
         let caller = Caller::local();
-        let trail = Trail::new(None, &caller, "execute_command", Value::Null, "");
-        let told = |failure: Option<Failure>| trail.finish(failure.as_ref()).unwrap_err().reason;
+        let recorder = CallRecorder::new(None, &caller, "execute_command", Value::Null, "");
+        let told = |failure: Option<Failure>| recorder.finish(failure.as_ref()).unwrap_err().reason;
         assert_eq!(told(Some(Failure::not_found("f"))), "audit_unavailable");
         assert_eq!(
             told(Some(Failure::undo_failed("a rename", &io::ErrorKind::Other.into()))),
             "undo_failed"
         );
-        trail.notes.lock().is_announced = true;
+        recorder.notes.lock().is_announced = true;
         assert_eq!(told(None), "outcome_unrecorded");
     }
 }

@@ -10,11 +10,11 @@ use cap_fs_ext::DirExt;
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, FileType, Metadata};
 
-use crate::failure::Code;
+use crate::base::failure::Code;
 use crate::platform::{self, Dir};
 use crate::policy::Kind;
 
-const DEEPEST_REMOVAL: usize = 64;
+const MAX_REMOVAL_DEPTH: usize = 64;
 
 #[derive(Clone)]
 pub(super) struct Folder {
@@ -25,7 +25,7 @@ pub(super) struct Folder {
 
 /// A name in an open folder, whether or not anything has it.
 #[derive(Clone)]
-pub(super) struct Spot {
+pub(super) struct EntryHandle {
     pub folder: Folder,
     pub name: OsString,
     pub path: PathBuf,
@@ -47,9 +47,9 @@ pub(super) fn identity(metadata: &Metadata) -> (u64, u64) {
 }
 
 impl Folder {
-    pub(super) fn spot(&self, name: impl Into<OsString>) -> Spot {
+    pub(super) fn entry_handle(&self, name: impl Into<OsString>) -> EntryHandle {
         let name = name.into();
-        Spot {
+        EntryHandle {
             folder: self.clone(),
             path: self.path_of(&name),
             name,
@@ -97,7 +97,7 @@ impl Folder {
     }
 }
 
-impl Spot {
+impl EntryHandle {
     pub(super) fn look(&self) -> io::Result<Option<Metadata>> {
         self.folder.look(&self.name)
     }
@@ -167,18 +167,18 @@ impl Folder {
                 self.dir.remove_file(name)?;
                 continue;
             }
-            let spot = self.spot(name);
-            let folder = spot.open_to_empty(&self.dir.symlink_metadata(&spot.name)?)?;
-            let emptied = (depth < DEEPEST_REMOVAL)
+            let handle = self.entry_handle(name);
+            let folder = handle.open_to_empty(&self.dir.symlink_metadata(&handle.name)?)?;
+            let emptied = (depth < MAX_REMOVAL_DEPTH)
                 .then(|| folder.empty(top, depth + 1))
                 .transpose()?;
             drop(folder);
             if let Some(is_empty) = emptied {
                 is_done &= is_empty;
-                self.dir.remove_dir(&spot.name)?;
+                self.dir.remove_dir(&handle.name)?;
             } else {
                 is_done = false;
-                spot.rename_no_clobber(&top.spot(crate::digest::random_id()))?;
+                handle.rename_no_clobber(&top.entry_handle(crate::base::digest::random_id()))?;
             }
         }
         Ok(is_done)
@@ -197,6 +197,6 @@ pub(crate) fn remove_tree(parent: &Dir, name: &OsStr) -> io::Result<()> {
         path: PathBuf::new(),
         device: 0,
     }
-    .spot(name);
+    .entry_handle(name);
     top.remove_all()
 }

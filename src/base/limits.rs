@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::failure::{Code, Failure};
+use crate::base::failure::{Code, Failure};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {

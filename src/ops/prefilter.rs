@@ -8,7 +8,7 @@ const LONGEST: usize = 16;
 
 /// The part of a term around a stretch of ASCII that every match holds, in some case.
 #[derive(Clone)]
-pub(super) struct Sieve {
+pub(super) struct Prefilter {
     before: Vec<u8>,
     /// The stretch and what follows it.
     onward: Vec<u8>,
@@ -20,7 +20,7 @@ pub(super) struct Sieve {
     clippy::indexing_slicing,
     reason = "the stretch is in the term, and a window holds it at each of 64 places"
 )]
-impl Sieve {
+impl Prefilter {
     /// `None` if the term has no stretch that would rule much out.
     pub(super) fn new(term: &str) -> Option<Self> {
         let stretch = term.split(|c| !stays_ascii(c)).max_by_key(|stretch| stretch.len())?;
@@ -103,11 +103,11 @@ mod tests {
 
     #[test]
     fn a_term_is_found_at_every_place_and_in_its_odd_cases() {
-        let sieve = Sieve::new("spin_lock_bh").unwrap();
+        let prefilter = Prefilter::new("spin_lock_bh").unwrap();
         for (level, before) in vector_levels().flat_map(|level| (0..200).map(move |before| (level, before))) {
             let passes = |term| {
                 let texts = [0, 90].map(|after| format!("{}{term}{}", " ".repeat(before), " ".repeat(after)));
-                texts.map(|text| dispatch!(level, simd => sieve.sift(simd, text.as_bytes())))
+                texts.map(|text| dispatch!(level, simd => prefilter.sift(simd, text.as_bytes())))
             };
             assert_eq!(passes("\u{17f}Pin_LOc\u{212a}_bh"), [true; 2], "{level:?}, {before}");
             for other in ["spin\x7flock_bh", "spin_lock_irq", "pin_lock_bh"] {
@@ -138,7 +138,7 @@ mod tests {
                 alike[cases.rotate_right(at) as usize % alike.len()]
             });
             let text = around.join(&String::from_iter(respelt));
-            prop_assert!(Sieve::new(&term).unwrap().passes(text.as_bytes()));
+            prop_assert!(Prefilter::new(&term).unwrap().passes(text.as_bytes()));
         }
     }
 }
