@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::audit::summarise;
 use crate::base::failure::{Code, Error, Outcome};
-use crate::tools::{MarkdownSettings, RESOURCES, ResourceMethod, Tool, ToolSet};
+use crate::tools::{Arguments, Executors, MarkdownSettings, RESOURCES, ResourceMethod, Tool, ToolSet};
+use crate::workspace::Access;
 
 pub(super) struct Catalog(Vec<Listing>);
 
@@ -94,6 +95,11 @@ impl Catalog {
 }
 
 impl Listing {
+    /// Runs the tool on `arguments`, which have passed [`Self::validate`].
+    pub(super) fn run(&self, access: &Access, arguments: &Value, executors: &Executors) -> Outcome<Value> {
+        (self.tool.run)(access, &Arguments::new(arguments, &self.properties), executors)
+    }
+
     pub(super) fn validate(&self, arguments: &Value) -> Outcome<()> {
         let compile = || jsonschema::draft202012::new(&self.definition.schema_as_json_value()).ok();
         let Some(validator) = self.validator.get_or_init(compile) else {

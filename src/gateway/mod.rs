@@ -38,7 +38,7 @@ use crate::base::failure::{Code, Error, Failure};
 use crate::base::limits::Limits;
 use crate::policy::Verdict;
 use crate::tokens::Watched;
-use crate::tools::{Arguments, Executors, Failed, Reply, ResourceMethod};
+use crate::tools::{Executors, Failed, Reply, ResourceMethod};
 use crate::workspace::{Consent, Workspace};
 
 /// How often a call is decided afresh because someone took a name that it was about to give.
@@ -145,13 +145,7 @@ impl Core {
 
             // The tool gets no handle, only the means to ask for permits. Each is decided by
             // Cedar on the entry itself, and each change is on record before it lands.
-            let run = || {
-                (listing.tool.run)(
-                    &access,
-                    &Arguments::new(arguments, &listing.properties),
-                    &self.executors,
-                )
-            };
+            let run = || listing.run(&access, arguments, &self.executors);
             let mut result = run();
             // A command has had its effects, and is never run twice.
             for _ in (0..MAX_RERUNS).filter(|_| !listing.set.runs_commands) {
