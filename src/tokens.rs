@@ -91,12 +91,13 @@ impl TokenStore {
         Ok(self.read()?.unwrap_or_default())
     }
 
-    /// For advice alone: there are none if the file cannot be read.
-    pub(crate) fn active(&self) -> Vec<Token> {
+    /// The agent and groups of each active token. Only lints use them, so an unreadable file counts as empty.
+    pub(crate) fn active(&self) -> Vec<Caller> {
         self.list()
             .into_iter()
             .flatten()
             .filter(|token| token.status() == Status::Active)
+            .map(|token| Caller::on_stdio(token.name, token.groups))
             .collect()
     }
 

@@ -6,14 +6,13 @@ use super::nearest;
 use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
 use crate::policy::load::Written;
-use crate::tokens::Token;
 
 /// Without any token there is nothing to compare with: names then come from flags or an issuer.
-pub(super) fn unknown(rule: &Written, given: &Caller, tokens: &[Token]) -> Vec<Finding> {
+pub(super) fn unknown(rule: &Written, given: &Caller, tokens: &[Caller]) -> Vec<Finding> {
     if tokens.is_empty() {
         return Vec::new();
     }
-    let agents = tokens.iter().map(|token| token.name.as_str());
+    let agents = tokens.iter().map(|token| token.agent.as_str());
     let agents: Vec<&str> = agents.chain([&given.agent, Caller::LOCAL, Caller::ANONYMOUS]).collect();
     let groups = tokens.iter().flat_map(|token| &token.groups).chain(&given.groups);
     let groups: Vec<&str> = groups.map(String::as_str).collect();

@@ -12,7 +12,6 @@ use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
 use crate::policy::load::Written;
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Verdict};
-use crate::tokens::Token;
 
 /// Callers and folders to try. A warning needs only one example.
 const MAX_TRIED: usize = 32;
@@ -41,7 +40,7 @@ impl Policy {
         &self,
         roots: &[&Path],
         caller: &Caller,
-        tokens: &[Token],
+        tokens: &[Caller],
         tools: impl Fn() -> ToolNames,
     ) -> Vec<Finding> {
         let callers = self.callers(caller);
