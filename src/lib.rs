@@ -24,7 +24,7 @@ mod trusted {
     pub(crate) mod audit;
     pub(crate) mod cli;
     pub(crate) mod gateway;
-    pub(crate) mod host;
+    mod host;
     pub(crate) mod platform;
     pub(crate) mod policy;
     pub(crate) mod sandbox;

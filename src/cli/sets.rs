@@ -7,8 +7,8 @@ use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
 use super::flags::{absolute, path};
-use crate::ops::ocr::OcrSettings;
 use crate::policy::fold;
+use crate::sandbox::OcrSettings;
 use crate::tools::{MarkdownSettings, SetSettings, VsSettings};
 use crate::trusted::host;
 

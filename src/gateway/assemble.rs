@@ -46,6 +46,9 @@ impl Builder {
             let given = self.sets.markdown.path.as_ref().or(self.roots.first());
             self.sets.markdown.path = given.map(|given| notes_folder(given, &workspace)).transpose()?;
         }
+        for folder in &mut self.sets.read_only_dirs {
+            *folder = host::real_path(folder).unwrap_or_else(|_| folder.clone());
+        }
         let commands = checked(self.commands, &workspace, sets.iter().any(|set| set.runs_commands))?;
 
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();

@@ -12,7 +12,6 @@ use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::digest::random_id;
 use crate::base::failure::Error;
-use crate::ops::ocr::find_tesseract;
 use crate::policy::{Action, Entry, Kind, Policy};
 use crate::sandbox::{self, Guarantee, Tier};
 use crate::trusted::host;
@@ -121,10 +120,10 @@ impl Builder {
             .filter_map(|root| host::real_path(root).ok())
             .collect();
         let warn = |detail: &str, fix: &str| Check::bad(Health::Warn, "tesseract", detail, fix);
-        if cfg!(feature = "libtesseract") && self.sets.ocr.tesseract_bin.is_none() {
+        if self.sets.ocr.uses_library() {
             return Check::ok("tesseract", "linked as a library");
         }
-        match find_tesseract(&self.sets.ocr, &roots) {
+        match self.sets.ocr.find_program(&roots) {
             Ok(program) => match sandbox::version_of(&program) {
                 Some(version) => Check::ok("tesseract", format!("{version} at {}", program.display())),
                 None => warn(&format!("{} does not run", program.display()), "Install it again."),

@@ -1,5 +1,7 @@
 //! Executors that all tool sets share. They work on permits and never see a root or a handle.
 
+#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+
 pub(crate) mod blocks;
 pub(crate) mod charset;
 mod decode;

@@ -1,5 +1,6 @@
 //! Lists and reads the Markdown files in one folder, and nothing else in or outside it.
 
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -169,7 +170,7 @@ impl<'a> Notes<'a> {
             let message = format!("'{asked}' is not a .md or .markdown file. Use a path from the list of notes.");
             return Err(Code::Validation.because("not_markdown", message));
         }
-        Ok(crate::platform::slashed(relative).into_owned())
+        Ok(Vec::from_iter(relative.iter().map(OsStr::to_string_lossy)).join("/"))
     }
 }
 

@@ -20,6 +20,7 @@ mod line;
 mod output;
 mod plan;
 mod scratch;
+mod tesseract;
 mod tiers;
 mod toolchains;
 
@@ -31,9 +32,9 @@ use serde::Serialize;
 
 pub(crate) use guarantees::Guarantee;
 pub(crate) use helper::run_if_helper;
-pub(crate) use job::{Job, find_program, require_outside_roots};
 pub(crate) use line::Line;
 pub(crate) use output::Output;
+pub(crate) use tesseract::{OcrSettings, Tesseract};
 
 use crate::audit::Change;
 use crate::base::failure::{At, Code, Failure, Outcome};

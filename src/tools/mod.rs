@@ -1,5 +1,7 @@
 //! Tool sets: thin adapters from arguments to executors, and from results to each set's shape.
 
+#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+
 mod arguments;
 mod exec;
 mod fs;

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::ops::ocr::OcrSettings;
+use crate::sandbox::OcrSettings;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SetSettings {
     /// Present if `vs` or any of its flags was chosen. Its rules then bind every set.
     pub vs: Option<VsSettings>,
     pub markdown: MarkdownSettings,
+    /// As given, until the builder replaces them by their real paths.
     pub read_only_dirs: Vec<PathBuf>,
     pub ocr: OcrSettings,
 }

@@ -11,9 +11,10 @@ use std::time::Duration;
 use image::GrayImage;
 use tesseract::{PageSegMode, Tesseract};
 
-use super::{failed, missing_language};
+use super::language;
 use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
+use crate::sandbox;
 
 const MODELS_KEPT: usize = 4;
 const TICK: Duration = Duration::from_millis(10);
@@ -46,7 +47,7 @@ pub(super) fn read(page: GrayImage, lang: &str, tessdata: Option<PathBuf>, contr
         match answer.recv_timeout(TICK) {
             Ok(text) => return text,
             Err(RecvTimeoutError::Timeout) => control.check()?,
-            Err(RecvTimeoutError::Disconnected) => return Err(failed("its thread has ended")),
+            Err(RecvTimeoutError::Disconnected) => return Err(sandbox::Tesseract::failed("its thread has ended")),
         }
     }
 }
@@ -60,10 +61,10 @@ fn recognise(page: &GrayImage, model: Model, loaded: &mut Vec<(Model, Tesseract)
     let height = page.height() as i32;
     let mut engine = engine
         .set_frame(page.as_raw(), width, height, 1, width)
-        .map_err(failed)?
+        .map_err(sandbox::Tesseract::failed)?
         .recognize()
-        .map_err(failed)?;
-    let text = engine.get_text().map_err(failed)?;
+        .map_err(sandbox::Tesseract::failed)?;
+    let text = engine.get_text().map_err(sandbox::Tesseract::failed)?;
     loaded.insert(0, (model, engine));
     loaded.truncate(MODELS_KEPT);
     Ok(text)
@@ -71,12 +72,14 @@ fn recognise(page: &GrayImage, model: Model, loaded: &mut Vec<(Model, Tesseract)
 
 fn load(lang: &str, tessdata: Option<&Path>) -> Outcome<Tesseract> {
     let folder = tessdata.map(Path::to_string_lossy);
-    let start = |lang| Tesseract::new(folder.as_deref(), Some(lang)).map_err(|_| missing_language(lang, ""));
+    let start = |lang| Tesseract::new(folder.as_deref(), Some(lang)).map_err(|_| language::missing(lang, ""));
     // With one of several languages missing, Tesseract would go on without it.
     if lang.contains('+') {
         lang.split('+').try_for_each(|name| start(name).map(drop))?;
     }
-    let mut engine = start(lang)?.set_variable("debug_file", "/dev/null").map_err(failed)?;
+    let mut engine = start(lang)?
+        .set_variable("debug_file", "/dev/null")
+        .map_err(sandbox::Tesseract::failed)?;
     // The program's default, but not the library's.
     engine.set_page_seg_mode(PageSegMode::PsmAuto);
     Ok(engine)

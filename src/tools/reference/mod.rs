@@ -15,7 +15,6 @@ use crate::ops::charset::Charset;
 use crate::ops::edit::{self, Edit};
 use crate::ops::excerpt::{self, Part};
 use crate::ops::read;
-use crate::trusted::host;
 use crate::workspace::{Access, Subject, Transfer};
 
 pub(super) static SET: ToolSet = ToolSet {
@@ -207,10 +206,7 @@ fn list_allowed_directories(access: &Access, _: &Arguments, executors: &Executor
     let read_only = &executors.settings.read_only_dirs;
     if !read_only.is_empty() {
         lines.push("\nRead-only directories (writes refused, whatever the allowed directories in force):".into());
-        let real = read_only
-            .iter()
-            .map(|folder| host::real_path(folder).unwrap_or_else(|_| folder.clone()));
-        lines.extend(real.map(|folder| format!("  {}", folder.display())));
+        lines.extend(read_only.iter().map(|folder| format!("  {}", folder.display())));
     }
     Ok(lines.join("\n").into())
 }
