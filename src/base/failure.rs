@@ -3,8 +3,6 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
-use crate::platform;
-
 /// The coarse class of a failure. Programs branch on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
@@ -143,7 +141,7 @@ impl Failure {
         };
         let failure = code.because(reason, format!("'{path}': {error}. {next_step}"));
         Self {
-            is_exhaustion: platform::is_exhaustion(&error),
+            is_exhaustion: is_exhaustion(&error),
             ..failure
         }
     }
@@ -166,10 +164,28 @@ impl<T> At<T> for io::Result<T> {
     }
 }
 
+/// Whether the process or the host ran out of descriptors or memory.
+#[cfg(unix)]
+pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)
+    )
+}
+
+#[cfg(windows)]
+pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
+    use windows_sys::Win32::Foundation::{ERROR_NO_SYSTEM_RESOURCES, ERROR_TOO_MANY_OPEN_FILES};
+    let code = error.raw_os_error().map(i32::cast_unsigned);
+    error.kind() == ErrorKind::OutOfMemory
+        || matches!(code, Some(ERROR_TOO_MANY_OPEN_FILES | ERROR_NO_SYSTEM_RESOURCES))
+}
+
 /// For what may be passed over if it cannot be opened. A shortage of descriptors says nothing of it.
 pub(crate) fn if_it_opens<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
     match opened {
-        Err(error) if platform::is_exhaustion(&error) => Err(error),
+        Err(error) if is_exhaustion(&error) => Err(error),
         opened => Ok(opened.ok()),
     }
 }

@@ -14,15 +14,15 @@ mod windows_paths;
 
 use std::time::{Duration, SystemTime};
 
-pub(crate) use closer::close_replaced;
+pub(in crate::trusted) use closer::close_replaced;
 #[cfg(unix)]
-pub(crate) use unix::*;
-pub(crate) use watch::FolderWatch;
+pub(in crate::trusted) use unix::*;
+pub(in crate::trusted) use watch::FolderWatch;
 #[cfg(windows)]
-pub(crate) use windows::*;
+pub(in crate::trusted) use windows::*;
 
 /// From seconds and nanoseconds since 1970.
-pub(crate) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
+pub(in crate::trusted) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
     let epoch = SystemTime::UNIX_EPOCH;
     let whole = Duration::from_secs(seconds.unsigned_abs());
     let second = if seconds < 0 {
@@ -36,7 +36,7 @@ pub(crate) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
 }
 
 /// Stdout without a line buffer. If it is a pipe, it is widened to take more of a long reply at once.
-pub(crate) fn raw_stdout() -> std::io::Result<std::fs::File> {
+pub(in crate::trusted) fn raw_stdout() -> std::io::Result<std::fs::File> {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(std::io::stdout(), 256 << 10);
     stdout_as_file()

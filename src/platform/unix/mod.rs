@@ -115,14 +115,6 @@ pub(crate) fn sync_disk(folder: &Dir) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether the process or the host ran out of descriptors or memory.
-pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
-    matches!(
-        Errno::from_io_error(error),
-        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)
-    )
-}
-
 /// These are two codes on macOS.
 fn is_unsupported(error: &io::Error) -> bool {
     Errno::from_io_error(error).is_some_and(|code| [Errno::NOTSUP, Errno::OPNOTSUPP].contains(&code))

@@ -25,7 +25,7 @@ pub(crate) fn raise_descriptor_limit() {
 /// Turns this process into `command`, which on Linux ends when the thread that started it does.
 /// Returns only if that fails, or if the process `parent` has gone already.
 #[expect(clippy::disallowed_types, reason = "the caller answers for the command")]
-pub(crate) fn become_tied_to(parent: &OsStr, command: &mut std::process::Command) -> io::Result<Infallible> {
+pub(crate) fn exec_tied_to_parent(parent: &OsStr, command: &mut std::process::Command) -> io::Result<Infallible> {
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     Err(if *parent == *parent_id().to_string() {

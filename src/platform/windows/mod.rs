@@ -210,14 +210,6 @@ pub(crate) fn sync_disk(folder: &Dir) -> io::Result<()> {
     sync_folder(folder)
 }
 
-pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::OutOfMemory
-        || is_one_of(
-            error,
-            &[error::ERROR_TOO_MANY_OPEN_FILES, error::ERROR_NO_SYSTEM_RESOURCES],
-        )
-}
-
 pub(crate) fn rename_no_clobber(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
     sys::rename_no_clobber(&from.path_of(old)?, &to.path_of(new)?)
 }

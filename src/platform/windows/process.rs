@@ -18,7 +18,7 @@ pub(crate) fn stdout_as_file() -> io::Result<std::fs::File> {
 pub(crate) fn raise_descriptor_limit() {}
 
 /// No process can turn into another here. So this one runs `command`, which ends if this one is killed.
-pub(crate) fn become_tied_to(_parent: &OsStr, command: &mut std::process::Command) -> io::Result<Infallible> {
+pub(crate) fn exec_tied_to_parent(_parent: &OsStr, command: &mut std::process::Command) -> io::Result<Infallible> {
     let job = Job::new()?;
     job.enter()?;
     std::process::exit(command.status()?.code().unwrap_or(2))

@@ -1,11 +1,9 @@
 //! Asks cvc5, in a process of its own for each question.
 
-#![expect(clippy::disallowed_types, reason = "the operator runs the solver, and no agent can")]
-
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::{self, Stdio};
 use std::sync::mpsc;
 use std::time::Instant;
 
@@ -35,8 +33,12 @@ fn program() -> OsString {
         .unwrap_or("cvc5".into())
 }
 
+#[expect(
+    clippy::disallowed_types,
+    reason = "this asks the operator's solver for its version; no agent reaches it"
+)]
 pub(super) fn require_installed() -> Result<(), Error> {
-    let mut command = Command::new(program());
+    let mut command = process::Command::new(program());
     let probe = command
         .arg("--version")
         .stdin(Stdio::null())
@@ -55,15 +57,19 @@ pub(super) fn require_installed() -> Result<(), Error> {
 }
 
 /// If fsgate started this process to be its solver, ties it to fsgate's life and becomes cvc5.
+#[expect(
+    clippy::disallowed_types,
+    reason = "this process becomes the operator's solver; no agent reaches it"
+)]
 pub(crate) fn run_if_solver() {
     let mut words = std::env::args_os().skip(1);
     if words.next().is_none_or(|word| word != LAUNCH_ARGUMENT) {
         return;
     }
     let parent = words.next().unwrap_or_default();
-    let Err(error) = platform::become_tied_to(&parent, Command::new(program()).args(words));
+    let Err(error) = platform::exec_tied_to_parent(&parent, process::Command::new(program()).args(words));
     let _ = write!(io::stdout(), "{error}");
-    std::process::exit(2);
+    process::exit(2);
 }
 
 pub(super) struct Query<'a> {
@@ -190,12 +196,16 @@ fn model<'a>(mut values: impl Iterator<Item = &'a str>, inputs: &[Bit], numbers:
 }
 
 /// What the solver printed, or `None` at the deadline. Either way it has ended.
+#[expect(
+    clippy::disallowed_types,
+    reason = "this starts fsgate itself to run the solver; no agent reaches it"
+)]
 fn run(script: String, deadline: Instant) -> io::Result<Option<String>> {
     let time_left = || deadline.saturating_duration_since(Instant::now());
     let (mut from_solver, its_output) = io::pipe()?;
     let (its_input, mut to_solver) = io::pipe()?;
-    let mut solver = Command::new(std::env::current_exe()?)
-        .args([LAUNCH_ARGUMENT, &std::process::id().to_string()])
+    let mut solver = process::Command::new(std::env::current_exe()?)
+        .args([LAUNCH_ARGUMENT, &process::id().to_string()])
         .args(["--lang=smt", "--strings-exp", "--produce-models", "--quiet"])
         // Else it gives some values as expressions.
         .arg("--simplification=none")

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{FileType, Metadata};
 
-use crate::base::failure::Code;
+use crate::base::failure::{Code, is_exhaustion};
 use crate::platform;
 use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::{Access, Attributes};
@@ -152,7 +152,7 @@ impl<'a> Scanner<'a> {
                     .then(|| self.scan(&folder.entry_handle(name), known))
                     .transpose()
                 {
-                    Err(error) if platform::is_exhaustion(&error) => return Err(error),
+                    Err(error) if is_exhaustion(&error) => return Err(error),
                     // What cannot be listed cannot be masked name by name.
                     Err(_) => self.require_within_limits().map(|()| None)?,
                     Ok(listing) => listing,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use cap_std::fs::File;
 
-use crate::base::failure::{Code, Failure};
+use crate::base::failure::{Code, Failure, is_exhaustion};
 use crate::platform;
 
 /// A save or a script's `>>` is over in this time. A child of the gateway's holds its files about as long.
@@ -104,7 +104,7 @@ pub(in crate::trusted::workspace) fn lock_failed(path: impl Display, error: &io:
          The operator must mount the disk with locks; `fsgate doctor` tries them."
     );
     Failure {
-        is_exhaustion: platform::is_exhaustion(error),
+        is_exhaustion: is_exhaustion(error),
         ..Code::Io.because("lock_failed", message)
     }
 }
