@@ -1,40 +1,24 @@
-//! The command line: flags, environment and config file in; a server or a subcommand out.
+//! The command line. `args` defines the flags, `settings` resolves them with the environment and the config file,
+//! and `commands` runs a server or a subcommand on the result. Only this folder prints for a person.
 
-mod approvals;
-mod audit;
+mod args;
 mod commands;
-mod config;
-mod doctor;
-mod flags;
-mod generate;
-mod layers;
-mod limits;
-mod network;
-mod policy;
 mod progress;
-mod serve;
-mod sets;
-mod slips;
+mod settings;
 mod terminal;
-mod token;
-mod undo;
-mod when;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use flags::{Command, LogFormat, Shared};
+use args::{CommandLine, Flags, LogFormat};
+use clap::{CommandFactory, FromArgMatches};
+use commands::{Answer, Cli, serve};
+use settings::{ServerSettings, Settings};
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::base::failure::Error;
-
-/// What a subcommand found: exit 0 or 1. Failing to find out is an [`Error`], exit 2.
-#[derive(Clone, Copy, PartialEq)]
-enum Answer {
-    Yes,
-    No,
-}
 
 /// Runs the `fsgate` program.
 #[doc(hidden)]
@@ -52,42 +36,40 @@ pub fn run_program() -> ExitCode {
 }
 
 fn run() -> Result<Answer, Error> {
-    let (flags, origins) = layers::resolve(std::env::args_os().map(sets::with_two_dashes).collect())?;
-    if flags.shared.sets.help_mcp {
-        terminal::say(sets::HELP_MCP);
+    let line = CommandLine::parse(Cli::command(), std::env::args_os())?;
+    let (flags, sources) = settings::merge(&line)?;
+    if flags.tool_sets.help_mcp {
+        terminal::say(args::HELP_MCP);
         return Ok(Answer::Yes);
     }
-    start_logging(&flags.shared);
-    for warning in &origins.warnings {
+    start_logging(&flags);
+    for warning in &sources.warnings {
         tracing::warn!("{warning}");
     }
-    match &flags.command {
-        None => serve::run(&flags, &origins).map(|()| Answer::Yes),
-        Some(Command::Policy(command)) => policy::run(&flags.shared, command),
-        Some(Command::Audit(command)) => audit::run(&flags.shared, command),
-        Some(Command::Approvals(approvals)) => approvals::run(&flags.shared, approvals),
-        Some(Command::Undo(undo)) => undo::run(&flags.shared, undo),
-        Some(Command::Doctor(doctor)) => Ok(doctor::run(&flags.shared, doctor)),
-        Some(Command::Token(token)) => token::run(&flags.shared, token),
-        Some(Command::Generate(generate)) => generate::run(generate),
+    let cli = Cli::from_arg_matches(&line.matches).unwrap_or_else(|error| error.exit());
+    match cli.command {
+        Some(command) => return command.run(&Settings::resolve(&flags, &sources)),
+        // A person who types `fsgate` alone does not mean to speak MCP.
+        None if sources.used.is_empty() && std::io::stdin().is_terminal() => terminal::say(serve::HOW_TO_BEGIN),
+        None => serve::run(ServerSettings::resolve(&flags, &sources)?)?,
     }
+    Ok(Answer::Yes)
 }
 
-fn start_logging(flags: &Shared) {
+fn start_logging(flags: &Flags) {
     // At its lower levels rmcp logs whole messages, file contents included.
     let filter = Targets::new()
         .with_target("fsgate", flags.log_level)
-        .with_target(network::URL_TARGET, Level::INFO)
+        .with_target(serve::URL_TARGET, Level::INFO)
         .with_default(LevelFilter::from(Level::ERROR).min(flags.log_level));
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_target(false)
         .with_ansi(false)
         .log_internal_errors(false);
-    let lines = if flags.log_format == LogFormat::Json {
-        lines.json().flatten_event(true).boxed()
-    } else {
-        lines.boxed()
+    let lines = match flags.log_format {
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Text => lines.boxed(),
     };
     tracing_subscriber::registry().with(lines.with_filter(filter)).init();
 }

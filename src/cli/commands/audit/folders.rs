@@ -1,0 +1,60 @@
+//! The folders that hold a log.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::audit::segments::{self, Streams};
+use crate::base::failure::Error;
+use crate::cli::settings::Settings;
+use crate::trusted::host;
+
+/// The audit folder, and any archives, which together hold one log.
+pub(super) struct Folders {
+    pub live: PathBuf,
+    archives: Vec<PathBuf>,
+}
+
+impl Folders {
+    pub(super) fn new(settings: &Settings, archives: Vec<PathBuf>) -> Result<Self, Error> {
+        Ok(Self {
+            live: settings.gateway.audit_folder()?,
+            archives,
+        })
+    }
+
+    pub(super) fn list(&self) -> Result<Streams, Error> {
+        let mut streams = Streams::new();
+        let mut seen = Vec::new();
+        let mut add = |folder: &Path| {
+            let real = host::real_path(folder)?;
+            if !seen.contains(&real) {
+                segments::add_folder(&mut streams, folder)?;
+                seen.push(real);
+            }
+            Ok(())
+        };
+        add(&self.live).map_err(|error| self.unreadable(&error))?;
+        for folder in &self.archives {
+            add(folder).map_err(|error: io::Error| {
+                Error::new(format!(
+                    "cannot read the archive {}: {error}. Check --archive.",
+                    folder.display()
+                ))
+            })?;
+        }
+        Ok(streams)
+    }
+
+    pub(super) fn unreadable(&self, error: &io::Error) -> Error {
+        let folder = self.live.display();
+        Error::new(format!(
+            "cannot read the audit log in {folder}: {error}. Check --audit-dir or --state-dir."
+        ))
+    }
+
+    pub(super) fn empty(&self) -> Error {
+        self.unreadable(&io::Error::other(
+            "it holds no .jsonl file (name an archive with --archive)",
+        ))
+    }
+}

@@ -1,0 +1,51 @@
+//! `fsgate doctor`: prints what the gateway found out about this host.
+
+use clap::Args;
+use serde_json::json;
+
+use super::Answer;
+use crate::cli::settings::Settings;
+use crate::cli::terminal::{inline, say};
+use crate::gateway::{Check, Health};
+
+#[derive(Args)]
+pub(crate) struct DoctorFlags {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(settings: &Settings, flags: &DoctorFlags) -> Answer {
+    let checks = settings.gateway.clone().examine(&settings.caller);
+    let ok = checks.iter().all(|check| check.status != Health::Fail);
+    if flags.json {
+        say(&json!({ "ok": ok, "checks": checks }).to_string());
+    } else {
+        checks.iter().for_each(print);
+    }
+    if ok { Answer::Yes } else { Answer::No }
+}
+
+fn print(
+    Check {
+        name,
+        status,
+        detail,
+        fix,
+        guarantees,
+    }: &Check,
+) {
+    let status = match status {
+        Health::Ok => "ok",
+        Health::Warn => "warn",
+        Health::Fail => "FAIL",
+    };
+    say(&format!("{status:4}  {name}: {}", detail.replace('\n', "\n      ")));
+    for guarantee in guarantees {
+        let gap = guarantee.gap.map(|gap| format!(": {gap}")).unwrap_or_default();
+        say(&format!("      {:7} {}{gap}", guarantee.kept, guarantee.name));
+    }
+    if let Some(fix) = fix {
+        say(&format!("      fix: {}", inline(fix)));
+    }
+}

@@ -1,0 +1,66 @@
+//! The server and the subcommands. Each defines its own flags, calls `admin` or the gateway, and prints the result.
+
+mod answer;
+mod approvals;
+mod audit;
+mod doctor;
+mod generate;
+mod policy;
+pub(super) mod serve;
+mod token;
+mod undo;
+
+pub(super) use answer::Answer;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use super::args::Flags;
+use super::settings::Settings;
+use crate::base::failure::Error;
+
+/// Gives AI agents files, search and commands over MCP, under one Cedar policy, with an audit log.
+#[derive(Parser)]
+#[command(name = "fsgate", version, subcommand_precedence_over_arg = true)]
+#[command(
+    after_help = "Each flag can also be set as FSGATE_<NAME> or in the --config file. A flag beats the environment, which beats the file."
+)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    // These lack the environment and the config file. `settings::merge` returns the complete ones.
+    #[command(flatten)]
+    _flags: Flags,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Write, check, test and compare policies
+    #[command(subcommand)]
+    Policy(policy::PolicyCommand),
+    /// Search, verify and report on the audit log
+    #[command(subcommand)]
+    Audit(audit::AuditCommand),
+    /// See and answer the calls that wait for a person's approval
+    Approvals(approvals::ApprovalFlags),
+    /// Put back what a call changed. Exit 1 on a conflict
+    Undo(undo::UndoFlags),
+    /// Manage the tokens that remote agents log in with
+    Token(token::TokenFlags),
+    /// Show what this host can enforce, and what to mend. Exit 1 if something would not work
+    Doctor(doctor::DoctorFlags),
+    /// Print the man page, or completions for a shell
+    Generate(generate::GenerateFlags),
+}
+
+impl Command {
+    pub(super) fn run(&self, settings: &Settings) -> Result<Answer, Error> {
+        match self {
+            Self::Policy(command) => policy::run(settings, command),
+            Self::Audit(command) => audit::run(settings, command),
+            Self::Approvals(flags) => approvals::run(settings, flags),
+            Self::Undo(flags) => undo::run(settings, flags),
+            Self::Token(flags) => token::run(settings, flags),
+            Self::Doctor(flags) => Ok(doctor::run(settings, flags)),
+            Self::Generate(flags) => generate::run(&Cli::command(), flags),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `fsgate policy explain`: one verdict, and each decision that led to it.
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
+
+use super::context::{Occasion, describe};
+use crate::base::failure::{Code, Error};
+use crate::cli::commands::Answer;
+use crate::cli::settings::Settings;
+use crate::cli::terminal::{inline, say};
+use crate::gateway::dry_run::Judgement;
+use crate::policy::question::{Ground, Question};
+use crate::policy::{Action, Verdict};
+
+#[derive(Args)]
+pub(crate) struct ExplainFlags {
+    /// What the agent asks to do
+    #[arg(ignore_case = true)]
+    action: Action,
+    /// A path as the agent would give it; for execute and connect a quoted command line; for call a tool's name
+    #[arg(value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
+    subject: String,
+    /// The folder that a command starts in [default: as for a server]
+    #[arg(long, value_name = "DIR")]
+    working_dir: Option<String>,
+    #[command(flatten)]
+    occasion: Occasion,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, Error> {
+    let ExplainFlags {
+        action,
+        subject,
+        working_dir,
+        ..
+    } = flags;
+    if working_dir.is_some() && !matches!(action, Action::Execute | Action::Connect) {
+        return Err(Error::new(
+            "--working-dir is for execute and connect. Paths start at the first root.",
+        ));
+    }
+    let (dry_run, caller, time) = flags.occasion.settle(settings)?;
+    let question = Question {
+        folder: working_dir.clone(),
+        ..Question::new(*action, subject)
+    };
+    let found = dry_run
+        .ask(&caller, time, &question)
+        .map_err(|failure| Error::new(failure.message))?;
+    let grounds = dry_run.grounds(&caller, time, &found.decisions);
+    let policy = dry_run.policy.source_names();
+    if flags.json {
+        let refusal = found.refusal.as_ref().map(
+            |refusal| json!({ "code": refusal.code.as_str(), "reason": refusal.reason, "message": refusal.message }),
+        );
+        let result = json!({
+            "verdict": found.verdict,
+            "rules": found.rules,
+            "refusal": refusal,
+            "exists": found.exists,
+            "agent": caller.agent,
+            "groups": caller.groups,
+            "context": { "transport": caller.transport, "ip": caller.peer, "time": time, "undoable": caller.undoable },
+            "policy": policy,
+            "decisions": grounds,
+        });
+        say(&result.to_string());
+    } else {
+        line(&format!("{}: {} {subject}", found.verdict.name(), action.name()));
+        line(&format!("As {}, under {}", describe(&caller), policy.join(", ")));
+        print_grounds(&grounds);
+        print_notes(&question, &found);
+    }
+    Ok(if found.verdict == Verdict::Allow {
+        Answer::Yes
+    } else {
+        Answer::No
+    })
+}
+
+fn line(text: &str) {
+    say(&inline(text));
+}
+
+/// One block for each resource, in the order that they were first decided on.
+fn print_grounds(grounds: &[Ground]) {
+    let mut shown = Vec::new();
+    for Ground {
+        resource, attributes, ..
+    } in grounds
+    {
+        if shown.contains(&resource) {
+            continue;
+        }
+        shown.push(resource);
+        say("");
+        line(&resource.to_string());
+        attributes
+            .iter()
+            .for_each(|(name, value)| line(&format!("    {name:10}{value}")));
+        for Ground {
+            action, verdict, rules, ..
+        } in grounds.iter().filter(|ground| ground.resource == *resource)
+        {
+            let mut lead = format!("  {:8}{:9}", action.name(), verdict.name());
+            if rules.is_empty() {
+                line(&format!(
+                    "{lead}no rule permits it{}",
+                    if *verdict == Verdict::Approval {
+                        " without approval"
+                    } else {
+                        ""
+                    }
+                ));
+            }
+            for rule in rules {
+                let place = format!("{}:{}", rule.file, rule.line);
+                let id = if rule.id == place {
+                    String::new()
+                } else {
+                    format!(" {}", rule.id)
+                };
+                line(&format!("{lead}{}{id} at {place}", rule.effect));
+                lead = " ".repeat(lead.len());
+                rule.reason.iter().for_each(|reason| line(&format!("{lead}{reason}")));
+            }
+        }
+    }
+}
+
+fn print_notes(question: &Question, found: &Judgement) {
+    // Where a rule refused, the decisions have said it all.
+    let refusal = found
+        .refusal
+        .as_ref()
+        .filter(|refusal| found.rules.is_empty() || refusal.reason == "policy_error");
+    let is_escape = refusal.is_some_and(|refusal| refusal.code == Code::Escape) && question.subject.starts_with('/');
+    let presence = match (found.exists, question.action) {
+        (Some(true), Action::Create) => Some("Something is there already. Replacing a file needs write."),
+        (Some(false), Action::Write) => {
+            Some("Nothing is there; this is the verdict for when a file is. Making it needs create.")
+        }
+        (Some(false), action) if action != Action::Create => {
+            Some("Nothing is there; this is the verdict for when it is.")
+        }
+        _ => is_escape.then_some("A path from the root has no leading /."),
+    };
+    let notes: Vec<String> = refusal
+        .map(|refusal| inline(&refusal.message))
+        .into_iter()
+        .chain(presence.map(Into::into))
+        .collect();
+    if !notes.is_empty() {
+        say(&format!("\n{}", notes.join("\n")));
+    }
+}

@@ -1,0 +1,180 @@
+//! `fsgate policy replay`.
+
+use clap::Args;
+use serde::Serialize;
+
+use crate::audit::replay::{Cause, Choice, Example, Group, Origin, Report, Unknown, replay};
+use crate::audit::segments;
+use crate::base::failure::Error;
+use crate::cli::args::time::Period;
+use crate::cli::commands::Answer;
+use crate::cli::progress;
+use crate::cli::settings::Settings;
+use crate::cli::terminal::{complain, count, inline, say};
+
+#[derive(Args)]
+pub(crate) struct ReplayFlags {
+    #[command(flatten)]
+    period: Period,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Printed<'a> {
+    result: &'a str,
+    policy: &'a str,
+    #[serde(flatten)]
+    report: &'a Report,
+}
+
+pub(super) fn run(settings: &Settings, flags: &ReplayFlags) -> Result<Answer, Error> {
+    let choice = Choice {
+        period: flags.period.range()?,
+        agent: settings.agent_filter.clone(),
+    };
+    let builder = settings.gateway.clone();
+    let policy = builder.compile_policy()?;
+    let folder = builder.audit_folder()?;
+    let unreadable = |error| {
+        Error::new(format!(
+            "cannot read the log in {}: {error}. Check --state-dir or --audit-dir.",
+            folder.display()
+        ))
+    };
+    let streams = segments::by_stream(&folder).map_err(unreadable)?;
+    let bar = progress::bytes("Replaying", segments::total_bytes(&streams));
+    let report = replay(&streams, &policy, &choice, |done| bar.set_position(done)).map_err(unreadable)?;
+    drop(bar);
+
+    let result = match (report.changed_calls, report.damaged.count) {
+        (0, 0) => "unchanged",
+        (0, _) => "incomplete",
+        _ => "changed",
+    };
+    if flags.json {
+        say(&serde_json::json!(Printed {
+            result,
+            policy: policy.digest(),
+            report: &report
+        })
+        .to_string());
+    } else {
+        let names = policy.source_names();
+        print(&report, &inline(&names.join(", ")));
+    }
+    match result {
+        "changed" => Ok(Answer::No),
+        "unchanged" => Ok(Answer::Yes),
+        _ => Err(Error::new(format!(
+            "{} of the log could not be replayed. `fsgate audit verify` checks the log.",
+            count(report.damaged.count, "line")
+        ))),
+    }
+}
+
+fn print(report: &Report, draft: &str) {
+    for problems in [&report.damaged, &report.torn] {
+        for found in &problems.first {
+            complain(&inline(&format!(
+                "warning: {}:{}: {}",
+                found.file, found.line, found.problem
+            )));
+        }
+        let more = problems.count - problems.first.len() as u64;
+        if more > 0 {
+            complain(&format!("warning: and {more} more like these"));
+        }
+    }
+    report.groups.iter().for_each(print_group);
+
+    let Unknown {
+        walked_entries,
+        refused_calls,
+        commands,
+    } = report.unknown;
+    let gaps = [
+        (
+            walked_entries,
+            format!("{} that walks only counted", count(walked_entries, "entry")),
+        ),
+        (
+            refused_calls,
+            format!("the steps after the refusal in {}", count(refused_calls, "call")),
+        ),
+        (commands, format!("what {} read", count(commands, "command"))),
+    ];
+    let gaps: Vec<String> = gaps
+        .into_iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(_, gap)| gap)
+        .collect();
+    if !gaps.is_empty() {
+        say(&format!("Not on record, so not replayed: {}.", gaps.join("; ")));
+    }
+    let calls = count(report.calls, "call");
+    say(&match report.changed_calls {
+        0 if report.damaged.count > 0 => {
+            format!("INCOMPLETE: no change under {draft} in the {calls} that could be read.")
+        }
+        0 if report.calls == 0 => "There is no call to replay. Check any --since, --until and --agent.".into(),
+        0 => format!("OK: no change in {calls} under {draft}."),
+        changed => format!("CHANGED: {changed} of {calls} would be decided otherwise under {draft}."),
+    });
+}
+
+fn print_group(
+    Group {
+        cause: Cause {
+            rule,
+            rule_in,
+            logged,
+            draft,
+        },
+        calls,
+        decisions,
+        examples,
+    }: &Group,
+) {
+    let why = match (rule, rule_in) {
+        (None, _) => "no rule permits it".into(),
+        (Some(rule), Origin::Draft) => format!("rule '{rule}'"),
+        (Some(rule), Origin::Log) => format!("was rule '{rule}'"),
+    };
+    let decisions: Vec<_> = decisions
+        .iter()
+        .map(|(action, number)| format!("{number} {}", action.name()))
+        .collect();
+    let logged = logged.name();
+    let draft = draft.name();
+    let decisions = decisions.join(", ");
+    say(&inline(&format!(
+        "{logged} -> {draft}, {why}: {} ({decisions})",
+        count(*calls, "call")
+    )));
+    for Example {
+        call_id,
+        started,
+        agent,
+        tool,
+        difference,
+    } in examples
+    {
+        let need = difference
+            .needs_list_on
+            .as_ref()
+            .map(|entry| format!(", which needs list on {entry}"));
+        let action = if difference.only_passes {
+            "pass through"
+        } else {
+            difference.action.name()
+        };
+        let resource = &difference.resource;
+        let need = need.unwrap_or_default();
+        say(&inline(&format!(
+            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {resource}{need}"
+        )));
+    }
+    say("");
+}

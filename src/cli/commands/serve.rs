@@ -1,0 +1,78 @@
+//! `fsgate` with no subcommand: build the gateway and serve until told to stop.
+
+use tokio::runtime;
+use tokio_util::sync::CancellationToken;
+
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
+use crate::cli::settings::{Endpoint, NetworkSettings, ServerSettings};
+use crate::gateway::Builder;
+use crate::platform;
+use crate::transport::{Entrance, Listener};
+
+/// The diagnostic with this target is shown at every log level.
+pub(crate) const URL_TARGET: &str = "fsgate_url";
+
+pub(crate) const HOW_TO_BEGIN: &str = r#"fsgate is an MCP server: your client starts it. Add this to the client's config:
+
+  { "mcpServers": { "fsgate": { "command": "fsgate", "args": ["--lock-root", "/path/to/project"] } } }
+
+The agent can then work in that folder, but cannot touch secrets such as .env.
+
+  fsgate --help          all flags
+  fsgate audit verify    check the record of what agents did"#;
+
+pub(crate) fn run(settings: ServerSettings) -> Result<(), Error> {
+    let cannot_start = |error| Error::new(format!("cannot start: {error}"));
+    let mut runtime = match settings.endpoint {
+        // One client needs no pool of threads, and is answered sooner without one.
+        Endpoint::Stdio(_) => runtime::Builder::new_current_thread(),
+        Endpoint::Network(_) => runtime::Builder::new_multi_thread(),
+    };
+    let runtime = runtime
+        .max_blocking_threads(settings.gateway.limits.calls + 8)
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
+    runtime.block_on(async {
+        let signal = platform::stop_signal().map_err(cannot_start)?;
+        let stop = CancellationToken::new();
+        let stopper = stop.clone();
+        tokio::spawn(async move {
+            signal.await;
+            stopper.cancel();
+        });
+        match settings.endpoint {
+            Endpoint::Stdio(caller) => serve_stdio(settings.gateway, caller, &settings.sources, stop).await,
+            Endpoint::Network(network) => serve_network(settings.gateway, &network, &settings.sources, stop).await,
+        }
+    })
+}
+
+async fn serve_stdio(builder: Builder, caller: Caller, sources: &str, stop: CancellationToken) -> Result<(), Error> {
+    let gateway = builder.build()?;
+    gateway.reload_on_hangup()?;
+    tracing::info!(agent = caller.agent, settings = sources, "serving on stdio");
+    gateway.serve_stdio_as(caller, stop).await
+}
+
+async fn serve_network(
+    builder: Builder,
+    network: &NetworkSettings,
+    sources: &str,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    // The login settings are checked before the port opens, and the port is opened before an audit stream begins.
+    let entrance = Entrance::new(&network.http, &builder.state_folder()?)?;
+    let listener = Listener::bind(network.address, network.port, network.tls.as_ref()).await?;
+    if network.tls.is_none() && !network.address.is_loopback() && network.http.trusted_proxies.is_empty() {
+        tracing::warn!("tokens and files cross the network unencrypted. Use --tls-cert, or a proxy that does TLS.");
+    }
+    platform::raise_descriptor_limit();
+    let gateway = builder.build()?;
+    gateway.reload_on_hangup()?;
+    let router = gateway.whole_router(entrance);
+    tracing::info!(settings = sources, "accepting connections");
+    tracing::info!(target: URL_TARGET, "serving at {}{}", listener.url, network.http.flavour.path());
+    listener.serve(&gateway, router, stop).await
+}

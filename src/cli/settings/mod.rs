@@ -1,0 +1,8 @@
+//! Turns flags, environment variables and the config file into validated settings, once. Commands see only the result.
+
+mod config_file;
+mod merge;
+mod resolve;
+
+pub(super) use merge::merge;
+pub(super) use resolve::{Endpoint, NetworkSettings, ServerSettings, Settings};
