@@ -1,4 +1,4 @@
-"""Times commands through the gateway against the same commands unconfined. See docs/commands.md."""
+"""Times commands through the gateway against the same commands unconfined. See docs/speed.md."""
 
 import argparse
 import shutil

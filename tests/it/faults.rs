@@ -1,6 +1,6 @@
 //! When the system says no: a clear error, nothing changed, and the server still serving.
 //!
-//! `LONG_FAULTS=1` gives the long forms. See docs/faults.md.
+//! `LONG_FAULTS=1` gives the long forms. See docs/development.md.
 
 mod boundaries;
 mod clients;
