@@ -16,7 +16,7 @@ use crate::base::failure::Error;
 use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::tokens::{TokenStore, Watched};
-use crate::tools::{Executors, TOOL_SETS, ToolSet};
+use crate::tools::{Executors, TOOL_SETS, ToolSet, changing_tools};
 use crate::trusted::host;
 use crate::workspace::{UndoStore, Workspace};
 
@@ -158,7 +158,7 @@ impl Builder {
         let named: Result<Vec<_>, _> = self
             .policies_in_force()
             .iter()
-            .map(|named| Source::read(named))
+            .map(|named| Source::read_named(named, changing_tools))
             .collect();
         Ok(self.additions()?.lay_on(&named?.concat()))
     }
@@ -192,7 +192,7 @@ impl Builder {
 
     /// The forbids that flags lay on top of a policy.
     fn narrowing(&self) -> Result<Vec<Source>, Error> {
-        let mut sources = Vec::from_iter(self.read_only.then(Source::read_only));
+        let mut sources = Vec::from_iter(self.read_only.then(|| Source::read_only(&changing_tools())));
         if let Some(vs) = &self.sets.vs {
             sources.extend((!vs.allow_write).then(Source::without_writes));
             sources.push(Source::only_extensions(&vs.allowed_extensions));

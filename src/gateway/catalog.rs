@@ -41,7 +41,8 @@ pub(super) struct Listing {
     pub set: &'static ToolSet,
     pub tool: &'static Tool,
     pub definition: rmcp::model::Tool,
-    pub properties: Map<String, Value>,
+    properties: Map<String, Value>,
+    content_arguments: Vec<String>,
     /// Compiled on first use, to keep start-up short.
     validator: OnceLock<Option<Validator>>,
 }
@@ -49,10 +50,11 @@ pub(super) struct Listing {
 impl Catalog {
     pub(super) fn new(sets: &[&'static ToolSet], notes: &MarkdownSettings) -> Result<Self, Error> {
         let is_for_notes = |set: &ToolSet| set.name == RESOURCES.name;
+        let broken = |error| Error::new(format!("a built-in tool definition is broken: {error}"));
         let list = |set, tool: &'static Tool, method| {
             let named = is_for_notes(set).then(|| tool.definition.replace("{name}", &notes.name_in_tools()));
-            let definition: rmcp::model::Tool = serde_json::from_str(named.as_deref().unwrap_or(tool.definition))
-                .map_err(|error| Error::new(format!("a built-in tool definition is broken: {error}")))?;
+            let definition: rmcp::model::Tool =
+                serde_json::from_str(named.as_deref().unwrap_or(tool.definition)).map_err(broken)?;
             let properties = definition
                 .input_schema
                 .get("properties")
@@ -65,6 +67,7 @@ impl Catalog {
                 tool,
                 definition,
                 properties,
+                content_arguments: tool.summary().map_err(broken)?.content_arguments,
                 validator: OnceLock::new(),
             })
         };
@@ -102,9 +105,11 @@ impl Listing {
 
     pub(super) fn validate(&self, arguments: &Value) -> Outcome<()> {
         let compile = || jsonschema::draft202012::new(&self.definition.schema_as_json_value()).ok();
-        let Some(validator) = self.validator.get_or_init(compile) else {
-            return Err(Code::Internal.because("bad_schema", "This tool's schema is broken. Please report it."));
-        };
+        let validator = self
+            .validator
+            .get_or_init(compile)
+            .as_ref()
+            .ok_or_else(Arguments::broken_schema)?;
         if validator.is_valid(arguments) {
             return Ok(());
         }
@@ -158,7 +163,7 @@ impl Listing {
         };
         let entry = |(name, value): (&String, &Value)| {
             let is_plain =
-                self.properties.contains_key(name) && !self.tool.contents.contains(&name.as_str()) && is_short(value);
+                self.properties.contains_key(name) && !self.content_arguments.contains(name) && is_short(value);
             (
                 format!("{name:.64}"),
                 if is_plain { value.clone() } else { summarise(value) },

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::failure::Error;
 use crate::policy::{Additions, Policy, Source, is_builtin};
+use crate::tools::changing_tools;
 use crate::trusted::host;
 
 pub(super) struct Origin {
@@ -46,7 +47,7 @@ impl Origin {
         let mut parts = Vec::new();
         let mut named = Vec::new();
         for path in paths {
-            let read = Source::read(path)?;
+            let read = Source::read_named(path, changing_tools)?;
             named.extend(read.clone());
             let can_change = !is_builtin(path) && (host::is_file(path) || host::is_folder(path));
             parts.push(if can_change {

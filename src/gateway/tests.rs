@@ -11,7 +11,7 @@ static FAULTY: ToolSet = ToolSet {
     name: "faulty",
     tools: &[Tool {
         definition: r#"{"name": "boom", "inputSchema": {"type": "object", "properties": {}}}"#,
-        contents: &[],
+        round_trip: |_| None,
         run: |access, _, _| access.write("new.txt", None)?.replace(|_| panic!("boom")),
     }],
     ..*TOOL_SETS[0]

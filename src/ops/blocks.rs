@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::scan::{Listener, excerpt};
 use crate::base::limits::reply_cost;
@@ -24,10 +24,11 @@ impl Block {
     }
 }
 
-#[derive(Clone, Copy)]
+/// How many lines to show around each match.
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub(crate) struct Context {
-    pub before: u64,
-    pub after: u64,
+    lines_before: u64,
+    lines_after: u64,
 }
 
 pub(super) struct Blocks {
@@ -69,7 +70,7 @@ impl Blocks {
     fn remember(&mut self, text: String) {
         self.recent_cost += line_cost(&text);
         self.recent.push_back(text);
-        while self.recent.len() as u64 > self.context.before || self.recent_cost > self.room / 2 {
+        while self.recent.len() as u64 > self.context.lines_before || self.recent_cost > self.room / 2 {
             let Some(oldest) = self.recent.pop_front() else { break };
             self.recent_cost -= line_cost(&oldest);
         }
@@ -125,7 +126,7 @@ impl Listener for Blocks {
         }
         // Only the last few can become context; the others are just counted.
         let count = memchr::memchr_iter(b'\n', lines).count() as u64;
-        let kept = count.min(self.context.before);
+        let kept = count.min(self.context.lines_before);
         self.line += count - kept;
         let body = lines.strip_suffix(b"\n").unwrap_or(lines);
         let last: Vec<&[u8]> = body.rsplit(|&byte| byte == b'\n').take(kept as usize).collect();
@@ -141,7 +142,7 @@ impl Listener for Blocks {
         }
         match (matches, self.after_left.take()) {
             (true, open) => {
-                self.after_left = Some(self.context.after);
+                self.after_left = Some(self.context.lines_after);
                 if open.is_some() {
                     self.extend(&shown())
                 } else {

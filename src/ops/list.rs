@@ -14,22 +14,22 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
-    pub(crate) fn parse(text: &str) -> Outcome<Self> {
-        let parse = || {
-            let (line, key) = text.strip_prefix("c1.")?.split_once('.')?;
-            Some(Self {
-                key: BASE64.decode(key).ok()?,
-                line: line.parse().ok()?,
-            })
-        };
+    /// No text, or an empty one, means the start.
+    pub(crate) fn parse(text: Option<&str>) -> Outcome<Self> {
         let message =
             "Argument 'cursor' is not the next_cursor of an earlier result. Pass one unchanged, or leave it out.";
-        if text.is_empty() {
-            Some(Self::default())
-        } else {
-            parse()
+        match text {
+            None | Some("") => Ok(Self::default()),
+            Some(text) => Self::decode(text).ok_or_else(|| Code::Validation.because("bad_cursor", message)),
         }
-        .ok_or_else(|| Code::Validation.because("bad_cursor", message))
+    }
+
+    fn decode(text: &str) -> Option<Self> {
+        let (line, key) = text.strip_prefix("c1.")?.split_once('.')?;
+        Some(Self {
+            key: BASE64.decode(key).ok()?,
+            line: line.parse().ok()?,
+        })
     }
 
     pub(crate) fn text(&self) -> String {

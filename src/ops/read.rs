@@ -25,7 +25,7 @@ pub(crate) fn whole_text(file: ReadPermit, charset: Charset, limits: &Limits) ->
 pub(crate) struct Lines<'a> {
     pub skip: u64,
     /// 0 for the rest.
-    pub most: u64,
+    pub max: u64,
     pub separator: &'a str,
 }
 
@@ -71,7 +71,7 @@ fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> 
         for end in finder.find_iter(&window) {
             if line >= wanted.skip {
                 add(line, &window[from..end])?;
-                if line - wanted.skip + 1 == wanted.most {
+                if line - wanted.skip + 1 == wanted.max {
                     break 'file;
                 }
             }

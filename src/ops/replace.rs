@@ -21,7 +21,8 @@ pub(crate) struct Replacement<'a> {
 
 /// Returns the count of occurrences. With none, the file is left alone.
 pub(crate) fn replace(
-    (mut file, permit): (ReadPermit, WritePermit),
+    mut file: ReadPermit,
+    permit: WritePermit,
     edit: &Replacement,
     control: &CallControl,
 ) -> Outcome<u64> {

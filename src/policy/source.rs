@@ -1,5 +1,6 @@
 //! The text of a policy file: where it is read from, and how rules are taken out of it.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,19 @@ use crate::trusted::host;
 pub(super) const DEFAULT: (&str, &str) = ("builtin:default", include_str!("../../policies/default.cedar"));
 const READ_ONLY: (&str, &str) = ("builtin:read-only", include_str!("../../policies/read-only.cedar"));
 pub(super) const ALLOW_ALL: (&str, &str) = ("builtin:allow-all", include_str!("../../policies/allow-all.cedar"));
+
+/// The second rule of [`READ_ONLY`], with a placeholder for the tools that are not annotated as read-only.
+const READ_ONLY_TOOLS: &str = r#"
+// The rule above does the protecting. This one spares the agent tools that could only fail.
+@id("read-only-tools")
+@reason("The gateway is read-only. Describe the change to the user instead.")
+forbid (principal, action == Action::"call", resource)
+when {
+  resource in [
+    TOOLS
+  ]
+};
+"#;
 
 /// Cedar recurses once for each level, and would overflow the stack.
 pub(super) const MAX_RULE_DEPTH: usize = 256;
@@ -47,17 +61,30 @@ impl Source {
         }
     }
 
-    /// The forbids that `--read-only` lays on top.
-    pub(crate) fn read_only() -> Self {
-        Self::builtin(READ_ONLY)
+    /// The forbids that `--read-only` adds. `changing_tools` are the tools to hide.
+    pub(crate) fn read_only(changing_tools: &BTreeSet<String>) -> Self {
+        let tools = Vec::from_iter(changing_tools.iter().map(|name| format!("Tool::{name:?}")));
+        let text = format!(
+            "{}{}",
+            READ_ONLY.1,
+            READ_ONLY_TOOLS.replace("TOOLS", &tools.join(",\n    "))
+        );
+        Self::builtin((READ_ONLY.0, &text))
     }
 
-    /// Reads a file, a folder of `.cedar` files, or `builtin:NAME`.
+    /// Reads what `--policy` names: `builtin:read-only`, which depends on the tools, or what [`Self::read`] takes.
+    pub(crate) fn read_named(named: &Path, changing_tools: fn() -> BTreeSet<String>) -> Result<Vec<Self>, Error> {
+        if named.as_os_str() == READ_ONLY.0 {
+            return Ok(vec![Self::builtin(DEFAULT), Self::read_only(&changing_tools())]);
+        }
+        Self::read(named)
+    }
+
+    /// Reads a file, a folder of `.cedar` files, `builtin:default` or `builtin:allow-all`.
     pub(crate) fn read(named: &Path) -> Result<Vec<Self>, Error> {
         if is_builtin(named) {
             return match named.to_string_lossy().as_ref() {
                 "builtin:default" => Ok(vec![Self::builtin(DEFAULT)]),
-                "builtin:read-only" => Ok(vec![Self::builtin(DEFAULT), Self::read_only()]),
                 "builtin:allow-all" => Ok(vec![Self::builtin(ALLOW_ALL)]),
                 other => Err(Error::new(format!(
                     "there is no policy {other}. Choose builtin:default, builtin:read-only or builtin:allow-all."

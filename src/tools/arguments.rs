@@ -1,69 +1,89 @@
-//! Typed access to arguments that have passed their schema, with its defaults filled in.
+//! Turns arguments that have passed their schema into a tool's struct.
+//!
+//! Defaults stand only in the schema, and are filled in here. Strings are borrowed, since one may be megabytes.
+
+use std::borrow::Cow;
 
 use base64::prelude::*;
+use serde::de::value::MapDeserializer;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) struct Arguments<'a> {
-    given: &'a Value,
-    /// The schema's `properties`.
-    declared: &'a Map<String, Value>,
-}
+use super::settings::Executors;
+use crate::base::failure::{Code, Failure, Outcome};
+use crate::workspace::Access;
+
+/// Each argument that was given or has a default.
+pub(crate) struct Arguments<'a>(Vec<(&'a str, Cow<'a, Value>)>);
 
 impl<'a> Arguments<'a> {
-    pub(crate) fn new(given: &'a Value, declared: &'a Map<String, Value>) -> Self {
-        Self { given, declared }
+    /// `properties` is that part of the tool's input schema.
+    pub(crate) fn new(given: &'a Value, properties: &'a Map<String, Value>) -> Self {
+        let fill = |(name, schema): (&'a String, &'a Value)| {
+            let value = given.get(name).or_else(|| schema.get("default"))?;
+            let value = match value.as_f64() {
+                // JSON Schema counts `3.0` and `1e30` as integers, and serde does not. The casts saturate.
+                Some(number) if value.is_f64() && schema["type"] == "integer" => Cow::Owned(match number {
+                    0.0.. => (number as u64).into(),
+                    _ => (number as i64).into(),
+                }),
+                _ => Cow::Borrowed(value),
+            };
+            Some((name.as_str(), value))
+        };
+        Self(properties.iter().filter_map(fill).collect())
     }
 
-    fn value(&self, name: &str) -> &'a Value {
-        debug_assert!(self.declared.contains_key(name), "the schema has no argument {name}");
-        let default = || self.declared.get(name)?.get("default");
-        self.given.get(name).or_else(default).unwrap_or(&Value::Null)
+    fn parse<T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        let fields = self.0.iter().map(|(name, value)| (*name, &**value));
+        T::deserialize(MapDeserializer::new(fields))
     }
 
-    pub(super) fn text(&self, name: &str) -> &'a str {
-        self.optional_text(name).unwrap_or_default()
+    pub(super) fn pass_to<T: Deserialize<'a>>(
+        &'a self,
+        tool: impl FnOnce(&Access, T, &Executors) -> Outcome<Value>,
+        access: &Access,
+        executors: &Executors,
+    ) -> Outcome<Value> {
+        // serde's own message is dropped, because it may quote a file's contents.
+        tool(access, self.parse().map_err(|_| Self::broken_schema())?, executors)
     }
 
-    pub(super) fn optional_text(&self, name: &str) -> Option<&'a str> {
-        self.value(name).as_str()
+    /// `_tool` serves only to name the struct.
+    #[cfg(test)]
+    pub(super) fn round_trip<T: Deserialize<'a> + Serialize>(
+        &'a self,
+        _tool: impl FnOnce(&Access, T, &Executors) -> Outcome<Value>,
+    ) -> Option<Value> {
+        self.parse::<T>().and_then(serde_json::to_value).ok()
     }
 
-    pub(super) fn items(&self, name: &str) -> &'a [Value] {
-        self.value(name).as_array().map_or(&[], Vec::as_slice)
-    }
-
-    pub(super) fn optional_count(&self, name: &str) -> Option<u64> {
-        self.value(name).is_number().then(|| self.count(name))
-    }
-
-    pub(super) fn texts(&self, name: &str) -> Vec<String> {
-        self.items(name)
-            .iter()
-            .filter_map(Value::as_str)
-            .map(Into::into)
-            .collect()
-    }
-
-    pub(super) fn flag(&self, name: &str) -> bool {
-        self.value(name) == true
-    }
-
-    pub(super) fn number(&self, name: &str) -> f64 {
-        self.value(name).as_f64().unwrap_or_default()
-    }
-
-    /// JSON Schema counts `3.0` and `1e30` as integers. The cast saturates.
-    pub(super) fn count(&self, name: &str) -> u64 {
-        let value = self.value(name);
-        value
-            .as_u64()
-            .unwrap_or_else(|| value.as_f64().unwrap_or_default() as u64)
+    pub(crate) fn broken_schema() -> Failure {
+        Code::Internal.because("bad_schema", "This tool's schema is broken. Please report it.")
     }
 }
 
-/// `base64` and mail programs wrap their lines, and some encoders leave the padding off.
+#[derive(Deserialize, Serialize)]
+pub(super) struct NoArguments {}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct PathOnly<'a> {
+    pub path: &'a str,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct FilePathOnly<'a> {
+    pub file_path: &'a str,
+}
+
+/// Accepts wrapped lines, as `base64` and mail programs write them, and missing padding.
 pub(crate) fn from_base64(text: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD_NO_PAD
         .decode(text.split_ascii_whitespace().collect::<String>().trim_end_matches('='))
         .ok()
+}
+
+pub(super) fn not_base64(argument: &str) -> Failure {
+    let message = format!("Argument '{argument}' is not base64. Use the standard alphabet, with no data: prefix.");
+    Code::Validation.because("bad_base64", message)
 }

@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Arguments, Executors, Failed, Reply, ToolSet, tool};
+use super::reply::{Failed, Reply};
+use super::set::{ToolSet, tool};
+use super::settings::Executors;
 use crate::audit::Change;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::Action;
 use crate::sandbox::{Line, Run, Tier};
 use crate::workspace::Access;
 
-/// The kernel takes no longer argument.
-const LONGEST_LINE: usize = (128 << 10) - 1;
-const MAX_PATHS: usize = 50;
+/// The line is one argument of the shell, and Linux limits each to 128 KiB with its NUL.
+const MAX_LINE_BYTES: usize = (128 << 10) - 1;
+const MAX_LISTED_PATHS: usize = 50;
 
 /// What the sandbox makes ordinary programs say, and what the agent should do about it.
 const OVERLAY_HINTS: [(&[&str], &str); 6] = [
@@ -59,47 +62,47 @@ const LANDLOCK_HINTS: [(&[&str], &str); 1] = [(
 
 pub(super) static SET: ToolSet = ToolSet {
     name: "exec",
-    tools: &[tool!("", execute_command + executors)],
+    tools: &[tool!("execute_command", execute_command + executors)],
     runs_commands: true,
     success: Reply::json,
-    failure: |failed @ Failed {
-                  failure:
-                      Failure {
-                          code,
-                          reason,
-                          message,
-                          details,
-                          ..
-                      },
-                  executors,
-                  ..
-              }| {
-        let mut result = Map::from_iter([
-            ("success".into(), false.into()),
-            ("error".into(), message.as_str().into()),
-            ("code".into(), code.as_str().into()),
-            ("reason".into(), (*reason).into()),
-            ("sandbox".into(), executors.sandbox.settings.tier.name().into()),
-        ]);
-        result.extend(details.as_deref().cloned().unwrap_or_default());
-        failed.with_ids(result.into()).to_string()
-    },
+    failure,
 };
 
-fn execute_command(access: &Access, args: &Arguments, Executors { sandbox, .. }: &Executors) -> Outcome<Value> {
-    let text = args.text("command");
-    if text.trim().is_empty() || text.contains('\0') || text.len() > LONGEST_LINE {
+fn failure(failed @ Failed { failure, executors, .. }: &Failed) -> String {
+    let mut result = Map::from_iter([
+        ("success".into(), false.into()),
+        ("error".into(), failure.message.as_str().into()),
+        ("code".into(), failure.code.as_str().into()),
+        ("reason".into(), failure.reason.into()),
+        ("sandbox".into(), executors.sandbox.settings.tier.name().into()),
+    ]);
+    result.extend(failure.details.as_deref().cloned().unwrap_or_default());
+    failed.with_ids(result.into()).to_string()
+}
+
+#[derive(Deserialize, Serialize)]
+struct ExecuteCommand<'a> {
+    command: &'a str,
+    working_dir: Option<&'a str>,
+    /// In seconds.
+    timeout: f64,
+    network: bool,
+}
+
+fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .. }: &Executors) -> Outcome<Value> {
+    let text = args.command;
+    if text.trim().is_empty() || text.contains('\0') || text.len() > MAX_LINE_BYTES {
         let message = format!(
-            "Argument 'command' must not be blank, hold a NUL or have over {LONGEST_LINE} bytes. Put a long script in a file."
+            "Argument 'command' must not be blank, hold a NUL or have over {MAX_LINE_BYTES} bytes. Put a long script in a file."
         );
         return Err(Code::Validation.because("bad_command", message));
     }
     let line = Line::parse(text);
     let default_dir = sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy());
-    let named = Some(args.text("working_dir")).filter(|dir| !dir.is_empty());
+    let named = args.working_dir.filter(|dir| !dir.is_empty());
     let asked = named.or(default_dir.as_deref()).unwrap_or(".");
     let permit = access
-        .command(&line.for_policy, asked, args.flag("network"))
+        .command(&line.for_policy, asked, args.network)
         .map_err(|mut failure| {
             if named.is_none() && failure.code == Code::Escape {
                 failure
@@ -108,7 +111,7 @@ fn execute_command(access: &Access, args: &Arguments, Executors { sandbox, .. }:
             }
             failure
         })?;
-    let timeout = Duration::from_secs_f64(args.number("timeout"));
+    let timeout = Duration::from_secs_f64(args.timeout);
     let Run {
         stdout,
         stderr,
@@ -116,7 +119,7 @@ fn execute_command(access: &Access, args: &Arguments, Executors { sandbox, .. }:
         ending,
     } = sandbox.run(&permit, &line, timeout, access.limits)?;
 
-    // The changes have landed by now, so the reply must fit: each part gets a share of it.
+    // The changes are already committed, so the reply must not be rejected as too large. Each part is cut to a share.
     let room = access.limits.reply_room();
     let (stdout, stdout_cut) = stdout.text(room / 3);
     let (stderr, stderr_cut) = stderr.text(room / 3);
@@ -127,7 +130,6 @@ fn execute_command(access: &Access, args: &Arguments, Executors { sandbox, .. }:
         Tier::Off => &[],
     };
     let hints: Vec<&str> = known.iter().filter(is_hinted).map(|(_, hint)| *hint).collect();
-    let hint = (!hints.is_empty()).then(|| hints.join(" "));
     let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
     result.extend(returncode.map(|code| ("returncode".into(), code.into())));
     result.insert("working_dir".into(), permit.working_dir.to_string_lossy().into());
@@ -136,7 +138,7 @@ fn execute_command(access: &Access, args: &Arguments, Executors { sandbox, .. }:
         text.split_at(text.floor_char_boundary(room / 80)).0.into(),
     );
     result.insert("truncated".into(), (stdout_cut || stderr_cut).into());
-    result.extend(hint.map(|hint| ("hint".into(), hint.into())));
+    result.extend((!hints.is_empty()).then(|| ("hint".into(), hints.join(" ").into())));
     match ending {
         Err(failure) => Err(Failure {
             details: Some(result.into()),
@@ -160,7 +162,7 @@ fn summary(changes: &[Change], mut room: usize) -> Value {
     };
     let paths: Vec<Value> = changes
         .iter()
-        .take(MAX_PATHS)
+        .take(MAX_LISTED_PATHS)
         .take_while(fits)
         .map(|change| json!({ "action": change.action, "path": change.path }))
         .collect();

@@ -1,4 +1,7 @@
-//! Tool sets: thin adapters from arguments to executors, and from results to each set's shape.
+//! Tool sets: thin adapters from typed arguments to executors, and from results to each set's shape.
+//!
+//! A tool acts on an agent's arguments, so it is not trusted: it gets no handle and no ambient access, only an
+//! `Access` to ask for permits. It consists of its file in `schemas/tools`, its function, and its line in a set.
 
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
@@ -8,88 +11,36 @@ mod fs;
 mod markdown;
 mod reference;
 mod reply;
+mod set;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod vs;
 
-use serde::Deserialize;
-use serde_json::Value;
+use std::collections::BTreeSet;
 
 pub(crate) use arguments::{Arguments, from_base64};
 pub(crate) use markdown::{RESOURCES, ResourceMethod};
-pub(crate) use reply::{Body, Question, Reply};
-pub(crate) use settings::{MarkdownSettings, SetSettings, VsSettings};
+pub(crate) use reply::{Body, Failed, Question, Reply};
+pub(crate) use set::{Tool, ToolSet};
+pub(crate) use settings::{Executors, MarkdownSettings, SetSettings, VsSettings};
 
-use crate::base::failure::{Failure, Outcome};
 use crate::policy::lint::ToolNames;
-use crate::sandbox::Sandbox;
-use crate::workspace::Access;
-
-pub(crate) struct ToolSet {
-    pub name: &'static str,
-    pub tools: &'static [Tool],
-    pub runs_commands: bool,
-    /// These put a tool's result, or its failure, in this set's shape.
-    pub success: fn(Value) -> Reply,
-    pub failure: fn(&Failed) -> String,
-}
-
-/// What tools have besides their call's access to the workspace.
-pub(crate) struct Executors {
-    pub sandbox: Sandbox,
-    pub settings: SetSettings,
-}
-
-pub(crate) struct Failed<'a> {
-    pub failure: &'a Failure,
-    pub call_id: &'a str,
-    pub approval_id: Option<&'a str>,
-    pub tool: &'a str,
-    /// As sent, so perhaps not valid.
-    pub arguments: &'a Value,
-    pub executors: &'a Executors,
-}
-
-pub(crate) struct Tool {
-    /// Its file in `schemas/tools`.
-    pub definition: &'static str,
-    /// The arguments that hold or quote a file's contents, and so stay out of the log.
-    pub contents: &'static [&'static str],
-    pub run: fn(&Access, &Arguments, &Executors) -> Outcome<Value>,
-}
-
-/// `tool!("fs_", write_text, "text")` is the function `write_text`, with the definition in
-/// `fs_write_text.json` and the contents `text`. With `+ executors`, the function takes the [`Executors`] too.
-macro_rules! tool {
-    ($prefix:literal, $name:ident $(, $content:literal)*) => {
-        tool!(@ $prefix, $name, [$($content),*], |access, args, _| $name(access, args))
-    };
-    ($prefix:literal, $name:ident + executors) => {
-        tool!(@ $prefix, $name, [], $name)
-    };
-    (@ $prefix:literal, $name:ident, $contents:expr, $run:expr) => {
-        $crate::tools::Tool {
-            definition: include_str!(concat!(
-                env!("CARGO_MANIFEST_DIR"), "/schemas/tools/", $prefix, stringify!($name), ".json"
-            )),
-            contents: &$contents,
-            run: $run,
-        }
-    };
-}
-use tool;
+use set::Summary;
 
 pub(crate) static TOOL_SETS: [&ToolSet; 5] = [&fs::SET, &vs::SET, &markdown::SET, &reference::SET, &exec::SET];
 
-pub(crate) fn tool_names() -> ToolNames {
-    #[derive(Deserialize)]
-    struct Named {
-        name: String,
-    }
+fn summaries() -> impl Iterator<Item = Summary> {
     let tools = TOOL_SETS.iter().flat_map(|set| set.tools);
-    ToolNames(
-        tools
-            .filter_map(|tool| serde_json::from_str(tool.definition).ok())
-            .map(|Named { name }| name)
-            .collect(),
-    )
+    tools.filter_map(|tool| tool.summary().ok())
+}
+
+pub(crate) fn tool_names() -> ToolNames {
+    ToolNames(summaries().map(|tool| tool.name).collect())
+}
+
+/// The tools of all sets whose `readOnlyHint` is not true. `--read-only` hides them.
+pub(crate) fn changing_tools() -> BTreeSet<String> {
+    let changing = summaries().filter(|tool| tool.annotations.read_only_hint != Some(true));
+    changing.map(|tool| tool.name).collect()
 }

@@ -1,8 +1,9 @@
 //! A call's answer, in the forms that the tool sets give it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Failed;
+use super::settings::Executors;
+use crate::base::failure::Failure;
 use crate::json::{self, escaped_length};
 
 pub(crate) enum Body {
@@ -93,7 +94,22 @@ impl Reply {
     }
 }
 
+pub(crate) struct Failed<'a> {
+    pub failure: &'a Failure,
+    pub call_id: &'a str,
+    pub approval_id: Option<&'a str>,
+    pub tool: &'a str,
+    /// As sent, so perhaps not valid.
+    pub arguments: &'a Value,
+    pub executors: &'a Executors,
+}
+
 impl Failed<'_> {
+    pub(super) fn json(&self) -> Value {
+        let failure = self.failure;
+        self.with_ids(json!({ "code": failure.code.as_str(), "reason": failure.reason, "message": failure.message }))
+    }
+
     pub(super) fn plain_text(&self) -> String {
         let approval = self
             .approval_id

@@ -1,8 +1,17 @@
-//! What the operator said of the tool sets, beyond their roots.
+//! What tools have besides their call's `Access`: the sandbox, and the operator's settings for the tool sets.
 
 use std::path::PathBuf;
 
-use crate::sandbox::OcrSettings;
+use crate::sandbox::{OcrSettings, Sandbox};
+
+const DEFAULT_SERVER_NAME: &str = "mcp-server-mds";
+/// Clients take tool names of at most 64 characters.
+const MAX_NAME_CHARS: usize = 64 - "list__markdown_files".len();
+
+pub(crate) struct Executors {
+    pub sandbox: Sandbox,
+    pub settings: SetSettings,
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SetSettings {
@@ -34,4 +43,26 @@ pub(crate) struct MarkdownSettings {
     pub name: Option<String>,
     pub description: Option<String>,
     pub exclude_frontmatter: Vec<String>,
+}
+
+impl MarkdownSettings {
+    pub(crate) fn server_name(&self) -> &str {
+        self.name
+            .as_deref()
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .unwrap_or(DEFAULT_SERVER_NAME)
+    }
+
+    /// What stands for `{name}` in the tools' definitions.
+    pub(crate) fn name_in_tools(&self) -> String {
+        let safe = |letter: char| {
+            if letter.is_ascii_alphanumeric() || letter == '-' {
+                letter
+            } else {
+                '_'
+            }
+        };
+        self.server_name().chars().map(safe).take(MAX_NAME_CHARS).collect()
+    }
 }

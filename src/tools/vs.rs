@@ -4,9 +4,13 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Arguments, Executors, Failed, Reply, ToolSet, VsSettings, from_base64, tool};
+use super::arguments::{FilePathOnly, PathOnly, from_base64, not_base64};
+use super::reply::{Failed, Reply};
+use super::set::{ToolSet, tool};
+use super::settings::{Executors, VsSettings};
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::base::limits::reply_cost;
 use crate::ops::excerpt::{self, Part};
@@ -18,14 +22,14 @@ use crate::workspace::{Access, EntryInfo, Found, Selection};
 pub(super) static SET: ToolSet = ToolSet {
     name: "vs",
     tools: &[
-        tool!("vs.", init + executors),
-        tool!("vs.", list_directory),
-        tool!("vs.", read_file),
-        tool!("vs.", read_file_binary),
-        tool!("vs.", list_resources + executors),
-        tool!("vs.", get_resource + executors),
-        tool!("vs.", write_file, "content"),
-        tool!("vs.", write_file_binary, "content_base64"),
+        tool!("vs.init", init + executors),
+        tool!("vs.list_directory", list_directory),
+        tool!("vs.read_file", read_file),
+        tool!("vs.read_file_binary", read_file_binary),
+        tool!("vs.list_resources", list_resources + executors),
+        tool!("vs.get_resource", get_resource + executors),
+        tool!("vs.write_file", write_file),
+        tool!("vs.write_file_binary", write_file_binary),
     ],
     runs_commands: false,
     success: Reply::plain,
@@ -67,8 +71,9 @@ fn with(mut object: Value, fields: impl IntoIterator<Item = (&'static str, Value
     object
 }
 
-fn path(args: &Arguments, name: &str) -> String {
-    args.text(name).replace('\\', "/")
+/// This set accepts a backslash as a separator on every system.
+fn slashed(path: &str) -> String {
+    path.replace('\\', "/")
 }
 
 fn settings(executors: &Executors) -> VsSettings {
@@ -82,7 +87,13 @@ fn settings(executors: &Executors) -> VsSettings {
     executors.settings.vs.clone().unwrap_or_else(open)
 }
 
-fn init(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Value> {
+#[derive(Deserialize, Serialize)]
+struct Init<'a> {
+    directory: Option<&'a str>,
+    file_path: Option<&'a str>,
+}
+
+fn init(access: &Access, args: Init, executors: &Executors) -> Outcome<Value> {
     let VsSettings {
         allowed_dirs,
         allowed_extensions,
@@ -132,8 +143,8 @@ fn init(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Val
     }
 
     let mut extras = Vec::new();
-    if let Some(asked) = args.optional_text("directory") {
-        match names(access, &path(args, "directory"), 0).and_then(complete) {
+    if let Some(asked) = args.directory {
+        match names(access, &slashed(asked), 0).and_then(complete) {
             Ok(names) => extras.extend([
                 ("directory_total_items", names.len().into()),
                 ("directory_contents", names.into()),
@@ -142,8 +153,8 @@ fn init(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Val
             Err(failure) => extras.push(("directory_error", failure.message.into())),
         }
     }
-    if let Some(asked) = args.optional_text("file_path") {
-        match read_file(access, args) {
+    if let Some(asked) = args.file_path {
+        match read_file(access, FilePathOnly { file_path: asked }) {
             Ok(text) => extras.extend([("file_content", text), ("file_read", asked.into())]),
             Err(failure) => extras.push(("file_error", failure.message.into())),
         }
@@ -176,17 +187,32 @@ fn complete(page: Page<Value>) -> Outcome<Vec<Value>> {
     }
 }
 
-/// Each entry's share of the progress updates.
-fn overhead(args: &Arguments) -> usize {
-    if args.flag("report_progress") {
-        UPDATE_COST.div_ceil(args.count("batch_size")) as usize
-    } else {
-        0
+#[derive(Deserialize, Serialize)]
+struct Progress {
+    report_progress: bool,
+    batch_size: u64,
+}
+
+impl Progress {
+    /// The bytes that the progress updates add to a reply for each entry.
+    fn cost_per_entry(&self) -> usize {
+        if self.report_progress {
+            UPDATE_COST.div_ceil(self.batch_size) as usize
+        } else {
+            0
+        }
     }
 }
 
-fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<PathBuf>) -> Outcome<Value> {
-    if !args.flag("report_progress") {
+/// `asked` is the argument `directory`, and `real` the folder that it leads to.
+fn listing(
+    access: &Access,
+    progress: &Progress,
+    page: Page<Value>,
+    asked: Option<&str>,
+    real: Option<PathBuf>,
+) -> Outcome<Value> {
+    if !progress.report_progress {
         return complete(page).map(Into::into);
     }
     access.control.announce();
@@ -195,7 +221,7 @@ fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<
     let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
     // The total is known only at the end, so each batch is given its share of the time.
     let update = |batch: u64| {
-        let processed = batch.saturating_mul(args.count("batch_size")).min(total);
+        let processed = batch.saturating_mul(progress.batch_size).min(total);
         let share = processed as f64 / total as f64;
         json!({
             "processed": processed,
@@ -205,28 +231,37 @@ fn listing(access: &Access, args: &Arguments, page: Page<Value>, folder: Option<
             "items_per_second": rounded(total as f64 / seconds, 100.0),
         })
     };
-    let updates: Vec<Value> = (1..=total.div_ceil(args.count("batch_size"))).map(update).collect();
-    let progress = json!({
+    let updates: Vec<Value> = (1..=total.div_ceil(progress.batch_size)).map(update).collect();
+    let progress_info = json!({
         "status": "completed",
         "stage": "finished",
-        "directory_path": args.optional_text("directory"),
-        "normalized_path": folder.map(|folder| folder.display().to_string()),
+        "directory_path": asked,
+        "normalized_path": real.map(|folder| folder.display().to_string()),
         "final_progress": updates.last(),
         "progress_updates": updates,
     });
     let is_cut = page.truncated || page.skipped > 0;
     let gaps = is_cut.then(|| [("truncated", true.into()), ("warning", CUT_SHORT.into())]);
-    let fields = [("contents", page.items.into()), ("progress_info", progress)];
+    let fields = [("contents", page.items.into()), ("progress_info", progress_info)];
     let summary = json!({ "error": false, "total_items": total, "processing_time": rounded(seconds, 1000.0) });
     Ok(with(summary, gaps.into_iter().flatten().chain(fields)))
 }
 
-fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let folder = path(args, "directory");
+#[derive(Deserialize, Serialize)]
+struct ListDirectory<'a> {
+    directory: &'a str,
+    #[serde(flatten)]
+    progress: Progress,
+}
+
+fn list_directory(access: &Access, ListDirectory { directory, progress }: ListDirectory) -> Outcome<Value> {
+    let folder = slashed(directory);
+    let page = names(access, &folder, progress.cost_per_entry())?;
     listing(
         access,
-        args,
-        names(access, &folder, overhead(args))?,
+        &progress,
+        page,
+        Some(directory),
         Some(access.inspect(&folder)?.path),
     )
 }
@@ -262,9 +297,20 @@ fn resource(info: &EntryInfo) -> Value {
     json!({ "id": path, "type": kind, "name": name, "path": path, "metadata": metadata, "actions": actions })
 }
 
-fn list_resources(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Value> {
+#[derive(Deserialize, Serialize)]
+struct ListResources<'a> {
+    directory: Option<&'a str>,
+    #[serde(flatten)]
+    progress: Progress,
+}
+
+fn list_resources(
+    access: &Access,
+    ListResources { directory, progress }: ListResources,
+    executors: &Executors,
+) -> Outcome<Value> {
     let settings = settings(executors);
-    let asked = path(args, "directory");
+    let asked = slashed(directory.unwrap_or_default());
     let describe = |found: &Found| {
         if found.is_regular_file() && !has_allowed_extension(found.name().as_ref(), &settings) {
             return Ok(None);
@@ -275,14 +321,14 @@ fn list_resources(access: &Access, args: &Arguments, executors: &Executors) -> O
             return Ok(None);
         };
         Ok(Some((
-            3 * reply_cost(&info.path.to_string_lossy()) / 2 + 256 + overhead(args),
+            3 * reply_cost(&info.path.to_string_lossy()) / 2 + 256 + progress.cost_per_entry(),
             resource(&info),
         )))
     };
     let mut page = Page::new(access.limits);
     if !asked.is_empty() {
         page.gather(&mut access.walk(&asked, Selection::all(true))?, |_| true, describe)?;
-        return listing(access, args, page, Some(access.inspect(&asked)?.path));
+        return listing(access, &progress, page, directory, Some(access.inspect(&asked)?.path));
     }
     for root in access.outermost_roots() {
         match access.walk(&root.to_string_lossy(), Selection::all(true)) {
@@ -292,11 +338,11 @@ fn list_resources(access: &Access, args: &Arguments, executors: &Executors) -> O
             Err(failure) => return Err(failure),
         }
     }
-    listing(access, args, page, None)
+    listing(access, &progress, page, directory, None)
 }
 
-fn get_resource(access: &Access, args: &Arguments, executors: &Executors) -> Outcome<Value> {
-    let asked = path(args, "path");
+fn get_resource(access: &Access, args: PathOnly, executors: &Executors) -> Outcome<Value> {
+    let asked = slashed(args.path);
     let info = access.inspect(&asked)?;
     if !(info.is_directory || info.is_file && has_allowed_extension(&info.path, &settings(executors))) {
         // It is no resource, and the refusal to read it says why.
@@ -305,9 +351,9 @@ fn get_resource(access: &Access, args: &Arguments, executors: &Executors) -> Out
     Ok(resource(&info))
 }
 
-fn read_file(access: &Access, args: &Arguments) -> Outcome<Value> {
+fn read_file(access: &Access, args: FilePathOnly) -> Outcome<Value> {
     let text = excerpt::text(
-        access.read(&path(args, "file_path"))?,
+        access.read(&slashed(args.file_path))?,
         Part::Whole,
         access.limits.reply_room(),
     )?;
@@ -315,28 +361,34 @@ fn read_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
 }
 
-fn read_file_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let bytes = read::all_bytes(access.read(&path(args, "file_path"))?, access.limits)?;
+fn read_file_binary(access: &Access, args: FilePathOnly) -> Outcome<Value> {
+    let bytes = read::all_bytes(access.read(&slashed(args.file_path))?, access.limits)?;
     Ok(json!({ "content_base64": BASE64_STANDARD.encode(bytes), "encoding": "base64", "error": false }))
 }
 
-fn write(access: &Access, args: &Arguments, bytes: &[u8]) -> Outcome<()> {
-    access
-        .write(&path(args, "file_path"), None)?
-        .replace(|out| out.write_all(bytes))
+fn write(access: &Access, path: &str, bytes: &[u8]) -> Outcome<()> {
+    access.write(&slashed(path), None)?.replace(|out| out.write_all(bytes))
 }
 
-fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let text = args.text("content");
-    write(access, args, text.as_bytes())?;
-    Ok(format!("Wrote {} bytes to {}", text.len(), args.text("file_path")).into())
+#[derive(Deserialize, Serialize)]
+struct WriteFile<'a> {
+    file_path: &'a str,
+    content: &'a str,
 }
 
-fn write_file_binary(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let bytes = from_base64(args.text("content_base64")).ok_or_else(|| {
-        let message = "Argument 'content_base64' is not base64. Use the standard alphabet, with no data: prefix.";
-        Code::Validation.because("bad_base64", message)
-    })?;
-    write(access, args, &bytes)?;
+fn write_file(access: &Access, WriteFile { file_path, content }: WriteFile) -> Outcome<Value> {
+    write(access, file_path, content.as_bytes())?;
+    Ok(format!("Wrote {} bytes to {file_path}", content.len()).into())
+}
+
+#[derive(Deserialize, Serialize)]
+struct WriteFileBinary<'a> {
+    file_path: &'a str,
+    content_base64: &'a str,
+}
+
+fn write_file_binary(access: &Access, args: WriteFileBinary) -> Outcome<Value> {
+    let bytes = from_base64(args.content_base64).ok_or_else(|| not_base64("content_base64"))?;
+    write(access, args.file_path, &bytes)?;
     Ok(json!({ "success": true, "bytes_written": bytes.len(), "encoding": "base64", "error": false }))
 }

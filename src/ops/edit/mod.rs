@@ -8,6 +8,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
 
 use super::charset::Charset;
 use crate::base::control::CallControl;
@@ -15,9 +16,11 @@ use crate::base::failure::{At, Code, Outcome};
 use crate::base::limits::Limits;
 use crate::workspace::ReadPermit;
 
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Edit<'a> {
-    pub old: &'a str,
-    pub new: &'a str,
+    old_text: &'a str,
+    new_text: &'a str,
 }
 
 pub(crate) struct Edited {
@@ -41,8 +44,8 @@ pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, control: 
     let mut document = Document::decode(&stored)?;
     let before = document.shown();
     for (edit, number) in edits.iter().zip(1..) {
-        let old = document.normal(edit.old);
-        let new = document.normal(edit.new);
+        let old = document.normal(edit.old_text);
+        let new = document.normal(edit.new_text);
         let step = |document: &mut Document| {
             let (range, with) = matching::find(&document.text, &old, &new, control)?;
             // The real encoding is unknown, so only bytes that were there already are safe to write.

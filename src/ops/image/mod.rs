@@ -8,6 +8,7 @@ mod target;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::metadata::Orientation;
 use image::{ColorType, DynamicImage, GenericImageView, ImageBuffer, Pixel, imageops};
+use serde::{Deserialize, Serialize};
 
 pub(super) use source::Source;
 use target::Target;
@@ -24,21 +25,31 @@ const LONGEST_SIDE: u64 = 1 << 20;
 
 /// All measures are of the image as it is shown, after its EXIF orientation.
 pub(crate) enum Edit {
-    Resize {
-        width: u64,
-        height: u64,
-        keep_aspect: bool,
-        pad: bool,
-    },
-    Crop {
-        x: u64,
-        y: u64,
-        width: u64,
-        height: u64,
-    },
-    Rotate {
-        degrees: f64,
-    },
+    Resize(Resize),
+    Crop(Crop),
+    Rotate(Rotate),
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Resize {
+    width: u64,
+    height: u64,
+    keep_aspect_ratio: bool,
+    pad_to_target: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Crop {
+    x: u64,
+    y: u64,
+    width: u64,
+    height: u64,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Rotate {
+    /// Clockwise.
+    degrees: f64,
 }
 
 /// An edit that is known to suit its image and the limits.
@@ -87,18 +98,18 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
     let old_height = u64::from(shown.1);
     let result = |size| within_limits(size, "The result", limits);
     match *edit {
-        Edit::Resize {
+        Edit::Resize(Resize {
             width,
             height,
-            keep_aspect,
-            pad,
-        } => {
-            let fitted = if keep_aspect {
+            keep_aspect_ratio,
+            pad_to_target,
+        }) => {
+            let fitted = if keep_aspect_ratio {
                 fit(shown, (width, height))
             } else {
                 (width, height)
             };
-            let size = result(if pad { (width, height) } else { fitted })?;
+            let size = result(if pad_to_target { (width, height) } else { fitted })?;
             let to = result(fitted)?;
             // One direction is scaled at a time, so a tall strip made wide passes through a huge square.
             let halfway = if fitted.0 * old_height > old_width * fitted.1 {
@@ -112,7 +123,7 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
                 area(within_limits(halfway, "The image, halfway stretched,", limits)?),
             ))
         }
-        Edit::Crop { x, y, width, height } => {
+        Edit::Crop(Crop { x, y, width, height }) => {
             if x.saturating_add(width) > old_width || y.saturating_add(height) > old_height {
                 let message = format!(
                     "The region of {width}x{height} at x={x}, y={y} reaches outside the image, which is \
@@ -129,7 +140,7 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
                 0,
             ))
         }
-        Edit::Rotate { degrees } => {
+        Edit::Rotate(Rotate { degrees }) => {
             let turn = match degrees.rem_euclid(360.0) {
                 0.0 | 360.0 => Orientation::NoTransforms,
                 90.0 => Orientation::Rotate90,

@@ -5,6 +5,8 @@ mod language;
 #[cfg(feature = "libtesseract")]
 mod library;
 
+use serde::{Deserialize, Serialize};
+
 use super::image::Source;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::sandbox::{OcrSettings, Sandbox, Tesseract};
@@ -14,11 +16,12 @@ use crate::workspace::Access;
 const MAX_SIDE_PIXELS: u32 = 32_767;
 
 /// The agent's arguments. An empty path means the default.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Request<'a> {
-    pub image: &'a str,
-    pub program: &'a str,
-    pub tessdata: &'a str,
-    pub lang: &'a str,
+    image_path: &'a str,
+    tesseract_bin_path: &'a str,
+    tessdata_path: &'a str,
+    lang: &'a str,
 }
 
 pub(crate) fn extract_text(
@@ -27,24 +30,24 @@ pub(crate) fn extract_text(
     settings: &OcrSettings,
     sandbox: &Sandbox,
 ) -> Outcome<String> {
-    let file = access.read(request.image)?;
+    let file = access.read(request.image_path)?;
     language::require_names(request.lang)?;
     let tesseract = Tesseract::locate(sandbox, settings, access)?;
 
     // These two arguments choose nothing. They are accepted only if they name what is used anyway.
-    if !["", "tesseract"].contains(&request.program) && !tesseract.is_program(request.program) {
+    if !["", "tesseract"].contains(&request.tesseract_bin_path) && !tesseract.is_program(request.tesseract_bin_path) {
         return Err(not_configured("tesseract_bin_path", "--tesseract-bin"));
     }
-    if !request.tessdata.is_empty() && !tesseract.is_language_folder(request.tessdata)? {
+    if !request.tessdata_path.is_empty() && !tesseract.is_language_folder(request.tessdata_path)? {
         return Err(not_configured("tessdata_path", "--tessdata"));
     }
 
-    let source = Source::open(file, request.image, access)?;
+    let source = Source::open(file, request.image_path, access)?;
     let (width, height) = source.size();
     if width.max(height) > MAX_SIDE_PIXELS {
         let message = format!(
             "'{}' is {width}x{height}, and OCR reads {MAX_SIDE_PIXELS} pixels a side. Crop it.",
-            request.image
+            request.image_path
         );
         return Err(Code::LimitExceeded.because("image_too_large", message));
     }

@@ -2,16 +2,19 @@
 //! that a rule on the tool binds both. Replies hold MCP's own result or error, as JSON text.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::notes;
+use super::folder::notes;
 use crate::base::failure::{Code, Outcome};
 use crate::ops::list::Cursor;
 use crate::ops::notes::Note;
-use crate::tools::{Arguments, Executors, Failed, Reply, Tool, ToolSet};
+use crate::tools::reply::{Failed, Reply};
+use crate::tools::set::{ToolSet, tool};
+use crate::tools::settings::Executors;
 use crate::workspace::Access;
 
-const PAGE: usize = 1000;
+const PAGE_NOTES: usize = 1000;
 const SCHEME: &str = "file://";
 const MIME_TYPE: &str = "text/markdown";
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
@@ -42,18 +45,16 @@ impl ResourceMethod {
 pub(crate) static RESOURCES: ToolSet = ToolSet {
     name: "markdown",
     tools: &[
-        Tool {
+        tool!(
             definition: r#"{"name": "list_{name}_markdown_files", "inputSchema": {"type": "object",
                 "properties": {"cursor": {"type": ["string", "null"]}}, "additionalProperties": false}}"#,
-            contents: &[],
-            run: list,
-        },
-        Tool {
+            list
+        ),
+        tool!(
             definition: r#"{"name": "read_{name}_markdown_file", "inputSchema": {"type": "object",
                 "properties": {"uri": {"type": "string"}}, "required": ["uri"], "additionalProperties": false}}"#,
-            contents: &[],
-            run: read,
-        },
+            read
+        ),
     ],
     runs_commands: false,
     success: Reply::plain,
@@ -93,8 +94,13 @@ fn describe(note: Note) -> String {
     resource.to_string()
 }
 
-fn list(access: &Access, arguments: &Arguments, executors: &Executors) -> Outcome<Value> {
-    let page = notes(access, executors).list(&Cursor::parse(arguments.text("cursor"))?, PAGE, describe)?;
+#[derive(Deserialize, Serialize)]
+struct List<'a> {
+    cursor: Option<&'a str>,
+}
+
+fn list(access: &Access, args: List, executors: &Executors) -> Outcome<Value> {
+    let page = notes(access, executors).list(&Cursor::parse(args.cursor)?, PAGE_NOTES, describe)?;
     let too_deep = page.truncated && page.next.is_none();
     let left_out = (page.skipped > 0 || too_deep).then(|| json!({ "skipped": page.skipped, "truncated": too_deep }));
     let next = Value::from(page.next.map(|cursor| cursor.text()));
@@ -106,8 +112,12 @@ fn list(access: &Access, arguments: &Arguments, executors: &Executors) -> Outcom
     .into())
 }
 
-fn read(access: &Access, arguments: &Arguments, executors: &Executors) -> Outcome<Value> {
-    let uri = arguments.text("uri");
+#[derive(Deserialize, Serialize)]
+struct Read<'a> {
+    uri: &'a str,
+}
+
+fn read(access: &Access, Read { uri }: Read, executors: &Executors) -> Outcome<Value> {
     let notes = notes(access, executors);
     let Some(raw) = uri.strip_prefix(SCHEME) else {
         let message = format!("'{uri}' does not start with {SCHEME}. Use a URI from resources/list.");

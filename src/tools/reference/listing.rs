@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::wording;
@@ -12,7 +13,7 @@ use crate::base::failure::Outcome;
 use crate::base::limits::reply_cost;
 use crate::ops::glob::{Glob, GlobBudget};
 use crate::ops::list::{Page, gather};
-use crate::tools::Arguments;
+use crate::tools::arguments::PathOnly;
 use crate::workspace::{Access, Found, Selection};
 
 /// `text`, and a word on whatever it lacks.
@@ -28,13 +29,13 @@ fn label(is_directory: bool) -> &'static str {
     if is_directory { "[DIR]" } else { "[FILE]" }
 }
 
-pub(super) fn list_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
+pub(super) fn list_directory(access: &Access, args: PathOnly) -> Outcome<Value> {
     let line = |found: &Found| {
         let line = format!("{} {}", label(found.is_directory()), found.name().display());
         Ok(Some((reply_cost(&line) + 4, line)))
     };
     let page = gather(
-        &mut access.walk(args.text("path"), Selection::all(false))?,
+        &mut access.walk(args.path, Selection::all(false))?,
         access.limits,
         |_| true,
         line,
@@ -48,7 +49,21 @@ struct Row {
     size: Option<u64>,
 }
 
-pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Outcome<Value> {
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ListWithSizes<'a> {
+    path: &'a str,
+    sort_by: SortBy,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum SortBy {
+    Name,
+    Size,
+}
+
+pub(super) fn list_directory_with_sizes(access: &Access, args: ListWithSizes) -> Outcome<Value> {
     let row = |found: &Found| {
         let name = found.name().display().to_string();
         let size = found.entry_info()?.map(|info| info.size);
@@ -62,14 +77,14 @@ pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Ou
         )))
     };
     let mut page = gather(
-        &mut access.walk(args.text("path"), Selection::all(false))?,
+        &mut access.walk(args.path, Selection::all(false))?,
         access.limits,
         |_| true,
         row,
     )?;
-    match args.text("sortBy") {
-        "size" => page.items.sort_by_key(|row| Reverse(row.size)),
-        _ => page.items.sort_by_cached_key(|row| wording::collation_key(&row.name)),
+    match args.sort_by {
+        SortBy::Size => page.items.sort_by_key(|row| Reverse(row.size)),
+        SortBy::Name => page.items.sort_by_cached_key(|row| wording::collation_key(&row.name)),
     }
     let mut text = String::new();
     for Row {
@@ -110,10 +125,10 @@ pub(super) fn list_directory_with_sizes(access: &Access, args: &Arguments) -> Ou
 struct Exclusions(Vec<(Glob, bool)>);
 
 impl Exclusions {
-    fn new(args: &Arguments, budget: &mut GlobBudget) -> Outcome<Self> {
+    fn new(patterns: &[&str], budget: &mut GlobBudget) -> Outcome<Self> {
         let mut globs = Vec::new();
-        for pattern in args.texts("excludePatterns") {
-            globs.push((budget.compile(&pattern)?, false));
+        for pattern in patterns {
+            globs.push((budget.compile(pattern)?, false));
             if let Some(folder) = pattern.strip_suffix("/**") {
                 globs.push((budget.compile(folder)?, true));
             } else if !pattern.contains('*') {
@@ -170,9 +185,17 @@ impl Branch {
     }
 }
 
-pub(super) fn directory_tree(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let exclusions = Exclusions::new(args, &mut GlobBudget::default())?;
-    let levels = args.optional_count("depth").unwrap_or(u64::MAX);
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct DirectoryTree<'a> {
+    path: &'a str,
+    exclude_patterns: Vec<&'a str>,
+    depth: Option<u64>,
+}
+
+pub(super) fn directory_tree(access: &Access, args: DirectoryTree) -> Outcome<Value> {
+    let exclusions = Exclusions::new(&args.exclude_patterns, &mut GlobBudget::default())?;
+    let levels = args.depth.unwrap_or(u64::MAX);
     let enters = |found: &Found| (found.depth() as u64) < levels && !exclusions.cover(found);
     let entry = |found: &Found| {
         // Up to six lines of JSON, each indented by four spaces a level, twice over.
@@ -180,7 +203,7 @@ pub(super) fn directory_tree(access: &Access, args: &Arguments) -> Outcome<Value
         let cost = 3 * reply_cost(&found.name().to_string_lossy()) / 2 + lines * (8 * found.depth() + 24);
         Ok((!exclusions.cover(found)).then(|| (cost, (found.path(), found.depth(), found.is_directory()))))
     };
-    let mut walk = access.walk(args.text("path"), Selection::all(true))?;
+    let mut walk = access.walk(args.path, Selection::all(true))?;
     let page = gather(&mut walk, access.limits, enters, entry)?;
     let mut top = Branch::default();
     for (path, depth, is_directory) in &page.items {
@@ -195,17 +218,25 @@ pub(super) fn directory_tree(access: &Access, args: &Arguments) -> Outcome<Value
     ))
 }
 
-pub(super) fn search_files(access: &Access, args: &Arguments) -> Outcome<Value> {
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SearchFiles<'a> {
+    path: &'a str,
+    pattern: &'a str,
+    exclude_patterns: Vec<&'a str>,
+}
+
+pub(super) fn search_files(access: &Access, args: SearchFiles) -> Outcome<Value> {
     let mut budget = GlobBudget::default();
-    let glob = budget.compile(args.text("pattern"))?;
-    let exclusions = Exclusions::new(args, &mut budget)?;
+    let glob = budget.compile(args.pattern)?;
+    let exclusions = Exclusions::new(&args.exclude_patterns, &mut budget)?;
     let hit = |found: &Found| {
         let is_hit = glob.matches(&relative(found)) && !exclusions.cover(found);
         // A link that leads nowhere, or where the agent may not go, is no result.
         let path = (is_hit && (!found.is_link() || found.entry_info()?.is_some())).then(|| found.path());
         Ok(path.map(|path| (reply_cost(&path.to_string_lossy()) + 4, path)))
     };
-    let mut walk = access.walk(args.text("path"), Selection::all(true))?;
+    let mut walk = access.walk(args.path, Selection::all(true))?;
     let mut page = gather(&mut walk, access.limits, |found| !exclusions.cover(found), hit)?;
     // By components, so that a folder's contents come right after it.
     page.items.sort();

@@ -4,11 +4,14 @@ mod listing;
 mod wording;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
-use self::read_text_file as read_file;
-use super::{Arguments, Executors, Reply, ToolSet, tool};
+use super::arguments::{NoArguments, PathOnly};
+use super::reply::Reply;
+use super::set::{ToolSet, tool};
+use super::settings::Executors;
 use crate::base::failure::{Code, Failure, Outcome, if_it_is_served};
 use crate::json::escaped_length;
 use crate::ops::charset::Charset;
@@ -20,22 +23,25 @@ use crate::workspace::{Access, Subject, Transfer};
 pub(super) static SET: ToolSet = ToolSet {
     name: "reference",
     tools: &[
-        tool!("reference.", read_file),
-        tool!("reference.", read_text_file),
-        tool!("reference.", read_media_file),
-        tool!("reference.", read_multiple_files),
-        tool!("reference.", write_file, "content"),
-        tool!("reference.", append_file, "content"),
-        tool!("reference.", edit_file, "edits"),
-        tool!("reference.", create_directory),
-        tool!("reference.", list_directory),
-        tool!("reference.", list_directory_with_sizes),
-        tool!("reference.", directory_tree),
-        tool!("reference.", move_file),
-        tool!("reference.", copy_file),
-        tool!("reference.", search_files),
-        tool!("reference.", get_file_info),
-        tool!("reference.", list_allowed_directories + executors),
+        tool!("reference.read_file", read_text_file),
+        tool!("reference.read_text_file", read_text_file),
+        tool!("reference.read_media_file", read_media_file),
+        tool!("reference.read_multiple_files", read_multiple_files),
+        tool!("reference.write_file", write_file),
+        tool!("reference.append_file", append_file),
+        tool!("reference.edit_file", edit_file),
+        tool!("reference.create_directory", create_directory),
+        tool!("reference.list_directory", list_directory),
+        tool!("reference.list_directory_with_sizes", list_directory_with_sizes),
+        tool!("reference.directory_tree", directory_tree),
+        tool!("reference.move_file", move_file),
+        tool!("reference.copy_file", copy_file),
+        tool!("reference.search_files", search_files),
+        tool!("reference.get_file_info", get_file_info),
+        tool!(
+            "reference.list_allowed_directories",
+            list_allowed_directories + executors
+        ),
     ],
     runs_commands: false,
     success: Reply::content,
@@ -52,18 +58,25 @@ fn text_within(access: &Access, path: &str, part: Part, room: usize) -> Outcome<
     })
 }
 
-fn read_text_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let part = match (args.optional_count("head"), args.optional_count("tail")) {
+#[derive(Deserialize, Serialize)]
+struct ReadTextFile<'a> {
+    path: &'a str,
+    head: Option<u64>,
+    tail: Option<u64>,
+}
+
+fn read_text_file(access: &Access, args: ReadTextFile) -> Outcome<Value> {
+    let part = match (args.head, args.tail) {
         (None, None) => Part::Whole,
         (Some(count), None) => Part::Head(count),
         (None, Some(count)) => Part::Tail(count),
         _ => return Err(Code::Validation.because("invalid_arguments", "Give 'head' or 'tail', not both.")),
     };
-    text_within(access, args.text("path"), part, access.limits.reply_room()).map(Into::into)
+    text_within(access, args.path, part, access.limits.reply_room()).map(Into::into)
 }
 
-fn read_media_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let file = access.read(args.text("path"))?;
+fn read_media_file(access: &Access, args: PathOnly) -> Outcome<Value> {
+    let file = access.read(args.path)?;
     let path = file.path.clone();
     let data = BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?);
     let mime = wording::mime_type(&path);
@@ -75,12 +88,18 @@ fn read_media_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     })
 }
 
-fn read_multiple_files(access: &Access, args: &Arguments) -> Outcome<Value> {
+#[derive(Deserialize, Serialize)]
+struct ReadMultipleFiles<'a> {
+    #[serde(borrow)]
+    paths: Vec<&'a str>,
+}
+
+fn read_multiple_files(access: &Access, args: ReadMultipleFiles) -> Outcome<Value> {
     let mut parts = Vec::new();
     let mut room = access.limits.reply_room();
     let mut unapproved = None;
-    for path in args.texts("paths") {
-        let part = match text_within(access, &path, Part::Whole, room) {
+    for path in args.paths {
+        let part = match text_within(access, path, Part::Whole, room) {
             Ok(text) => format!("{path}:\n{text}\n"),
             // Reading on lets one request name every such file.
             Err(failure) if failure.code == Code::ApprovalRequired => {
@@ -96,35 +115,41 @@ fn read_multiple_files(access: &Access, args: &Arguments) -> Outcome<Value> {
     unapproved.map_or_else(|| Ok(parts.join("\n---\n").into()), Err)
 }
 
-fn write_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let path = args.text("path");
+#[derive(Deserialize, Serialize)]
+struct Write<'a> {
+    path: &'a str,
+    content: &'a str,
+}
+
+fn write_file(access: &Access, Write { path, content }: Write) -> Outcome<Value> {
     access
         .write(path, None)?
-        .replace(|out| out.write_all(args.text("content").as_bytes()))?;
+        .replace(|out| out.write_all(content.as_bytes()))?;
     Ok(format!("Successfully wrote to {path}").into())
 }
 
-fn append_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let path = args.text("path");
-    access.append(path, None, |head| {
-        Charset::default().encode_after(head, args.text("content"))
-    })?;
+fn append_file(access: &Access, Write { path, content }: Write) -> Outcome<Value> {
+    access.append(path, None, |head| Charset::default().encode_after(head, content))?;
     Ok(format!("Successfully appended to {path}").into())
 }
 
-fn edit_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let edits = args.items("edits").iter().map(|edit| {
-        let [old, new] = ["oldText", "newText"].map(|name| edit[name].as_str().unwrap_or_default());
-        Edit { old, new }
-    });
-    let (file, permit) = if args.flag("dryRun") {
-        (access.read(args.text("path"))?, None)
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct EditFile<'a> {
+    path: &'a str,
+    edits: Vec<Edit<'a>>,
+    dry_run: bool,
+}
+
+fn edit_file(access: &Access, args: EditFile) -> Outcome<Value> {
+    let (file, permit) = if args.dry_run {
+        (access.read(args.path)?, None)
     } else {
         access
-            .edit(args.text("path"), None)
+            .edit(args.path, None)
             .map(|(file, permit)| (file, Some(permit)))?
     };
-    let edited = edit::apply(file, &Vec::from_iter(edits), access.limits, access.control)?;
+    let edited = edit::apply(file, &args.edits, access.limits, access.control)?;
     let diff = wording::fenced(&edited.diff);
     // Checked first: a call that fails must have changed nothing.
     if 2 * escaped_length(&diff) > access.limits.reply_room() {
@@ -138,56 +163,56 @@ fn edit_file(access: &Access, args: &Arguments) -> Outcome<Value> {
     Ok(diff.into())
 }
 
-fn create_directory(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let path = args.text("path");
+fn create_directory(access: &Access, PathOnly { path }: PathOnly) -> Outcome<Value> {
     access.create_folder(path)?;
     Ok(format!("Successfully created directory {path}").into())
 }
 
-/// This set has no `overwrite` to point to.
-fn without_overwrite(failure: Failure, to: &str) -> Failure {
-    if failure.reason == "already_exists" {
-        Failure::already_exists(to, "Choose another destination.")
-    } else {
-        failure
+#[derive(Deserialize, Serialize)]
+struct MoveOrCopy<'a> {
+    source: &'a str,
+    destination: &'a str,
+}
+
+/// Replaces the advice to set `overwrite`, which this set's tools do not take.
+fn without_overwrite(failure: Failure, destination: &str) -> Failure {
+    match failure.reason {
+        "already_exists" => Failure::already_exists(destination, "Choose another destination."),
+        _ => failure,
     }
 }
 
-fn move_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let from = args.text("source");
-    let to = args.text("destination");
-    let is_folder = if_it_is_served(access.inspect(from))?.is_some_and(|info| info.is_directory && !info.is_link);
-    let subject = if is_folder { Subject::Folder } else { Subject::File };
-    access
-        .relocate(&Transfer {
-            subject,
-            from,
-            to,
-            overwrite: false,
-        })
-        .map_err(|failure| without_overwrite(failure, to))?;
-    Ok(format!("Successfully moved {from} to {to}").into())
-}
-
-fn copy_file(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let source = args.text("source");
-    let to = args.text("destination");
-    // A link stands for its target here.
-    let real = access.read(source)?.path;
-    let request = Transfer {
-        subject: Subject::File,
-        from: real.to_str().unwrap_or(source),
-        to,
+fn move_file(access: &Access, MoveOrCopy { source, destination }: MoveOrCopy) -> Outcome<Value> {
+    let is_folder = if_it_is_served(access.inspect(source))?.is_some_and(|info| info.is_directory && !info.is_link);
+    let transfer = Transfer {
+        subject: if is_folder { Subject::Folder } else { Subject::File },
+        from: source,
+        to: destination,
         overwrite: false,
     };
     access
-        .copy(&request)
-        .map_err(|failure| without_overwrite(failure, to))?;
-    Ok(format!("Successfully copied {source} to {to}").into())
+        .relocate(&transfer)
+        .map_err(|failure| without_overwrite(failure, destination))?;
+    Ok(format!("Successfully moved {source} to {destination}").into())
 }
 
-fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
-    let info = access.inspect(args.text("path"))?;
+fn copy_file(access: &Access, MoveOrCopy { source, destination }: MoveOrCopy) -> Outcome<Value> {
+    // The official server copies a link's target, not the link.
+    let real = access.read(source)?.path;
+    let transfer = Transfer {
+        subject: Subject::File,
+        from: real.to_str().unwrap_or(source),
+        to: destination,
+        overwrite: false,
+    };
+    access
+        .copy(&transfer)
+        .map_err(|failure| without_overwrite(failure, destination))?;
+    Ok(format!("Successfully copied {source} to {destination}").into())
+}
+
+fn get_file_info(access: &Access, args: PathOnly) -> Outcome<Value> {
+    let info = access.inspect(args.path)?;
     let [created, modified, accessed] = [info.created, info.modified, info.accessed].map(wording::date);
     let lines = [
         format!(
@@ -200,7 +225,7 @@ fn get_file_info(access: &Access, args: &Arguments) -> Outcome<Value> {
     Ok(lines.join("\n").into())
 }
 
-fn list_allowed_directories(access: &Access, _: &Arguments, executors: &Executors) -> Outcome<Value> {
+fn list_allowed_directories(access: &Access, _: NoArguments, executors: &Executors) -> Outcome<Value> {
     let mut lines = vec!["Allowed directories:".to_owned()];
     lines.extend(access.root_paths().iter().map(|root| root.display().to_string()));
     let read_only = &executors.settings.read_only_dirs;
