@@ -1,7 +1,7 @@
-//! The gateway's own files: policies, config, state and the log. The operator names these, never
-//! an agent, so they are opened by ambient path.
-
-#![expect(clippy::disallowed_methods, reason = "this module owns the operator's paths")]
+//! Opens the operator's paths: policies, config, state, the log and installed programs.
+//!
+//! Nothing here asks the policy, so no path that an agent wrote may be passed in. The module is private to
+//! `crate::trusted`, which keeps tools and executors from it.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crate::platform::{self, Dir};
 
 /// A text file as an editor saved it: UTF-8, or whatever its BOM says.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let bytes = std::fs::read(path)?;
+    let bytes = read(path)?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(io::Error::new(
@@ -24,6 +24,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "the operator names the file")]
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     std::fs::read(path)
 }
@@ -33,6 +34,7 @@ pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// The files in `folder` with this extension in any case, sorted.
+#[expect(clippy::disallowed_methods, reason = "the operator names the folder")]
 pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in std::fs::read_dir(folder)? {
@@ -48,14 +50,23 @@ pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf
     Ok(paths)
 }
 
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this tells only the kind of an operator's path"
+)]
 pub(crate) fn is_folder(path: &Path) -> bool {
     path.is_dir()
 }
 
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this tells only the kind of an operator's path"
+)]
 pub(crate) fn is_file(path: &Path) -> bool {
     path.is_file()
 }
 
+#[expect(clippy::disallowed_methods, reason = "the operator names the file")]
 pub(crate) fn open(path: &Path) -> io::Result<std::fs::File> {
     std::fs::File::open(path)
 }
@@ -100,6 +111,7 @@ pub(crate) fn folder_in_state(state: &Path, name: &str) -> io::Result<Dir> {
     folder(&path).or_else(|_| make_private_folder_like(&path, state).and_then(|()| folder(&path)))
 }
 
+#[expect(clippy::disallowed_methods, reason = "the operator names the folder")]
 pub(crate) fn folder(path: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(path, cap_std::ambient_authority())
 }
@@ -111,42 +123,42 @@ pub(crate) fn publish(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<(
 
 /// As [`publish`], with the bytes that `fill` writes.
 pub(crate) fn publish_with(folder: &Dir, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    put(folder, name, fill, &folder.dir_metadata()?, |draft| {
-        platform::rename_no_clobber(folder, draft.as_ref(), folder, name.as_ref())
+    write_atomically(folder, name, fill, &folder.dir_metadata()?, |temporary| {
+        platform::rename_no_clobber(folder, temporary.as_ref(), folder, name.as_ref())
     })
 }
 
 /// As [`publish`], but over any file of that name.
 pub(crate) fn replace(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
     let owner = folder.metadata(name).or_else(|_| folder.dir_metadata())?;
-    put(
+    write_atomically(
         folder,
         name,
         |file| file.write_all(contents),
         &owner,
-        |draft| folder.rename(draft, folder, name),
+        |temporary| folder.rename(temporary, folder, name),
     )
 }
 
-fn put(
+fn write_atomically(
     folder: &Dir,
     name: &str,
     fill: impl FnOnce(&mut File) -> io::Result<()>,
     owner: &Metadata,
     rename: impl FnOnce(&str) -> io::Result<()>,
 ) -> io::Result<()> {
-    let draft = format!(".{name}.{}", random_id());
+    let temporary = format!(".{name}.{}", random_id());
     let published = (|| {
-        let mut file = folder.open_with(&draft, platform::private_file().write(true))?;
+        let mut file = folder.open_with(&temporary, platform::private_file().write(true))?;
         // After a change under `sudo`, the server's own user must still be able to read it.
         let _ = platform::copy_owner(owner, &file);
         fill(&mut file)?;
         file.sync_all()?;
-        rename(&draft)?;
+        rename(&temporary)?;
         platform::sync_folder(folder)
     })();
     if published.is_err() {
-        let _ = folder.remove_file(&draft);
+        let _ = folder.remove_file(&temporary);
     }
     published
 }

@@ -1,7 +1,7 @@
 //! A policy-driven security gateway that gives AI agents files, search, images and commands over MCP.
 //!
 //! Every call passes JSON Schema validation, a Cedar policy and cap-std directory handles before
-//! it reaches an executor, and lands in an append-only audit log.
+//! it reaches an executor, and is recorded in an append-only audit log.
 //!
 //! ```no_run
 //! # async fn serve() -> Result<(), fsgate::Error> {
@@ -13,7 +13,9 @@
 // docs/architecture.md says what each folder holds, and which others it may use.
 mod base;
 mod json;
+#[forbid(unsafe_code)]
 mod ops;
+#[forbid(unsafe_code)]
 mod tools;
 
 /// The code that holds handles or the operator's paths. `tools` and `ops`, which act on an agent's arguments, lie

@@ -1,8 +1,8 @@
-//! Lets go of replaced files. The last close frees their blocks, which can take as long as a sync.
+//! Closes replaced files in the background. The last close frees their blocks, which can take as long as a sync.
 
 use cap_std::fs::File;
 
-/// Closes `file` on another thread where no caller could tell.
+/// Closes `file` on another thread if no caller could notice the delay.
 #[cfg(target_os = "linux")]
 pub(crate) fn close_replaced(file: File, size: u64) {
     use std::sync::LazyLock;
@@ -14,8 +14,8 @@ pub(crate) fn close_replaced(file: File, size: u64) {
         0x5846_5342, /* XFS */
         0x9123_683e, /* Btrfs */
     ];
-    /// The next call may count on the room that a larger one frees.
-    const SMALL: u64 = 256 << 10;
+    /// A larger file is closed at once, because the next call may need the space that it frees.
+    const MAX_DEFERRED_BYTES: u64 = 256 << 10;
     static CLOSER: LazyLock<SyncSender<File>> = LazyLock::new(|| {
         let (sender, files) = sync_channel(2);
         let _ = std::thread::Builder::new()
@@ -24,7 +24,9 @@ pub(crate) fn close_replaced(file: File, size: u64) {
         sender
     });
 
-    if size <= SMALL && rustix::fs::fstatfs(&file).is_ok_and(|disk| LOCAL_DISKS.contains(&(disk.f_type as u32))) {
+    if size <= MAX_DEFERRED_BYTES
+        && rustix::fs::fstatfs(&file).is_ok_and(|disk| LOCAL_DISKS.contains(&(disk.f_type as u32)))
+    {
         // If that thread is behind, or never started, the file is closed here.
         let _ = CLOSER.try_send(file);
     }

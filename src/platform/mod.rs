@@ -1,9 +1,12 @@
 //! Everything that differs between operating systems. `unix` and `windows` offer the same names.
+//!
+//! Nothing here asks the policy, and some functions take ambient paths. So only `crate::trusted` can see these names.
 
 #[cfg(not(any(unix, windows)))]
 compile_error!("fsgate builds for Unix-like systems and Windows only");
 
 mod closer;
+mod time;
 #[cfg(unix)]
 mod unix;
 mod watch;
@@ -12,28 +15,13 @@ mod windows;
 #[cfg(any(windows, test))]
 mod windows_paths;
 
-use std::time::{Duration, SystemTime};
-
 pub(in crate::trusted) use closer::close_replaced;
+pub(in crate::trusted) use time::time_at;
 #[cfg(unix)]
 pub(in crate::trusted) use unix::*;
 pub(in crate::trusted) use watch::FolderWatch;
 #[cfg(windows)]
 pub(in crate::trusted) use windows::*;
-
-/// From seconds and nanoseconds since 1970.
-pub(in crate::trusted) fn time_at((seconds, nanoseconds): (i64, i64)) -> SystemTime {
-    let epoch = SystemTime::UNIX_EPOCH;
-    let whole = Duration::from_secs(seconds.unsigned_abs());
-    let second = if seconds < 0 {
-        epoch.checked_sub(whole)
-    } else {
-        epoch.checked_add(whole)
-    };
-    second
-        .and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds.unsigned_abs())))
-        .unwrap_or(epoch)
-}
 
 /// Stdout without a line buffer. If it is a pipe, it is widened to take more of a long reply at once.
 pub(in crate::trusted) fn raw_stdout() -> std::io::Result<std::fs::File> {

@@ -5,7 +5,7 @@ use std::path::Path;
 #[cfg(target_os = "linux")]
 #[derive(Default)]
 pub(crate) struct FolderWatch {
-    /// `None` until the first folder, and after any failure: then nothing can be vouched for.
+    /// `None` until the first folder, and after any failure: then every folder counts as changed.
     queue: Option<std::os::fd::OwnedFd>,
     has_failed: bool,
 }
@@ -13,6 +13,10 @@ pub(crate) struct FolderWatch {
 #[cfg(target_os = "linux")]
 impl FolderWatch {
     /// Call this before reading the folder.
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "a watch reports only that the folder changed, and opens nothing"
+    )]
     pub(crate) fn add(&mut self, folder: &Path) {
         use rustix::fs::inotify::{self, CreateFlags, WatchFlags as On};
         if self.queue.is_none() && !self.has_failed {
@@ -34,7 +38,7 @@ impl FolderWatch {
     }
 }
 
-/// Elsewhere nothing is watched, so nothing is vouched for.
+/// Elsewhere nothing is watched, so every folder counts as changed.
 #[cfg(not(target_os = "linux"))]
 #[derive(Default)]
 pub(crate) struct FolderWatch {}

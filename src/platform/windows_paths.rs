@@ -1,10 +1,10 @@
 //! The rules for Windows paths, as functions on text, so that every system can test them.
 //!
-//! Windows opens one file under many names. A policy sees one of them, so the others are refused.
+//! Windows opens one file under many names. A policy sees one of them, so the others are rejected.
 
-/// Why a path is refused. The text follows the path in a message.
+/// Why a path is rejected. The text follows the path in a message.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(super) enum Flaw {
+pub(super) enum PathError {
     #[error("names an alternate data stream, which is never served. Leave out the ':' and what follows it.")]
     Stream,
     #[error("names a Windows device. Choose a name other than CON, PRN, AUX, NUL, COM1 and their like.")]
@@ -51,20 +51,20 @@ pub(super) fn slashed(path: &str) -> String {
 }
 
 /// An agent's path, made [`plain`]. It may be relative. Short aliases pass, since the operator may
-/// have spelled a root with one: [`check_below_root`] refuses the others.
-pub(super) fn parse(asked: &str) -> Result<String, Flaw> {
+/// have spelled a root with one: [`check_below_root`] rejects the others.
+pub(super) fn parse(asked: &str) -> Result<String, PathError> {
     let path = plain(asked);
     if [r"\\?\", r"\\.\", r"\??\"]
         .iter()
         .any(|namespace| path.starts_with(namespace))
     {
-        return Err(Flaw::Device);
+        return Err(PathError::Device);
     }
     let names = match (split_drive(&path), path.strip_prefix(r"\\")) {
-        (Some((_, rest)), _) if !rest.starts_with('\\') => return Err(Flaw::DriveRelative),
+        (Some((_, rest)), _) if !rest.starts_with('\\') => return Err(PathError::DriveRelative),
         (Some((_, rest)), _) => rest,
         (_, Some(rest)) if rest.split('\\').take(2).filter(|name| is_name(name)).count() < 2 => {
-            return Err(Flaw::NoShare);
+            return Err(PathError::NoShare);
         }
         _ => &path,
     };
@@ -73,10 +73,10 @@ pub(super) fn parse(asked: &str) -> Result<String, Flaw> {
 }
 
 /// Checks the part of a path below a root, be it from an agent or from a link.
-pub(super) fn check_below_root(path: &str) -> Result<(), Flaw> {
+pub(super) fn check_below_root(path: &str) -> Result<(), PathError> {
     names_in(path).try_for_each(|name| {
         if is_short_alias(name) {
-            Err(Flaw::ShortAlias)
+            Err(PathError::ShortAlias)
         } else {
             check_name(name)
         }
@@ -101,12 +101,12 @@ fn names_in(path: &str) -> impl Iterator<Item = &str> {
     path.split(['\\', '/']).filter(|part| is_name(part))
 }
 
-fn check_name(name: &str) -> Result<(), Flaw> {
+fn check_name(name: &str) -> Result<(), PathError> {
     match name {
-        _ if name.contains(':') => Err(Flaw::Stream),
-        _ if name.contains(|c| matches!(c, '\0'..' ' | '<' | '>' | '"' | '|' | '?' | '*')) => Err(Flaw::Character),
-        _ if is_device(name) => Err(Flaw::Device),
-        _ if name.ends_with(['.', ' ']) => Err(Flaw::Trailing),
+        _ if name.contains(':') => Err(PathError::Stream),
+        _ if name.contains(|c| matches!(c, '\0'..' ' | '<' | '>' | '"' | '|' | '?' | '*')) => Err(PathError::Character),
+        _ if is_device(name) => Err(PathError::Device),
+        _ if name.ends_with(['.', ' ']) => Err(PathError::Trailing),
         _ => Ok(()),
     }
 }
@@ -170,10 +170,10 @@ mod tests {
     }
 
     #[test]
-    fn other_names_for_a_file_are_refused() {
-        let cases: [(Flaw, &[&str]); 6] = [
+    fn other_names_for_a_file_are_rejected() {
+        let cases: [(PathError, &[&str]); 6] = [
             (
-                Flaw::Stream,
+                PathError::Stream,
                 &[
                     ".env::$DATA",
                     r"C:\a\b.txt:note",
@@ -182,7 +182,7 @@ mod tests {
                 ],
             ),
             (
-                Flaw::Device,
+                PathError::Device,
                 &[
                     "NUL",
                     r"a\con.txt",
@@ -194,7 +194,7 @@ mod tests {
                 ],
             ),
             (
-                Flaw::Device,
+                PathError::Device,
                 &[
                     r"\\.\C:\a",
                     "//./pipe/a",
@@ -204,29 +204,32 @@ mod tests {
                 ],
             ),
             (
-                Flaw::Trailing,
+                PathError::Trailing,
                 &[".env.", ".env ", r".git.\config", r".. \a", "...", r"\\?\C:\.env."],
             ),
-            (Flaw::Character, &["*.cs", ".en?", "a<", "a>", "a\"", "a|b", "a\tb"]),
-            (Flaw::DriveRelative, &["C:", "c:a.txt", r"C:..\a"]),
+            (
+                PathError::Character,
+                &["*.cs", ".en?", "a<", "a>", "a\"", "a|b", "a\tb"],
+            ),
+            (PathError::DriveRelative, &["C:", "c:a.txt", r"C:..\a"]),
         ];
-        for (flaw, paths) in cases {
+        for (error, paths) in cases {
             paths
                 .iter()
-                .for_each(|path| assert_eq!(parse(path), Err(flaw), "{path}"));
+                .for_each(|path| assert_eq!(parse(path), Err(error), "{path}"));
         }
         for path in [r"\\", r"\\nas", r"\\nas\", r"\\\share", r"\\nas\..\a", r"\\?\UNC\nas"] {
-            assert_eq!(parse(path), Err(Flaw::NoShare), "{path}");
+            assert_eq!(parse(path), Err(PathError::NoShare), "{path}");
         }
     }
 
     #[test]
-    fn a_short_alias_is_refused_below_a_root_only() {
+    fn a_short_alias_is_rejected_below_a_root_only() {
         for path in ["ENV~1", r"GIT~1\config", "id_rsa~1.pem", r"a\SE3F2A~1.JSO", "A~123456"] {
             assert_eq!(parse(path).as_deref(), Ok(path));
-            assert_eq!(check_below_root(path), Err(Flaw::ShortAlias), "{path}");
+            assert_eq!(check_below_root(path), Err(PathError::ShortAlias), "{path}");
         }
-        assert_eq!(check_below_root("link/.env:a"), Err(Flaw::Stream));
+        assert_eq!(check_below_root("link/.env:a"), Err(PathError::Stream));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Tier;
-use super::helper::{SCOPED_LANDLOCK, landlock_version};
+use super::helper::has_scoped_landlock;
 
 const PROMISES: [&str; 6] = [
     "1. the policy decides which commands run",
@@ -29,7 +29,7 @@ impl Tier {
         let lost = ("lost", None);
         let partly = |gap| ("partly", Some(gap));
         let can_kill_helper = partly("a command can kill the process that watches it");
-        let is_scoped = landlock_version() >= SCOPED_LANDLOCK;
+        let is_scoped = has_scoped_landlock();
         let verdicts = match self {
             Self::Overlay => [kept; 6],
             Self::Landlock => [

@@ -1,4 +1,4 @@
-//! Paths on Unix, where text means what it says.
+//! Paths on Unix: how they are spelled, and the few calls that take one of the operator's.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -38,7 +38,7 @@ pub(crate) fn parse_path(asked: &str) -> Outcome<Option<Cow<'_, Path>>> {
     Ok((!is_for_windows).then(|| Path::new(asked).into()))
 }
 
-/// Refuses a path below a root if the system would take one of its names for another.
+/// Rejects a path below a root if the system would take one of its names for another.
 pub(crate) fn require_plain_names(_below_root: &Path, _asked: &str) -> Outcome<()> {
     Ok(())
 }
@@ -51,4 +51,19 @@ pub(crate) fn is_same_but_for_case(_: &Path, _: &Path) -> bool {
 /// A path as git stores it.
 pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
+}
+
+#[expect(clippy::disallowed_methods, reason = "the operator names the folders on PATH")]
+pub(crate) fn is_program(file: &Path) -> bool {
+    file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+/// The program that the word `name` stands for in `folder`.
+pub(crate) fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    Some(folder.join(name)).filter(|file| is_program(file))
+}
+
+#[expect(clippy::disallowed_methods, reason = "both paths are the gateway's own")]
+pub(crate) fn link_to_folder(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
 }

@@ -1,4 +1,4 @@
-//! This process's limits, signals and streams.
+//! This process's user, limits, signals and streams.
 
 use std::convert::Infallible;
 use std::ffi::OsStr;
@@ -8,6 +8,10 @@ use std::os::unix::process::{CommandExt, parent_id};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
+
+pub(crate) fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
 
 pub(crate) fn stdout_as_file() -> io::Result<std::fs::File> {
     io::stdout().as_fd().try_clone_to_owned().map(Into::into)
@@ -24,7 +28,10 @@ pub(crate) fn raise_descriptor_limit() {
 
 /// Turns this process into `command`, which on Linux ends when the thread that started it does.
 /// Returns only if that fails, or if the process `parent` has gone already.
-#[expect(clippy::disallowed_types, reason = "the caller answers for the command")]
+#[expect(
+    clippy::disallowed_types,
+    reason = "the caller builds the command, under its own exception"
+)]
 pub(crate) fn exec_tied_to_parent(parent: &OsStr, command: &mut std::process::Command) -> io::Result<Infallible> {
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
@@ -40,9 +47,9 @@ pub(crate) fn exec_tied_to_parent(parent: &OsStr, command: &mut std::process::Co
     not(target_os = "linux"),
     expect(unused_variables, reason = "only Linux has the option")
 )]
-pub(crate) fn limit_stalled_writes(socket: &tokio::net::TcpStream, patience: Duration) -> io::Result<()> {
+pub(crate) fn limit_stalled_writes(socket: &tokio::net::TcpStream, timeout: Duration) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    rustix::net::sockopt::set_tcp_user_timeout(socket, patience.as_millis().min(i32::MAX as u128) as u32)?;
+    rustix::net::sockopt::set_tcp_user_timeout(socket, timeout.as_millis().min(i32::MAX as u128) as u32)?;
     Ok(())
 }
 
@@ -62,12 +69,12 @@ pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
     })
 }
 
-/// Calls `react` at each SIGHUP, for as long as the runtime lasts.
-pub(crate) fn on_hangup(react: impl Fn() + Send + 'static) -> io::Result<()> {
+/// Calls `handler` at each SIGHUP, for as long as the runtime lasts.
+pub(crate) fn on_hangup(handler: impl Fn() + Send + 'static) -> io::Result<()> {
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
-            react();
+            handler();
         }
     });
     Ok(())

@@ -25,7 +25,7 @@ use super::sys::{checked, raw, wide};
 /// Nothing from the parent. All rights, passed on below, for the owner, the system and administrators.
 const PRIVATE: &str = "D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)";
 /// Everyone, authenticated users, interactive users, users, domain users, guests, anonymous logons.
-const CROWDS: [&str; 7] = [";WD", ";AU", ";IU", ";BU", ";DU", ";BG", ";AN"];
+const BROAD_GROUPS: [&str; 7] = [";WD", ";AU", ";IU", ";BU", ";DU", ";BG", ";AN"];
 
 /// Memory that Windows allocated for a result, or null.
 struct Local(*mut c_void);
@@ -127,5 +127,5 @@ pub(super) fn admits_everyone(file: impl AsHandle) -> io::Result<bool> {
     // SAFETY: Windows allocated this many characters there, and `_text` keeps them.
     let text = String::from_utf16_lossy(unsafe { std::slice::from_raw_parts(start, length as usize) });
     let mut allowed = text.split(['(', ')']).filter(|entry| entry.starts_with("A;"));
-    Ok(list.is_null() || allowed.any(|entry| CROWDS.iter().any(|crowd| entry.ends_with(crowd))))
+    Ok(list.is_null() || allowed.any(|entry| BROAD_GROUPS.iter().any(|group| entry.ends_with(group))))
 }

@@ -4,11 +4,6 @@
 //! and lets Windows drop a name's final dot. Here the prefix stays. The path cannot go stale:
 //! Windows renames no folder while it, or anything in it, is open.
 
-#![expect(
-    clippy::disallowed_methods,
-    reason = "each path is an open folder's own, with plain names added"
-)]
-
 use std::ffi::OsString;
 use std::io;
 use std::ops::Deref;
@@ -41,6 +36,7 @@ impl AsHandle for Dir {
 }
 
 impl Dir {
+    #[expect(clippy::disallowed_methods, reason = "the caller shows its ambient authority")]
     pub(crate) fn open_ambient_dir(path: impl AsRef<Path>, authority: AmbientAuthority) -> io::Result<Self> {
         cap_std::fs::Dir::open_ambient_dir(path, authority).map(Self)
     }
@@ -68,18 +64,22 @@ impl Dir {
             })
     }
 
+    #[expect(clippy::disallowed_methods, reason = "the path is the open folder's own")]
     pub(crate) fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<DirEntry>> + use<>> {
         Ok(std::fs::read_dir(sys::final_path(self)?)?.map(|entry| entry.map(DirEntry)))
     }
 
+    #[expect(clippy::disallowed_methods, reason = "`path_of` leads only down from an open folder")]
     pub(crate) fn create_dir(&self, name: impl AsRef<Path>) -> io::Result<()> {
         std::fs::create_dir(self.path_of(name)?)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "`path_of` leads only down from an open folder")]
     pub(crate) fn remove_dir(&self, name: impl AsRef<Path>) -> io::Result<()> {
         std::fs::remove_dir(self.path_of(name)?)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "the path is the open folder's own")]
     pub(crate) fn remove_open_dir(self) -> io::Result<()> {
         let path = sys::final_path(&self)?;
         drop(self);
@@ -87,6 +87,7 @@ impl Dir {
     }
 
     /// As on Unix, this also removes a link to a folder, or a junction, and not what it leads to.
+    #[expect(clippy::disallowed_methods, reason = "`path_of` leads only down from an open folder")]
     pub(crate) fn remove_file(&self, name: impl AsRef<Path>) -> io::Result<()> {
         let path = self.path_of(name)?;
         if path.symlink_metadata()?.file_type().is_symlink_dir() {
@@ -97,10 +98,12 @@ impl Dir {
     }
 
     /// Replaces a file even while it is open: std falls back on a rename with POSIX semantics.
+    #[expect(clippy::disallowed_methods, reason = "`path_of` leads only down from an open folder")]
     pub(crate) fn rename(&self, old: impl AsRef<Path>, to: &Self, new: impl AsRef<Path>) -> io::Result<()> {
         std::fs::rename(self.path_of(old)?, to.path_of(new)?)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "`path_of` leads only down from an open folder")]
     pub(crate) fn read_link_contents(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
         std::fs::read_link(self.path_of(name)?).map(paths::plain)
     }

@@ -8,7 +8,11 @@ use std::time::Duration;
 
 use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
 
-use super::Job;
+use super::sys::Job;
+
+pub(crate) fn is_root() -> bool {
+    false
+}
 
 pub(crate) fn stdout_as_file() -> io::Result<std::fs::File> {
     io::stdout().as_handle().try_clone_to_owned().map(Into::into)
@@ -18,6 +22,10 @@ pub(crate) fn stdout_as_file() -> io::Result<std::fs::File> {
 pub(crate) fn raise_descriptor_limit() {}
 
 /// No process can turn into another here. So this one runs `command`, which ends if this one is killed.
+#[expect(
+    clippy::disallowed_types,
+    reason = "the caller builds the command, under its own exception"
+)]
 pub(crate) fn exec_tied_to_parent(_parent: &OsStr, command: &mut std::process::Command) -> io::Result<Infallible> {
     let job = Job::new()?;
     job.enter()?;

@@ -5,19 +5,20 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{Ended, GRACE, PROGRESS_EVERY, require_in_time};
+use super::Ended;
+use super::watchdog::{GRACE, Watchdog};
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
 use crate::sandbox::output::Output;
 use crate::sandbox::plan::{HELPER_ARGUMENT, Plan};
 use crate::sandbox::{helper, unavailable};
 
-/// How often the clock and cancellation are looked at, and progress is counted.
+/// How often the watchdog is checked while the command is silent.
 const TICK: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 50_000_000,
@@ -40,30 +41,34 @@ impl Drop for Helper {
 
 impl Helper {
     pub(in crate::trusted::sandbox) fn start() -> Outcome<Self> {
-        let start = || {
-            let (socket, theirs) = UnixStream::pair()?;
-            let (stdout, to_stdout) = io::pipe()?;
-            let (stderr, to_stderr) = io::pipe()?;
-            let mut command = Command::new(helper::program());
-            command
-                .arg0("fsgate")
-                .arg(HELPER_ARGUMENT)
-                .env_clear()
-                .current_dir("/")
-                .process_group(0);
-            let process = command
-                .stdin(OwnedFd::from(theirs))
-                .stdout(to_stdout)
-                .stderr(to_stderr)
-                .spawn()?;
-            Ok(Self {
-                process,
-                socket,
-                streams: [Some(stdout), Some(stderr)],
-            })
-        };
-        start()
-            .map_err(|error: io::Error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
+        Self::spawn().map_err(|error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
+    }
+
+    #[expect(
+        clippy::disallowed_types,
+        reason = "this starts fsgate itself, which runs nothing until it gets a plan"
+    )]
+    fn spawn() -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let (stdout, to_stdout) = io::pipe()?;
+        let (stderr, to_stderr) = io::pipe()?;
+        let mut command = std::process::Command::new(helper::program());
+        command
+            .arg0("fsgate")
+            .arg(HELPER_ARGUMENT)
+            .env_clear()
+            .current_dir("/")
+            .process_group(0);
+        let process = command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(to_stdout)
+            .stderr(to_stderr)
+            .spawn()?;
+        Ok(Self {
+            process,
+            socket,
+            streams: [Some(stdout), Some(stderr)],
+        })
     }
 
     pub(in crate::trusted::sandbox) fn run(
@@ -71,18 +76,18 @@ impl Helper {
         plan: &Plan,
         timeout: Duration,
         control: &CallControl,
-        most_output: usize,
+        max_output: usize,
     ) -> Ended {
         let mut socket = &self.socket;
         // If the helper is gone already, the missing report says so.
         let _ = socket.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
 
-        let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Output::new(most_output)));
-        let started = Instant::now();
-        let mut said = Vec::new();
+        let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Output::new(max_output)));
+        let mut watchdog = Watchdog::start(control, timeout);
+        let mut report_line = Vec::new();
         let mut buffer = vec![0; 64 << 10];
         let mut stopped = None;
-        let mut reported = started;
+
         loop {
             let open = streams
                 .iter()
@@ -92,8 +97,8 @@ impl Helper {
                 .into_iter()
                 .chain(open)
                 .collect();
-            // Once the report is in no process is left, so the pipes hold all that there will be.
-            let has_ended = said.ends_with(b"\n");
+            // Once the report has arrived no process is left, so the pipes hold all remaining output.
+            let has_ended = report_line.ends_with(b"\n");
             let _ = poll(
                 &mut watched,
                 Some(if has_ended {
@@ -107,7 +112,7 @@ impl Helper {
             let mut has_read = false;
             if ready.next() == Some(true) && !has_ended {
                 let length = socket.read(&mut buffer).unwrap_or_default();
-                said.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
+                report_line.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
             }
             for ((slot, output), _) in streams
                 .iter_mut()
@@ -128,20 +133,19 @@ impl Helper {
             {
                 break;
             }
-            if reported.elapsed() >= PROGRESS_EVERY {
-                reported = Instant::now();
-                _ = control.step();
-            }
-            let due = control.check().and_then(|()| require_in_time(started, timeout));
-            if let (false, None, Err(failure)) = (has_ended, &stopped, due) {
+
+            if let Err(failure) = watchdog.check()
+                && !has_ended
+                && stopped.is_none()
+            {
                 let _ = socket.shutdown(Shutdown::Write);
                 stopped = Some((failure, Instant::now()));
             }
         }
-        if !said.ends_with(b"\n") {
+        if !report_line.ends_with(b"\n") {
             let _ = self.process.kill();
         }
-        let report = serde_json::from_slice(said.split(|&byte| byte == b'\n').next().unwrap_or_default());
+        let report = serde_json::from_slice(report_line.split(|&byte| byte == b'\n').next().unwrap_or_default());
         let lost = |_| {
             Code::Io.because(
                 "helper_lost",

@@ -1,15 +1,16 @@
-//! The helper on Windows. It is put in a job before it gets its plan, so no process of the command
+//! The helper on Windows. It is put in a job object before it gets its plan, so no process of the command
 //! is ever outside that job. Its exit code is the command's.
 
 use std::io::{self, Read, Write};
 use std::os::windows::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use super::{Ended, GRACE, PROGRESS_EVERY, require_in_time};
+use super::Ended;
+use super::watchdog::{GRACE, Watchdog};
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Outcome};
 use crate::platform::Job;
@@ -23,7 +24,7 @@ const SYSTEM_VARIABLES: &str = "APPDATA ComSpec LOCALAPPDATA PATHEXT ProgramData
     SystemDrive SystemRoot TEMP TMP USERNAME USERPROFILE windir";
 
 /// Which stream, and some of its bytes.
-type Piece = (usize, Vec<u8>);
+type Chunk = (usize, Vec<u8>);
 
 /// A helper waiting for its plan. Dropping it ends it, with all that it started.
 pub(in crate::trusted::sandbox) struct Helper {
@@ -33,26 +34,30 @@ pub(in crate::trusted::sandbox) struct Helper {
 
 impl Helper {
     pub(in crate::trusted::sandbox) fn start() -> Outcome<Self> {
-        let start = || {
-            let job = Job::new()?;
-            let mut command = Command::new(helper::program());
-            let variables = SYSTEM_VARIABLES
-                .split(' ')
-                .filter_map(|name| Some((name, std::env::var_os(name)?)));
-            command
-                .arg(HELPER_ARGUMENT)
-                .env_clear()
-                .envs(variables)
-                .creation_flags(CREATE_NO_WINDOW);
-            let process = command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()?;
-            job.add(&process).map(|()| Self { process, job })
-        };
-        start()
-            .map_err(|error: io::Error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
+        Self::spawn().map_err(|error| unavailable(&format!("cannot run the fsgate program as its helper: {error}.")))
+    }
+
+    #[expect(
+        clippy::disallowed_types,
+        reason = "this starts fsgate itself, which runs nothing until it gets a plan"
+    )]
+    fn spawn() -> io::Result<Self> {
+        let job = Job::new()?;
+        let mut command = std::process::Command::new(helper::program());
+        let variables = SYSTEM_VARIABLES
+            .split(' ')
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        command
+            .arg(HELPER_ARGUMENT)
+            .env_clear()
+            .envs(variables)
+            .creation_flags(CREATE_NO_WINDOW);
+        let process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        job.add(&process).map(|()| Self { process, job })
     }
 
     pub(in crate::trusted::sandbox) fn run(
@@ -60,44 +65,40 @@ impl Helper {
         plan: &Plan,
         timeout: Duration,
         control: &CallControl,
-        most_output: usize,
+        max_output: usize,
     ) -> Ended {
-        let mut outputs = [Output::new(most_output), Output::new(most_output)];
-        let mut keep = |(stream, bytes): Piece| {
-            outputs
-                .get_mut(stream)
-                .into_iter()
-                .for_each(|output| output.add(&bytes))
+        let mut outputs = [Output::new(max_output), Output::new(max_output)];
+        let mut keep = |(stream, bytes): Chunk| {
+            if let Some(output) = outputs.get_mut(stream) {
+                output.add(&bytes)
+            }
         };
-        let (sender, pieces) = mpsc::sync_channel(16);
-        let started = Instant::now();
-        let mut reported = Instant::now();
-        let refusal = self.begin(plan, sender).err().map(Report::Unavailable);
+        let (sender, chunks) = mpsc::sync_channel(16);
+        let mut watchdog = Watchdog::start(control, timeout);
+
+        let unavailable_report = self.begin(plan, sender).err().map(Report::Unavailable);
         let mut watch = || loop {
-            match pieces.recv_timeout(TICK) {
-                Ok(piece) => keep(piece),
+            match chunks.recv_timeout(TICK) {
+                Ok(chunk) => keep(chunk),
                 Err(RecvTimeoutError::Disconnected) => std::thread::sleep(TICK),
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if let Some(status) = self.process.try_wait().at("the command")? {
                 return Ok(Report::Exited(status.code().unwrap_or(1)));
             }
-            if reported.elapsed() >= PROGRESS_EVERY {
-                reported = Instant::now();
-                _ = control.step();
-            }
-            control.check().and_then(|()| require_in_time(started, timeout))?;
+
+            watchdog.check()?;
         };
-        let report = refusal.map_or_else(&mut watch, Ok);
+        let report = unavailable_report.map_or_else(&mut watch, Ok);
         // With every process gone the pipes close, once they have given what they hold.
         drop(self);
         let until = Instant::now() + GRACE;
-        std::iter::from_fn(|| pieces.recv_timeout(until.checked_duration_since(Instant::now())?).ok()).for_each(keep);
+        std::iter::from_fn(|| chunks.recv_timeout(until.checked_duration_since(Instant::now())?).ok()).for_each(keep);
         let [stdout, stderr] = outputs;
         Ended { stdout, stderr, report }
     }
 
-    fn begin(&mut self, plan: &Plan, sender: SyncSender<Piece>) -> Result<(), String> {
+    fn begin(&mut self, plan: &Plan, sender: SyncSender<Chunk>) -> Result<(), String> {
         if !matches!(plan.confinement, Confinement::Off) {
             return Err(ONLY_LINUX.into());
         }
@@ -120,7 +121,7 @@ impl Helper {
 }
 
 /// An anonymous pipe cannot be polled, so each gets a thread.
-fn forward(stream: usize, mut pipe: impl Read + Send + 'static, sender: SyncSender<Piece>) -> io::Result<()> {
+fn forward(stream: usize, mut pipe: impl Read + Send + 'static, sender: SyncSender<Chunk>) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     let pump = move || {
         while let Ok(length @ 1..) = pipe.read(&mut buffer)

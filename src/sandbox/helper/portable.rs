@@ -7,20 +7,17 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
-use super::{Doing, Problem, Step, command_for, explain_failed_start};
+use super::error::{Context, SetupError, SetupResult};
+use super::launch::{command_for, explain_failed_start};
 use crate::sandbox::plan::{Confinement, Plan, Report};
 
-pub(crate) fn landlock_version() -> i32 {
-    0
-}
-
-pub(super) fn run(plan: &Plan, mut socket: &UnixStream) -> Step<Option<Report>> {
+pub(super) fn run(plan: &Plan, mut socket: &UnixStream) -> SetupResult<Option<Report>> {
     if !matches!(plan.confinement, Confinement::Off) {
-        return Err(Problem(crate::sandbox::ONLY_LINUX.into()));
+        return Err(SetupError(crate::sandbox::ONLY_LINUX.into()));
     }
     socket
         .set_read_timeout(Some(Duration::from_millis(5)))
-        .doing("watch the gateway")?;
+        .context("watch the gateway")?;
     let mut child = match command_for(plan).and_then(|mut command| command.process_group(0).spawn()) {
         Ok(child) => child,
         Err(error) => return Ok(Some(Report::Exited(explain_failed_start(plan, &error)))),

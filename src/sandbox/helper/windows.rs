@@ -1,19 +1,15 @@
-//! The helper on Windows, where `off` is the only tier and the gateway's job holds the command.
+//! The helper on Windows, where `off` is the only tier and the gateway's job object holds the command.
 
 use std::io;
 use std::os::windows::process::CommandExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 
-use super::explain_failed_start;
+use super::launch::{command_without_arguments, explain_failed_start};
 use crate::sandbox::line::{SHELL, SHELL_FLAGS};
 use crate::sandbox::plan::Plan;
 
-pub(crate) fn landlock_version() -> i32 {
-    0
-}
-
 /// Returns the code to exit with. Without a plan, the gateway has given up on the command.
-pub(super) fn work() -> i32 {
+pub(super) fn main() -> i32 {
     let Ok(plan) = serde_json::from_reader(io::stdin().lock()) else {
         return 126;
     };
@@ -24,10 +20,10 @@ pub(super) fn work() -> i32 {
 }
 
 fn run(plan: &Plan) -> io::Result<ExitStatus> {
-    let mut command = Command::new(plan.program.as_deref().ok_or(io::ErrorKind::NotFound)?);
+    let mut command = command_without_arguments(plan)?;
     match plan.words.as_slice() {
         [shell, flags, line] if shell == SHELL && flags == SHELL_FLAGS => {
-            // It would run the first line alone, or run in the Windows folder instead.
+            // cmd would run only the first line, and on a share would run in the Windows folder.
             if line.trim().contains('\n') {
                 return Err(io::Error::other("it takes one line; join the commands with &&"));
             }
@@ -41,9 +37,5 @@ fn run(plan: &Plan) -> io::Result<ExitStatus> {
         }
         words => command.args(words.iter().skip(1)),
     };
-    command
-        .current_dir(&*plan.working_dir)
-        .envs(plan.variables.iter().cloned())
-        .stdin(Stdio::null())
-        .status()
+    command.status()
 }

@@ -12,6 +12,10 @@ use crate::platform;
 use crate::workspace::{Attributes, Mask, MaskKind};
 
 /// Makes `layer`, to lie over `root`.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the layer is on the helper's own tmpfs, and the stand-ins are in the run's folder"
+)]
 pub(super) fn build_layer(layer: &Path, root: &Path, masks: &[Mask]) -> io::Result<()> {
     let place = |mask: &Mask| {
         mask.path
@@ -49,6 +53,10 @@ pub(super) fn build_layer(layer: &Path, root: &Path, masks: &[Mask]) -> io::Resu
     Ok(())
 }
 
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the path is in a mask layer, or is the run's upper layer"
+)]
 pub(super) fn set_attributes(path: &Path, attributes: &Attributes) -> io::Result<()> {
     // An ordinary user's namespace has no other owner to give.
     let _ = chown(path, Some(attributes.owner.0), Some(attributes.owner.1));

@@ -6,26 +6,30 @@ use std::time::{Duration, SystemTime};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::{Doing, Problem, Step, sys};
+use super::sys;
 use crate::platform;
+use crate::sandbox::helper::error::{Context, SetupError, SetupResult};
 use crate::sandbox::plan::Plan;
 
-pub(super) const FIXES: &str = "This host restricts user namespaces. The operator can allow them: on Ubuntu 24.04 and \
+const NAMESPACE_ADVICE: &str = "This host restricts user namespaces. The operator can allow them: on Ubuntu 24.04 and \
     later, with an AppArmor profile for fsgate that has the rule `userns,`; in a container, with a seccomp and \
     AppArmor profile that allow them and an unmasked /proc; elsewhere, with the sysctls user.max_user_namespaces and \
     kernel.unprivileged_userns_clone. Or choose a weaker tier: --sandbox landlock, or --sandbox off. \
     `fsgate doctor` shows what this host can enforce.";
 
-pub(super) fn with_fixes(Problem(problem): Problem) -> Problem {
-    Problem(format!("{problem} {FIXES}"))
+pub(super) fn with_namespace_advice(SetupError(problem): SetupError) -> SetupError {
+    SetupError(format!("{problem} {NAMESPACE_ADVICE}"))
 }
 
 /// Returns true in the namespaces' first process, and false in its parent once that has ended.
-pub(super) fn enter(plan: &Plan) -> Step<bool> {
-    let (mut wait, mut go) = io::pipe().doing("make a pipe")?;
+pub(super) fn enter(plan: &Plan) -> SetupResult<bool> {
+    let (mut wait, mut go) = io::pipe().context("make a pipe")?;
     let network = if plan.network { 0 } else { libc::CLONE_NEWNET };
     let kinds = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | network;
-    if let Some(first) = sys::fork(kinds).doing("make a user namespace").map_err(with_fixes)? {
+    if let Some(first) = sys::fork(kinds)
+        .context("make a user namespace")
+        .map_err(with_namespace_advice)?
+    {
         let mapped = map_users(first).and_then(|()| go.write_all(b"!"));
         drop(go);
         while matches!(
@@ -34,12 +38,12 @@ pub(super) fn enter(plan: &Plan) -> Step<bool> {
         ) {}
         return mapped
             .map(|()| false)
-            .doing("map users into a user namespace")
-            .map_err(with_fixes);
+            .context("map users into a user namespace")
+            .map_err(with_namespace_advice);
     }
     drop(go);
     // When this process ends, the kernel ends every other in the namespace.
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("follow the helper's end")?;
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).context("follow the helper's end")?;
     if wait.read_exact(&mut [0]).is_err() {
         std::process::exit(1);
     }
@@ -47,14 +51,18 @@ pub(super) fn enter(plan: &Plan) -> Step<bool> {
         let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).map_err(io::Error::from);
         socket
             .and_then(|socket| sys::bring_up_loopback(&socket))
-            .doing("start loopback")
-            .map_err(with_fixes)?;
+            .context("start loopback")
+            .map_err(with_namespace_advice)?;
     }
     Ok(true)
 }
 
 /// Ids stay what they are. An ordinary user can map only their own; root maps all, since it
 /// works on other users' files.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this writes the id maps of the helper's child in /proc"
+)]
 fn map_users(child: Pid) -> io::Result<()> {
     let file = |name: &str| format!("/proc/{}/{name}", child.as_raw_nonzero());
     std::fs::write(file("setgroups"), "deny")?;
@@ -62,20 +70,11 @@ fn map_users(child: Pid) -> io::Result<()> {
         ("uid_map", rustix::process::geteuid().as_raw()),
         ("gid_map", rustix::process::getegid().as_raw()),
     ] {
-        let unchanged = |line: &str| {
-            let mut fields = line.split_whitespace();
-            fields
-                .next()
-                .zip(fields.nth(1))
-                .map(|(first, count)| format!("{first} {first} {count}\n"))
-        };
         let map_all = || {
+            let ranges = std::fs::read_to_string(format!("/proc/self/{name}"))?;
             std::fs::write(
                 file(name),
-                std::fs::read_to_string(format!("/proc/self/{name}"))?
-                    .lines()
-                    .filter_map(unchanged)
-                    .collect::<String>(),
+                ranges.lines().filter_map(identity_mapping).collect::<String>(),
             )
         };
         if !platform::is_root() || map_all().is_err() {
@@ -83,6 +82,13 @@ fn map_users(child: Pid) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Maps the range in a line of this process's own `uid_map` or `gid_map` onto itself.
+fn identity_mapping(line: &str) -> Option<String> {
+    let mut fields = line.split_whitespace();
+    let first = fields.next()?;
+    Some(format!("{first} {first} {}\n", fields.nth(1)?))
 }
 
 /// After this, any change that anyone makes to a file carries a time later than `time`.

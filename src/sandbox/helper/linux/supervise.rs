@@ -10,27 +10,27 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
-use super::{Doing, Step};
+use crate::sandbox::helper::error::{Context, SetupResult};
 use crate::sandbox::plan::{Plan, Report};
 
-const LOOK_EVERY: Timespec = Timespec {
+const CHECK_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 50_000_000,
 };
 
 /// `None` if the gateway hung up.
-pub(super) fn until_the_end(command: Pid, socket: &UnixStream, plan: &Plan) -> Step<Option<Report>> {
+pub(super) fn run_to_end(command: Pid, socket: &UnixStream, plan: &Plan) -> SetupResult<Option<Report>> {
     let report = watch(command, socket, plan);
-    end_all();
+    kill_descendants();
     report
 }
 
-fn watch(command: Pid, socket: &UnixStream, plan: &Plan) -> Step<Option<Report>> {
-    let handle = rustix::process::pidfd_open(command, PidfdFlags::empty()).doing("watch the command")?;
-    let mut next_look = Instant::now();
+fn watch(command: Pid, socket: &UnixStream, plan: &Plan) -> SetupResult<Option<Report>> {
+    let handle = rustix::process::pidfd_open(command, PidfdFlags::empty()).context("watch the command")?;
+    let mut next_check = Instant::now();
     loop {
         let mut watched = [PollFd::new(socket, PollFlags::IN), PollFd::new(&handle, PollFlags::IN)];
-        let _ = poll(&mut watched, Some(&LOOK_EVERY));
+        let _ = poll(&mut watched, Some(&CHECK_INTERVAL));
         if watched.first().is_some_and(|socket| !socket.revents().is_empty()) {
             return Ok(None);
         }
@@ -41,37 +41,27 @@ fn watch(command: Pid, socket: &UnixStream, plan: &Plan) -> Step<Option<Report>>
             }
         }
         let now = Instant::now();
-        if now >= next_look {
-            if let Some(report) = excess(plan) {
+        if now >= next_check {
+            if let Some(report) = exceeded_limit(plan) {
                 return Ok(Some(report));
             }
-            // Among many processes, looking must not become the main work.
-            next_look = now + 10 * now.elapsed();
+            // With many processes a check is slow, so at most a tenth of the time goes to checks.
+            next_check = now + 10 * now.elapsed();
         }
     }
 }
 
-/// Limits of the kernel's own would bind neither root nor a whole tree, unless the host grants cgroups.
-fn excess(plan: &Plan) -> Option<Report> {
+/// The limits are polled, because the kernel's own would bind neither root nor a whole tree, unless the host grants cgroups.
+fn exceeded_limit(plan: &Plan) -> Option<Report> {
     let processes = descendants();
     if processes.iter().map(|(_, threads)| threads).sum::<u64>() > plan.most_processes {
         return Some(Report::TooManyProcesses);
     }
-    let memory = |file: &str, fields: [&str; 3]| {
-        let of_one = |(process, _): &(Pid, _)| {
-            let text = fs::read_to_string(format!("/proc/{}/{file}", process.as_raw_nonzero())).ok()?;
-            let kib = |line: &str| {
-                fields
-                    .iter()
-                    .find_map(|field| line.strip_prefix(field))?
-                    .trim_end_matches("kB")
-                    .trim()
-                    .parse::<u64>()
-                    .ok()
-            };
-            Some(text.lines().filter_map(kib).sum::<u64>() << 10)
-        };
-        processes.iter().map(of_one).collect::<Vec<_>>()
+    let memory = |file, fields| -> Vec<_> {
+        processes
+            .iter()
+            .map(|(process, _)| memory_of(*process, file, fields))
+            .collect()
     };
     let quick = memory("status", ["RssAnon:", "RssShmem:", "VmSwap:"]);
     if quick.iter().flatten().sum::<u64>() <= plan.most_memory {
@@ -87,7 +77,26 @@ fn excess(plan: &Plan) -> Option<Report> {
     (used > plan.most_memory).then_some(Report::TooMuchMemory)
 }
 
+/// The sum of these fields of one of the process's files in /proc, in bytes.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this reads the kernel's figures for the command's processes"
+)]
+fn memory_of(process: Pid, file: &str, fields: [&str; 3]) -> Option<u64> {
+    let text = fs::read_to_string(format!("/proc/{}/{file}", process.as_raw_nonzero())).ok()?;
+    let values = text
+        .lines()
+        .filter_map(|line| fields.iter().find_map(|field| line.strip_prefix(field)));
+    Some(
+        values
+            .filter_map(|kib| kib.trim_end_matches("kB").trim().parse::<u64>().ok())
+            .sum::<u64>()
+            << 10,
+    )
+}
+
 /// Each process below this one, with its number of threads.
+#[expect(clippy::disallowed_methods, reason = "this reads the kernel's list of processes")]
 fn descendants() -> Vec<(Pid, u64)> {
     let describe = |entry: fs::DirEntry| {
         let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
@@ -119,8 +128,8 @@ fn descendants() -> Vec<(Pid, u64)> {
     found
 }
 
-/// Orphans fall to this process, so once it has no child there is nothing left.
-fn end_all() {
+/// Orphans become children of this process, so once it has no child there is no descendant left.
+fn kill_descendants() {
     loop {
         match rustix::process::wait(WaitOptions::NOHANG) {
             Err(Errno::CHILD) => return,
@@ -128,7 +137,7 @@ fn end_all() {
             _ => {}
         }
         if rustix::process::getpid().is_init() {
-            // As a group, 1 means every process in the namespace, at one stroke.
+            // As a group, 1 means every process in the namespace.
             let _ = rustix::process::kill_process_group(Pid::INIT, Signal::KILL);
         } else {
             for (process, _) in descendants() {

@@ -30,6 +30,7 @@ pub(super) fn fork(namespaces: c_int) -> io::Result<Option<Pid>> {
 }
 
 /// The gateway's own parent may have left descriptors open in it.
+#[expect(clippy::disallowed_methods, reason = "this lists the helper's own descriptors")]
 pub(super) fn close_others_on_exec() -> io::Result<()> {
     for entry in std::fs::read_dir("/proc/self/fd")? {
         if let Some(descriptor @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse::<c_int>().ok()) {
@@ -40,8 +41,8 @@ pub(super) fn close_others_on_exec() -> io::Result<()> {
     Ok(())
 }
 
-/// Makes the mount at `path` read-only and deaf to set-id bits, and with `whole` those below it too.
-pub(super) fn freeze_mount(path: &Path, whole: bool, keeps_devices: bool) -> io::Result<()> {
+/// Makes the mount at `path` read-only and `nosuid`. With `recursive`, the mounts below it too.
+pub(super) fn make_read_only(path: &Path, recursive: bool, keeps_devices: bool) -> io::Result<()> {
     let devices = if keeps_devices { 0 } else { libc::MOUNT_ATTR_NODEV };
     let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | devices;
     let attributes = libc::mount_attr {
@@ -51,7 +52,7 @@ pub(super) fn freeze_mount(path: &Path, whole: bool, keeps_devices: bool) -> io:
         userns_fd: 0,
     };
     let path = CString::new(path.as_os_str().as_bytes())?;
-    let flags = if whole { libc::AT_RECURSIVE } else { 0 };
+    let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
     let size = size_of::<libc::mount_attr>();
     // SAFETY: both pointers are to live values, of the size given, which the kernel only reads.
     checked(unsafe {
@@ -69,10 +70,9 @@ pub(super) fn freeze_mount(path: &Path, whole: bool, keeps_devices: bool) -> io:
 
 pub(super) fn bring_up_loopback(socket: &OwnedFd) -> io::Result<()> {
     let mut ifr_name = [0; libc::IFNAMSIZ];
-    ifr_name
-        .iter_mut()
-        .zip(b"lo")
-        .for_each(|(slot, byte)| *slot = *byte as libc::c_char);
+    for (slot, byte) in ifr_name.iter_mut().zip(b"lo") {
+        *slot = *byte as libc::c_char;
+    }
     let request = libc::ifreq {
         ifr_name,
         ifr_ifru: libc::__c_anonymous_ifr_ifru {
@@ -92,9 +92,14 @@ pub(super) fn file_clock() -> SystemTime {
 }
 
 /// The kernel's Landlock ABI version; 0 without Landlock.
-pub(crate) fn landlock_version() -> i32 {
+pub(super) fn landlock_version() -> i32 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no pointer.
     let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_VERSION) };
     version.max(0) as i32
+}
+
+/// Whether Landlock can keep signals and abstract sockets within a sandbox.
+pub(in crate::trusted::sandbox) fn has_scoped_landlock() -> bool {
+    landlock_version() >= 6
 }

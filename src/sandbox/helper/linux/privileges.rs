@@ -9,13 +9,14 @@ use seccompiler::{
     SeccompRule,
 };
 
-use super::{Doing, SCOPED_LANDLOCK, Step, landlock_version};
+use super::sys::has_scoped_landlock;
 use crate::platform;
+use crate::sandbox::helper::error::{Context, SetupResult};
 use crate::sandbox::plan::{Confinement, Plan};
 
 /// The host's keyrings and log, and large parts of the kernel that no build needs. io_uring would
 /// also get round the rules on sockets.
-const NEVER: [i64; 8] = [
+const DENIED: [i64; 8] = [
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
@@ -32,7 +33,7 @@ const FCHMODAT2: i64 = 452;
 
 /// What namespaces would have kept apart, or a transaction would have checked. A hard link would
 /// give a masked file a second name.
-const NEVER_WITHOUT_NAMESPACES: &[i64] = &[
+const DENIED_WITHOUT_NAMESPACES: &[i64] = &[
     libc::SYS_linkat,
     libc::SYS_fchown,
     libc::SYS_fchownat,
@@ -80,22 +81,22 @@ const WITH_MODE: &[(i64, u8)] = &[
     (libc::SYS_mknod, 1),
 ];
 
-pub(super) fn drop_privileges(plan: &Plan) -> Step {
+pub(super) fn drop_privileges(plan: &Plan) -> SetupResult {
     let has_namespaces = matches!(plan.confinement, Confinement::Overlay(_));
     if has_namespaces {
-        // Counted within the namespace. It stops a fork bomb between two looks of the helper, though not root's.
-        let most = rustix::process::getrlimit(Resource::Nproc)
+        // Counted within the namespace. It stops a fork bomb between two of the helper's checks, though not root's.
+        let max = rustix::process::getrlimit(Resource::Nproc)
             .maximum
             .unwrap_or(u64::MAX)
             .min(2 * plan.most_processes);
         rustix::process::setrlimit(
             Resource::Nproc,
             Rlimit {
-                current: Some(most),
-                maximum: Some(most),
+                current: Some(max),
+                maximum: Some(max),
             },
         )
-        .doing("limit processes")?;
+        .context("limit processes")?;
     }
     // Root goes on being able to work on any user's files, as far as it can see them. With no new
     // privileges, no program that it runs gets the rest back.
@@ -105,23 +106,24 @@ pub(super) fn drop_privileges(plan: &Plan) -> Step {
     } else {
         CapabilitySet::empty()
     };
-    rustix::thread::set_no_new_privs(true).doing("give up privileges")?;
+    rustix::thread::set_no_new_privs(true).context("give up privileges")?;
     let sets = CapabilitySets {
         effective: kept,
         permitted: kept,
         inheritable: CapabilitySet::empty(),
     };
-    rustix::thread::set_capabilities(None, sets).doing("give up capabilities")?;
-    let program = compile(has_namespaces, plan.network).doing("compile the seccomp filter")?;
-    seccompiler::apply_filter(&program).doing("apply the seccomp filter")
+    rustix::thread::set_capabilities(None, sets).context("give up capabilities")?;
+    let program = compile(has_namespaces, plan.network).context("compile the seccomp filter")?;
+    seccompiler::apply_filter(&program).context("apply the seccomp filter")
 }
 
 fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendError> {
-    let test = |argument, how, value: i32| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, how, value as u64);
-    let mut refused: BTreeMap<i64, Vec<SeccompRule>> = NEVER.into_iter().map(|call| (call, Vec::new())).collect();
+    let condition =
+        |argument, how, value: i32| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, how, value as u64);
+    let mut denied: BTreeMap<i64, Vec<SeccompRule>> = DENIED.into_iter().map(|call| (call, Vec::new())).collect();
 
     // Other families, such as VSOCK, know no namespaces.
-    let has_unix = has_namespaces && (!network || landlock_version() >= SCOPED_LANDLOCK);
+    let has_unix = has_namespaces && (!network || has_scoped_landlock());
     let families = [
         (libc::AF_UNIX, has_unix),
         (libc::AF_INET, has_namespaces || network),
@@ -131,51 +133,56 @@ fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendErr
     let others = families
         .iter()
         .filter(|(_, allowed)| *allowed)
-        .map(|(family, _)| test(0, SeccompCmpOp::Ne, *family));
+        .map(|(family, _)| condition(0, SeccompCmpOp::Ne, *family));
     let others: Vec<_> = others.collect::<Result<_, _>>()?;
     // Of netlink, programs need only the list of interfaces.
     let netlink = vec![
-        test(0, SeccompCmpOp::Eq, libc::AF_NETLINK)?,
-        test(2, SeccompCmpOp::Ne, libc::NETLINK_ROUTE)?,
+        condition(0, SeccompCmpOp::Eq, libc::AF_NETLINK)?,
+        condition(2, SeccompCmpOp::Ne, libc::NETLINK_ROUTE)?,
     ];
     let rules = if others.is_empty() {
         Vec::new()
     } else {
         vec![SeccompRule::new(others)?, SeccompRule::new(netlink)?]
     };
-    refused.insert(libc::SYS_socket, rules);
+    denied.insert(libc::SYS_socket, rules);
     if !has_unix {
         // One end of a datagram pair can still be pointed at any socket. For these, raw means the same.
-        let of_type = |kind| SeccompRule::new(vec![test(1, SeccompCmpOp::MaskedEq(0xf), kind)?]);
-        refused.insert(
+        let of_type = |kind| SeccompRule::new(vec![condition(1, SeccompCmpOp::MaskedEq(0xf), kind)?]);
+        denied.insert(
             libc::SYS_socketpair,
             vec![of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?],
         );
     }
     if !has_namespaces {
-        refused.extend(
-            NEVER_WITHOUT_NAMESPACES
+        denied.extend(
+            DENIED_WITHOUT_NAMESPACES
                 .iter()
                 .chain(&XATTR_AT)
                 .map(|call| (*call, Vec::new())),
         );
         for &(call, argument) in WITH_MODE {
-            let has =
-                |bit: u32| SeccompRule::new(vec![test(argument, SeccompCmpOp::MaskedEq(bit.into()), bit as i32)?]);
-            refused.insert(call, vec![has(libc::S_ISUID)?, has(libc::S_ISGID)?]);
+            let has = |bit: u32| {
+                SeccompRule::new(vec![condition(
+                    argument,
+                    SeccompCmpOp::MaskedEq(bit.into()),
+                    bit as i32,
+                )?])
+            };
+            denied.insert(call, vec![has(libc::S_ISUID)?, has(libc::S_ISGID)?]);
         }
         // Another process's limits, such as the gateway's own on file size.
-        refused.insert(
+        denied.insert(
             libc::SYS_prlimit64,
-            vec![SeccompRule::new(vec![test(0, SeccompCmpOp::Ne, 0)?])?],
+            vec![SeccompRule::new(vec![condition(0, SeccompCmpOp::Ne, 0)?])?],
         );
         // Its mode lies behind a pointer, where no filter can look.
-        refused.insert(libc::SYS_openat2, Vec::new());
+        denied.insert(libc::SYS_openat2, Vec::new());
     }
     // The x32 ABI has the same architecture, and these calls under other numbers.
     if cfg!(target_arch = "x86_64") {
-        refused.extend(refused.clone().into_keys().map(|call| (call | 0x4000_0000, Vec::new())));
+        denied.extend(denied.clone().into_keys().map(|call| (call | 0x4000_0000, Vec::new())));
     }
     let deny = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(refused, SeccompAction::Allow, deny, std::env::consts::ARCH.try_into()?)?.try_into()
+    SeccompFilter::new(denied, SeccompAction::Allow, deny, std::env::consts::ARCH.try_into()?)?.try_into()
 }

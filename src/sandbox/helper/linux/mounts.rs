@@ -11,9 +11,11 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags};
 
-use super::namespaces::with_fixes;
-use super::{Doing, Problem, Step, masks, sys};
+use super::namespaces::with_namespace_advice;
+use super::{masks, sys};
+use crate::sandbox::helper::error::{Context, SetupError, SetupResult};
 use crate::sandbox::plan::{Mount, Namespace, Overlay, Plan};
+use crate::trusted::host;
 
 pub(super) const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -25,10 +27,10 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 /// How programs count the processors.
 pub(super) const PROCESSORS: &str = "/sys/devices/system/cpu";
-/// These tell of other processes, or of the host's keys, even in a new PID namespace.
+/// These reveal other processes, or the host's keys, even in a new PID namespace.
 const PRIVATE_IN_PROC: [&str; 3] = ["/proc/keys", "/proc/timer_list", "/proc/cmdline"];
 
-const GUARDED: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+const NO_SUID_OR_DEV: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 struct Builder<'a> {
     /// Holds the new root, and beside it the mask layers, which the command cannot reach.
@@ -36,44 +38,52 @@ struct Builder<'a> {
     root: PathBuf,
     plan: &'a Plan,
     /// Mounts to make read-only once everything has been put in them.
-    to_freeze: Vec<PathBuf>,
+    read_only_later: Vec<PathBuf>,
     layers: usize,
 }
 
-pub(super) fn build(namespace: &Namespace, plan: &Plan) -> Step {
+pub(super) fn build(namespace: &Namespace, plan: &Plan) -> SetupResult {
     let site = &*namespace.site;
-    let everywhere = MountPropagationFlags::REC;
-    let begin = || {
-        rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | everywhere)?;
-        mount("tmpfs", site, GUARDED, "mode=700")?;
-        mount("tmpfs", &site.join("root"), GUARDED, "mode=755")?;
-        // A folder that is shown may hold this one.
-        Ok::<_, io::Error>(rustix::mount::mount_change(
-            site.join("root"),
-            MountPropagationFlags::UNBINDABLE,
-        )?)
-    };
-    begin().doing("mount in a user namespace").map_err(with_fixes)?;
     let root = site.join("root");
+    mount_empty_root(site, &root)
+        .context("mount in a user namespace")
+        .map_err(with_namespace_advice)?;
     let mut builder = Builder {
         site,
-        to_freeze: vec![root.clone()],
+        read_only_later: vec![root.clone()],
         root,
         plan,
         layers: 0,
     };
-    builder.kernel_folders()?;
+    builder.mount_dev().context("provide /dev")?;
+    builder.mount_proc()?;
     for (path, mount) in &namespace.mounts {
         match mount {
             Mount::Overlay(overlay) => builder.overlay(path, overlay)?,
             other => builder
                 .put(path, other)
-                .doing(format_args!("provide {}", path.display()))?,
+                .context(format_args!("provide {}", path.display()))?,
         }
     }
-    builder.switch().doing("switch to the new root")
+    builder.switch().context("switch to the new root")
 }
 
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this changes mounts only in the helper's own namespace"
+)]
+fn mount_empty_root(site: &Path, root: &Path) -> io::Result<()> {
+    rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    mount("tmpfs", site, NO_SUID_OR_DEV, "mode=700")?;
+    mount("tmpfs", root, NO_SUID_OR_DEV, "mode=755")?;
+    // A folder that is bound into the new root may contain the new root itself.
+    Ok(rustix::mount::mount_change(root, MountPropagationFlags::UNBINDABLE)?)
+}
+
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the mount point is in the run's folder, in the helper's own namespace"
+)]
 fn mount(kind: &str, at: &Path, flags: MountFlags, options: &str) -> io::Result<()> {
     fs::create_dir_all(at)?;
     Ok(rustix::mount::mount(
@@ -90,14 +100,19 @@ impl Builder<'_> {
         self.root.iter().chain(path.as_ref().iter().skip(1)).collect()
     }
 
-    /// The place for a file, with its folder made.
-    fn room_for(&self, path: &Path) -> io::Result<PathBuf> {
+    /// Returns where `path` lies in the new root, after making its folder.
+    #[expect(clippy::disallowed_methods, reason = "the folder is made in the new root")]
+    fn create_parent(&self, path: &Path) -> io::Result<PathBuf> {
         let at = self.inside(path);
         at.parent().map_or(Ok(()), fs::create_dir_all).map(|()| at)
     }
 
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the plan names the source, and the mount point is in the new root"
+    )]
     fn bind(&self, source: &Path, path: &Path) -> io::Result<PathBuf> {
-        let at = self.room_for(path)?;
+        let at = self.create_parent(path)?;
         match (at.exists(), source.is_dir()) {
             (true, _) => {}
             (false, true) => fs::create_dir(&at)?,
@@ -107,27 +122,31 @@ impl Builder<'_> {
         Ok(at)
     }
 
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "every path that is checked or written is in the new root"
+    )]
     fn put(&mut self, path: &Path, what: &Mount) -> io::Result<()> {
         let at = self.inside(path);
         match what {
-            Mount::Show => sys::freeze_mount(&self.bind(path, path)?, true, false),
+            Mount::Show => sys::make_read_only(&self.bind(path, path)?, true, false),
             // It may have gone since it was found.
             Mount::Cover { .. } if at.symlink_metadata().is_err() => Ok(()),
             Mount::Cover { is_folder: false } => {
-                sys::freeze_mount(&self.bind("/dev/null".as_ref(), path)?, false, false)
+                sys::make_read_only(&self.bind("/dev/null".as_ref(), path)?, false, false)
             }
             Mount::Cover { is_folder: true } => {
-                mount("tmpfs", &at, GUARDED, "mode=755")?;
-                self.to_freeze.push(at);
+                mount("tmpfs", &at, NO_SUID_OR_DEV, "mode=755")?;
+                self.read_only_later.push(at);
                 Ok(())
             }
             Mount::Link(_) if at.symlink_metadata().is_ok() => Ok(()),
-            Mount::Link(target) => symlink(&**target, self.room_for(path)?),
-            Mount::File(text) => fs::write(self.room_for(path)?, text),
+            Mount::Link(target) => symlink(&**target, self.create_parent(path)?),
+            Mount::File(text) => fs::write(self.create_parent(path)?, text),
             Mount::Temporary => mount(
                 "tmpfs",
                 &at,
-                GUARDED,
+                NO_SUID_OR_DEV,
                 &format!("mode=1777,size={}", self.plan.most_memory),
             ),
             Mount::Keep(folder) => self.bind(folder, path).map(drop),
@@ -135,57 +154,66 @@ impl Builder<'_> {
         }
     }
 
-    fn kernel_folders(&mut self) -> Step {
-        let mut devices = || {
-            for device in DEVICES.map(Path::new) {
-                // They stay writable; their modes and times, which are the host's, do not.
-                sys::freeze_mount(&self.bind(device, device)?, false, true)?;
-            }
-            DEVICE_LINKS
-                .iter()
-                .try_for_each(|(link, target)| symlink(target, self.inside(link)))?;
-            mount(
-                "devpts",
-                &self.inside("/dev/pts"),
-                MountFlags::NOSUID,
-                "newinstance,ptmxmode=666,max=256",
-            )?;
-            self.put("/dev/shm".as_ref(), &Mount::Temporary)?;
-            if Path::new(PROCESSORS).is_dir() {
-                self.put(PROCESSORS.as_ref(), &Mount::Show)
-            } else {
-                Ok(())
-            }
-        };
-        devices().doing("provide /dev")?;
+    #[expect(clippy::disallowed_methods, reason = "the links are made in the new root")]
+    fn mount_dev(&mut self) -> io::Result<()> {
+        for device in DEVICES.map(Path::new) {
+            // The devices stay writable. Their modes and times, which are the host's, do not.
+            sys::make_read_only(&self.bind(device, device)?, false, true)?;
+        }
+        for (link, target) in DEVICE_LINKS {
+            symlink(target, self.inside(link))?;
+        }
+        mount(
+            "devpts",
+            &self.inside("/dev/pts"),
+            MountFlags::NOSUID,
+            "newinstance,ptmxmode=666,max=256",
+        )?;
+        self.put("/dev/shm".as_ref(), &Mount::Temporary)?;
+        if host::is_folder(PROCESSORS.as_ref()) {
+            self.put(PROCESSORS.as_ref(), &Mount::Show)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this sets a limit in the namespace's own /proc"
+    )]
+    fn mount_proc(&mut self) -> SetupResult {
         let proc = self.inside("/proc");
-        mount("proc", &proc, GUARDED | MountFlags::NOEXEC, "")
-            .doing("mount /proc")
-            .map_err(with_fixes)?;
+        mount("proc", &proc, NO_SUID_OR_DEV | MountFlags::NOEXEC, "")
+            .context("mount /proc")
+            .map_err(with_namespace_advice)?;
         // This limit belongs to the new user namespace. Nested ones would open much of the kernel to the command.
-        fs::write(proc.join("sys/user/max_user_namespaces"), "0").doing("forbid nested namespaces")?;
+        fs::write(proc.join("sys/user/max_user_namespaces"), "0").context("forbid nested namespaces")?;
         for path in PRIVATE_IN_PROC {
             self.put(path.as_ref(), &Mount::Cover { is_folder: false })
-                .doing(format_args!("cover {path}"))?;
+                .context(format_args!("cover {path}"))?;
         }
         // For root, /proc/sys would be the host's settings.
-        self.to_freeze.push(proc);
+        self.read_only_later.push(proc);
         Ok(())
     }
 
-    fn overlay(&mut self, path: &Path, overlay: &Overlay) -> Step {
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the plan names the layers, and a root's identity is checked once it is open"
+    )]
+    fn overlay(&mut self, path: &Path, overlay: &Overlay) -> SetupResult {
         let shown = path.display();
         let open = |path: &Path| {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-            rustix::fs::open(path, flags, Mode::empty()).doing(format_args!("open {}", path.display()))
+            rustix::fs::open(path, flags, Mode::empty()).context(format_args!("open {}", path.display()))
         };
         let real = File::from(open(path)?);
         let found = real
             .metadata()
             .map(|found| (found.dev(), found.ino()))
-            .doing(format_args!("open {shown}"))?;
+            .context(format_args!("open {shown}"))?;
         if overlay.identity.is_some_and(|identity| identity != found) {
-            return Err(Problem(format!(
+            return Err(SetupError(format!(
                 "the root {shown} was replaced since the start. The operator must restart fsgate."
             )));
         }
@@ -193,7 +221,7 @@ impl Builder<'_> {
         if !overlay.masks.is_empty() {
             self.layers += 1;
             let layer = self.site.join(self.layers.to_string());
-            masks::build_layer(&layer, path, &overlay.masks).doing(format_args!("mask {shown}"))?;
+            masks::build_layer(&layer, path, &overlay.masks).context(format_args!("mask {shown}"))?;
             lowers.push(open(&layer)?);
         }
         lowers.extend(overlay.middle.as_deref().map(open).transpose()?);
@@ -209,17 +237,21 @@ impl Builder<'_> {
             name(&upper),
             name(&work)
         );
-        mount("overlay", &self.inside(path), GUARDED, &options).map_err(|error| explain_overlay(path, &error))?;
-        let attributes = overlay
-            .attributes
-            .map(|attributes| masks::set_attributes(&overlay.upper, &attributes));
-        attributes.transpose().map(drop).doing(format_args!("prepare {shown}"))
+        mount("overlay", &self.inside(path), NO_SUID_OR_DEV, &options)
+            .map_err(|error| explain_overlay_error(path, &error))?;
+        match &overlay.attributes {
+            Some(attributes) => {
+                masks::set_attributes(&overlay.upper, attributes).context(format_args!("prepare {shown}"))
+            }
+            None => Ok(()),
+        }
     }
 
+    #[expect(clippy::disallowed_methods, reason = "this gives up the host's file system")]
     fn switch(self) -> io::Result<()> {
-        self.to_freeze
+        self.read_only_later
             .iter()
-            .try_for_each(|mount| sys::freeze_mount(mount, false, false))?;
+            .try_for_each(|mount| sys::make_read_only(mount, false, false))?;
         std::env::set_current_dir(&self.root)?;
         // The old root ends up on top of the new one, from where it is taken away.
         rustix::process::pivot_root(".", ".")?;
@@ -228,14 +260,15 @@ impl Builder<'_> {
     }
 }
 
-fn explain_overlay(root: &Path, error: &io::Error) -> Problem {
+#[expect(clippy::disallowed_methods, reason = "this reads the helper's own list of mounts")]
+fn explain_overlay_error(root: &Path, error: &io::Error) -> SetupError {
     let problem = format!("cannot mount an overlay on {}: {error}.", root.display());
     let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
     let mut mount_points = mounts
         .lines()
         .filter_map(|line| Some(PathBuf::from(line.split(' ').nth(4)?.replace(r"\040", " "))));
     let advice = match mount_points.find(|point| point.starts_with(root) && point != root) {
-        _ if Errno::from_io_error(error) == Some(Errno::PERM) => return with_fixes(Problem(problem)),
+        _ if Errno::from_io_error(error) == Some(Errno::PERM) => return with_namespace_advice(SetupError(problem)),
         Some(point) => format!(
             "It holds the mount point {}. Serve folders that hold none",
             point.display()
@@ -244,5 +277,5 @@ fn explain_overlay(root: &Path, error: &io::Error) -> Problem {
                  container's own layer. Mend that"
             .into(),
     };
-    Problem(format!("{problem} {advice}, or choose the weaker --sandbox landlock."))
+    SetupError(format!("{problem} {advice}, or choose the weaker --sandbox landlock."))
 }

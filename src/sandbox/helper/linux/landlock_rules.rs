@@ -1,4 +1,4 @@
-//! Landlock: the whole of the `landlock` tier's hold on files, and a second wall in the `overlay` tier.
+//! Landlock rules. They are all that limits file access in the `landlock` tier, and a second defence in `overlay`.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -10,14 +10,15 @@ use landlock::{
     RulesetCreatedAttr, RulesetStatus, Scope,
 };
 
-use super::files::{DEVICES, PROCESSORS};
-use super::{Doing, Problem, Step, landlock_version};
+use super::mounts::{DEVICES, PROCESSORS};
+use super::sys::landlock_version;
+use crate::sandbox::helper::error::{Context, SetupError, SetupResult};
 use crate::sandbox::plan::{Grant, Mount, Namespace, Right};
 
-/// Before this, `truncate` gets past Landlock.
-const OLDEST_USABLE: i32 = 3;
-/// The newest whose rights were thought through.
-const NEWEST_KNOWN: i32 = 9;
+/// Before this version, `truncate` gets past Landlock.
+const MIN_ABI: i32 = 3;
+/// The newest version whose rights these rules account for.
+const MAX_ABI: i32 = 9;
 
 struct Rules {
     abi: ABI,
@@ -25,9 +26,9 @@ struct Rules {
 }
 
 impl Rules {
-    /// Everything that this kernel's Landlock can refuse is refused, unless allowed later.
-    fn new() -> Step<Self> {
-        let abi = ABI::from(landlock_version().min(NEWEST_KNOWN));
+    /// Everything that this kernel's Landlock can deny is denied, unless allowed later.
+    fn new() -> SetupResult<Self> {
+        let abi = ABI::from(landlock_version().min(MAX_ABI));
         let create = || {
             let set = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             let set = set.handle_access(AccessFs::from_all(abi))?;
@@ -36,11 +37,15 @@ impl Rules {
         };
         Ok(Self {
             abi,
-            set: create().doing("set up Landlock")?,
+            set: create().context("set up Landlock")?,
         })
     }
 
-    fn allow(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> Step {
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "Landlock takes a handle, and this one can neither read nor write"
+    )]
+    fn allow(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> SetupResult {
         // What has gone meanwhile needs no rights, and a link has its target's.
         let Ok(file) = File::options()
             .read(true)
@@ -51,7 +56,7 @@ impl Rules {
         };
         let kind = file
             .metadata()
-            .doing(format_args!("look at {}", path.display()))?
+            .context(format_args!("look at {}", path.display()))?
             .file_type();
         let rights = rights
             & if kind.is_dir() {
@@ -62,43 +67,47 @@ impl Rules {
         if !kind.is_symlink() && !rights.is_empty() {
             (&mut self.set)
                 .add_rule(PathBeneath::new(file, rights))
-                .doing(format_args!("allow {}", path.display()))?;
+                .context(format_args!("allow {}", path.display()))?;
         }
         Ok(())
     }
 
     /// Landlock cannot make exceptions. So a folder with a mask somewhere below it gets no
     /// rights itself, and each of its other entries gets them instead.
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this lists a planned folder to grant its entries one by one"
+    )]
     fn allow_around(
         &mut self,
         path: &Path,
         rights: BitFlags<AccessFs>,
         masked: &HashSet<&Path>,
-        holders: &HashSet<&Path>,
-    ) -> Step {
+        mask_ancestors: &HashSet<&Path>,
+    ) -> SetupResult {
         if masked.contains(path) {
             return Ok(());
         }
-        if !holders.contains(path) {
+        if !mask_ancestors.contains(path) {
             return self.allow(path, rights);
         }
         let mut entries = path.read_dir().into_iter().flatten().flatten();
-        entries.try_for_each(|entry| self.allow_around(&entry.path(), rights, masked, holders))
+        entries.try_for_each(|entry| self.allow_around(&entry.path(), rights, masked, mask_ancestors))
     }
 
-    fn enforce(self) -> Step {
-        match self.set.restrict_self().doing("enforce Landlock")?.ruleset {
+    fn enforce(self) -> SetupResult {
+        match self.set.restrict_self().context("enforce Landlock")?.ruleset {
             RulesetStatus::FullyEnforced => Ok(()),
-            _ => Err(Problem(
+            _ => Err(SetupError(
                 "the kernel would enforce only part of the Landlock rules.".into(),
             )),
         }
     }
 }
 
-pub(super) fn enforce(grants: &[Grant]) -> Step {
-    if landlock_version() < OLDEST_USABLE {
-        return Err(Problem(
+pub(super) fn enforce(grants: &[Grant]) -> SetupResult {
+    if landlock_version() < MIN_ABI {
+        return Err(SetupError(
             "this kernel has no Landlock, or one from before Linux 6.2. The operator can add landlock to the `lsm=` \
              boot setting, or use --sandbox overlay."
                 .into(),
@@ -114,14 +123,14 @@ pub(super) fn enforce(grants: &[Grant]) -> Step {
             .filter(|mask| mask.withholds())
             .map(|mask| &*mask.path)
             .collect();
-        let holders = masked.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        let mask_ancestors = masked.iter().flat_map(|path| path.ancestors().skip(1)).collect();
         // A masked file that could be renamed would be readable to the next command.
         let (throughout, around_masks) = match right {
             Right::Read => (AccessFs::ReadDir.into(), read),
             Right::Change => (make | AccessFs::WriteFile | AccessFs::Truncate, remove),
         };
         rules.allow(path, throughout)?;
-        rules.allow_around(path, around_masks, &masked, &holders)?;
+        rules.allow_around(path, around_masks, &masked, &mask_ancestors)?;
     }
     for device in DEVICES {
         rules.allow(
@@ -135,10 +144,10 @@ pub(super) fn enforce(grants: &[Grant]) -> Step {
     rules.enforce()
 }
 
-/// The namespaces hold without this, but for pipes and sockets that appear in a read-only folder
-/// after it was searched, and abstract sockets on the host's network, which `filter` also stops.
-pub(super) fn back_up_namespace(namespace: &Namespace) -> Step {
-    if landlock_version() < OLDEST_USABLE {
+/// The namespaces suffice without this, except for pipes and sockets that appear in a read-only folder
+/// after it was searched, and abstract sockets on the host's network, which the seccomp filter also stops.
+pub(super) fn enforce_in_namespace(namespace: &Namespace) -> SetupResult {
+    if landlock_version() < MIN_ABI {
         return Ok(());
     }
     let mut rules = Rules::new()?;

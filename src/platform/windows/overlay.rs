@@ -1,0 +1,31 @@
+//! Windows has no overlay, so no upper layer is ever read or committed here.
+
+use std::ffi::OsStr;
+use std::io;
+
+use cap_std::fs::{File, Metadata};
+
+use super::dir::Dir;
+
+fn needs_linux<T>() -> io::Result<T> {
+    Err(io::Error::new(
+        io::ErrorKind::Unsupported,
+        "only Linux can land a command's changes; use --sandbox off",
+    ))
+}
+
+pub(crate) fn is_whiteout(_: &Metadata) -> bool {
+    false
+}
+
+pub(crate) fn is_opaque(_: &Dir) -> io::Result<bool> {
+    needs_linux()
+}
+
+pub(crate) fn is_copied_up(_: File) -> bool {
+    false
+}
+
+pub(crate) fn copy_link_attributes(_: &Metadata, _: &Dir, _: &OsStr) -> io::Result<()> {
+    needs_linux()
+}
