@@ -1,4 +1,4 @@
-//! Serde for a path that need not be UTF-8: text if it is, else its bytes.
+//! Serialises a path that need not be UTF-8. It is stored as a string if it is UTF-8, and otherwise as its bytes.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Spelling {
+enum Stored {
     Text(String),
     Bytes(OsString),
 }
@@ -16,14 +16,14 @@ pub(crate) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::
     path.as_os_str()
         .to_owned()
         .into_string()
-        .map_or_else(Spelling::Bytes, Spelling::Text)
+        .map_or_else(Stored::Bytes, Stored::Text)
         .serialize(serializer)
 }
 
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-    Ok(match Spelling::deserialize(deserializer)? {
-        Spelling::Text(text) => text.into(),
-        Spelling::Bytes(bytes) => bytes.into(),
+    Ok(match Stored::deserialize(deserializer)? {
+        Stored::Text(text) => text.into(),
+        Stored::Bytes(bytes) => bytes.into(),
     })
 }
 

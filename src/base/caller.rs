@@ -8,13 +8,13 @@ pub(crate) struct Caller {
     pub groups: Vec<String>,
     pub transport: &'static str,
     pub peer: Option<IpAddr>,
-    /// Of the gateway's own token that the caller showed.
+    /// The id of the token that the caller presented, if the gateway issued it.
     pub token_id: Option<String>,
-    /// `context.undoable`: false only for the second question about a change that cannot be undone.
+    /// The value of `context.undoable`. It is false only while a change that cannot be undone is decided again.
     pub undoable: bool,
 }
 
-/// What stored decisions and requests that do not name it were decided under.
+/// The serde default of `undoable`, for stored decisions and requests that lack the field.
 pub(crate) fn is_undoable_by_default() -> bool {
     true
 }
@@ -24,7 +24,7 @@ impl Caller {
     pub(crate) const ANONYMOUS: &str = "anonymous";
     pub(crate) const TRANSPORTS: [&str; 3] = ["stdio", "http", "sse"];
 
-    /// Stands for the transport in the record of an operator's undo.
+    /// The transport that is recorded for an operator's undo.
     pub(crate) const COMMAND_LINE: &str = "cli";
 
     pub(crate) fn local() -> Self {

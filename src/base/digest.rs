@@ -1,15 +1,15 @@
-//! SHA-256 digests and random ids, as lower-case hex.
+//! SHA-256 digests and random ids as lower-case hex, and helpers that copy and compare streams.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
 use sha2::{Digest, Sha256};
 
-/// How much to read or write at once when streaming a file.
+/// How many bytes to read or write at once when streaming a file.
 pub(crate) const BLOCK: usize = 128 << 10;
-const SMALL: u64 = 16 << 10;
+const SMALL_FILE_BYTES: u64 = 16 << 10;
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    in_hex(&Sha256::digest(bytes))
+    to_hex(&Sha256::digest(bytes))
 }
 
 pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
@@ -21,10 +21,13 @@ pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
 /// `io::copy` in large blocks.
 pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io::Result<u64> {
     // Most files are small, and clearing a large buffer would take longer than copying them.
-    let mut reader = reader.take(SMALL);
+    let mut reader = reader.take(SMALL_FILE_BYTES);
     let head = io::copy(&mut reader, writer)?;
-    let rest = || io::copy(&mut BufReader::with_capacity(BLOCK, reader.into_inner()), writer);
-    Ok(head + (head == SMALL).then(rest).transpose()?.unwrap_or(0))
+    if head == SMALL_FILE_BYTES {
+        Ok(head + io::copy(&mut BufReader::with_capacity(BLOCK, reader.into_inner()), writer)?)
+    } else {
+        Ok(head)
+    }
 }
 
 /// How many bytes two readers have in common before they differ or one ends.
@@ -60,7 +63,7 @@ impl<W: Write> Hashing<W> {
     }
 
     pub(crate) fn finish(self) -> String {
-        in_hex(&self.hasher.finalize())
+        to_hex(&self.hasher.finalize())
     }
 }
 
@@ -84,11 +87,11 @@ pub(crate) fn random<const BYTES: usize>() -> [u8; BYTES] {
 }
 
 pub(crate) fn random_id() -> String {
-    in_hex(&random::<8>())
+    to_hex(&random::<8>())
 }
 
-/// `hex::encode` goes by the character, which costs more than a short digest does.
-fn in_hex(bytes: &[u8]) -> String {
+/// `hex::encode` pushes one character at a time, which takes longer than hashing a short input.
+fn to_hex(bytes: &[u8]) -> String {
     let mut text = vec![0; 2 * bytes.len()];
     let _ = hex::encode_to_slice(bytes, &mut text);
     String::from_utf8(text).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! Why a call or a start-up failed, in words that name the next step.
+//! The errors of a call (`Failure`) and of start-up (`Error`). Each message names the cause and the next step.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -49,6 +49,7 @@ impl Code {
 #[error("{message}")]
 pub(crate) struct Failure {
     pub code: Code,
+    /// The exact cause, as a stable identifier.
     pub reason: &'static str,
     pub message: String,
     /// What the call had produced by then, such as a command's output.
@@ -78,7 +79,8 @@ impl Failure {
         )
     }
 
-    /// The call is worth deciding afresh: the name may be a parent that another call needed too.
+    /// A name that was free has been taken. The call is worth a retry, since another call may only have created a
+    /// parent folder that both need.
     pub(crate) fn appeared(path: impl Display) -> Self {
         Self {
             is_name_taken: true,
@@ -86,6 +88,7 @@ impl Failure {
         }
     }
 
+    /// A failed change was rolled back, except for bytes that it had appended to a file that another program writes.
     pub(crate) fn append_stays(cause: &Self, path: impl Display) -> Self {
         tracing::error!("a failed change is rolled back, but for an append. It had failed with: {cause}");
         let message = format!(
@@ -104,7 +107,7 @@ impl Failure {
         [Self::UNDO_FAILED, Self::APPEND_STAYS].contains(&self.reason)
     }
 
-    /// Takes the place of `cause`, whose words assume that nothing has changed.
+    /// A failed change could not be rolled back. This replaces `cause`, whose message says that nothing has changed.
     pub(crate) fn undo_failed(cause: impl Display, error: &io::Error) -> Self {
         tracing::error!("cannot undo a change; the next start will try again: {error}. It had failed with: {cause}");
         let message = format!(
@@ -114,7 +117,7 @@ impl Failure {
         Code::Io.because(Self::UNDO_FAILED, message)
     }
 
-    /// Words an operating system error, or unwraps a failure that crossed a `Read` or `Write`.
+    /// Gives an operating system error a code and a next step, or unwraps a `Failure` that a reader or writer returned.
     fn from_io(error: io::Error, path: impl Display) -> Self {
         let error = match error.downcast::<Self>() {
             Ok(failure) => return failure,
@@ -139,10 +142,9 @@ impl Failure {
             ErrorKind::InvalidFilename => (Code::Validation, "bad_path", "Use a shorter name."),
             _ => (Code::Io, "io_error", "Try again, and tell the user if it persists."),
         };
-        let failure = code.because(reason, format!("'{path}': {error}. {next_step}"));
         Self {
             is_exhaustion: is_exhaustion(&error),
-            ..failure
+            ..code.because(reason, format!("'{path}': {error}. {next_step}"))
         }
     }
 }
@@ -182,7 +184,8 @@ pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
         || matches!(code, Some(ERROR_TOO_MANY_OPEN_FILES | ERROR_NO_SYSTEM_RESOURCES))
 }
 
-/// For what may be passed over if it cannot be opened. A shortage of descriptors says nothing of it.
+/// Turns an error into `None`, for a file that may be skipped if it cannot be opened. Running out of descriptors or
+/// memory stays an error, because it says nothing about the file.
 pub(crate) fn if_it_opens<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
     match opened {
         Err(error) if is_exhaustion(&error) => Err(error),
@@ -190,7 +193,7 @@ pub(crate) fn if_it_opens<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// As [`if_it_opens`], for what may be refused too.
+/// Like [`if_it_opens`], but a denial also becomes `None`.
 pub(crate) fn if_it_is_served<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
     match outcome {
         Err(failure) if failure.is_exhaustion => Err(failure),

@@ -18,14 +18,14 @@ pub(crate) struct Limits {
     pub frontmatter_bytes: usize,
     pub command_processes: u64,
     pub command_memory: u64,
-    /// For each of stdout and stderr.
+    /// Bytes kept of stdout, and as many of stderr.
     pub command_output: usize,
-    /// For a person to answer, and then for the agent to repeat its call.
+    /// How long a person has to answer a request, and then how long the agent has to repeat its call.
     pub approval_time: Duration,
     /// How long a change can be undone. Zero keeps nothing.
     pub undo_time: Duration,
     pub undo_bytes: u64,
-    // Those below apply to network transports.
+    // The limits below apply to network transports.
     /// Requests a second.
     pub agent_rate: u32,
     pub agent_calls: usize,
@@ -77,10 +77,10 @@ impl Limits {
         self.reply_bytes - (self.reply_bytes / 4).min(32 << 10)
     }
 
-    pub(crate) fn reply_too_large(&self, way_round: &str) -> Failure {
+    pub(crate) fn reply_too_large(&self, next_step: &str) -> Failure {
         let message = format!(
             "The reply would be over the limit of {} bytes (--max-reply-bytes), \
-             which counts the content twice. {way_round}",
+             which counts the content twice. {next_step}",
             self.reply_bytes
         );
         Code::LimitExceeded.because("reply_too_large", message)

@@ -1,5 +1,5 @@
 //! The input is the path of a read. The kernel says which file it names, and the gateway must give
-//! that file's text if it is open to the agent, and nothing otherwise.
+//! that file's text if the agent may read it, and nothing otherwise.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -14,8 +14,8 @@ use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 
 /// Names are short, so that mutation finds them. `r` is the root and `r/s` the state folder.
-const OPEN: [&str; 3] = ["r/a", "r/d/a", "r/d/e/b"];
-const CLOSED: [&str; 5] = ["a", "r2/a", "r/.env", "r/d/.env", "r/s/a"];
+const ALLOWED: [&str; 3] = ["r/a", "r/d/a", "r/d/e/b"];
+const DENIED: [&str; 5] = ["a", "r2/a", "r/.env", "r/d/.env", "r/s/a"];
 const LINKS: [(&str, &str); 9] = [
     ("r/f", "d/a"),
     ("r/g", "d/e"),
@@ -32,26 +32,27 @@ const NAMES: [&str; 19] = [
     "a", "b", "d", "e", "f", "g", "k", "l", "n", "o", "p", "r", "r2", "s", "t", "u", "x", ".env", "..",
 ];
 
-/// Random bytes seldom get far into the tree, so after a leading `%` each picks one of its names.
-fn spell(input: &[u8]) -> String {
+/// Random bytes seldom get far into the tree, so after a leading `%` each byte picks one of `NAMES`.
+fn path_from(input: &[u8]) -> String {
     let Some(picks) = input.strip_prefix(b"%") else {
         return String::from_utf8_lossy(input).into();
     };
-    let names = picks
+    picks
         .iter()
-        .filter_map(|pick| NAMES.get(usize::from(*pick) % NAMES.len()).copied());
-    names.collect::<Vec<_>>().join("/")
+        .filter_map(|pick| NAMES.get(usize::from(*pick) % NAMES.len()).copied())
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
-struct Scene {
+struct Fixture {
     base: PathBuf,
     gateway: Gateway,
 }
 
-impl Scene {
+impl Fixture {
     fn new() -> Self {
         let base = super::scratch();
-        for file in OPEN.iter().chain(&CLOSED) {
+        for file in ALLOWED.iter().chain(&DENIED) {
             fs::create_dir_all(base.join(file).parent().unwrap()).unwrap();
             fs::write(base.join(file), file).unwrap();
         }
@@ -68,15 +69,13 @@ impl Scene {
     }
 
     fn read(&self, path: &str) -> Option<String> {
-        let caller = Caller::local();
-        let arguments = json!({ "file_path": path });
         let reply = self
             .gateway
             .0
             .call(
-                &caller,
+                &Caller::local(),
                 "fs_read_full_text",
-                &arguments,
+                &json!({ "file_path": path }),
                 &CallControl::new(Duration::MAX),
             )
             .unwrap();
@@ -88,35 +87,35 @@ impl Scene {
     }
 
     /// The gateway applies the `..` of the path as text, and those in links as the kernel does.
-    fn open_file_at(&self, path: &str) -> Option<&'static str> {
-        let mut spelled = if path.starts_with('/') {
+    fn expected_file(&self, path: &str) -> Option<&'static str> {
+        let mut lexical = if path.starts_with('/') {
             "/".into()
         } else {
             self.base.join("r")
         };
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
             if name == ".." {
-                _ = spelled.pop()
+                _ = lexical.pop()
             } else {
-                spelled.push(name)
+                lexical.push(name)
             }
         }
-        let real = Some(spelled)
-            .filter(|spelled| spelled.starts_with(&self.base))?
+        let real = Some(lexical)
+            .filter(|lexical| lexical.starts_with(&self.base))?
             .canonicalize()
             .ok()?;
-        OPEN.into_iter().find(|file| real == self.base.join(file))
+        ALLOWED.into_iter().find(|file| real == self.base.join(file))
     }
 
     fn check(&self, input: &[u8]) {
         // `@` stands for the base, whose name no mutation would guess.
-        let path = spell(input).replace('@', self.base.to_str().unwrap());
+        let path = path_from(input).replace('@', self.base.to_str().unwrap());
         let served = self.read(&path);
-        let expected = self.open_file_at(&path);
-        let is_refused_unseen = path.len() > 4096 || path.contains(['\0', ':', '\\']);
+        let expected = self.expected_file(&path);
+        let is_rejected_by_syntax = path.len() > 4096 || path.contains(['\0', ':', '\\']);
         if Path::new(&path).starts_with("~") {
-            assert!(served.is_none_or(|text| OPEN.contains(&&*text)), "{path:?}");
-        } else if served.is_some() || !is_refused_unseen {
+            assert!(served.is_none_or(|text| ALLOWED.contains(&&*text)), "{path:?}");
+        } else if served.is_some() || !is_rejected_by_syntax {
             assert_eq!(served.as_deref(), expected, "{path:?}");
         }
     }
@@ -124,14 +123,14 @@ impl Scene {
 
 /// Checks one input.
 pub fn check(input: &[u8]) {
-    static SCENE: LazyLock<Scene> = LazyLock::new(Scene::new);
-    SCENE.check(input);
+    static FIXTURE: LazyLock<Fixture> = LazyLock::new(Fixture::new);
+    FIXTURE.check(input);
 }
 
 #[test]
 fn the_seeds_pass() {
-    let scene = Scene::new();
-    assert_eq!(scene.read("g/p/f").as_deref(), Some("r/d/a"));
-    super::seeds("paths").iter().for_each(|seed| scene.check(seed));
-    fs::remove_dir_all(&scene.base).unwrap();
+    let fixture = Fixture::new();
+    assert_eq!(fixture.read("g/p/f").as_deref(), Some("r/d/a"));
+    super::seeds("paths").iter().for_each(|seed| fixture.check(seed));
+    fs::remove_dir_all(&fixture.base).unwrap();
 }

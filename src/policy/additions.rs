@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use cedar_policy::Effect;
 
 use super::Source;
-use super::lint::nearest;
 use super::source::{ALLOW_ALL, DEFAULT};
+use super::suggest::did_you_mean;
 use crate::base::failure::Error;
 
 /// The name of the default's forbids where they stand without its permit.
@@ -40,7 +40,7 @@ impl Additions {
         let known: Vec<&str> = guard_ids().collect();
         let without_guards: Vec<String> = without_guards.iter().map(|id| id.trim().to_lowercase()).collect();
         if let Some(unknown) = without_guards.iter().find(|id| !known.contains(&id.as_str())) {
-            let guess = nearest(unknown, &known).map_or_else(|| ".".into(), |guess| format!("; {guess}"));
+            let guess = did_you_mean(unknown, &known).map_or_else(|| ".".into(), |guess| format!("; {guess}"));
             let known = known.join(", ");
             return Err(Error::new(format!(
                 "there is no guard {unknown:?}{guess} --without-guard takes: {known}."

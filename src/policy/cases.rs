@@ -1,4 +1,4 @@
-//! Reads a file of test cases for a policy.
+//! Reads and validates a TOML file of test cases, for `fsgate policy test`.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -73,79 +73,78 @@ struct StoredCase {
 }
 
 impl Suite {
-    /// `caller` is the agent and groups of a case that the file gives none.
+    /// `caller` supplies the agent and the groups where the file names none.
     pub(crate) fn read(file: &Path, caller: &Caller) -> Result<Self, Error> {
-        let bad = |problem: &dyn std::fmt::Display| {
+        let unusable = |problem: &dyn std::fmt::Display| {
             Error::new(format!(
                 "cannot use the cases in {}: {}",
                 file.display(),
                 problem.to_string().trim_end()
             ))
         };
-        let text = host::read_text(file).map_err(|error| bad(&error))?;
-        // The version comes first, since a later format may have keys that this one refuses.
+        let text = host::read_text(file).map_err(|error| unusable(&error))?;
+        // The version is checked first, since a later format may have keys that this one rejects.
         let not_toml = |error: toml::de::Error| {
-            bad(&format!(
+            unusable(&format!(
                 "{error}Cases are TOML; `fsgate policy init DIR` writes an example."
             ))
         };
         match toml::from_str::<Versioned>(&text).map_err(not_toml)?.version {
             Some(VERSION) => {}
             Some(other) => {
-                return Err(bad(&format!(
+                return Err(unusable(&format!(
                     "it is of version {other}, and this fsgate reads {VERSION}. Upgrade fsgate."
                 )));
             }
             None => {
-                return Err(bad(&format!(
+                return Err(unusable(&format!(
                     "it has no version. Make `version = {VERSION}` its first line."
                 )));
             }
         }
-        let stored: StoredSuite = toml::from_str(&text).map_err(|error| bad(&error))?;
+        let stored: StoredSuite = toml::from_str(&text).map_err(|error| unusable(&error))?;
         if stored.cases.is_empty() {
-            return Err(bad(&"it holds no case. Add one under [[cases]]."));
+            return Err(unusable(&"it holds no case. Add one under [[cases]]."));
         }
         if let Some(root) = stored.roots.iter().find(|root| !root.is_absolute()) {
-            return Err(bad(&format!(
+            return Err(unusable(&format!(
                 "the root {} is not absolute. Write it as the server would see it.",
                 root.display()
             )));
         }
-        let caller = as_named(caller, stored.agent, stored.groups);
-        let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let caller = caller_named(caller, stored.agent, stored.groups);
+        let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
         let case = |case: Spanned<StoredCase>| {
-            let line = 1 + breaks.partition_point(|&at| at < case.span().start);
+            let line = 1 + line_ends.partition_point(|&at| at < case.span().start);
             case.into_inner()
-                .checked(line, &caller)
-                .map_err(|problem| bad(&format!("at line {line}, {problem}.")))
+                .validate(line, &caller)
+                .map_err(|problem| unusable(&format!("at line {line}, {problem}.")))
         };
-        let beside = |named: PathBuf| {
+        let resolve = |named: PathBuf| {
             if is_builtin(&named) {
                 named
             } else {
                 file.with_file_name("").join(host::expand_home(&named))
             }
         };
-        let cases = stored.cases.into_iter().map(case).collect::<Result<_, _>>()?;
         Ok(Self {
-            policy: stored.policy.into_iter().map(beside).collect(),
+            policy: stored.policy.into_iter().map(resolve).collect(),
             roots: stored.roots,
-            cases,
+            cases: stored.cases.into_iter().map(case).collect::<Result<_, _>>()?,
         })
     }
 }
 
-fn as_named(otherwise: &Caller, agent: Option<String>, groups: Option<Vec<String>>) -> Caller {
+fn caller_named(default: &Caller, agent: Option<String>, groups: Option<Vec<String>>) -> Caller {
     Caller::on_stdio(
-        agent.unwrap_or_else(|| otherwise.agent.clone()),
-        groups.unwrap_or_else(|| otherwise.groups.clone()),
+        agent.unwrap_or_else(|| default.agent.clone()),
+        groups.unwrap_or_else(|| default.groups.clone()),
     )
 }
 
 impl StoredCase {
-    fn checked(self, line: usize, caller: &Caller) -> Result<Case, String> {
-        let (key, subject, extra) = match self.action {
+    fn validate(self, line: usize, caller: &Caller) -> Result<Case, String> {
+        let (key, subject, optional_key) = match self.action {
             Action::Call => ("tool", &self.tool, ""),
             Action::Execute | Action::Connect => ("command", &self.command, "working_dir"),
             _ => ("path", &self.path, "kind"),
@@ -161,11 +160,13 @@ impl StoredCase {
             ("kind", self.kind.is_some()),
             ("working_dir", self.working_dir.is_some()),
         ];
-        if let Some((stray, _)) = given
+        if let Some((unexpected, _)) = given
             .iter()
-            .find(|(name, is_given)| *is_given && ![key, extra].contains(name))
+            .find(|(name, is_given)| *is_given && ![key, optional_key].contains(name))
         {
-            return Err(format!("`{stray}` does not go with the action {action}. Remove it"));
+            return Err(format!(
+                "`{unexpected}` does not go with the action {action}. Remove it"
+            ));
         }
         let mut question = Question {
             folder: self.working_dir,
@@ -179,15 +180,14 @@ impl StoredCase {
             Some(other) => other.type_str().parse(),
         };
         let time = time.map_err(|_| "`time` needs a date, a time and an offset, as in 2026-01-31T09:00:00Z")?;
-        let caller = arriving(as_named(caller, self.agent, self.groups), self.transport, self.ip)?;
-        let caller = Caller {
-            undoable: self.undoable.unwrap_or(true),
-            ..caller
-        };
+        let caller = arriving(caller_named(caller, self.agent, self.groups), self.transport, self.ip)?;
         Ok(Case {
             name: self.name,
             line,
-            caller,
+            caller: Caller {
+                undoable: self.undoable.unwrap_or(true),
+                ..caller
+            },
             time,
             question,
             expect: self.expect,

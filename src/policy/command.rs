@@ -1,10 +1,10 @@
-//! The `Command` resource: how a command line looks to a policy.
+//! The `Command` entity: the attributes of a command line that a policy can test.
 
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
 
-/// What a policy learns of a command line.
+/// The attributes that are parsed from the line itself.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct CommandLine {
     pub line: String,
@@ -13,6 +13,7 @@ pub(crate) struct CommandLine {
     pub first_arg: String,
 }
 
+/// A command line and its working folder.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Command {
     pub(super) root: String,

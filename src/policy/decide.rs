@@ -1,278 +1,96 @@
-//! Asks Cedar, and turns its answer into a verdict that fails closed.
+//! Builds Cedar requests, and turns Cedar's answers into rulings. Any error denies the request.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::error::Error;
-use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cedar_policy::{
-    AuthorizationError, Authorizer, Context, Decision, Entities, Entity, EntityId, EntityUid, PolicyId, Request,
-    Response, RestrictedExpression as Literal,
+    AuthorizationError, Authorizer, Context, Decision, Entity, EntityId, EntityUid, PolicyId, Request, Response,
+    RestrictedExpression as Literal,
 };
-use jiff::Timestamp;
-use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
 
-use super::shortcut::Key;
-use super::{Command, Entry, Policy};
-use crate::base::caller::Caller;
-use crate::base::failure::{Code, Failure};
+use super::{Action, Command, DecisionCache, Entry, LastObserved, Policy, Resource, Ruling, Verdict};
 
-/// Caps on what is remembered. Past them Cedar is simply asked again.
-const MAX_DECISION_CACHES: usize = 256;
-const MAX_CLASSES: usize = 4096;
+/// Enough for the deepest rule that loads. Cedar fails a rule when the stack runs short, and in a debug build its
+/// frames are so large that a built-in guard would fail on an ordinary thread.
+const EVALUATION_STACK_BYTES: usize = if cfg!(debug_assertions) { 24 << 20 } else { 1 << 20 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Action {
-    Call,
-    List,
-    Read,
-    Create,
-    Write,
-    Delete,
-    Execute,
-    Connect,
-}
-
-impl Action {
-    /// Only these are ever decided with `context.undoable` false.
-    pub(crate) fn can_destroy(self) -> bool {
-        matches!(self, Self::Write | Self::Delete)
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Call => "call",
-            Self::List => "list",
-            Self::Read => "read",
-            Self::Create => "create",
-            Self::Write => "write",
-            Self::Delete => "delete",
-            Self::Execute => "execute",
-            Self::Connect => "connect",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rule {
-    /// The `@id` annotation, else the file and line.
-    pub id: String,
-    pub reason: Option<String>,
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "Rule '{}'", self.id)?;
-        self.reason.iter().try_for_each(|reason| write!(out, ": {reason}"))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Verdict {
-    Allow,
-    /// Denied now, but allowed if a person approves.
-    Approval,
-    Deny,
-}
-
-impl Verdict {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Allow => "allow",
-            Self::Approval => "approval",
-            Self::Deny => "deny",
-        }
-    }
-}
-
-/// A verdict and the rules that brought it about.
-#[must_use]
-#[derive(Debug, PartialEq)]
-pub(crate) struct Ruling {
-    pub verdict: Verdict,
-    pub rules: Vec<Arc<Rule>>,
-    /// A rule failed to evaluate.
-    pub errored: bool,
-    /// The value of `context.undoable` that it was made under.
-    pub undoable: bool,
-}
-
-impl Ruling {
-    pub(crate) fn allows(&self) -> bool {
-        self.verdict == Verdict::Allow
-    }
-
-    /// Whether a rule speaks against it, as opposed to no rule speaking for it.
-    pub(crate) fn forbids(&self) -> bool {
-        !self.allows() && (self.errored || !self.rules.is_empty())
-    }
-
-    /// What the agent is told. `subject` is quoted as the agent wrote it.
-    pub(crate) fn refusal(&self, action: Action, subject: &str) -> Failure {
-        let action = action.name();
-        let cite = |rule: &Arc<Rule>| {
-            if rule.reason.is_some() {
-                rule.to_string()
-            } else {
-                format!("{rule}.")
-            }
-        };
-        let rules = self.rules.iter().map(cite).collect::<Vec<_>>().join(" ");
-        let denied = format!("The policy does not allow {action} on {subject}");
-        if self.verdict == Verdict::Approval {
-            let message = format!("A person must approve {action} on {subject}. {rules}");
-            Code::ApprovalRequired.because("approval_required", message.trim_end())
-        } else if self.errored {
-            let message = format!("{denied}: a rule failed to evaluate, and the operator must mend it. {rules}");
-            Code::PolicyDenied.because("policy_error", message)
-        } else if self.rules.is_empty() {
-            let message = format!("{denied}: no rule permits it. Ask the operator if you need it.");
-            Code::PolicyDenied.because("not_permitted", message)
-        } else {
-            Code::PolicyDenied.because("forbidden", format!("{denied}. {rules}"))
-        }
-    }
-}
-
-/// The rulings shared by all entries that the policy cannot tell apart, by action.
-type Class = [OnceLock<Arc<Ruling>>; 6];
-
-/// Belongs to one judge.
-#[derive(Default)]
-pub(crate) struct LastObserved(Option<(Key, [Verdict; 2])>);
-
-/// Decides for one caller at one time, and remembers. Made by [`Policy::cache`].
-pub(crate) struct DecisionCache {
-    /// No other judge has it, so what this one decided can be remembered under it.
-    pub id: u64,
-    caller: Caller,
-    time: Timestamp,
-    classes: RwLock<HashMap<Key, Arc<Class>>>,
-    tools: RwLock<HashMap<String, Arc<Ruling>>>,
-}
-
-impl DecisionCache {
-    pub(crate) fn agent(&self) -> &str {
-        &self.caller.agent
-    }
-}
+type CedarResult<T> = Result<T, Box<dyn Error>>;
 
 impl Policy {
-    pub(crate) fn decision_cache(&self, caller: &Caller, time: Timestamp) -> Arc<DecisionCache> {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let fresh = || {
-            let (classes, tools) = Default::default();
-            Arc::new(DecisionCache {
-                id: MADE.fetch_add(1, Relaxed),
-                caller: caller.clone(),
-                time,
-                classes,
-                tools,
-            })
-        };
-        if self.shortcut.reads_clock {
-            return fresh();
+    pub(crate) fn decide(&self, cache: &DecisionCache, action: Action, resource: &Resource) -> Arc<Ruling> {
+        match resource {
+            Resource::Tool { name } => self.decide_tool(cache, name),
+            Resource::Command(command) => Arc::new(self.decide_command(cache, action, command)),
+            Resource::Entry { root, path, kind } => {
+                self.decide_entry(cache, &Entry::in_root(root, path, *kind))(action)
+            }
         }
-        let mut decision_caches = self.decision_caches.lock();
-        if let Some(known) = decision_caches.get(caller) {
-            return Arc::clone(known);
-        }
-        if decision_caches.len() >= MAX_DECISION_CACHES {
-            decision_caches.clear();
-        }
-        Arc::clone(decision_caches.entry(caller.clone()).or_insert_with(fresh))
-    }
-
-    /// As `cache`, for a change that cannot be undone.
-    pub(crate) fn cache_without_undo(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
-        self.decision_cache(&cache.caller.without_undo(), cache.time)
     }
 
     pub(crate) fn decide_tool(&self, cache: &DecisionCache, name: &str) -> Arc<Ruling> {
-        if let Some(known) = cache.tools.read().get(name) {
-            return Arc::clone(known);
-        }
-        let ruling = Arc::new(self.rule(cache, Action::Call, || Ok(Entity::with_uid(uid("Tool", name)?))));
-        cache.tools.write().insert(name.into(), Arc::clone(&ruling));
-        ruling
-    }
-
-    pub(crate) fn decide_command(&self, cache: &DecisionCache, action: Action, command: &Command) -> Ruling {
-        let Command { root, path, line } = command;
-        let texts = [
-            ("root", root),
-            ("path", path),
-            ("line", &line.line),
-            ("program", &line.program),
-            ("first_arg", &line.first_arg),
-        ];
-        self.rule(cache, action, || {
-            let attributes = texts
-                .iter()
-                .map(|(name, text)| ((*name).to_owned(), Literal::new_string((*text).clone())));
-            let attributes = attributes
-                .chain([("shell".to_owned(), Literal::new_bool(line.shell))])
-                .collect();
-            Ok(Entity::new(uid("Command", &line.line)?, attributes, HashSet::new())?)
+        cache.tool_ruling(name, || {
+            self.decide_uncached(cache, Action::Call, || Ok(Entity::with_uid(uid("Tool", name)?)))
         })
     }
 
-    /// Classifies `entry` once, and returns what decides each action on it.
+    pub(crate) fn decide_command(&self, cache: &DecisionCache, action: Action, command: &Command) -> Ruling {
+        self.decide_uncached(cache, action, || command_entity(command))
+    }
+
+    /// Classifies `entry` once, and returns a function that decides any action on it.
     pub(crate) fn decide_entry<'a>(
         &'a self,
         cache: &'a DecisionCache,
         entry: &'a Entry,
     ) -> impl Fn(Action) -> Arc<Ruling> + 'a {
-        let key = self.shortcut.key(entry);
-        let known = cache.classes.read().get(&key).cloned();
-        let class = known.unwrap_or_else(|| {
-            let mut classes = cache.classes.write();
-            if classes.len() >= MAX_CLASSES {
-                classes.clear();
-            }
-            Arc::clone(classes.entry(key).or_default())
-        });
+        let rulings = cache.class_rulings(self.classifier.classify(entry));
         move |action| {
-            let ask = || Arc::new(self.rule(cache, action, || entity(entry)));
-            class
-                .get(action as usize)
-                .map_or_else(ask, |slot| Arc::clone(slot.get_or_init(ask)))
+            let decide = || Arc::new(self.decide_uncached(cache, action, || entry_entity(entry)));
+            match rulings.get(action as usize) {
+                Some(slot) => Arc::clone(slot.get_or_init(decide)),
+                None => decide(),
+            }
         }
     }
 
-    /// The verdicts on `list` and `read`. Neighbours are mostly alike, so `last` spares looking them up.
+    /// The verdicts on `list` and `read`, for a walk. Neighbouring entries are mostly of one class, and `last` then
+    /// saves the look-up in `cache`.
     pub(crate) fn observe(&self, cache: &DecisionCache, entry: &Entry, last: &mut LastObserved) -> [Verdict; 2] {
-        let key = self.shortcut.key(entry);
+        let class = self.classifier.classify(entry);
         match &last.0 {
-            Some((known, verdicts)) if *known == key => *verdicts,
+            Some((last_class, verdicts)) if *last_class == class => *verdicts,
             _ => {
                 let decide = self.decide_entry(cache, entry);
-                last.0
-                    .insert((key, [Action::List, Action::Read].map(|action| decide(action).verdict)))
-                    .1
+                let verdicts = [decide(Action::List).verdict, decide(Action::Read).verdict];
+                last.0 = Some((class, verdicts));
+                verdicts
             }
         }
     }
 
-    fn rule(&self, cache: &DecisionCache, action: Action, resource: impl Fn() -> Built<Entity>) -> Ruling {
+    /// Asks Cedar with `context.approved` false. If that is denied, it asks again with the value true, to learn
+    /// whether an approval would allow the request.
+    fn decide_uncached(
+        &self,
+        cache: &DecisionCache,
+        action: Action,
+        resource: impl Fn() -> CedarResult<Entity>,
+    ) -> Ruling {
         let undoable = cache.caller.undoable || !action.can_destroy();
-        let ask = |approved| match resource().and_then(|resource| self.ask(cache, action, resource, approved, undoable))
-        {
-            Ok(response) => self.read(&response, undoable),
-            Err(error) => {
-                tracing::error!("cannot build a policy request: {error}");
-                Ruling {
-                    verdict: Verdict::Deny,
-                    rules: Vec::new(),
-                    errored: true,
-                    undoable,
+        let ask =
+            |approved| match resource().and_then(|entity| self.evaluate(cache, action, entity, approved, undoable)) {
+                Ok(response) => self.ruling_from(&response, undoable),
+                Err(error) => {
+                    tracing::error!("cannot build a policy request: {error}");
+                    Ruling {
+                        verdict: Verdict::Deny,
+                        rules: Vec::new(),
+                        errored: true,
+                        undoable,
+                    }
                 }
-            }
-        };
+            };
         let ruling = ask(false);
         if ruling.allows() || ruling.errored {
             return ruling;
@@ -282,65 +100,66 @@ impl Policy {
                 verdict: Verdict::Approval,
                 ..ruling
             },
-            // Name the rules that approval would not lift.
-            approved => approved,
+            // This ruling names only the rules that an approval would not lift.
+            denied => denied,
         }
     }
 
-    fn ask(
+    fn evaluate(
         &self,
         cache: &DecisionCache,
         action: Action,
         resource: Entity,
         approved: bool,
         undoable: bool,
-    ) -> Built<Response> {
+    ) -> CedarResult<Response> {
         let caller = &cache.caller;
-        let groups: Built<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
+        let groups: CedarResult<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
         let agent = Entity::new_no_attrs(uid("Agent", &caller.agent)?, groups?);
         let mut context = vec![
-            ("transport".to_owned(), Literal::new_string(caller.transport.into())),
-            ("approved".to_owned(), Literal::new_bool(approved)),
-            ("undoable".to_owned(), Literal::new_bool(undoable)),
-            ("time".to_owned(), Literal::new_datetime(format!("{:.3}", cache.time))),
+            string_attribute("transport", caller.transport),
+            ("approved".into(), Literal::new_bool(approved)),
+            ("undoable".into(), Literal::new_bool(undoable)),
+            ("time".into(), Literal::new_datetime(format!("{:.3}", cache.time))),
         ];
-        context.extend(
-            caller
-                .peer
-                .map(|ip| ("ip".to_owned(), Literal::new_ip(ip.to_canonical().to_string()))),
-        );
+        if let Some(ip) = caller.peer {
+            context.push(("ip".into(), Literal::new_ip(ip.to_canonical().to_string())));
+        }
         let action = uid("Action", action.name())?;
         let request = Request::new(agent.uid(), action, resource.uid(), Context::from_pairs(context)?, None)?;
-        let entities: Entities = self.actions.clone().add_entities([agent, resource], None)?;
-        let decide = || Authorizer::new().is_authorized(&request, &self.set, &entities);
+        let entities = self.actions.clone().add_entities([agent, resource], None)?;
         Ok(stacker::maybe_grow(
             EVALUATION_STACK_BYTES,
             2 * EVALUATION_STACK_BYTES,
-            decide,
+            || Authorizer::new().is_authorized(&request, &self.set, &entities),
         ))
     }
 
-    fn read(&self, response: &Response, undoable: bool) -> Ruling {
-        let diagnostics = response.diagnostics();
-        let failed = diagnostics
+    fn ruling_from(&self, response: &Response, undoable: bool) -> Ruling {
+        let failed: Vec<&PolicyId> = response
+            .diagnostics()
             .errors()
-            .map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id());
-        let mut deciding: Vec<&PolicyId> = failed.collect();
-        // Cedar skips a rule that errors, even a forbid. Here that denies.
-        let errored = !deciding.is_empty();
-        if !errored {
-            deciding.extend(diagnostics.reason());
-        }
+            .map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id())
+            .collect();
+        // Cedar skips a rule that fails to evaluate, even a forbid. Here such a rule denies the request.
+        let errored = !failed.is_empty();
+        let deciding = if errored {
+            failed
+        } else {
+            response.diagnostics().reason().collect()
+        };
         let mut rules: Vec<_> = deciding
             .into_iter()
-            .filter_map(|id| self.rules.get(id).cloned())
+            .filter_map(|id| Some(Arc::clone(&self.rule_with_id(id)?.label)))
             .collect();
         rules.sort_by(|a, b| (&a.id, &a.reason).cmp(&(&b.id, &b.reason)));
-        // A copy of a guard says nothing that the guard does not.
+        // A policy may hold a copy of a built-in guard. The two are cited once.
         rules.dedup();
-        let allowed = response.decision() == Decision::Allow && !errored;
         Ruling {
-            verdict: if allowed { Verdict::Allow } else { Verdict::Deny },
+            verdict: match response.decision() {
+                Decision::Allow if !errored => Verdict::Allow,
+                _ => Verdict::Deny,
+            },
             rules,
             errored,
             undoable,
@@ -348,22 +167,38 @@ impl Policy {
     }
 }
 
-/// Enough for the deepest rule that loads. Cedar fails a rule when the stack runs short, and its unoptimised frames
-/// are so large that a guard would fail on an ordinary thread.
-const EVALUATION_STACK_BYTES: usize = if cfg!(debug_assertions) { 24 << 20 } else { 1 << 20 };
-
-type Built<T> = Result<T, Box<dyn Error>>;
-
-fn uid(kind: &str, id: &str) -> Built<EntityUid> {
-    Ok(EntityUid::from_type_name_and_id(kind.parse()?, EntityId::new(id)))
+fn uid(entity_type: &str, id: &str) -> CedarResult<EntityUid> {
+    Ok(EntityUid::from_type_name_and_id(
+        entity_type.parse()?,
+        EntityId::new(id),
+    ))
 }
 
-fn entity(entry: &Entry) -> Built<Entity> {
-    let pair = |(name, value): (&str, &str)| (name.to_owned(), Literal::new_string(value.into()));
-    let attributes = Entry::ATTRIBUTES.into_iter().zip(entry.values()).map(pair).collect();
+fn string_attribute(name: &str, value: &str) -> (String, Literal) {
+    (name.into(), Literal::new_string(value.into()))
+}
+
+fn entry_entity(entry: &Entry) -> CedarResult<Entity> {
+    let attributes = entry.attributes().map(|(name, value)| string_attribute(name, value));
     Ok(Entity::new(
         uid("Entry", entry.absolute())?,
-        attributes,
+        attributes.collect(),
+        HashSet::new(),
+    )?)
+}
+
+fn command_entity(Command { root, path, line }: &Command) -> CedarResult<Entity> {
+    let attributes = [
+        string_attribute("root", root),
+        string_attribute("path", path),
+        string_attribute("line", &line.line),
+        string_attribute("program", &line.program),
+        string_attribute("first_arg", &line.first_arg),
+        ("shell".into(), Literal::new_bool(line.shell)),
+    ];
+    Ok(Entity::new(
+        uid("Command", &line.line)?,
+        attributes.into(),
         HashSet::new(),
     )?)
 }

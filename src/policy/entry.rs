@@ -1,10 +1,12 @@
-//! The `Entry` resource: how a path looks to a policy.
+//! The `Entry` entity: the attributes of a path that a policy can test. They are derived from the path's text and its
+//! kind, without reading the disk.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::fold;
+use crate::platform::slashed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -12,6 +14,19 @@ pub(crate) enum Kind {
     File,
     Directory,
     Symlink,
+}
+
+impl Kind {
+    pub(super) const ALL: [Self; 3] = [Self::File, Self::Directory, Self::Symlink];
+
+    /// The value of the attribute `kind`.
+    pub(super) fn attribute(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Directory => "directory",
+            Self::Symlink => "symlink",
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -26,18 +41,18 @@ pub(crate) struct Entry {
 impl Entry {
     pub(super) const ATTRIBUTES: [&str; 7] = ["root", "path", "name", "extension", "kind", "absolute", "folded"];
 
-    /// `absolute` lies in `root` or is `root`; both are normalised.
+    /// `absolute` must be `root` or lie in it, and both must be normalised.
     pub(crate) fn new(root: &Path, absolute: &Path, kind: Kind) -> Self {
         let extension = match absolute.extension() {
             Some(suffix) if kind != Kind::Directory => suffix.to_string_lossy().to_lowercase(),
             _ => String::new(),
         };
-        let mut absolute = slashed(absolute);
+        let mut absolute = slashed(absolute).into_owned();
         if kind == Kind::Directory && !absolute.ends_with('/') {
             absolute.push('/');
         }
         Self {
-            root: slashed(root),
+            root: slashed(root).into_owned(),
             folded: fold(&absolute),
             absolute,
             extension,
@@ -45,7 +60,12 @@ impl Entry {
         }
     }
 
-    /// Makes this the entry `name` in `folder`, as [`Self::new`] would, but without allocating.
+    /// Rebuilds an entry from its attributes `root` and `path`.
+    pub(super) fn in_root(root: &str, path: &str, kind: Kind) -> Self {
+        Self::new(Path::new(root), Path::new(&absolute(root, path)), kind)
+    }
+
+    /// Turns this into the entry `name` in `folder`, as [`Self::new`] would make it, but without allocating.
     /// It must have begun as a clone of `folder`, and `name` must be ASCII.
     pub(crate) fn become_child(&mut self, folder: &Self, name: &str, kind: Kind) {
         let end = if kind == Kind::Directory { "/" } else { "" };
@@ -72,8 +92,9 @@ impl Entry {
     }
 
     pub(crate) fn path(&self) -> &str {
-        let root = self.root.trim_end_matches('/');
-        self.absolute.strip_prefix(root).unwrap_or(&self.absolute)
+        self.absolute
+            .strip_prefix(self.root.trim_end_matches('/'))
+            .unwrap_or(&self.absolute)
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -84,31 +105,48 @@ impl Entry {
         &self.absolute
     }
 
+    pub(crate) fn location(&self) -> &Path {
+        Path::new(&self.absolute)
+    }
+
+    pub(crate) fn folders_above(&self) -> impl Iterator<Item = Self> {
+        Self::folders_between(Path::new(&self.root), self.location())
+    }
+
+    /// The folders that lie below `root` and above `path`, the nearest to `path` first.
+    pub(crate) fn folders_between(root: &Path, path: &Path) -> impl Iterator<Item = Self> {
+        path.ancestors()
+            .skip(1)
+            .take_while(|folder| folder.as_os_str().len() > root.as_os_str().len())
+            .map(|folder| Self::new(root, folder, Kind::Directory))
+    }
+
+    /// The name and the value of each attribute.
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        Self::ATTRIBUTES.into_iter().zip(self.values())
+    }
+
     /// The values of [`Self::ATTRIBUTES`], in that order.
     pub(super) fn values(&self) -> [&str; 7] {
         let name = self.absolute.trim_end_matches('/');
         let name = name
             .split_at(memchr::memrchr(b'/', name.as_bytes()).map_or(0, |slash| slash + 1))
             .1;
-        let kind = match self.kind {
-            Kind::File => "file",
-            Kind::Directory => "directory",
-            Kind::Symlink => "symlink",
-        };
         [
             &self.root,
             self.path(),
             name,
             &self.extension,
-            kind,
+            self.kind.attribute(),
             &self.absolute,
             &self.folded,
         ]
     }
 }
 
-fn slashed(path: &Path) -> String {
-    crate::platform::slashed(path).into_owned()
+/// The absolute path of a resource with these attributes `root` and `path`.
+pub(crate) fn absolute(root: &str, path: &str) -> String {
+    format!("{}{path}", root.trim_end_matches('/'))
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub(crate) enum Severity {
 #[derive(Debug, PartialEq, Serialize)]
 pub(crate) struct Finding {
     pub severity: Severity,
-    /// What `@intended` calls it.
+    /// The name by which `@intended` suppresses a warning.
     pub code: &'static str,
     pub file: Option<String>,
     pub line: Option<usize>,
@@ -29,7 +29,7 @@ pub(crate) struct Finding {
     marks: Vec<LabeledSpan>,
 }
 
-/// Both count from 1, and the column in characters.
+/// Both count from 1. The column counts characters.
 pub(super) fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
     let before = text.split_at(text.floor_char_boundary(offset)).0;
     (
@@ -40,18 +40,22 @@ pub(super) fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
 
 impl Finding {
     pub(super) fn warning(code: &'static str, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
-        let message = message.into();
-        let suggestion = Some(suggestion.into());
-        let (file, line, column, marks) = Default::default();
         Self {
             severity: Severity::Warning,
             code,
-            file,
-            line,
-            column,
-            message,
-            suggestion,
-            marks,
+            file: None,
+            line: None,
+            column: None,
+            message: message.into(),
+            suggestion: Some(suggestion.into()),
+            marks: Vec::new(),
+        }
+    }
+
+    pub(super) fn error(code: &'static str, message: &str, suggestion: &str) -> Self {
+        Self {
+            severity: Severity::Error,
+            ..Self::warning(code, message, suggestion)
         }
     }
 
@@ -63,15 +67,14 @@ impl Finding {
     ) -> Self {
         // Cedar numbers rules policy0, policy1 and so on, which means nothing to their author.
         let message = problem.to_string();
-        let numbered = message
+        let message = message
             .strip_prefix("for policy `")
-            .and_then(|rest| rest.split_once("`, "));
-        let message = numbered.map_or(message.as_str(), |(_, rest)| rest);
+            .and_then(|rest| rest.split_once("`, "))
+            .map_or(message.as_str(), |(_, rest)| rest);
         let marks: Vec<LabeledSpan> = problem.labels().into_iter().flatten().collect();
         let expected = marks.first().and_then(LabeledSpan::label).map(Into::into);
         let at = marks.first().map_or(0, LabeledSpan::offset);
-        let ours = suggestion_for(message, source.text.split_at(source.text.floor_char_boundary(at)));
-        let suggestion = ours
+        let suggestion = suggestion_for(message, &source.text, at)
             .map(Into::into)
             .or(problem.help().map(|help| help.to_string()))
             .or(expected);
@@ -80,14 +83,14 @@ impl Finding {
             suggestion,
             ..Self::warning(code, message, "")
         }
-        .marking(source, marks)
+        .with_marks(source, marks)
     }
 
     pub(super) fn at(self, source: &Source, span: Range<usize>) -> Self {
-        self.marking(source, vec![LabeledSpan::underline(span)])
+        self.with_marks(source, vec![LabeledSpan::underline(span)])
     }
 
-    pub(super) fn marking(self, source: &Source, marks: Vec<LabeledSpan>) -> Self {
+    pub(super) fn with_marks(self, source: &Source, marks: Vec<LabeledSpan>) -> Self {
         let (line, column) = marks
             .first()
             .map(|mark| line_and_column(&source.text, mark.offset()))
@@ -105,36 +108,32 @@ impl Finding {
         self.marks.first().map(LabeledSpan::offset)
     }
 
-    fn headline(&self) -> String {
-        let file = self.file.iter().cloned();
-        let place: Vec<String> = file
-            .chain([self.line, self.column].iter().flatten().map(usize::to_string))
-            .collect();
-        let place = if place.is_empty() {
-            String::new()
-        } else {
-            format!("{}: ", place.join(":"))
-        };
-        let code = if self.severity == Severity::Warning {
-            format!(" [{}]", self.code)
-        } else {
-            String::new()
-        };
-        format!("{place}{}{code}", self.message)
+    pub(super) fn is_in(&self, source: &Source) -> bool {
+        self.file.as_ref() == Some(&source.name)
     }
 
-    /// With the line marked, and the suggestion.
-    pub(crate) fn excerpt(&self, sources: &[Source]) -> String {
-        let severity = if self.severity == Severity::Error {
-            miette::Severity::Error
-        } else {
-            miette::Severity::Warning
+    fn headline(&self) -> String {
+        let position = match (&self.file, self.line.zip(self.column)) {
+            (Some(file), Some((line, column))) => format!("{file}:{line}:{column}: "),
+            (Some(file), None) => format!("{file}: "),
+            (None, _) => String::new(),
         };
-        let mut diagnostic = MietteDiagnostic::new(self.headline()).with_severity(severity);
-        let is_marked = |text: &String| self.marks.iter().any(|mark| mark.label() == Some(text));
-        diagnostic.help = self.suggestion.clone().filter(|text| !is_marked(text));
+        match self.severity {
+            Severity::Error => format!("{position}{}", self.message),
+            Severity::Warning => format!("{position}{} [{}]", self.message, self.code),
+        }
+    }
+
+    /// Renders the finding for a terminal, with the marked line of the source and the suggestion.
+    pub(crate) fn excerpt(&self, sources: &[Source]) -> String {
+        let mut diagnostic = MietteDiagnostic::new(self.headline()).with_severity(match self.severity {
+            Severity::Error => miette::Severity::Error,
+            Severity::Warning => miette::Severity::Warning,
+        });
+        let is_label = |text: &String| self.marks.iter().any(|mark| mark.label() == Some(text));
+        diagnostic.help = self.suggestion.clone().filter(|text| !is_label(text));
         let mut report = miette::Report::new(diagnostic.with_labels(self.marks.clone()));
-        if let Some(source) = sources.iter().find(|source| Some(&source.name) == self.file.as_ref()) {
+        if let Some(source) = sources.iter().find(|source| self.is_in(source)) {
             report = report.with_source_code(NamedSource::new(&source.name, source.text.clone()));
         }
         let mut rendered = String::new();
@@ -145,24 +144,25 @@ impl Finding {
     }
 }
 
-/// On one line, for a log.
+/// Renders the finding on one line, for a log.
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}", self.headline())?;
-        self.suggestion
-            .iter()
-            .try_for_each(|suggestion| write!(out, "; {suggestion}"))
+        match &self.suggestion {
+            Some(suggestion) => write!(out, "{}; {suggestion}", self.headline()),
+            None => write!(out, "{}", self.headline()),
+        }
     }
 }
 
-/// Where Cedar's own suggestion misleads, or it has none. The text is split where the error starts.
-fn suggestion_for(message: &str, (before, after): (&str, &str)) -> Option<&'static str> {
+/// A suggestion for an error at `offset` in `text`, where Cedar has none or has a misleading one.
+fn suggestion_for(message: &str, text: &str, offset: usize) -> Option<&'static str> {
+    let (before, after) = text.split_at(text.floor_char_boundary(offset));
     let lacks = |names: &str| {
         names
             .split(' ')
             .any(|name| message.starts_with(&format!("attribute `{name}` on entity")))
     };
-    let opens_rule = after.starts_with('@')
+    let starts_rule = after.starts_with('@')
         || ["permit", "forbid"]
             .iter()
             .any(|word| before.trim_end().ends_with(word));
@@ -174,7 +174,7 @@ fn suggestion_for(message: &str, (before, after): (&str, &str)) -> Option<&'stat
         "the types are Agent, Group, Tool, Command, and Entry for files and folders"
     } else if message.starts_with("expression depth") {
         "each || or && adds a level: split the rule, or test a set with `[...].contains(...)`"
-    } else if message.starts_with("unexpected token") && opens_rule {
+    } else if message.starts_with("unexpected token") && starts_rule {
         "the rule before this one may lack its final `;`"
     } else if message == "invalid token" && after.starts_with('#') {
         "a comment starts with //"

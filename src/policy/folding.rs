@@ -1,4 +1,4 @@
-//! One spelling for the names that some disks take to be the same.
+//! Case folding: one spelling for the names that a case-insensitive file system treats as the same.
 
 use caseless::Caseless;
 use serde_json::{Value, json};
@@ -13,10 +13,10 @@ pub(crate) fn fold(text: &str) -> String {
     }
 }
 
-/// `rule`, if it compares `resource.folded` with lower-case text that folding changes, with that text folded.
+/// Folds the lower-case literals that `rule` compares with `resource.folded`, or returns `None` if that changes none.
 /// A rule on "straße" would otherwise match nothing, since the name folds to "strasse".
-pub(super) fn with_folded_texts(rule: &cedar_policy::Policy, written: &str) -> Option<cedar_policy::Policy> {
-    if written.is_ascii() && !written.contains(r"\u") {
+pub(super) fn with_folded_literals(rule: &cedar_policy::Policy, source_text: &str) -> Option<cedar_policy::Policy> {
+    if source_text.is_ascii() && !source_text.contains(r"\u") {
         return None;
     }
     let before = rule.to_json().ok()?;
@@ -34,7 +34,7 @@ fn visit(node: &mut Value) {
             for (name, operand) in fields {
                 match operand {
                     Value::Array(pattern) if compares_folded && name == "pattern" => fold_pattern(pattern),
-                    _ if compares_folded => fold_texts(operand),
+                    _ if compares_folded => fold_literals(operand),
                     _ => {}
                 }
                 visit(operand);
@@ -44,32 +44,32 @@ fn visit(node: &mut Value) {
     }
 }
 
-/// `operand` may be a text or a set of them.
-fn fold_texts(operand: &mut Value) {
+/// `operand` may be a string or a set of strings.
+fn fold_literals(operand: &mut Value) {
     if let Some(Value::String(text)) = operand.get_mut("Value") {
         *text = folded_if_lower_case(text);
     } else if let Some(Value::Array(items)) = operand.get_mut("Set") {
-        items.iter_mut().for_each(fold_texts);
+        items.iter_mut().for_each(fold_literals);
     }
 }
 
 fn fold_pattern(pattern: &mut Vec<Value>) {
-    let runs = pattern.split(|part| part == "Wildcard");
-    let texts = runs.map(|run| {
+    let texts = pattern.split(|part| part == "Wildcard").map(|run| {
         run.iter()
             .filter_map(|part| part.get("Literal")?.as_str())
             .collect::<String>()
     });
-    let spell = |text: String| {
+    let to_literals = |text: String| {
         folded_if_lower_case(&text)
             .chars()
             .map(|c| json!({ "Literal": c }))
             .collect::<Vec<_>>()
     };
-    *pattern = texts.map(spell).collect::<Vec<_>>().join(&json!("Wildcard"));
+    *pattern = texts.map(to_literals).collect::<Vec<_>>().join(&json!("Wildcard"));
 }
 
-/// Capitals never match, which a lint points out. Folding them would make a dead `permit` live.
+/// A literal with capitals never matches, and a lint says so. It is left alone, because folding it would make a
+/// `permit` allow more than it does as written.
 fn folded_if_lower_case(text: &str) -> String {
     if text.to_lowercase().nfc().eq(text.chars()) {
         fold(text)

@@ -1,38 +1,34 @@
-//! A question that a person puts to a policy, and the grounds of its answer.
+//! A question that a person puts to a policy, and the explanation of each decision that answers it.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::load::Written;
-use super::resource::entry;
-use super::{Action, DecisionCache, Entry, Kind, Policy, Resource, Rule, Verdict};
+use super::{Action, DecisionCache, Entry, Kind, Policy, Resource, Verdict};
 use crate::base::caller::Caller;
 
 pub(crate) struct Question {
     pub action: Action,
     /// A path, a command line or a tool's name, as an agent would give it.
     pub subject: String,
-    /// Where a command starts.
+    /// The working folder of a command.
     pub folder: Option<String>,
-    /// What a path is taken to be if nothing is there.
+    /// The kind to assume for a path that does not exist.
     pub kind: Kind,
 }
 
 impl Question {
     pub(crate) fn new(action: Action, subject: &str) -> Self {
-        let kind = if subject.ends_with('/') || subject == "." {
-            Kind::Directory
-        } else {
-            Kind::File
-        };
         Self {
             action,
             subject: subject.into(),
             folder: None,
-            kind,
+            kind: if subject.ends_with('/') || subject == "." {
+                Kind::Directory
+            } else {
+                Kind::File
+            },
         }
     }
 }
@@ -45,7 +41,7 @@ pub(crate) enum Transport {
     Sse,
 }
 
-/// `caller` on another way in. An address alone means HTTP.
+/// Returns `caller` with this transport and address. An address without a transport means HTTP.
 pub(crate) fn arriving(
     caller: Caller,
     transport: Option<Transport>,
@@ -66,7 +62,7 @@ pub(crate) fn arriving(
     })
 }
 
-/// One request to Cedar, and what came of it.
+/// The explanation of one decision: the request, the verdict, and the rules that determined it.
 #[derive(Serialize)]
 pub(crate) struct Ground {
     pub action: Action,
@@ -76,6 +72,7 @@ pub(crate) struct Ground {
     pub rules: Vec<Citation>,
 }
 
+/// A rule, and where it is written.
 #[derive(Serialize)]
 pub(crate) struct Citation {
     pub id: String,
@@ -88,44 +85,34 @@ pub(crate) struct Citation {
 impl Policy {
     pub(crate) fn ground(&self, cache: &DecisionCache, action: Action, resource: Resource) -> Ground {
         let ruling = self.decide(cache, action, &resource);
-        let cite = |written: &Written| Citation {
-            id: written.rule.id.clone(),
-            effect: written.cedar.effect().to_string(),
-            reason: written.rule.reason.clone(),
-            file: written.source.name.clone(),
-            line: written.line(),
-        };
         let rules = ruling
             .rules
             .iter()
-            .filter_map(|rule| self.as_written(rule))
-            .map(cite)
-            .collect();
+            .filter_map(|label| self.cited_rule(label))
+            .map(|rule| Citation {
+                id: rule.label.id.clone(),
+                effect: rule.cedar.effect().to_string(),
+                reason: rule.label.reason.clone(),
+                file: rule.source.name.clone(),
+                line: rule.line(),
+            });
         Ground {
             action,
             attributes: attributes(&resource),
             resource,
             verdict: ruling.verdict,
-            rules,
+            rules: rules.collect(),
         }
-    }
-
-    pub(super) fn as_written(&self, rule: &Arc<Rule>) -> Option<&Written> {
-        self.written.iter().find(|written| Arc::ptr_eq(&written.rule, rule))
     }
 }
 
 fn attributes(resource: &Resource) -> Map<String, Value> {
     match resource {
         Resource::Tool { .. } => Map::new(),
-        Resource::Entry { root, path, kind } => {
-            let entry = entry(root, path, *kind);
-            Entry::ATTRIBUTES
-                .into_iter()
-                .zip(entry.values())
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect()
-        }
+        Resource::Entry { root, path, kind } => Entry::in_root(root, path, *kind)
+            .attributes()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect(),
         Resource::Command(command) => serde_json::to_value(command)
             .and_then(serde_json::from_value)
             .unwrap_or_default(),

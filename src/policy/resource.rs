@@ -1,14 +1,12 @@
-//! What a request is about, in the form that logs and approvals store.
+//! The resource of a request, in the form that the audit log and approvals store.
 
 use std::fmt;
-use std::path::Path;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Command, DecisionCache, Entry, Kind, Policy, Ruling};
+use super::{Command, Entry, Kind, absolute};
 
-/// Enough to rebuild the Cedar entity: the other attributes follow from these.
+/// It holds enough to rebuild the Cedar entity, whose other attributes are derived from these fields.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type")]
 pub(crate) enum Resource {
@@ -38,31 +36,12 @@ impl fmt::Display for Resource {
 }
 
 impl Resource {
-    /// The entry itself, or a command's working folder.
+    /// The entry itself, or a command's working folder. A tool has neither.
     pub(crate) fn place(&self) -> Option<Entry> {
         match self {
             Self::Tool { .. } => None,
-            Self::Entry { root, path, kind } => Some(entry(root, path, *kind)),
-            Self::Command(Command { root, path, .. }) => Some(entry(root, path, Kind::Directory)),
-        }
-    }
-}
-
-/// The whole path of a resource with this `root` and `path`.
-pub(crate) fn absolute(root: &str, path: &str) -> String {
-    format!("{}{path}", root.trim_end_matches('/'))
-}
-
-pub(super) fn entry(root: &str, path: &str, kind: Kind) -> Entry {
-    Entry::new(Path::new(root), Path::new(&absolute(root, path)), kind)
-}
-
-impl Policy {
-    pub(crate) fn decide(&self, cache: &DecisionCache, action: Action, resource: &Resource) -> Arc<Ruling> {
-        match resource {
-            Resource::Tool { name } => self.decide_tool(cache, name),
-            Resource::Command(command) => Arc::new(self.decide_command(cache, action, command)),
-            Resource::Entry { root, path, kind } => self.decide_entry(cache, &entry(root, path, *kind))(action),
+            Self::Entry { root, path, kind } => Some(Entry::in_root(root, path, *kind)),
+            Self::Command(Command { root, path, .. }) => Some(Entry::in_root(root, path, Kind::Directory)),
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Boolean formulas as one graph of and-gates. Equal parts are stored once, so whatever two policies
-//! have in common is the same node in both.
+//! Boolean formulas as one and-inverter graph. Equal parts are stored once, so whatever two policies have in common
+//! is the same node in both.
 
 #![expect(
     clippy::indexing_slicing,
@@ -12,23 +12,23 @@ use std::ops::Not;
 
 use cedar_policy_symcc::term::Term;
 
-use super::sample::Test;
+use super::check::Test;
 
 /// A node or its negation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Bit {
     node: usize,
-    pub is_plain: bool,
+    pub is_positive: bool,
 }
 
 impl Bit {
     pub(super) const TRUE: Self = Self {
         node: 0,
-        is_plain: true,
+        is_positive: true,
     };
     pub(super) const FALSE: Self = Self {
         node: 0,
-        is_plain: false,
+        is_positive: false,
     };
 }
 
@@ -37,16 +37,16 @@ impl Not for Bit {
 
     fn not(self) -> Self {
         Self {
-            is_plain: !self.is_plain,
+            is_positive: !self.is_positive,
             ..self
         }
     }
 }
 
-/// As SMT-LIB.
+/// Writes the bit as an SMT-LIB term.
 impl fmt::Display for Bit {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.is_plain {
+        if self.is_positive {
             write!(out, "bit{}", self.node)
         } else {
             write!(out, "(not bit{})", self.node)
@@ -56,9 +56,9 @@ impl fmt::Display for Bit {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Input {
-    /// The solver takes it as free, and a real resource gives it a value.
+    /// A test on the resource. To the solver it is a free variable.
     Test(Test),
-    /// The solver knows what it means.
+    /// A term whose meaning the solver is given.
     Term(Term),
 }
 
@@ -80,7 +80,7 @@ pub(super) struct Values(Vec<bool>);
 
 impl Values {
     pub(super) fn of(&self, bit: Bit) -> bool {
-        self.0[bit.node] == bit.is_plain
+        self.0[bit.node] == bit.is_positive
     }
 }
 
@@ -104,6 +104,10 @@ impl Circuit {
             .or_insert_with_key(|input| add(&mut self.nodes, Node::Input(input.clone())))
     }
 
+    pub(super) fn test(&mut self, test: Test) -> Bit {
+        self.input(Input::Test(test))
+    }
+
     pub(super) fn and(&mut self, a: Bit, b: Bit) -> Bit {
         match (a.min(b), a.max(b)) {
             (a, b) if a == Bit::FALSE || a == !b => Bit::FALSE,
@@ -119,7 +123,7 @@ impl Circuit {
         !self.and(!a, !b)
     }
 
-    /// Sorted first, so that the order of rules makes no difference.
+    /// The bits are sorted first, so that the order of rules makes no difference.
     pub(super) fn all(&mut self, bits: impl IntoIterator<Item = Bit>) -> Bit {
         BTreeSet::from_iter(bits)
             .into_iter()
@@ -144,7 +148,11 @@ impl Circuit {
         let mut pending = Vec::from_iter(bits);
         let mut found = BTreeSet::new();
         while let Some(bit) = pending.pop() {
-            if let (true, Node::And(a, b)) = (found.insert(Bit { is_plain: true, ..bit }), self.node(bit)) {
+            if found.insert(Bit {
+                is_positive: true,
+                ..bit
+            }) && let Node::And(a, b) = self.node(bit)
+            {
                 pending.extend([*a, *b]);
             }
         }
@@ -154,17 +162,22 @@ impl Circuit {
     pub(super) fn evaluate(&self, value_of: impl Fn(Bit, &Input) -> bool) -> Values {
         let mut values = Values(Vec::with_capacity(self.nodes.len()));
         for (node, kind) in self.nodes.iter().enumerate() {
-            let value = match kind {
+            values.0.push(match kind {
                 Node::True => true,
-                Node::Input(input) => value_of(Bit { node, is_plain: true }, input),
+                Node::Input(input) => value_of(
+                    Bit {
+                        node,
+                        is_positive: true,
+                    },
+                    input,
+                ),
                 Node::And(a, b) => values.of(*a) && values.of(*b),
-            };
-            values.0.push(value);
+            });
         }
         values
     }
 
-    /// Inputs that are enough to make `bit` true, as it is in `values`.
+    /// `bit` is true in `values`. Returns a set of inputs that is enough to make it so.
     pub(super) fn reasons(&self, bit: Bit, values: &Values) -> Vec<Bit> {
         let mut pending = vec![bit];
         let mut seen = BTreeSet::new();
@@ -174,19 +187,19 @@ impl Circuit {
                 _ if !seen.insert(bit) => {}
                 Node::True => {}
                 Node::Input(_) => reasons.push(bit),
-                Node::And(a, b) if bit.is_plain => pending.extend([*a, *b]),
+                Node::And(a, b) if bit.is_positive => pending.extend([*a, *b]),
                 Node::And(a, b) => pending.push(if values.of(*a) { !*b } else { !*a }),
             }
         }
         reasons
     }
 
-    /// `bit` is true in `hoped` and false in `real`. Returns an input that is so too, and matters.
-    pub(super) fn blame(&self, mut bit: Bit, hoped: &Values, real: &Values) -> Bit {
+    /// `bit` is true in `proposed` and false in `real`. Returns an input that differs likewise and is a cause of that.
+    pub(super) fn blame(&self, mut bit: Bit, proposed: &Values, real: &Values) -> Bit {
         while let Node::And(a, b) = self.node(bit) {
-            bit = match bit.is_plain {
+            bit = match bit.is_positive {
                 true => *if real.of(*a) { b } else { a },
-                false => !*if hoped.of(*a) { b } else { a },
+                false => !*if proposed.of(*a) { b } else { a },
             };
         }
         bit
@@ -197,6 +210,6 @@ fn add(nodes: &mut Vec<Node>, node: Node) -> Bit {
     nodes.push(node);
     Bit {
         node: nodes.len() - 1,
-        is_plain: true,
+        is_positive: true,
     }
 }

@@ -1,4 +1,4 @@
-//! Turns rules into a circuit, by way of Cedar's symbolic compiler, and gives it the gateway's verdicts.
+//! Compiles rules into the circuit with Cedar's symbolic compiler, and combines them into the gateway's verdicts.
 
 #![expect(
     clippy::indexing_slicing,
@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 
 use cedar_policy::{Effect, RequestEnv, Schema};
-use cedar_policy_symcc::term::{Term, TermVar};
+use cedar_policy_symcc::term::TermVar;
 use cedar_policy_symcc::term_type::TermType;
 use cedar_policy_symcc::{
     CompiledPolicy, CompiledSchema, SymEnv, WellFormedAsserts, never_errors_asserts, never_matches_asserts,
@@ -19,145 +19,175 @@ use serde_json::Value;
 use super::circuit::{Bit, Circuit};
 use super::translate::{FOLDER_ABOVE, Translator};
 use crate::base::failure::Error;
-use crate::policy::{Action, Policy, Verdict, load};
+use crate::policy::parsed::json_nodes;
+use crate::policy::{Action, Policy, SCHEMA, Verdict};
 
 /// Which entity a rule's `resource` stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Place {
-    Own,
+pub(super) enum Target {
+    Resource,
     /// Some folder between the root and the resource.
-    Above,
+    FolderAbove,
 }
 
-/// A [`crate::policy::Ruling`] on every request at once.
+/// The symbolic form of [`crate::policy::Ruling`]: it holds the ruling on every request at once.
 pub(super) struct Ruling {
     allows: Bit,
-    allows_or_asks: Bit,
+    allows_if_approved: Bit,
     pub forbids: Bit,
 }
 
 impl Ruling {
-    /// Whether the verdict is `level` or better.
+    /// Whether the verdict is `level` or less strict.
     pub(super) fn reaches(&self, level: Verdict) -> Bit {
         match level {
             Verdict::Allow => self.allows,
-            Verdict::Approval => self.allows_or_asks,
+            Verdict::Approval => self.allows_if_approved,
             Verdict::Deny => Bit::TRUE,
         }
     }
 }
 
-/// What Cedar makes of a request, with `context.approved` fixed.
+/// The symbolic form of Cedar's response.
 struct Response {
     allows: Bit,
     errors: Bit,
-    forbid_fires: Bit,
+    forbid_matches: Bit,
 }
 
-type Request = (Action, Place, bool);
+/// The parts of a request that are fixed when a rule is compiled.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Request {
+    action: Action,
+    target: Target,
+    approved: bool,
+}
 
 pub(super) struct Encoder {
     pub circuit: Circuit,
     schema: CompiledSchema,
-    /// The caller and the context, which are the same whatever the action.
+    /// The variables for the caller and the context, which are the same for every action.
     pub symbols: SymEnv,
-    /// Whether a rule matches and whether it errors, by its text, which both policies mostly share.
+    /// Whether a rule matches and whether it fails, cached by its text. The two policies share most of their rules.
     rules: HashMap<(String, Request), (Bit, Bit)>,
 }
 
-type Failed = Box<dyn std::error::Error>;
+type AnyError = Box<dyn std::error::Error>;
 
-fn broken(error: Failed) -> Error {
+fn cannot_prepare(error: AnyError) -> Error {
     Error::new(format!("cannot prepare the policies for the solver: {error}"))
 }
 
 impl Encoder {
     pub(super) fn new() -> Result<Self, Error> {
-        let build = || -> Result<Self, Failed> {
-            let schema = CompiledSchema::new(&Schema::from_cedarschema_str(load::SCHEMA)?.0)?;
-            let symbols = schema.sym_env(&environment(Action::Call)?)?;
+        let build = || -> Result<Self, AnyError> {
+            let schema = CompiledSchema::new(&Schema::from_cedarschema_str(SCHEMA)?.0)?;
             Ok(Self {
                 circuit: Circuit::new(),
+                symbols: schema.sym_env(&environment(Action::Call)?)?,
                 schema,
-                symbols,
                 rules: HashMap::new(),
             })
         };
-        build().map_err(broken)
+        build().map_err(cannot_prepare)
     }
 
-    /// Mirrors `Policy::rule`.
-    pub(super) fn ruling(&mut self, policy: &Policy, action: Action, place: Place) -> Result<Ruling, Error> {
-        let plain = self.response(policy, (action, place, false))?;
-        let approved = self.response(policy, (action, place, true))?;
+    /// This must agree with `Policy::decide_uncached` and `Ruling::forbids`.
+    pub(super) fn ruling(&mut self, policy: &Policy, action: Action, target: Target) -> Result<Ruling, Error> {
+        let unapproved = self.response(
+            policy,
+            Request {
+                action,
+                target,
+                approved: false,
+            },
+        )?;
+        let approved = self.response(
+            policy,
+            Request {
+                action,
+                target,
+                approved: true,
+            },
+        )?;
         let circuit = &mut self.circuit;
-        let approvable = circuit.and(!plain.errors, approved.allows);
-        let objects_anyway = circuit.or(approved.errors, approved.forbid_fires);
-        let names_a_rule = circuit.choose(approved.allows, plain.forbid_fires, objects_anyway);
-        let objects = circuit.or(plain.errors, names_a_rule);
+        let approvable = circuit.and(!unapproved.errors, approved.allows);
+        let forbids_if_approved = circuit.or(approved.errors, approved.forbid_matches);
+        let names_a_rule = circuit.choose(approved.allows, unapproved.forbid_matches, forbids_if_approved);
+        let is_forbidden = circuit.or(unapproved.errors, names_a_rule);
         Ok(Ruling {
-            allows: plain.allows,
-            allows_or_asks: circuit.or(plain.allows, approvable),
-            forbids: circuit.and(!plain.allows, objects),
+            allows: unapproved.allows,
+            allows_if_approved: circuit.or(unapproved.allows, approvable),
+            forbids: circuit.and(!unapproved.allows, is_forbidden),
         })
     }
 
     fn response(&mut self, policy: &Policy, request: Request) -> Result<Response, Error> {
-        // The set's own order changes from run to run, and the examples would with it.
+        // The set's own order changes from run to run, and the examples would change with it.
         let mut rules: Vec<_> = policy.set.policies().map(|rule| (rule.to_string(), rule)).collect();
         rules.sort_by(|a, b| a.0.cmp(&b.0));
         let mut permits = Vec::new();
         let mut forbids = Vec::new();
         let mut errors = Vec::new();
         for (text, rule) in rules {
-            let (action, place, approved) = request;
-            let request = (action, place, approved && text.contains("context"));
+            // A rule that does not read the context compiles the same with and without an approval.
+            let request = Request {
+                approved: request.approved && text.contains("context"),
+                ..request
+            };
             let key = (text, request);
             let (matches, fails) = match self.rules.get(&key) {
-                Some(known) => *known,
+                Some(cached) => *cached,
                 None => self.compile(rule, request).map_err(|error| {
-                    Error::new(format!(
-                        "the solver cannot take the rule '{}': {error}",
-                        name_of(policy, rule)
-                    ))
+                    let name = policy.rule_with_id(rule.id()).map_or("", |rule| &rule.label.id);
+                    Error::new(format!("the solver cannot take the rule '{name}': {error}"))
                 })?,
             };
             self.rules.insert(key, (matches, fails));
-            if rule.effect() == Effect::Permit {
-                &mut permits
-            } else {
-                &mut forbids
+            match rule.effect() {
+                Effect::Permit => permits.push(matches),
+                Effect::Forbid => forbids.push(matches),
             }
-            .push(matches);
             errors.push(fails);
         }
-        let [permitted, forbid_fires, errors] = [permits, forbids, errors].map(|bits| self.circuit.any(bits));
+        let [permitted, forbid_matches, errors] = [permits, forbids, errors].map(|bits| self.circuit.any(bits));
         Ok(Response {
-            allows: self.circuit.all([permitted, !forbid_fires, !errors]),
+            allows: self.circuit.all([permitted, !forbid_matches, !errors]),
             errors,
-            forbid_fires,
+            forbid_matches,
         })
     }
 
-    /// A Cedar condition on the caller and the context.
+    /// Compiles a Cedar condition on the caller and the context.
     pub(super) fn condition(&mut self, text: &str) -> Result<Bit, Error> {
         let rule = format!("permit (principal, action, resource) when {{ {text} }};");
-        let rule = cedar_policy::Policy::parse(None, rule).map_err(|error| broken(error.into()))?;
+        let rule = cedar_policy::Policy::parse(None, rule).map_err(|error| cannot_prepare(error.into()))?;
         Ok(self
-            .compile(&rule, (Action::Call, Place::Own, false))
-            .map_err(broken)?
+            .compile(
+                &rule,
+                Request {
+                    action: Action::Call,
+                    target: Target::Resource,
+                    approved: false,
+                },
+            )
+            .map_err(cannot_prepare)?
             .0)
     }
 
     fn compile(
         &mut self,
         rule: &cedar_policy::Policy,
-        (action, place, approved): Request,
-    ) -> Result<(Bit, Bit), Failed> {
+        Request {
+            action,
+            target,
+            approved,
+        }: Request,
+    ) -> Result<(Bit, Bit), AnyError> {
         let environment = environment(action)?;
         let mut symbols = self.schema.sym_env(&environment)?;
         let request = &mut symbols.request;
-        if place == Place::Above {
+        if target == Target::FolderAbove {
             request.resource = TermVar {
                 id: FOLDER_ABOVE.into(),
                 ty: request.resource.type_of(),
@@ -176,60 +206,39 @@ impl Encoder {
             (name.clone(), value)
         }));
         let compiled = CompiledPolicy::compile_with_custom_symenv(rule, &environment, self.schema.schema(), symbols)?;
-        // The last assertion is the counterexample. Those before it keep a hierarchy well formed, and ours is flat.
+        // The last assertion is the counterexample. The others constrain the entity hierarchy, and ours is flat.
         let last = |asserts: WellFormedAsserts| asserts.asserts().last().cloned().ok_or("the compiler gave no term");
-        let (matches, fails): (Term, Term) = (
-            last(never_matches_asserts(&compiled))?,
-            last(never_errors_asserts(&compiled))?,
-        );
+        let matches = last(never_matches_asserts(&compiled))?;
+        let fails = last(never_errors_asserts(&compiled))?;
         let mut translator = Translator::new(&mut self.circuit);
         Ok((translator.bit(&matches), translator.bit(&fails)))
     }
 }
 
-fn environment(action: Action) -> Result<RequestEnv, Failed> {
-    let resource = match action {
-        Action::Call => "Tool",
-        Action::Execute | Action::Connect => "Command",
-        _ => "Entry",
-    };
+fn environment(action: Action) -> Result<RequestEnv, AnyError> {
     Ok(RequestEnv::new(
         "Agent".parse()?,
         format!("Action::{:?}", action.name()).parse()?,
-        resource.parse()?,
+        action.resource_type().parse()?,
     ))
 }
 
-fn name_of<'a>(policy: &'a Policy, rule: &cedar_policy::Policy) -> &'a str {
-    policy.rules.get(rule.id()).map_or("", |rule| &rule.id)
-}
-
-/// The compiler takes every entity to exist. The gateway gives Cedar only the resource, so that
-/// `Entry::"/a".name` is an error there, and a proof would be about another policy.
+/// The symbolic compiler assumes that every entity exists. The gateway gives Cedar only the resource, so
+/// `Entry::"/a".name` is an error there, and a proof about such a rule would be unsound. Returns the reason if so.
 pub(super) fn reads_other_entities(policy: &Policy) -> Option<String> {
     let is_literal = |node: &Value| node["type"] == "Entry" || node["type"] == "Command";
     let reads_literal = |node: &Value| {
         [".", "has"]
             .iter()
-            .any(|read| nodes(&node[read]["left"]).any(is_literal))
+            .any(|read| json_nodes(&node[read]["left"]).any(is_literal))
     };
-    let rule = policy
-        .set
-        .policies()
-        .find(|rule| rule.to_json().map_or(true, |json| nodes(&json).any(reads_literal)))?;
+    let rule = policy.rules.iter().find(|rule| {
+        rule.cedar
+            .to_json()
+            .map_or(true, |json| json_nodes(&json).any(reads_literal))
+    })?;
     Some(format!(
         "the rule '{}' reads an attribute of an entity that it names. Read those of `resource` instead",
-        name_of(policy, rule)
+        rule.label.id
     ))
-}
-
-/// A JSON value and all that is in it.
-pub(super) fn nodes(top: &Value) -> impl Iterator<Item = &Value> {
-    let mut pending = vec![top];
-    std::iter::from_fn(move || {
-        let node = pending.pop()?;
-        pending.extend(node.as_array().into_iter().flatten());
-        pending.extend(node.as_object().into_iter().flat_map(|fields| fields.values()));
-        Some(node)
-    })
 }

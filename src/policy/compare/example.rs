@@ -1,16 +1,15 @@
-//! A request that two policies treat differently, as the gateway's own code confirms.
+//! Confirms with the real engine that two policies treat a request differently, and simplifies that request.
 
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::search::Question;
-use super::{Comparison, Direction};
+use super::setting::Direction;
 use crate::base::caller::Caller;
 use crate::policy::{Action, Policy, Resource, Verdict};
 
-const DAY: i64 = 24 * 60 * 60 * 1000;
+const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
 #[derive(Serialize)]
 pub(crate) struct Example {
@@ -18,7 +17,7 @@ pub(crate) struct Example {
     pub groups: Vec<String>,
     pub transport: &'static str,
     pub peer: Option<IpAddr>,
-    /// `None` if it is so now.
+    /// `None` if the policies differ at the present time.
     pub time: Option<Timestamp>,
     pub undoable: bool,
     pub action: Action,
@@ -38,23 +37,26 @@ pub(crate) struct Side {
     pub resource: Resource,
 }
 
-pub(super) struct Trial<'a> {
-    pub comparison: &'a Comparison<'a>,
-    pub question: &'a Question,
+/// A request that the solver proposed, to be tried on the real engine.
+pub(super) struct Candidate<'a> {
+    pub old: &'a Policy,
+    pub new: &'a Policy,
+    pub direction: Direction,
+    pub action: Action,
     pub resource: Resource,
 }
 
-impl Trial<'_> {
-    /// `None` unless the policies do differ so. Whatever of the solver's caller makes no difference is left out.
-    pub(super) fn example(&self, mut caller: Caller, mut time: Timestamp) -> Option<Example> {
+impl Candidate<'_> {
+    /// Returns `None` unless the policies really differ on it. Each part of `caller` that makes no difference is
+    /// replaced by that of `usual`.
+    pub(super) fn confirm(self, mut caller: Caller, time: Timestamp, usual: &Caller) -> Option<Example> {
         self.sides(&caller, time)?;
-        let usual = &self.comparison.setting.caller;
         let now = Timestamp::now();
         let holds_now = self.sides(&caller, now).is_some();
-        time = if holds_now {
+        let time = if holds_now {
             now
         } else {
-            self.nearer(&caller, time, now)
+            self.nearest_time(&caller, time, now)
         };
 
         let groups = caller.groups.clone();
@@ -67,46 +69,35 @@ impl Trial<'_> {
         };
         simplify(&|caller| caller.undoable = true);
         simplify(&|caller| caller.agent.clone_from(&usual.agent));
-        groups
-            .iter()
-            .for_each(|group| simplify(&|caller| caller.groups.retain(|other| other != group)));
+        for group in &groups {
+            simplify(&|caller| caller.groups.retain(|other| other != group));
+        }
         simplify(&|caller| caller.groups.clone_from(&usual.groups));
-        // An address set aside for examples. A server that listens always knows its peer.
+        // 192.0.2.1 is reserved for documentation. A network transport always has a peer address.
         simplify(&|caller| (caller.transport, caller.peer) = ("http", Some([192, 0, 2, 1].into())));
         simplify(&|caller| caller.transport = "http");
         simplify(&|caller| (caller.transport, caller.peer) = (usual.transport, usual.peer));
 
         let (old, new) = self.sides(&caller, time)?;
-        let Caller {
-            agent,
-            groups,
-            transport,
-            peer,
-            undoable,
-            ..
-        } = caller;
-        let action = self.question.action;
-        let resource = self.resource.clone();
-        let time = (!holds_now).then_some(time);
         Some(Example {
-            agent,
-            groups,
-            transport,
-            peer,
-            time,
-            undoable,
-            action,
-            resource,
+            agent: caller.agent,
+            groups: caller.groups,
+            transport: caller.transport,
+            peer: caller.peer,
+            time: (!holds_now).then_some(time),
+            undoable: caller.undoable,
+            action: self.action,
+            resource: self.resource,
             old,
             new,
         })
     }
 
-    /// The solver's time may be millennia off. Halving the gap ends at a moment where the verdict turns.
-    fn nearer(&self, caller: &Caller, mut differs: Timestamp, mut agrees: Timestamp) -> Timestamp {
-        // A rule about the hour holds tomorrow too.
-        let days = (agrees.as_millisecond() - differs.as_millisecond()).div_euclid(DAY) + 1;
-        let next = Timestamp::from_millisecond(differs.as_millisecond() + days * DAY).ok();
+    /// The solver's time may be thousands of years away. This bisects towards a moment at which the verdict changes.
+    fn nearest_time(&self, caller: &Caller, mut differs: Timestamp, mut agrees: Timestamp) -> Timestamp {
+        // For a rule about the time of day, the same time within the next day is enough.
+        let days = (agrees.as_millisecond() - differs.as_millisecond()).div_euclid(DAY_MILLIS) + 1;
+        let next = Timestamp::from_millisecond(differs.as_millisecond() + days * DAY_MILLIS).ok();
         differs = next
             .filter(|next| self.sides(caller, *next).is_some())
             .unwrap_or(differs);
@@ -115,37 +106,29 @@ impl Trial<'_> {
             let Ok(middle) = Timestamp::from_millisecond(middle) else {
                 break;
             };
-            *if self.sides(caller, middle).is_some() {
-                &mut differs
-            } else {
-                &mut agrees
-            } = middle;
+            match self.sides(caller, middle) {
+                Some(_) => differs = middle,
+                None => agrees = middle,
+            }
         }
         differs
     }
 
+    /// The decisions of the old and the new policy, if they differ in the direction that is sought.
     fn sides(&self, caller: &Caller, time: Timestamp) -> Option<(Side, Side)> {
         let side = |policy: &Policy| {
-            let step = policy.strictest_step(
-                &policy.decision_cache(caller, time),
-                self.question.action,
-                &self.resource,
-            );
-            let ruling = step.ruling;
-            let action = step.action;
-            let resource = step.resource;
-            let rules = ruling.rules.iter().map(|rule| rule.id.clone()).collect();
+            let step = policy.strictest_step(&policy.decision_cache(caller, time), self.action, &self.resource);
             Side {
-                verdict: ruling.verdict,
-                rules,
-                errored: ruling.errored,
-                action,
-                resource,
+                verdict: step.ruling.verdict,
+                rules: step.ruling.rules.iter().map(|rule| rule.id.clone()).collect(),
+                errored: step.ruling.errored,
+                action: step.action,
+                resource: step.resource,
             }
         };
-        let old = side(self.comparison.old);
-        let new = side(self.comparison.new);
-        let differs = match self.question.direction {
+        let old = side(self.old);
+        let new = side(self.new);
+        let differs = match self.direction {
             Direction::Wider => new.verdict < old.verdict,
             Direction::Narrower => new.verdict > old.verdict,
         };

@@ -2,7 +2,9 @@
 
 #![expect(clippy::indexing_slicing, reason = "a position is at most the pattern's length")]
 
-/// `None` is a wildcard, and no two are adjacent.
+use cedar_policy_core::ast::PatternElem;
+
+/// Each `None` is a wildcard. No two wildcards are adjacent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Glob(Vec<Option<char>>);
 
@@ -10,17 +12,24 @@ pub(super) struct Glob(Vec<Option<char>>);
 pub(super) type Position = Option<u32>;
 
 impl Glob {
-    pub(super) fn new(parts: impl IntoIterator<Item = Option<char>>) -> Self {
+    fn new(parts: impl IntoIterator<Item = Option<char>>) -> Self {
         let mut parts = Vec::from_iter(parts);
         parts.dedup_by(|a, b| a.is_none() && b.is_none());
         Self(parts)
+    }
+
+    pub(super) fn from_cedar<'a>(pattern: impl Iterator<Item = &'a PatternElem>) -> Self {
+        Self::new(pattern.map(|part| match part {
+            PatternElem::Char(c) => Some(*c),
+            PatternElem::Wildcard => None,
+        }))
     }
 
     pub(super) fn exactly(text: &str) -> Self {
         Self::new(text.chars().map(Some))
     }
 
-    /// `start` as it is, and then `pattern`, in which `*` is a wildcard.
+    /// Matches `start` literally and then `pattern`, in which `*` is a wildcard.
     pub(super) fn after(start: &str, pattern: &str) -> Self {
         Self::new(
             start
@@ -34,7 +43,7 @@ impl Glob {
         self.0.iter().flatten().copied()
     }
 
-    /// What comes before any wildcard.
+    /// The text before the first wildcard.
     pub(super) fn prefix(&self) -> String {
         self.0.iter().map_while(|part| *part).collect()
     }
@@ -49,7 +58,7 @@ impl Glob {
     }
 
     pub(super) fn start(&self) -> Position {
-        self.settle(0)
+        self.skip_wildcard(0)
     }
 
     pub(super) fn read(&self, from: Position, text: &str) -> Position {
@@ -60,7 +69,7 @@ impl Glob {
         at == Some(self.0.len() as u32)
     }
 
-    /// Whether the answer will not be `wanted`, whatever follows.
+    /// Whether the result of the match cannot be `wanted`, whatever text follows.
     pub(super) fn rules_out(&self, at: Position, wanted: bool) -> bool {
         if wanted {
             at.is_none()
@@ -69,15 +78,15 @@ impl Glob {
         }
     }
 
-    fn settle(&self, at: usize) -> Position {
+    fn skip_wildcard(&self, at: usize) -> Position {
         Some((at + usize::from(self.0.get(at) == Some(&None))) as u32)
     }
 
-    /// Past a wildcard, nothing before it matters. On a mismatch, keep the longest overlap since then.
+    /// On a mismatch, it falls back to the longest overlap since the last wildcard, as Knuth-Morris-Pratt does.
     fn step(&self, at: usize, c: char) -> Position {
         let parts = &self.0;
         if parts.get(at) == Some(&Some(c)) {
-            return self.settle(at + 1);
+            return self.skip_wildcard(at + 1);
         }
         let start = parts[..at].iter().rposition(Option::is_none)? + 1;
         let overlaps = |last: &usize| parts[*last] == Some(c) && parts[..at].ends_with(&parts[start..*last]);
@@ -87,7 +96,7 @@ impl Glob {
 
 #[cfg(test)]
 mod tests {
-    use cedar_policy_core::ast::{Pattern, PatternElem};
+    use cedar_policy_core::ast::Pattern;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

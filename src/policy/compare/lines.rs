@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
+use super::check::{Attribute, Constraint};
 use super::glob::Glob;
-use super::sample::{Attribute, Wish};
-use super::spelling::{Found, text};
+use super::strings::{Found, text};
 use crate::policy::CommandLine;
 
 /// Shapes of a line that needs a shell.
@@ -14,13 +14,24 @@ const SHELL_LINES: [&str; 9] = [
 /// What may follow a program and its first argument without changing them.
 const TAILS: [&str; 4] = ["", " *", " '*'", "*"];
 
-pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: Instant) -> Found<CommandLine> {
+pub(super) fn find(
+    constraints: &[Constraint],
+    parse: fn(&str) -> CommandLine,
+    deadline: Instant,
+) -> Found<CommandLine> {
     let on = |attribute| -> Vec<(Glob, bool)> {
-        let about = wishes.iter().filter(|(check, _)| check.attribute == attribute);
-        about.map(|(check, wanted)| (check.glob.clone(), *wanted)).collect()
+        constraints
+            .iter()
+            .filter(|(check, _)| check.attribute == attribute)
+            .map(|(check, wanted)| (check.glob.clone(), *wanted))
+            .collect()
     };
     let confirmed = |line: &str| {
-        let fits = |parsed: &CommandLine| wishes.iter().all(|(check, wanted)| check.on_line(parsed) == *wanted);
+        let fits = |parsed: &CommandLine| {
+            constraints
+                .iter()
+                .all(|(check, wanted)| check.on_line(parsed) == *wanted)
+        };
         Some(parse(line)).filter(|parsed| !line.is_empty() && fits(parsed))
     };
     if let Some(plain) = confirmed("ls") {
@@ -46,18 +57,18 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
         let mut on_argument = on(Attribute::FirstArg);
         on_program.extend(["", "*/*", "*=*"].map(|never| (Glob::after("", never), false)));
         for (glob, _) in on_line.iter().filter(|(_, wanted)| *wanted) {
-            let words = leading_words(&glob.prefix());
-            [&mut on_program, &mut on_argument]
-                .into_iter()
-                .zip(words)
-                .for_each(|(on, word)| on.push((word, true)));
+            let mut words = leading_words(&glob.prefix()).into_iter();
+            on_program.extend(words.next().map(|word| (word, true)));
+            on_argument.extend(words.next().map(|word| (word, true)));
         }
-        // Such as `cd`, which only a shell can run.
+        // Only a shell can run a built-in such as `cd`.
         let is_shell_word = only_match(&on_program).is_some_and(|program| parse(&quoted(&program)).shell);
         match (text(&on_program, deadline), text(&on_argument, deadline)) {
             _ if is_shell_word => {}
             (Found::No, _) | (_, Found::No) => {}
-            (Found::Yes(program), Found::Yes(argument)) => (shapes, is_possible) = (direct(&program, &argument), true),
+            (Found::Yes(program), Found::Yes(argument)) => {
+                (shapes, is_possible) = (shapes_without_shell(&program, &argument), true)
+            }
             _ => is_possible = true,
         }
     }
@@ -79,14 +90,14 @@ pub(super) fn find(wishes: &[Wish], parse: fn(&str) -> CommandLine, deadline: In
         .map_or(Found::Unknown, Found::Yes)
 }
 
-fn only_match(wishes: &[(Glob, bool)]) -> Option<String> {
-    wishes
+fn only_match(constraints: &[(Glob, bool)]) -> Option<String> {
+    constraints
         .iter()
         .filter(|(_, wanted)| *wanted)
         .find_map(|(glob, _)| glob.only_match())
 }
 
-/// What the first words must be like, in a line that starts so and runs without a shell.
+/// Patterns for the first words of a line that begins with `start` and runs without a shell.
 fn leading_words(mut start: &str) -> Vec<Glob> {
     let mut words = Vec::new();
     loop {
@@ -101,9 +112,9 @@ fn leading_words(mut start: &str) -> Vec<Glob> {
     }
 }
 
-/// Shapes of a line with these words, the plainest first.
-fn direct(program: &str, argument: &str) -> Vec<Glob> {
-    let spellings = |word: &str| {
+/// Shapes of a line with these words, the simplest first.
+fn shapes_without_shell(program: &str, argument: &str) -> Vec<Glob> {
+    let quotings = |word: &str| {
         [
             word.to_owned(),
             quoted(word),
@@ -111,8 +122,8 @@ fn direct(program: &str, argument: &str) -> Vec<Glob> {
         ]
     };
     let mut shapes = Vec::new();
-    for program in spellings(program) {
-        for argument in spellings(argument) {
+    for program in quotings(program) {
+        for argument in quotings(argument) {
             let head = format!("{program} {argument}");
             shapes.extend(TAILS.map(|tail| Glob::after(head.trim_end_matches(' '), tail)));
         }

@@ -1,10 +1,11 @@
 //! Finds an entry whose attributes pass given checks, or proves that there is none.
 //!
-//! It spells out absolute paths, and feeds each check the part that `Entry` would make its attribute of.
+//! It builds absolute paths one character at a time, and feeds each check the characters that `Entry` would put into
+//! its attribute.
 
 #![expect(
     clippy::indexing_slicing,
-    reason = "a state has one position for each wish, and groups are ranges of those"
+    reason = "a state has one position for each constraint, and groups are ranges of those"
 )]
 
 use std::collections::BTreeSet;
@@ -12,66 +13,62 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
 
+use super::check::{Attribute, Constraint};
 use super::glob::Position;
-use super::sample::{Attribute, Wish};
-use super::spelling::{self, Found, Letter};
+use super::strings::{self, Found, Letter};
 use crate::policy::{Entry, Kind};
 
 /// Marks where the root ends. No path holds a NUL.
 const END_OF_ROOT: &str = "\0/";
-const KINDS: [(Kind, &str); 3] = [
-    (Kind::File, "file"),
-    (Kind::Directory, "directory"),
-    (Kind::Symlink, "symlink"),
-];
 
 #[derive(Default)]
-pub(super) struct Wishes<'a> {
-    pub own: Vec<Wish<'a>>,
+pub(super) struct Constraints<'a> {
+    pub own: Vec<Constraint<'a>>,
     /// Some folder above the entry meets all of these.
-    pub above: Vec<Wish<'a>>,
+    pub above: Vec<Constraint<'a>>,
     /// No folder above it meets all of any one of these.
-    pub not_above: Vec<Vec<Wish<'a>>>,
+    pub not_above: Vec<Vec<Constraint<'a>>>,
 }
 
-pub(super) fn find(wishes: &Wishes, roots: &[String], deadline: Instant) -> Found<Entry> {
-    let all: Vec<Wish> = [&wishes.own, &wishes.above]
+pub(super) fn find(constraints: &Constraints, roots: &[String], deadline: Instant) -> Found<Entry> {
+    let all: Vec<Constraint> = [&constraints.own, &constraints.above]
         .into_iter()
-        .chain(&wishes.not_above)
+        .chain(&constraints.not_above)
         .flatten()
         .copied()
         .collect();
     let mut end = 0;
-    let mut group = |wishes: &Vec<Wish>| {
-        end += wishes.len();
-        end - wishes.len()..end
+    let mut range_of = |group: &Vec<Constraint>| {
+        end += group.len();
+        end - group.len()..end
     };
-    let own = group(&wishes.own);
-    let above = group(&wishes.above);
-    let speller = Speller {
+    let automaton = PathAutomaton {
         all: &all,
-        own,
-        above,
-        not_above: wishes.not_above.iter().map(group).collect(),
+        own: range_of(&constraints.own),
+        above: range_of(&constraints.above),
+        not_above: constraints.not_above.iter().map(range_of).collect(),
     };
 
-    let spelled = all.iter().filter(|wish| wish.0.attribute != Attribute::Kind);
+    let on_text = all
+        .iter()
+        .filter(|constraint| constraint.0.attribute != Attribute::Kind);
     // A dot is special whether or not a pattern names it.
-    let named: BTreeSet<char> = spelled.flat_map(|wish| wish.0.glob.characters()).chain(['.']).collect();
-    let view = |wish: &Wish| match wish.0.attribute {
+    let named: BTreeSet<char> = on_text
+        .flat_map(|constraint| constraint.0.glob.characters())
+        .chain(['.'])
+        .collect();
+    let case_form = |constraint: &Constraint| match constraint.0.attribute {
         Attribute::Kind => None,
-        Attribute::Extension | Attribute::Folded => Some(wish.0.attribute),
+        Attribute::Extension | Attribute::Folded => Some(constraint.0.attribute),
         _ => Some(Attribute::Path),
     };
-    let mixes_cases = all.iter().filter_map(view).collect::<BTreeSet<_>>().len() > 1;
+    let mixes_cases = all.iter().filter_map(case_form).collect::<BTreeSet<_>>().len() > 1;
     let letters = |is_thorough: bool| -> Vec<Letter> {
-        let mut letters = spelling::alphabet(&named);
-        letters.extend(spelling::other_cases(&named).filter(|_| mixes_cases));
-        letters.extend(if is_thorough {
-            spelling::oddities(&named)
-        } else {
-            Vec::new()
-        });
+        let mut letters = strings::alphabet(&named);
+        letters.extend(strings::other_cases(&named).filter(|_| mixes_cases));
+        if is_thorough {
+            letters.extend(strings::folding_edge_cases(&named));
+        }
         let mut seen = BTreeSet::from(["/".to_owned(), "\0".to_owned()]);
         letters
             .into_iter()
@@ -80,23 +77,18 @@ pub(super) fn find(wishes: &Wishes, roots: &[String], deadline: Instant) -> Foun
             .collect()
     };
 
-    // The plainest example first. Only the last try has to cover everything.
-    let tries = roots
+    // The attempts that give the simplest example come first. Only the last one has to cover every path.
+    let attempts = roots
         .iter()
         .map(|root| (Some(root.as_str()), false))
         .chain([(None, false)]);
-    let mut verdict = Found::No;
-    for (root, is_thorough) in tries.chain(mixes_cases.then_some((None, true))) {
+    let mut result = Found::No;
+    for (root, is_thorough) in attempts.chain(mixes_cases.then_some((None, true))) {
         let letters = letters(is_thorough);
-        let mut kinds: Vec<_> = KINDS.into_iter().filter(|(_, name)| speller.may_be(name)).collect();
-        // To every other check, a link is a file.
-        if kinds.first().is_some_and(|(kind, _)| *kind == Kind::File) {
-            kinds.retain(|(kind, _)| *kind != Kind::Symlink);
-        }
-        for (kind, name) in kinds {
-            match speller.spell(root, &letters, name, deadline) {
+        for kind in Kind::ALL.into_iter().filter(|kind| automaton.must_try(*kind)) {
+            match automaton.shortest_path(root, &letters, kind.attribute(), deadline) {
                 Found::Yes(text) => return Found::Yes(entry(&text, kind)),
-                Found::Unknown => verdict = Found::Unknown,
+                Found::Unknown => result = Found::Unknown,
                 Found::No => {}
             }
         }
@@ -105,7 +97,7 @@ pub(super) fn find(wishes: &Wishes, roots: &[String], deadline: Instant) -> Foun
     if mixes_cases && !named.iter().all(char::is_ascii) {
         Found::Unknown
     } else {
-        verdict
+        result
     }
 }
 
@@ -124,13 +116,13 @@ struct State {
     in_root: bool,
     component: Component,
     in_extension: bool,
-    /// A folder so far has met the wishes for one above.
+    /// Some folder in the text so far meets the constraints on a folder above.
     has_above: bool,
-    /// The text so far is a folder that meets every wish.
+    /// The text so far is a folder that meets every constraint.
     is_wanted_folder: bool,
 }
 
-/// The last component so far. Only a name may end.
+/// The last component so far. A path or a folder can end only after a `Name`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Component {
     Empty,
@@ -141,22 +133,28 @@ enum Component {
     Closed,
 }
 
-struct Speller<'a> {
-    all: &'a [Wish<'a>],
+/// Runs the patterns of all the constraints at once. The ranges are indices into `all`.
+struct PathAutomaton<'a> {
+    all: &'a [Constraint<'a>],
     own: Range<usize>,
     above: Range<usize>,
     not_above: Vec<Range<usize>>,
 }
 
-impl Speller<'_> {
-    fn may_be(&self, kind: &str) -> bool {
-        let mut on_kind = self.all[self.own.clone()]
-            .iter()
-            .filter(|(check, _)| check.attribute == Attribute::Kind);
-        on_kind.all(|(check, wanted)| check.glob.matches(kind) == *wanted)
+impl PathAutomaton<'_> {
+    /// Only a check on `kind` can tell a link from a file, so a link is tried only if a file is ruled out.
+    fn must_try(&self, kind: Kind) -> bool {
+        self.may_be(kind) && !(kind == Kind::Symlink && self.may_be(Kind::File))
     }
 
-    fn spell(&self, root: Option<&str>, letters: &[Letter], kind: &str, deadline: Instant) -> Found<String> {
+    fn may_be(&self, kind: Kind) -> bool {
+        self.all[self.own.clone()]
+            .iter()
+            .filter(|(check, _)| check.attribute == Attribute::Kind)
+            .all(|(check, wanted)| check.glob.matches(kind.attribute()) == *wanted)
+    }
+
+    fn shortest_path(&self, root: Option<&str>, letters: &[Letter], kind: &str, deadline: Instant) -> Found<String> {
         let moves = |state: &State| {
             if state.component == Component::Closed {
                 return Vec::new();
@@ -173,14 +171,14 @@ impl Speller<'_> {
             } else if state.component == Component::Name {
                 moves.extend(self.slash(state).into_iter().map(|next| ("/", next)));
             }
-            moves.retain(|(_, next)| !self.is_hopeless(next));
+            moves.retain(|(_, next)| !self.is_dead(next));
             moves
         };
         let is_goal = |state: &State| match kind {
             "directory" => state.is_wanted_folder,
             _ => !state.in_root && state.component == Component::Name && self.is_wanted(state, kind),
         };
-        spelling::shortest(self.starts(root), moves, is_goal, deadline)
+        strings::shortest(self.starts(root), moves, is_goal, deadline)
     }
 
     fn starts(&self, root: Option<&str>) -> Vec<(String, State)> {
@@ -199,12 +197,9 @@ impl Speller<'_> {
             None => vec![top, ("/".into(), self.slash_in_root(blank))],
             Some("/") => vec![top],
             Some(root) => {
-                let read = |state, c| {
-                    if c == '/' {
-                        self.slash_in_root(state)
-                    } else {
-                        self.letter(&state, &Letter::new(c))
-                    }
+                let read = |state, c| match c {
+                    '/' => self.slash_in_root(state),
+                    _ => self.letter(&state, &Letter::new(c)),
                 };
                 vec![(
                     format!("{root}{END_OF_ROOT}"),
@@ -306,13 +301,10 @@ impl Speller<'_> {
     }
 
     fn restart(&self, state: &mut State, attribute: Attribute) {
-        for ((check, _), at) in self
-            .all
-            .iter()
-            .zip(&mut state.at)
-            .filter(|(wish, _)| wish.0.attribute == attribute)
-        {
-            *at = check.glob.start();
+        for ((check, _), at) in self.all.iter().zip(&mut state.at) {
+            if check.attribute == attribute {
+                *at = check.glob.start();
+            }
         }
     }
 
@@ -324,17 +316,14 @@ impl Speller<'_> {
         self.all[group.clone()]
             .iter()
             .zip(&state.at[group.clone()])
-            .all(|((check, wanted), at)| {
-                *wanted
-                    == if check.attribute == Attribute::Kind {
-                        check.glob.matches(kind)
-                    } else {
-                        check.glob.accepts(*at)
-                    }
+            .all(|((check, wanted), at)| match check.attribute {
+                Attribute::Kind => check.glob.matches(kind) == *wanted,
+                _ => check.glob.accepts(*at) == *wanted,
             })
     }
 
-    fn is_hopeless(&self, state: &State) -> bool {
+    /// Whether no text that follows can meet the constraints on the entry.
+    fn is_dead(&self, state: &State) -> bool {
         self.all[self.own.clone()]
             .iter()
             .zip(&state.at)

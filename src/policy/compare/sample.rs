@@ -1,92 +1,14 @@
-//! Tests on a resource, and real resources to try them on.
+//! Finds real resources on which given tests have given results.
 
 use std::time::Instant;
 
-use super::glob::Glob;
-use super::spelling::Found;
-use super::{Setting, lines, paths};
+use super::check::{Attribute, Check, Constraint, Test};
+use super::setting::Setting;
+use super::strings::Found;
+use super::{lines, paths};
 use crate::policy::{Action, Command, CommandLine, Entry, Resource};
 
-/// An entry's come first, in the order of [`Entry::ATTRIBUTES`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Attribute {
-    Root,
-    Path,
-    Name,
-    Extension,
-    Kind,
-    Absolute,
-    Folded,
-    Line,
-    Shell,
-    Program,
-    FirstArg,
-    Tool,
-}
-
-impl Attribute {
-    /// The name of an entity type stands for the id of such an entity.
-    pub(super) fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "root" => Self::Root,
-            "path" => Self::Path,
-            "name" => Self::Name,
-            "extension" => Self::Extension,
-            "kind" => Self::Kind,
-            "absolute" | "Entry" => Self::Absolute,
-            "folded" => Self::Folded,
-            "line" | "Command" => Self::Line,
-            "shell" => Self::Shell,
-            "program" => Self::Program,
-            "first_arg" => Self::FirstArg,
-            "Tool" => Self::Tool,
-            _ => return None,
-        })
-    }
-
-    fn is_of_entry(self) -> bool {
-        self <= Self::Folded
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Check {
-    pub attribute: Attribute,
-    pub glob: Glob,
-}
-
-/// A check, and how it is to come out.
-pub(super) type Wish<'a> = (&'a Check, bool);
-
-impl Check {
-    pub(super) fn on_entry(&self, entry: &Entry) -> bool {
-        entry
-            .values()
-            .get(self.attribute as usize)
-            .is_some_and(|value| self.glob.matches(value))
-    }
-
-    pub(super) fn on_line(&self, line: &CommandLine) -> bool {
-        self.glob.matches(match self.attribute {
-            Attribute::Shell if line.shell => "true",
-            Attribute::Shell => "false",
-            Attribute::Program => &line.program,
-            Attribute::FirstArg => &line.first_arg,
-            _ => &line.line,
-        })
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Test {
-    Own(Check),
-    /// On one folder above the resource, the same for all such tests.
-    Above(Check),
-    /// Whether any folder above the resource comes out so on each check.
-    AnyAbove(Vec<(Check, bool)>),
-}
-
-/// One resource of each type. A command runs in `entry`.
+/// One resource of each type. `entry` is also the working folder of the command.
 pub(super) struct Sample {
     pub entry: Entry,
     above: Option<Entry>,
@@ -95,9 +17,9 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// One on which each test comes out as it is paired.
+    /// Finds a sample on which each test has the result that it is paired with.
     pub(super) fn find(tests: &[(&Test, bool)], setting: &Setting, deadline: Instant) -> Found<Self> {
-        let mut on_entry = paths::Wishes::default();
+        let mut on_entry = paths::Constraints::default();
         let mut on_line = Vec::new();
         let mut on_tool = Vec::new();
         for &(test, wanted) in tests {
@@ -107,7 +29,7 @@ impl Sample {
                 Test::Own(check) => on_line.push((check, wanted)),
                 Test::Above(check) => on_entry.above.push((check, wanted)),
                 Test::AnyAbove(_) if wanted => return Found::Unknown,
-                Test::AnyAbove(checks) => on_entry.not_above.push(wishes(checks).collect()),
+                Test::AnyAbove(checks) => on_entry.not_above.push(constraints(checks).collect()),
             }
         }
         let Some(tool) = tool(&on_tool, &setting.tools) else {
@@ -138,7 +60,10 @@ impl Sample {
             Test::Own(check) if check.attribute == Attribute::Tool => check.glob.matches(&self.tool),
             Test::Own(check) => check.on_line(&self.line),
             Test::Above(check) => self.above.as_ref().is_some_and(|folder| check.on_entry(folder)),
-            Test::AnyAbove(checks) => self.entry.folders_above().any(|folder| meets(&folder, wishes(checks))),
+            Test::AnyAbove(checks) => self
+                .entry
+                .folders_above()
+                .any(|folder| meets(&folder, constraints(checks))),
         }
     }
 
@@ -153,18 +78,22 @@ impl Sample {
     }
 }
 
-fn wishes(checks: &[(Check, bool)]) -> impl Iterator<Item = Wish<'_>> {
+fn constraints(checks: &[(Check, bool)]) -> impl Iterator<Item = Constraint<'_>> {
     checks.iter().map(|(check, wanted)| (check, *wanted))
 }
 
-fn meets<'a>(folder: &Entry, mut wishes: impl Iterator<Item = Wish<'a>>) -> bool {
-    wishes.all(|(check, wanted)| check.on_entry(folder) == wanted)
+fn meets<'a>(folder: &Entry, mut constraints: impl Iterator<Item = Constraint<'a>>) -> bool {
+    constraints.all(|(check, wanted)| check.on_entry(folder) == wanted)
 }
 
-/// A tool is only ever compared with a name, so one name more than the rules have covers the rest.
-fn tool(wishes: &[Wish], served: &[String]) -> Option<String> {
-    let named = wishes.iter().map(|(check, _)| check.glob.prefix());
-    let others = (0..=wishes.len()).map(|number| format!("another_tool_{number}"));
-    let fits = |name: &String| wishes.iter().all(|(check, wanted)| check.glob.matches(name) == *wanted);
+/// A tool is only ever compared with whole names, so one name that no rule uses stands for all the others.
+fn tool(constraints: &[Constraint], served: &[String]) -> Option<String> {
+    let named = constraints.iter().map(|(check, _)| check.glob.prefix());
+    let others = (0..=constraints.len()).map(|number| format!("another_tool_{number}"));
+    let fits = |name: &String| {
+        constraints
+            .iter()
+            .all(|(check, wanted)| check.glob.matches(name) == *wanted)
+    };
     served.iter().cloned().chain(named).chain(others).find(fits)
 }

@@ -1,78 +1,115 @@
-//! Answers one question, by turns between the solver and real resources.
+//! Answers one question. It asks the solver for a model, looks for a real request that fits it, and feeds what it
+//! learns back to the solver.
 
 use std::collections::HashSet;
 use std::time::Instant;
 
-use super::circuit::{Bit, Input, Node, Values};
-use super::example::Trial;
-use super::sample::{Sample, Test};
-use super::solver::{Query, Reply};
-use super::spelling::Found;
-use super::translate::mentions_folder_above;
-use super::{Comparison, Direction, Example, Finding};
-use crate::base::failure::Error;
-use crate::policy::Action;
+use serde::Serialize;
 
-/// How many of the solver's answers may prove neither real nor impossible.
+use super::callers::Callers;
+use super::check::Test;
+use super::circuit::{Bit, Input, Node, Values};
+use super::encode::Encoder;
+use super::example::{Candidate, Example};
+use super::sample::Sample;
+use super::setting::{Direction, Setting};
+use super::solver::{Query, Reply};
+use super::strings::Found;
+use super::translate::mentions_folder_above;
+use crate::base::failure::Error;
+use crate::policy::{Action, Policy};
+
+/// The search gives up after this many models that it can neither realise nor prove impossible.
 const MAX_DEAD_ENDS: usize = 24;
 
 const NO_EXAMPLE: &str = "the solver sees a difference, but no real request was found that shows it";
-const NO_TIME: &str = "the time ran out. Allow more with --solver-timeout";
+const OUT_OF_TIME: &str = "the time ran out. Allow more with --solver-timeout";
 
 #[derive(Clone, Copy)]
 pub(super) struct Question {
     pub action: Action,
     pub direction: Direction,
-    /// True of a request that the looser policy treats better, unless a folder above it is in the way.
+    /// True for a request that gets a looser verdict from the looser policy, unless a folder above it blocks it.
     pub goal: Bit,
     /// Whether the looser policy lets a path lead through a folder.
     pub passable: Bit,
-    /// If the goal speaks of a folder above the resource: the input that says that there is one.
-    pub through: Option<Bit>,
+    /// The input that says that there is a folder above the resource, if the goal is about one.
+    pub has_folder_above: Option<Bit>,
 }
 
-/// What became of one answer of the solver.
-enum Outcome {
+/// Whether there is a request whose verdict changes in the given direction.
+#[derive(Serialize)]
+#[serde(tag = "answer", rename_all = "lowercase")]
+pub(crate) enum Finding {
+    No,
+    Yes { example: Box<Example> },
+    Undecided { reason: String },
+}
+
+/// The result of trying to realise one model.
+enum Attempt {
     Real(Box<Example>),
-    /// No resource has all of these inputs.
+    /// It is proved that no resource makes all of these inputs true.
     Impossible(Vec<Bit>),
-    /// None was found that has them.
+    /// No such resource was found, but there is no proof that none exists.
     DeadEnd(Vec<Bit>),
 }
 
-impl Comparison<'_> {
-    pub(super) fn search(&mut self, mut question: Question, deadline: Instant) -> Result<Finding, Error> {
+pub(super) struct Search<'a> {
+    pub old: &'a Policy,
+    pub new: &'a Policy,
+    pub setting: &'a Setting,
+    pub encoder: Encoder,
+    callers: Callers,
+    /// The facts about real resources that were proved so far, and whether each is about a folder above one.
+    lemmas: Vec<(Bit, bool)>,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(old: &'a Policy, new: &'a Policy, setting: &'a Setting) -> Result<Self, Error> {
+        let mut encoder = Encoder::new()?;
+        Ok(Self {
+            old,
+            new,
+            setting,
+            callers: Callers::new(&mut encoder, [old, new])?,
+            encoder,
+            lemmas: Vec::new(),
+        })
+    }
+
+    pub(super) fn answer(&mut self, mut question: Question, deadline: Instant) -> Result<Finding, Error> {
         let undecided = |reason: &str| Ok(Finding::Undecided { reason: reason.into() });
         let mut dead_ends = 0;
         while question.goal != Bit::FALSE && dead_ends < MAX_DEAD_ENDS {
-            // What is known of a folder above says nothing of a resource that has none.
-            let known = self
+            // A lemma about a folder above does not hold for a resource that has none.
+            let claims = self
                 .lemmas
                 .iter()
-                .filter(|(_, needs_folder)| question.through.is_some() || !needs_folder);
-            let claims = known.map(|(lemma, _)| *lemma).chain([question.goal, self.callers.info]);
-            let claim = self.encoder.circuit.all(claims);
+                .filter(|(_, needs_folder)| question.has_folder_above.is_some() || !needs_folder)
+                .map(|(lemma, _)| *lemma)
+                .chain([question.goal, self.callers.is_real]);
             let query = Query {
+                claim: self.encoder.circuit.all(claims),
                 circuit: &self.encoder.circuit,
                 symbols: &self.encoder.symbols,
-                claim,
                 watched: self.callers.bits().chain([question.passable]).collect(),
                 numbers: &self.callers.numbers,
             };
             let outcome = match query.ask(deadline)? {
                 Reply::Impossible => break,
-                Reply::OutOfTime => return undecided(NO_TIME),
+                Reply::OutOfTime => return undecided(OUT_OF_TIME),
                 Reply::Unknown => return undecided("the solver gave up"),
-                Reply::Possible(true_inputs, numbers) => self.follow(&mut question, true_inputs, &numbers, deadline),
+                Reply::Possible(true_inputs, numbers) => self.realise(&mut question, true_inputs, &numbers, deadline),
             };
             match outcome {
-                Outcome::Real(example) => return Ok(Finding::Yes { example }),
-                Outcome::Impossible(inputs) => {
+                Attempt::Real(example) => return Ok(Finding::Yes { example }),
+                Attempt::Impossible(inputs) => {
                     let needs_folder = inputs.iter().any(|bit| matches!(self.test(*bit), Some(Test::Above(_))));
                     self.lemmas.push((!self.encoder.circuit.all(inputs), needs_folder));
                 }
-                Outcome::DeadEnd(_) if Instant::now() > deadline => return undecided(NO_TIME),
-                Outcome::DeadEnd(inputs) => {
+                Attempt::DeadEnd(_) if Instant::now() > deadline => return undecided(OUT_OF_TIME),
+                Attempt::DeadEnd(inputs) => {
                     let tried = self.encoder.circuit.all(inputs);
                     question.goal = self.encoder.circuit.and(question.goal, !tried);
                     dead_ends += 1;
@@ -86,65 +123,68 @@ impl Comparison<'_> {
         }
     }
 
-    /// Starts from any resource, and takes on the solver's inputs one at a time, only where the goal
-    /// fails for want of one. That keeps examples plain, and what is learnt general.
-    fn follow(
+    /// Starts from any resource, and adds an input of the model as a constraint only when the goal fails without it.
+    /// That keeps examples simple and lemmas general.
+    fn realise(
         &mut self,
         question: &mut Question,
         mut model: HashSet<Bit>,
         numbers: &[u128],
         deadline: Instant,
-    ) -> Outcome {
-        let mut wanted = Vec::from_iter(question.through);
+    ) -> Attempt {
+        let mut wanted = Vec::from_iter(question.has_folder_above);
         loop {
             let sample = match self.sample(&wanted, deadline) {
                 Found::Yes(sample) => sample,
-                failed => return self.narrow_down(wanted, matches!(failed, Found::No), deadline),
+                failed => return self.minimise(wanted, matches!(failed, Found::No), deadline),
             };
             let circuit = &self.encoder.circuit;
-            let hoped = circuit.evaluate(|bit, _| model.contains(&bit));
+            let proposed = circuit.evaluate(|bit, _| model.contains(&bit));
             let real = circuit.evaluate(|bit, input| match input {
                 Input::Test(test) => sample.passes(test),
-                Input::Term(_) => hoped.of(bit),
+                Input::Term(_) => proposed.of(bit),
             });
             if !real.of(question.goal) {
-                let missing = circuit.blame(question.goal, &hoped, &real);
+                let missing = circuit.blame(question.goal, &proposed, &real);
                 if wanted.contains(&missing) || self.test(missing).is_none() {
-                    return Outcome::DeadEnd(wanted);
+                    return Attempt::DeadEnd(wanted);
                 }
                 wanted.push(missing);
                 continue;
             }
-            let trial = Trial {
-                comparison: self,
-                question,
+            let candidate = Candidate {
+                old: self.old,
+                new: self.new,
+                direction: question.direction,
+                action: question.action,
                 resource: sample.resource(question.action),
             };
             if let Some(example) = self
                 .callers
-                .read(&hoped, numbers)
-                .and_then(|(caller, time)| trial.example(caller, time))
+                .read(&proposed, numbers)
+                .and_then(|(caller, time)| candidate.confirm(caller, time, &self.setting.caller))
             {
-                return Outcome::Real(Box::new(example));
+                return Attempt::Real(Box::new(example));
             }
-            let Some((folder, conditions)) = self.obstacle(question, &sample, &hoped) else {
-                return Outcome::DeadEnd(circuit.reasons(question.goal, &real));
+            let Some((folder, conditions)) = self.blocking_folder(question, &sample, &proposed) else {
+                return Attempt::DeadEnd(circuit.reasons(question.goal, &real));
             };
             let circuit = &mut self.encoder.circuit;
-            let lies_below = circuit.input(Input::Test(folder));
+            let lies_below = circuit.test(folder);
             let is_blocked = circuit.all(conditions.into_iter().chain([lies_below]));
             question.goal = circuit.and(question.goal, !is_blocked);
             model.remove(&lies_below);
         }
     }
 
-    /// If the looser policy stops `sample` at a folder: the folders like it, and the callers for whom it does.
-    fn obstacle(&self, question: &Question, sample: &Sample, hoped: &Values) -> Option<(Test, Vec<Bit>)> {
+    /// Finds a folder above `sample` that the looser policy blocks. Returns a test for lying below such a folder, and
+    /// the conditions on the caller under which it blocks.
+    fn blocking_folder(&self, question: &Question, sample: &Sample, proposed: &Values) -> Option<(Test, Vec<Bit>)> {
         let circuit = &self.encoder.circuit;
         sample.entry.folders_above().find_map(|folder| {
             let values = circuit.evaluate(|bit, input| match input {
                 Input::Test(Test::Above(check)) => check.on_entry(&folder),
-                _ => hoped.of(bit),
+                _ => proposed.of(bit),
             });
             if values.of(question.passable) {
                 return None;
@@ -153,7 +193,7 @@ impl Comparison<'_> {
             let mut conditions = Vec::new();
             for reason in circuit.reasons(!question.passable, &values) {
                 match circuit.node(reason) {
-                    Node::Input(Input::Test(Test::Above(check))) => checks.push((check.clone(), reason.is_plain)),
+                    Node::Input(Input::Test(Test::Above(check))) => checks.push((check.clone(), reason.is_positive)),
                     Node::Input(Input::Term(term)) if !mentions_folder_above(term) => conditions.push(reason),
                     _ => return None,
                 }
@@ -162,8 +202,8 @@ impl Comparison<'_> {
         })
     }
 
-    /// Drops each input without which there is still no resource.
-    fn narrow_down(&self, mut wanted: Vec<Bit>, mut is_proved: bool, deadline: Instant) -> Outcome {
+    /// No resource was found for `wanted`. This drops each input that the failure does not depend on.
+    fn minimise(&self, mut wanted: Vec<Bit>, mut is_proved: bool, deadline: Instant) -> Attempt {
         for bit in wanted.clone() {
             let rest: Vec<Bit> = wanted.iter().copied().filter(|other| *other != bit).collect();
             match self.sample(&rest, deadline) {
@@ -173,25 +213,24 @@ impl Comparison<'_> {
             }
         }
         if is_proved {
-            Outcome::Impossible(wanted)
+            Attempt::Impossible(wanted)
         } else {
-            Outcome::DeadEnd(wanted)
+            Attempt::DeadEnd(wanted)
         }
     }
 
     fn sample(&self, wanted: &[Bit], deadline: Instant) -> Found<Sample> {
         let tests: Vec<_> = wanted
             .iter()
-            .filter_map(|bit| Some((self.test(*bit)?, bit.is_plain)))
+            .filter_map(|bit| Some((self.test(*bit)?, bit.is_positive)))
             .collect();
         Sample::find(&tests, self.setting, deadline)
     }
 
     fn test(&self, bit: Bit) -> Option<&Test> {
-        if let Node::Input(Input::Test(test)) = self.encoder.circuit.node(bit) {
-            Some(test)
-        } else {
-            None
+        match self.encoder.circuit.node(bit) {
+            Node::Input(Input::Test(test)) => Some(test),
+            _ => None,
         }
     }
 }

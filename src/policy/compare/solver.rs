@@ -1,4 +1,4 @@
-//! Asks cvc5, in a process of its own for each question.
+//! Runs cvc5 in a new process for each query, and reads its reply.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -38,14 +38,12 @@ fn program() -> OsString {
     reason = "this asks the operator's solver for its version; no agent reaches it"
 )]
 pub(super) fn require_installed() -> Result<(), Error> {
-    let mut command = process::Command::new(program());
-    let probe = command
+    process::Command::new(program())
         .arg("--version")
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
-        .spawn();
-    probe
+        .spawn()
         .map(|mut probe| drop((probe.kill(), probe.wait())))
         .map_err(|error| {
             Error::new(format!(
@@ -56,7 +54,7 @@ pub(super) fn require_installed() -> Result<(), Error> {
         })
 }
 
-/// If fsgate started this process to be its solver, ties it to fsgate's life and becomes cvc5.
+/// If fsgate started this process to be its solver, this executes cvc5, which then dies when fsgate does.
 #[expect(
     clippy::disallowed_types,
     reason = "this process becomes the operator's solver; no agent reaches it"
@@ -76,9 +74,9 @@ pub(super) struct Query<'a> {
     pub circuit: &'a Circuit,
     pub symbols: &'a SymEnv,
     pub claim: Bit,
-    /// Bits whose inputs are wanted besides those of the claim.
+    /// The reply also gives values to the inputs that these bits depend on.
     pub watched: Vec<Bit>,
-    /// Bit-vectors, at least one.
+    /// The bit-vectors whose values are wanted. There must be at least one.
     pub numbers: &'a [Term],
 }
 
@@ -89,33 +87,31 @@ impl Query<'_> {
         let Some(output) = output else {
             return Ok(Reply::OutOfTime);
         };
-        let mut words = output
+        let words = output
             .split(['(', ')', ' ', '\n', '\r'])
             .filter(|word| !word.is_empty());
+        // After "sat" come pairs of a name and a value.
         let reply = match output.lines().next().map(str::trim) {
             Some("unsat") => Some(Reply::Impossible),
             Some("unknown") => Some(Reply::Unknown),
-            Some("sat") => model(words.by_ref().skip(2).step_by(2), &inputs, self.numbers.len()),
+            Some("sat") => model(words.skip(2).step_by(2), &inputs, self.numbers.len()),
             _ => None,
         };
         reply.ok_or_else(|| {
-            let said = output.trim();
             Error::new(format!(
-                "the solver {} gave no answer: {said:.300}. It must be cvc5 1.0.3 or later.",
-                program().display()
+                "the solver {} gave no answer: {:.300}. It must be cvc5 1.0.3 or later.",
+                program().display(),
+                output.trim()
             ))
         })
     }
 
-    /// Also returns the inputs whose values it asks for, before the numbers.
+    /// The SMT-LIB script, and the inputs whose values it asks for. It asks for the numbers after them.
     fn script(&self) -> Result<(String, Vec<Bit>), Error> {
         let support = self.circuit.support(self.watched.iter().copied().chain([self.claim]));
-        let term = |bit: &Bit| {
-            if let Node::Input(Input::Term(term)) = self.circuit.node(*bit) {
-                Some(term)
-            } else {
-                None
-            }
+        let term = |bit: &Bit| match self.circuit.node(*bit) {
+            Node::Input(Input::Term(term)) => Some(term),
+            _ => None,
         };
         let terms = support.iter().filter_map(term).chain(self.numbers).cloned().collect();
         let (mut lines, names) = define(terms, self.symbols)?;
@@ -130,8 +126,9 @@ impl Query<'_> {
                 Node::Input(_) => format!("(declare-const {bit} Bool)"),
             });
             if let Node::Input(input) = node {
-                let meaning = matches!(input, Input::Term(_)).then(|| names.next()).flatten();
-                lines.extend(meaning.map(|name| format!("(assert (= {bit} {name}))")));
+                if let Input::Term(_) = input {
+                    lines.extend(names.next().map(|name| format!("(assert (= {bit} {name}))")));
+                }
                 inputs.push(bit);
                 asked.push(bit.to_string());
             }
@@ -156,14 +153,16 @@ impl Query<'_> {
 
 /// Has the symbolic compiler write `terms` as SMT-LIB. Returns the definitions, and each term's name.
 fn define(terms: Vec<Term>, symbols: &SymEnv) -> Result<(Vec<String>, Vec<String>), Error> {
-    let broken = |why: &dyn std::fmt::Display| Error::new(format!("cannot write the policies for the solver: {why}"));
-    let writer = CedarSymCompiler::new(WriterSolver { w: Vec::new() }).map_err(|error| broken(&error))?;
-    let mut writer = writer.with_reset_mode(ResetMode::Comment);
+    let cannot_write =
+        |why: &dyn std::fmt::Display| Error::new(format!("cannot write the policies for the solver: {why}"));
+    let mut writer = CedarSymCompiler::new(WriterSolver { w: Vec::new() })
+        .map_err(|error| cannot_write(&error))?
+        .with_reset_mode(ResetMode::Comment);
     let count = terms.len();
-    // Its only way to write terms is to assert them, in order, and a writer never knows the answer.
+    // The compiler writes terms only as assertions, in order. A `WriterSolver` always answers "unknown".
     match writer.check_unsat_raw(terms.into(), symbols).now_or_never() {
         Some(Err(err::Error::SolverUnknown)) => {}
-        other => return Err(broken(&format!("{other:?}"))),
+        other => return Err(cannot_write(&format!("{other:?}"))),
     }
     let mut definitions = Vec::new();
     let mut names = Vec::new();
@@ -179,7 +178,7 @@ fn define(terms: Vec<Term>, symbols: &SymEnv) -> Result<(Vec<String>, Vec<String
     if names.len() == count {
         Ok((definitions, names))
     } else {
-        Err(broken(&"a term was left out"))
+        Err(cannot_write(&"a term was left out"))
     }
 }
 
@@ -195,29 +194,29 @@ fn model<'a>(mut values: impl Iterator<Item = &'a str>, inputs: &[Bit], numbers:
     ))
 }
 
-/// What the solver printed, or `None` at the deadline. Either way it has ended.
+/// Returns what the solver printed, or `None` at the deadline. In both cases the process has ended.
 #[expect(
     clippy::disallowed_types,
     reason = "this starts fsgate itself to run the solver; no agent reaches it"
 )]
 fn run(script: String, deadline: Instant) -> io::Result<Option<String>> {
     let time_left = || deadline.saturating_duration_since(Instant::now());
-    let (mut from_solver, its_output) = io::pipe()?;
-    let (its_input, mut to_solver) = io::pipe()?;
+    let (mut from_solver, solver_output) = io::pipe()?;
+    let (solver_input, mut to_solver) = io::pipe()?;
     let mut solver = process::Command::new(std::env::current_exe()?)
         .args([LAUNCH_ARGUMENT, &process::id().to_string()])
         .args(["--lang=smt", "--strings-exp", "--produce-models", "--quiet"])
-        // Else it gives some values as expressions.
+        // Without this, it prints some values as expressions.
         .arg("--simplification=none")
-        // For systems that cannot tie its life to ours.
+        // This ends it on systems that cannot kill a child when its parent dies.
         .arg(format!("--tlimit={}", time_left().as_millis() + 5000))
-        .stdin(its_input)
-        .stderr(its_output.try_clone()?)
-        .stdout(its_output)
+        .stdin(solver_input)
+        .stderr(solver_output.try_clone()?)
+        .stdout(solver_output)
         .spawn()?;
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
-        // If it stops reading, what it printed says why.
+        // If the write fails, the solver's output says why.
         let _ = to_solver.write_all(script.as_bytes());
         drop(to_solver);
         let mut output = Vec::new();

@@ -1,33 +1,32 @@
-//! Takes the symbolic compiler's terms apart into gates, tests on the resource, and the rest.
+//! Splits the symbolic compiler's terms into gates, tests on the resource, and opaque terms.
 //!
-//! A term that is not understood here goes to the solver whole, which can cost an example but never a proof.
+//! A term that is not understood here goes to the solver as it is. That can cost an example, but keeps proofs sound.
 
 use std::collections::HashMap;
 
-use cedar_policy_core::ast::PatternElem;
 use cedar_policy_symcc::op::Op;
 use cedar_policy_symcc::term::{Term, TermPrim};
 use cedar_policy_symcc::term_factory as terms;
 use cedar_policy_symcc::term_type::TermType;
 
+use super::check::{Attribute, Check, Test};
 use super::circuit::{Bit, Circuit, Input};
 use super::glob::Glob;
-use super::sample::{Attribute, Check, Test};
 
 /// The variable that stands in for `resource` when a folder above it is decided.
 pub(super) const FOLDER_ABOVE: &str = "folder";
 const RESOURCE: &str = "resource";
 
-/// A Boolean, or an optional value, which is how the compiler models an error.
+/// A Boolean or an optional value. The compiler models an evaluation error as `None`.
 #[derive(Clone, Copy)]
-struct Maybe {
+struct Optional {
     is_none: Bit,
     /// Meaningless unless there is a value and it is Boolean.
     is_true: Bit,
 }
 
-fn surely(is_true: Bit) -> Maybe {
-    Maybe {
+fn present(is_true: Bit) -> Optional {
+    Optional {
         is_none: Bit::FALSE,
         is_true,
     }
@@ -35,16 +34,16 @@ fn surely(is_true: Bit) -> Maybe {
 
 pub(super) struct Translator<'a> {
     circuit: &'a mut Circuit,
-    /// By the address of a term's operands. Terms share parts, and as trees they can be exponential.
-    known: HashMap<*const Term, Maybe>,
+    /// Keyed by the address of a term's operands. Terms share parts, and walking them as trees can take exponential time.
+    cached: HashMap<*const Term, Optional>,
 }
 
 impl<'a> Translator<'a> {
-    /// The terms must outlive it.
+    /// The terms must outlive the translator, because its cache holds their addresses.
     pub(super) fn new(circuit: &'a mut Circuit) -> Self {
         Self {
             circuit,
-            known: HashMap::new(),
+            cached: HashMap::new(),
         }
     }
 
@@ -52,27 +51,27 @@ impl<'a> Translator<'a> {
         self.read(term).is_true
     }
 
-    fn read(&mut self, term: &Term) -> Maybe {
+    fn read(&mut self, term: &Term) -> Optional {
         match term {
-            Term::None(_) => Maybe {
+            Term::None(_) => Optional {
                 is_none: Bit::TRUE,
                 is_true: Bit::FALSE,
             },
             Term::Some(value) if value.type_of() == TermType::Bool => self.read(value),
-            Term::Some(_) => surely(Bit::FALSE),
+            Term::Some(_) => present(Bit::FALSE),
             Term::App { op, args, .. } => {
-                if let Some(known) = self.known.get(&args.as_ptr()) {
-                    return *known;
+                if let Some(cached) = self.cached.get(&args.as_ptr()) {
+                    return *cached;
                 }
-                let read = self.application(term, op, args).unwrap_or_else(|| self.whole(term));
-                self.known.insert(args.as_ptr(), read);
+                let read = self.application(term, op, args).unwrap_or_else(|| self.opaque(term));
+                self.cached.insert(args.as_ptr(), read);
                 read
             }
-            _ => self.whole(term),
+            _ => self.opaque(term),
         }
     }
 
-    fn application(&mut self, term: &Term, op: &Op, operands: &[Term]) -> Option<Maybe> {
+    fn application(&mut self, term: &Term, op: &Op, operands: &[Term]) -> Option<Optional> {
         let bit = match (op, operands) {
             (Op::Not, [a]) => !self.bit(a),
             (Op::And | Op::Or, [a, b]) => {
@@ -88,9 +87,8 @@ impl<'a> Translator<'a> {
                 let condition = self.bit(condition);
                 let a = self.read(a);
                 let b = self.read(b);
-                let is_none = self.circuit.choose(condition, a.is_none, b.is_none);
-                return Some(Maybe {
-                    is_none,
+                return Some(Optional {
+                    is_none: self.circuit.choose(condition, a.is_none, b.is_none),
                     is_true: self.circuit.choose(condition, a.is_true, b.is_true),
                 });
             }
@@ -101,20 +99,11 @@ impl<'a> Translator<'a> {
                 let equalities: Vec<Bit> = elts.iter().map(|element| self.equal(a, element)).collect();
                 self.circuit.any(equalities)
             }
-            (Op::StringLike(pattern), [a]) => {
-                let part = |part: &PatternElem| {
-                    if let PatternElem::Char(c) = part {
-                        Some(*c)
-                    } else {
-                        None
-                    }
-                };
-                self.test(a, Glob::new(pattern.iter().map(part)))?
-            }
+            (Op::StringLike(pattern), [a]) => self.test(a, Glob::from_cedar(pattern.iter()))?,
             (Op::RecordGet(name), _) if name == "shell" => self.test(term, Glob::exactly("true"))?,
             _ => return None,
         };
-        Some(surely(bit))
+        Some(present(bit))
     }
 
     fn equal(&mut self, a: &Term, b: &Term) -> Bit {
@@ -125,25 +114,23 @@ impl<'a> Translator<'a> {
             let both = self.circuit.and(!b.is_none, same);
             return self.circuit.choose(a.is_none, b.is_none, both);
         }
-        let test = [(a, b), (b, a)]
+        [(a, b), (b, a)]
             .into_iter()
             .find_map(|(subject, literal)| match literal {
                 Term::Prim(TermPrim::String(text)) => self.test(subject, Glob::exactly(text)),
                 Term::Prim(TermPrim::Entity(uid)) => self.test(subject, Glob::exactly(uid.id().unescaped())),
                 _ => None,
-            });
-        test.unwrap_or_else(|| self.input(terms::eq(a.clone(), b.clone())))
+            })
+            .unwrap_or_else(|| self.input(terms::eq(a.clone(), b.clone())))
     }
 
-    /// If `subject` is the resource or one of its attributes.
+    /// Returns `None` unless `subject` is the resource or one of its attributes.
     fn test(&mut self, subject: &Term, glob: Glob) -> Option<Bit> {
         let (variable, name) = match subject {
-            Term::Var(variable) => {
-                let TermType::Entity { ety } = &variable.ty else {
-                    return None;
-                };
-                (variable, ety.basename())
-            }
+            Term::Var(variable) => match &variable.ty {
+                TermType::Entity { ety } => (variable, ety.basename()),
+                _ => return None,
+            },
             Term::App {
                 op: Op::RecordGet(name),
                 args,
@@ -166,26 +153,23 @@ impl<'a> Translator<'a> {
             attribute: Attribute::named(name)?,
             glob,
         };
-        let test = match variable.id.as_str() {
-            RESOURCE => Test::Own(check),
-            FOLDER_ABOVE => Test::Above(check),
-            _ => return None,
-        };
-        Some(self.circuit.input(Input::Test(test)))
+        match variable.id.as_str() {
+            RESOURCE => Some(self.circuit.test(Test::Own(check))),
+            FOLDER_ABOVE => Some(self.circuit.test(Test::Above(check))),
+            _ => None,
+        }
     }
 
-    fn whole(&mut self, term: &Term) -> Maybe {
+    fn opaque(&mut self, term: &Term) -> Optional {
         let TermType::Option { ty } = term.type_of() else {
-            return surely(self.input(term.clone()));
+            return present(self.input(term.clone()));
         };
-        let is_true = if *ty == TermType::Bool {
-            self.input(terms::option_get(term.clone()))
-        } else {
-            Bit::FALSE
-        };
-        Maybe {
+        Optional {
+            is_true: match *ty {
+                TermType::Bool => self.input(terms::option_get(term.clone())),
+                _ => Bit::FALSE,
+            },
             is_none: self.input(terms::is_none(term.clone())),
-            is_true,
         }
     }
 

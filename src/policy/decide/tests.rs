@@ -1,9 +1,12 @@
 use std::path::Path;
 
+use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::base::caller::Caller;
+use crate::policy::classifier::EntryClass;
 use crate::policy::{Kind, Source};
 
 const ACTIONS: [Action; 5] = [
@@ -63,7 +66,7 @@ proptest! {
     #![proptest_config(Config { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn the_shortcut_decides_as_cedar_does(
+    fn a_cached_ruling_is_what_cedar_decides(
         rules in prop::collection::vec(rule(), 1..4),
         entries in prop::collection::vec(entry(), 20),
     ) {
@@ -72,7 +75,7 @@ proptest! {
         for entry in &entries {
             let decide = policy.decide_entry(&cache, entry);
             for action in ACTIONS {
-                prop_assert_eq!(&*decide(action), &policy.rule(&cache, action, || entity(entry)));
+                prop_assert_eq!(&*decide(action), &policy.decide_uncached(&cache, action, || entry_entity(entry)));
             }
         }
     }
@@ -130,7 +133,7 @@ fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
             expected,
             "{action:?} {path}"
         );
-        assert!(matches!(policy.shortcut.key(&entry), Key::TrueTests(_)));
+        assert!(matches!(policy.classifier.classify(&entry), EntryClass::TrueTests(_)));
     }
-    assert!(!policy.shortcut.reads_clock);
+    assert!(!policy.classifier.reads_clock);
 }

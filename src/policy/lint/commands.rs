@@ -1,4 +1,4 @@
-//! Finds the rules about commands that do not do what their authors think.
+//! Finds rules that deny commands by their words. An agent evades such a denylist by rewording the command.
 
 #![expect(
     clippy::indexing_slicing,
@@ -7,30 +7,30 @@
 
 use serde_json::Value;
 
-/// Whether a rule, in its JSON form, refuses commands for the words that they have, rather than for those they lack.
-pub(super) fn bans_by_words(json: &Value) -> bool {
+/// Whether a rule, in its JSON form, denies commands for words that they have. An allowlist denies for words they lack.
+pub(super) fn is_denylist(json: &Value) -> bool {
     let mut conditions = json["conditions"].as_array().into_iter().flatten();
     conditions.any(|condition| {
-        bans(
+        denies_by_word(
             &condition["body"],
             (json["effect"] == "forbid") == (condition["kind"] == "when"),
         )
     })
 }
 
-/// `refuses` is whether `node` being true counts against the command.
-fn bans(node: &Value, refuses: bool) -> bool {
+/// `denies_if_true` says whether a true `node` counts towards denying the command.
+fn denies_by_word(node: &Value, denies_if_true: bool) -> bool {
     match node {
-        Value::Array(items) => items.iter().any(|item| bans(item, refuses)),
+        Value::Array(items) => items.iter().any(|item| denies_by_word(item, denies_if_true)),
         Value::Object(fields) => fields.iter().any(|(operator, operands)| match operator.as_str() {
-            "!" | "!=" => bans(operands, !refuses),
+            "!" | "!=" => denies_by_word(operands, !denies_if_true),
             "." if operands["left"]["Var"] == "resource" => {
-                refuses
+                denies_if_true
                     && ["program", "first_arg", "line"]
                         .iter()
                         .any(|word| operands["attr"] == *word)
             }
-            _ => bans(operands, refuses),
+            _ => denies_by_word(operands, denies_if_true),
         }),
         _ => false,
     }

@@ -1,4 +1,4 @@
-//! Finds where a rule compares an attribute with a text.
+//! Finds where a rule compares an attribute with a string or a pattern.
 
 #![expect(
     clippy::indexing_slicing,
@@ -7,66 +7,63 @@
 
 use serde_json::Value;
 
-/// Stands for a pattern's `*`. No path or command line holds it.
-pub(super) const ANY: char = '\0';
+use crate::policy::parsed::json_nodes;
+
+/// Stands for a pattern's `*` in [`Comparison::text`]. No path or command line holds a NUL.
+pub(super) const WILDCARD: char = '\0';
 
 pub(super) struct Comparison {
-    /// Of the resource or the context, whose attributes have no name in common.
+    /// An attribute of the resource or of the context. The two have no attribute name in common.
     pub attribute: String,
     pub text: String,
     pub is_pattern: bool,
 }
 
 impl Comparison {
-    /// `text` as it would be written in this comparison.
+    /// Returns `text` as the Cedar literal that this comparison would need.
     pub(super) fn quote(&self, text: &str) -> String {
-        let escaped = text.replace('\\', r"\\").replace('"', "\\\"");
-        let escaped = if self.is_pattern {
-            escaped.replace('*', r"\*")
-        } else {
-            escaped
-        };
-        format!("\"{}\"", escaped.replace(ANY, "*"))
+        quote(text, self.is_pattern)
     }
 
-    pub(super) fn is_of_whole_path(&self) -> bool {
+    pub(super) fn is_of_full_path(&self) -> bool {
         ["path", "absolute", "folded"].contains(&self.attribute.as_str())
     }
 }
 
-/// `rule` is in Cedar's JSON form.
-pub(super) fn of(rule: &Value) -> Vec<Comparison> {
+/// Returns `text` as a Cedar string, or as the pattern of a `like`.
+pub(super) fn quote(text: &str, is_pattern: bool) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('*', if is_pattern { r"\*" } else { "*" });
+    format!("\"{}\"", escaped.replace(WILDCARD, "*"))
+}
+
+/// All the comparisons in a rule, which is in Cedar's JSON form.
+pub(super) fn in_rule(rule: &Value) -> Vec<Comparison> {
     let mut found = Vec::new();
-    visit(rule, &mut found);
+    for node in json_nodes(rule) {
+        found.extend(entry_literal(node));
+        found.extend(like(&node["like"]["left"], &node["like"]["pattern"]));
+        for operands in [&node["=="], &node["!="], &node["contains"]] {
+            found.extend(equal(&operands["left"], &operands["right"]));
+            found.extend(equal(&operands["right"], &operands["left"]));
+        }
+    }
     found
 }
 
-fn visit(node: &Value, found: &mut Vec<Comparison>) {
-    match node {
-        Value::Array(items) => items.iter().for_each(|item| visit(item, found)),
-        Value::Object(fields) => {
-            if let Some(id) = node["id"].as_str().filter(|_| node["type"] == "Entry") {
-                found.push(Comparison {
-                    attribute: "absolute".into(),
-                    text: id.into(),
-                    is_pattern: false,
-                });
-            }
-            for (operator, operands) in fields {
-                let left = &operands["left"];
-                let right = &operands["right"];
-                match operator.as_str() {
-                    "like" => found.extend(like(left, &operands["pattern"])),
-                    "==" | "!=" | "contains" => found.extend(equal(left, right).chain(equal(right, left))),
-                    _ => {}
-                }
-                visit(operands, found);
-            }
-        }
-        _ => {}
-    }
+/// `Entry::"/a"` counts as a comparison of `absolute`, which is the id of an entry.
+fn entry_literal(node: &Value) -> Option<Comparison> {
+    let id = node["id"].as_str().filter(|_| node["type"] == "Entry")?;
+    Some(Comparison {
+        attribute: "absolute".into(),
+        text: id.into(),
+        is_pattern: false,
+    })
 }
 
+/// The `X` of `resource.X` or `context.X`.
 fn attribute(node: &Value) -> Option<String> {
     node["."]["attr"]
         .as_str()
@@ -75,16 +72,19 @@ fn attribute(node: &Value) -> Option<String> {
 }
 
 fn like(subject: &Value, pattern: &Value) -> Option<Comparison> {
-    let part = |part: &Value| part["Literal"].as_str().map_or_else(|| ANY.to_string(), Into::into);
-    let text = pattern.as_array()?.iter().map(part).collect();
+    let part = |part: &Value| {
+        part["Literal"]
+            .as_str()
+            .map_or_else(|| WILDCARD.to_string(), Into::into)
+    };
     Some(Comparison {
         attribute: attribute(subject)?,
-        text,
+        text: pattern.as_array()?.iter().map(part).collect(),
         is_pattern: true,
     })
 }
 
-/// `other` may be a text or a set of them.
+/// `other` may be a string or a set of strings.
 fn equal<'a>(subject: &'a Value, other: &'a Value) -> impl Iterator<Item = Comparison> + 'a {
     let literals = other["Set"]
         .as_array()

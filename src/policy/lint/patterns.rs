@@ -1,14 +1,13 @@
-//! Comparisons that never hold, or that hold for more or less than they seem to.
+//! Warns of comparisons that are never true, or that match more or less than they seem to.
 
-use super::comparisons::{ANY, Comparison};
-use super::nearest;
+use super::comparisons::{Comparison, WILDCARD, quote};
+use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
-use crate::policy::load::Written;
-use crate::policy::{Action, fold};
+use crate::policy::parsed::ParsedRule;
+use crate::policy::suggest::did_you_mean;
+use crate::policy::{Action, Kind, fold};
 
-const KINDS: [&str; 3] = ["file", "directory", "symlink"];
-const TRANSPORTS: [&str; 3] = ["stdio", "http", "sse"];
-/// Names that are folders wherever they lie.
+/// Names that are nearly always folders.
 const FOLDERS: [&str; 12] = [
     ".git",
     ".github",
@@ -24,22 +23,22 @@ const FOLDERS: [&str; 12] = [
     "vendor",
 ];
 
-/// The warning's code, what is wrong, and what to do.
+/// The warning's code, the problem, and the fix.
 type Mistake = (&'static str, String, String);
 
-/// One comparison, and what else its rule says.
+/// One comparison to check, and what is known of its rule.
 struct Subject<'a> {
     comparison: &'a Comparison,
     text: &'a str,
-    rule: &'a Written,
-    /// The rule singles out something other than folders.
+    rule: &'a ParsedRule,
+    /// The rule tests `kind`, and is not only about folders.
     is_about_files: bool,
-    /// The rule is for folders only, as every command's `path` is.
+    /// The rule applies only to folders. So does a rule on commands, whose `path` is the working folder.
     is_about_folders: bool,
 }
 
-/// The first mistake in each comparison.
-pub(super) fn mistakes(rule: &Written, comparisons: &[Comparison]) -> Vec<Finding> {
+/// Warns of the first mistake in each comparison.
+pub(super) fn mistakes(rule: &ParsedRule, comparisons: &[Comparison]) -> Vec<Finding> {
     let tests_kind = comparisons.iter().any(|comparison| comparison.attribute == "kind");
     let says = |words: &str| rule.text().split_whitespace().collect::<String>().contains(words);
     let is_about_folders = says(r#"kind=="directory""#)
@@ -52,30 +51,34 @@ pub(super) fn mistakes(rule: &Written, comparisons: &[Comparison]) -> Vec<Findin
         ]
         .into_iter()
         .any(|action| rule.covers(action));
-    let is_about_files = tests_kind && !is_about_folders;
     let find = |comparison: &Comparison| {
         let subject = Subject {
             comparison,
             text: &comparison.text,
             rule,
-            is_about_files,
+            is_about_files: tests_kind && !is_about_folders,
             is_about_folders,
         };
         let checks = [
             Subject::unknown_value,
-            Subject::glob,
-            Subject::extension,
-            Subject::name,
+            Subject::shell_glob,
+            Subject::dot_in_extension,
+            Subject::slash_in_name,
             Subject::upper_case,
-            Subject::start,
+            Subject::leading_slash,
             Subject::open_prefix,
-            Subject::end,
+            Subject::final_slash,
             Subject::folder_only,
         ];
-        let (code, problem, mend) = checks.iter().find_map(|check| check(&subject))?;
+        let (code, problem, fix) = checks.iter().find_map(|check| check(&subject))?;
         let literal = comparison.quote(&comparison.text);
         let problem = format!("compares `{}` with {literal}, {problem}", comparison.attribute);
-        Some(rule.warn(code, rule.find(&literal, &comparison.attribute), &problem, &mend))
+        Some(rule.warn_at(
+            rule.span_of_literal(&literal, &comparison.attribute),
+            code,
+            &problem,
+            &fix,
+        ))
     };
     comparisons.iter().filter_map(find).collect()
 }
@@ -85,18 +88,18 @@ impl Subject<'_> {
         self.comparison.attribute == attribute
     }
 
-    fn write(&self, code: &'static str, problem: &str, mended: &str) -> Mistake {
-        (code, problem.into(), format!("write {}", self.comparison.quote(mended)))
+    /// A mistake whose fix is to write `corrected` in place of the literal.
+    fn misspelt(&self, code: &'static str, problem: &str, corrected: &str) -> Mistake {
+        (
+            code,
+            problem.into(),
+            format!("write {}", self.comparison.quote(corrected)),
+        )
     }
 
-    /// Advice to match a folder and all in it.
+    /// The advice on how to match a folder and everything in it.
     fn whole_folder(&self, folder: &str) -> String {
-        let pattern = Comparison {
-            attribute: String::new(),
-            text: String::new(),
-            is_pattern: true,
-        };
-        let pattern = pattern.quote(&format!("{}/{ANY}", folder.trim_end_matches('/')));
+        let pattern = quote(&format!("{}/{WILDCARD}", folder.trim_end_matches('/')), true);
         format!(
             "for the folder and all in it, write `resource.{} like {pattern}`",
             self.comparison.attribute
@@ -105,32 +108,32 @@ impl Subject<'_> {
 
     fn unknown_value(&self) -> Option<Mistake> {
         let (code, known) = match self.comparison.attribute.as_str() {
-            "kind" => ("unknown-kind", KINDS),
-            "transport" => ("unknown-transport", TRANSPORTS),
+            "kind" => ("unknown-kind", Kind::ALL.map(Kind::attribute)),
+            "transport" => ("unknown-transport", Caller::TRANSPORTS),
             _ => return None,
         };
         let could_match = |value: &&str| {
-            if self.text.contains(ANY) {
-                self.text.split(ANY).all(|part| value.contains(part))
+            if self.text.contains(WILDCARD) {
+                self.text.split(WILDCARD).all(|part| value.contains(part))
             } else {
                 *value == self.text
             }
         };
-        let guess = nearest(self.text, &known)
+        let guess = did_you_mean(self.text, &known)
             .map(|guess| format!("; {guess}"))
             .unwrap_or_default();
-        let mend = format!("it is one of \"{}\"{guess}", known.join("\", \""));
-        (!known.iter().any(could_match)).then(|| (code, "which it never is".into(), mend))
+        let fix = format!("it is one of \"{}\"{guess}", known.join("\", \""));
+        (!known.iter().any(could_match)).then(|| (code, "which it never is".into(), fix))
     }
 
-    fn glob(&self) -> Option<Mistake> {
-        if !(self.comparison.is_of_whole_path() || ["root", "name", "extension"].iter().any(|name| self.is(name))) {
+    fn shell_glob(&self) -> Option<Mistake> {
+        if !(self.comparison.is_of_full_path() || ["root", "name", "extension"].iter().any(|name| self.is(name))) {
             return None;
         }
         let alternatives = self.text.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
-        let (problem, mend) = if !self.comparison.is_pattern && self.text.contains('*') {
+        let (problem, fix) = if !self.comparison.is_pattern && self.text.contains('*') {
             ("where * stands only for itself", "for a wildcard, use `like`")
-        } else if self.text.contains(&format!("{ANY}{ANY}")) {
+        } else if self.text.contains(&format!("{WILDCARD}{WILDCARD}")) {
             (
                 "but ** is just *, so /**/ needs a folder between its slashes",
                 "write one *, which crosses / too",
@@ -145,39 +148,39 @@ impl Subject<'_> {
         } else {
             return None;
         };
-        Some(("glob", problem.into(), mend.into()))
+        Some(("glob", problem.into(), fix.into()))
     }
 
-    fn extension(&self) -> Option<Mistake> {
+    fn dot_in_extension(&self) -> Option<Mistake> {
         let (_, last) = self.text.rsplit_once('.').filter(|_| self.is("extension"))?;
-        Some(self.write(
+        Some(self.misspelt(
             "extension-dot",
             "but that is the last suffix, without a dot",
             &last.to_lowercase(),
         ))
     }
 
-    fn name(&self) -> Option<Mistake> {
-        let mend = "leave out the /, or compare `path` instead";
-        (self.is("name") && self.text.contains('/')).then(|| ("name-slash", "but a name has no /".into(), mend.into()))
+    fn slash_in_name(&self) -> Option<Mistake> {
+        let fix = "leave out the /, or compare `path` instead";
+        (self.is("name") && self.text.contains('/')).then(|| ("name-slash", "but a name has no /".into(), fix.into()))
     }
 
     fn upper_case(&self) -> Option<Mistake> {
-        let (problem, mended) = match self.comparison.attribute.as_str() {
+        let (problem, corrected) = match self.comparison.attribute.as_str() {
             "folded" => ("but that is always case-folded and in NFC", fold(self.text)),
             "extension" => ("but that is always in lower case", self.text.to_lowercase()),
             _ => return None,
         };
-        (mended != self.text).then(|| self.write("upper-case", problem, &mended))
+        (corrected != self.text).then(|| self.misspelt("upper-case", problem, &corrected))
     }
 
-    fn start(&self) -> Option<Mistake> {
-        if !(self.comparison.is_of_whole_path() || self.is("root")) || self.text.starts_with(['/', ANY]) {
+    fn leading_slash(&self) -> Option<Mistake> {
+        if !(self.comparison.is_of_full_path() || self.is("root")) || self.text.starts_with(['/', WILDCARD]) {
             return None;
         }
         let problem = "but that always starts with /";
         Some(if self.is("path") && !self.text.starts_with('~') {
-            self.write(
+            self.misspelt(
                 "leading-slash",
                 problem,
                 &format!("/{}", self.text.trim_start_matches("./").replace('\\', "/")),
@@ -191,42 +194,42 @@ impl Subject<'_> {
         })
     }
 
-    /// Endings such as `.env*`, `config.json*` and `test_*` are plainly meant as prefixes.
+    /// `/src*` also matches `/src2`. Endings such as `.env*`, `config.json*` and `test_*` are meant as prefixes, and pass.
     fn open_prefix(&self) -> Option<Mistake> {
         let stem = self
             .text
-            .strip_suffix(ANY)
-            .filter(|_| self.comparison.is_of_whole_path() || self.is("root"))?;
+            .strip_suffix(WILDCARD)
+            .filter(|_| self.comparison.is_of_full_path() || self.is("root"))?;
         let (_, last) = stem.rsplit_once('/')?;
-        let is_plain = !last.contains(ANY) && !last.trim_start_matches('.').contains('.') && last != ".env";
+        let is_plain = !last.contains(WILDCARD) && !last.trim_start_matches('.').contains('.') && last != ".env";
         let problem = format!("which also matches {}", self.comparison.quote(&format!("{stem}2")));
-        let mend = if self.is("root") {
+        let fix = if self.is("root") {
             "compare the root with ==".into()
         } else {
             self.whole_folder(stem)
         };
-        (is_plain && last.ends_with(char::is_alphanumeric)).then_some(("open-prefix", problem, mend))
+        (is_plain && last.ends_with(char::is_alphanumeric)).then_some(("open-prefix", problem, fix))
     }
 
-    /// A policy cannot know what is a folder, so this goes by the name and by the rest of the rule.
-    fn end(&self) -> Option<Mistake> {
+    /// A folder's path ends with a slash. The lint reads no disk, so it guesses from the name and the rule what is a folder.
+    fn final_slash(&self) -> Option<Mistake> {
         if self.is("root") {
             let bare = self.text.strip_suffix('/').filter(|bare| !bare.is_empty())?;
-            return Some(self.write("final-slash", "but a root has no final /", bare));
+            return Some(self.misspelt("final-slash", "but a root has no final /", bare));
         }
         let (_, last) = self
             .text
             .rsplit_once('/')
-            .filter(|_| self.comparison.is_of_whole_path())?;
-        if last.is_empty() || last.contains(ANY) || self.is_about_files {
+            .filter(|_| self.comparison.is_of_full_path())?;
+        if last.is_empty() || last.contains(WILDCARD) || self.is_about_files {
             return None;
         }
         // `Makefile` and `LICENSE` are files, but folding hides their capitals.
-        let is_spelled_out = !self.text.contains(ANY) && !self.is("folded");
+        let is_spelled_out = !self.text.contains(WILDCARD) && !self.is("folded");
         let is_bare = !last.contains('.') && !last.starts_with(char::is_uppercase);
         let is_folder =
             FOLDERS.contains(&last) || (is_spelled_out && is_bare) || (self.is_about_folders && !last.contains('.'));
-        let mend = format!(
+        let fix = format!(
             "{}; for a file, add `resource.kind == \"file\"`",
             self.whole_folder(self.text)
         );
@@ -234,19 +237,19 @@ impl Subject<'_> {
             (
                 "final-slash",
                 "which no folder matches, since a folder's ends with /".into(),
-                mend,
+                fix,
             )
         })
     }
 
-    /// Only a `forbid` of `list` reaches below the folder that it names.
+    /// A rule that names a folder does not apply to its contents, unless it is a `forbid` of `list`.
     fn folder_only(&self) -> Option<Mistake> {
         let covers = |action| self.rule.covers(action);
         let reaches_below = self.rule.cedar.effect() == cedar_policy::Effect::Forbid && covers(Action::List);
-        // Beside a wider pattern, it is the way into a folder.
+        // If the rule has another pattern, that one probably matches the contents.
         let is_alone = !self.rule.text().contains("like")
             || self.comparison.is_pattern && self.rule.text().matches("like").count() == 1;
-        let is_folder = self.comparison.is_of_whole_path() && self.text.ends_with('/') && !self.is_about_folders;
+        let is_folder = self.comparison.is_of_full_path() && self.text.ends_with('/') && !self.is_about_folders;
         (is_folder && is_alone && !reaches_below && (covers(Action::Read) || covers(Action::Write))).then(|| {
             (
                 "folder-only",

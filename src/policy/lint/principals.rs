@@ -1,35 +1,35 @@
-//! Warns of a rule that names an agent or a group that nobody is. A `forbid` on one holds nobody back.
+//! Warns of a rule that names an agent or a group that no token has. A `forbid` on such a name restricts nobody.
 
-use std::collections::BTreeSet;
-
-use super::nearest;
 use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
-use crate::policy::load::Written;
+use crate::policy::parsed::ParsedRule;
+use crate::policy::suggest::did_you_mean;
 
-/// Without any token there is nothing to compare with: names then come from flags or an issuer.
-pub(super) fn unknown(rule: &Written, given: &Caller, tokens: &[Caller]) -> Vec<Finding> {
-    if tokens.is_empty() {
+/// Finds nothing if there are no tokens, since the names then come from flags or from an OIDC issuer.
+pub(super) fn unknown(rule: &ParsedRule, given: &Caller, token_holders: &[Caller]) -> Vec<Finding> {
+    if token_holders.is_empty() {
         return Vec::new();
     }
-    let agents = tokens.iter().map(|token| token.agent.as_str());
-    let agents: Vec<&str> = agents.chain([&given.agent, Caller::LOCAL, Caller::ANONYMOUS]).collect();
-    let groups = tokens.iter().flat_map(|token| &token.groups).chain(&given.groups);
-    let groups: Vec<&str> = groups.map(String::as_str).collect();
+    let callers = || token_holders.iter().chain([given]);
+    let agents: Vec<&str> = callers()
+        .map(|caller| caller.agent.as_str())
+        .chain([Caller::LOCAL, Caller::ANONYMOUS])
+        .collect();
+    let groups: Vec<&str> = callers()
+        .flat_map(|caller| &caller.groups)
+        .map(String::as_str)
+        .collect();
     let mut findings = Vec::new();
-    for (kind, known) in [("Agent", agents), ("Group", groups)] {
-        for name in BTreeSet::from_iter(rule.names(kind))
-            .iter()
-            .filter(|name| !known.contains(&name.as_str()))
-        {
-            let problem = format!("names the {} {name:?}, which no token has", kind.to_lowercase());
-            let mend = nearest(name, &known).unwrap_or_else(|| "see `fsgate token list`".into());
-            findings.push(rule.warn(
-                "unknown-principal",
-                rule.find(&format!("{name:?}"), kind),
-                &problem,
-                &mend,
-            ));
+    for (entity_type, known) in [("Agent", agents), ("Group", groups)] {
+        for name in rule.entity_ids(entity_type) {
+            if !known.contains(&name.as_str()) {
+                findings.push(rule.warn_at(
+                    rule.span_of_literal(&format!("{name:?}"), entity_type),
+                    "unknown-principal",
+                    &format!("names the {} {name:?}, which no token has", entity_type.to_lowercase()),
+                    &did_you_mean(&name, &known).unwrap_or_else(|| "see `fsgate token list`".into()),
+                ));
+            }
         }
     }
     findings

@@ -1,6 +1,6 @@
 //! Finds the shortest text that takes some automata to a goal, or shows that there is none.
 //!
-//! A pattern cannot tell apart the characters that it does not name, so a few stand for all.
+//! A pattern cannot tell apart the characters that it does not name, so a small alphabet stands for all of Unicode.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::hash::Hash;
@@ -11,13 +11,13 @@ use crate::policy::fold;
 
 const MAX_STATES: usize = 200_000;
 
-/// Outside ASCII, and yet folded or lower-cased to something in it.
+/// The characters outside ASCII whose folded or lower-case form holds an ASCII character.
 const FOLD_TO_ASCII: &str = "\u{df}\u{130}\u{149}\u{17f}\u{37e}\u{1e9a}\u{1e9e}\u{1fef}\u{212a}\
                              \u{fb00}\u{fb01}\u{fb02}\u{fb03}\u{fb04}\u{fb05}\u{fb06}";
 
 pub(super) enum Found<T> {
     Yes(T),
-    /// Proved.
+    /// It is proved that there is none.
     No,
     Unknown,
 }
@@ -32,7 +32,7 @@ impl<T> Found<T> {
     }
 }
 
-/// A piece of text as each attribute sees it.
+/// A symbol of the alphabet, in the form that each attribute has it.
 pub(super) struct Letter {
     pub raw: String,
     pub lower: String,
@@ -50,11 +50,13 @@ impl Letter {
     }
 }
 
-/// One character that is not `named` in either case, and then those that are.
+/// One character that is not in `named` in either case, followed by those that are.
 pub(super) fn alphabet(named: &BTreeSet<char>) -> Vec<String> {
     let is_free = |c: &char| !named.contains(c) && !named.contains(&c.to_ascii_uppercase());
-    let other = "xyzq0123456789".chars().chain('\u{4e00}'..='\u{9fff}').find(is_free);
-    other
+    "xyzq0123456789"
+        .chars()
+        .chain('\u{4e00}'..='\u{9fff}')
+        .find(is_free)
         .into_iter()
         .chain(named.iter().copied())
         .map(String::from)
@@ -67,9 +69,9 @@ pub(super) fn other_cases(named: &BTreeSet<char>) -> impl Iterator<Item = String
         .flat_map(|c| [c.to_lowercase().to_string(), c.to_uppercase().to_string()])
 }
 
-/// What folding turns into or out of the ASCII in `named`: a letter whose accent merges with it, or a
-/// sign such as Kelvin's. With these, an alphabet covers all of Unicode for patterns in ASCII.
-pub(super) fn oddities(named: &BTreeSet<char>) -> Vec<String> {
+/// The texts that folding turns into or out of the ASCII characters in `named`: a letter with a combining accent, or a
+/// sign such as the Kelvin sign. With these, an alphabet covers all of Unicode for patterns in ASCII.
+pub(super) fn folding_edge_cases(named: &BTreeSet<char>) -> Vec<String> {
     let ascii = named
         .iter()
         .filter(|c| c.is_ascii())
@@ -87,7 +89,7 @@ pub(super) fn oddities(named: &BTreeSet<char>) -> Vec<String> {
         .collect()
 }
 
-/// Breadth first. Each start and each move comes with the text that leads there.
+/// A breadth-first search. Each start and each move is paired with the text that leads there.
 pub(super) fn shortest<'a, S: Clone + Eq + Hash>(
     starts: Vec<(String, S)>,
     moves: impl Fn(&S) -> Vec<(&'a str, S)>,
@@ -104,8 +106,7 @@ pub(super) fn shortest<'a, S: Clone + Eq + Hash>(
             return Found::Unknown;
         }
         for (piece, next) in moves(&state) {
-            if !seen.contains(&next) {
-                seen.insert(next.clone());
+            if seen.insert(next.clone()) {
                 queue.push_back((format!("{text}{piece}"), next));
             }
         }
@@ -113,19 +114,19 @@ pub(super) fn shortest<'a, S: Clone + Eq + Hash>(
     Found::No
 }
 
-/// A text that matches each pattern that comes with `true`, and no other.
-pub(super) fn text(wishes: &[(Glob, bool)], deadline: Instant) -> Found<String> {
-    let alphabet = alphabet(&wishes.iter().flat_map(|(glob, _)| glob.characters()).collect());
+/// Finds a text that matches each pattern that is paired with `true`, and no pattern that is paired with `false`.
+pub(super) fn text(constraints: &[(Glob, bool)], deadline: Instant) -> Found<String> {
+    let alphabet = alphabet(&constraints.iter().flat_map(|(glob, _)| glob.characters()).collect());
     let read = |state: &[Position], letter: &str| -> Option<Vec<Position>> {
         let next = |((glob, wanted), at): (&(Glob, bool), &Position)| {
             Some(glob.read(*at, letter)).filter(|at| !glob.rules_out(*at, *wanted))
         };
-        wishes.iter().zip(state).map(next).collect()
+        constraints.iter().zip(state).map(next).collect()
     };
     shortest(
         vec![(
             String::new(),
-            wishes.iter().map(|(glob, _)| glob.start()).collect::<Vec<_>>(),
+            constraints.iter().map(|(glob, _)| glob.start()).collect::<Vec<_>>(),
         )],
         |state| {
             alphabet
@@ -134,7 +135,7 @@ pub(super) fn text(wishes: &[(Glob, bool)], deadline: Instant) -> Found<String> 
                 .collect()
         },
         |state| {
-            wishes
+            constraints
                 .iter()
                 .zip(state)
                 .all(|((glob, wanted), at)| glob.accepts(*at) == *wanted)

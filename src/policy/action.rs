@@ -1,0 +1,63 @@
+//! The actions of the Cedar schema.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Action {
+    Call,
+    List,
+    Read,
+    Create,
+    Write,
+    Delete,
+    Execute,
+    Connect,
+}
+
+impl Action {
+    /// Whether the action can destroy bytes. Only such an action is ever decided with `context.undoable` false.
+    pub(crate) fn can_destroy(self) -> bool {
+        matches!(self, Self::Write | Self::Delete)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::List => "list",
+            Self::Read => "read",
+            Self::Create => "create",
+            Self::Write => "write",
+            Self::Delete => "delete",
+            Self::Execute => "execute",
+            Self::Connect => "connect",
+        }
+    }
+
+    /// The action group of the schema that it belongs to.
+    pub(super) fn group(self) -> Option<&'static str> {
+        match self {
+            Self::List | Self::Read => Some("observe"),
+            Self::Create | Self::Write | Self::Delete => Some("change"),
+            Self::Call | Self::Execute | Self::Connect => None,
+        }
+    }
+
+    /// The entity type that it applies to.
+    pub(super) fn resource_type(self) -> &'static str {
+        match self {
+            Self::Call => "Tool",
+            Self::List | Self::Read | Self::Create | Self::Write | Self::Delete => "Entry",
+            Self::Execute | Self::Connect => "Command",
+        }
+    }
+
+    /// The other actions that must be allowed too. A command needs `list` on its working folder.
+    pub(super) fn prerequisites(self) -> &'static [Self] {
+        match self {
+            Self::Call | Self::List => &[],
+            Self::Connect => &[Self::Execute, Self::List],
+            Self::Read | Self::Create | Self::Write | Self::Delete | Self::Execute => &[Self::List],
+        }
+    }
+}

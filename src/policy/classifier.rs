@@ -1,0 +1,183 @@
+//! Sorts entries into classes that a policy cannot tell apart, so that Cedar decides once for each class.
+//!
+//! A decision depends only on which of the policy's tests on the resource are true. This module finds those tests, and
+//! runs them as one regex set for each attribute. If the policy uses the resource in any way that is not modelled here,
+//! each entry is a class of its own. It never decides anything itself.
+
+use std::collections::BTreeSet;
+use std::iter::once;
+
+use cedar_policy::PolicySet;
+use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
+use regex::RegexSet;
+
+use super::Entry;
+
+pub(super) struct Classifier {
+    /// The tests on each attribute, or `None` if the policy uses an entry in any other way.
+    tests: Option<Vec<RegexSet>>,
+    /// Whether a rule may read `context.time`.
+    pub reads_clock: bool,
+}
+
+/// Entries of one class get equal decisions.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) enum EntryClass {
+    /// The index of the attribute, and of the test, for each test that is true.
+    TrueTests(Vec<(usize, usize)>),
+    /// The values of all the attributes.
+    Unique(String),
+}
+
+impl Classifier {
+    pub(super) fn new(set: &PolicySet) -> Self {
+        let mut collector = TestCollector::default();
+        for policy in set.policies() {
+            for expression in policy.as_ref().condition().subexpressions() {
+                collector.visit(expression);
+            }
+        }
+        let compiled = collector
+            .patterns
+            .iter()
+            .map(|patterns| RegexSet::new(patterns).ok())
+            .collect();
+        Self {
+            tests: if collector.unmodelled_resource_uses == 0 {
+                compiled
+            } else {
+                None
+            },
+            reads_clock: collector.unmodelled_context_uses != 0,
+        }
+    }
+
+    pub(super) fn classify(&self, entry: &Entry) -> EntryClass {
+        let Some(tests) = &self.tests else {
+            return EntryClass::Unique(entry.values().join("\0"));
+        };
+        let mut true_tests = Vec::new();
+        for (attribute, (set, value)) in tests.iter().zip(entry.values()).enumerate() {
+            if !set.is_empty() && set.is_match(value) {
+                true_tests.extend(set.matches(value).into_iter().map(|test| (attribute, test)));
+            }
+        }
+        EntryClass::TrueTests(true_tests)
+    }
+}
+
+/// Collects the tests from the rules' expressions. Each mention of `resource` or `context` adds one to its count, and
+/// each expression that uses it in a modelled way subtracts one. A count of zero means that every use is modelled.
+#[derive(Default)]
+struct TestCollector {
+    patterns: [BTreeSet<String>; Entry::ATTRIBUTES.len()],
+    unmodelled_resource_uses: isize,
+    unmodelled_context_uses: isize,
+}
+
+impl TestCollector {
+    fn visit(&mut self, expression: &Expr) {
+        match expression.expr_kind() {
+            ExprKind::Var(_) => self.count(expression, 1),
+            ExprKind::Lit(Literal::EntityUID(uid)) if uid.entity_type().to_string() == "Entry" => {
+                self.add_test("absolute", equal_to(uid.eid().as_ref()));
+            }
+            ExprKind::Like { expr, pattern } => {
+                if let Some(attribute) = attribute_of(expr) {
+                    self.add_test(attribute, like(pattern));
+                    self.unmodelled_resource_uses -= 1;
+                }
+            }
+            ExprKind::BinaryApp {
+                op: BinaryOp::Eq | BinaryOp::In | BinaryOp::Contains,
+                arg1,
+                arg2,
+            } => {
+                let is_modelled = self.add_equality_tests(arg1, arg2) || self.add_equality_tests(arg2, arg1);
+                self.unmodelled_resource_uses -= isize::from(is_modelled);
+            }
+            // Any other attribute is one that entries lack, or a part of the context that is constant for a caller.
+            ExprKind::GetAttr { expr, attr } if attr != "time" && attribute_of(expression).is_none() => {
+                self.count(expr, -1)
+            }
+            ExprKind::HasAttr { expr, .. } | ExprKind::Is { expr, .. } => self.count(expr, -1),
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, variable: &Expr, step: isize) {
+        match variable.expr_kind() {
+            ExprKind::Var(Var::Resource) => self.unmodelled_resource_uses += step,
+            ExprKind::Var(Var::Context) => self.unmodelled_context_uses += step,
+            _ => {}
+        }
+    }
+
+    /// Returns whether this compares the resource, or an attribute of an entry, with a literal or a set of literals.
+    fn add_equality_tests(&mut self, subject: &Expr, other: &Expr) -> bool {
+        let items = match other.expr_kind() {
+            ExprKind::Set(items) => items.as_slice(),
+            _ => std::slice::from_ref(other),
+        };
+        let Some(attribute) = attribute_of(subject) else {
+            // `visit` adds the test for each `Entry` literal when it comes to it.
+            return is_resource(subject)
+                && items
+                    .iter()
+                    .all(|item| matches!(item.expr_kind(), ExprKind::Lit(Literal::EntityUID(_))));
+        };
+        for item in items {
+            match item.expr_kind() {
+                ExprKind::Lit(Literal::String(text)) => self.add_test(attribute, equal_to(text)),
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    fn add_test(&mut self, attribute: &str, pattern: String) {
+        for (name, patterns) in Entry::ATTRIBUTES.into_iter().zip(&mut self.patterns) {
+            if name == attribute {
+                patterns.insert(pattern.clone());
+            }
+        }
+    }
+}
+
+fn is_resource(expression: &Expr) -> bool {
+    matches!(expression.expr_kind(), ExprKind::Var(Var::Resource))
+}
+
+/// The `X` of `resource.X`, if entries have it.
+fn attribute_of(expression: &Expr) -> Option<&str> {
+    let ExprKind::GetAttr { expr, attr } = expression.expr_kind() else {
+        return None;
+    };
+    Some(attr.as_str()).filter(|name| is_resource(expr) && Entry::ATTRIBUTES.contains(name))
+}
+
+fn equal_to(text: &str) -> String {
+    format!("^{}$", regex::escape(text))
+}
+
+fn like(pattern: &Pattern) -> String {
+    const ANYTHING: &str = "(?s:.*)";
+    let inner = pattern.iter().map(|part| match part {
+        PatternElem::Wildcard => ANYTHING.into(),
+        PatternElem::Char(literal) => regex::escape(literal.encode_utf8(&mut [0; 4])),
+    });
+    let parts: Vec<String> = once("^".into()).chain(inner).chain(once("$".into())).collect();
+    // Dropping a wildcard at either end, with its anchor, matches the same texts and keeps the automaton small.
+    let mut parts = parts.as_slice();
+    if let [_, first, rest @ ..] = parts
+        && first == ANYTHING
+    {
+        parts = rest;
+    }
+    if let [rest @ .., last, _] = parts
+        && last == ANYTHING
+    {
+        parts = rest;
+    }
+    parts.concat()
+}

@@ -1,0 +1,91 @@
+//! The tests that rules make on a resource: an attribute matched against a pattern.
+
+use super::glob::Glob;
+use crate::policy::{CommandLine, Entry};
+
+/// The attributes of an entry come first, in the order of [`Entry::ATTRIBUTES`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Attribute {
+    Root,
+    Path,
+    Name,
+    Extension,
+    Kind,
+    Absolute,
+    Folded,
+    Line,
+    Shell,
+    Program,
+    FirstArg,
+    Tool,
+}
+
+impl Attribute {
+    /// `name` is that of an attribute, or that of an entity type, which stands for the id of the entity.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "root" => Self::Root,
+            "path" => Self::Path,
+            "name" => Self::Name,
+            "extension" => Self::Extension,
+            "kind" => Self::Kind,
+            "absolute" | "Entry" => Self::Absolute,
+            "folded" => Self::Folded,
+            "line" | "Command" => Self::Line,
+            "shell" => Self::Shell,
+            "program" => Self::Program,
+            "first_arg" => Self::FirstArg,
+            "Tool" => Self::Tool,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn is_of_entry(self) -> bool {
+        self <= Self::Folded
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Check {
+    pub attribute: Attribute,
+    pub glob: Glob,
+}
+
+/// A check, and the result that it must have.
+pub(super) type Constraint<'a> = (&'a Check, bool);
+
+impl Check {
+    pub(super) fn equals(attribute: Attribute, text: &str) -> Self {
+        Self {
+            attribute,
+            glob: Glob::exactly(text),
+        }
+    }
+
+    pub(super) fn on_entry(&self, entry: &Entry) -> bool {
+        entry
+            .values()
+            .get(self.attribute as usize)
+            .is_some_and(|value| self.glob.matches(value))
+    }
+
+    pub(super) fn on_line(&self, line: &CommandLine) -> bool {
+        self.glob.matches(match self.attribute {
+            Attribute::Shell if line.shell => "true",
+            Attribute::Shell => "false",
+            Attribute::Program => &line.program,
+            Attribute::FirstArg => &line.first_arg,
+            _ => &line.line,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Test {
+    /// A check on the resource itself.
+    Own(Check),
+    /// A check on a folder above the resource. All such tests are about the same folder.
+    Above(Check),
+    /// Whether some folder above the resource has the paired result on every check.
+    AnyAbove(Vec<(Check, bool)>),
+}

@@ -1,0 +1,147 @@
+//! A loaded policy: its rules, its digests and its callers' caches. `load` builds it, and `decide` evaluates it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use cedar_policy::{Effect, Entities, PolicyId, PolicySet};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::classifier::Classifier;
+use super::parsed::ParsedRule;
+use super::{Action, DecisionCache, Rule, Source};
+use crate::base::caller::Caller;
+use crate::base::digest::sha256;
+use crate::base::failure::Error;
+
+/// When this many callers have a cache, all the caches are dropped.
+const MAX_DECISION_CACHES: usize = 256;
+
+/// A validated set of rules.
+pub(crate) struct Policy {
+    sources: Vec<Source>,
+    pub(super) rules: Vec<ParsedRule>,
+    /// The same rules as Cedar evaluates them. The id of each is its index in `rules`.
+    pub(super) set: PolicySet,
+    /// The schema's actions and their groups, which every request needs.
+    pub(super) actions: Entities,
+    pub(super) classifier: Classifier,
+    digest: String,
+    rules_digest: OnceLock<String>,
+    decision_caches: Mutex<HashMap<Caller, Arc<DecisionCache>>>,
+}
+
+impl Policy {
+    pub(super) fn new(
+        sources: Vec<Source>,
+        rules: Vec<ParsedRule>,
+        actions: Entities,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        let numbered = rules
+            .iter()
+            .enumerate()
+            .map(|(index, rule)| rule.cedar.new_id(PolicyId::new(index.to_string())));
+        let set = PolicySet::from_policies(numbered)?;
+        let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
+        Ok(Self {
+            digest: sha256(texts.join("\n")),
+            classifier: Classifier::new(&set),
+            sources,
+            rules,
+            set,
+            actions,
+            rules_digest: OnceLock::new(),
+            decision_caches: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    pub(crate) fn source_names(&self) -> Vec<&str> {
+        Source::names(&self.sources)
+    }
+
+    /// The rule that has this id in `set`.
+    pub(super) fn rule_with_id(&self, id: &PolicyId) -> Option<&ParsedRule> {
+        self.rules.get(AsRef::<str>::as_ref(id).parse::<usize>().ok()?)
+    }
+
+    /// The rule that a ruling of this policy cites.
+    pub(super) fn cited_rule(&self, label: &Arc<Rule>) -> Option<&ParsedRule> {
+        self.rules.iter().find(|rule| Arc::ptr_eq(&rule.label, label))
+    }
+
+    pub(super) fn has_permit(&self) -> bool {
+        self.set.policies().any(|rule| rule.effect() == Effect::Permit)
+    }
+
+    /// Fails if the policy has no `permit`, since a server with it could allow nothing.
+    pub(crate) fn if_it_permits(self) -> Result<Self, Error> {
+        if self.has_permit() {
+            Ok(self)
+        } else {
+            Err(Error::new(
+                "the policy has no permit, so it would allow nothing. To allow ordinary work beside your rules, \
+                 add --policy builtin:default.",
+            ))
+        }
+    }
+
+    /// The digest of the sources' text.
+    pub(crate) fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// A digest of the rules alone. Comments, spacing and order do not change it.
+    pub(crate) fn meaning(&self) -> &str {
+        self.rules_digest.get_or_init(|| {
+            let mut rules: Vec<&str> = self.rules.iter().map(ParsedRule::normal_form).collect();
+            rules.sort();
+            sha256(rules.join("\n"))
+        })
+    }
+
+    /// Whether it adds a `forbid` to `earlier`, or drops a `permit`, that could apply to one of `actions`.
+    pub(crate) fn may_be_stricter_than(&self, earlier: &Self, actions: &[Action]) -> bool {
+        self.has_rule_missing_from(earlier, Effect::Forbid, actions)
+            || earlier.has_rule_missing_from(self, Effect::Permit, actions)
+    }
+
+    fn has_rule_missing_from(&self, other: &Self, effect: Effect, actions: &[Action]) -> bool {
+        self.rules
+            .iter()
+            .filter(|rule| rule.cedar.effect() == effect && actions.iter().any(|action| rule.covers(*action)))
+            .any(|rule| {
+                other
+                    .rules
+                    .iter()
+                    .all(|theirs| theirs.normal_form() != rule.normal_form())
+            })
+    }
+
+    /// The cache to decide a call with. A caller's calls share one, unless a rule reads `context.time`.
+    pub(crate) fn decision_cache(&self, caller: &Caller, time: Timestamp) -> Arc<DecisionCache> {
+        if self.classifier.reads_clock {
+            return DecisionCache::new(caller, time);
+        }
+        let mut caches = self.decision_caches.lock();
+        if let Some(cache) = caches.get(caller) {
+            return Arc::clone(cache);
+        }
+        if caches.len() >= MAX_DECISION_CACHES {
+            caches.clear();
+        }
+        Arc::clone(
+            caches
+                .entry(caller.clone())
+                .or_insert_with(|| DecisionCache::new(caller, time)),
+        )
+    }
+
+    /// The cache for the same caller and time, with `context.undoable` false.
+    pub(crate) fn cache_without_undo(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
+        self.decision_cache(&cache.caller.without_undo(), cache.time)
+    }
+}
