@@ -23,18 +23,19 @@ mod tools;
 #[path = ""]
 mod trusted {
     pub(crate) mod admin;
+    pub(crate) mod approval;
     pub(crate) mod audit;
+    pub(crate) mod authz;
     pub(crate) mod cli;
     pub(crate) mod gateway;
     mod host;
     pub(crate) mod platform;
     pub(crate) mod policy;
     pub(crate) mod sandbox;
-    pub(crate) mod tokens;
     pub(crate) mod transport;
     pub(crate) mod workspace;
 }
-use trusted::{admin, audit, cli, gateway, platform, policy, sandbox, tokens, transport, workspace};
+use trusted::{admin, approval, audit, authz, cli, gateway, platform, policy, sandbox, transport, workspace};
 
 #[cfg(all(unix, any(test, fuzzing)))]
 pub mod fuzzing;

@@ -5,9 +5,9 @@ use std::io;
 use jiff::Timestamp;
 
 use super::Operator;
+use crate::approval::{Request, Store};
 use crate::audit::{Act, Answer, Answered, Via};
 use crate::base::failure::Error;
-use crate::gateway::approvals::{Request, Store};
 
 /// The call's own record has the rest.
 const MAX_RECORDED_NEEDS: usize = 20;

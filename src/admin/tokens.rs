@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::Operator;
 use crate::audit::Act;
+use crate::authz::tokens::{Token, TokenStore};
 use crate::base::failure::Error;
-use crate::tokens::{Token, TokenStore};
 
 impl Operator {
     pub(crate) fn tokens(&self) -> TokenStore {

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::Operator;
 use crate::audit::{CallRecorder, Log, Start, signing_key};
+use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Error, Outcome};
@@ -93,12 +94,17 @@ impl Operator {
 
 impl Undoing<'_> {
     fn run<T>(&self, recorder: &CallRecorder, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
-        let cache = self.policy.decision_cache(&self.caller, Timestamp::now());
-        let control = CallControl::new(Duration::MAX);
+        let authorizer = Authorizer::new(
+            &self.workspace.boundary,
+            &self.policy,
+            &self.caller,
+            Timestamp::now(),
+            recorder,
+        );
         work(
             &self
                 .workspace
-                .access((&self.policy, &cache), recorder, &control, &self.limits),
+                .access(&authorizer, &CallControl::new(Duration::MAX), &self.limits),
         )
     }
 

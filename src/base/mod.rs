@@ -1,6 +1,7 @@
 //! What every other folder uses: errors, limits, the caller, digests and cancellation. Nothing here opens a file.
 
 pub(crate) mod any_path;
+pub(crate) mod base64;
 pub(crate) mod caller;
 pub(crate) mod control;
 pub(crate) mod digest;

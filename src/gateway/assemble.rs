@@ -1,4 +1,4 @@
-//! Checks a gateway's description, and assembles it.
+//! Turns a `Builder` into a gateway: validates its settings, loads its policy, and opens its roots and its log.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use super::approvals::Store;
 use super::catalog::Catalog;
+use super::core::InForce;
 use super::origin::Origin;
-use super::reload::{self, InForce};
+use super::reload;
 use super::{Builder, Core, Gateway};
+use crate::approval::Store;
 use crate::audit::{Log, Start, signing_key};
+use crate::authz::tokens::{TokenStore, Watched};
 use crate::base::failure::Error;
 use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
-use crate::tokens::{TokenStore, Watched};
 use crate::tools::{Executors, TOOL_SETS, ToolSet, changing_tools};
 use crate::trusted::host;
 use crate::workspace::{UndoStore, Workspace};
@@ -49,7 +50,7 @@ impl Builder {
         for folder in &mut self.sets.read_only_dirs {
             *folder = host::real_path(folder).unwrap_or_else(|_| folder.clone());
         }
-        let commands = checked(self.commands, &workspace, sets.iter().any(|set| set.runs_commands))?;
+        let commands = resolve_command_settings(self.commands, &workspace, sets.iter().any(|set| set.runs_commands))?;
 
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
         let roots: Vec<String> = workspace.roots().map(|root| root.display().to_string()).collect();
@@ -74,7 +75,7 @@ impl Builder {
             tracing::warn!("these guards are off: {}", guards_off.join(", "));
         }
         let slots = Arc::new(Semaphore::new(self.limits.calls));
-        let (reload, told) = mpsc::channel();
+        let (reload, forced) = mpsc::channel();
         let (_sweeping, closed) = mpsc::channel();
         let swept = state.clone();
         let started = std::thread::Builder::new()
@@ -115,7 +116,7 @@ impl Builder {
         if !origins.is_empty() {
             let watched = Arc::downgrade(&core);
             let thread = std::thread::Builder::new().name("policy".into()).stack_size(8 << 20);
-            let started = thread.spawn(move || reload::watch(&watched, origins, &told));
+            let started = thread.spawn(move || reload::watch(&watched, origins, &forced));
             started.map_err(|error| Error::new(format!("cannot watch the policy: {error}")))?;
         }
         Ok(Gateway(core))
@@ -227,7 +228,11 @@ fn keep_swept(state: &Path, closed: &mpsc::Receiver<()>) {
 }
 
 /// Fills in where commands start, and says what the operator should know of their confinement.
-fn checked(mut commands: Settings, workspace: &Workspace, are_served: bool) -> Result<Settings, Error> {
+fn resolve_command_settings(
+    mut commands: Settings,
+    workspace: &Workspace,
+    are_served: bool,
+) -> Result<Settings, Error> {
     if !are_served {
         return Ok(commands);
     }

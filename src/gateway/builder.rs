@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Elicit;
+use super::Gateway;
+use crate::approval::Elicit;
 use crate::base::failure::Error;
 use crate::base::limits::Limits;
 use crate::policy::{Source, is_builtin};
@@ -10,7 +11,7 @@ use crate::sandbox::Settings;
 use crate::tools::SetSettings;
 use crate::trusted::host;
 
-/// Describes a [`Gateway`](super::Gateway). Each method does what the flag of that name does.
+/// Describes a [`Gateway`]. Each method does what the flag of that name does.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
@@ -28,6 +29,13 @@ pub struct Builder {
     pub(crate) limits: Limits,
     pub(crate) commands: Settings,
     pub(crate) sets: SetSettings,
+}
+
+impl Gateway {
+    /// Starts describing a gateway.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {

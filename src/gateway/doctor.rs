@@ -197,7 +197,7 @@ impl Builder {
             );
             core.executors.sandbox.finish();
             let result: Value = reply
-                .and_then(|reply| serde_json::from_str(&reply.into_text()).ok())
+                .and_then(|reply| serde_json::from_str(&reply.body.into_text()).ok())
                 .unwrap_or_default();
             let text = |field| result.get(field).and_then(Value::as_str);
             if result.get("returncode") == Some(&0.into()) && text("error").is_none() {

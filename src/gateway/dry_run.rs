@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Builder;
-use crate::audit::{CallRecorder, Change, Decision};
+use crate::audit::{CallRecorder, Decision};
+use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Error, Failure, Outcome};
@@ -17,7 +18,7 @@ use crate::policy::{Action, Kind, Policy, Verdict};
 use crate::sandbox::Line;
 use crate::tools::tool_names;
 use crate::workspace::preview::{ENTRY_ACTIONS, Right, Sighting};
-use crate::workspace::{Access, Consent, Desk, Standing, Workspace};
+use crate::workspace::{Access, Workspace};
 
 const COMMAND_TOOL: &str = "execute_command";
 
@@ -41,25 +42,6 @@ pub(crate) struct Judgement {
     pub decisions: Vec<Decision>,
     /// Whether something is at the path, if the question got that far.
     pub exists: Option<bool>,
-}
-
-/// Nothing has been approved, as at an agent's first try.
-struct Unattended;
-
-impl Desk for Unattended {
-    fn key(&self) -> &str {
-        ""
-    }
-
-    fn redeem(&self) -> Standing {
-        Standing::Unapproved
-    }
-
-    fn admit(&self, _: &[Change]) -> Outcome<()> {
-        Ok(())
-    }
-
-    fn command_ended(&self) {}
 }
 
 impl Builder {
@@ -100,14 +82,11 @@ impl DryRun {
         look: impl FnOnce(&Access) -> T,
     ) -> (T, Vec<Decision>) {
         let recorder = CallRecorder::new(None, caller, "", Default::default(), self.policy.digest());
-        let cache = self.policy.decision_cache(caller, time);
-        let control = CallControl::new(Duration::MAX);
-        let consent = Consent::new(&Unattended);
+        let authorizer = Authorizer::new(&self.workspace.boundary, &self.policy, caller, time, &recorder);
         let found = look(
             &self
                 .workspace
-                .access((&self.policy, &cache), &recorder, &control, &self.limits)
-                .with(&consent, None),
+                .access(&authorizer, &CallControl::new(Duration::MAX), &self.limits),
         );
         (found, recorder.decisions().after(0))
     }
@@ -130,10 +109,10 @@ impl DryRun {
                 Some(hint) => {
                     Err(Code::Validation.because("unknown_tool", format!("there is no tool '{subject}': {hint}")))
                 }
-                None => access.require_tool(subject),
+                None => authorize_tool(access, subject),
             },
             Action::Execute | Action::Connect => {
-                access.require_tool(COMMAND_TOOL)?;
+                authorize_tool(access, COMMAND_TOOL)?;
                 let line = Line::parse(subject).for_policy;
                 let usual = self.working_dir.as_deref().and_then(Path::to_str);
                 let folder = folder.as_deref().or(usual).unwrap_or(".");
@@ -273,4 +252,8 @@ impl DryRun {
         self.run(caller, time, |access| access.overview(asked, deepest, &mut fill_in))
             .0
     }
+}
+
+fn authorize_tool(access: &Access, name: &str) -> Outcome<()> {
+    access.authorizer.authorize(|checks| checks.tool(name)).map(drop)
 }

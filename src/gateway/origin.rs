@@ -1,4 +1,6 @@
-//! Where one policy comes from, and what an edit there comes to. A file that is lost leaves its forbids behind.
+//! The files that one policy comes from, and what to put in force after they are edited.
+//!
+//! When a file is deleted or emptied, its permits end and its forbids stay, as a *remnant*, until a restart.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +15,7 @@ pub(super) struct Origin {
     additions: Additions,
     /// What is in force, without the additions.
     pub named: Vec<Source>,
-    /// The names of those that are what is left of a lost file.
+    /// The names of the sources that are remnants.
     pub remnants: Vec<String>,
 }
 
@@ -103,7 +105,7 @@ impl Origin {
             Ok(files) => files,
             Err(error) => return reading.unreadable.push((name(path), error.to_string())),
         };
-        // Something odd under a new name may be half of an edit. Under a known name it is a loss.
+        // A new name that is no regular file may be half of an edit, and is reported. A known name counts as deleted.
         let was_read = |file: &Path| file == path || self.named.iter().any(|source| source.name == name(file));
         files.retain(|file| host::is_file(file) || !was_read(file));
         if files.is_empty() {
@@ -117,8 +119,8 @@ impl Origin {
         }
     }
 
-    /// `vet` may refuse the files that were read.
-    pub(super) fn edit(&self, reading: &Reading, vet: impl Fn(&[Source]) -> Result<(), String>) -> Edit {
+    /// `validate` may refuse the files that were read.
+    pub(super) fn edit(&self, reading: &Reading, validate: impl Fn(&[Source]) -> Result<(), String>) -> Edit {
         let (lost, intact): (Vec<_>, Vec<_>) = self.named.iter().cloned().partition(|old| reading.has_lost(old));
         let with_remnants = |mut named: Vec<Source>| {
             // A rule counts as moved only at the moment that its file is lost, as in a rename.
@@ -143,7 +145,7 @@ impl Origin {
             .first()
             .map_or(Ok(()), |(_, error)| Err(error.clone()));
         match readable
-            .and_then(|()| vet(&reading.sources))
+            .and_then(|()| validate(&reading.sources))
             .and_then(|()| compile(&edit.named))
         {
             Ok(policy) => edit.policy = (edit.problems.is_empty() || edit.named != self.named).then_some(policy),

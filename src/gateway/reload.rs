@@ -1,4 +1,4 @@
-//! Keeps the policy in step with its files. An edit takes hold on record, or not at all.
+//! Keeps the policy in step with its files. An edit takes effect only if it can be recorded.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,23 +14,16 @@ use crate::base::failure::Error;
 use crate::platform;
 use crate::policy::{Policy, Source, is_builtin};
 
-/// An edit counts once two readings in a row agree, so that a file is not taken half saved.
+/// An edit counts once two readings in a row agree, so that a half-saved file is not loaded.
 const READ_EVERY: Duration = Duration::from_millis(200);
 
-/// A call decides by the one that it began under, and stops if a later one is stricter.
-#[derive(Clone)]
-pub(super) struct InForce {
-    pub policy: Arc<Policy>,
-    pub trial: Option<Arc<Policy>>,
-}
-
-struct Watch {
+struct WatchedPolicy {
     origin: Origin,
     last_read: Reading,
     last_tried: Reading,
 }
 
-impl Watch {
+impl WatchedPolicy {
     fn new(origin: Origin) -> Self {
         Self {
             last_read: origin.as_loaded(),
@@ -39,21 +32,21 @@ impl Watch {
         }
     }
 
-    fn check(&mut self, core: &Core, is_told_to: bool) {
+    fn check(&mut self, core: &Core, is_forced: bool) {
         let reading = self.origin.read();
-        let is_settled = std::mem::replace(&mut self.last_read, reading.clone()) == reading;
-        let is_due = is_told_to || (is_settled && reading != self.last_tried && core.can_record());
-        if is_due && core.take_up(&mut self.origin, &reading) {
+        let is_stable = std::mem::replace(&mut self.last_read, reading.clone()) == reading;
+        let is_due = is_forced || (is_stable && reading != self.last_tried && core.can_record());
+        if is_due && core.apply_edit(&mut self.origin, &reading) {
             self.last_tried = reading;
         }
     }
 }
 
-/// Runs until the gateway closes. A message on `told` has the files taken as they are, at once.
-pub(super) fn watch(core: &Weak<Core>, origins: Vec<Origin>, told: &Receiver<()>) {
-    let mut watches: Vec<Watch> = origins.into_iter().map(Watch::new).collect();
+/// Runs until the gateway closes. A message on `forced` loads the files at once, without a second reading.
+pub(super) fn watch(core: &Weak<Core>, origins: Vec<Origin>, forced: &Receiver<()>) {
+    let mut watches: Vec<WatchedPolicy> = origins.into_iter().map(WatchedPolicy::new).collect();
     loop {
-        let woken = told.recv_timeout(READ_EVERY);
+        let woken = forced.recv_timeout(READ_EVERY);
         let core = core.upgrade().filter(|core| !core.shutdown.has_begun());
         let Some(core) = core.filter(|_| woken != Err(RecvTimeoutError::Disconnected)) else {
             return;
@@ -63,12 +56,8 @@ pub(super) fn watch(core: &Weak<Core>, origins: Vec<Origin>, told: &Receiver<()>
 }
 
 impl Core {
-    pub(super) fn in_force(&self) -> InForce {
-        self.in_force.read().clone()
-    }
-
-    /// Returns whether the whole outcome is on record.
-    fn take_up(&self, origin: &mut Origin, reading: &Reading) -> bool {
+    /// Returns whether the whole outcome was recorded.
+    fn apply_edit(&self, origin: &mut Origin, reading: &Reading) -> bool {
         let trial = origin.is_trial;
         let Edit {
             named,
@@ -101,7 +90,7 @@ impl Core {
             .is_ok()
     }
 
-    /// Returns whether that is on record. If not, nothing has changed.
+    /// Returns whether the reload was recorded. If not, nothing has changed.
     fn put_in_force(&self, policy: Arc<Policy>, trial: bool) -> bool {
         // Held across the record, so that every call that starts after it is under the new policy.
         let mut in_force = self.in_force.write();
@@ -123,7 +112,7 @@ impl Core {
         true
     }
 
-    /// The files to keep from agents are fixed at start, and a new link may lead elsewhere.
+    /// The files that agents are kept from are fixed at start, so a policy file that has become a link into a root is rejected.
     fn require_guarded(&self, sources: &[Source]) -> Result<(), String> {
         let mut files = sources
             .iter()

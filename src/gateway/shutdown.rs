@@ -1,4 +1,4 @@
-//! An orderly stop: take nothing new, answer what was taken, then end the streams.
+//! An orderly stop: accept nothing new, answer what was accepted, then end the streams.
 
 use std::time::Duration;
 
@@ -27,9 +27,9 @@ impl Shutdown {
         &self.finished
     }
 
-    pub(super) async fn drain(&self, patience: Duration) {
+    pub(super) async fn drain(&self, timeout: Duration) {
         self.begun.send_replace(true);
-        if self.begun.receiver_count() > 0 && tokio::time::timeout(patience, self.begun.closed()).await.is_err() {
+        if self.begun.receiver_count() > 0 && tokio::time::timeout(timeout, self.begun.closed()).await.is_err() {
             tracing::warn!("cancelling the calls that outlasted --drain-timeout");
         }
         self.finished.cancel();

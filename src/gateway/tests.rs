@@ -1,8 +1,12 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::*;
+use super::Gateway;
+use super::catalog::Catalog;
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
 use crate::tools::{TOOL_SETS, Tool, ToolSet};
 use crate::trusted::host;
 
@@ -36,7 +40,7 @@ fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
             .unwrap()
     };
 
-    assert!(call("boom", json!({})).into_text().contains("INTERNAL_ERROR"));
+    assert!(call("boom", json!({})).body.into_text().contains("INTERNAL_ERROR"));
     assert_eq!(host::private_folder(root.path()).unwrap().entries().unwrap().count(), 0);
     assert!(!call("fs_create_file", json!({ "file_path": "new.txt" })).is_error);
     let log = host::read_text(&host::files_in(&state.path().join("audit"), "jsonl").unwrap()[0]).unwrap();

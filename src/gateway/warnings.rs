@@ -1,8 +1,8 @@
 //! Tells the operator of a policy that may not do what was meant.
 
 use super::Core;
+use crate::authz::tokens::TokenStore;
 use crate::base::caller::Caller;
-use crate::tokens::TokenStore;
 use crate::tools::tool_names;
 
 impl Core {

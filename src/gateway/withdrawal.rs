@@ -1,4 +1,4 @@
-//! Stops a call under way once its token has ended, or a new policy would have refused it.
+//! Stops a running call once its token is revoked or has expired, or a reloaded policy would have refused it.
 
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -9,17 +9,19 @@ use parking_lot::Mutex;
 
 use super::Core;
 use crate::audit::{CallRecorder, Change, Decision, Decisions};
+use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Error, Failure, Outcome};
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource};
 use crate::sandbox::Tier;
+use crate::sandbox::view::closes_anything;
 
 const REASON: &str = "access_withdrawn";
-/// A call is stopped if its roots cannot be held against a stricter policy in this time.
+/// A call is stopped if comparing the old and new policy on the files in its roots takes longer.
 const MAX_COMPARISON_TIME: Duration = Duration::from_millis(400);
-const LOOKING: [Action; 2] = [Action::List, Action::Read];
-const LOOKING_AND_CHANGING: [Action; 5] = [
+const READING: [Action; 2] = [Action::List, Action::Read];
+const READING_AND_CHANGING: [Action; 5] = [
     Action::List,
     Action::Read,
     Action::Create,
@@ -28,7 +30,7 @@ const LOOKING_AND_CHANGING: [Action; 5] = [
 ];
 
 /// One call's access, as it was when the call began.
-pub(super) struct Watch {
+pub(super) struct AccessWatch {
     core: Weak<Core>,
     caller: Caller,
     began_under: Arc<Policy>,
@@ -39,21 +41,21 @@ pub(super) struct Watch {
 
 #[derive(Default)]
 struct State {
-    cleared: Option<Cleared>,
+    verified: Option<Verified>,
     withdrawn: Option<Failure>,
 }
 
 /// How much of the call a later policy is known to allow.
-struct Cleared {
+struct Verified {
     policy: Arc<Policy>,
     decisions: usize,
     roots: bool,
 }
 
-/// A policy, with its judge for the call.
-type Bench<'a> = (&'a Policy, &'a DecisionCache);
+/// A policy, with its cached decisions for the caller.
+type CachedPolicy<'a> = (&'a Policy, &'a DecisionCache);
 
-impl Watch {
+impl AccessWatch {
     /// From here on, `control` stops the call when its access ends.
     pub(super) fn begin(
         core: &Arc<Core>,
@@ -70,8 +72,8 @@ impl Watch {
             decisions: recorder.decisions(),
             state: Mutex::default(),
         });
-        let for_control = Arc::clone(&watch);
-        control.watch_access(move || for_control.check());
+        let watcher = Arc::clone(&watch);
+        control.watch_access(move || watcher.check());
         watch
     }
 
@@ -79,13 +81,13 @@ impl Watch {
         self.examine(&[], |core, id| core.tokens.is_active(id))
     }
 
-    /// Reads the tokens afresh, so that nothing lands once `token revoke` has returned.
-    pub(super) fn admit(&self, changes: &[Change]) -> Outcome<()> {
+    /// Reads the tokens afresh, so that nothing is committed once `token revoke` has returned.
+    pub(super) fn check_before_commit(&self, changes: &[Change]) -> Outcome<()> {
         self.examine(changes, |core, id| core.tokens.store.is_active(id))
     }
 
-    /// Withholds all that the call produced if its access has ended. A change that has landed must still be told.
-    pub(super) fn settle<T>(&self, outcome: Outcome<T>, has_changes: bool) -> Outcome<T> {
+    /// Withholds all that the call produced if its access has ended. A committed change is still reported.
+    pub(super) fn withhold_if_withdrawn<T>(&self, outcome: Outcome<T>, has_changes: bool) -> Outcome<T> {
         match outcome {
             Err(failure) if failure.reason == REASON => Err(Failure {
                 details: None,
@@ -106,7 +108,7 @@ impl Watch {
                 .as_deref()
                 .map_or(Ok(true), |id| is_active(&core, id))
             {
-                Ok(true) => self.hold_to_policy(&core, &mut state.cleared, changes),
+                Ok(true) => self.check_policy(&core, &mut state.verified, changes),
                 Ok(false) => Err("Its token was revoked or has expired. Ask the operator for a new one.".into()),
                 Err(_) => Err("The gateway cannot read its tokens. The operator must mend the state folder.".into()),
             };
@@ -120,13 +122,13 @@ impl Watch {
         state.withdrawn.clone().map_or(Ok(()), Err)
     }
 
-    fn hold_to_policy(&self, core: &Core, cleared: &mut Option<Cleared>, changes: &[Change]) -> Result<(), String> {
+    fn check_policy(&self, core: &Core, verified: &mut Option<Verified>, changes: &[Change]) -> Result<(), String> {
         let policy = Arc::clone(&core.in_force.read().policy);
         if Arc::ptr_eq(&policy, &self.began_under) {
             return Ok(());
         }
-        cleared.take_if(|cleared| !Arc::ptr_eq(&cleared.policy, &policy));
-        let cleared = cleared.get_or_insert_with(|| Cleared {
+        verified.take_if(|verified| !Arc::ptr_eq(&verified.policy, &policy));
+        let verified = verified.get_or_insert_with(|| Verified {
             policy: Arc::clone(&policy),
             decisions: 0,
             roots: false,
@@ -136,8 +138,8 @@ impl Watch {
         let before = (&*self.began_under, &*decision_caches[0]);
         let after = (&*policy, &*decision_caches[1]);
 
-        let decisions = self.decisions.after(cleared.decisions);
-        let lossy = [before, after].map(|(policy, cache)| policy.cache_without_undo(cache));
+        let decisions = self.decisions.after(verified.decisions);
+        let irreversible = [before, after].map(|(policy, cache)| policy.cache_without_undo(cache));
         for Decision {
             action,
             resource,
@@ -148,7 +150,7 @@ impl Watch {
             let (before, after) = if *undoable {
                 (before, after)
             } else {
-                ((before.0, &*lossy[0]), (after.0, &*lossy[1]))
+                ((before.0, &*irreversible[0]), (after.0, &*irreversible[1]))
             };
             self.decide_again(before, after, *action, resource)?;
         }
@@ -162,7 +164,7 @@ impl Watch {
                 )?;
             }
         }
-        // What a walk or a command has read is not on record entry by entry.
+        // The record does not name each entry that a walk or a command has read, so the whole of the roots is compared.
         let is_command = decisions.iter().any(|decision| decision.action == Action::Execute);
         let is_of_folder = |decision: &Decision| {
             matches!(
@@ -176,25 +178,31 @@ impl Watch {
         let may_walk = decisions
             .iter()
             .any(|decision| decision.action == Action::List && is_of_folder(decision));
-        if !cleared.roots && (is_command || may_walk) {
+        if !verified.roots && (is_command || may_walk) {
             let writes_directly = is_command && core.executors.sandbox.settings.tier != Tier::Overlay;
             self.compare_roots(
                 core,
                 before,
                 after,
                 if writes_directly {
-                    &LOOKING_AND_CHANGING
+                    &READING_AND_CHANGING
                 } else {
-                    &LOOKING
+                    &READING
                 },
             )?;
-            cleared.roots = true;
+            verified.roots = true;
         }
-        cleared.decisions += decisions.len();
+        verified.decisions += decisions.len();
         Ok(())
     }
 
-    fn decide_again(&self, before: Bench, after: Bench, action: Action, resource: &Resource) -> Result<(), String> {
+    fn decide_again(
+        &self,
+        before: CachedPolicy,
+        after: CachedPolicy,
+        action: Action,
+        resource: &Resource,
+    ) -> Result<(), String> {
         let [then, now] = [before, after].map(|(policy, cache)| policy.strictest_step(cache, action, resource));
         if now.ruling.verdict <= then.ruling.verdict {
             return Ok(());
@@ -205,15 +213,24 @@ impl Watch {
         Err(format!("The policy changed while it ran. {}", refusal.message))
     }
 
-    fn compare_roots(&self, core: &Core, before: Bench, after: Bench, actions: &[Action]) -> Result<(), String> {
+    fn compare_roots(
+        &self,
+        core: &Core,
+        before: CachedPolicy,
+        after: CachedPolicy,
+        actions: &[Action],
+    ) -> Result<(), String> {
         if !after.0.may_be_stricter_than(before.0, actions) {
             return Ok(());
         }
         let recorder = CallRecorder::new(None, &self.caller, "", Default::default(), "");
         let control = CallControl::new(MAX_COMPARISON_TIME);
-        let [before, after] =
-            [before, after].map(|bench| core.workspace.access(bench, &recorder, &control, &core.limits));
-        match before.loses_any(actions, &after) {
+        let authorizers = [before.0, after.0]
+            .map(|policy| Authorizer::new(&core.workspace.boundary, policy, &self.caller, self.started, &recorder));
+        let [before, after] = authorizers
+            .each_ref()
+            .map(|authorizer| core.workspace.access(authorizer, &control, &core.limits));
+        match closes_anything(&before, &after, actions) {
             Ok(false) => Ok(()),
             _ => Err("The policy changed while it ran, and may now close files that it could reach. Try again.".into()),
         }

@@ -43,10 +43,6 @@ impl DecisionCache {
         })
     }
 
-    pub(crate) fn agent(&self) -> &str {
-        &self.caller.agent
-    }
-
     pub(super) fn tool_ruling(&self, name: &str, decide: impl FnOnce() -> Ruling) -> Arc<Ruling> {
         if let Some(cached) = self.tools.read().get(name) {
             return Arc::clone(cached);

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 
 use super::Output;
 use super::scratch::{STATE, Scratch};
+use super::view::{Ended, commit_changes};
 use crate::audit::Change;
 use crate::base::failure::{At, Outcome};
-use crate::workspace::{CommandPermit, Ended};
+use crate::workspace::CommandPermit;
 
 /// For each agent. Past that, its oldest run is dropped.
 const MAX_HELD: usize = 8;
@@ -41,7 +42,8 @@ pub(super) struct Held(Arc<Mutex<Vec<Waiting>>>, OnceLock<()>);
 impl Finished {
     pub(super) fn land(&self, permit: &CommandPermit) -> Outcome<Vec<Change>> {
         let upper = |number| self.scratch.dir.open_dir(format!("upper-{number}")).at(STATE);
-        permit.land(
+        commit_changes(
+            permit,
             &self.ended,
             (0..self.ended.layers.len()).map(upper).collect::<Outcome<_>>()?,
         )

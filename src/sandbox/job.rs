@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use super::plan::{Confinement, Grant, Plan, Report, Right};
 use super::scratch::STATE;
+use super::view::{Mask, MaskKind};
 use super::{Output, Sandbox, Tier, child, scratch, toolchains};
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Code, Outcome};
 use crate::base::limits::Limits;
-use crate::workspace::{Mask, MaskKind, trace};
+use crate::workspace::trace;
 
 pub(crate) struct Job<'a> {
     pub program: &'a Path,

@@ -23,6 +23,7 @@ mod scratch;
 mod tesseract;
 mod tiers;
 mod toolchains;
+pub(in crate::trusted) mod view;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -39,9 +40,10 @@ pub(crate) use tesseract::{OcrSettings, Tesseract};
 use crate::audit::Change;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::base::limits::Limits;
-use crate::workspace::{CommandPermit, Outside};
+use crate::workspace::CommandPermit;
 use held::Finished;
 use plan::{Plan, Report};
+use view::{Listings, MarkedIndexes, Outside};
 
 const ONLY_LINUX: &str = "only Linux can confine a process. The operator can run the gateway on Linux, as in a \
     container or WSL 2, or choose --sandbox off, which holds a command to no rule about files.";
@@ -83,6 +85,8 @@ pub(crate) struct Sandbox {
     state: PathBuf,
     sweeper: Arc<scratch::Sweeper>,
     held: held::Held,
+    listings: Listings,
+    marked_indexes: MarkedIndexes,
     /// Found at the first command, so that a server without commands pays nothing.
     host: OnceLock<Host>,
 }
@@ -113,6 +117,8 @@ impl Sandbox {
             state,
             sweeper: Default::default(),
             held: Default::default(),
+            listings: Listings::default(),
+            marked_indexes: MarkedIndexes::default(),
             host: OnceLock::new(),
         }
     }

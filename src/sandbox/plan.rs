@@ -7,7 +7,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::workspace::{Attributes, Mask};
+use super::view::Mask;
+use crate::workspace::Attributes;
 
 /// The helper's one argument. A helper of another version does not take it for its own.
 pub(super) const HELPER_ARGUMENT: &str = concat!("--sandbox-helper-", env!("CARGO_PKG_VERSION"));

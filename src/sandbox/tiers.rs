@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use super::cargo::CargoHome;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Place, Right};
 use super::scratch::{self, STATE, Scratch};
+use super::view::{Mask, MaskKind, Thoroughness, View};
 use super::{Host, Sandbox, Tier, environment, unavailable};
 use crate::base::failure::{At, Code, Outcome};
 use crate::platform;
-use crate::workspace::{CommandPermit, Mask, MaskKind, Thoroughness, View, trace};
+use crate::workspace::{CommandPermit, trace};
 
 /// Where a command finds what the gateway made for it.
 const OWN: &str = "/run/fsgate";
@@ -112,7 +113,7 @@ impl<'a> Setup<'a, '_> {
             {
                 continue;
             }
-            let Some(masks) = self.permit.masks_outside(&self.host.outside, &path, how)? else {
+            let Some(masks) = self.host.outside.masks(self.permit, &path, how)? else {
                 continue;
             };
             match holder.and_then(|at| shown.tops.get_mut(at)) {
@@ -137,7 +138,7 @@ impl<'a> Setup<'a, '_> {
         let permit = self.permit;
         let scratch = self.scratch;
         let own = Path::new(OWN);
-        let mut view = permit.view()?;
+        let mut view = View::new(permit, &self.sandbox.listings)?;
         if view
             .layers
             .iter()
@@ -151,7 +152,7 @@ impl<'a> Setup<'a, '_> {
             );
             return Err(Code::PermissionDenied.because("hidden_working_dir", message));
         }
-        view.mark_tracked_files((&scratch.dir, &scratch.path))?;
+        view.mark_tracked_files(&self.sandbox.marked_indexes, &scratch.dir, &scratch.path)?;
         let kept = scratch::kept_for(permit, &self.sandbox.state).at(STATE)?;
         let mut mounts = BTreeMap::<Place, Mount>::from([
             ("/tmp".into(), Mount::Temporary),
@@ -228,8 +229,9 @@ impl<'a> Setup<'a, '_> {
     fn cache(&self, operators: &Path, agents: &Path, locks: &mut Vec<File>) -> Outcome<Mount> {
         platform::create_private_folders(agents).at(STATE)?;
         let masks = self
-            .permit
-            .masks_outside(&self.host.outside, operators, Thoroughness::Installed)?;
+            .host
+            .outside
+            .masks(self.permit, operators, Thoroughness::Installed)?;
         let Some(masks) = masks.filter(|_| operators.is_dir() && !operators.is_symlink()) else {
             return Ok(Mount::Keep(agents.into()));
         };
@@ -264,7 +266,7 @@ impl<'a> Setup<'a, '_> {
                  The operator must move those out of the roots.",
             ));
         }
-        let view = self.permit.view()?;
+        let view = View::new(self.permit, &self.sandbox.listings)?;
         let scratch = self.scratch;
         let home = scratch::kept_for(self.permit, &self.sandbox.state)
             .at(STATE)?
@@ -292,9 +294,7 @@ impl<'a> Setup<'a, '_> {
                 .filter(|cache| cache.is_dir())
             {
                 platform::link_to_folder(&cache, &stand_in.join(cache.file_name().unwrap_or_default())).at(STATE)?;
-                let masks = self
-                    .permit
-                    .masks_outside(&self.host.outside, &cache, Thoroughness::Installed)?;
+                let masks = self.host.outside.masks(self.permit, &cache, Thoroughness::Installed)?;
                 readable.extend(masks.map(|masks| (cache, masks)));
             }
             places.push(("CARGO_HOME", stand_in.clone().into()));

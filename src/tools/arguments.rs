@@ -4,12 +4,12 @@
 
 use std::borrow::Cow;
 
-use base64::prelude::*;
 use serde::de::value::MapDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::settings::Executors;
+
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::workspace::Access;
 
@@ -74,13 +74,6 @@ pub(super) struct PathOnly<'a> {
 #[derive(Deserialize, Serialize)]
 pub(super) struct FilePathOnly<'a> {
     pub file_path: &'a str,
-}
-
-/// Accepts wrapped lines, as `base64` and mail programs write them, and missing padding.
-pub(crate) fn from_base64(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD_NO_PAD
-        .decode(text.split_ascii_whitespace().collect::<String>().trim_end_matches('='))
-        .ok()
 }
 
 pub(super) fn not_base64(argument: &str) -> Failure {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::reply::{Failed, Reply};
+use super::reply::{Body, Failed};
 use super::set::{ToolSet, tool};
 use super::settings::Executors;
 use crate::audit::Change;
@@ -64,7 +64,7 @@ pub(super) static SET: ToolSet = ToolSet {
     name: "exec",
     tools: &[tool!("execute_command", execute_command + executors)],
     runs_commands: true,
-    success: Reply::json,
+    success: Body::Json,
     failure,
 };
 
@@ -132,7 +132,7 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
     let hints: Vec<&str> = known.iter().filter(is_hinted).map(|(_, hint)| *hint).collect();
     let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
     result.extend(returncode.map(|code| ("returncode".into(), code.into())));
-    result.insert("working_dir".into(), permit.working_dir.to_string_lossy().into());
+    result.insert("working_dir".into(), permit.working_dir().to_string_lossy().into());
     result.insert(
         "command".into(),
         text.split_at(text.floor_char_boundary(room / 80)).0.into(),

@@ -19,9 +19,9 @@ mod vs;
 
 use std::collections::BTreeSet;
 
-pub(crate) use arguments::{Arguments, from_base64};
+pub(crate) use arguments::Arguments;
 pub(crate) use markdown::{RESOURCES, ResourceMethod};
-pub(crate) use reply::{Body, Failed, Question, Reply};
+pub(crate) use reply::{Body, Failed};
 pub(crate) use set::{Tool, ToolSet};
 pub(crate) use settings::{Executors, MarkdownSettings, SetSettings, VsSettings};
 

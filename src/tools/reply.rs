@@ -1,4 +1,4 @@
-//! A call's answer, in the forms that the tool sets give it.
+//! The shapes that tool sets give to results and failures. Only the gateway's exit can make a reply of one.
 
 use serde_json::{Value, json};
 
@@ -16,80 +16,37 @@ pub(crate) enum Body {
     RepeatedBlock(Value),
 }
 
-pub(crate) struct Reply {
-    pub body: Body,
-    pub is_error: bool,
-    /// Roughly its bytes on the wire.
-    pub size: usize,
-    pub question: Option<Question>,
-    /// Of a change whose result is text. It goes beside the text, which stays as other servers word it.
-    pub call_id: Option<String>,
-}
-
-/// What a person would have to approve for the call to go through.
-pub(crate) struct Question {
-    pub approval_id: String,
-    pub text: String,
-}
-
-impl Reply {
-    fn new(size: usize, body: Body) -> Self {
-        Self {
-            body,
-            is_error: false,
-            size,
-            question: None,
-            call_id: None,
-        }
-    }
-
-    /// `shape` makes the reply of the `result` of a call that changed something.
-    pub(crate) fn of_change(mut result: Value, call_id: &str, shape: fn(Value) -> Self) -> Self {
-        let fields = result
-            .as_object_mut()
-            .map(|fields| fields.insert("call_id".into(), call_id.into()));
-        Self {
-            call_id: fields.is_none().then(|| call_id.into()),
-            ..shape(result)
-        }
-    }
-
-    fn text(text: String) -> Self {
-        Self::new(escaped_length(&text), Body::Text(text))
-    }
-
+impl Body {
     /// As text alone: a string as it is, and anything else as JSON.
     pub(super) fn plain(value: Value) -> Self {
-        Self::text(match value {
+        Self::Text(match value {
             Value::String(text) => text,
             other => other.to_string(),
         })
     }
 
-    pub(super) fn json(value: Value) -> Self {
-        Self::new(json::length_twice(&value), Body::Json(value))
-    }
-
     /// A string or a content block, repeated as the structured field `content`.
     pub(super) fn content(value: Value) -> Self {
         match value {
-            Value::String(text) => Self::new(2 * escaped_length(&text), Body::RepeatedText(text)),
-            block => Self::new(2 * json::to_text(&block).len(), Body::RepeatedBlock(block)),
+            Value::String(text) => Self::RepeatedText(text),
+            block => Self::RepeatedBlock(block),
+        }
+    }
+
+    /// Roughly its bytes on the wire.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => escaped_length(text),
+            Self::Json(value) => json::length_twice(value),
+            Self::RepeatedText(text) => 2 * escaped_length(text),
+            Self::RepeatedBlock(block) => 2 * json::to_text(block).len(),
         }
     }
 
     pub(crate) fn into_text(self) -> String {
-        match self.body {
-            Body::Text(text) | Body::RepeatedText(text) => text,
-            Body::Json(value) | Body::RepeatedBlock(value) => json::to_text(&value),
-        }
-    }
-
-    /// A failure is text only: clients would hold a structured one to the tool's output schema.
-    pub(crate) fn error(text: String) -> Self {
-        Self {
-            is_error: true,
-            ..Self::text(text)
+        match self {
+            Self::Text(text) | Self::RepeatedText(text) => text,
+            Self::Json(value) | Self::RepeatedBlock(value) => json::to_text(&value),
         }
     }
 }

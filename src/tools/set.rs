@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::arguments::Arguments;
-use super::reply::{Failed, Reply};
+use super::reply::{Body, Failed};
 use super::settings::Executors;
 use crate::base::failure::Outcome;
 use crate::workspace::Access;
@@ -15,7 +15,7 @@ pub(crate) struct ToolSet {
     pub tools: &'static [Tool],
     pub runs_commands: bool,
     /// These put a tool's result, or its failure, in this set's shape.
-    pub success: fn(Value) -> Reply,
+    pub success: fn(Value) -> Body,
     pub failure: fn(&Failed) -> String,
 }
 

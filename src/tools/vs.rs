@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::arguments::{FilePathOnly, PathOnly, from_base64, not_base64};
-use super::reply::{Failed, Reply};
+use super::arguments::{FilePathOnly, PathOnly, not_base64};
+use super::reply::{Body, Failed};
 use super::set::{ToolSet, tool};
 use super::settings::{Executors, VsSettings};
+use crate::base::base64::from_base64;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::base::limits::reply_cost;
 use crate::ops::excerpt::{self, Part};
@@ -32,7 +33,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("vs.write_file_binary", write_file_binary),
     ],
     runs_commands: false,
-    success: Reply::plain,
+    success: Body::plain,
     failure,
 };
 

@@ -19,8 +19,9 @@ use sha2::{Digest, Sha256};
 
 use super::message::is_deeper;
 use crate::base::limits::Limits;
+use crate::gateway::Reply;
 use crate::json::Writer;
-use crate::tools::{Body, Reply};
+use crate::tools::Body;
 
 const MAX_ENVELOPES: usize = 4096;
 

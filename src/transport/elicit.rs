@@ -15,8 +15,8 @@ use rmcp::{ErrorData, RoleServer};
 use serde_json::json;
 
 use super::handler::internal;
+use crate::approval::Question;
 use crate::audit::{Answer, Via};
-use crate::tools::Question;
 
 const KEY: &str = "approval";
 

@@ -19,9 +19,10 @@ use super::direct::{Answered, Voucher};
 use super::elicit::{self, Said};
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
+use crate::gateway::Reply;
 use crate::gateway::{Core, Target};
 use crate::json;
-use crate::tools::{Body, Reply, ResourceMethod};
+use crate::tools::{Body, ResourceMethod};
 
 pub(super) const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 

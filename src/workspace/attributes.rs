@@ -24,8 +24,8 @@ impl Attributes {
         }
     }
 
-    /// In the form of `modified`.
-    pub(super) fn now() -> (i64, i64) {
+    /// The present time, in the form of `modified`.
+    pub(crate) fn now() -> (i64, i64) {
         let now = jiff::Timestamp::now();
         (now.as_second(), now.subsec_nanosecond().into())
     }
@@ -35,11 +35,11 @@ impl Attributes {
     }
 
     /// Only root's commands see true owners, or can change them.
-    pub(super) fn has_other_rights(&self, other: &Self) -> bool {
+    pub(crate) fn has_other_rights(&self, other: &Self) -> bool {
         self.mode != other.mode || (self.owner != other.owner && platform::is_root())
     }
 
-    pub(super) fn differs_from(&self, other: &Self) -> bool {
+    pub(crate) fn differs_from(&self, other: &Self) -> bool {
         self.has_other_rights(other) || self.modified != other.modified
     }
 }

@@ -14,7 +14,7 @@ const MAX_INDEX_BYTES: u64 = 512 << 20;
 const EXTENDED: u16 = 0x4000;
 const SKIP_WORKTREE: u16 = 0x4000;
 
-pub(super) struct Index<'a> {
+pub(crate) struct Index<'a> {
     version: u32,
     /// 20 in a SHA-1 repository, 32 in a SHA-256 one.
     hash_bytes: usize,
@@ -23,7 +23,7 @@ pub(super) struct Index<'a> {
     extensions: Vec<&'a [u8]>,
 }
 
-pub(super) struct IndexEntry<'a> {
+pub(crate) struct IndexEntry<'a> {
     pub stat: Stat,
     id: &'a [u8],
     flags: u16,
@@ -35,7 +35,7 @@ pub(super) struct IndexEntry<'a> {
 
 /// How the file looked when git last read it. Each number is cut to 32 bits.
 #[derive(Clone, Copy)]
-pub(super) struct Stat {
+pub(crate) struct Stat {
     /// Seconds and nanoseconds.
     pub changed: [u32; 2],
     pub modified: [u32; 2],
@@ -72,17 +72,17 @@ impl Stat {
     }
 }
 
-pub(super) fn is_index(path: &Path) -> bool {
+pub(crate) fn is_index(path: &Path) -> bool {
     path.ends_with("index") && path.iter().any(|name| name == ".git")
 }
 
-pub(super) fn read(index: impl Read) -> io::Result<Vec<u8>> {
+pub(crate) fn read(index: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     index.take(MAX_INDEX_BYTES).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// A digest of what an index has staged. Any `git status` rewrites the file, and leaves this as it is.
-pub(super) fn staged_digest(index: impl Read) -> io::Result<Option<String>> {
+pub(crate) fn staged_digest(index: impl Read) -> io::Result<Option<String>> {
     let bytes = read(index)?;
     let mut staged = Vec::new();
     let Some(index) = Index::parse(&bytes) else {
@@ -113,11 +113,11 @@ pub(super) fn staged_digest(index: impl Read) -> io::Result<Option<String>> {
 }
 
 impl IndexEntry<'_> {
-    pub(super) fn skips_worktree(&self) -> bool {
+    pub(crate) fn skips_worktree(&self) -> bool {
         self.more_flags & SKIP_WORKTREE != 0
     }
 
-    pub(super) fn set_skips_worktree(&mut self, skips: bool) {
+    pub(crate) fn set_skips_worktree(&mut self, skips: bool) {
         self.more_flags = self.more_flags & !SKIP_WORKTREE | if skips { SKIP_WORKTREE } else { 0 };
     }
 }
@@ -139,7 +139,7 @@ fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
 
 impl<'a> Index<'a> {
     /// `None` for a damaged or split index, or a version to come.
-    pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
         [20, 32]
             .into_iter()
             .find_map(|hash_bytes| Self::parse_with(bytes, hash_bytes))
@@ -213,7 +213,7 @@ impl<'a> Index<'a> {
         if self.version == 4 { 1 } else { 8 - length % 8 }
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let is_extended = self.entries.iter().any(|entry| entry.more_flags != 0);
         let version = if self.version == 4 {
             4
@@ -264,7 +264,7 @@ fn varint(rest: &mut &[u8]) -> Option<usize> {
 }
 
 /// A loose object, a pack or a large file, in a repository of any name.
-pub(super) fn is_object(path: &Path) -> bool {
+pub(crate) fn is_object(path: &Path) -> bool {
     let names: Vec<&str> = path
         .iter()
         .rev()

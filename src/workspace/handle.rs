@@ -17,22 +17,22 @@ use crate::policy::Kind;
 const MAX_REMOVAL_DEPTH: usize = 64;
 
 #[derive(Clone)]
-pub(super) struct Folder {
+pub(crate) struct Folder {
     pub dir: Arc<Dir>,
     pub path: PathBuf,
     pub device: u64,
 }
 
-/// A name in an open folder, whether or not anything has it.
+/// A name in an open folder, whether or not an entry has that name.
 #[derive(Clone)]
-pub(super) struct EntryHandle {
+pub(crate) struct EntryHandle {
     pub folder: Folder,
     pub name: OsString,
     pub path: PathBuf,
 }
 
 /// To a policy, whatever is neither a folder nor a link is a file.
-pub(super) fn kind_of(file_type: FileType) -> Kind {
+pub(crate) fn kind_of(file_type: FileType) -> Kind {
     if file_type.is_dir() {
         Kind::Directory
     } else if file_type.is_symlink() {
@@ -42,12 +42,12 @@ pub(super) fn kind_of(file_type: FileType) -> Kind {
     }
 }
 
-pub(super) fn identity(metadata: &Metadata) -> (u64, u64) {
+pub(crate) fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
 impl Folder {
-    pub(super) fn entry_handle(&self, name: impl Into<OsString>) -> EntryHandle {
+    pub(crate) fn entry_handle(&self, name: impl Into<OsString>) -> EntryHandle {
         let name = name.into();
         EntryHandle {
             folder: self.clone(),
@@ -56,21 +56,21 @@ impl Folder {
         }
     }
 
-    /// As `join`, which would allocate twice.
-    pub(super) fn path_of(&self, name: &OsStr) -> PathBuf {
+    /// The same as `join`, with one allocation in place of two.
+    pub(crate) fn path_of(&self, name: &OsStr) -> PathBuf {
         let mut path = PathBuf::with_capacity(self.path.as_os_str().len() + 1 + name.len());
         path.extend([self.path.as_os_str(), name]);
         path
     }
 
-    pub(super) fn look(&self, name: &OsStr) -> io::Result<Option<Metadata>> {
+    pub(crate) fn metadata_of(&self, name: &OsStr) -> io::Result<Option<Metadata>> {
         match self.dir.symlink_metadata(name) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             found => found.map(Some),
         }
     }
 
-    pub(super) fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, FileType)>> + use<>> {
+    pub(crate) fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, FileType)>> + use<>> {
         Ok(self.dir.entries()?.map(|entry| {
             let entry = entry?;
             let mut file_type = entry.file_type()?;
@@ -82,39 +82,39 @@ impl Folder {
         }))
     }
 
-    /// Opens a regular file of stored bytes, and nothing else.
-    pub(super) fn open_file(&self, name: &OsStr) -> io::Result<(File, Metadata)> {
+    /// Opens a regular file. Pipes, sockets, devices and the files of kernel file systems such as /proc are refused.
+    pub(crate) fn open_file(&self, name: &OsStr) -> io::Result<(File, Metadata)> {
         let file = platform::open_entry(&self.dir, name)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() || (metadata.dev() != self.device && platform::is_kernel_view(&file)?) {
-            return Err(never_served());
+            return Err(special_file());
         }
         Ok((file, metadata))
     }
 
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         platform::sync_folder(&self.dir)
     }
 }
 
 impl EntryHandle {
-    pub(super) fn look(&self) -> io::Result<Option<Metadata>> {
-        self.folder.look(&self.name)
+    pub(crate) fn metadata(&self) -> io::Result<Option<Metadata>> {
+        self.folder.metadata_of(&self.name)
     }
 
-    pub(super) fn is_folder(&self) -> io::Result<bool> {
-        Ok(self.look()?.is_some_and(|metadata| metadata.is_dir()))
+    pub(crate) fn is_folder(&self) -> io::Result<bool> {
+        Ok(self.metadata()?.is_some_and(|metadata| metadata.is_dir()))
     }
 
-    pub(super) fn open_file(&self) -> io::Result<(File, Metadata)> {
+    pub(crate) fn open_file(&self) -> io::Result<(File, Metadata)> {
         self.folder.open_file(&self.name)
     }
 
-    pub(super) fn open_folder(&self) -> io::Result<(Folder, Metadata)> {
+    pub(crate) fn open_folder(&self) -> io::Result<(Folder, Metadata)> {
         let dir = self.folder.dir.open_dir_nofollow(&self.name)?;
         let metadata = dir.dir_metadata()?;
         if metadata.dev() != self.folder.device && platform::is_kernel_view(&dir)? {
-            return Err(never_served());
+            return Err(special_file());
         }
         Ok((
             Folder {
@@ -126,18 +126,18 @@ impl EntryHandle {
         ))
     }
 
-    pub(super) fn create_folder(&self) -> io::Result<Folder> {
+    pub(crate) fn create_folder(&self) -> io::Result<Folder> {
         self.folder.dir.create_dir(&self.name)?;
         Ok(self.open_folder()?.0)
     }
 
-    pub(super) fn rename_no_clobber(&self, to: &Self) -> io::Result<()> {
+    pub(crate) fn rename_no_clobber(&self, to: &Self) -> io::Result<()> {
         platform::rename_no_clobber(&self.folder.dir, &self.name, &to.folder.dir, &to.name)
     }
 
     /// Removes whatever is here, read-only folders too.
-    pub(super) fn remove_all(&self) -> io::Result<()> {
-        match self.look()? {
+    pub(crate) fn remove_all(&self) -> io::Result<()> {
+        match self.metadata()? {
             None => Ok(()),
             Some(metadata) if metadata.is_dir() => {
                 let top = self.open_to_empty(&metadata)?;
@@ -151,7 +151,7 @@ impl EntryHandle {
     }
 
     fn open_to_empty(&self, metadata: &Metadata) -> io::Result<Folder> {
-        // Someone else's folder may be open to us as it is.
+        // This fails on another user's folder, whose mode may already let us in.
         let _ = platform::open_up(&self.folder.dir, &self.name, metadata);
         Ok(self.open_folder()?.0)
     }
@@ -185,7 +185,7 @@ impl Folder {
     }
 }
 
-pub(super) fn never_served() -> io::Error {
+pub(crate) fn special_file() -> io::Error {
     let message = "Only regular files are served: no pipe, socket, device or kernel file system. Choose another path.";
     Code::Validation.because("special_file", message).into()
 }

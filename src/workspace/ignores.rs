@@ -1,4 +1,4 @@
-//! The `.gitignore` rules and `exclude` globs that thin out a walk.
+//! The `.gitignore` rules and `exclude` globs that leave entries out of a walk.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -11,9 +11,9 @@ use super::handle::Folder;
 use crate::base::failure::{Code, Outcome, if_it_opens};
 use crate::policy::{Action, Kind};
 
-const LONGEST_FILE: u64 = 1 << 20;
+const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
 const MAX_EXCLUDE_BYTES: usize = 128 << 10;
-/// Of the globs with a wildcard that are in force at once. Each byte of those costs hundreds, compiled.
+/// For all globs with a wildcard that apply at once. Compiled, each of their bytes takes hundreds.
 const MAX_WILDCARD_BYTES: usize = 32 << 10;
 
 /// The rules in force in one folder, outermost first.
@@ -63,19 +63,19 @@ impl Ignores {
     }
 
     pub(super) fn covers(&self, folder: &Path, name: &std::ffi::OsStr, is_folder: bool) -> bool {
-        let mut opinions = self
+        let mut matches = self
             .rules
             .iter()
             .rev()
             .map(|rules| rules.matched(folder.join(name), is_folder));
-        opinions
-            .find(|opinion| !opinion.is_none())
-            .is_some_and(|opinion| opinion.is_ignore())
+        matches
+            .find(|found| !found.is_none())
+            .is_some_and(|found| found.is_ignore())
     }
 }
 
 impl Access<'_> {
-    /// The rules that the folders above `start` lay down, as far up as its root.
+    /// The rules of the folders above `start`, as far up as its root.
     pub(super) fn ignores_above(&self, start: &Path) -> io::Result<Ignores> {
         let mut ignores = Ignores::default();
         let Some(root) = self.workspace.roots.outermost(start) else {
@@ -95,8 +95,8 @@ impl Access<'_> {
     pub(super) fn add_ignores(&self, ignores: &mut Ignores, folder: &Folder) -> io::Result<()> {
         let mut builder = GitignoreBuilder::new(&folder.path);
         let mut texts = Vec::new();
-        if folder.look(".git".as_ref()).is_ok_and(|git| git.is_some()) {
-            // A repository does not heed the rules of one around it.
+        if folder.metadata_of(".git".as_ref()).is_ok_and(|git| git.is_some()) {
+            // The rules of a repository do not apply in one nested in it.
             *ignores = Ignores::default();
             let info = folder
                 .entry_handle(".git")
@@ -117,7 +117,7 @@ impl Access<'_> {
             return Err(Code::LimitExceeded.because("too_many_ignore_rules", message).into());
         }
         for line in texts.iter().flat_map(|text| text.lines()) {
-            // Git passes over a bad pattern too.
+            // Git skips a bad pattern too.
             let _ = builder.add_line(None, line);
         }
         ignores
@@ -129,17 +129,21 @@ impl Access<'_> {
     /// Which files a walk leaves out derives from these bytes, so they need `read`.
     fn rule_file(&self, folder: &Folder, name: &str) -> io::Result<Option<String>> {
         let is_file = folder
-            .look(name.as_ref())
+            .metadata_of(name.as_ref())
             .ok()
             .flatten()
             .is_some_and(|metadata| metadata.is_file());
-        if !is_file || !self.allows(&[Action::List, Action::Read], &[folder.path.join(name)], Kind::File) {
+        if !is_file
+            || !self
+                .authorizer
+                .allows(&[Action::List, Action::Read], &[folder.path.join(name)], Kind::File)
+        {
             return Ok(None);
         }
         let mut bytes = Vec::new();
         let read = folder
             .open_file(name.as_ref())
-            .and_then(|(file, _)| file.take(LONGEST_FILE).read_to_end(&mut bytes));
+            .and_then(|(file, _)| file.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes));
         Ok(if_it_opens(read)?.map(|_| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
     }
 }

@@ -1,7 +1,5 @@
-//! Keeps changes apart, so that what was decided is still true when it lands.
-//!
-//! Without this, one call could rename `a` to `.git` while another writes `a/hooks/x`, and each
-//! would be allowed on its own.
+//! Takes what a change must hold: its claim, the locks on its roots that other servers respect, and the lock on each
+//! file that other programs respect.
 
 use std::fmt::Display;
 use std::fs::{File, TryLockError};
@@ -11,104 +9,32 @@ use std::time::{Duration, Instant};
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
 use cap_std::fs::{Metadata, OpenOptions};
-use parking_lot::{Condvar, Mutex};
 
+use super::claims::{Claim, Reach};
 use super::commit::{Version, in_use, lock_failed};
 use super::handle::identity;
 use super::resolve::Located;
 use super::{Access, Workspace};
-use crate::base::control::CallControl;
+
 use crate::base::digest::sha256;
 use crate::base::failure::{At, Failure, Outcome, if_it_opens};
 use crate::platform;
-use crate::policy::fold;
+
 use crate::trusted::host;
 
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(1);
-/// A lock that lasts longer is a running program's, and not one save's.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+/// An editor's save ends sooner. A lock that lasts longer belongs to a running program.
 const MAX_WAIT_FOR_FILE: Duration = Duration::from_secs(10);
 
-/// Claims on paths, in order of arrival. A claim covers all that lies below its paths.
-#[derive(Default)]
-pub(super) struct Locks {
-    queue: Mutex<Queue>,
-    released: Condvar,
-}
-
-#[derive(Default)]
-struct Queue {
-    tickets: u64,
-    claims: Vec<(u64, Vec<PathBuf>)>,
-}
-
-pub(super) struct Claim<'a> {
-    locks: &'a Locks,
-    ticket: u64,
-    /// Locks on the roots, which other servers on the same roots respect.
-    roots: Vec<File>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reach {
-    Entries,
-    /// For renaming a folder, which changes the path of everything in it.
-    WholeRoots,
-}
-
-impl Locks {
-    fn claim(&self, paths: &[PathBuf], control: &CallControl) -> Outcome<Claim<'_>> {
-        let paths: Vec<PathBuf> = paths.iter().map(|path| fold(&path.to_string_lossy()).into()).collect();
-        let overlaps = |other: &PathBuf| {
-            paths
-                .iter()
-                .any(|path| path.starts_with(other) || other.starts_with(path))
-        };
-        let claim = {
-            let mut queue = self.queue.lock();
-            queue.tickets += 1;
-            let ticket = queue.tickets;
-            queue.claims.push((ticket, paths.clone()));
-            Claim {
-                locks: self,
-                ticket,
-                roots: Vec::new(),
-            }
-        };
-        let mut queue = self.queue.lock();
-        while queue
-            .claims
-            .iter()
-            .any(|(ticket, others)| *ticket < claim.ticket && others.iter().any(overlaps))
-        {
-            control.check()?;
-            self.released.wait_for(&mut queue, Duration::from_millis(50));
-        }
-        drop(queue);
-        Ok(claim)
-    }
-}
-
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        self.roots.clear();
-        self.locks
-            .queue
-            .lock()
-            .claims
-            .retain(|(ticket, _)| *ticket != self.ticket);
-        self.locks.released.notify_all();
-    }
-}
-
 impl<'a> Access<'a> {
-    pub(super) fn claim_paths(&self, reach: Reach, paths: &[PathBuf]) -> Outcome<Claim<'a>> {
+    pub(in crate::trusted) fn claim_paths(&self, reach: Reach, paths: &[PathBuf]) -> Outcome<Claim<'a>> {
         let mut holders: Vec<_> = paths
             .iter()
             .filter_map(|path| self.workspace.roots.outermost(path))
             .collect();
         holders.sort_by_key(|root| &root.path);
         holders.dedup_by_key(|root| &root.path);
-        let mut claim = self.workspace.locks.claim(paths, self.control)?;
+        let mut claim = self.workspace.claims.claim(paths, self.control)?;
         let attempt = if reach == Reach::WholeRoots {
             File::try_lock
         } else {
@@ -122,7 +48,7 @@ impl<'a> Access<'a> {
             for file in [folder, self.workspace.lock_file_of(&root.path).at("the state folder")?] {
                 while !is_taken(attempt(&file), root.path.display())? {
                     self.control.check()?;
-                    std::thread::sleep(LOOK_AGAIN_AFTER);
+                    std::thread::sleep(RETRY_INTERVAL);
                 }
                 claim.roots.push(file);
             }
@@ -157,20 +83,20 @@ impl<'a> Access<'a> {
 
     /// Runs `attempt`, which decides a change and locks its files, until nothing is in its way. It waits
     /// for a lock without a claim, and so holds up no other call.
-    pub(super) fn patiently<T>(&self, mut attempt: impl FnMut() -> Result<T, Setback>) -> Outcome<T> {
+    pub(super) fn retry_while_locked<T>(&self, mut attempt: impl FnMut() -> Result<T, Retry>) -> Outcome<T> {
         let started = Instant::now();
         loop {
             match attempt() {
                 Ok(done) => return Ok(done),
-                Err(Setback::Failed(failure)) => return Err(failure),
-                Err(Setback::Changed) => self.control.check()?,
-                Err(Setback::Locked { file, asked }) => {
+                Err(Retry::Failed(failure)) => return Err(failure),
+                Err(Retry::Changed) => self.control.check()?,
+                Err(Retry::Locked { file, asked }) => {
                     while !is_taken(platform::try_lock_file(&file), &asked)? {
                         self.control.check()?;
                         if started.elapsed() > MAX_WAIT_FOR_FILE {
                             return Err(in_use(&asked, "has locked it"));
                         }
-                        std::thread::sleep(LOOK_AGAIN_AFTER);
+                        std::thread::sleep(RETRY_INTERVAL);
                     }
                 }
             }
@@ -178,8 +104,8 @@ impl<'a> Access<'a> {
     }
 }
 
-/// Why an attempt at a change came to nothing.
-pub(super) enum Setback {
+/// Why an attempt at a change did not get its locks.
+pub(super) enum Retry {
     Failed(Failure),
     Locked {
         file: cap_std::fs::File,
@@ -189,7 +115,7 @@ pub(super) enum Setback {
     Changed,
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for Retry {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
@@ -197,8 +123,9 @@ impl From<Failure> for Setback {
 
 /// Keeps other servers from a file for as long as the result lives. `None` for any other entry, and for a file that
 /// cannot be opened. Unless the file `lives_on`, a database's lock on a part of it refuses the change.
-pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_std::fs::File>, Setback> {
-    let (Some(found), asked) = (entry.found.as_ref().filter(|found| found.is_file()), entry.asked) else {
+pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_std::fs::File>, Retry> {
+    let asked = entry.asked;
+    let Some(found) = entry.found.as_ref().filter(|found| found.is_file()) else {
         return Ok(None);
     };
     let mut file = if_it_opens(entry.handle.open_file()).at(asked)?.map(|(file, _)| file);
@@ -213,7 +140,7 @@ pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_s
         locked = file.as_ref().map_or(Ok(()), platform::try_lock_read_only);
     }
     if !is_taken(locked, asked)? {
-        return Err(file.map_or(Setback::Changed, |file| Setback::Locked {
+        return Err(file.map_or(Retry::Changed, |file| Retry::Locked {
             file,
             asked: asked.into(),
         }));
@@ -227,10 +154,10 @@ pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_s
     }
     let is_as_found =
         |now: Metadata| identity(&now) == identity(found) && Version::of(found).looks_like(&Version::of(&now));
-    if entry.handle.look().at(asked)?.is_some_and(is_as_found) {
+    if entry.handle.metadata().at(asked)?.is_some_and(is_as_found) {
         Ok(file)
     } else {
-        Err(Setback::Changed)
+        Err(Retry::Changed)
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn stored(folder: &Folder, name: &OsStr) -> io::Result<OsString> {
             alike.push(candidate);
         }
     }
-    only(alike).ok_or_else(|| {
+    sole(alike).ok_or_else(|| {
         let message = format!("'{text}' is an alias of another name. List the folder and use the name shown.");
         Code::Validation.because("bad_path", message).into()
     })
@@ -69,9 +69,9 @@ pub(super) fn look_alike(
         .filter(|(candidate, file_type)| {
             candidate.to_str().is_some_and(|text| plain(text) == wanted) && visible(candidate, kind_of(*file_type))
         });
-    Ok(only(alike.map(|(candidate, _)| candidate).collect()))
+    Ok(sole(alike.map(|(candidate, _)| candidate).collect()))
 }
 
-fn only(names: Vec<OsString>) -> Option<OsString> {
+fn sole(names: Vec<OsString>) -> Option<OsString> {
     <[_; 1]>::try_from(names).ok().map(|[name]| name)
 }

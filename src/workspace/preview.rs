@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use overview::{ENTRY_ACTIONS, Right, Sighting};
 
-use super::handle::never_served;
-use super::reserved::Reserved;
+use super::handle::special_file;
 use super::resolve::Lookup;
 use super::roots::{Root, Roots, normalise};
+use super::write::check_new_entry;
 use super::{Access, Workspace};
+use crate::authz::Checks;
 use crate::base::failure::{At, Code, Error, Outcome};
 use crate::policy::{Action, CommandLine, Kind};
 
@@ -18,72 +19,81 @@ impl Workspace {
     /// Roots that need not exist. Only the `suppose` methods make sense in them.
     pub(crate) fn imagine(paths: &[PathBuf], own: &[PathBuf]) -> Result<Self, Error> {
         let top = Path::new(std::path::MAIN_SEPARATOR_STR);
-        let mut workspace = Self::open(&[top.into()], &[])?;
+
         let named = |path: &PathBuf| {
             let root = Root::open(top).map_err(|error| Error::new(format!("{}: {error}", top.display())))?;
-            Ok(root.called(normalise(path)))
+            Ok(root.with_path(normalise(path)))
         };
-        workspace.roots = Roots(paths.iter().map(named).collect::<Result<_, Error>>()?);
-        workspace.reserved = Reserved::new(own, &workspace.roots)?;
-        Ok(workspace)
+        Self::new(Roots(paths.iter().map(named).collect::<Result<_, Error>>()?), own)
     }
 }
 
 impl Access<'_> {
     /// Decides as the tool for `action` would. If nothing is at `asked`, it is taken to be a
     /// `kind`. `exists` is set once that is known.
-    pub(crate) fn foresee(&self, action: Action, asked: &str, kind: Kind, exists: &mut Option<bool>) -> Outcome<()> {
+    pub(in crate::trusted) fn foresee(
+        &self,
+        action: Action,
+        asked: &str,
+        kind: Kind,
+        exists: &mut Option<bool>,
+    ) -> Outcome<()> {
         let lookup = match action {
             Action::Create | Action::Write => Lookup::Write,
             Action::Delete => Lookup::Entry,
             _ => Lookup::Read,
         };
-        self.together(|access| {
-            let entry = access.locate(asked, lookup, kind)?;
+        let (is_special, _) = self.authorizer.authorize(|checks| {
+            let entry = self.locate(checks, asked, lookup, kind)?;
             *exists = Some(entry.found.is_some());
             let kind = entry.kind().unwrap_or(kind);
             require_contents(action, kind, asked)?;
             if entry.found.is_none() && (action == Action::Create || entry.dangling) {
-                access.require_room(&entry, kind)?;
+                check_new_entry(checks, &entry, kind)?;
             }
             if action != Action::List {
-                access.require_on(&[action], &entry, kind)?;
+                entry.check(checks, &[action], kind)?;
             }
             Ok(entry.found.is_some_and(|found| !found.is_file()))
-        })
-        .and_then(|is_special| {
-            if is_special && needs_contents(action) {
-                Err(never_served()).at(asked)
-            } else {
-                Ok(())
-            }
-        })
+        })?;
+        if is_special && needs_contents(action) {
+            return Err(special_file()).at(asked);
+        }
+        Ok(())
     }
 
     /// As [`Self::foresee`], with no look at the disk: the folders on the way exist, and none is a link.
-    pub(crate) fn suppose(&self, action: Action, asked: &str, kind: Kind) -> Outcome<()> {
+    pub(in crate::trusted) fn suppose(&self, action: Action, asked: &str, kind: Kind) -> Outcome<()> {
         require_contents(action, kind, asked)?;
-        self.together(|access| {
-            let path = access.suppose_visible(asked, kind)?;
+        let authorized = self.authorizer.authorize(|checks| {
+            let path = self.suppose_visible(checks, asked, kind)?;
             if action == Action::Create {
-                access.require_name_unhidden(&path, kind, asked)?;
+                checks.new_name(&path, kind, asked)?;
             }
-            access.require(&[action], &[path], kind, asked)
-        })
+            checks.entry(&[action], &[path], kind, asked)
+        });
+        authorized.map(drop)
     }
 
-    pub(crate) fn suppose_command(&self, line: &CommandLine, asked: &str, network: bool) -> Outcome<()> {
-        self.together(|access| {
-            access.require_command(line, &[access.suppose_visible(asked, Kind::Directory)?], asked, network)
-        })
+    pub(in crate::trusted) fn suppose_command(&self, line: &CommandLine, asked: &str, network: bool) -> Outcome<()> {
+        self.authorizer
+            .authorize(|checks| {
+                checks.command(
+                    line,
+                    &[self.suppose_visible(checks, asked, Kind::Directory)?],
+                    asked,
+                    network,
+                )
+            })
+            .map(drop)
     }
 
-    fn suppose_visible(&self, asked: &str, kind: Kind) -> Outcome<PathBuf> {
+    fn suppose_visible(&self, checks: &Checks, asked: &str, kind: Kind) -> Outcome<PathBuf> {
         let roots = &self.workspace.roots;
-        let path = roots.spell(asked)?;
+        let path = roots.absolute_path(asked)?;
         roots.outermost(&path).ok_or_else(|| roots.escape(asked))?;
-        self.require_passage(&path, asked)?;
-        self.require(&[Action::List], std::slice::from_ref(&path), kind, asked)?;
+        checks.folders_above(&path, asked)?;
+        checks.entry(&[Action::List], std::slice::from_ref(&path), kind, asked)?;
         Ok(path)
     }
 }

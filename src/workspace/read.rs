@@ -1,4 +1,4 @@
-//! Permits to read a file, and facts about an entry.
+//! Permits to read a file, and to see an entry's metadata.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -8,8 +8,9 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
 use super::Access;
-use super::handle::{EntryHandle, kind_of, never_served};
+use super::handle::{EntryHandle, kind_of, special_file};
 use super::resolve::{Located, Lookup};
+use crate::authz::Proof;
 use crate::base::control::{CallControl, CheckedReader};
 use crate::base::failure::{At, Outcome};
 use crate::platform;
@@ -26,14 +27,17 @@ pub(crate) struct ReadPermit<'a> {
 }
 
 impl<'a> ReadPermit<'a> {
-    pub(super) fn new((file, metadata): (File, Metadata), path: PathBuf, control: &'a CallControl) -> Self {
-        Self {
+    /// The only way to make one. `handle` must be a regular file, since merely opening a device can have effects.
+    pub(super) fn open(proof: &Proof, handle: EntryHandle, control: &'a CallControl) -> io::Result<Self> {
+        proof.require(Action::Read, &handle.path)?;
+        let (file, metadata) = handle.open_file()?;
+        Ok(Self {
             file: control.reader(file),
-            path,
+            path: handle.path,
             size: metadata.len(),
             offset: Some(0),
             is_at_end: false,
-        }
+        })
     }
 }
 
@@ -76,31 +80,29 @@ pub(crate) struct EntryInfo {
 
 impl<'a> Access<'a> {
     pub(crate) fn read(&self, asked: &str) -> Outcome<ReadPermit<'a>> {
-        let entry = self.together(|access| {
-            let entry = access.find(asked, [Kind::File])?;
-            access.require_on(&[Action::Read], &entry, Kind::File).map(|()| entry)
+        let (entry, proof) = self.authorizer.authorize(|checks| {
+            let entry = self.find(checks, asked, &[Kind::File])?;
+            entry.check(checks, &[Action::Read], Kind::File).map(|()| entry)
         })?;
-        Ok(ReadPermit::new(open_regular(&entry)?, entry.handle.path, self.control))
+        require_regular(&entry)?;
+        ReadPermit::open(&proof, entry.handle, self.control).at(asked)
     }
 
     pub(crate) fn exists(&self, asked: &str) -> Outcome<bool> {
-        self.together(|access| {
-            let entry = access.locate(asked, Lookup::Read, Kind::File)?;
+        let (exists, _) = self.authorizer.authorize(|checks| {
+            let entry = self.locate(checks, asked, Lookup::Read, Kind::File)?;
             if entry.found.is_none() {
-                access.require_absence_known(&entry)?;
+                entry.check_absence(checks)?;
             }
             Ok(entry.found.is_some())
-        })
-    }
-
-    /// An existing entry of one of `kinds`, the first of which is assumed if nothing is there.
-    pub(super) fn find<'p, const N: usize>(&self, asked: &'p str, kinds: [Kind; N]) -> Outcome<Located<'p>> {
-        let entry = self.locate(asked, Lookup::Read, kinds.first().copied().unwrap_or(Kind::File))?;
-        self.require_kind(&entry, &kinds).map(|_| entry)
+        })?;
+        Ok(exists)
     }
 
     pub(crate) fn inspect(&self, asked: &str) -> Outcome<EntryInfo> {
-        let entry = self.together(|access| access.find(asked, [Kind::File, Kind::Directory]))?;
+        let (entry, _) = self
+            .authorizer
+            .authorize(|checks| self.find(checks, asked, &[Kind::File, Kind::Directory]))?;
         let metadata = entry.found.as_ref().ok_or(io::ErrorKind::NotFound.into()).at(asked)?;
         Ok(self.entry_info(&entry.handle, metadata, &entry.names, &entry.links))
     }
@@ -113,7 +115,9 @@ impl<'a> Access<'a> {
         links: &[PathBuf],
     ) -> EntryInfo {
         let kind = kind_of(metadata.file_type());
-        let allows = |action| self.allows(&[action], names, kind) && self.allows(&[action], links, Kind::Symlink);
+        let allows = |action| {
+            self.authorizer.allows(&[action], names, kind) && self.authorizer.allows(&[action], links, Kind::Symlink)
+        };
         let dir = &handle.folder.dir;
         let name = &handle.name;
         let (to_read, to_write) = match kind {
@@ -139,11 +143,9 @@ impl<'a> Access<'a> {
 }
 
 /// Merely opening a device can have effects, so the kind is checked before as well as after.
-pub(super) fn open_regular(entry: &Located) -> Outcome<(File, Metadata)> {
+pub(super) fn require_regular(entry: &Located) -> Outcome<()> {
     if entry.found.as_ref().is_some_and(Metadata::is_file) {
-        entry.handle.open_file()
-    } else {
-        Err(never_served())
+        return Ok(());
     }
-    .at(entry.asked)
+    Err(special_file()).at(entry.asked)
 }

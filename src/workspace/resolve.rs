@@ -11,12 +11,11 @@ use cap_std::fs::Metadata;
 
 use super::handle::{EntryHandle, Folder, kind_of};
 use super::roots::normalise;
-use super::{Access, names, reserved};
+use super::{Access, names};
+use crate::authz::{Checks, MAX_LINKS, reserved_path};
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
-
-pub(super) const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Lookup {
@@ -54,9 +53,42 @@ impl Located<'_> {
     pub(super) fn kind(&self) -> Option<Kind> {
         self.found.as_ref().map(|metadata| kind_of(metadata.file_type()))
     }
+
+    /// Checks `actions` on the entry, and on each link that stood for it.
+    pub(super) fn check(&self, checks: &Checks, actions: &[Action], kind: Kind) -> Outcome<()> {
+        checks.entry(actions, &self.names, kind, self.asked)?;
+        checks.entry(actions, &self.links, Kind::Symlink, self.asked)
+    }
+
+    /// Comes before saying that nothing is there. A hidden file or folder of that name would be refused, so its absence
+    /// must be refused in the same words.
+    pub(super) fn check_absence(&self, checks: &Checks) -> Outcome<()> {
+        checks.not_forbidden(&self.names, Kind::File, self.asked)?;
+        checks.not_forbidden(&self.names, Kind::Directory, self.asked)
+    }
+
+    /// The entry's kind, if it exists and is one of `wanted`.
+    pub(super) fn require_kind(&self, checks: &Checks, wanted: &[Kind]) -> Outcome<Kind> {
+        let Some(kind) = self.kind() else {
+            self.check_absence(checks)?;
+            return Err(Failure::not_found(self.asked));
+        };
+        let (reason, what) = match kind {
+            _ if wanted.contains(&kind) => return Ok(kind),
+            Kind::Directory => ("is_a_directory", "a folder, not a file. Use a tool for folders"),
+            Kind::File => ("not_a_directory", "a file, not a folder. Use a tool for files"),
+            Kind::Symlink => ("not_a_directory", "a link, not a folder. Use a tool for files"),
+        };
+        Err(Code::Validation.because(reason, format!("'{}' is {what}.", self.asked)))
+    }
 }
 
-/// What was met on the way. It outlives a failure, whose cause may be hidden from the agent.
+/// The names of an entry in a folder that has `names`.
+pub(super) fn names_of_child(names: &[PathBuf], child: impl AsRef<Path>) -> Vec<PathBuf> {
+    names.iter().map(|name| name.join(&child)).collect()
+}
+
+/// The names and links on the way. They are checked even if resolving fails, since the failure may concern a hidden entry.
 #[derive(Default)]
 struct Route {
     names: Vec<PathBuf>,
@@ -70,7 +102,7 @@ struct Route {
     clippy::large_enum_variant,
     reason = "the large variant is the usual one, and is never stored"
 )]
-enum Leg {
+enum Descent {
     Arrived(EntryHandle, Option<Metadata>, Vec<OsString>),
     Restart(PathBuf),
 }
@@ -78,18 +110,24 @@ enum Leg {
 impl Access<'_> {
     /// Resolves `asked` and makes sure that the agent may know of it. `expected` is the kind to
     /// assume if nothing is there.
-    pub(super) fn locate<'p>(&self, asked: &'p str, lookup: Lookup, expected: Kind) -> Outcome<Located<'p>> {
+    pub(super) fn locate<'p>(
+        &self,
+        checks: &Checks,
+        asked: &'p str,
+        lookup: Lookup,
+        expected: Kind,
+    ) -> Outcome<Located<'p>> {
         let mut route = Route::default();
-        let mut path = self.workspace.roots.spell(asked)?;
+        let mut path = self.workspace.roots.absolute_path(asked)?;
         let arrival = loop {
             self.control.check()?;
             if route.links.len() > MAX_LINKS {
                 let message = format!("'{asked}' leads through a loop of links. Delete one of them.");
                 break Err(Code::Validation.because("link_loop", message));
             }
-            match self.leg(&path, lookup, asked, &mut route) {
-                Ok(Leg::Restart(next)) => path = next,
-                Ok(Leg::Arrived(handle, found, below)) => break Ok((handle, found, below)),
+            match self.descend(&path, lookup, asked, &mut route) {
+                Ok(Descent::Restart(next)) => path = next,
+                Ok(Descent::Arrived(handle, found, below)) => break Ok((handle, found, below)),
                 Err(failure) => break Err(failure),
             }
         };
@@ -104,11 +142,11 @@ impl Access<'_> {
         let found = arrival.as_ref().ok().and_then(|(_, found, _)| found.as_ref());
         let kind = found.map_or(expected, |metadata| kind_of(metadata.file_type()));
         for name in names.iter().chain(&links) {
-            self.require_passage(name, asked)?;
+            checks.folders_above(name, asked)?;
         }
-        self.require_unforbidden(&links, Kind::Symlink, asked)?;
-        self.require(&[Action::List], &final_links, Kind::Symlink, asked)?;
-        self.require(&[Action::List], &names, kind, asked)?;
+        checks.not_forbidden(&links, Kind::Symlink, asked)?;
+        checks.entry(&[Action::List], &final_links, Kind::Symlink, asked)?;
+        checks.entry(&[Action::List], &names, kind, asked)?;
         let (handle, found, below) = arrival?;
         let dangling = found.is_none() && tail.is_some_and(|tail| below.len() >= tail);
         Ok(Located {
@@ -122,8 +160,19 @@ impl Access<'_> {
         })
     }
 
+    /// An existing entry of one of `kinds`, the first of which is assumed if nothing is there.
+    pub(super) fn find<'p>(&self, checks: &Checks, asked: &'p str, kinds: &[Kind]) -> Outcome<Located<'p>> {
+        let entry = self.locate(
+            checks,
+            asked,
+            Lookup::Read,
+            kinds.first().copied().unwrap_or(Kind::File),
+        )?;
+        entry.require_kind(checks, kinds).map(|_| entry)
+    }
+
     /// Goes down `path` until its end, or until a link or `..` gives a new path to start on.
-    fn leg(&self, path: &Path, lookup: Lookup, asked: &str, route: &mut Route) -> Outcome<Leg> {
+    fn descend(&self, path: &Path, lookup: Lookup, asked: &str, route: &mut Route) -> Outcome<Descent> {
         let roots = &self.workspace.roots;
         let mut components = path.components();
         let mut here = PathBuf::with_capacity(path.as_os_str().len());
@@ -133,15 +182,15 @@ impl Access<'_> {
             let is_last = rest.as_os_str().is_empty();
             if component == Component::ParentDir {
                 here.pop();
-                return Ok(Leg::Restart(here.join(rest)));
+                return Ok(Descent::Restart(here.join(rest)));
             }
             here.push(component);
             // A drive or a share is a folder only with the separator that follows.
             if matches!(component, Component::Prefix(_)) {
                 continue;
             }
-            if let Some(root) = roots.respelled(&here) {
-                return Ok(Leg::Restart(root.path.join(rest)));
+            if let Some(root) = roots.by_other_spelling(&here) {
+                return Ok(Descent::Restart(root.path.join(rest)));
             }
             let Some(folder) = &inside else {
                 let Some(root) = roots.iter().find(|root| root.path == here) else {
@@ -151,7 +200,7 @@ impl Access<'_> {
                 if is_last {
                     route.names.push(here);
                     let metadata = root.folder().dir.dir_metadata().at(asked)?;
-                    return Ok(Leg::Arrived(root.entry_handle(), Some(metadata), Vec::new()));
+                    return Ok(Descent::Arrived(root.entry_handle(), Some(metadata), Vec::new()));
                 }
                 platform::require_plain_names(rest, asked)?;
                 inside = Some(root.folder());
@@ -171,13 +220,13 @@ impl Access<'_> {
                     route.tail = Some(route.tail.map_or(left, |tail| tail.min(left)));
                     route.final_links.extend(is_last.then(|| here.clone()));
                     route.links.push(here);
-                    return Ok(Leg::Restart(handle.folder.path.join(target).join(rest)));
+                    return Ok(Descent::Restart(handle.folder.path.join(target).join(rest)));
                 }
                 (_, Step::End(_)) if rest.components().any(|part| part == Component::ParentDir) => {
                     return Err(Failure::not_found(asked));
                 }
                 (handle, Step::End(found)) => {
-                    return Ok(Leg::Arrived(handle, found, rest.iter().map(Into::into).collect()));
+                    return Ok(Descent::Arrived(handle, found, rest.iter().map(Into::into).collect()));
                 }
             }
         }
@@ -192,8 +241,8 @@ impl Access<'_> {
         asked: &str,
     ) -> io::Result<(EntryHandle, Step)> {
         let folder = handle.folder.clone();
-        let visible = |name: &_, kind| self.allows(&[Action::List], &[folder.path.join(name)], kind);
-        let mut found = handle.look()?;
+        let visible = |name: &_, kind| self.authorizer.allows(&[Action::List], &[folder.path.join(name)], kind);
+        let mut found = handle.metadata()?;
         if found.is_some() {
             let name = names::stored(&folder, &handle.name)?;
             if name != handle.name {
@@ -203,7 +252,7 @@ impl Access<'_> {
             && let Some(name) = names::look_alike(&folder, &handle.name, visible)?
         {
             handle = folder.entry_handle(name);
-            found = handle.look()?;
+            found = handle.metadata()?;
         }
         let step = match found {
             Some(link) if link.is_symlink() && !(is_last && lookup == Lookup::Entry) => {
@@ -221,10 +270,10 @@ impl Access<'_> {
     }
 
     /// Opens a folder, unless it is one of the gateway's.
-    pub(super) fn enter(&self, handle: &EntryHandle, asked: &str) -> io::Result<Folder> {
+    pub(in crate::trusted) fn enter(&self, handle: &EntryHandle, asked: &str) -> io::Result<Folder> {
         let (folder, metadata) = handle.open_folder()?;
-        if self.workspace.reserved.hides_folder(&metadata) {
-            return Err(reserved::refusal(asked).into());
+        if self.workspace.boundary.hides_folder(&metadata) {
+            return Err(reserved_path(asked).into());
         }
         Ok(folder)
     }

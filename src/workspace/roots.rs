@@ -11,9 +11,9 @@ use crate::base::failure::{At, Code, Error, Failure, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
 use crate::trusted::host;
 
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH_BYTES: usize = 4096;
 
-pub(super) struct Root {
+pub(crate) struct Root {
     /// As the operator wrote it, made absolute.
     pub given: PathBuf,
     /// Canonical.
@@ -26,14 +26,14 @@ struct Opened {
     identity: (u64, u64),
 }
 
-pub(super) struct Roots(pub Vec<Root>);
+pub(crate) struct Roots(pub Vec<Root>);
 
 impl Root {
     #[expect(
         clippy::disallowed_methods,
         reason = "the one place that takes ambient authority over a root"
     )]
-    pub(super) fn open(given: &Path) -> io::Result<Self> {
+    pub(crate) fn open(given: &Path) -> io::Result<Self> {
         let path = host::real_path(given)?;
         let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
         if platform::is_kernel_view(&dir)? {
@@ -57,8 +57,8 @@ impl Root {
         })
     }
 
-    /// This root under another path, for a policy to be tried on.
-    pub(super) fn called(self, path: PathBuf) -> Self {
+    /// Pretends that this root is at `path`, so that a policy can be tested on roots that do not exist.
+    pub(crate) fn with_path(self, path: PathBuf) -> Self {
         Self {
             given: path.clone(),
             path,
@@ -66,13 +66,13 @@ impl Root {
         }
     }
 
-    pub(super) fn folder(&self) -> Folder {
+    pub(crate) fn folder(&self) -> Folder {
         self.folder.read().folder.clone()
     }
 
-    /// Follows the path if it has come to name another folder, as after a fresh clone. It follows no new link.
+    /// Opens the root again if its path names another folder by now, as after a fresh clone. A link in its place is refused.
     #[expect(clippy::disallowed_methods, reason = "the operator named this path")]
-    pub(super) fn refresh(&self) -> Outcome<()> {
+    pub(crate) fn refresh(&self) -> Outcome<()> {
         let now = self
             .path
             .metadata()
@@ -94,7 +94,7 @@ impl Root {
         Ok(())
     }
 
-    pub(super) fn entry_handle(&self) -> EntryHandle {
+    pub(crate) fn entry_handle(&self) -> EntryHandle {
         EntryHandle {
             folder: self.folder(),
             name: ".".into(),
@@ -104,7 +104,7 @@ impl Root {
 }
 
 impl Roots {
-    pub(super) fn open(given: &[PathBuf]) -> Result<Self, Error> {
+    pub(crate) fn open(given: &[PathBuf]) -> Result<Self, Error> {
         let mut roots = Vec::new();
         let mut problems = Vec::new();
         for path in given {
@@ -125,26 +125,26 @@ impl Roots {
         Ok(Self(roots))
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Root> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Root> {
         self.0.iter()
     }
 
-    pub(super) fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Root> {
+    pub(crate) fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Root> {
         self.iter().filter(move |root| path.starts_with(&root.path))
     }
 
-    pub(super) fn outermost<'a>(&'a self, path: &'a Path) -> Option<&'a Root> {
+    pub(crate) fn outermost<'a>(&'a self, path: &'a Path) -> Option<&'a Root> {
         self.holding(path).min_by_key(|root| root.path.as_os_str().len())
     }
 
-    /// Those that lie in no other, in the operator's order, each once.
-    pub(super) fn tops(&self) -> impl Iterator<Item = &Root> {
+    /// The roots that lie in no other root, in the operator's order, each once.
+    pub(crate) fn all_outermost(&self) -> impl Iterator<Item = &Root> {
         self.iter()
             .filter(|root| self.outermost(&root.path).is_some_and(|top| std::ptr::eq(top, *root)))
     }
 
     /// The root for which `path` is another spelling.
-    pub(super) fn respelled(&self, path: &Path) -> Option<&Root> {
+    pub(crate) fn by_other_spelling(&self, path: &Path) -> Option<&Root> {
         let but_for_case = |root: &Root| {
             [&root.given, &root.path]
                 .iter()
@@ -155,13 +155,13 @@ impl Roots {
             .find(|root| (root.given == path && root.path != path) || but_for_case(root))
     }
 
-    /// The absolute path that an agent's text spells, without looking at the disk.
-    pub(super) fn spell(&self, asked: &str) -> Outcome<PathBuf> {
+    /// Makes an agent's path absolute and normal, without reading the disk.
+    pub(crate) fn absolute_path(&self, asked: &str) -> Outcome<PathBuf> {
         if asked.contains('\0') {
             return Err(Code::Validation.because("bad_path", "A path cannot hold a NUL character. Remove it."));
         }
-        if asked.len() > LONGEST_PATH {
-            let message = format!("A path may have at most {LONGEST_PATH} bytes. Use a shorter one.");
+        if asked.len() > MAX_PATH_BYTES {
+            let message = format!("A path may have at most {MAX_PATH_BYTES} bytes. Use a shorter one.");
             return Err(Code::Validation.because("bad_path", message));
         }
         match (self.0.first(), platform::parse_path(asked)?) {
@@ -170,7 +170,7 @@ impl Roots {
         }
     }
 
-    pub(super) fn escape(&self, asked: &str) -> Failure {
+    pub(crate) fn escape(&self, asked: &str) -> Failure {
         let roots: Vec<_> = self.iter().map(|root| root.path.to_string_lossy()).collect();
         let message = format!("'{asked}' leads outside the roots. Use a path in: {}", roots.join(", "));
         Code::Escape.because("outside_roots", message)

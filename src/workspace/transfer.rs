@@ -3,21 +3,24 @@
 use std::collections::HashMap;
 use std::io;
 
+use super::claims::{Claim, Reach};
 use super::commit::{ChangeSet, EntryChange, Operation, Staging, Step};
-use super::consent::{Preview, Previewer};
 use super::handle::identity;
-use super::locks::{Claim, Reach, lock_entry};
-use super::opener::Opener;
+use super::locks::lock_entry;
+use super::previewer::Previewer;
+use crate::approval::Preview;
+use crate::authz::Checks;
+
 use super::resolve::{Located, Lookup};
-use super::tree::{Node, Place, copy_tree};
+use super::tree::{Node, TreeEntry, copy_tree};
 use super::undo::Keeping;
-use super::write::require_file_name;
+use super::write::{check_new_entry, require_file_name};
 use super::{Access, Attributes};
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::policy::{Action, Kind};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum Method {
     Copy,
     Rename,
     /// A move to another disk.
@@ -38,45 +41,47 @@ pub(crate) struct Transfer<'p> {
     pub overwrite: bool,
 }
 
-/// Both sides of a transfer, located, claimed and surveyed.
+/// Both sides of a transfer, located, claimed and listed.
 struct Sides<'p> {
     source: Located<'p>,
     target: Located<'p>,
     new: Node,
     old: Option<Node>,
-    way: Way,
+    method: Method,
 }
 
 /// What to do with one step of a transfer: its action, where, and the entries before and after.
-type Visit<'v> = dyn FnMut(Action, &Place, Option<&Node>, Option<&Node>) -> Outcome<()> + 'v;
+type Visit<'v> = dyn FnMut(Action, &TreeEntry, Option<&Node>, Option<&Node>) -> Outcome<()> + 'v;
 
 impl<'a> Access<'a> {
     pub(crate) fn copy(&self, request: &Transfer) -> Outcome<()> {
-        self.transfer(request, Way::Copy)
+        self.transfer(request, Method::Copy)
     }
 
     pub(crate) fn relocate(&self, request: &Transfer) -> Outcome<()> {
-        match self.transfer(request, Way::Rename) {
+        match self.transfer(request, Method::Rename) {
             // Two mounts of one disk look alike until the rename is tried.
-            Err(failure) if failure.reason == "other_disk" => self.transfer(request, Way::CopyAndDelete),
+            Err(failure) if failure.reason == "other_disk" => self.transfer(request, Method::CopyAndDelete),
             moved => moved,
         }
     }
 
-    fn transfer(&self, request: &Transfer, way: Way) -> Outcome<()> {
-        let (sides, keeping, _locks, _claim) = self.patiently(|| {
-            let (sides, keeping, claim) = self.together(|access| access.decide_transfer(request, way))?;
-            let source = if way == Way::Copy {
+    fn transfer(&self, request: &Transfer, method: Method) -> Outcome<()> {
+        let (sides, keeping, proof, _locks, _claim) = self.retry_while_locked(|| {
+            let ((sides, keeping, claim), proof) = self
+                .authorizer
+                .authorize(|checks| self.check_transfer(checks, request, method))?;
+            let source = if method == Method::Copy {
                 None
             } else {
-                lock_entry(&sides.source, sides.way == Way::Rename)?
+                lock_entry(&sides.source, sides.method == Method::Rename)?
             };
             let locks = [source, lock_entry(&sides.target, false)?];
-            Ok((sides, keeping, locks, claim))
+            Ok((sides, keeping, proof, locks, claim))
         })?;
         let source = sides.source.path();
         let target = sides.target.path();
-        let is_plain_rename = sides.way == Way::Rename && sides.old.is_none() && sides.target.below.is_empty();
+        let is_plain_rename = sides.method == Method::Rename && sides.old.is_none() && sides.target.below.is_empty();
         let operation = if sides.old.is_some() {
             Operation::Replace
         } else {
@@ -86,12 +91,12 @@ impl<'a> Access<'a> {
             path: sides.target.handle.path.clone(),
             operation,
         }));
-        steps.extend((sides.way == Way::CopyAndDelete).then(|| Step {
+        steps.extend((sides.method == Method::CopyAndDelete).then(|| Step {
             path: source.clone(),
             operation: Operation::Remove,
         }));
         let set = ChangeSet {
-            renamed: (sides.way == Way::Rename).then(|| source.clone()),
+            renamed: (sides.method == Method::Rename).then(|| source.clone()),
             locked: vec![source.clone(), target.clone()],
             ..ChangeSet::new(keeping, steps)
         };
@@ -101,7 +106,7 @@ impl<'a> Access<'a> {
                 return Ok(());
             }
             let staged = staging.make_parents(0, &target)?;
-            if sides.way == Way::Rename {
+            if sides.method == Method::Rename {
                 staging.carry(&source, &staged.path);
                 return Ok(());
             }
@@ -116,19 +121,26 @@ impl<'a> Access<'a> {
                 .collect();
             copy_tree(
                 staging,
-                (&sides.new, &sides.source.handle, &staged),
+                &sides.new,
+                &sides.source.handle,
+                &staged,
                 &mut arrivals.into_iter(),
-                sides.way != Way::Copy,
+                sides.method != Method::Copy,
             )
         };
-        self.commit(set, |staging| {
+        self.commit(&proof, set, |staging| {
             build(staging).at(format!("{}' to '{}", request.from, request.to))
         })
         .map(drop)
     }
 
-    fn decide_transfer<'p>(&self, request: &Transfer<'p>, way: Way) -> Outcome<(Sides<'p>, Keeping, Claim<'a>)> {
-        let moves = way != Way::Copy;
+    fn check_transfer<'p>(
+        &self,
+        checks: &Checks,
+        request: &Transfer<'p>,
+        method: Method,
+    ) -> Outcome<(Sides<'p>, Keeping, Claim<'a>)> {
+        let moves = method != Method::Copy;
         let (expected, kinds): (_, &[Kind]) = match request.subject {
             Subject::File => (Kind::File, &[Kind::File, Kind::Symlink]),
             Subject::Folder => (Kind::Directory, &[Kind::Directory]),
@@ -142,13 +154,13 @@ impl<'a> Access<'a> {
         };
         let locate = || {
             Ok([
-                self.locate(request.from, lookup, expected)?,
-                self.locate(request.to, Lookup::Entry, expected)?,
+                self.locate(checks, request.from, lookup, expected)?,
+                self.locate(checks, request.to, Lookup::Entry, expected)?,
             ])
         };
         let ([source, target], claim) = self.claim(reach, locate)?;
-        self.require_apart(&source, &target, expected)?;
-        self.require_kind(&source, kinds)?;
+        self.require_apart(checks, &source, &target, expected)?;
+        source.require_kind(checks, kinds)?;
         if !folders {
             require_file_name(request.to)?;
         }
@@ -156,66 +168,73 @@ impl<'a> Access<'a> {
             if !request.overwrite {
                 return Err(Failure::already_exists(request.to, "Set overwrite to replace it."));
             }
-            self.require_kind(&target, kinds)?;
+            target.require_kind(checks, kinds)?;
         }
 
-        let mut changes = self.require_room(&target, expected)?;
-        let new = self.survey(&source)?;
-        let old = target.found.is_some().then(|| self.survey(&target)).transpose()?;
+        let mut changes = check_new_entry(checks, &target, expected)?;
+        let new = self.list_tree(checks, &source)?;
+        let old = target
+            .found
+            .is_some()
+            .then(|| self.list_tree(checks, &target))
+            .transpose()?;
         let is_other_disk = source.handle.folder.device != target.handle.folder.device;
-        let way = if way == Way::Rename && is_other_disk {
-            Way::CopyAndDelete
+        let method = if method == Method::Rename && is_other_disk {
+            Method::CopyAndDelete
         } else {
-            way
+            method
         };
         let sides = Sides {
             source,
             target,
             new,
             old,
-            way,
+            method,
         };
         let mut departed = HashMap::new();
         sides.each_step(&mut |action, place, before, after| {
-            self.require_in_tree(&[Action::List, action], place, kind_of_step(before, after))?;
+            place.check(checks, &[Action::List, action], kind_of_step(before, after))?;
             if action == Action::Read {
                 return Ok(());
             }
             let index = changes.len();
-            if way == Way::Rename && after.is_some() {
-                let origin = departed
+            if method == Method::Rename && after.is_some() {
+                if let Some(origin) = departed
                     .get(&place.in_tree(&sides.source.handle.path))
-                    .and_then(|from| changes.get_mut(*from));
-                origin
-                    .into_iter()
-                    .for_each(|origin: &mut EntryChange| origin.moved_to = Some(index));
-            } else if way == Way::Rename {
+                    .and_then(|from: &usize| changes.get_mut(*from))
+                {
+                    origin.moved_to = Some(index);
+                }
+            } else if method == Method::Rename {
                 departed.insert(place.path().to_owned(), index);
             }
             let [before, after] = [before, after].map(|node| node.map(|node| node.version.clone()));
             changes.push(EntryChange::new(place.path(), before, after));
             Ok(())
         })?;
-        let keeping = self.decide_keeping(changes)?;
-        self.show(|previewer| self.preview(&sides, previewer))?;
+        let keeping = self.decide_keeping(checks, changes)?;
+        checks.as_previewed(|| self.preview(&sides))?;
         Ok((sides, keeping, claim))
     }
 
-    /// What would arrive where approval is needed. Otherwise the source could be swapped once it is given.
-    fn preview(&self, sides: &Sides, previewer: &mut Previewer) -> Outcome<Vec<Preview>> {
+    /// The contents of each file that needs approval. Without them, the agent could swap the source once it has approval.
+    fn preview(&self, sides: &Sides) -> Outcome<Vec<Preview>> {
+        let mut previewer = Previewer::new(self.control);
         let mut previews = Vec::new();
-        let mut opener = Opener::on_roots(self);
+        let mut opener = self.opener();
         sides.each_step(&mut |action, place, _, after| {
             let Some(kind) = after.map(Node::kind).filter(|kind| *kind != Kind::Directory) else {
                 return Ok(());
             };
-            if !self.allows(&[action], &place.names, kind) {
-                let mut preview = Preview::bare(action, place.path(), kind);
+            if !self.authorizer.allows(&[action], &place.names, kind) {
+                let mut preview = Preview::without_contents(action, place.path(), kind);
                 let source = place.in_tree(&sides.source.path());
-                let with_text = self.allows(&[Action::List, Action::Read], std::slice::from_ref(&source), kind);
+                let with_text =
+                    self.authorizer
+                        .allows(&[Action::List, Action::Read], std::slice::from_ref(&source), kind);
                 let filled = opener.entry_handle(&source).and_then(|handle| {
                     preview.mode = handle
-                        .look()?
+                        .metadata()?
                         .filter(|found| found.is_file())
                         .map(|file| Attributes::of(&file).mode);
                     previewer.fill(&mut preview, &handle, with_text)
@@ -229,16 +248,16 @@ impl<'a> Access<'a> {
     }
 
     /// Refuses a transfer onto or into itself, and a link that leads where the agent may not go.
-    fn require_apart(&self, source: &Located, target: &Located, expected: Kind) -> Outcome<()> {
+    fn require_apart(&self, checks: &Checks, source: &Located, target: &Located, expected: Kind) -> Outcome<()> {
         let end = |entry: &Located, action| {
             if entry.kind() != Some(Kind::Symlink) {
                 return Ok((entry.path(), entry.found.as_ref().map(identity)));
             }
-            let end = self.locate(entry.asked, Lookup::Write, expected)?;
+            let end = self.locate(checks, entry.asked, Lookup::Write, expected)?;
             if action == Action::Write {
-                self.require_room(&end, expected)?;
+                check_new_entry(checks, &end, expected)?;
             }
-            self.require_on(&[action], &end, end.kind().unwrap_or(expected))?;
+            end.check(checks, &[action], end.kind().unwrap_or(expected))?;
             Ok::<_, Failure>((end.path(), end.found.as_ref().map(identity)))
         };
         let (from, from_id) = end(source, Action::Read)?;
@@ -260,17 +279,17 @@ impl<'a> Access<'a> {
 impl Sides<'_> {
     /// Visits each read, creation, write and deletion that the transfer amounts to.
     fn each_step(&self, visit: &mut Visit) -> Outcome<()> {
-        let source = Place::top(&self.source);
+        let source = TreeEntry::top(&self.source);
         each_entry(&self.new, &source, &mut |place, node| match node.kind() {
             Kind::Directory => Ok(()),
             _ => visit(Action::Read, place, Some(node), None),
         })?;
-        if self.way != Way::Copy {
+        if self.method != Method::Copy {
             each_entry(&self.new, &source, &mut |place, node| {
                 visit(Action::Delete, place, Some(node), None)
             })?;
         }
-        each_difference(self.old.as_ref(), &self.new, &Place::top(&self.target), visit)
+        each_difference(self.old.as_ref(), &self.new, &TreeEntry::top(&self.target), visit)
     }
 }
 
@@ -278,16 +297,16 @@ fn kind_of_step(before: Option<&Node>, after: Option<&Node>) -> Kind {
     after.or(before).map_or(Kind::File, Node::kind)
 }
 
-fn each_entry(node: &Node, place: &Place, visit: &mut dyn FnMut(&Place, &Node) -> Outcome<()>) -> Outcome<()> {
+fn each_entry(node: &Node, place: &TreeEntry, visit: &mut dyn FnMut(&TreeEntry, &Node) -> Outcome<()>) -> Outcome<()> {
     visit(place, node)?;
     node.children
         .iter()
         .try_for_each(|child| each_entry(child, &place.child(&child.name), visit))
 }
 
-fn each_difference(old: Option<&Node>, new: &Node, place: &Place, visit: &mut Visit) -> Outcome<()> {
+fn each_difference(old: Option<&Node>, new: &Node, place: &TreeEntry, visit: &mut Visit) -> Outcome<()> {
     let kept = old.filter(|old| old.kind() == new.kind());
-    let mut delete = |node, place: &Place| {
+    let mut delete = |node, place: &TreeEntry| {
         each_entry(node, place, &mut |place, node| {
             visit(Action::Delete, place, Some(node), None)
         })

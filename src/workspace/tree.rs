@@ -1,4 +1,4 @@
-//! Whole trees, for copies and moves: survey one, decide each entry, and copy it.
+//! Whole trees, for copies and moves: list one, check each entry, and copy it.
 
 use std::ffi::OsString;
 use std::fs::FileTimes;
@@ -9,10 +9,10 @@ use cap_std::fs::{File, Metadata};
 
 use super::Access;
 use super::commit::{Form, Staging, Version};
-use super::decide::{Refused, names_of_child};
-use super::handle::{EntryHandle, kind_of, never_served};
-use super::reserved::is_staging;
-use super::resolve::Located;
+
+use super::handle::{EntryHandle, kind_of, special_file};
+use super::resolve::{Located, names_of_child};
+use crate::authz::{Checks, is_staging};
 use crate::base::digest::pour;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
@@ -37,13 +37,13 @@ impl Node {
 }
 
 /// An entry of a tree that the agent named by its top.
-pub(super) struct Place<'p> {
+pub(super) struct TreeEntry<'p> {
     asked: &'p str,
     within: PathBuf,
     pub names: Vec<PathBuf>,
 }
 
-impl<'p> Place<'p> {
+impl<'p> TreeEntry<'p> {
     pub(super) fn top(entry: &Located<'p>) -> Self {
         Self {
             asked: entry.asked,
@@ -69,6 +69,14 @@ impl<'p> Place<'p> {
         top.iter().chain(&self.within).collect()
     }
 
+    pub(super) fn check(&self, checks: &Checks, actions: &[Action], kind: Kind) -> Outcome<()> {
+        if self.is_top() {
+            checks.entry(actions, &self.names, kind, self.asked)
+        } else {
+            checks.tree_entry(actions, &self.names, kind, self.asked, || self.shown())
+        }
+    }
+
     fn is_top(&self) -> bool {
         self.within.as_os_str().is_empty()
     }
@@ -83,35 +91,21 @@ impl<'p> Place<'p> {
 }
 
 impl Access<'_> {
-    /// Requires `actions` on one entry of a tree. Below the top, only a refusal goes on record:
-    /// the list of changes already implies each decision that allowed one.
-    pub(super) fn require_in_tree(&self, actions: &[Action], place: &Place, kind: Kind) -> Outcome<()> {
-        if place.is_top() {
-            return self.require(actions, &place.names, kind, place.asked);
-        }
-        let Err(refused) = self.weigh(actions, &place.names, kind, |_, _, _| {}) else {
-            return Ok(());
-        };
-        self.fail(refused.wants_approval(), || match &refused {
-            Refused::Policy(Action::List, ..) | Refused::Reserved => self.refuse_unnamed(&refused, place.asked),
-            Refused::Policy(..) => self.refuse(&refused, &place.shown()),
-        })
-    }
-
     /// Lists an existing entry and all below it. All of it must be visible to the agent.
-    pub(super) fn survey(&self, top: &Located) -> Outcome<Node> {
+    pub(super) fn list_tree(&self, checks: &Checks, top: &Located) -> Outcome<Node> {
         let metadata = top.found.as_ref().ok_or_else(|| Failure::not_found(top.asked))?;
         let mut entries = 0;
-        let node = self.survey_at(&top.handle, metadata, &Place::top(top), &mut entries)?;
+        let node = self.list_subtree(checks, &top.handle, metadata, &TreeEntry::top(top), &mut entries)?;
         self.recorder.listed(entries as u64);
         Ok(node)
     }
 
-    fn survey_at(
+    fn list_subtree(
         &self,
+        checks: &Checks,
         handle: &EntryHandle,
         metadata: &Metadata,
-        place: &Place,
+        place: &TreeEntry,
         entries: &mut usize,
     ) -> Outcome<Node> {
         let mut node = Node {
@@ -141,20 +135,23 @@ impl Access<'_> {
         }
         for (name, file_type) in listed {
             let place = place.child(&name);
-            self.require_in_tree(&[Action::List], &place, kind_of(file_type))?;
+            place.check(checks, &[Action::List], kind_of(file_type))?;
             let handle = folder.entry_handle(name);
-            if let Some(metadata) = handle.look().at(place.shown())? {
-                node.children.push(self.survey_at(&handle, &metadata, &place, entries)?);
+            if let Some(metadata) = handle.metadata().at(place.shown())? {
+                node.children
+                    .push(self.list_subtree(checks, &handle, &metadata, &place, entries)?);
             }
         }
         Ok(node)
     }
 }
 
-/// Copies exactly the surveyed entries. `changes` gives the index of each one's change, parents first.
+/// Copies exactly the listed entries. `changes` gives the index of each one's change, parents first.
 pub(super) fn copy_tree(
     staging: &mut Staging,
-    (node, from, to): (&Node, &EntryHandle, &EntryHandle),
+    node: &Node,
+    from: &EntryHandle,
+    to: &EntryHandle,
     changes: &mut impl Iterator<Item = usize>,
     keep_owner: bool,
 ) -> io::Result<()> {
@@ -166,7 +163,7 @@ pub(super) fn copy_tree(
             platform::copy_link(&from.folder.dir, &from.name, &to.folder.dir, &to.name)?;
             return staging.built(change, to, None);
         }
-        Form::Special => return Err(never_served()),
+        Form::Special => return Err(special_file()),
         Form::File => {
             let (source, metadata) = from.open_file()?;
             let (_, copy, digest) =
@@ -180,11 +177,9 @@ pub(super) fn copy_tree(
             for child in &node.children {
                 copy_tree(
                     staging,
-                    (
-                        child,
-                        &source.entry_handle(&child.name),
-                        &copy.entry_handle(&child.name),
-                    ),
+                    child,
+                    &source.entry_handle(&child.name),
+                    &copy.entry_handle(&child.name),
                     changes,
                     keep_owner,
                 )?;

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use cap_std::fs::FileType;
 
-use super::decide::names_of_child;
 use super::handle::{Folder, kind_of};
 use super::ignores::Ignores;
+use super::resolve::names_of_child;
 use super::{Access, EntryInfo, ReadPermit};
-use crate::audit::Counts;
+use crate::authz::Listed;
 use crate::base::failure::{At, Outcome, if_it_is_served, if_it_opens};
 use crate::policy::{Action, Kind};
 
@@ -70,8 +70,7 @@ struct Item {
     name: OsString,
     file_type: FileType,
     contents: bool,
-    /// Known to be allowed. If not, `read` is still to be weighed.
-    is_readable: bool,
+    listed: Listed,
 }
 
 impl Item {
@@ -82,7 +81,7 @@ impl Item {
             .chain(self.contents.then_some(&b'/'))
     }
 
-    /// By key. Comparing the names as slices first is much quicker.
+    /// Orders by key. The shared length of the names is compared as slices first, which is much quicker.
     fn order(&self, other: &Self) -> Ordering {
         let shared = self.name.len().min(other.name.len());
         let [ours, theirs] = [self, other].map(|item| item.name.as_encoded_bytes().split_at(shared).0);
@@ -100,7 +99,10 @@ pub(crate) struct Found<'a> {
 
 impl<'a> Access<'a> {
     pub(crate) fn walk(&'a self, asked: &'a str, selection: Selection<'a>) -> Outcome<WalkPermit<'a>> {
-        let start = self.together(|access| access.find(asked, [Kind::Directory]))?;
+        let (start, proof) = self
+            .authorizer
+            .authorize(|checks| self.find(checks, asked, &[Kind::Directory]))?;
+        proof.require(Action::List, &start.handle.path)?;
         let folder = self.enter(&start.handle, asked).at(asked)?;
         let ignores = if selection.respect_gitignore {
             self.ignores_above(&folder.path).at(asked)?
@@ -152,7 +154,7 @@ impl<'a> WalkPermit<'a> {
         }
         let from = from.strip_prefix(parent.key.as_slice()).unwrap_or_default();
         let mut items = Vec::new();
-        let mut siblings = access.siblings(&parent.names);
+        let mut checks = access.authorizer.in_folder(&parent.names);
         for (number, entry) in parent.folder.entries()?.enumerate() {
             // Globs can make a single entry slow.
             if number % 256 == 0 || self.excluded.has_wildcards() || rules.has_wildcards() {
@@ -163,36 +165,22 @@ impl<'a> WalkPermit<'a> {
             if (respect_gitignore && name == ".git") || ignores(&self.excluded) || ignores(&rules) {
                 continue;
             }
-            let kind = kind_of(file_type);
-            let plainly = siblings
-                .as_mut()
-                .and_then(|siblings| siblings.plainly_visible(&name, kind));
-            if plainly.is_none()
-                && let Err(refused) = access.weigh(
-                    &[Action::List],
-                    &names_of_child(&parent.names, &name),
-                    kind,
-                    |_, _, _| {},
-                )
-            {
-                access
-                    .recorder
-                    .passed_over(|counts| counts.hidden += 1, refused.decision());
+            let Some(listed) = checks.list(&name, kind_of(file_type)) else {
                 continue;
-            }
+            };
             if recursive && file_type.is_dir() {
                 items.push(Item {
                     name: name.clone(),
                     file_type,
                     contents: true,
-                    is_readable: false,
+                    listed,
                 });
             }
             items.push(Item {
                 name,
                 file_type,
                 contents: false,
-                is_readable: kind == Kind::File && plainly == Some(true),
+                listed,
             });
         }
         items.retain(|item| {
@@ -250,7 +238,7 @@ impl<'a> WalkPermit<'a> {
                     ignores,
                 )
             });
-            if passing_over(descended, access, &found.path())?.is_none() {
+            if skip_if_unreadable(descended, access, &found.path())?.is_none() {
                 self.skipped.push(found.path());
             }
         }
@@ -308,7 +296,7 @@ impl<'a> Found<'a> {
         }
         let handle = self.parent.folder.entry_handle(self.name());
         let metadata = handle
-            .look()
+            .metadata()
             .ok()
             .flatten()
             .filter(|now| kind_of(now.file_type()) == kind_of(self.item.file_type));
@@ -320,33 +308,27 @@ impl<'a> Found<'a> {
         self.parent.key.iter().chain(self.item.key()).copied().collect()
     }
 
-    /// Runs `look` on the file's bytes. `None` if the policy or the system keeps them back.
-    pub(crate) fn read<T>(&self, look: impl FnOnce(ReadPermit<'a>) -> io::Result<T>) -> Outcome<Option<T>> {
+    /// Runs `read` on the file's bytes. `None` if the policy or the system does not let the file be read.
+    pub(crate) fn read<T>(&self, read: impl FnOnce(ReadPermit<'a>) -> io::Result<T>) -> Outcome<Option<T>> {
         let access = self.access;
-        if !self.item.is_readable
-            && let Err(refused) = access.weigh(&[Action::Read], &self.names(), Kind::File, |_, _, _| {})
-        {
-            access
-                .recorder
-                .passed_over(|counts: &mut Counts| counts.refused += 1, refused.decision());
+        let handle = self.parent.folder.entry_handle(self.name());
+        let Some(proof) = access
+            .authorizer
+            .read_in_walk(self.item.listed, &handle.path, || self.names())
+        else {
             return Ok(None);
-        }
-        let opened = self.parent.folder.open_file(self.name());
-        passing_over(
-            opened.and_then(|file| look(ReadPermit::new(file, self.path(), access.control))),
-            access,
-            &self.parent.folder.path,
-        )
+        };
+        let permit = ReadPermit::open(&proof, handle, access.control);
+        skip_if_unreadable(permit.and_then(read), access, &self.parent.folder.path)
     }
 
-    /// Puts on record that the reply draws on this file's bytes.
+    /// Records that the reply draws on this file's bytes.
     pub(crate) fn disclose(&self) -> Outcome<()> {
-        self.access.require(
-            &[Action::Read],
-            &self.names(),
-            Kind::File,
-            &self.path().to_string_lossy(),
-        )
+        let path = self.path();
+        self.access
+            .authorizer
+            .authorize(|checks| checks.entry(&[Action::Read], &self.names(), Kind::File, &path.to_string_lossy()))
+            .map(drop)
     }
 
     fn names(&self) -> Vec<PathBuf> {
@@ -354,9 +336,9 @@ impl<'a> Found<'a> {
     }
 }
 
-/// One odd entry never fails a walk. Running out of time or descriptors does, since every later
+/// One unreadable entry never fails a walk. Running out of time or descriptors does, since every later
 /// entry would be missed too.
-fn passing_over<T>(result: io::Result<T>, access: &Access, path: &Path) -> Outcome<Option<T>> {
+fn skip_if_unreadable<T>(result: io::Result<T>, access: &Access, path: &Path) -> Outcome<Option<T>> {
     match if_it_opens(result).at(path.display())? {
         None => access.control.check().map(|()| None),
         value => Ok(value),

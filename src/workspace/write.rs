@@ -5,20 +5,23 @@ use std::path::PathBuf;
 
 use cap_std::fs::{File, OpenOptions};
 
+use super::claims::{Claim, Reach};
 use super::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Version, is_appendable};
-use super::locks::{Claim, Reach, lock_entry};
-use super::read::open_regular;
+use super::locks::lock_entry;
+use super::read::require_regular;
 use super::resolve::{Located, Lookup};
 use super::undo::Keeping;
 use super::{Access, ReadPermit};
+use crate::authz::{Checks, Proof};
 use crate::base::digest::{pour, sha256_of};
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
 
-/// Leave to give one file new contents, once. It keeps other changes to that file waiting.
+/// Permission to give one file new contents, once. It keeps other changes to that file waiting.
 pub(crate) struct WritePermit<'a> {
     access: &'a Access<'a>,
+    proof: Proof,
     target: Located<'a>,
     /// The file's own change is the last.
     keeping: Keeping,
@@ -48,7 +51,7 @@ impl<'a> Access<'a> {
 
     pub(crate) fn edit(&'a self, asked: &'a str, expected: Option<&str>) -> Outcome<(ReadPermit<'a>, WritePermit<'a>)> {
         let permit = self.write_permit(asked, Existing::Edit, expected)?;
-        let contents = ReadPermit::new(open_regular(&permit.target)?, permit.target.path(), self.control);
+        let contents = ReadPermit::open(&permit.proof, permit.target.handle.clone(), self.control).at(asked)?;
         Ok((contents, permit))
     }
 
@@ -61,7 +64,12 @@ impl<'a> Access<'a> {
     ) -> Outcome<()> {
         let permit = self.write_permit(asked, Existing::Append, expected)?;
         let mut head = Vec::new();
-        let mut old = permit.old.is_some().then(|| open_regular(&permit.target)).transpose()?;
+        let mut old = permit
+            .old
+            .is_some()
+            .then(|| permit.target.handle.open_file())
+            .transpose()
+            .at(asked)?;
         if let Some((file, _)) = &mut old {
             Read::by_ref(file).take(3).read_to_end(&mut head).at(asked)?;
         }
@@ -82,33 +90,38 @@ impl<'a> Access<'a> {
     fn write_permit(&'a self, asked: &'a str, existing: Existing, expected: Option<&str>) -> Outcome<WritePermit<'a>> {
         // Comparing a digest tells as much as being given one.
         let reads = existing == Existing::Edit || expected.is_some();
-        let mut permit = self.patiently(|| {
-            let mut permit = self.together(|access| {
-                let ([target], _claim) = access.claim(Reach::Entries, || {
-                    Ok([access.locate(asked, Lookup::Write, Kind::File)?])
+        let mut permit = self.retry_while_locked(|| {
+            let ((target, keeping, _claim), proof) = self.authorizer.authorize(|checks| {
+                let ([target], claim) = self.claim(Reach::Entries, || {
+                    Ok([self.locate(checks, asked, Lookup::Write, Kind::File)?])
                 })?;
-                let mut changes = access.require_writable(&target, existing, reads)?;
-                let mut change = EntryChange::create(&target.path(), Form::File);
-                match &target.found {
+                let mut changes = check_writable(checks, &target, existing, reads)?;
+                let path = target.path();
+                changes.push(match &target.found {
                     Some(file) if existing == Existing::Append && is_appendable(file) => {
-                        change = EntryChange::append(&change.path, file)
+                        EntryChange::append(&path, file)
                     }
-                    found => change.before = found.as_ref().map(Version::of),
-                }
-                changes.push(change);
-                Ok(WritePermit {
-                    access: self,
-                    keeping: access.decide_keeping(changes)?,
-                    target,
-                    old: None,
-                    _claim,
-                })
+                    found => EntryChange {
+                        before: found.as_ref().map(Version::of),
+                        ..EntryChange::create(&path, Form::File)
+                    },
+                });
+                Ok((target, self.decide_keeping(checks, changes)?, claim))
             })?;
+            let mut permit = WritePermit {
+                access: self,
+                proof,
+                target,
+                keeping,
+                old: None,
+                _claim,
+            };
             if permit.target.found.is_some() {
                 permit.old = lock_entry(&permit.target, false)?;
                 if permit.old.is_none() {
-                    // This says why it cannot be opened.
-                    open_regular(&permit.target)?;
+                    // These say why it cannot be opened.
+                    require_regular(&permit.target)?;
+                    permit.target.handle.open_file().at(asked)?;
                 }
                 // A rename would get past a read-only mode.
                 platform::may_write(&permit.target.handle.folder.dir, &permit.target.handle.name).at(asked)?;
@@ -120,99 +133,44 @@ impl<'a> Access<'a> {
             if !digest.eq_ignore_ascii_case(expected) {
                 return Err(changed(asked));
             }
-            let before = permit
+            if let Some(before) = permit
                 .keeping
                 .changes
                 .last_mut()
-                .and_then(|change| change.before.as_mut());
-            before
-                .into_iter()
-                .for_each(|before| before.sha256 = Some(digest.clone()));
+                .and_then(|change| change.before.as_mut())
+            {
+                before.sha256 = Some(digest);
+            }
         }
         Ok(permit)
     }
 
-    /// Returns the changes that make any missing parents.
-    fn require_writable(&self, target: &Located, existing: Existing, reads: bool) -> Outcome<Vec<EntryChange>> {
-        if target.found.is_none() && !reads {
-            require_file_name(target.asked)?;
-            let changes = self.require_room(target, Kind::File)?;
-            return self.require_on(&[Action::Create], target, Kind::File).map(|()| changes);
-        }
-        self.require_kind(target, &[Kind::File])?;
-        if existing == Existing::Refuse {
-            self.require_on(&[Action::Create], target, Kind::File)?;
-            return Err(Failure::already_exists(
-                target.asked,
-                "Write to it instead, or choose another path.",
-            ));
-        }
-        self.require_on(
-            if reads {
-                &[Action::Read, Action::Write]
-            } else {
-                &[Action::Write]
-            },
-            target,
-            Kind::File,
-        )?;
-        Ok(Vec::new())
-    }
-
-    /// Requires that `target` can become a `kind`, with `create` on each missing parent. Returns
-    /// the changes that make those.
-    pub(super) fn require_room(&self, target: &Located, kind: Kind) -> Outcome<Vec<EntryChange>> {
-        if target.dangling {
-            let message = format!(
-                "'{}' leads through a link that points at nothing. Delete the link first.",
-                target.asked
-            );
-            return Err(Code::Validation.because("dangling_link", message));
-        }
-        if target.found.is_none() {
-            let first_made = if target.below.is_empty() { kind } else { Kind::Directory };
-            self.require_name_unhidden(&target.handle.path, first_made, target.asked)?;
-        }
-        let mut changes = Vec::new();
-        for up in (1..=target.below.len()).rev() {
-            let names: Vec<PathBuf> = target
-                .names
-                .iter()
-                .filter_map(|name| name.ancestors().nth(up))
-                .map(Into::into)
-                .collect();
-            self.require(&[Action::Create], &names, Kind::Directory, target.asked)?;
-            changes.extend(names.first().map(|path| EntryChange::create(path, Form::Folder)));
-        }
-        Ok(changes)
-    }
-
     /// Creates a folder and its parents. One that exists is left as it is.
     pub(crate) fn create_folder(&self, asked: &str) -> Outcome<()> {
-        let decided = self.together(|access| {
-            let ([target], claim) = access.claim(Reach::Entries, || {
-                Ok([access.locate(asked, Lookup::Write, Kind::Directory)?])
+        let (decided, proof) = self.authorizer.authorize(|checks| {
+            let ([target], claim) = self.claim(Reach::Entries, || {
+                Ok([self.locate(checks, asked, Lookup::Write, Kind::Directory)?])
             })?;
             match target.kind() {
                 Some(Kind::Directory) => return Ok(None),
                 Some(_) => return Err(Failure::already_exists(asked, "It is a file; choose another path.")),
                 None => {}
             }
-            let changes = access.require_room(&target, Kind::Directory)?;
-            access.require_on(&[Action::Create], &target, Kind::Directory)?;
-            Ok(Some((target, changes, claim)))
+            let mut changes = check_new_entry(checks, &target, Kind::Directory)?;
+            target.check(checks, &[Action::Create], Kind::Directory)?;
+            changes.push(EntryChange::create(&target.path(), Form::Folder));
+            Ok(Some((target, self.decide_keeping(checks, changes)?, claim)))
         })?;
-        let Some((target, mut changes, _claim)) = decided else {
+        let Some((target, keeping, _claim)) = decided else {
             return Ok(());
         };
-        let path = target.path();
-        changes.push(EntryChange::create(&path, Form::Folder));
+
         let step = Step {
             path: target.handle.path.clone(),
             operation: Operation::Create,
         };
-        let build = |staging: &mut Staging| staging.make_parents(0, &path)?.create_folder().map(drop);
-        self.commit(ChangeSet::new(self.decide_keeping(changes)?, vec![step]), |staging| {
+        let build = |staging: &mut Staging| staging.make_parents(0, &target.path())?.create_folder().map(drop);
+        self.commit(&proof, ChangeSet::new(keeping, vec![step]), |staging| {
             build(staging).at(asked)
         })
         .map(drop)
@@ -228,18 +186,18 @@ impl<'a> Access<'a> {
     }
 
     fn delete(&self, asked: &str, expected: Kind, kinds: &[Kind]) -> Outcome<()> {
-        let (target, keeping, _lock, _claim) = self.patiently(|| {
-            let (target, keeping, claim) = self.together(|access| {
-                let ([target], claim) = access.claim(Reach::Entries, || {
-                    Ok([access.locate(asked, Lookup::Entry, expected)?])
+        let (target, keeping, proof, _lock, _claim) = self.retry_while_locked(|| {
+            let ((target, keeping, claim), proof) = self.authorizer.authorize(|checks| {
+                let ([target], claim) = self.claim(Reach::Entries, || {
+                    Ok([self.locate(checks, asked, Lookup::Entry, expected)?])
                 })?;
-                let kind = access.require_kind(&target, kinds)?;
-                access.require_on(&[Action::Delete], &target, kind)?;
+                let kind = target.require_kind(checks, kinds)?;
+                target.check(checks, &[Action::Delete], kind)?;
                 let change = EntryChange::new(&target.handle.path, target.found.as_ref().map(Version::of), None);
-                Ok((target, access.decide_keeping(vec![change])?, claim))
+                Ok((target, self.decide_keeping(checks, vec![change])?, claim))
             })?;
             let lock = lock_entry(&target, false)?;
-            Ok((target, keeping, lock, claim))
+            Ok((target, keeping, proof, lock, claim))
         })?;
         if expected == Kind::Directory
             && target
@@ -257,6 +215,7 @@ impl<'a> Access<'a> {
             operation: Operation::Remove,
         };
         self.commit(
+            &proof,
             ChangeSet {
                 locked: vec![target.handle.path],
                 ..ChangeSet::new(keeping, vec![step])
@@ -311,6 +270,7 @@ impl WritePermit<'_> {
     ) -> Outcome<T> {
         let Self {
             access,
+            proof,
             target,
             keeping,
             old,
@@ -324,7 +284,9 @@ impl WritePermit<'_> {
             locked: vec![target.path()],
             ..ChangeSet::new(keeping, vec![step])
         };
-        let committed = access.commit(set, |staging| build(staging, &target, old.as_ref()).at(target.asked));
+        let committed = access.commit(&proof, set, |staging| {
+            build(staging, &target, old.as_ref()).at(target.asked)
+        });
         let is_changed = |failure: &Failure| failure.reason == "conflict" && !failure.is_name_taken;
         let (result, _) = committed.map_err(|failure| {
             if is_changed(&failure) {
@@ -341,6 +303,61 @@ impl WritePermit<'_> {
         }
         Ok(result)
     }
+}
+
+/// Returns the changes that make any missing parents.
+fn check_writable(checks: &Checks, target: &Located, existing: Existing, reads: bool) -> Outcome<Vec<EntryChange>> {
+    if target.found.is_none() && !reads {
+        require_file_name(target.asked)?;
+        let changes = check_new_entry(checks, target, Kind::File)?;
+        return target.check(checks, &[Action::Create], Kind::File).map(|()| changes);
+    }
+    target.require_kind(checks, &[Kind::File])?;
+    if existing == Existing::Refuse {
+        target.check(checks, &[Action::Create], Kind::File)?;
+        return Err(Failure::already_exists(
+            target.asked,
+            "Write to it instead, or choose another path.",
+        ));
+    }
+    target.check(
+        checks,
+        if reads {
+            &[Action::Read, Action::Write]
+        } else {
+            &[Action::Write]
+        },
+        Kind::File,
+    )?;
+    Ok(Vec::new())
+}
+
+/// Checks that `target` can become a `kind`, with `create` on each missing parent. Returns
+/// the changes that make those.
+pub(super) fn check_new_entry(checks: &Checks, target: &Located, kind: Kind) -> Outcome<Vec<EntryChange>> {
+    if target.dangling {
+        let message = format!(
+            "'{}' leads through a link that points at nothing. Delete the link first.",
+            target.asked
+        );
+        return Err(Code::Validation.because("dangling_link", message));
+    }
+    if target.found.is_none() {
+        let first_made = if target.below.is_empty() { kind } else { Kind::Directory };
+        checks.new_name(&target.handle.path, first_made, target.asked)?;
+    }
+    let mut changes = Vec::new();
+    for up in (1..=target.below.len()).rev() {
+        let names: Vec<PathBuf> = target
+            .names
+            .iter()
+            .filter_map(|name| name.ancestors().nth(up))
+            .map(Into::into)
+            .collect();
+        checks.entry(&[Action::Create], &names, Kind::Directory, target.asked)?;
+        changes.extend(names.first().map(|path| EntryChange::create(path, Form::Folder)));
+    }
+    Ok(changes)
 }
 
 /// `notes/` names a folder, and must not quietly become a file called `notes`.

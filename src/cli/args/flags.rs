@@ -11,8 +11,8 @@ use super::limits::LimitFlags;
 use super::network::NetworkFlags;
 use super::tool_sets::ToolSetFlags;
 use super::values::{Switch, name, path};
+use crate::approval::Elicit;
 use crate::base::caller::Caller;
-use crate::gateway::Elicit;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum LogFormat {

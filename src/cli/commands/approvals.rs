@@ -5,11 +5,11 @@ use serde_json::json;
 
 use super::Answer;
 use crate::admin::{Answering, Operator};
+use crate::approval::{Request, Store};
 use crate::audit::Status;
 use crate::base::failure::Error;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{complain, inline, is_confirmed, say};
-use crate::gateway::approvals::{Request, Store};
 
 /// Of each request, when all are listed.
 const LONGEST_IN_LIST: usize = 2 << 10;

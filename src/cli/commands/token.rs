@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::Answer;
 use crate::admin::Operator;
+use crate::authz::tokens::{Status, Token};
 use crate::base::failure::Error;
 use crate::cli::args::time::{self, Expiry};
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{complain, inline, say};
-use crate::tokens::{Status, Token};
 
 #[derive(Args)]
 pub(crate) struct TokenFlags {

@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::results::{empty, object};
+use crate::base::base64::from_base64;
 use crate::base::failure::Outcome;
 use crate::ops::charset::Charset;
 use crate::ops::read;
 use crate::ops::replace::{Replacement, replace};
-use crate::tools::arguments::{from_base64, not_base64};
+use crate::tools::arguments::not_base64;
 use crate::workspace::Access;
 
 #[derive(Deserialize, Serialize)]

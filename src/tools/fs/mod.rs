@@ -8,7 +8,7 @@ mod search;
 
 use serde_json::Value;
 
-use super::reply::Reply;
+use super::reply::Body;
 use super::set::{ToolSet, tool};
 use results::object;
 
@@ -42,7 +42,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("fs_undo", entries::undo),
     ],
     runs_commands: false,
-    success: |info| Reply::json(envelope(true, info)),
+    success: |info| Body::Json(envelope(true, info)),
     failure: |failed| envelope(false, failed.json()).to_string(),
 };
 

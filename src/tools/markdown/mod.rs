@@ -12,7 +12,7 @@ use serde_json::Value;
 pub(crate) use resources::{RESOURCES, ResourceMethod};
 
 use super::arguments::{NoArguments, PathOnly};
-use super::reply::Reply;
+use super::reply::Body;
 use super::set::{ToolSet, tool};
 use super::settings::Executors;
 use crate::base::failure::{Code, Outcome};
@@ -29,7 +29,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("markdown.read", read + executors),
     ],
     runs_commands: false,
-    success: Reply::plain,
+    success: Body::plain,
     failure: |failed| failed.json().to_string(),
 };
 

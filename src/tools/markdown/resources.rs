@@ -9,7 +9,7 @@ use super::folder::notes;
 use crate::base::failure::{Code, Outcome};
 use crate::ops::list::Cursor;
 use crate::ops::notes::Note;
-use crate::tools::reply::{Failed, Reply};
+use crate::tools::reply::{Body, Failed};
 use crate::tools::set::{ToolSet, tool};
 use crate::tools::settings::Executors;
 use crate::workspace::Access;
@@ -57,7 +57,7 @@ pub(crate) static RESOURCES: ToolSet = ToolSet {
         ),
     ],
     runs_commands: false,
-    success: Reply::plain,
+    success: Body::plain,
     failure: error,
 };
 

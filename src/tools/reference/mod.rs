@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
 use super::arguments::{NoArguments, PathOnly};
-use super::reply::Reply;
+use super::reply::Body;
 use super::set::{ToolSet, tool};
 use super::settings::Executors;
 use crate::base::failure::{Code, Failure, Outcome, if_it_is_served};
@@ -44,7 +44,7 @@ pub(super) static SET: ToolSet = ToolSet {
         ),
     ],
     runs_commands: false,
-    success: Reply::content,
+    success: Body::content,
     failure: |failed| failed.plain_text(),
 };
 

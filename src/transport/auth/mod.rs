@@ -8,9 +8,9 @@ use std::time::Duration;
 
 pub(crate) use oidc::OidcSettings;
 
+use crate::authz::tokens::{self, Status, Token, TokenStore, Watched};
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
-use crate::tokens::{self, Status, Token, TokenStore, Watched};
 
 pub(super) struct Identity {
     pub agent: String,

@@ -10,7 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::Connection;
 use crate::base::control::CallControl;
-use crate::tools::Reply;
+use crate::gateway::Reply;
 use crate::transport::channel::Ticket;
 use crate::transport::direct::{self, Answered, PlainCall};
 use crate::transport::message;

@@ -18,7 +18,7 @@ use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::undo::Cache;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::trusted::workspace) struct EntryChange {
+pub(crate) struct EntryChange {
     #[serde(with = "crate::base::any_path")]
     pub path: PathBuf,
     pub before: Option<Version>,
@@ -36,7 +36,7 @@ pub(in crate::trusted::workspace) struct EntryChange {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(in crate::trusted::workspace) enum Form {
+pub(crate) enum Form {
     File,
     Folder,
     Link,
@@ -46,7 +46,7 @@ pub(in crate::trusted::workspace) enum Form {
 
 /// An entry at one moment.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::trusted::workspace) struct Version {
+pub(crate) struct Version {
     pub form: Form,
     pub attributes: Attributes,
     pub size: u64,
@@ -66,7 +66,7 @@ pub(in crate::trusted::workspace) struct Version {
 }
 
 impl Version {
-    pub(in crate::trusted::workspace) fn of(metadata: &Metadata) -> Self {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
         let form = match metadata.file_type() {
             kind if kind.is_file() => Form::File,
             kind if kind.is_dir() => Form::Folder,
@@ -87,7 +87,7 @@ impl Version {
     }
 
     /// A folder that is yet to be made.
-    pub(in crate::trusted::workspace) fn folder(attributes: Attributes) -> Self {
+    pub(crate) fn folder(attributes: Attributes) -> Self {
         let (sha256, target, staged, extended) = Default::default();
         Self {
             form: Form::Folder,
@@ -103,8 +103,8 @@ impl Version {
     }
 
     /// All but a file's digest.
-    pub(in crate::trusted::workspace) fn read(handle: &EntryHandle) -> io::Result<Option<Self>> {
-        let Some(mut version) = handle.look()?.as_ref().map(Self::of) else {
+    pub(crate) fn read(handle: &EntryHandle) -> io::Result<Option<Self>> {
+        let Some(mut version) = handle.metadata()?.as_ref().map(Self::of) else {
             return Ok(None);
         };
         if version.form == Form::Link {
@@ -119,7 +119,7 @@ impl Version {
         Ok(Some(version))
     }
 
-    pub(in crate::trusted::workspace) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         match self.form {
             Form::Folder => Kind::Directory,
             Form::Link => Kind::Symlink,
@@ -128,14 +128,14 @@ impl Version {
     }
 
     /// Whether nothing shows that `now` was changed since this. A folder's entries speak for themselves.
-    pub(in crate::trusted::workspace) fn looks_like(&self, now: &Self) -> bool {
+    pub(crate) fn looks_like(&self, now: &Self) -> bool {
         self.form == now.form
             && (self.form == Form::Folder || (self.size, self.attributes) == (now.size, now.attributes))
     }
 }
 
 impl EntryChange {
-    pub(in crate::trusted::workspace) fn new(path: &Path, before: Option<Version>, after: Option<Version>) -> Self {
+    pub(crate) fn new(path: &Path, before: Option<Version>, after: Option<Version>) -> Self {
         Self {
             path: path.into(),
             before,
@@ -148,7 +148,7 @@ impl EntryChange {
     }
 
     /// The creation of something that is not built yet.
-    pub(in crate::trusted::workspace) fn create(path: &Path, form: Form) -> Self {
+    pub(crate) fn create(path: &Path, form: Form) -> Self {
         Self::new(
             path,
             None,
@@ -160,7 +160,7 @@ impl EntryChange {
     }
 
     /// An append to `file`, of bytes that are not staged yet.
-    pub(in crate::trusted::workspace) fn append(path: &Path, file: &Metadata) -> Self {
+    pub(crate) fn append(path: &Path, file: &Metadata) -> Self {
         let appended = Some(Appended {
             offset: file.len(),
             length: 0,
@@ -172,7 +172,7 @@ impl EntryChange {
         }
     }
 
-    pub(in crate::trusted::workspace) fn action(&self) -> Action {
+    pub(crate) fn action(&self) -> Action {
         match (&self.before, &self.after) {
             (_, None) => Action::Delete,
             (None, _) if self.appended.is_none() => Action::Create,
@@ -180,7 +180,7 @@ impl EntryChange {
         }
     }
 
-    pub(in crate::trusted::workspace) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         self.after
             .as_ref()
             .or(self.before.as_ref())
@@ -188,13 +188,13 @@ impl EntryChange {
     }
 
     /// The file whose bytes this takes out of the roots.
-    pub(in crate::trusted::workspace) fn destroyed(&self) -> Option<&Version> {
+    pub(crate) fn destroyed(&self) -> Option<&Version> {
         self.before
             .as_ref()
             .filter(|before| before.form == Form::File && before.size > 0 && self.moved_to.is_none())
     }
 
-    pub(in crate::trusted::workspace) fn for_the_log(&self) -> Change {
+    pub(crate) fn for_the_log(&self) -> Change {
         let [before, after] = [&self.before, &self.after].map(|version| version.as_ref()?.sha256.clone());
         Change {
             before,

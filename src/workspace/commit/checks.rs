@@ -10,8 +10,8 @@ use crate::base::digest::sha256_of;
 use crate::base::failure::{At, Failure, Outcome, if_it_opens};
 use crate::workspace::Access;
 use crate::workspace::handle::EntryHandle;
-use crate::workspace::opener::Opener;
-use crate::workspace::reserved::is_staging;
+
+use crate::authz::is_staging;
 
 /// Moving or deleting reads no bytes, and must not time out for the log's sake. So only this much is read to record
 /// digests, and only what the operating system lets be read.
@@ -61,7 +61,7 @@ impl Inspection {
     }
 
     pub(super) fn run(&mut self, access: &Access) -> Outcome<()> {
-        let mut opener = Opener::on_roots(access);
+        let mut opener = access.opener();
         let mut bystanders = Bystanders::default();
         let mut budget = MAX_DIGESTED_BYTES;
         for subject in &mut self.0 {
@@ -164,7 +164,10 @@ impl<'a> Seen<'a> {
             self.bystanders
                 .require_no_writer(file.as_ref(), seen.identity, path, false)?;
         }
-        if !handle.look()?.is_some_and(|now| seen.looks_like(&Version::of(&now))) {
+        if !handle
+            .metadata()?
+            .is_some_and(|now| seen.looks_like(&Version::of(&now)))
+        {
             return Err(conflict().into());
         }
         if seen.form == Form::Folder {

@@ -17,7 +17,7 @@ use crate::workspace::handle::{EntryHandle, identity};
 const MAX_WRITE_BYTES: u64 = 32 << 20;
 
 /// A write in place would reach a file's other names too, and would leave a set-id program one.
-pub(in crate::trusted::workspace) fn is_appendable(file: &Metadata) -> bool {
+pub(crate) fn is_appendable(file: &Metadata) -> bool {
     file.is_file() && file.nlink() == 1 && Attributes::of(file).mode < 0o2000
 }
 
@@ -65,9 +65,9 @@ pub(super) enum Tail {
 pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Result<Tail> {
     let is_same_file = names
         .target
-        .look()?
+        .metadata()?
         .is_some_and(|now| identity(&now).1 == inode && now.len() > offset);
-    if !is_same_file || names.staged.look()?.is_none() {
+    if !is_same_file || names.staged.metadata()?.is_none() {
         return Ok(Tail::None);
     }
     let (mut file, now) = names.target.open_file()?;
@@ -83,7 +83,7 @@ pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Resul
 
 /// Cuts an append off if it is still the tail and nobody is writing. Returns whether none of it is left.
 pub(super) fn cut_appended(names: &Names, inode: u64, offset: u64) -> io::Result<bool> {
-    let length = names.target.look()?.map(|now| now.len());
+    let length = names.target.metadata()?.map(|now| now.len());
     match find_appended(names, inode, offset)? {
         Tail::None => return Ok(true),
         Tail::Followed { .. } => return Ok(false),
@@ -121,10 +121,10 @@ pub(super) fn rewrite(target: &EntryHandle, inode: u64, contents: &EntryHandle) 
 
 /// Puts the old bytes back. If someone has written to the file since, theirs stay, and the old ones go beside them.
 pub(super) fn take_back_rewrite(names: &Names, inode: u64) -> io::Result<()> {
-    if names.spare.look()?.is_none() || names.staged.look()?.is_none() {
+    if names.spare.metadata()?.is_none() || names.staged.metadata()?.is_none() {
         return Ok(());
     }
-    if names.target.look()?.is_some_and(|now| identity(&now).1 == inode) && is_only_old_and_new(names)? {
+    if names.target.metadata()?.is_some_and(|now| identity(&now).1 == inode) && is_only_old_and_new(names)? {
         return rewrite(&names.target, inode, &names.spare);
     }
     put_back(&names.spare, &names.target, None)

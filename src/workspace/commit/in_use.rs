@@ -16,7 +16,7 @@ use crate::platform;
 const GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::trusted::workspace) enum Writing {
+pub(crate) enum Writing {
     Nobody,
     /// Each writer that can be seen adds to the end.
     Appending,
@@ -25,7 +25,7 @@ pub(in crate::trusted::workspace) enum Writing {
 
 /// What the host's other processes are doing, for one pass over some files.
 #[derive(Default)]
-pub(in crate::trusted::workspace) struct Bystanders {
+pub(crate) struct Bystanders {
     /// Each file that some process has open for writing, and whether all of those append. Listed at the first need.
     open_files: Option<HashMap<(u64, u64), bool>>,
     waiting_since: Option<Instant>,
@@ -33,7 +33,7 @@ pub(in crate::trusted::workspace) struct Bystanders {
 
 impl Bystanders {
     /// `file` is open for reading, or `None` if it cannot be.
-    pub(in crate::trusted::workspace) fn writing(&mut self, file: Option<&File>, identity: (u64, u64)) -> Writing {
+    pub(crate) fn writing(&mut self, file: Option<&File>, identity: (u64, u64)) -> Writing {
         let has_writer = file.and_then(platform::has_writer);
         if has_writer == Some(false) {
             return Writing::Nobody;
@@ -49,7 +49,7 @@ impl Bystanders {
         }
     }
 
-    pub(in crate::trusted::workspace) fn require_no_writer(
+    pub(crate) fn require_no_writer(
         &mut self,
         file: Option<&File>,
         identity: (u64, u64),
@@ -90,7 +90,7 @@ impl Bystanders {
     }
 }
 
-pub(in crate::trusted::workspace) fn in_use(path: impl Display, why: &str) -> Failure {
+pub(crate) fn in_use(path: impl Display, why: &str) -> Failure {
     let message = format!(
         "'{path}' was left alone, because another program {why}. Try again when that program has closed it, \
          or work on a copy."
@@ -98,7 +98,7 @@ pub(in crate::trusted::workspace) fn in_use(path: impl Display, why: &str) -> Fa
     Code::Io.because("in_use", message)
 }
 
-pub(in crate::trusted::workspace) fn lock_failed(path: impl Display, error: &io::Error) -> Failure {
+pub(crate) fn lock_failed(path: impl Display, error: &io::Error) -> Failure {
     let message = format!(
         "'{path}' cannot be locked ({error}), so nothing was changed: calls could overwrite each other. \
          The operator must mount the disk with locks; `fsgate doctor` tries them."

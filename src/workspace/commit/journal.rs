@@ -28,11 +28,11 @@ use crate::workspace::Access;
 const SUFFIXES: [&str; 2] = [".v1.jsonl", Journal::SUFFIX];
 
 #[derive(Default)]
-pub(in crate::trusted::workspace) struct Journal(Option<Dir>);
+pub(crate) struct Journal(Option<Dir>);
 
 /// A note's first line.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::trusted::workspace) struct Header {
+pub(crate) struct Header {
     pub id: String,
     /// When its paths were claimed, so the order of calls that overlap.
     pub time: Timestamp,
@@ -51,7 +51,7 @@ impl Header {
         Self {
             id: access.recorder.id.clone(),
             time,
-            agent: access.cache.agent().into(),
+            agent: access.authorizer.agent().into(),
             tool: access.recorder.tool.into(),
             roots: access.outermost_roots().map(|root| AnyPath(root.into())).collect(),
             is_undo,
@@ -99,7 +99,7 @@ impl<'a> Line<'a> {
 
 /// What one note's lines add up to.
 #[derive(Default)]
-pub(in crate::trusted::workspace) struct Noted {
+pub(crate) struct Noted {
     pub header: Option<Header>,
     pub changes: Vec<EntryChange>,
     pub intent: Option<Position>,
@@ -110,7 +110,7 @@ pub(in crate::trusted::workspace) struct Noted {
 
 impl Noted {
     /// Reads up to `most` lines. A torn one was never acted on.
-    pub(in crate::trusted::workspace) fn read(note: impl io::Read, most: usize) -> io::Result<Self> {
+    pub(crate) fn read(note: impl io::Read, most: usize) -> io::Result<Self> {
         let mut noted = Self::default();
         for line in io::BufReader::new(note).split(b'\n').take(most) {
             match serde_json::from_slice(&line?) {
@@ -172,9 +172,9 @@ impl Note<'_> {
 }
 
 impl Journal {
-    pub(in crate::trusted::workspace) const SUFFIX: &str = ".v2.jsonl";
+    pub(crate) const SUFFIX: &str = ".v2.jsonl";
 
-    pub(in crate::trusted::workspace) fn open(state: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(state: &Path) -> Result<Self, Error> {
         host::private_folder(&state.join("journal"))
             .map(|folder| Self(Some(folder)))
             .map_err(|error| {

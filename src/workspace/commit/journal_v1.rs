@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use super::journal::{Line, Note};
 use super::plan::Move;
 use super::renames::unless_gone;
+use crate::authz::is_staging;
 use crate::workspace::handle::EntryHandle;
 use crate::workspace::opener::Opener;
-use crate::workspace::reserved::is_staging;
 
 #[derive(Default)]
 pub(super) struct Renames {

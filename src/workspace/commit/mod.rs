@@ -16,25 +16,26 @@ mod swap;
 
 use std::path::PathBuf;
 
-pub(super) use change::{EntryChange, Form, Version};
-pub(super) use in_place::is_appendable;
-pub(super) use in_use::{Bystanders, Writing, in_use, lock_failed};
-pub(super) use journal::{Header, Journal, Noted};
-pub(super) use plan::Touch;
+pub(crate) use change::{EntryChange, Form, Version};
+pub(crate) use in_place::is_appendable;
+pub(crate) use in_use::{Bystanders, Writing, in_use, lock_failed};
+pub(crate) use journal::{Header, Journal, Noted};
+pub(crate) use plan::Touch;
 pub(crate) use probe::{DiskFeatures, probe_disk};
-pub(super) use staging::Staging;
+pub(crate) use staging::Staging;
 
 use super::Access;
 use super::opener::Opener;
 use super::undo::{Keeping, Store};
 use crate::audit::{Change, Intent};
+use crate::authz::Proof;
 use crate::base::failure::{At, Failure, Outcome};
 use journal::{Line, Note};
 
 const STATE: &str = "the state folder";
 
 /// All that one call changes.
-pub(super) struct ChangeSet<'a> {
+pub(crate) struct ChangeSet<'a> {
     /// Every entry that comes, goes or is written, parents first.
     pub keeping: Keeping,
     /// The topmost of those, each of which trades places in one step.
@@ -51,15 +52,15 @@ pub(super) struct ChangeSet<'a> {
 }
 
 /// Brings up to date what a new file says of the others' inodes, and its digest with it.
-pub(super) type Amendment<'a> = dyn Fn(&mut Opener, &mut [EntryChange]) + 'a;
+pub(crate) type Amendment<'a> = dyn Fn(&mut Opener, &mut [EntryChange]) + 'a;
 
-pub(super) struct Step {
+pub(crate) struct Step {
     pub path: PathBuf,
     pub operation: Operation,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Operation {
+pub(crate) enum Operation {
     Create,
     Replace,
     Remove,
@@ -70,7 +71,7 @@ pub(super) enum Operation {
 }
 
 impl ChangeSet<'_> {
-    pub(super) fn new(keeping: Keeping, steps: Vec<Step>) -> Self {
+    pub(crate) fn new(keeping: Keeping, steps: Vec<Step>) -> Self {
         Self {
             keeping,
             steps,
@@ -84,9 +85,11 @@ impl ChangeSet<'_> {
 }
 
 impl Access<'_> {
-    /// `build` makes what each step puts in place, under its staging name. The paths must be claimed.
-    pub(super) fn commit<T>(
+    /// `build` makes what each step puts in place, under its staging name. The paths must be claimed, and `proof` must
+    /// cover every change.
+    pub(in crate::trusted) fn commit<T>(
         &self,
+        proof: &Proof,
         set: ChangeSet,
         build: impl FnOnce(&mut Staging) -> Outcome<T>,
     ) -> Outcome<(T, Vec<Change>)> {
@@ -103,13 +106,16 @@ impl Access<'_> {
             is_undo,
             once_in_place,
         } = set;
+        for change in &changes {
+            proof.require(change.action(), &change.path)?;
+        }
         let displaced = steps
             .iter()
             .filter(|step| matches!(step.operation, Operation::Replace | Operation::Remove));
-        let _watch = self
+        let _registration = self
             .workspace
-            .exposure
-            .handle(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
+            .masked_paths
+            .begin_change(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
         let mut commit = Commit::begin(Staging::new(self, changes, steps, touches), store, is_undo)?;
 
         let built = commit.staging.build_and_check(build, &locked)?;
@@ -122,7 +128,7 @@ impl Access<'_> {
         commit.make_durable(&intent)?;
         self.control.check()?;
         self.recorder.confirm(&intent)?;
-        self.require_admitted(&commit.staging.for_the_log())?;
+        self.authorizer.confirm(&commit.staging.for_the_log())?;
 
         commit.apply().map_err(|cause| commit.roll_back(cause))?;
         once_in_place

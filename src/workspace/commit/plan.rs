@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::checks::vanished;
 use super::renames::{put_back, refuge, unless_gone};
 use super::swap::{Swap, taken};
+use crate::authz::is_staging;
 use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::Attributes;
 use crate::workspace::opener::Opener;
-use crate::workspace::reserved::is_staging;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -35,7 +35,7 @@ pub(super) struct Move {
 
 /// A folder that stays.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::trusted::workspace) struct Touch {
+pub(crate) struct Touch {
     #[serde(with = "crate::base::any_path")]
     pub path: PathBuf,
     pub before: Attributes,
@@ -62,7 +62,7 @@ impl Move {
         let mut is_there = |path| {
             Ok::<_, io::Error>(
                 unless_gone(opener.entry_handle(path))?
-                    .map(|handle| handle.look())
+                    .map(|handle| handle.metadata())
                     .transpose()?
                     .flatten()
                     .is_some(),
@@ -91,7 +91,7 @@ impl Touch {
     }
 
     /// Someone else's folder keeps its mode and time, as it would under a command itself.
-    pub(in crate::trusted::workspace) fn apply(&self, opener: &mut Opener, is_committed: bool) -> io::Result<()> {
+    pub(crate) fn apply(&self, opener: &mut Opener, is_committed: bool) -> io::Result<()> {
         let wanted = if is_committed { &self.after } else { &self.before };
         let applied = opener.folder(&self.path).and_then(|folder| {
             let now = folder.dir.dir_metadata()?;

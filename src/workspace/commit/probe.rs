@@ -3,10 +3,10 @@
 use std::io;
 use std::path::Path;
 
+use crate::authz::STAGING_PREFIX;
 use crate::base::digest::random_id;
 use crate::platform;
 use crate::workspace::handle::Folder;
-use crate::workspace::reserved::STAGING_PREFIX;
 use crate::workspace::roots::Root;
 
 pub(crate) struct DiskFeatures {

@@ -10,11 +10,11 @@ use super::renames::{put_back, unless_gone};
 use super::swap::Swap;
 use super::{EntryChange, Form, Header, Noted};
 use crate::audit::{Log, Record};
+use crate::authz::is_staging;
 use crate::platform;
 use crate::workspace::Workspace;
 use crate::workspace::handle::EntryHandle;
 use crate::workspace::opener::Opener;
-use crate::workspace::reserved::is_staging;
 use crate::workspace::undo::Store;
 
 /// `committed` is the call and its changes, unless it was rolled back or its note is of version 1.
@@ -64,7 +64,7 @@ fn release(
     let mut existing = |path: &Path| {
         let handle = unless_gone(opener.entry_handle(path))?;
         handle.map_or(Ok(None), |handle| {
-            Ok::<_, io::Error>(handle.look()?.map(|metadata| (handle, metadata)))
+            Ok::<_, io::Error>(handle.metadata()?.map(|metadata| (handle, metadata)))
         })
     };
     folders.sort();

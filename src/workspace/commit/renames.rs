@@ -13,7 +13,7 @@ use crate::workspace::opener::Opener;
 pub(super) fn rename(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
     match from.rename_no_clobber(to) {
         // A container's overlay refuses this for a folder that came with the image.
-        Err(error) if error.kind() == ErrorKind::CrossesDevices && from.is_folder()? && to.look()?.is_none() => {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices && from.is_folder()? && to.metadata()?.is_none() => {
             drain(from, to)
         }
         renamed => renamed,
@@ -22,7 +22,7 @@ pub(super) fn rename(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
 
 /// Moves a folder's entries one by one into the folder `to`, which is made if it is missing.
 fn drain(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
-    let is_new = to.look()?.is_none();
+    let is_new = to.metadata()?.is_none();
     if is_new {
         platform::create_private_folder(&to.folder.dir, &to.name)?;
     }
@@ -74,8 +74,10 @@ impl Names {
 
     /// Leaves an exchange that was cut short either done or not begun. `old` is the inode that `target` had.
     pub(super) fn settle_exchange(&self, old: Option<u64>) -> io::Result<()> {
-        let Some(spare) = self.spare.look()? else { return Ok(()) };
-        match self.staged.look()? {
+        let Some(spare) = self.spare.metadata()? else {
+            return Ok(());
+        };
+        match self.staged.metadata()? {
             None => self.spare.rename_no_clobber(&self.staged),
             Some(staged) if identity(&staged) == identity(&spare) => self.spare.remove_all(),
             Some(_) => put_back(&self.spare, &self.target, old),
@@ -86,14 +88,18 @@ impl Names {
 /// Returns an entry to its name. If someone has used that since, both are kept. `old` is the inode of the folder
 /// that `entry` may have been drained from.
 pub(super) fn put_back(entry: &EntryHandle, home: &EntryHandle, old: Option<u64>) -> io::Result<()> {
-    let Some(taken) = home.look()? else {
+    let Some(taken) = home.metadata()? else {
         return entry.rename_no_clobber(home);
     };
     if taken.is_dir() && Some(identity(&taken).1) == old && entry.is_folder()? {
         return drain(entry, home);
     }
     // Where a rename goes as a link and an unlink, it was cut short between the two.
-    if !taken.is_dir() && entry.look()?.is_some_and(|entry| identity(&entry) == identity(&taken)) {
+    if !taken.is_dir()
+        && entry
+            .metadata()?
+            .is_some_and(|entry| identity(&entry) == identity(&taken))
+    {
         return entry.remove_all();
     }
     let beside = home.folder.entry_handle(recovered_name(&home.path));

@@ -14,12 +14,12 @@ use super::plan::{Move, Plan};
 use super::swap::Swap;
 use super::{EntryChange, Operation, Step, Touch, Version};
 use crate::audit::Change;
+use crate::authz::STAGING_PREFIX;
 use crate::base::digest::{BLOCK, Hashing, random_id};
 use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::opener::Opener;
-use crate::workspace::reserved::STAGING_PREFIX;
 use crate::workspace::{Access, Attributes, git_index};
 
 /// Up to this many entries are synced one by one. For more, one flush of the whole disk is quicker.
@@ -27,7 +27,7 @@ const FEW: usize = 32;
 /// From this many bytes on, the disk starts on the first while the rest are built.
 const MANY_BYTES: u64 = 8 << 20;
 
-pub(in crate::trusted::workspace) struct Staging<'a> {
+pub(crate) struct Staging<'a> {
     pub access: &'a Access<'a>,
     pub opener: Opener,
     pub changes: Vec<EntryChange>,
@@ -55,7 +55,7 @@ impl<'a> Staging<'a> {
         let operations = steps.iter().map(|step| step.operation).collect();
         Self {
             access,
-            opener: Opener::on_roots(access),
+            opener: access.opener(),
             changes,
             plan,
             operations,
@@ -65,7 +65,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Where to build what will be at `path`, which is or lies in the step with this index.
-    pub(in crate::trusted::workspace) fn path(&self, step: usize, path: &Path) -> PathBuf {
+    pub(crate) fn path(&self, step: usize, path: &Path) -> PathBuf {
         self.plan
             .swaps
             .get(step)
@@ -73,12 +73,12 @@ impl<'a> Staging<'a> {
             .unwrap_or_default()
     }
 
-    pub(in crate::trusted::workspace) fn entry_handle(&mut self, step: usize, path: &Path) -> io::Result<EntryHandle> {
+    pub(crate) fn entry_handle(&mut self, step: usize, path: &Path) -> io::Result<EntryHandle> {
         self.opener.entry_handle(&self.path(step, path))
     }
 
     /// Builds the folders from the step's own path down to the one that holds `path`.
-    pub(in crate::trusted::workspace) fn make_parents(&mut self, step: usize, path: &Path) -> io::Result<EntryHandle> {
+    pub(crate) fn make_parents(&mut self, step: usize, path: &Path) -> io::Result<EntryHandle> {
         let top = self
             .plan
             .swaps
@@ -98,7 +98,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Builds a file from the bytes that `fill` writes. Returns what `fill` did, the file and its digest.
-    pub(in crate::trusted::workspace) fn write_file<T>(
+    pub(crate) fn write_file<T>(
         handle: &EntryHandle,
         mut options: OpenOptions,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
@@ -114,7 +114,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Stages the bytes that the append with this index adds.
-    pub(in crate::trusted::workspace) fn write_appended(
+    pub(crate) fn write_appended(
         &mut self,
         step: usize,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -138,7 +138,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Gives a built file or folder its mode, time and, if the gateway may, owner.
-    pub(in crate::trusted::workspace) fn finish(&mut self, entry: File, attributes: &Attributes) -> io::Result<()> {
+    pub(crate) fn finish(&mut self, entry: File, attributes: &Attributes) -> io::Result<()> {
         platform::set_rights(&entry, attributes.mode, attributes.owner)?;
         let entry = entry.into_std();
         entry.set_times(FileTimes::new().set_modified(attributes.modified_time()))?;
@@ -146,7 +146,7 @@ impl<'a> Staging<'a> {
     }
 
     /// To be called with each built file or folder that does not go through [`Self::finish`].
-    pub(in crate::trusted::workspace) fn sync_later(&mut self, entry: File) -> io::Result<()> {
+    pub(crate) fn sync_later(&mut self, entry: File) -> io::Result<()> {
         if self.flushes_disks() {
             return Ok(());
         }
@@ -157,12 +157,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Notes that the change with this index puts in place what is now at `handle`.
-    pub(in crate::trusted::workspace) fn built(
-        &mut self,
-        change: usize,
-        handle: &EntryHandle,
-        sha256: Option<String>,
-    ) -> io::Result<()> {
+    pub(crate) fn built(&mut self, change: usize, handle: &EntryHandle, sha256: Option<String>) -> io::Result<()> {
         let version = Version::read(handle)?.ok_or(io::ErrorKind::NotFound)?;
         if let Some(change) = self.changes.get_mut(change) {
             let index = if git_index::is_index(&change.path) {
@@ -182,18 +177,18 @@ impl<'a> Staging<'a> {
 
     /// Gives the moved file at `from` the further name `to`. If the disk cannot, the file counts as destroyed, and the
     /// caller must copy it.
-    pub(in crate::trusted::workspace) fn link_moved(&mut self, from: usize, to: &EntryHandle) -> io::Result<bool> {
+    pub(crate) fn link_moved(&mut self, from: usize, to: &EntryHandle) -> io::Result<bool> {
         let Some(change) = self.changes.get_mut(from) else {
             return Ok(false);
         };
-        let old = Opener::on_roots(self.access).entry_handle(&change.path)?;
+        let old = self.access.opener().entry_handle(&change.path)?;
         let is_linked = old.folder.dir.hard_link(&old.name, &to.folder.dir, &to.name).is_ok();
         change.moved_to = change.moved_to.filter(|_| is_linked);
         Ok(is_linked)
     }
 
     /// For a file whose owner a new one cannot be given. `change` is its change, which must be built already.
-    pub(in crate::trusted::workspace) fn rewrite_in_place(&mut self, step: usize, change: usize) {
+    pub(crate) fn rewrite_in_place(&mut self, step: usize, change: usize) {
         if let Some(EntryChange {
             before: Some(before),
             after: Some(after),
@@ -210,7 +205,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Plans to rename an existing entry: to a free name, or to where a step is built.
-    pub(in crate::trusted::workspace) fn carry(&mut self, from: &Path, to: &Path) {
+    pub(crate) fn carry(&mut self, from: &Path, to: &Path) {
         self.plan.moves.push(Move {
             from: from.into(),
             to: to.into(),

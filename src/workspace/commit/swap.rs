@@ -14,12 +14,12 @@ use super::checks::{Seen, vanished};
 use super::in_place::{self, Tail};
 use super::renames::{Names, put_back, rename};
 use super::{EntryChange, Operation};
+use crate::authz::is_staging;
 use crate::base::failure::{Failure, if_it_opens};
 use crate::platform;
 use crate::workspace::Attributes;
 use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
-use crate::workspace::reserved::is_staging;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Swap {
@@ -125,7 +125,7 @@ impl Swap {
         let mut look = |path: &Path| {
             opener
                 .entry_handle(path)?
-                .look()?
+                .metadata()?
                 .ok_or_else(|| vanished(ErrorKind::NotFound.into(), path))
         };
         let old = (operation != Operation::Create).then(|| look(&self.path)).transpose()?;
@@ -205,11 +205,11 @@ impl Swap {
             State::Staging | State::Rewrites { .. } => false,
             State::Removes => names
                 .target
-                .look()?
+                .metadata()?
                 .is_none_or(|now| Some(identity(&now).1) != self.old),
             State::Puts { inode, .. } => {
                 names.settle_exchange(self.old)?;
-                names.target.look()?.is_some_and(|now| identity(&now).1 == inode)
+                names.target.metadata()?.is_some_and(|now| identity(&now).1 == inode)
             }
             State::Appends { inode, offset, .. } => matches!(
                 in_place::find_appended(names, inode, offset)?,
@@ -231,7 +231,7 @@ impl Swap {
             State::Staging => return Ok(true),
             State::Appends { inode, offset, .. } => return in_place::cut_appended(names, inode, offset),
             State::Rewrites { inode } => return in_place::take_back_rewrite(names, inode).map(|()| true),
-            State::Removes => (staged.look()?.is_some(), false),
+            State::Removes => (staged.metadata()?.is_some(), false),
             State::Puts { inode, modified } => {
                 names.settle_exchange(self.old)?;
                 let is_new = |now: &Metadata| identity(now).1 == inode;
@@ -239,8 +239,8 @@ impl Swap {
                     |now: &Metadata| is_new(now) && (is_moved_into || Attributes::of(now).modified == modified);
                 let is_as_left = |time| if_it_opens(holds_newer(target, time)).map(|holds| holds == Some(false));
                 let is_in_place =
-                    target.look()?.is_some_and(|now| is_untouched(&now)) && crashed.map_or(Ok(true), is_as_left)?;
-                (staged.look()?.is_some_and(|now| !is_new(&now)), is_in_place)
+                    target.metadata()?.is_some_and(|now| is_untouched(&now)) && crashed.map_or(Ok(true), is_as_left)?;
+                (staged.metadata()?.is_some_and(|now| !is_new(&now)), is_in_place)
             }
         };
         match (holds_old, is_in_place) {
@@ -272,7 +272,7 @@ fn holds_newer(handle: &EntryHandle, time: SystemTime) -> io::Result<bool> {
         let child = folder.entry_handle(entry?.0);
         // A swap moves the change time of a file's other names too, and a command can set the other time.
         let is_newer = |now: Metadata| platform::change_time(&now).min(Attributes::of(&now).modified_time()) > time;
-        if child.look()?.is_some_and(is_newer) || holds_newer(&child, time)? {
+        if child.metadata()?.is_some_and(is_newer) || holds_newer(&child, time)? {
             return Ok(true);
         }
     }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::FileType;
 
 use super::needs_contents;
+use crate::authz::{ANY_NAME, Refusal, trace};
 use crate::base::failure::{At, Failure, Outcome};
 use crate::policy::{Action, Kind, Verdict};
-use crate::workspace::decide::{ANY_NAME, Refused};
+use crate::workspace::Access;
 use crate::workspace::handle::{EntryHandle, Folder, kind_of};
-use crate::workspace::{Access, reserved};
 
 pub(crate) const ENTRY_ACTIONS: [Action; 5] = [
     Action::List,
@@ -41,9 +41,14 @@ pub(crate) struct Sighting {
 impl Access<'_> {
     /// Shows `see` the entry at `asked`, then all that can be reached below it down to `deepest`:
     /// by name, and each folder before what it holds. It keeps one listing for each level.
-    pub(crate) fn overview(&self, asked: &str, deepest: usize, see: &mut dyn FnMut(Sighting)) -> Outcome<()> {
+    pub(in crate::trusted) fn overview(
+        &self,
+        asked: &str,
+        deepest: usize,
+        see: &mut dyn FnMut(Sighting),
+    ) -> Outcome<()> {
         let roots = &self.workspace.roots;
-        let path = reserved::trace(&roots.spell(asked)?, &mut Vec::new());
+        let path = trace(&roots.absolute_path(asked)?, &mut Vec::new());
         let root = roots.outermost(&path).ok_or_else(|| roots.escape(asked))?;
         // The operator may start below a folder that the agent cannot list, so `locate` will not do.
         let mut handle = root.entry_handle();
@@ -52,13 +57,16 @@ impl Access<'_> {
         }
         let kind = kind_of(
             handle
-                .look()
+                .metadata()
                 .at(asked)?
                 .ok_or_else(|| Failure::not_found(asked))?
                 .file_type(),
         );
-        let is_open =
-            !self.workspace.reserved.hides(&path) && self.require_passage(&path.join(ANY_NAME), asked).is_ok();
+        let is_open = !self.workspace.boundary.hides(&path)
+            && self
+                .authorizer
+                .authorize(|checks| checks.folders_above(&path.join(ANY_NAME), asked))
+                .is_ok();
         let start = Sighting {
             path,
             depth: 0,
@@ -102,7 +110,7 @@ impl Access<'_> {
                 rights,
                 unopened: None,
             };
-            let is_open = kind == Kind::Directory && self.is_passable(&handle.path);
+            let is_open = kind == Kind::Directory && self.authorizer.allows_passing(&handle.path);
             self.go_through(sighting, is_open.then_some(handle), deepest, see);
         }
     }
@@ -126,23 +134,23 @@ impl Access<'_> {
         }
         let names = [path.to_owned()];
         let kind = kind_of(file_type);
-        let weigh = |action| self.weigh(&[action], &names, kind, |_, _, _| {});
+        let query = |action| self.authorizer.query(&[action], &names, kind);
         let denied = |cause: &str| Right {
             verdict: Verdict::Deny,
             causes: vec![cause.into()],
         };
-        Some(match weigh(Action::List).and_then(|()| weigh(action)) {
+        Some(match query(Action::List).and_then(|()| query(action)) {
             Ok(()) if needs_contents(action) && !file_type.is_file() => denied("special_file"),
             Ok(()) => Right {
                 verdict: Verdict::Allow,
                 causes: Vec::new(),
             },
-            Err(Refused::Reserved) => denied("gateway_file"),
-            Err(Refused::Policy(_, _, ruling)) if ruling.rules.is_empty() => Right {
+            Err(Refusal::Reserved) => denied("gateway_file"),
+            Err(Refusal::Policy(_, _, ruling)) if ruling.rules.is_empty() => Right {
                 verdict: ruling.verdict,
                 ..denied("not_permitted")
             },
-            Err(Refused::Policy(_, _, ruling)) => Right {
+            Err(Refusal::Policy(_, _, ruling)) => Right {
                 verdict: ruling.verdict,
                 causes: ruling.rules.iter().map(|rule| rule.id.clone()).collect(),
             },

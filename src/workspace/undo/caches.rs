@@ -21,29 +21,29 @@ const MAX_TAG_DELAY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(in crate::trusted::workspace) enum Cache {
+pub(crate) enum Cache {
     Named,
     /// By the tag with this device and inode.
     Tagged((u64, u64)),
 }
 
-pub(in crate::trusted::workspace) struct Caches<'a> {
+pub(crate) struct Caches<'a> {
     access: &'a Access<'a>,
     opener: Opener,
     folders: HashMap<PathBuf, Option<Cache>>,
 }
 
 impl<'a> Caches<'a> {
-    pub(in crate::trusted::workspace) fn new(access: &'a Access<'a>) -> Self {
+    pub(crate) fn new(access: &'a Access<'a>) -> Self {
         Self {
             access,
-            opener: Opener::on_roots(access),
+            opener: access.opener(),
             folders: HashMap::new(),
         }
     }
 
     /// The outermost cache that `path` lies in. A root is none.
-    pub(in crate::trusted::workspace) fn around(&mut self, path: &Path) -> io::Result<Option<Cache>> {
+    pub(crate) fn around(&mut self, path: &Path) -> io::Result<Option<Cache>> {
         let roots = &self.access.workspace.roots;
         let Some(folder) = path
             .parent()

@@ -12,12 +12,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub(super) use caches::{Cache, Caches};
-pub(super) use room::Keeping;
+pub(crate) use caches::{Cache, Caches};
+pub(crate) use room::Keeping;
 pub(crate) use store::{KeptCall, Store};
 
 use super::Access;
-use super::locks::Reach;
+use super::claims::Reach;
 use crate::base::failure::{At, Code, Outcome};
 use crate::policy::{Action, Kind};
 
@@ -94,7 +94,7 @@ impl Access<'_> {
             .undo_store()
             .and_then(|store| store.call(call_id))
             .at("the undo store")?;
-        let calls = Vec::from_iter(calls.filter(|call| call.agent() == self.cache.agent()));
+        let calls = Vec::from_iter(calls.filter(|call| call.agent() == self.authorizer.agent()));
         if calls.is_empty() {
             let message = format!(
                 "You have no call '{call_id:.64}' that can be undone. Use the call_id from the result of a change. \
@@ -121,13 +121,13 @@ impl Access<'_> {
     }
 
     /// What [`Self::undo`] would do now. It changes nothing.
-    pub(crate) fn foresee_undo(&self, undo: &Undo) -> Outcome<Restoration> {
+    pub(in crate::trusted) fn foresee_undo(&self, undo: &Undo) -> Outcome<Restoration> {
         let store = self.workspace.undo_store().at("the undo store")?;
         restore::Restore::plan(self, &store, undo)?.foresee()
     }
 
     /// With `shown`, it does that and nothing else.
-    pub(crate) fn undo(&self, undo: &Undo, shown: Option<&Restoration>) -> Outcome<Restoration> {
+    pub(in crate::trusted) fn undo(&self, undo: &Undo, shown: Option<&Restoration>) -> Outcome<Restoration> {
         let store = self.workspace.undo_store().at("the undo store")?;
         let roots: Vec<PathBuf> = self.outermost_roots().map(Into::into).collect();
         let _claim = self.claim_paths(Reach::WholeRoots, &roots)?;

@@ -10,7 +10,6 @@ use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::workspace::commit::{Form, Staging, Version};
 use crate::workspace::handle::EntryHandle;
-use crate::workspace::opener::Opener;
 
 /// An entry that comes back, with the indexes of its change and its step.
 pub(super) struct Arrival {
@@ -73,11 +72,7 @@ impl Builder<'_, '_> {
             .entry((version.identity, digest))
             .or_insert_with(|| to.path.clone());
         let link = |first: EntryHandle| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
-        *first != to.path
-            && Opener::on_roots(staging.access)
-                .entry_handle(first)
-                .and_then(link)
-                .is_ok()
+        *first != to.path && staging.access.opener().entry_handle(first).and_then(link).is_ok()
     }
 
     fn copy(&mut self, staging: &mut Staging, arrival: &Arrival, to: &EntryHandle) -> io::Result<()> {

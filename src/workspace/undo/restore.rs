@@ -8,11 +8,12 @@ use super::rebuild::{Arrival, rebuild};
 use super::rewind::{Held, Place, Rewind, Source, form};
 use super::store::{KeptCall, Store, note_name};
 use super::{Caches, Obstacle, Reason, Restoration, Restored, Undo};
+use crate::approval::Preview;
 use crate::audit::changes_at;
+use crate::authz::Checks;
 use crate::base::failure::{At, Code, Outcome};
 use crate::policy::Action;
 use crate::workspace::commit::{Bystanders, ChangeSet, EntryChange, Form, Operation, Step, Touch, Version};
-use crate::workspace::consent::Preview;
 use crate::workspace::{Access, Attributes, git_index};
 
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
@@ -78,7 +79,14 @@ impl<'a> Restore<'a> {
         for call in undo.calls.iter().rev() {
             let changes = changes_of(store, call)?;
             // Before any look at them, since what is found there shows in the answer.
-            access.together(|access| changes.iter().try_for_each(|change| access.require_known(change)))?;
+            access
+                .authorizer
+                .authorize(|checks| {
+                    changes
+                        .iter()
+                        .try_for_each(|change| access.require_known(checks, change))
+                })
+                .map(drop)?;
             rewind
                 .undo(&call.header, &changes)
                 .at(format!("the files of call {}", call.id()))?;
@@ -277,21 +285,21 @@ impl<'a> Restore<'a> {
         if self.changes.is_empty() {
             return Ok(self.restoration);
         }
-        let keeping = self.access.together(|access| {
+        let (keeping, proof) = self.access.authorizer.authorize(|checks| {
             for change in &self.changes {
-                access.require_change(&[Action::List, change.action()], &change.path, change.kind())?;
+                checks.change(&[Action::List, change.action()], &change.path, change.kind())?;
             }
             for Arrival { path, held, .. } in &self.arrivals {
                 if let Source::InRoot(source) = &held.source
                     && source != path
                     && held.version.form == Form::File
                 {
-                    access.require_change(&[Action::List, Action::Read], source, held.version.kind())?;
+                    checks.change(&[Action::List, Action::Read], source, held.version.kind())?;
                 }
             }
-            let keeping = access.decide_keeping(self.changes.clone())?;
-            access
-                .show(|_| Ok(self.changes.iter().map(preview).collect()))
+            let keeping = self.access.decide_keeping(checks, self.changes.clone())?;
+            checks
+                .as_previewed(|| Ok(self.changes.iter().map(preview).collect()))
                 .map(|()| keeping)
         })?;
         if keeping.may_lose && self.is_forced {
@@ -303,8 +311,9 @@ impl<'a> Restore<'a> {
             is_undo: true,
             ..ChangeSet::new(keeping, self.steps)
         };
-        self.access
-            .commit(set, |staging| rebuild(staging, &mut self.rewind, &self.arrivals))?;
+        self.access.commit(&proof, set, |staging| {
+            rebuild(staging, &mut self.rewind, &self.arrivals)
+        })?;
         Ok(self.restoration)
     }
 }
@@ -366,7 +375,7 @@ fn leave_alone(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<
 }
 
 fn preview(change: &EntryChange) -> Preview {
-    let mut preview = Preview::bare(change.action(), &change.path, change.kind());
+    let mut preview = Preview::without_contents(change.action(), &change.path, change.kind());
     if let Some(after) = &change.after {
         preview.text = after.target.as_ref().map(|target| target.0.to_string_lossy().into());
         preview.mode = (after.form != Form::Link).then_some(after.attributes.mode);
@@ -377,12 +386,12 @@ fn preview(change: &EntryChange) -> Preview {
 }
 
 impl Access<'_> {
-    fn require_known(&self, change: &EntryChange) -> Outcome<()> {
+    fn require_known(&self, checks: &Checks, change: &EntryChange) -> Outcome<()> {
         let shown = change.path.to_string_lossy();
         if self.workspace.roots.outermost(&change.path).is_none() {
             return Err(self.workspace.roots.escape(&shown));
         }
-        self.require_passage(&change.path, &shown)?;
-        self.require_change(&[Action::List], &change.path, change.kind())
+        checks.folders_above(&change.path, &shown)?;
+        checks.change(&[Action::List], &change.path, change.kind())
     }
 }

@@ -9,12 +9,12 @@ use cap_std::fs::File;
 use super::Reason;
 use super::store::{Store, file_name, unless_evicted};
 use crate::audit::Appended;
+use crate::authz::is_staging;
 use crate::base::digest::sha256_of;
 use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::commit::{Bystanders, EntryChange, Form, Header, Version, Writing};
 use crate::workspace::opener::Opener;
-use crate::workspace::reserved::is_staging;
 use crate::workspace::{Access, Attributes, git_index};
 
 /// An entry, and where its bytes are.
@@ -102,7 +102,7 @@ impl<'a> Rewind<'a> {
         Self {
             access,
             store,
-            opener: Opener::on_roots(access),
+            opener: access.opener(),
             bystanders,
             places,
         }

@@ -6,18 +6,18 @@ use std::io;
 use super::caches::Caches;
 use super::census::{Census, Newcomer, Worth, on_disk, total};
 use super::store::Store;
+use crate::authz::Checks;
 use crate::base::failure::{At, Outcome};
 use crate::platform;
 use crate::workspace::Access;
 use crate::workspace::commit::{EntryChange, Form};
-use crate::workspace::opener::Opener;
 
 const STORE: &str = "the undo store";
 /// What a change takes in its note, at most, beside its path.
 const NOTE_BYTES: u64 = 900;
 
 /// Changes of which it is decided whether they may go without being kept.
-pub(in crate::trusted::workspace) struct Keeping {
+pub(crate) struct Keeping {
     pub changes: Vec<EntryChange>,
     pub may_lose: bool,
     /// `None` if undo is off.
@@ -42,7 +42,11 @@ fn can_copy<'a>(store: &Store, newcomers: impl IntoIterator<Item = &'a Newcomer>
 
 impl Access<'_> {
     /// Asks the policy again, with `context.undoable` false, if the store cannot keep what `changes` destroy.
-    pub(in crate::trusted::workspace) fn decide_keeping(&self, mut changes: Vec<EntryChange>) -> Outcome<Keeping> {
+    pub(in crate::trusted) fn decide_keeping(
+        &self,
+        checks: &Checks,
+        mut changes: Vec<EntryChange>,
+    ) -> Outcome<Keeping> {
         if self.limits.undo_time.is_zero() {
             return Ok(Keeping {
                 changes,
@@ -59,10 +63,10 @@ impl Access<'_> {
         }
         let store = self.workspace.undo_store().at(STORE)?;
         let at_risk = self.at_risk(&store, &changes).at(STORE)?;
-        self.without_undo(|access| {
-            let mut at_risk = at_risk.iter().filter_map(|index| changes.get(*index));
-            at_risk.try_for_each(|change| access.require_change(&[change.action()], &change.path, change.kind()))
-        })?;
+        if !at_risk.is_empty() {
+            let at_risk = at_risk.iter().filter_map(|index| changes.get(*index));
+            checks.irreversible(at_risk.map(|change| (change.action(), &*change.path, change.kind())))?;
+        }
         Ok(Keeping {
             changes,
             may_lose: !at_risk.is_empty(),
@@ -113,7 +117,7 @@ impl Access<'_> {
 
     fn newcomers(&self, store: &Store, changes: &[EntryChange]) -> io::Result<Vec<Newcomer>> {
         let device = store.device()?;
-        let mut opener = Opener::on_roots(self);
+        let mut opener = self.opener();
         let mut newcomers = Vec::new();
         for (index, change) in changes.iter().enumerate() {
             let Some(file) = change.destroyed() else { continue };

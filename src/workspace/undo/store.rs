@@ -81,7 +81,7 @@ pub(super) fn unless_evicted<T>(outcome: io::Result<T>) -> io::Result<Option<T>>
 
 impl Workspace {
     /// Opened for each use, so that an operator may delete the folder at any time.
-    pub(in crate::trusted::workspace) fn undo_store(&self) -> io::Result<Store> {
+    pub(crate) fn undo_store(&self) -> io::Result<Store> {
         Store::open(self.state_folder()?)
     }
 }
@@ -182,16 +182,11 @@ impl Store {
         self.kept_calls(|_| true)
     }
 
-    pub(in crate::trusted::workspace) fn keep_note(
-        &self,
-        header: &Header,
-        journal: &Dir,
-        name: &str,
-    ) -> io::Result<()> {
+    pub(crate) fn keep_note(&self, header: &Header, journal: &Dir, name: &str) -> io::Result<()> {
         journal.rename(name, &self.calls, note_name(header))
     }
 
-    pub(in crate::trusted::workspace) fn keeper<'a>(&'a self, header: &'a Header) -> Keeper<'a> {
+    pub(crate) fn keeper<'a>(&'a self, header: &'a Header) -> Keeper<'a> {
         Keeper {
             store: self,
             header,
@@ -235,7 +230,7 @@ impl Usage {
 }
 
 /// Takes in the files of one commit.
-pub(in crate::trusted::workspace) struct Keeper<'a> {
+pub(crate) struct Keeper<'a> {
     store: &'a Store,
     header: &'a Header,
     copies: usize,
@@ -244,12 +239,7 @@ pub(in crate::trusted::workspace) struct Keeper<'a> {
 
 impl Keeper<'_> {
     /// A file with another name is copied, since a write through that name would alter what is kept.
-    pub(in crate::trusted::workspace) fn keep(
-        &mut self,
-        change: usize,
-        handle: &EntryHandle,
-        metadata: &Metadata,
-    ) -> io::Result<()> {
+    pub(crate) fn keep(&mut self, change: usize, handle: &EntryHandle, metadata: &Metadata) -> io::Result<()> {
         let files = &self.store.files;
         let name = file_name(self.header, change);
         if metadata.nlink() == 1 {
@@ -274,7 +264,7 @@ impl Keeper<'_> {
     }
 
     /// The originals of copies may go once this has returned.
-    pub(in crate::trusted::workspace) fn sync(self) -> io::Result<()> {
+    pub(crate) fn sync(self) -> io::Result<()> {
         match self.last_copy {
             None => Ok(()),
             Some(only) if self.copies == 1 => {

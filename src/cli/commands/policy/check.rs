@@ -6,13 +6,13 @@ use clap::{Args, ValueHint};
 use serde_json::json;
 
 use super::context::nominal_roots;
+use crate::authz::tokens::TokenStore;
 use crate::base::failure::Error;
 use crate::cli::args::values::path;
 use crate::cli::commands::Answer;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{count, inline, say};
 use crate::policy::{Policy, Severity, Source};
-use crate::tokens::TokenStore;
 use crate::tools::tool_names;
 
 #[derive(Args)]

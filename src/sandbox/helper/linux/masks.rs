@@ -9,7 +9,8 @@ use std::path::Path;
 use rustix::fs::{CWD, FileType, Mode, XattrFlags};
 
 use crate::platform;
-use crate::workspace::{Attributes, Mask, MaskKind};
+use crate::sandbox::view::{Mask, MaskKind};
+use crate::workspace::Attributes;
 
 /// Makes `layer`, to lie over `root`.
 #[expect(

@@ -91,7 +91,7 @@ fn refresh(
         };
         if let Some(now) = opener
             .entry_handle(&written.path)?
-            .look()?
+            .metadata()?
             .filter(|now| is_as_built(written, now))
         {
             let (device, inode) = identity(&now);

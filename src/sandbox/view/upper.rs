@@ -42,7 +42,7 @@ impl Originals {
 
     pub(super) fn left_at(&self, upper: &EntryHandle) -> io::Result<Left> {
         Ok(
-            match upper.look()?.filter(|metadata| !platform::is_whiteout(metadata)) {
+            match upper.metadata()?.filter(|metadata| !platform::is_whiteout(metadata)) {
                 None => Left::Nothing,
                 Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
                 Some(metadata) if metadata.is_file() || metadata.is_dir() => {
@@ -87,7 +87,7 @@ pub(super) fn is_same(
 
 /// Whether a guess was right must not show for a file that may not be read.
 pub(super) fn may_compare(access: &Access, real: &EntryHandle, now: &Metadata) -> bool {
-    access.allows(
+    access.authorizer.allows(
         &[Action::List, Action::Read],
         std::slice::from_ref(&real.path),
         kind_of(now.file_type()),

@@ -44,12 +44,12 @@ struct Marked {
 
 /// Marked indexes by path. Most commands leave the index alone, and a large one takes a while to read.
 #[derive(Default)]
-pub(in crate::trusted::workspace) struct MarkedIndexes(Mutex<HashMap<PathBuf, Arc<Marked>>>);
+pub(crate) struct MarkedIndexes(Mutex<HashMap<PathBuf, Arc<Marked>>>);
 
 impl View<'_> {
     /// Adds a stand-in, written to `spare`, for each index that tracks a masked file.
-    pub(crate) fn mark_tracked_files(&mut self, (spare, spare_path): (&Dir, &Path)) -> Outcome<()> {
-        let mut opener = Opener::on_roots(self.access);
+    pub(crate) fn mark_tracked_files(&mut self, known: &MarkedIndexes, spare: &Dir, spare_path: &Path) -> Outcome<()> {
+        let mut opener = self.access.opener();
         let mut by_index = BTreeMap::<PathBuf, Masked>::new();
         for layer in &self.layers {
             for (worktree, masked) in masked_by_worktree(layer) {
@@ -61,13 +61,7 @@ impl View<'_> {
             let Some(layer) = self.layers.iter_mut().find(|layer| is_open(layer, &index)) else {
                 continue;
             };
-            let mark = || {
-                mark(
-                    &self.access.workspace.marked_indexes,
-                    &opener.entry_handle(&index)?,
-                    masked,
-                )
-            };
+            let mark = || mark(known, &opener.entry_handle(&index)?, masked);
             let (marked, attributes) = mark_or_refuse(mark).at(index.display())?;
             if !marked.paths.is_empty() {
                 let name = format!("index-{number}");
@@ -139,7 +133,7 @@ impl Marks {
         let Some((handle, Some(metadata))) = if_it_opens(
             upper
                 .entry_handle(&self.index)
-                .and_then(|handle| Ok((handle.clone(), handle.look()?))),
+                .and_then(|handle| Ok((handle.clone(), handle.metadata()?))),
         )?
         else {
             return Ok(());

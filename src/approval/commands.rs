@@ -1,7 +1,7 @@
 //! Holds the approval of a command to the files as they were when it was shown.
 //!
 //! A command line says little of what will run: `make` runs the Makefile. So any change by the agent voids its
-//! requests for commands, and none can land while an approved command runs.
+//! requests for commands, and no change is committed while an approved command runs.
 
 use std::fs::TryLockError;
 use std::io;
@@ -9,21 +9,20 @@ use std::path::Path;
 
 use cap_std::fs::File;
 
-use super::store::{Locked, Request};
-use crate::audit::Status;
+use super::request::Request;
+use super::store::Locked;
 use crate::platform::{self, Dir};
-use crate::policy::Resource;
 
 const RUNNING: &str = ".running";
 
-/// A used request, which stays under a lock while its command runs. A crash frees the lock.
-pub(super) struct Running {
+/// A used request. Its file stays, locked, while its command runs. A crash frees the lock.
+pub(super) struct RunningCommand {
     pub name: String,
     folder: Dir,
     lock: Option<File>,
 }
 
-impl Drop for Running {
+impl Drop for RunningCommand {
     fn drop(&mut self) {
         self.lock = None;
         // If this fails, the agent's next change removes it.
@@ -32,14 +31,6 @@ impl Drop for Running {
 }
 
 impl Request {
-    /// Whether it asks to run a command, and not only to land the changes that it shows.
-    pub(super) fn comes_before_the_run(&self) -> bool {
-        self.asked
-            .needs
-            .iter()
-            .any(|need| !matches!(need.resource, Resource::Entry { .. }))
-    }
-
     fn shares_files_with(&self, roots: &[String]) -> bool {
         let overlap = |a: &String, b: &String| Path::new(a).starts_with(b) || Path::new(b).starts_with(a);
         self.roots.iter().any(|own| roots.iter().any(|root| overlap(own, root)))
@@ -48,10 +39,10 @@ impl Request {
 
 impl Locked {
     /// Uses up the request in the file `key`.
-    pub(super) fn mark_running(&self, key: &str, request: &Request) -> io::Result<Running> {
+    pub(super) fn mark_running(&self, key: &str, request: &Request) -> io::Result<RunningCommand> {
         let name = format!("{key}.{}{RUNNING}", request.approval.id);
         self.dir.rename(key, &self.dir, &name)?;
-        let mut running = Running {
+        let mut running = RunningCommand {
             name,
             folder: self.dir.try_clone()?,
             lock: None,
@@ -74,11 +65,10 @@ impl Locked {
             let Ok(Some(request)) = self.read_at_any_age(&name) else {
                 continue;
             };
-            let is_denied = matches!(request.approval.status, Status::Denied(_));
-            if is_denied || !request.comes_before_the_run() || !request.shares_files_with(roots) {
+            if request.is_denied() || !request.comes_before_the_run() || !request.shares_files_with(roots) {
                 continue;
             }
-            if name.ends_with(RUNNING) && self.is_held(&name) {
+            if name.ends_with(RUNNING) && self.is_locked(&name) {
                 return Ok(true);
             }
             outdated.push(name);
@@ -93,7 +83,7 @@ impl Locked {
         Ok(false)
     }
 
-    fn is_held(&self, name: &str) -> bool {
+    fn is_locked(&self, name: &str) -> bool {
         self.dir
             .open(name)
             .is_ok_and(|file| matches!(platform::try_lock_file(&file), Err(TryLockError::WouldBlock)))

@@ -6,13 +6,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::Request;
+use super::request::{Need, Preview, Request};
+use crate::base::base64::from_base64;
 use crate::policy::{Action, Kind, Resource};
-use crate::tools::from_base64;
-use crate::workspace::{Need, Preview};
 
 /// A dialog shows no more than this.
-const LONGEST_QUESTION: usize = 8 << 10;
+const MAX_QUESTION_BYTES: usize = 8 << 10;
 
 impl Request {
     /// All that is asked, what needs approval first.
@@ -111,7 +110,7 @@ impl Request {
     pub(super) fn question(&self) -> String {
         format!(
             "fsgate asks for your approval.\n\n{}",
-            self.describe_within(LONGEST_QUESTION)
+            self.describe_within(MAX_QUESTION_BYTES)
         )
     }
 }

@@ -127,7 +127,10 @@ impl<'a> Scanner<'a> {
 
     pub(super) fn scan(&mut self, handle: &EntryHandle, known: Option<&Listing>) -> io::Result<Listing> {
         let now = SystemTime::now();
-        let metadata = handle.look()?.filter(Metadata::is_dir).ok_or(io::ErrorKind::NotFound)?;
+        let metadata = handle
+            .metadata()?
+            .filter(Metadata::is_dir)
+            .ok_or(io::ErrorKind::NotFound)?;
         let changed = platform::change_time(&metadata);
         let open = || self.access.enter(handle, "");
         let unchanged = known.filter(|known| known.identity == identity(&metadata) && known.changed == Some(changed));

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::FileType;
 
 use super::listing::{Look, Scanner, Sight};
+use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
 use crate::workspace::Access;
-use crate::workspace::decide::ANY_NAME;
 use crate::workspace::handle::{Folder, kind_of};
 
 struct Comparison<'a> {
@@ -20,30 +20,32 @@ struct Comparison<'a> {
     has_found: Cell<bool>,
 }
 
-impl Access<'_> {
-    /// Whether `after` refuses one of `actions` on something in the roots where this allows it.
-    pub(crate) fn loses_any(&self, actions: &[Action], after: &Access) -> Outcome<bool> {
-        let comparison = Comparison {
-            before: self,
-            after,
-            actions,
-            has_found: Cell::new(false),
-        };
-        for root in self.workspace.roots.tops() {
-            Scanner::new(self, &comparison)
-                .scan(&root.entry_handle(), None)
-                .at(root.path.display())?;
-        }
-        Ok(comparison.has_found.get())
+/// Whether `after` refuses one of `actions` on something in the roots where `before` allows it.
+pub(crate) fn closes_anything(before: &Access, after: &Access, actions: &[Action]) -> Outcome<bool> {
+    let comparison = Comparison {
+        before,
+        after,
+        actions,
+        has_found: Cell::new(false),
+    };
+    for root in before.workspace.roots.all_outermost() {
+        Scanner::new(before, &comparison)
+            .scan(&root.entry_handle(), None)
+            .at(root.path.display())?;
     }
+    Ok(comparison.has_found.get())
 }
 
 impl Comparison<'_> {
     fn compare(&self, path: PathBuf, kind: Kind) {
         let names = [path];
-        let is_lost =
-            |&action| self.before.allows(&[action], &names, kind) && !self.after.allows(&[action], &names, kind);
-        let is_shut = |folder: &PathBuf| self.before.is_passable(folder) && !self.after.is_passable(folder);
+        let is_lost = |&action| {
+            self.before.authorizer.allows(&[action], &names, kind)
+                && !self.after.authorizer.allows(&[action], &names, kind)
+        };
+        let is_shut = |folder: &PathBuf| {
+            self.before.authorizer.allows_passing(folder) && !self.after.authorizer.allows_passing(folder)
+        };
         if self.actions.iter().any(is_lost) || (kind == Kind::Directory && names.iter().any(is_shut)) {
             self.has_found.set(true);
         }

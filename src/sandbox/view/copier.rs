@@ -95,7 +95,7 @@ impl<'s, 'a> Copier<'s, 'a> {
         if let Some((first, digest)) = self.linked.get(&identity(metadata)).filter(|_| origin.is_none()) {
             let link = |first: EntryHandle| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
             // On a disk without hard links, each name gets a copy.
-            if if_it_opens(Opener::on_roots(self.staging.access).entry_handle(first).and_then(link))?.is_some() {
+            if if_it_opens(self.staging.access.opener().entry_handle(first).and_then(link))?.is_some() {
                 return Ok(digest.clone());
             }
         }

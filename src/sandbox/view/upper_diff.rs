@@ -12,17 +12,17 @@ use super::listing::{Listing, Sight};
 use super::plan::{Changed, Plan, Planner, Step};
 use super::upper::{Left, Originals, is_mask, is_same};
 use super::{Ended, Layer};
+use crate::authz::{Checks, is_staging};
 use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::commit::{Bystanders, EntryChange, Operation, Version, Writing, in_use};
 use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
 use crate::workspace::opener::Opener;
-use crate::workspace::reserved::is_staging;
 use crate::workspace::undo::Caches;
 use crate::workspace::{Access, Attributes, git_index};
 
-pub(super) struct Survey<'a> {
+pub(super) struct UpperDiff<'a> {
     access: &'a Access<'a>,
     planner: Planner<'a>,
     originals: &'a Originals,
@@ -34,9 +34,10 @@ pub(super) struct Survey<'a> {
     lost_mask: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> UpperDiff<'a> {
     pub(super) fn new(
         access: &'a Access<'a>,
+        checks: &'a Checks<'a>,
         Ended {
             taken,
             originals,
@@ -46,6 +47,7 @@ impl<'a> Survey<'a> {
     ) -> Self {
         let planner = Planner {
             access,
+            checks,
             began: *taken,
             plan: Plan::default(),
         };
@@ -70,7 +72,7 @@ impl<'a> Survey<'a> {
             .marks
             .iter()
             .try_for_each(|marks| marks.remove(&mut Opener::new(vec![upper.clone()])))?;
-        let real = Opener::on_roots(self.access).folder(&layer.path)?;
+        let real = self.access.opener().folder(&layer.path)?;
         self.merge((upper, &left), &real, Some(&layer.listing), false)
     }
 
@@ -80,7 +82,9 @@ impl<'a> Survey<'a> {
         }
         if let Some(path) = self.conflict {
             // Running it again would end the same way.
-            let opened = Opener::on_roots(self.access)
+            let opened = self
+                .access
+                .opener()
                 .entry_handle(&path)
                 .and_then(|handle| handle.open_file());
             if opened
@@ -133,7 +137,7 @@ impl<'a> Survey<'a> {
         replaced: bool,
     ) -> io::Result<bool> {
         let sight = parent.and_then(|parent| parent.sight(&real.name));
-        let now = real.look()?;
+        let now = real.metadata()?;
         let then = parent.and_then(|parent| parent.folder(&real.name));
         let changed_meanwhile = match &now {
             Some(now) => sight.is_none() || self.is_newer(now, then),
@@ -151,9 +155,10 @@ impl<'a> Survey<'a> {
                 return Ok(false);
             }
             (Left::Entry(left), Some(now)) if left.is_dir() && now.is_dir() => {
-                if !self.access.is_passable(&real.path) {
-                    self.access
-                        .require_change(&[Action::List], &real.path, Kind::Directory)?;
+                if !self.access.authorizer.allows_passing(&real.path) {
+                    self.planner
+                        .checks
+                        .change(&[Action::List], &real.path, Kind::Directory)?;
                 }
                 let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
                 let upper = upper.open_folder()?.0;
@@ -181,7 +186,7 @@ impl<'a> Survey<'a> {
         }
         // First, so that a hidden name is refused in the same words whether or not something has it.
         if let Some(new) = &new {
-            self.access.require_change(&[Action::List], &real.path, kind(new))?;
+            self.planner.checks.change(&[Action::List], &real.path, kind(new))?;
         }
         self.lost_mask |= sight == Some(Sight::Unreadable);
         let operation = match (&now, &new) {
@@ -316,7 +321,7 @@ impl<'a> Survey<'a> {
                 let was_listed = then.is_some();
                 let child = folder.entry_handle(&name);
                 let sight = then.and_then(|then| then.sight(&name));
-                let (Some(now), then) = (child.look()?, then.and_then(|then| then.folder(&name))) else {
+                let (Some(now), then) = (child.metadata()?, then.and_then(|then| then.folder(&name))) else {
                     continue;
                 };
                 self.outgoing(&child, &now, then, None)?;
@@ -368,6 +373,7 @@ impl<'a> Survey<'a> {
     fn is_rewritten_in_vain(&self, upper: &EntryHandle) -> io::Result<bool> {
         Ok(!self
             .access
+            .authorizer
             .allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
             && if_it_opens(upper.open_file())?.is_some_and(|(file, _)| !platform::is_copied_up(file)))
     }

@@ -12,7 +12,7 @@ use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::commit::{Bystanders, Writing, is_appendable};
 use crate::workspace::handle::{EntryHandle, identity};
-use crate::workspace::opener::Opener;
+
 use crate::workspace::roots::normalise;
 use crate::workspace::{Access, Attributes};
 
@@ -26,10 +26,10 @@ impl NamedFiles {
     pub(super) fn look(access: &Access, line: &str, working_dir: &Path) -> Self {
         let words = line.split(|c: char| c.is_whitespace() || "<>|&;()'\"=".contains(c));
         let quoted = line.split(['\'', '"']);
-        let mut opener = Opener::on_roots(access);
+        let mut opener = access.opener();
         let look = |word: &str| {
             let path = normalise(&working_dir.join(word));
-            let file = opener.entry_handle(&path).ok()?.look().ok()??;
+            let file = opener.entry_handle(&path).ok()?.metadata().ok()??;
             file.is_file().then_some((path, file))
         };
         Self(

@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use cap_std::fs::Metadata;
 
 use super::listing::Listing;
+use crate::authz::{Checks, reserved_path};
 use crate::base::failure::Code;
 use crate::platform;
-use crate::policy::{Action, Kind};
+use crate::policy::Action;
 use crate::workspace::commit::{EntryChange, Operation, Touch, Version};
-use crate::workspace::decide::Refused;
 use crate::workspace::{Access, Attributes};
 
 /// Changes that the policy allows.
@@ -42,6 +42,7 @@ pub(super) struct Changed {
 
 pub(super) struct Planner<'a> {
     pub access: &'a Access<'a>,
+    pub checks: &'a Checks<'a>,
     /// When the command began.
     pub began: SystemTime,
     pub plan: Plan,
@@ -62,9 +63,9 @@ impl Planner<'_> {
         let mut after = before;
         if left.has_other_rights(&seen) {
             let is_root = self.access.workspace.roots.iter().any(|root| root.path == path);
-            let reserved = &self.access.workspace.reserved;
-            if reserved.lies_in(path) || (reserved.pins(path) && !is_root) {
-                return Err(self.access.refuse(&Refused::Reserved, &path.to_string_lossy()).into());
+            let boundary = &self.access.workspace.boundary;
+            if boundary.has_own_files_in(path) || (boundary.pins(path) && !is_root) {
+                return Err(reserved_path(&path.to_string_lossy()).into());
             }
             after.mode = left.mode;
             after.owner = if platform::is_root() { left.owner } else { before.owner };
@@ -80,14 +81,7 @@ impl Planner<'_> {
             };
             self.change(EntryChange::new(path, Some(old), Some(new)))?;
         }
-        let may_echo = || {
-            has_steps
-                || self
-                    .access
-                    .aside()
-                    .weigh_in_place(&[Action::Write], &[path.into()], Kind::Directory, |_, _, _| {})
-                    .is_ok()
-        };
+        let may_echo = || has_steps || self.access.authorizer.allows_touching(path);
         if sets_time || (!is_newer && then.is_some() && (has_steps || left.modified != seen.modified) && may_echo()) {
             after.modified = left.modified;
         }
@@ -106,8 +100,8 @@ impl Planner<'_> {
     /// Decides a change and adds it. Returns its index.
     pub(super) fn change(&mut self, change: EntryChange) -> io::Result<usize> {
         let path = &change.path;
-        self.access
-            .require_change(&[Action::List, change.action()], path, change.kind())?;
+        self.checks
+            .change(&[Action::List, change.action()], path, change.kind())?;
         let limits = self.access.limits;
         if self.plan.changes.len() >= limits.walk_entries || path.iter().count() > limits.walk_depth {
             let message = format!(

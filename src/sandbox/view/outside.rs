@@ -10,15 +10,15 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::listing::{Listing, Look, Scanner, Sight};
-use super::{CommandPermit, Mask, masks};
+use super::{Mask, masks};
 use crate::base::caller::Caller;
 use crate::base::failure::{At, Error, Outcome, if_it_opens};
 use crate::platform::{self, FolderWatch};
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Source};
 use crate::trusted::host;
-use crate::workspace::Access;
 use crate::workspace::handle::{Folder, kind_of};
 use crate::workspace::roots::Root;
+use crate::workspace::{Access, CommandPermit};
 
 /// What lies in the subfolders of these came from a package, and runs to 100,000s of files.
 const PACKAGE_FOLDERS: [&str; 10] = [
@@ -95,7 +95,7 @@ impl Outside {
     }
 
     fn is_secret(&self, access: &Access, path: &Path, kind: Kind) -> bool {
-        access.workspace.reserved.hides(path)
+        access.workspace.boundary.hides(path)
             || !self
                 .rules
                 .decide_entry(&self.cache, &Entry::new("/".as_ref(), path, kind))(Action::Read)
@@ -115,7 +115,7 @@ impl Look for Looker<'_> {
         let kind = kind_of(file_type);
         let is_private = || {
             folder
-                .look(name)
+                .metadata_of(name)
                 .ok()
                 .flatten()
                 .is_none_or(|metadata| platform::mode(&metadata) & 0o004 == 0)
@@ -134,7 +134,7 @@ impl Look for Looker<'_> {
             Sight::Open
         } else if self.thoroughness == Thoroughness::Installed && is_packaged() {
             // The gateway's own files are masked however deep they lie.
-            if self.access.workspace.reserved.lies_in(&path) {
+            if self.access.workspace.boundary.has_own_files_in(&path) {
                 Sight::Folder
             } else {
                 Sight::Open
@@ -152,12 +152,12 @@ impl Look for Looker<'_> {
     }
 }
 
-impl CommandPermit<'_> {
+impl Outside {
     /// The masks for a real path outside the roots; `None` if none of it may be seen.
-    pub(crate) fn masks_outside(&self, outside: &Outside, top: &Path, how: Thoroughness) -> Outcome<Option<Vec<Mask>>> {
-        let access = self.access;
+    pub(crate) fn masks(&self, permit: &CommandPermit, top: &Path, how: Thoroughness) -> Outcome<Option<Vec<Mask>>> {
+        let access = permit.access;
         let is_folder = host::is_folder(top);
-        if outside.is_secret(access, top, if is_folder { Kind::Directory } else { Kind::File }) {
+        if self.is_secret(access, top, if is_folder { Kind::Directory } else { Kind::File }) {
             return Ok(None);
         }
         if !is_folder {
@@ -165,22 +165,21 @@ impl CommandPermit<'_> {
         }
         // What the operator names may be on a network disk, whose changes no watch reports.
         if how == Thoroughness::Whole {
-            let known = outside.known.lock().get(top).cloned();
-            let Some(listing) = outside.scan(access, top, how, known.as_deref())? else {
+            let known = self.known.lock().get(top).cloned();
+            let Some(listing) = self.scan(access, top, how, known.as_deref())? else {
                 return Ok(None);
             };
             let masks = masks::of(&listing, top);
-            outside.known.lock().insert(top.into(), Arc::new(listing));
+            self.known.lock().insert(top.into(), Arc::new(listing));
             return Ok(Some(masks));
         }
-        let mut settled = outside.settled.lock();
-        if !outside.watch.lock().is_quiet() {
+        let mut settled = self.settled.lock();
+        if !self.watch.lock().is_quiet() {
             settled.clear();
         }
         if !settled.contains_key(top) {
             settled.extend(
-                outside
-                    .scan(access, top, how, None)?
+                self.scan(access, top, how, None)?
                     .map(|listing| (top.into(), masks::of(&listing, top))),
             );
         }

@@ -9,23 +9,23 @@ use cap_std::fs::FileType;
 use parking_lot::Mutex;
 
 use super::appends::NamedFiles;
-use super::exposure::Watch;
 use super::listing::{Listing, Look, Scanner, Sight};
 use super::tracked::Marks;
 use super::upper::Originals;
-use super::{CommandPermit, Mask, masks};
+use super::{Mask, masks};
+use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
-use crate::workspace::decide::ANY_NAME;
 use crate::workspace::handle::{Folder, identity, kind_of};
+use crate::workspace::masked_paths::Registration;
 use crate::workspace::roots::Root;
-use crate::workspace::{Access, Attributes};
+use crate::workspace::{Access, Attributes, CommandPermit};
 
 const MAX_REMEMBERED: usize = 16;
 
-/// What each of the latest judges may see of a root, kept so that only changed folders are read again.
+/// What each of the latest callers may see of a root, kept so that only changed folders are read again.
 #[derive(Default)]
-pub(in crate::trusted::workspace) struct Listings(Mutex<Vec<(CacheAndRoot, Arc<Listing>)>>);
+pub(crate) struct Listings(Mutex<Vec<(CacheAndRoot, Arc<Listing>)>>);
 
 type CacheAndRoot = (u64, PathBuf);
 
@@ -48,7 +48,7 @@ pub(crate) struct View<'a> {
     /// A change after this is someone else's. The command must not start before file times pass it.
     pub taken: SystemTime,
     named: NamedFiles,
-    _watch: Watch<'a>,
+    _registration: Registration<'a>,
 }
 
 /// A view whose command has ended: what is needed to land its changes, now or once they are approved.
@@ -59,32 +59,34 @@ pub(crate) struct Ended {
     pub(super) named: NamedFiles,
 }
 
-impl<'a> CommandPermit<'a> {
-    pub(crate) fn view(&self) -> Outcome<View<'a>> {
-        let access = self.access;
+impl<'a> View<'a> {
+    pub(crate) fn new(permit: &CommandPermit<'a>, listings: &Listings) -> Outcome<Self> {
+        let access = permit.access;
         let taken = SystemTime::now();
-        let roots = &access.workspace.roots;
-        let exposure = &access.workspace.exposure;
-        let mut outermost: Vec<&Root> = roots.tops().collect();
+        let mut outermost: Vec<&Root> = access.workspace.roots.all_outermost().collect();
         outermost.sort_by_key(|root| &root.path);
-        let look = || {
-            outermost
+        let scan = || {
+            let layers = outermost
                 .iter()
-                .map(|root| access.layer(root))
-                .collect::<Outcome<Vec<Layer>>>()
+                .map(|root| access.layer(root, listings))
+                .collect::<Outcome<Vec<Layer>>>()?;
+            let masks = layers
+                .iter()
+                .flat_map(|layer| &layer.masks)
+                .filter(|mask| mask.withholds());
+            let masked = masks.map(|mask| mask.path.clone()).collect();
+            Ok((layers, masked))
         };
-        let (layers, watch) = exposure.watch(look, access.control)?;
-        Ok(View {
+        let (layers, _registration) = access.workspace.masked_paths.begin_command(scan, access.control)?;
+        Ok(Self {
             access,
             layers,
             taken,
-            named: NamedFiles::look(access, &self.line, &self.working_dir),
-            _watch: watch,
+            named: NamedFiles::look(access, &permit.line, &permit.working_dir),
+            _registration,
         })
     }
-}
 
-impl View<'_> {
     /// The topmost folders in which the agent may change a file of any name.
     pub(crate) fn changeable_folders(&self) -> Vec<PathBuf> {
         let mut pending: Vec<_> = self
@@ -124,13 +126,13 @@ impl View<'_> {
 impl Access<'_> {
     /// Whether the policy allows all of `actions` on an entry of any name in `folder`.
     fn allows_any_name(&self, actions: &[Action], folder: &Path) -> bool {
-        self.allows(actions, &[folder.join(ANY_NAME)], Kind::File)
+        self.authorizer.allows(actions, &[folder.join(ANY_NAME)], Kind::File)
     }
 
-    fn layer(&self, root: &Root) -> Outcome<Layer> {
+    fn layer(&self, root: &Root, Listings(remembered): &Listings) -> Outcome<Layer> {
         root.refresh()?;
-        let key = (self.cache.id, root.path.clone());
-        let remembered = &self.workspace.listings.0;
+        let key = (self.authorizer.cache_id(), root.path.clone());
+
         let known = remembered
             .lock()
             .iter()
@@ -165,15 +167,15 @@ impl Look for Access<'_> {
     fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
         let names = [folder.path.join(name)];
         let kind = kind_of(file_type);
-        if kind != Kind::Directory && self.allows(&[Action::List, Action::Read], &names, kind) {
+        if kind != Kind::Directory && self.authorizer.allows(&[Action::List, Action::Read], &names, kind) {
             return Sight::Open;
         }
-        match (self.allows(&[Action::List], &names, kind), kind) {
+        match (self.authorizer.allows(&[Action::List], &names, kind), kind) {
             (true, Kind::Directory) => Sight::Folder,
             // A link to a folder is passed through, not read.
             (true, Kind::Symlink) if folder.dir.metadata(name).is_ok_and(|target| target.is_dir()) => Sight::Open,
             (true, _) => Sight::Unreadable,
-            (false, Kind::Directory) if names.iter().all(|name| self.is_passable(name)) => Sight::Passage,
+            (false, Kind::Directory) if names.iter().all(|name| self.authorizer.allows_passing(name)) => Sight::Passage,
             (false, _) => Sight::Hidden,
         }
     }

@@ -3,48 +3,22 @@
 //! Servers and `fsgate approvals` share the folder, and change it only under its lock.
 
 use std::io::{self, ErrorKind};
-use std::net::IpAddr;
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
 
-use crate::audit::{Answer, Approval, Status};
+use super::request::{Request, VERSION};
+use crate::audit::Answer;
 use crate::base::failure::Error;
 use crate::platform::{self, Dir};
 use crate::trusted::host;
-use crate::workspace::Asked;
 
-pub(super) const VERSION: u32 = 1;
-/// Of one agent. Past either limit, its oldest requests are dropped.
+/// Limits for one agent. Past either, its oldest requests are dropped.
 const MAX_REQUESTS: usize = 32;
 const MAX_BYTES: u64 = 256 << 20;
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Request {
-    pub(super) version: u32,
-    #[serde(flatten)]
-    pub approval: Approval,
-    pub created: Timestamp,
-    pub expires: Timestamp,
-    /// An answer lasts this long too.
-    pub(super) timeout_seconds: f64,
-    pub agent: String,
-    pub groups: Vec<String>,
-    pub transport: String,
-    pub peer: Option<IpAddr>,
-    /// The request cannot be approved once this token has ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub token_id: Option<String>,
-    pub roots: Vec<String>,
-    pub policy: String,
-    pub tool: String,
-    pub arguments: Value,
-    #[serde(flatten)]
-    pub asked: Asked,
-}
 
 pub(crate) struct Store {
     pub folder: PathBuf,
@@ -54,23 +28,6 @@ pub(crate) struct Store {
 pub(super) struct Locked {
     pub dir: Dir,
     _lock: std::fs::File,
-}
-
-impl Request {
-    pub(super) fn expiry(timeout_seconds: f64) -> Timestamp {
-        let now = Timestamp::now();
-        let timeout = Duration::try_from_secs_f64(timeout_seconds).unwrap_or_default();
-        now.checked_add(timeout).unwrap_or(now)
-    }
-
-    pub(super) fn take_answer(&mut self, approves: bool, answer: Answer) {
-        self.approval.status = if approves {
-            Status::Approved(answer)
-        } else {
-            Status::Denied(answer)
-        };
-        self.expires = Self::expiry(self.timeout_seconds);
-    }
 }
 
 impl Store {
@@ -97,7 +54,7 @@ impl Store {
         lock.lock().map(|()| Locked { dir, _lock: lock })
     }
 
-    /// Those that have not expired, oldest first, and what is wrong with each file that is none.
+    /// The requests that have not expired, oldest first, and an error for each file that cannot be read as one.
     pub(crate) fn list(&self) -> io::Result<(Vec<Request>, Vec<io::Error>)> {
         let mut requests = Vec::new();
         let mut problems = Vec::new();
@@ -112,13 +69,14 @@ impl Store {
         Ok((requests, problems))
     }
 
-    /// Returns the request as answered, or `None` if it is used, expired or unknown. If `announce` fails, it stays as it was.
+    /// Returns the answered request, or `None` if it is used, expired or unknown. `record` runs first, and if it fails
+    /// the request stays as it was.
     pub(crate) fn answer(
         &self,
         id: &str,
         approves: bool,
         answer: Answer,
-        announce: impl FnOnce() -> io::Result<()>,
+        record: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<Option<Request>> {
         let Some(folder) = self.existing()? else {
             return Ok(None);
@@ -130,15 +88,15 @@ impl Store {
                 .flatten()
                 .filter(|request| request.approval.id == id)
             {
-                announce()?;
-                request.take_answer(approves, answer);
+                record()?;
+                request.set_answer(approves, answer);
                 return folder.write(&name, &request).map(|()| Some(request));
             }
         }
         Ok(None)
     }
 
-    /// Looking must not make the folder: under `sudo`, the server could then not write in it.
+    /// Does not create the folder: if `sudo fsgate approvals` did, the server could not write in it.
     fn existing(&self) -> io::Result<Option<Locked>> {
         match host::open(&self.folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -27,7 +27,7 @@ pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) 
         });
     }
     let mut upper = Opener::new(uppers);
-    let mut real = Opener::on_roots(access);
+    let mut real = access.opener();
     let copied = plan
         .steps
         .iter()
@@ -41,7 +41,7 @@ pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) 
             continue;
         };
         let handle = real.entry_handle(&old.path)?;
-        if let Some(now) = handle.look()?
+        if let Some(now) = handle.metadata()?
             && is_same(
                 access,
                 (&upper.entry_handle(&new.path)?, &new.metadata),

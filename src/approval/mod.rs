@@ -1,0 +1,28 @@
+//! Approvals. A call that needs one files a request, a person answers it, and the repeated call uses the answer up.
+//!
+//! An approval covers exactly the decisions and changes that the person was shown. This folder touches only
+//! `approvals` in the state folder. It decides nothing: `authz` asks it whether a decision is approved.
+
+mod call;
+mod commands;
+mod grant;
+mod request;
+mod store;
+mod wording;
+
+pub(crate) use call::{Call, CallRequest, Question};
+pub(crate) use grant::{Approvals, Coverage};
+pub(crate) use request::{Preview, Request};
+pub(crate) use store::Store;
+
+/// Where a client may be asked to put the question to its user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum Elicit {
+    /// Only on stdio, where the client is the user's own
+    #[default]
+    Stdio,
+    /// Over a network too. A remote agent could then approve its own calls
+    Always,
+    /// Only `fsgate approvals` approves
+    Never,
+}

@@ -1,0 +1,119 @@
+//! A request for approval, as it is stored and shown.
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::audit::{Answer, Approval, Status};
+use crate::policy::{Action, Kind, Resource, Rule};
+
+/// The format version of a stored request.
+pub(super) const VERSION: u32 = 1;
+/// The most needs, and the most changes, in one request.
+pub(super) const MAX_ASKED: usize = 100_000;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(super) version: u32,
+    #[serde(flatten)]
+    pub approval: Approval,
+    pub created: Timestamp,
+    pub expires: Timestamp,
+    /// How long the request waits for an answer, and then how long the answer is valid.
+    pub(super) timeout_seconds: f64,
+    pub agent: String,
+    pub groups: Vec<String>,
+    pub transport: String,
+    pub peer: Option<IpAddr>,
+    /// The request cannot be approved once this token is revoked or has expired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_id: Option<String>,
+    pub roots: Vec<String>,
+    pub policy: String,
+    pub tool: String,
+    pub arguments: Value,
+    #[serde(flatten)]
+    pub asked: Asked,
+}
+
+/// What the person is asked to approve.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    pub needs: Vec<Need>,
+    pub changes: Vec<Preview>,
+}
+
+/// One decision that the policy allows only with a person's approval.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Need {
+    pub action: Action,
+    pub resource: Resource,
+    pub rules: Vec<Rule>,
+    /// `context.undoable`. Approving a change does not approve the same change without a way to undo it.
+    #[serde(
+        default = "crate::base::caller::is_undoable_by_default",
+        skip_serializing_if = "Clone::clone"
+    )]
+    pub undoable: bool,
+}
+
+/// A change that the person is shown, because the call's arguments do not spell it out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Preview {
+    pub action: Action,
+    pub path: String,
+    pub kind: Kind,
+    /// The mode of a new file or folder, or the new mode of an existing folder.
+    pub mode: Option<u32>,
+    pub size: Option<u64>,
+    pub sha256: Option<String>,
+    /// A link's target, or a file's new text if the file needs approval and is short.
+    pub text: Option<String>,
+}
+
+impl Request {
+    pub(super) fn expiry(timeout_seconds: f64) -> Timestamp {
+        let now = Timestamp::now();
+        let timeout = Duration::try_from_secs_f64(timeout_seconds).unwrap_or_default();
+        now.checked_add(timeout).unwrap_or(now)
+    }
+
+    pub(super) fn set_answer(&mut self, approves: bool, answer: Answer) {
+        self.approval.status = if approves {
+            Status::Approved(answer)
+        } else {
+            Status::Denied(answer)
+        };
+        self.expires = Self::expiry(self.timeout_seconds);
+    }
+
+    pub(super) fn is_denied(&self) -> bool {
+        matches!(self.approval.status, Status::Denied(_))
+    }
+
+    /// Whether a command's request asks to run it, and not only to commit the changes of a finished run.
+    pub(super) fn comes_before_the_run(&self) -> bool {
+        self.asked
+            .needs
+            .iter()
+            .any(|need| !matches!(need.resource, Resource::Entry { .. }))
+    }
+}
+
+impl Preview {
+    pub(crate) fn without_contents(action: Action, path: &Path, kind: Kind) -> Self {
+        Self {
+            action,
+            path: path.to_string_lossy().into_owned(),
+            kind,
+            mode: None,
+            size: None,
+            sha256: None,
+            text: None,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Puts entries to the policy: under each of their names, and in each root that holds them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::boundary::Boundary;
+use crate::audit::{CallRecorder, Decision};
+use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Ruling, Verdict};
+
+/// Why an action on an entry may not go ahead.
+pub(crate) enum Refusal {
+    /// The path is a root's or the gateway's own, so the policy was not asked.
+    Reserved,
+    /// The policy denies it, or wants an approval that is missing.
+    Policy(Action, Entry, Arc<Ruling>),
+}
+
+impl Refusal {
+    pub(super) fn decision(&self) -> Option<Decision> {
+        match self {
+            Self::Reserved => None,
+            Self::Policy(action, entry, ruling) => Some(Decision::new(*action, entry, ruling)),
+        }
+    }
+}
+
+/// A policy, with its cached decisions for one caller.
+pub(super) struct CachedPolicy<'a> {
+    pub policy: &'a Policy,
+    pub cache: Arc<DecisionCache>,
+}
+
+impl CachedPolicy<'_> {
+    pub(super) fn decide(&self, action: Action, entry: &Entry) -> Arc<Ruling> {
+        self.policy.decide_entry(&self.cache, entry)(action)
+    }
+
+    fn without_undo(&self) -> Self {
+        Self {
+            policy: self.policy,
+            cache: self.policy.cache_without_undo(&self.cache),
+        }
+    }
+}
+
+pub(super) struct Decider<'a> {
+    pub boundary: &'a Boundary,
+    pub enforced: CachedPolicy<'a>,
+    /// The draft of `--trial-policy`. It is asked only to record where it differs.
+    pub trial: Option<CachedPolicy<'a>>,
+    pub recorder: &'a CallRecorder<'a>,
+}
+
+impl Decider<'_> {
+    /// The same, with `context.undoable` false.
+    pub(super) fn without_undo(&self) -> Self {
+        Self {
+            enforced: self.enforced.without_undo(),
+            trial: self.trial.as_ref().map(CachedPolicy::without_undo),
+            ..*self
+        }
+    }
+
+    /// Refuses actions that would remove or replace a root, or a folder or link on the way to a gateway file.
+    pub(super) fn require_unpinned(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> Result<(), Refusal> {
+        let displaces = actions.iter().any(|action| match action {
+            Action::Write | Action::Delete => true,
+            Action::Create => kind != Kind::Directory,
+            _ => false,
+        });
+        if displaces && names.iter().any(|name| self.boundary.pins(name)) {
+            return Err(Refusal::Reserved);
+        }
+        Ok(())
+    }
+
+    /// Succeeds if every action is allowed or approved. `is_approved` is shown every ruling, and its answer counts only
+    /// for those that need approval.
+    pub(super) fn decide(
+        &self,
+        actions: &[Action],
+        names: &[PathBuf],
+        kind: Kind,
+        mut is_approved: impl FnMut(Action, &Entry, &Ruling) -> bool,
+    ) -> Result<(), Refusal> {
+        // A denial outranks a missing approval, so the loop goes on past one of those.
+        let mut unapproved = None;
+        for name in names {
+            if self.boundary.hides(name) {
+                return Err(Refusal::Reserved);
+            }
+            for entry in self.boundary.entries(name, kind) {
+                let decide = self.enforced.policy.decide_entry(&self.enforced.cache, &entry);
+                for &action in actions {
+                    let ruling = decide(action);
+                    match (ruling.verdict, is_approved(action, &entry, &ruling)) {
+                        (Verdict::Allow, _) | (Verdict::Approval, true) => {}
+                        (Verdict::Approval, false) => {
+                            unapproved.get_or_insert_with(|| Refusal::Policy(action, entry.clone(), ruling));
+                        }
+                        (Verdict::Deny, _) => return Err(Refusal::Policy(action, entry.clone(), ruling)),
+                    }
+                }
+            }
+        }
+        unapproved.map_or(Ok(()), Err)
+    }
+
+    /// Whether a `forbid` on `list` hides the entry, as opposed to the lack of a `permit`.
+    pub(super) fn is_forbidden(&self, root: &Path, path: &Path, kind: Kind) -> bool {
+        self.enforced
+            .decide(Action::List, &Entry::new(root, path, kind))
+            .forbids()
+    }
+
+    /// Records it if the trial policy's verdict differs from `enforced`.
+    pub(super) fn compare_with_trial(&self, action: Action, resource: impl Into<Resource>, enforced: &Ruling) {
+        let Some(trial) = &self.trial else { return };
+        let resource = resource.into();
+        let drafted = trial.policy.decide(&trial.cache, action, &resource);
+        if drafted.verdict != enforced.verdict {
+            self.recorder
+                .differs(Decision::new(action, resource, &drafted), enforced.verdict);
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Authorization: the one place that turns the policy's verdicts into permission to act.
+//!
+//! [`Authorizer::authorize`] asks the policy, applies approvals, records the decisions, and returns a [`Proof`]. Only
+//! this folder can make a proof, and the workspace needs one for every permit and every commit. Nothing here opens a
+//! file in a root.
+
+mod authorizer;
+mod boundary;
+mod checks;
+mod decider;
+mod proof;
+pub(crate) mod tokens;
+mod walk;
+
+pub(crate) use authorizer::Authorizer;
+pub(in crate::trusted) use boundary::trace;
+pub(crate) use boundary::{ANY_NAME, Boundary, MAX_LINKS, STAGING_PREFIX, is_staging, reserved_path};
+pub(crate) use checks::Checks;
+pub(crate) use decider::Refusal;
+pub(crate) use proof::Proof;
+pub(crate) use walk::Listed;

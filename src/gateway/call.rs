@@ -1,0 +1,162 @@
+//! The steps of a call. Every tool call and resource request comes through [`Core::call`].
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::catalog::{Listing, Target};
+use super::core::{Core, InForce};
+use super::exit::{Exit, Reply};
+use super::withdrawal::AccessWatch;
+use crate::approval::{self, CallRequest};
+use crate::audit::{Answer, CallRecorder, Change, Record};
+use crate::authz::Authorizer;
+use crate::base::caller::Caller;
+use crate::base::control::CallControl;
+use crate::base::failure::{Code, Outcome};
+use crate::policy::{Action, Policy};
+use crate::workspace::Access;
+
+/// How often a call is run again because someone took a name that it was about to create.
+const MAX_RERUNS: usize = 16;
+
+impl Core {
+    /// Runs one call to its end, and blocks meanwhile. `None` means that there is no such tool.
+    pub(crate) fn call<'a>(
+        self: &Arc<Self>,
+        caller: &Caller,
+        target: impl Into<Target<'a>>,
+        arguments: &Value,
+        control: &CallControl,
+    ) -> Option<Reply> {
+        // 1. Find the tool, and open the call's record, so that even an invalid call is logged.
+        let listing = self.find_tool(caller, target.into())?;
+        let in_force = self.in_force();
+        let recorder = self.open_record(caller, listing, arguments, &in_force);
+
+        // 2. Set up what decides for this call, and what stops it if its access is withdrawn.
+        let watch = AccessWatch::begin(self, caller, &in_force.policy, &recorder, control);
+        let recheck = |changes: &[Change]| watch.check_before_commit(changes);
+        let request = self.approval_request(caller, listing, arguments, &in_force.policy);
+        let authorizer = Authorizer::new(
+            &self.workspace.boundary,
+            &in_force.policy,
+            caller,
+            recorder.started,
+            &recorder,
+        )
+        .for_agent(request, in_force.trial.as_deref(), &recheck);
+        let exit = Exit {
+            core: self,
+            listing,
+            arguments,
+            authorizer: &authorizer,
+            watch: &watch,
+            control,
+        };
+
+        let content = catch_panic(|| {
+            // 3. Validate the arguments against the tool's schema.
+            listing.validate(arguments)?;
+            // 4. Check that the caller still has access: the call may have waited for a slot or a person.
+            watch.check()?;
+            // 5. Authorize the tool. A request for resources goes by its tool's name.
+            let ((), proof) = authorizer.authorize(|checks| checks.tool(recorder.tool))?;
+            proof.require(Action::Call, recorder.tool)?;
+            // 6. Run it. It gets no handle: `Access` has each file authorized, and each change recorded beforehand.
+            let access = self.workspace.access(&authorizer, control, &self.limits);
+            exit.shape(self.run_tool(listing, &access, arguments)?)
+        });
+
+        // 7. Record the outcome, and only then reply.
+        Some(exit.release(content))
+    }
+
+    /// Stores the answer that a client's user gave to the request `id`. It counts only if that is this very call's.
+    pub(crate) fn answer(
+        &self,
+        caller: &Caller,
+        (target, arguments): (Target, &Value),
+        id: &str,
+        approves: bool,
+        answer: Answer,
+    ) {
+        if let Some(listing) = self.catalog.get(target) {
+            self.approval_request(caller, listing, arguments, &self.in_force().policy)
+                .answer(id, approves, answer);
+        }
+    }
+
+    fn find_tool(&self, caller: &Caller, target: Target) -> Option<&Listing> {
+        let listing = self.catalog.get(target);
+        if listing.is_none() {
+            self.record(&Record::invalid(caller, &format!("unknown tool {:.64}", target.name())));
+        }
+        listing
+    }
+
+    fn open_record<'a>(
+        &'a self,
+        caller: &'a Caller,
+        listing: &'a Listing,
+        arguments: &Value,
+        in_force: &'a InForce,
+    ) -> CallRecorder<'a> {
+        let recorder = CallRecorder::new(
+            Some(&self.log),
+            caller,
+            &listing.definition.name,
+            listing.for_the_log(arguments),
+            in_force.policy.digest(),
+        );
+        if let Some(draft) = &in_force.trial {
+            recorder.tries(draft.digest());
+        }
+        if let Some(method) = listing.method {
+            recorder.came_as(method.name());
+        }
+        if listing.set.runs_commands {
+            recorder.is_command_in(self.executors.sandbox.settings.tier.name());
+        }
+        recorder
+    }
+
+    fn approval_request<'a>(
+        &'a self,
+        caller: &'a Caller,
+        listing: &'a Listing,
+        arguments: &'a Value,
+        policy: &'a Policy,
+    ) -> CallRequest<'a> {
+        let call = approval::Call {
+            caller,
+            tool: listing.method.map_or(&listing.definition.name, |method| method.name()),
+            is_command: listing.set.runs_commands,
+            arguments,
+            policy,
+            roots: self.workspace.boundary.roots(),
+        };
+        CallRequest::new(&self.approvals, call, self.limits.approval_time)
+    }
+
+    fn run_tool(&self, listing: &Listing, access: &Access, arguments: &Value) -> Outcome<Value> {
+        // A command has had its effects, so it is never run twice.
+        let mut reruns_left = if listing.set.runs_commands { 0 } else { MAX_RERUNS };
+        loop {
+            match listing.run(access, arguments, &self.executors) {
+                Err(failure) if failure.is_name_taken && reruns_left > 0 => reruns_left -= 1,
+                result => return result,
+            }
+        }
+    }
+}
+
+fn catch_panic<T>(steps: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| {
+        Err(Code::Internal.because(
+            "panic",
+            "fsgate hit a bug of its own. Please report it with this call's id.",
+        ))
+    })
+}

@@ -1,0 +1,111 @@
+//! What all calls share: the roots, the tools, the policy in force and the audit log.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
+
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use tokio::sync::Semaphore;
+
+use super::catalog::{Catalog, Target};
+use super::metrics::Metrics;
+use super::shutdown::Shutdown;
+use crate::approval::{self, Elicit};
+use crate::audit::{Log, Record};
+use crate::authz::tokens::Watched;
+use crate::base::caller::Caller;
+use crate::base::failure::Error;
+use crate::base::limits::Limits;
+use crate::policy::{Policy, Verdict};
+use crate::tools::{Executors, ResourceMethod};
+use crate::workspace::Workspace;
+
+/// Roots, tools, a policy and an audit log, ready to serve. Clones share them.
+#[derive(Clone)]
+pub struct Gateway(pub(crate) Arc<Core>);
+
+pub(crate) struct Core {
+    pub(super) catalog: Catalog,
+    pub(super) in_force: RwLock<InForce>,
+    /// Whether the latest edit was rejected: of the policy, and of the trial policy.
+    pub(super) is_stale: [AtomicBool; 2],
+    /// A message here has the policy's files read again at once.
+    pub(super) reload: mpsc::Sender<()>,
+    /// Dropping it stops the thread that sweeps the undo store.
+    pub(super) _sweeping: mpsc::Sender<()>,
+    pub(super) approvals: approval::Store,
+    pub(super) tokens: Watched,
+    pub(super) elicit: Elicit,
+    pub(super) workspace: Workspace,
+    pub(super) executors: Executors,
+    pub(super) log: Arc<Log>,
+    pub(super) metrics: Metrics,
+    pub limits: Limits,
+    /// A call holds one from before it starts until its record is written.
+    pub slots: Arc<Semaphore>,
+    /// A call holds one while it waits for the client's user to answer.
+    pub questions: Semaphore,
+    pub shutdown: Shutdown,
+    pub state_folder: PathBuf,
+}
+
+/// A call is decided by the policy that it began under, and is stopped if a later one is stricter.
+#[derive(Clone)]
+pub(super) struct InForce {
+    pub policy: Arc<Policy>,
+    pub trial: Option<Arc<Policy>>,
+}
+
+impl Gateway {
+    /// Answers the calls under way, ends the open streams, and seals the audit log. Later calls are refused.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.0.shutdown.drain(self.0.limits.drain_time).await;
+        let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
+        self.0.executors.sandbox.finish();
+        self.0
+            .log
+            .seal()
+            .map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
+    }
+}
+
+impl Core {
+    pub(super) fn in_force(&self) -> InForce {
+        self.in_force.read().clone()
+    }
+
+    /// The definitions of the tools that `caller` may call, if need be with approval.
+    pub(crate) fn tools(&self, caller: &Caller) -> Vec<rmcp::model::Tool> {
+        let policy = self.in_force().policy;
+        let cache = policy.decision_cache(caller, Timestamp::now());
+        self.catalog
+            .tools()
+            .filter(|listing| policy.decide_tool(&cache, &listing.definition.name).verdict != Verdict::Deny)
+            .map(|listing| listing.definition.clone())
+            .collect()
+    }
+
+    /// Whether the caller's client may be asked to put a request for approval to its user.
+    pub(crate) fn may_elicit(&self, caller: &Caller) -> bool {
+        self.elicit == Elicit::Always || (self.elicit == Elicit::Stdio && caller.transport == "stdio")
+    }
+
+    /// Whether there is such a tool, and it runs commands. `None` if there is none.
+    pub(crate) fn runs_commands(&self, tool: &str) -> Option<bool> {
+        self.catalog.get(tool.into()).map(|listing| listing.set.runs_commands)
+    }
+
+    pub(crate) fn has_resources(&self) -> bool {
+        self.catalog.get(Target::Resources(ResourceMethod::List)).is_some()
+    }
+
+    /// Records something that never became a call. It is refused whether or not this succeeds.
+    pub(crate) fn record(&self, record: &Record) {
+        let _ = self.log.record(record);
+    }
+
+    pub(crate) fn can_record(&self) -> bool {
+        self.log.is_writable()
+    }
+}

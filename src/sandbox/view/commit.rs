@@ -1,0 +1,120 @@
+//! Has a command's changes authorized, shows them to whoever must approve them, and hands them to the commit engine.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::copier::Copier;
+use super::git_stat::refresh_indexes;
+use super::plan::{Changed, Plan};
+use super::upper_diff::UpperDiff;
+use super::{Ended, moves};
+use crate::approval::Preview;
+use crate::audit::Change;
+use crate::authz::Proof;
+use crate::base::failure::{At, Outcome};
+use crate::platform::Dir;
+use crate::policy::Action;
+use crate::workspace::commit::{ChangeSet, EntryChange, Step};
+use crate::workspace::handle::{Folder, identity};
+use crate::workspace::opener::Opener;
+use crate::workspace::previewer::Previewer;
+use crate::workspace::undo::Keeping;
+use crate::workspace::{Access, Attributes, CommandPermit, Reach};
+
+/// Authorizes the changes in `uppers`, one for each layer, and commits all of them or none.
+pub(crate) fn commit_changes(permit: &CommandPermit, ended: &Ended, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
+    let access = permit.access;
+    let Ended { layers, originals, .. } = ended;
+    let mut touched = Vec::new();
+    for (layer, upper) in layers.iter().zip(uppers) {
+        let metadata = originals.of(upper.dir_metadata().at(layer.path.display())?);
+        let upper = Folder {
+            dir: Arc::new(upper),
+            path: layer.path.clone(),
+            device: identity(&metadata).0,
+        };
+        if upper.entries().map_or(true, |mut entries| entries.next().is_some())
+            || Attributes::of(&metadata).differs_from(&layer.attributes)
+        {
+            touched.push((layer, upper));
+        }
+    }
+    if touched.is_empty() {
+        return Ok(Vec::new());
+    }
+    let paths: Vec<PathBuf> = touched.iter().map(|(layer, _)| layer.path.clone()).collect();
+    let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
+    let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
+    let ((plan, keeping), proof) = access.authorizer.authorize(|checks| {
+        let mut diff = UpperDiff::new(access, checks, ended);
+        for (layer, upper) in &touched {
+            diff.add(layer, upper).at(layer.path.display())?;
+        }
+        let mut plan = diff.finish()?;
+        moves::pair_moves(access, &mut plan, uppers.clone()).at("the moved files")?;
+        let keeping = access.decide_keeping(checks, std::mem::take(&mut plan.changes))?;
+        checks.as_previewed(|| preview(access, &plan, &keeping.changes, uppers.clone()))?;
+        Ok((plan, keeping))
+    })?;
+    apply(access, &proof, plan, keeping, uppers)
+}
+
+fn apply(access: &Access, proof: &Proof, plan: Plan, keeping: Keeping, uppers: Vec<Folder>) -> Outcome<Vec<Change>> {
+    let Plan { steps, touches, .. } = plan;
+    if keeping.changes.is_empty() {
+        // Only the times of folders in which the command made a file and removed it again.
+        let mut opener = access.opener();
+        let _ = touches.iter().try_for_each(|touch| touch.apply(&mut opener, true));
+        return Ok(Vec::new());
+    }
+    let tops = steps
+        .iter()
+        .map(|step| Step {
+            path: step.path.clone(),
+            operation: step.operation,
+        })
+        .collect();
+    let refresh = |opener: &mut Opener, changes: &mut [EntryChange]| refresh_indexes(&steps, opener, changes);
+    let set = ChangeSet {
+        touches,
+        once_in_place: Some(&refresh),
+        ..ChangeSet::new(keeping, tops)
+    };
+    access
+        .commit(proof, set, |staging| Copier::new(staging, uppers).copy_all(&steps))
+        .map(|((), changes)| changes)
+}
+
+/// Every change of the plan, with the text of each file that needs approval.
+fn preview(access: &Access, plan: &Plan, changes: &[EntryChange], uppers: Vec<Folder>) -> Outcome<Vec<Preview>> {
+    let mut previewer = Previewer::new(access.control);
+    let bare = |change: &EntryChange| Preview::without_contents(change.action(), &change.path, change.kind());
+    let mut previews = changes.iter().map(bare).collect::<Vec<_>>();
+    let mut upper = Opener::new(uppers);
+    for Changed { path, change, metadata } in plan.steps.iter().flat_map(|step| &step.incoming) {
+        let Some(preview) = previews.get_mut(*change) else {
+            continue;
+        };
+        preview.mode = (!metadata.is_symlink()).then(|| Attributes::of(metadata).mode);
+        let with_text = !access
+            .authorizer
+            .allows(&[preview.action], std::slice::from_ref(path), preview.kind);
+        upper
+            .entry_handle(path)
+            .and_then(|handle| previewer.fill(preview, &handle, with_text))
+            .at(path.display())?;
+    }
+    let modes: HashMap<_, _> = plan
+        .touches
+        .iter()
+        .map(|touch| (touch.path.as_path(), touch.after.mode))
+        .collect();
+    for preview in previews
+        .iter_mut()
+        .filter(|preview| preview.action == Action::Write && preview.mode.is_none())
+    {
+        preview.mode = modes.get(Path::new(&preview.path)).copied();
+    }
+    Ok(previews)
+}

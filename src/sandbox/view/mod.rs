@@ -1,0 +1,27 @@
+//! What a command sees of the files, and what becomes of its changes.
+//!
+//! A command gets an overlay of each root, with [`Mask`]s over what the policy closes. Its changes collect in the
+//! overlay's upper layer. `upper_diff` finds them, `plan` has each one checked, and `commit` hands them to the workspace.
+//! This folder reads the roots through the workspace's handles, and changes them only through its commit.
+
+mod appends;
+mod commit;
+mod copier;
+mod git_stat;
+mod layers;
+mod listing;
+mod masks;
+mod moves;
+mod outside;
+mod plan;
+mod stricter;
+mod tracked;
+mod upper;
+mod upper_diff;
+
+pub(super) use commit::commit_changes;
+pub(super) use layers::{Ended, Layer, Listings, View};
+pub(super) use masks::{Mask, MaskKind};
+pub(super) use outside::{Outside, Thoroughness};
+pub(in crate::trusted) use stricter::closes_anything;
+pub(super) use tracked::MarkedIndexes;
