@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use tokio_util::sync::CancellationToken;
+
 use crate::base::failure::{Code, Outcome};
 
 /// How often a call under way is asked whether it still has its access.
@@ -17,7 +19,7 @@ pub(crate) struct CallControl {
     allowed: Duration,
     /// Milliseconds on top of that.
     extra: AtomicU64,
-    cancelled: AtomicBool,
+    cancellation: CancellationToken,
     steps: AtomicU64,
     announced: AtomicBool,
     access_check: OnceLock<AccessCheck>,
@@ -27,16 +29,20 @@ pub(crate) struct CallControl {
 
 impl CallControl {
     pub(crate) fn new(allowed: Duration) -> Self {
-        let (extra, cancelled, steps, announced, access_check, access_checked) = Default::default();
+        Self::with_cancellation(allowed, CancellationToken::new())
+    }
+
+    /// The call must stop once `cancellation` is cancelled.
+    pub(crate) fn with_cancellation(allowed: Duration, cancellation: CancellationToken) -> Self {
         Self {
             started: Instant::now(),
             allowed,
-            extra,
-            cancelled,
-            steps,
-            announced,
-            access_check,
-            access_checked,
+            extra: AtomicU64::new(0),
+            cancellation,
+            steps: AtomicU64::new(0),
+            announced: AtomicBool::new(false),
+            access_check: OnceLock::new(),
+            access_checked: AtomicU64::new(0),
         }
     }
 
@@ -45,8 +51,8 @@ impl CallControl {
         self.access_check.get_or_init(|| Box::new(check));
     }
 
-    pub(crate) fn cancel(&self) {
-        self.cancelled.store(true, Relaxed);
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancellation.is_cancelled()
     }
 
     /// A command has a timeout of its own, which does not count against the call's.
@@ -61,12 +67,6 @@ impl CallControl {
     /// Folders and blocks handled so far.
     pub(crate) fn steps(&self) -> u64 {
         self.steps.load(Relaxed)
-    }
-
-    /// The steps, if they are more than `told`, which then becomes them. Progress must rise each time it is sent.
-    pub(crate) fn news(&self, told: &mut Option<u64>) -> Option<u64> {
-        let steps = self.steps();
-        (*told < Some(steps)).then(|| *told.insert(steps))
     }
 
     /// Has the final count of steps sent as progress before the reply, however short the call.
@@ -85,7 +85,7 @@ impl CallControl {
     }
 
     pub(crate) fn check(&self) -> Outcome<()> {
-        if self.cancelled.load(Relaxed) {
+        if self.is_cancelled() {
             return Err(Code::LimitExceeded.because("cancelled", "The call was cancelled."));
         }
         let elapsed = self.started.elapsed();

@@ -91,11 +91,6 @@ impl Core {
         self.elicit == Elicit::Always || (self.elicit == Elicit::Stdio && caller.transport == "stdio")
     }
 
-    /// Whether there is such a tool, and it runs commands. `None` if there is none.
-    pub(crate) fn runs_commands(&self, tool: &str) -> Option<bool> {
-        self.catalog.get(tool.into()).map(|listing| listing.set.runs_commands)
-    }
-
     pub(crate) fn has_resources(&self) -> bool {
         self.catalog.get(Target::Resources(ResourceMethod::List)).is_some()
     }

@@ -1,131 +1,87 @@
-//! Writes JSON as serde_json does, but quicker and in pieces. A reply is mostly one long string,
-//! escaped twice, and serde_json's byte loop would be most of the time of a read.
+//! Writes JSON exactly as serde_json does, but escapes strings with vector instructions, and measures JSON without
+//! writing it. A reply is mostly one long string, escaped twice, and serde_json would double the time of a large read.
 
 mod escape;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use serde_json::Value;
 
-use escape::Escapes;
-pub(crate) use escape::push_escaped;
+use escape::{EscapeCounts, Escaping};
 
-/// Long JSON leaves in pieces of about this size, so that a client can take one while the next is made.
-const PIECE: usize = 64 << 10;
-
-/// Appends to `buffer`, and offers that to `spill` to empty whenever it has grown long.
-pub(crate) struct Writer<'a, F> {
-    pub buffer: &'a mut Vec<u8>,
-    pub spill: F,
-}
-
-impl<F: FnMut(&mut Vec<u8>) -> io::Result<()>> Writer<'_, F> {
-    pub(crate) fn raw(&mut self, json: &str) {
-        self.buffer.extend_from_slice(json.as_bytes());
-    }
-
-    pub(crate) fn value(&mut self, value: &Value) -> io::Result<()> {
-        match value {
-            Value::String(text) => return self.string(text),
-            Value::Array(items) => {
-                self.raw("[");
-                for (number, item) in items.iter().enumerate() {
-                    self.buffer.extend((number > 0).then_some(b','));
-                    self.value(item)?;
-                }
-                self.raw("]");
+pub(crate) fn write_value(out: &mut dyn Write, value: &Value) -> io::Result<()> {
+    match value {
+        Value::String(text) => write_string(out, text),
+        Value::Array(items) => {
+            out.write_all(b"[")?;
+            for (number, item) in items.iter().enumerate() {
+                out.write_all(separator(number))?;
+                write_value(out, item)?;
             }
-            Value::Object(fields) => {
-                self.raw("{");
-                for (number, (name, field)) in fields.iter().enumerate() {
-                    self.buffer.extend((number > 0).then_some(b','));
-                    self.string(name)?;
-                    self.raw(":");
-                    self.value(field)?;
-                }
-                self.raw("}");
+            out.write_all(b"]")
+        }
+        Value::Object(fields) => {
+            out.write_all(b"{")?;
+            for (number, (name, field)) in fields.iter().enumerate() {
+                out.write_all(separator(number))?;
+                write_string(out, name)?;
+                out.write_all(b":")?;
+                write_value(out, field)?;
             }
-            plain => write!(self.buffer, "{plain}")?,
+            out.write_all(b"}")
         }
-        Ok(())
-    }
-
-    /// Writes the JSON of `value` as a string, then `between`, then `value` itself.
-    pub(crate) fn twice(&mut self, value: &Value, between: &str) -> io::Result<()> {
-        let mut text = Vec::with_capacity(8 << 10);
-        let mut is_whole = true;
-        self.raw("\"");
-        let spill = |text: &mut Vec<u8>| {
-            is_whole = false;
-            self.escaped(text).map(|()| text.clear())
-        };
-        Writer {
-            buffer: &mut text,
-            spill,
-        }
-        .value(value)?;
-        self.escaped(&text)?;
-        self.raw("\"");
-        self.raw(between);
-        if is_whole {
-            self.buffer.write_all(&text)
-        } else {
-            self.value(value)
-        }
-    }
-
-    pub(crate) fn string(&mut self, text: &str) -> io::Result<()> {
-        self.raw("\"");
-        self.escaped(text.as_bytes()).map(|()| self.raw("\""))
-    }
-
-    fn escaped(&mut self, text: &[u8]) -> io::Result<()> {
-        text.chunks(PIECE).try_for_each(|piece| {
-            push_escaped(piece, self.buffer);
-            if self.buffer.len() >= PIECE {
-                (self.spill)(self.buffer)
-            } else {
-                Ok(())
-            }
-        })
+        plain => write!(out, "{plain}"),
     }
 }
 
-/// Editors and PowerShell put one before JSON, and serde_json refuses it.
+fn separator(number: usize) -> &'static [u8] {
+    if number == 0 { b"" } else { b"," }
+}
+
+pub(crate) fn write_string(out: &mut dyn Write, text: &str) -> io::Result<()> {
+    out.write_all(b"\"")?;
+    Escaping(out).write_all(text.as_bytes())?;
+    out.write_all(b"\"")
+}
+
+/// Writes a JSON string that holds the JSON of `value`.
+pub(crate) fn write_value_as_string(out: &mut dyn Write, value: &Value) -> io::Result<()> {
+    out.write_all(b"\"")?;
+    // Escaping is quick only on long pieces.
+    let mut inside = BufWriter::new(Escaping(out));
+    write_value(&mut inside, value)?;
+    inside.into_inner()?.0.write_all(b"\"")
+}
+
+/// The JSON that `write` writes, which is expected to take about `capacity` bytes.
+pub(crate) fn collect(capacity: usize, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+    let mut json = Vec::with_capacity(capacity);
+    // Writing to a vector cannot fail, and JSON is UTF-8.
+    let _ = write(&mut json);
+    String::from_utf8(json).unwrap_or_default()
+}
+
+pub(crate) fn to_text(value: &Value) -> String {
+    collect(0, |out| write_value(out, value))
+}
+
+/// Editors and PowerShell put a byte order mark before JSON, and serde_json refuses it.
 pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-pub(crate) fn to_text(value: &Value) -> String {
-    let mut text = Vec::new();
-    let _ = Writer {
-        buffer: &mut text,
-        spill: |_: &mut _| Ok(()),
-    }
-    .value(value);
-    String::from_utf8(text).unwrap_or_default()
-}
-
 /// The length of `text` inside a JSON string.
 pub(crate) fn escaped_length(text: &str) -> usize {
-    let Escapes {
-        quoted,
-        lettered,
-        numbered,
-    } = Escapes::of(text);
-    text.len() + quoted + lettered + 5 * numbered
+    let escapes = EscapeCounts::of(text);
+    text.len() + escapes.quoted + escapes.lettered + 5 * escapes.numbered
 }
 
 /// The length of the JSON of `value`, plus its length inside a JSON string.
 pub(crate) fn length_twice(value: &Value) -> usize {
     let string = |text: &str| {
-        let Escapes {
-            quoted,
-            lettered,
-            numbered,
-        } = Escapes::of(text);
+        let escapes = EscapeCounts::of(text);
         // Its own two quotes are escaped once.
-        2 * text.len() + 6 + 4 * quoted + 3 * lettered + 11 * numbered
+        2 * text.len() + 6 + 4 * escapes.quoted + 3 * escapes.lettered + 11 * escapes.numbered
     };
     let brackets_and_commas = |count: usize| 2 * (1 + count.max(1));
     match value {
@@ -152,27 +108,16 @@ mod tests {
     /// Any text, text that needs only short escapes, and the longest spellings of either kind.
     const TEXTS: &str = r#"[\x00-\x7fé日😀]{0,600}|["\\\x08\t\n\f\r aé]{0,600}|["\n]{520}|[\x00-\x07]{520}"#;
 
-    fn assert_written_twice(value: &Value) {
-        let mut buffer = Vec::new();
-        let mut sent = Vec::new();
-        let spill = |buffer: &mut Vec<u8>| sent.write_all(buffer).map(|()| buffer.clear());
-        Writer {
-            buffer: &mut buffer,
-            spill,
-        }
-        .twice(value, "|")
-        .unwrap();
-        assert!(buffer.len() < 3 * PIECE);
-        let expected = format!("{}|{value}", json!(value.to_string()));
-        assert!([sent, buffer].concat() == expected.as_bytes());
-        assert_eq!(length_twice(value) + 3, expected.len());
+    fn assert_written_as_string(value: &Value) {
+        let expected = json!(value.to_string()).to_string();
+        assert!(collect(0, |out| write_value_as_string(out, value)) == expected);
+        assert_eq!(length_twice(value) + 2, value.to_string().len() + expected.len());
     }
 
     #[test]
-    fn long_json_leaves_in_pieces() {
-        assert_written_twice(&json!({ "a": "日\"\n".repeat(PIECE), "b": 1 }));
-        assert_written_twice(&json!(vec![json!({ "path": "a\\b" }); PIECE / 4]));
-        (PIECE - 3..=PIECE).for_each(|length| assert_written_twice(&json!("a".repeat(length))));
+    fn json_that_outgrows_the_buffer_is_escaped_whole() {
+        assert_written_as_string(&json!({ "a": "日\"\n".repeat(20_000), "b": 1 }));
+        assert_written_as_string(&json!(vec![json!({ "path": "a\\b" }); 5_000]));
     }
 
     proptest! {
@@ -183,7 +128,7 @@ mod tests {
             let value = json!({ &text: [&text, number, null, true, [], {}], "b": -1 });
             prop_assert_eq!(to_text(&value), value.to_string());
             prop_assert_eq!(escaped_length(&text) + 2, json!(text).to_string().len());
-            assert_written_twice(&value);
+            assert_written_as_string(&value);
         }
     }
 }

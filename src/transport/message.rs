@@ -1,16 +1,17 @@
-//! Parses one incoming JSON-RPC message within the limits, or words the error that answers it.
+//! Parses one incoming JSON-RPC message within the limits, or gives the error that answers it.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use rmcp::ErrorData;
-use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId};
+use rmcp::model::{CallToolRequest, ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, JsonRpcRequest, RequestId};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::base::limits::Limits;
 use crate::json::without_bom;
 
-/// A message that gets an error in place of an answer.
+/// A message that gets an error in place of a result.
 pub(super) struct Rejection {
     id: Option<RequestId>,
     error: ErrorData,
@@ -19,7 +20,7 @@ pub(super) struct Rejection {
 }
 
 impl Rejection {
-    fn invalid(id: Option<RequestId>, reason: &'static str, message: String) -> Self {
+    fn invalid(id: Option<RequestId>, reason: &'static str, message: impl Into<Cow<'static, str>>) -> Self {
         Self {
             id,
             error: ErrorData::invalid_request(message, None),
@@ -47,7 +48,7 @@ impl Rejection {
         Self::invalid(
             Some(id),
             "id_in_use",
-            "A request with this id is still under way. Use a new id.".into(),
+            "A request with this id is still under way. Use a new id.",
         )
     }
 
@@ -59,33 +60,21 @@ impl Rejection {
 /// Finds a message's id without keeping the rest, so that its sender is not left waiting.
 pub(super) fn id_in(message: impl Read) -> Option<RequestId> {
     #[derive(Deserialize)]
-    struct Envelope {
+    struct WithId {
         id: RequestId,
     }
-    serde_json::from_reader(message)
-        .ok()
-        .map(|envelope: Envelope| envelope.id)
+    serde_json::from_reader(message).ok().map(|message: WithId| message.id)
 }
 
 pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<ClientJsonRpcMessage, Box<Rejection>> {
-    parse_mending(bytes, limits).map(|(message, _)| message)
-}
-
-/// Also returns the message written anew, if rmcp would refuse it as it was sent.
-pub(super) fn parse_mending(
-    sent: &[u8],
-    limits: &Limits,
-) -> Result<(ClientJsonRpcMessage, Option<Vec<u8>>), Box<Rejection>> {
-    let bytes = without_bom(sent);
-    let mut mended = (bytes.len() < sent.len()).then(|| bytes.to_vec());
+    let bytes = without_bom(bytes);
     let mut value: Value = serde_json::from_slice(bytes).map_err(|error| {
         if error.to_string().starts_with("recursion limit") {
             return Rejection::too_deep(id_in(bytes), limits);
         }
-        let error = ErrorData::parse_error(format!("The message is not valid JSON: {error}."), None);
         Rejection {
             id: id_in(bytes),
-            error,
+            error: ErrorData::parse_error(format!("The message is not valid JSON: {error}."), None),
             reason: "malformed_json",
         }
     })?;
@@ -94,59 +83,51 @@ pub(super) fn parse_mending(
         return Err(Rejection::too_deep(id, limits).into());
     }
     if value.is_array() {
-        return Err(Rejection::invalid(
-            None,
-            "batch",
-            "Batches are not supported. Send each message on its own.".into(),
-        )
-        .into());
+        let message = "Batches are not supported. Send each message on its own.";
+        return Err(Rejection::invalid(None, "batch", message).into());
     }
-    if let Some(arguments @ Value::Null) = value.pointer_mut("/params/arguments") {
+    // Some clients send null for no arguments, which rmcp's types refuse.
+    if let Some(arguments @ Value::Null) = value.get_mut("params").and_then(|params| params.get_mut("arguments")) {
         *arguments = json!({});
-        mended = Some(value.to_string().into());
     }
-    match serde_json::from_value(value) {
-        // rmcp takes a known method with bad parameters for an unknown method.
-        Ok(JsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "tools/call") =>
-        {
-            let error = ErrorData::invalid_params("tools/call takes a string 'name' and an object 'arguments'.", None);
-            Err(Rejection {
-                id,
-                error,
-                reason: "malformed_call",
-            }
-            .into())
-        }
-        Ok(JsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "resources/read") =>
-        {
-            let error = ErrorData::invalid_params("resources/read takes a string 'uri'.", None);
-            Err(Rejection {
-                id,
-                error,
-                reason: "malformed_call",
-            }
-            .into())
-        }
-        Ok(message) => Ok((message, mended)),
-        Err(_) => {
-            let message = r#"The message is not JSON-RPC 2.0. Send {"jsonrpc": "2.0", "id", "method", "params"}."#;
-            Err(Rejection::invalid(id, "not_json_rpc", message.into()).into())
-        }
+    let Some(message) = typed(value) else {
+        let message = r#"The message is not JSON-RPC 2.0. Send {"jsonrpc": "2.0", "id", "method", "params"}."#;
+        return Err(Rejection::invalid(id, "not_json_rpc", message).into());
+    };
+    // rmcp takes a known method with bad parameters for a custom one.
+    if let JsonRpcMessage::Request(request) = &message
+        && let ClientRequest::CustomRequest(custom) = &request.request
+        && let Some(usage) = usage(&custom.method)
+    {
+        return Err(Box::new(Rejection {
+            id,
+            error: ErrorData::invalid_params(usage, None),
+            reason: "malformed_call",
+        }));
+    }
+    Ok(message)
+}
+
+/// rmcp finds a message's type by trying each in turn, which takes several times as long as the parsing. So the most
+/// common is tried first: a tool call with no fields but `jsonrpc`, `id`, `method` and `params`.
+fn typed(value: Value) -> Option<ClientJsonRpcMessage> {
+    if value.as_object()?.len() == 4
+        && let Ok(call) = JsonRpcRequest::<CallToolRequest>::deserialize(&value)
+    {
+        return Some(JsonRpcMessage::request(call.request.into(), call.id));
+    }
+    serde_json::from_value(value).ok()
+}
+
+fn usage(method: &str) -> Option<&'static str> {
+    match method {
+        "tools/call" => Some("tools/call takes a string 'name' and an object 'arguments'."),
+        "resources/read" => Some("resources/read takes a string 'uri'."),
+        _ => None,
     }
 }
 
-/// The request that `message` cancels, if it is a cancellation.
-pub(super) fn cancels(message: &ClientJsonRpcMessage) -> Option<&RequestId> {
-    let JsonRpcMessage::Notification(sent) = message else {
-        return None;
-    };
-    let ClientNotification::CancelledNotification(cancelled) = &sent.notification else {
-        return None;
-    };
-    cancelled.params.request_id.as_ref()
-}
-
-pub(super) fn is_deeper(value: &Value, levels: usize) -> bool {
+fn is_deeper(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels == 0 || items.iter().any(|item| is_deeper(item, levels - 1)),
         Value::Object(fields) => levels == 0 || fields.values().any(|field| is_deeper(field, levels - 1)),

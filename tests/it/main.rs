@@ -39,6 +39,7 @@ mod manual;
 mod markdown;
 mod model;
 mod ocr;
+mod one_way;
 mod operators;
 mod paths;
 mod policy;

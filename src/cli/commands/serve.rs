@@ -8,7 +8,7 @@ use crate::base::failure::Error;
 use crate::cli::settings::{Endpoint, NetworkSettings, ServerSettings};
 use crate::gateway::Builder;
 use crate::platform;
-use crate::transport::{Entrance, Listener};
+use crate::transport::{CheckedHttp, Listener};
 
 /// The diagnostic with this target is shown at every log level.
 pub(crate) const URL_TARGET: &str = "fsgate_url";
@@ -63,7 +63,7 @@ async fn serve_network(
     stop: CancellationToken,
 ) -> Result<(), Error> {
     // The login settings are checked before the port opens, and the port is opened before an audit stream begins.
-    let entrance = Entrance::new(&network.http, &builder.state_folder()?)?;
+    let checked = CheckedHttp::new(&network.http, &builder.state_folder()?)?;
     let listener = Listener::bind(network.address, network.port, network.tls.as_ref()).await?;
     if network.tls.is_none() && !network.address.is_loopback() && network.http.trusted_proxies.is_empty() {
         tracing::warn!("tokens and files cross the network unencrypted. Use --tls-cert, or a proxy that does TLS.");
@@ -71,8 +71,8 @@ async fn serve_network(
     platform::raise_descriptor_limit();
     let gateway = builder.build()?;
     gateway.reload_on_hangup()?;
-    let router = gateway.whole_router(entrance);
+    let router = gateway.whole_router(checked);
     tracing::info!(settings = sources, "accepting connections");
-    tracing::info!(target: URL_TARGET, "serving at {}{}", listener.url, network.http.flavour.path());
+    tracing::info!(target: URL_TARGET, "serving at {}{}", listener.url, network.http.transport.path());
     listener.serve(&gateway, router, stop).await
 }

@@ -9,7 +9,7 @@ use crate::base::failure::Error;
 use crate::base::limits::Limits;
 use crate::cli::args::{Flags, NetworkFlags, Transport};
 use crate::gateway::Builder;
-use crate::transport::{Flavour, Http, OidcSettings, TlsFiles};
+use crate::transport::{Http, HttpTransport, OidcSettings, TlsFiles};
 use crate::trusted::host;
 
 const NAME_A_ROOT: &str = "Name the folder to serve with --lock-root DIR.";
@@ -165,10 +165,10 @@ fn http(flags: &NetworkFlags, address: IpAddr) -> Result<Http, Error> {
         flags.host.clone()
     };
     Ok(Http {
-        flavour: if flags.transport == Transport::Sse {
-            Flavour::Sse
+        transport: if flags.transport == Transport::Sse {
+            HttpTransport::Sse
         } else {
-            Flavour::Streamable
+            HttpTransport::Streamable
         },
         origins: flags.origin.clone(),
         allowed_hosts: flags.allowed_host.iter().cloned().chain([own_name]).collect(),

@@ -13,16 +13,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{Denial, Identity};
+use super::identity::{Denial, Identity};
 use crate::base::failure::Error;
 
-/// Keys this old are fetched again in the background, so that withdrawn ones go.
+/// Keys this old are fetched again in the background, so that withdrawn ones stop working.
 const REFRESH_AFTER: Duration = Duration::from_secs(300);
 /// How long keys outlive an issuer that cannot be reached.
 const DISCARD_AFTER: Duration = Duration::from_secs(3600);
 /// Anyone can name an unknown key, and must not make the gateway hammer the issuer.
-const FETCH_GAP: Duration = Duration::from_secs(1);
-const FETCH_TIME: Duration = Duration::from_secs(5);
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_FETCH_TIME: Duration = Duration::from_secs(5);
 /// How far the issuer's clock may run ahead.
 const CLOCK_SKEW_SECONDS: u64 = 60;
 
@@ -50,11 +50,10 @@ struct Keys {
 impl Issuer {
     pub(super) fn new(settings: &OidcSettings) -> Result<Arc<Self>, Error> {
         require_safe(&settings.issuer).map_err(|problem| Error::new(format!("--oidc-issuer: {problem}")))?;
-        let last_fetch = Arc::new(Instant::now().into());
         let issuer = Self {
             settings: settings.clone(),
             keys: RwLock::default(),
-            last_fetch,
+            last_fetch: Arc::new(Instant::now().into()),
         };
         // An issuer that is down must not keep out the holders of the gateway's own tokens.
         issuer.fetch();
@@ -157,7 +156,7 @@ impl Issuer {
     async fn refresh(self: &Arc<Self>, since: Instant) {
         let mut began = Arc::clone(&self.last_fetch).lock_owned().await;
         if *began <= since {
-            tokio::time::sleep(FETCH_GAP.saturating_sub(began.elapsed())).await;
+            tokio::time::sleep(MIN_FETCH_INTERVAL.saturating_sub(began.elapsed())).await;
             let this = Arc::clone(self);
             // The lock goes along, so that a caller who hangs up does not free it early.
             let fetch = move || {
@@ -176,7 +175,7 @@ impl Issuer {
     }
 }
 
-/// A group that went missing could lift a `forbid`, so a claim that cannot be read refuses.
+/// A group that went missing could lift a `forbid`, so a token whose claim cannot be read is refused.
 fn groups(claims: &Value, claim: &str) -> Result<Vec<String>, Denial> {
     let nested = || claim.split('.').try_fold(claims, |object, key| object.get(key));
     // Entra ID marks a list that is too long for the token in one of these two ways.
@@ -219,7 +218,7 @@ fn fetch_keys(issuer: &str) -> Result<Keys, String> {
     if discovery.issuer.trim_end_matches('/') != base {
         return Err(format!("{issuer} calls itself {:?}", discovery.issuer));
     }
-    // One key of an unknown kind must not spoil the rest. A published secret is no secret.
+    // One key of an unknown kind must not spoil the rest. HMAC keys are skipped: anyone who can fetch one can sign with it.
     let usable = |key: Value| {
         let key: Jwk = serde_json::from_value(key).ok()?;
         let signs = matches!(key.common.public_key_use, None | Some(PublicKeyUse::Signature));
@@ -246,7 +245,7 @@ fn get_json<T: serde::de::DeserializeOwned>(url: &str) -> Result<T, String> {
         .unversioned_rustls_crypto_provider(provider);
     let config = ureq::Agent::config_builder()
         .tls_config(tls.build())
-        .timeout_global(Some(FETCH_TIME));
+        .timeout_global(Some(MAX_FETCH_TIME));
     // Plain HTTP is safe only while it stays on this host.
     let config = if is_tls {
         config.https_only(true)

@@ -1,73 +1,87 @@
 //! Lets a request in: who is calling, whether they are within their quota, and what they sent.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::Request;
+use axum::body::{Body, HttpBody};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::Response;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::StreamExt;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use tokio::time::timeout;
 
-use super::Site;
-use super::guard::Arrival;
+use super::body::DrainOnDrop;
+use super::guard::RequestInfo;
 use super::refusal::Refusal;
+use super::site::Site;
 use super::status::METADATA_PATH;
 use crate::base::caller::Caller;
-use crate::transport::auth::{Denial, Identity};
-use crate::transport::channel::Ticket;
+use crate::transport::auth::Denial;
 use crate::transport::message::{self, Rejection};
+use crate::transport::outbox::InFlight;
 
 /// A body this small is read even at the limit on calls: it may be a cancellation.
 const NOTIFICATION_BYTES: u64 = 4096;
-const PIECE_BYTES: usize = 64 << 10;
-const LINGER: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// The middleware on every route. It lets no request past that the guard refuses.
+pub(super) async fn check_guard(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
+    let mut peer = request
+        .extensions()
+        .get::<ConnectInfo<SocketAddr>>()
+        .map(|socket| socket.ip().to_canonical());
+    match site.http.guard.inspect(&request, &mut peer) {
+        Ok(info) => {
+            request.extensions_mut().insert(info);
+            next.run(request).await
+        }
+        Err(refusal) => {
+            drop(DrainOnDrop(request.into_body()));
+            site.refuse(peer, refusal)
+        }
+    }
+}
 
 /// A request from a known caller within their rate.
 pub(super) struct Admitted {
     site: Arc<Site>,
     pub caller: Arc<Caller>,
     pub head: Parts,
-    body: Unread,
+    body: DrainOnDrop,
 }
 
-/// A JSON-RPC message. A request comes with a ticket: the agent's slot, which also holds off shutdown.
+/// The JSON-RPC message in the body of a POST.
 pub(super) struct Posted {
     pub message: ClientJsonRpcMessage,
-    pub bytes: Bytes,
-    pub ticket: Option<Ticket>,
+    /// Present if the message is a request. It counts against the agent's limit on calls, and holds off shutdown.
+    pub in_flight: Option<InFlight>,
 }
 
 impl Site {
-    /// Admits `request` and runs `serve` on it. Any refusal is put on record.
+    /// Admits `request` and runs `serve` on it. Any refusal is recorded.
     pub(super) async fn admit<F>(self: &Arc<Self>, request: Request, serve: impl FnOnce(Admitted) -> F) -> Response
     where
         F: Future<Output = Result<Response, Refusal>>,
     {
         let (head, body) = request.into_parts();
-        let body = Unread(body);
-        let arrival = head.extensions.get::<Arrival>();
-        let peer = arrival.and_then(|arrival| arrival.peer);
-        let identity = match self.entrance.logins.identify(bearer(&head.headers)).await {
+        let body = DrainOnDrop(body);
+        let info = head.extensions.get::<RequestInfo>();
+        let peer = info.and_then(|info| info.peer);
+        let identity = match self.http.logins.identify(bearer(&head.headers)).await {
             Ok(identity) => identity,
-            Err(denial) => return self.refuse(peer, self.challenge(denial, arrival)),
+            Err(denial) => return self.refuse(peer, self.challenge(denial, info)),
         };
-        let transport = self.entrance.flavour.name();
-        let Identity {
-            agent,
-            groups,
-            token_id,
-        } = identity;
         let caller = Arc::new(Caller {
-            agent,
-            groups,
-            transport,
+            agent: identity.agent,
+            groups: identity.groups,
+            transport: self.http.transport.name(),
             peer,
-            token_id,
+            token_id: identity.token_id,
             undoable: true,
         });
         let admitted = Admitted {
@@ -79,7 +93,7 @@ impl Site {
         let served = async {
             if self.core.shutdown.has_begun() {
                 let message = "The gateway is shutting down. Try again.";
-                return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", message).retry_after(LINGER));
+                return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", message).retry_after(RETRY_AFTER));
             }
             self.quotas.request(&caller.agent)?;
             serve(admitted).await
@@ -89,15 +103,15 @@ impl Site {
             .unwrap_or_else(|refusal| self.refuse(peer, refusal.of_agent(Some(caller.agent.clone()))))
     }
 
-    fn challenge(&self, Denial { reason, message, agent }: Denial, arrival: Option<&Arrival>) -> Refusal {
+    fn challenge(&self, Denial { reason, message, agent }: Denial, info: Option<&RequestInfo>) -> Refusal {
         if reason == Denial::UNAVAILABLE {
-            return Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason, message).retry_after(LINGER);
+            return Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason, message).retry_after(RETRY_AFTER);
         }
-        let mut challenge = match (self.entrance.logins.issuer(), arrival) {
-            (Some(_), Some(Arrival { base_url, .. })) => {
+        let mut challenge = match (self.http.logins.issuer(), info) {
+            (Some(_), Some(RequestInfo { base_url, .. })) => {
                 format!(
                     r#"Bearer resource_metadata="{base_url}{METADATA_PATH}{}""#,
-                    self.entrance.flavour.path()
+                    self.http.transport.path()
                 )
             }
             _ => r#"Bearer realm="fsgate""#.to_owned(),
@@ -119,14 +133,9 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     Some(parts.map_or("", |(_, token)| token.trim()))
 }
 
-/// A request's body, and the ticket for it unless the agent has too many calls in flight.
-pub(super) struct Received {
-    pub bytes: Bytes,
-    pub slot: Result<Ticket, Refusal>,
-}
-
 impl Admitted {
-    pub(super) async fn receive(&mut self) -> Result<Received, Refusal> {
+    /// Reads and parses the body, within the limits on size, time and calls in flight.
+    pub(super) async fn receive(&mut self) -> Result<Posted, Refusal> {
         let core = &self.site.core;
         let size = self.body.0.size_hint();
         let limits = &core.limits;
@@ -135,8 +144,8 @@ impl Admitted {
             return Err(too_large());
         }
         let slot = match self.site.quotas.call(&self.caller.agent) {
-            Err(busy) if size.upper().is_none_or(|most| most > NOTIFICATION_BYTES) => return Err(busy),
-            slot => slot.map(|slot| Arc::new((slot, core.shutdown.hold())) as Ticket),
+            Err(busy) if size.upper().is_none_or(|max| max > NOTIFICATION_BYTES) => return Err(busy),
+            slot => slot.map(|slot| Box::new((slot, core.shutdown.hold())) as InFlight),
         };
         let read = Limited::new(&mut self.body.0, limits.request_bytes).collect();
         let bytes = match timeout(limits.client_time, read).await {
@@ -155,25 +164,17 @@ impl Admitted {
                 return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "slow_body", message));
             }
         };
-        Ok(Received { bytes, slot })
-    }
-
-    pub(super) fn message(&self, Received { bytes, slot }: Received) -> Result<Posted, Refusal> {
-        let limits = &self.site.core.limits;
-        let bad = |rejection: Box<Rejection>| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection);
-        let (message, mended) = message::parse_mending(&bytes, limits).map_err(bad)?;
-        let ticket = match &message {
+        let message = message::parse(&bytes, limits)
+            .map_err(|rejection| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection))?;
+        let in_flight = match &message {
             JsonRpcMessage::Request(request) => Some(slot.map_err(|busy| busy.answering(&request.id))?),
             _ => None,
         };
-        Ok(Posted {
-            message,
-            bytes: mended.map_or(bytes, Into::into),
-            ticket,
-        })
+        Ok(Posted { message, in_flight })
     }
 
-    /// Makes `response` a long-lived stream: one of the agent's few, and ended with their token.
+    /// Takes one of the agent's streams. The result makes a response hold it, and end at shutdown or when the token stops
+    /// being valid.
     pub(super) fn stream(&self) -> Result<impl FnOnce(Response) -> Response + use<>, Refusal> {
         let site = Arc::clone(&self.site);
         let slot = self.site.quotas.stream(&self.caller.agent)?;
@@ -183,54 +184,9 @@ impl Admitted {
             site.core
                 .shutdown
                 .finished()
-                .run_until_cancelled(site.entrance.logins.withdrawn(token.as_deref()))
+                .run_until_cancelled(site.http.logins.until_invalid(token.as_deref()))
                 .await;
         };
         Ok(|response: Response| response.map(|body| Body::from_stream(body.into_data_stream().take_until(end))))
-    }
-}
-
-/// Keeps `held` until `response` is written or abandoned.
-pub(super) fn holding(response: Response, held: impl Send + 'static) -> Response {
-    in_pieces(response).map(|body| {
-        Body::new(body.map_err(move |error| {
-            let _ = &held;
-            error
-        }))
-    })
-}
-
-/// hyper drops a body once it has queued the last piece, so a large one in one piece would count
-/// as written at once. The pieces are copies, lest the last keep the whole in memory.
-fn in_pieces(mut response: Response) -> Response {
-    let Some(size) = response
-        .body()
-        .size_hint()
-        .exact()
-        .filter(|size| *size > PIECE_BYTES as u64)
-    else {
-        return response;
-    };
-    response.headers_mut().insert(header::CONTENT_LENGTH, size.into());
-    let cut = |mut rest: Bytes| {
-        stream::iter(std::iter::from_fn(move || {
-            let piece = rest.split_to(rest.len().min(PIECE_BYTES));
-            (!piece.is_empty()).then(|| Ok::<_, axum::Error>(Bytes::copy_from_slice(&piece)))
-        }))
-    };
-    response.map(|body| Body::from_stream(body.into_data_stream().map_ok(cut).try_flatten()))
-}
-
-/// A body that is read to its end even if nobody wants it. Closing a socket with unread bytes
-/// resets it, and the client would see that instead of why it was refused.
-pub(super) struct Unread(pub Body);
-
-impl Drop for Unread {
-    fn drop(&mut self) {
-        if let (false, Ok(runtime)) = (self.0.is_end_stream(), tokio::runtime::Handle::try_current()) {
-            let mut body = std::mem::take(&mut self.0);
-            runtime
-                .spawn(async { timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }).await });
-        }
     }
 }

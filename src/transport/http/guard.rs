@@ -1,23 +1,19 @@
 //! The checks on every route: Host against DNS rebinding, Origin against other sites' pages, and
-//! whose word counts for the caller's address.
+//! which proxies are trusted to name the caller's address.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, NestedPath, Request, State};
+use axum::extract::{NestedPath, Request};
 use axum::http::header::{self, HeaderName};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use axum::middleware::Next;
-use axum::response::Response;
 use ipnet::IpNet;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
-use super::admit::Unread;
-use super::listen::Connection;
+use super::listen::SocketInfo;
 use super::refusal::Refusal;
 use super::sessions::SESSION_HEADER;
-use super::{Http, Site};
+use super::settings::Http;
 use crate::base::failure::Error;
 
 pub(super) struct Guard {
@@ -29,7 +25,7 @@ pub(super) struct Guard {
 
 /// What the guard found out about a request.
 #[derive(Clone)]
-pub(super) struct Arrival {
+pub(super) struct RequestInfo {
     pub peer: Option<IpAddr>,
     /// The URL of the router's top, as the caller spells it.
     pub base_url: String,
@@ -64,7 +60,7 @@ impl Guard {
         self.proxies.iter().any(|proxy| proxy.contains(&address))
     }
 
-    /// Each trusted hop vouches for the one before it. What lies further left is anyone's claim.
+    /// Reads `X-Forwarded-For` from the right, for as long as each hop is a trusted proxy. Anyone could have written the rest.
     fn peer(&self, socket: IpAddr, headers: &HeaderMap) -> Result<IpAddr, Refusal> {
         let lists = headers
             .get_all("x-forwarded-for")
@@ -89,7 +85,7 @@ impl Guard {
         let mut named = request.headers().get_all(header::HOST).iter();
         let host = match (named.next(), named.next()) {
             (Some(host), None) => host.to_str().ok().and_then(parse_host),
-            // HTTP/2, in a caller's own server, has it in the URI.
+            // An application that mounts the router may speak HTTP/2, which has the host in the URI.
             (None, _) => request.uri().authority().cloned(),
             _ => None,
         };
@@ -122,9 +118,10 @@ impl Guard {
         Err(Refusal::new(StatusCode::FORBIDDEN, "bad_origin", message))
     }
 
-    fn inspect(&self, request: &Request, peer: &mut Option<IpAddr>) -> Result<Arrival, Refusal> {
+    /// Checks the request. `peer` comes in as the socket's address, and becomes the caller's once that is known.
+    pub(super) fn inspect(&self, request: &Request, peer: &mut Option<IpAddr>) -> Result<RequestInfo, Refusal> {
         let headers = request.headers();
-        let connection = request.extensions().get::<Connection>();
+        let connection = request.extensions().get::<SocketInfo>();
         let forwarded_tls = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
         let is_tls = connection.is_some_and(|connection| connection.is_tls)
             || (forwarded_tls && peer.is_some_and(|socket| self.trusts(socket)));
@@ -137,31 +134,14 @@ impl Guard {
             .get::<NestedPath>()
             .map_or("", NestedPath::as_str)
             .trim_end_matches('/');
-        Ok(Arrival {
+        Ok(RequestInfo {
             peer: *peer,
             base_url: site + prefix,
         })
     }
 }
 
-pub(super) async fn check(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
-    let mut peer = request
-        .extensions()
-        .get::<ConnectInfo<SocketAddr>>()
-        .map(|socket| socket.ip().to_canonical());
-    match site.entrance.guard.inspect(&request, &mut peer) {
-        Ok(arrival) => {
-            request.extensions_mut().insert(arrival);
-            next.run(request).await
-        }
-        Err(refusal) => {
-            drop(Unread(request.into_body()));
-            site.refuse(peer, refusal)
-        }
-    }
-}
-
-/// Runs inside [`check`], so that every origin that it sees is an allowed one.
+/// Runs inside the guard, so every origin that it sees is an allowed one.
 pub(super) fn cors() -> CorsLayer {
     CorsLayer::new()
         .allow_origin(AllowOrigin::mirror_request())

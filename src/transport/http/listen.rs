@@ -1,4 +1,4 @@
-//! The program's own HTTP server: the socket, TLS, and patience with slow clients.
+//! The program's own HTTP server: the socket, TLS, and the time limit on slow clients.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
@@ -29,13 +29,13 @@ use crate::platform;
 use crate::trusted::host;
 
 const DEFAULT_PORT: u16 = 8000;
-const HEADER_BYTES: usize = 64 << 10;
+const MAX_HEADER_BYTES: usize = 64 << 10;
 /// How long the last bytes get to leave once the gateway has closed.
 const LAST_WRITES: Duration = Duration::from_secs(2);
 
 /// What the routes may want to know of the connection under a request.
 #[derive(Clone, Copy)]
-pub(super) struct Connection {
+pub(super) struct SocketInfo {
     pub local: IpAddr,
     pub is_tls: bool,
 }
@@ -85,7 +85,7 @@ impl Listener {
         let server = Arc::new(Server {
             router,
             tls,
-            patience: limits.client_time,
+            client_time: limits.client_time,
             slots: Arc::clone(&slots),
             reserve: limits.connections / 4,
             stop: stop.clone(),
@@ -95,7 +95,7 @@ impl Listener {
                 match socket.accept().await {
                     Ok((stream, peer)) => {
                         let server = Arc::clone(&server);
-                        tokio::spawn(async move { (server.greet(stream, peer).await, slot) });
+                        tokio::spawn(async move { (server.serve_connection(stream, peer).await, slot) });
                     }
                     // Out of descriptors, most likely. Trying again at once would spin.
                     Err(error) => {
@@ -117,32 +117,32 @@ impl Listener {
 struct Server {
     router: Router,
     tls: Option<TlsAcceptor>,
-    patience: Duration,
+    client_time: Duration,
     slots: Arc<Semaphore>,
-    /// With no more free slots than this, connections are not kept alive, so that newcomers get a turn.
+    /// With no more free slots than this, connections are not kept alive, so that new clients get a turn.
     reserve: usize,
     stop: CancellationToken,
 }
 
 impl Server {
-    async fn greet(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
+    async fn serve_connection(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        platform::limit_stalled_writes(&stream, self.patience)?;
-        let connection = Connection {
+        platform::limit_stalled_writes(&stream, self.client_time)?;
+        let connection = SocketInfo {
             local: stream.local_addr()?.ip().to_canonical(),
             is_tls: self.tls.is_some(),
         };
         match &self.tls {
             Some(tls) => {
-                self.converse(timeout(self.patience, tls.accept(stream)).await??, peer, connection)
+                self.serve_http(timeout(self.client_time, tls.accept(stream)).await??, peer, connection)
                     .await
             }
-            None => self.converse(stream, peer, connection).await,
+            None => self.serve_http(stream, peer, connection).await,
         }
         Ok(())
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, connection: Connection) {
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, connection: SocketInfo) {
         let service = hyper::service::service_fn(|mut request: hyper::Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             request.extensions_mut().insert(connection);
@@ -157,8 +157,8 @@ impl Server {
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
-            .header_read_timeout(self.patience)
-            .max_header_size(HEADER_BYTES);
+            .header_read_timeout(self.client_time)
+            .max_header_size(MAX_HEADER_BYTES);
         let mut exchange = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
         if self.stop.run_until_cancelled(exchange.as_mut()).await.is_none() {
             exchange.as_mut().graceful_shutdown();

@@ -15,12 +15,13 @@ use crate::base::limits::Limits;
 
 /// An agent may spend this many seconds' worth of its rate at once.
 const BURST_SECONDS: u32 = 2;
-const FORGET_EVERY: Duration = Duration::from_secs(60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Quotas {
     rate: NonZero<u32>,
     calls: usize,
     streams: usize,
+    /// The shares by agent, and when the unused ones were last removed.
     agents: Mutex<(HashMap<String, Share>, Instant)>,
 }
 
@@ -33,22 +34,19 @@ struct Share {
 
 impl Quotas {
     pub(super) fn new(limits: &Limits) -> Self {
-        let rate = NonZero::new(limits.agent_rate).unwrap_or(NonZero::<u32>::MIN);
-        // A client that reconnects has two streams for a moment.
-        let calls = limits.agent_calls;
-        let streams = 2 * limits.agent_sessions;
         Self {
-            rate,
-            calls,
-            streams,
+            rate: NonZero::new(limits.agent_rate).unwrap_or(NonZero::<u32>::MIN),
+            calls: limits.agent_calls,
+            // A client that reconnects has two streams for a moment.
+            streams: 2 * limits.agent_sessions,
             agents: Mutex::new((HashMap::new(), Instant::now())),
         }
     }
 
-    fn share<T>(&self, agent: &str, draw: impl FnOnce(&Share) -> T) -> T {
+    fn share<T>(&self, agent: &str, take: impl FnOnce(&Share) -> T) -> T {
         let (agents, swept) = &mut *self.agents.lock();
         let now = Instant::now();
-        if now - *swept > FORGET_EVERY {
+        if now - *swept > SWEEP_INTERVAL {
             let is_in_use = |share: &Share| Arc::strong_count(&share.calls) + Arc::strong_count(&share.streams) > 2;
             agents.retain(|_, share| share.last_seen > *swept || is_in_use(share));
             *swept = now;
@@ -63,7 +61,7 @@ impl Quotas {
             last_seen: now,
         });
         share.last_seen = now;
-        draw(share)
+        take(share)
     }
 
     pub(super) fn request(&self, agent: &str) -> Result<(), Refusal> {

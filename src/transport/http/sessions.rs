@@ -41,9 +41,9 @@ impl<T: Clone> Sessions<T> {
         Self(Mutex::default())
     }
 
-    /// Adds a session, and returns the ids of those that were ended on the way.
+    /// Adds a session, and returns the ids of those that expired or were evicted.
     ///
-    /// Most clients never end their sessions, so at a limit the longest idle one makes way: the
+    /// Most clients never end their sessions, so at a limit the longest idle one is evicted: the
     /// agent's own, or in a full gateway one of whoever has the most.
     pub(super) fn open(
         &self,
@@ -59,12 +59,12 @@ impl<T: Clone> Sessions<T> {
         let is_over_own = own().count() >= limits.agent_sessions;
         if is_over_own || sessions.len() >= limits.sessions {
             let mut held = HashMap::<&str, usize>::new();
-            sessions
-                .values()
-                .for_each(|session| *held.entry(&session.owner).or_default() += 1);
+            for session in sessions.values() {
+                *held.entry(&session.owner).or_default() += 1;
+            }
             let held_by = |agent: &str| held.get(agent).copied().unwrap_or_default();
-            let may_go = |other: &str| other == owner || (!is_over_own && held_by(other) > held_by(owner) + 1);
-            let idle = sessions.iter().filter(|(_, session)| may_go(&session.owner));
+            let may_evict = |other: &str| other == owner || (!is_over_own && held_by(other) > held_by(owner) + 1);
+            let idle = sessions.iter().filter(|(_, session)| may_evict(&session.owner));
             let idle = idle.filter_map(|(id, session)| Some((held_by(&session.owner), session.idle_for()?, id)));
             let Some(idlest) = idle.max().map(|(.., id)| id.clone()) else {
                 let message = if is_over_own {

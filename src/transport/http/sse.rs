@@ -1,36 +1,41 @@
-//! The HTTP+SSE transport of 2024-11-05: answers on the stream at `/sse`, requests to `/messages`.
+//! The HTTP+SSE transport of 2024-11-05: responses on the stream at `/sse`, requests to `/messages`.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Query, Request, State};
 use axum::http::StatusCode;
-use axum::response::sse::{Event, KeepAlive};
+use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::admit::{Admitted, Posted, holding};
+use super::admit::Admitted;
+use super::body::{event_stream, events, holding};
 use super::refusal::Refusal;
 use super::sessions::Sessions;
-use super::{Flavour, Site};
+use super::settings::HttpTransport;
+use super::site::Site;
 use crate::base::digest::random;
-use crate::transport::channel::{self, Inlet};
+use crate::transport::connection::Connection;
+use crate::transport::outbox::Outbox;
+use crate::transport::pool::Pool;
 
 const MESSAGES: &str = "/messages";
 
 struct Sse {
     site: Arc<Site>,
-    sessions: Sessions<Inlet>,
+    sessions: Sessions<Arc<Connection>>,
+    pool: Pool,
 }
 
 pub(super) fn routes(site: &Arc<Site>) -> Router {
     let state = Arc::new(Sse {
         site: Arc::clone(site),
         sessions: Sessions::new(),
+        pool: Pool::default(),
     });
     let open = |State(sse): State<Arc<Sse>>, request: Request| async move {
         sse.site
@@ -41,7 +46,7 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
         sse.site.admit(request, |admitted| sse.deliver(admitted)).await
     };
     Router::new()
-        .route(Flavour::Sse.path(), get(open))
+        .route(HttpTransport::Sse.path(), get(open))
         .route(MESSAGES, post(deliver))
         .with_state(state)
 }
@@ -51,33 +56,30 @@ impl Sse {
         let id = hex::encode(random::<16>());
         let core = &self.site.core;
         let as_stream = request.stream()?;
-        let (inlet, channel, outlet) = channel::open();
-        let in_use = self.sessions.open(&id, &request.caller.agent, inlet, &core.limits).0?;
         let stop = core.shutdown.finished().child_token();
+        let (outbox, messages) = Outbox::new();
+        let connection = Arc::new(Connection::open(core, outbox, &stop));
+        let in_use = self
+            .sessions
+            .open(&id, &request.caller.agent, connection, &core.limits)
+            .0?;
         let endpoint = Event::default()
             .event("endpoint")
             .data(format!("{MESSAGES}?sessionId={id}"));
+        let messages = events(
+            UnboundedReceiverStream::new(messages),
+            Event::default().event("message"),
+        );
+        let response = event_stream(stream::iter([endpoint]).chain(messages));
 
+        // The session and its calls end with its stream.
+        let response = holding(response, (in_use, stop.clone().drop_guard()));
         let this = Arc::clone(self);
-        let serving = channel.serve(Arc::clone(core), stop.clone());
         tokio::spawn(async move {
-            if let Err(error) = serving.await {
-                tracing::debug!("an SSE session failed: {error:.200}");
-            }
+            stop.cancelled().await;
             this.sessions.close(&id);
         });
-        // A message keeps its ticket until the next is asked for, which waits on the client reading.
-        let messages = UnboundedReceiverStream::new(outlet).flat_map(|out| {
-            stream::iter([()]).map(move |()| {
-                let with_ticket = &out;
-                Event::default().event("message").data(&with_ticket.json)
-            })
-        });
-        let events = stream::iter([endpoint]).chain(messages).map(Ok::<_, Infallible>);
-        let events = axum::response::Sse::new(events).keep_alive(KeepAlive::default());
-        // The header keeps nginx from holding events back. The session ends with its stream.
-        let response = ([("x-accel-buffering", "no")], events).into_response();
-        Ok(as_stream(holding(response, (in_use, stop.drop_guard()))))
+        Ok(as_stream(response))
     }
 
     async fn deliver(&self, mut request: Admitted) -> Result<Response, Refusal> {
@@ -90,13 +92,18 @@ impl Sse {
             let message = "Post to the URL in the `endpoint` event of GET /sse, which has a sessionId.";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "missing_session", message));
         };
-        let (_in_use, inlet) = self
+        let (_in_use, connection) = self
             .sessions
             .enter(&session_id, &request.caller.agent, &self.site.core.limits)?;
-        let received = request.receive().await?;
-        let Posted { message, ticket, .. } = request.message(received)?;
-        let passed = inlet.pass_on(message, &request.caller, ticket).await;
-        passed.map_err(|rejection| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection))?;
+        let posted = request.receive().await?;
+        match connection
+            .receive(posted.message, &request.caller, posted.in_flight)
+            .await
+        {
+            Ok(Some(call)) => call.spawn(self.pool.clone()),
+            Ok(None) => {}
+            Err(rejection) => return Err(Refusal::of_message(StatusCode::BAD_REQUEST, &rejection)),
+        }
         Ok((StatusCode::ACCEPTED, "Accepted").into_response())
     }
 }

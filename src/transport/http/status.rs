@@ -10,9 +10,8 @@ use axum::routing::get;
 use axum::{Extension, Json, Router};
 use serde_json::json;
 
-use super::Site;
-use super::guard::Arrival;
-use crate::gateway::Exposition;
+use super::guard::RequestInfo;
+use super::site::Site;
 
 /// RFC 9728.
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
@@ -22,8 +21,8 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics));
-    if site.entrance.logins.issuer().is_some() {
-        let for_endpoint = format!("{METADATA_PATH}{}", site.entrance.flavour.path());
+    if site.http.logins.issuer().is_some() {
+        let for_endpoint = format!("{METADATA_PATH}{}", site.http.transport.path());
         router = router
             .route(METADATA_PATH, get(metadata))
             .route(&for_endpoint, get(metadata));
@@ -34,7 +33,7 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
 async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
     if site.core.shutdown.has_begun() {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready: shutting down\n")
-    } else if !site.entrance.logins.can_read_tokens() {
+    } else if !site.http.logins.can_read_tokens() {
         (
             StatusCode::SERVICE_UNAVAILABLE,
             "not ready: the tokens cannot be read\n",
@@ -50,27 +49,18 @@ async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(site): State<Arc<Site>>) -> Response {
-    let mut page = Exposition::default();
-    site.core.expose(&mut page);
-    page.family(
-        "http_rejections_total",
-        "counter",
-        "Requests turned away before they became a call.",
-    );
-    for (reason, count) in site.refusals.totals() {
-        page.sample("", &[("reason", reason)], count);
-    }
+    let page = site.core.metrics_page(&site.refusals.totals());
     (
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
-        page.text,
+        page,
     )
         .into_response()
 }
 
-async fn metadata(State(site): State<Arc<Site>>, Extension(arrival): Extension<Arrival>) -> Json<serde_json::Value> {
+async fn metadata(State(site): State<Arc<Site>>, Extension(info): Extension<RequestInfo>) -> Json<serde_json::Value> {
     Json(json!({
-        "resource": format!("{}{}", arrival.base_url, site.entrance.flavour.path()),
-        "authorization_servers": [site.entrance.logins.issuer()],
+        "resource": format!("{}{}", info.base_url, site.http.transport.path()),
+        "authorization_servers": [site.http.logins.issuer()],
         "bearer_methods_supported": ["header"],
         "resource_name": "fsgate",
     }))

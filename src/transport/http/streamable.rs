@@ -1,4 +1,4 @@
-//! Streamable HTTP at `/mcp`: rmcp's service, behind the gateway's own checks.
+//! Streamable HTTP at `/mcp`. A call is run by `transport::call`, and any other request goes to rmcp's service.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,30 +6,42 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, Method, StatusCode};
-use axum::response::Response;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::response::sse::Event;
+use axum::response::{IntoResponse, Response};
 use axum::routing::any;
+use futures_util::{StreamExt, stream};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
+use tokio::time::timeout;
+use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::admit::{Admitted, Received, holding};
-use super::calls;
-use super::queue::Queue;
+use super::admit::{Admitted, Posted};
+use super::body::{event_stream, events, holding};
+use super::headers;
 use super::refusal::Refusal;
 use super::sessions::{InUse, SESSION_HEADER, Sessions};
-use super::{Flavour, Site};
-use crate::transport::direct::{Accepted, Envelope, PlainCall, Voucher};
+use super::settings::HttpTransport;
+use super::site::Site;
+use crate::base::caller::Caller;
+use crate::transport::call::Call;
+use crate::transport::client::Client;
 use crate::transport::handler::Handler;
-use crate::transport::message;
-use crate::transport::running::Running;
+use crate::transport::outbox::{InFlight, Outbox, Outgoing};
+use crate::transport::pool::Pool;
+use crate::transport::request::CallRequest;
+
+/// In a session, a call that has sent nothing for this long gets an event stream, whose keep-alive comments stop a proxy
+/// from closing the connection.
+const MAX_SILENCE: Duration = Duration::from_secs(1);
 
 struct Streamable {
     site: Arc<Site>,
     service: StreamableHttpService<Handler, LocalSessionManager>,
+    /// rmcp's side of each session.
     workers: Arc<LocalSessionManager>,
-    sessions: Sessions<Arc<Running>>,
-    accepted: Arc<Accepted>,
-    queue: Arc<Queue>,
+    sessions: Sessions<Arc<Client>>,
+    pool: Pool,
 }
 
 pub(super) fn routes(site: &Arc<Site>) -> Router {
@@ -37,14 +49,14 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
     let mut workers = LocalSessionManager::default();
     // `Sessions` ends them, since it knows which are in use.
     workers.session_config.keep_alive = None;
-    // Replies kept for resuming would let one agent fill the memory with megabytes a call.
+    // Responses kept for resuming would let one agent fill the memory.
     workers.session_config.sse_retry = None;
     workers.session_config.completed_cache_ttl = Duration::ZERO;
     let config = StreamableHttpServerConfig::default()
         // The guard has checked Host and Origin, and `admit` the size.
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX)
-        .with_legacy_session_mode(!site.entrance.stateless)
+        .with_legacy_session_mode(!site.http.stateless)
         .with_json_response(true)
         .with_sse_retry(None)
         .with_cancellation_token(core.shutdown.finished().child_token());
@@ -55,11 +67,10 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
         service,
         workers,
         sessions: Sessions::new(),
-        accepted: Arc::default(),
-        queue: Queue::new(),
+        pool: Pool::default(),
     });
     Router::new()
-        .route(Flavour::Streamable.path(), any(serve))
+        .route(HttpTransport::Streamable.path(), any(serve))
         .with_state(state)
 }
 
@@ -73,109 +84,138 @@ fn session_id(headers: &HeaderMap) -> Option<String> {
         .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
 }
 
-/// The session that a request names.
-struct Entered {
+/// The session that a request names, once its owner has been checked.
+struct Session {
     id: String,
-    running: Arc<Running>,
+    client: Arc<Client>,
     _in_use: InUse,
 }
 
 impl Streamable {
     async fn answer(&self, mut request: Admitted) -> Result<Response, Refusal> {
-        let core = &self.site.core;
-        let caller = Arc::clone(&request.caller);
-        let enter = |id: String| {
-            self.sessions
-                .enter(&id, &caller.agent, &core.limits)
-                .map(|(_in_use, running)| Entered { id, running, _in_use })
+        let stateless = self.site.http.stateless;
+        let session = match session_id(&request.head.headers) {
+            Some(id) if !stateless => Some(self.enter_session(id, &request.caller)?),
+            _ => None,
         };
-        let session = session_id(&request.head.headers)
-            .filter(|_| !self.site.entrance.stateless)
-            .map(enter)
-            .transpose()?;
-        let received = if request.head.method == Method::POST {
-            Some(request.receive().await?)
-        } else {
-            None
+        let mut posted = match request.head.method {
+            Method::POST => Some(request.receive().await?),
+            _ => None,
         };
-
-        let call = received
-            .as_ref()
-            .and_then(|received| PlainCall::parse(&received.bytes, &core.limits));
-        let envelope = call
-            .as_ref()
-            .and_then(|call| calls::envelope(core, &caller, call, &request.head.headers));
-        if let Some(call) = call.zip(envelope.and_then(|envelope| self.accepted.get(&envelope)))
-            && let Some(Ok(ticket)) = received.as_ref().map(|received| &received.slot)
-            && let running = session.as_ref().map(|session| Arc::clone(&session.running))
-            && let Some(started) = calls::start((core, &self.queue, caller), call, running, Arc::clone(ticket))
+        if let Some(Posted { message, in_flight, .. }) = &mut posted
+            && headers::suit(&request.head.headers, message)
+            && let Some(call) = CallRequest::take(message, &self.site.core, stateless || session.is_some())
+            && let Some(in_flight) = in_flight.take()
         {
-            return Ok(holding(started.await, (session, Arc::clone(ticket))));
+            drop(posted);
+            return Ok(self.run_call(call, &request.caller, session, in_flight).await);
         }
-        // Boxed, or every direct call would carry this large future about.
-        Box::pin(self.through_rmcp(request, received, session, envelope)).await
+        // Boxed, or every call would carry this large future about.
+        Box::pin(self.forward_to_rmcp(request, posted, session)).await
     }
 
-    async fn through_rmcp(
+    /// Answers with one JSON body if the call's first message is its response, and otherwise with an event stream.
+    async fn run_call(
+        &self,
+        request: CallRequest,
+        caller: &Arc<Caller>,
+        session: Option<Session>,
+        in_flight: InFlight,
+    ) -> Response {
+        let client = session
+            .as_ref()
+            .map_or_else(|| self.new_client(), |session| Arc::clone(&session.client));
+        // Without a session, hanging up is how a client cancels. With one, the call outlives its connection.
+        let cancel_on_hangup = session.is_none().then(|| client.stop.clone().drop_guard());
+        let (outbox, mut messages) = Outbox::new();
+        Call::register(&self.site.core, caller, &client, request, outbox, in_flight).spawn(self.pool.clone());
+        let first = match session {
+            Some(_) => timeout(MAX_SILENCE, messages.recv()).await.unwrap_or(None),
+            None => messages.recv().await,
+        };
+        match first {
+            Some(Outgoing {
+                json,
+                in_flight: Some(in_flight),
+                ..
+            }) => {
+                let content_type = (header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                holding(([content_type], json).into_response(), (session, in_flight))
+            }
+            first => {
+                let messages = stream::iter(first).chain(UnboundedReceiverStream::new(messages));
+                holding(
+                    event_stream(events(messages, Event::default())),
+                    (session, cancel_on_hangup),
+                )
+            }
+        }
+    }
+
+    async fn forward_to_rmcp(
         &self,
         request: Admitted,
-        received: Option<Received>,
-        session: Option<Entered>,
-        envelope: Option<Envelope>,
+        posted: Option<Posted>,
+        mut session: Option<Session>,
     ) -> Result<Response, Refusal> {
         let caller = Arc::clone(&request.caller);
         let method = request.head.method.clone();
-        let stream = (method == Method::GET).then(|| request.stream()).transpose()?;
-        let posted = received.map(|received| request.message(received)).transpose()?;
-        if let (Some(id), Some(session)) = (
-            posted.as_ref().and_then(|posted| message::cancels(&posted.message)),
-            &session,
-        ) {
-            session.running.withdraw(id);
-        }
-        let (body, ticket) = posted.map_or((Body::empty(), None), |posted| (posted.bytes.into(), posted.ticket));
-
-        let mut request = Request::from_parts(request.head, body);
-        request.extensions_mut().insert(Arc::clone(&caller));
-        // A call outlives a client that hangs up on a session, and must go on counting.
-        request.extensions_mut().insert(ticket.clone());
-        if let Some(envelope) = envelope {
-            request.extensions_mut().insert(Voucher {
-                accepted: Arc::clone(&self.accepted),
-                envelope,
-            });
-        }
-        let response = self.service.handle(request).await.map(Body::new);
-        // Clients ask for a stream or an end of session just to learn whether there is such a thing.
-        if response.status().is_client_error() && response.status() != StatusCode::METHOD_NOT_ALLOWED {
-            self.site
-                .record_refusal(caller.peer, Some(&caller.agent), response.status(), "against_protocol");
-        }
-
-        let opened = match (&session, session_id(response.headers())) {
-            (None, Some(new)) => Some(self.register(&new, &caller.agent).await?),
-            _ => None,
-        };
-        if let Some(ended) = session
+        let as_stream = (method == Method::GET).then(|| request.stream()).transpose()?;
+        // rmcp gets the message as it was parsed, without a byte order mark or null arguments.
+        let body = posted
             .as_ref()
-            .filter(|_| method == Method::DELETE && response.status().is_success())
-        {
-            self.sessions.close(&ended.id);
-            ended.running.withdraw_all();
+            .and_then(|posted| serde_json::to_vec(&posted.message).ok());
+        let mut request = Request::from_parts(request.head, Body::from(body.unwrap_or_default()));
+        request.extensions_mut().insert(Arc::clone(&caller));
+
+        let response = self.service.handle(request).await.map(Body::new);
+        let status = response.status();
+        // Clients ask for a stream or an end of session just to learn whether there is such a thing.
+        if status.is_client_error() && status != StatusCode::METHOD_NOT_ALLOWED {
+            self.site
+                .record_refusal(caller.peer, Some(&caller.agent), status, "against_protocol");
         }
-        let response = holding(response, (session, opened, ticket));
-        Ok(match stream {
-            Some(stream) if response.status().is_success() => stream(response),
+        if session.is_none()
+            && let Some(id) = session_id(response.headers())
+        {
+            session = Some(self.open_session(id, &caller).await?);
+        }
+        // Only a request that rmcp has accepted acts on the session.
+        if let Some(session) = session.as_ref().filter(|_| status.is_success()) {
+            if let Some(posted) = &posted {
+                session.client.observe(&posted.message);
+            } else if method == Method::DELETE {
+                self.sessions.close(&session.id);
+                session.client.cancel_calls(|_| true);
+            }
+        }
+        let response = holding(response, (session, posted.and_then(|posted| posted.in_flight)));
+        Ok(match as_stream {
+            Some(as_stream) if status.is_success() => as_stream(response),
             _ => response,
         })
     }
 
-    async fn register(&self, id: &str, owner: &str) -> Result<InUse, Refusal> {
-        let (opened, mut ended) = self.sessions.open(id, owner, Arc::default(), &self.site.core.limits);
-        ended.extend(opened.is_err().then(|| id.into()));
+    /// Its calls are cancelled when the time to finish them at shutdown has run out.
+    fn new_client(&self) -> Arc<Client> {
+        Client::new(self.site.core.shutdown.finished().child_token())
+    }
+
+    fn enter_session(&self, id: String, caller: &Caller) -> Result<Session, Refusal> {
+        let (_in_use, client) = self.sessions.enter(&id, &caller.agent, &self.site.core.limits)?;
+        Ok(Session { id, client, _in_use })
+    }
+
+    /// Binds the session that rmcp has begun to its caller, or ends it again if there is no room for it.
+    async fn open_session(&self, id: String, caller: &Caller) -> Result<Session, Refusal> {
+        let client = self.new_client();
+        let (opened, mut ended) = self
+            .sessions
+            .open(&id, &caller.agent, Arc::clone(&client), &self.site.core.limits);
+        ended.extend(opened.is_err().then(|| id.clone()));
         for id in ended {
             let _ = self.workers.close_session(&id.into()).await;
         }
-        opened
+        opened.map(|_in_use| Session { id, client, _in_use })
     }
 }

@@ -2,11 +2,19 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use rmcp::model::ClientJsonRpcMessage;
+
 use crate::base::limits::Limits;
 use crate::transport::message::{self, Rejection};
 
-/// The next line that is not blank. `None` at the end of the input.
-pub(super) fn next(input: &mut impl BufRead, limits: &Limits) -> io::Result<Option<Result<Vec<u8>, Box<Rejection>>>> {
+/// How much of an oversized line is searched for its id.
+const MAX_ID_SEARCH_BYTES: u64 = 128 << 20;
+
+/// Parses the next line that is not blank. `None` at the end of the input.
+pub(super) fn next_message(
+    input: &mut impl BufRead,
+    limits: &Limits,
+) -> io::Result<Option<Result<ClientJsonRpcMessage, Box<Rejection>>>> {
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();
@@ -19,12 +27,12 @@ pub(super) fn next(input: &mut impl BufRead, limits: &Limits) -> io::Result<Opti
         }
         if line.len() > limits.request_bytes && !line.ends_with(b"\n") {
             let mut rest = RestOfLine { input, ended: false };
-            let id = message::id_in(BufReader::new(line.chain(rest.by_ref().take(128 << 20))));
+            let id = message::id_in(BufReader::new(line.chain(rest.by_ref().take(MAX_ID_SEARCH_BYTES))));
             io::copy(&mut rest, &mut io::sink())?;
             return Ok(Some(Err(Rejection::too_large(id, limits).into())));
         }
     }
-    Ok(Some(Ok(line)))
+    Ok(Some(message::parse(&line, limits)))
 }
 
 /// Reads up to and including the next newline.

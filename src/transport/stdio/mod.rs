@@ -2,30 +2,37 @@
 //!
 //! Plain threads do the reading and writing, which works alike on pipes, sockets and files.
 
-mod calls;
+mod handoff;
 mod lines;
-mod relief;
 
-use std::io::{self, BufReader, Stdin, Write};
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Stdin, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use rmcp::model::{ClientJsonRpcMessage, GetExtensions, JsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::channel::{self, Channel, Inlet, Ticket};
-use super::direct::{Accepted, PlainCall, Voucher};
-use super::message::{self, Rejection};
-use super::running::Running;
+use super::call::{Call, Thread};
+use super::connection::Connection;
+use super::message::Rejection;
+use super::outbox::{InFlight, Outbox};
+use super::pool::Pool;
 use crate::audit::Record;
 use crate::base::caller::Caller;
-use crate::base::digest::BLOCK;
 use crate::base::failure::Error;
 use crate::gateway::{Core, Gateway};
 use crate::platform;
+use handoff::Handoff;
+
+/// A long response leaves in pieces of this size, so that the client can take one while the next is made.
+const BUFFER_BYTES: usize = 64 << 10;
+/// How long the last responses get to be written after a signal to stop.
+const LAST_WRITES: Duration = Duration::from_secs(2);
 
 impl Gateway {
     /// Serves `Agent::"local"` on stdin and stdout until the input ends, then closes the gateway.
@@ -33,178 +40,149 @@ impl Gateway {
         self.serve_stdio_as(Caller::local(), CancellationToken::new()).await
     }
 
+    /// `stop` cancels the running calls and ends the serving.
     pub(crate) async fn serve_stdio_as(&self, caller: Caller, stop: CancellationToken) -> Result<(), Error> {
         self.0.warn_of_policy_traps(&caller);
-        let channel = start_threads(&self.0, caller, stop.clone())
-            .map_err(|error| Error::new(format!("cannot serve stdio: {error}")))?;
-        let served = channel.serve(Arc::clone(&self.0), stop).await;
+        let served = serve(&self.0, caller, stop).await;
         self.close().await?;
-        served.map_err(|error| Error::new(format!("the MCP connection failed: {error}")))
+        served.map_err(|error| Error::new(format!("cannot serve stdio: {error}")))
     }
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    std::thread::Builder::new().name(name.into()).spawn(work).map(drop)
-}
-
-fn start_threads(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> io::Result<Channel> {
-    let (inlet, channel, mut outlet) = channel::open();
-    let output = Arc::new(Mutex::new(platform::raw_stdout()?));
-    let stdout = Arc::clone(&output);
-    let on_failure = stop.clone();
-    spawn("stdout", move || {
-        while let Some(mut message) = outlet.blocking_recv() {
-            message.json.push('\n');
-            if stdout.lock().write_all(message.json.as_bytes()).is_err() {
-                return on_failure.cancel();
-            }
-        }
-    })?;
-    let connection = Arc::new(Connection {
+async fn serve(core: &Arc<Core>, caller: Caller, stop: CancellationToken) -> io::Result<()> {
+    let _stop_on_return = stop.drop_guard_ref();
+    let (outbox, mut queued) = Outbox::new();
+    let output = Arc::new(Output {
+        stdout: Mutex::new(BufWriter::with_capacity(BUFFER_BYTES, platform::raw_stdout()?)),
+        on_failure: stop.clone(),
+    });
+    // One more than may run, so that the reader can still read a cancellation when every slot is taken.
+    let max_in_flight = core.limits.calls + 1;
+    let reader = Arc::new(Reader {
         core: Arc::clone(core),
         caller: Arc::new(caller),
-        input: BufReader::with_capacity(BLOCK, io::stdin()).into(),
-        output,
-        inlet,
-        tickets: Arc::new(Semaphore::new(core.limits.calls + 1)),
-        accepted: Arc::default(),
-        running: Default::default(),
-        relief: Default::default(),
-        has_ended: false.into(),
-        stop: stop.clone(),
+        connection: Connection::open(core, outbox, &stop),
+        input: Mutex::new(BufReader::with_capacity(BUFFER_BYTES, io::stdin())),
+        output: Arc::clone(&output),
+        in_flight: Arc::new(Semaphore::new(max_in_flight)),
+        pool: Pool::default(),
+        handoff: Handoff::default(),
+        ended: stop.child_token(),
         runtime: Handle::current(),
     });
-    let watched = Arc::clone(&connection);
-    let stopped = Arc::downgrade(&connection);
-    tokio::spawn(async move {
-        stop.cancelled().await;
-        stopped
-            .upgrade()
-            .iter()
-            .for_each(|connection| connection.running.for_each(|control, _| control.cancel()));
-    });
-    spawn("relief", move || watched.watch())?;
-    spawn("stdin", move || connection.read()).map(|()| channel)
+    thread::Builder::new().name("stdout".into()).spawn(move || {
+        while let Some(message) = queued.blocking_recv() {
+            output.write_line(|out| out.write_all(message.json.as_bytes()));
+        }
+    })?;
+    while !reader.ended.is_cancelled() {
+        let next = Arc::clone(&reader);
+        thread::Builder::new().name("stdin".into()).spawn(move || next.read())?;
+        reader.ended.run_until_cancelled(reader.handoff.reader_is_busy()).await;
+    }
+    // Every request that was read is answered, unless a signal comes and the client does not read.
+    tokio::select! {
+        _ = reader.in_flight.acquire_many(max_in_flight as u32) => {}
+        () = async {
+            stop.cancelled().await;
+            tokio::time::sleep(LAST_WRITES).await;
+        } => {}
+    }
+    Ok(())
 }
 
-/// Dropping it ends rmcp's input.
-struct Connection {
+/// No thread of the runtime may write to this, or a client that never reads would keep the process from ending.
+struct Output {
+    stdout: Mutex<BufWriter<File>>,
+    on_failure: CancellationToken,
+}
+
+impl Output {
+    fn write_line(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+        let stdout = &mut *self.stdout.lock();
+        let written = write(stdout)
+            .and_then(|()| stdout.write_all(b"\n"))
+            .and_then(|()| stdout.flush());
+        if written.is_err() {
+            self.on_failure.cancel();
+        }
+    }
+}
+
+/// What the thread that reads the input needs.
+struct Reader {
     core: Arc<Core>,
     caller: Arc<Caller>,
+    connection: Connection,
     input: Mutex<BufReader<Stdin>>,
-    output: Arc<Mutex<std::fs::File>>,
-    inlet: Inlet,
-    /// With none left, reading pauses.
-    tickets: Arc<Semaphore>,
-    accepted: Arc<Accepted>,
-    running: Running<calls::Progress>,
-    relief: relief::Relief,
-    has_ended: AtomicBool,
-    stop: CancellationToken,
+    output: Arc<Output>,
+    /// Each unanswered request holds a permit. With none left, reading pauses.
+    in_flight: Arc<Semaphore>,
+    pool: Pool,
+    handoff: Handoff,
+    /// Cancelled at the end of the input, or on a signal to stop.
+    ended: CancellationToken,
     runtime: Handle,
 }
 
-impl Connection {
-    fn watch(self: Arc<Self>) {
-        let relieve = || {
-            let reader = Arc::clone(&self);
-            if let Err(error) = spawn("stdin", move || reader.read()) {
-                tracing::error!("cannot start a thread to read stdin: {error}");
-                self.stop.cancel();
-            }
-        };
-        let tend = || {
-            self.tell_progress();
-            !self.running.is_empty()
-        };
-        self.relief.watch(relieve, tend, || self.has_ended.load(SeqCst));
-    }
-
-    /// Returns at the end of the input, or once another thread has taken over.
-    fn read(self: Arc<Self>) {
-        let mut out = Vec::new();
-        loop {
-            let mut input = self.input.lock();
-            let line = lines::next(&mut *input, &self.core.limits);
-            let more_waits = !input.buffer().is_empty();
-            drop(input);
-            let started = match line {
-                Ok(Some(Ok(line))) => self.take(&line),
-                Ok(Some(Err(rejection))) => self.reject(&rejection),
-                Ok(None) => break,
-                Err(error) => break tracing::error!("cannot read stdin: {error}"),
+impl Reader {
+    /// Returns at the end of the input, or once another thread has taken over the reading.
+    fn read(&self) {
+        let _runtime = self.runtime.enter();
+        while let Some(message) = self.next_message() {
+            let Some(call) = self.runtime.block_on(self.receive(message)) else {
+                continue;
             };
-            let Some(started) = started else { continue };
-            if more_waits {
-                let connection = Arc::clone(&self);
-                self.runtime.spawn_blocking(move || connection.finish(started, None));
-                self.relief.wake();
-            } else if !self.relief.away(|| self.finish(started, Some(&mut out))) {
+            let is_more_waiting = !self.input.lock().buffer().is_empty();
+            if is_more_waiting {
+                call.spawn(self.pool.clone());
+            } else if !self.handoff.run(|| self.run_here(call)) {
                 return;
             }
         }
-        self.runtime.block_on(self.inlet.hang_up());
-        // rmcp gives up on open requests 5 s after the input ends, so it learns of that last.
-        let _ = self
-            .runtime
-            .block_on(self.tickets.acquire_many(self.core.limits.calls as u32 + 1));
-        self.has_ended.store(true, SeqCst);
-        self.relief.wake();
+        self.connection.client.end_input();
+        self.ended.cancel();
     }
 
-    /// Returns the call if it can go direct. Anything else goes to rmcp.
-    fn take(&self, line: &[u8]) -> Option<calls::Started> {
-        let call = PlainCall::parse(line, &self.core.limits);
-        let envelope = call.as_ref().map(|call| call.envelope([]));
-        if let Some((call, is_typed)) = call.zip(envelope.and_then(|envelope| self.accepted.get(&envelope)))
-            && let Some(started) = self.start(call, is_typed)
-        {
-            return Some(started);
-        }
-        let message = match message::parse(line, &self.core.limits) {
-            Ok(message) => message,
-            Err(rejection) => return self.reject(&rejection),
-        };
-        let mut ticket = None;
-        match &message {
-            JsonRpcMessage::Request(request) if self.running.has(&request.id) => {
-                return self.reject(&Rejection::id_in_use(request.id.clone()));
+    fn next_message(&self) -> Option<Result<ClientJsonRpcMessage, Box<Rejection>>> {
+        lines::next_message(&mut *self.input.lock(), &self.core.limits)
+            .inspect_err(|error| tracing::error!("cannot read stdin: {error}"))
+            .ok()?
+            .filter(|_| !self.ended.is_cancelled())
+    }
+
+    /// Returns the call to run, if the message is one.
+    async fn receive(&self, parsed: Result<ClientJsonRpcMessage, Box<Rejection>>) -> Option<Call> {
+        let rejection = match parsed {
+            Ok(message) => {
+                let in_flight = match message {
+                    JsonRpcMessage::Request(_) => Some(self.wait_for_room().await),
+                    _ => None,
+                };
+                match self.connection.receive(message, &self.caller, in_flight).await {
+                    Ok(call) => return call,
+                    Err(rejection) => rejection,
+                }
             }
-            JsonRpcMessage::Request(_) => ticket = self.ticket(),
-            other => message::cancels(other)
-                .into_iter()
-                .for_each(|id| self.running.withdraw(id)),
-        }
-        let voucher = envelope.map(|envelope| Voucher {
-            accepted: Arc::clone(&self.accepted),
-            envelope,
-        });
-        self.pass_on(message, voucher, ticket);
-        None
-    }
-
-    fn ticket(&self) -> Option<Ticket> {
-        let wait = |_| self.runtime.block_on(Arc::clone(&self.tickets).acquire_owned());
-        Some(Arc::new(
-            Arc::clone(&self.tickets).try_acquire_owned().or_else(wait).ok()?,
-        ))
-    }
-
-    fn reject<T>(&self, rejection: &Rejection) -> Option<T> {
+            Err(rejection) => rejection,
+        };
         self.core.record(&Record::invalid(&self.caller, rejection.reason));
-        self.inlet.reject(rejection, self.ticket());
+        self.connection
+            .outbox
+            .respond(rejection.to_json().to_string(), self.wait_for_room().await);
         None
     }
 
-    fn pass_on<T>(&self, mut message: ClientJsonRpcMessage, attachment: Option<T>, ticket: Option<Ticket>)
-    where
-        T: Clone + Send + Sync + 'static,
-    {
-        if let (JsonRpcMessage::Request(request), Some(attachment)) = (&mut message, attachment) {
-            request.request.extensions_mut().insert(attachment);
-        }
-        if let Err(rejection) = self.runtime.block_on(self.inlet.pass_on(message, &self.caller, ticket)) {
-            self.reject::<()>(&rejection);
+    async fn wait_for_room(&self) -> InFlight {
+        Box::new(Arc::clone(&self.in_flight).acquire_owned().await)
+    }
+
+    fn run_here(&self, call: Call) {
+        match self.runtime.block_on(call.run(Thread::Current)) {
+            Some(response) if self.connection.outbox.is_empty() => self.output.write_line(|out| response.write(out)),
+            // The response must not overtake what is queued, such as the call's own progress.
+            Some(response) => call.respond(response),
+            None => {}
         }
     }
 }

@@ -1,0 +1,87 @@
+//! HTTP bodies that count against their agent until they are written, event streams, and bodies that nobody reads.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::header;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+
+use crate::transport::outbox::Outgoing;
+
+const PIECE_BYTES: usize = 64 << 10;
+/// How long the rest of a refused request's body is read for.
+const MAX_DISCARD_TIME: Duration = Duration::from_secs(5);
+
+/// Makes each message the data of a copy of `blank`.
+///
+/// A message is kept until the next one is asked for. That waits on the client's reading, so a response that is not read
+/// goes on counting as in flight.
+pub(super) fn events(messages: impl Stream<Item = Outgoing>, blank: Event) -> impl Stream<Item = Event> {
+    messages.flat_map(move |message| {
+        stream::iter([blank.clone()]).map(move |event| {
+            let whole_message = &message;
+            event.data(&whole_message.json)
+        })
+    })
+}
+
+/// A response of server-sent events, with a keep-alive comment every 15 s.
+pub(super) fn event_stream(events: impl Stream<Item = Event> + Send + 'static) -> Response {
+    let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
+    // The header keeps nginx from holding events back.
+    ([("x-accel-buffering", "no")], events).into_response()
+}
+
+/// Keeps `held` until `response` is written or abandoned.
+pub(super) fn holding(response: Response, held: impl Send + 'static) -> Response {
+    in_pieces(response).map(|body| {
+        Body::new(body.map_err(move |error| {
+            let _ = &held;
+            error
+        }))
+    })
+}
+
+/// hyper drops a body once it has queued the last piece, so a large one in one piece would count
+/// as written at once. The pieces are copies, or the last would keep the whole in memory.
+fn in_pieces(mut response: Response) -> Response {
+    let Some(size) = response
+        .body()
+        .size_hint()
+        .exact()
+        .filter(|size| *size > PIECE_BYTES as u64)
+    else {
+        return response;
+    };
+    response.headers_mut().insert(header::CONTENT_LENGTH, size.into());
+    let cut = |mut rest: Bytes| {
+        stream::iter(std::iter::from_fn(move || {
+            let piece = rest.split_to(rest.len().min(PIECE_BYTES));
+            (!piece.is_empty()).then(|| Ok::<_, axum::Error>(Bytes::copy_from_slice(&piece)))
+        }))
+    };
+    response.map(|body| Body::from_stream(body.into_data_stream().map_ok(cut).try_flatten()))
+}
+
+/// A body that is read to its end even if nobody wants it. Closing a socket with unread bytes
+/// resets it, and the client would see that instead of why it was refused.
+pub(super) struct DrainOnDrop(pub Body);
+
+impl Drop for DrainOnDrop {
+    fn drop(&mut self) {
+        if let (false, Ok(runtime)) = (self.0.is_end_stream(), tokio::runtime::Handle::try_current()) {
+            let mut body = std::mem::take(&mut self.0);
+            runtime.spawn(async {
+                timeout(MAX_DISCARD_TIME, async move {
+                    while let Some(Ok(_)) = body.frame().await {}
+                })
+                .await
+            });
+        }
+    }
+}

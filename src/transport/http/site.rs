@@ -1,0 +1,84 @@
+//! The state that every route of one router shares, and the recording of refusals.
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::response::Response;
+
+use super::guard::Guard;
+use super::quota::Quotas;
+use super::refusal::{Refusal, RefusalCounts};
+use super::settings::{Http, HttpTransport};
+use crate::audit::Record;
+use crate::base::failure::Error;
+use crate::gateway::Core;
+use crate::transport::auth::Logins;
+
+/// HTTP settings that have been checked, with the means to log in.
+pub(crate) struct CheckedHttp {
+    pub(super) transport: HttpTransport,
+    pub(super) stateless: bool,
+    pub(super) guard: Guard,
+    pub(super) logins: Logins,
+}
+
+impl CheckedHttp {
+    pub(crate) fn new(http: &Http, state: &Path) -> Result<Self, Error> {
+        if http.stateless && http.transport == HttpTransport::Sse {
+            return Err(Error::new(
+                "SSE cannot be --stateless: its stream is a session. Use --transport http.",
+            ));
+        }
+        Ok(Self {
+            transport: http.transport,
+            stateless: http.stateless,
+            guard: Guard::new(http)?,
+            logins: Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?,
+        })
+    }
+}
+
+pub(super) struct Site {
+    pub core: Arc<Core>,
+    pub http: CheckedHttp,
+    pub quotas: Quotas,
+    pub refusals: RefusalCounts,
+}
+
+impl Site {
+    pub(super) fn new(core: &Arc<Core>, http: CheckedHttp) -> Arc<Self> {
+        Arc::new(Self {
+            core: Arc::clone(core),
+            http,
+            quotas: Quotas::new(&core.limits),
+            refusals: RefusalCounts::default(),
+        })
+    }
+
+    pub(super) fn record_refusal(
+        &self,
+        peer: Option<IpAddr>,
+        agent: Option<&str>,
+        status: StatusCode,
+        reason: &'static str,
+    ) {
+        if let Some(unrecorded) = self.refusals.count(peer, reason) {
+            self.core.record(&Record::Rejected {
+                agent,
+                transport: self.http.transport.name(),
+                peer,
+                status: status.as_u16(),
+                reason,
+                unrecorded,
+            });
+        }
+    }
+
+    /// Records the refusal, and returns its response.
+    pub(super) fn refuse(&self, peer: Option<IpAddr>, refusal: Refusal) -> Response {
+        self.record_refusal(peer, refusal.agent.as_deref(), refusal.status, refusal.reason);
+        refusal.into_unrecorded_response()
+    }
+}
