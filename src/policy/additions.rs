@@ -1,18 +1,20 @@
-//! What lies on top of the policy that the operator names: the guards, and the forbids of flags.
+//! Adds the guards, and the rules that flags stand for, to the policy that the operator names.
+//!
+//! The guards are the `forbid` rules of `builtin:default`. They apply to every policy but `builtin:allow-all`.
 
 use std::path::PathBuf;
 
 use cedar_policy::Effect;
 
 use super::Source;
+use super::narrowing::VS_CONFIG_GUARD;
 use super::source::{ALLOW_ALL, DEFAULT};
 use super::suggest::did_you_mean;
 use crate::base::failure::Error;
 
-/// The name of the default's forbids where they stand without its permit.
+/// The source name of the guards when they are added to a policy other than the default.
 const GUARDS: &str = "builtin:guards";
 const DEFAULT_PERMIT: &str = "ordinary-work";
-pub(super) const VS_CONFIG_GUARD: &str = "code-vs-config";
 
 #[derive(Clone)]
 pub(crate) struct Additions {
@@ -53,19 +55,18 @@ impl Additions {
         })
     }
 
-    /// The whole policy, of which `named` is the part that `--policy` names.
+    /// Returns the whole policy: the sources that `--policy` names, followed by the additions.
     pub(crate) fn lay_on(&self, named: &[Source]) -> Vec<Source> {
         let off = self.guards_off(named);
         let is_on = |rule: &cedar_policy::Policy| rule.annotation("id").is_none_or(|id| !off.contains(&id));
-        let thinned = |source: &Source| {
-            let has_dropped_guards = source.name == DEFAULT.0 && !off.is_empty();
-            if has_dropped_guards {
+        let without_dropped_guards = |source: &Source| {
+            if source.name == DEFAULT.0 && !off.is_empty() {
                 source.retain(is_on)
             } else {
                 source.clone()
             }
         };
-        let mut sources: Vec<Source> = named.iter().map(thinned).collect();
+        let mut sources: Vec<Source> = named.iter().map(without_dropped_guards).collect();
         if !holds(named, DEFAULT.0) && !holds(named, ALLOW_ALL.0) {
             let default = Source::builtin((GUARDS, DEFAULT.1));
             sources.push(default.retain(|rule| rule.effect() == Effect::Forbid && is_on(rule)));
@@ -77,7 +78,7 @@ impl Additions {
         sources
     }
 
-    /// `sources` is what `--policy` names, with or without the additions.
+    /// The ids of the guards that do not apply. `sources` is what `--policy` names, with or without the additions.
     pub(crate) fn guards_off(&self, sources: &[Source]) -> Vec<&'static str> {
         let has_none = holds(sources, ALLOW_ALL.0) && !holds(sources, DEFAULT.0);
         guard_ids()
@@ -100,16 +101,6 @@ fn holds(sources: &[Source], name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_default_is_valid() {
-        assert!(
-            crate::policy::Policy::examine(&[Source::builtin(("copy", DEFAULT.1))])
-                .unwrap()
-                .0
-                .is_some()
-        );
-    }
 
     #[test]
     fn the_guards_are_the_forbids_of_the_default() {

@@ -102,3 +102,16 @@ fn sort_and_deduplicate(findings: &mut Vec<Finding>, sources: &[Source]) {
     // Cedar repeats an error for each action and type that a rule applies to.
     findings.dedup_by(|a, b| a == b || (a.severity == Severity::Error && a.file == b.file && a.offset() == b.offset()));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::source::DEFAULT;
+
+    #[test]
+    fn the_built_in_guards_are_valid() {
+        // Under another name, their validation is not skipped.
+        let (policy, _) = Policy::examine(&[Source::builtin(("copy", DEFAULT.1))]).unwrap();
+        assert!(policy.is_some());
+    }
+}

@@ -1,10 +1,11 @@
-//! The rules that flags lay on top of a policy. They only forbid, so they only narrow it.
+//! Writes the Cedar rules that flags stand for. Each is a `forbid`, so a flag can only narrow a policy.
 
 use std::path::Path;
 
-use super::additions::VS_CONFIG_GUARD;
 use super::{Source, fold};
 use crate::platform::slashed;
+
+pub(super) const VS_CONFIG_GUARD: &str = "code-vs-config";
 
 impl Source {
     fn forbidding(flag: &str, reason: &str, scope_and_condition: &str) -> Self {
@@ -15,13 +16,13 @@ impl Source {
         }
     }
 
-    /// What the lack of `--allow-write` means.
+    /// The rule that applies when `--allow-write` is not given.
     pub(crate) fn without_writes() -> Self {
         let reason = "Writing is off. The operator can start the server with --allow-write.";
         Self::forbidding("allow-write", reason, r#"action in Action::"change", resource)"#)
     }
 
-    /// Each of `extensions` is folded, and has its dot.
+    /// Each of `extensions` must be case-folded and begin with its dot.
     pub(crate) fn only_extensions(extensions: &[String]) -> Self {
         let reason = match extensions {
             [] => "No extension is allowed. The operator can name some with --allowed-extensions.".into(),
@@ -42,7 +43,8 @@ impl Source {
         )
     }
 
-    /// An agent could otherwise leave `allow_write` there, for the day that the flag is dropped.
+    /// Forbids changes to the config file. An agent could otherwise put `allow_write` there, which would take effect
+    /// when the server is next started without the flag that overrides it.
     pub(crate) fn fixed_vs_config(file: &Path) -> Self {
         let reason = "The server may take its settings from this file. Ask the user to change it.";
         Self::forbidding("vs-config", reason, &changes_to(file))
@@ -58,7 +60,7 @@ impl Source {
         }
     }
 
-    /// `folder` is canonical.
+    /// `folder` must be canonical.
     pub(crate) fn read_only_folder(folder: &Path) -> Self {
         let pattern = literal(slashed(folder).trim_end_matches('/'));
         let rule = format!(
@@ -77,7 +79,7 @@ fn changes_to(file: &Path) -> String {
     format!("action in Action::\"change\", resource is Entry)\nwhen {{ resource.folded like \"{pattern}\" }}")
 }
 
-/// Text as it stands for itself in a `like` pattern.
+/// Escapes `text` so that a `like` pattern matches it literally.
 fn literal(text: &str) -> String {
     text.escape_default().to_string().replace('*', r"\*")
 }
