@@ -12,7 +12,7 @@ use cap_std::fs::{File, Metadata};
 
 use super::plan::{Changed, Step};
 use crate::base::digest::{Hashing, pour, sha256_of};
-use crate::base::failure::{At, Outcome, if_it_opens};
+use crate::base::failure::{At, Outcome};
 use crate::platform;
 use crate::workspace::Attributes;
 use crate::workspace::commit::{Operation, Staging};
@@ -93,9 +93,8 @@ impl<'s, 'a> Copier<'s, 'a> {
     ) -> io::Result<String> {
         let origin = self.origins.get(change).copied();
         if let Some((first, digest)) = self.linked.get(&identity(metadata)).filter(|_| origin.is_none()) {
-            let link = |first: EntryHandle| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
             // On a disk without hard links, each name gets a copy.
-            if if_it_opens(self.staging.access.opener().entry_handle(first).and_then(link))?.is_some() {
+            if self.staging.link(first, to)? {
                 return Ok(digest.clone());
             }
         }

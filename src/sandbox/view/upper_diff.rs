@@ -189,14 +189,9 @@ impl<'a> UpperDiff<'a> {
             self.planner.checks.change(&[Action::List], &real.path, kind(new))?;
         }
         self.lost_mask |= sight == Some(Sight::Unreadable);
-        let operation = match (&now, &new) {
-            (None, _) => Operation::Create,
-            (_, None) => Operation::Remove,
-            _ => Operation::Replace,
-        };
         let mut step = Step {
             path: real.path.clone(),
-            operation,
+            operation: Operation::between(now.as_ref(), new.as_ref()),
             known_bytes: 0,
             incoming: Vec::new(),
         };

@@ -1,4 +1,4 @@
-//! One entry's change, with all that is needed to check it and to undo it.
+//! The change to one entry, with everything that is needed to check it and to undo it. The journal stores these types.
 
 use std::ffi::OsString;
 use std::io;
@@ -15,7 +15,6 @@ use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::Attributes;
 use crate::workspace::handle::{EntryHandle, identity};
-use crate::workspace::undo::Cache;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct EntryChange {
@@ -25,12 +24,13 @@ pub(crate) struct EntryChange {
     pub after: Option<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub appended: Option<Appended>,
-    /// The index of the change under whose path `before` lives on.
+    /// If the entry was moved: the index of the change that has its new path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<usize>,
+    /// Set if the entry lies in a cache folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
-    /// The undo store gets the bytes of `before`.
+    /// Whether the undo store gets the bytes of `before`.
     pub is_kept: bool,
 }
 
@@ -44,7 +44,17 @@ pub(crate) enum Form {
     Special,
 }
 
-/// An entry at one moment.
+/// How a folder is known to be a cache, whose files a build or an install can make again.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Cache {
+    /// By its name, such as `node_modules`.
+    Named,
+    /// By the `CACHEDIR.TAG` file with this device and inode.
+    Tagged((u64, u64)),
+}
+
+/// The state of an entry at one moment.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Version {
     pub form: Form,
@@ -67,14 +77,13 @@ pub(crate) struct Version {
 
 impl Version {
     pub(crate) fn of(metadata: &Metadata) -> Self {
-        let form = match metadata.file_type() {
-            kind if kind.is_file() => Form::File,
-            kind if kind.is_dir() => Form::Folder,
-            kind if kind.is_symlink() => Form::Link,
-            _ => Form::Special,
-        };
         Self {
-            form,
+            form: match metadata.file_type() {
+                kind if kind.is_file() => Form::File,
+                kind if kind.is_dir() => Form::Folder,
+                kind if kind.is_symlink() => Form::Link,
+                _ => Form::Special,
+            },
             attributes: Attributes::of(metadata),
             size: metadata.len(),
             identity: identity(metadata),
@@ -88,21 +97,20 @@ impl Version {
 
     /// A folder that is yet to be made.
     pub(crate) fn folder(attributes: Attributes) -> Self {
-        let (sha256, target, staged, extended) = Default::default();
         Self {
             form: Form::Folder,
             attributes,
             size: 0,
             identity: (0, 0),
             hard_links: 1,
-            sha256,
-            target,
-            staged,
-            extended,
+            sha256: None,
+            target: None,
+            staged: None,
+            extended: Vec::new(),
         }
     }
 
-    /// All but a file's digest.
+    /// Reads everything except a file's digest. Returns `None` if nothing is at `handle`.
     pub(crate) fn read(handle: &EntryHandle) -> io::Result<Option<Self>> {
         let Some(mut version) = handle.metadata()?.as_ref().map(Self::of) else {
             return Ok(None);
@@ -127,7 +135,8 @@ impl Version {
         }
     }
 
-    /// Whether nothing shows that `now` was changed since this. A folder's entries speak for themselves.
+    /// Whether `now` has the same form, size and attributes. For a folder only the form counts, because its entries
+    /// are compared one by one.
     pub(crate) fn looks_like(&self, now: &Self) -> bool {
         self.form == now.form
             && (self.form == Form::Folder || (self.size, self.attributes) == (now.size, now.attributes))
@@ -147,7 +156,7 @@ impl EntryChange {
         }
     }
 
-    /// The creation of something that is not built yet.
+    /// The creation of an entry that is not staged yet.
     pub(crate) fn create(path: &Path, form: Form) -> Self {
         Self::new(
             path,
@@ -161,13 +170,12 @@ impl EntryChange {
 
     /// An append to `file`, of bytes that are not staged yet.
     pub(crate) fn append(path: &Path, file: &Metadata) -> Self {
-        let appended = Some(Appended {
-            offset: file.len(),
-            length: 0,
-            sha256: String::new(),
-        });
         Self {
-            appended,
+            appended: Some(Appended {
+                offset: file.len(),
+                length: 0,
+                sha256: String::new(),
+            }),
             ..Self::new(path, None, Some(Version::of(file)))
         }
     }
@@ -187,18 +195,18 @@ impl EntryChange {
             .map_or(Kind::File, Version::kind)
     }
 
-    /// The file whose bytes this takes out of the roots.
+    /// The file whose bytes this change removes from the roots, if there is one.
     pub(crate) fn destroyed(&self) -> Option<&Version> {
         self.before
             .as_ref()
             .filter(|before| before.form == Form::File && before.size > 0 && self.moved_to.is_none())
     }
 
-    pub(crate) fn for_the_log(&self) -> Change {
-        let [before, after] = [&self.before, &self.after].map(|version| version.as_ref()?.sha256.clone());
+    /// The change as the audit log records it.
+    pub(crate) fn audit_change(&self) -> Change {
         Change {
-            before,
-            after,
+            before: self.before.as_ref().and_then(|version| version.sha256.clone()),
+            after: self.after.as_ref().and_then(|version| version.sha256.clone()),
             appended: self.appended.clone(),
             ..Change::new(self.action(), &self.path, self.kind())
         }

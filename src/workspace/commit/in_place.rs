@@ -13,15 +13,15 @@ use crate::platform;
 use crate::workspace::Attributes;
 use crate::workspace::handle::{EntryHandle, identity};
 
-/// So much goes in one write, which no other program's append can split.
+/// An append up to this size takes one `write`, which another program's append cannot split.
 const MAX_WRITE_BYTES: u64 = 32 << 20;
 
-/// A write in place would reach a file's other names too, and would leave a set-id program one.
+/// A write in place would also change a file's hard links, and would keep a setuid or setgid bit on new contents.
 pub(crate) fn is_appendable(file: &Metadata) -> bool {
     file.is_file() && file.nlink() == 1 && Attributes::of(file).mode < 0o2000
 }
 
-/// Opens exactly the file with this inode, while it has no other name.
+/// Opens `target` only if it is the file with this inode and has no other hard link.
 fn open(target: &EntryHandle, inode: u64, options: &mut OpenOptions) -> io::Result<File> {
     let file = target
         .folder
@@ -50,44 +50,44 @@ pub(super) fn append(names: &Names, inode: u64, offset: &mut u64) -> io::Result<
 
 /// How much of an append is in its file.
 #[derive(PartialEq)]
-pub(super) enum Tail {
+pub(super) enum AppendState {
     None,
-    /// Some or all of it, and nothing after.
+    /// Some or all of it is there, and nothing follows.
     Last {
         is_whole: bool,
     },
-    /// Others have written since.
+    /// Another program has written after it.
     Followed {
         is_whole: bool,
     },
 }
 
-pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Result<Tail> {
+pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Result<AppendState> {
     let is_same_file = names
         .target
         .metadata()?
         .is_some_and(|now| identity(&now).1 == inode && now.len() > offset);
     if !is_same_file || names.staged.metadata()?.is_none() {
-        return Ok(Tail::None);
+        return Ok(AppendState::None);
     }
     let (mut file, now) = names.target.open_file()?;
     let (added, staged) = names.staged.open_file()?;
     file.seek(SeekFrom::Start(offset))?;
     let shared = crate::base::digest::shared_start(file, added)?;
     Ok(match (shared == staged.len(), offset + shared == now.len()) {
-        _ if shared == 0 => Tail::None,
-        (is_whole, true) => Tail::Last { is_whole },
-        (is_whole, false) => Tail::Followed { is_whole },
+        _ if shared == 0 => AppendState::None,
+        (is_whole, true) => AppendState::Last { is_whole },
+        (is_whole, false) => AppendState::Followed { is_whole },
     })
 }
 
-/// Cuts an append off if it is still the tail and nobody is writing. Returns whether none of it is left.
-pub(super) fn cut_appended(names: &Names, inode: u64, offset: u64) -> io::Result<bool> {
+/// Truncates the file if the append is still its end and nobody is writing. Returns whether none of it is left.
+pub(super) fn roll_back_append(names: &Names, inode: u64, offset: u64) -> io::Result<bool> {
     let length = names.target.metadata()?.map(|now| now.len());
     match find_appended(names, inode, offset)? {
-        Tail::None => return Ok(true),
-        Tail::Followed { .. } => return Ok(false),
-        Tail::Last { .. } => {}
+        AppendState::None => return Ok(true),
+        AppendState::Followed { .. } => return Ok(false),
+        AppendState::Last { .. } => {}
     }
     let (reading, metadata) = names.target.open_file()?;
     if Bystanders::default().writing(Some(&reading), identity(&metadata)) != Writing::Nobody {
@@ -102,7 +102,7 @@ pub(super) fn cut_appended(names: &Names, inode: u64, offset: u64) -> io::Result
         .map(|()| true)
 }
 
-/// Copies the file to its spare name, durably, so that a rewrite can be taken back.
+/// Copies the file to its spare name, durably, so that a rewrite can be rolled back.
 pub(super) fn back_up(names: &Names) -> io::Result<()> {
     let copy = names
         .spare
@@ -119,8 +119,8 @@ pub(super) fn rewrite(target: &EntryHandle, inode: u64, contents: &EntryHandle) 
     platform::sync_file(&file)
 }
 
-/// Puts the old bytes back. If someone has written to the file since, theirs stay, and the old ones go beside them.
-pub(super) fn take_back_rewrite(names: &Names, inode: u64) -> io::Result<()> {
+/// Restores the old bytes. If someone has written to the file since, it stays, and the backup is put beside it.
+pub(super) fn roll_back_rewrite(names: &Names, inode: u64) -> io::Result<()> {
     if names.spare.metadata()?.is_none() || names.staged.metadata()?.is_none() {
         return Ok(());
     }
@@ -130,7 +130,7 @@ pub(super) fn take_back_rewrite(names: &Names, inode: u64) -> io::Result<()> {
     put_back(&names.spare, &names.target, None)
 }
 
-/// Whether each byte of the file is the one that it had there, or the one that it was to get.
+/// Whether each byte of the file is the old or the new byte at that offset, as an interrupted rewrite leaves it.
 fn is_only_old_and_new(names: &Names) -> io::Result<bool> {
     let bytes = |handle: &EntryHandle| {
         handle

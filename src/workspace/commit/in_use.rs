@@ -12,21 +12,23 @@ use cap_std::fs::File;
 use crate::base::failure::{Code, Failure, is_exhaustion};
 use crate::platform;
 
-/// A save or a script's `>>` is over in this time. A child of the gateway's holds its files about as long.
-const GRACE: Duration = Duration::from_millis(250);
+/// How long to wait for another program to close a file. An editor's save or a script's `>>` ends within this time,
+/// and so does the moment for which a forked child of the gateway holds the gateway's files.
+const MAX_WAIT: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Writing {
     Nobody,
-    /// Each writer that can be seen adds to the end.
+    /// Every writer that can be seen has the file open for appending.
     Appending,
+    /// Some writer can write at any offset.
     Anywhere,
 }
 
-/// What the host's other processes are doing, for one pass over some files.
+/// Tells which files the host's other processes have open. It caches that, so use one for a single pass over files.
 #[derive(Default)]
 pub(crate) struct Bystanders {
-    /// Each file that some process has open for writing, and whether all of those append. Listed at the first need.
+    /// Each file that some process has open for writing, and whether all of those append. It is listed lazily.
     open_files: Option<HashMap<(u64, u64), bool>>,
     waiting_since: Option<Instant>,
 }
@@ -67,21 +69,26 @@ impl Bystanders {
         }
     }
 
-    /// `is_ours` says that the call holds the whole-file lock already, and has looked for others.
-    pub(super) fn require_unlocked(&mut self, file: &File, path: &Path, is_ours: bool) -> Result<(), Failure> {
+    /// If `is_locked_by_call`, the call already holds the whole-file lock and has checked for other programs' locks.
+    pub(super) fn require_unlocked(
+        &mut self,
+        file: &File,
+        path: &Path,
+        is_locked_by_call: bool,
+    ) -> Result<(), Failure> {
         let is_locked = || match platform::try_lock_read_only(file) {
             Ok(()) => platform::has_range_lock(file),
             Err(TryLockError::WouldBlock) => Ok(true),
             Err(TryLockError::Error(error)) => Err(error),
         };
-        while !is_ours && is_locked().map_err(|error| lock_failed(path.display(), &error))? {
+        while !is_locked_by_call && is_locked().map_err(|error| lock_failed(path.display(), &error))? {
             self.wait_or(|| in_use(path.display(), "has locked it"))?;
         }
         Ok(())
     }
 
     fn wait_or(&mut self, failure: impl FnOnce() -> Failure) -> Result<(), Failure> {
-        if self.waiting_since.get_or_insert_with(Instant::now).elapsed() > GRACE {
+        if self.waiting_since.get_or_insert_with(Instant::now).elapsed() > MAX_WAIT {
             return Err(failure());
         }
         std::thread::sleep(Duration::from_millis(5));

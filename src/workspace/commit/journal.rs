@@ -1,7 +1,7 @@
-//! Notes, in the state folder, on commits under way. The next start cleans up from them, and the undo store keeps
-//! those that are done.
+//! The journal: one file in the state folder for each commit under way. After a crash, the next start recovers from
+//! these files. The undo store keeps those of finished commits, and messages about it call them notes.
 //!
-//! A note is JSON Lines. Its server keeps it locked, so an unlocked one belongs to a dead server.
+//! A journal file is JSON Lines. Its server keeps it locked, so an unlocked one belongs to a dead server.
 
 use std::borrow::Cow;
 use std::fs::{File, TryLockError};
@@ -14,7 +14,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::EntryChange;
-use super::journal_v1::Renames;
 use super::plan::Plan;
 use crate::audit::Position;
 use crate::base::any_path::AnyPath;
@@ -22,19 +21,19 @@ use crate::base::digest::random_id;
 use crate::base::failure::Error;
 use crate::platform::{self, Dir};
 use crate::trusted::host;
-use crate::workspace::Access;
 
-/// The format's version is part of a note's name.
+/// The format's version is part of a journal file's name.
 const SUFFIXES: [&str; 2] = [".v1.jsonl", Journal::SUFFIX];
 
+/// The journal's folder, or `None` in a workspace that changes nothing.
 #[derive(Default)]
 pub(crate) struct Journal(Option<Dir>);
 
-/// A note's first line.
+/// The first line of a journal file.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Header {
     pub id: String,
-    /// When its paths were claimed, so the order of calls that overlap.
+    /// Taken while the call holds its claim on its paths, so it orders calls that touch the same paths.
     pub time: Timestamp,
     pub agent: String,
     pub tool: String,
@@ -44,23 +43,7 @@ pub(crate) struct Header {
     pub expires: Option<Timestamp>,
 }
 
-impl Header {
-    pub(super) fn new(access: &Access, is_undo: bool) -> Self {
-        let time = Timestamp::now();
-        let lasts = access.limits.undo_time;
-        Self {
-            id: access.recorder.id.clone(),
-            time,
-            agent: access.authorizer.agent().into(),
-            tool: access.recorder.tool.into(),
-            roots: access.outermost_roots().map(|root| AnyPath(root.into())).collect(),
-            is_undo,
-            expires: (!lasts.is_zero()).then(|| time.checked_add(lasts).unwrap_or(Timestamp::MAX)),
-        }
-    }
-}
-
-/// A later line of a kind stands in for an earlier one.
+/// A later line replaces an earlier one of the same kind.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Line<'a> {
@@ -68,17 +51,18 @@ pub(super) enum Line<'a> {
     #[serde(alias = "landing")]
     Plan(Cow<'a, Plan>),
     Changes(Cow<'a, [EntryChange]>),
-    /// Where the log has those changes.
+    /// Where the audit log records those changes.
     Intent(Position),
-    /// Another program appended first.
+    /// An append began at another offset than planned, because another program appended first.
     Appended {
         swap: usize,
         change: usize,
         offset: u64,
     },
     /// Whether every step has happened.
-    Landed(bool),
-    /// This and the next are of version 1 alone.
+    #[serde(rename = "landed")]
+    Committed(bool),
+    /// This line and the next occur only in version 1.
     Scratch(PathBuf),
     Renames(Vec<(PathBuf, PathBuf)>),
 }
@@ -97,57 +81,64 @@ impl<'a> Line<'a> {
     }
 }
 
-/// What one note's lines add up to.
+/// What the lines of one journal file add up to.
 #[derive(Default)]
-pub(crate) struct Noted {
+pub(crate) struct JournalContents {
     pub header: Option<Header>,
     pub changes: Vec<EntryChange>,
     pub intent: Option<Position>,
     pub(super) plan: Plan,
-    pub(super) landed: Option<bool>,
-    pub(super) version_1: Renames,
+    pub(super) committed: Option<bool>,
+    pub(super) version_1: Version1Plan,
 }
 
-impl Noted {
-    /// Reads up to `most` lines. A torn one was never acted on.
-    pub(crate) fn read(note: impl io::Read, most: usize) -> io::Result<Self> {
-        let mut noted = Self::default();
-        for line in io::BufReader::new(note).split(b'\n').take(most) {
+/// The plan in a journal file of version 1: staged entries, and renames of which the last one commits.
+#[derive(Default)]
+pub(super) struct Version1Plan {
+    pub scratch: Vec<PathBuf>,
+    pub renames: Vec<(PathBuf, PathBuf)>,
+}
+
+impl JournalContents {
+    /// Reads up to `max_lines` lines. A torn line is skipped, since nothing was done on the strength of it.
+    pub(crate) fn read(file: impl io::Read, max_lines: usize) -> io::Result<Self> {
+        let mut contents = Self::default();
+        for line in io::BufReader::new(file).split(b'\n').take(max_lines) {
             match serde_json::from_slice(&line?) {
-                Ok(Line::Call(header)) => noted.header = Some(header.into_owned()),
-                Ok(Line::Plan(plan)) => noted.plan = plan.into_owned(),
-                Ok(Line::Changes(changes)) => noted.changes = changes.into_owned(),
-                Ok(Line::Intent(position)) => noted.intent = Some(position),
+                Ok(Line::Call(header)) => contents.header = Some(header.into_owned()),
+                Ok(Line::Plan(plan)) => contents.plan = plan.into_owned(),
+                Ok(Line::Changes(changes)) => contents.changes = changes.into_owned(),
+                Ok(Line::Intent(position)) => contents.intent = Some(position),
                 Ok(Line::Appended { swap, change, offset }) => {
-                    noted
-                        .plan
-                        .swaps
-                        .get_mut(swap)
-                        .into_iter()
-                        .for_each(|swap| swap.appended_at(offset));
-                    let appended = noted
+                    if let Some(swap) = contents.plan.swaps.get_mut(swap) {
+                        swap.set_append_offset(offset);
+                    }
+                    if let Some(appended) = contents
                         .changes
                         .get_mut(change)
-                        .and_then(|change| change.appended.as_mut());
-                    appended.into_iter().for_each(|appended| appended.offset = offset);
+                        .and_then(|change| change.appended.as_mut())
+                    {
+                        appended.offset = offset;
+                    }
                 }
-                Ok(Line::Landed(landed)) => noted.landed = Some(landed),
-                Ok(Line::Scratch(path)) => noted.version_1.scratch.push(path),
-                Ok(Line::Renames(renames)) => noted.version_1.renames = renames,
+                Ok(Line::Committed(committed)) => contents.committed = Some(committed),
+                Ok(Line::Scratch(path)) => contents.version_1.scratch.push(path),
+                Ok(Line::Renames(renames)) => contents.version_1.renames = renames,
                 Err(_) => {}
             }
         }
-        Ok(noted)
+        Ok(contents)
     }
 }
 
-pub(super) struct Note<'a> {
+/// An open journal file, which this process has locked.
+pub(super) struct JournalFile<'a> {
     pub folder: &'a Dir,
     pub name: String,
     pub file: File,
 }
 
-impl Note<'_> {
+impl JournalFile<'_> {
     pub(super) fn add(&mut self, lines: &[Line]) -> io::Result<()> {
         let mut text = Vec::with_capacity(2048);
         for line in lines {
@@ -162,7 +153,7 @@ impl Note<'_> {
         platform::sync_folder(self.folder)
     }
 
-    pub(super) fn written(&self) -> io::Result<SystemTime> {
+    pub(super) fn modified(&self) -> io::Result<SystemTime> {
         self.file.metadata()?.modified()
     }
 
@@ -189,25 +180,25 @@ impl Journal {
         self.0.as_ref().ok_or_else(|| io::Error::other("there is no journal"))
     }
 
-    pub(super) fn note(&self, call: &str) -> io::Result<Note<'_>> {
+    pub(super) fn create(&self, call: &str) -> io::Result<JournalFile<'_>> {
         let folder = self.folder()?;
         let name = format!("{call}.{}{}", random_id(), Self::SUFFIX);
         // Windows does not lock a file that is open only for appending.
         let file = host::open_shared(folder, &name, platform::private_file().read(true).append(true))?.into_std();
         file.lock()?;
-        Ok(Note { folder, name, file })
+        Ok(JournalFile { folder, name, file })
     }
 
     pub(super) fn names(&self) -> Vec<String> {
         let entries = self.folder().and_then(Dir::entries).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        names
+        entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
             .filter(|name| SUFFIXES.iter().any(|suffix| name.ends_with(suffix)))
             .collect()
     }
 
-    /// `None` while its server lives.
-    pub(super) fn take_over(&self, name: &str) -> io::Result<Option<Note<'_>>> {
+    /// Opens and locks the journal file of a dead server. Returns `None` if its server is alive.
+    pub(super) fn take_over(&self, name: &str) -> io::Result<Option<JournalFile<'_>>> {
         let folder = self.folder()?;
         let file = folder
             .open_with(name, OpenOptions::new().read(true).append(true))?
@@ -216,9 +207,9 @@ impl Journal {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
-        // Its server may have finished with it in between.
+        // Its server may have finished and removed it between the open and the lock.
         folder.metadata(name)?;
-        Ok(Some(Note {
+        Ok(Some(JournalFile {
             folder,
             name: name.into(),
             file,

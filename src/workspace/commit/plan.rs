@@ -1,4 +1,4 @@
-//! A commit's steps as the journal holds them: renames first, then swaps, then appends, then the folders that stay.
+//! A commit's steps as the journal stores them. They run in this order: moves, swaps, appends, and touches.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,9 +7,8 @@ use std::time::SystemTime;
 use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
 
-use super::checks::vanished;
-use super::renames::{put_back, refuge, unless_gone};
-use super::swap::{Swap, taken};
+use super::renames::{fallback_name, missing_as_conflict, put_back, taken_as_conflict, unless_gone};
+use super::swap::Swap;
 use crate::authz::is_staging;
 use crate::base::failure::if_it_opens;
 use crate::platform;
@@ -33,7 +32,7 @@ pub(super) struct Move {
     pub to: PathBuf,
 }
 
-/// A folder that stays.
+/// A change to the mode, owner or time of a folder that stays in place.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Touch {
     #[serde(with = "crate::base::any_path")]
@@ -46,56 +45,51 @@ pub(crate) struct Touch {
 
 impl Move {
     pub(super) fn apply(&self, opener: &mut Opener) -> io::Result<()> {
-        let mut rename = || {
-            opener
-                .entry_handle(&self.from)?
-                .rename_no_clobber(&opener.entry_handle(&self.to)?)
-        };
-        rename().map_err(|error| taken(vanished(error, &self.from), &self.to))
+        opener
+            .entry_handle(&self.from)
+            .and_then(|from| from.rename_no_clobber(&opener.entry_handle(&self.to)?))
+            .map_err(|error| taken_as_conflict(missing_as_conflict(error, &self.from), &self.to))
     }
 
-    fn is_hidden(&self) -> bool {
+    fn is_to_staging(&self) -> bool {
         self.to.iter().any(is_staging)
     }
 
     pub(super) fn has_happened(&self, opener: &mut Opener) -> io::Result<bool> {
-        let mut is_there = |path| {
-            Ok::<_, io::Error>(
-                unless_gone(opener.entry_handle(path))?
-                    .map(|handle| handle.metadata())
-                    .transpose()?
-                    .flatten()
-                    .is_some(),
-            )
+        let mut is_there = |path| match unless_gone(opener.entry_handle(path))? {
+            Some(handle) => handle.metadata().map(|metadata| metadata.is_some()),
+            None => Ok(false),
         };
-        Ok(is_there(&self.to)? && (self.is_hidden() || !is_there(&self.from)?))
+        Ok(is_there(&self.to)? && (self.is_to_staging() || !is_there(&self.from)?))
     }
 
     pub(super) fn roll_back(&self, opener: &mut Opener) -> io::Result<()> {
         if !self.has_happened(opener)? {
             return Ok(());
         }
-        let home = match unless_gone(opener.entry_handle(&self.from))? {
-            // Under a staging name it would be removed, and it is the only copy.
-            None if self.is_hidden() => refuge(opener, &self.from)?,
-            home => home,
+        let original = match unless_gone(opener.entry_handle(&self.from))? {
+            // Its folder has gone. It is the only copy, and the clean-up would remove it under a staging name.
+            None if self.is_to_staging() => fallback_name(opener, &self.from)?,
+            original => original,
         };
-        home.map_or(Ok(()), |home| put_back(&opener.entry_handle(&self.to)?, &home, None))
+        original.map_or(Ok(()), |original| {
+            put_back(&opener.entry_handle(&self.to)?, &original, None)
+        })
     }
 }
 
 impl Touch {
-    /// Whether the commit can have left the folder with this mode. Any other is someone's since, and stays.
-    fn accounts_for(&self, now: &Metadata) -> bool {
+    /// Whether the commit can have left the folder with this mode. Any other mode was set by someone else, and stays.
+    fn is_own_mode(&self, now: &Metadata) -> bool {
         [self.before.mode, self.before.mode | 0o700, self.after.mode].contains(&Attributes::of(now).mode)
     }
 
-    /// Someone else's folder keeps its mode and time, as it would under a command itself.
+    /// Sets the new attributes, or restores the old ones. Another user's folder is left as it is, without an error.
     pub(crate) fn apply(&self, opener: &mut Opener, is_committed: bool) -> io::Result<()> {
         let wanted = if is_committed { &self.after } else { &self.before };
         let applied = opener.folder(&self.path).and_then(|folder| {
             let now = folder.dir.dir_metadata()?;
-            if !self.accounts_for(&now) {
+            if !self.is_own_mode(&now) {
                 return Ok(());
             }
             let file = platform::folder_as_file(&folder.dir)?;
@@ -114,8 +108,9 @@ impl Touch {
 
 impl Plan {
     pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        let moved = self.moves.iter().flat_map(|rename| [&rename.from, &rename.to]);
-        moved
+        self.moves
+            .iter()
+            .flat_map(|rename| [&rename.from, &rename.to])
             .chain(self.swaps.iter().map(|swap| &swap.path))
             .chain(self.touches.iter().map(|touch| &touch.path))
     }
@@ -125,7 +120,7 @@ impl Plan {
         let moved = self
             .moves
             .iter()
-            .flat_map(|rename| [Some(&rename.from), (!rename.is_hidden()).then_some(&rename.to)]);
+            .flat_map(|rename| [Some(&rename.from), (!rename.is_to_staging()).then_some(&rename.to)]);
         let swapped = self.swaps.iter().filter(|swap| !swap.appends()).map(|swap| &swap.path);
         moved.flatten().chain(swapped).filter_map(|path| path.parent())
     }
@@ -135,7 +130,7 @@ impl Plan {
         self.moves.len() + self.swaps.len() == 1 && !self.swaps.iter().any(Swap::rewrites)
     }
 
-    /// For a commit that a crash cut short. One that gives a single entry its new name is done once that has it.
+    /// Whether an interrupted commit counts as done: it has a single swap or a single move, and that was applied.
     pub(super) fn has_happened(&self, opener: &mut Opener) -> io::Result<bool> {
         match (&self.moves[..], &self.swaps[..]) {
             ([rename], []) => rename.has_happened(opener),
@@ -144,49 +139,52 @@ impl Plan {
         }
     }
 
-    /// A command can make a read-only folder of its user's writable, change it, and shut it again.
-    pub(super) fn unlock_folders(&self, opener: &mut Opener) {
+    /// A command can make a read-only folder writable, change it, and make it read-only again. So must the commit.
+    pub(super) fn make_folders_writable(&self, opener: &mut Opener) {
         for touch in self.touches.iter().filter(|touch| touch.before.mode & 0o700 != 0o700) {
-            let folder = opener.folder(&touch.path);
-            let _ = folder.and_then(|folder| platform::open_up(&folder.dir, ".".as_ref(), &folder.dir.dir_metadata()?));
+            let _ = opener
+                .folder(&touch.path)
+                .and_then(|folder| platform::open_up(&folder.dir, ".".as_ref(), &folder.dir.dir_metadata()?));
         }
     }
 
-    /// Takes back as many of the first `begun` steps as it can. Returns the files in which appended bytes stay.
+    /// Rolls back as many of the first `steps_begun` steps as it can. Returns the files in which appended bytes stay.
     pub(super) fn roll_back(
         &self,
         opener: &mut Opener,
-        begun: usize,
-        crashed: Option<SystemTime>,
+        steps_begun: usize,
+        crash_time: Option<SystemTime>,
     ) -> io::Result<Vec<PathBuf>> {
         let (appends, others): (Vec<&Swap>, Vec<&Swap>) = self.swaps.iter().partition(|swap| swap.appends());
-        let mut left = Vec::new();
+        let mut appends_left = Vec::new();
         let mut outcome = Ok(());
         for swap in others
             .into_iter()
             .chain(appends)
-            .take(begun.saturating_sub(self.moves.len()))
+            .take(steps_begun.saturating_sub(self.moves.len()))
         {
             match swap.open(opener).and_then(|names| {
                 names.map_or(Ok(true), |names| {
-                    swap.roll_back(&names, crashed, !self.moves.is_empty())
+                    swap.roll_back(&names, crash_time, !self.moves.is_empty())
                 })
             }) {
-                Ok(is_gone) => left.extend((!is_gone).then(|| swap.path.clone())),
+                Ok(true) => {}
+                Ok(false) => appends_left.push(swap.path.clone()),
                 Err(error) => outcome = outcome.and(Err(error)),
             }
         }
-        // Until its swap is taken back, a staging name holds the old entry and not the moved one.
+        // Until its swap is rolled back, a staging name holds the old entry and not the moved one.
         outcome?;
         self.moves
             .iter()
-            .take(begun)
+            .take(steps_begun)
             .try_for_each(|rename| rename.roll_back(opener))
-            .map(|()| left)
+            .map(|()| appends_left)
     }
 
-    /// Removes what has a staging name. Every step must be in place if `is_committed`, and else rolled back.
-    pub(super) fn tidy(&self, opener: &mut Opener, is_committed: bool) -> io::Result<()> {
+    /// Removes the staging names and applies the touches. Every step must be in place if `is_committed`, and otherwise
+    /// rolled back.
+    pub(super) fn clean_up(&self, opener: &mut Opener, is_committed: bool) -> io::Result<()> {
         for swap in &self.swaps {
             if let Some(names) = swap.open(opener)? {
                 names.spare.remove_all()?;

@@ -1,4 +1,4 @@
-//! Tries, in a root, the features of a disk that commits use.
+//! Tests, for `fsgate doctor`, whether a root's file system has the features that commits use.
 
 use std::io;
 use std::path::Path;

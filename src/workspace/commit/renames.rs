@@ -1,10 +1,11 @@
-//! Renames that lose nothing, on disks that lack an atomic exchange or cannot rename an old folder.
+//! Renames that never overwrite anything, with fallbacks for file systems that lack an atomic exchange or cannot
+//! rename some folders.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use crate::base::digest::random_id;
-use crate::base::failure::if_it_opens;
+use crate::base::failure::{Failure, if_it_opens};
 use crate::platform;
 use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
@@ -14,14 +15,14 @@ pub(super) fn rename(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
     match from.rename_no_clobber(to) {
         // A container's overlay refuses this for a folder that came with the image.
         Err(error) if error.kind() == ErrorKind::CrossesDevices && from.is_folder()? && to.metadata()?.is_none() => {
-            drain(from, to)
+            move_contents(from, to)
         }
         renamed => renamed,
     }
 }
 
 /// Moves a folder's entries one by one into the folder `to`, which is made if it is missing.
-fn drain(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
+fn move_contents(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
     let is_new = to.metadata()?.is_none();
     if is_new {
         platform::create_private_folder(&to.folder.dir, &to.name)?;
@@ -32,10 +33,10 @@ fn drain(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
         let from = source.entry_handle(&name);
         let to = target.entry_handle(&name);
         if file_type.is_dir() {
-            drain(&from, &to)
+            move_contents(&from, &to)?;
         } else {
-            from.rename_no_clobber(&to)
-        }?;
+            from.rename_no_clobber(&to)?;
+        }
     }
     if is_new {
         let made = platform::folder_as_file(&target.dir)?;
@@ -49,12 +50,12 @@ fn drain(from: &EntryHandle, to: &EntryHandle) -> io::Result<()> {
 pub(super) struct Names {
     pub target: EntryHandle,
     pub staged: EntryHandle,
-    /// Holds what was at `target` while an exchange goes in steps, or while a file is rewritten.
+    /// Holds the old entry during an exchange that takes several renames, and its backup during a rewrite.
     pub spare: EntryHandle,
 }
 
 impl Names {
-    /// Trades `target` and `staged`.
+    /// Exchanges `target` and `staged`: atomically if the file system can, and otherwise by way of `spare`.
     pub(super) fn exchange(&self) -> io::Result<()> {
         let Self { target, staged, spare } = self;
         let folder = &self.target.folder.dir;
@@ -72,8 +73,8 @@ impl Names {
         spare.rename_no_clobber(staged)
     }
 
-    /// Leaves an exchange that was cut short either done or not begun. `old` is the inode that `target` had.
-    pub(super) fn settle_exchange(&self, old: Option<u64>) -> io::Result<()> {
+    /// Completes or reverts an interrupted exchange. `old` is the inode that `target` had.
+    pub(super) fn recover_exchange(&self, old: Option<u64>) -> io::Result<()> {
         let Some(spare) = self.spare.metadata()? else {
             return Ok(());
         };
@@ -85,16 +86,16 @@ impl Names {
     }
 }
 
-/// Returns an entry to its name. If someone has used that since, both are kept. `old` is the inode of the folder
-/// that `entry` may have been drained from.
-pub(super) fn put_back(entry: &EntryHandle, home: &EntryHandle, old: Option<u64>) -> io::Result<()> {
-    let Some(taken) = home.metadata()? else {
-        return entry.rename_no_clobber(home);
+/// Moves `entry` back to its `original` name. If that is taken, both entries are kept. `old` is the inode of the folder
+/// whose contents may have been moved into `entry`.
+pub(super) fn put_back(entry: &EntryHandle, original: &EntryHandle, old: Option<u64>) -> io::Result<()> {
+    let Some(taken) = original.metadata()? else {
+        return entry.rename_no_clobber(original);
     };
     if taken.is_dir() && Some(identity(&taken).1) == old && entry.is_folder()? {
-        return drain(entry, home);
+        return move_contents(entry, original);
     }
-    // Where a rename goes as a link and an unlink, it was cut short between the two.
+    // Some file systems rename by a link and an unlink. This rename was interrupted between the two.
     if !taken.is_dir()
         && entry
             .metadata()?
@@ -102,10 +103,10 @@ pub(super) fn put_back(entry: &EntryHandle, home: &EntryHandle, old: Option<u64>
     {
         return entry.remove_all();
     }
-    let beside = home.folder.entry_handle(recovered_name(&home.path));
+    let beside = original.folder.entry_handle(recovered_name(&original.path));
     tracing::warn!(
         "{} is taken; its earlier contents are now {}",
-        home.path.display(),
+        original.path.display(),
         beside.name.display()
     );
     entry.rename_no_clobber(&beside)
@@ -117,7 +118,8 @@ fn recovered_name(path: &Path) -> std::ffi::OsString {
     name
 }
 
-/// `None` if the folder has gone. One that merely cannot be opened now keeps its note for a later start.
+/// Returns `None` if the folder has gone. A lack of permission stays an error, so that the journal file is kept for a
+/// later start.
 pub(super) fn unless_gone(opened: io::Result<EntryHandle>) -> io::Result<Option<EntryHandle>> {
     match opened {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
@@ -126,9 +128,25 @@ pub(super) fn unless_gone(opened: io::Result<EntryHandle>) -> io::Result<Option<
 }
 
 /// A new name for `path`, whose folder has gone, in the nearest folder that is left.
-pub(super) fn refuge(opener: &mut Opener, path: &Path) -> io::Result<Option<EntryHandle>> {
+pub(super) fn fallback_name(opener: &mut Opener, path: &Path) -> io::Result<Option<EntryHandle>> {
     let name = recovered_name(path);
     path.ancestors()
         .find_map(|lost| unless_gone(opener.entry_handle(&lost.with_file_name(&name))).transpose())
         .transpose()
+}
+
+/// An entry that existed when the change was authorized has gone, which is a conflict with another program.
+pub(super) fn missing_as_conflict(error: io::Error, path: &Path) -> io::Error {
+    match error.kind() {
+        ErrorKind::NotFound => Failure::conflict(path.display()).into(),
+        _ => error,
+    }
+}
+
+/// A name that was free when the change was authorized is taken, which is a conflict with another program.
+pub(super) fn taken_as_conflict(error: io::Error, path: &Path) -> io::Error {
+    match error.kind() {
+        ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => Failure::appeared(path.display()).into(),
+        _ => error,
+    }
 }

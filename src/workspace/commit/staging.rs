@@ -1,4 +1,4 @@
-//! Where a call builds its new entries, under hidden names, and how they get to the disk before they get a name.
+//! Builds the new entries of a commit under hidden staging names, and syncs them before they get their real names.
 
 use std::collections::HashSet;
 use std::fs::FileTimes;
@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use cap_std::fs::{File, OpenOptions};
 
-use super::checks::Inspection;
 use super::plan::{Move, Plan};
+use super::precheck::Precheck;
 use super::swap::Swap;
 use super::{EntryChange, Operation, Step, Touch, Version};
 use crate::audit::Change;
@@ -22,10 +22,10 @@ use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::opener::Opener;
 use crate::workspace::{Access, Attributes, git_index};
 
-/// Up to this many entries are synced one by one. For more, one flush of the whole disk is quicker.
-const FEW: usize = 32;
-/// From this many bytes on, the disk starts on the first while the rest are built.
-const MANY_BYTES: u64 = 8 << 20;
+/// Up to this many changes are synced one by one. For more, one flush of the whole disk is quicker.
+const MAX_CHANGES_SYNCED_SINGLY: usize = 32;
+/// From this many staged bytes on, a second thread flushes the disk while the rest are still being written.
+const MIN_BYTES_FOR_EARLY_FLUSH: u64 = 8 << 20;
 
 pub(crate) struct Staging<'a> {
     pub access: &'a Access<'a>,
@@ -34,7 +34,7 @@ pub(crate) struct Staging<'a> {
     pub(super) plan: Plan,
     operations: Vec<Operation>,
     new_parents: Vec<PathBuf>,
-    /// The last entry that was built. Its sync runs beside the log's.
+    /// The last entry that was built. Its sync is put off, so that it runs at the same time as the audit log's.
     pub(super) unsynced: Option<File>,
 }
 
@@ -47,24 +47,22 @@ impl<'a> Staging<'a> {
     ) -> Self {
         let id = random_id();
         let swap = |(number, step): (usize, &Step)| Swap::new(&step.path, format!("{STAGING_PREFIX}{id}-{number}"));
-        let plan = Plan {
-            moves: Vec::new(),
-            swaps: steps.iter().enumerate().map(swap).collect(),
-            touches,
-        };
-        let operations = steps.iter().map(|step| step.operation).collect();
         Self {
             access,
             opener: access.opener(),
             changes,
-            plan,
-            operations,
+            plan: Plan {
+                moves: Vec::new(),
+                swaps: steps.iter().enumerate().map(swap).collect(),
+                touches,
+            },
+            operations: steps.iter().map(|step| step.operation).collect(),
             new_parents: Vec::new(),
             unsynced: None,
         }
     }
 
-    /// Where to build what will be at `path`, which is or lies in the step with this index.
+    /// Where to build the entry that will be at `path`, which is at or below the path of the step with this index.
     pub(crate) fn path(&self, step: usize, path: &Path) -> PathBuf {
         self.plan
             .swaps
@@ -97,7 +95,7 @@ impl<'a> Staging<'a> {
         self.entry_handle(step, path)
     }
 
-    /// Builds a file from the bytes that `fill` writes. Returns what `fill` did, the file and its digest.
+    /// Builds a file from the bytes that `fill` writes. Returns the result of `fill`, the file and its digest.
     pub(crate) fn write_file<T>(
         handle: &EntryHandle,
         mut options: OpenOptions,
@@ -119,8 +117,7 @@ impl<'a> Staging<'a> {
         step: usize,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (Some(&Operation::Append(change)), Some(swap)) = (self.operations.get(step), self.plan.swaps.get(step))
-        else {
+        let Some((&Operation::Append(change), swap)) = self.operations.get(step).zip(self.plan.swaps.get(step)) else {
             return Err(io::Error::other("the step is no append"));
         };
         let handle = self.opener.entry_handle(&swap.staged_path(&swap.path))?;
@@ -129,7 +126,7 @@ impl<'a> Staging<'a> {
             appended.length = file.metadata()?.len();
             appended.sha256 = sha256;
         }
-        // After a power cut, these bytes tell whether the file's end is the call's own.
+        // To roll back several steps after a power cut, recovery compares the file's end with these bytes.
         if self.operations.len() > 1 {
             self.sync_later(file)
         } else {
@@ -145,7 +142,7 @@ impl<'a> Staging<'a> {
         self.sync_later(File::from_std(entry))
     }
 
-    /// To be called with each built file or folder that does not go through [`Self::finish`].
+    /// Has a staged file or folder synced before the swaps. [`Self::finish`] calls it too.
     pub(crate) fn sync_later(&mut self, entry: File) -> io::Result<()> {
         if self.flushes_disks() {
             return Ok(());
@@ -156,7 +153,7 @@ impl<'a> Staging<'a> {
             .map_or(Ok(()), |earlier| platform::sync_file(&earlier))
     }
 
-    /// Notes that the change with this index puts in place what is now at `handle`.
+    /// Records the staged entry at `handle` as the new version in the change with this index.
     pub(crate) fn built(&mut self, change: usize, handle: &EntryHandle, sha256: Option<String>) -> io::Result<()> {
         let version = Version::read(handle)?.ok_or(io::ErrorKind::NotFound)?;
         if let Some(change) = self.changes.get_mut(change) {
@@ -175,19 +172,27 @@ impl<'a> Staging<'a> {
         Ok(())
     }
 
-    /// Gives the moved file at `from` the further name `to`. If the disk cannot, the file counts as destroyed, and the
-    /// caller must copy it.
+    /// Makes `to` a hard link to the file at `existing`. Returns false if it cannot, and the caller must then copy.
+    pub(crate) fn link(&self, existing: &Path, to: &EntryHandle) -> io::Result<bool> {
+        let link = |from: EntryHandle| from.folder.dir.hard_link(&from.name, &to.folder.dir, &to.name);
+        Ok(if_it_opens(self.access.opener().entry_handle(existing).and_then(link))?.is_some())
+    }
+
+    /// Like [`Self::link`], for the moved file of the change with index `from`. If that fails, the change no longer
+    /// counts as a move, so the undo store keeps the file.
     pub(crate) fn link_moved(&mut self, from: usize, to: &EntryHandle) -> io::Result<bool> {
-        let Some(change) = self.changes.get_mut(from) else {
-            return Ok(false);
-        };
-        let old = self.access.opener().entry_handle(&change.path)?;
-        let is_linked = old.folder.dir.hard_link(&old.name, &to.folder.dir, &to.name).is_ok();
-        change.moved_to = change.moved_to.filter(|_| is_linked);
+        let is_linked = self
+            .changes
+            .get(from)
+            .map_or(Ok(false), |change| self.link(&change.path, to))?;
+        if !is_linked && let Some(change) = self.changes.get_mut(from) {
+            change.moved_to = None;
+        }
         Ok(is_linked)
     }
 
-    /// For a file whose owner a new one cannot be given. `change` is its change, which must be built already.
+    /// Turns a step into a rewrite, because the gateway cannot give a new file the old one's owner. [`Self::built`] must
+    /// have been called for `change`.
     pub(crate) fn rewrite_in_place(&mut self, step: usize, change: usize) {
         if let Some(EntryChange {
             before: Some(before),
@@ -198,13 +203,12 @@ impl<'a> Staging<'a> {
             after.attributes = before.attributes;
             after.identity = before.identity;
         }
-        self.operations
-            .get_mut(step)
-            .into_iter()
-            .for_each(|operation| *operation = Operation::Rewrite);
+        if let Some(operation) = self.operations.get_mut(step) {
+            *operation = Operation::Rewrite;
+        }
     }
 
-    /// Plans to rename an existing entry: to a free name, or to where a step is built.
+    /// Plans to rename an existing entry, either to a free name or to a staging path.
     pub(crate) fn carry(&mut self, from: &Path, to: &Path) {
         self.plan.moves.push(Move {
             from: from.into(),
@@ -212,34 +216,34 @@ impl<'a> Staging<'a> {
         });
     }
 
-    pub(super) fn for_the_log(&self) -> Vec<Change> {
-        self.changes.iter().map(EntryChange::for_the_log).collect()
+    pub(super) fn audit_changes(&self) -> Vec<Change> {
+        self.changes.iter().map(EntryChange::audit_change).collect()
     }
 
     fn flushes_disks(&self) -> bool {
-        platform::SYNCS_WHOLE_DISKS && self.changes.len() > FEW && !self.plan.swaps.is_empty()
+        platform::SYNCS_WHOLE_DISKS && self.changes.len() > MAX_CHANGES_SYNCED_SINGLY && !self.plan.swaps.is_empty()
     }
 
-    /// Builds what comes, and checks what goes: side by side, if there is much of it.
+    /// Stages the new entries, checks the old ones, and prepares the swaps. A large commit checks on a second thread.
     pub(super) fn build_and_check<T>(
         &mut self,
         build: impl FnOnce(&mut Self) -> Outcome<T>,
         locked: &[PathBuf],
     ) -> Outcome<T> {
         let access = self.access;
-        let mut inspection = Inspection::new(&self.changes, &self.plan, locked);
+        let mut precheck = Precheck::new(&self.changes, &self.plan, locked);
         let bytes: u64 = self
             .changes
             .iter()
             .flat_map(|change| &change.after)
             .map(|after| after.size)
             .sum();
-        let built = if self.flushes_disks() && bytes >= MANY_BYTES {
+        let built = if self.flushes_disks() && bytes >= MIN_BYTES_FOR_EARLY_FLUSH {
             let disks = self.disks()?;
             let (building, built) = mpsc::channel::<()>();
-            let inspection = &mut inspection;
+            let precheck = &mut precheck;
             let check_and_flush = move || {
-                inspection.run(access)?;
+                precheck.run(access)?;
                 while built.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout) {
                     flush(&disks)?;
                 }
@@ -256,17 +260,19 @@ impl<'a> Staging<'a> {
             })?
         } else {
             let built = build(self)?;
-            inspection.run(access).map(|()| built)?
+            precheck.run(access).map(|()| built)?
         };
-        inspection.fill_in(&mut self.changes);
+        precheck.update_changes(&mut self.changes);
         for (swap, &operation) in self.plan.swaps.iter_mut().zip(&self.operations) {
-            let carried = self
+            let staged = swap.staged_path(&swap.path);
+            // An entry that is to be moved to the staging name is still at its old path.
+            let new = self
                 .plan
                 .moves
                 .iter()
-                .find(|rename| rename.to == swap.staged_path(&swap.path));
-            let new = carried.map_or_else(|| swap.staged_path(&swap.path), |rename| rename.from.clone());
-            swap.arm(operation, &new, &mut self.opener).at(swap.path.display())?;
+                .find(|rename| rename.to == staged)
+                .map_or(&staged, |rename| &rename.from);
+            swap.prepare(operation, new, &mut self.opener).at(swap.path.display())?;
         }
         Ok(built)
     }
@@ -280,8 +286,8 @@ impl<'a> Staging<'a> {
             .take()
             .map_or(Ok(()), |last| platform::sync_file(&last))
             .at(first.display())?;
-        let mut parents = self.new_parents.iter();
-        parents
+        self.new_parents
+            .iter()
             .try_for_each(|path| self.opener.folder(path).and_then(|folder| folder.sync()))
             .at(first.display())
     }

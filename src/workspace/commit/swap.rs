@@ -1,7 +1,7 @@
-//! One step of a commit, as the journal holds it, and how it is applied or taken back.
+//! One step of a commit, as the journal stores it, and how it is applied or rolled back.
 //!
-//! A swap trades an entry with its staging name, so a file is always wholly old or wholly new, and the old one is at
-//! hand until the end.
+//! A swap exchanges an entry with the one under its staging name. So a file is always wholly old or wholly new, and the
+//! old one is available until the commit ends.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -10,12 +10,12 @@ use std::time::SystemTime;
 use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
 
-use super::checks::{Seen, vanished};
-use super::in_place::{self, Tail};
-use super::renames::{Names, put_back, rename};
+use super::in_place::{self, AppendState};
+use super::recheck::Expected;
+use super::renames::{Names, missing_as_conflict, put_back, rename, taken_as_conflict};
 use super::{EntryChange, Operation};
 use crate::authz::is_staging;
-use crate::base::failure::{Failure, if_it_opens};
+use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::Attributes;
 use crate::workspace::handle::{EntryHandle, identity};
@@ -28,7 +28,7 @@ pub(super) struct Swap {
     /// The staging name, beside `path`.
     staged: String,
     state: State,
-    /// The inode of the entry that goes.
+    /// The inode of the old entry, if there is one.
     #[serde(default)]
     old: Option<u64>,
 }
@@ -36,10 +36,10 @@ pub(super) struct Swap {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum State {
-    /// Being built. No swap has begun.
+    /// The new entry is still being built, and no swap has begun.
     Staging,
     Removes,
-    /// The new entry, by which to tell it from the old under either name.
+    /// Creates or replaces. The fields identify the new entry under either name.
     Puts {
         inode: u64,
         modified: (i64, i64),
@@ -64,7 +64,7 @@ impl Swap {
         }
     }
 
-    /// Where `path`, which is this swap's or lies in it, is while it has the staging name.
+    /// Maps `path`, which is this swap's path or lies below it, to the same place under the staging name.
     pub(super) fn staged_path(&self, path: &Path) -> PathBuf {
         self.path
             .with_file_name(&self.staged)
@@ -90,7 +90,7 @@ impl Swap {
         matches!(self.state, State::Rewrites { .. })
     }
 
-    pub(super) fn appended_at(&mut self, at: u64) {
+    pub(super) fn set_append_offset(&mut self, at: u64) {
         if let State::Appends { offset, .. } = &mut self.state {
             *offset = at;
         }
@@ -101,15 +101,14 @@ impl Swap {
     }
 
     fn names(&self, target: &EntryHandle) -> Names {
-        let [staged, spare] = [self.staged.clone(), self.spare_name()].map(|name| target.folder.entry_handle(name));
         Names {
             target: target.clone(),
-            staged,
-            spare,
+            staged: target.folder.entry_handle(&self.staged),
+            spare: target.folder.entry_handle(self.spare_name()),
         }
     }
 
-    /// `None` if its folder has gone, or its staging name is not one that a commit gives.
+    /// Returns `None` if its folder has gone, or if a damaged journal gave it a name that is no staging name.
     pub(super) fn open(&self, opener: &mut Opener) -> io::Result<Option<Names>> {
         if !is_staging(self.staged.as_ref()) || self.staged.contains(std::path::is_separator) {
             return Ok(None);
@@ -120,15 +119,18 @@ impl Swap {
         }
     }
 
-    /// Readies the swap. `new` is where the entry that it puts in place is now.
-    pub(super) fn arm(&mut self, operation: Operation, new: &Path, opener: &mut Opener) -> io::Result<()> {
-        let mut look = |path: &Path| {
+    /// Records the inodes that a rollback needs, and backs up a file that is to be rewritten. `new` is the present path
+    /// of the new entry.
+    pub(super) fn prepare(&mut self, operation: Operation, new: &Path, opener: &mut Opener) -> io::Result<()> {
+        let mut metadata_of = |path: &Path| {
             opener
                 .entry_handle(path)?
                 .metadata()?
-                .ok_or_else(|| vanished(ErrorKind::NotFound.into(), path))
+                .ok_or_else(|| missing_as_conflict(ErrorKind::NotFound.into(), path))
         };
-        let old = (operation != Operation::Create).then(|| look(&self.path)).transpose()?;
+        let old = (operation != Operation::Create)
+            .then(|| metadata_of(&self.path))
+            .transpose()?;
         let (inode, offset) = old.as_ref().map_or((0, 0), |old| (identity(old).1, old.len()));
         self.old = old.map(|_| inode);
         self.state = match operation {
@@ -139,7 +141,7 @@ impl Swap {
                 State::Rewrites { inode }
             }
             Operation::Create | Operation::Replace => {
-                let new = look(new)?;
+                let new = metadata_of(new)?;
                 State::Puts {
                     inode: identity(&new).1,
                     modified: Attributes::of(&new).modified,
@@ -149,25 +151,32 @@ impl Swap {
         Ok(())
     }
 
-    /// For all but an append. What goes is checked once it has lost its name, when nobody can reach it any more.
-    pub(super) fn apply(&self, target: &EntryHandle, seen: &mut Seen) -> io::Result<()> {
+    /// Applies any swap but an append. The old entry is checked after it has lost its name, when nobody can open it.
+    pub(super) fn apply(&self, target: &EntryHandle, expected: &mut Expected) -> io::Result<()> {
         let names = self.names(target);
         match (self.state, self.old) {
             (State::Rewrites { inode }, _) => {
-                seen.require_as_seen(target, &self.path)?;
-                return in_place::rewrite(target, inode, &names.staged);
+                expected.require_unchanged(target, &self.path)?;
+                in_place::rewrite(target, inode, &names.staged)
             }
-            (State::Puts { .. }, None) => {
-                return names.staged.rename_no_clobber(target).map_err(|e| taken(e, &self.path));
+            (State::Puts { .. }, None) => names
+                .staged
+                .rename_no_clobber(target)
+                .map_err(|error| taken_as_conflict(error, &self.path)),
+            (State::Puts { .. }, Some(_)) => {
+                names
+                    .exchange()
+                    .map_err(|error| missing_as_conflict(error, &self.path))?;
+                expected.require_unchanged(&names.staged, &self.path)
             }
-            (State::Puts { .. }, Some(_)) => names.exchange(),
-            _ => rename(target, &names.staged),
+            _ => {
+                rename(target, &names.staged).map_err(|error| missing_as_conflict(error, &self.path))?;
+                expected.require_unchanged(&names.staged, &self.path)
+            }
         }
-        .map_err(|error| vanished(error, &self.path))?;
-        seen.require_as_seen(&names.staged, &self.path)
     }
 
-    /// Returns the change's index and the offset, if that is not the one that was foreseen.
+    /// Applies an append. If it began at another offset than planned, this returns the change's index and that offset.
     pub(super) fn append(
         &mut self,
         target: &EntryHandle,
@@ -182,7 +191,7 @@ impl Swap {
         else {
             return Ok(None);
         };
-        let file = in_place::append(&names, *inode, offset).map_err(|error| vanished(error, &self.path))?;
+        let file = in_place::append(&names, *inode, offset).map_err(|error| missing_as_conflict(error, &self.path))?;
         let Some(EntryChange {
             appended: Some(appended),
             after: Some(after),
@@ -191,15 +200,15 @@ impl Swap {
         else {
             return Ok(None);
         };
-        let is_as_foreseen = std::mem::replace(&mut appended.offset, *offset) == *offset;
-        // A command's build has seen the file with the time of its own append, and must not find it newer.
+        let is_as_planned = std::mem::replace(&mut appended.offset, *offset) == *offset;
+        // The file gets the time of the command's own append, so that a build in that command does not look outdated.
         if after.size > *offset && file.metadata()?.len() == after.size {
             let _ = file.into_std().set_modified(after.attributes.modified_time());
         }
-        Ok((!is_as_foreseen).then_some((*index, *offset)))
+        Ok((!is_as_planned).then_some((*index, *offset)))
     }
 
-    /// For a commit with no other swap.
+    /// Whether the swap was applied. Recovery asks this only of a commit with no other swap.
     pub(super) fn has_happened(&self, names: &Names) -> io::Result<bool> {
         Ok(match self.state {
             State::Staging | State::Rewrites { .. } => false,
@@ -208,57 +217,49 @@ impl Swap {
                 .metadata()?
                 .is_none_or(|now| Some(identity(&now).1) != self.old),
             State::Puts { inode, .. } => {
-                names.settle_exchange(self.old)?;
+                names.recover_exchange(self.old)?;
                 names.target.metadata()?.is_some_and(|now| identity(&now).1 == inode)
             }
             State::Appends { inode, offset, .. } => matches!(
                 in_place::find_appended(names, inode, offset)?,
-                Tail::Last { is_whole: true } | Tail::Followed { is_whole: true }
+                AppendState::Last { is_whole: true } | AppendState::Followed { is_whole: true }
             ),
         })
     }
 
-    /// Leaves nothing under the staging name but the new entry. What someone has changed since `crashed` is theirs,
-    /// and stays. Returns false if appended bytes have to stay.
+    /// Restores the old entry, and leaves at most the new one under the staging name. An entry that someone changed
+    /// after `crash_time` stays in place. Returns false if appended bytes cannot be removed.
     pub(super) fn roll_back(
         &self,
         names: &Names,
-        crashed: Option<SystemTime>,
+        crash_time: Option<SystemTime>,
         is_moved_into: bool,
     ) -> io::Result<bool> {
         let Names { target, staged, .. } = names;
         let (holds_old, is_in_place) = match self.state {
             State::Staging => return Ok(true),
-            State::Appends { inode, offset, .. } => return in_place::cut_appended(names, inode, offset),
-            State::Rewrites { inode } => return in_place::take_back_rewrite(names, inode).map(|()| true),
+            State::Appends { inode, offset, .. } => return in_place::roll_back_append(names, inode, offset),
+            State::Rewrites { inode } => return in_place::roll_back_rewrite(names, inode).map(|()| true),
             State::Removes => (staged.metadata()?.is_some(), false),
             State::Puts { inode, modified } => {
-                names.settle_exchange(self.old)?;
+                names.recover_exchange(self.old)?;
                 let is_new = |now: &Metadata| identity(now).1 == inode;
                 let is_untouched =
                     |now: &Metadata| is_new(now) && (is_moved_into || Attributes::of(now).modified == modified);
-                let is_as_left = |time| if_it_opens(holds_newer(target, time)).map(|holds| holds == Some(false));
-                let is_in_place =
-                    target.metadata()?.is_some_and(|now| is_untouched(&now)) && crashed.map_or(Ok(true), is_as_left)?;
+                let has_nothing_newer = |time| if_it_opens(holds_newer(target, time)).map(|holds| holds == Some(false));
+                let is_in_place = target.metadata()?.is_some_and(|now| is_untouched(&now))
+                    && crash_time.map_or(Ok(true), has_nothing_newer)?;
                 (staged.metadata()?.is_some_and(|now| !is_new(&now)), is_in_place)
             }
         };
         match (holds_old, is_in_place) {
             (true, true) => names.exchange(),
             (true, false) => put_back(staged, target, self.old),
-            // The new entry has both names if its rename went as a link and an unlink.
+            // The new entry may have both names, if it was being renamed by a link and an unlink.
             (false, true) => staged.remove_all().and_then(|()| target.rename_no_clobber(staged)),
             (false, false) => Ok(()),
         }
         .map(|()| true)
-    }
-}
-
-/// For a name that was free when the change was decided.
-pub(super) fn taken(error: io::Error, path: &Path) -> io::Error {
-    match error.kind() {
-        ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => Failure::appeared(path.display()).into(),
-        _ => error,
     }
 }
 
@@ -270,7 +271,7 @@ fn holds_newer(handle: &EntryHandle, time: SystemTime) -> io::Result<bool> {
     let (folder, _) = handle.open_folder()?;
     for entry in folder.entries()? {
         let child = folder.entry_handle(entry?.0);
-        // A swap moves the change time of a file's other names too, and a command can set the other time.
+        // Both times must be newer: a swap updates the ctime of a file's hard links, and a command can set any mtime.
         let is_newer = |now: Metadata| platform::change_time(&now).min(Attributes::of(&now).modified_time()) > time;
         if child.metadata()?.is_some_and(is_newer) || holds_newer(&child, time)? {
             return Ok(true);

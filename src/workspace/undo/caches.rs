@@ -5,10 +5,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::failure::if_it_opens;
 use crate::workspace::Access;
+use crate::workspace::commit::Cache;
 use crate::workspace::handle::identity;
 use crate::workspace::opener::Opener;
 
@@ -16,16 +15,9 @@ pub(super) const TAG: &str = "CACHEDIR.TAG";
 /// What a tag begins with, by the Cache Directory Tagging Specification.
 const SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
 const CACHE_NAMES: [&str; 2] = ["node_modules", "__pycache__"];
-/// A tool tags its folder as it makes it. The undo store's records show who added a tag sooner than this.
+/// A build tool tags its folder when it creates it, so a much later tag is ignored: an agent could add one to have
+/// files evicted first. `inventory` detects the tags that an agent adds sooner than this.
 const MAX_TAG_DELAY: Duration = Duration::from_secs(600);
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Cache {
-    Named,
-    /// By the tag with this device and inode.
-    Tagged((u64, u64)),
-}
 
 pub(crate) struct Caches<'a> {
     access: &'a Access<'a>,
@@ -42,7 +34,7 @@ impl<'a> Caches<'a> {
         }
     }
 
-    /// The outermost cache that `path` lies in. A root is none.
+    /// The outermost cache that `path` lies in. A root never counts as a cache.
     pub(crate) fn around(&mut self, path: &Path) -> io::Result<Option<Cache>> {
         let roots = &self.access.workspace.roots;
         let Some(folder) = path
@@ -51,8 +43,8 @@ impl<'a> Caches<'a> {
         else {
             return Ok(None);
         };
-        if let Some(known) = self.folders.get(folder) {
-            return Ok(*known);
+        if let Some(cached) = self.folders.get(folder) {
+            return Ok(*cached);
         }
         let cache = match self.around(folder)? {
             None if CACHE_NAMES.iter().any(|name| folder.ends_with(name)) => Some(Cache::Named),
@@ -68,9 +60,9 @@ impl<'a> Caches<'a> {
         let mut start = [0; SIGNATURE.len()];
         let (mut file, tag) = folder.open_file(TAG.as_ref())?;
         file.read_exact(&mut start)?;
-        let births = tag.created().ok().zip(folder.dir.dir_metadata()?.created().ok());
-        let is_late =
-            births.is_some_and(|(tag, folder)| tag.duration_since(folder).is_ok_and(|delay| delay > MAX_TAG_DELAY));
+        let creation_times = tag.created().ok().zip(folder.dir.dir_metadata()?.created().ok());
+        let is_late = creation_times
+            .is_some_and(|(tag, folder)| tag.duration_since(folder).is_ok_and(|delay| delay > MAX_TAG_DELAY));
         Ok((start == SIGNATURE && !is_late).then(|| Cache::Tagged(identity(&tag))))
     }
 }

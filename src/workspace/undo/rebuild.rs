@@ -1,10 +1,10 @@
-//! Builds what an undo brings back under its staging names, and holds each file to its digest.
+//! Stages the entries that an undo brings back, and verifies each file against its recorded digest.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::rewind::{Held, Rewind};
+use super::rewind::{Rewind, Snapshot};
 use crate::base::digest::pour;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
@@ -12,71 +12,71 @@ use crate::workspace::commit::{Form, Staging, Version};
 use crate::workspace::handle::EntryHandle;
 
 /// An entry that comes back, with the indexes of its change and its step.
-pub(super) struct Arrival {
+pub(super) struct RestoredEntry {
     pub path: PathBuf,
-    pub held: Held,
+    pub snapshot: Snapshot,
     pub change: usize,
     pub step: usize,
-    /// The change that takes the same file from another path.
+    /// The index of the change that removes the same file from another path.
     pub moved_from: Option<usize>,
 }
 
-/// `arrivals` has parents first.
-pub(super) fn rebuild(staging: &mut Staging, rewind: &mut Rewind, arrivals: &[Arrival]) -> Outcome<()> {
+/// `entries` has parents first.
+pub(super) fn rebuild(staging: &mut Staging, rewind: &mut Rewind, entries: &[RestoredEntry]) -> Outcome<()> {
     let mut builder = Builder {
         rewind,
         linked: HashMap::new(),
     };
-    for arrival in arrivals {
-        builder.build(staging, arrival).at(arrival.path.display())?;
+    for entry in entries {
+        builder.build(staging, entry).at(entry.path.display())?;
     }
-    // Last and deepest first, as a folder's mode may shut it and filling it changes its time.
-    let mut folders = arrivals
+    // Folders get their attributes last, deepest first: a mode may make one read-only, and filling one changes its time.
+    entries
         .iter()
         .rev()
-        .filter(|arrival| arrival.held.version.form == Form::Folder);
-    folders.try_for_each(|folder| finish_folder(staging, folder).at(folder.path.display()))
+        .filter(|entry| entry.snapshot.version.form == Form::Folder)
+        .try_for_each(|folder| finish_folder(staging, folder).at(folder.path.display()))
 }
 
 struct Builder<'r, 'a> {
     rewind: &'r mut Rewind<'a>,
-    /// For each file that had several names, where its first copy is staged.
+    /// For each file that had several hard links, where its first copy is staged.
     linked: HashMap<((u64, u64), String), PathBuf>,
 }
 
 impl Builder<'_, '_> {
-    fn build(&mut self, staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
+    fn build(&mut self, staging: &mut Staging, entry: &RestoredEntry) -> io::Result<()> {
         staging.access.control.step()?;
-        let to = staging.entry_handle(arrival.step, &arrival.path)?;
-        let version = &arrival.held.version;
+        let to = staging.entry_handle(entry.step, &entry.path)?;
+        let version = &entry.snapshot.version;
         if version.form == Form::Folder {
             return platform::create_private_folder(&to.folder.dir, &to.name);
         } else if let Some(target) = &version.target {
             platform::create_link(&target.0, version.attributes.owner, &to.folder.dir, &to.name)?;
-        } else if !arrival
+        } else if !entry
             .moved_from
             .map_or(Ok(false), |from| staging.link_moved(from, &to))?
-            && !self.link(staging, version, &to)
+            && !self.link_to_first_copy(staging, version, &to)?
         {
-            return self.copy(staging, arrival, &to);
+            return self.copy(staging, entry, &to);
         }
-        staging.built(arrival.change, &to, version.sha256.clone())
+        staging.built(entry.change, &to, version.sha256.clone())
     }
 
-    fn link(&mut self, staging: &Staging, version: &Version, to: &EntryHandle) -> bool {
+    /// If the file had several hard links and another of them is staged already, this links `to` to that one.
+    fn link_to_first_copy(&mut self, staging: &Staging, version: &Version, to: &EntryHandle) -> io::Result<bool> {
         let Some(digest) = version.sha256.clone().filter(|_| version.hard_links > 1) else {
-            return false;
+            return Ok(false);
         };
         let first = self
             .linked
             .entry((version.identity, digest))
             .or_insert_with(|| to.path.clone());
-        let link = |first: EntryHandle| first.folder.dir.hard_link(&first.name, &to.folder.dir, &to.name);
-        *first != to.path && staging.access.opener().entry_handle(first).and_then(link).is_ok()
+        Ok(*first != to.path && staging.link(first, to)?)
     }
 
-    fn copy(&mut self, staging: &mut Staging, arrival: &Arrival, to: &EntryHandle) -> io::Result<()> {
-        let Held { version, source } = &arrival.held;
+    fn copy(&mut self, staging: &mut Staging, entry: &RestoredEntry, to: &EntryHandle) -> io::Result<()> {
+        let Snapshot { version, source } = &entry.snapshot;
         let control = staging.access.control;
         let source = self.rewind.open(source)?;
         let (length, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
@@ -85,20 +85,20 @@ impl Builder<'_, '_> {
                 .map_or(Ok(0), |source| pour(control.reader(source).take(version.size), out))
         })?;
         if length != version.size || version.sha256.as_ref().is_some_and(|logged| *logged != digest) {
-            return Err(damaged(&arrival.path).into());
+            return Err(damaged(&entry.path).into());
         }
         source.map_or(Ok(()), |source| platform::carry_extended_attributes(&source, &copy))?;
         let replaced = staging
             .changes
-            .get(arrival.change)
+            .get(entry.change)
             .and_then(|change| change.before.as_ref());
-        let is_alike =
+        let can_rewrite =
             replaced.is_some_and(|old| old.hard_links == 1 && old.attributes.mode == version.attributes.mode);
-        let is_others = platform::set_owner(&copy, version.attributes.owner).is_err() && is_alike;
+        let is_foreign = platform::set_owner(&copy, version.attributes.owner).is_err() && can_rewrite;
         staging.finish(copy, &version.attributes)?;
-        staging.built(arrival.change, to, Some(digest))?;
-        if is_others {
-            staging.rewrite_in_place(arrival.step, arrival.change);
+        staging.built(entry.change, to, Some(digest))?;
+        if is_foreign {
+            staging.rewrite_in_place(entry.step, entry.change);
         }
         Ok(())
     }
@@ -113,9 +113,9 @@ fn damaged(path: &Path) -> Failure {
     Code::Io.because("undo_damaged", message)
 }
 
-fn finish_folder(staging: &mut Staging, arrival: &Arrival) -> io::Result<()> {
-    let staged = staging.path(arrival.step, &arrival.path);
-    let version = &arrival.held.version;
+fn finish_folder(staging: &mut Staging, entry: &RestoredEntry) -> io::Result<()> {
+    let staged = staging.path(entry.step, &entry.path);
+    let version = &entry.snapshot.version;
     let folder = platform::folder_as_file(&staging.opener.folder(&staged)?.dir)?;
     platform::set_user_attributes(&folder, &version.extended)?;
     let _ = platform::set_owner(&folder, version.attributes.owner);

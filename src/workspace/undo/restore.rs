@@ -4,20 +4,33 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::rebuild::{Arrival, rebuild};
-use super::rewind::{Held, Place, Rewind, Source, form};
-use super::store::{KeptCall, Store, note_name};
-use super::{Caches, Obstacle, Reason, Restoration, Restored, Undo};
+use super::Caches;
+use super::rebuild::{RestoredEntry, rebuild};
+use super::report::{Obstacle, Reason, Restoration, Restored};
+use super::rewind::{PathState, Rewind, Snapshot, Source, form};
+use super::store::{KeptCall, Store, journal_file_name};
 use crate::approval::Preview;
 use crate::audit::changes_at;
 use crate::authz::Checks;
 use crate::base::failure::{At, Code, Outcome};
-use crate::policy::Action;
+use crate::policy::{Action, Kind};
 use crate::workspace::commit::{Bystanders, ChangeSet, EntryChange, Form, Operation, Step, Touch, Version};
 use crate::workspace::{Access, Attributes, git_index};
 
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
 
+/// What to undo, and how.
+#[derive(Default)]
+pub(crate) struct Undo<'a> {
+    pub calls: &'a [KeptCall],
+    /// Only what is at or below these paths is undone. If there are none, everything is.
+    pub paths: &'a [PathBuf],
+    /// Replace what was changed since, and skip what cannot be restored.
+    pub force: bool,
+    pub with_diffs: bool,
+}
+
+/// A planned undo.
 pub(super) struct Restore<'a> {
     access: &'a Access<'a>,
     rewind: Rewind<'a>,
@@ -25,12 +38,12 @@ pub(super) struct Restore<'a> {
     steps: Vec<Step>,
     touches: Vec<Touch>,
     /// Parents first.
-    arrivals: Vec<Arrival>,
+    entries: Vec<RestoredEntry>,
     is_forced: bool,
     pub restoration: Restoration,
 }
 
-/// The changes of `call`, held against the log. If that part of the log is archived, the note's digests stand alone.
+/// The changes of `call`, verified against the audit log. If that part of the log is archived, they are not verified.
 fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
     let damaged = |what: &str| {
         let message = format!(
@@ -39,20 +52,19 @@ fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
         );
         Code::Io.because("undo_damaged", message)
     };
-    let noted = store
-        .read(&note_name(&call.header), usize::MAX)
-        .at("the undo store")?
-        .unwrap_or_default();
-    let position = noted
+    let contents = store
+        .read(&journal_file_name(&call.header), usize::MAX)
+        .at("the undo store")?;
+    let position = contents
         .intent
         .ok_or_else(|| damaged("its note in the undo store is incomplete"))?;
-    let unlike = || damaged("its note in the undo store differs from the audit log");
+    let mismatch = || damaged("its note in the undo store differs from the audit log");
     let logged = changes_at(&position, call.id()).map_err(|error| match error.kind() {
-        io::ErrorKind::InvalidData => unlike(),
+        io::ErrorKind::InvalidData => mismatch(),
         _ => damaged(&format!("the audit log cannot be read ({error})")),
     })?;
-    // An append's offset is known only afterwards.
-    let info = |change: crate::audit::Change| {
+    // An append's offset is not compared, because it may change after the intent is recorded.
+    let essentials = |change: crate::audit::Change| {
         (
             change.path,
             change.before,
@@ -60,16 +72,16 @@ fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
             change.appended.map(|added| added.sha256),
         )
     };
-    let is_alike = |logged: Vec<_>| {
+    let is_same = |logged: Vec<_>| {
         logged
             .into_iter()
-            .map(info)
-            .eq(noted.changes.iter().map(EntryChange::for_the_log).map(info))
+            .map(essentials)
+            .eq(contents.changes.iter().map(EntryChange::audit_change).map(essentials))
     };
-    if logged.is_none_or(is_alike) {
-        Ok(noted.changes)
+    if logged.is_none_or(is_same) {
+        Ok(contents.changes)
     } else {
-        Err(unlike())
+        Err(mismatch())
     }
 }
 
@@ -78,50 +90,49 @@ impl<'a> Restore<'a> {
         let mut rewind = Rewind::new(access, store);
         for call in undo.calls.iter().rev() {
             let changes = changes_of(store, call)?;
-            // Before any look at them, since what is found there shows in the answer.
+            // `list` is decided before any path is read, because the reply reveals what is there.
             access
                 .authorizer
                 .authorize(|checks| {
                     changes
                         .iter()
-                        .try_for_each(|change| access.require_known(checks, change))
+                        .try_for_each(|change| access.require_visible(checks, change))
                 })
                 .map(drop)?;
             rewind
                 .undo(&call.header, &changes)
                 .at(format!("the files of call {}", call.id()))?;
         }
-        rewind.compare_alike_files().at("the files to restore")?;
-        leave_alone(access, &mut rewind, undo).at("the files to restore")?;
-        rewind.settle_folders().at("the folders to restore")?;
-        let (changes, steps, touches, arrivals, restoration) = Default::default();
+        rewind.compare_same_size_files().at("the files to restore")?;
+        skip_paths(access, &mut rewind, undo).at("the files to restore")?;
+        rewind.fix_up_folders().at("the folders to restore")?;
         let mut restore = Self {
             access,
             rewind,
-            changes,
-            steps,
-            touches,
-            arrivals,
+            changes: Vec::new(),
+            steps: Vec::new(),
+            touches: Vec::new(),
+            entries: Vec::new(),
             is_forced: undo.force,
-            restoration,
+            restoration: Restoration::default(),
         };
-        for (path, place) in std::mem::take(&mut restore.rewind.places) {
-            restore.add(&path, place, undo).at(path.display())?;
+        for (path, state) in std::mem::take(&mut restore.rewind.paths) {
+            restore.add(&path, state, undo).at(path.display())?;
         }
         restore.pair_moves();
         restore.touches.reverse();
         Ok(restore)
     }
 
-    fn add(&mut self, path: &Path, place: Place, undo: &Undo) -> io::Result<()> {
-        if let Some(reason) = place.obstacle {
-            let stands = match reason {
+    fn add(&mut self, path: &Path, state: PathState, undo: &Undo) -> io::Result<()> {
+        if let Some(reason) = state.obstacle {
+            let is_conflict = match reason {
                 Reason::HoldsOthers | Reason::GitObject => false,
-                Reason::NotKept | Reason::AppendStays => !undo.force && !place.is_forced,
-                Reason::Changed => !place.is_forced,
+                Reason::NotKept | Reason::AppendStays => !undo.force && !state.is_skipped_cache,
+                Reason::Changed => !state.is_skipped_cache,
                 Reason::InUse | Reason::InTheWay => true,
             };
-            let list = if stands {
+            let list = if is_conflict {
                 &mut self.restoration.conflicts
             } else {
                 &mut self.restoration.left
@@ -132,32 +143,28 @@ impl<'a> Restore<'a> {
             });
         }
         let first = self.changes.len();
-        let is_swapped = place.is_swapped();
+        let is_swapped = state.is_swapped();
         let diff = if undo.with_diffs && is_swapped {
-            self.diff(path, &place)?
+            self.diff(path, &state)?
         } else {
             None
         };
-        let Place {
-            found,
+        let PathState {
+            current,
             wanted,
             is_forced,
             ..
-        } = place;
-        let [before, after] = [&found, &wanted].map(|held| held.as_ref().map(|held| held.version.clone()));
+        } = state;
+        let [before, after] =
+            [&current, &wanted].map(|snapshot| snapshot.as_ref().map(|snapshot| snapshot.version.clone()));
         if is_swapped {
             if !self.steps.last().is_some_and(|step| path.starts_with(&step.path)) {
-                let operation = match (&before, &after) {
-                    (None, _) => Operation::Create,
-                    (_, None) => Operation::Remove,
-                    _ => Operation::Replace,
-                };
                 self.steps.push(Step {
                     path: path.into(),
-                    operation,
+                    operation: Operation::between(before.as_ref(), after.as_ref()),
                 });
             }
-            let is_rewritten = form(&found) == form(&wanted);
+            let is_rewritten = form(&current) == form(&wanted);
             if before.is_some() && after.is_some() && !is_rewritten {
                 self.changes.extend([
                     EntryChange::new(path, before, None),
@@ -166,20 +173,21 @@ impl<'a> Restore<'a> {
             } else {
                 self.changes.push(EntryChange::new(path, before, after));
             }
-            if let Some(mut held) = wanted {
-                // With its old time, a build would take its output from the newer contents for current.
+            if let Some(mut snapshot) = wanted {
+                // With the old time, a build would think that its output from the newer contents is up to date.
                 if is_rewritten
-                    && held.version.sha256 != found.and_then(|found| found.version.sha256).or(Some(String::new()))
+                    && snapshot.version.sha256
+                        != current
+                            .and_then(|current| current.version.sha256)
+                            .or(Some(String::new()))
                 {
-                    held.version.attributes.modified = Attributes::now();
+                    snapshot.version.attributes.modified = Attributes::now();
                 }
-                let change = self.changes.len() - 1;
-                let step = self.steps.len() - 1;
-                self.arrivals.push(Arrival {
+                self.entries.push(RestoredEntry {
                     path: path.into(),
-                    held,
-                    change,
-                    step,
+                    snapshot,
+                    change: self.changes.len() - 1,
+                    step: self.steps.len() - 1,
                     moved_from: None,
                 });
             }
@@ -200,7 +208,7 @@ impl<'a> Restore<'a> {
             path: path.to_string_lossy().into(),
             kind: change.kind(),
             forced: is_forced,
-            diff: diff.clone().filter(|_| change.kind() == crate::policy::Kind::File),
+            diff: diff.clone().filter(|_| change.kind() == Kind::File),
         });
         self.restoration.changes.extend(restored);
         Ok(())
@@ -208,37 +216,39 @@ impl<'a> Restore<'a> {
 
     /// A file that goes from one path and comes back at another needs neither a copy nor keeping.
     fn pair_moves(&mut self) {
-        let going = self
+        let mut removed: HashMap<PathBuf, (usize, Version)> = self
             .changes
             .iter()
             .enumerate()
-            .filter_map(|(index, change)| Some((change.path.clone(), (index, change.before.clone()?))));
-        let mut going: HashMap<PathBuf, (usize, Version)> = going.collect();
-        for arrival in self
-            .arrivals
+            .filter_map(|(index, change)| Some((change.path.clone(), (index, change.before.clone()?))))
+            .collect();
+        for entry in self
+            .entries
             .iter_mut()
-            .filter(|arrival| matches!(arrival.held.version.form, Form::File | Form::Special))
+            .filter(|entry| matches!(entry.snapshot.version.form, Form::File | Form::Special))
         {
-            let Held {
+            let Snapshot {
                 version,
                 source: Source::InRoot(source),
-            } = &arrival.held
+            } = &entry.snapshot
             else {
                 continue;
             };
             let is_whole = |(_, old): &(usize, Version)| {
                 old.size == version.size && !old.attributes.has_other_rights(&version.attributes)
             };
-            arrival.moved_from = going.remove(source).filter(is_whole).map(|(index, _)| index);
-            if let Some(change) = arrival.moved_from.and_then(|index| self.changes.get_mut(index)) {
-                change.moved_to = Some(arrival.change);
+            entry.moved_from = removed.remove(source).filter(is_whole).map(|(index, _)| index);
+            if let Some(change) = entry.moved_from.and_then(|index| self.changes.get_mut(index)) {
+                change.moved_to = Some(entry.change);
             }
         }
     }
 
-    fn diff(&mut self, path: &Path, place: &Place) -> io::Result<Option<String>> {
-        let mut text_of = |held: &Option<Held>| {
-            let Some(Held { version, source }) = held.as_ref().filter(|held| held.version.form == Form::File) else {
+    fn diff(&mut self, path: &Path, state: &PathState) -> io::Result<Option<String>> {
+        let mut text_of = |snapshot: &Option<Snapshot>| {
+            let Some(Snapshot { version, source }) =
+                snapshot.as_ref().filter(|snapshot| snapshot.version.form == Form::File)
+            else {
                 return Ok::<_, io::Error>(Some(String::new()));
             };
             let mut bytes = Vec::new();
@@ -249,18 +259,17 @@ impl<'a> Restore<'a> {
                 .ok()
                 .filter(|text| text.len() as u64 == version.size && !text.contains('\0')))
         };
-        let (Some(now), Some(then)) = (text_of(&place.found)?, text_of(&place.wanted)?) else {
+        let (Some(now), Some(then)) = (text_of(&state.current)?, text_of(&state.wanted)?) else {
             return Ok(None);
         };
         let name = path.to_string_lossy();
-        let mut differ = similar::TextDiff::configure();
-        let diff = differ
+        let diff = similar::TextDiff::configure()
             .timeout(std::time::Duration::from_secs(1))
             .diff_lines(&now, &then);
         Ok(Some(diff.unified_diff().header(&name, &name).to_string()).filter(|text| !text.is_empty()))
     }
 
-    /// Also names the files that a commit would find in use.
+    /// The report of what the undo would do, with a conflict for each file that a commit would find in use.
     pub(super) fn foresee(mut self) -> Outcome<Restoration> {
         let mut bystanders = Bystanders::default();
         for EntryChange { path, before, .. } in &self.changes {
@@ -289,12 +298,12 @@ impl<'a> Restore<'a> {
             for change in &self.changes {
                 checks.change(&[Action::List, change.action()], &change.path, change.kind())?;
             }
-            for Arrival { path, held, .. } in &self.arrivals {
-                if let Source::InRoot(source) = &held.source
+            for RestoredEntry { path, snapshot, .. } in &self.entries {
+                if let Source::InRoot(source) = &snapshot.source
                     && source != path
-                    && held.version.form == Form::File
+                    && snapshot.version.form == Form::File
                 {
-                    checks.change(&[Action::List, Action::Read], source, held.version.kind())?;
+                    checks.change(&[Action::List, Action::Read], source, snapshot.version.kind())?;
                 }
             }
             let keeping = self.access.decide_keeping(checks, self.changes.clone())?;
@@ -311,64 +320,65 @@ impl<'a> Restore<'a> {
             is_undo: true,
             ..ChangeSet::new(keeping, self.steps)
         };
-        self.access.commit(&proof, set, |staging| {
-            rebuild(staging, &mut self.rewind, &self.arrivals)
-        })?;
+        self.access
+            .commit(&proof, set, |staging| rebuild(staging, &mut self.rewind, &self.entries))?;
         Ok(self.restoration)
     }
 }
 
-/// Takes out what was not asked for, cannot be restored or must stay. Then only real obstacles are left.
-fn leave_alone(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<()> {
-    let moving_back = rewind
-        .places
+/// Skips each path that was not asked for, cannot be restored or must stay, and clears the obstacles that do not matter.
+fn skip_paths(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<()> {
+    // The present path and the original path of each file that moves back.
+    let moving_back: HashMap<PathBuf, PathBuf> = rewind
+        .paths
         .iter()
-        .filter_map(|(home, place)| match &place.wanted.as_ref()?.source {
-            Source::InRoot(now) if now != home => Some((now.clone(), home.clone())),
+        .filter_map(|(origin, state)| match &state.wanted.as_ref()?.source {
+            Source::InRoot(now) if now != origin => Some((now.clone(), origin.clone())),
             _ => None,
-        });
-    let (moving_back, mut caches): (HashMap<PathBuf, PathBuf>, _) = (moving_back.collect(), Caches::new(access));
+        })
+        .collect();
+    let mut caches = Caches::new(access);
     let is_asked = |path: &Path| undo.paths.is_empty() || undo.paths.iter().any(|asked| path.starts_with(asked));
-    // A moved file leaves its new place only for its old one.
-    let homes = moving_back
+    // If a moved file is asked for by its new path, its original path is restored too.
+    let origins: HashSet<&PathBuf> = moving_back
         .iter()
         .filter(|(now, _)| is_asked(now))
-        .map(|(_, home)| home);
+        .map(|(_, origin)| origin)
+        .collect();
     let needed: HashSet<&Path> = undo
         .paths
         .iter()
-        .chain(homes.clone())
+        .chain(origins.iter().copied())
         .flat_map(|path| path.ancestors())
         .collect();
-    let homes: HashSet<&PathBuf> = homes.collect();
-    for (path, place) in &mut rewind.places {
-        if !(is_asked(path) || homes.contains(path) || (place.found.is_none() && needed.contains(&**path))) {
-            place.leave(None);
-        } else if place.obstacle == Some(Reason::AppendStays) && (place.is_swapped() || place.is_as_found()) {
-            place.leave(place.obstacle);
-        } else if !place.is_swapped() && !place.is_touched() {
-            place.obstacle = None;
-        } else if place.wanted.is_none() && git_index::is_object(path) && !moving_back.contains_key(path) {
-            place.leave(Some(Reason::GitObject));
-        } else if let Some(Held {
+    for (path, state) in &mut rewind.paths {
+        if !(is_asked(path) || origins.contains(path) || (state.current.is_none() && needed.contains(&**path))) {
+            state.skip(None);
+        } else if state.obstacle == Some(Reason::AppendStays) && (state.is_swapped() || state.is_current()) {
+            state.skip(state.obstacle);
+        } else if !state.is_swapped() && !state.is_touched() {
+            state.obstacle = None;
+        } else if state.wanted.is_none() && git_index::is_object(path) && !moving_back.contains_key(path) {
+            state.skip(Some(Reason::GitObject));
+        } else if let Some(Snapshot {
             source: Source::Lost { is_cache },
             ..
-        }) = place.wanted
+        }) = state.wanted
         {
-            place.leave(Some(Reason::NotKept));
-            place.is_forced = is_cache;
-        } else if matches!(&place.wanted, Some(Held { version, source: Source::Empty }) if version.form == Form::Special)
+            state.skip(Some(Reason::NotKept));
+            state.is_skipped_cache = is_cache;
+        } else if matches!(&state.wanted, Some(Snapshot { version, source: Source::Empty }) if version.form == Form::Special)
         {
-            place.leave(None);
+            state.skip(None);
         } else if undo.force {
-            place.is_forced = place.obstacle.take().is_some();
-        } else if place.obstacle == Some(Reason::Changed)
+            state.is_forced = state.obstacle.take().is_some();
+        } else if state.obstacle == Some(Reason::Changed)
             && !moving_back.contains_key(path)
             && caches.around(path)?.is_some()
         {
-            // A cache can be made again, and holds nothing up.
-            place.leave(place.obstacle);
-            place.is_forced = true;
+            // A cache can be made again, so a change in it does not block the undo.
+            state.skip(state.obstacle);
+            state.is_skipped_cache = true;
         }
     }
     Ok(())
@@ -386,7 +396,7 @@ fn preview(change: &EntryChange) -> Preview {
 }
 
 impl Access<'_> {
-    fn require_known(&self, checks: &Checks, change: &EntryChange) -> Outcome<()> {
+    fn require_visible(&self, checks: &Checks, change: &EntryChange) -> Outcome<()> {
         let shown = change.path.to_string_lossy();
         if self.workspace.roots.outermost(&change.path).is_none() {
             return Err(self.workspace.roots.escape(&shown));

@@ -1,4 +1,4 @@
-//! Works out, from the notes of some calls, what each path held before them. It changes nothing.
+//! Works out, from the journal files of some calls, what each path held before them. It changes nothing.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -19,7 +19,7 @@ use crate::workspace::{Access, Attributes, git_index};
 
 /// An entry, and where its bytes are.
 #[derive(Clone)]
-pub(super) struct Held {
+pub(super) struct Snapshot {
     pub version: Version,
     pub source: Source,
 }
@@ -28,21 +28,31 @@ pub(super) struct Held {
 pub(super) enum Source {
     /// The file that is at this path now, or the start of it.
     InRoot(PathBuf),
+    /// The file with this name in the undo store.
     Kept(String),
     /// It has no bytes.
     Empty,
-    Lost {
-        is_cache: bool,
-    },
+    /// The bytes were never kept, or were evicted.
+    Lost { is_cache: bool },
 }
 
+/// An entry that a call moved.
+struct MovedEntry {
+    source: Source,
+    /// Its present version, if it was changed after the move. That version moves back, or it would be in neither place.
+    changed: Option<Version>,
+}
+
+/// What is at a path, and what the undo is to leave there.
 #[derive(Default)]
-pub(super) struct Place {
-    pub found: Option<Held>,
-    pub wanted: Option<Held>,
+pub(super) struct PathState {
+    pub current: Option<Snapshot>,
+    pub wanted: Option<Snapshot>,
     pub obstacle: Option<Reason>,
-    /// It goes ahead in spite of an obstacle.
+    /// `--force` overrode an obstacle, so the undo replaces someone else's version.
     pub is_forced: bool,
+    /// The path is skipped because of its obstacle, but it lies in a cache, so the rest of the undo goes ahead.
+    pub is_skipped_cache: bool,
 }
 
 pub(super) struct Rewind<'a> {
@@ -51,89 +61,99 @@ pub(super) struct Rewind<'a> {
     opener: Opener,
     bystanders: Bystanders,
     /// Each path of the calls, and each folder above one.
-    pub places: BTreeMap<PathBuf, Place>,
+    pub paths: BTreeMap<PathBuf, PathState>,
 }
 
-pub(super) fn form(held: &Option<Held>) -> Option<Form> {
-    held.as_ref().map(|held| held.version.form)
+pub(super) fn form(snapshot: &Option<Snapshot>) -> Option<Form> {
+    snapshot.as_ref().map(|snapshot| snapshot.version.form)
 }
 
-impl Place {
+impl PathState {
     /// Whether the entry itself is to be created, removed or replaced.
     pub(super) fn is_swapped(&self) -> bool {
-        let (Some(Held { version: found, source }), Some(wanted)) = (&self.found, &self.wanted) else {
-            return self.found.is_some() || self.wanted.is_some();
+        let (
+            Some(Snapshot {
+                version: current,
+                source,
+            }),
+            Some(wanted),
+        ) = (&self.current, &self.wanted)
+        else {
+            return self.current.is_some() || self.wanted.is_some();
         };
-        let has_same_bytes = (wanted.source == *source && wanted.version.size == found.size)
-            || (wanted.version.sha256.is_some() && wanted.version.sha256 == found.sha256);
-        found.form != wanted.version.form
-            || match found.form {
+        let has_same_bytes = (wanted.source == *source && wanted.version.size == current.size)
+            || (wanted.version.sha256.is_some() && wanted.version.sha256 == current.sha256);
+        current.form != wanted.version.form
+            || match current.form {
                 Form::File => {
                     !has_same_bytes
-                        || found.extended != wanted.version.extended
-                        || found.attributes.has_other_rights(&wanted.version.attributes)
+                        || current.extended != wanted.version.extended
+                        || current.attributes.has_other_rights(&wanted.version.attributes)
                 }
-                Form::Link => found.target != wanted.version.target,
+                Form::Link => current.target != wanted.version.target,
                 Form::Folder | Form::Special => false,
             }
     }
 
     /// Whether a folder that stays is to get another mode or owner.
     pub(super) fn is_touched(&self) -> bool {
-        let both = self.found.as_ref().zip(self.wanted.as_ref());
-        both.is_some_and(|(found, wanted)| found.version.attributes.has_other_rights(&wanted.version.attributes))
+        self.current
+            .as_ref()
+            .zip(self.wanted.as_ref())
+            .is_some_and(|(current, wanted)| current.version.attributes.has_other_rights(&wanted.version.attributes))
     }
 
-    /// Whether no earlier version has been found for it.
-    pub(super) fn is_as_found(&self) -> bool {
-        self.found.as_ref().map(|found| &found.source) == self.wanted.as_ref().map(|wanted| &wanted.source)
+    /// Whether the wanted entry still has its bytes from the current one.
+    pub(super) fn is_current(&self) -> bool {
+        self.current.as_ref().map(|current| &current.source) == self.wanted.as_ref().map(|wanted| &wanted.source)
     }
 
-    pub(super) fn leave(&mut self, why: Option<Reason>) {
-        self.wanted = self.found.clone();
+    /// Leaves the path as it is.
+    pub(super) fn skip(&mut self, why: Option<Reason>) {
+        self.wanted = self.current.clone();
         self.obstacle = why;
         self.is_forced = false;
+        self.is_skipped_cache = false;
     }
 }
 
 impl<'a> Rewind<'a> {
     pub(super) fn new(access: &'a Access<'a>, store: &'a Store) -> Self {
-        let (bystanders, places) = Default::default();
         Self {
             access,
             store,
             opener: access.opener(),
-            bystanders,
-            places,
+            bystanders: Bystanders::default(),
+            paths: BTreeMap::new(),
         }
     }
 
-    fn place(&mut self, path: &Path) -> io::Result<&mut Place> {
-        if !self.places.contains_key(path) {
+    fn state(&mut self, path: &Path) -> io::Result<&mut PathState> {
+        if !self.paths.contains_key(path) {
             let version = match path
                 .parent()
                 .filter(|parent| self.access.workspace.roots.outermost(parent).is_some())
             {
                 None => Some(Version::of(&self.opener.folder(path)?.dir.dir_metadata()?)),
-                Some(parent) if form(&self.place(parent)?.found) == Some(Form::Folder) => {
+                Some(parent) if form(&self.state(parent)?.current) == Some(Form::Folder) => {
                     Version::read(&self.opener.entry_handle(path)?)?
                 }
                 Some(_) => None,
             };
-            let found = version.map(|version| Held {
+            let current = version.map(|version| Snapshot {
                 version,
                 source: Source::InRoot(path.into()),
             });
-            self.places.insert(
+            self.paths.insert(
                 path.into(),
-                Place {
-                    wanted: found.clone(),
-                    found,
-                    ..Place::default()
+                PathState {
+                    wanted: current.clone(),
+                    current,
+                    ..PathState::default()
                 },
             );
         }
-        Ok(self.places.entry(path.into()).or_default())
+        Ok(self.paths.entry(path.into()).or_default())
     }
 
     /// `None` if it has no bytes, or they are lost.
@@ -164,127 +184,132 @@ impl<'a> Rewind<'a> {
         self.open(index)?.map_or(Ok(None), git_index::staged_digest)
     }
 
-    /// Whether `held` is the entry that a call left. It learns its digest on the way.
-    fn matches(&mut self, held: &mut Option<Held>, left: Option<&Version>) -> io::Result<bool> {
-        let (Some(Held { version, source }), Some(left)) = (held.as_mut(), left) else {
-            return Ok(held.is_none() && left.is_none());
+    /// Whether `snapshot` is the entry that a call left behind. If this computes its digest, it stores that in it.
+    fn matches(&mut self, snapshot: &mut Option<Snapshot>, expected: Option<&Version>) -> io::Result<bool> {
+        let (Some(Snapshot { version, source }), Some(expected)) = (snapshot.as_mut(), expected) else {
+            return Ok(snapshot.is_none() && expected.is_none());
         };
-        if version.form != Form::File || left.form != Form::File {
-            return Ok(version.form == left.form && version.target == left.target);
+        if version.form != Form::File || expected.form != Form::File {
+            return Ok(version.form == expected.form && version.target == expected.target);
         }
-        if left.staged.is_some()
-            && version.attributes.mode == left.attributes.mode
-            && self.staged(source)? == left.staged
+        if expected.staged.is_some()
+            && version.attributes.mode == expected.attributes.mode
+            && self.staged(source)? == expected.staged
         {
             return Ok(true);
         }
-        if version.size == left.size && version.sha256.is_none() && left.sha256.is_some() {
+        if version.size == expected.size && version.sha256.is_none() && expected.sha256.is_some() {
             version.sha256 = self.digest(source, 0, version.size)?;
         }
-        let has_same_bytes = match (&version.sha256, &left.sha256) {
+        let has_same_bytes = match (&version.sha256, &expected.sha256) {
             (Some(one), Some(other)) => one == other,
-            _ => version.attributes.modified == left.attributes.modified,
+            _ => version.attributes.modified == expected.attributes.modified,
         };
-        Ok(version.size == left.size && version.attributes.mode == left.attributes.mode && has_same_bytes)
+        Ok(version.size == expected.size && version.attributes.mode == expected.attributes.mode && has_same_bytes)
     }
 
-    /// Goes back over one call. The latest must come first.
+    /// Goes back over the changes of one call. Calls must be given from the latest to the earliest.
     pub(super) fn undo(&mut self, header: &Header, changes: &[EntryChange]) -> io::Result<()> {
+        // This is read first, since going back over a move's target forgets where the file is.
         let mut moved = HashMap::new();
-        for (index, arrival) in changes
-            .iter()
-            .enumerate()
-            .filter_map(|(index, change)| Some((index, changes.get(change.moved_to?)?)))
-        {
-            let mut held = self.place(&arrival.path)?.wanted.take();
-            // If it was changed since, that version goes back, or it would be in neither place.
-            let is_changed = !self.matches(&mut held, arrival.after.as_ref())?;
-            let is_same_kind = |held: &&Held| {
-                arrival
-                    .after
-                    .as_ref()
-                    .is_some_and(|after| after.form == held.version.form)
-            };
-            let changed = |held: &Held| (is_changed && held.version.form != Form::Folder).then(|| held.version.clone());
-            moved.extend(
-                held.as_ref()
-                    .filter(is_same_kind)
-                    .map(|held| (index, (held.source.clone(), changed(held)))),
-            );
-            self.place(&arrival.path)?.wanted = held;
+        for (index, change) in changes.iter().enumerate() {
+            if let Some(target) = change.moved_to.and_then(|target| changes.get(target)) {
+                moved.extend(self.moved_entry(target)?.map(|entry| (index, entry)));
+            }
         }
         for (index, change) in changes.iter().enumerate().rev() {
             self.access.control.step()?;
-            let mut place = std::mem::take(self.place(&change.path)?);
-            match &change.appended {
-                Some(appended) => self.undo_append(&mut place, appended)?,
-                None => {
-                    let name = file_name(header, index);
-                    let (source, changed) = moved.remove(&index).unzip();
-                    let source = match source {
-                        Some(source) => source,
-                        None if change.is_kept && unless_evicted(self.store.files.metadata(&name))?.is_some() => {
-                            Source::Kept(name)
-                        }
-                        None if change
-                            .before
-                            .as_ref()
-                            .is_some_and(|old| old.form != Form::File || old.size == 0) =>
-                        {
-                            Source::Empty
-                        }
-                        None => Source::Lost {
-                            is_cache: change.cache.is_some(),
-                        },
-                    };
-                    self.undo_change(&mut place, change, source)?;
-                    if let Some((changed, wanted)) = changed.flatten().zip(place.wanted.as_mut()) {
-                        wanted.version = changed;
-                    }
+            let mut state = std::mem::take(self.state(&change.path)?);
+            if let Some(appended) = &change.appended {
+                self.undo_append(&mut state, appended)?;
+            } else if let Some(MovedEntry { source, changed }) = moved.remove(&index) {
+                self.undo_change(&mut state, change, source)?;
+                if let Some((changed, wanted)) = changed.zip(state.wanted.as_mut()) {
+                    wanted.version = changed;
                 }
+            } else {
+                self.undo_change(&mut state, change, self.old_bytes(file_name(header, index), change)?)?;
             }
-            self.places.insert(change.path.clone(), place);
+            self.paths.insert(change.path.clone(), state);
         }
         Ok(())
     }
 
-    fn undo_change(&mut self, place: &mut Place, change: &EntryChange, source: Source) -> io::Result<()> {
+    /// The entry at the `target` of a move, or `None` if no entry of that form is there any more.
+    fn moved_entry(&mut self, target: &EntryChange) -> io::Result<Option<MovedEntry>> {
+        let mut snapshot = self.state(&target.path)?.wanted.take();
+        let is_changed = !self.matches(&mut snapshot, target.after.as_ref())?;
+        self.state(&target.path)?.wanted.clone_from(&snapshot);
+        Ok(snapshot
+            .filter(|now| {
+                target
+                    .after
+                    .as_ref()
+                    .is_some_and(|after| after.form == now.version.form)
+            })
+            .map(|Snapshot { version, source }| MovedEntry {
+                source,
+                changed: (is_changed && version.form != Form::Folder).then_some(version),
+            }))
+    }
+
+    /// Where the bytes are that `change` displaced. `kept_name` is the name that they would have in the store.
+    fn old_bytes(&self, kept_name: String, change: &EntryChange) -> io::Result<Source> {
+        Ok(
+            if change.is_kept && unless_evicted(self.store.files.metadata(&kept_name))?.is_some() {
+                Source::Kept(kept_name)
+            } else if change
+                .before
+                .as_ref()
+                .is_some_and(|old| old.form != Form::File || old.size == 0)
+            {
+                Source::Empty
+            } else {
+                Source::Lost {
+                    is_cache: change.cache.is_some(),
+                }
+            },
+        )
+    }
+
+    fn undo_change(&mut self, state: &mut PathState, change: &EntryChange, source: Source) -> io::Result<()> {
         let before = change.before.as_ref();
         let after = change.after.as_ref();
-        let is_as_left = self.matches(&mut place.wanted, after)?;
-        // A call that only refreshed git's index has no claim on what someone has staged since.
-        if !is_as_left
+        let is_unchanged = self.matches(&mut state.wanted, after)?;
+        // If the call only refreshed git's index, what someone has staged since stays as it is.
+        if !is_unchanged
             && after.is_some_and(|after| after.staged.is_some())
             && self.staged(&source)? == after.and_then(|after| after.staged.clone())
         {
             return Ok(());
         }
-        if let (Some(Held { version, source: own }), Some(found)) = (&place.wanted, &mut place.found)
-            && (own, version.size) == (&found.source, found.version.size)
+        if let (Some(Snapshot { version, source: own }), Some(current)) = (&state.wanted, &mut state.current)
+            && (own, version.size) == (&current.source, current.version.size)
         {
-            found.version.sha256.clone_from(&version.sha256);
+            current.version.sha256.clone_from(&version.sha256);
         }
         // The later calls may have been undone already, and this one too.
-        if self.matches(&mut place.found, after)? {
-            place.obstacle = None;
-        } else if !is_as_left {
-            place.obstacle = Some(Reason::Changed);
+        if self.matches(&mut state.current, after)? {
+            state.obstacle = None;
+        } else if !is_unchanged {
+            state.obstacle = Some(Reason::Changed);
         }
-        self.matches(&mut place.found, before)?;
+        // This is called only to compute the digest, which `PathState::is_swapped` compares.
+        self.matches(&mut state.current, before)?;
         let is_folder = |version: &&Version| version.form == Form::Folder;
-        match (before.filter(is_folder), after.filter(is_folder), &mut place.wanted) {
-            (Some(before), Some(after), Some(Held { version, .. })) if version.form == Form::Folder => {
+        match (before.filter(is_folder), after.filter(is_folder), &mut state.wanted) {
+            (Some(before), Some(after), Some(Snapshot { version, .. })) if version.form == Form::Folder => {
                 if before.attributes.has_other_rights(&after.attributes) {
                     if version.attributes.has_other_rights(&after.attributes) {
-                        place.obstacle = Some(Reason::Changed);
+                        state.obstacle = Some(Reason::Changed);
                     }
                     version.attributes = before.attributes;
                 }
             }
             // Someone has made the folder again, and it can take what comes back.
-            (Some(_), None, Some(Held { version, .. })) if version.form == Form::Folder => place.obstacle = None,
+            (Some(_), None, Some(Snapshot { version, .. })) if version.form == Form::Folder => state.obstacle = None,
             _ => {
-                place.wanted = before.map(|before| Held {
+                state.wanted = before.map(|before| Snapshot {
                     version: before.clone(),
                     source,
                 })
@@ -293,15 +318,18 @@ impl<'a> Rewind<'a> {
         Ok(())
     }
 
-    fn undo_append(&mut self, place: &mut Place, Appended { offset, length, sha256 }: &Appended) -> io::Result<()> {
-        let Some(Held { version, source }) = place.wanted.as_mut().filter(|held| held.version.form == Form::File)
+    fn undo_append(&mut self, state: &mut PathState, Appended { offset, length, sha256 }: &Appended) -> io::Result<()> {
+        let Some(Snapshot { version, source }) = state
+            .wanted
+            .as_mut()
+            .filter(|snapshot| snapshot.version.form == Form::File)
         else {
-            place.obstacle = Some(Reason::Changed);
+            state.obstacle = Some(Reason::Changed);
             return Ok(());
         };
-        // It has been cut off already, and any later one with it.
+        // The file was truncated already, which also removed any later append.
         if version.size == *offset {
-            place.obstacle.take_if(|reason| *reason == Reason::AppendStays);
+            state.obstacle.take_if(|reason| *reason == Reason::AppendStays);
             return Ok(());
         }
         let is_tail = offset.checked_add(*length) == Some(version.size)
@@ -313,29 +341,30 @@ impl<'a> Rewind<'a> {
             version.size = *offset;
             version.sha256 = None;
         } else {
-            place.obstacle = Some(Reason::AppendStays);
+            state.obstacle = Some(Reason::AppendStays);
         }
         Ok(())
     }
 
-    /// Learns what tells a file from an earlier version of the same size: its digest, and its extended attributes.
-    pub(super) fn compare_alike_files(&mut self) -> io::Result<()> {
-        let mut places = std::mem::take(&mut self.places);
-        for place in places.values_mut().filter(|place| !place.is_as_found()) {
-            let Place {
-                found: Some(found),
+    /// Reads what tells a file from an earlier version of the same size: its digest and its extended attributes.
+    pub(super) fn compare_same_size_files(&mut self) -> io::Result<()> {
+        let mut paths = std::mem::take(&mut self.paths);
+        for state in paths.values_mut().filter(|state| !state.is_current()) {
+            let PathState {
+                current: Some(current),
                 wanted: Some(wanted),
                 ..
-            } = place
+            } = state
             else {
                 continue;
             };
-            if [found.version.form, wanted.version.form] != [Form::File; 2] || found.version.size != wanted.version.size
+            if [current.version.form, wanted.version.form] != [Form::File; 2]
+                || current.version.size != wanted.version.size
             {
                 continue;
             }
             let mut extended = Vec::new();
-            for Held { version, source } in [&mut *found, &mut *wanted] {
+            for Snapshot { version, source } in [&mut *current, &mut *wanted] {
                 if version.sha256.is_none() {
                     version.sha256 = self.digest(source, 0, version.size)?;
                 }
@@ -346,36 +375,36 @@ impl<'a> Rewind<'a> {
                 );
             }
             if let Ok([now, then]) = <[_; 2]>::try_from(extended) {
-                found.version.extended = now;
+                current.version.extended = now;
                 wanted.version.extended = then;
             }
         }
-        self.places = places;
+        self.paths = paths;
         Ok(())
     }
 
     /// Makes the wanted entries a tree: a folder that holds anything stays, and what comes back gets its folders.
-    pub(super) fn settle_folders(&mut self) -> io::Result<()> {
-        let paths: Vec<PathBuf> = self.places.keys().rev().cloned().collect();
+    pub(super) fn fix_up_folders(&mut self) -> io::Result<()> {
+        let paths: Vec<PathBuf> = self.paths.keys().rev().cloned().collect();
         for path in paths {
-            let mut place = std::mem::take(self.place(&path)?);
-            if form(&place.found) == Some(Form::Folder)
-                && form(&place.wanted) != Some(Form::Folder)
+            let mut state = std::mem::take(self.state(&path)?);
+            if form(&state.current) == Some(Form::Folder)
+                && form(&state.wanted) != Some(Form::Folder)
                 && self.holds_others(&path)?
             {
-                place.leave(Some(if place.wanted.is_none() {
+                state.skip(Some(if state.wanted.is_none() {
                     Reason::HoldsOthers
                 } else {
                     Reason::InTheWay
                 }));
             }
-            let owner = place
+            let owner = state
                 .wanted
                 .as_ref()
-                .filter(|_| place.is_swapped())
-                .map(|held| held.version.attributes.owner);
-            if let Some((owner, parent)) = owner.zip(path.parent().and_then(|parent| self.places.get_mut(parent))) {
-                match (form(&parent.wanted), form(&parent.found)) {
+                .filter(|_| state.is_swapped())
+                .map(|snapshot| snapshot.version.attributes.owner);
+            if let Some((owner, parent)) = owner.zip(path.parent().and_then(|parent| self.paths.get_mut(parent))) {
+                match (form(&parent.wanted), form(&parent.current)) {
                     (Some(Form::Folder), _) | (None, Some(Form::Folder)) => {}
                     (None, _) => {
                         let attributes = Attributes {
@@ -383,15 +412,15 @@ impl<'a> Rewind<'a> {
                             owner,
                             modified: Attributes::now(),
                         };
-                        parent.wanted = Some(Held {
+                        parent.wanted = Some(Snapshot {
                             version: Version::folder(attributes),
                             source: Source::Empty,
                         });
                     }
-                    (Some(_), _) => parent.leave(Some(Reason::InTheWay)),
+                    (Some(_), _) => parent.skip(Some(Reason::InTheWay)),
                 }
             }
-            self.places.insert(path, place);
+            self.paths.insert(path, state);
         }
         Ok(())
     }
@@ -399,15 +428,15 @@ impl<'a> Rewind<'a> {
     fn holds_others(&mut self, path: &Path) -> io::Result<bool> {
         for entry in self.opener.folder(path)?.entries()? {
             let (name, _) = entry?;
-            if !is_staging(&name) && !self.places.contains_key(&path.join(name)) {
+            if !is_staging(&name) && !self.paths.contains_key(&path.join(name)) {
                 return Ok(true);
             }
         }
-        let mut below = self
-            .places
+        Ok(self
+            .paths
             .range(path.to_owned()..)
             .skip(1)
-            .take_while(|(other, _)| other.starts_with(path));
-        Ok(below.any(|(_, place)| place.wanted.is_some()))
+            .take_while(|(other, _)| other.starts_with(path))
+            .any(|(_, state)| state.wanted.is_some()))
     }
 }

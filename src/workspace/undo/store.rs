@@ -1,7 +1,9 @@
-//! The undo store: `undo/calls` has the finished note of each commit, and `undo/files` the files that it displaced.
+//! The undo store, in the state folder. `undo/calls` has the journal file of each finished commit, and `undo/files`
+//! has the files that it displaced.
 //!
 //! Each name begins with the second at which it expires, and goes on with the call's id.
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 
@@ -12,11 +14,11 @@ use jiff::Timestamp;
 use crate::platform::{self, Dir};
 use crate::trusted::host;
 use crate::workspace::Workspace;
-use crate::workspace::commit::{Header, Journal, Noted};
+use crate::workspace::commit::{Header, Journal, JournalContents};
 use crate::workspace::handle::EntryHandle;
 
-const USAGE: &str = "usage";
-const DROPPED: &str = "dropped-until";
+const USAGE_FILE: &str = "usage";
+const DROPPED_UNTIL_FILE: &str = "dropped-until";
 
 pub(crate) struct Store {
     top: Dir,
@@ -55,7 +57,7 @@ fn stem(header: &Header) -> String {
     format!("{}.{}", header.expires.unwrap_or_default().as_second() + 1, header.id)
 }
 
-pub(super) fn note_name(header: &Header) -> String {
+pub(super) fn journal_file_name(header: &Header) -> String {
     stem(header) + Journal::SUFFIX
 }
 
@@ -71,7 +73,7 @@ fn is_expired(name: &str) -> bool {
         .is_some_and(|end| end <= Timestamp::now().as_second())
 }
 
-/// Another process may evict the same entry.
+/// Turns "not found" into `None`, since another process may evict an entry at any time.
 pub(super) fn unless_evicted<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -80,7 +82,7 @@ pub(super) fn unless_evicted<T>(outcome: io::Result<T>) -> io::Result<Option<T>>
 }
 
 impl Workspace {
-    /// Opened for each use, so that an operator may delete the folder at any time.
+    /// The store is opened for each use, so that an operator may delete the folder at any time.
     pub(crate) fn undo_store(&self) -> io::Result<Store> {
         Store::open(self.state_folder()?)
     }
@@ -100,44 +102,34 @@ impl Store {
 
     /// The names in `folder` that have not expired.
     pub(super) fn names(folder: &Dir) -> io::Result<Vec<String>> {
-        let mut names = Self::all_names(folder)?;
-        names.retain(|name| !is_expired(name));
-        Ok(names)
+        Self::names_where(folder, |name| !is_expired(name))
     }
 
-    fn all_names(folder: &Dir) -> io::Result<Vec<String>> {
+    fn names_where(folder: &Dir, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
+        let wanted = |name: OsString| name.into_string().ok().filter(|name| is_wanted(name));
         folder
             .entries()?
-            .filter_map(|entry| entry.map(|entry| entry.file_name().into_string().ok()).transpose())
+            .filter_map(|entry| entry.map(|entry| wanted(entry.file_name())).transpose())
             .collect()
     }
 
     /// Removes what has expired.
     pub(crate) fn sweep(&self) -> io::Result<()> {
-        let expired = |folder| {
-            Ok::<_, io::Error>(
-                Self::all_names(folder)?
-                    .into_iter()
-                    .filter(|name| is_expired(name))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        self.remove(&expired(&self.calls)?, &expired(&self.files)?)
+        self.remove(
+            &Self::names_where(&self.calls, is_expired)?,
+            &Self::names_where(&self.files, is_expired)?,
+        )
     }
 
-    pub(super) fn remove(&self, notes: &[String], files: &[String]) -> io::Result<()> {
+    pub(super) fn remove(&self, journal_files: &[String], files: &[String]) -> io::Result<()> {
         let mut latest = None;
-        for name in notes {
-            latest = latest.max(
-                self.read(name, 1)?
-                    .and_then(|noted| noted.header)
-                    .map(|header| header.time),
-            );
+        for name in journal_files {
+            latest = latest.max(self.header(name)?.map(|header| header.time));
         }
         if let Some(time) = latest.filter(|_| latest > self.dropped_until().ok().flatten()) {
-            host::replace(&self.top, DROPPED, time.to_string().as_bytes())?;
+            host::replace(&self.top, DROPPED_UNTIL_FILE, time.to_string().as_bytes())?;
         }
-        for (folder, names) in [(&self.calls, notes), (&self.files, files)] {
+        for (folder, names) in [(&self.calls, journal_files), (&self.files, files)] {
             names
                 .iter()
                 .try_for_each(|name| unless_evicted(folder.remove_file(name)).map(drop))?;
@@ -147,13 +139,20 @@ impl Store {
 
     /// The time of the latest call that has left the store.
     pub(crate) fn dropped_until(&self) -> io::Result<Option<Timestamp>> {
-        Ok(unless_evicted(self.top.read_to_string(DROPPED))?.and_then(|text| text.parse().ok()))
+        Ok(unless_evicted(self.top.read_to_string(DROPPED_UNTIL_FILE))?.and_then(|text| text.parse().ok()))
     }
 
-    pub(super) fn read(&self, name: &str, most_lines: usize) -> io::Result<Option<Noted>> {
-        unless_evicted(self.calls.open(name))?
-            .map(|note| Noted::read(note, most_lines))
-            .transpose()
+    /// Reads a kept journal file. It counts as empty if another process has just evicted it.
+    pub(super) fn read(&self, name: &str, max_lines: usize) -> io::Result<JournalContents> {
+        match unless_evicted(self.calls.open(name))? {
+            Some(file) => JournalContents::read(file, max_lines),
+            None => Ok(JournalContents::default()),
+        }
+    }
+
+    /// Reads only the first line of a kept journal file.
+    pub(super) fn header(&self, name: &str) -> io::Result<Option<Header>> {
+        Ok(self.read(name, 1)?.header)
     }
 
     fn kept_calls(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<KeptCall>> {
@@ -162,11 +161,7 @@ impl Store {
             .into_iter()
             .filter(|name| name.ends_with(Journal::SUFFIX) && is_wanted(name))
         {
-            calls.extend(
-                self.read(&name, 1)?
-                    .and_then(|noted| noted.header)
-                    .map(|header| KeptCall { header }),
-            );
+            calls.extend(self.header(&name)?.map(|header| KeptCall { header }));
         }
         calls.sort_by_key(KeptCall::time);
         Ok(calls)
@@ -177,17 +172,17 @@ impl Store {
         Ok(self.kept_calls(|name| name.split('.').nth(1) == Some(&id))?.pop())
     }
 
-    /// Oldest first.
+    /// Every call that can be undone, oldest first.
     pub(crate) fn calls(&self) -> io::Result<Vec<KeptCall>> {
         self.kept_calls(|_| true)
     }
 
-    pub(crate) fn keep_note(&self, header: &Header, journal: &Dir, name: &str) -> io::Result<()> {
-        journal.rename(name, &self.calls, note_name(header))
+    pub(crate) fn keep_journal_file(&self, header: &Header, journal: &Dir, name: &str) -> io::Result<()> {
+        journal.rename(name, &self.calls, journal_file_name(header))
     }
 
-    pub(crate) fn keeper<'a>(&'a self, header: &'a Header) -> Keeper<'a> {
-        Keeper {
+    pub(crate) fn writer<'a>(&'a self, header: &'a Header) -> StoreWriter<'a> {
+        StoreWriter {
             store: self,
             header,
             copies: 0,
@@ -203,9 +198,9 @@ impl Store {
         platform::free_bytes(&platform::folder_as_file(&self.files)?)
     }
 
-    /// Waits for other servers to be done with it.
+    /// Locks and reads the usage file. It waits while another process holds the lock.
     pub(super) fn usage(&self) -> io::Result<Usage> {
-        let mut file = host::open_lock_file(&self.top, USAGE)?;
+        let mut file = host::open_lock_file(&self.top, USAGE_FILE)?;
         file.lock()?;
         let mut text = [0; 21];
         let bytes = file
@@ -216,7 +211,7 @@ impl Store {
     }
 }
 
-/// At least as many bytes as the store holds. It spares a count of them until the limit is near.
+/// An upper bound on the store's size, which saves taking an inventory until the limit is near. It holds the lock.
 pub(super) struct Usage {
     file: std::fs::File,
     pub bytes: Option<u64>,
@@ -229,16 +224,16 @@ impl Usage {
     }
 }
 
-/// Takes in the files of one commit.
-pub(crate) struct Keeper<'a> {
+/// Moves or copies the displaced files of one commit into the store.
+pub(crate) struct StoreWriter<'a> {
     store: &'a Store,
     header: &'a Header,
     copies: usize,
     last_copy: Option<File>,
 }
 
-impl Keeper<'_> {
-    /// A file with another name is copied, since a write through that name would alter what is kept.
+impl StoreWriter<'_> {
+    /// A file with another hard link is copied, since a write through that link would alter what is kept.
     pub(crate) fn keep(&mut self, change: usize, handle: &EntryHandle, metadata: &Metadata) -> io::Result<()> {
         let files = &self.store.files;
         let name = file_name(self.header, change);
@@ -248,11 +243,11 @@ impl Keeper<'_> {
                 renamed => return renamed,
             }
         }
-        // A crash may have left part of it.
+        // A crash may have left a partial copy.
         unless_evicted(files.remove_file(&name))?;
         let source = handle.open_file()?.0;
         let copy = host::open_shared(files, &name, platform::private_file().write(true))?;
-        // Between std's files this is a clone, where the disk can.
+        // On std's files, `io::copy` makes a reflink if the file system can.
         io::copy(&mut source.try_clone()?.into_std(), &mut copy.try_clone()?.into_std())?;
         platform::carry_extended_attributes(&source, &copy)?;
         if !platform::SYNCS_WHOLE_DISKS {
@@ -263,7 +258,7 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    /// The originals of copies may go once this has returned.
+    /// Makes the copies durable. Their originals may be removed only after this has returned.
     pub(crate) fn sync(self) -> io::Result<()> {
         match self.last_copy {
             None => Ok(()),
