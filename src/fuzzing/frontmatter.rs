@@ -6,22 +6,22 @@ use crate::ops::frontmatter::{Fields, read};
 
 const MAX_BYTES: usize = 1024;
 
-struct Trickle<'a>(&'a [u8]);
+struct OneByteReader<'a>(&'a [u8]);
 
-impl Read for Trickle<'_> {
+impl Read for OneByteReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.by_ref().take(1).read(buffer)
     }
 }
 
-fn parse(note: impl Read, most_bytes: usize) -> Result<Option<Fields>, String> {
-    read(note, most_bytes).unwrap().map_err(|broken| broken.to_string())
+fn parse(note: impl Read, max_bytes: usize) -> Result<Option<Fields>, String> {
+    read(note, max_bytes).unwrap().map_err(|error| error.to_string())
 }
 
 /// Checks one input.
 pub fn check(note: &[u8]) {
     let found = parse(note, MAX_BYTES);
-    assert_eq!(parse(Trickle(note), MAX_BYTES), found, "read a byte at a time");
+    assert_eq!(parse(OneByteReader(note), MAX_BYTES), found, "read a byte at a time");
     if note.contains(&b'\r') {
         return;
     }
@@ -58,5 +58,7 @@ pub fn check(note: &[u8]) {
 
 #[test]
 fn the_seeds_pass() {
-    super::seeds("frontmatter").iter().for_each(|seed| check(seed));
+    for seed in super::seeds("frontmatter") {
+        check(&seed);
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::scan::{Listener, excerpt};
+use super::scan::{LineSink, excerpt};
 use crate::base::limits::reply_cost;
 
 #[derive(Debug, Serialize)]
@@ -17,10 +17,10 @@ pub(crate) struct Block {
 
 impl Block {
     /// What the field names and numbers add to a reply.
-    const FRAME: usize = 200;
+    const OVERHEAD_BYTES: usize = 200;
 
     pub(super) fn cost(&self) -> usize {
-        Self::FRAME + reply_cost(&self.file_path) + reply_cost(&self.text)
+        Self::OVERHEAD_BYTES + reply_cost(&self.file_path) + reply_cost(&self.text)
     }
 }
 
@@ -36,8 +36,8 @@ pub(super) struct Blocks {
     context: Context,
     /// Lines before this one were returned by an earlier call.
     first_line: u64,
-    most: usize,
-    room: usize,
+    max_blocks: usize,
+    bytes_left: usize,
     line: u64,
     /// The latest lines that are in no block, and their cost.
     recent: VecDeque<String>,
@@ -45,32 +45,31 @@ pub(super) struct Blocks {
     /// Lines that the last block may still take, while it is open.
     after_left: Option<u64>,
     pub blocks: Vec<Block>,
-    /// The line to go on from, if the blocks ran out of room or count.
+    /// The line to go on from, if the limit on bytes or on blocks was reached.
     pub more_from: Option<u64>,
 }
 
 impl Blocks {
-    pub(super) fn new(path: String, context: Context, first_line: u64, most: usize, room: usize) -> Self {
-        let (recent, blocks) = Default::default();
+    pub(super) fn new(path: String, context: Context, first_line: u64, max_blocks: usize, bytes_left: usize) -> Self {
         Self {
             path,
             context,
             first_line,
-            most,
-            room,
+            max_blocks,
+            bytes_left,
             line: 0,
-            recent,
+            recent: VecDeque::new(),
             recent_cost: 0,
             after_left: None,
-            blocks,
+            blocks: Vec::new(),
             more_from: None,
         }
     }
 
-    fn remember(&mut self, text: String) {
+    fn keep_as_context(&mut self, text: String) {
         self.recent_cost += line_cost(&text);
         self.recent.push_back(text);
-        while self.recent.len() as u64 > self.context.lines_before || self.recent_cost > self.room / 2 {
+        while self.recent.len() as u64 > self.context.lines_before || self.recent_cost > self.bytes_left / 2 {
             let Some(oldest) = self.recent.pop_front() else { break };
             self.recent_cost -= line_cost(&oldest);
         }
@@ -87,22 +86,23 @@ impl Blocks {
             end_line: self.line,
             text,
         };
-        if !self.blocks.is_empty() && (self.blocks.len() == self.most || block.cost() > self.room) {
+        if !self.blocks.is_empty() && (self.blocks.len() == self.max_blocks || block.cost() > self.bytes_left) {
             self.more_from = Some(start_line);
             return false;
         }
-        self.room = self.room.saturating_sub(block.cost());
+        self.bytes_left = self.bytes_left.saturating_sub(block.cost());
         self.blocks.push(block);
         true
     }
 
     fn extend(&mut self, text: &str) -> bool {
-        let (Some(room), Some(block)) = (self.room.checked_sub(line_cost(text)), self.blocks.last_mut()) else {
+        let cost = line_cost(text);
+        let Some(block) = self.blocks.last_mut().filter(|_| cost <= self.bytes_left) else {
             self.more_from = Some(self.line);
             return false;
         };
         block.text.extend(["\n", text]);
-        self.room = room;
+        self.bytes_left -= cost;
         block.end_line = self.line;
         true
     }
@@ -112,8 +112,8 @@ fn line_cost(text: &str) -> usize {
     reply_cost(text) + reply_cost("\n")
 }
 
-impl Listener for Blocks {
-    fn misses(&mut self, mut lines: &[u8], at_end: bool) -> bool {
+impl LineSink for Blocks {
+    fn unmatched_lines(&mut self, mut lines: &[u8], at_end: bool) -> bool {
         while self.after_left.is_some() && !lines.is_empty() {
             let (line, rest) = lines.split_at(memchr::memchr(b'\n', lines).unwrap_or(lines.len()));
             if !self.line(false, &|| excerpt(line, 0)) {
@@ -154,7 +154,7 @@ impl Listener for Blocks {
                 self.extend(&shown())
             }
             (false, _) => {
-                self.remember(shown());
+                self.keep_as_context(shown());
                 true
             }
         }

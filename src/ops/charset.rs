@@ -6,11 +6,12 @@ use crate::base::failure::{Code, Failure, Outcome};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Charset {
-    // encoding_rs takes these two for windows-1252.
+    // encoding_rs would treat these two as windows-1252.
     Ascii,
     Latin1,
     /// Big-endian, with a BOM at the start of a file.
     Utf16,
+    /// An encoding of the WHATWG standard, as encoding_rs implements it.
     Web(&'static Encoding),
 }
 
@@ -67,14 +68,14 @@ impl Charset {
 
     pub(crate) fn encode(self, text: &str) -> Outcome<Vec<u8>> {
         self.try_encode(text).ok_or_else(|| {
-            let misfit = text
+            let mismatch = text
                 .chars()
                 .find(|c| self.try_encode(&c.to_string()).is_none())
                 .unwrap_or_default();
             let message = format!(
-                "Argument 'charset': {} cannot hold '{misfit}' (U+{:04X}). Nothing was written; use utf-8.",
+                "Argument 'charset': {} cannot hold '{mismatch}' (U+{:04X}). Nothing was written; use utf-8.",
                 self.name(),
-                u32::from(misfit)
+                u32::from(mismatch)
             );
             Code::Validation.because("charset_mismatch", message)
         })
@@ -96,7 +97,7 @@ impl Charset {
         }
     }
 
-    pub(crate) fn misfit(self) -> Failure {
+    pub(crate) fn mismatch(self) -> Failure {
         let message = format!(
             "The file is not valid {} text. Pass its encoding as the 'charset' argument (such as windows-1252), or read it as binary.",
             self.name()

@@ -8,10 +8,10 @@ use super::charset::Charset;
 use crate::base::digest::BLOCK;
 
 /// Never part of UTF-8, so text that holds it fails validation.
-const MISFIT: u8 = 0xff;
+const INVALID_BYTE: u8 = 0xff;
 
 /// Yields UTF-8 without the BOM. Bytes that do not fit the charset come out as invalid UTF-8, so
-/// that the caller can refuse only the part that it needs, and UTF-8 passes through uncopied.
+/// that the caller can reject only the part that it needs, and UTF-8 passes through uncopied.
 pub(super) struct Decoded<R> {
     inner: R,
     /// As asked for, until a BOM overrules it.
@@ -38,13 +38,16 @@ impl<R: Read> Decoded<R> {
         self.charset == Charset::Web(UTF_8)
     }
 
-    fn decode(&mut self, mut raw: &[u8]) {
+    fn decode(&mut self, mut raw: &[u8]) -> Vec<u8> {
         let encoding = match self.charset {
-            _ if self.passes_through() => return self.ready = Cursor::new(raw.into()),
+            _ if self.passes_through() => return raw.into(),
             Charset::Ascii => {
-                return self.ready = Cursor::new(raw.iter().map(|&b| if b.is_ascii() { b } else { MISFIT }).collect());
+                return raw
+                    .iter()
+                    .map(|&b| if b.is_ascii() { b } else { INVALID_BYTE })
+                    .collect();
             }
-            Charset::Latin1 => return self.ready = Cursor::new(encoding_rs::mem::decode_latin1(raw).as_bytes().into()),
+            Charset::Latin1 => return encoding_rs::mem::decode_latin1(raw).as_bytes().into(),
             Charset::Utf16 => UTF_16BE,
             Charset::Web(encoding) => encoding,
         };
@@ -58,8 +61,8 @@ impl<R: Read> Decoded<R> {
             text.extend_from_slice(piece.split_at(written).0);
             raw = raw.split_at(read).1;
             match result {
-                DecoderResult::InputEmpty => return self.ready = Cursor::new(text),
-                DecoderResult::Malformed(..) => text.push(MISFIT),
+                DecoderResult::InputEmpty => return text,
+                DecoderResult::Malformed(..) => text.push(INVALID_BYTE),
                 DecoderResult::OutputFull => {}
             }
         }
@@ -90,7 +93,7 @@ impl<R: Read> Read for Decoded<R> {
             } else if self.passes_through() && room.len() > 3 {
                 return Ok(length);
             }
-            self.decode(raw);
+            self.ready = Cursor::new(self.decode(raw));
         }
     }
 }

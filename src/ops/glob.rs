@@ -6,7 +6,7 @@ use crate::base::failure::{Code, Outcome};
 
 const MAX_EXPANSIONS: usize = 1024;
 const MAX_GLOB_BYTES: usize = 4096;
-/// For all the globs of one call: the text that spelling out their braces goes through, and their regexes' text.
+/// For all the globs of one call: the text that brace expansion handles, and the text of their regexes.
 const MAX_EXPANDED_BYTES: usize = 512 << 10;
 const MAX_REGEX_BYTES: usize = 128 << 10;
 /// What a regex counts for beyond its text.
@@ -47,8 +47,7 @@ impl GlobBudget {
         if self.regex_bytes > MAX_REGEX_BYTES {
             return Err(TOO_COSTLY);
         }
-        let mut builder = RegexBuilder::new(&format!("(?s)^(?:{text})$"));
-        builder
+        RegexBuilder::new(&format!("(?s)^(?:{text})$"))
             .size_limit(MAX_COMPILED_BYTES)
             .dfa_size_limit(MAX_CACHE_BYTES)
             .build()
@@ -58,7 +57,7 @@ impl GlobBudget {
             })
     }
 
-    /// Spells out `{a,b}` and `{1..3}`. Other braces stand for themselves.
+    /// Expands `{a,b}` and `{1..3}`. Other braces stand for themselves.
     fn expand(&mut self, pattern: &str) -> Result<Vec<String>, &'static str> {
         let mut pending = vec![pattern.to_owned()];
         let mut done = Vec::new();
@@ -71,7 +70,7 @@ impl GlobBudget {
                 return Err(TOO_COSTLY);
             }
             match innermost_choice(&pattern) {
-                Some(spelt) => pending.extend(spelt),
+                Some(expanded) => pending.extend(expanded),
                 None => done.push(pattern),
             }
         }
@@ -94,13 +93,11 @@ fn innermost_choice(pattern: &str) -> Option<Vec<String>> {
             '{' => open.push(at),
             '}' => {
                 let Some(start) = open.pop() else { continue };
-                let before = &pattern[..start];
-                let after = &pattern[at + 1..];
                 if let Some(choices) = choices(&pattern[start + 1..at]) {
                     return Some(
                         choices
                             .iter()
-                            .map(|choice| format!("{before}{choice}{after}"))
+                            .map(|choice| [&pattern[..start], choice, &pattern[at + 1..]].concat())
                             .collect(),
                     );
                 }

@@ -6,7 +6,7 @@ use crate::base::failure::{Code, Outcome};
 use crate::base::limits::{Limits, reply_cost};
 use crate::workspace::{Found, WalkPermit};
 
-/// Where a truncated result goes on: at an entry of the walk, and at a line of it.
+/// Where a truncated result continues: at an entry of the walk, and at a line of it.
 #[derive(Default)]
 pub(crate) struct Cursor {
     pub key: Vec<u8>,
@@ -43,14 +43,10 @@ pub(crate) struct Extension(Option<String>);
 impl Extension {
     pub(crate) fn parse(text: &str) -> Self {
         let bare = text.trim().trim_start_matches(['*', '.']);
-        Self(
-            Some(bare)
-                .filter(|bare| !bare.is_empty() && *bare != "*")
-                .map(|bare| format!(".{}", bare.to_lowercase())),
-        )
+        Self((!bare.is_empty()).then(|| format!(".{}", bare.to_lowercase())))
     }
 
-    pub(super) fn admits(&self, found: &Found) -> bool {
+    pub(super) fn matches(&self, found: &Found) -> bool {
         self.0.as_ref().is_none_or(|suffix| {
             found.is_regular_file() && found.name().to_string_lossy().to_lowercase().ends_with(suffix)
         })
@@ -63,7 +59,7 @@ pub(crate) struct Page<T> {
     pub next: Option<Cursor>,
     /// Files and folders that were passed over as binary or unreadable.
     pub skipped: u64,
-    room: usize,
+    bytes_left: usize,
 }
 
 impl<T> Page<T> {
@@ -73,15 +69,15 @@ impl<T> Page<T> {
             truncated: false,
             next: None,
             skipped: 0,
-            room: limits.reply_room(),
+            bytes_left: limits.reply_room(),
         }
     }
 
-    /// Takes the item if it fits. The first always does, so that paging gets somewhere.
-    pub(super) fn offer(&mut self, item: T, cost: usize) -> bool {
-        let fits = cost <= self.room || self.items.is_empty();
+    /// Adds the item if its `cost` in reply bytes fits. The first item is always added, so that paging makes progress.
+    pub(super) fn offer(&mut self, cost: usize, item: T) -> bool {
+        let fits = cost <= self.bytes_left || self.items.is_empty();
         if fits {
-            self.room = self.room.saturating_sub(cost);
+            self.bytes_left = self.bytes_left.saturating_sub(cost);
             self.items.push(item);
         }
         fits
@@ -112,7 +108,7 @@ impl<T> Page<T> {
             if found.is_directory() && !enters(&found) {
                 walk.prune(&found);
             }
-            if pick(&found)?.is_some_and(|(cost, item)| !self.offer(item, cost)) {
+            if pick(&found)?.is_some_and(|(cost, item)| !self.offer(cost, item)) {
                 self.truncated = true;
                 break;
             }
@@ -127,8 +123,7 @@ impl Page<String> {
     /// Takes the entry's path, or ends the page at it.
     pub(super) fn offer_path(&mut self, found: &Found) -> bool {
         let path = found.path().to_string_lossy().into_owned();
-        let cost = reply_cost(&path) + 8;
-        let fits = self.offer(path, cost);
+        let fits = self.offer(reply_cost(&path) + 8, path);
         if !fits {
             self.stop_at(found, 0);
         }
@@ -145,7 +140,7 @@ pub(crate) fn paths(
     let mut page = Page::new(limits);
     for found in walk.by_ref() {
         let found = found?;
-        if (found.is_regular_file() || !only_files) && extension.admits(&found) && !page.offer_path(&found) {
+        if (found.is_regular_file() || !only_files) && extension.matches(&found) && !page.offer_path(&found) {
             break;
         }
     }

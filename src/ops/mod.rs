@@ -1,4 +1,6 @@
 //! Executors that all tool sets share. They work on permits and never see a root or a handle.
+//!
+//! They act on an agent's arguments and on untrusted files, so ambient access is forbidden here without exception.
 
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 

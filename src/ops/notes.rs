@@ -12,7 +12,7 @@ use super::parallel;
 use crate::base::failure::{At, Code, Failure, Outcome, if_it_is_served};
 use crate::workspace::{Access, Found, ReadPermit, Selection, normalise};
 
-/// A waiting note keeps its folder open, so it weighs enough that few can wait.
+/// A waiting note keeps its folder open, so it is given a weight that lets only a few wait.
 const NOTE_WEIGHT: usize = 64 << 10;
 
 pub(crate) struct Notes<'a> {
@@ -31,68 +31,54 @@ pub(crate) struct Note {
 }
 
 impl<'a> Notes<'a> {
-    /// At most `most` notes in path order, each as `render` words it.
+    /// At most `max_notes` notes in path order, each as the text that `render` makes of it.
     pub(crate) fn list(
         &self,
         from: &Cursor,
-        most: usize,
+        max_notes: usize,
         render: impl Fn(Note) -> String + Sync,
     ) -> Outcome<Page<String>> {
         let folder = self.folder.to_string_lossy();
         let selection = Selection {
-            recursive: true,
-            respect_gitignore: false,
-            exclude: &[],
             from: &from.key,
+            ..Selection::all(true)
         };
         let mut walk = self.access.walk(&folder, selection)?;
         let wanted = |found: &Outcome<Found>| found.as_ref().map_or(true, |found| is_markdown(found.name().as_ref()));
         let mut page = Page::new(self.access.limits);
-        let mut outcome = Ok(());
-        let mut add = |found: Found, entry: Option<String>| {
+        let add = |loaded: Outcome<(Option<String>, Found)>| {
+            let (entry, found) = loaded?;
             let Some(entry) = entry else {
                 page.skipped += u64::from(found.is_regular_file());
                 return Ok(true);
             };
             // It is JSON, and is escaped once more on the wire.
             let cost = entry.len() + entry.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count() + 1;
-            if page.items.len() == most || !page.offer(entry, cost) {
+            if page.items.len() == max_notes || !page.offer(cost, entry) {
                 page.stop_at(&found, 0);
                 return Ok(false);
             }
-            // A link's permit is on record already.
+            // A link was read through `Access::read`, which has recorded it already.
             if found.is_regular_file() {
                 found.disclose().map(|()| true)
             } else {
                 Ok(true)
             }
         };
-        let render = &render;
-        parallel::in_order(
-            walk.by_ref().filter(wanted),
-            || {
-                move |found| {
-                    let entry = found.and_then(|found| Ok((self.look_at(&found)?.map(render), found)));
-                    let length = entry
-                        .as_ref()
-                        .map_or(0, |(entry, _)| entry.as_ref().map_or(0, String::len));
-                    (entry, NOTE_WEIGHT + length)
-                }
-            },
-            |entry| {
-                entry
-                    .and_then(|(entry, found)| add(found, entry))
-                    .unwrap_or_else(|failure| {
-                        outcome = Err(failure);
-                        false
-                    })
-            },
-        );
-        outcome.map(|()| page.finish(&mut walk))
+        let load = |found: Outcome<_>| {
+            let loaded = found.and_then(|found| Ok((self.read_head(&found)?.map(&render), found)));
+            let length = match &loaded {
+                Ok((Some(entry), _)) => entry.len(),
+                _ => 0,
+            };
+            (loaded, NOTE_WEIGHT + length)
+        };
+        parallel::in_order(walk.by_ref().filter(wanted), || &load, add)?;
+        Ok(page.finish(&mut walk))
     }
 
-    /// `None` for what cannot be served.
-    fn look_at(&self, found: &Found) -> Outcome<Option<Note>> {
+    /// Reads a note's frontmatter. `None` if the entry cannot be served.
+    fn read_head(&self, found: &Found) -> Outcome<Option<Note>> {
         let Ok(path) = String::from_utf8(found.key()) else {
             return Ok(None);
         };
@@ -101,7 +87,7 @@ impl<'a> Notes<'a> {
             let note = if_it_is_served(self.open(&path))?.and_then(|(path, file)| head(path, file).ok());
             return self.access.control.check().map(|()| note);
         }
-        // The folder itself may have given way to a link since the start.
+        // The folder itself may have been replaced by a link since start-up.
         let inside = |file: ReadPermit| file.path.starts_with(self.folder).then(|| head(path, file)).transpose();
         Ok(found.read(inside)?.flatten())
     }
@@ -110,16 +96,16 @@ impl<'a> Notes<'a> {
     pub(crate) fn read(&self, asked: &str) -> Outcome<(Note, String)> {
         let (path, file) = self.open(asked)?;
         let size = file.size;
-        let most = self.access.limits.reply_bytes;
+        let max_bytes = self.access.limits.reply_bytes;
         let mut bytes = Vec::new();
         if Decoded::new(file, Charset::default())
-            .take(most as u64)
+            .take(max_bytes as u64)
             .read_to_end(&mut bytes)
             .at(asked)?
-            == most
+            == max_bytes
         {
             let message = format!(
-                "'{asked}' is over the limit of {most} bytes for a reply (--max-reply-bytes). Ask the user to split it."
+                "'{asked}' is over the limit of {max_bytes} bytes for a reply (--max-reply-bytes). Ask the user to split it."
             );
             return Err(Code::LimitExceeded.because("reply_too_large", message));
         }
@@ -148,9 +134,9 @@ impl<'a> Notes<'a> {
     /// Other roots and other kinds of file may be open to other tools, so both the path as written
     /// and the file that it leads to are checked.
     fn open(&self, asked: &str) -> Outcome<(String, ReadPermit<'a>)> {
-        let spelt = normalise(&self.folder.join(asked));
-        let path = self.admit(&spelt, asked)?;
-        let file = self.access.read(&spelt.to_string_lossy());
+        let written = normalise(&self.folder.join(asked));
+        let path = self.relative_note_path(&written, asked)?;
+        let file = self.access.read(&written.to_string_lossy());
         let file = file.map_err(|failure| match failure.reason {
             "outside_roots" => outside(asked),
             "not_found" => Code::Validation.because(
@@ -159,12 +145,12 @@ impl<'a> Notes<'a> {
             ),
             _ => failure,
         })?;
-        self.admit(&file.path, asked)?;
+        self.relative_note_path(&file.path, asked)?;
         Ok((path, file))
     }
 
     /// The relative form of `path`, if it can be a note's.
-    fn admit(&self, path: &Path, asked: &str) -> Outcome<String> {
+    fn relative_note_path(&self, path: &Path, asked: &str) -> Outcome<String> {
         let relative = path.strip_prefix(self.folder).map_err(|_| outside(asked))?;
         if !is_markdown(relative) {
             let message = format!("'{asked}' is not a .md or .markdown file. Use a path from the list of notes.");

@@ -8,19 +8,21 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Semaphore;
 
+use crate::base::failure::Outcome;
+
 /// Extra threads, for all calls together. A call always has its own, so none waits for another.
 static HELPERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get).min(12) - 1));
 
-/// How far workers may run ahead of a slow item, by the weight of their results.
-const MAX_WAITING: usize = 8 << 20;
+/// Workers run ahead of a slow item until the results that wait for it weigh this much. A weight is roughly bytes held.
+const MAX_WAITING_WEIGHT: usize = 8 << 20;
 
-/// A worker hands in this many results at a time, since most items are over sooner than a contended lock is.
-const BATCH: usize = 8;
-/// It keeps up to this many items, to have work while another waits for the next to come.
-const STOCK: usize = 3 * BATCH;
-/// It hands in what it has at this weight, so that the limit on waiting results holds.
-const HEAVY: usize = 32 << 10;
+/// A worker submits this many results at a time, because most items take less time than a contended lock.
+const MAX_BATCH_ITEMS: usize = 8;
+/// A worker queues up to this many items, so that it has work while another holds the lock on the iterator.
+const MAX_QUEUED_ITEMS: usize = 3 * MAX_BATCH_ITEMS;
+/// A worker submits a shorter batch at this weight, so that the limit on waiting results holds.
+const MAX_BATCH_WEIGHT: usize = 32 << 10;
 
 struct Results<R, T> {
     next: usize,
@@ -28,11 +30,17 @@ struct Results<R, T> {
     waiting: BTreeMap<usize, (Vec<R>, usize)>,
     weight: usize,
     take: T,
+    /// The failure of `take`, if that ended the work.
+    outcome: Outcome<()>,
 }
 
 /// `worker` makes each thread's function from an item to a result and its weight. `take` returns
 /// whether to go on.
-pub(super) fn in_order<I, R, W>(items: I, worker: impl Fn() -> W + Sync, take: impl FnMut(R) -> bool + Send)
+pub(super) fn in_order<I, R, W>(
+    items: I,
+    worker: impl Fn() -> W + Sync,
+    take: impl FnMut(R) -> Outcome<bool> + Send,
+) -> Outcome<()>
 where
     I: Iterator + Send,
     R: Send,
@@ -44,6 +52,7 @@ where
         waiting: BTreeMap::new(),
         weight: 0,
         take,
+        outcome: Ok(()),
     });
     let drained = Condvar::new();
     let stopped = AtomicBool::new(false);
@@ -54,49 +63,53 @@ where
             let _guard = results.lock();
             drained.notify_all();
         });
-        let mut stock = VecDeque::new();
+        let mut queue = VecDeque::new();
         let mut number = 0;
         while !stopped.load(Relaxed) {
             // The first few go singly, or a few large files would all fall to one worker.
-            let wanted = (number / STOCK).clamp(1, STOCK).saturating_sub(stock.len());
-            if let Some(mut items) = if stock.is_empty() {
+            let wanted = (number / MAX_QUEUED_ITEMS)
+                .clamp(1, MAX_QUEUED_ITEMS)
+                .saturating_sub(queue.len());
+            if let Some(mut items) = if queue.is_empty() {
                 Some(items.lock())
             } else {
                 items.try_lock()
             } {
-                stock.extend(items.by_ref().take(wanted));
+                queue.extend(items.by_ref().take(wanted));
             }
-            let Some(&(first, _)) = stock.front() else { break };
+            let Some(&(first, _)) = queue.front() else { break };
             number = first;
-            let mut result = Vec::with_capacity(BATCH);
+            let mut batch = Vec::with_capacity(MAX_BATCH_ITEMS);
             let mut weight = 0;
-            while result.len() < BATCH
-                && weight < HEAVY
+            while batch.len() < MAX_BATCH_ITEMS
+                && weight < MAX_BATCH_WEIGHT
                 && !stopped.load(Relaxed)
-                && let Some((_, item)) = stock.pop_front_if(|(next, _)| *next == number + result.len())
+                && let Some((_, item)) = queue.pop_front_if(|(next, _)| *next == number + batch.len())
             {
                 let (one, its_weight) = work(item);
-                result.push(one);
+                batch.push(one);
                 weight += its_weight;
             }
             let mut guard = results.lock();
             let results = &mut *guard;
-            results.waiting.insert(number, (result, weight));
+            results.waiting.insert(number, (batch, weight));
             results.weight += weight;
             while !stopped.load(Relaxed)
-                && let Some((result, weight)) = results.waiting.remove(&results.next)
+                && let Some((batch, weight)) = results.waiting.remove(&results.next)
             {
-                results.next += result.len();
+                results.next += batch.len();
                 results.weight -= weight;
-                if !result.into_iter().all(&mut results.take) {
+                let mut taken = batch.into_iter().map(&mut results.take);
+                if let Some(last) = taken.find(|go_on| !matches!(go_on, Ok(true))) {
+                    results.outcome = last.map(drop);
                     stopped.store(true, Relaxed);
                 }
             }
             drained.notify_all();
             // The worker whose item is due must go on, or all would wait for ever.
-            let is_due = |results: &Results<_, _>| stock.front().is_some_and(|(number, _)| *number == results.next);
+            let is_due = |results: &Results<_, _>| queue.front().is_some_and(|(number, _)| *number == results.next);
             drained.wait_while(&mut guard, |results| {
-                results.weight > MAX_WAITING && !is_due(results) && !stopped.load(Relaxed)
+                results.weight > MAX_WAITING_WEIGHT && !is_due(results) && !stopped.load(Relaxed)
             });
         }
     };
@@ -108,6 +121,7 @@ where
         }
         run();
     });
+    results.into_inner().outcome
 }
 
 struct OnDrop<F: Fn()>(F);
@@ -124,10 +138,18 @@ mod tests {
 
     #[test]
     fn results_come_in_order_whatever_they_weigh_and_end_when_asked() {
-        for (weight, wanted) in [(0, 50_000), (HEAVY / 3, 50_000), (MAX_WAITING + 1, 5_000), (0, 777)] {
+        for (weight, wanted) in [
+            (0, 50_000),
+            (MAX_BATCH_WEIGHT / 3, 50_000),
+            (MAX_WAITING_WEIGHT + 1, 5_000),
+            (0, 777),
+        ] {
             let mut taken = Vec::new();
-            let take = |result| (taken.push(result), taken.len() < wanted).1;
-            in_order(0..50_000, || |item: usize| (item, weight), take);
+            let take = |result| {
+                taken.push(result);
+                Ok(taken.len() < wanted)
+            };
+            in_order(0..50_000, || |item: usize| (item, weight), take).unwrap();
             assert!(taken.into_iter().eq(0..wanted), "at the weight {weight}");
         }
     }

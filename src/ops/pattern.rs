@@ -1,4 +1,4 @@
-//! A search term, compiled within bounds, and searched for in steps that a deadline can come between.
+//! A search term, compiled within bounds, and searched for in steps between which the deadline is checked.
 //!
 //! A regex engine cannot be interrupted, and at worst takes time in proportion to the text times the pattern. So it
 //! gets only as much text as is safe, and a line longer than that is stepped through here.
@@ -20,7 +20,7 @@ use regex_syntax::hir::{Hir, HirKind};
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Failure, Outcome};
 
-/// Bytes of text times places in the pattern: a quarter of a second at worst.
+/// Bytes of text times active states of the pattern: a quarter of a second at worst.
 const MAX_WORK_AT_ONCE: usize = 1 << 25;
 const MAX_COMPILED_BYTES: usize = 16 << 20;
 const MAX_CACHE_BYTES: usize = 8 << 20;
@@ -39,7 +39,7 @@ pub(super) struct Pattern {
 
 struct LongLines {
     hir: Hir,
-    /// Few searches meet such a line.
+    /// Compiled on first use, since few searches meet such a line.
     compiled: OnceLock<Option<(NFA, Option<Prefilter>)>>,
 }
 
@@ -77,31 +77,30 @@ impl Pattern {
             .case_insensitive(ignore_case)
             .build();
         let hir = translator.translate(&regex, &ast).map_err(|error| bad_regex(&error))?;
-        let places = if hir.properties().is_literal() {
+        let states = if hir.properties().is_literal() {
             1
         } else {
-            places(&hir).max(1)
+            max_active_states(&hir).max(1)
         };
 
-        let mut builder = RegexMatcherBuilder::new();
-        builder
+        let matcher = RegexMatcherBuilder::new()
             .fixed_strings(!is_regex)
             .case_insensitive(ignore_case)
             .multi_line(true)
-            .line_terminator(Some(b'\n'));
-        builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_CACHE_BYTES);
-        let matcher = builder.build(term).map_err(|error| match error.kind() {
-            grep_regex::ErrorKind::Regex(_) => too_complex(),
-            _ => bad_regex(&error),
-        })?;
-        let long_lines = Arc::new(LongLines {
-            hir,
-            compiled: OnceLock::new(),
-        });
+            .line_terminator(Some(b'\n'))
+            .size_limit(MAX_COMPILED_BYTES)
+            .dfa_size_limit(MAX_CACHE_BYTES)
+            .build(term);
         Ok(Self {
-            matcher,
-            safe_bytes: MAX_WORK_AT_ONCE / places,
-            long_lines,
+            matcher: matcher.map_err(|error| match error.kind() {
+                grep_regex::ErrorKind::Regex(_) => too_complex(),
+                _ => bad_regex(&error),
+            })?,
+            safe_bytes: MAX_WORK_AT_ONCE / states,
+            long_lines: Arc::new(LongLines {
+                hir,
+                compiled: OnceLock::new(),
+            }),
         })
     }
 
@@ -124,20 +123,22 @@ impl Pattern {
     }
 }
 
-/// How many places in the pattern a search can be at, at once.
-fn places(hir: &Hir) -> usize {
+/// How many states of the pattern can be active at once.
+fn max_active_states(hir: &Hir) -> usize {
     match hir.kind() {
         HirKind::Empty | HirKind::Look(_) | HirKind::Class(_) => 1,
         HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Capture(capture) => places(&capture.sub).saturating_add(1),
+        HirKind::Capture(capture) => max_active_states(&capture.sub).saturating_add(1),
         HirKind::Repetition(repeated) => {
-            places(&repeated.sub).saturating_mul(repeated.max.unwrap_or(repeated.min).max(1) as usize)
+            max_active_states(&repeated.sub).saturating_mul(repeated.max.unwrap_or(repeated.min).max(1) as usize)
         }
-        HirKind::Concat(parts) | HirKind::Alternation(parts) => parts.iter().map(places).fold(0, usize::saturating_add),
+        HirKind::Concat(parts) | HirKind::Alternation(parts) => {
+            parts.iter().map(max_active_states).fold(0, usize::saturating_add)
+        }
     }
 }
 
-/// Weighs a pattern's large classes before they are built.
+/// Estimates the cost of a pattern's large character classes before they are built.
 struct ClassCost {
     ignores_case: bool,
     total: usize,
@@ -148,7 +149,7 @@ impl ClassCost {
         self.total += if self.ignores_case { COST_OF_FOLDED_CLASS } else { 1 };
     }
 
-    fn note(&mut self, flags: &ast::Flags) {
+    fn apply_flags(&mut self, flags: &ast::Flags) {
         self.ignores_case |= flags.flag_state(ast::Flag::CaseInsensitive) == Some(true);
     }
 }
@@ -163,8 +164,12 @@ impl ast::Visitor for ClassCost {
 
     fn visit_pre(&mut self, node: &Ast) -> Result<(), Infallible> {
         match node {
-            Ast::Flags(set) => self.note(&set.flags),
-            Ast::Group(group) => group.flags().into_iter().for_each(|flags| self.note(flags)),
+            Ast::Flags(set) => self.apply_flags(&set.flags),
+            Ast::Group(group) => {
+                if let Some(flags) = group.flags() {
+                    self.apply_flags(flags);
+                }
+            }
             Ast::ClassPerl(_) => self.total += 1,
             Ast::ClassUnicode(_) => self.add_foldable(),
             _ => {}
@@ -203,7 +208,7 @@ impl LongLines {
         ))
     }
 
-    /// Follows every way through the automaton at once, a byte at a time.
+    /// Simulates the NFA, a byte at a time.
     fn find(&self, line: &[u8], from: usize, control: &CallControl) -> Outcome<Option<Range<usize>>> {
         let (nfa, prefilter) = self
             .compiled

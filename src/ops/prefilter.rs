@@ -1,78 +1,82 @@
-//! Rules out text that cannot hold a term in any letter case, several times faster than a regex does.
+//! Rules out text that cannot hold a term in any letter case, before the regex engine sees it.
+//!
+//! It compares three bytes at 64 positions at once. The engine alone takes about half as long again.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 
-/// Keeps the work at each place small, whatever the term and the text.
-const LONGEST: usize = 16;
+/// Keeps the work at each position small, whatever the term and the text.
+const MAX_RUN_BYTES: usize = 16;
 
-/// The part of a term around a stretch of ASCII that every match holds, in some case.
+/// The part of a term around a run of ASCII characters that every match holds, in some case.
 #[derive(Clone)]
 pub(super) struct Prefilter {
     before: Vec<u8>,
-    /// The stretch and what follows it.
-    onward: Vec<u8>,
-    /// Three of the stretch's bytes with their places, the same in either case.
+    /// The run and what follows it.
+    from_run: Vec<u8>,
+    /// Three of the run's bytes with their offsets, the same in either case.
     probes: [(usize, u8); 3],
 }
 
 #[expect(
     clippy::indexing_slicing,
-    reason = "the stretch is in the term, and a window holds it at each of 64 places"
+    reason = "the run is in the term, and a window holds it at each of 64 positions"
 )]
 impl Prefilter {
-    /// `None` if the term has no stretch that would rule much out.
+    /// `None` if the term has no run that would rule much out.
     pub(super) fn new(term: &str) -> Option<Self> {
-        let stretch = term.split(|c| !stays_ascii(c)).max_by_key(|stretch| stretch.len())?;
-        let length = Some(stretch.len().min(LONGEST)).filter(|length| *length >= 3)?;
-        let (before, onward) = term.as_bytes().split_at(term.find(stretch)?);
+        let run = term.split(|c| !stays_ascii(c)).max_by_key(|run| run.len())?;
+        let length = Some(run.len().min(MAX_RUN_BYTES)).filter(|length| *length >= 3)?;
+        let (before, from_run) = term.as_bytes().split_at(term.find(run)?);
         Some(Self {
-            before: before[before.len().saturating_sub(LONGEST)..].into(),
-            onward: onward[..onward.len().min(2 * LONGEST)].into(),
-            probes: [0, length / 2, length - 1].map(|at| (at, onward[at] | 0x20)),
+            before: before[before.len().saturating_sub(MAX_RUN_BYTES)..].into(),
+            from_run: from_run[..from_run.len().min(2 * MAX_RUN_BYTES)].into(),
+            probes: [0, length / 2, length - 1].map(|at| (at, from_run[at] | 0x20)),
         })
     }
 
     pub(super) fn passes(&self, text: &[u8]) -> bool {
-        dispatch!(Level::new(), simd => self.sift(simd, text))
+        dispatch!(Level::new(), simd => self.scan(simd, text))
     }
 
-    /// Tries the probes at 64 places at once, and the rest only where they fit.
+    /// Tries the probes at 64 positions at once, and the rest only where they fit.
     #[inline(always)]
-    fn sift<S: Simd>(&self, simd: S, text: &[u8]) -> bool {
-        let probes = self.probes.map(|(at, byte)| (at % LONGEST, u8x64::splat(simd, byte)));
+    fn scan<S: Simd>(&self, simd: S, text: &[u8]) -> bool {
+        let probes = self
+            .probes
+            .map(|(at, byte)| (at % MAX_RUN_BYTES, u8x64::splat(simd, byte)));
         let mut from = 0;
-        while let Some(window) = text[from..].first_chunk::<{ 64 + LONGEST }>() {
-            let mut places = u64::MAX;
+        while let Some(window) = text[from..].first_chunk::<{ 64 + MAX_RUN_BYTES }>() {
+            let mut positions = u64::MAX;
             for (at, byte) in probes {
-                places &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20)
+                positions &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20)
                     .simd_eq(byte)
                     .to_bitmask();
             }
-            while places != 0 {
-                if self.fits(text, from + places.trailing_zeros() as usize) {
+            while positions != 0 {
+                if self.fits(text, from + positions.trailing_zeros() as usize) {
                     return true;
                 }
-                places &= places - 1;
+                positions &= positions - 1;
             }
             from += 64;
         }
-        let is_probed = |place: usize| {
+        let is_probed = |position: usize| {
             self.probes
                 .iter()
-                .all(|(at, byte)| text.get(place + at).is_some_and(|found| found | 0x20 == *byte))
+                .all(|(at, byte)| text.get(position + at).is_some_and(|found| found | 0x20 == *byte))
         };
-        (from..text.len()).any(|place| is_probed(place) && self.fits(text, place))
+        (from..text.len()).any(|position| is_probed(position) && self.fits(text, position))
     }
 
-    fn fits(&self, text: &[u8], place: usize) -> bool {
-        let (before, onward) = text.split_at(place);
-        may_agree(self.onward.iter().zip(onward)) && may_agree(self.before.iter().rev().zip(before.iter().rev()))
+    fn fits(&self, text: &[u8], position: usize) -> bool {
+        let (before, from_run) = text.split_at(position);
+        may_match(self.from_run.iter().zip(from_run)) && may_match(self.before.iter().rev().zip(before.iter().rev()))
     }
 }
 
 /// Only a difference within ASCII rules a match out. After any other, the bytes may no longer line up.
-fn may_agree<'a>(mut pairs: impl Iterator<Item = (&'a u8, &'a u8)>) -> bool {
+fn may_match<'a>(mut pairs: impl Iterator<Item = (&'a u8, &'a u8)>) -> bool {
     let differing = pairs.find(|(wanted, found)| !(wanted.is_ascii() && wanted.eq_ignore_ascii_case(found)));
     differing.is_none_or(|(wanted, found)| !(wanted | found).is_ascii())
 }
@@ -107,7 +111,7 @@ mod tests {
         for (level, before) in vector_levels().flat_map(|level| (0..200).map(move |before| (level, before))) {
             let passes = |term| {
                 let texts = [0, 90].map(|after| format!("{}{term}{}", " ".repeat(before), " ".repeat(after)));
-                texts.map(|text| dispatch!(level, simd => prefilter.sift(simd, text.as_bytes())))
+                texts.map(|text| dispatch!(level, simd => prefilter.scan(simd, text.as_bytes())))
             };
             assert_eq!(passes("\u{17f}Pin_LOc\u{212a}_bh"), [true; 2], "{level:?}, {before}");
             for other in ["spin\x7flock_bh", "spin_lock_irq", "pin_lock_bh"] {

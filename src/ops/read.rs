@@ -1,6 +1,7 @@
 //! Reads a file whole, by lines or by bytes, never holding more than a reply can carry.
 
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use memchr::memmem::Finder;
 
@@ -12,19 +13,25 @@ use crate::base::limits::Limits;
 use crate::workspace::ReadPermit;
 
 pub(crate) fn whole_text(file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
-    let most = limits.reply_bytes as u64 / 2;
+    let max_bytes = limits.reply_bytes as u64 / 2;
     let path = file.path.clone();
-    let mut bytes = Vec::with_capacity(file.size.min(most) as usize + 8);
+    let mut bytes = Vec::with_capacity(file.size.min(max_bytes) as usize + 8);
     let mut text = Decoded::new(file, charset);
-    if text.by_ref().take(most).read_to_end(&mut bytes).at(path.display())? as u64 == most {
+    if text
+        .by_ref()
+        .take(max_bytes)
+        .read_to_end(&mut bytes)
+        .at(path.display())? as u64
+        == max_bytes
+    {
         return Err(limits.reply_too_large("Read the file in parts with fs_read_text_range."));
     }
-    String::from_utf8(bytes).map_err(|_| text.charset.misfit())
+    String::from_utf8(bytes).map_err(|_| text.charset.mismatch())
 }
 
 pub(crate) struct Lines<'a> {
     pub skip: u64,
-    /// 0 for the rest.
+    /// 0 means all the remaining lines.
     pub max: u64,
     pub separator: &'a str,
 }
@@ -38,7 +45,7 @@ pub(crate) fn lines(file: ReadPermit, wanted: &Lines, charset: Charset, limits: 
         other => split(&mut text, other, wanted, limits),
     }
     .at(path.display())?;
-    Ok((String::from_utf8(bytes).map_err(|_| text.charset.misfit())?, count))
+    Ok((String::from_utf8(bytes).map_err(|_| text.charset.mismatch())?, count))
 }
 
 #[expect(
@@ -95,21 +102,28 @@ fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> 
     Ok((content, count))
 }
 
-/// Up to `most` bytes (0 for the rest) after `skip`, and whether they reach the end.
-pub(crate) fn bytes(mut file: ReadPermit, skip: u64, most: u64, limits: &Limits) -> Outcome<(Vec<u8>, bool)> {
+/// Up to `max_bytes` bytes (0 for the rest) after `skip`, and whether they reach the end.
+pub(crate) fn bytes(mut file: ReadPermit, skip: u64, max_bytes: u64, limits: &Limits) -> Outcome<(Vec<u8>, bool)> {
     let left = file.size.saturating_sub(skip);
-    let length = if most == 0 { left } else { left.min(most) };
+    let length = if max_bytes == 0 { left } else { left.min(max_bytes) };
     // Base64 makes four bytes of three, and the reply holds them twice.
-    let fits = limits.reply_room() as u64 / 8 * 3;
-    if length > fits {
-        return Err(limits.reply_too_large(&format!("Set max_bytes_to_read to at most {fits}.")));
+    let max_length = limits.reply_room() as u64 / 8 * 3;
+    if length > max_length {
+        return Err(limits.reply_too_large(&format!("Set max_bytes_to_read to at most {max_length}.")));
     }
-    let mut bytes = Vec::with_capacity(length as usize);
-    let path = file.path.clone();
-    file.seek(SeekFrom::Start(skip.min(file.size))).at(path.display())?;
-    file.take(length).read_to_end(&mut bytes).at(path.display())?;
+    let start = skip.min(file.size);
+    let bytes = byte_range(&mut file, start..start + length).at(file.path.display())?;
     let at_end = length == left || (bytes.len() as u64) < length;
     Ok((bytes, at_end))
+}
+
+/// Fewer bytes if the file ends sooner.
+pub(super) fn byte_range(file: &mut ReadPermit, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let length = range.end.saturating_sub(range.start);
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// All of a file's bytes, for tools that cannot ask for a part.

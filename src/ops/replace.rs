@@ -60,7 +60,7 @@ pub(crate) fn replace(
         out.write_all(&bom)?;
         file.seek(start)?;
         term.scan(&mut file, out, control, |matched, out| {
-            // In a file of mixed endings, the lines being replaced know best.
+            // In a file of mixed endings, the replacement takes the ending of the lines that it replaces.
             let crlf = if term.later_lines.is_empty() {
                 file_has_crlf
             } else {
@@ -131,7 +131,8 @@ impl Term {
         mut found: impl FnMut(&[u8], &mut dyn Write) -> io::Result<bool>,
     ) -> io::Result<()> {
         let unit = self.lf.len();
-        let longest = self.first_line.len() + self.later_lines.iter().map(|line| line.len() + 2 * unit).sum::<usize>();
+        let max_match_bytes =
+            self.first_line.len() + self.later_lines.iter().map(|line| line.len() + 2 * unit).sum::<usize>();
         let finder = Finder::new(if self.first_line.is_empty() {
             &self.lf
         } else {
@@ -139,12 +140,16 @@ impl Term {
         });
         let mut window = Vec::new();
         loop {
-            let at_end = file.by_ref().take(BLOCK.max(longest) as u64).read_to_end(&mut window)? == 0;
+            let at_end = file
+                .by_ref()
+                .take(BLOCK.max(max_match_bytes) as u64)
+                .read_to_end(&mut window)?
+                == 0;
             // An occurrence that starts before this lies wholly in the window.
             let settled = if at_end {
                 window.len()
             } else {
-                window.len().saturating_sub(longest) / unit * unit
+                window.len().saturating_sub(max_match_bytes) / unit * unit
             };
             let mut copied = 0;
             let mut from = 0;

@@ -17,11 +17,11 @@ use crate::base::digest::BLOCK;
 use crate::base::failure::{Code, Outcome};
 
 /// A line longer than this is searched in windows that overlap by an eighth.
-const LONGEST_WINDOW: usize = 4 << 20;
+const MAX_WINDOW_BYTES: usize = 4 << 20;
 /// A file with a NUL this early is binary.
-const BINARY_PROBE: usize = 64 << 10;
+const BINARY_PROBE_BYTES: usize = 64 << 10;
 /// How much of a line is shown.
-const SHOWN: usize = 4096;
+const MAX_SHOWN_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub(crate) struct Query {
@@ -38,23 +38,22 @@ impl Query {
                 "Argument 'search_term' holds a line break, but search is per line. Search for one line of it.";
             return Err(Code::Validation.because("bad_search_term", message));
         }
-        let prefilter = Prefilter::new(term).filter(|_| ignore_case && !is_regex);
         Ok(Self {
             pattern: Pattern::new(term, is_regex, ignore_case)?,
-            prefilter,
+            prefilter: Prefilter::new(term).filter(|_| ignore_case && !is_regex),
             charset,
             is_regex,
         })
     }
 }
 
-/// Hears of a file's lines in order. Each method returns whether to go on.
-pub(super) trait Listener {
+/// Receives a file's lines in order. Each method returns whether to go on.
+pub(super) trait LineSink {
     /// If not, plain text is found the same whatever the line endings are.
     const NEEDS_LINES: bool = true;
     /// Whole lines without a match, each with its LF unless it is the file's last.
-    fn misses(&mut self, lines: &[u8], at_end: bool) -> bool;
-    /// A line that matches, or one too long to pass to `misses`.
+    fn unmatched_lines(&mut self, lines: &[u8], at_end: bool) -> bool;
+    /// A line that matches, or one too long to pass to `unmatched_lines`.
     fn line(&mut self, matches: bool, shown: &dyn Fn() -> String) -> bool;
 }
 
@@ -64,7 +63,7 @@ pub(super) struct Scanner<'a> {
     control: &'a CallControl,
     searcher: Searcher,
     buffer: Vec<u8>,
-    /// Refuse bytes that do not fit the charset, rather than search around them.
+    /// Reject bytes that do not fit the charset, rather than search around them.
     strict: bool,
 }
 
@@ -74,22 +73,21 @@ pub(super) struct Scanner<'a> {
 )]
 impl<'a> Scanner<'a> {
     pub(super) fn new(query: &Query, strict: bool, control: &'a CallControl) -> Self {
-        let searcher = SearcherBuilder::new().line_number(false).bom_sniffing(false).build();
         Self {
             query: query.clone(),
             control,
-            searcher,
+            searcher: SearcherBuilder::new().line_number(false).bom_sniffing(false).build(),
             buffer: vec![0; BLOCK],
             strict,
         }
     }
 
     /// Returns false for a binary file.
-    pub(super) fn scan<L: Listener>(&mut self, file: impl Read, listener: &mut L) -> io::Result<bool> {
+    pub(super) fn scan<L: LineSink>(&mut self, file: impl Read, sink: &mut L) -> io::Result<bool> {
         let mut text = Lf::new(Decoded::new(file, self.query.charset));
         text.is_on = L::NEEDS_LINES || self.query.is_regex;
         let mut filled = self.fill(&mut text, 0)?;
-        if memchr(0, &self.buffer[..filled.min(BINARY_PROBE)]).is_some() {
+        if memchr(0, &self.buffer[..filled.min(BINARY_PROBE_BYTES)]).is_some() {
             return Ok(false);
         }
         while filled > 0 {
@@ -102,15 +100,15 @@ impl<'a> Scanner<'a> {
             let used = match whole {
                 Some(end) => {
                     if self.strict && std::str::from_utf8(&self.buffer[..end]).is_err() {
-                        return Err(text.inner.charset.misfit().into());
+                        return Err(text.inner.charset.mismatch().into());
                     }
-                    self.search(end, at_end, listener)?.then_some(end)
+                    self.search(end, at_end, sink)?.then_some(end)
                 }
-                None if self.buffer.len() < LONGEST_WINDOW => {
+                None if self.buffer.len() < MAX_WINDOW_BYTES => {
                     self.buffer.resize(self.buffer.len() * 2, 0);
                     Some(0)
                 }
-                None => self.long_line(&mut text, &mut filled, listener)?,
+                None => self.long_line(&mut text, &mut filled, sink)?,
             };
             let Some(used) = used else { break };
             self.buffer.copy_within(used..filled, 0);
@@ -130,8 +128,8 @@ impl<'a> Scanner<'a> {
         Ok(filled)
     }
 
-    /// Searches the whole lines before `end`, in pieces that the engine can be trusted with.
-    fn search(&mut self, end: usize, at_end: bool, listener: &mut impl Listener) -> io::Result<bool> {
+    /// Searches the whole lines before `end`, in pieces small enough for the regex engine to finish soon.
+    fn search(&mut self, end: usize, at_end: bool, sink: &mut impl LineSink) -> io::Result<bool> {
         let pattern = &self.query.pattern;
         let mut rest = &self.buffer[..end];
         if self
@@ -140,10 +138,10 @@ impl<'a> Scanner<'a> {
             .as_ref()
             .is_some_and(|prefilter| !prefilter.passes(rest))
         {
-            return Ok(listener.misses(rest, at_end));
+            return Ok(sink.unmatched_lines(rest, at_end));
         }
-        let mut going = true;
-        while going && !rest.is_empty() {
+        let mut go_on = true;
+        while go_on && !rest.is_empty() {
             let safe = if rest.len() <= pattern.safe_bytes {
                 Some(rest.len())
             } else {
@@ -152,25 +150,28 @@ impl<'a> Scanner<'a> {
             if let Some(length) = safe {
                 self.control.check()?;
                 let lines = rest.split_off(..length).unwrap_or_default();
-                let mut relay = Relay {
+                let mut adapter = SinkAdapter {
                     lines,
                     matcher: &pattern.matcher,
-                    listener,
-                    told: 0,
-                    going: true,
+                    sink,
+                    reported: 0,
+                    go_on: true,
                 };
-                self.searcher.search_slice(&pattern.matcher, lines, &mut relay)?;
-                going = relay.going && relay.listener.misses(&lines[relay.told..], at_end && rest.is_empty());
+                self.searcher.search_slice(&pattern.matcher, lines, &mut adapter)?;
+                go_on = adapter.go_on
+                    && adapter
+                        .sink
+                        .unmatched_lines(&lines[adapter.reported..], at_end && rest.is_empty());
             } else {
                 let (line, after) = rest.split_at(memchr(b'\n', rest).unwrap_or(rest.len()));
                 let found = pattern.find(line, 0, self.control)?;
-                going = listener.line(found.is_some(), &|| {
+                go_on = sink.line(found.is_some(), &|| {
                     excerpt(line, found.as_ref().map_or(0, |found| found.start))
                 });
                 rest = after.get(1..).unwrap_or_default();
             }
         }
-        Ok(going)
+        Ok(go_on)
     }
 
     /// Consumes a line that overflows the buffer. Returns where the next one starts, if wanted.
@@ -178,9 +179,9 @@ impl<'a> Scanner<'a> {
         &mut self,
         text: &mut impl Read,
         filled: &mut usize,
-        listener: &mut impl Listener,
+        sink: &mut impl LineSink,
     ) -> io::Result<Option<usize>> {
-        const OVERLAP: usize = LONGEST_WINDOW / 8;
+        const OVERLAP: usize = MAX_WINDOW_BYTES / 8;
         let mut shown = excerpt(&self.buffer, 0);
         let mut matches = false;
         let mut from = 0;
@@ -200,7 +201,7 @@ impl<'a> Scanner<'a> {
                 matches = true;
             }
             if is_last {
-                return Ok(listener
+                return Ok(sink
                     .line(matches, &|| shown.clone())
                     .then(|| newline.map_or(*filled, |at| at + 1)));
             }
@@ -211,27 +212,27 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Passes the searcher's matches, and the lines between them, to a listener.
-struct Relay<'a, L> {
+/// Passes the searcher's matches, and the lines between them, to a [`LineSink`].
+struct SinkAdapter<'a, L> {
     lines: &'a [u8],
     matcher: &'a RegexMatcher,
-    listener: &'a mut L,
-    told: usize,
-    going: bool,
+    sink: &'a mut L,
+    reported: usize,
+    go_on: bool,
 }
 
-impl<L: Listener> Sink for Relay<'_, L> {
+impl<L: LineSink> Sink for SinkAdapter<'_, L> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
         let start = found.absolute_byte_offset() as usize;
         let line = found.bytes().strip_suffix(b"\n").unwrap_or(found.bytes());
         let at = || self.matcher.find(line).ok().flatten().map_or(0, |found| found.start());
-        let shown = || excerpt(line, if line.len() > SHOWN { at() } else { 0 });
-        let before = self.lines.get(self.told..start).unwrap_or_default();
-        self.going = self.listener.misses(before, false) && self.listener.line(true, &shown);
-        self.told = start + found.bytes().len();
-        Ok(self.going)
+        let shown = || excerpt(line, if line.len() > MAX_SHOWN_BYTES { at() } else { 0 });
+        let before = self.lines.get(self.reported..start).unwrap_or_default();
+        self.go_on = self.sink.unmatched_lines(before, false) && self.sink.line(true, &shown);
+        self.reported = start + found.bytes().len();
+        Ok(self.go_on)
     }
 }
 
@@ -248,12 +249,12 @@ fn cut(part: &[u8], at: usize, more_before: bool, more_after: bool) -> String {
             .unwrap_or(at + 3)
             .min(part.len())
     };
-    let start = if part.len() > SHOWN || more_before {
-        boundary(at.saturating_sub(SHOWN / 4))
+    let start = if part.len() > MAX_SHOWN_BYTES || more_before {
+        boundary(at.saturating_sub(MAX_SHOWN_BYTES / 4))
     } else {
         0
     };
-    let end = boundary(start + SHOWN);
+    let end = boundary(start + MAX_SHOWN_BYTES);
     let mark = |is_cut| if is_cut { "[… line cut …]" } else { "" };
     let text = String::from_utf8_lossy(part.get(start..end).unwrap_or_default());
     format!(

@@ -3,7 +3,7 @@
 use super::blocks::{Block, Blocks, Context};
 use super::list::{Cursor, Extension, Page};
 use super::parallel;
-use super::scan::{Listener, Query, Scanner};
+use super::scan::{LineSink, Query, Scanner};
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Outcome};
 use crate::base::limits::Limits;
@@ -19,17 +19,17 @@ pub(crate) struct Search<'a> {
 }
 
 /// What one file adds to a search.
-trait Findings: Listener + Send {
+trait Findings: LineSink + Send {
     /// Roughly the memory that it holds; 0 if nothing matched.
     fn weight(&self) -> usize;
 }
 
 struct AnyMatch(bool);
 
-impl Listener for AnyMatch {
+impl LineSink for AnyMatch {
     const NEEDS_LINES: bool = false;
 
-    fn misses(&mut self, _: &[u8], _: bool) -> bool {
+    fn unmatched_lines(&mut self, _: &[u8], _: bool) -> bool {
         true
     }
 
@@ -60,7 +60,7 @@ enum Searched<'a, F> {
     Matched(Found<'a>, F),
 }
 
-/// A waiting match keeps its folder open, so it weighs enough that few can wait.
+/// A waiting match keeps its folder open, so it is given a weight that lets only a few wait.
 const MATCH_WEIGHT: usize = 64 << 10;
 
 impl Search<'_> {
@@ -68,10 +68,10 @@ impl Search<'_> {
         self.run(|_| AnyMatch(false), |page, found, _| page.offer_path(found))
     }
 
-    /// At most `most` blocks, beginning at `cursor`.
-    pub(crate) fn lines(self, context: Context, most: usize, cursor: &Cursor) -> Outcome<Page<Block>> {
-        let room = self.limits.reply_room();
-        let listener = |found: &Found| {
+    /// At most `max_blocks` blocks, beginning at `cursor`.
+    pub(crate) fn lines(self, context: Context, max_blocks: usize, cursor: &Cursor) -> Outcome<Page<Block>> {
+        let bytes_left = self.limits.reply_room();
+        let sink = |found: &Found| {
             let first_line = if cursor.line > 0 && found.key() == cursor.key {
                 cursor.line
             } else {
@@ -81,41 +81,40 @@ impl Search<'_> {
                 found.path().to_string_lossy().into_owned(),
                 context,
                 first_line,
-                most,
-                room,
+                max_blocks,
+                bytes_left,
             )
         };
-        self.run(listener, |page, found, findings| {
-            let mut more_from = findings.more_from;
+        self.run(sink, |page, found, findings| {
             for block in findings.blocks {
                 let line = block.start_line;
-                let cost = block.cost();
-                if page.items.len() == most || !page.offer(block, cost) {
-                    more_from = Some(line);
-                    break;
+                if page.items.len() == max_blocks || !page.offer(block.cost(), block) {
+                    page.stop_at(found, line);
+                    return false;
                 }
             }
-            more_from.inspect(|&line| page.stop_at(found, line)).is_none()
+            if let Some(line) = findings.more_from {
+                page.stop_at(found, line);
+            }
+            findings.more_from.is_none()
         })
     }
 
     fn run<F: Findings, T: Send>(
         mut self,
-        listener: impl Fn(&Found) -> F + Sync,
+        sink: impl Fn(&Found) -> F + Sync,
         mut add: impl FnMut(&mut Page<T>, &Found, F) -> bool + Send,
     ) -> Outcome<Page<T>> {
-        let query = &self.query;
-        let listener = &listener;
-        let control = self.control;
+        let sink = &sink;
         let wanted = |found: &Outcome<Found>| {
             found
                 .as_ref()
-                .map_or(true, |found| found.is_regular_file() && self.extension.admits(found))
+                .map_or(true, |found| found.is_regular_file() && self.extension.matches(found))
         };
         let worker = || {
-            let mut scanner = Scanner::new(query, false, control);
+            let mut scanner = Scanner::new(&self.query, false, self.control);
             move |found| {
-                let searched = search_one(found, &mut scanner, listener);
+                let searched = search_one(found, &mut scanner, sink);
                 let weight = if let Ok(Searched::Matched(_, findings)) = &searched {
                     MATCH_WEIGHT + findings.weight()
                 } else {
@@ -125,32 +124,26 @@ impl Search<'_> {
             }
         };
         let mut page = Page::new(self.limits);
-        let mut outcome = Ok(());
-        parallel::in_order(self.walk.by_ref().filter(wanted), worker, |searched| {
-            let going = searched.and_then(|searched| match searched {
-                // Even the cursor that names a file tells that it matched.
-                Searched::Matched(found, findings) => found.disclose().map(|()| add(&mut page, &found, findings)),
-                other => {
-                    page.skipped += u64::from(matches!(other, Searched::Skipped));
-                    Ok(true)
-                }
-            });
-            going.unwrap_or_else(|failure| {
-                outcome = Err(failure);
-                false
-            })
-        });
-        outcome.map(|()| page.finish(&mut self.walk))
+        let take = |searched: Outcome<Searched<F>>| match searched? {
+            // The match is recorded even if it does not fit the page, because the cursor then names the file.
+            Searched::Matched(found, findings) => found.disclose().map(|()| add(&mut page, &found, findings)),
+            other => {
+                page.skipped += u64::from(matches!(other, Searched::Skipped));
+                Ok(true)
+            }
+        };
+        parallel::in_order(self.walk.by_ref().filter(wanted), worker, take)?;
+        Ok(page.finish(&mut self.walk))
     }
 }
 
 fn search_one<'a, F: Findings>(
     found: Outcome<Found<'a>>,
     scanner: &mut Scanner,
-    listener: impl Fn(&Found) -> F,
+    sink: impl Fn(&Found) -> F,
 ) -> Outcome<Searched<'a, F>> {
     let found = found?;
-    let mut findings = listener(&found);
+    let mut findings = sink(&found);
     Ok(match found.read(|file| scanner.scan(file, &mut findings))? {
         Some(true) if findings.weight() > 0 => Searched::Matched(found, findings),
         Some(true) => Searched::Nothing,
@@ -159,13 +152,12 @@ fn search_one<'a, F: Findings>(
 }
 
 pub(crate) fn in_file(file: ReadPermit, query: &Query, context: Context, access: &Access) -> Outcome<Page<Block>> {
-    let limits = access.limits;
     let path = file.path.to_string_lossy().into_owned();
-    let mut findings = Blocks::new(path.clone(), context, 0, usize::MAX, limits.reply_room());
+    let mut findings = Blocks::new(path.clone(), context, 0, usize::MAX, access.limits.reply_room());
     let is_text = Scanner::new(query, true, access.control)
         .scan(file, &mut findings)
         .at(path)?;
-    let mut page = Page::new(limits);
+    let mut page = Page::new(access.limits);
     page.items = findings.blocks;
     page.truncated = findings.more_from.is_some();
     page.skipped = u64::from(!is_text);

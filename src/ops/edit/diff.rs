@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
+use similar::{Algorithm, DiffOp, capture_diff_slices_deadline, group_diff_ops};
 
 use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 
-const CONTEXT: usize = 4;
+const CONTEXT_LINES: usize = 4;
 /// The greedy search needs memory for the square of this.
 const MAX_GREEDY_CHANGES: usize = 2000;
 
@@ -26,7 +26,7 @@ pub(super) fn unified(path: &str, before: &str, after: &str, control: &CallContr
         "Index: {path}\n{}\n--- {path}\toriginal\n+++ {path}\tmodified\n",
         "=".repeat(67)
     );
-    for hunk in group_diff_ops(steps, CONTEXT) {
+    for hunk in group_diff_ops(steps, CONTEXT_LINES) {
         let span = |side: fn(&DiffOp) -> Range<usize>| {
             let length: usize = hunk.iter().map(|step| side(step).len()).sum();
             format!(
@@ -35,26 +35,14 @@ pub(super) fn unified(path: &str, before: &str, after: &str, control: &CallContr
             )
         };
         diff += &format!("@@ -{} +{} @@\n", span(DiffOp::old_range), span(DiffOp::new_range));
-        let mut show = |sign, lines: Option<&[&str]>| {
-            for line in lines.unwrap_or_default() {
-                diff.extend([
-                    sign,
-                    *line,
-                    if line.ends_with('\n') {
-                        ""
-                    } else {
-                        "\n\\ No newline at end of file\n"
-                    },
-                ]);
-            }
-        };
-        for step in &hunk {
-            if step.tag() == DiffTag::Equal {
-                show(" ", old.get(step.old_range()));
+        for change in hunk.iter().flat_map(|step| step.iter_changes(&old, &new)) {
+            let line = change.value();
+            let marker = if line.ends_with('\n') {
+                ""
             } else {
-                show("-", old.get(step.old_range()));
-                show("+", new.get(step.new_range()));
-            }
+                "\n\\ No newline at end of file\n"
+            };
+            diff += &format!("{}{line}{marker}", change.tag());
         }
     }
     Ok(diff)

@@ -44,11 +44,13 @@ fn ambiguous(lines: impl ExactSizeIterator<Item = usize>) -> Failure {
 }
 
 fn by_lines(text: &str, old: &str, new: &str, control: &CallControl) -> Outcome<(Range<usize>, String)> {
-    let whole = old.strip_suffix('\n');
+    let without_last_newline = old.strip_suffix('\n');
     let lines = Vec::from_iter(text.split('\n'));
-    let wanted = Vec::from_iter(whole.unwrap_or(old).split('\n'));
+    let wanted = Vec::from_iter(without_last_newline.unwrap_or(old).split('\n'));
     // What follows the last newline has none of its own.
-    let candidates = lines.split_at(lines.len() - usize::from(whole.is_some())).0;
+    let candidates = lines
+        .split_at(lines.len() - usize::from(without_last_newline.is_some()))
+        .0;
     let mut places = Vec::new();
     for (first, window) in candidates.windows(wanted.len()).enumerate() {
         control.check()?;
@@ -66,12 +68,15 @@ fn by_lines(text: &str, old: &str, new: &str, control: &CallControl) -> Outcome<
         _ => return Err(ambiguous(places.iter().map(|(first, _)| *first))),
     };
 
-    let fresh = Vec::from_iter(new.split('\n'));
-    let units = (unit(wanted.iter().chain(&fresh)), unit(lines.iter()));
+    let new_lines = Vec::from_iter(new.split('\n'));
+    let units = Units {
+        of_edit: unit(wanted.iter().chain(&new_lines)),
+        of_file: unit(lines.iter()),
+    };
     // Lines beyond those replaced are placed relative to the last of them.
     let pairs = found.iter().zip(&wanted);
     let anchors = pairs.clone().chain(pairs.clone().next_back().into_iter().cycle());
-    let with: Vec<String> = fresh
+    let with: Vec<String> = new_lines
         .iter()
         .zip(anchors)
         .map(|(line, (file, old))| reindent(line, file, old, units))
@@ -79,7 +84,7 @@ fn by_lines(text: &str, old: &str, new: &str, control: &CallControl) -> Outcome<
     let length = |lines: &[&str]| lines.iter().map(|line| line.len() + 1).sum::<usize>();
     let start = length(lines.split_at(first).0);
     Ok((
-        start..start + length(found) - usize::from(whole.is_none()),
+        start..start + length(found) - usize::from(without_last_newline.is_none()),
         with.join("\n"),
     ))
 }
@@ -95,6 +100,13 @@ enum Unit {
     Spaces(usize),
 }
 
+/// `None` for a side that has no indented line.
+#[derive(Clone, Copy)]
+struct Units {
+    of_edit: Option<Unit>,
+    of_file: Option<Unit>,
+}
+
 fn unit<'a>(lines: impl Iterator<Item = &'a &'a str> + Clone) -> Option<Unit> {
     let indents = lines.filter(|line| !line.trim().is_empty()).map(|line| indent(line));
     if indents.clone().any(|indent| indent.contains('\t')) {
@@ -107,8 +119,8 @@ fn unit<'a>(lines: impl Iterator<Item = &'a &'a str> + Clone) -> Option<Unit> {
         .map(Unit::Spaces)
 }
 
-/// Puts `line` as far from the file's line as the edit has it from its old one.
-fn reindent(line: &str, in_file: &str, in_edit: &str, units: (Option<Unit>, Option<Unit>)) -> String {
+/// Indents the new `line` relative to `in_file` as the edit indents it relative to `in_edit`, its copy of that line.
+fn reindent(line: &str, in_file: &str, in_edit: &str, units: Units) -> String {
     let body = line.trim_start();
     if body.is_empty() {
         return line.into();
@@ -117,7 +129,7 @@ fn reindent(line: &str, in_file: &str, in_edit: &str, units: (Option<Unit>, Opti
     let width = own.clone().count();
     let old_width = old.count();
     let distance = width.abs_diff(old_width);
-    let (shift, deeper) = match units {
+    let (shift, deeper) = match (units.of_edit, units.of_file) {
         (Some(Unit::Tab), Some(Unit::Spaces(size))) => (distance * size, " ".repeat(distance * size)),
         (Some(Unit::Spaces(size)), Some(Unit::Tab)) => (distance / size, "\t".repeat(distance / size)),
         _ => (distance, own.skip(old_width).collect()),

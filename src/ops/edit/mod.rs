@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::charset::Charset;
 use crate::base::control::CallControl;
-use crate::base::failure::{At, Code, Outcome};
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::base::limits::Limits;
 use crate::workspace::ReadPermit;
 
@@ -25,18 +25,18 @@ pub(crate) struct Edit<'a> {
 
 pub(crate) struct Edited {
     pub diff: String,
-    /// `None` if they are as they were.
+    /// The new contents. `None` if the edits change no byte.
     pub bytes: Option<Vec<u8>>,
 }
 
 /// Works out what the edits, in order, make of the file. Nothing is written.
 pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, control: &CallControl) -> Outcome<Edited> {
     let path = file.path.display().to_string();
-    let most = limits.request_bytes;
+    let max_bytes = limits.request_bytes;
     let mut stored = Vec::new();
-    if file.take(most as u64 + 1).read_to_end(&mut stored).at(&path)? > most {
+    if file.take(max_bytes as u64 + 1).read_to_end(&mut stored).at(&path)? > max_bytes {
         let message = format!(
-            "'{path}' is over the {most} bytes that an edit holds in memory (--max-request-bytes). \
+            "'{path}' is over the {max_bytes} bytes that an edit holds in memory (--max-request-bytes). \
              The operator can raise that, or serve fs_file_replace, which streams."
         );
         return Err(Code::LimitExceeded.because("file_too_large", message));
@@ -44,26 +44,10 @@ pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, control: 
     let mut document = Document::decode(&stored)?;
     let before = document.shown();
     for (edit, number) in edits.iter().zip(1..) {
-        let old = document.normal(edit.old_text);
-        let new = document.normal(edit.new_text);
-        let step = |document: &mut Document| {
-            let (range, with) = matching::find(&document.text, &old, &new, control)?;
-            // The real encoding is unknown, so only bytes that were there already are safe to write.
-            if document.charset == Charset::Latin1 && new.chars().any(|c| !c.is_ascii() && !old.contains(c)) {
-                let message = "the file is not UTF-8, so new text beyond ASCII would corrupt it. Keep to ASCII.";
-                return Err(Code::Validation.because("charset_mismatch", message));
-            }
-            document.splice(range, &with);
-            Ok(())
-        };
-        step(&mut document).map_err(|mut failure| {
-            failure.message = format!(
-                "Nothing was changed. Edit {number} of {}: {}",
-                edits.len(),
-                failure.message
-            );
-            failure
-        })?;
+        if let Err(failure) = document.apply(edit, control) {
+            let message = format!("Nothing was changed. Edit {number} of {}: {failure}", edits.len());
+            return Err(Failure { message, ..failure });
+        }
     }
     let diff = diff::unified(&path, &before, &document.shown(), control)?;
     Ok(Edited {
@@ -95,16 +79,28 @@ impl Document {
                 return Err(Code::Validation.because("charset_mismatch", message));
             }
         };
-        let crlf = text
-            .match_indices('\n')
-            .map(|(at, _)| text[..at].ends_with('\r'))
-            .collect();
         Ok(Self {
             text: text.replace("\r\n", "\n"),
-            crlf,
+            crlf: text
+                .match_indices('\n')
+                .map(|(at, _)| text[..at].ends_with('\r'))
+                .collect(),
             has_bom: bom > 0,
             charset,
         })
+    }
+
+    fn apply(&mut self, edit: &Edit, control: &CallControl) -> Outcome<()> {
+        let old = self.normalise(edit.old_text);
+        let new = self.normalise(edit.new_text);
+        let (range, with) = matching::find(&self.text, &old, &new, control)?;
+        // The real encoding is unknown, so only bytes that were there already are safe to write.
+        if self.charset == Charset::Latin1 && new.chars().any(|c| !c.is_ascii() && !old.contains(c)) {
+            let message = "the file is not UTF-8, so new text beyond ASCII would corrupt it. Keep to ASCII.";
+            return Err(Code::Validation.because("charset_mismatch", message));
+        }
+        self.splice(range, &with);
+        Ok(())
     }
 
     fn encode(&self) -> Outcome<Vec<u8>> {
@@ -126,7 +122,7 @@ impl Document {
         format!("{bom}{}", self.text)
     }
 
-    fn normal(&self, passage: &str) -> String {
+    fn normalise(&self, passage: &str) -> String {
         passage
             .strip_prefix('\u{feff}')
             .filter(|_| self.has_bom)
@@ -139,16 +135,14 @@ impl Document {
         let newlines = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
         let old = &self.text[range.clone()];
         let first = newlines(&self.text[..range.start]);
-        let removed = newlines(old);
-        let added = newlines(with);
         let same_at_end = old
             .rsplit('\n')
             .zip(with.rsplit('\n'))
             .skip(1)
             .take_while(|(a, b)| a == b)
             .count();
-        let removed = removed - same_at_end;
-        let added = added - same_at_end;
+        let removed = newlines(old) - same_at_end;
+        let added = newlines(with) - same_at_end;
         let ending = |line: usize| {
             self.crlf
                 .get(first + line.min(removed.saturating_sub(1)))

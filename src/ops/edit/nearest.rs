@@ -4,24 +4,26 @@ use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 
 /// Only the passage's first lines are compared, which bounds the work for each line of the file.
-const COMPARED: usize = 8;
-const CONTEXT: usize = 2;
+const MAX_COMPARED_LINES: usize = 8;
+const CONTEXT_LINES: usize = 2;
 const MAX_LINES: usize = 24;
 const MAX_CHARACTERS: usize = 300;
 
 pub(super) fn describe(text: &str, wanted: &[&str], control: &CallControl) -> Outcome<String> {
-    let probes: Vec<_> = wanted.iter().take(COMPARED).map(|line| pairs(line)).collect();
+    let probes: Vec<_> = wanted
+        .iter()
+        .take(MAX_COMPARED_LINES)
+        .map(|line| bigrams(line))
+        .collect();
     // For each line, how well the passage fits if it starts there.
     let mut scores = Vec::new();
     for line in text.lines() {
         control.check()?;
         scores.push(0.0);
-        let line = pairs(line);
-        scores
-            .iter_mut()
-            .rev()
-            .zip(&probes)
-            .for_each(|(score, probe)| *score += likeness(probe, &line));
+        let line = bigrams(line);
+        for (score, probe) in scores.iter_mut().rev().zip(&probes) {
+            *score += similarity(probe, &line);
+        }
     }
     let best = scores
         .iter()
@@ -32,11 +34,11 @@ pub(super) fn describe(text: &str, wanted: &[&str], control: &CallControl) -> Ou
     let Some((first, _)) = best else {
         return Ok("oldText was not found, nor anything like it. Read the file again.".into());
     };
-    let count = (wanted.len() + 2 * CONTEXT).min(MAX_LINES);
+    let count = (wanted.len() + 2 * CONTEXT_LINES).min(MAX_LINES);
     let numbered = text
         .lines()
         .zip(1..)
-        .skip(first.saturating_sub(CONTEXT))
+        .skip(first.saturating_sub(CONTEXT_LINES))
         .take(count)
         .map(|(line, number)| {
             let cut = if line.chars().nth(MAX_CHARACTERS).is_some() {
@@ -46,21 +48,21 @@ pub(super) fn describe(text: &str, wanted: &[&str], control: &CallControl) -> Ou
             };
             format!("\n{number}: {line:.MAX_CHARACTERS$}{cut}")
         });
-    let lines: String = numbered.collect();
     Ok(format!(
-        "oldText was not found. Quote from the nearest lines, without their numbers:{lines}"
+        "oldText was not found. Quote from the nearest lines, without their numbers:{}",
+        String::from_iter(numbered)
     ))
 }
 
 /// A line's distinct pairs of neighbouring bytes, sorted.
-fn pairs(line: &str) -> Vec<(u8, u8)> {
+fn bigrams(line: &str) -> Vec<(u8, u8)> {
     let bytes = line.bytes().filter(|byte| !byte.is_ascii_whitespace());
-    let mut pairs: Vec<_> = bytes.clone().zip(bytes.skip(1).chain([0])).collect();
-    pairs.sort_unstable();
-    pairs.dedup();
-    pairs
+    let mut bigrams: Vec<_> = bytes.clone().zip(bytes.skip(1).chain([0])).collect();
+    bigrams.sort_unstable();
+    bigrams.dedup();
+    bigrams
 }
 
-fn likeness(a: &[(u8, u8)], b: &[(u8, u8)]) -> f32 {
+fn similarity(a: &[(u8, u8)], b: &[(u8, u8)]) -> f32 {
     a.iter().filter(|pair| b.binary_search(pair).is_ok()).count() as f32 / (a.len() + b.len()).max(1) as f32
 }

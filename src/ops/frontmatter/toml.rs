@@ -4,12 +4,13 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Broken, DEEPEST, Fields, Frontmatter, float, integer, line_at};
+use super::error::{MAX_DEPTH, ParseError, line_at};
+use super::value::{Fields, Frontmatter, float, integer};
 
 pub(super) fn parse(text: &str) -> Frontmatter {
     let table = DeTable::parse(text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start).min(text.trim_end().len());
-        Broken::at(
+        ParseError::at(
             line_at(text.as_bytes(), offset),
             format!("invalid TOML: {}", error.message()),
         )
@@ -17,7 +18,7 @@ pub(super) fn parse(text: &str) -> Frontmatter {
     Ok(Some(fields(table.into_inner(), text, 1)?).filter(|fields| !fields.is_empty()))
 }
 
-fn fields(table: DeTable, text: &str, depth: usize) -> Result<Fields, Broken> {
+fn fields(table: DeTable, text: &str, depth: usize) -> Result<Fields, ParseError> {
     let mut entries: Vec<_> = table.into_iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
     entries
@@ -26,7 +27,7 @@ fn fields(table: DeTable, text: &str, depth: usize) -> Result<Fields, Broken> {
         .collect()
 }
 
-fn value(item: Spanned<DeValue>, text: &str, depth: usize) -> Result<Value, Broken> {
+fn value(item: Spanned<DeValue>, text: &str, depth: usize) -> Result<Value, ParseError> {
     let span = item.span();
     let as_written = || text.get(span.clone()).into();
     Ok(match item.into_inner() {
@@ -35,7 +36,7 @@ fn value(item: Spanned<DeValue>, text: &str, depth: usize) -> Result<Value, Brok
         DeValue::Integer(number) => integer(number.as_str(), number.radix()).unwrap_or_else(as_written),
         DeValue::Float(number) => float(number.as_str()).unwrap_or_else(as_written),
         DeValue::Datetime(_) => as_written(),
-        _ if depth == DEEPEST => return Err(Broken::too_deep(line_at(text.as_bytes(), span.start))),
+        _ if depth == MAX_DEPTH => return Err(ParseError::too_deep(line_at(text.as_bytes(), span.start))),
         DeValue::Array(items) => items
             .into_iter()
             .map(|item| value(item, text, depth + 1))

@@ -1,4 +1,6 @@
 //! YAML 1.2 as JSON, built from the parser's events so that aliases and depth can be bounded.
+//!
+//! A deserializer would hand over numbers already rounded. The events keep each scalar as written.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -6,35 +8,36 @@ use std::collections::HashMap;
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::Value;
 
-use super::{Broken, DEEPEST, Fields, Frontmatter, float, integer};
+use super::error::{MAX_DEPTH, ParseError, line_at};
+use super::value::{Fields, Frontmatter, float, integer};
 
-/// What a value weighs besides its text.
-const VALUE_WEIGHT: usize = 8;
+/// What a copied value counts for, in bytes, besides its text.
+const VALUE_OVERHEAD_BYTES: usize = 8;
 
 struct Loader<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Value>,
-    /// The weight that anchors and aliases may still copy.
-    allowance: usize,
-    /// Of the latest event.
+    /// The bytes that anchors and aliases may still copy.
+    copy_budget: usize,
+    /// The line of the latest event.
     line: usize,
     last_line: usize,
 }
 
-pub(super) fn parse(text: &str, most_bytes: usize) -> Frontmatter {
+pub(super) fn parse(text: &str, max_bytes: usize) -> Frontmatter {
     // The parser takes a NUL for the end of its input.
     if let Some(offset) = text.find('\0') {
-        return Err(Broken::at(
-            super::line_at(text.as_bytes(), offset),
+        return Err(ParseError::at(
+            line_at(text.as_bytes(), offset),
             "YAML cannot hold a NUL; remove it",
         ));
     }
     let mut loader = Loader {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
-        allowance: text.len().saturating_mul(16).min(most_bytes).max(64 << 10),
+        copy_budget: text.len().saturating_mul(16).min(max_bytes).max(64 << 10),
         line: 1,
-        last_line: super::line_at(text.as_bytes(), text.trim_end().len()),
+        last_line: line_at(text.as_bytes(), text.trim_end().len()),
     };
     let mut fields = None;
     let mut documents = 0;
@@ -42,31 +45,31 @@ pub(super) fn parse(text: &str, most_bytes: usize) -> Frontmatter {
         match loader.next()? {
             Event::StreamEnd => return Ok(fields),
             Event::DocumentStart(_) if documents > 0 => {
-                return Err(loader.broken("a second YAML document starts here; put the closing --- on its own line"));
+                return Err(loader.error("a second YAML document starts here; put the closing --- on its own line"));
             }
             Event::DocumentStart(_) => documents += 1,
             Event::StreamStart | Event::DocumentEnd => {}
             event => match (loader.line, loader.value(event, 0)?) {
                 (_, Value::Object(found)) => fields = Some(found),
                 (_, Value::Null) => {}
-                (line, _) => return Err(Broken::at(line, "expected lines of the form 'key: value'")),
+                (line, _) => return Err(ParseError::at(line, "expected lines of the form 'key: value'")),
             },
         }
     }
 }
 
 impl<'a> Loader<'a> {
-    fn broken(&self, problem: impl Into<String>) -> Broken {
-        Broken::at(self.line, problem)
+    fn error(&self, problem: impl Into<String>) -> ParseError {
+        ParseError::at(self.line, problem)
     }
 
-    fn next(&mut self) -> Result<Event<'a>, Broken> {
+    fn next(&mut self) -> Result<Event<'a>, ParseError> {
         match self.events.next_event() {
             Some(Ok((event, span))) => {
                 self.line = span.start.line().min(self.last_line);
                 Ok(event)
             }
-            Some(Err(error)) => Err(Broken::at(
+            Some(Err(error)) => Err(ParseError::at(
                 error.marker().line().min(self.last_line),
                 format!("invalid YAML: {}", error.info()),
             )),
@@ -75,47 +78,47 @@ impl<'a> Loader<'a> {
     }
 
     /// The value that `event` begins, inside `depth` lists and mappings.
-    fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Broken> {
+    fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Value, ParseError> {
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => (scalar(text, style, tag.as_deref()), anchor),
             Event::Alias(anchor) => {
                 let value = self.anchors.get(&anchor).cloned();
-                let value = value.ok_or_else(|| self.broken("an alias refers to a value that holds it; remove it"))?;
-                self.pay_for(&value, depth)?;
+                let value = value.ok_or_else(|| self.error("an alias refers to a value that holds it; remove it"))?;
+                self.charge(&value, depth)?;
                 return Ok(value);
             }
-            _ if depth == DEEPEST => return Err(Broken::too_deep(self.line)),
+            _ if depth == MAX_DEPTH => return Err(ParseError::too_deep(self.line)),
             Event::SequenceStart(anchor, _) => (self.sequence(depth + 1)?.into(), anchor),
             Event::MappingStart(anchor, _) => (self.mapping(depth + 1)?.into(), anchor),
-            _ => return Err(self.broken("invalid YAML: expected a value")),
+            _ => return Err(self.error("invalid YAML: expected a value")),
         };
         if anchor > 0 {
-            self.pay_for(&value, depth)?;
+            self.charge(&value, depth)?;
             self.anchors.insert(anchor, value.clone());
         }
         Ok(value)
     }
 
-    /// Takes a copy of `value` out of the allowance.
-    fn pay_for(&mut self, value: &Value, depth: usize) -> Result<(), Broken> {
+    /// Subtracts the size of `value` from the copy budget, and checks its depth.
+    fn charge(&mut self, value: &Value, depth: usize) -> Result<(), ParseError> {
         let text = match value {
-            Value::Array(_) | Value::Object(_) if depth == DEEPEST => return Err(Broken::too_deep(self.line)),
+            Value::Array(_) | Value::Object(_) if depth == MAX_DEPTH => return Err(ParseError::too_deep(self.line)),
             Value::Array(items) => items
                 .iter()
-                .try_for_each(|item| self.pay_for(item, depth + 1))
+                .try_for_each(|item| self.charge(item, depth + 1))
                 .map(|()| 0)?,
             Value::Object(fields) => {
-                fields.values().try_for_each(|item| self.pay_for(item, depth + 1))?;
+                fields.values().try_for_each(|item| self.charge(item, depth + 1))?;
                 fields.keys().map(String::len).sum()
             }
             other => other.as_str().map_or(0, str::len),
         };
-        let left = self.allowance.checked_sub(VALUE_WEIGHT + text);
-        self.allowance = left.ok_or_else(|| self.broken("the aliases expand to too much; use fewer"))?;
+        let left = self.copy_budget.checked_sub(VALUE_OVERHEAD_BYTES + text);
+        self.copy_budget = left.ok_or_else(|| self.error("the aliases expand to too much; use fewer"))?;
         Ok(())
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Vec<Value>, Broken> {
+    fn sequence(&mut self, depth: usize) -> Result<Vec<Value>, ParseError> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -125,7 +128,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<Fields, Broken> {
+    fn mapping(&mut self, depth: usize) -> Result<Fields, ParseError> {
         let mut fields = Fields::new();
         let mut merged = Vec::new();
         loop {
@@ -138,7 +141,7 @@ impl<'a> Loader<'a> {
                 event => self.key(event, depth)?,
             };
             if fields.contains_key(&key) {
-                return Err(self.broken(format!("the key '{key:.64}' is given twice; remove one")));
+                return Err(self.error(format!("the key '{key:.64}' is given twice; remove one")));
             }
             let event = self.next()?;
             fields.insert(key, self.value(event, depth)?);
@@ -151,7 +154,7 @@ impl<'a> Loader<'a> {
     }
 
     /// JSON's keys are strings, so `1.0` and `true` stay as written.
-    fn key(&mut self, event: Event<'a>, depth: usize) -> Result<String, Broken> {
+    fn key(&mut self, event: Event<'a>, depth: usize) -> Result<String, ParseError> {
         let written = match event {
             Event::Scalar(text, _, 0, _) => return Ok(text.into_owned()),
             Event::Scalar(ref text, ..) => Some(text.to_string()),
@@ -159,7 +162,7 @@ impl<'a> Loader<'a> {
         };
         match self.value(event, depth)? {
             Value::Array(_) | Value::Object(_) => {
-                Err(self.broken("a list or mapping cannot be a key; put quotes around text such as {{date}}"))
+                Err(self.error("a list or mapping cannot be a key; put quotes around text such as {{date}}"))
             }
             Value::String(text) => Ok(text),
             other => Ok(written.unwrap_or_else(|| other.to_string())),
@@ -167,7 +170,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The mappings after a `<<`.
-    fn merge(&mut self, depth: usize) -> Result<Vec<Fields>, Broken> {
+    fn merge(&mut self, depth: usize) -> Result<Vec<Fields>, ParseError> {
         let event = self.next()?;
         let sources = match self.value(event, depth)? {
             Value::Array(sources) => sources,
@@ -175,7 +178,7 @@ impl<'a> Loader<'a> {
         };
         let fields = |source| match source {
             Value::Object(fields) => Ok(fields),
-            _ => Err(self.broken("'<<' takes a mapping or a list of mappings")),
+            _ => Err(self.error("'<<' takes a mapping or a list of mappings")),
         };
         sources.into_iter().map(fields).collect()
     }
@@ -195,7 +198,7 @@ fn typed(text: &str) -> Option<Value> {
         _ if matches!(text, "false" | "False" | "FALSE") => Some(false.into()),
         [b'0', b'x', digits @ ..] if digits.iter().all(u8::is_ascii_hexdigit) => integer(text.strip_prefix("0x")?, 16),
         [b'0', b'o', digits @ ..] if digits.iter().all(u8::is_ascii_digit) => integer(text.strip_prefix("0o")?, 8),
-        // Octal to YAML 1.1, decimal to 1.2, and a code such as 007 to its author.
+        // A leading zero means octal in YAML 1.1 and decimal in 1.2. Its author probably meant a code, such as 007.
         [b'0', b'0'..=b'9', ..] => None,
         digits if digits.iter().all(u8::is_ascii_digit) => integer(text, 10),
         [b'0'..=b'9' | b'.', ..] => float(text),

@@ -16,11 +16,11 @@ pub(super) struct Budget {
 struct Queue {
     tickets: u64,
     /// Ticket and cost of each call that runs or waits, in order of arrival.
-    shares: VecDeque<(u64, u64)>,
+    reservations: VecDeque<(u64, u64)>,
 }
 
-/// Given back when dropped.
-pub(super) struct Share {
+/// A part of the budget, which is released when this is dropped.
+pub(super) struct Reservation {
     budget: &'static Budget,
     ticket: u64,
 }
@@ -30,26 +30,26 @@ impl Budget {
         Self {
             queue: Mutex::new(Queue {
                 tickets: 0,
-                shares: VecDeque::new(),
+                reservations: VecDeque::new(),
             }),
             released: Condvar::new(),
         }
     }
 
     /// Waits until `cost` fits in `total` beside the earlier calls. A cost above it runs alone.
-    pub(super) fn take(&'static self, cost: u64, total: u64, control: &CallControl) -> Outcome<Share> {
-        let share = {
+    pub(super) fn reserve(&'static self, cost: u64, total: u64, control: &CallControl) -> Outcome<Reservation> {
+        let reservation = {
             let mut queue = self.queue.lock();
             queue.tickets += 1;
             let ticket = queue.tickets;
-            queue.shares.push_back((ticket, cost.min(total)));
-            Share { budget: self, ticket }
+            queue.reservations.push_back((ticket, cost.min(total)));
+            Reservation { budget: self, ticket }
         };
         let mut queue = self.queue.lock();
         while queue
-            .shares
+            .reservations
             .iter()
-            .filter(|(ticket, _)| *ticket <= share.ticket)
+            .filter(|(ticket, _)| *ticket <= reservation.ticket)
             .map(|(_, cost)| cost)
             .sum::<u64>()
             > total
@@ -57,16 +57,16 @@ impl Budget {
             control.check()?;
             self.released.wait_for(&mut queue, Duration::from_millis(50));
         }
-        Ok(share)
+        Ok(reservation)
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget
             .queue
             .lock()
-            .shares
+            .reservations
             .retain(|(ticket, _)| *ticket != self.ticket);
         self.budget.released.notify_all();
     }

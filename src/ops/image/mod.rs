@@ -1,27 +1,23 @@
 //! Resizes, crops and rotates an image, from a read permit to a write permit.
 
 mod budget;
+mod encode;
+mod pixels;
 mod rotate;
 mod source;
-mod target;
 
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::metadata::Orientation;
-use image::{ColorType, DynamicImage, GenericImageView, ImageBuffer, Pixel, imageops};
+use image::{DynamicImage, GenericImageView, ImageBuffer, Pixel, imageops};
 use serde::{Deserialize, Serialize};
 
+use encode::OutputFormat;
+use pixels::{Buffer, Size, area, has_wide_samples, oriented, within_limits};
 pub(super) use source::Source;
-use target::Target;
 
 use crate::base::failure::{Code, Outcome};
 use crate::base::limits::Limits;
 use crate::workspace::Access;
-
-/// Width and height.
-pub(crate) type Size = (u32, u32);
-
-/// The resizer's tables grow with a side's length, whatever the area.
-const LONGEST_SIDE: u64 = 1 << 20;
 
 /// All measures are of the image as it is shown, after its EXIF orientation.
 pub(crate) enum Edit {
@@ -55,39 +51,39 @@ pub(crate) struct Rotate {
 /// An edit that is known to suit its image and the limits.
 enum Step {
     Scale { to: Size },
-    Cut { x: u32, y: u32 },
-    Turn(Orientation),
-    Tilt { degrees: f64 },
+    Crop { x: u32, y: u32 },
+    RightAngle(Orientation),
+    AnyAngle { degrees: f64 },
 }
 
 /// Returns the size of the image written.
 pub(crate) fn transform(access: &Access, from: &str, to: &str, edit: &Edit) -> Outcome<Size> {
-    // The target comes first, so that two edits of one file in place follow each other.
+    // The write permit is taken first, so that two in-place edits of one file run one after the other.
     let permit = access.write(to, None)?;
     let file = access.read(from)?;
-    let target = Target::named(to)?;
+    let format = OutputFormat::named(to)?;
     let source = Source::open(file, from, access)?;
-    let (step, size, between) = plan(edit, source.size(), access.limits)?;
-    target.require_room(size)?;
+    let (step, size, scratch_pixels) = plan(edit, source.size(), access.limits)?;
+    format.require_fits(size)?;
 
-    let mut picture = source.decode(area(size) + between, access)?;
+    let mut picture = source.decode(area(size) + scratch_pixels, access)?;
     let is_grey = !picture.pixels.color().has_color();
     let mut pixels = std::mem::take(&mut picture.pixels);
     // Scaling comes before turning upright, which is then far less work for a shrunken photo.
     if let Step::Scale { to } = step {
-        pixels = scale(pixels, source::turned(to, picture.orientation))?;
+        pixels = scale(pixels, oriented(to, picture.orientation))?;
     }
     pixels.apply_orientation(picture.orientation);
     match step {
         Step::Scale { to } if to == size => {}
-        Step::Scale { .. } if is_deep(pixels.color()) => pixels = centre(&pixels.into_rgba16(), size).into(),
+        Step::Scale { .. } if has_wide_samples(pixels.color()) => pixels = centre(&pixels.into_rgba16(), size).into(),
         Step::Scale { .. } => pixels = centre(&pixels.into_rgba8(), size).into(),
-        Step::Cut { x, y } => pixels = pixels.crop_imm(x, y, size.0, size.1),
-        Step::Turn(turn) => pixels.apply_orientation(turn),
-        Step::Tilt { degrees } => pixels = rotate::tilt(pixels, degrees, size, access.control)?,
+        Step::Crop { x, y } => pixels = pixels.crop_imm(x, y, size.0, size.1),
+        Step::RightAngle(turn) => pixels.apply_orientation(turn),
+        Step::AnyAngle { degrees } => pixels = rotate::by_degrees(pixels, degrees, size, access.control)?,
     }
     access.control.step()?;
-    let bytes = target.encode(pixels, is_grey, picture.profile.take())?;
+    let bytes = format.encode(pixels, is_grey, picture.profile.take())?;
     permit.replace(|out| out.write_all(&bytes))?;
     Ok(size)
 }
@@ -132,7 +128,7 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
                 return Err(Code::Validation.because("bad_region", message));
             }
             Ok((
-                Step::Cut {
+                Step::Crop {
                     x: x as u32,
                     y: y as u32,
                 },
@@ -148,43 +144,22 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
                 270.0 => Orientation::Rotate270,
                 degrees => {
                     return Ok((
-                        Step::Tilt { degrees },
+                        Step::AnyAngle { degrees },
                         result(rotate::canvas(shown, degrees))?,
                         area(shown),
                     ));
                 }
             };
-            Ok((Step::Turn(turn), source::turned(shown, turn), 0))
+            Ok((Step::RightAngle(turn), oriented(shown, turn), 0))
         }
     }
 }
 
 /// The largest size of the same proportions that fits in the box.
-fn fit((width, height): Size, (most_width, most_height): (u64, u64)) -> (u64, u64) {
-    let factor = (most_width as f64 / f64::from(width)).min(most_height as f64 / f64::from(height));
-    let scaled = |side: u32, most| ((f64::from(side) * factor).round() as u64).clamp(1, most);
-    (scaled(width, most_width), scaled(height, most_height))
-}
-
-fn area((width, height): Size) -> u64 {
-    u64::from(width) * u64::from(height)
-}
-
-fn within_limits((width, height): (u64, u64), subject: &str, limits: &Limits) -> Outcome<Size> {
-    let limit = if width.saturating_mul(height) > limits.image_pixels {
-        format!("{} pixels (--max-image-pixels)", limits.image_pixels)
-    } else if width.max(height) > LONGEST_SIDE {
-        format!("{LONGEST_SIDE} pixels a side")
-    } else {
-        return Ok((width as u32, height as u32));
-    };
-    let message = format!("{subject} measures {width}x{height}, over the limit of {limit}. Use a smaller size.");
-    Err(Code::LimitExceeded.because("image_too_large", message))
-}
-
-/// Whether a sample has more than 8 bits.
-fn is_deep(color: ColorType) -> bool {
-    color.bytes_per_pixel() > color.channel_count()
+fn fit((width, height): Size, (max_width, max_height): (u64, u64)) -> (u64, u64) {
+    let factor = (max_width as f64 / f64::from(width)).min(max_height as f64 / f64::from(height));
+    let scaled = |side: u32, max| ((f64::from(side) * factor).round() as u64).clamp(1, max);
+    (scaled(width, max_width), scaled(height, max_height))
 }
 
 fn scale(pixels: DynamicImage, size: Size) -> Outcome<DynamicImage> {
@@ -201,8 +176,6 @@ fn scale(pixels: DynamicImage, size: Size) -> Outcome<DynamicImage> {
         .map_err(|error| Code::Io.because("bad_image", format!("The image cannot be resized: {error}.")))?;
     Ok(scaled)
 }
-
-type Buffer<P> = ImageBuffer<P, Vec<<P as Pixel>::Subpixel>>;
 
 fn centre<P: Pixel>(pixels: &Buffer<P>, (width, height): Size) -> Buffer<P> {
     let mut canvas = ImageBuffer::new(width, height);

@@ -2,7 +2,7 @@
 
 use image::{DynamicImage, Pixel};
 
-use super::{Buffer, Size, is_deep};
+use super::pixels::{Buffer, Size, has_wide_samples};
 use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 
@@ -15,8 +15,13 @@ pub(super) fn canvas((width, height): Size, degrees: f64) -> (u64, u64) {
 }
 
 /// Clockwise, about the centre, onto a transparent canvas.
-pub(super) fn tilt(pixels: DynamicImage, degrees: f64, canvas: Size, control: &CallControl) -> Outcome<DynamicImage> {
-    Ok(if is_deep(pixels.color()) {
+pub(super) fn by_degrees(
+    pixels: DynamicImage,
+    degrees: f64,
+    canvas: Size,
+    control: &CallControl,
+) -> Outcome<DynamicImage> {
+    Ok(if has_wide_samples(pixels.color()) {
         resample(&pixels.into_rgba16(), degrees, canvas, control, |sample| {
             (sample + 0.5) as u16
         })?

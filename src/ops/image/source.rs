@@ -7,17 +7,17 @@ use image::codecs::tiff::TiffDecoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult};
 
-use super::budget::{Budget, Share};
-use super::{Size, area, within_limits};
+use super::budget::{Budget, Reservation};
+use super::pixels::{Size, area, oriented, within_limits};
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::workspace::{Access, ReadPermit};
 
 /// Four 32-bit samples.
-const WIDEST_PIXEL: u64 = 16;
-const METADATA_BYTES: u64 = 64 << 20;
-const FILE_BYTES_AT_ONCE: u64 = 512 << 20;
+const MAX_PIXEL_BYTES: u64 = 16;
+const MAX_METADATA_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES_AT_ONCE: u64 = 512 << 20;
 
-// Some decoders hold the whole file before they tell its size. Always taken in this order.
+// Some decoders hold the whole file before they tell its size. These are always reserved in this order, so no two calls deadlock.
 static FILE_BYTES: Budget = Budget::new();
 static PIXELS: Budget = Budget::new();
 
@@ -29,7 +29,7 @@ pub(crate) struct Source<'a> {
     orientation: Orientation,
     profile: Option<Vec<u8>>,
     asked: &'a str,
-    _file: Share,
+    _file_budget: Reservation,
 }
 
 pub(crate) struct Picture {
@@ -37,25 +37,25 @@ pub(crate) struct Picture {
     pub pixels: DynamicImage,
     pub orientation: Orientation,
     pub profile: Option<Vec<u8>>,
-    _share: Share,
+    _pixel_budget: Reservation,
 }
 
 impl<'a> Source<'a> {
     pub(crate) fn open(file: ReadPermit<'a>, asked: &'a str, access: &Access) -> Outcome<Self> {
         let length = file.size;
-        let most_bytes = access.limits.image_pixels * WIDEST_PIXEL + METADATA_BYTES;
+        let max_bytes = access.limits.image_pixels * MAX_PIXEL_BYTES + MAX_METADATA_BYTES;
         let mut file = BufReader::with_capacity(64 << 10, file);
         let format = image::guess_format(file.fill_buf().at(asked)?)
             .ok()
             .filter(ImageFormat::reading_enabled);
         let format = format.ok_or_else(|| undecodable(asked, "it is not a PNG, JPEG, GIF, WebP, BMP or TIFF image"))?;
-        if length > most_bytes {
+        if length > max_bytes {
             let message = format!(
                 "'{asked}' has {length} bytes, more than an image within --max-image-pixels needs. Use a smaller file."
             );
             return Err(Code::LimitExceeded.because("image_too_large", message));
         }
-        let share = FILE_BYTES.take(length, FILE_BYTES_AT_ONCE, access.control)?;
+        let reservation = FILE_BYTES.reserve(length, MAX_FILE_BYTES_AT_ONCE, access.control)?;
         if format == ImageFormat::Jpeg {
             let mut bytes = Vec::with_capacity(length as usize);
             file.by_ref()
@@ -67,35 +67,30 @@ impl<'a> Source<'a> {
                 return Err(undecodable(asked, "the JPEG data is cut short"));
             }
         }
-        let (mut decoder, profile) = header(file, format, most_bytes).map_err(|error| explain(error, asked, access))?;
+        let (mut decoder, profile) = header(file, format, max_bytes).map_err(|error| explain(error, asked, access))?;
         let (width, height) = decoder.dimensions();
-        if area(within_limits(
-            (width.into(), height.into()),
-            &format!("'{asked}'"),
-            access.limits,
-        )?) == 0
-        {
+        within_limits((width.into(), height.into()), &format!("'{asked}'"), access.limits)?;
+        if width == 0 || height == 0 {
             return Err(undecodable(asked, "it has no pixels"));
         }
-        // Viewers show an image with broken EXIF data as it is stored.
-        let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
         Ok(Self {
+            // Viewers show an image with broken EXIF data as it is stored.
+            orientation: decoder.orientation().unwrap_or(Orientation::NoTransforms),
             decoder,
-            orientation,
             profile,
             asked,
-            _file: share,
+            _file_budget: reservation,
         })
     }
 
-    /// As shown.
+    /// The size as shown, after the EXIF orientation.
     pub(crate) fn size(&self) -> Size {
-        turned(self.decoder.dimensions(), self.orientation)
+        oriented(self.decoder.dimensions(), self.orientation)
     }
 
     /// `further_pixels` are those that the caller will allocate while it holds the picture.
     pub(crate) fn decode(self, further_pixels: u64, access: &Access) -> Outcome<Picture> {
-        let share = PIXELS.take(
+        let reservation = PIXELS.reserve(
             area(self.size()) + further_pixels,
             access.limits.image_pixels,
             access.control,
@@ -106,19 +101,19 @@ impl<'a> Source<'a> {
             pixels,
             orientation: self.orientation,
             profile: self.profile,
-            _share: share,
+            _pixel_budget: reservation,
         })
     }
 }
 
-/// A decoder that allocates at most `most_bytes`, and the colour profile.
+/// A decoder that allocates at most `max_bytes`, and the colour profile.
 fn header<'a>(
     file: BufReader<ReadPermit<'a>>,
     format: ImageFormat,
-    most_bytes: u64,
+    max_bytes: u64,
 ) -> ImageResult<(Decoder<'a>, Option<Vec<u8>>)> {
     let mut limits = image::Limits::no_limits();
-    limits.max_alloc = Some(most_bytes);
+    limits.max_alloc = Some(max_bytes);
     if format == ImageFormat::Tiff {
         // Once it has limits, this decoder drops a profile that is large beside the pixels.
         let mut decoder = TiffDecoder::new(file)?;
@@ -131,14 +126,6 @@ fn header<'a>(
     let mut decoder = reader.into_decoder()?;
     let profile = decoder.icc_profile().ok().flatten();
     Ok((Box::new(decoder), profile))
-}
-
-pub(super) fn turned((width, height): Size, orientation: Orientation) -> Size {
-    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
-    match orientation {
-        Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => (height, width),
-        _ => (width, height),
-    }
 }
 
 /// The decoder would quietly paint a missing part grey. A thumbnail has an end marker of its own and
@@ -158,7 +145,7 @@ fn is_whole_jpeg(bytes: &[u8]) -> bool {
 
 fn explain(error: ImageError, asked: &str, access: &Access) -> Failure {
     match (access.control.check(), error) {
-        // To a decoder, a call that must stop looks like a broken file.
+        // Reads fail once a call is cancelled or out of time, and a decoder reports that as a broken file.
         (Err(stopped), _) => stopped,
         (_, ImageError::Limits(_)) => {
             let message = format!("'{asked}' needs more memory than --max-image-pixels allows. Use a smaller image.");

@@ -1,8 +1,8 @@
 //! Turns an image grey and opaque, so that text on a transparent ground is dark on white.
 //!
-//! No one background suits both dark and light text, so each connected shape is judged alone. One of
+//! No one background suits both dark and light text, so each connected shape is treated on its own. One of
 //! an even tone is a letter, and becomes ink. One with detail inside is a panel or an outlined letter,
-//! and is inverted if its rim is dark, so that the rim melts into the white.
+//! and is inverted if its rim is dark, so that the rim blends into the white.
 
 use image::{DynamicImage, GrayImage};
 
@@ -10,9 +10,9 @@ use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 
 /// The tone of a fainter pixel is mostly rounding error.
-const VISIBLE: u8 = 32;
+const MIN_VISIBLE_ALPHA: u8 = 32;
 /// A step in tone between neighbours that counts as detail.
-const EDGE: u8 = 24;
+const EDGE_TONE_STEP: u8 = 24;
 /// A letter may have one such step for this much rim.
 const RIM_PER_EDGE: u64 = 16;
 
@@ -25,7 +25,7 @@ pub(super) fn flatten(pixels: DynamicImage, control: &CallControl) -> Outcome<Gr
     let mut seen = GrayImage::new(source.width(), source.height());
     let mut shape = Vec::new();
     for (x, y, pixel) in source.enumerate_pixels() {
-        if pixel.0[1] < VISIBLE || seen.get_pixel(x, y).0 == [1] {
+        if pixel.0[1] < MIN_VISIBLE_ALPHA || seen.get_pixel(x, y).0 == [1] {
             continue;
         }
         shape.clear();
@@ -43,13 +43,16 @@ pub(super) fn flatten(pixels: DynamicImage, control: &CallControl) -> Outcome<Gr
             let [tone, _] = source.get_pixel(x, y).0;
             for (x, y) in [(x.wrapping_sub(1), y), (x + 1, y), (x, y.wrapping_sub(1)), (x, y + 1)] {
                 match source.get_pixel_checked(x, y).map(|pixel| pixel.0) {
-                    Some([other, VISIBLE..=255]) => {
-                        edges += u64::from(tone.saturating_sub(other) > EDGE);
+                    Some([other, MIN_VISIBLE_ALPHA..=255]) => {
+                        edges += u64::from(tone.saturating_sub(other) > EDGE_TONE_STEP);
                         if std::mem::replace(&mut seen.get_pixel_mut(x, y).0, [1]) == [0] {
                             shape.push((x, y));
                         }
                     }
-                    Some(_) => (rim, rim_tone) = (rim + 1, rim_tone + u64::from(tone)),
+                    Some(_) => {
+                        rim += 1;
+                        rim_tone += u64::from(tone);
+                    }
                     None => {}
                 }
             }

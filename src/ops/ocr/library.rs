@@ -1,7 +1,7 @@
 //! OCR by the linked library, on one thread that keeps the latest models loaded.
 //!
 //! The library runs unconfined and cannot be interrupted. A call that must stop returns at once, and
-//! the thread finishes that page for nobody.
+//! the thread finishes that page and discards the text.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -16,8 +16,8 @@ use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 use crate::sandbox;
 
-const MODELS_KEPT: usize = 4;
-const TICK: Duration = Duration::from_millis(10);
+const MAX_CACHED_MODELS: usize = 4;
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The languages, and their folder.
 type Model = (String, Option<PathBuf>);
@@ -41,10 +41,10 @@ pub(super) fn read(page: GrayImage, lang: &str, tessdata: Option<PathBuf>, contr
     while let Err(TrySendError::Full(returned)) = READER.try_send(task) {
         task = returned;
         control.check()?;
-        std::thread::sleep(TICK);
+        std::thread::sleep(POLL_INTERVAL);
     }
     loop {
-        match answer.recv_timeout(TICK) {
+        match answer.recv_timeout(POLL_INTERVAL) {
             Ok(text) => return text,
             Err(RecvTimeoutError::Timeout) => control.check()?,
             Err(RecvTimeoutError::Disconnected) => return Err(sandbox::Tesseract::failed("its thread has ended")),
@@ -66,7 +66,7 @@ fn recognise(page: &GrayImage, model: Model, loaded: &mut Vec<(Model, Tesseract)
         .map_err(sandbox::Tesseract::failed)?;
     let text = engine.get_text().map_err(sandbox::Tesseract::failed)?;
     loaded.insert(0, (model, engine));
-    loaded.truncate(MODELS_KEPT);
+    loaded.truncate(MAX_CACHED_MODELS);
     Ok(text)
 }
 

@@ -5,15 +5,16 @@ use std::io::Cursor;
 use image::codecs::{bmp::BmpEncoder, gif::GifEncoder, jpeg::JpegEncoder, png, tiff::TiffEncoder, webp::WebPEncoder};
 use image::{ColorType, DynamicImage, ImageEncoder, ImageResult, RgbaImage};
 
-use super::{Size, is_deep};
+use super::pixels::{Size, has_wide_samples};
 use crate::base::failure::{Code, Outcome};
 
+const PNG_EFFORT: png::CompressionType = png::CompressionType::Level(3);
 const JPEG_QUALITY: u8 = 90;
 /// The palette search's own default. Its best takes ten times as long.
 const GIF_SPEED: i32 = 10;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Target {
+pub(super) enum OutputFormat {
     Png,
     Jpeg,
     Gif,
@@ -22,7 +23,7 @@ pub(super) enum Target {
     Tiff,
 }
 
-impl Target {
+impl OutputFormat {
     pub(super) fn named(path: &str) -> Outcome<Self> {
         match path
             .rsplit_once('.')
@@ -45,15 +46,15 @@ impl Target {
         }
     }
 
-    pub(super) fn require_room(self, (width, height): Size) -> Outcome<()> {
-        let most = match self {
+    pub(super) fn require_fits(self, (width, height): Size) -> Outcome<()> {
+        let max = match self {
             Self::WebP => 16_383,
             Self::Jpeg | Self::Gif => 65_535,
             Self::Png | Self::Bmp | Self::Tiff => u32::MAX,
         };
-        if width.max(height) > most {
+        if width.max(height) > max {
             let message =
-                format!("The result is {width}x{height}, but this format holds {most} pixels a side. Write a .png.");
+                format!("The result is {width}x{height}, but this format holds {max} pixels a side. Write a .png.");
             return Err(Code::Validation.because("too_large_for_format", message));
         }
         Ok(())
@@ -71,15 +72,11 @@ impl Target {
         let profile = profile.filter(|profile| profile.get(16..20) == Some(space));
         let mut out = Cursor::new(Vec::new());
         let written = match self {
-            Self::Png => {
-                let effort = png::CompressionType::Level(3);
-                let filter = png::FilterType::Adaptive;
-                write(
-                    png::PngEncoder::new_with_quality(&mut out, effort, filter),
-                    &pixels,
-                    profile,
-                )
-            }
+            Self::Png => write(
+                png::PngEncoder::new_with_quality(&mut out, PNG_EFFORT, png::FilterType::Adaptive),
+                &pixels,
+                profile,
+            ),
             Self::Jpeg => write(JpegEncoder::new_with_quality(&mut out, JPEG_QUALITY), &pixels, profile),
             Self::Gif => write(GifEncoder::new_with_speed(&mut out, GIF_SPEED), &pixels, profile),
             Self::WebP => write(WebPEncoder::new_lossless(&mut out), &pixels, profile),
@@ -97,7 +94,7 @@ impl Target {
     fn storable(self, mut pixels: DynamicImage, is_grey: bool) -> DynamicImage {
         let color = pixels.color();
         match self {
-            Self::Gif => return all_or_nothing(pixels.into_rgba8()).into(),
+            Self::Gif => return threshold_alpha(pixels.into_rgba8()).into(),
             Self::Tiff if matches!(color, ColorType::Rgb32F | ColorType::Rgba32F) => return pixels,
             Self::Jpeg if color.has_alpha() => pixels = on_white(pixels.into_rgba8()).into(),
             _ => {}
@@ -107,7 +104,7 @@ impl Target {
         match (
             is_grey,
             has_alpha,
-            is_deep(color) && matches!(self, Self::Png | Self::Tiff),
+            has_wide_samples(color) && matches!(self, Self::Png | Self::Tiff),
         ) {
             (true, false, false) => pixels.into_luma8().into(),
             (true, false, true) => pixels.into_luma16().into(),
@@ -122,8 +119,10 @@ impl Target {
 }
 
 fn write(mut encoder: impl ImageEncoder, pixels: &DynamicImage, profile: Option<Vec<u8>>) -> ImageResult<()> {
-    // The GIF and BMP encoders have no place for one.
-    let _ = profile.map(|profile| encoder.set_icc_profile(profile));
+    if let Some(profile) = profile {
+        // This fails for GIF and BMP, whose encoders cannot store a profile.
+        let _ = encoder.set_icc_profile(profile);
+    }
     encoder.write_image(
         pixels.as_bytes(),
         pixels.width(),
@@ -142,7 +141,7 @@ fn on_white(mut pixels: RgbaImage) -> RgbaImage {
 }
 
 /// GIF has one transparent colour, and its encoder would make the faintest pixel opaque.
-fn all_or_nothing(mut pixels: RgbaImage) -> RgbaImage {
+fn threshold_alpha(mut pixels: RgbaImage) -> RgbaImage {
     for pixel in pixels.pixels_mut() {
         let [red, green, blue, alpha] = pixel.0;
         pixel.0 = if alpha < 128 { [0; 4] } else { [red, green, blue, 255] };
