@@ -1,4 +1,5 @@
-//! The tools on offer, each with the schema that its arguments must pass.
+//! The tools that this gateway serves. It validates a call's arguments against the tool's schema, passes them to the
+//! tool, and says what the log may keep of them.
 
 use std::sync::OnceLock;
 
@@ -36,7 +37,7 @@ impl Target<'_> {
 }
 
 pub(super) struct Listing {
-    /// Present if this is the form that a tool takes for resources.
+    /// Present if this entry serves a method of MCP resources, under the name of the matching tool.
     pub method: Option<ResourceMethod>,
     pub set: &'static ToolSet,
     pub tool: &'static Tool,
@@ -153,8 +154,8 @@ impl Listing {
         }
     }
 
-    /// The arguments with contents replaced by size and digest. What the schema does not know may
-    /// be contents under a misspelt name, so it is treated the same.
+    /// The arguments with contents replaced by size and digest. An argument that the schema does not know
+    /// may be contents under a misspelt name, so it is replaced too.
     pub(super) fn for_the_log(&self, arguments: &Value) -> Value {
         let is_short = |value: &Value| match value {
             Value::String(text) => text.len() <= 4096,

@@ -115,7 +115,7 @@ impl Source {
         Ok(files)
     }
 
-    /// Refuses a pipe, since opening one could wait for ever.
+    /// Rejects a pipe, since opening one could wait for ever.
     pub(crate) fn read_regular(file: &Path) -> Result<Self, Error> {
         if !host::is_file(file) {
             return Err(unreadable(file, &io::Error::other("it is not a regular file")));
@@ -152,7 +152,8 @@ impl Source {
         self.rules().is_some_and(|rules| rules.is_empty())
     }
 
-    /// Without the rules that `keep` turns down. The others stay on their lines, which name those without an `@id`.
+    /// Removes the rules that `keep` rejects. The others stay on their lines, because a rule without an `@id` is named
+    /// by its line.
     pub(super) fn retain(&self, keep: impl Fn(&cedar_policy::Policy) -> bool) -> Self {
         let mut text = self.text.clone();
         for dropped in self.rules().unwrap_or_default().iter().rev().filter(|rule| !keep(rule)) {

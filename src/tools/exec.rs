@@ -18,7 +18,7 @@ use crate::workspace::Access;
 const MAX_LINE_BYTES: usize = (128 << 10) - 1;
 const MAX_LISTED_PATHS: usize = 50;
 
-/// What the sandbox makes ordinary programs say, and what the agent should do about it.
+/// Texts in stderr that show that a program ran into the sandbox, each with advice for the agent.
 const OVERLAY_HINTS: [(&[&str], &str); 6] = [
     (
         &["hardlink different from source"],
@@ -120,10 +120,10 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
     } = sandbox.run(&permit, &line, timeout, access.limits)?;
 
     // The changes are already committed, so the reply must not be rejected as too large. Each part is cut to a share.
-    let room = access.limits.reply_room();
-    let (stdout, stdout_cut) = stdout.text(room / 3);
-    let (stderr, stderr_cut) = stderr.text(room / 3);
-    let is_hinted = |(signs, _): &&(&[&str], _)| signs.iter().any(|sign| stderr.contains(sign));
+    let max_bytes = access.limits.reply_room();
+    let (stdout, stdout_cut) = stdout.text(max_bytes / 3);
+    let (stderr, stderr_cut) = stderr.text(max_bytes / 3);
+    let is_hinted = |(symptoms, _): &&(&[&str], _)| symptoms.iter().any(|symptom| stderr.contains(symptom));
     let known: &[_] = match sandbox.settings.tier {
         Tier::Overlay => &OVERLAY_HINTS,
         Tier::Landlock => &LANDLOCK_HINTS,
@@ -132,12 +132,14 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
     let hints: Vec<&str> = known.iter().filter(is_hinted).map(|(_, hint)| *hint).collect();
     let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
     result.extend(returncode.map(|code| ("returncode".into(), code.into())));
-    result.insert("working_dir".into(), permit.working_dir().to_string_lossy().into());
-    result.insert(
-        "command".into(),
-        text.split_at(text.floor_char_boundary(room / 80)).0.into(),
-    );
-    result.insert("truncated".into(), (stdout_cut || stderr_cut).into());
+    result.extend([
+        ("working_dir".into(), permit.working_dir().to_string_lossy().into()),
+        (
+            "command".into(),
+            text.split_at(text.floor_char_boundary(max_bytes / 80)).0.into(),
+        ),
+        ("truncated".into(), (stdout_cut || stderr_cut).into()),
+    ]);
     result.extend((!hints.is_empty()).then(|| ("hint".into(), hints.join(" ").into())));
     match ending {
         Err(failure) => Err(Failure {
@@ -147,17 +149,19 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
         Ok(changes) => {
             result.shift_insert(0, "success".into(), true.into());
             result.insert("sandbox".into(), sandbox.settings.tier.name().into());
-            result.extend(changes.map(|changes| ("changes".into(), summary(&changes, room / 80))));
+            result.extend(changes.map(|changes| ("changes".into(), summary(&changes, max_bytes / 80))));
             Ok(result.into())
         }
     }
 }
 
-fn summary(changes: &[Change], mut room: usize) -> Value {
+/// Counts the changes, and lists as many paths as fit in `max_bytes` bytes.
+fn summary(changes: &[Change], mut max_bytes: usize) -> Value {
     let count = |action| changes.iter().filter(|change| change.action == action).count();
     let fits = |change: &&Change| {
-        room.checked_sub(change.path.len() + 16)
-            .map(|left| room = left)
+        max_bytes
+            .checked_sub(change.path.len() + 16)
+            .map(|left| max_bytes = left)
             .is_some()
     };
     let paths: Vec<Value> = changes

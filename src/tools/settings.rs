@@ -25,14 +25,14 @@ pub(crate) struct SetSettings {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct VsSettings {
-    /// As given, usable or not.
+    /// As the operator gave them, including those that cannot be opened.
     pub allowed_dirs: Vec<PathBuf>,
     /// In lower case, each with its dot.
     pub allowed_extensions: Vec<String>,
     pub allow_write: bool,
     /// `command_line_args`, `config_file` or `none`.
     pub source: &'static str,
-    /// Each `config.json` that does not count now, but could at another start.
+    /// Each `config.json` that is ignored in this run, but could take effect at another start.
     pub idle_configs: Vec<PathBuf>,
 }
 

@@ -38,9 +38,9 @@ pub(super) static SET: ToolSet = ToolSet {
 };
 
 /// What one of `progress_updates` adds to a reply, at most.
-const UPDATE_COST: u64 = 144;
+const MAX_UPDATE_BYTES: u64 = 144;
 
-const CUT_SHORT: &str = "The listing reached a limit (--max-walk-entries, --max-walk-depth or --max-reply-bytes), \
+const TRUNCATED_WARNING: &str = "The listing reached a limit (--max-walk-entries, --max-walk-depth or --max-reply-bytes), \
                          or a folder that cannot be read. Ask for a smaller folder.";
 
 fn failure(failed: &Failed) -> String {
@@ -78,14 +78,14 @@ fn slashed(path: &str) -> String {
 }
 
 fn settings(executors: &Executors) -> VsSettings {
-    // A program that embeds the gateway narrows it by policy alone. Every name ends in "".
-    let open = || VsSettings {
+    // A program that embeds the gateway has no `vs` flags, and restricts it by policy alone.
+    // The empty extension allows every name.
+    executors.settings.vs.clone().unwrap_or_else(|| VsSettings {
         allowed_extensions: vec![String::new()],
         allow_write: true,
         source: "none",
         ..VsSettings::default()
-    };
-    executors.settings.vs.clone().unwrap_or_else(open)
+    })
 }
 
 #[derive(Deserialize, Serialize)]
@@ -135,17 +135,20 @@ fn init(access: &Access, args: Init, executors: &Executors) -> Outcome<Value> {
         "allow_write": allow_write,
         "configuration_source": source,
     });
-    let mut message = "OK".to_owned();
     if !problems.is_empty() {
         let help = "Set --allowed-dirs and --allowed-extensions, or allowed_dirs and allowed_extensions in \
                     config.json, and restart the server. fsgate --help-mcp prints examples.";
         details = with(details, [("error_details", json!(problems)), ("help", help.into())]);
-        message = problems.join(" ");
     }
+    let message = if problems.is_empty() {
+        "OK".into()
+    } else {
+        problems.join(" ")
+    };
 
     let mut extras = Vec::new();
     if let Some(asked) = args.directory {
-        match names(access, &slashed(asked), 0).and_then(complete) {
+        match names(access, &slashed(asked), 0).and_then(require_complete) {
             Ok(names) => extras.extend([
                 ("directory_total_items", names.len().into()),
                 ("directory_contents", names.into()),
@@ -179,10 +182,10 @@ fn names(access: &Access, folder: &str, overhead: usize) -> Outcome<Page<Value>>
     )
 }
 
-/// A bare list has no way to say that it was cut short.
-fn complete(page: Page<Value>) -> Outcome<Vec<Value>> {
+/// Fails if the page is truncated, because a bare list has no field that could say so.
+fn require_complete(page: Page<Value>) -> Outcome<Vec<Value>> {
     if page.truncated {
-        Err(Code::LimitExceeded.because("too_many_entries", CUT_SHORT))
+        Err(Code::LimitExceeded.because("too_many_entries", TRUNCATED_WARNING))
     } else {
         Ok(page.items)
     }
@@ -198,7 +201,7 @@ impl Progress {
     /// The bytes that the progress updates add to a reply for each entry.
     fn cost_per_entry(&self) -> usize {
         if self.report_progress {
-            UPDATE_COST.div_ceil(self.batch_size) as usize
+            MAX_UPDATE_BYTES.div_ceil(self.batch_size) as usize
         } else {
             0
         }
@@ -214,7 +217,7 @@ fn listing(
     real: Option<PathBuf>,
 ) -> Outcome<Value> {
     if !progress.report_progress {
-        return complete(page).map(Into::into);
+        return require_complete(page).map(Into::into);
     }
     access.control.announce();
     let total = page.items.len() as u64;
@@ -241,11 +244,17 @@ fn listing(
         "final_progress": updates.last(),
         "progress_updates": updates,
     });
-    let is_cut = page.truncated || page.skipped > 0;
-    let gaps = is_cut.then(|| [("truncated", true.into()), ("warning", CUT_SHORT.into())]);
-    let fields = [("contents", page.items.into()), ("progress_info", progress_info)];
-    let summary = json!({ "error": false, "total_items": total, "processing_time": rounded(seconds, 1000.0) });
-    Ok(with(summary, gaps.into_iter().flatten().chain(fields)))
+    let mut result = json!({ "error": false, "total_items": total, "processing_time": rounded(seconds, 1000.0) });
+    if page.truncated || page.skipped > 0 {
+        result = with(
+            result,
+            [("truncated", true.into()), ("warning", TRUNCATED_WARNING.into())],
+        );
+    }
+    Ok(with(
+        result,
+        [("contents", page.items.into()), ("progress_info", progress_info)],
+    ))
 }
 
 #[derive(Deserialize, Serialize)]
@@ -273,6 +282,10 @@ fn has_allowed_extension(path: &Path, settings: &VsSettings) -> bool {
         .allowed_extensions
         .iter()
         .any(|extension| name.ends_with(extension))
+}
+
+fn is_resource(info: &EntryInfo, settings: &VsSettings) -> bool {
+    info.is_directory || (info.is_file && has_allowed_extension(&info.path, settings))
 }
 
 fn resource(info: &EntryInfo) -> Value {
@@ -316,9 +329,7 @@ fn list_resources(
         if found.is_regular_file() && !has_allowed_extension(found.name().as_ref(), &settings) {
             return Ok(None);
         }
-        let is_resource =
-            |info: &EntryInfo| info.is_directory || (info.is_file && has_allowed_extension(&info.path, &settings));
-        let Some(info) = found.entry_info()?.filter(is_resource) else {
+        let Some(info) = found.entry_info()?.filter(|info| is_resource(info, &settings)) else {
             return Ok(None);
         };
         Ok(Some((
@@ -334,7 +345,7 @@ fn list_resources(
     for root in access.outermost_roots() {
         match access.walk(&root.to_string_lossy(), Selection::all(true)) {
             Ok(mut walk) => page.gather(&mut walk, |_| true, describe)?,
-            // A root that is closed to this agent is no reason to keep back the others.
+            // The other roots are still listed if the policy denies this one.
             Err(failure) if failure.code == Code::PolicyDenied => {}
             Err(failure) => return Err(failure),
         }
@@ -345,8 +356,8 @@ fn list_resources(
 fn get_resource(access: &Access, args: PathOnly, executors: &Executors) -> Outcome<Value> {
     let asked = slashed(args.path);
     let info = access.inspect(&asked)?;
-    if !(info.is_directory || info.is_file && has_allowed_extension(&info.path, &settings(executors))) {
-        // It is no resource, and the refusal to read it says why.
+    if !is_resource(&info, &settings(executors)) {
+        // It is not a resource. Trying to read it produces the error that says why.
         access.read(&asked)?;
     }
     Ok(resource(&info))

@@ -1,4 +1,4 @@
-//! The notes as MCP resources. Each method is a second form of one tool, and goes by its name, so
+//! The notes as MCP resources. Each method runs under the name of the matching tool, so
 //! that a rule on the tool binds both. Replies hold MCP's own result or error, as JSON text.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -63,7 +63,7 @@ pub(crate) static RESOURCES: ToolSet = ToolSet {
 
 fn error(failed @ Failed { failure, arguments, .. }: &Failed) -> String {
     let number = match (failure.code, failure.reason) {
-        // rmcp respells this one for the revisions that have dropped it.
+        // rmcp replaces this code for the protocol revisions that no longer have it.
         (Code::Escape, _) | (_, "not_found" | "not_markdown" | "is_a_directory" | "bad_uri") => -32002,
         (Code::Validation | Code::PolicyDenied | Code::ApprovalRequired, _) => -32602,
         _ => -32603,
@@ -104,10 +104,10 @@ fn list(access: &Access, args: List, executors: &Executors) -> Outcome<Value> {
     let too_deep = page.truncated && page.next.is_none();
     let left_out = (page.skipped > 0 || too_deep).then(|| json!({ "skipped": page.skipped, "truncated": too_deep }));
     let next = Value::from(page.next.map(|cursor| cursor.text()));
-    let left_out = Value::from(left_out);
     Ok(format!(
-        r#"{{"resources":[{}],"nextCursor":{next},"_meta":{left_out}}}"#,
-        page.items.join(",")
+        r#"{{"resources":[{}],"nextCursor":{next},"_meta":{}}}"#,
+        page.items.join(","),
+        Value::from(left_out)
     )
     .into())
 }

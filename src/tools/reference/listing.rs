@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::wording;
+use super::format;
 use crate::base::failure::Outcome;
 use crate::base::limits::reply_cost;
 use crate::ops::glob::{Glob, GlobBudget};
@@ -16,8 +16,8 @@ use crate::ops::list::{Page, gather};
 use crate::tools::arguments::PathOnly;
 use crate::workspace::{Access, Found, Selection};
 
-/// `text`, and a word on whatever it lacks.
-fn with_gaps<T>(mut text: String, page: &Page<T>) -> Value {
+/// Appends a warning to `text` if the page is truncated.
+fn with_truncation_warning<T>(mut text: String, page: &Page<T>) -> Value {
     if page.truncated {
         text += "\n\nThis result is incomplete: it reached a limit (--max-walk-entries, --max-walk-depth or \
                  --max-reply-bytes). Ask for a smaller folder, or narrow it with search_files.";
@@ -40,7 +40,7 @@ pub(super) fn list_directory(access: &Access, args: PathOnly) -> Outcome<Value> 
         |_| true,
         line,
     )?;
-    Ok(with_gaps(page.items.join("\n"), &page))
+    Ok(with_truncation_warning(page.items.join("\n"), &page))
 }
 
 struct Row {
@@ -84,7 +84,7 @@ pub(super) fn list_directory_with_sizes(access: &Access, args: ListWithSizes) ->
     )?;
     match args.sort_by {
         SortBy::Size => page.items.sort_by_key(|row| Reverse(row.size)),
-        SortBy::Name => page.items.sort_by_cached_key(|row| wording::collation_key(&row.name)),
+        SortBy::Name => page.items.sort_by_cached_key(|row| format::collation_key(&row.name)),
     }
     let mut text = String::new();
     for Row {
@@ -94,7 +94,7 @@ pub(super) fn list_directory_with_sizes(access: &Access, args: ListWithSizes) ->
     } in &page.items
     {
         let padding = " ".repeat(30_usize.saturating_sub(name.encode_utf16().count()));
-        let size = format!("{:>10}", size.map_or("unknown".into(), wording::size));
+        let size = format!("{:>10}", size.map_or("unknown".into(), format::size));
         text += &format!(
             "{} {name}{padding} {}\n",
             label(*is_directory),
@@ -107,7 +107,7 @@ pub(super) fn list_directory_with_sizes(access: &Access, args: ListWithSizes) ->
         .filter(|row| !row.is_directory)
         .map(|row| row.size)
         .collect();
-    let total = wording::size(files.iter().flatten().fold(0, |sum, size| size.saturating_add(sum)));
+    let total = format::size(files.iter().flatten().fold(0, |sum, size| size.saturating_add(sum)));
     let folders = page.items.len() - files.len();
     text += &format!(
         "\nTotal: {} files, {folders} directories\nCombined size: {total}",
@@ -118,7 +118,7 @@ pub(super) fn list_directory_with_sizes(access: &Access, args: ListWithSizes) ->
         1 => text += " (excludes 1 file of unknown size)",
         count => text += &format!(" (excludes {count} files of unknown size)"),
     }
-    Ok(with_gaps(text, &page))
+    Ok(with_truncation_warning(text, &page))
 }
 
 /// Each glob, and whether it is for folders only.
@@ -139,7 +139,7 @@ impl Exclusions {
         Ok(Self(globs))
     }
 
-    fn cover(&self, found: &Found) -> bool {
+    fn matches(&self, found: &Found) -> bool {
         let path = relative(found);
         self.0
             .iter()
@@ -151,7 +151,8 @@ fn relative(found: &Found) -> String {
     String::from_utf8_lossy(&found.key()).into_owned()
 }
 
-fn unread(what: &str, missing: &str, folders: &[PathBuf]) -> String {
+/// The warning about folders that could not be read, or nothing if there were none.
+fn unreadable_warning(what: &str, missing: &str, folders: &[PathBuf]) -> String {
     let count = match folders.len() {
         0 => return String::new(),
         1 => "1 directory".into(),
@@ -196,12 +197,12 @@ pub(super) struct DirectoryTree<'a> {
 pub(super) fn directory_tree(access: &Access, args: DirectoryTree) -> Outcome<Value> {
     let exclusions = Exclusions::new(&args.exclude_patterns, &mut GlobBudget::default())?;
     let levels = args.depth.unwrap_or(u64::MAX);
-    let enters = |found: &Found| (found.depth() as u64) < levels && !exclusions.cover(found);
+    let enters = |found: &Found| (found.depth() as u64) < levels && !exclusions.matches(found);
     let entry = |found: &Found| {
         // Up to six lines of JSON, each indented by four spaces a level, twice over.
         let lines = if found.is_directory() { 6 } else { 4 };
         let cost = 3 * reply_cost(&found.name().to_string_lossy()) / 2 + lines * (8 * found.depth() + 24);
-        Ok((!exclusions.cover(found)).then(|| (cost, (found.path(), found.depth(), found.is_directory()))))
+        Ok((!exclusions.matches(found)).then(|| (cost, (found.path(), found.depth(), found.is_directory()))))
     };
     let mut walk = access.walk(args.path, Selection::all(true))?;
     let page = gather(&mut walk, access.limits, enters, entry)?;
@@ -212,8 +213,12 @@ pub(super) fn directory_tree(access: &Access, args: DirectoryTree) -> Outcome<Va
             .fold(&mut top, |branch, name| branch.children.entry(name.into()).or_default())
             .is_directory = *is_directory;
     }
-    Ok(with_gaps(
-        format!("{:#}{}", top.json(levels), unread("tree", "entries", &walk.skipped)),
+    Ok(with_truncation_warning(
+        format!(
+            "{:#}{}",
+            top.json(levels),
+            unreadable_warning("tree", "entries", &walk.skipped)
+        ),
         &page,
     ))
 }
@@ -231,19 +236,19 @@ pub(super) fn search_files(access: &Access, args: SearchFiles) -> Outcome<Value>
     let glob = budget.compile(args.pattern)?;
     let exclusions = Exclusions::new(&args.exclude_patterns, &mut budget)?;
     let hit = |found: &Found| {
-        let is_hit = glob.matches(&relative(found)) && !exclusions.cover(found);
+        let is_hit = glob.matches(&relative(found)) && !exclusions.matches(found);
         // A link that leads nowhere, or where the agent may not go, is no result.
         let path = (is_hit && (!found.is_link() || found.entry_info()?.is_some())).then(|| found.path());
         Ok(path.map(|path| (reply_cost(&path.to_string_lossy()) + 4, path)))
     };
     let mut walk = access.walk(args.path, Selection::all(true))?;
-    let mut page = gather(&mut walk, access.limits, |found| !exclusions.cover(found), hit)?;
+    let mut page = gather(&mut walk, access.limits, |found| !exclusions.matches(found), hit)?;
     // By components, so that a folder's contents come right after it.
     page.items.sort();
     let lines = Vec::from_iter(page.items.iter().map(|path| path.to_string_lossy())).join("\n");
     let text = if lines.is_empty() { "No matches found" } else { &lines };
-    Ok(with_gaps(
-        format!("{text}{}", unread("search", "matches", &walk.skipped)),
+    Ok(with_truncation_warning(
+        format!("{text}{}", unreadable_warning("search", "matches", &walk.skipped)),
         &page,
     ))
 }

@@ -1,7 +1,7 @@
-//! The `reference` set: the official filesystem server's tools, with its results to the character.
+//! The `reference` set: the official filesystem server's tools, with exactly its result texts.
 
+mod format;
 mod listing;
-mod wording;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
@@ -48,9 +48,10 @@ pub(super) static SET: ToolSet = ToolSet {
     failure: |failed| failed.plain_text(),
 };
 
-/// The text, if both of its copies fit in `room` bytes of the reply.
-fn text_within(access: &Access, path: &str, part: Part, room: usize) -> Outcome<String> {
-    let text = excerpt::text(access.read(path)?, part, room / 2)?.filter(|text| escaped_length(text) <= room / 2);
+/// The text, if both of its copies fit in `max_bytes` bytes of the reply.
+fn text_within(access: &Access, path: &str, part: Part, max_bytes: usize) -> Outcome<String> {
+    let text =
+        excerpt::text(access.read(path)?, part, max_bytes / 2)?.filter(|text| escaped_length(text) <= max_bytes / 2);
     text.ok_or_else(|| {
         access
             .limits
@@ -79,11 +80,11 @@ fn read_media_file(access: &Access, args: PathOnly) -> Outcome<Value> {
     let file = access.read(args.path)?;
     let path = file.path.clone();
     let data = BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?);
-    let mime = wording::mime_type(&path);
+    let mime = format::mime_type(&path);
     Ok(match mime.split_once('/') {
         Some((kind @ ("image" | "audio"), _)) => json!({ "type": kind, "data": data, "mimeType": mime }),
         _ => {
-            json!({ "type": "resource", "resource": { "uri": wording::file_url(&path), "mimeType": mime, "blob": data } })
+            json!({ "type": "resource", "resource": { "uri": format::file_url(&path), "mimeType": mime, "blob": data } })
         }
     })
 }
@@ -96,12 +97,12 @@ struct ReadMultipleFiles<'a> {
 
 fn read_multiple_files(access: &Access, args: ReadMultipleFiles) -> Outcome<Value> {
     let mut parts = Vec::new();
-    let mut room = access.limits.reply_room();
+    let mut max_bytes = access.limits.reply_room();
     let mut unapproved = None;
     for path in args.paths {
-        let part = match text_within(access, path, Part::Whole, room) {
+        let part = match text_within(access, path, Part::Whole, max_bytes) {
             Ok(text) => format!("{path}:\n{text}\n"),
-            // Reading on lets one request name every such file.
+            // The other files are still tried, so that one approval request covers all that need it.
             Err(failure) if failure.code == Code::ApprovalRequired => {
                 unapproved.get_or_insert(failure);
                 continue;
@@ -109,7 +110,7 @@ fn read_multiple_files(access: &Access, args: ReadMultipleFiles) -> Outcome<Valu
             Err(failure) => format!("{path}: Error - {failure}"),
         };
         access.control.check()?;
-        room = room.saturating_sub(2 * escaped_length(&part) + 16);
+        max_bytes = max_bytes.saturating_sub(2 * escaped_length(&part) + 16);
         parts.push(part);
     }
     unapproved.map_or_else(|| Ok(parts.join("\n---\n").into()), Err)
@@ -150,8 +151,8 @@ fn edit_file(access: &Access, args: EditFile) -> Outcome<Value> {
             .map(|(file, permit)| (file, Some(permit)))?
     };
     let edited = edit::apply(file, &args.edits, access.limits, access.control)?;
-    let diff = wording::fenced(&edited.diff);
-    // Checked first: a call that fails must have changed nothing.
+    let diff = format::fenced(&edited.diff);
+    // The size is checked before the write, because a call that fails must have changed nothing.
     if 2 * escaped_length(&diff) > access.limits.reply_room() {
         return Err(access
             .limits
@@ -213,16 +214,17 @@ fn copy_file(access: &Access, MoveOrCopy { source, destination }: MoveOrCopy) ->
 
 fn get_file_info(access: &Access, args: PathOnly) -> Outcome<Value> {
     let info = access.inspect(args.path)?;
-    let [created, modified, accessed] = [info.created, info.modified, info.accessed].map(wording::date);
-    let lines = [
-        format!(
-            "size: {}\ncreated: {created}\nmodified: {modified}\naccessed: {accessed}",
-            info.size
-        ),
-        format!("isDirectory: {}\nisFile: {}", info.is_directory, info.is_file),
-        format!("permissions: {:03o}\nhardLinks: {}", info.mode & 0o777, info.hard_links),
-    ];
-    Ok(lines.join("\n").into())
+    let [created, modified, accessed] = [info.created, info.modified, info.accessed].map(format::date);
+    Ok(format!(
+        "size: {}\ncreated: {created}\nmodified: {modified}\naccessed: {accessed}\n\
+         isDirectory: {}\nisFile: {}\npermissions: {:03o}\nhardLinks: {}",
+        info.size,
+        info.is_directory,
+        info.is_file,
+        info.mode & 0o777,
+        info.hard_links
+    )
+    .into())
 }
 
 fn list_allowed_directories(access: &Access, _: NoArguments, executors: &Executors) -> Outcome<Value> {
