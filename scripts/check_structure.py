@@ -1,8 +1,11 @@
 #!/usr/bin/env python3
 """Checks the structure of src, without building it.
 
-It fails on a cycle of files, on a use of a room that is not below its user, and on a lift of the
-ban on ambient access (clippy.toml) that covers more than one function.
+It fails on:
+- a cycle of files;
+- a use of a room that is not below its user;
+- a lift of the ban on ambient access (clippy.toml) that covers more than one function;
+- a tool or executor that names an item of the trusted rooms other than those in TOOL_API.
 
 Each path is followed through imports and re-exports to the file that defines the item. The code
 of every system is read, and test code is not. A call of a method is not seen, because finding
@@ -34,12 +37,36 @@ ROOMS = [
     "approval",
     "audit",
     "policy",
-    "tokens",
     "json",
     "host",
     "platform",
     "base",
 ]
+
+# These act on an agent's arguments.
+TOOL_ROOMS = {"tools", "ops"}
+# These hold no handle and open no path.
+OPEN_ROOMS = {"json", "base"}
+# All that the tool rooms may name in the other rooms. Add nothing that opens a path without a
+# permit: the log, the policy and the stores read the operator's files, and check no caller.
+TOOL_API = {
+    "audit": {"Change"},
+    "policy": {"Action", "ToolNames", "fold"},
+    "sandbox": {"Line", "OcrSettings", "Run", "Sandbox", "Tesseract", "Tier"},
+    "workspace": {
+        "Access",
+        "EntryInfo",
+        "Found",
+        "ReadPermit",
+        "Reason",
+        "Selection",
+        "Subject",
+        "Transfer",
+        "WalkPermit",
+        "WritePermit",
+        "normalise",
+    },
+}
 
 TOKEN = re.compile(
     r"""
@@ -321,6 +348,15 @@ def upward_uses(uses: Uses, folder: Path) -> Iterator[str]:
                     yield f"{room(used)} is not below {room(user)}: {shown_use(uses, user, used)}"
 
 
+def side_doors(uses: Uses, folder: Path) -> Iterator[str]:
+    for user in sorted(uses):
+        if user.is_relative_to(folder) and room(user) in TOOL_ROOMS:
+            for used, names in sorted(uses[user].items()):
+                if room(used) not in TOOL_ROOMS | OPEN_ROOMS:
+                    for name in sorted(names - TOOL_API.get(room(used), set())):
+                        yield f"{shown(user)} uses {name} of {shown(used)}, outside TOOL_API"
+
+
 def wide_lifts(crate: Module, folder: Path) -> Iterator[str]:
     for module in crate.tree():
         if module.file.is_relative_to(folder):
@@ -330,7 +366,9 @@ def wide_lifts(crate: Module, folder: Path) -> Iterator[str]:
 
 def main() -> int:
     source = PROJECT / "src"
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", nargs="?", type=Path, default=source, help="report only on this")
     folder = parser.parse_args().folder.resolve()
     if not folder.exists() or not folder.is_relative_to(source):
@@ -338,7 +376,8 @@ def main() -> int:
 
     crate = read_module(Module(source / "lib.rs", source))
     uses = uses_of(crate)
-    faults = [*cycles(uses, folder), *upward_uses(uses, folder), *wide_lifts(crate, folder)]
+    faults = [*cycles(uses, folder), *upward_uses(uses, folder)]
+    faults += [*wide_lifts(crate, folder), *side_doors(uses, folder)]
     print("\n".join(faults) or f"The structure of {shown(folder)} holds.")
     return 1 if faults else 0
 

@@ -66,6 +66,19 @@ pub(crate) fn is_file(path: &Path) -> bool {
     path.is_file()
 }
 
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this tells only whether an operator's path leads anywhere"
+)]
+pub(crate) fn exists(path: &Path) -> bool {
+    path.exists()
+}
+
+#[expect(clippy::disallowed_methods, reason = "the link is on the way to an operator's path")]
+pub(crate) fn read_link(path: &Path) -> io::Result<PathBuf> {
+    path.read_link()
+}
+
 #[expect(clippy::disallowed_methods, reason = "the operator names the file")]
 pub(crate) fn open(path: &Path) -> io::Result<std::fs::File> {
     std::fs::File::open(path)

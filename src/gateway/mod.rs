@@ -24,4 +24,4 @@ pub(crate) use catalog::Target;
 pub(crate) use core::Core;
 pub use core::Gateway;
 pub(crate) use doctor::{Check, Health};
-pub(crate) use exit::Reply;
+pub(in crate::trusted) use exit::Reply;

@@ -24,17 +24,20 @@ impl CargoHome {
     pub(super) const CACHES: [&str; 2] = ["registry", "git"];
 
     pub(super) fn find(toolchains: &Toolchains) -> io::Result<Option<Self>> {
-        let is_installed = toolchains.path.iter().any(|folder| folder.join("cargo").exists());
+        let is_installed = toolchains.path.iter().any(|folder| host::exists(&folder.join("cargo")));
         let named = std::env::var_os("CARGO_HOME")
             .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
-        let Some(path) = named.filter(|_| is_installed).and_then(|path| path.canonicalize().ok()) else {
+        let Some(path) = named
+            .filter(|_| is_installed)
+            .and_then(|path| host::real_path(&path).ok())
+        else {
             return Ok(None);
         };
-        let read = |name| if_it_opens(host::read_text(&path.join(name)));
+
         let text = ["config", "config.toml"]
             .into_iter()
-            .find_map(|name| read(name).transpose())
+            .find_map(|name| if_it_opens(host::read_text(&path.join(name))).transpose())
             .transpose()?;
         let mut config: Table = text.and_then(|text| text.parse().ok()).unwrap_or_default();
         config.retain(|name, _| SETTINGS.contains(&name));

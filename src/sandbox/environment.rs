@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Stdio;
 
 use super::toolchains::Toolchains;
 use crate::base::failure::if_it_opens;
@@ -22,10 +23,10 @@ const PASSED_ON: [&str; 9] = [
     "RBENV_VERSION",
 ];
 
-/// `places` are the tier's own variables, and `named` those that the operator adds.
+/// `named` are the variables that the operator passes on.
 pub(super) fn variables(
     toolchains: &Toolchains,
-    places: Vec<(&str, OsString)>,
+    of_tier: Vec<(&str, OsString)>,
     named: &[String],
 ) -> Vec<(String, OsString)> {
     let inherited = |name| Some((name, std::env::var_os(name)?));
@@ -37,7 +38,7 @@ pub(super) fn variables(
     ]);
     variables.extend(PASSED_ON.into_iter().filter_map(inherited));
     variables.extend(toolchains.variables.iter().map(|(name, path)| (*name, path.into())));
-    variables.extend(places);
+    variables.extend(of_tier);
     variables.extend(named.iter().map(String::as_str).filter_map(inherited));
     variables
         .into_iter()
@@ -45,33 +46,43 @@ pub(super) fn variables(
         .collect()
 }
 
-/// Stands in for git's system config, so that a repository's own settings still win.
+/// Replaces git's system config, so that a repository's own settings still win.
 pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> io::Result<String> {
-    let ask = |key: &str| {
-        let Some((git, (_, root))) = toolchains.look_up("git", permit).zip(permit.roots().next()) else {
-            return Ok(None);
-        };
-        let mut git = Command::new(git);
-        // In the first root, so that an identity chosen by folder is found. Only the user's own files are read.
-        git.current_dir(root)
-            .args(["config", "--global", "--includes", "--get", &format!("user.{key}")]);
-        let said = if_it_opens(git.stdin(Stdio::null()).stderr(Stdio::null()).output())?;
-        let value = said
-            .filter(|said| said.status.success())
-            .and_then(|said| String::from_utf8(said.stdout).ok());
-        let value = value.map(|value| {
-            value
-                .trim()
-                .replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('\n', r"\n")
-        });
-        Ok::<_, io::Error>(value.map(|value| format!("\t{key} = \"{value}\"\n")))
-    };
-    let identity: String = [ask("name")?, ask("email")?].into_iter().flatten().collect();
-    // Owners look odd from a user namespace, and what git leaves running is killed, locks and all.
+    let mut identity = String::new();
+    if let Some(git) = toolchains.look_up("git", permit)
+        && let Some((_, root)) = permit.roots().next()
+    {
+        for key in ["name", "email"] {
+            if let Some(value) = user_setting(&git, root, key)? {
+                let value = value
+                    .trim()
+                    .replace('\\', r"\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', r"\n");
+                identity += &format!("\t{key} = \"{value}\"\n");
+            }
+        }
+    }
+    // A user namespace shows other owners. Whatever git left running in the background would be killed with its locks.
     Ok(format!(
         "[include]\n\tpath = /etc/gitconfig\n[user]\n{identity}[safe]\n\tdirectory = *\n\
          [gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
     ))
+}
+
+/// Git runs in `root`, so that an identity that is chosen by folder is found.
+#[expect(
+    clippy::disallowed_types,
+    reason = "this is the operator's git, and with --global it uses only their own config"
+)]
+fn user_setting(git: &Path, root: &Path, key: &str) -> io::Result<Option<String>> {
+    let output = std::process::Command::new(git)
+        .current_dir(root)
+        .args(["config", "--global", "--includes", "--get", &format!("user.{key}")])
+        .stdin(Stdio::null())
+        .stderr(Stdio::null())
+        .output();
+    Ok(if_it_opens(output)?
+        .filter(|output| output.status.success())
+        .and_then(|output| String::from_utf8(output.stdout).ok()))
 }

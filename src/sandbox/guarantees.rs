@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::Tier;
 use super::helper::has_scoped_landlock;
+use super::settings::Tier;
 
 const PROMISES: [&str; 6] = [
     "1. the policy decides which commands run",

@@ -1,4 +1,4 @@
-//! Tells a line of plain words, which runs directly, from one that needs a shell.
+//! Parses a command line. One of plain words runs directly, and any other is passed to a shell.
 
 use crate::policy::CommandLine;
 

@@ -40,14 +40,15 @@ impl Output {
         }
         let mut each = kept.len() / 2;
         loop {
-            let head = kept.split_at(each).0;
-            let tail = kept.split_at(kept.len() - each).1;
-            let cut = self.total - 2 * each as u64;
-            let [head, tail] = [head, tail].map(String::from_utf8_lossy);
+            let head = String::from_utf8_lossy(kept.split_at(each).0);
+            let tail = String::from_utf8_lossy(kept.split_at(kept.len() - each).1);
             // A cut may fall inside a character.
-            let head = head.trim_end_matches('\u{fffd}');
-            let tail = tail.trim_start_matches('\u{fffd}');
-            let text = format!("{head}\n[… {cut} bytes cut; redirect the output to a file to keep it all …]\n{tail}");
+            let text = format!(
+                "{}\n[… {} bytes cut; redirect the output to a file to keep it all …]\n{}",
+                head.trim_end_matches('\u{fffd}'),
+                self.total - 2 * each as u64,
+                tail.trim_start_matches('\u{fffd}')
+            );
             if reply_cost(&text) <= budget || each == 0 {
                 return (text, true);
             }

@@ -1,4 +1,4 @@
-//! What the gateway tells the helper, and what it hears back: one line of JSON each way.
+//! What the gateway tells the helper, and what the helper reports: one line of JSON each way.
 
 use std::ffi::OsString;
 use std::ops::Deref;
@@ -10,20 +10,20 @@ use serde::{Deserialize, Serialize};
 use super::view::Mask;
 use crate::workspace::Attributes;
 
-/// The helper's one argument. A helper of another version does not take it for its own.
+/// The helper's one argument. It holds the version, so that a helper of another version rejects it.
 pub(super) const HELPER_ARGUMENT: &str = concat!("--sandbox-helper-", env!("CARGO_PKG_VERSION"));
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
     /// `None` if it is not on the `PATH`.
-    pub program: Option<Place>,
+    pub program: Option<PlanPath>,
     pub words: Vec<String>,
     pub variables: Vec<(String, OsString)>,
-    pub working_dir: Place,
+    pub working_dir: PlanPath,
     pub confinement: Confinement,
     pub network: bool,
-    pub most_processes: u64,
-    pub most_memory: u64,
+    pub max_processes: u64,
+    pub max_memory: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,45 +36,46 @@ pub(super) enum Confinement {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Namespace {
     /// An empty folder to build the command's file system on.
-    pub site: Place,
-    /// By where each appears, parents first.
-    pub mounts: Vec<(Place, Mount)>,
+    pub build_dir: PlanPath,
+    /// Each with its mount point, parents first.
+    pub mounts: Vec<(PlanPath, Mount)>,
+    /// The command must not start until file times have passed this.
     pub not_before: SystemTime,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Mount {
     /// The host's own file or folder at this path, read-only.
-    Show,
-    /// An empty folder, or a file that cannot be opened, over something shown.
+    ReadOnly,
+    /// An empty folder, or a file that cannot be opened, over a part of a read-only mount.
     Cover {
         is_folder: bool,
     },
-    Link(Place),
+    Link(PlanPath),
     File(String),
     /// A writable folder that ends with the command.
-    Temporary,
+    Tmpfs,
     /// This folder of the host's, writable.
-    Keep(Place),
+    Writable(PlanPath),
     Overlay(Overlay),
 }
 
-/// The host's folder at this path, with `masks` over it and all changes caught in `upper`.
+/// The host's folder at this path, with `masks` over it and all changes written to `upper`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Overlay {
     pub identity: Option<(u64, u64)>,
     pub attributes: Option<Attributes>,
     pub masks: Vec<Mask>,
     /// A further layer below `upper`.
-    pub middle: Option<Place>,
-    pub upper: Place,
-    pub work: Place,
+    pub middle: Option<PlanPath>,
+    pub upper: PlanPath,
+    pub work: PlanPath,
 }
 
 /// Rights on a file or a tree, for Landlock.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Grant {
-    pub path: Place,
+    pub path: PlanPath,
     pub right: Right,
     /// What the right leaves out.
     pub masks: Vec<Mask>,
@@ -96,16 +97,17 @@ pub(super) enum Report {
     Unavailable(String),
 }
 
+/// A path that survives JSON even if it is not UTF-8.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Place(#[serde(with = "crate::base::any_path")] PathBuf);
+pub(super) struct PlanPath(#[serde(with = "crate::base::any_path")] PathBuf);
 
-impl<P: Into<PathBuf>> From<P> for Place {
+impl<P: Into<PathBuf>> From<P> for PlanPath {
     fn from(path: P) -> Self {
         Self(path.into())
     }
 }
 
-impl Deref for Place {
+impl Deref for PlanPath {
     type Target = Path;
 
     fn deref(&self) -> &Path {

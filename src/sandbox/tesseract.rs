@@ -1,12 +1,12 @@
-//! The operator's Tesseract: finds the program and its language folder, and runs it as a confined job.
+//! The operator's Tesseract: finds the program and its language folder, and runs it confined.
 //!
 //! Tesseract trusts its models as it does its own code, so neither may lie where an agent could replace it. Both are
 //! looked up again for each call. No path that an agent wrote is resolved here.
 
 use std::path::{Path, PathBuf};
 
-use super::Sandbox;
-use super::job::{Job, find_program, require_outside_roots};
+use super::program::{Invocation, find_program, require_outside_roots};
+use super::runner::Sandbox;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::platform;
 use crate::trusted::host;
@@ -97,7 +97,7 @@ impl<'a> Tesseract<'a> {
 
     /// Reads the text in an image, given as the consecutive parts of its file.
     pub(crate) fn read(&self, image: &[&[u8]], languages: &str) -> Outcome<String> {
-        self.run(&[Job::INPUT, "stdout", "-l", languages], image)
+        self.run(&[Invocation::INPUT, "stdout", "-l", languages], image)
     }
 
     pub(crate) fn failed(why: impl std::fmt::Display) -> Failure {
@@ -111,7 +111,7 @@ impl<'a> Tesseract<'a> {
         if let Some(folder) = &self.tessdata {
             variables.push(("TESSDATA_PREFIX".into(), folder.into()));
         }
-        let job = Job {
+        let invocation = Invocation {
             program: self.program.as_ref().map_err(Failure::clone)?,
             arguments,
             variables,
@@ -119,7 +119,9 @@ impl<'a> Tesseract<'a> {
             input,
         };
         let Access { limits, control, .. } = self.access;
-        let (code, stdout, stderr) = self.sandbox.run_job(job, &self.access.root_paths(), limits, control)?;
+        let (code, stdout, stderr) =
+            self.sandbox
+                .run_program(invocation, &self.access.root_paths(), limits, control)?;
         if code != 0 {
             let (said, _) = stderr.text(4 << 10);
             return Err(Self::failed(format_args!(

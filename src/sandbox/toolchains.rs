@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::base::failure::if_it_opens;
+use crate::trusted::host;
 use crate::workspace::{CommandPermit, trace};
 
 pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -66,10 +67,8 @@ impl Toolchains {
     pub(super) fn find(permit: &CommandPermit) -> io::Result<Self> {
         let given = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
         let mut found = Self {
-            path: Vec::new(),
             readable: SYSTEM.map(Into::into).into(),
-            links: BTreeSet::new(),
-            variables: Vec::new(),
+            ..Self::default()
         };
         for folder in std::env::split_paths(&given).filter(|folder| folder.is_absolute() && is_outside(folder, permit))
         {
@@ -78,11 +77,10 @@ impl Toolchains {
                 found.path.push(folder);
             }
         }
-        let home = std::env::home_dir();
         let rustup = std::env::var_os("RUSTUP_HOME")
             .map(PathBuf::from)
-            .or_else(|| Some(home?.join(".rustup")));
-        if let Some(rustup) = rustup.filter(|_| found.path.iter().any(|folder| folder.join("rustup").exists())) {
+            .or_else(|| Some(std::env::home_dir()?.join(".rustup")));
+        if let Some(rustup) = rustup.filter(|_| found.path.iter().any(|folder| host::exists(&folder.join("rustup")))) {
             found.readable.insert(rustup.clone());
             found.variables.push(("RUSTUP_HOME", rustup));
         }
@@ -94,7 +92,7 @@ impl Toolchains {
             found.variables.push(("JAVA_HOME", java));
         }
         for (real, links) in std::mem::take(&mut found.readable).iter().map(|path| trace(path)) {
-            if real.exists() && !permit.is_in_roots(&real) {
+            if host::exists(&real) && !permit.is_in_roots(&real) {
                 found.readable.insert(real);
                 found.links.extend(links);
             }
@@ -116,6 +114,10 @@ impl Toolchains {
     }
 
     /// Adds a folder of programs, and the installations that links in it lead to.
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this lists a folder on the operator's PATH, and resolves its links"
+    )]
     fn add_programs(&mut self, folder: &Path) -> io::Result<()> {
         self.add(folder);
         let Ok(real) = folder.canonicalize() else { return Ok(()) };
@@ -159,10 +161,12 @@ impl Toolchains {
             return;
         }
         // Go keeps its standard library beside `bin`; ~/.local/share is the user's own data.
-        let beside: &[&str] = match () {
-            () if prefix.join("pkg/tool").is_dir() => &[""],
-            () if prefix.ends_with(".local") => &["lib"],
-            () => &BESIDE_BIN,
+        let beside: &[&str] = if host::is_folder(&prefix.join("pkg/tool")) {
+            &[""]
+        } else if prefix.ends_with(".local") {
+            &["lib"]
+        } else {
+            &BESIDE_BIN
         };
         self.readable.extend(beside.iter().map(|name| prefix.join(name)));
     }

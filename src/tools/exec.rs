@@ -117,7 +117,7 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
         stderr,
         returncode,
         ending,
-    } = sandbox.run(&permit, &line, timeout, access.limits)?;
+    } = sandbox.run(&permit, timeout)?;
 
     // The changes are already committed, so the reply must not be rejected as too large. Each part is cut to a share.
     let max_bytes = access.limits.reply_room();

@@ -49,19 +49,17 @@ fn status(code: u32) -> io::Result<()> {
 fn descriptor_of(file: impl AsHandle) -> io::Result<(Local, *mut ACL)> {
     let mut descriptor = Local(null_mut());
     let mut list = null_mut();
-    let file = raw(&file);
-    let no_id = null_mut();
-    let no_list = null_mut();
+
     // SAFETY: the handle is open, and the parts that are not asked for may be null.
     status(unsafe {
         GetSecurityInfo(
-            file,
+            raw(&file),
             SE_FILE_OBJECT,
             DACL,
-            no_id,
-            no_id,
+            null_mut(),
+            null_mut(),
             &raw mut list,
-            no_list,
+            null_mut(),
             &raw mut descriptor.0,
         )
     })?;
@@ -74,9 +72,9 @@ pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
     let mut descriptor = Local(null_mut());
     // SAFETY: the text ends with a NUL, and the size is optional.
     checked(unsafe { from_text(text.as_ptr(), SDDL_REVISION_1, &raw mut descriptor.0, null_mut()) })?;
-    let length = size_of::<SECURITY_ATTRIBUTES>() as u32;
+
     let attributes = SECURITY_ATTRIBUTES {
-        nLength: length,
+        nLength: size_of::<SECURITY_ATTRIBUTES>() as u32,
         lpSecurityDescriptor: descriptor.0,
         bInheritHandle: 0,
     };

@@ -72,10 +72,14 @@ pub(super) fn allocate(file: impl AsHandle, bytes: u64) -> io::Result<()> {
     let info = fs::FILE_ALLOCATION_INFO {
         AllocationSize: bytes.cast_signed(),
     };
-    let size = size_of_val(&info) as u32;
     // SAFETY: the handle is open, and `info` is of the class and size stated.
     checked(unsafe {
-        fs::SetFileInformationByHandle(raw(&file), fs::FileAllocationInfo, (&raw const info).cast(), size)
+        fs::SetFileInformationByHandle(
+            raw(&file),
+            fs::FileAllocationInfo,
+            (&raw const info).cast(),
+            size_of_val(&info) as u32,
+        )
     })
 }
 
@@ -85,9 +89,15 @@ pub(super) fn set_attributes(file: impl AsHandle, attributes: u32) -> io::Result
         FileAttributes: attributes,
         ..Default::default()
     };
-    let size = size_of_val(&info) as u32;
     // SAFETY: the handle is open, and `info` is of the class and size stated.
-    checked(unsafe { fs::SetFileInformationByHandle(raw(&file), fs::FileBasicInfo, (&raw const info).cast(), size) })
+    checked(unsafe {
+        fs::SetFileInformationByHandle(
+            raw(&file),
+            fs::FileBasicInfo,
+            (&raw const info).cast(),
+            size_of_val(&info) as u32,
+        )
+    })
 }
 
 pub(super) fn free_bytes(folder: &Path) -> io::Result<u64> {
@@ -121,10 +131,16 @@ impl Job {
 
     fn set(&self, mut limits: jobs::JOBOBJECT_EXTENDED_LIMIT_INFORMATION) -> io::Result<()> {
         limits.BasicLimitInformation.LimitFlags |= jobs::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let class = jobs::JobObjectExtendedLimitInformation;
-        let size = size_of_val(&limits) as u32;
+
         // SAFETY: the handle is open, and `limits` is of the class and size stated.
-        checked(unsafe { jobs::SetInformationJobObject(raw(&self.0), class, (&raw const limits).cast(), size) })
+        checked(unsafe {
+            jobs::SetInformationJobObject(
+                raw(&self.0),
+                jobs::JobObjectExtendedLimitInformation,
+                (&raw const limits).cast(),
+                size_of_val(&limits) as u32,
+            )
+        })
     }
 
     pub(crate) fn add(&self, process: impl AsHandle) -> io::Result<()> {

@@ -14,9 +14,10 @@ use super::Ended;
 use super::watchdog::{GRACE, Watchdog};
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
+use crate::sandbox::errors::unavailable;
+use crate::sandbox::helper;
 use crate::sandbox::output::Output;
-use crate::sandbox::plan::{HELPER_ARGUMENT, Plan};
-use crate::sandbox::{helper, unavailable};
+use crate::sandbox::plan::{HELPER_ARGUMENT, Plan, Report};
 
 /// How often the watchdog is checked while the command is silent.
 const TICK: Timespec = Timespec {
@@ -52,14 +53,12 @@ impl Helper {
         let (socket, theirs) = UnixStream::pair()?;
         let (stdout, to_stdout) = io::pipe()?;
         let (stderr, to_stderr) = io::pipe()?;
-        let mut command = std::process::Command::new(helper::program());
-        command
+        let process = std::process::Command::new(helper::program())
             .arg0("fsgate")
             .arg(HELPER_ARGUMENT)
             .env_clear()
             .current_dir("/")
-            .process_group(0);
-        let process = command
+            .process_group(0)
             .stdin(OwnedFd::from(theirs))
             .stdout(to_stdout)
             .stderr(to_stderr)
@@ -145,15 +144,20 @@ impl Helper {
         if !report_line.ends_with(b"\n") {
             let _ = self.process.kill();
         }
-        let report = serde_json::from_slice(report_line.split(|&byte| byte == b'\n').next().unwrap_or_default());
-        let lost = |_| {
-            Code::Io.because(
-                "helper_lost",
-                "The process that watched over the command was killed. Try again.",
-            )
+        let report = match stopped {
+            Some((failure, _)) => Err(failure),
+            None => parse_report(&report_line),
         };
-        let report = stopped.map_or_else(|| report.map_err(lost), |(failure, _)| Err(failure));
         let [(_, stdout), (_, stderr)] = streams;
         Ended { stdout, stderr, report }
     }
+}
+
+fn parse_report(received: &[u8]) -> Outcome<Report> {
+    serde_json::from_slice(received.split(|&byte| byte == b'\n').next().unwrap_or_default()).map_err(|_| {
+        Code::Io.because(
+            "helper_lost",
+            "The process that watched over the command was killed. Try again.",
+        )
+    })
 }

@@ -14,9 +14,10 @@ use super::watchdog::{GRACE, Watchdog};
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Outcome};
 use crate::platform::Job;
+use crate::sandbox::errors::{ONLY_LINUX, unavailable};
+use crate::sandbox::helper;
 use crate::sandbox::output::Output;
 use crate::sandbox::plan::{Confinement, HELPER_ARGUMENT, Plan, Report};
-use crate::sandbox::{ONLY_LINUX, helper, unavailable};
 
 const TICK: Duration = Duration::from_millis(10);
 /// Few Windows programs work without these, and they hold no secret.
@@ -43,16 +44,15 @@ impl Helper {
     )]
     fn spawn() -> io::Result<Self> {
         let job = Job::new()?;
-        let mut command = std::process::Command::new(helper::program());
+
         let variables = SYSTEM_VARIABLES
             .split(' ')
             .filter_map(|name| Some((name, std::env::var_os(name)?)));
-        command
+        let process = std::process::Command::new(helper::program())
             .arg(HELPER_ARGUMENT)
             .env_clear()
             .envs(variables)
-            .creation_flags(CREATE_NO_WINDOW);
-        let process = command
+            .creation_flags(CREATE_NO_WINDOW)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -107,8 +107,7 @@ impl Helper {
         } = &mut self.process;
         let mut begin = || {
             // The helper and its console's host count too.
-            self.job
-                .limit(plan.most_processes.saturating_add(2), plan.most_memory)?;
+            self.job.limit(plan.max_processes.saturating_add(2), plan.max_memory)?;
             stdout.take().map_or(Ok(()), |pipe| forward(0, pipe, sender.clone()))?;
             stderr.take().map_or(Ok(()), |pipe| forward(1, pipe, sender.clone()))?;
             stdin

@@ -13,7 +13,7 @@ use crate::sandbox::plan::{Confinement, Plan, Report};
 
 pub(super) fn run(plan: &Plan, mut socket: &UnixStream) -> SetupResult<Option<Report>> {
     if !matches!(plan.confinement, Confinement::Off) {
-        return Err(SetupError(crate::sandbox::ONLY_LINUX.into()));
+        return Err(SetupError(crate::sandbox::errors::ONLY_LINUX.into()));
     }
     socket
         .set_read_timeout(Some(Duration::from_millis(5)))

@@ -6,28 +6,27 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Metadata;
 
-use super::upper::may_compare;
+use super::upper::Pair;
 use crate::base::digest::{BLOCK, shared_start};
-use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::commit::{Bystanders, Writing, is_appendable};
-use crate::workspace::handle::{EntryHandle, identity};
+use crate::workspace::handle::identity;
 
+use crate::workspace::Access;
 use crate::workspace::roots::normalise;
-use crate::workspace::{Access, Attributes};
 
 const MAX_WORDS: usize = 256;
 
-/// The files that a command's line names, as they were when it began. A log that grows meanwhile needs this.
+/// The files that a command's line names, as they were when it started. A log that grows meanwhile needs this.
 #[derive(Default)]
 pub(super) struct NamedFiles(HashMap<PathBuf, Metadata>);
 
 impl NamedFiles {
-    pub(super) fn look(access: &Access, line: &str, working_dir: &Path) -> Self {
+    pub(super) fn new(access: &Access, line: &str, working_dir: &Path) -> Self {
         let words = line.split(|c: char| c.is_whitespace() || "<>|&;()'\"=".contains(c));
         let quoted = line.split(['\'', '"']);
         let mut opener = access.opener();
-        let look = |word: &str| {
+        let stat = |word: &str| {
             let path = normalise(&working_dir.join(word));
             let file = opener.entry_handle(&path).ok()?.metadata().ok()??;
             file.is_file().then_some((path, file))
@@ -37,54 +36,54 @@ impl NamedFiles {
                 .chain(quoted)
                 .filter(|word| !word.is_empty())
                 .take(MAX_WORDS)
-                .filter_map(look)
+                .filter_map(stat)
                 .collect(),
         )
     }
 }
 
 /// If the command only added to the file, how much of its copy was there before. `named` is given if someone else has
-/// changed the file since the command began.
-pub(super) fn known_bytes(
-    access: &Access,
-    (upper, left): (&EntryHandle, &Metadata),
-    (real, now): (&EntryHandle, &Metadata),
-    named: Option<&NamedFiles>,
-) -> io::Result<Option<u64>> {
-    let least = match named.map(|named| named.0.get(&real.path)) {
-        None => now.len(),
-        Some(Some(then)) if identity(then) == identity(now) => then.len(),
+/// changed the file since the command started.
+pub(super) fn unchanged_prefix(access: &Access, pair: Pair, named: Option<&NamedFiles>) -> io::Result<Option<u64>> {
+    let Pair {
+        upper_metadata: upper,
+        real,
+        real_metadata: current,
+        ..
+    } = pair;
+    let min_bytes = match named.map(|named| named.0.get(&real.path)) {
+        None => current.len(),
+        Some(Some(at_start)) if identity(at_start) == identity(current) => at_start.len(),
         Some(_) => return Ok(None),
     };
-    let is_plain = is_appendable(now) && is_appendable(left) && !platform::is_sparse(left) && left.len() > least;
-    if !is_plain || Attributes::of(left).has_other_rights(&Attributes::of(now)) || !may_compare(access, real, now) {
+    let is_plain =
+        is_appendable(current) && is_appendable(upper) && !platform::is_sparse(upper) && upper.len() > min_bytes;
+    if !is_plain || !pair.is_comparable(access) {
         return Ok(None);
     }
-    let Some(((mut ours, _), (theirs, _))) = if_it_opens(upper.open_file())?.zip(if_it_opens(real.open_file())?) else {
+    let Some((mut ours, theirs)) = pair.open_if_attributes_match()? else {
         return Ok(None);
     };
-    if !platform::is_copied_up(ours.try_clone()?)
-        || platform::may_write(&real.folder.dir, &real.name).is_err()
-        || platform::user_attributes(&ours)? != platform::user_attributes(&theirs)?
-    {
+    if !platform::is_copied_up(ours.try_clone()?) || platform::may_write(&real.folder.dir, &real.name).is_err() {
         return Ok(None);
     }
     let shared = shared_start(
         access.control.reader(&ours),
-        access.control.reader(&theirs).take(now.len()),
+        access.control.reader(&theirs).take(current.len()),
     )?;
-    if shared < least || named.is_none() {
-        return Ok((shared == least).then_some(least));
+    if shared < min_bytes || named.is_none() {
+        return Ok((shared == min_bytes).then_some(min_bytes));
     }
-    // Two commands that appended have no order that a merge could stand for. A logger's lines have none anyway.
-    if Bystanders::default().writing(Some(&theirs), identity(now)) != Writing::Appending {
+    // Appends are merged only with those of a program that keeps the file open to append, such as a logger.
+    // For two commands that appended, no order would be the right one.
+    if Bystanders::default().writing(Some(&theirs), identity(current)) != Writing::Appending {
         return Ok(None);
     }
     // The logger's next line may begin as the command's first does.
-    let from = shared.saturating_sub(BLOCK as u64).max(least);
+    let from = shared.saturating_sub(BLOCK as u64).max(min_bytes);
     let mut last = Vec::new();
     ours.seek(SeekFrom::Start(from))?;
     ours.take(shared - from).read_to_end(&mut last)?;
     let known = from + memchr::memrchr(b'\n', &last).map_or(0, |at| at as u64 + 1);
-    Ok((known < left.len()).then_some(known))
+    Ok((known < upper.len()).then_some(known))
 }

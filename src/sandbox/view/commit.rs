@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::copier::Copier;
 use super::git_stat::refresh_indexes;
-use super::plan::{Changed, Plan};
+use super::layers::EndedView;
+use super::moves;
+use super::plan::{IncomingEntry, Plan};
 use super::upper_diff::UpperDiff;
-use super::{Ended, moves};
 use crate::approval::Preview;
 use crate::audit::Change;
 use crate::authz::Proof;
@@ -23,12 +24,12 @@ use crate::workspace::undo::Keeping;
 use crate::workspace::{Access, Attributes, CommandPermit, Reach};
 
 /// Authorizes the changes in `uppers`, one for each layer, and commits all of them or none.
-pub(crate) fn commit_changes(permit: &CommandPermit, ended: &Ended, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
+pub(crate) fn commit_changes(permit: &CommandPermit, view: &EndedView, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
     let access = permit.access;
-    let Ended { layers, originals, .. } = ended;
+
     let mut touched = Vec::new();
-    for (layer, upper) in layers.iter().zip(uppers) {
-        let metadata = originals.of(upper.dir_metadata().at(layer.path.display())?);
+    for (layer, upper) in view.layers.iter().zip(uppers) {
+        let metadata = view.originals.of(upper.dir_metadata().at(layer.path.display())?);
         let upper = Folder {
             dir: Arc::new(upper),
             path: layer.path.clone(),
@@ -47,7 +48,7 @@ pub(crate) fn commit_changes(permit: &CommandPermit, ended: &Ended, uppers: Vec<
     let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
     let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
     let ((plan, keeping), proof) = access.authorizer.authorize(|checks| {
-        let mut diff = UpperDiff::new(access, checks, ended);
+        let mut diff = UpperDiff::new(access, checks, view);
         for (layer, upper) in &touched {
             diff.add(layer, upper).at(layer.path.display())?;
         }
@@ -92,7 +93,7 @@ fn preview(access: &Access, plan: &Plan, changes: &[EntryChange], uppers: Vec<Fo
     let bare = |change: &EntryChange| Preview::without_contents(change.action(), &change.path, change.kind());
     let mut previews = changes.iter().map(bare).collect::<Vec<_>>();
     let mut upper = Opener::new(uppers);
-    for Changed { path, change, metadata } in plan.steps.iter().flat_map(|step| &step.incoming) {
+    for IncomingEntry { path, change, metadata } in plan.steps.iter().flat_map(|step| &step.incoming) {
         let Some(preview) = previews.get_mut(*change) else {
             continue;
         };

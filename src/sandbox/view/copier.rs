@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
-use super::plan::{Changed, Step};
+use super::plan::{IncomingEntry, Step};
 use crate::base::digest::{Hashing, pour, sha256_of};
 use crate::base::failure::{At, Outcome};
 use crate::platform;
@@ -30,17 +30,16 @@ pub(super) struct Copier<'s, 'a> {
 
 impl<'s, 'a> Copier<'s, 'a> {
     pub(super) fn new(staging: &'s mut Staging<'a>, uppers: Vec<Folder>) -> Self {
-        let origins = staging
-            .changes
-            .iter()
-            .enumerate()
-            .filter_map(|(from, change)| Some((change.moved_to?, from)))
-            .collect();
         Self {
+            origins: staging
+                .changes
+                .iter()
+                .enumerate()
+                .filter_map(|(from, change)| Some((change.moved_to?, from)))
+                .collect(),
             staging,
             upper: Opener::new(uppers),
             linked: HashMap::new(),
-            origins,
         }
     }
 
@@ -53,7 +52,7 @@ impl<'s, 'a> Copier<'s, 'a> {
             for entry in &step.incoming {
                 self.copy(number, entry).at(entry.path.display())?;
             }
-            // Last and deepest first, as a folder's mode may shut it and filling it changes its time.
+            // Last and deepest first, as a folder's mode may forbid writing to it and filling it changes its time.
             for folder in step.incoming.iter().rev().filter(|entry| entry.metadata.is_dir()) {
                 self.finish_folder(number, folder).at(folder.path.display())?;
             }
@@ -64,12 +63,12 @@ impl<'s, 'a> Copier<'s, 'a> {
     fn copy_appended(&mut self, number: usize, step: &Step) -> io::Result<()> {
         let mut source = self.upper.entry_handle(&step.path)?.open_file()?.0;
         let control = self.staging.access.control;
-        source.seek(SeekFrom::Start(step.known_bytes))?;
+        source.seek(SeekFrom::Start(step.unchanged_bytes))?;
         self.staging
             .write_appended(number, |out| pour(control.reader(source), out).map(drop))
     }
 
-    fn copy(&mut self, step: usize, entry: &Changed) -> io::Result<()> {
+    fn copy(&mut self, step: usize, entry: &IncomingEntry) -> io::Result<()> {
         self.staging.access.control.step()?;
         let from = self.upper.entry_handle(&entry.path)?;
         let to = self.staging.entry_handle(step, &entry.path)?;
@@ -87,7 +86,7 @@ impl<'s, 'a> Copier<'s, 'a> {
 
     fn copy_file(
         &mut self,
-        Changed { metadata, change, .. }: &Changed,
+        IncomingEntry { metadata, change, .. }: &IncomingEntry,
         from: &EntryHandle,
         to: &EntryHandle,
     ) -> io::Result<String> {
@@ -133,7 +132,7 @@ impl<'s, 'a> Copier<'s, 'a> {
         Ok(out.finish())
     }
 
-    fn finish_folder(&mut self, step: usize, entry: &Changed) -> io::Result<()> {
+    fn finish_folder(&mut self, step: usize, entry: &IncomingEntry) -> io::Result<()> {
         let staged = self.staging.path(step, &entry.path);
         let source = self.upper.folder(&entry.path)?;
         let copy = self.staging.opener.folder(&staged)?;
@@ -144,13 +143,13 @@ impl<'s, 'a> Copier<'s, 'a> {
         )
     }
 
-    fn finish(&mut self, source: &File, copy: File, left: &Metadata) -> io::Result<()> {
-        let mut attributes = Attributes::of(left);
-        // A program that runs as the gateway's user for whoever starts it is a way out.
-        attributes.mode &= if left.is_dir() { 0o7777 } else { 0o1777 };
+    fn finish(&mut self, source: &File, copy: File, metadata: &Metadata) -> io::Result<()> {
+        let mut attributes = Attributes::of(metadata);
+        // Set-id bits are dropped from files, because such a program would run as the gateway's user for anyone.
+        attributes.mode &= if metadata.is_dir() { 0o7777 } else { 0o1777 };
         platform::carry_extended_attributes(source, &copy)?;
         let copy = copy.into_std();
-        copy.set_times(std::fs::FileTimes::new().set_accessed(left.accessed()?.into_std()))?;
+        copy.set_times(std::fs::FileTimes::new().set_accessed(metadata.accessed()?.into_std()))?;
         self.staging.finish(File::from_std(copy), &attributes)
     }
 }

@@ -9,10 +9,10 @@ use cap_std::fs::FileType;
 use parking_lot::Mutex;
 
 use super::appends::NamedFiles;
-use super::listing::{Listing, Look, Scanner, Sight};
-use super::tracked::Marks;
-use super::upper::Originals;
-use super::{Mask, masks};
+use super::index_marks::IndexMarks;
+use super::listing::{Classifier, Listing, Scanner, Visibility};
+use super::masks::{self, Mask};
+use super::upper::OriginalMetadata;
 use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
@@ -21,12 +21,13 @@ use crate::workspace::masked_paths::Registration;
 use crate::workspace::roots::Root;
 use crate::workspace::{Access, Attributes, CommandPermit};
 
-const MAX_REMEMBERED: usize = 16;
+const MAX_CACHED: usize = 16;
 
 /// What each of the latest callers may see of a root, kept so that only changed folders are read again.
 #[derive(Default)]
-pub(crate) struct Listings(Mutex<Vec<(CacheAndRoot, Arc<Listing>)>>);
+pub(crate) struct ListingCache(Mutex<Vec<(CacheAndRoot, Arc<Listing>)>>);
 
+/// The id of a caller's decision cache, and a root.
 type CacheAndRoot = (u64, PathBuf);
 
 /// One outermost root, as a command is to see it.
@@ -38,31 +39,31 @@ pub(crate) struct Layer {
     /// Parents come before what they hold.
     pub masks: Vec<Mask>,
     pub(super) listing: Arc<Listing>,
-    pub(super) marks: Vec<Marks>,
+    pub(super) marks: Vec<IndexMarks>,
 }
 
-/// The roots as they were when a command began.
+/// The roots as they were when a command started.
 pub(crate) struct View<'a> {
     pub(super) access: &'a Access<'a>,
     pub layers: Vec<Layer>,
     /// A change after this is someone else's. The command must not start before file times pass it.
-    pub taken: SystemTime,
+    pub started: SystemTime,
     named: NamedFiles,
     _registration: Registration<'a>,
 }
 
-/// A view whose command has ended: what is needed to land its changes, now or once they are approved.
-pub(crate) struct Ended {
+/// A view whose command has ended: what is needed to commit its changes, now or once they are approved.
+pub(crate) struct EndedView {
     pub layers: Vec<Layer>,
-    pub(super) taken: SystemTime,
-    pub(super) originals: Originals,
+    pub(super) started: SystemTime,
+    pub(super) originals: OriginalMetadata,
     pub(super) named: NamedFiles,
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(permit: &CommandPermit<'a>, listings: &Listings) -> Outcome<Self> {
+    pub(crate) fn new(permit: &CommandPermit<'a>, listings: &ListingCache) -> Outcome<Self> {
         let access = permit.access;
-        let taken = SystemTime::now();
+        let started = SystemTime::now();
         let mut outermost: Vec<&Root> = access.workspace.roots.all_outermost().collect();
         outermost.sort_by_key(|root| &root.path);
         let scan = || {
@@ -70,21 +71,26 @@ impl<'a> View<'a> {
                 .iter()
                 .map(|root| access.layer(root, listings))
                 .collect::<Outcome<Vec<Layer>>>()?;
-            let masks = layers
+            let masked = layers
                 .iter()
                 .flat_map(|layer| &layer.masks)
-                .filter(|mask| mask.withholds());
-            let masked = masks.map(|mask| mask.path.clone()).collect();
+                .filter(|mask| mask.withholds())
+                .map(|mask| mask.path.clone())
+                .collect();
             Ok((layers, masked))
         };
         let (layers, _registration) = access.workspace.masked_paths.begin_command(scan, access.control)?;
         Ok(Self {
             access,
             layers,
-            taken,
-            named: NamedFiles::look(access, &permit.line, &permit.working_dir),
+            started,
+            named: NamedFiles::new(access, &permit.line, &permit.working_dir),
             _registration,
         })
+    }
+
+    pub(crate) fn masks(&self) -> impl Iterator<Item = &Mask> {
+        self.layers.iter().flat_map(|layer| &layer.masks)
     }
 
     /// The topmost folders in which the agent may change a file of any name.
@@ -113,10 +119,10 @@ impl<'a> View<'a> {
     }
 
     /// Every process of the command must have ended.
-    pub(crate) fn end(self) -> Ended {
-        Ended {
+    pub(crate) fn end(self) -> EndedView {
+        EndedView {
             layers: self.layers,
-            taken: self.taken,
+            started: self.started,
             originals: Default::default(),
             named: self.named,
         }
@@ -129,33 +135,31 @@ impl Access<'_> {
         self.authorizer.allows(actions, &[folder.join(ANY_NAME)], Kind::File)
     }
 
-    fn layer(&self, root: &Root, Listings(remembered): &Listings) -> Outcome<Layer> {
+    fn layer(&self, root: &Root, ListingCache(cached): &ListingCache) -> Outcome<Layer> {
         root.refresh()?;
         let key = (self.authorizer.cache_id(), root.path.clone());
 
-        let known = remembered
+        let cached_listing = cached
             .lock()
             .iter()
-            .find(|(known, _)| *known == key)
+            .find(|(other, _)| *other == key)
             .map(|(_, listing)| Arc::clone(listing));
         let listing = Scanner::new(self, self)
-            .scan(&root.entry_handle(), known.as_deref())
+            .scan(&root.entry_handle(), cached_listing.as_deref())
+            .map(Arc::new)
             .at(root.path.display())?;
-        let listing = Arc::new(listing);
-        let mut remembered = remembered.lock();
-        remembered.retain(|(known, _)| *known != key);
-        remembered.insert(0, (key, Arc::clone(&listing)));
-        remembered.truncate(MAX_REMEMBERED);
-        drop(remembered);
+        let mut cached = cached.lock();
+        cached.retain(|(other, _)| *other != key);
+        cached.insert(0, (key, Arc::clone(&listing)));
+        cached.truncate(MAX_CACHED);
+        drop(cached);
 
         let metadata = root.folder().dir.dir_metadata().at(root.path.display())?;
-        let path = root.path.clone();
-        let masks = masks::of(&listing, &root.path);
         Ok(Layer {
-            path,
+            path: root.path.clone(),
             identity: identity(&metadata),
             attributes: listing.attributes,
-            masks,
+            masks: masks::for_listing(&listing, &root.path),
             listing,
             marks: Vec::new(),
         })
@@ -163,24 +167,28 @@ impl Access<'_> {
 }
 
 /// In a root, a command sees what the file tools would show.
-impl Look for Access<'_> {
-    fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
+impl Classifier for Access<'_> {
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility {
         let names = [folder.path.join(name)];
         let kind = kind_of(file_type);
         if kind != Kind::Directory && self.authorizer.allows(&[Action::List, Action::Read], &names, kind) {
-            return Sight::Open;
+            return Visibility::Readable;
         }
         match (self.authorizer.allows(&[Action::List], &names, kind), kind) {
-            (true, Kind::Directory) => Sight::Folder,
+            (true, Kind::Directory) => Visibility::Folder,
             // A link to a folder is passed through, not read.
-            (true, Kind::Symlink) if folder.dir.metadata(name).is_ok_and(|target| target.is_dir()) => Sight::Open,
-            (true, _) => Sight::Unreadable,
-            (false, Kind::Directory) if names.iter().all(|name| self.authorizer.allows_passing(name)) => Sight::Passage,
-            (false, _) => Sight::Hidden,
+            (true, Kind::Symlink) if folder.dir.metadata(name).is_ok_and(|target| target.is_dir()) => {
+                Visibility::Readable
+            }
+            (true, _) => Visibility::Unreadable,
+            (false, Kind::Directory) if names.iter().all(|name| self.authorizer.allows_passing(name)) => {
+                Visibility::Passage
+            }
+            (false, _) => Visibility::Hidden,
         }
     }
 
-    fn admits_newcomers(&self, folder: &Path) -> bool {
+    fn new_files_readable(&self, folder: &Path) -> bool {
         self.allows_any_name(&[Action::List, Action::Read], folder)
     }
 }

@@ -15,20 +15,21 @@ use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::{Access, Attributes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Sight {
-    Open,
-    /// Its name shows, its bytes do not.
+pub(super) enum Visibility {
+    Readable,
+    /// It is listed, and cannot be opened.
     Unreadable,
     Hidden,
     Folder,
-    /// A folder that shows only as the way to something visible.
+    /// A folder that is visible only if something in it is.
     Passage,
 }
 
-pub(super) trait Look {
-    fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight;
+/// Decides how a command may see each entry that a scan finds.
+pub(super) trait Classifier {
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility;
     /// Whether a file that appears in `folder` would usually be readable. Asked before it is read.
-    fn admits_newcomers(&self, folder: &Path) -> bool;
+    fn new_files_readable(&self, folder: &Path) -> bool;
 }
 
 pub(super) struct Listing {
@@ -38,94 +39,83 @@ pub(super) struct Listing {
     changed: Option<SystemTime>,
     pub names: Arc<Names>,
     /// One for each of `names.folders`; `None` if it could not be read, and so is hidden.
-    below: Vec<Option<Listing>>,
+    subfolders: Vec<Option<Listing>>,
 }
 
 /// Each list is sorted by name.
 #[derive(Default)]
 pub(super) struct Names {
-    pub open: Vec<OsString>,
+    pub readable: Vec<OsString>,
     /// With whether each is a folder.
-    pub masked: Vec<(OsString, Sight, bool)>,
-    folders: Vec<(OsString, Sight)>,
-    pub admits_newcomers: bool,
+    pub masked: Vec<(OsString, Visibility, bool)>,
+    folders: Vec<(OsString, Visibility)>,
+    pub new_files_readable: bool,
 }
 
 impl Listing {
-    pub(super) fn folders(&self) -> impl Iterator<Item = (&OsString, Sight, Option<&Self>)> {
+    pub(super) fn folders(&self) -> impl Iterator<Item = (&OsString, Visibility, Option<&Self>)> {
         self.names
             .folders
             .iter()
-            .zip(&self.below)
-            .map(|((name, sight), below)| (name, *sight, below.as_ref()))
+            .zip(&self.subfolders)
+            .map(|((name, visibility), subfolders)| (name, *visibility, subfolders.as_ref()))
     }
 
     pub(super) fn folder(&self, name: &OsStr) -> Option<&Self> {
-        self.below
+        self.subfolders
             .get(self.names.folders.binary_search_by_key(&name, |(name, _)| name).ok()?)?
             .as_ref()
     }
 
     /// `None` if there was no such entry.
-    pub(super) fn sight(&self, name: &OsStr) -> Option<Sight> {
-        let Names {
-            open, masked, folders, ..
-        } = &*self.names;
-        let as_masked = || {
-            Some(
-                masked
-                    .get(masked.binary_search_by_key(&name, |(name, ..)| name).ok()?)?
-                    .1,
-            )
-        };
-        let as_folder = || {
-            let (_, sight) = folders.get(folders.binary_search_by_key(&name, |(name, _)| name).ok()?)?;
-            Some(if self.folder(name).is_some() {
-                *sight
-            } else {
-                Sight::Hidden
-            })
-        };
-        open.binary_search_by_key(&name, |name| name)
-            .ok()
-            .map(|_| Sight::Open)
-            .or_else(as_masked)
-            .or_else(as_folder)
+    pub(super) fn visibility(&self, name: &OsStr) -> Option<Visibility> {
+        let names = &*self.names;
+        if names.readable.binary_search_by_key(&name, |name| name).is_ok() {
+            return Some(Visibility::Readable);
+        }
+        if let Ok(at) = names.masked.binary_search_by_key(&name, |(name, ..)| name) {
+            return names.masked.get(at).map(|(_, visibility, _)| *visibility);
+        }
+        let at = names.folders.binary_search_by_key(&name, |(name, _)| name).ok()?;
+        match self.subfolders.get(at)? {
+            Some(_) => names.folders.get(at).map(|(_, visibility)| *visibility),
+            None => Some(Visibility::Hidden),
+        }
     }
 
-    /// Whether the folder was there for the command to see, had it been a mere passage.
+    /// Whether anything in the folder is visible. A [`Visibility::Passage`] is visible only then.
     pub(super) fn shows_anything(&self) -> bool {
-        let shows = |(_, sight, below): (_, _, Option<&Self>)| {
-            below.is_some_and(|below| sight == Sight::Folder || below.shows_anything())
+        let shows = |(_, visibility, subfolders): (_, _, Option<&Self>)| {
+            subfolders.is_some_and(|subfolders| visibility == Visibility::Folder || subfolders.shows_anything())
         };
-        !self.names.open.is_empty()
+        !self.names.readable.is_empty()
             || self
                 .names
                 .masked
                 .iter()
-                .any(|(_, sight, _)| *sight == Sight::Unreadable)
+                .any(|(_, visibility, _)| *visibility == Visibility::Unreadable)
             || self.folders().any(shows)
     }
 }
 
 pub(super) struct Scanner<'a> {
     access: &'a Access<'a>,
-    look: &'a dyn Look,
+    classifier: &'a dyn Classifier,
     entries: usize,
     depth: usize,
 }
 
 impl<'a> Scanner<'a> {
-    pub(super) fn new(access: &'a Access<'a>, look: &'a dyn Look) -> Self {
+    pub(super) fn new(access: &'a Access<'a>, classifier: &'a dyn Classifier) -> Self {
         Self {
             access,
-            look,
+            classifier,
             entries: 0,
             depth: 0,
         }
     }
 
-    pub(super) fn scan(&mut self, handle: &EntryHandle, known: Option<&Listing>) -> io::Result<Listing> {
+    pub(super) fn scan(&mut self, handle: &EntryHandle, cached: Option<&Listing>) -> io::Result<Listing> {
         let now = SystemTime::now();
         let metadata = handle
             .metadata()?
@@ -133,26 +123,27 @@ impl<'a> Scanner<'a> {
             .ok_or(io::ErrorKind::NotFound)?;
         let changed = platform::change_time(&metadata);
         let open = || self.access.enter(handle, "");
-        let unchanged = known.filter(|known| known.identity == identity(&metadata) && known.changed == Some(changed));
+        let unchanged =
+            cached.filter(|cached| cached.identity == identity(&metadata) && cached.changed == Some(changed));
         let (names, folder) = match unchanged {
             // Most folders hold no other, and need not even be opened.
-            Some(known) => (
-                Arc::clone(&known.names),
-                (!known.below.is_empty()).then(open).transpose()?,
+            Some(cached) => (
+                Arc::clone(&cached.names),
+                (!cached.subfolders.is_empty()).then(open).transpose()?,
             ),
             None => open().and_then(|folder| Ok((Arc::new(self.read(&folder)?), Some(folder))))?,
         };
-        self.entries += names.open.len() + names.masked.len() + names.folders.len();
+        self.entries += names.readable.len() + names.masked.len() + names.folders.len();
         self.require_within_limits()?;
 
-        let mut below = Vec::with_capacity(names.folders.len());
+        let mut subfolders = Vec::with_capacity(names.folders.len());
         self.depth += 1;
         for (folder, (name, _)) in folder.iter().cycle().zip(&names.folders) {
             let is_too_deep = self.depth > self.access.limits.walk_depth;
-            let known = known.and_then(|known| known.folder(name));
-            below.push(
+            let cached = cached.and_then(|cached| cached.folder(name));
+            subfolders.push(
                 match (!is_too_deep)
-                    .then(|| self.scan(&folder.entry_handle(name), known))
+                    .then(|| self.scan(&folder.entry_handle(name), cached))
                     .transpose()
                 {
                     Err(error) if is_exhaustion(&error) => return Err(error),
@@ -163,41 +154,41 @@ impl<'a> Scanner<'a> {
             );
         }
         self.depth -= 1;
-        let is_settled = now.duration_since(changed).is_ok_and(|age| age > tick(changed));
-        let identity = identity(&metadata);
-        let attributes = Attributes::of(&metadata);
+        let is_settled = now
+            .duration_since(changed)
+            .is_ok_and(|age| age > time_resolution(changed));
         Ok(Listing {
-            identity,
-            attributes,
+            identity: identity(&metadata),
+            attributes: Attributes::of(&metadata),
             changed: is_settled.then_some(changed),
             names,
-            below,
+            subfolders,
         })
     }
 
     fn read(&self, folder: &Folder) -> io::Result<Names> {
         self.access.control.step()?;
         let mut names = Names {
-            admits_newcomers: self.look.admits_newcomers(&folder.path),
+            new_files_readable: self.classifier.new_files_readable(&folder.path),
             ..Names::default()
         };
         let mut entries = folder.entries()?.collect::<io::Result<Vec<_>>>()?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for (name, file_type) in entries {
-            match self.look.sight(folder, &name, file_type) {
-                Sight::Open => names.open.push(name),
-                sight @ (Sight::Folder | Sight::Passage) => names.folders.push((name, sight)),
-                sight => names.masked.push((name, sight, file_type.is_dir())),
+            match self.classifier.visibility(folder, &name, file_type) {
+                Visibility::Readable => names.readable.push(name),
+                visibility @ (Visibility::Folder | Visibility::Passage) => names.folders.push((name, visibility)),
+                visibility => names.masked.push((name, visibility, file_type.is_dir())),
             }
         }
         Ok(names)
     }
 
     fn require_within_limits(&self) -> io::Result<()> {
-        let most = self.access.limits.walk_entries;
-        if self.entries > most {
+        let max = self.access.limits.walk_entries;
+        if self.entries > max {
             let message = format!(
-                "A command's view would hold more than {most} entries (--max-walk-entries), so it did not run. \
+                "A command's view would hold more than {max} entries (--max-walk-entries), so it did not run. \
                  The operator can raise the limit or serve a smaller folder."
             );
             return Err(Code::LimitExceeded.because("tree_too_large", message).into());
@@ -207,7 +198,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// How long two changes can share one time: a clock tick, or 2 s on disks that count whole seconds.
-fn tick(time: SystemTime) -> Duration {
+fn time_resolution(time: SystemTime) -> Duration {
     let is_whole = time
         .duration_since(SystemTime::UNIX_EPOCH)
         .is_ok_and(|since| since.subsec_nanos() == 0);

@@ -1,10 +1,10 @@
-//! What to lay over a tree so that a command sees only what its [`Listing`] allows.
+//! The masks to lay over a tree so that a command sees only what its [`Listing`] allows.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::listing::{Listing, Sight};
+use super::listing::{Listing, Visibility};
 use crate::workspace::Attributes;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,17 +16,14 @@ pub(crate) struct Mask {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum MaskKind {
-    Hidden {
-        is_folder: bool,
-    },
+    /// The name is absent.
+    Hidden { is_folder: bool },
+    /// The name is listed, and cannot be opened.
     Unreadable,
     /// Holds further masks. If `closed`, it holds nothing else, even if something appears in it.
-    Folder {
-        attributes: Attributes,
-        closed: bool,
-    },
+    Folder { attributes: Attributes, closed: bool },
     /// Shows the file at `source` instead.
-    StandIn {
+    Substitute {
         #[serde(with = "crate::base::any_path")]
         source: PathBuf,
         attributes: Attributes,
@@ -34,6 +31,13 @@ pub(crate) enum MaskKind {
 }
 
 impl Mask {
+    pub(crate) fn hidden_folder(path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            kind: MaskKind::Hidden { is_folder: true },
+        }
+    }
+
     pub(crate) fn withholds(&self) -> bool {
         matches!(self.kind, MaskKind::Hidden { .. } | MaskKind::Unreadable)
     }
@@ -45,7 +49,7 @@ impl Mask {
 }
 
 /// The masks below `path`, parents first.
-pub(super) fn of(listing: &Listing, path: &Path) -> Vec<Mask> {
+pub(super) fn for_listing(listing: &Listing, path: &Path) -> Vec<Mask> {
     let mut masks = Vec::new();
     gather(listing, &mut path.to_owned(), &mut masks);
     masks
@@ -53,8 +57,8 @@ pub(super) fn of(listing: &Listing, path: &Path) -> Vec<Mask> {
 
 /// Returns whether nothing in the folder can be read.
 fn gather(listing: &Listing, path: &mut PathBuf, masks: &mut Vec<Mask>) -> bool {
-    for (name, sight, is_folder) in &listing.names.masked {
-        let kind = if *sight == Sight::Hidden {
+    for (name, visibility, is_folder) in &listing.names.masked {
+        let kind = if *visibility == Visibility::Hidden {
             MaskKind::Hidden { is_folder: *is_folder }
         } else {
             MaskKind::Unreadable
@@ -64,10 +68,10 @@ fn gather(listing: &Listing, path: &mut PathBuf, masks: &mut Vec<Mask>) -> bool 
             kind,
         });
     }
-    let mut all_closed = listing.names.open.is_empty() && !listing.names.admits_newcomers;
-    for (name, sight, below) in listing.folders() {
+    let mut all_closed = listing.names.readable.is_empty() && !listing.names.new_files_readable;
+    for (name, visibility, below) in listing.folders() {
         path.push(name);
-        match below.filter(|below| sight == Sight::Folder || below.shows_anything()) {
+        match below.filter(|below| visibility == Visibility::Folder || below.shows_anything()) {
             Some(below) => {
                 let at = masks.len();
                 let closed = gather(below, path, masks);
@@ -86,10 +90,7 @@ fn gather(listing: &Listing, path: &mut PathBuf, masks: &mut Vec<Mask>) -> bool 
                 }
                 all_closed &= closed;
             }
-            None => masks.push(Mask {
-                path: path.clone(),
-                kind: MaskKind::Hidden { is_folder: true },
-            }),
+            None => masks.push(Mask::hidden_folder(&*path)),
         }
         path.pop();
     }

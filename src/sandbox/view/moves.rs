@@ -1,10 +1,10 @@
-//! Finds the files that a command only moved. Those need neither a copy nor keeping.
+//! Finds the files that a command only moved. Those need no copy, and nothing in the undo store.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
 
 use super::plan::Plan;
-use super::upper::is_same;
+use super::upper::Pair;
 use crate::workspace::commit::{Form, Operation};
 use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
@@ -15,16 +15,16 @@ pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) 
     let mut leaving = HashMap::<_, VecDeque<usize>>::new();
     for (index, change) in plan.changes.iter().enumerate() {
         // Under a new name, a set-id program would be one that the command made.
-        let sole = change
-            .before
-            .as_ref()
-            .filter(|old| old.form == Form::File && old.hard_links == 1 && old.attributes.mode < 0o2000);
-        sole.into_iter().for_each(|old| {
+        if let Some(old) = &change.before
+            && old.form == Form::File
+            && old.hard_links == 1
+            && old.attributes.mode < 0o2000
+        {
             leaving
                 .entry((old.size, old.attributes.modified))
                 .or_default()
-                .push_back(index)
-        });
+                .push_back(index);
+        }
     }
     let mut upper = Opener::new(uppers);
     let mut real = access.opener();
@@ -41,13 +41,14 @@ pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) 
             continue;
         };
         let handle = real.entry_handle(&old.path)?;
-        if let Some(now) = handle.metadata()?
-            && is_same(
-                access,
-                (&upper.entry_handle(&new.path)?, &new.metadata),
-                (&handle, &now),
-                false,
-            )?
+        if let Some(current) = handle.metadata()?
+            && (Pair {
+                upper: &upper.entry_handle(&new.path)?,
+                upper_metadata: &new.metadata,
+                real: &handle,
+                real_metadata: &current,
+            })
+            .is_same(access, false)?
         {
             old.moved_to = Some(new.change);
         }

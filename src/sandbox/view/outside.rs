@@ -9,8 +9,8 @@ use cap_std::fs::FileType;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::listing::{Listing, Look, Scanner, Sight};
-use super::{Mask, masks};
+use super::listing::{Classifier, Listing, Scanner, Visibility};
+use super::masks::{self, Mask};
 use crate::base::caller::Caller;
 use crate::base::failure::{At, Error, Outcome, if_it_opens};
 use crate::platform::{self, FolderWatch};
@@ -38,56 +38,83 @@ const PACKAGE_FOLDERS: [&str; 10] = [
 const OTHER_PROJECTS: &str = "/usr/src";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Thoroughness {
+pub(crate) enum ScanMode {
     /// Secrets are masked, but for those in the subfolders of [`PACKAGE_FOLDERS`].
     Installed,
+    /// Every secret is masked.
     Whole,
     /// What not everyone may read is masked too. Its mode would not stop root.
     PublicOnly,
 }
 
-/// The built-in secret rules, which hold outside the roots whatever the policy.
-pub(crate) struct Outside {
+/// Applies the built-in rules on secrets, which hold outside the roots whatever the policy.
+pub(crate) struct OutsideMasks {
     rules: Policy,
     cache: Arc<DecisionCache>,
-    known: Mutex<HashMap<PathBuf, Arc<Listing>>>,
-    /// The masks of the system's and the toolchains' folders, which seldom change, until one does.
-    settled: Mutex<HashMap<PathBuf, Vec<Mask>>>,
+    listings: Mutex<HashMap<PathBuf, Arc<Listing>>>,
+    /// The masks of the system's and the toolchains' folders, which seldom change. They are dropped when `watch` fires.
+    watched_masks: Mutex<HashMap<PathBuf, Vec<Mask>>>,
     watch: Mutex<FolderWatch>,
 }
 
-impl Outside {
+impl OutsideMasks {
     pub(crate) fn new() -> Result<Self, Error> {
         let rules = Policy::compile(Source::read(Path::new("builtin:default"))?)?;
-        let cache = rules.decision_cache(&Caller::local(), Timestamp::now());
         Ok(Self {
+            cache: rules.decision_cache(&Caller::local(), Timestamp::now()),
             rules,
-            cache,
-            known: Mutex::default(),
-            settled: Mutex::default(),
+            listings: Mutex::default(),
+            watched_masks: Mutex::default(),
             watch: Mutex::default(),
         })
     }
 
-    fn scan(
-        &self,
-        access: &Access,
-        top: &Path,
-        how: Thoroughness,
-        known: Option<&Listing>,
-    ) -> Outcome<Option<Listing>> {
+    /// The masks for a real path outside the roots; `None` if none of it may be seen.
+    pub(crate) fn masks(&self, permit: &CommandPermit, top: &Path, mode: ScanMode) -> Outcome<Option<Vec<Mask>>> {
+        let access = permit.access;
+        let is_folder = host::is_folder(top);
+        if self.is_secret(access, top, if is_folder { Kind::Directory } else { Kind::File }) {
+            return Ok(None);
+        }
+        if !is_folder {
+            return Ok(host::is_file(top).then(Vec::new));
+        }
+        // What the operator names may be on a network disk, whose changes no watch reports.
+        if mode == ScanMode::Whole {
+            let cached = self.listings.lock().get(top).cloned();
+            let Some(listing) = self.scan(access, top, mode, cached.as_deref())? else {
+                return Ok(None);
+            };
+            let masks = masks::for_listing(&listing, top);
+            self.listings.lock().insert(top.into(), Arc::new(listing));
+            return Ok(Some(masks));
+        }
+        let mut watched_masks = self.watched_masks.lock();
+        if !self.watch.lock().is_quiet() {
+            watched_masks.clear();
+        }
+        if !watched_masks.contains_key(top) {
+            watched_masks.extend(
+                self.scan(access, top, mode, None)?
+                    .map(|listing| (top.into(), masks::for_listing(&listing, top))),
+            );
+        }
+        Ok(watched_masks.get(top).cloned())
+    }
+
+    fn scan(&self, access: &Access, top: &Path, mode: ScanMode, cached: Option<&Listing>) -> Outcome<Option<Listing>> {
         let Some(folder) = if_it_opens(Root::open(top)).at(top.display())? else {
             return Ok(None);
         };
         match Scanner::new(
             access,
-            &Looker {
+            &OutsideClassifier {
                 outside: self,
                 access,
-                thoroughness: how,
+                mode,
             },
         )
-        .scan(&folder.entry_handle(), known)
+        .scan(&folder.entry_handle(), cached)
         {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(None),
             scanned => scanned.map(Some).at(top.display()),
@@ -103,14 +130,14 @@ impl Outside {
     }
 }
 
-struct Looker<'a> {
-    outside: &'a Outside,
+struct OutsideClassifier<'a> {
+    outside: &'a OutsideMasks,
     access: &'a Access<'a>,
-    thoroughness: Thoroughness,
+    mode: ScanMode,
 }
 
-impl Look for Looker<'_> {
-    fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
+impl Classifier for OutsideClassifier<'_> {
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility {
         let path = folder.path.join(name);
         let kind = kind_of(file_type);
         let is_private = || {
@@ -123,66 +150,31 @@ impl Look for Looker<'_> {
         let is_packaged = || PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
         // A link's target is masked under its own name, and a root has masks of its own.
         if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {
-            Sight::Open
+            Visibility::Readable
         } else if !(file_type.is_file() || file_type.is_dir())
             || path == Path::new(OTHER_PROJECTS)
             || self.outside.is_secret(self.access, &path, kind)
-            || (self.thoroughness == Thoroughness::PublicOnly && is_private())
+            || (self.mode == ScanMode::PublicOnly && is_private())
         {
-            Sight::Hidden
+            Visibility::Hidden
         } else if kind == Kind::File {
-            Sight::Open
-        } else if self.thoroughness == Thoroughness::Installed && is_packaged() {
+            Visibility::Readable
+        } else if self.mode == ScanMode::Installed && is_packaged() {
             // The gateway's own files are masked however deep they lie.
             if self.access.workspace.boundary.has_own_files_in(&path) {
-                Sight::Folder
+                Visibility::Folder
             } else {
-                Sight::Open
+                Visibility::Readable
             }
         } else {
-            Sight::Folder
+            Visibility::Folder
         }
     }
 
-    fn admits_newcomers(&self, folder: &Path) -> bool {
-        if self.thoroughness != Thoroughness::Whole {
+    fn new_files_readable(&self, folder: &Path) -> bool {
+        if self.mode != ScanMode::Whole {
             self.outside.watch.lock().add(folder);
         }
         true
-    }
-}
-
-impl Outside {
-    /// The masks for a real path outside the roots; `None` if none of it may be seen.
-    pub(crate) fn masks(&self, permit: &CommandPermit, top: &Path, how: Thoroughness) -> Outcome<Option<Vec<Mask>>> {
-        let access = permit.access;
-        let is_folder = host::is_folder(top);
-        if self.is_secret(access, top, if is_folder { Kind::Directory } else { Kind::File }) {
-            return Ok(None);
-        }
-        if !is_folder {
-            return Ok(host::is_file(top).then(Vec::new));
-        }
-        // What the operator names may be on a network disk, whose changes no watch reports.
-        if how == Thoroughness::Whole {
-            let known = self.known.lock().get(top).cloned();
-            let Some(listing) = self.scan(access, top, how, known.as_deref())? else {
-                return Ok(None);
-            };
-            let masks = masks::of(&listing, top);
-            self.known.lock().insert(top.into(), Arc::new(listing));
-            return Ok(Some(masks));
-        }
-        let mut settled = self.settled.lock();
-        if !self.watch.lock().is_quiet() {
-            settled.clear();
-        }
-        if !settled.contains_key(top) {
-            settled.extend(
-                self.scan(access, top, how, None)?
-                    .map(|listing| (top.into(), masks::of(&listing, top))),
-            );
-        }
-        Ok(settled.get(top).cloned())
     }
 }

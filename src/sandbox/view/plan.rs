@@ -28,13 +28,13 @@ pub(super) struct Step {
     pub path: PathBuf,
     pub operation: Operation,
     /// For an append, how much of the command's copy was in the file already.
-    pub known_bytes: u64,
+    pub unchanged_bytes: u64,
     /// Parents first.
-    pub incoming: Vec<Changed>,
+    pub incoming: Vec<IncomingEntry>,
 }
 
-/// An entry that comes or goes, and the index of that change.
-pub(super) struct Changed {
+/// An entry of the upper layer that is to be committed, and the index of that change.
+pub(super) struct IncomingEntry {
     pub path: PathBuf,
     pub metadata: Metadata,
     pub change: usize,
@@ -43,55 +43,56 @@ pub(super) struct Changed {
 pub(super) struct Planner<'a> {
     pub access: &'a Access<'a>,
     pub checks: &'a Checks<'a>,
-    /// When the command began.
-    pub began: SystemTime,
+    /// When the command started.
+    pub started: SystemTime,
     pub plan: Plan,
 }
 
 impl Planner<'_> {
-    /// Plans the mode, owner and time of a folder that stays.
+    /// Plans the mode, owner and time of a folder that stays. `listed` is how the command saw it, if it did.
     pub(super) fn touch(
         &mut self,
         path: &Path,
-        (then, now): (Option<&Listing>, &Metadata),
-        left: Attributes,
+        listed: Option<&Listing>,
+        current: &Metadata,
+        upper: Attributes,
         has_steps: bool,
     ) -> io::Result<()> {
-        let before = Attributes::of(now);
-        let is_newer = platform::change_time(now) > self.began;
-        let seen = then.map_or(left, |then| then.attributes);
+        let before = Attributes::of(current);
+        let is_newer = platform::change_time(current) > self.started;
+        let seen = listed.map_or(upper, |listed| listed.attributes);
         let mut after = before;
-        if left.has_other_rights(&seen) {
+        if upper.has_other_rights(&seen) {
             let is_root = self.access.workspace.roots.iter().any(|root| root.path == path);
             let boundary = &self.access.workspace.boundary;
             if boundary.has_own_files_in(path) || (boundary.pins(path) && !is_root) {
                 return Err(reserved_path(&path.to_string_lossy()).into());
             }
-            after.mode = left.mode;
-            after.owner = if platform::is_root() { left.owner } else { before.owner };
+            after.mode = upper.mode;
+            after.owner = if platform::is_root() { upper.owner } else { before.owner };
         }
-        // A time from while the command ran is the mere echo of what it did in the folder.
-        let is_echo = (self.began..=SystemTime::now()).contains(&left.modified_time());
-        let sets_time = left.modified != seen.modified && !is_echo;
+        // A time from while the command ran is only a side effect of what it did in the folder.
+        let is_side_effect = (self.started..=SystemTime::now()).contains(&upper.modified_time());
+        let sets_time = upper.modified != seen.modified && !is_side_effect;
         if after != before || sets_time {
-            let old = Version::of(now);
             let new = Version {
                 attributes: after,
-                ..Version::of(now)
+                ..Version::of(current)
             };
-            self.change(EntryChange::new(path, Some(old), Some(new)))?;
+            self.change(EntryChange::new(path, Some(Version::of(current)), Some(new)))?;
         }
-        let may_echo = || has_steps || self.access.authorizer.allows_touching(path);
-        if sets_time || (!is_newer && then.is_some() && (has_steps || left.modified != seen.modified) && may_echo()) {
-            after.modified = left.modified;
+        let may_set_time = || has_steps || self.access.authorizer.allows_touching(path);
+        if sets_time
+            || (!is_newer && listed.is_some() && (has_steps || upper.modified != seen.modified) && may_set_time())
+        {
+            after.modified = upper.modified;
         }
         if after != before || has_steps {
-            let keeps_time = sets_time || !is_newer;
             self.plan.touches.push(Touch {
                 path: path.into(),
                 before,
                 after,
-                keeps_time,
+                keeps_time: sets_time || !is_newer,
             });
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 
-use cap_std::fs::Metadata;
+use cap_std::fs::{File, Metadata};
 use parking_lot::Mutex;
 
 use crate::base::digest::shared_start;
@@ -15,8 +15,9 @@ use crate::workspace::handle::{EntryHandle, identity, kind_of};
 use crate::workspace::{Access, Attributes};
 
 /// What the command left under one name.
-pub(super) enum Left {
-    Nothing,
+pub(super) enum UpperEntry {
+    /// No entry, or a whiteout.
+    Absent,
     /// A socket, pipe or device.
     Special(Metadata),
     Entry(Metadata),
@@ -25,30 +26,30 @@ pub(super) enum Left {
 /// The entries whose modes had to be widened to read them, as the command left them. A layer that
 /// waits for approval is read twice.
 #[derive(Default)]
-pub(super) struct Originals(Mutex<HashMap<(u64, u64), Metadata>>);
+pub(super) struct OriginalMetadata(Mutex<HashMap<(u64, u64), Metadata>>);
 
-impl Originals {
-    pub(super) fn of(&self, now: Metadata) -> Metadata {
-        self.0.lock().get(&identity(&now)).cloned().unwrap_or(now)
+impl OriginalMetadata {
+    pub(super) fn of(&self, current: Metadata) -> Metadata {
+        self.0.lock().get(&identity(&current)).cloned().unwrap_or(current)
     }
 
     /// Makes an entry readable, and returns its metadata as the command left it.
-    pub(super) fn open_up(&self, folder: &Dir, name: &OsStr, now: Metadata) -> io::Result<Metadata> {
-        if platform::open_up(folder, name, &now)? {
-            self.0.lock().insert(identity(&now), now.clone());
+    pub(super) fn make_readable(&self, folder: &Dir, name: &OsStr, current: Metadata) -> io::Result<Metadata> {
+        if platform::open_up(folder, name, &current)? {
+            self.0.lock().insert(identity(&current), current.clone());
         }
-        Ok(self.of(now))
+        Ok(self.of(current))
     }
 
-    pub(super) fn left_at(&self, upper: &EntryHandle) -> io::Result<Left> {
+    pub(super) fn upper_entry(&self, upper: &EntryHandle) -> io::Result<UpperEntry> {
         Ok(
             match upper.metadata()?.filter(|metadata| !platform::is_whiteout(metadata)) {
-                None => Left::Nothing,
-                Some(metadata) if metadata.is_symlink() => Left::Entry(metadata),
+                None => UpperEntry::Absent,
+                Some(metadata) if metadata.is_symlink() => UpperEntry::Entry(metadata),
                 Some(metadata) if metadata.is_file() || metadata.is_dir() => {
-                    Left::Entry(self.open_up(&upper.folder.dir, &upper.name, metadata)?)
+                    UpperEntry::Entry(self.make_readable(&upper.folder.dir, &upper.name, metadata)?)
                 }
-                Some(metadata) => Left::Special(metadata),
+                Some(metadata) => UpperEntry::Special(metadata),
             },
         )
     }
@@ -59,37 +60,64 @@ pub(super) fn is_mask(special: &Metadata) -> bool {
     Attributes::of(special).mode == 0
 }
 
-/// Opening a file for writing copies it up, whether or not it is then written.
-pub(super) fn is_same(
-    access: &Access,
-    (upper, left): (&EntryHandle, &Metadata),
-    (real, now): (&EntryHandle, &Metadata),
-    any_time: bool,
-) -> io::Result<bool> {
-    let ours = Attributes::of(left);
-    let theirs = Attributes::of(now);
-    let is_alike = left.file_type() == now.file_type() && left.len() == now.len() && !ours.has_other_rights(&theirs);
-    if !is_alike || !(any_time || ours.modified == theirs.modified) || !may_compare(access, real, now) {
-        return Ok(false);
-    }
-    if left.is_symlink() {
-        let target = |handle: &EntryHandle| handle.folder.dir.read_link_contents(&handle.name);
-        return Ok(target(upper)? == target(real)?);
-    }
-    let Some(((ours, _), (theirs, _))) = if_it_opens(upper.open_file())?.zip(if_it_opens(real.open_file())?) else {
-        return Ok(false);
-    };
-    if platform::user_attributes(&ours)? != platform::user_attributes(&theirs)? {
-        return Ok(false);
-    }
-    Ok(shared_start(access.control.reader(ours), access.control.reader(theirs))? == now.len())
+/// An entry of the upper layer, and the entry of the real tree that it is compared with.
+#[derive(Clone, Copy)]
+pub(super) struct Pair<'a> {
+    pub upper: &'a EntryHandle,
+    pub upper_metadata: &'a Metadata,
+    pub real: &'a EntryHandle,
+    pub real_metadata: &'a Metadata,
 }
 
-/// Whether a guess was right must not show for a file that may not be read.
-pub(super) fn may_compare(access: &Access, real: &EntryHandle, now: &Metadata) -> bool {
-    access.authorizer.allows(
-        &[Action::List, Action::Read],
-        std::slice::from_ref(&real.path),
-        kind_of(now.file_type()),
-    )
+impl Pair<'_> {
+    /// Opening a file for writing copies it up, whether or not it is then written. So a copy may be no change.
+    pub(super) fn is_same(self, access: &Access, ignore_time: bool) -> io::Result<bool> {
+        let Self {
+            upper_metadata: upper,
+            real_metadata: real,
+            ..
+        } = self;
+        let is_alike = upper.file_type() == real.file_type()
+            && upper.len() == real.len()
+            && (ignore_time || platform::modified(upper) == platform::modified(real));
+        if !is_alike || !self.is_comparable(access) {
+            return Ok(false);
+        }
+        if upper.is_symlink() {
+            let target = |handle: &EntryHandle| handle.folder.dir.read_link_contents(&handle.name);
+            return Ok(target(self.upper)? == target(self.real)?);
+        }
+        match self.open_if_attributes_match()? {
+            Some((ours, theirs)) => {
+                Ok(shared_start(access.control.reader(ours), access.control.reader(theirs))? == real.len())
+            }
+            None => Ok(false),
+        }
+    }
+
+    /// Whether both have one mode and owner, and the agent may read the real one. If it may not, the result of
+    /// comparing their contents would tell it whether it had guessed them.
+    pub(super) fn is_comparable(self, access: &Access) -> bool {
+        !Attributes::of(self.upper_metadata).has_other_rights(&Attributes::of(self.real_metadata))
+            && access.authorizer.allows(
+                &[Action::List, Action::Read],
+                std::slice::from_ref(&self.real.path),
+                kind_of(self.real_metadata.file_type()),
+            )
+    }
+
+    /// The upper file and the real one, if both open and have the same extended attributes.
+    pub(super) fn open_if_attributes_match(self) -> io::Result<Option<(File, File)>> {
+        match (
+            if_it_opens(self.upper.open_file())?,
+            if_it_opens(self.real.open_file())?,
+        ) {
+            (Some((upper, _)), Some((real, _)))
+                if platform::user_attributes(&upper)? == platform::user_attributes(&real)? =>
+            {
+                Ok(Some((upper, real)))
+            }
+            _ => Ok(None),
+        }
+    }
 }

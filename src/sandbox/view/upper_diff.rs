@@ -1,5 +1,5 @@
-//! Compares a command's upper layer with the real tree, hands each difference to the plan, and looks
-//! for what others changed meanwhile. It changes nothing in a root.
+//! Compares a command's upper layer with the real tree, hands each difference to the plan, and finds
+//! conflicts with what others changed meanwhile. It changes nothing in a root.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Metadata;
 
-use super::appends::{NamedFiles, known_bytes};
-use super::listing::{Listing, Sight};
-use super::plan::{Changed, Plan, Planner, Step};
-use super::upper::{Left, Originals, is_mask, is_same};
-use super::{Ended, Layer};
+use super::appends::{NamedFiles, unchanged_prefix};
+use super::layers::{EndedView, Layer};
+use super::listing::{Listing, Visibility};
+use super::plan::{IncomingEntry, Plan, Planner, Step};
+use super::upper::{OriginalMetadata, Pair, UpperEntry, is_mask};
 use crate::authz::{Checks, is_staging};
 use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
@@ -25,39 +25,28 @@ use crate::workspace::{Access, Attributes, git_index};
 pub(super) struct UpperDiff<'a> {
     access: &'a Access<'a>,
     planner: Planner<'a>,
-    originals: &'a Originals,
+    originals: &'a OriginalMetadata,
     named: &'a NamedFiles,
     caches: Caches<'a>,
     conflict: Option<PathBuf>,
-    /// A socket or pipe that cannot land, and whether a mask went missing, which it might then be.
+    /// A socket or pipe in the upper layer. If a mask has gone too, this may be that mask under a new name.
     special: Option<PathBuf>,
     lost_mask: bool,
 }
 
 impl<'a> UpperDiff<'a> {
-    pub(super) fn new(
-        access: &'a Access<'a>,
-        checks: &'a Checks<'a>,
-        Ended {
-            taken,
-            originals,
-            named,
-            ..
-        }: &'a Ended,
-    ) -> Self {
-        let planner = Planner {
-            access,
-            checks,
-            began: *taken,
-            plan: Plan::default(),
-        };
-        let caches = Caches::new(access);
+    pub(super) fn new(access: &'a Access<'a>, checks: &'a Checks<'a>, view: &'a EndedView) -> Self {
         Self {
             access,
-            planner,
-            originals,
-            named,
-            caches,
+            planner: Planner {
+                access,
+                checks,
+                started: view.started,
+                plan: Plan::default(),
+            },
+            originals: &view.originals,
+            named: &view.named,
+            caches: Caches::new(access),
             conflict: None,
             special: None,
             lost_mask: false,
@@ -65,15 +54,14 @@ impl<'a> UpperDiff<'a> {
     }
 
     pub(super) fn add(&mut self, layer: &Layer, upper: &Folder) -> io::Result<()> {
-        let left = self
+        let upper_metadata = self
             .originals
-            .open_up(&upper.dir, ".".as_ref(), upper.dir.dir_metadata()?)?;
-        layer
-            .marks
-            .iter()
-            .try_for_each(|marks| marks.remove(&mut Opener::new(vec![upper.clone()])))?;
+            .make_readable(&upper.dir, ".".as_ref(), upper.dir.dir_metadata()?)?;
+        for marks in &layer.marks {
+            marks.remove(&mut Opener::new(vec![upper.clone()]))?;
+        }
         let real = self.access.opener().folder(&layer.path)?;
-        self.merge((upper, &left), &real, Some(&layer.listing), false)
+        self.merge(upper, &upper_metadata, &real, Some(&layer.listing), false)
     }
 
     pub(super) fn finish(self) -> Outcome<Plan> {
@@ -81,15 +69,15 @@ impl<'a> UpperDiff<'a> {
             return Err(moved_mask(&path));
         }
         if let Some(path) = self.conflict {
-            // Running it again would end the same way.
+            // If a program keeps the file open, running the command again would end the same way.
             let opened = self
                 .access
                 .opener()
                 .entry_handle(&path)
                 .and_then(|handle| handle.open_file());
-            if opened
-                .is_ok_and(|(file, now)| Bystanders::default().writing(Some(&file), identity(&now)) != Writing::Nobody)
-            {
+            if opened.is_ok_and(|(file, current)| {
+                Bystanders::default().writing(Some(&file), identity(&current)) != Writing::Nobody
+            }) {
                 return Err(in_use(path.display(), "has it open for writing"));
             }
             let message = format!(
@@ -101,31 +89,37 @@ impl<'a> UpperDiff<'a> {
         Ok(self.planner.plan)
     }
 
-    /// A folder that stays. `then` is how the command saw it, if it did. If `replaced`, the command
+    /// A folder that stays. `listed` is how the command saw it, if it did. If `replaced`, the command
     /// removed it and made it anew, so that whatever `upper` lacks has gone.
     fn merge(
         &mut self,
-        (upper, left): (&Folder, &Metadata),
+        upper: &Folder,
+        upper_metadata: &Metadata,
         real: &Folder,
-        then: Option<&Listing>,
+        listed: Option<&Listing>,
         replaced: bool,
     ) -> io::Result<()> {
-        let now = real.dir.dir_metadata()?;
-        if then.is_some_and(|then| then.identity != identity(&now)) {
+        let current = real.dir.dir_metadata()?;
+        if listed.is_some_and(|listed| listed.identity != identity(&current)) {
             self.conflict.get_or_insert_with(|| real.path.clone());
         }
         let mut names = self.names(upper)?;
         if replaced {
-            names.extend(self.names_going(real, then)?);
+            names.extend(self.removed_names(real, listed)?);
             names.sort_unstable();
             names.dedup();
         }
         let mut has_own_steps = false;
         for name in names {
-            has_own_steps |= self.compare(&upper.entry_handle(&name), &real.entry_handle(&name), then, replaced)?;
+            has_own_steps |= self.compare(&upper.entry_handle(&name), &real.entry_handle(&name), listed, replaced)?;
         }
-        self.planner
-            .touch(&real.path, (then, &now), Attributes::of(left), has_own_steps)
+        self.planner.touch(
+            &real.path,
+            listed,
+            &current,
+            Attributes::of(upper_metadata),
+            has_own_steps,
+        )
     }
 
     /// Returns whether the entry itself is swapped.
@@ -136,75 +130,90 @@ impl<'a> UpperDiff<'a> {
         parent: Option<&Listing>,
         replaced: bool,
     ) -> io::Result<bool> {
-        let sight = parent.and_then(|parent| parent.sight(&real.name));
-        let now = real.metadata()?;
-        let then = parent.and_then(|parent| parent.folder(&real.name));
-        let changed_meanwhile = match &now {
-            Some(now) => sight.is_none() || self.is_newer(now, then),
-            None => sight.is_some(),
+        let visibility = parent.and_then(|parent| parent.visibility(&real.name));
+        let current = real.metadata()?;
+        let listed = parent.and_then(|parent| parent.folder(&real.name));
+        let changed_meanwhile = match &current {
+            Some(current) => visibility.is_none() || self.is_newer(current, listed),
+            None => visibility.is_some(),
         };
-        let new = match (self.originals.left_at(upper)?, &now) {
-            (Left::Special(_), _) if sight == Some(Sight::Unreadable) => {
+        let new = match (self.originals.upper_entry(upper)?, &current) {
+            (UpperEntry::Special(_), _) if visibility == Some(Visibility::Unreadable) => {
                 // Masks look alike, so this may be another one, moved over it.
                 self.special.get_or_insert_with(|| real.path.clone());
                 return Ok(false);
             }
             // A pipe or socket that was there, and only got another mode or time.
-            (Left::Special(left), Some(now)) if left.file_type() == now.file_type() && !is_mask(&left) => {
+            (UpperEntry::Special(upper_metadata), Some(current))
+                if upper_metadata.file_type() == current.file_type() && !is_mask(&upper_metadata) =>
+            {
                 self.special.get_or_insert_with(|| real.path.clone());
                 return Ok(false);
             }
-            (Left::Entry(left), Some(now)) if left.is_dir() && now.is_dir() => {
+            (UpperEntry::Entry(upper_metadata), Some(current)) if upper_metadata.is_dir() && current.is_dir() => {
                 if !self.access.authorizer.allows_passing(&real.path) {
                     self.planner
                         .checks
                         .change(&[Action::List], &real.path, Kind::Directory)?;
                 }
-                let then = then.filter(|then| sight == Some(Sight::Folder) || then.shows_anything());
+                let listed = listed.filter(|listed| visibility == Some(Visibility::Folder) || listed.shows_anything());
                 let upper = upper.open_folder()?.0;
                 let real = self.enter(real)?;
-                let replaced = then.is_some() && (replaced || platform::is_opaque(&upper.dir)?);
-                return self.merge((&upper, &left), &real, then, replaced).map(|()| false);
+                let replaced = listed.is_some() && (replaced || platform::is_opaque(&upper.dir)?);
+                return self
+                    .merge(&upper, &upper_metadata, &real, listed, replaced)
+                    .map(|()| false);
             }
-            (Left::Entry(left), Some(now)) if self.is_no_change((upper, &left), (real, now), changed_meanwhile)? => {
-                return Ok(false);
+            (UpperEntry::Entry(upper_metadata), Some(current)) => {
+                let pair = Pair {
+                    upper,
+                    upper_metadata: &upper_metadata,
+                    real,
+                    real_metadata: current,
+                };
+                if self.is_no_change(pair, changed_meanwhile)? || self.plan_append(pair, changed_meanwhile)? {
+                    return Ok(false);
+                }
+                Some(upper_metadata)
             }
-            (Left::Entry(left), Some(now)) if self.plan_append((upper, &left), (real, now), changed_meanwhile)? => {
-                return Ok(false);
+            (UpperEntry::Entry(upper_metadata), None) => Some(upper_metadata),
+            (UpperEntry::Special(upper_metadata), _) => {
+                self.drop_special(&real.path, &upper_metadata).map(|()| None)?
             }
-            (Left::Entry(left), _) => Some(left),
-            (Left::Special(left), _) => self.drop_special(&real.path, &left).map(|()| None)?,
-            (Left::Nothing, _) => None,
+            (UpperEntry::Absent, _) => None,
         };
         // What the command never saw, it did not remove.
-        if new.is_none() && (now.is_none() || sight.is_none()) && !(replaced && now.is_some()) {
+        if new.is_none() && (current.is_none() || visibility.is_none()) && !(replaced && current.is_some()) {
             // Two commands cannot both have moved it.
-            if now.is_none() && sight.is_some_and(|sight| sight != Sight::Hidden) && !self.is_regenerated(&real.path)? {
+            if current.is_none()
+                && visibility.is_some_and(|visibility| visibility != Visibility::Hidden)
+                && !self.is_regenerated(&real.path)?
+            {
                 self.conflict.get_or_insert_with(|| real.path.clone());
             }
             return Ok(false);
         }
-        // First, so that a hidden name is refused in the same words whether or not something has it.
+        // First, so that a hidden name is denied in the same words whether or not something has it.
         if let Some(new) = &new {
             self.planner.checks.change(&[Action::List], &real.path, kind(new))?;
         }
-        self.lost_mask |= sight == Some(Sight::Unreadable);
+        self.lost_mask |= visibility == Some(Visibility::Unreadable);
         let mut step = Step {
             path: real.path.clone(),
-            operation: Operation::between(now.as_ref(), new.as_ref()),
-            known_bytes: 0,
+            operation: Operation::between(current.as_ref(), new.as_ref()),
+            unchanged_bytes: 0,
             incoming: Vec::new(),
         };
         let overwriting = new
             .as_ref()
-            .filter(|new| now.as_ref().is_some_and(|old| kind(old) == kind(new)));
+            .filter(|new| current.as_ref().is_some_and(|old| kind(old) == kind(new)));
         let overwrites = overwriting.is_some();
-        if let Some(old) = &now {
-            self.outgoing(real, old, then, overwriting)?;
+        if let Some(old) = &current {
+            self.outgoing(real, old, listed, overwriting)?;
         }
         match new {
             Some(metadata) if overwrites => {
-                step.incoming.push(Changed {
+                step.incoming.push(IncomingEntry {
                     path: real.path.clone(),
                     metadata,
                     change: self.planner.plan.changes.len() - 1,
@@ -221,71 +230,57 @@ impl<'a> UpperDiff<'a> {
     }
 
     /// Two commands that made the same cache file are not in conflict. Two that appended the same line are.
-    fn is_no_change(
-        &mut self,
-        ours: (&EntryHandle, &Metadata),
-        theirs: (&EntryHandle, &Metadata),
-        changed_meanwhile: bool,
-    ) -> io::Result<bool> {
+    fn is_no_change(&mut self, pair: Pair, changed_meanwhile: bool) -> io::Result<bool> {
         // Git sets the time of an object, or of a whole pack, whenever it would have written it again.
-        if git_index::is_object(&theirs.0.path) {
-            return is_same(self.access, ours, theirs, true);
+        if git_index::is_object(&pair.real.path) {
+            return pair.is_same(self.access, true);
         }
-        let is_written_by_both = changed_meanwhile && Attributes::of(ours.1).modified_time() >= self.planner.began;
+        let is_written_by_both =
+            changed_meanwhile && Attributes::of(pair.upper_metadata).modified_time() >= self.planner.started;
         if is_written_by_both {
-            return Ok(self.is_regenerated(&theirs.0.path)? && is_same(self.access, ours, theirs, true)?);
+            return Ok(self.is_regenerated(&pair.real.path)? && pair.is_same(self.access, true)?);
         }
-        is_same(
-            self.access,
-            ours,
-            theirs,
-            changed_meanwhile || self.is_rewritten_in_vain(ours.0)?,
-        )
+        pair.is_same(self.access, changed_meanwhile || self.is_denied_rewrite(pair.upper)?)
     }
 
-    /// Whether programs make the file from others, so that doing it twice comes to the same as once.
+    /// Whether programs make the file from others, so that doing it twice comes to the same as once. That holds for git's
+    /// index and for everything in its `objects` folder, whether or not that is an object.
     fn is_regenerated(&mut self, path: &Path) -> io::Result<bool> {
         let mut in_git = path.iter().skip_while(|name| *name != ".git").skip(1);
         Ok(in_git.any(|name| name == "index" || name == "objects") || self.caches.around(path)?.is_some())
     }
 
-    fn plan_append(
-        &mut self,
-        ours: (&EntryHandle, &Metadata),
-        (real, now): (&EntryHandle, &Metadata),
-        changed_meanwhile: bool,
-    ) -> io::Result<bool> {
-        let named = changed_meanwhile.then_some(self.named);
-        let Some(known_bytes) = known_bytes(self.access, ours, (real, now), named)? else {
+    /// Returns whether the change is an append.
+    fn plan_append(&mut self, pair: Pair, changed_meanwhile: bool) -> io::Result<bool> {
+        let Some(unchanged_bytes) = unchanged_prefix(self.access, pair, changed_meanwhile.then_some(self.named))?
+        else {
             return Ok(false);
         };
-        let mut change = EntryChange::append(&real.path, now);
+        let path = &pair.real.path;
+        let mut change = EntryChange::append(path, pair.real_metadata);
         if let Some(after) = change.after.as_mut().filter(|_| !changed_meanwhile) {
-            after.size = ours.1.len();
-            after.attributes.modified = Attributes::of(ours.1).modified;
+            after.size = pair.upper_metadata.len();
+            after.attributes.modified = Attributes::of(pair.upper_metadata).modified;
         }
         let change = self.planner.change(change)?;
-        let path = real.path.clone();
-        let operation = Operation::Append(change);
-        let incoming = vec![Changed {
-            path: path.clone(),
-            metadata: ours.1.clone(),
-            change,
-        }];
         self.planner.plan.steps.push(Step {
-            path,
-            operation,
-            known_bytes,
-            incoming,
+            path: path.clone(),
+            operation: Operation::Append(change),
+            unchanged_bytes,
+            incoming: vec![IncomingEntry {
+                path: path.clone(),
+                metadata: pair.upper_metadata.clone(),
+                change,
+            }],
         });
         Ok(true)
     }
 
     /// The names in a folder that the command removed. One that it saw there and that has gone since is a conflict.
-    fn names_going(&mut self, folder: &Folder, then: Option<&Listing>) -> io::Result<Vec<OsString>> {
+    fn removed_names(&mut self, folder: &Folder, listed: Option<&Listing>) -> io::Result<Vec<OsString>> {
         let mut names = self.names(folder)?;
         names.retain(|name| !is_staging(name));
-        let mut seen = then.into_iter().flat_map(|then| &then.names.open);
+        let mut seen = listed.into_iter().flat_map(|listed| &listed.names.readable);
         if let Some(gone) = seen
             .find(|name| names.binary_search(name).is_err())
             .map(|name| folder.path.join(name))
@@ -300,28 +295,27 @@ impl<'a> UpperDiff<'a> {
     fn outgoing(
         &mut self,
         real: &EntryHandle,
-        now: &Metadata,
-        then: Option<&Listing>,
+        current: &Metadata,
+        listed: Option<&Listing>,
         new: Option<&Metadata>,
     ) -> io::Result<()> {
         self.planner.change(EntryChange::new(
             &real.path,
-            Some(Version::of(now)),
+            Some(Version::of(current)),
             new.map(Version::of),
         ))?;
-        if now.is_dir() {
+        if current.is_dir() {
             let folder = self.enter(real)?;
-            for name in self.names_going(&folder, then)? {
-                // In a folder that was hidden until now, only its time tells a newcomer.
-                let was_listed = then.is_some();
+            for name in self.removed_names(&folder, listed)? {
+                // In a folder that was hidden until now, only its time shows that an entry is new.
+                let was_listed = listed.is_some();
                 let child = folder.entry_handle(&name);
-                let sight = then.and_then(|then| then.sight(&name));
-                let (Some(now), then) = (child.metadata()?, then.and_then(|then| then.folder(&name))) else {
-                    continue;
-                };
-                self.outgoing(&child, &now, then, None)?;
-                self.lost_mask |= sight == Some(Sight::Unreadable);
-                if (was_listed && sight.is_none()) || self.is_newer(&now, then) {
+                let visibility = listed.and_then(|listed| listed.visibility(&name));
+                let Some(current) = child.metadata()? else { continue };
+                let listed = listed.and_then(|listed| listed.folder(&name));
+                self.outgoing(&child, &current, listed, None)?;
+                self.lost_mask |= visibility == Some(Visibility::Unreadable);
+                if (was_listed && visibility.is_none()) || self.is_newer(&current, listed) {
                     self.conflict.get_or_insert(child.path);
                 }
             }
@@ -330,12 +324,12 @@ impl<'a> UpperDiff<'a> {
     }
 
     /// Plans for a new entry, and all in it.
-    fn incoming(&mut self, upper: &EntryHandle, metadata: Metadata, list: &mut Vec<Changed>) -> io::Result<()> {
+    fn incoming(&mut self, upper: &EntryHandle, metadata: Metadata, list: &mut Vec<IncomingEntry>) -> io::Result<()> {
         let change = self
             .planner
             .change(EntryChange::new(&upper.path, None, Some(Version::of(&metadata))))?;
         let is_folder = metadata.is_dir();
-        list.push(Changed {
+        list.push(IncomingEntry {
             path: upper.path.clone(),
             metadata,
             change,
@@ -343,17 +337,17 @@ impl<'a> UpperDiff<'a> {
         if is_folder {
             let (folder, _) = upper.open_folder()?;
             for child in self.names(&folder)?.into_iter().map(|name| folder.entry_handle(name)) {
-                match self.originals.left_at(&child)? {
-                    Left::Entry(metadata) => self.incoming(&child, metadata, list)?,
-                    Left::Special(metadata) => self.drop_special(&child.path, &metadata)?,
-                    Left::Nothing => {}
+                match self.originals.upper_entry(&child)? {
+                    UpperEntry::Entry(metadata) => self.incoming(&child, metadata, list)?,
+                    UpperEntry::Special(metadata) => self.drop_special(&child.path, &metadata)?,
+                    UpperEntry::Absent => {}
                 }
             }
         }
         Ok(())
     }
 
-    /// Sockets and pipes do not land, and a copy of a mask is no copy.
+    /// Sockets and pipes are not committed. A copy of a mask fails the command, because it is no copy of the file.
     fn drop_special(&mut self, path: &Path, metadata: &Metadata) -> Outcome<()> {
         self.special.get_or_insert_with(|| path.into());
         if is_mask(metadata) {
@@ -363,9 +357,9 @@ impl<'a> UpperDiff<'a> {
         }
     }
 
-    /// Git writes its config anew, unchanged, when it deletes a branch. Where a write is refused,
+    /// Git writes its config anew, unchanged, when it deletes a branch. Where a write is denied,
     /// the new time alone is no reason to roll back, as it would be had the command set it.
-    fn is_rewritten_in_vain(&self, upper: &EntryHandle) -> io::Result<bool> {
+    fn is_denied_rewrite(&self, upper: &EntryHandle) -> io::Result<bool> {
         Ok(!self
             .access
             .authorizer
@@ -373,11 +367,11 @@ impl<'a> UpperDiff<'a> {
             && if_it_opens(upper.open_file())?.is_some_and(|(file, _)| !platform::is_copied_up(file)))
     }
 
-    fn is_newer(&self, now: &Metadata, then: Option<&Listing>) -> bool {
-        match then {
-            // Its entries speak for themselves.
-            Some(then) => then.identity != identity(now),
-            None => platform::change_time(now) > self.planner.began,
+    fn is_newer(&self, current: &Metadata, listed: Option<&Listing>) -> bool {
+        match listed {
+            // A listed folder's entries are compared one by one.
+            Some(listed) => listed.identity != identity(current),
+            None => platform::change_time(current) > self.planner.started,
         }
     }
 

@@ -30,8 +30,9 @@ impl Rules {
     fn new() -> SetupResult<Self> {
         let abi = ABI::from(landlock_version().min(MAX_ABI));
         let create = || {
-            let set = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-            let set = set.handle_access(AccessFs::from_all(abi))?;
+            let set = Ruleset::default()
+                .set_compatibility(CompatLevel::HardRequirement)
+                .handle_access(AccessFs::from_all(abi))?;
             let scopes = Scope::from_all(abi);
             if scopes.is_empty() { set } else { set.scope(scopes)? }.create()
         };
@@ -152,7 +153,7 @@ pub(super) fn enforce_in_namespace(namespace: &Namespace) -> SetupResult {
     }
     let mut rules = Rules::new()?;
     rules.allow("/".as_ref(), AccessFs::from_read(rules.abi))?;
-    let is_writable = |mount: &Mount| matches!(mount, Mount::Temporary | Mount::Keep(_) | Mount::Overlay(_));
+    let is_writable = |mount: &Mount| matches!(mount, Mount::Tmpfs | Mount::Writable(_) | Mount::Overlay(_));
     let writable = namespace
         .mounts
         .iter()

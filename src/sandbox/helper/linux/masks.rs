@@ -15,7 +15,7 @@ use crate::workspace::Attributes;
 /// Makes `layer`, to lie over `root`.
 #[expect(
     clippy::disallowed_methods,
-    reason = "the layer is on the helper's own tmpfs, and the stand-ins are in the run's folder"
+    reason = "the layer is on the helper's own tmpfs, and the substitutes are in the run's folder"
 )]
 pub(super) fn build_layer(layer: &Path, root: &Path, masks: &[Mask]) -> io::Result<()> {
     let place = |mask: &Mask| {
@@ -42,12 +42,12 @@ pub(super) fn build_layer(layer: &Path, root: &Path, masks: &[Mask]) -> io::Resu
                     opaque.insert(mask.path.as_path());
                 }
             }
-            MaskKind::StandIn { source, .. } => drop(fs::copy(source, &at)?),
+            MaskKind::Substitute { source, .. } => drop(fs::copy(source, &at)?),
         }
     }
     // A folder of the overlay has the attributes of its topmost layer.
     for mask in masks.iter().rev() {
-        if let MaskKind::Folder { attributes, .. } | MaskKind::StandIn { attributes, .. } = &mask.kind {
+        if let MaskKind::Folder { attributes, .. } | MaskKind::Substitute { attributes, .. } = &mask.kind {
             set_attributes(&place(mask)?, attributes)?;
         }
     }

@@ -12,7 +12,7 @@ mod sys;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
-use rustix::process::{DumpableBehavior, Resource, Rlimit};
+use rustix::process::{DumpableBehavior, Resource};
 
 pub(in crate::trusted::sandbox) use sys::has_scoped_landlock;
 
@@ -42,11 +42,7 @@ pub(super) fn run(plan: &Plan, socket: &UnixStream) -> SetupResult<Option<Report
 fn become_command(plan: &Plan) -> SetupResult<Option<Report>> {
     rustix::process::setsid().context("leave the terminal")?;
     // A core file would be written into the root.
-    let none = Rlimit {
-        current: Some(0),
-        maximum: Some(0),
-    };
-    rustix::process::setrlimit(Resource::Core, none).context("forbid core files")?;
+    privileges::set_limit(Resource::Core, 0).context("forbid core files")?;
     match &plan.confinement {
         Confinement::Overlay(namespace) => {
             landlock_rules::enforce_in_namespace(namespace).and_then(|()| privileges::drop_privileges(plan))?

@@ -34,7 +34,7 @@ const NO_SUID_OR_DEV: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 struct Builder<'a> {
     /// Holds the new root, and beside it the mask layers, which the command cannot reach.
-    site: &'a Path,
+    build_dir: &'a Path,
     root: PathBuf,
     plan: &'a Plan,
     /// Mounts to make read-only once everything has been put in them.
@@ -43,13 +43,13 @@ struct Builder<'a> {
 }
 
 pub(super) fn build(namespace: &Namespace, plan: &Plan) -> SetupResult {
-    let site = &*namespace.site;
-    let root = site.join("root");
-    mount_empty_root(site, &root)
+    let build_dir = &*namespace.build_dir;
+    let root = build_dir.join("root");
+    mount_empty_root(build_dir, &root)
         .context("mount in a user namespace")
         .map_err(with_namespace_advice)?;
     let mut builder = Builder {
-        site,
+        build_dir,
         read_only_later: vec![root.clone()],
         root,
         plan,
@@ -72,9 +72,9 @@ pub(super) fn build(namespace: &Namespace, plan: &Plan) -> SetupResult {
     clippy::disallowed_methods,
     reason = "this changes mounts only in the helper's own namespace"
 )]
-fn mount_empty_root(site: &Path, root: &Path) -> io::Result<()> {
+fn mount_empty_root(build_dir: &Path, root: &Path) -> io::Result<()> {
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-    mount("tmpfs", site, NO_SUID_OR_DEV, "mode=700")?;
+    mount("tmpfs", build_dir, NO_SUID_OR_DEV, "mode=700")?;
     mount("tmpfs", root, NO_SUID_OR_DEV, "mode=755")?;
     // A folder that is bound into the new root may contain the new root itself.
     Ok(rustix::mount::mount_change(root, MountPropagationFlags::UNBINDABLE)?)
@@ -129,7 +129,7 @@ impl Builder<'_> {
     fn put(&mut self, path: &Path, what: &Mount) -> io::Result<()> {
         let at = self.inside(path);
         match what {
-            Mount::Show => sys::make_read_only(&self.bind(path, path)?, true, false),
+            Mount::ReadOnly => sys::make_read_only(&self.bind(path, path)?, true, false),
             // It may have gone since it was found.
             Mount::Cover { .. } if at.symlink_metadata().is_err() => Ok(()),
             Mount::Cover { is_folder: false } => {
@@ -143,13 +143,13 @@ impl Builder<'_> {
             Mount::Link(_) if at.symlink_metadata().is_ok() => Ok(()),
             Mount::Link(target) => symlink(&**target, self.create_parent(path)?),
             Mount::File(text) => fs::write(self.create_parent(path)?, text),
-            Mount::Temporary => mount(
+            Mount::Tmpfs => mount(
                 "tmpfs",
                 &at,
                 NO_SUID_OR_DEV,
-                &format!("mode=1777,size={}", self.plan.most_memory),
+                &format!("mode=1777,size={}", self.plan.max_memory),
             ),
-            Mount::Keep(folder) => self.bind(folder, path).map(drop),
+            Mount::Writable(folder) => self.bind(folder, path).map(drop),
             Mount::Overlay(_) => Err(io::ErrorKind::Unsupported.into()),
         }
     }
@@ -169,9 +169,9 @@ impl Builder<'_> {
             MountFlags::NOSUID,
             "newinstance,ptmxmode=666,max=256",
         )?;
-        self.put("/dev/shm".as_ref(), &Mount::Temporary)?;
+        self.put("/dev/shm".as_ref(), &Mount::Tmpfs)?;
         if host::is_folder(PROCESSORS.as_ref()) {
-            self.put(PROCESSORS.as_ref(), &Mount::Show)
+            self.put(PROCESSORS.as_ref(), &Mount::ReadOnly)
         } else {
             Ok(())
         }
@@ -220,7 +220,7 @@ impl Builder<'_> {
         let mut lowers: Vec<OwnedFd> = Vec::new();
         if !overlay.masks.is_empty() {
             self.layers += 1;
-            let layer = self.site.join(self.layers.to_string());
+            let layer = self.build_dir.join(self.layers.to_string());
             masks::build_layer(&layer, path, &overlay.masks).context(format_args!("mask {shown}"))?;
             lowers.push(open(&layer)?);
         }

@@ -81,28 +81,29 @@ const WITH_MODE: &[(i64, u8)] = &[
     (libc::SYS_mknod, 1),
 ];
 
+/// Sets the hard limit too, so that the command cannot raise it.
+pub(super) fn set_limit(resource: Resource, limit: u64) -> rustix::io::Result<()> {
+    rustix::process::setrlimit(
+        resource,
+        Rlimit {
+            current: Some(limit),
+            maximum: Some(limit),
+        },
+    )
+}
+
 pub(super) fn drop_privileges(plan: &Plan) -> SetupResult {
     let has_namespaces = matches!(plan.confinement, Confinement::Overlay(_));
     if has_namespaces {
         // Counted within the namespace. It stops a fork bomb between two of the helper's checks, though not root's.
-        let max = rustix::process::getrlimit(Resource::Nproc)
-            .maximum
-            .unwrap_or(u64::MAX)
-            .min(2 * plan.most_processes);
-        rustix::process::setrlimit(
-            Resource::Nproc,
-            Rlimit {
-                current: Some(max),
-                maximum: Some(max),
-            },
-        )
-        .context("limit processes")?;
+        let allowed = rustix::process::getrlimit(Resource::Nproc).maximum.unwrap_or(u64::MAX);
+        set_limit(Resource::Nproc, allowed.min(2 * plan.max_processes)).context("limit processes")?;
     }
     // Root goes on being able to work on any user's files, as far as it can see them. With no new
     // privileges, no program that it runs gets the rest back.
-    let on_files = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
+
     let kept = if has_namespaces && platform::is_root() {
-        on_files
+        CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER
     } else {
         CapabilitySet::empty()
     };
@@ -130,11 +131,11 @@ fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendErr
         (libc::AF_INET6, has_namespaces || network),
         (libc::AF_NETLINK, has_namespaces || network),
     ];
-    let others = families
+    let others: Vec<_> = families
         .iter()
         .filter(|(_, allowed)| *allowed)
-        .map(|(family, _)| condition(0, SeccompCmpOp::Ne, *family));
-    let others: Vec<_> = others.collect::<Result<_, _>>()?;
+        .map(|(family, _)| condition(0, SeccompCmpOp::Ne, *family))
+        .collect::<Result<_, _>>()?;
     // Of netlink, programs need only the list of interfaces.
     let netlink = vec![
         condition(0, SeccompCmpOp::Eq, libc::AF_NETLINK)?,

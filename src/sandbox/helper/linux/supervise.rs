@@ -54,7 +54,7 @@ fn watch(command: Pid, socket: &UnixStream, plan: &Plan) -> SetupResult<Option<R
 /// The limits are polled, because the kernel's own would bind neither root nor a whole tree, unless the host grants cgroups.
 fn exceeded_limit(plan: &Plan) -> Option<Report> {
     let processes = descendants();
-    if processes.iter().map(|(_, threads)| threads).sum::<u64>() > plan.most_processes {
+    if processes.iter().map(|(_, threads)| threads).sum::<u64>() > plan.max_processes {
         return Some(Report::TooManyProcesses);
     }
     let memory = |file, fields| -> Vec<_> {
@@ -64,7 +64,7 @@ fn exceeded_limit(plan: &Plan) -> Option<Report> {
             .collect()
     };
     let quick = memory("status", ["RssAnon:", "RssShmem:", "VmSwap:"]);
-    if quick.iter().flatten().sum::<u64>() <= plan.most_memory {
+    if quick.iter().flatten().sum::<u64>() <= plan.max_memory {
         return None;
     }
     // The quick count takes the pages that forks share once for each.
@@ -74,7 +74,7 @@ fn exceeded_limit(plan: &Plan) -> Option<Report> {
         .zip(quick)
         .filter_map(|(exact, quick)| exact.or(quick))
         .sum();
-    (used > plan.most_memory).then_some(Report::TooMuchMemory)
+    (used > plan.max_memory).then_some(Report::TooMuchMemory)
 }
 
 /// The sum of these fields of one of the process's files in /proc, in bytes.

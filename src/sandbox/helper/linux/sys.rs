@@ -44,16 +44,16 @@ pub(super) fn close_others_on_exec() -> io::Result<()> {
 /// Makes the mount at `path` read-only and `nosuid`. With `recursive`, the mounts below it too.
 pub(super) fn make_read_only(path: &Path, recursive: bool, keeps_devices: bool) -> io::Result<()> {
     let devices = if keeps_devices { 0 } else { libc::MOUNT_ATTR_NODEV };
-    let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | devices;
+
     let attributes = libc::mount_attr {
-        attr_set,
+        attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | devices,
         attr_clr: 0,
         propagation: 0,
         userns_fd: 0,
     };
     let path = CString::new(path.as_os_str().as_bytes())?;
     let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
-    let size = size_of::<libc::mount_attr>();
+
     // SAFETY: both pointers are to live values, of the size given, which the kernel only reads.
     checked(unsafe {
         libc::syscall(
@@ -62,7 +62,7 @@ pub(super) fn make_read_only(path: &Path, recursive: bool, keeps_devices: bool) 
             path.as_ptr(),
             flags,
             &raw const attributes,
-            size,
+            size_of_val(&attributes),
         )
     })
     .map(drop)

@@ -1,4 +1,4 @@
-//! Runs a program of the operator's for the gateway itself, such as Tesseract.
+//! Finds and runs a program of the operator's for the gateway itself, such as Tesseract.
 //!
 //! It may read its installation and one input, write nothing, and reach neither a root nor the network.
 //! That takes only Landlock and seccomp, so it works where user namespaces are forbidden.
@@ -8,31 +8,36 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::child::Helper;
+use super::output::Output;
 use super::plan::{Confinement, Grant, Plan, Report, Right};
-use super::scratch::STATE;
-use super::view::{Mask, MaskKind};
-use super::{Output, Sandbox, Tier, child, scratch, toolchains};
+use super::run_dir::{RunDir, STATE};
+use super::runner::Sandbox;
+use super::settings::Tier;
+use super::toolchains;
+use super::view::Mask;
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Code, Outcome};
 use crate::base::limits::Limits;
+use crate::trusted::host;
 use crate::workspace::trace;
 
-pub(crate) struct Job<'a> {
+pub(super) struct Invocation<'a> {
     pub program: &'a Path,
     pub arguments: &'a [&'a str],
     pub variables: Vec<(String, OsString)>,
     /// A real path outside the roots that it may read as well.
     pub readable: Option<&'a Path>,
-    /// The parts of the file [`Job::INPUT`] in its working folder.
+    /// The parts of the file [`Invocation::INPUT`] in its working folder.
     pub input: &'a [&'a [u8]],
 }
 
-impl Job<'_> {
-    pub(crate) const INPUT: &'static str = "input";
+impl Invocation<'_> {
+    pub(super) const INPUT: &'static str = "input";
 }
 
 /// The real path, unless it or a link on the way to it is where an agent could change it.
-pub(crate) fn require_outside_roots(path: &Path, roots: &[PathBuf]) -> Outcome<PathBuf> {
+pub(super) fn require_outside_roots(path: &Path, roots: &[PathBuf]) -> Outcome<PathBuf> {
     let (real, links) = trace(path);
     if links
         .iter()
@@ -48,50 +53,54 @@ pub(crate) fn require_outside_roots(path: &Path, roots: &[PathBuf]) -> Outcome<P
     Ok(real)
 }
 
-pub(crate) fn find_program(name: &str, roots: &[PathBuf]) -> Option<PathBuf> {
+pub(super) fn find_program(name: &str, roots: &[PathBuf]) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH").unwrap_or(toolchains::DEFAULT_PATH.into());
     let mut programs = std::env::split_paths(&folders).filter_map(|folder| crate::platform::program_in(&folder, name));
     programs.find(|file| file.is_absolute() && require_outside_roots(file, roots).is_ok())
 }
 
 impl Sandbox {
-    /// Returns the exit code, stdout and stderr. The call's own clock times it.
-    pub(crate) fn run_job(
+    /// Returns the exit code, stdout and stderr. The call's own time limit applies.
+    pub(super) fn run_program(
         &self,
-        job: Job,
+        invocation: Invocation,
         roots: &[PathBuf],
         limits: &Limits,
         control: &CallControl,
     ) -> Outcome<(i32, Output, Output)> {
-        let helper = child::Helper::start()?;
-        let scratch = scratch::Scratch::new(&self.state, &self.sweeper).at(STATE)?;
-        let mut input = scratch.dir.create(Job::INPUT).at(STATE)?;
-        job.input.iter().try_for_each(|part| input.write_all(part)).at(STATE)?;
+        let helper = Helper::start()?;
+        let run_dir = RunDir::new(&self.state, &self.cleaner).at(STATE)?;
+        let mut input = run_dir.dir.create(Invocation::INPUT).at(STATE)?;
+        invocation
+            .input
+            .iter()
+            .try_for_each(|part| input.write_all(part))
+            .at(STATE)?;
         let confinement = match self.settings.tier {
             Tier::Off => Confinement::Off,
             Tier::Overlay | Tier::Landlock => {
                 let own = Grant {
-                    path: scratch.path.clone().into(),
+                    path: run_dir.path.clone().into(),
                     right: Right::Read,
                     masks: Vec::new(),
                 };
-                Confinement::Landlock(self.installation(&job, roots).into_iter().chain([own]).collect())
+                Confinement::Landlock(self.installation(&invocation, roots).into_iter().chain([own]).collect())
             }
         };
-        let name = job.program.to_string_lossy();
+        let name = invocation.program.to_string_lossy();
         let plan = Plan {
-            program: Some(job.program.into()),
+            program: Some(invocation.program.into()),
             words: [&*name]
                 .iter()
-                .chain(job.arguments)
+                .chain(invocation.arguments)
                 .map(|word| (*word).into())
                 .collect(),
-            variables: job.variables,
-            working_dir: scratch.path.clone().into(),
+            variables: invocation.variables,
+            working_dir: run_dir.path.clone().into(),
             confinement,
             network: false,
-            most_processes: limits.command_processes,
-            most_memory: limits.command_memory,
+            max_processes: limits.command_processes,
+            max_memory: limits.command_memory,
         };
         let ended = helper.run(&plan, Duration::MAX, control, limits.reply_bytes);
         let over = |reason, flag| {
@@ -117,38 +126,48 @@ impl Sandbox {
     }
 
     /// The system's folders and the program's own, less any root or state that lies in them.
-    fn installation(&self, job: &Job, roots: &[PathBuf]) -> Vec<Grant> {
-        let real = |path: &Path| trace(path).0;
-        let withheld: Vec<PathBuf> = roots.iter().cloned().chain(self.state.canonicalize()).collect();
-        let mut places = toolchains::Toolchains::needed_by(&real(job.program));
+    fn installation(&self, invocation: &Invocation, roots: &[PathBuf]) -> Vec<Grant> {
+        let withheld: Vec<PathBuf> = roots.iter().cloned().chain(host::real_path(&self.state)).collect();
+        let mut places = toolchains::Toolchains::needed_by(&trace(invocation.program).0);
         places.extend(
-            job.readable
+            invocation
+                .readable
                 .into_iter()
                 .chain([Path::new("/etc/ld.so.cache")])
                 .map(Into::into),
         );
-        let grant = |path: PathBuf| {
-            let hide = |place: &PathBuf| Mask {
-                path: place.clone(),
-                kind: MaskKind::Hidden { is_folder: true },
-            };
-            let masks = withheld
+        let grant = |path: PathBuf| Grant {
+            masks: withheld
                 .iter()
                 .filter(|place| place.starts_with(&path))
-                .map(hide)
-                .collect();
-            Grant {
-                path: path.into(),
-                right: Right::Read,
-                masks,
-            }
+                .map(Mask::hidden_folder)
+                .collect(),
+            path: path.into(),
+            right: Right::Read,
         };
         let is_open = |path: &PathBuf| !withheld.iter().any(|place| path.starts_with(place));
         places
             .iter()
-            .map(|path| real(path))
+            .map(|path| trace(path).0)
             .filter(is_open)
             .map(grant)
             .collect()
     }
+}
+
+/// The first line that a program of the operator's prints for `--version`.
+#[expect(
+    clippy::disallowed_types,
+    reason = "`fsgate doctor` asks the operator's own program, with no input"
+)]
+pub(crate) fn version_of(program: &Path) -> Option<String> {
+    let output = std::process::Command::new(program)
+        .arg("--version")
+        .stdin(std::process::Stdio::null())
+        .output()
+        .ok()?;
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+        .lines()
+        .next()
+        .map(Into::into)
 }

@@ -1,4 +1,5 @@
-//! Looks in the roots for an entry that one policy opens and another closes.
+//! Searches the roots for an entry that one policy allows and another denies. A running command's masks are fixed,
+//! so this tells whether a new policy must stop it.
 
 use std::cell::Cell;
 use std::ffi::OsStr;
@@ -6,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::FileType;
 
-use super::listing::{Look, Scanner, Sight};
+use super::listing::{Classifier, Scanner, Visibility};
 use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
@@ -20,7 +21,7 @@ struct Comparison<'a> {
     has_found: Cell<bool>,
 }
 
-/// Whether `after` refuses one of `actions` on something in the roots where `before` allows it.
+/// Whether `after` denies one of `actions` on something in the roots where `before` allows it.
 pub(crate) fn closes_anything(before: &Access, after: &Access, actions: &[Action]) -> Outcome<bool> {
     let comparison = Comparison {
         before,
@@ -43,30 +44,30 @@ impl Comparison<'_> {
             self.before.authorizer.allows(&[action], &names, kind)
                 && !self.after.authorizer.allows(&[action], &names, kind)
         };
-        let is_shut = |folder: &PathBuf| {
+        let is_closed = |folder: &PathBuf| {
             self.before.authorizer.allows_passing(folder) && !self.after.authorizer.allows_passing(folder)
         };
-        if self.actions.iter().any(is_lost) || (kind == Kind::Directory && names.iter().any(is_shut)) {
+        if self.actions.iter().any(is_lost) || (kind == Kind::Directory && names.iter().any(is_closed)) {
             self.has_found.set(true);
         }
     }
 }
 
-impl Look for Comparison<'_> {
-    fn sight(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Sight {
+impl Classifier for Comparison<'_> {
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility {
         // One is enough, and what is hidden is not walked.
         if self.has_found.get() {
-            return Sight::Hidden;
+            return Visibility::Hidden;
         }
         self.compare(folder.path.join(name), kind_of(file_type));
         if file_type.is_dir() {
-            self.before.sight(folder, name, file_type)
+            self.before.visibility(folder, name, file_type)
         } else {
-            Sight::Open
+            Visibility::Readable
         }
     }
 
-    fn admits_newcomers(&self, folder: &Path) -> bool {
+    fn new_files_readable(&self, folder: &Path) -> bool {
         self.compare(folder.join(ANY_NAME), Kind::File);
         true
     }

@@ -1,0 +1,324 @@
+//! Turns a permit into the helper's plan: mounts for the `overlay` tier, or rights for the `landlock` tier.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::cargo::CargoHome;
+use super::errors::unavailable;
+use super::line::Line;
+use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Plan, PlanPath, Right};
+use super::run_dir::{RunDir, STATE};
+use super::settings::{Settings, Tier};
+use super::shared::Shared;
+use super::view::{Mask, MaskKind, ScanMode, View};
+use super::{environment, home};
+use crate::base::failure::{At, Code, Outcome};
+use crate::platform;
+use crate::trusted::host;
+use crate::workspace::{CommandPermit, trace};
+
+/// Where a command finds what the gateway made for it.
+const GATEWAY_DIR: &str = "/run/fsgate";
+/// These are often links that lead out of /etc.
+const LINKED_ETC_FILES: [&str; 2] = ["/etc/resolv.conf", "/etc/localtime"];
+
+pub(super) struct PlanBuilder<'a, 'r> {
+    pub settings: &'a Settings,
+    pub state: &'a Path,
+    pub shared: &'a Shared,
+    pub permit: &'a CommandPermit<'a>,
+    pub run_dir: &'r RunDir,
+}
+
+/// What must live as long as a command runs in the `overlay` tier.
+pub(super) struct Transaction<'a> {
+    pub view: View<'a>,
+    /// Locks on the agent's caches, for as long as they are mounted.
+    _caches: Vec<File>,
+}
+
+/// What a command may read outside the roots.
+struct OutsidePaths {
+    /// Real paths, with their masks. None is visible through another.
+    trees: Vec<(PathBuf, Vec<Mask>)>,
+    /// The links by which the paths, as the operator wrote them, lead there.
+    links: Vec<PathBuf>,
+}
+
+impl OutsidePaths {
+    /// The index of the tree through which `path` is visible.
+    fn tree_containing(&self, path: &Path) -> Option<usize> {
+        self.trees
+            .iter()
+            .rposition(|(top, masks)| path.starts_with(top) && !masks.iter().any(|mask| mask.covers(path)))
+    }
+}
+
+impl<'a> PlanBuilder<'a, '_> {
+    pub(super) fn build(&self) -> Outcome<(Plan, Option<Transaction<'a>>)> {
+        let mut variables = Vec::new();
+        let (confinement, transaction) = match self.settings.tier {
+            Tier::Overlay => {
+                let (namespace, transaction) = self.overlay(&mut variables)?;
+                (Confinement::Overlay(namespace), Some(transaction))
+            }
+            Tier::Landlock => (Confinement::Landlock(self.grants(&mut variables)?), None),
+            Tier::Off => {
+                let own = |name| Some((name, std::env::var_os(name)?));
+                variables.extend(["HOME", "TMPDIR", "CARGO_HOME"].into_iter().filter_map(own));
+                (Confinement::Off, None)
+            }
+        };
+        let words = Line::parse(&self.permit.line).words;
+        let toolchains = &self.shared.toolchains;
+        let plan = Plan {
+            program: words
+                .first()
+                .and_then(|word| toolchains.look_up(word, self.permit))
+                .map(Into::into),
+            words,
+            variables: environment::variables(toolchains, variables, &self.settings.variables),
+            working_dir: self.permit.working_dir.clone().into(),
+            confinement,
+            network: self.permit.network,
+            max_processes: self.permit.access.limits.command_processes,
+            max_memory: self.permit.access.limits.command_memory,
+        };
+        Ok((plan, transaction))
+    }
+
+    fn outside_paths(&self) -> Outcome<OutsidePaths> {
+        let toolchains = &self.shared.toolchains;
+        let mut outside_paths = OutsidePaths {
+            trees: Vec::new(),
+            links: toolchains.links.iter().cloned().collect(),
+        };
+        let mut wanted: BTreeMap<_, _> = toolchains
+            .readable
+            .iter()
+            .map(|path| (path.clone(), ScanMode::Installed))
+            .collect();
+        let whole = LINKED_ETC_FILES
+            .iter()
+            .map(Path::new)
+            .chain(self.settings.readable.iter().map(PathBuf::as_path));
+        for (path, mode) in whole
+            .map(|path| (path, ScanMode::Whole))
+            .chain([(Path::new("/etc"), ScanMode::PublicOnly)])
+        {
+            let (real, links) = trace(path);
+            if host::exists(&real) && !self.permit.is_in_roots(&real) {
+                outside_paths.links.extend(links);
+                wanted.insert(real, mode);
+            }
+        }
+        let mut scan_modes = Vec::new();
+        for (path, mode) in wanted {
+            let outer = outside_paths.tree_containing(&path);
+            // A folder that the operator names is scanned in full, even inside an installation.
+            if outer.is_some_and(|at| scan_modes.get(at) != Some(&ScanMode::Installed) || mode == ScanMode::Installed) {
+                continue;
+            }
+            let Some(masks) = self.shared.outside.masks(self.permit, &path, mode)? else {
+                continue;
+            };
+            match outer.and_then(|at| outside_paths.trees.get_mut(at)) {
+                Some((_, outer_masks)) => outer_masks.extend(masks),
+                None => {
+                    outside_paths.trees.push((path, masks));
+                    scan_modes.push(mode);
+                }
+            }
+        }
+        Ok(outside_paths)
+    }
+
+    fn cargo_home(&self) -> Option<&'a CargoHome> {
+        self.shared
+            .cargo
+            .as_ref()
+            .filter(|cargo| !self.permit.is_in_roots(&cargo.path))
+    }
+
+    fn overlay(&self, variables: &mut Vec<(&str, OsString)>) -> Outcome<(Namespace, Transaction<'a>)> {
+        let Self { permit, run_dir, .. } = *self;
+        let own = Path::new(GATEWAY_DIR);
+        let mut view = View::new(permit, &self.shared.listings)?;
+        if view.masks().any(|mask| mask.covers(&permit.working_dir)) {
+            let message = format!(
+                "The command did not run: commands cannot see '{}', as listing it needs approval or the system \
+                 refuses that. No approval shows it to them. Use the file tools there, or another 'working_dir'.",
+                permit.working_dir.display()
+            );
+            return Err(Code::PermissionDenied.because("hidden_working_dir", message));
+        }
+        view.mark_tracked_files(&self.shared.marked_indexes, &run_dir.dir, &run_dir.path)?;
+        let agent_folder = home::agent_folder(permit, self.state).at(STATE)?;
+        let mut mounts = BTreeMap::<PlanPath, Mount>::from([
+            ("/tmp".into(), Mount::Tmpfs),
+            (
+                own.join("home").into(),
+                Mount::Writable(agent_folder.join("home").into()),
+            ),
+            (
+                own.join("gitconfig").into(),
+                Mount::File(self.shared.git_config.clone()),
+            ),
+            ("/var/tmp".into(), Mount::Link("/tmp".into())),
+        ]);
+        variables.extend([
+            ("HOME", own.join("home").into()),
+            ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into()),
+        ]);
+
+        let mut outside_paths = self.outside_paths()?;
+        outside_paths
+            .links
+            .extend(permit.roots().flat_map(|(given, _)| trace(given).1));
+        let is_provided = |path: &Path| permit.is_in_roots(path) || outside_paths.tree_containing(path).is_some();
+        for link in outside_paths.links.iter().filter(|link| !is_provided(link)) {
+            mounts.extend(host::read_link(link).map(|target| (link.into(), Mount::Link(target.into()))));
+        }
+        let mut caches = Vec::new();
+        if let Some(cargo) = self.cargo_home() {
+            variables.push(("CARGO_HOME", cargo.path.clone().into()));
+            mounts.insert(cargo.path.clone().into(), Mount::Tmpfs);
+            mounts.insert(cargo.path.join("config.toml").into(), Mount::File(cargo.config.clone()));
+            for name in CargoHome::CACHES {
+                mounts.insert(
+                    cargo.path.join(name).into(),
+                    self.cache(&cargo.path.join(name), &agent_folder.join(name), &mut caches)?,
+                );
+            }
+            // If a system folder holds the home, the lines above have just covered its programs.
+            if host::is_folder(&cargo.path.join("bin")) && is_provided(&cargo.path.join("bin")) {
+                mounts.insert(cargo.path.join("bin").into(), Mount::ReadOnly);
+            }
+        }
+        let replaced = |path: &Path| {
+            self.cargo_home()
+                .is_some_and(|cargo| path.starts_with(&cargo.path) && !path.starts_with(cargo.path.join("bin")))
+        };
+        for (top, masks) in outside_paths.trees.iter().filter(|(top, _)| !replaced(top)) {
+            mounts.insert(top.into(), Mount::ReadOnly);
+            for mask in masks.iter().filter(|mask| !replaced(&mask.path)) {
+                if let MaskKind::Hidden { is_folder } = mask.kind {
+                    mounts.insert(mask.path.clone().into(), Mount::Cover { is_folder });
+                }
+            }
+        }
+        for (number, layer) in view.layers.iter().enumerate() {
+            let overlay = Overlay {
+                identity: Some(layer.identity),
+                attributes: Some(layer.attributes),
+                masks: layer.masks.clone(),
+                middle: None,
+                upper: run_dir.create_folder(&format!("upper-{number}"))?.into(),
+                work: run_dir.create_folder(&format!("work-{number}"))?.into(),
+            };
+            // No other mount may lie inside a root.
+            mounts.retain(|path, _| !path.starts_with(&layer.path));
+            mounts.insert(layer.path.clone().into(), Mount::Overlay(overlay));
+        }
+        let namespace = Namespace {
+            build_dir: run_dir.create_folder("site")?.into(),
+            mounts: mounts.into_iter().collect(),
+            not_before: view.started,
+        };
+        Ok((namespace, Transaction { view, _caches: caches }))
+    }
+
+    /// One of the operator's download caches, with the agent's own downloads kept on top of it.
+    fn cache(&self, operators: &Path, agents: &Path, locks: &mut Vec<File>) -> Outcome<Mount> {
+        platform::create_private_folders(agents).at(STATE)?;
+        let masks = self.shared.outside.masks(self.permit, operators, ScanMode::Installed)?;
+        let Some(masks) = masks.filter(|_| host::is_folder(operators) && host::read_link(operators).is_err()) else {
+            return Ok(Mount::Writable(agents.into()));
+        };
+        let name = agents.file_name().unwrap_or_default().display();
+
+        // Two mounts cannot share an upper layer, so a second command's downloads are not kept.
+        let lock = host::open(agents).at(STATE)?;
+        let (middle, upper) = match lock.try_lock() {
+            Ok(()) => (None, agents.into()),
+            Err(_) => (
+                Some(agents.into()),
+                self.run_dir.create_folder(&format!("upper-{name}"))?.into(),
+            ),
+        };
+        locks.push(lock);
+        Ok(Mount::Overlay(Overlay {
+            identity: None,
+            attributes: None,
+            masks,
+            middle,
+            upper,
+            work: self.run_dir.create_folder(&format!("work-{name}"))?.into(),
+        }))
+    }
+
+    fn grants(&self, variables: &mut Vec<(&str, OsString)>) -> Outcome<Vec<Grant>> {
+        if self.permit.roots_hold_gateway_files() {
+            return Err(unavailable(
+                "a root holds the gateway's own policy, config or state, which --sandbox landlock cannot guard. \
+                 The operator must move those out of the roots.",
+            ));
+        }
+        let view = View::new(self.permit, &self.shared.listings)?;
+
+        let home = home::agent_folder(self.permit, self.state).at(STATE)?.join("home");
+        let temporary = self.run_dir.create_folder("tmp")?;
+        let git_config = self.run_dir.path.join("gitconfig");
+        self.run_dir.dir.write("gitconfig", &self.shared.git_config).at(STATE)?;
+        variables.extend(
+            [
+                ("HOME", &home),
+                ("TMPDIR", &temporary),
+                ("GIT_CONFIG_SYSTEM", &git_config),
+            ]
+            .map(|(name, path)| (name, path.into())),
+        );
+
+        let mut readable = self.outside_paths()?.trees;
+        let mut own = vec![home.clone(), temporary];
+        if let Some(cargo) = self.cargo_home() {
+            let cargo_home = self.run_dir.create_folder("cargo")?;
+            self.run_dir.dir.write("cargo/config.toml", &cargo.config).at(STATE)?;
+            for cache in CargoHome::CACHES
+                .map(|name| cargo.path.join(name))
+                .into_iter()
+                .filter(|cache| host::is_folder(cache))
+            {
+                platform::link_to_folder(&cache, &cargo_home.join(cache.file_name().unwrap_or_default())).at(STATE)?;
+                let masks = self.shared.outside.masks(self.permit, &cache, ScanMode::Installed)?;
+                readable.extend(masks.map(|masks| (cache, masks)));
+            }
+            variables.push(("CARGO_HOME", cargo_home.clone().into()));
+            own.push(cargo_home);
+        }
+        // A right on a folder reaches the roots in it, so their masks count for it too.
+        let grant = |right, path: PathBuf, mut masks: Vec<Mask>| {
+            masks.extend(view.masks().filter(|mask| mask.path.starts_with(&path)).cloned());
+            Grant {
+                path: path.into(),
+                right,
+                masks,
+            }
+        };
+        let whole = view
+            .layers
+            .iter()
+            .map(|layer| layer.path.clone())
+            .chain([git_config])
+            .chain(own.clone());
+        let changeable = view.changeable_folders().into_iter().chain(own);
+        Ok(readable
+            .into_iter()
+            .map(|(path, masks)| grant(Right::Read, path, masks))
+            .chain(whole.map(|path| grant(Right::Read, path, Vec::new())))
+            .chain(changeable.map(|path| grant(Right::Change, path, Vec::new())))
+            .collect())
+    }
+}

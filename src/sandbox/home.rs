@@ -1,0 +1,51 @@
+//! The folder in the state folder that an agent keeps between commands. It holds its `$HOME` and its download caches.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use cap_std::fs::Metadata;
+
+use super::run_dir::STATE;
+use crate::base::digest::sha256;
+use crate::base::failure::{At, Code, Outcome};
+use crate::platform;
+use crate::trusted::host;
+use crate::workspace::CommandPermit;
+
+/// Makes the folder if it is missing. Each set of roots has its own, so that nothing is carried from project to project.
+pub(super) fn agent_folder(permit: &CommandPermit, state: &Path) -> io::Result<PathBuf> {
+    let roots = permit.roots().map(|(_, root)| root.as_os_str().as_encoded_bytes());
+    let key: Vec<&[u8]> = [permit.agent().as_bytes()].into_iter().chain(roots).collect();
+    let folder = state.join("homes").join(format!("{:.32}", sha256(key.join(&0))));
+    platform::create_private_folders(&folder.join("home"))?;
+    host::real_path(&folder)
+}
+
+/// Programs run what they find in `$HOME`, so an approval covers that folder as it covers the roots.
+pub(super) fn require_unchanged_since_request(permit: &CommandPermit, state: &Path) -> Outcome<()> {
+    if let Some(requested) = permit.shown()
+        && has_changed_since(&agent_folder(permit, state).at(STATE)?, requested)
+    {
+        let message = "Your $HOME has changed since a person was shown this command, so it needs approval again.";
+        return Err(Code::ApprovalRequired.because("approval_required", message));
+    }
+    Ok(())
+}
+
+/// Whether anything in the agent's folder has changed after `time`. What cannot be read counts as changed.
+#[expect(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "this reads only times, in the state folder, and follows no link"
+)]
+fn has_changed_since(folder: &Path, time: SystemTime) -> bool {
+    let is_newer = |entry: ignore::DirEntry| {
+        let changed = platform::change_time(&Metadata::from_just_metadata(entry.path().symlink_metadata()?));
+        // Any command makes the folders at the top, and mounting a cache marks its own.
+        let is_agents = entry.depth() > 1 || (entry.file_name() == "home" && entry.path().read_dir()?.next().is_some());
+        Ok::<_, io::Error>(is_agents && changed > time)
+    };
+    let mut entries = ignore::WalkBuilder::new(folder).standard_filters(false).build();
+    entries.any(|entry| entry.map_or(true, |entry| is_newer(entry).unwrap_or(true)))
+}
