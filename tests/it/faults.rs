@@ -6,6 +6,7 @@ mod boundaries;
 mod clients;
 mod descriptors;
 mod disks;
+mod flushes;
 mod kills;
 mod load;
 mod renames;

@@ -306,10 +306,16 @@ impl<'a> Staging<'a> {
         })
     }
 
-    /// One folder on each disk that has a step.
+    /// One folder on each disk that has a step. An append renames nothing, but its staged bytes must be flushed too.
     fn disks(&mut self) -> Outcome<Vec<Folder>> {
         let mut disks: Vec<Folder> = Vec::new();
-        for path in self.plan.renamed_in() {
+        let appended_in = self
+            .plan
+            .swaps
+            .iter()
+            .filter(|swap| swap.appends())
+            .filter_map(|swap| swap.path.parent());
+        for path in self.plan.renamed_in().chain(appended_in) {
             let folder = self.opener.folder(path).at(path.display())?;
             if disks.iter().all(|disk| disk.device != folder.device) {
                 disks.push(folder);
