@@ -1,6 +1,7 @@
 //! The way back, by an agent's tool and at the command line.
 
 mod any_sequence;
+mod moved_index;
 mod store;
 
 use std::collections::BTreeMap;

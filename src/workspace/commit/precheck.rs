@@ -80,6 +80,7 @@ impl Precheck {
             if let Some(after) = moved_to.and_then(|index| changes.get_mut(index)?.after.as_mut()) {
                 *after = Version {
                     sha256: after.sha256.take().or_else(|| version.sha256.clone()),
+                    staged: after.staged.take(),
                     ..version.clone()
                 };
             }

@@ -238,7 +238,9 @@ impl<'a> Rewind<'a> {
     /// The entry at the `target` of a move, or `None` if no entry of that form is there any more.
     fn moved_entry(&mut self, target: &EntryChange) -> io::Result<Option<MovedEntry>> {
         let mut snapshot = self.state(&target.path)?.wanted.take();
-        let is_changed = !self.matches(&mut snapshot, target.after.as_ref())?;
+        // A git index matches as long as it stages the same things, so its bytes may differ all the same.
+        let is_changed = !self.matches(&mut snapshot, target.after.as_ref())?
+            || target.after.as_ref().is_some_and(|after| after.staged.is_some());
         self.state(&target.path)?.wanted.clone_from(&snapshot);
         Ok(snapshot
             .filter(|now| {
