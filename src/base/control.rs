@@ -1,4 +1,5 @@
-//! A call's clock: long work reports progress here and learns that it must stop.
+//! The deadline, cancellation and progress of one call. Long work counts its steps here, and gets an error once the
+//! call must stop.
 
 use std::io::{self, Read};
 use std::sync::OnceLock;
@@ -9,40 +10,40 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::failure::{Code, Outcome};
 
-/// How often a call under way is asked whether it still has its access.
+/// How often a running call checks that its access has not been withdrawn.
 const ACCESS_CHECK_MILLIS: u64 = 100;
 
 type AccessCheck = Box<dyn Fn() -> Outcome<()> + Send + Sync>;
 
 pub(crate) struct CallControl {
     started: Instant,
-    allowed: Duration,
-    /// Milliseconds on top of that.
-    extra: AtomicU64,
+    timeout: Duration,
+    /// Milliseconds that are added to `timeout`.
+    extra_millis: AtomicU64,
     cancellation: CancellationToken,
     steps: AtomicU64,
     announced: AtomicBool,
     access_check: OnceLock<AccessCheck>,
-    /// Milliseconds from the start to the last time that it passed.
-    access_checked: AtomicU64,
+    /// When `access_check` last passed, in milliseconds from the start.
+    access_checked_millis: AtomicU64,
 }
 
 impl CallControl {
-    pub(crate) fn new(allowed: Duration) -> Self {
-        Self::with_cancellation(allowed, CancellationToken::new())
+    pub(crate) fn new(timeout: Duration) -> Self {
+        Self::with_cancellation(timeout, CancellationToken::new())
     }
 
     /// The call must stop once `cancellation` is cancelled.
-    pub(crate) fn with_cancellation(allowed: Duration, cancellation: CancellationToken) -> Self {
+    pub(crate) fn with_cancellation(timeout: Duration, cancellation: CancellationToken) -> Self {
         Self {
             started: Instant::now(),
-            allowed,
-            extra: AtomicU64::new(0),
+            timeout,
+            extra_millis: AtomicU64::new(0),
             cancellation,
             steps: AtomicU64::new(0),
             announced: AtomicBool::new(false),
             access_check: OnceLock::new(),
-            access_checked: AtomicU64::new(0),
+            access_checked_millis: AtomicU64::new(0),
         }
     }
 
@@ -55,21 +56,21 @@ impl CallControl {
         self.cancellation.is_cancelled()
     }
 
-    /// A command has a timeout of its own, which does not count against the call's.
+    /// Extends the deadline. A command has a timeout of its own, which does not count against the call's.
     pub(crate) fn extend(&self, time: Duration) {
-        self.extra.fetch_add(time.as_millis() as u64, Relaxed);
+        self.extra_millis.fetch_add(time.as_millis() as u64, Relaxed);
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
 
-    /// Folders and blocks handled so far.
+    /// The number of folders and blocks handled so far.
     pub(crate) fn steps(&self) -> u64 {
         self.steps.load(Relaxed)
     }
 
-    /// Has the final count of steps sent as progress before the reply, however short the call.
+    /// Asks for a progress notification with the final count of steps before the reply, however short the call is.
     pub(crate) fn announce(&self) {
         self.announced.store(true, Relaxed);
     }
@@ -91,20 +92,20 @@ impl CallControl {
         let elapsed = self.started.elapsed();
         if elapsed
             > self
-                .allowed
-                .saturating_add(Duration::from_millis(self.extra.load(Relaxed)))
+                .timeout
+                .saturating_add(Duration::from_millis(self.extra_millis.load(Relaxed)))
         {
             let message = format!(
                 "The call ran past the limit of {} s (--call-timeout) and changed nothing. \
                  Ask for a smaller folder or range.",
-                self.allowed.as_secs_f64()
+                self.timeout.as_secs_f64()
             );
             return Err(Code::LimitExceeded.because("timeout", message));
         }
         let millis = elapsed.as_millis() as u64;
-        if millis >= self.access_checked.load(Relaxed) + ACCESS_CHECK_MILLIS {
+        if millis >= self.access_checked_millis.load(Relaxed) + ACCESS_CHECK_MILLIS {
             self.access_check.get().map_or(Ok(()), |check| check())?;
-            self.access_checked.store(millis, Relaxed);
+            self.access_checked_millis.store(millis, Relaxed);
         }
         Ok(())
     }

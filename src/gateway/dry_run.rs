@@ -105,7 +105,7 @@ impl DryRun {
         } = question;
         let mut exists = None;
         let (outcome, decisions) = self.run(caller, time, |access| match action {
-            Action::Call => match self.tools.lacks(subject) {
+            Action::Call => match self.tools.hint_if_unknown(subject) {
                 Some(hint) => {
                     Err(Code::Validation.because("unknown_tool", format!("there is no tool '{subject}': {hint}")))
                 }

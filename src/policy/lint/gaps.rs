@@ -23,7 +23,7 @@ pub(crate) struct ToolNames(pub Vec<String>);
 
 impl ToolNames {
     /// Returns a suggestion if `tool` does not exist, and `None` if it does.
-    pub(crate) fn lacks(&self, tool: &str) -> Option<String> {
+    pub(crate) fn hint_if_unknown(&self, tool: &str) -> Option<String> {
         let matches = |known: &String| match known.split_once("{name}") {
             Some((start, end)) => tool.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
             None => known == tool,
@@ -66,7 +66,7 @@ impl Policy {
         tools
             .0
             .iter()
-            .chain(named.iter().filter(|name| tools.lacks(name).is_none()))
+            .chain(named.iter().filter(|name| tools.hint_if_unknown(name).is_none()))
             .any(|name| self.decide_tool(cache, name).verdict != Verdict::Deny)
     }
 
@@ -183,7 +183,7 @@ fn unknown_tools(rule: &ParsedRule, tools: &ToolNames) -> Vec<Finding> {
     rule.entity_ids("Tool")
         .iter()
         .filter_map(|name| {
-            let fix = tools.lacks(name)?;
+            let fix = tools.hint_if_unknown(name)?;
             Some(rule.warn_at(
                 rule.span_of_literal(&format!("{name:?}"), "Tool"),
                 "unknown-tool",
