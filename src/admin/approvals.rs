@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Operator;
 use crate::approval::{Request, Store};
-use crate::audit::{Act, Answer, Answered, Via};
+use crate::audit::{Answer, AnsweredRequest, OperatorAction, Via};
 use crate::base::failure::Error;
 
 /// The call's own record has the rest.
@@ -41,16 +41,16 @@ impl Operator {
         let needs = needs
             .map(|need| format!("{} {}", need.action.name(), need.resource))
             .collect();
-        let answered = Answered {
-            request: &shown.approval.id,
-            agent: &shown.agent,
-            tool: &shown.tool,
+        let answered = AnsweredRequest {
+            request: shown.approval.id.clone(),
+            agent: shown.agent.clone(),
+            tool: shown.tool.clone(),
             needs,
         };
         let act = if approves {
-            Act::Approve(answered)
+            OperatorAction::Approve(answered)
         } else {
-            Act::Deny(answered)
+            OperatorAction::Deny(answered)
         };
         let announce = || {
             if approves {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Operator;
 use crate::audit::segments::Streams;
-use crate::audit::{Act, DeadStream, has_signing_key, served_roots};
+use crate::audit::{DeadStream, OperatorAction, has_signing_key, served_roots};
 use crate::base::failure::Error;
 use crate::workspace::trace;
 
@@ -33,8 +33,8 @@ impl Operator {
     }
 
     pub(crate) fn record_archiving(&self, to: &Path, segments: u64, log: &Streams) -> Result<(), Error> {
-        self.record(&Act::Archive {
-            to: &trace(&absolute(to)?).0,
+        self.record(&OperatorAction::Archive {
+            to: trace(&absolute(to)?).0,
             segments,
             roots: served_roots(log),
         })

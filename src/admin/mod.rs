@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 pub(crate) use approvals::Answering;
 
-use crate::audit::{Act, OperatorRecorder, signing_key};
+use crate::audit::{OperatorAction, OperatorRecorder, signing_key};
 use crate::base::failure::Error;
 use crate::gateway::Builder;
 use crate::trusted::host;
@@ -49,12 +49,12 @@ impl Operator {
         })
     }
 
-    fn record(&self, act: &Act) -> Result<(), Error> {
+    fn record(&self, act: &OperatorAction) -> Result<(), Error> {
         self.recorder()?.record(act).map_err(|error| self.unwritable(&error))
     }
 
     /// For an act that has taken hold already. `done` says which.
-    fn record_afterwards(&self, act: &Act, done: &str) -> Result<(), Error> {
+    fn record_afterwards(&self, act: &OperatorAction, done: &str) -> Result<(), Error> {
         self.record(act)
             .map_err(|error| Error::new(format!("{done}, but that is not on record: {error}")))
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Operator;
-use crate::audit::Act;
+use crate::audit::OperatorAction;
 use crate::authz::tokens::{Token, TokenStore};
 use crate::base::failure::Error;
 
@@ -20,7 +20,11 @@ impl Operator {
         expires: Option<Timestamp>,
     ) -> Result<(String, Token), Error> {
         self.tokens().create(agent, groups, expires, || {
-            self.record(&Act::TokenCreate { agent, groups, expires })
+            self.record(&OperatorAction::TokenCreate {
+                agent: agent.into(),
+                groups: groups.into(),
+                expires,
+            })
         })
     }
 
@@ -28,7 +32,10 @@ impl Operator {
     pub(crate) fn revoke_token(&self, agent: &str) -> Result<bool, Error> {
         let is_revoked = self.tokens().revoke(agent)?;
         if is_revoked {
-            self.record_afterwards(&Act::TokenRevoke { agent }, "the token is revoked")?;
+            self.record_afterwards(
+                &OperatorAction::TokenRevoke { agent: agent.into() },
+                "the token is revoked",
+            )?;
         }
         Ok(is_revoked)
     }

@@ -119,11 +119,10 @@ impl Undoing<'_> {
         let Operator { state, audit, .. } = self.operator;
         let roots = self.workspace.roots().map(|root| root.display().to_string()).collect();
         let policy = self.policy.digest();
-        let policy_sources = self.policy.sources();
         let start = Start {
             roots,
-            policy,
-            policy_sources,
+            policy: policy.into(),
+            policy_sources: self.policy.sources().into(),
             operator: true,
             ..Start::default()
         };

@@ -112,7 +112,7 @@ impl<'a> CallRequest<'a> {
             return Err(Code::LimitExceeded.because("too_much_to_approve", message));
         }
         let request = self.file(asked).map_err(|error| self.unavailable(&error))?;
-        recorder.rests_on(request.approval.clone());
+        recorder.set_approval(request.approval.clone());
         let id = &request.approval.id;
         if request.is_denied() {
             let message =

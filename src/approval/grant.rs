@@ -74,7 +74,7 @@ impl<'a> Approvals<'a> {
                     ..Grant::default()
                 },
                 Status::Approved(_) => {
-                    self.recorder.rests_on(request.approval);
+                    self.recorder.set_approval(request.approval);
                     let needs = request.asked.needs.into_iter();
                     Grant {
                         is_pending: false,

@@ -1,4 +1,5 @@
 //! Moves the segments that no server will write again to another folder, gzipped.
+//! This module touches only the audit folder and the archive that an operator names.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, ErrorKind};
@@ -9,10 +10,11 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::checkpoint_file::Head;
 use super::event::Event;
-use super::frame::Frame;
-use super::heads::Head;
-use super::segments::{Contents, Lines, Segment, Streams, is_gzip};
+use super::header::Header;
+use super::record::Record;
+use super::segments::{Contents, Lines, Segment, Streams, is_gzip, segment_name};
 use super::verify::have_same_contents;
 use crate::base::digest::pour;
 use crate::platform::{self, Dir};
@@ -23,26 +25,28 @@ pub(crate) struct Moved {
     pub segments: u64,
     pub bytes: u64,
     pub compressed_bytes: u64,
-    /// Those that stay because their stream is unsealed and ends in them.
+    /// Segments that stay because their stream is unsealed and ends in them.
     pub open_segments: u64,
 }
 
-/// The segments that are to move.
+/// The segments that are to be moved.
 pub(crate) struct Archiving<'a> {
     to: &'a Path,
-    due: Vec<Due<'a>>,
+    /// A handle on `to`.
+    folder: Dir,
+    due: Vec<DueSegment<'a>>,
     open_segments: u64,
 }
 
-struct Due<'a> {
+struct DueSegment<'a> {
     segment: &'a Segment,
     file_name: String,
-    /// The segment's files, less the one that is in the archive already.
+    /// The files to delete afterwards: all of the segment's but one that is already in the archive.
     originals: Vec<&'a PathBuf>,
 }
 
 impl<'a> Archiving<'a> {
-    /// Each stream's oldest segments, as long as they end by `until`. `heads` are those of the verified log.
+    /// Selects each stream's oldest segments, as long as they end by `until`. `heads` are those of the verified log.
     pub(crate) fn plan(live: &'a Streams, heads: &[Head], to: &'a Path, until: Timestamp) -> io::Result<Self> {
         let sealed: HashSet<&String> = heads
             .iter()
@@ -51,27 +55,31 @@ impl<'a> Archiving<'a> {
             .collect();
         let mut plan = Self {
             to,
+            folder: host::private_folder(to)?,
             due: Vec::new(),
             open_segments: 0,
         };
-        host::private_folder(to)?;
         for (name, segments) in live {
             let open = usize::from(!sealed.contains(name));
             plan.open_segments += open as u64;
             let closed = segments.split_at(segments.len() - open).0;
             for segment in old_enough(closed, until)? {
-                let file_name = format!("{name}-{:06}.jsonl.gz", segment.number);
+                let file_name = segment_name(name, segment.number) + ".gz";
                 let target = host::real_path(to)?.join(&file_name);
                 // The archive may be the audit folder itself, and may hold the file from a run that was cut off.
                 let mut originals = Vec::new();
                 for path in segment.copies.iter().chain([&segment.path]) {
-                    originals.extend((host::real_path(path)? != target).then_some(path));
+                    if host::real_path(path)? != target {
+                        originals.push(path);
+                    }
                 }
-                plan.due.extend((!originals.is_empty()).then_some(Due {
-                    segment,
-                    file_name,
-                    originals,
-                }));
+                if !originals.is_empty() {
+                    plan.due.push(DueSegment {
+                        segment,
+                        file_name,
+                        originals,
+                    });
+                }
             }
         }
         Ok(plan)
@@ -82,19 +90,19 @@ impl<'a> Archiving<'a> {
     }
 
     pub(crate) fn carry_out(self, progress: impl Fn(u64)) -> io::Result<Moved> {
-        let folder = host::private_folder(self.to)?;
         let mut moved = Moved {
+            segments: self.segments(),
             open_segments: self.open_segments,
             ..Moved::default()
         };
-        for Due {
+        for DueSegment {
             segment,
             file_name,
             originals,
         } in self.due
         {
             let target = self.to.join(&file_name);
-            compress(&segment.path, &folder, &file_name)?;
+            compress(&segment.path, &self.folder, &file_name)?;
             if !have_same_contents(&segment.path, &target)? {
                 return Err(io::Error::other(format!(
                     "{} differs from {}",
@@ -103,19 +111,18 @@ impl<'a> Archiving<'a> {
                 )));
             }
             for path in originals {
-                let parent = host::private_folder(path.parent().unwrap_or(path))?;
-                parent.remove_file(path.file_name().unwrap_or_default())?;
+                host::private_folder(path.parent().unwrap_or(path))?
+                    .remove_file(path.file_name().unwrap_or_default())?;
             }
-            moved.segments += 1;
             moved.bytes += segment.bytes;
-            moved.compressed_bytes += folder.metadata(&file_name)?.len();
+            moved.compressed_bytes += self.folder.metadata(&file_name)?.len();
             progress(moved.bytes);
         }
         Ok(moved)
     }
 }
 
-/// The first of `segments`, up to one that ends in a signature by `until`, so that the archive verifies alone.
+/// The leading `segments` that end by `until`. The last of them ends in a signature, so that the archive verifies alone.
 fn old_enough(segments: &[Segment], until: Timestamp) -> io::Result<&[Segment]> {
     if until == Timestamp::MAX {
         return Ok(segments);
@@ -126,9 +133,9 @@ fn old_enough(segments: &[Segment], until: Timestamp) -> io::Result<&[Segment]> 
         let mut time = None;
         let mut is_signed = false;
         while let Some(line) = lines.next_line()? {
-            let frame = Frame::of(line.bytes).filter(|_| !line.torn);
-            is_signed = frame.as_ref().is_some_and(|frame| frame.kind == "checkpoint");
-            time = time.max(frame.and_then(|frame| frame.time.parse::<Timestamp>().ok()));
+            let header = Header::parse(line.bytes).filter(|_| !line.torn);
+            is_signed = header.as_ref().is_some_and(|header| header.kind == "checkpoint");
+            time = time.max(header.and_then(|header| header.time.parse::<Timestamp>().ok()));
         }
         if time.is_some_and(|time| time > until) {
             break;
@@ -147,25 +154,19 @@ pub(crate) fn served_roots(streams: &Streams) -> BTreeSet<String> {
     for segments in streams.values() {
         let mut lines = Lines::new(segments);
         while let Ok(Some(line)) = lines.next_line() {
-            let Ok(event) = serde_json::from_slice::<Event>(line.bytes) else {
+            let Some(event) = Event::parse(line.bytes) else {
                 continue;
             };
-            roots.extend(event.roots);
-            if event.kind == "start" && !event.operator {
+            roots.extend(event.roots().into_iter().cloned());
+            if matches!(event.record, Record::Start(start) if !start.operator) {
                 break;
             }
-            roots.extend(
-                event
-                    .decisions
-                    .into_iter()
-                    .filter_map(|decision| decision.resource.root),
-            );
         }
     }
     roots
 }
 
-/// The file is whole and on disk before it gets its name. One that has the name already is left alone.
+/// Writes and syncs the compressed file before giving it its name. An existing file of that name is kept.
 fn compress(source: &Path, folder: &Dir, name: &str) -> io::Result<()> {
     let published = host::publish_with(folder, name, |file| {
         if is_gzip(source) {

@@ -1,26 +1,50 @@
-//! Follows one stream from record to record: order, digests and signatures.
+//! Verifies one stream record by record: their order, digests and signatures. This module only reads.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ed25519_dalek::VerifyingKey;
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::frame::{Frame, link};
-use super::heads::{Head, Known};
+use super::chain_end::ChainEnd;
+use super::checkpoint_file::{ExpectedHead, Head};
+use super::header::Header;
 use super::key::is_signed_by;
-use super::operator::DeadStream;
+use super::link::parse_link;
 use super::segments::{Line, Lines, Segment, is_being_written};
-use super::tip::Tip;
-use super::verify::Finding;
 use crate::base::digest::BLOCK;
 
 const UNTRUSTED: &str = "the stream names a key that is not trusted; if it is another server's, pass its --public-key";
 const CUT_SHORT: &str = "the line is cut short, yet another segment follows";
-/// A server signs within a second. Its newest records are not taken on trust: they are waited for.
+/// A running server signs within a second, so `verify` waits for the signature of its newest records.
 const MAX_WAIT_FOR_SIGNATURE: Duration = Duration::from_secs(5);
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// An error or a warning about one record.
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    /// The stream's name, if none of its files is left.
+    pub file: String,
+    /// 0 if the problem is not in any one line.
+    pub line: u64,
+    pub seq: u64,
+    pub problem: String,
+}
+
+/// A stream that is intact as far as it goes, but whose server is gone and will not seal it.
+pub(crate) struct DeadStream {
+    pub name: String,
+    pub unsigned: u64,
+    pub has_signature: bool,
+    /// The digest of the incomplete line that it ends in, if there is one.
+    pub torn_sha256: Option<String>,
+    pub(super) end: ChainEnd,
+    /// `None` if it has no record yet.
+    pub(super) public_key: Option<String>,
+    pub(super) last_segment: Segment,
+}
 
 #[derive(Clone, Copy)]
 struct Place<'a> {
@@ -29,8 +53,16 @@ struct Place<'a> {
     seq: u64,
 }
 
-impl Place<'_> {
-    fn has(self, problem: impl Into<String>) -> Finding {
+impl<'a> Place<'a> {
+    fn of_head(expected: ExpectedHead<'a>) -> Self {
+        Self {
+            file: expected.file,
+            line: 0,
+            seq: expected.head.seq,
+        }
+    }
+
+    fn finding(self, problem: impl Into<String>) -> Finding {
         Finding {
             file: self.file.display().to_string(),
             line: self.line,
@@ -44,19 +76,19 @@ pub(super) struct Chain<'a> {
     name: &'a str,
     trusted: &'a [VerifyingKey],
     key: Option<&'a VerifyingKey>,
-    /// Heads that are still to be met, the nearest last.
-    ahead: Vec<Known<'a>>,
+    /// The heads from checkpoint files that are still to be compared, the nearest last.
+    heads_to_reach: Vec<ExpectedHead<'a>>,
     /// The last good record, and the digest of its line in hex.
     last: Place<'a>,
     digest: [u8; 64],
     checkpoint: Option<String>,
     signed_through: u64,
     sealed: bool,
-    /// The part of a line that came last, and its digest.
+    /// The incomplete line that was read last, and its digest.
     torn: Option<(Place<'a>, [u8; 64])>,
-    /// The records that a checkpoint file stood in for.
+    /// How many records a checkpoint file replaced.
     pub archived: u64,
-    /// The records that an operator signed as they were found.
+    /// How many records an operator signed as they were found.
     pub operator_signed: u64,
     /// Set if all that the stream lacks is a seal.
     pub dead: Option<DeadStream>,
@@ -64,13 +96,13 @@ pub(super) struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    pub(super) fn new(name: &'a str, trusted: &'a [VerifyingKey], mut ahead: Vec<Known<'a>>) -> Self {
-        ahead.sort_by_key(|known| std::cmp::Reverse(known.head.seq));
+    pub(super) fn new(name: &'a str, trusted: &'a [VerifyingKey], mut heads_to_reach: Vec<ExpectedHead<'a>>) -> Self {
+        heads_to_reach.sort_by_key(|expected| std::cmp::Reverse(expected.head.seq));
         Self {
             name,
             trusted,
             key: None,
-            ahead,
+            heads_to_reach,
             last: Place {
                 file: Path::new(name),
                 line: 0,
@@ -89,25 +121,25 @@ impl<'a> Chain<'a> {
     }
 
     /// Returns the first bad record. `progress` is told how many bytes have been read.
-    pub(super) fn follow(&mut self, segments: &'a [Segment], progress: impl Fn(u64)) -> io::Result<Option<Finding>> {
+    pub(super) fn verify(&mut self, segments: &'a [Segment], progress: impl Fn(u64)) -> io::Result<Option<Finding>> {
         let mut lines = Lines::new(segments);
         let mut bad = self.read(&mut lines, u64::MAX, progress)?;
         let due = self.last.seq + u64::from(self.torn.is_some());
         let started = Instant::now();
         let mut is_live = false;
         while bad.is_none() && !self.sealed {
-            // Asked before the last read, or a server that seals and stops in between would pass for killed.
+            // This is tested before the last read. Otherwise a server that seals and stops in between would seem killed.
             is_live = segments.last().is_some_and(is_being_written);
             if self.signed_through >= due {
                 break;
             }
             self.torn = None;
-            lines = Lines::resume(segments, lines.mark(), BLOCK);
+            lines = Lines::resume(segments, lines.position(), BLOCK);
             bad = self.read(&mut lines, due, |_| {})?;
             if self.signed_through >= due || !is_live || started.elapsed() > MAX_WAIT_FOR_SIGNATURE {
                 break;
             }
-            std::thread::sleep(LOOK_AGAIN_AFTER);
+            std::thread::sleep(POLL_INTERVAL);
         }
         Ok(bad.or_else(|| self.end(segments, is_live).err()))
     }
@@ -119,42 +151,34 @@ impl<'a> Chain<'a> {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) if is_damage(&error) => {
-                    let here = Place {
-                        file: lines.file(),
-                        line: 0,
-                        seq: self.last.seq + 1,
-                    };
-                    return Ok(Some(here.has(format!("the compressed file is damaged ({error})"))));
+                    let here = self.next_place(lines.file(), 0);
+                    return Ok(Some(here.finding(format!("the compressed file is damaged ({error})"))));
                 }
                 Err(error) => return Err(error),
             }
             let line = lines.current();
             if self.last.seq == 0
-                && let Some(first) = Frame::quick(line.bytes)
+                && let Some(first) = Header::from_prefix(line.bytes)
                 && let Err(finding) = self.skip_archived(|seq| seq.checked_add(1) == Some(first.seq))
             {
                 return Ok(Some(finding));
             }
-            let here = Place {
-                file: lines.file(),
-                line: line.number,
-                seq: self.last.seq + 1,
-            };
+            let here = self.next_place(lines.file(), line.number);
             if let Some((torn, digest)) = self.torn {
-                let seal = link(line.bytes, here.seq, self.name).ok().filter(|_| !line.torn);
-                if seal
-                    .and_then(|seal| seal.torn_sha256)
-                    .is_none_or(|named| named.as_bytes() != digest)
-                {
-                    return Ok(Some(torn.has(CUT_SHORT)));
+                // Only an operator's seal that names the torn line's digest may follow it.
+                let named = parse_link(line.bytes, here.seq, self.name)
+                    .ok()
+                    .and_then(|seal| seal.torn_sha256);
+                if line.torn || named.is_none_or(|named| named.as_bytes() != digest) {
+                    return Ok(Some(torn.finding(CUT_SHORT)));
                 }
             }
             if self.sealed {
-                return Ok(Some(here.has("it was added after the stream was sealed")));
+                return Ok(Some(here.finding("it was added after the stream was sealed")));
             } else if line.torn {
                 self.torn = Some((here, digest(line.bytes)));
             } else if let Err(finding) = self.accept(line, here) {
-                return Ok(Some(finding.unwrap_or_else(|| self.blame(here, lines))));
+                return Ok(Some(finding.unwrap_or_else(|| self.locate_broken_link(here, lines))));
             }
             if here.seq.is_multiple_of(1024) {
                 progress(lines.bytes_read());
@@ -163,42 +187,54 @@ impl<'a> Chain<'a> {
         Ok(None)
     }
 
-    /// Fails without a finding where the link to the record before is broken.
+    fn next_place(&self, file: &'a Path, line: u64) -> Place<'a> {
+        Place {
+            file,
+            line,
+            seq: self.last.seq + 1,
+        }
+    }
+
+    /// Checks a whole line. The error is `None` if its `prev` is wrong, because either of two lines may be at fault.
     fn accept(&mut self, line: Line, here: Place<'a>) -> Result<(), Option<Finding>> {
-        // Digests and signatures cover a line's bytes, not its meaning. So where a record bears on
-        // nothing but the chain, its opening fields are all that must be read.
-        let is_plain = Frame::quick(line.bytes).is_some_and(|frame| {
-            let is_special = here.seq == 1 || matches!(frame.kind, "start" | "segment" | "operator" | "checkpoint");
-            !is_special && self.torn.is_none() && frame.seq == here.seq && frame.prev.as_bytes() == self.digest
+        // Digests and signatures cover a line's bytes, not its meaning. So unless a record opens a
+        // file, signs, or is an operator's, only its header must be read.
+        let is_plain = Header::from_prefix(line.bytes).is_some_and(|header| {
+            let is_special = here.seq == 1 || matches!(header.kind, "start" | "segment" | "operator" | "checkpoint");
+            !is_special && self.torn.is_none() && header.seq == here.seq && header.prev.as_bytes() == self.digest
         });
         if !is_plain {
-            self.examine(line.bytes, here)?;
+            self.check_in_full(line.bytes, here)?;
         }
         self.last = here;
         self.digest = digest(line.bytes);
-        Ok(self.meet_heads()?)
+        Ok(self.compare_heads()?)
     }
 
-    fn examine(&mut self, record: &[u8], here: Place) -> Result<(), Option<Finding>> {
-        let link = link(record, here.seq, self.name).map_err(|problem| here.has(problem))?;
+    fn check_in_full(&mut self, record: &[u8], here: Place) -> Result<(), Option<Finding>> {
+        let link = parse_link(record, here.seq, self.name).map_err(|problem| here.finding(problem))?;
         if link.prev.as_bytes() != self.digest {
             return Err(None);
         }
         // An archive's checkpoint file never ends in a torn line, so this one was there to be read.
         if self.torn.take().is_none() && link.torn_sha256.is_some() {
-            return Err(Some(here.has("the torn line that it follows was removed")));
+            return Err(Some(here.finding("the torn line that it follows was removed")));
         }
         if link.kind == "operator" {
             self.operator_signed = link.unsigned.unwrap_or_default();
         }
         if link.kind == "start" {
-            self.key = Some(self.trusted_key(link.public_key).ok_or_else(|| here.has(UNTRUSTED))?);
+            self.key = Some(
+                self.trusted_key(link.public_key)
+                    .ok_or_else(|| here.finding(UNTRUSTED))?,
+            );
         }
         if link.kind == "checkpoint" {
             if !self.is_signed(record) {
-                let since = self.signed_through + 1;
-                let problem = format!("its signature is wrong: something from record {since} on was rewritten");
-                return Err(Some(here.has(problem)));
+                return Err(Some(here.finding(format!(
+                    "its signature is wrong: something from record {} on was rewritten",
+                    self.signed_through + 1
+                ))));
             }
             self.checkpoint = Some(String::from_utf8_lossy(record).into());
             self.signed_through = here.seq;
@@ -207,65 +243,68 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    /// Either the line before changed, or this line's `prev` did. What follows vouches for this
-    /// line only in the first case.
-    fn blame(&self, here: Place, lines: &mut Lines) -> Finding {
+    /// Either the previous line was changed, or this line's `prev` was. Only in the first case does
+    /// the next line still hold this line's digest.
+    fn locate_broken_link(&self, here: Place, lines: &mut Lines) -> Finding {
         let record = lines.current().bytes;
-        let is_checkpoint = Frame::of(record).is_some_and(|frame| frame.kind == "checkpoint");
+        let is_checkpoint = Header::parse(record).is_some_and(|header| header.kind == "checkpoint");
         let own_digest = digest(record);
         let stands_alone = !is_checkpoint || self.is_signed(record);
-        let next = lines.next_line().ok().flatten().and_then(|next| Frame::of(next.bytes));
+        let next = lines
+            .next_line()
+            .ok()
+            .flatten()
+            .and_then(|next| Header::parse(next.bytes));
         if self.last.seq > 0 && next.map_or(stands_alone, |next| next.prev.as_bytes() == own_digest) {
-            self.last.has(format!(
+            self.last.finding(format!(
                 "it was changed: its digest is not the one in record {}",
                 here.seq
             ))
         } else {
-            here.has("its `prev` is not the digest of the record before it")
+            here.finding("its `prev` is not the digest of the record before it")
         }
     }
 
-    /// Takes up the chain where an archive's checkpoint file leaves it, if one `fits`.
+    /// Continues the chain from a head in an archive's checkpoint file, if the number of one `fits`.
     fn skip_archived(&mut self, fits: impl Fn(u64) -> bool) -> Result<(), Finding> {
-        let found = self.ahead.iter().find(|known| known.stands_in && fits(known.head.seq));
-        let Some(&Known { head, file, .. }) = found else {
+        let Some(&found) = self
+            .heads_to_reach
+            .iter()
+            .find(|expected| expected.is_archived && fits(expected.head.seq))
+        else {
             return Ok(());
         };
-        self.last = Place {
-            file,
-            line: 0,
-            seq: head.seq,
-        };
+        let head = found.head;
+        self.last = Place::of_head(found);
         self.key = Some(
             self.trusted_key(Some(&head.public_key))
-                .ok_or_else(|| self.last.has(UNTRUSTED))?,
+                .ok_or_else(|| self.last.finding(UNTRUSTED))?,
         );
         self.digest = head.sha256.as_bytes().try_into().unwrap_or([0; 64]);
         (self.signed_through, self.sealed) = head.signed();
         self.checkpoint = head.checkpoint.clone();
         self.archived = head.seq;
-        while let Some(passed) = self.ahead.pop_if(|known| known.head.seq < head.seq) {
-            let problem = format!(
-                "it is archived, so this head of {} was not compared: name the archive's folder",
-                self.name
-            );
-            let place = Place {
-                file: passed.file,
-                line: 0,
-                seq: passed.head.seq,
-            };
-            self.warnings.extend((!passed.stands_in).then(|| place.has(problem)));
+        while let Some(passed) = self.heads_to_reach.pop_if(|expected| expected.head.seq < head.seq) {
+            if !passed.is_archived {
+                self.warnings.push(Place::of_head(passed).finding(format!(
+                    "it is archived, so this head of {} was not compared: name the archive's folder",
+                    self.name
+                )));
+            }
         }
-        self.meet_heads()
+        self.compare_heads()
     }
 
-    fn meet_heads(&mut self) -> Result<(), Finding> {
-        while let Some(known) = self.ahead.pop_if(|known| known.head.seq == self.last.seq) {
-            if known.head.sha256.as_bytes() != self.digest {
-                let file = known.file.display();
-                return Err(self
-                    .last
-                    .has(format!("it is not the one in {file}: the stream was rewritten since")));
+    fn compare_heads(&mut self) -> Result<(), Finding> {
+        while let Some(expected) = self
+            .heads_to_reach
+            .pop_if(|expected| expected.head.seq == self.last.seq)
+        {
+            if expected.head.sha256.as_bytes() != self.digest {
+                return Err(self.last.finding(format!(
+                    "it is not the one in {}: the stream was rewritten since",
+                    expected.file.display()
+                )));
             }
         }
         Ok(())
@@ -276,23 +315,19 @@ impl<'a> Chain<'a> {
             .torn
             .filter(|(torn, _)| segments.last().is_some_and(|last| last.path != torn.file))
         {
-            return Err(torn.has(CUT_SHORT));
+            return Err(torn.finding(CUT_SHORT));
         }
         if self.last.seq == 0 {
             self.skip_archived(|_| true)?;
         }
-        if let Some(known) = self.ahead.first() {
-            let file = known.file.display();
-            let reached = known.head.seq;
+        if let Some(expected) = self.heads_to_reach.first() {
             let seq = self.last.seq;
-            let next = Place {
-                line: self.last.line + u64::from(self.last.line > 0),
-                seq: seq + 1,
-                ..self.last
-            };
+            let next = self.next_place(self.last.file, self.last.line + u64::from(self.last.line > 0));
             let loss = if seq == 0 { "it was deleted" } else { "its tail was cut" };
-            return Err(next.has(format!(
-                "the stream has {seq} records, but had {reached} in {file}: {loss}, or is in an --archive that is not named"
+            return Err(next.finding(format!(
+                "the stream has {seq} records, but had {} in {}: {loss}, or is in an --archive that is not named",
+                expected.head.seq,
+                expected.file.display()
             )));
         }
         if self.sealed {
@@ -305,18 +340,17 @@ impl<'a> Chain<'a> {
     fn end_unsealed(&mut self, last: Option<&Segment>, is_live: bool) -> Result<(), Finding> {
         let name = self.name;
         let unsigned = self.unsigned();
-        let text = |digest: &[u8; 64]| String::from_utf8_lossy(digest).into_owned();
         self.dead = last.filter(|_| !is_live).map(|last| DeadStream {
             name: name.into(),
             unsigned,
             has_signature: self.signed_through > 0,
-            torn_sha256: self.torn.as_ref().map(|(_, digest)| text(digest)),
-            tip: Tip {
+            torn_sha256: self.torn.as_ref().map(|(_, digest)| digest_text(digest)),
+            end: ChainEnd {
                 seq: self.last.seq,
-                digest: text(&self.digest),
+                digest: digest_text(&self.digest),
             },
             public_key: self.key.map(hex::encode),
-            last: last.clone(),
+            last_segment: last.clone(),
         });
         let tail = if unsigned == 1 {
             "its last record is".into()
@@ -332,7 +366,7 @@ impl<'a> Chain<'a> {
                 };
                 self.warnings.push(
                     self.last
-                        .has(format!("the stream {name} is unsealed: its server {cause}")),
+                        .finding(format!("the stream {name} is unsealed: its server {cause}")),
                 );
                 return Ok(());
             }
@@ -348,7 +382,7 @@ impl<'a> Chain<'a> {
         } else {
             "its server was killed, or the log was forged. If you know of a crash, run `fsgate audit seal`".into()
         };
-        Err(place.has(format!("the stream {name} is unsealed and {flaw}: {cause}")))
+        Err(place.finding(format!("the stream {name} is unsealed and {flaw}: {cause}")))
     }
 
     fn trusted_key(&self, named: Option<&str>) -> Option<&'a VerifyingKey> {
@@ -372,13 +406,13 @@ impl<'a> Chain<'a> {
             stream: self.name.into(),
             public_key: hex::encode(self.key?),
             seq: self.last.seq,
-            sha256: String::from_utf8_lossy(&self.digest).into(),
+            sha256: digest_text(&self.digest),
             checkpoint: self.checkpoint,
         })
     }
 }
 
-/// What a decompressor says of bad input, as against what a disk says.
+/// Whether the error is a decompressor's complaint about its input, and not a failure of the disk.
 pub(super) fn is_damage(error: &io::Error) -> bool {
     matches!(
         error.kind(),
@@ -386,6 +420,11 @@ pub(super) fn is_damage(error: &io::Error) -> bool {
     )
 }
 
+fn digest_text(digest: &[u8; 64]) -> String {
+    String::from_utf8_lossy(digest).into_owned()
+}
+
+/// The digest in hex, without an allocation for each record.
 fn digest(line: &[u8]) -> [u8; 64] {
     let mut text = [0; 64];
     // It fails only on a wrong length.

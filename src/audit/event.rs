@@ -1,194 +1,264 @@
-//! A record as reviewers read it: any kind, with the fields that it happens to have.
+//! A record as `audit show` and `audit report` read it, and the questions that they ask of records
+//! of every kind. This module does no I/O.
+
+use std::net::IpAddr;
 
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
+use super::header::Header;
+use super::record::{AnyDecision, AnyResource, Approval, Call, Change, Operator, OperatorAction};
+use super::record::{Record, Reload, Reloaded, Trial};
+use crate::json::without_bom;
 use crate::policy::{self, Verdict};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Event {
+/// An argument whose name ends in one of these holds paths.
+const PATH_SUFFIXES: [&str; 7] = ["path", "paths", "dir", "directory", "source", "destination", "uri"];
+
+pub(crate) struct Event<'a> {
+    /// The record as it is stored.
+    pub line: &'a str,
     pub seq: u64,
     pub time: Timestamp,
-    pub kind: String,
-    /// Only some kinds name their stream.
-    pub stream: Option<String>,
-    pub id: Option<String>,
-    pub agent: Option<String>,
-    pub groups: Vec<String>,
-    pub transport: Option<String>,
-    pub peer: Option<String>,
-    pub tool: Option<String>,
-    pub method: Option<String>,
-    pub arguments: serde_json::Map<String, Value>,
-    pub policy: Option<String>,
-    pub decisions: Vec<Decided>,
-    pub walk: Option<Walk>,
-    pub changes: Vec<Changed>,
-    pub sandbox: Option<String>,
-    pub returncode: Option<i64>,
-    pub outcome: Option<String>,
-    pub reason: Option<String>,
-    pub duration_us: Option<u64>,
-    pub approval: Option<Approval>,
-    pub trial: Option<Trial>,
-    pub status: Option<u16>,
-    pub unrecorded: u64,
-    pub paths: Vec<String>,
-    pub error: Option<String>,
-    pub host: Option<String>,
-    pub os_user: Option<String>,
-    pub roots: Vec<String>,
-    pub trial_policy: Option<String>,
-    pub sealed: bool,
-    pub guards_off: Vec<String>,
-    /// In a start: the stream is that of an operator's command.
-    pub operator: bool,
-    /// This and the next seven are an `operator` record's.
-    pub by: Option<String>,
-    pub action: String,
-    pub expires: Option<String>,
-    pub request: String,
-    pub needs: Vec<String>,
-    pub unsigned: u64,
-    pub to: String,
-    pub segments: u64,
-    /// An intent that no call record follows: the call is under way, or its server died in it.
-    #[serde(skip)]
+    pub kind: &'a str,
+    /// A record of an unknown kind is read as a call, so that the fields that it shares with one are shown.
+    pub record: Record<'static, AnyDecision>,
+    /// Whether the record has a `stream` field.
+    pub names_stream: bool,
+    /// True for an intent that no `call` record follows: the call is running, or its server died during it.
     pub unfinished: bool,
 }
 
-#[derive(Deserialize)]
-pub(crate) struct Decided {
-    pub action: String,
-    pub resource: Target,
-    pub verdict: Verdict,
-    pub rules: Vec<String>,
-    /// In a trial's difference, the verdict that held.
-    pub enforced: Option<Verdict>,
-}
-
-/// A tool, an entry or a command.
-#[derive(Deserialize)]
-pub(crate) struct Target {
-    pub name: Option<String>,
-    pub root: Option<String>,
-    pub path: Option<String>,
-    pub line: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Walk {
-    pub listed: u64,
-    pub hidden: u64,
-    pub refused: u64,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Changed {
-    pub action: String,
-    pub path: String,
-    pub kind: String,
-    pub before: Option<String>,
-    pub after: Option<String>,
-    pub appended: Option<super::Appended>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Approval {
-    pub id: String,
-    pub status: String,
-    pub by: Option<String>,
-    pub via: Option<String>,
-    pub time: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub(crate) enum Trial {
-    /// In a reload: whether it is of the trial policy.
-    Is(bool),
-    Differs {
-        policy: String,
-        count: u64,
-        differences: Vec<Decided>,
-    },
-}
-
-impl Target {
-    /// An entry's, or a command's working folder.
-    pub(crate) fn absolute(&self) -> Option<String> {
-        Some(policy::absolute(self.root.as_ref()?, self.path.as_ref()?))
+impl<'a> Event<'a> {
+    /// Returns `None` if the line is not a record.
+    pub(super) fn parse(line: &'a [u8]) -> Option<Self> {
+        Self::with_header(&Header::parse(without_bom(line))?, line)
     }
 
-    pub(crate) fn describe(&self) -> String {
-        match (&self.line, self.absolute()) {
-            (Some(line), _) => format!("$ {line}"),
-            (None, Some(path)) => path,
-            (None, None) => self.name.clone().unwrap_or_default(),
+    /// As [`Self::parse`], for a line whose header has been read already.
+    pub(super) fn with_header(header: &Header<'a>, line: &'a [u8]) -> Option<Self> {
+        let line = str::from_utf8(without_bom(line)).ok()?.trim();
+        let (record, names_stream) = match Record::parse(header.kind, line) {
+            Ok(Some(record)) => {
+                let names_stream = names_stream(&record);
+                (record, names_stream)
+            }
+            Err(_) if !matches!(header.kind, "call" | "intent") => return None,
+            Ok(None) | Err(_) => {
+                let fields = serde_json::from_str(line).ok()?;
+                (Record::Call(partial_call(&fields)?), fields.contains_key("stream"))
+            }
+        };
+        Some(Self {
+            line,
+            seq: header.seq,
+            time: header.time.parse().ok()?,
+            kind: header.kind,
+            record,
+            names_stream,
+            unfinished: false,
+        })
+    }
+
+    pub(crate) fn call(&self) -> Option<&Call<'static, AnyDecision>> {
+        match &self.record {
+            Record::Call(call) | Record::Intent(call) => Some(call),
+            _ => None,
         }
     }
-}
 
-impl Event {
-    /// The strictest of its verdicts.
-    pub(crate) fn verdict(&self) -> Option<Verdict> {
-        let verdicts = self.decisions.iter().map(|decision| decision.verdict);
-        verdicts.chain(self.is_denied_outright().then_some(Verdict::Deny)).max()
+    /// The id of the call that the record is about.
+    pub(crate) fn id(&self) -> Option<&str> {
+        match &self.record {
+            Record::Recovery(recovery) => Some(&recovery.id),
+            _ => non_empty(&self.call()?.id),
+        }
     }
 
-    /// Whatever the policy says: a path outside the roots, or one of the gateway's own files.
-    pub(super) fn is_denied_outright(&self) -> bool {
-        match self.outcome.as_deref() {
+    pub(crate) fn agent(&self) -> Option<&str> {
+        match &self.record {
+            Record::Invalid(invalid) => Some(&invalid.agent),
+            Record::Rejected(rejected) => rejected.agent.as_deref(),
+            Record::Operator(Operator { action, .. }) => match action {
+                OperatorAction::TokenCreate { agent, .. } | OperatorAction::TokenRevoke { agent } => Some(agent),
+                OperatorAction::Approve(request) | OperatorAction::Deny(request) => Some(&request.agent),
+                OperatorAction::Other { agent, .. } => agent.as_deref(),
+                OperatorAction::Seal { .. } | OperatorAction::Archive { .. } => None,
+            },
+            _ => non_empty(&self.call()?.agent),
+        }
+    }
+
+    pub(crate) fn peer(&self) -> Option<IpAddr> {
+        match &self.record {
+            Record::Invalid(invalid) => invalid.peer,
+            Record::Rejected(rejected) => rejected.peer,
+            _ => self.call()?.peer,
+        }
+    }
+
+    pub(crate) fn tool(&self) -> Option<&str> {
+        match &self.record {
+            Record::Operator(Operator { action, .. }) => match action {
+                OperatorAction::Approve(request) | OperatorAction::Deny(request) => Some(&request.tool),
+                OperatorAction::Other { tool, .. } => tool.as_deref(),
+                _ => None,
+            },
+            _ => non_empty(&self.call()?.tool),
+        }
+    }
+
+    pub(crate) fn outcome(&self) -> Option<&str> {
+        match &self.record {
+            Record::Recovery(recovery) => Some(&recovery.outcome),
+            Record::Reload(Reload { outcome, .. }) => match outcome {
+                Reloaded::Applied { .. } => Some("applied"),
+                Reloaded::Refused { .. } => Some("refused"),
+            },
+            _ => self.call()?.outcome.as_deref(),
+        }
+    }
+
+    pub(crate) fn reason(&self) -> Option<&str> {
+        match &self.record {
+            Record::Invalid(invalid) => Some(&invalid.reason),
+            Record::Rejected(rejected) => Some(&rejected.reason),
+            _ => self.call()?.reason.as_deref(),
+        }
+    }
+
+    pub(crate) fn decisions(&self) -> &[AnyDecision] {
+        self.call().map_or(&[], |call| &call.decisions)
+    }
+
+    pub(crate) fn changes(&self) -> &[Change] {
+        self.call().map_or(&[], |call| &call.changes)
+    }
+
+    pub(crate) fn approval(&self) -> Option<&Approval> {
+        self.call()?.approval.as_deref()
+    }
+
+    pub(crate) fn trial(&self) -> Option<&Trial<AnyDecision>> {
+        self.call()?.trial.as_deref()
+    }
+
+    pub(crate) fn returncode(&self) -> Option<i64> {
+        self.call()?.returncode
+    }
+
+    /// The roots that the record names.
+    pub(super) fn roots(&self) -> Vec<&String> {
+        match &self.record {
+            Record::Start(start) => start.roots.iter().collect(),
+            Record::Operator(Operator {
+                action: OperatorAction::Archive { roots, .. },
+                ..
+            }) => roots.iter().collect(),
+            _ => self
+                .decisions()
+                .iter()
+                .filter_map(|decision| decision.resource.root.as_ref())
+                .collect(),
+        }
+    }
+
+    /// The paths of a `recovery` record.
+    pub(crate) fn recovered_paths(&self) -> &[String] {
+        match &self.record {
+            Record::Recovery(recovery) => &recovery.paths,
+            _ => &[],
+        }
+    }
+
+    /// The strictest of its verdicts.
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
+        if self.is_denied_without_rule() {
+            Some(Verdict::Deny)
+        } else {
+            self.decisions().iter().map(|decision| decision.verdict).max()
+        }
+    }
+
+    /// Whether the gateway itself denied the call, for a path outside the roots or for one of its own files.
+    pub(super) fn is_denied_without_rule(&self) -> bool {
+        match self.outcome() {
             Some("POLICY_DENIED") => self.objections().next().is_none(),
             outcome => outcome == Some("WORKSPACE_ESCAPE_FORBIDDEN"),
         }
     }
 
-    /// A command that the gateway stopped has no return code, so any that the policy let start counts.
+    /// Whether a command started without a sandbox. One that the gateway stopped has no return
+    /// code, so the test is that the policy let it start.
     pub(super) fn ran_unconfined(&self) -> bool {
-        self.sandbox.as_deref() == Some("off")
-            && self.decisions.iter().any(|decision| decision.resource.line.is_some())
-            && !matches!(self.outcome.as_deref(), Some("POLICY_DENIED" | "APPROVAL_REQUIRED"))
+        self.call().is_some_and(|call| call.sandbox.as_deref() == Some("off"))
+            && self.decided_command().is_some()
+            && !matches!(self.outcome(), Some("POLICY_DENIED" | "APPROVAL_REQUIRED"))
     }
 
-    pub(crate) fn objections(&self) -> impl Iterator<Item = &Decided> {
-        self.decisions
+    /// The decisions that denied something or asked for approval.
+    pub(super) fn objections(&self) -> impl Iterator<Item = &AnyDecision> {
+        self.decisions()
             .iter()
             .filter(|decision| decision.verdict != Verdict::Allow)
     }
 
-    pub(crate) fn differences(&self) -> &[Decided] {
-        match &self.trial {
-            Some(Trial::Differs { differences, .. }) => differences,
-            _ => &[],
-        }
+    /// The decisions of the trial policy that differ from those in force.
+    pub(super) fn trial_decisions(&self) -> impl Iterator<Item = &AnyDecision> {
+        self.trial()
+            .into_iter()
+            .flat_map(|trial| &trial.differences)
+            .map(|difference| &difference.decision)
     }
 
-    /// A command that was refused early is only in the arguments.
-    pub(crate) fn command(&self) -> Option<&str> {
-        let decided = self
-            .decisions
-            .iter()
-            .find_map(|decision| decision.resource.line.as_deref());
-        decided.or_else(|| self.arguments.get("command")?.as_str())
+    /// The command line. If the call was refused before its command was decided, that is only in the arguments.
+    pub(super) fn command(&self) -> Option<&str> {
+        self.decided_command()
+            .or_else(|| self.call()?.arguments.get("command")?.as_str())
     }
 
-    /// Paths as the agent spelt them. One outside the roots is found nowhere else.
-    pub(crate) fn paths_asked(&self) -> impl Iterator<Item = &str> {
-        let is_path = |name: &str| {
-            ["path", "paths", "dir", "directory", "source", "destination", "uri"]
-                .iter()
-                .any(|end| name.ends_with(end))
-        };
-        let values = self
-            .arguments
+    fn decided_command(&self) -> Option<&str> {
+        self.decisions()
             .iter()
-            .filter(move |(name, _)| is_path(name))
-            .map(|(_, value)| value);
-        values
-            .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
-            .filter_map(Value::as_str)
+            .find_map(|decision| decision.resource.line.as_deref())
     }
+
+    /// The paths in the arguments, as the agent wrote them. A path outside the roots is recorded nowhere else.
+    pub(super) fn requested_paths(&self) -> impl Iterator<Item = &str> {
+        self.call()
+            .into_iter()
+            .flat_map(|call| call.string_arguments(|name| PATH_SUFFIXES.iter().any(|end| name.ends_with(end))))
+    }
+}
+
+impl AnyResource {
+    /// The absolute path of an entry, or of a command's working folder.
+    pub(crate) fn absolute(&self) -> Option<String> {
+        Some(policy::absolute(self.root.as_ref()?, self.path.as_ref()?))
+    }
+}
+
+fn names_stream(record: &Record<AnyDecision>) -> bool {
+    match record {
+        Record::Start(_) | Record::Segment(_) => true,
+        Record::Operator(Operator { action, .. }) => matches!(
+            action,
+            OperatorAction::Seal { .. } | OperatorAction::Other { stream: Some(_), .. }
+        ),
+        _ => false,
+    }
+}
+
+/// Reads a call from `fields`, with empty values for the required fields that are missing.
+fn partial_call(fields: &Map<String, Value>) -> Option<Call<'static, AnyDecision>> {
+    let mut call = json!({
+        "id": "", "agent": "", "groups": [], "transport": "", "tool": "", "arguments": {}, "decisions": [], "changes": [],
+    });
+    let given = fields.clone().into_iter().filter(|(_, value)| !value.is_null());
+    call.as_object_mut()?.extend(given);
+    serde_json::from_value(call).ok()
+}
+
+fn non_empty(text: &str) -> Option<&str> {
+    (!text.is_empty()).then_some(text)
 }

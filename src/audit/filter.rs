@@ -1,15 +1,16 @@
-//! Which records a reviewer asks for.
+//! Selects the records that a reviewer asks for. This module does no I/O.
 
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use regex::Regex;
 
-use super::event::{Decided, Event};
-use super::frame::Frame;
+use super::event::Event;
+use super::header::Header;
+use super::record::{AnyDecision, Record};
 use crate::policy::{Verdict, fold};
 
-/// All parts must hold. A list holds if it is empty, or if any of its items does.
+/// A record must match every field. It matches a list if that is empty, or if it matches any item.
 pub(crate) struct Filter {
     pub period: RangeInclusive<Timestamp>,
     pub kinds: Vec<String>,
@@ -19,11 +20,11 @@ pub(crate) struct Filter {
     pub paths: Vec<PathPattern>,
     pub rules: Vec<String>,
     pub verdicts: Vec<Verdict>,
-    /// Look at where the trial policy differed, instead of at the decisions that held.
+    /// Match the differing decisions of the trial policy, and not those that were enforced.
     pub trial: bool,
 }
 
-/// Whole names in a path, and all that lies below them. `*` is any text.
+/// Matches whole components of a path, and everything below them. `*` matches any text.
 #[derive(Clone)]
 pub(crate) struct PathPattern {
     pub text: String,
@@ -35,7 +36,7 @@ impl PathPattern {
         if text.is_empty() || text.len() > 4096 {
             return Err("expected a path of 1 to 4,096 bytes");
         }
-        // A disk may ignore case, and a reviewer is better served by too much than by too little.
+        // Case is folded because a file system may ignore it, and an extra match is safer than a missed one.
         let folded = fold(text.trim_start_matches("./").trim_end_matches('/'));
         let parts: Vec<String> = folded.split('*').map(regex::escape).collect();
         let start = if text.starts_with('/') { "^" } else { "(^|/)" };
@@ -49,62 +50,59 @@ impl PathPattern {
 
 impl Filter {
     /// Whether the rest of the record is worth parsing.
-    pub(super) fn may_take(&self, frame: &Frame, time: Timestamp, unfinished: bool) -> bool {
+    pub(super) fn may_match(&self, header: &Header, time: Timestamp, unfinished: bool) -> bool {
         let is_kind = |kind: &str| self.kinds.iter().any(|asked| asked == kind);
         let is_of_kind = match (self.kinds.is_empty(), unfinished) {
             (true, true) => true,
-            // It stands for its call, unless it was shown as an intent already.
+            // An unfinished intent counts as a call, unless it was already shown as an intent.
             (false, true) => is_kind("call") && !is_kind("intent"),
-            (true, false) => !matches!(frame.kind, "intent" | "segment" | "checkpoint"),
-            (false, false) => is_kind(frame.kind),
+            (true, false) => !matches!(header.kind, "intent" | "segment" | "checkpoint"),
+            (false, false) => is_kind(header.kind),
         };
-        is_of_kind && self.period.contains(&time) && (self.call.is_none() || self.call.as_deref() == frame.id)
+        is_of_kind && self.period.contains(&time) && (self.call.is_none() || self.call.as_deref() == header.id)
     }
 
-    pub(super) fn takes(&self, event: &Event) -> bool {
-        // The act that follows says all that the start of an operator's stream does.
-        !(event.operator && self.kinds.is_empty())
-            && (self.agent.is_none() || self.agent == event.agent)
-            && (self.tools.is_empty() || event.tool.as_ref().is_some_and(|tool| self.tools.contains(tool)))
-            && self.takes_decisions(event)
+    pub(super) fn matches(&self, event: &Event) -> bool {
+        // By default the start of an operator's stream is left out: the action after it says as much.
+        let is_operators_start = matches!(&event.record, Record::Start(start) if start.operator);
+        !(is_operators_start && self.kinds.is_empty())
+            && (self.agent.is_none() || self.agent.as_deref() == event.agent())
+            && (self.tools.is_empty() || self.tools.iter().any(|tool| event.tool() == Some(tool)))
+            && self.matches_decisions(event)
     }
 
-    /// Path, rule and verdict are asked of the same decisions. So a search that was allowed, but
-    /// was refused `.env`, is no allowed access to `.env`.
-    fn takes_decisions(&self, event: &Event) -> bool {
-        let is_named = || self.paths.is_empty() || self.is_changed_in(event) || self.is_asked_in(event);
+    /// Path, rule and verdict must match the same decisions. So a search that was allowed, but
+    /// was refused `.env`, does not count as an allowed access to `.env`.
+    fn matches_decisions(&self, event: &Event) -> bool {
+        let is_named = || self.paths.is_empty() || self.is_changed_in(event) || self.is_requested_in(event);
         let needs_no_decision = !self.trial && self.rules.is_empty();
         if needs_no_decision && self.verdicts.is_empty() && is_named() {
             return true;
         }
-        let decisions = if self.trial {
-            event.differences()
+        let verdict = |decision: &AnyDecision| self.is_about(decision).then_some(decision.verdict);
+        let mut verdicts: Vec<Verdict> = if self.trial {
+            event.trial_decisions().filter_map(verdict).collect()
         } else {
-            &event.decisions
+            event.decisions().iter().filter_map(verdict).collect()
         };
-        let mut verdicts: Vec<Verdict> = decisions
-            .iter()
-            .filter(|decision| self.is_about(decision))
-            .map(|decision| decision.verdict)
-            .collect();
-        if needs_no_decision && event.is_denied_outright() && (!verdicts.is_empty() || is_named()) {
+        if needs_no_decision && event.is_denied_without_rule() && (!verdicts.is_empty() || is_named()) {
             verdicts.push(Verdict::Deny);
         }
         // A command's changes come with decisions only where the policy objected, and nothing
         // keeps an unconfined command from what it names.
-        let was_reached = || self.is_changed_in(event) || (event.ran_unconfined() && self.is_asked_in(event));
+        let was_reached = || self.is_changed_in(event) || (event.ran_unconfined() && self.is_requested_in(event));
         if needs_no_decision && verdicts.is_empty() && was_reached() {
             verdicts.push(Verdict::Allow);
         }
         let holds = |asked: &Verdict| match asked {
-            // To be allowed to list a file, and then not to read it, is not what anyone means by allowed.
+            // A file that could be listed but not read does not count as allowed.
             Verdict::Allow if !self.trial => verdicts.iter().all(|verdict| verdict == asked),
             _ => verdicts.contains(asked),
         };
         !verdicts.is_empty() && (self.verdicts.is_empty() || self.verdicts.iter().any(holds))
     }
 
-    fn is_about(&self, Decided { resource, rules, .. }: &Decided) -> bool {
+    fn is_about(&self, AnyDecision { resource, rules, .. }: &AnyDecision) -> bool {
         let is_at_path = || {
             [resource.absolute(), resource.path.clone()]
                 .iter()
@@ -117,10 +115,14 @@ impl Filter {
 
     fn is_changed_in(&self, event: &Event) -> bool {
         let root = event
-            .decisions
+            .decisions()
             .iter()
             .find_map(|decision| decision.resource.root.as_deref());
-        let changed = event.changes.iter().map(|change| &change.path).chain(&event.paths);
+        let changed = event
+            .changes()
+            .iter()
+            .map(|change| &change.path)
+            .chain(event.recovered_paths());
         let in_root = changed.clone().filter_map(|path| path.strip_prefix(root?));
         changed
             .map(String::as_str)
@@ -128,13 +130,13 @@ impl Filter {
             .any(|path| self.is_path(path))
     }
 
-    fn is_asked_in(&self, event: &Event) -> bool {
-        // What a command read is not on record, but what it named is.
+    fn is_requested_in(&self, event: &Event) -> bool {
+        // What a command read is not recorded, so the words of its command line are matched instead.
         let words = event
             .command()
             .into_iter()
             .flat_map(|line| line.split(|c| " \t\n'\"`;|&<>()=".contains(c)));
-        event.paths_asked().chain(words).any(|path| self.is_path(path))
+        event.requested_paths().chain(words).any(|path| self.is_path(path))
     }
 
     fn is_path(&self, path: &str) -> bool {

@@ -1,20 +1,24 @@
-//! The Ed25519 key that signs checkpoints, kept in the state folder.
+//! Loads the Ed25519 key that signs checkpoints, and checks signatures. This module touches only the
+//! key files in the state folder, and a public key that an operator names.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
+use hex::FromHex;
 
-use super::record::SIGNATURE_FIELD;
 use crate::base::digest::random;
 use crate::base::failure::Error;
 use crate::trusted::host;
+
+/// A checkpoint's signature covers every byte of its line before this text.
+pub(super) const SIGNATURE_FIELD: &str = r#","signature":""#;
 
 /// Each file is one line: a format tag, a space and 32 bytes in hex.
 const SECRET: (&str, &str) = ("audit.key", "fsgate-ed25519-secret-v1");
 const PUBLIC: (&str, &str) = ("audit.pub", "fsgate-ed25519-public-v1");
 
-/// Loads the key, making it on first use.
+/// Loads the key, and creates it on first use.
 pub(crate) fn signing_key(state: &Path) -> Result<SigningKey, Error> {
     let load = || {
         let key = SigningKey::from_bytes(&read_or_create(state, SECRET, random())?);
@@ -25,9 +29,9 @@ pub(crate) fn signing_key(state: &Path) -> Result<SigningKey, Error> {
         Ok(key)
     };
     load().map_err(|error: io::Error| {
-        let state = state.display();
         Error::new(format!(
-            "cannot use the signing key in {state}: {error}. Mend it or choose another --state-dir."
+            "cannot use the signing key in {}: {error}. Mend it or choose another --state-dir.",
+            state.display()
         ))
     })
 }
@@ -45,24 +49,24 @@ pub(crate) fn public_key(place: &Path) -> Result<VerifyingKey, Error> {
     };
     let key = read(&file, PUBLIC.1).and_then(|bytes| VerifyingKey::from_bytes(&bytes).map_err(io::Error::other));
     key.map_err(|error| {
-        let file = file.display();
         Error::new(format!(
-            "cannot read the public key {file}: {error}. Name the server's --state-dir, its audit.pub with --public-key, or a checkpoint file with --against."
+            "cannot read the public key {}: {error}. Name the server's --state-dir, its audit.pub with --public-key, or a checkpoint file with --against.", file.display()
         ))
     })
 }
 
 /// Whether `record` is a checkpoint's line that `key` signed.
 pub(super) fn is_signed_by(key: &VerifyingKey, record: &[u8]) -> bool {
-    let check = || {
-        let (signed, tail) = str::from_utf8(record).ok()?.rsplit_once(SIGNATURE_FIELD)?;
-        let text = tail.strip_suffix("\"}")?;
-        // Upper-case hex would be an edit that the signature does not cover.
-        let bytes = hex::decode(text).ok().filter(|bytes| hex::encode(bytes) == text)?;
-        key.verify_strict(signed.as_bytes(), &Signature::from_slice(&bytes).ok()?)
-            .ok()
-    };
-    check().is_some()
+    split_signature(record).is_some_and(|(signed, signature)| key.verify_strict(signed.as_bytes(), &signature).is_ok())
+}
+
+/// Splits a checkpoint's line into the text that is signed and its signature.
+fn split_signature(record: &[u8]) -> Option<(&str, Signature)> {
+    let (signed, tail) = str::from_utf8(record).ok()?.rsplit_once(SIGNATURE_FIELD)?;
+    let text = tail.strip_suffix("\"}")?;
+    // Upper-case hex would be an edit that the signature does not cover.
+    let bytes = hex::decode(text).ok().filter(|bytes| hex::encode(bytes) == text)?;
+    Some((signed, Signature::from_slice(&bytes).ok()?))
 }
 
 fn read_or_create(state: &Path, (name, tag): (&str, &str), fresh: [u8; 32]) -> io::Result<[u8; 32]> {
@@ -73,7 +77,7 @@ fn read_or_create(state: &Path, (name, tag): (&str, &str), fresh: [u8; 32]) -> i
     }
     let line = format!("{tag} {}\n", hex::encode(fresh));
     match host::publish(&host::private_folder(state)?, name, line.as_bytes()) {
-        // Another server started at the same moment and won.
+        // Another server started at the same moment, and created the key first.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => read(&file, tag),
         published => published.map(|()| fresh),
     }
@@ -81,12 +85,8 @@ fn read_or_create(state: &Path, (name, tag): (&str, &str), fresh: [u8; 32]) -> i
 
 fn read(file: &Path, tag: &str) -> io::Result<[u8; 32]> {
     let text = host::read_text(file)?;
-    let mut bytes = [0; 32];
-    let parsed = text
-        .trim()
+    text.trim()
         .strip_prefix(tag)
-        .and_then(|rest| hex::decode_to_slice(rest.trim(), &mut bytes).ok());
-    parsed
-        .map(|()| bytes)
+        .and_then(|rest| FromHex::from_hex(rest.trim()).ok())
         .ok_or_else(|| io::Error::other(format!("it is not an {tag} key")))
 }

@@ -1,20 +1,20 @@
-//! The log that calls share: appends, shared syncs, and timed checkpoints.
+//! The log that all calls of a process share. It appends to the stream under a lock, and syncs and
+//! signs it on timers. This module touches only the stream's own files.
 
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
 
 use ed25519_dalek::SigningKey;
 use parking_lot::Mutex;
-use serde::Serialize;
 
-use super::Intent;
+use super::chain_end::{Body, start_record};
+use super::position::Position;
 use super::record::{Record, Start};
-use super::stream::{FRAME, Stream};
-use super::tip::Opening;
+use super::stream::{HEADER_BYTES, Stream};
 use crate::base::failure::{Code, Error, Failure, Outcome};
 use crate::platform;
 
@@ -22,88 +22,93 @@ const SYNC_EVERY: Duration = Duration::from_millis(500);
 const SIGN_EVERY: Duration = Duration::from_millis(500);
 const SIGN_AFTER_RECORDS: u64 = 1000;
 
+/// A record of changes that are about to be made. It must be confirmed before they are.
+#[must_use]
+pub(crate) struct Intent {
+    pub(super) seq: u64,
+    pub position: Position,
+}
+
 pub(crate) struct Log {
     stream: Mutex<Stream>,
     /// The last record known to be on disk. Its lock is held during a sync, so waiters share the next.
     synced: Mutex<u64>,
-    /// While syncs fail, writes only reach memory, and so do not count.
+    /// True while syncs fail. A write then reaches only memory, so calls are refused.
     sync_failed: AtomicBool,
-    tender: OnceLock<Thread>,
+    sync_thread: OnceLock<Thread>,
 }
 
 impl Log {
     pub(crate) fn open(folder: &Path, key: SigningKey, segment_bytes: u64, start: &Start) -> Result<Arc<Self>, Error> {
-        let open = || {
-            let mut stream = Stream::create(std::path::absolute(folder)?, key.clone(), segment_bytes)?;
-            stream.append(
-                "start",
-                &serde_json::to_vec(&Opening::new(&stream.name, &key, start))?,
-                0,
-            )?;
-            stream.checkpoint(false)?;
-            let (synced, sync_failed, tender) = Default::default();
-            let log = Arc::new(Self {
-                stream: stream.into(),
-                synced,
-                sync_failed,
-                tender,
-            });
-            let [to_sync, to_sign] = [(); 2].map(|()| Arc::downgrade(&log));
-            let tender = std::thread::Builder::new()
-                .name("audit".into())
-                .spawn(move || keep_synced(&to_sync))?;
-            // On its own thread, since a sync can take seconds.
-            std::thread::Builder::new()
-                .name("sign".into())
-                .spawn(move || keep_signed(&to_sign))?;
-            log.tender.get_or_init(|| tender.thread().clone());
-            Ok(log)
-        };
-        open().map_err(|error: io::Error| {
-            let folder = folder.display();
+        Self::start(folder, &key, segment_bytes, start).map_err(|error| {
             Error::new(format!(
-                "cannot write the audit log in {folder}: {error}. Mend it or choose another --audit-dir."
+                "cannot write the audit log in {}: {error}. Mend it or choose another --audit-dir.",
+                folder.display()
             ))
         })
     }
 
-    pub(crate) fn record(&self, record: &Record) -> Outcome<()> {
-        self.append(record.kind(), record, 0)
+    /// Writes and signs the `start` record, and spawns the timers.
+    fn start(folder: &Path, key: &SigningKey, segment_bytes: u64, start: &Start) -> io::Result<Arc<Self>> {
+        let mut stream = Stream::create(std::path::absolute(folder)?, key.clone(), segment_bytes)?;
+        stream.append(&Body::new(&start_record(&stream.name, key, start.clone()))?, 0)?;
+        stream.checkpoint(false)?;
+        let log = Arc::new(Self::new(stream));
+        let sync_thread = spawn_timer("audit", &log, SYNC_EVERY, Self::sync_on_timer)?;
+        log.sync_thread.get_or_init(|| sync_thread);
+        // Signing has its own thread, because a sync can take seconds.
+        spawn_timer("sign", &log, SIGN_EVERY, Self::sign_on_timer)?;
+        Ok(log)
     }
 
-    /// Appends a record, using up `promised` bytes that an intent set aside.
-    pub(super) fn append(&self, kind: &str, body: &impl Serialize, promised: u64) -> Outcome<()> {
-        let body = spell(body)?;
+    fn new(stream: Stream) -> Self {
+        Self {
+            stream: stream.into(),
+            synced: Mutex::new(0),
+            sync_failed: AtomicBool::new(false),
+            sync_thread: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn record(&self, record: &Record) -> Outcome<()> {
+        self.append(record, 0)
+    }
+
+    /// Appends a record, and releases the `promised` bytes that its intents set aside.
+    pub(super) fn append(&self, record: &Record, promised: u64) -> Outcome<()> {
+        let body = Body::new(record).map_err(unavailable)?;
         let mut stream = self.stream.lock();
         stream.promised -= promised;
         if self.sync_failed.load(Relaxed) {
             return Err(unavailable(unconfirmed()));
         }
-        stream.append(kind, &body, 0).map_err(unavailable)?;
-        if stream.unsigned >= SIGN_AFTER_RECORDS {
-            // The record stands either way, and the timer tries again.
+        stream.append(&body, 0).map_err(unavailable)?;
+        if stream.unsigned() >= SIGN_AFTER_RECORDS {
+            // The record is written even if this fails, and the timer signs it later.
             let _ = stream.checkpoint(false);
         }
         Ok(())
     }
 
-    /// Appends and signs an intent, and sets space aside for its outcome. Adds that to `promised`.
-    pub(super) fn write_ahead(&self, body: &impl Serialize, promised: &mut u64) -> Outcome<Intent> {
-        let body = spell(body)?;
-        let promise = body.len() as u64 + 1024 + FRAME;
+    /// Appends and signs an intent. Sets space aside for the `call` record to come, and adds its size to `promised`.
+    pub(super) fn write_ahead(&self, record: &Record, promised: &mut u64) -> Outcome<Intent> {
+        let body = Body::new(record).map_err(unavailable)?;
+        let promise = body.size() + 1024 + HEADER_BYTES;
         let mut stream = self.stream.lock();
-        let offset = stream.append("intent", &body, promise).map_err(unavailable)?;
+        let offset = stream.append(&body, promise).map_err(unavailable)?;
         *promised += promise;
         stream.checkpoint(false).map_err(unavailable)?;
         Ok(Intent {
-            seq: stream.tip.seq,
+            seq: stream.end.seq,
             position: stream.position(offset),
         })
     }
 
     /// Starts a sync on another thread, so that [`Self::confirm`] has less to wait for.
     pub(super) fn sync_soon(&self) {
-        self.tender.get().into_iter().for_each(Thread::unpark);
+        if let Some(thread) = self.sync_thread.get() {
+            thread.unpark();
+        }
     }
 
     /// Returns once record `seq` is on disk.
@@ -124,25 +129,39 @@ impl Log {
         platform::free_bytes(&self.stream.lock().file)
     }
 
-    /// Signs the head as final. Later records are refused.
+    /// Signs the stream as complete. Later records are refused.
     pub(crate) fn seal(&self) -> io::Result<()> {
         self.stream.lock().checkpoint(true)?;
         self.sync_through(u64::MAX)
     }
 
+    fn sign_on_timer(&self) {
+        let mut stream = self.stream.lock();
+        if stream.unsigned() > 0 {
+            // A failure shows at the next record, and the next round tries again.
+            let _ = stream.checkpoint(false);
+        }
+    }
+
+    fn sync_on_timer(&self) {
+        if let Err(error) = self.sync_through(u64::MAX) {
+            tracing::error!("cannot sync the audit log: {error}");
+        }
+    }
+
     fn sync_through(&self, seq: u64) -> io::Result<()> {
         let mut synced = self.synced.lock();
-        let (file, head) = {
+        let (file, last) = {
             let stream = self.stream.lock();
-            (Arc::clone(&stream.file), stream.tip.seq)
+            (Arc::clone(&stream.file), stream.end.seq)
         };
-        if *synced < seq.min(head) {
+        if *synced < seq.min(last) {
             let result = file.sync_data();
             self.sync_failed.store(result.is_err(), Relaxed);
-            result.inspect_err(|_| self.stream.lock().doubt())?;
-            *synced = head;
+            result.inspect_err(|_| self.stream.lock().note_failed_sync())?;
+            *synced = last;
         }
-        if seq <= self.stream.lock().doubted_through {
+        if seq <= self.stream.lock().unconfirmed_through {
             Err(unconfirmed())
         } else {
             Ok(())
@@ -158,35 +177,20 @@ impl Drop for Log {
     }
 }
 
-/// Runs until the log is dropped.
-fn keep_signed(log: &Weak<Log>) {
-    loop {
-        std::thread::sleep(SIGN_EVERY);
-        let Some(log) = log.upgrade() else { return };
-        let mut stream = log.stream.lock();
-        if stream.unsigned > 0 {
-            // A failure shows at the next record, and the next round tries again.
-            let _ = stream.checkpoint(false);
+/// Spawns a thread that does `work` after each `period`, or sooner if it is unparked. It holds the
+/// log weakly, and ends once the log is dropped.
+fn spawn_timer(name: &str, log: &Arc<Log>, period: Duration, work: fn(&Log)) -> io::Result<Thread> {
+    let log = Arc::downgrade(log);
+    let handle = std::thread::Builder::new().name(name.into()).spawn(move || {
+        loop {
+            std::thread::park_timeout(period);
+            match log.upgrade() {
+                Some(log) => work(&log),
+                None => return,
+            }
         }
-    }
-}
-
-/// Runs until the log is dropped.
-fn keep_synced(log: &Weak<Log>) {
-    loop {
-        std::thread::park_timeout(SYNC_EVERY);
-        let Some(log) = log.upgrade() else { return };
-        if let Err(error) = log.sync_through(u64::MAX) {
-            tracing::error!("cannot sync the audit log: {error}");
-        }
-    }
-}
-
-fn spell(body: &impl Serialize) -> Outcome<Vec<u8>> {
-    let mut json = Vec::with_capacity(1024);
-    serde_json::to_writer(&mut json, body)
-        .map(|()| json)
-        .map_err(|error| unavailable(error.into()))
+    })?;
+    Ok(handle.thread().clone())
 }
 
 fn unconfirmed() -> io::Error {
@@ -205,26 +209,24 @@ fn unavailable(error: io::Error) -> Failure {
 #[cfg(all(test, unix))]
 mod tests {
     use cap_std::fs::OpenOptions;
-    use serde_json::json;
 
     use super::*;
+    use crate::base::caller::Caller;
     use crate::trusted::host;
 
     #[test]
     fn an_intent_is_refused_whoever_heard_that_its_sync_failed() {
         let by_the_timer = |log: &Log| log.sync_through(u64::MAX).is_err();
-        let by_a_roll_over = |log: &Log| log.append("call", &json!({ "id": "b" }), 0).is_err();
+        let by_a_roll_over = |log: &Log| log.record(&Record::invalid(&Caller::local(), "b")).is_err();
         for (segment_bytes, fails) in [(u64::MAX, by_the_timer as fn(&Log) -> bool), (1, by_a_roll_over)] {
             let folder = tempfile::tempdir().unwrap();
             let stream = Stream::create(folder.path().into(), SigningKey::from_bytes(&[1; 32]), segment_bytes).unwrap();
-            let (synced, sync_failed, tender) = Default::default();
-            let log = Log {
-                stream: stream.into(),
-                synced,
-                sync_failed,
-                tender,
+            let log = Log::new(stream);
+            let intend = || {
+                log.write_ahead(&Record::invalid(&Caller::local(), "a"), &mut 0)
+                    .unwrap()
+                    .seq
             };
-            let intend = || log.write_ahead(&json!({ "id": "a" }), &mut 0).unwrap().seq;
             let seq = intend();
 
             // It takes writes, but cannot be synced.

@@ -1,4 +1,5 @@
-//! Reads all streams side by side, and hands out the records that a filter takes in order of time.
+//! Reads all streams together, and yields the records that match a filter in order of time.
+//! This module only reads.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
@@ -8,25 +9,24 @@ use jiff::Timestamp;
 
 use super::event::Event;
 use super::filter::Filter;
-use super::frame::Frame;
-use super::segments::{Line, Lines, Mark, Segment, Streams};
+use super::header::Header;
+use super::segments::{Line, Lines, ReadPosition, Segment, Streams};
 use crate::json::without_bom;
 
-/// Small, since each of the streams that overlap in time has one.
-const BUFFER: usize = 8 << 10;
+/// The buffer is small, because each of the streams that overlap in time has one.
+const BUFFER_BYTES: usize = 8 << 10;
 
 pub(crate) enum Found<'a> {
     Record {
         stream: &'a str,
-        event: &'a Event,
-        line: &'a str,
+        event: &'a Event<'a>,
     },
     Unreadable(Line<'a>),
-    /// So many bytes have been read.
+    /// How many bytes have been read.
     Progress(u64),
 }
 
-/// Remembers how far it has come, so that a later pass gives only what is new.
+/// Keeps its position in each stream, so that a later pass yields only new records.
 #[derive(Default)]
 pub(crate) struct Merge {
     cursors: BTreeMap<String, Cursor>,
@@ -35,18 +35,18 @@ pub(crate) struct Merge {
 
 #[derive(Default)]
 struct Cursor {
-    mark: Mark,
+    position: ReadPosition,
     /// The last segment, as it was listed before it was read to its end.
     finished: Option<Segment>,
 }
 
-struct Source<'a> {
+struct OpenStream<'a> {
     name: &'a str,
     segments: &'a [Segment],
     cursor: &'a mut Cursor,
-    /// Only from when its first record is due until its last.
+    /// Set only from when the stream's first record is due until its last, to bound memory.
     lines: Option<Box<Lines<'a>>>,
-    /// The intents of calls under way: the last of each, by id.
+    /// The latest intent of each call that has not ended, by id: its number and its line.
     intents: HashMap<String, (u64, Vec<u8>)>,
 }
 
@@ -55,22 +55,22 @@ impl Merge {
         &mut self,
         streams: &Streams,
         filter: &Filter,
-        mut take: impl FnMut(Found) -> io::Result<()>,
+        mut emit: impl FnMut(Found) -> io::Result<()>,
     ) -> io::Result<()> {
-        // To a follower, any call is unfinished for a moment.
+        // Only the first pass reports unfinished calls. Under `--follow`, every call is unfinished for a moment.
         let wants_unfinished = !std::mem::replace(&mut self.has_passed, true);
         for name in streams.keys() {
             self.cursors.entry(name.clone()).or_default();
         }
-        let mut sources = Vec::new();
+        let mut open = Vec::new();
         let mut due = BinaryHeap::new();
         for (name, cursor) in &mut self.cursors {
             let Some(segments) = streams.get(name).filter(|all| all.last() != cursor.finished.as_ref()) else {
                 continue;
             };
-            let first = next_time(&mut Lines::resume(segments, cursor.mark, BUFFER))?;
-            due.push(Reverse((first.unwrap_or(Timestamp::MIN), sources.len())));
-            sources.push(Source {
+            let first = next_time(&mut Lines::resume(segments, cursor.position, BUFFER_BYTES))?;
+            due.push(Reverse((first.unwrap_or(Timestamp::MIN), open.len())));
+            open.push(OpenStream {
                 name,
                 segments,
                 cursor,
@@ -79,101 +79,100 @@ impl Merge {
             });
         }
         let mut read = 0;
-        let mut told = 0;
+        let mut reported = 0;
         while let Some(Reverse((time, index))) = due.pop() {
-            let Some(Source {
+            let Some(OpenStream {
                 name,
                 segments,
                 cursor,
                 lines: slot,
                 intents,
-            }) = sources.get_mut(index)
+            }) = open.get_mut(index)
             else {
                 break;
             };
             if let Some(lines) = slot {
                 let line = lines.current();
-                let frame = Frame::of(without_bom(line.bytes));
-                match frame
-                    .as_ref()
-                    .filter(|_| wants_unfinished)
-                    .map(|frame| (frame.kind, frame.id, frame.seq))
+                let header = Header::parse(without_bom(line.bytes));
+                if wants_unfinished
+                    && let Some(Header {
+                        kind,
+                        id: Some(id),
+                        seq,
+                        ..
+                    }) = header
                 {
-                    Some(("intent", Some(id), seq)) => drop(intents.insert(id.into(), (seq, line.bytes.into()))),
-                    Some(("call", Some(id), _)) => drop(intents.remove(id)),
-                    _ => {}
-                }
-                let is_wanted = |frame: &Frame| time == Timestamp::MIN || filter.may_take(frame, time, false);
-                if frame.as_ref().is_none_or(is_wanted) {
-                    match frame.and_then(|_| parse(line.bytes)) {
-                        Some((event, line)) if filter.takes(&event) => take(Found::Record {
-                            stream: name,
-                            event: &event,
-                            line,
-                        })?,
-                        Some(_) => {}
-                        None => take(Found::Unreadable(line))?,
+                    if kind == "intent" {
+                        intents.insert(id.into(), (seq, line.bytes.into()));
+                    } else if kind == "call" {
+                        intents.remove(id);
                     }
                 }
-                cursor.mark = lines.mark();
+                let is_wanted = |header: &Header| time == Timestamp::MIN || filter.may_match(header, time, false);
+                if header.as_ref().is_none_or(is_wanted) {
+                    match header.and_then(|header| Event::with_header(&header, line.bytes)) {
+                        Some(event) if filter.matches(&event) => emit(Found::Record {
+                            stream: name,
+                            event: &event,
+                        })?,
+                        Some(_) => {}
+                        None => emit(Found::Unreadable(line))?,
+                    }
+                }
+                cursor.position = lines.position();
             }
-            let lines = slot.get_or_insert_with(|| Box::new(Lines::resume(segments, cursor.mark, BUFFER)));
+            let lines = slot.get_or_insert_with(|| Box::new(Lines::resume(segments, cursor.position, BUFFER_BYTES)));
             let before = lines.bytes_read();
             let next = next_time(lines)?;
             read += lines.bytes_read() - before;
-            if read > told + (1 << 20) {
-                told = read;
-                take(Found::Progress(read))?;
+            if read > reported + (1 << 20) {
+                reported = read;
+                emit(Found::Progress(read))?;
             }
             if let Some(time) = next {
                 due.push(Reverse((time, index)));
             } else {
                 *slot = None;
                 cursor.finished = segments.last().cloned();
-                hand_out_unfinished(name, std::mem::take(intents).into_values().collect(), filter, &mut take)?;
+                emit_unfinished(name, std::mem::take(intents).into_values().collect(), filter, &mut emit)?;
             }
         }
         Ok(())
     }
 }
 
-/// Moves to the next whole line. One without a time is due at once.
+/// Moves to the next complete line and returns its time. A line without a time sorts first.
 fn next_time(lines: &mut Lines) -> io::Result<Option<Timestamp>> {
     while let Some(line) = lines.next_line()? {
         if !line.torn {
-            let time = Frame::of(without_bom(line.bytes)).and_then(|frame| frame.time.parse().ok());
+            let time = Header::parse(without_bom(line.bytes)).and_then(|header| header.time.parse().ok());
             return Ok(Some(time.unwrap_or(Timestamp::MIN)));
         }
     }
     Ok(None)
 }
 
-/// A call that took its server down with it must not be missing from a review.
-fn hand_out_unfinished(
+/// Yields the intents that no `call` record follows, so that a review shows a call during which its server died.
+fn emit_unfinished(
     stream: &str,
     intents: BTreeMap<u64, Vec<u8>>,
     filter: &Filter,
-    take: &mut impl FnMut(Found) -> io::Result<()>,
+    emit: &mut impl FnMut(Found) -> io::Result<()>,
 ) -> io::Result<()> {
     for bytes in intents.values() {
-        let (Some(frame), Some((event, line))) = (Frame::of(bytes), parse(bytes)) else {
-            continue;
-        };
-        if filter.may_take(&frame, event.time, true) && filter.takes(&event) {
-            take(Found::Record {
+        if let Some(header) = Header::parse(bytes)
+            && let Some(event) = Event::with_header(&header, bytes)
+            && filter.may_match(&header, event.time, true)
+            && filter.matches(&event)
+        {
+            emit(Found::Record {
                 stream,
                 event: &Event {
                     unfinished: true,
                     ..event
                 },
-                line,
             })?;
         }
     }
     Ok(())
-}
-
-fn parse(bytes: &[u8]) -> Option<(Event, &str)> {
-    let line = str::from_utf8(without_bom(bytes)).ok()?.trim();
-    Some((serde_json::from_str(line).ok()?, line))
 }

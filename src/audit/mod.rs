@@ -1,13 +1,26 @@
-//! The audit log: chained, signed JSON Lines. It touches only the audit and state folders,
-//! and the archives and checkpoint files that an operator names.
+//! The audit log: chained, signed JSON Lines. It touches only the audit and state folders, and the
+//! archives and checkpoint files that an operator names.
+//!
+//! Each process writes one *stream* of records, which is stored in numbered files called *segments*.
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | The format | `header`, `record` |
+//! | Writing | `recorder` (a call), `log`, `stream`, `chain_end`, `operator`, `key` |
+//! | Verifying | `verify`, `chain`, `link`, `checkpoint_file` |
+//! | Reading | `segments`, `merge`, `event`, `filter`, `describe`, `summary`, `replay`, `position` |
+//! | Archiving | `archive` |
 
 mod archive;
 mod chain;
-pub(crate) mod event;
+mod chain_end;
+mod checkpoint_file;
+mod describe;
+mod event;
 mod filter;
-mod frame;
-mod heads;
+mod header;
 mod key;
+mod link;
 mod log;
 mod merge;
 mod operator;
@@ -15,23 +28,25 @@ mod position;
 mod record;
 mod recorder;
 pub(crate) mod replay;
-mod row;
 pub(crate) mod segments;
 mod stream;
 mod summary;
-mod tip;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 pub(crate) use archive::{Archiving, served_roots};
+pub(crate) use chain::{DeadStream, Finding};
+pub(crate) use checkpoint_file::Checkpoint;
+pub(crate) use event::Event;
 pub(crate) use filter::{Filter, PathPattern};
-pub(crate) use heads::Checkpoint;
 pub(crate) use key::{has_signing_key, public_key, signing_key};
-pub(crate) use log::Log;
+pub(crate) use log::{Intent, Log};
 pub(crate) use merge::{Found, Merge};
-pub(crate) use operator::{Act, Answered, DeadStream, OperatorRecorder};
+pub(crate) use operator::OperatorRecorder;
 pub(crate) use position::{Position, changes_at};
-pub(crate) use record::{Answer, Appended, Approval, Reloaded, Status, Via};
-pub(crate) use record::{Change, Counts, Decision, Record, Start, summarise};
-pub(crate) use recorder::{CallRecorder, Decisions, Intent};
+pub(crate) use record::{Answer, AnyDecision, Appended, Approval, Change, Decision, Status, Via, summarise};
+pub(crate) use record::{AnsweredRequest, OperatorAction, Record, Recovery, Rejected, Reload, Reloaded, Start};
+pub(crate) use recorder::{CallRecorder, Decisions};
 pub(crate) use summary::{Activity, Summary};
-pub(crate) use verify::{Finding, Report, Trust, verify};
+pub(crate) use verify::{Report, Trust, verify};

@@ -1,11 +1,12 @@
 //! Where a record is in the log, so that it can be read again without a search.
+//! This module reads only the segment that a position names.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Change;
+use super::record::{AnyDecision, Call, Change};
 use crate::trusted::host;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -15,13 +16,8 @@ pub(crate) struct Position {
     pub(super) offset: u64,
 }
 
-/// The changes in the intent of the call `id`. `None` if its segment has left the log's folder.
+/// Reads the changes in the intent of the call `id`. Returns `None` if its segment is no longer in the audit folder.
 pub(crate) fn changes_at(position: &Position, id: &str) -> io::Result<Option<Vec<Change>>> {
-    #[derive(Deserialize)]
-    struct Intent {
-        id: String,
-        changes: Vec<Change>,
-    }
     let mut file = match host::open(&position.segment) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened?,
@@ -29,8 +25,8 @@ pub(crate) fn changes_at(position: &Position, id: &str) -> io::Result<Option<Vec
     file.seek(SeekFrom::Start(position.offset))?;
     let mut line = Vec::new();
     BufReader::new(file).read_until(b'\n', &mut line)?;
-    let intent = serde_json::from_slice::<Intent>(&line)
-        .ok()
-        .filter(|intent| intent.id == id);
-    Ok(Some(intent.ok_or(ErrorKind::InvalidData)?.changes))
+    match serde_json::from_slice::<Call<AnyDecision>>(&line) {
+        Ok(intent) if intent.id == id => Ok(Some(intent.changes.into_owned())),
+        _ => Err(ErrorKind::InvalidData.into()),
+    }
 }

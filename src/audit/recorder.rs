@@ -1,21 +1,22 @@
-//! Gathers one call's decisions and changes, and writes its records.
+//! Collects one call's decisions and changes, and writes its `intent` and `call` records.
+//! This module writes only through the log.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde_json::Value;
 
-use super::record::Who;
-use super::{Approval, Change, Counts, Decision, Log, Position};
+use super::log::{Intent, Log};
+use super::record::{Approval, Call, Change, Decision, Record, Trial, TrialDifference, WalkCounts};
 use crate::base::caller::Caller;
 use crate::base::digest::random_id;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::Verdict;
 
-/// A walk names this many of its refusals. The counts cover the rest.
+/// A call's record names this many of the entries that its walks left out. The rest are only counted.
 const MAX_REFUSALS: u64 = 1000;
 const MAX_DIFFERENCES: usize = 1000;
 
@@ -23,27 +24,22 @@ pub(crate) struct CallRecorder<'a> {
     pub id: String,
     pub started: Timestamp,
     clock: Instant,
-    /// Without one, nothing can be changed.
+    /// `None` in a dry run, which can then write no intent, and so change nothing.
     log: Option<&'a Log>,
     caller: &'a Caller,
     pub tool: &'a str,
     arguments: Value,
     policy: &'a str,
-    notes: Arc<Mutex<Notes>>,
+    collected: Arc<Mutex<Collected>>,
+    /// The bytes that the log has set aside for the `call` record.
+    promised: Mutex<u64>,
 }
 
-/// A record of changes that are about to be made.
-#[must_use]
-pub(crate) struct Intent {
-    pub(super) seq: u64,
-    pub position: Position,
-}
-
-/// A call's decisions, for whoever watches over it while it runs.
-pub(crate) struct Decisions(Arc<Mutex<Notes>>);
+/// A handle on a running call's decisions, so that they can be checked again when the policy changes.
+pub(crate) struct Decisions(Arc<Mutex<Collected>>);
 
 impl Decisions {
-    /// Those after the first `known`.
+    /// Returns the decisions after the first `known`.
     pub(crate) fn after(&self, known: usize) -> Vec<Decision> {
         self.0.lock().decisions.iter().skip(known).cloned().collect()
     }
@@ -54,76 +50,20 @@ impl Decisions {
 }
 
 #[derive(Default)]
-struct Notes {
+struct Collected {
     decisions: Vec<Decision>,
-    counts: Counts,
+    counts: WalkCounts,
     changes: Vec<Change>,
-    promised: u64,
-    is_announced: bool,
+    has_started_command: bool,
     method: Option<&'static str>,
-    command: Option<CommandNotes>,
+    sandbox: Option<&'static str>,
+    returncode: Option<i32>,
     approval: Option<Approval>,
     trial: Option<Trial>,
 }
 
-/// Where the draft on trial would have decided otherwise.
-#[derive(Serialize)]
-struct Trial {
-    policy: String,
-    count: u64,
-    differences: Vec<Difference>,
-}
-
-#[derive(PartialEq, Serialize)]
-struct Difference {
-    #[serde(flatten)]
-    drafted: Decision,
-    enforced: Verdict,
-}
-
-#[derive(Clone, Copy, Serialize)]
-struct CommandNotes {
-    sandbox: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    returncode: Option<i32>,
-}
-
-#[derive(Serialize)]
-struct Body<'a> {
-    id: &'a str,
-    started: String,
-    #[serde(flatten)]
-    who: Who<'a>,
-    tool: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    method: Option<&'static str>,
-    arguments: &'a Value,
-    policy: &'a str,
-    decisions: &'a [Decision],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    walk: Option<Counts>,
-    changes: &'a [Change],
-    #[serde(flatten)]
-    command: Option<CommandNotes>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    approval: Option<&'a Approval>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    trial: Option<&'a Trial>,
-    #[serde(flatten)]
-    ending: Option<Ending>,
-}
-
-#[derive(Serialize)]
-struct Ending {
-    outcome: &'static str,
-    /// Never the message, which may quote contents.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'static str>,
-    duration_us: u128,
-}
-
 impl<'a> CallRecorder<'a> {
-    /// `arguments` must already be free of contents.
+    /// The caller must already have removed files' contents from `arguments`.
     pub(crate) fn new(
         log: Option<&'a Log>,
         caller: &'a Caller,
@@ -131,97 +71,90 @@ impl<'a> CallRecorder<'a> {
         arguments: Value,
         policy: &'a str,
     ) -> Self {
-        let id = random_id();
-        let started = Timestamp::now();
-        let clock = Instant::now();
         Self {
-            id,
-            started,
-            clock,
+            id: random_id(),
+            started: Timestamp::now(),
+            clock: Instant::now(),
             log,
             caller,
             tool,
             arguments,
             policy,
-            notes: Arc::default(),
+            collected: Arc::default(),
+            promised: Mutex::new(0),
         }
     }
 
     pub(crate) fn decisions(&self) -> Decisions {
-        Decisions(Arc::clone(&self.notes))
+        Decisions(Arc::clone(&self.collected))
     }
 
-    pub(crate) fn decided(&self, decision: Decision) {
-        let decisions = &mut self.notes.lock().decisions;
-        // A path is decided again once it is locked.
+    pub(crate) fn add_decision(&self, decision: Decision) {
+        let decisions = &mut self.collected.lock().decisions;
+        // A path is decided again once it is locked, and that repeat is not recorded.
         if !decisions.iter().rev().take(8).any(|known| *known == decision) {
             decisions.push(decision);
         }
     }
 
     /// Counts an entry that a walk had to leave out, and names it while there is room.
-    pub(crate) fn passed_over(&self, count: impl FnOnce(&mut Counts), decision: Option<Decision>) {
-        let mut notes = self.notes.lock();
-        count(&mut notes.counts);
-        if notes.counts.hidden + notes.counts.refused <= MAX_REFUSALS {
-            notes.decisions.extend(decision);
+    pub(crate) fn add_skipped(&self, count: impl FnOnce(&mut WalkCounts), decision: Option<Decision>) {
+        let mut collected = self.collected.lock();
+        count(&mut collected.counts);
+        if collected.counts.hidden + collected.counts.refused <= MAX_REFUSALS {
+            collected.decisions.extend(decision);
         }
     }
 
-    pub(crate) fn listed(&self, entries: u64) {
-        self.notes.lock().counts.listed += entries;
+    pub(crate) fn add_listed(&self, entries: u64) {
+        self.collected.lock().counts.listed += entries;
     }
 
-    pub(crate) fn tries(&self, draft: &str) {
-        self.notes.lock().trial = Some(Trial {
-            policy: draft.into(),
+    pub(crate) fn set_trial_policy(&self, digest: &str) {
+        self.collected.lock().trial = Some(Trial {
+            policy: digest.into(),
             count: 0,
             differences: Vec::new(),
         });
     }
 
-    pub(crate) fn differs(&self, drafted: Decision, enforced: Verdict) {
-        let (Some(trial), difference) = (&mut self.notes.lock().trial, Difference { drafted, enforced }) else {
+    pub(crate) fn add_trial_difference(&self, decision: Decision, enforced: Verdict) {
+        let Some(trial) = &mut self.collected.lock().trial else {
             return;
         };
-        let is_full = trial.differences.len() >= MAX_DIFFERENCES;
-        if is_full || !trial.differences.contains(&difference) {
+        let difference = TrialDifference { decision, enforced };
+        if trial.differences.len() >= MAX_DIFFERENCES {
             trial.count += 1;
-            trial.differences.extend((!is_full).then_some(difference));
+        } else if !trial.differences.contains(&difference) {
+            trial.count += 1;
+            trial.differences.push(difference);
         }
     }
 
-    /// The latest word stands: an approval that fell short gives way to the request that follows it.
-    pub(crate) fn rests_on(&self, approval: Approval) {
-        self.notes.lock().approval = Some(approval);
+    /// Only the latest is recorded, so a new request replaces an approval that did not cover the call.
+    pub(crate) fn set_approval(&self, approval: Approval) {
+        self.collected.lock().approval = Some(approval);
     }
 
     pub(crate) fn has_changes(&self) -> bool {
-        !self.notes.lock().changes.is_empty()
+        !self.collected.lock().changes.is_empty()
     }
 
-    /// The call is a request for resources, which its tool's rules decide.
-    pub(crate) fn came_as(&self, method: &'static str) {
-        self.notes.lock().method = Some(method);
+    /// Marks the call as a request for resources, which its tool's rules decide.
+    pub(crate) fn set_method(&self, method: &'static str) {
+        self.collected.lock().method = Some(method);
     }
 
-    pub(crate) fn is_command_in(&self, sandbox: &'static str) {
-        self.notes.lock().command = Some(CommandNotes {
-            sandbox,
-            returncode: None,
-        });
+    pub(crate) fn set_sandbox_tier(&self, sandbox: &'static str) {
+        self.collected.lock().sandbox = Some(sandbox);
     }
 
-    pub(crate) fn command_exited(&self, returncode: i32) {
-        self.notes
-            .lock()
-            .command
-            .iter_mut()
-            .for_each(|command| command.returncode = Some(returncode));
+    pub(crate) fn set_returncode(&self, returncode: i32) {
+        self.collected.lock().returncode = Some(returncode);
     }
 
     /// Writes `changes` as an intent, and starts its sync.
-    pub(crate) fn intend(&self, changes: &[Change]) -> Outcome<Intent> {
+    pub(crate) fn write_intent(&self, changes: &[Change]) -> Outcome<Intent> {
         let intent = self.write_ahead(changes)?;
         self.log()?.sync_soon();
         Ok(intent)
@@ -232,47 +165,43 @@ impl<'a> CallRecorder<'a> {
         self.log()?.confirm(intent.seq)
     }
 
-    pub(crate) fn committed(&self, changes: &[Change]) {
-        self.notes.lock().changes.extend_from_slice(changes);
+    pub(crate) fn add_changes(&self, changes: &[Change]) {
+        self.collected.lock().changes.extend_from_slice(changes);
     }
 
-    /// An intent that names no change: they are not known yet.
-    pub(crate) fn announce(&self, synced: bool) -> Outcome<()> {
+    /// Writes an intent without changes, before a command starts. If `synced`, waits until it is on disk.
+    pub(crate) fn write_command_intent(&self, synced: bool) -> Outcome<()> {
         let intent = self.write_ahead(&[])?;
         if synced || self.log()?.is_sync_failing() {
             self.confirm(&intent)?;
         }
-        self.notes.lock().is_announced = true;
+        self.collected.lock().has_started_command = true;
         Ok(())
     }
 
     fn write_ahead(&self, changes: &[Change]) -> Outcome<Intent> {
-        let mut notes = self.notes.lock();
-        let mut promised = 0;
-        let written = self
-            .log()?
-            .write_ahead(&self.body(&notes, changes, None), &mut promised);
-        notes.promised += promised;
-        written
+        let collected = self.collected.lock();
+        let record = Record::Intent(self.call_so_far(&collected, changes));
+        self.log()?.write_ahead(&record, &mut self.promised.lock())
     }
 
     /// Writes the call's record.
     pub(crate) fn finish(&self, failure: Option<&Failure>) -> Outcome<()> {
-        let notes = self.notes.lock();
-        let ending = Ending {
-            outcome: failure.map_or("ok", |failure| failure.code.as_str()),
-            reason: failure.map(|failure| failure.reason),
-            duration_us: self.clock.elapsed().as_micros(),
-        };
-        let body = self.body(&notes, &notes.changes, Some(ending));
-        // "Refused, try again" must not be said of a call that has had effects.
+        let collected = self.collected.lock();
+        let record = Record::Call(Call {
+            outcome: Some(failure.map_or("ok", |failure| failure.code.as_str()).into()),
+            reason: failure.map(|failure| failure.reason.into()),
+            duration_us: Some(self.clock.elapsed().as_micros().try_into().unwrap_or(u64::MAX)),
+            ..self.call_so_far(&collected, &collected.changes)
+        });
+        // A call that has had effects must not be reported as refused, or the agent would repeat it.
         self.log()
-            .and_then(|log| log.append("call", &body, notes.promised))
+            .and_then(|log| log.append(&record, *self.promised.lock()))
             .map_err(|unwritten| {
                 let what = match failure {
                     Some(failure) if failure.left_changes() => return failure.clone(),
-                    _ if !notes.changes.is_empty() => "The change was made",
-                    _ if notes.is_announced => "The command was started",
+                    _ if !collected.changes.is_empty() => "The change was made",
+                    _ if collected.has_started_command => "The command was started",
                     _ => return unwritten,
                 };
                 let message = format!(
@@ -288,22 +217,32 @@ impl<'a> CallRecorder<'a> {
             .ok_or_else(|| Code::AuditUnavailable.because("audit_unavailable", "A rehearsal changes nothing."))
     }
 
-    fn body<'b>(&'b self, notes: &'b Notes, changes: &'b [Change], ending: Option<Ending>) -> Body<'b> {
-        Body {
-            id: &self.id,
-            started: format!("{:.3}", self.started),
-            who: self.caller.into(),
-            tool: self.tool,
-            method: notes.method,
-            arguments: &self.arguments,
-            policy: self.policy,
-            decisions: &notes.decisions,
-            walk: Some(notes.counts).filter(|counts| *counts != Counts::default()),
-            changes,
-            command: notes.command,
-            approval: notes.approval.as_ref(),
-            trial: notes.trial.as_ref().filter(|trial| trial.count > 0),
-            ending,
+    fn call_so_far<'b>(&'b self, collected: &'b Collected, changes: &'b [Change]) -> Call<'b> {
+        Call {
+            id: Cow::Borrowed(&self.id),
+            started: Some(self.started),
+            agent: Cow::Borrowed(&self.caller.agent),
+            groups: Cow::Borrowed(&self.caller.groups),
+            transport: Cow::Borrowed(self.caller.transport),
+            peer: self.caller.peer,
+            tool: Cow::Borrowed(self.tool),
+            method: collected.method.map(Cow::Borrowed),
+            arguments: Cow::Borrowed(&self.arguments),
+            policy: Cow::Borrowed(self.policy),
+            decisions: Cow::Borrowed(&collected.decisions),
+            walk: Some(collected.counts).filter(|counts| *counts != WalkCounts::default()),
+            changes: Cow::Borrowed(changes),
+            sandbox: collected.sandbox.map(Cow::Borrowed),
+            returncode: collected.returncode.map(i64::from),
+            approval: collected.approval.as_ref().map(Cow::Borrowed),
+            trial: collected
+                .trial
+                .as_ref()
+                .filter(|trial| trial.count > 0)
+                .map(Cow::Borrowed),
+            outcome: None,
+            reason: None,
+            duration_us: None,
         }
     }
 }
@@ -324,7 +263,7 @@ mod tests {
             told(Some(Failure::undo_failed("a rename", &io::ErrorKind::Other.into()))),
             "undo_failed"
         );
-        recorder.notes.lock().is_announced = true;
+        recorder.collected.lock().has_started_command = true;
         assert_eq!(told(None), "outcome_unrecorded");
     }
 }

@@ -1,4 +1,5 @@
-//! Decides a log's calls again under a draft, and tallies what would change. Memory follows the longest line.
+//! Decides a log's calls again under a draft policy, and counts what would change.
+//! This module only reads the log, one line at a time.
 
 mod call;
 mod steps;
@@ -8,24 +9,25 @@ use std::io;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::Error;
 
 pub(crate) use steps::Difference;
 
-use super::record::VERSION;
+use super::header::{Header, VERSION};
+use super::record::{Call, Start};
 use super::segments::{Line, Lines, Streams};
 use crate::json::without_bom;
 use crate::policy::{Action, Policy, Verdict};
-use call::{Call, CallKind};
 use steps::Replay;
 
 const MAX_EXAMPLES: usize = 3;
 const MAX_NAMED_LINES: usize = 20;
-/// No server has more calls in flight, so an intent this far back will never see its call end.
+/// No server runs more calls at once, so the call of an older intent will never end.
 const MAX_UNFINISHED: usize = 4096;
 
 pub(crate) struct Choice {
-    /// Of a call's start.
+    /// Selects calls by the time at which they started.
     pub period: RangeInclusive<Timestamp>,
     pub agent: Option<String>,
 }
@@ -35,7 +37,7 @@ pub(crate) struct Report {
     pub calls: u64,
     pub decisions: u64,
     pub changed_calls: u64,
-    /// The most calls first.
+    /// Sorted by their number of calls, the largest first.
     pub groups: Vec<Group>,
     pub unknown: Unknown,
     /// Lines that may have been calls, and could not be replayed.
@@ -44,7 +46,7 @@ pub(crate) struct Report {
     pub torn: Problems,
 }
 
-/// The changes of one verdict into another that come of one rule.
+/// The changes from one verdict to another that one rule causes.
 #[derive(Serialize)]
 pub(crate) struct Group {
     #[serde(flatten)]
@@ -54,9 +56,20 @@ pub(crate) struct Group {
     pub examples: Vec<Example>,
 }
 
+impl Group {
+    fn new(cause: &Cause) -> Self {
+        Self {
+            cause: cause.clone(),
+            calls: 0,
+            decisions: BTreeMap::new(),
+            examples: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Cause {
-    /// `None` if it comes of no rule permitting.
+    /// `None` if the cause is that no rule permits.
     pub rule: Option<String>,
     pub rule_in: Origin,
     pub logged: Verdict,
@@ -67,7 +80,7 @@ pub(crate) struct Cause {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Origin {
     Draft,
-    /// It refused then, and no longer would.
+    /// The rule refused the logged call, and the draft would not.
     Log,
 }
 
@@ -103,23 +116,37 @@ pub(crate) struct Problem {
 }
 
 impl Problems {
-    fn add(&mut self, (file, line): Place, problem: String) {
+    fn add(&mut self, place: &Place, problem: String) {
         self.count += 1;
         if self.first.len() < MAX_NAMED_LINES {
-            self.first.push(Problem { file, line, problem });
+            self.first.push(Problem {
+                file: place.file.clone(),
+                line: place.line,
+                problem,
+            });
         }
     }
 }
 
-type Place = (String, u64);
+struct Place {
+    file: String,
+    line: u64,
+}
 
-/// What is needed of any other record.
-#[derive(Deserialize)]
-struct Other {
-    v: u32,
-    kind: String,
-    #[serde(default)]
-    roots: Vec<String>,
+impl Place {
+    fn of(line: &Line) -> Self {
+        Self {
+            file: line.file.to_string_lossy().into_owned(),
+            line: line.number,
+        }
+    }
+}
+
+/// A `call` or `intent` record, and where it is in the log.
+struct LoggedCall {
+    call: Call<'static>,
+    started: Timestamp,
+    place: Place,
 }
 
 struct Tally<'a> {
@@ -129,24 +156,23 @@ struct Tally<'a> {
     groups: BTreeMap<Cause, Group>,
     roots: Vec<String>,
     /// The latest intent of each call that has not ended. After a crash, it is all there is of the call.
-    unfinished: VecDeque<(Call, Place)>,
+    unfinished: VecDeque<LoggedCall>,
 }
 
-/// `progress` hears how many bytes are done.
+/// `progress` is told how many bytes are done.
 pub(crate) fn replay(
     streams: &Streams,
     policy: &Policy,
     choice: &Choice,
     progress: impl Fn(u64),
 ) -> io::Result<Report> {
-    let (report, groups, roots, unfinished) = Default::default();
     let mut tally = Tally {
         policy,
         choice,
-        report,
-        groups,
-        roots,
-        unfinished,
+        report: Report::default(),
+        groups: BTreeMap::new(),
+        roots: Vec::new(),
+        unfinished: VecDeque::new(),
     };
     let mut done = 0;
     for segments in streams.values() {
@@ -166,66 +192,78 @@ pub(crate) fn replay(
 
 impl Tally<'_> {
     fn read(&mut self, line: &Line) {
-        let place = || (line.file.to_string_lossy().into_owned(), line.number);
         let bytes = without_bom(line.bytes);
-        let no_call = match serde_json::from_slice::<Call>(bytes) {
-            Ok(call) if call.v == VERSION => return self.take(call, place()),
-            Ok(_) => None,
-            Err(error) => Some(error),
+        let taken = match Header::parse(bytes).map(|header| header.kind) {
+            Some(kind @ ("call" | "intent")) => Some(self.take_call(kind, bytes, Place::of(line))),
+            Some("start") => Some(serde_json::from_slice(bytes).map(|start: Start| self.roots.extend(start.roots))),
+            _ => None,
         };
-        let problem = match (serde_json::from_slice::<Other>(bytes), no_call) {
-            (Ok(Other { v, .. }), _) if v != VERSION => format!("it is of version {v}, and needs a later fsgate"),
-            (Ok(Other { kind, .. }), Some(error)) if kind == "call" || kind == "intent" => {
-                format!("a bad {kind}: {error}")
-            }
-            (Ok(other), _) => {
-                return self
-                    .roots
-                    .extend(other.roots.into_iter().filter(|_| other.kind == "start"));
-            }
+        if let Some(Ok(())) = taken {
+            return;
+        }
+        // Any other line is parsed to its end, because a damaged one may hide a call.
+        let problem = match (serde_json::from_slice::<Header>(bytes), taken) {
+            (Ok(Header { v, .. }), _) if v != VERSION => format!("it is of version {v}, and needs a later fsgate"),
+            (Ok(Header { kind, .. }), Some(Err(error))) => format!("a bad {kind}: {error}"),
+            (Ok(_), _) => return,
             (Err(_), _) if bytes.trim_ascii().is_empty() => return,
             (Err(error), _) if line.torn && error.is_eof() => {
-                return self.report.torn.add(place(), "the file ends within this line".into());
+                return self
+                    .report
+                    .torn
+                    .add(&Place::of(line), "the file ends within this line".into());
             }
             (Err(error), _) => format!("it is no record: {error}"),
         };
-        // The parser was given one line, and calls it the first.
+        // The parser saw only this line, so its own line number is always 1.
         self.report
             .damaged
-            .add(place(), problem.replace("line 1 column", "column"));
+            .add(&Place::of(line), problem.replace("line 1 column", "column"));
     }
 
-    fn take(&mut self, call: Call, place: Place) {
-        if call.is_operators()
-            || !self.choice.period.contains(&call.started)
+    /// Replays a `call` record at once. An intent is kept until its call ends.
+    fn take_call(&mut self, kind: &str, bytes: &[u8], place: Place) -> serde_json::Result<()> {
+        let call: Call = match str::from_utf8(bytes) {
+            // Checking the UTF-8 once is faster than checking each string.
+            Ok(text) => serde_json::from_str(text)?,
+            Err(_) => serde_json::from_slice(bytes)?,
+        };
+        let started = call
+            .started
+            .ok_or_else(|| serde_json::Error::missing_field("started"))?;
+        if call.is_operators_undo()
+            || !self.choice.period.contains(&started)
             || self.choice.agent.as_ref().is_some_and(|agent| *agent != call.agent)
         {
-            return;
+            return Ok(());
         }
-        self.unfinished.retain(|(intent, _)| intent.id != call.id);
-        if call.kind == CallKind::Intent {
-            self.unfinished.push_back((call, place));
+        self.unfinished.retain(|intent| intent.call.id != call.id);
+        let logged = LoggedCall { call, started, place };
+        if kind == "intent" {
+            self.unfinished.push_back(logged);
             self.keep_unfinished(MAX_UNFINISHED);
         } else {
-            self.decide(&call, place);
+            self.decide(&logged);
         }
+        Ok(())
     }
 
-    fn keep_unfinished(&mut self, most: usize) {
-        while self.unfinished.len() > most
-            && let Some((intent, place)) = self.unfinished.pop_front()
+    /// Replays the oldest intents until at most `max` are left.
+    fn keep_unfinished(&mut self, max: usize) {
+        while self.unfinished.len() > max
+            && let Some(intent) = self.unfinished.pop_front()
         {
-            self.decide(&intent, place);
+            self.decide(&intent);
         }
     }
 
-    fn decide(&mut self, call: &Call, place: Place) {
+    fn decide(&mut self, LoggedCall { call, started, place }: &LoggedCall) {
         let report = &mut self.report;
         let Some(caller) = call.caller() else {
             return report.damaged.add(place, "its transport is unknown".into());
         };
-        let (replay, stray) = Replay::of(call, &caller, self.policy, &self.roots);
-        if let Some(path) = stray {
+        let replay = Replay::of(call, &caller, *started, self.policy, &self.roots);
+        if let Some(path) = replay.outside_roots {
             report.damaged.add(
                 place,
                 format!("the root of {path} is unknown. Restore the stream's first file"),
@@ -240,62 +278,48 @@ impl Tally<'_> {
 
         let mut by_cause = BTreeMap::<Cause, Vec<&Difference>>::new();
         for difference in &replay.differences {
-            causes(difference)
-                .into_iter()
-                .for_each(|cause| by_cause.entry(cause).or_default().push(difference));
+            for cause in causes(difference) {
+                by_cause.entry(cause).or_default().push(difference);
+            }
         }
         for (cause, differences) in by_cause {
-            let empty = |cause: &Cause| Group {
-                cause: cause.clone(),
-                calls: 0,
-                decisions: BTreeMap::new(),
-                examples: Vec::new(),
-            };
-            let group = self.groups.entry(cause).or_insert_with_key(empty);
+            let group = self.groups.entry(cause).or_insert_with_key(Group::new);
             group.calls += 1;
-            differences
-                .iter()
-                .for_each(|difference| *group.decisions.entry(difference.action).or_default() += 1);
-            // What the agent was after says more than the `list` on the way there.
-            let telling = differences
-                .into_iter()
-                .min_by_key(|difference| difference.action == Action::List);
-            group.examples.extend(
-                telling
-                    .filter(|_| group.examples.len() < MAX_EXAMPLES)
-                    .map(|difference| Example {
-                        call_id: call.id.clone(),
-                        started: call.started,
-                        agent: call.agent.clone(),
-                        tool: call.tool.clone(),
-                        difference: difference.clone(),
-                    }),
-            );
+            for difference in &differences {
+                *group.decisions.entry(difference.action).or_default() += 1;
+            }
+            // The action that the agent wanted is a better example than a `list` on the way to it.
+            if group.examples.len() < MAX_EXAMPLES
+                && let Some(difference) = differences.into_iter().min_by_key(|one| one.action == Action::List)
+            {
+                group.examples.push(Example {
+                    call_id: call.id.to_string(),
+                    started: *started,
+                    agent: call.agent.to_string(),
+                    tool: call.tool.to_string(),
+                    difference: difference.clone(),
+                });
+            }
         }
     }
 }
 
-/// A refusal that is lifted goes to the rule that made it, not to the catch-all permit that then applies.
+/// A refusal that the draft lifts is attributed to the rule that made it, not to the catch-all permit that then applies.
 fn causes(difference: &Difference) -> Vec<Cause> {
-    let Difference {
-        logged,
-        draft,
-        logged_rules,
-        draft_rules,
-        ..
-    } = difference;
-    let (rules, rule_in) = if draft < logged && !logged_rules.is_empty() {
-        (logged_rules, Origin::Log)
+    let (rules, rule_in) = if difference.draft < difference.logged && !difference.logged_rules.is_empty() {
+        (&difference.logged_rules, Origin::Log)
     } else {
-        (draft_rules, Origin::Draft)
+        (&difference.draft_rules, Origin::Draft)
     };
-    let rules = rules.iter().cloned().map(Some).chain(rules.is_empty().then_some(None));
-    rules
-        .map(|rule| Cause {
-            rule,
-            rule_in,
-            logged: *logged,
-            draft: *draft,
-        })
-        .collect()
+    let cause = |rule| Cause {
+        rule,
+        rule_in,
+        logged: difference.logged,
+        draft: difference.draft,
+    };
+    if rules.is_empty() {
+        vec![cause(None)]
+    } else {
+        rules.iter().cloned().map(Some).map(cause).collect()
+    }
 }

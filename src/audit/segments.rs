@@ -1,12 +1,14 @@
 //! Finds the files of an audit folder, plain or gzipped, and reads a stream's lines from them.
+//! This module only reads.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
+use jiff::Timestamp;
 
-use crate::base::digest::BLOCK;
+use crate::base::digest::{BLOCK, random};
 use crate::platform;
 use crate::trusted::host;
 
@@ -16,12 +18,24 @@ pub(crate) struct Segment {
     pub number: u64,
     /// Its size on disk when it was listed.
     pub bytes: u64,
-    /// Further files that claim to be this segment, as in the middle of archiving.
+    /// Other files with the same stream and number, as there are in the middle of archiving.
     pub copies: Vec<PathBuf>,
 }
 
 /// Each stream's name, with its segments in order.
 pub(crate) type Streams = BTreeMap<String, Vec<Segment>>;
+
+pub(super) fn new_stream_name() -> String {
+    format!(
+        "{}-{}",
+        Timestamp::now().strftime("%Y%m%dT%H%M%SZ"),
+        hex::encode(random::<4>())
+    )
+}
+
+pub(super) fn segment_name(stream: &str, number: u64) -> String {
+    format!("{stream}-{number:06}.jsonl")
+}
 
 /// A folder without any stream is an error.
 pub(crate) fn by_stream(folder: &Path) -> io::Result<Streams> {
@@ -35,7 +49,7 @@ pub(crate) fn by_stream(folder: &Path) -> io::Result<Streams> {
 }
 
 pub(crate) fn add_folder(streams: &mut Streams, folder: &Path) -> io::Result<()> {
-    // In this order, so that a file is not missed while it is being compressed.
+    // Plain files are listed first, so that a file is not missed while it is being compressed.
     for extension in ["jsonl", "gz"] {
         for path in host::files_in(folder, extension)? {
             let Some((stream, number)) = stream_and_number(&path) else {
@@ -47,10 +61,11 @@ pub(crate) fn add_folder(streams: &mut Streams, folder: &Path) -> io::Result<()>
             };
             let segments = streams.entry(stream).or_default();
             match segments.binary_search_by_key(&number, |segment| segment.number) {
-                Ok(at) => segments
-                    .get_mut(at)
-                    .into_iter()
-                    .for_each(|known| known.copies.push(path.clone())),
+                Ok(at) => {
+                    if let Some(known) = segments.get_mut(at) {
+                        known.copies.push(path);
+                    }
+                }
                 Err(at) => segments.insert(
                     at,
                     Segment {
@@ -76,10 +91,13 @@ fn stream_and_number(path: &Path) -> Option<(String, u64)> {
         .extension()
         .filter(|extension| extension.eq_ignore_ascii_case("jsonl"))?;
     let stem = plain.file_stem()?.to_string_lossy();
-    let numbered = stem
-        .rsplit_once('-')
-        .and_then(|(stream, number)| Some((stream.into(), number.parse().ok()?)));
-    numbered.or_else(|| Some((stem.to_string(), 0)))
+    if let Some((stream, number)) = stem.rsplit_once('-')
+        && let Ok(number) = number.parse()
+    {
+        Some((stream.into(), number))
+    } else {
+        Some((stem.into(), 0))
+    }
 }
 
 pub(super) fn is_gzip(path: &Path) -> bool {
@@ -87,7 +105,7 @@ pub(super) fn is_gzip(path: &Path) -> bool {
         .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
-/// Whether a server holds the segment's lock. Where locks do not work, one might.
+/// Whether a server holds the segment's lock. Where locks do not work, the answer is yes.
 pub(super) fn is_being_written(segment: &Segment) -> bool {
     let is_locked = |file| platform::try_lock_file(&cap_std::fs::File::from_std(file)).is_err();
     !is_gzip(&segment.path) && host::open(&segment.path).is_ok_and(is_locked)
@@ -101,7 +119,7 @@ fn in_file(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-/// Holds no descriptor between reads, so that thousands of streams can be read side by side.
+/// A file that is opened anew for each read, so that thousands of streams can be read with few descriptors.
 pub(super) struct Reopened {
     path: PathBuf,
     offset: u64,
@@ -159,47 +177,48 @@ pub(crate) struct Line<'a> {
     /// Without the newline.
     pub bytes: &'a [u8],
     pub file: &'a Path,
-    /// In that file, from 1.
+    /// The line's number in that file, from 1.
     pub number: u64,
-    /// The file ends before the line does: a crash, or a write under way. It is no record.
+    /// True if the file ends before the line does, after a crash or during a write. Such a line is not a record.
     pub torn: bool,
 }
 
-/// The place after a whole line.
+/// The place after a complete line, where reading can resume.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Mark {
+pub(super) struct ReadPosition {
     segment: u64,
     offset: u64,
     line: u64,
 }
 
-/// The lines of one stream. Memory follows the longest line.
+/// Reads the lines of one stream. It holds only one line in memory.
 pub(crate) struct Lines<'a> {
     rest: &'a [Segment],
     file: &'a Path,
     reader: Option<BufReader<Contents>>,
     buffer_bytes: usize,
     line: Vec<u8>,
-    mark: Mark,
+    position: ReadPosition,
     /// The size of the segments that are done.
-    passed: u64,
+    finished_bytes: u64,
 }
 
 impl<'a> Lines<'a> {
     pub(crate) fn new(segments: &'a [Segment]) -> Self {
-        Self::resume(segments, Mark::default(), BLOCK)
+        Self::resume(segments, ReadPosition::default(), BLOCK)
     }
 
-    pub(super) fn resume(segments: &'a [Segment], mark: Mark, buffer_bytes: usize) -> Self {
-        let (_, rest) = segments.split_at(segments.partition_point(|segment| segment.number < mark.segment));
+    pub(super) fn resume(segments: &'a [Segment], position: ReadPosition, buffer_bytes: usize) -> Self {
         Self {
-            rest,
+            rest: segments
+                .split_at(segments.partition_point(|segment| segment.number < position.segment))
+                .1,
             file: Path::new(""),
             reader: None,
             buffer_bytes,
             line: Vec::new(),
-            mark,
-            passed: 0,
+            position,
+            finished_bytes: 0,
         }
     }
 
@@ -215,27 +234,27 @@ impl<'a> Lines<'a> {
         self.line.shrink_to(self.buffer_bytes);
         let mut reader = self.reader.as_mut().filter(|_| !is_done_with_file);
         while reader.map_or(Ok(0), |reader| reader.read_until(b'\n', &mut self.line))? == 0 {
-            self.passed = self.bytes_read();
+            self.finished_bytes = self.bytes_read();
             self.reader = None;
             let Some(segment) = self.rest.split_off_first() else {
                 return Ok(false);
             };
-            if segment.number != self.mark.segment {
-                self.mark = Mark {
+            if segment.number != self.position.segment {
+                self.position = ReadPosition {
                     segment: segment.number,
-                    ..Mark::default()
+                    ..ReadPosition::default()
                 };
             }
             self.file = &segment.path;
-            let contents = Contents::of(self.file, self.mark.offset)?;
+            let contents = Contents::of(self.file, self.position.offset)?;
             reader = Some(
                 self.reader
                     .insert(BufReader::with_capacity(self.buffer_bytes, contents)),
             );
         }
         if self.line.ends_with(b"\n") {
-            self.mark.offset += self.line.len() as u64;
-            self.mark.line += 1;
+            self.position.offset += self.line.len() as u64;
+            self.position.line += 1;
         }
         Ok(true)
     }
@@ -243,11 +262,10 @@ impl<'a> Lines<'a> {
     /// The line that [`Self::next_line`] gave last.
     pub(super) fn current(&self) -> Line<'_> {
         let whole = self.line.strip_suffix(b"\n");
-        let number = self.mark.line + u64::from(whole.is_none());
         Line {
             bytes: whole.unwrap_or(&self.line),
             file: self.file,
-            number,
+            number: self.position.line + u64::from(whole.is_none()),
             torn: whole.is_none(),
         }
     }
@@ -256,12 +274,12 @@ impl<'a> Lines<'a> {
         self.file
     }
 
-    pub(super) fn mark(&self) -> Mark {
-        self.mark
+    pub(super) fn position(&self) -> ReadPosition {
+        self.position
     }
 
     /// How much of the segments' size on disk has been read, for a progress bar.
     pub(crate) fn bytes_read(&self) -> u64 {
-        self.passed + self.reader.as_ref().map_or(0, |reader| reader.get_ref().file().offset)
+        self.finished_bytes + self.reader.as_ref().map_or(0, |reader| reader.get_ref().file().offset)
     }
 }

@@ -1,18 +1,20 @@
-//! What a report says of a log. Every list is bounded, and counts what it leaves out.
+//! The totals and tables of `audit report`. Every list is bounded, and counts what it leaves out.
+//! This module does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::describe::CallResult;
 use super::event::Event;
-use super::row::Ending;
-use crate::policy::Verdict;
+use super::record::{Change, Status};
+use crate::policy::{Action, Verdict};
 
-/// The names that one tally tells apart, and those that it shows.
+/// How many names one tally counts, and how many of them it shows.
 const MAX_NAMES: usize = 10_000;
-const SHOWN_NAMES: usize = 500;
-/// Of routine records, and again of all others, so that the many do not crowd out the few.
+const MAX_SHOWN_NAMES: usize = 500;
+/// Routine records and all others each have this limit, so that routine ones cannot displace the others.
 const MAX_ROWS: usize = 2_000;
 const MAX_COMMANDS: usize = 500;
 const MAX_CHARACTERS: usize = 400;
@@ -33,23 +35,23 @@ const BAR_SECONDS: [i64; 12] = [
     364 * 86_400,
 ];
 
-/// By [`Ending`], with the unfinished among the failed.
-type Endings = [u64; 4];
+/// The counts in a table's columns. Requests are counted by [`CallResult`], with unfinished ones as failed.
+type Columns = [u64; 4];
 
 #[derive(Default, Serialize)]
 pub(crate) struct Summary {
     records: u64,
     first: Option<String>,
     last: Option<String>,
-    /// Of calls, and of requests that never became one.
-    requests: Endings,
+    /// Counts calls, and requests that never became one.
+    requests: Columns,
     approved: u64,
     trial_differences: u64,
     changes: u64,
     agents: Tally,
     /// Calls that were denied, were held, or went ahead without some entries.
     rules: Tally,
-    /// Created, written, deleted.
+    /// How often each was created, written and deleted.
     files: Tally,
     commands: Latest,
     operators: Latest,
@@ -65,109 +67,118 @@ struct Row {
     time: String,
     id: String,
     agent: String,
-    what: String,
-    ending: Ending,
+    tool: String,
+    result: CallResult,
     subject: String,
     notes: String,
-    /// What the table can be narrowed to.
+    /// The filters of the page that show this row.
     tags: Vec<&'static str>,
 }
 
 impl Summary {
     pub(crate) fn add(&mut self, event: &Event) {
-        let ending = event.ending();
-        let time = format!("{:.0}", event.time);
-        let column = (ending as usize).min(3);
-        let agent = clip(event.agent.as_deref().unwrap_or_default());
         self.records += 1;
-        self.first = self.first.take().into_iter().chain([time.clone()]).min();
-        self.last = self.last.take().max(Some(time.clone()));
-        if event.unfinished || matches!(event.kind.as_str(), "call" | "invalid" | "rejected") {
+        let row = Row::new(event, self.records);
+        self.first = self.first.take().into_iter().chain([row.time.clone()]).min();
+        self.last = self.last.take().max(Some(row.time.clone()));
+        self.approved += u64::from(matches!(
+            event.approval().map(|approval| &approval.status),
+            Some(Status::Approved(_))
+        ));
+        self.trial_differences += u64::from(event.trial_decisions().next().is_some());
+        if event.unfinished || matches!(event.kind, "call" | "invalid" | "rejected") {
+            let column = (row.result as usize).min(3);
             count(&mut self.requests, column);
             self.activity.add(event.time, column);
-            self.agents.add(&agent, column, &time, "");
+            self.agents.add(&row.agent, column, &row.time, "");
         }
-        let mut seen = BTreeSet::new();
-        for decision in event.objections() {
-            let column = match (decision.verdict, ending) {
-                (_, Ending::Denied) => 0,
-                (Verdict::Approval, Ending::Held) => 1,
-                (Verdict::Approval, _) if event.approval.is_some() => continue,
-                _ => 2,
+        for change in committed_changes(event) {
+            let column = match change.action {
+                Action::Create => 0,
+                Action::Delete => 2,
+                _ => 1,
             };
-            for rule in decision.rule_names().filter(|rule| seen.insert(*rule)) {
-                self.rules.add(
-                    rule,
-                    column,
-                    &time,
-                    &format!("{} {}", decision.action, decision.resource.describe()),
-                );
-            }
+            self.changes += 1;
+            self.files.add(&change.path, column, &row.time, &row.agent);
         }
-        if event.is_denied_outright() {
-            let name = format!("(built in: {})", event.reason.as_deref().unwrap_or_default());
-            self.rules.add(&name, 0, &time, &event.subject());
-        }
-        // An intent's changes are only planned.
-        let changes = if event.kind == "call" {
-            event.changes.as_slice()
-        } else {
-            &[]
-        };
-        for change in changes {
-            let column = ["create", "write", "delete"]
-                .iter()
-                .position(|action| *action == change.action);
-            self.files.add(&change.path, column.unwrap_or(1), &time, &agent);
-        }
-        let is_approved = event
-            .approval
-            .as_ref()
-            .is_some_and(|approval| approval.status == "approved");
-        self.changes += changes.len() as u64;
-        self.approved += u64::from(is_approved);
-        self.trial_differences += u64::from(!event.differences().is_empty());
-
-        let tags = [
-            ("approval", event.approval.is_some() || ending == Ending::Held),
-            ("change", !changes.is_empty()),
-            ("command", event.command().is_some()),
-            ("trial", !event.differences().is_empty()),
-            ("server", matches!(event.kind.as_str(), "start" | "reload" | "recovery")),
-            ("operator", event.kind == "operator"),
-        ];
-        let row = Row {
-            order: self.records,
-            time,
-            id: clip(event.id.as_deref().unwrap_or_default()),
-            agent,
-            what: clip(&event.what()),
-            ending,
-            subject: clip(&event.subject()),
-            notes: clip(&event.notes().join("; ")),
-            tags: tags
-                .into_iter()
-                .filter_map(|(tag, holds)| holds.then_some(tag))
-                .collect(),
-        };
         if event.command().is_some() {
             self.commands.add(row.clone(), MAX_COMMANDS);
         }
         if event.kind == "operator" {
             self.operators.add(row.clone(), MAX_COMMANDS);
         }
-        let is_routine = ending == Ending::Ok && seen.is_empty() && row.tags.is_empty();
-        (if is_routine {
-            &mut self.routine
+        let has_objection = self.count_rules(event, &row);
+        if row.result == CallResult::Ok && !has_objection && row.tags.is_empty() {
+            self.routine.add(row, MAX_ROWS);
         } else {
-            &mut self.notable
-        })
-        .add(row, MAX_ROWS);
+            self.notable.add(row, MAX_ROWS);
+        }
+    }
+
+    /// Counts each rule that objected once. Returns whether a rule of the policy was counted.
+    fn count_rules(&mut self, event: &Event, row: &Row) -> bool {
+        let mut seen = BTreeSet::new();
+        for decision in event.objections() {
+            let column = match (decision.verdict, row.result) {
+                (_, CallResult::Denied) => 0,
+                (Verdict::Approval, CallResult::Held) => 1,
+                (Verdict::Approval, _) if event.approval().is_some() => continue,
+                _ => 2,
+            };
+            for rule in decision.rule_names().into_iter().filter(|rule| seen.insert(*rule)) {
+                self.rules.add(
+                    rule,
+                    column,
+                    &row.time,
+                    &format!("{} {}", decision.action, decision.resource.describe()),
+                );
+            }
+        }
+        if event.is_denied_without_rule() {
+            let name = format!("(built in: {})", event.reason().unwrap_or_default());
+            self.rules.add(&name, 0, &row.time, &event.subject());
+        }
+        !seen.is_empty()
     }
 }
 
-fn count(counts: &mut Endings, column: usize) {
-    counts.get_mut(column).into_iter().for_each(|count| *count += 1);
+impl Row {
+    fn new(event: &Event, order: u64) -> Self {
+        let result = event.result();
+        let tags = [
+            ("approval", event.approval().is_some() || result == CallResult::Held),
+            ("change", !committed_changes(event).is_empty()),
+            ("command", event.command().is_some()),
+            ("trial", event.trial_decisions().next().is_some()),
+            ("server", matches!(event.kind, "start" | "reload" | "recovery")),
+            ("operator", event.kind == "operator"),
+        ];
+        Self {
+            order,
+            time: format!("{:.0}", event.time),
+            id: clip(event.id().unwrap_or_default()),
+            agent: clip(event.agent().unwrap_or_default()),
+            tool: clip(&event.tool_or_kind()),
+            result,
+            subject: clip(&event.subject()),
+            notes: clip(&event.notes().join("; ")),
+            tags: tags
+                .into_iter()
+                .filter_map(|(tag, holds)| holds.then_some(tag))
+                .collect(),
+        }
+    }
+}
+
+/// The changes of an intent are only planned, so they are not counted.
+fn committed_changes<'a>(event: &'a Event) -> &'a [Change] {
+    if event.kind == "call" { event.changes() } else { &[] }
+}
+
+fn count(counts: &mut Columns, column: usize) {
+    if let Some(count) = counts.get_mut(column) {
+        *count += 1;
+    }
 }
 
 fn clip(text: &str) -> String {
@@ -185,9 +196,9 @@ struct Latest {
 }
 
 impl Latest {
-    fn add(&mut self, row: Row, most: usize) {
+    fn add(&mut self, row: Row, max_rows: usize) {
         self.total += 1;
-        if self.rows.len() == most {
+        if self.rows.len() == max_rows {
             self.rows.pop_front();
         }
         self.rows.push_back(row);
@@ -197,18 +208,23 @@ impl Latest {
 #[derive(Default)]
 struct Tally {
     names: HashMap<String, Counted>,
-    /// What came under names for which there was no room.
+    /// How many events had a name beyond the limit.
     uncounted: u64,
 }
 
 #[derive(Default, Serialize)]
 struct Counted {
     name: String,
-    total: u64,
-    counts: Endings,
+    counts: Columns,
     time: String,
-    /// Of the last one.
+    /// Describes the latest event.
     detail: String,
+}
+
+impl Counted {
+    fn total(&self) -> u64 {
+        self.counts.iter().sum()
+    }
 }
 
 impl Tally {
@@ -228,7 +244,6 @@ impl Tally {
             ..Counted::default()
         });
         count(&mut counted.counts, column);
-        counted.total += 1;
         counted.time = time.into();
         counted.detail = clip(detail);
     }
@@ -237,8 +252,8 @@ impl Tally {
 impl Serialize for Tally {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let mut top: Vec<&Counted> = self.names.values().collect();
-        top.sort_by(|a, b| (b.total, &b.time, &a.name).cmp(&(a.total, &a.time, &b.name)));
-        top.truncate(SHOWN_NAMES);
+        top.sort_by(|a, b| (b.total(), &b.time, &a.name).cmp(&(a.total(), &a.time, &b.name)));
+        top.truncate(MAX_SHOWN_NAMES);
         serde_json::json!({ "top": top, "names": self.names.len(), "uncounted": self.uncounted }).serialize(out)
     }
 }
@@ -247,8 +262,8 @@ impl Serialize for Tally {
 #[derive(Default)]
 pub(crate) struct Activity {
     level: usize,
-    /// By their first second.
-    pub bars: BTreeMap<i64, Endings>,
+    /// The bars, by their first second.
+    pub bars: BTreeMap<i64, Columns>,
 }
 
 impl Activity {
@@ -256,13 +271,15 @@ impl Activity {
         BAR_SECONDS.get(self.level).copied().unwrap_or(1)
     }
 
-    /// From the first bar to the last, with the empty ones.
+    /// The number of bars from the first to the last, empty ones included.
     pub(crate) fn length(&self) -> i64 {
-        let ends = self.bars.first_key_value().zip(self.bars.last_key_value());
-        ends.map_or(0, |((first, _), (last, _))| (last - first) / self.bar_seconds() + 1)
+        match (self.bars.first_key_value(), self.bars.last_key_value()) {
+            (Some((first, _)), Some((last, _))) => (last - first) / self.bar_seconds() + 1,
+            _ => 0,
+        }
     }
 
-    fn bar(&mut self, second: i64) -> &mut Endings {
+    fn bar(&mut self, second: i64) -> &mut Columns {
         let start = second - second.rem_euclid(self.bar_seconds());
         self.bars.entry(start).or_default()
     }
@@ -272,10 +289,9 @@ impl Activity {
         while self.length() > MAX_BARS && self.level + 1 < BAR_SECONDS.len() {
             self.level += 1;
             for (second, counts) in std::mem::take(&mut self.bars) {
-                self.bar(second)
-                    .iter_mut()
-                    .zip(counts)
-                    .for_each(|(sum, count)| *sum += count);
+                for (sum, count) in self.bar(second).iter_mut().zip(counts) {
+                    *sum += count;
+                }
             }
         }
     }

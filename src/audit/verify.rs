@@ -1,4 +1,5 @@
-//! Checks every stream of a log, and that it still holds what checkpoint files say it held.
+//! Verifies every stream of a log, and that each still holds what checkpoint files say it held.
+//! This module only reads.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,19 +8,18 @@ use std::path::Path;
 use ed25519_dalek::VerifyingKey;
 use serde::Serialize;
 
-use super::chain::{Chain, is_damage};
-use super::heads::{Checkpoint, Head, Known};
-use super::operator::DeadStream;
+use super::chain::{Chain, DeadStream, Finding, is_damage};
+use super::checkpoint_file::{Checkpoint, ExpectedHead, Head};
 use super::segments::{Contents, Segment, Streams};
 use crate::base::digest::sha256_of;
 
-/// What a log is held against.
+/// The keys and checkpoint files that a log is verified against.
 pub(crate) struct Trust {
     /// Only signatures by one of these count.
     pub keys: Vec<VerifyingKey>,
     /// The log must reach each head in these.
     pub against: Vec<Checkpoint>,
-    /// These stand in for archived segments that are not at hand.
+    /// These replace archived segments that are not available.
     pub archived: Vec<Checkpoint>,
 }
 
@@ -27,53 +27,48 @@ pub(crate) struct Trust {
 pub(crate) struct Report {
     pub streams: u64,
     pub records: u64,
-    /// Those after a stream's last checkpoint, which anyone could have written.
+    /// Records after a stream's last checkpoint, which anyone could have written.
     pub unsigned: u64,
-    /// Those that an operator signed as they were found after a crash.
+    /// Records that an operator signed as they were found after a crash.
     pub operator_signed: u64,
-    /// Further records, which were not read: a checkpoint file stood in for them.
+    /// Records that were not read, because a checkpoint file replaced them.
     pub archived: u64,
     /// The first bad record of each stream that has one.
     pub errors: Vec<Finding>,
-    /// What a running server also leaves, or a crash that cost no signature.
+    /// Findings that a running server also causes, or a crash that left no record unsigned.
     pub warnings: Vec<Finding>,
     /// Where each good stream ends.
     #[serde(skip)]
     pub heads: Vec<Head>,
-    /// Those that lack nothing but a seal. One with an unsigned tail is among the errors too.
+    /// Streams that lack only a seal. One that ends in unsigned records is among the errors too.
     #[serde(skip)]
     pub dead: Vec<DeadStream>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Finding {
-    /// The stream's name, if none of its files is left.
-    pub file: String,
-    /// 0 if no line is to blame.
-    pub line: u64,
-    pub seq: u64,
-    pub problem: String,
-}
-
 /// `progress` is told how many bytes have been read.
 pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -> io::Result<Report> {
-    let mut expected: BTreeMap<&str, Vec<Known>> = streams.keys().map(|name| (name.as_str(), Vec::new())).collect();
-    for (checkpoints, stands_in) in [(&trust.against, false), (&trust.archived, true)] {
+    let mut expected: BTreeMap<&str, Vec<ExpectedHead>> =
+        streams.keys().map(|name| (name.as_str(), Vec::new())).collect();
+    for (checkpoints, is_archived) in [(&trust.against, false), (&trust.archived, true)] {
         for Checkpoint { file, heads, .. } in checkpoints {
             for head in heads {
-                expected
-                    .entry(&head.stream)
-                    .or_default()
-                    .push(Known { head, file, stands_in });
+                expected.entry(&head.stream).or_default().push(ExpectedHead {
+                    head,
+                    file,
+                    is_archived,
+                });
             }
         }
     }
-    let mut report = Report::default();
+    let mut report = Report {
+        streams: expected.len() as u64,
+        ..Report::default()
+    };
     let mut done = 0;
-    for (name, known) in expected {
+    for (name, heads_to_reach) in expected {
         let segments = streams.get(name).map_or(&[][..], Vec::as_slice);
-        let mut chain = Chain::new(name, &trust.keys, known);
-        let mut error = chain.follow(segments, |read| progress(done + read))?;
+        let mut chain = Chain::new(name, &trust.keys, heads_to_reach);
+        let mut error = chain.verify(segments, |read| progress(done + read))?;
         if (error.is_none() || chain.dead.is_some())
             && let Some(copy) = differing_copy(segments)?
         {
@@ -83,7 +78,6 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
         report.dead.extend(chain.dead.take());
         done += segments.iter().map(|segment| segment.bytes).sum::<u64>();
         progress(done);
-        report.streams += 1;
         report.records += chain.records_read();
         report.unsigned += chain.unsigned();
         report.archived = report.archived.saturating_add(chain.archived);
@@ -98,20 +92,19 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
     Ok(report)
 }
 
-/// A second file for a segment must not pass for verified unless it is the same.
+/// Only one file of each segment is verified, so any other file of that segment must have the same contents.
 fn differing_copy(segments: &[Segment]) -> io::Result<Option<Finding>> {
     for Segment { path, copies, .. } in segments {
         for copy in copies {
             if !have_same_contents(path, copy)? {
-                let problem = format!(
-                    "it differs from {}, which verified; remove the one that is wrong",
-                    path.display()
-                );
                 return Ok(Some(Finding {
                     file: copy.display().to_string(),
                     line: 0,
                     seq: 0,
-                    problem,
+                    problem: format!(
+                        "it differs from {}, which verified; remove the one that is wrong",
+                        path.display()
+                    ),
                 }));
             }
         }

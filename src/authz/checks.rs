@@ -105,7 +105,9 @@ impl Checks<'_> {
         let ruling = enforced.policy.decide(&enforced.cache, action, &resource);
         self.decider.compare_with_trial(action, resource.clone(), &ruling);
         let passes = ruling.allows() || self.is_approved(action, resource.clone(), &ruling);
-        self.decider.recorder.decided(Decision::new(action, resource, &ruling));
+        self.decider
+            .recorder
+            .add_decision(Decision::new(action, resource, &ruling));
         if !passes {
             return self.refuse(ruling.verdict, || ruling.refusal(action, &describe()));
         }
@@ -220,7 +222,7 @@ impl Checks<'_> {
             if drafted.forbids() != ruling.forbids() || ruling.forbids() && drafted.verdict != ruling.verdict {
                 self.decider
                     .recorder
-                    .differs(Decision::new(Action::List, &entry, &drafted), ruling.verdict);
+                    .add_trial_difference(Decision::new(Action::List, &entry, &drafted), ruling.verdict);
             }
         }
         if !ruling.forbids() || self.is_approved(Action::List, &entry, &ruling) {
@@ -250,7 +252,7 @@ impl Checks<'_> {
         self.decider.decide(actions, names, kind, |action, entry, ruling| {
             self.decider.compare_with_trial(action, entry, ruling);
             if ruling.allows() && (recorded == Recorded::All || !ruling.undoable) {
-                self.decider.recorder.decided(Decision::new(action, entry, ruling));
+                self.decider.recorder.add_decision(Decision::new(action, entry, ruling));
             }
             self.is_approved(action, entry, ruling)
         })?;
@@ -278,7 +280,9 @@ impl Checks<'_> {
         tally.hides_an_entry |= action == Action::List && !is_approved;
         let count = self.approvals.add_need(action, &resource, ruling);
         if count.is_some_and(|count| is_approved || count <= MAX_RECORDED_NEEDS) {
-            self.decider.recorder.decided(Decision::new(action, resource, ruling));
+            self.decider
+                .recorder
+                .add_decision(Decision::new(action, resource, ruling));
         }
         is_approved
     }
@@ -297,7 +301,9 @@ impl Checks<'_> {
             return Err(reserved_path(path));
         };
         self.refuse(ruling.verdict, || {
-            self.decider.recorder.decided(Decision::new(*action, entry, ruling));
+            self.decider
+                .recorder
+                .add_decision(Decision::new(*action, entry, ruling));
             ruling.refusal(*action, &format!("{lead_in}'{path}'"))
         })
     }

@@ -120,7 +120,7 @@ impl Decider<'_> {
         let drafted = trial.policy.decide(&trial.cache, action, &resource);
         if drafted.verdict != enforced.verdict {
             self.recorder
-                .differs(Decision::new(action, resource, &drafted), enforced.verdict);
+                .add_trial_difference(Decision::new(action, resource, &drafted), enforced.verdict);
         }
     }
 }

@@ -61,7 +61,7 @@ impl Authorizer<'_> {
         {
             self.decider
                 .recorder
-                .passed_over(|counts| counts.refused += 1, refusal.decision());
+                .add_skipped(|counts| counts.refused += 1, refusal.decision());
             return None;
         }
         Some(Proof::new(vec![(path.into(), Action::Read)]))
@@ -77,7 +77,9 @@ impl Authorizer<'_> {
             let resource = Resource::from(entry);
             let coverage = self.approvals.coverage(action, &resource, ruling);
             if coverage == Coverage::Approved && self.approvals.add_need(action, &resource, ruling).is_some() {
-                self.decider.recorder.decided(Decision::new(action, resource, ruling));
+                self.decider
+                    .recorder
+                    .add_decision(Decision::new(action, resource, ruling));
             }
             coverage != Coverage::NotApproved
         })
@@ -93,7 +95,7 @@ impl FolderChecks<'_> {
             self.authorizer
                 .decide_in_walk(Action::List, &names, kind)
                 .map(|()| Listed { is_readable: false })
-                .map_err(|refusal| recorder.passed_over(|counts| counts.hidden += 1, refusal.decision()))
+                .map_err(|refusal| recorder.add_skipped(|counts| counts.hidden += 1, refusal.decision()))
                 .ok()
         })
     }

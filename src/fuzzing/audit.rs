@@ -1,5 +1,5 @@
-//! The input stands in for the sample log, with a form feed where a new segment begins. Whatever
-//! `verify` takes for signed must be the sample's own bytes.
+//! Fuzzes `audit verify`. The input replaces the sample log, with a form feed where a new segment
+//! begins. Every record that `verify` accepts as signed must have the sample's own bytes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,27 +8,28 @@ use std::sync::LazyLock;
 use crate::audit::{Report, Trust, public_key, segments, verify};
 
 const STREAM: &str = "20261225T194707Z-7569701a";
+const SAMPLE_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/audit/sample");
 const SAMPLE: &[u8] = include_bytes!("../../audit/sample/20261225T194707Z-7569701a-000001.jsonl");
 
 fn check_in(folder: &Path, input: &[u8]) -> Report {
     let parts: Vec<&[u8]> = input.splitn(4, |byte| *byte == b'\x0c').collect();
     let file = |number| folder.join(format!("{STREAM}-{number:06}.jsonl"));
-    (1..)
-        .zip(&parts)
-        .for_each(|(number, part)| fs::write(file(number), part).unwrap());
-    let key = public_key(&Path::new(env!("CARGO_MANIFEST_DIR")).join("audit/sample")).unwrap();
+    for (number, part) in (1..).zip(&parts) {
+        fs::write(file(number), part).unwrap();
+    }
     let trust = Trust {
-        keys: vec![key],
+        keys: vec![public_key(SAMPLE_FOLDER.as_ref()).unwrap()],
         against: Vec::new(),
         archived: Vec::new(),
     };
     let report = verify(&segments::by_stream(folder).unwrap(), &trust, |_| {}).unwrap();
-    (1..=parts.len()).for_each(|number| fs::remove_file(file(number)).unwrap());
+    for number in 1..=parts.len() {
+        fs::remove_file(file(number)).unwrap();
+    }
 
     let log = parts.concat();
     let signed = |log: &[u8]| {
-        let lines = log.split_inclusive(|byte| *byte == b'\n');
-        lines
+        log.split_inclusive(|byte| *byte == b'\n')
             .take((report.records - report.unsigned) as usize)
             .collect::<Vec<_>>()
             .concat()

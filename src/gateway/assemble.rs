@@ -56,13 +56,13 @@ impl Builder {
         let roots: Vec<String> = workspace.roots().map(|root| root.display().to_string()).collect();
         let start = Start {
             roots,
-            tool_sets: &tool_sets,
-            policy: policy.digest(),
-            policy_sources: policy.sources(),
-            guards_off: &guards_off,
-            trial_policy: trial.as_ref().map(Policy::digest),
-            trial_policy_sources: trial.as_ref().map(Policy::sources),
-            operator: false,
+            tool_sets: tool_sets.clone(),
+            policy: policy.digest().into(),
+            policy_sources: policy.sources().into(),
+            guards_off: Some(guards_off.iter().map(ToString::to_string).collect()),
+            trial_policy: trial.as_ref().map(|trial| trial.digest().into()),
+            trial_policy_sources: trial.as_ref().map(|trial| trial.sources().into()),
+            ..Start::default()
         };
         let log = Log::open(&audit, signing_key(&state)?, self.limits.audit_segment_bytes, &start)?;
         workspace.recover(&log);

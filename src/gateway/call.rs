@@ -111,13 +111,13 @@ impl Core {
             in_force.policy.digest(),
         );
         if let Some(draft) = &in_force.trial {
-            recorder.tries(draft.digest());
+            recorder.set_trial_policy(draft.digest());
         }
         if let Some(method) = listing.method {
-            recorder.came_as(method.name());
+            recorder.set_method(method.name());
         }
         if listing.set.runs_commands {
-            recorder.is_command_in(self.executors.sandbox.settings.tier.name());
+            recorder.set_sandbox_tier(self.executors.sandbox.settings.tier.name());
         }
         recorder
     }

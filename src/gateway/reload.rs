@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::origin::{Edit, Origin, Reading};
 use super::{Core, Gateway};
-use crate::audit::{Record, Reloaded};
+use crate::audit::{Record, Reload, Reloaded};
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
 use crate::platform;
@@ -83,10 +83,10 @@ impl Core {
         let part = if is_changed { "part of " } else { "" };
         tracing::error!("{part}the last good {} stays in force, because {error}", name_of(trial));
         self.log
-            .record(&Record::Reload {
+            .record(&Record::Reload(Reload {
                 trial,
-                outcome: Reloaded::Refused { error: &error },
-            })
+                outcome: Reloaded::Refused { error },
+            }))
             .is_ok()
     }
 
@@ -95,10 +95,10 @@ impl Core {
         // Held across the record, so that every call that starts after it is under the new policy.
         let mut in_force = self.in_force.write();
         let outcome = Reloaded::Applied {
-            policy: policy.digest(),
-            policy_sources: policy.sources(),
+            policy: policy.digest().into(),
+            policy_sources: policy.sources().into(),
         };
-        if self.log.record(&Record::Reload { trial, outcome }).is_err() {
+        if self.log.record(&Record::Reload(Reload { trial, outcome })).is_err() {
             return false;
         }
         tracing::info!(digest = policy.digest(), "reloaded the {}", name_of(trial));

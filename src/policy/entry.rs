@@ -19,8 +19,8 @@ pub(crate) enum Kind {
 impl Kind {
     pub(super) const ALL: [Self; 3] = [Self::File, Self::Directory, Self::Symlink];
 
-    /// The value of the attribute `kind`.
-    pub(super) fn attribute(self) -> &'static str {
+    /// The value of the attribute `kind`, and of that field in the audit log.
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::File => "file",
             Self::Directory => "directory",
@@ -137,7 +137,7 @@ impl Entry {
             self.path(),
             name,
             &self.extension,
-            self.kind.attribute(),
+            self.kind.name(),
             &self.absolute,
             &self.folded,
         ]

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use cedar_policy::PolicySet;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::base::failure::Error;
 use crate::trusted::host;
@@ -31,7 +31,7 @@ when {
 /// Cedar recurses once for each level, and would overflow the stack.
 pub(super) const MAX_RULE_DEPTH: usize = 256;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Source {
     pub name: String,
     pub text: String,

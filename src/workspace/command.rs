@@ -48,7 +48,7 @@ impl<'a> CommandPermit<'a> {
     /// Records the command before it starts, so that it shows even if the gateway dies with
     /// it. If it can do what cannot be taken back, the record is synced.
     pub(in crate::trusted) fn record_start(&self, can_be_taken_back: bool) -> Outcome<()> {
-        self.access.recorder.announce(!can_be_taken_back)
+        self.access.recorder.write_command_intent(!can_be_taken_back)
     }
 
     /// For a command whose changes go straight to the roots.
@@ -57,7 +57,7 @@ impl<'a> CommandPermit<'a> {
     }
 
     pub(in crate::trusted) fn record_exit(&self, returncode: i32) {
-        self.access.recorder.command_exited(returncode);
+        self.access.recorder.set_returncode(returncode);
         if let Some(request) = &self.access.authorizer.approvals.request {
             request.command_ended();
         }

@@ -96,7 +96,7 @@ impl Access<'_> {
         let metadata = top.found.as_ref().ok_or_else(|| Failure::not_found(top.asked))?;
         let mut entries = 0;
         let node = self.list_subtree(checks, &top.handle, metadata, &TreeEntry::top(top), &mut entries)?;
-        self.recorder.listed(entries as u64);
+        self.recorder.add_listed(entries as u64);
         Ok(node)
     }
 

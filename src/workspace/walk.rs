@@ -256,7 +256,7 @@ impl<'a> Iterator for WalkPermit<'a> {
 
 impl Drop for WalkPermit<'_> {
     fn drop(&mut self) {
-        self.access.recorder.listed(self.yielded as u64);
+        self.access.recorder.add_listed(self.yielded as u64);
     }
 }
 

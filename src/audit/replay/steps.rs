@@ -1,13 +1,14 @@
 //! Decides one logged call again: its recorded decisions, and those that its record only implies.
+//! This module does no I/O.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
-use super::call::Call;
-use crate::audit::{Change, Decision};
+use crate::audit::record::{Call, Change, Decision};
 use crate::base::caller::Caller;
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Step, Verdict};
 
@@ -32,23 +33,31 @@ pub(super) struct Replay<'a> {
     policy: &'a Policy,
     cache: Arc<DecisionCache>,
     cache_without_undo: Arc<DecisionCache>,
-    call: &'a Call,
+    call: &'a Call<'a>,
     recorded: HashSet<(Action, &'a Resource)>,
     first_folder: Option<PathBuf>,
-    met_approval: bool,
-    /// Entries come folder by folder, so the last answer is mostly the next.
+    involved_approval: bool,
+    /// Caches the last result, because consecutive entries are mostly in the same folder.
     last_obstacle: Option<((String, PathBuf, bool), Option<Step>)>,
     pub decisions: u64,
     pub differences: Vec<Difference>,
+    /// The first changed path that lies in no known root.
+    pub outside_roots: Option<&'a str>,
 }
 
 impl<'a> Replay<'a> {
-    /// `roots` are the server's. Also returns the path of any change that lies in none that is known.
-    pub(super) fn of(call: &'a Call, caller: &Caller, policy: &'a Policy, roots: &[String]) -> (Self, Option<&'a str>) {
+    /// `roots` are the server's.
+    pub(super) fn of(
+        call: &'a Call<'a>,
+        caller: &Caller,
+        started: Timestamp,
+        policy: &'a Policy,
+        roots: &[String],
+    ) -> Self {
         let mut replay = Self {
             policy,
-            cache: policy.decision_cache(caller, call.started),
-            cache_without_undo: policy.decision_cache(&caller.without_undo(), call.started),
+            cache: policy.decision_cache(caller, started),
+            cache_without_undo: policy.decision_cache(&caller.without_undo(), started),
             call,
             recorded: call
                 .decisions
@@ -56,75 +65,66 @@ impl<'a> Replay<'a> {
                 .map(|decision| (decision.action, &decision.resource))
                 .collect(),
             first_folder: call.first_folder(),
-            met_approval: call.met_approval(),
+            involved_approval: call.involved_approval(),
             last_obstacle: None,
             decisions: 0,
             differences: Vec::new(),
+            outside_roots: None,
         };
-        call.decisions.iter().for_each(|decision| replay.recorded(decision));
-        let stray = replay.changes(roots);
-        (replay, stray)
+        for decision in call.decisions.iter() {
+            replay.recorded(decision);
+        }
+        replay.changes(roots);
+        replay
     }
 
     fn recorded(&mut self, decision: &Decision) {
-        let Decision {
-            action,
-            resource,
-            verdict,
-            ..
-        } = decision;
-        let own = self.policy.step(
-            if decision.undoable {
-                &self.cache
-            } else {
-                &self.cache_without_undo
-            },
-            *action,
-            resource,
-        );
-        let now = own.ruling.verdict;
+        let Decision { action, resource, .. } = decision;
+        let cache = if decision.undoable {
+            &self.cache
+        } else {
+            &self.cache_without_undo
+        };
+        let own = self.policy.step(cache, *action, resource);
         let entry = resource.place().filter(|_| matches!(resource, Resource::Entry { .. }));
         let step = match entry {
-            Some(_) if !own.ruling.allows() && !own.ruling.forbids() && self.call.was_passing(decision) => {
-                self.note(decision, Verdict::Allow, &own);
-                return self
-                    .differences
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|noted| noted.only_passes = true);
+            Some(_) if !own.ruling.allows() && !own.ruling.forbids() && self.call.was_on_the_way(decision) => {
+                self.compare(decision, Verdict::Allow, &own);
+                if let Some(difference) = self.differences.last_mut() {
+                    difference.only_passes = true;
+                }
+                return;
             }
             // The gateway stops at the first refusal, so it may never have asked what else this needs.
-            Some(_) if now == *verdict && now != Verdict::Allow => own,
+            Some(_) if own.ruling.verdict == decision.verdict && !own.ruling.allows() => own,
             Some(entry) => {
-                // Missing parents are made without it, and any other folder has a `list` of its own on record.
+                // Missing parents are made without it, and any other folder has its own recorded `list`.
                 let needs_list =
                     *action != Action::List && (*action, entry.kind()) != (Action::Create, Kind::Directory);
                 let is_walked = *action == Action::Read && !self.recorded.contains(&(Action::List, resource));
-                self.with_needs(own, &entry, needs_list, is_walked)
+                self.with_prerequisites(own, &entry, needs_list, is_walked)
             }
             None => own,
         };
-        self.note(decision, step.ruling.verdict, &step);
+        self.compare(decision, step.ruling.verdict, &step);
     }
 
     /// Each change implies that it was allowed. Those of a tree's copy or move imply a read of each source too.
-    fn changes(&mut self, roots: &[String]) -> Option<&'a str> {
+    fn changes(&mut self, roots: &[String]) {
         let call = self.call;
         if call.changes.is_empty() {
-            return None;
+            return;
         }
         // The stream's first record names the roots, but it may have been archived.
         let named = call
             .decisions
             .iter()
             .filter_map(|decision| Some(decision.resource.place()?.root().to_owned()));
-        let mut roots: Vec<String> = roots
+        let roots: BTreeSet<String> = roots
             .iter()
             .map(|root| crate::platform::slashed(root.as_ref()).into())
             .chain(named)
             .collect();
-        roots.sort_unstable();
-        roots.dedup();
         let entries = |path: &Path, kind| -> Vec<Entry> {
             roots
                 .iter()
@@ -132,41 +132,42 @@ impl<'a> Replay<'a> {
                 .map(|root| Entry::new(root.as_ref(), path, kind))
                 .collect()
         };
-        // Missing parents come before the tree's top, and have no `list` on record.
+        // Missing parents come before the tree's top, and have no recorded `list`.
         let is_top = |change: &&Change| {
-            let is_on_record = |entry: &Entry| {
+            let is_recorded = |entry: &Entry| {
                 [Action::List, change.action]
                     .into_iter()
                     .all(|action| self.recorded.contains(&(action, &entry.into())))
             };
-            change.action != Action::Delete && entries(change.path.as_ref(), change.kind).iter().any(is_on_record)
+            change.action != Action::Delete && entries(change.path.as_ref(), change.kind).iter().any(is_recorded)
         };
         let tree = self
             .first_folder
             .clone()
             .and_then(|source| Some((source, &call.changes.iter().find(is_top)?.path)));
-        let mut stray = None;
-        for change in &call.changes {
+        for change in call.changes.iter() {
             let path = Path::new(&change.path);
-            let kind = change.kind;
             let source = tree
                 .as_ref()
                 .and_then(|(source, target)| Some(source.join(path.strip_prefix(target).ok()?)));
             if let Some(source) = source.filter(|_| change.action != Action::Delete) {
-                let action = if kind == Kind::Directory {
+                let action = if change.kind == Kind::Directory {
                     Action::List
                 } else {
                     Action::Read
                 };
-                entries(&source, kind)
-                    .iter()
-                    .for_each(|entry| self.implied(action, entry));
+                for entry in entries(&source, change.kind) {
+                    self.implied(action, &entry);
+                }
             }
-            let changed = entries(path, kind);
-            stray = stray.or(changed.is_empty().then_some(change.path.as_str()));
-            changed.iter().for_each(|entry| self.implied(change.action, entry));
+            let changed = entries(path, change.kind);
+            if changed.is_empty() {
+                self.outside_roots.get_or_insert(&change.path);
+            }
+            for entry in changed {
+                self.implied(change.action, &entry);
+            }
         }
-        stray
     }
 
     fn implied(&mut self, action: Action, entry: &Entry) {
@@ -179,18 +180,18 @@ impl<'a> Replay<'a> {
         };
         if !self.recorded.contains(&(action, &decision.resource)) {
             let own = self.policy.step(&self.cache, action, &decision.resource);
-            let step = self.with_needs(own, entry, action != Action::List, false);
+            let step = self.with_prerequisites(own, entry, action != Action::List, false);
             let verdict = if self.is_excused(&step) {
                 Verdict::Allow
             } else {
                 step.ruling.verdict
             };
-            self.note(&decision, verdict, &step);
+            self.compare(&decision, verdict, &step);
         }
     }
 
     /// A walk needs `list` on each folder that it enters. Any other path needs only that none is forbidden.
-    fn with_needs(&mut self, own: Step, entry: &Entry, needs_list: bool, is_walked: bool) -> Step {
+    fn with_prerequisites(&mut self, own: Step, entry: &Entry, needs_list: bool, is_walked: bool) -> Step {
         let listed = needs_list.then(|| self.policy.step(&self.cache, Action::List, &entry.into()));
         let place = (entry.root().to_owned(), entry.location().with_file_name(""), is_walked);
         if self.last_obstacle.as_ref().is_none_or(|(last, _)| *last != place) {
@@ -202,18 +203,20 @@ impl<'a> Replay<'a> {
             self.last_obstacle = Some((place, obstacle));
         }
         let obstacle = self.last_obstacle.as_ref().and_then(|(_, obstacle)| obstacle.clone());
-        let needs = [listed, obstacle].map(|need| need.filter(|need| !self.is_excused(need)));
-        needs.into_iter().fold(own, Step::or_stricter)
+        [listed, obstacle]
+            .into_iter()
+            .map(|need| need.filter(|need| !self.is_excused(need)))
+            .fold(own, Step::or_stricter)
     }
 
+    /// A step that needs approval is no difference if the logged call involved one.
     fn is_excused(&self, step: &Step) -> bool {
-        self.met_approval && step.ruling.verdict == Verdict::Approval
+        self.involved_approval && step.ruling.verdict == Verdict::Approval
     }
 
-    fn note(&mut self, logged: &Decision, draft: Verdict, step: &Step) {
+    fn compare(&mut self, logged: &Decision, draft: Verdict, step: &Step) {
         self.decisions += 1;
         if draft != logged.verdict {
-            let is_own = (step.action, &step.resource) == (logged.action, &logged.resource);
             self.differences.push(Difference {
                 action: logged.action,
                 resource: logged.resource.clone(),
@@ -221,7 +224,8 @@ impl<'a> Replay<'a> {
                 logged_rules: logged.rules.clone(),
                 draft,
                 draft_rules: step.ruling.rules.iter().map(|rule| rule.id.clone()).collect(),
-                needs_list_on: (!is_own).then(|| step.resource.clone()),
+                needs_list_on: (step.action != logged.action || step.resource != logged.resource)
+                    .then(|| step.resource.clone()),
                 only_passes: false,
             });
         }

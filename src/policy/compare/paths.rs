@@ -86,7 +86,7 @@ pub(super) fn find(constraints: &Constraints, roots: &[String], deadline: Instan
     for (root, is_thorough) in attempts.chain(mixes_cases.then_some((None, true))) {
         let letters = letters(is_thorough);
         for kind in Kind::ALL.into_iter().filter(|kind| automaton.must_try(*kind)) {
-            match automaton.shortest_path(root, &letters, kind.attribute(), deadline) {
+            match automaton.shortest_path(root, &letters, kind.name(), deadline) {
                 Found::Yes(text) => return Found::Yes(entry(&text, kind)),
                 Found::Unknown => result = Found::Unknown,
                 Found::No => {}
@@ -151,7 +151,7 @@ impl PathAutomaton<'_> {
         self.all[self.own.clone()]
             .iter()
             .filter(|(check, _)| check.attribute == Attribute::Kind)
-            .all(|(check, wanted)| check.glob.matches(kind.attribute()) == *wanted)
+            .all(|(check, wanted)| check.glob.matches(kind.name()) == *wanted)
     }
 
     fn shortest_path(&self, root: Option<&str>, letters: &[Letter], kind: &str, deadline: Instant) -> Found<String> {

@@ -108,7 +108,7 @@ impl Subject<'_> {
 
     fn unknown_value(&self) -> Option<Mistake> {
         let (code, known) = match self.comparison.attribute.as_str() {
-            "kind" => ("unknown-kind", Kind::ALL.map(Kind::attribute)),
+            "kind" => ("unknown-kind", Kind::ALL.map(Kind::name)),
             "transport" => ("unknown-transport", Caller::TRANSPORTS),
             _ => return None,
         };

@@ -11,7 +11,7 @@ use super::guard::Guard;
 use super::quota::Quotas;
 use super::refusal::{Refusal, RefusalCounts};
 use super::settings::{Http, HttpTransport};
-use crate::audit::Record;
+use crate::audit::{Record, Rejected};
 use crate::base::failure::Error;
 use crate::gateway::Core;
 use crate::transport::auth::Logins;
@@ -65,14 +65,14 @@ impl Site {
         reason: &'static str,
     ) {
         if let Some(unrecorded) = self.refusals.count(peer, reason) {
-            self.core.record(&Record::Rejected {
-                agent,
-                transport: self.http.transport.name(),
+            self.core.record(&Record::Rejected(Rejected {
+                agent: agent.map(Into::into),
+                transport: self.http.transport.name().into(),
                 peer,
                 status: status.as_u16(),
-                reason,
+                reason: reason.into(),
                 unrecorded,
-            });
+            }));
         }
     }
 

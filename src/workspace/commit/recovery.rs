@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::cleanup;
 use super::journal::{JournalContents, JournalFile, Line};
-use crate::audit::{Log, Record};
+use crate::audit::{Log, Record, Recovery};
 use crate::authz::is_staging;
 use crate::workspace::Workspace;
 use crate::workspace::opener::Opener;
@@ -74,15 +74,15 @@ impl Workspace {
         for path in &appends_left {
             tracing::warn!("what call {id} appended to {path} stays, because another program writes to that file");
         }
-        log.record(&Record::Recovery {
-            id,
-            outcome,
+        log.record(&Record::Recovery(Recovery {
+            id: id.into(),
+            outcome: outcome.into(),
             paths: paths()
                 .filter(|path| !path.iter().any(is_staging))
                 .map(to_text)
                 .collect(),
             appends_left,
-        })?;
+        }))?;
         match header.filter(|_| is_committed) {
             Some(header) => {
                 let store = header.expires.map(|_| self.undo_store()).transpose()?;

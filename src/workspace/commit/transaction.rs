@@ -90,7 +90,7 @@ impl Access<'_> {
         self.control.check()?;
 
         let intended = commit.staging.audit_changes();
-        let intent = self.recorder.intend(&intended)?;
+        let intent = self.recorder.write_intent(&intended)?;
         if let Some(store) = &commit.store {
             self.make_room(store, &mut commit.staging.changes, may_lose)?;
         }
@@ -105,7 +105,7 @@ impl Access<'_> {
         }
         // An append's offset and an amended file's digest are known only at this point.
         let changes = commit.staging.audit_changes();
-        self.recorder.committed(&changes);
+        self.recorder.add_changes(&changes);
         Ok((built, changes))
     }
 }

@@ -1,95 +1,15 @@
-//! All that the log holds of one call, for a person to read.
+//! Formats all that the log holds of one call, for `fsgate audit show --call`.
 
-use crate::audit::event::{Changed, Decided, Event, Trial};
+use crate::audit::{AnyDecision, Approval, Change, Event, Status};
 use crate::cli::terminal::inline;
+use crate::policy::Verdict;
+
+/// A label, and the lines beside it. Empty lines are not shown.
+type Section = (&'static str, Vec<String>);
 
 pub(super) fn describe(stream: &str, event: &Event) -> String {
-    let joined = |parts: &[Option<String>]| vec![parts.iter().flatten().cloned().collect::<Vec<_>>().join(", ")];
-    let some = |text: Option<String>| Vec::from_iter(text);
-    let groups = (!event.groups.is_empty()).then(|| format!("in {}", event.groups.join(" and ")));
-    let result = [
-        Some(event.ending().name().into()),
-        event
-            .unfinished
-            .then(|| "still running, or its server died in it".into()),
-        event.outcome.clone().filter(|outcome| outcome != "ok"),
-        event.reason.clone(),
-        event
-            .duration_us
-            .map(|micros| format!("{:.1} ms", micros as f64 / 1000.0)),
-    ];
-    let approval = event.approval.as_ref().map(|approval| match approval.status.as_str() {
-        "pending" => approval.describe(),
-        _ => {
-            let time = approval
-                .time
-                .as_ref()
-                .map(|time| format!(" at {time}"))
-                .unwrap_or_default();
-            format!("{}{time} (approval {})", approval.describe(), approval.id)
-        }
-    });
-    let walk = event.walk.as_ref();
-    let walk = walk.map(|walk| {
-        format!(
-            "{} listed, {} hidden, {} refused",
-            walk.listed, walk.hidden, walk.refused
-        )
-    });
-    let trial = match &event.trial {
-        Some(Trial::Differs {
-            policy,
-            count,
-            differences,
-        }) => {
-            let heading = format!("policy {policy} differs in {count}:");
-            std::iter::once(heading)
-                .chain(differences.iter().map(decision))
-                .collect()
-        }
-        _ => Vec::new(),
-    };
-    let sections = [
-        ("Call", some(event.id.clone())),
-        ("Time", vec![format!("{:.6}", event.time)]),
-        (
-            "Record",
-            vec![format!("{} {} of stream {stream}", event.kind, event.seq)],
-        ),
-        (
-            "Agent",
-            joined(&[event.agent.clone(), groups, event.transport.clone(), event.peer.clone()]),
-        ),
-        ("Tool", joined(&[event.tool.clone(), event.method.clone()])),
-        (
-            "Arguments",
-            event
-                .arguments
-                .iter()
-                .map(|(name, value)| format!("{name} = {value}"))
-                .collect(),
-        ),
-        ("Result", joined(&result)),
-        (
-            "Command",
-            joined(&[
-                event.sandbox.as_ref().map(|tier| format!("sandbox {tier}")),
-                event.returncode.map(|code| format!("exit {code}")),
-            ]),
-        ),
-        ("Approval", some(approval)),
-        ("Policy", some(event.policy.clone())),
-        ("Decisions", event.decisions.iter().map(decision).collect()),
-        ("Walk", some(walk)),
-        (
-            if event.kind == "intent" { "Planned" } else { "Changes" },
-            event.changes.iter().flat_map(change).collect(),
-        ),
-        ("Paths", event.paths.clone()),
-        ("Trial", trial),
-    ];
     let mut text = String::new();
-    for (label, lines) in sections {
+    for (label, lines) in sections(stream, event) {
         for (index, line) in lines.iter().filter(|line| !line.is_empty()).enumerate() {
             text += &format!("{:11}{}\n", if index == 0 { label } else { "" }, inline(line));
         }
@@ -97,52 +17,138 @@ pub(super) fn describe(stream: &str, event: &Event) -> String {
     text
 }
 
-fn decision(decided: &Decided) -> String {
-    let Decided {
-        action,
-        resource,
-        verdict,
-        enforced,
-        ..
-    } = decided;
-    let folder = resource
-        .line
-        .as_ref()
-        .and(resource.absolute())
-        .map(|folder| format!("  in {folder}"));
+fn sections(stream: &str, event: &Event) -> Vec<Section> {
+    let mut sections = vec![
+        ("Call", joined([event.id().map(Into::into)])),
+        ("Time", vec![format!("{:.6}", event.time)]),
+        (
+            "Record",
+            vec![format!("{} {} of stream {stream}", event.kind, event.seq)],
+        ),
+    ];
+    let Some(call) = event.call() else {
+        sections.extend([("Result", result(event)), ("Paths", event.recovered_paths().to_vec())]);
+        return sections;
+    };
+    let agent = [
+        Some(call.agent.to_string()),
+        (!call.groups.is_empty()).then(|| format!("in {}", call.groups.join(" and "))),
+        Some(call.transport.to_string()),
+        call.peer.map(|peer| peer.to_string()),
+    ];
+    let tool = [Some(call.tool.to_string()), call.method.as_deref().map(Into::into)];
+    let arguments = call.arguments.as_object().into_iter().flatten();
+    let command = [
+        call.sandbox.as_ref().map(|tier| format!("sandbox {tier}")),
+        call.returncode.map(|code| format!("exit {code}")),
+    ];
+    let walk = call.walk.map(|walk| {
+        format!(
+            "{} listed, {} hidden, {} refused",
+            walk.listed, walk.hidden, walk.refused
+        )
+    });
+    sections.extend([
+        ("Agent", joined(agent)),
+        ("Tool", joined(tool)),
+        (
+            "Arguments",
+            arguments.map(|(name, value)| format!("{name} = {value}")).collect(),
+        ),
+        ("Result", result(event)),
+        ("Command", joined(command)),
+        ("Approval", joined([event.approval().map(approval)])),
+        ("Policy", vec![call.policy.to_string()]),
+        (
+            "Decisions",
+            call.decisions.iter().map(|made| decision(made, None)).collect(),
+        ),
+        ("Walk", joined([walk])),
+        (
+            if event.kind == "intent" { "Planned" } else { "Changes" },
+            call.changes.iter().flat_map(change).collect(),
+        ),
+        ("Trial", trial(event)),
+    ]);
+    sections
+}
+
+/// One line of the parts that are present.
+fn joined<const N: usize>(parts: [Option<String>; N]) -> Vec<String> {
+    let present = parts.into_iter().flatten().filter(|part| !part.is_empty());
+    vec![present.collect::<Vec<_>>().join(", ")]
+}
+
+fn result(event: &Event) -> Vec<String> {
+    joined([
+        Some(event.result().name().into()),
+        event
+            .unfinished
+            .then(|| "still running, or its server died in it".into()),
+        event.outcome().filter(|outcome| *outcome != "ok").map(Into::into),
+        event.reason().map(Into::into),
+        event
+            .call()
+            .and_then(|call| call.duration_us)
+            .map(|micros| format!("{:.1} ms", micros as f64 / 1000.0)),
+    ])
+}
+
+fn approval(approval: &Approval) -> String {
+    match &approval.status {
+        Status::Pending => approval.describe(),
+        Status::Approved(answer) | Status::Denied(answer) => {
+            format!("{} at {} (approval {})", approval.describe(), answer.time, approval.id)
+        }
+    }
+}
+
+fn trial(event: &Event) -> Vec<String> {
+    let Some(trial) = event.trial() else {
+        return Vec::new();
+    };
+    let heading = format!("policy {} differs in {}:", trial.policy, trial.count);
+    let differences = trial
+        .differences
+        .iter()
+        .map(|difference| decision(&difference.decision, Some(difference.enforced)));
+    std::iter::once(heading).chain(differences).collect()
+}
+
+/// `enforced` is the verdict that applied, if the decision is that of a trial policy.
+fn decision(decision: &AnyDecision, enforced: Option<Verdict>) -> String {
+    let folder = match decision.resource.absolute() {
+        Some(folder) if decision.resource.line.is_some() => format!("  in {folder}"),
+        _ => String::new(),
+    };
     let enforced = enforced
         .map(|verdict| format!("; enforced: {}", verdict.name()))
         .unwrap_or_default();
-    let rules = decided.rule_names().collect::<Vec<_>>().join(", ");
     format!(
-        "{:8}  {action:7}  {}{}  [{rules}{enforced}]",
-        verdict.name(),
-        resource.describe(),
-        folder.unwrap_or_default()
+        "{:8}  {:7}  {}{folder}  [{}{enforced}]",
+        decision.verdict.name(),
+        decision.action,
+        decision.resource.describe(),
+        decision.rule_names().join(", ")
     )
 }
 
-fn change(
-    Changed {
-        action,
-        path,
-        kind,
-        before,
-        after,
-        appended,
-    }: &Changed,
-) -> impl Iterator<Item = String> {
-    let digests = [("before", before), ("after ", after)];
-    let digests = digests
-        .into_iter()
-        .filter_map(|(side, digest)| Some(format!("  {side} {}", digest.as_ref()?)));
-    let appended = appended.iter().map(|added| {
-        format!(
-            "  appended {} bytes at {}: {}",
-            added.length, added.offset, added.sha256
-        )
-    });
-    std::iter::once(format!("{action} {kind} {path}"))
-        .chain(digests)
-        .chain(appended)
+fn change(change: &Change) -> impl Iterator<Item = String> {
+    let lines = [
+        Some(format!(
+            "{} {} {}",
+            change.action.name(),
+            change.kind.name(),
+            change.path
+        )),
+        change.before.as_ref().map(|digest| format!("  before {digest}")),
+        change.after.as_ref().map(|digest| format!("  after  {digest}")),
+        change.appended.as_ref().map(|added| {
+            format!(
+                "  appended {} bytes at {}: {}",
+                added.length, added.offset, added.sha256
+            )
+        }),
+    ];
+    lines.into_iter().flatten()
 }

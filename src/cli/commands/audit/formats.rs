@@ -1,10 +1,11 @@
-//! One record as a line of a table, of JSON or of CSV. What an agent chose stays text in each.
+//! Formats one record as a line of a table, of JSON or of CSV. Text that an agent chose is escaped,
+//! so that neither a terminal nor a spreadsheet interprets it.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::detail;
-use crate::audit::event::{Approval, Event};
+use crate::audit::{Approval, Event};
 use crate::cli::terminal::{harmless, inline};
 use crate::policy::Verdict;
 
@@ -51,16 +52,15 @@ impl Format {
         }
     }
 
-    /// `line` is the record as it is stored.
-    pub(super) fn write(self, out: &mut impl Write, stream: &str, event: &Event, line: &str) -> io::Result<()> {
+    pub(super) fn write(self, out: &mut impl Write, stream: &str, event: &Event) -> io::Result<()> {
         match self {
             Self::Table => writeln!(out, "{}", table_row(event)),
             Self::Full => writeln!(out, "{}", harmless(&detail::describe(stream, event))),
             Self::Csv => write_csv(out, csv_row(stream, event)),
             Self::Json => {
                 // The stored text is kept, and with it any field that a later release adds.
-                write!(out, "{}", one_line(line.strip_suffix('}').unwrap_or(line)))?;
-                if event.stream.is_none() {
+                write!(out, "{}", one_line(event.line.strip_suffix('}').unwrap_or(event.line)))?;
+                if !event.names_stream {
                     write!(out, r#","stream":{}"#, one_line(&serde_json::to_string(stream)?))?;
                 }
                 writeln!(out, "{}}}", if event.unfinished { r#","unfinished":true"# } else { "" })
@@ -87,7 +87,7 @@ fn table_line(cells: [&str; 6]) -> String {
 fn table_row(event: &Event) -> String {
     let subject = event.subject();
     let notes = event.notes();
-    // A name must not be able to pose as a note.
+    // A subject with a bracket is quoted, so that a file name cannot imitate a note.
     let subject = if subject.contains('[') {
         format!("{subject:?}")
     } else {
@@ -98,44 +98,46 @@ fn table_row(event: &Event) -> String {
     } else {
         format!("{subject}  [{}]", notes.join("; "))
     };
-    let [id, agent] = [&event.id, &event.agent].map(|field| field.as_deref().unwrap_or("-"));
     table_line([
         &format!("{:.0}", event.time),
-        id,
-        agent,
-        &event.what(),
-        event.ending().name(),
+        event.id().unwrap_or("-"),
+        event.agent().unwrap_or("-"),
+        &event.tool_or_kind(),
+        event.result().name(),
         subject.trim_start(),
     ])
 }
 
 fn csv_row(stream: &str, event: &Event) -> [String; COLUMNS.len()] {
-    let text = |field: &Option<String>| field.clone().unwrap_or_default();
     [
         format!("{:.6}", event.time),
         stream.into(),
         event.seq.to_string(),
-        event.kind.clone(),
-        text(&event.id),
-        text(&event.agent),
-        text(&event.peer),
-        text(&event.tool),
-        event.ending().name().into(),
+        event.kind.into(),
+        cell(event.id()),
+        cell(event.agent()),
+        cell(event.peer()),
+        cell(event.tool()),
+        event.result().name().into(),
         event.verdict().map_or("", Verdict::name).into(),
-        text(&event.outcome),
-        text(&event.reason),
+        cell(event.outcome()),
+        cell(event.reason()),
         event.objecting_rules().join(", "),
         event.subject(),
-        event.changes.len().to_string(),
-        text(&event.returncode.map(|code| code.to_string())),
-        text(&event.approval.as_ref().map(Approval::describe)),
-        text(&event.approval.as_ref().map(|approval| approval.id.clone())),
-        text(&event.trial_note()),
+        event.changes().len().to_string(),
+        cell(event.returncode()),
+        cell(event.approval().map(Approval::describe)),
+        cell(event.approval().map(|approval| &approval.id)),
+        cell(event.trial_note()),
     ]
 }
 
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
 fn write_csv(out: &mut impl Write, cells: [String; COLUMNS.len()]) -> io::Result<()> {
-    // Into memory first: the CSV writer flushes what it is given, and hides the kind of an error.
+    // The row is built in memory, because the CSV writer flushes its output and hides the kind of an error.
     let mut row = csv::WriterBuilder::new().buffer_capacity(1024).from_writer(Vec::new());
     row.write_record(cells.iter().map(|cell| without_formula(&one_line(cell))))?;
     out.write_all(&row.into_inner().map_err(|error| error.into_error())?)

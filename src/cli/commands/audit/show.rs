@@ -121,7 +121,7 @@ impl Show {
             match found {
                 Found::Progress(read) => bar.set_position(read),
                 Found::Unreadable(line) => bar.suspend(|| self.unreadable.note(line)),
-                Found::Record { stream, event, line } => {
+                Found::Record { stream, event } => {
                     let is_first = self.shown == 0;
                     // Through a pipe too, the records may end up where the bar is.
                     if is_first && !is_saved {
@@ -133,7 +133,7 @@ impl Show {
                         if is_first {
                             self.format.write_header(&mut self.out)?;
                         }
-                        self.format.write(&mut self.out, stream, event, line)?;
+                        self.format.write(&mut self.out, stream, event)?;
                         if is_watched { self.out.flush() } else { Ok(()) }
                     };
                     write().inspect_err(|_| is_write_error = true)?;

@@ -1,4 +1,5 @@
-//! The checkpoint file: public keys and how far each stream had come, to keep away from the server.
+//! The checkpoint file: the public keys, and the head (last record) of each stream. An operator keeps it
+//! away from the server, so that a later deletion shows. This module reads only the file that is named.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::key::is_signed_by;
+use super::link::Link;
 use crate::base::digest::sha256;
 use crate::base::failure::Error;
 use crate::trusted::host;
@@ -30,31 +32,27 @@ pub(crate) struct Head {
 
 /// A head, and the file that it came from.
 #[derive(Clone, Copy)]
-pub(super) struct Known<'a> {
+pub(super) struct ExpectedHead<'a> {
     pub head: &'a Head,
     pub file: &'a Path,
-    /// The records up to it may be absent, since they are archived.
-    pub stands_in: bool,
-}
-
-#[derive(Default, Deserialize)]
-struct Signed {
-    seq: u64,
-    sealed: bool,
+    /// True if the records up to it are archived, and so may be absent.
+    pub is_archived: bool,
 }
 
 impl Head {
-    /// The last signed record, and whether it seals the stream.
+    /// Returns the number of the last signed record, and whether it seals the stream.
     pub(super) fn signed(&self) -> (u64, bool) {
-        let signed: Signed = self
-            .checkpoint
-            .as_ref()
-            .and_then(|line| serde_json::from_str(line).ok())
-            .unwrap_or_default();
-        (signed.seq, signed.sealed)
+        match self.checkpoint.as_deref().map(serde_json::from_str) {
+            Some(Ok(Link {
+                seq,
+                sealed: Some(sealed),
+                ..
+            })) => (seq, sealed),
+            _ => (0, false),
+        }
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let is_digest = self.sha256.len() == 64 && self.sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
         let (signed_through, sealed) = self.signed();
         let agrees = |line: &String| {
@@ -84,10 +82,13 @@ struct Stored {
 
 impl Checkpoint {
     pub(crate) fn text(keys: &[VerifyingKey], heads: &[Head]) -> String {
-        let keys: Vec<String> = keys.iter().map(hex::encode).collect();
-        let created = format!("{:.0}", Timestamp::now());
-        let stored =
-            json!({ "format": FORMAT, "version": VERSION, "created": created, "public_keys": keys, "streams": heads });
+        let stored = json!({
+            "format": FORMAT,
+            "version": VERSION,
+            "created": format!("{:.0}", Timestamp::now()),
+            "public_keys": keys.iter().map(hex::encode).collect::<Vec<_>>(),
+            "streams": heads,
+        });
         format!("{stored:#}")
     }
 
@@ -120,7 +121,7 @@ impl Checkpoint {
             .map(|text| key(text))
             .collect::<Option<_>>()
             .ok_or("a public key is damaged")?;
-        match streams.iter().find(|head| !head.is_sound()) {
+        match streams.iter().find(|head| !head.is_valid()) {
             Some(head) => Err(format!("the head of {:?} is damaged, or its signature is wrong", head.stream).into()),
             None => Ok(Self {
                 file: file.to_owned(),
