@@ -79,7 +79,7 @@ impl Fixture {
                 &CallControl::new(Duration::MAX),
             )
             .unwrap();
-        let body: Value = serde_json::from_str(&reply.into_text()).unwrap();
+        let body: Value = serde_json::from_str(&reply.body.into_text()).unwrap();
         assert_ne!(body.pointer("/res/info/code"), Some(&json!("INTERNAL_ERROR")), "{body}");
         body.pointer("/res/info/content")
             .and_then(Value::as_str)
