@@ -37,10 +37,10 @@ def over_pipes(servers: dict[str, list[str]], file: Path, each: int) -> dict[str
         return in_turns(reads, turns=10, each=each)
 
 
-def over_sockets(servers: dict[str, list[str]], file: Path) -> dict[str, float]:
+def from_node(servers: dict[str, list[str]], file: Path, client: str) -> dict[str, float]:
     plan = {name: [words, *read_call(name, file)] for name, words in servers.items()}
     said = subprocess.run(
-        ["node", NODE_CLIENT, json.dumps(plan)], check=True, stdout=subprocess.PIPE
+        ["node", NODE_CLIENT, client, json.dumps(plan)], check=True, stdout=subprocess.PIPE
     )
     medians: dict[str, float] = json.loads(said.stdout)
     return medians
@@ -76,7 +76,9 @@ def main(binary: Path, work: Path) -> None:
         OTHER_SET: [*fsgate, str(root)],
     }
     report("Read 4 KiB over pipes", over_pipes(servers, small, 300), "µs", most=0.5)
-    report("Read 4 KiB over Node's sockets", over_sockets(servers, small), "µs", most=0.5)
+    report("Read 4 KiB over Node's sockets", from_node(servers, small, "bare"), "µs", most=0.5)
+    official = from_node(servers, small, "official")
+    report("Read 4 KiB through the official TypeScript client", official, "µs", most=0.7)
     report("Read 1 MiB", over_pipes(servers, large, 10), "ms", most=1)
 
     servers = {name: servers[name] for name in ["fsgate", OFFICIAL, RUST]}
