@@ -30,11 +30,11 @@ static SPREADS: [[u8; 16]; 256] = {
 };
 
 /// Escapes all that is written to it. The text may be cut anywhere, as only ASCII is escaped.
-pub(super) struct Escaping<'a>(pub &'a mut dyn Write);
+pub(super) struct Escaping<W>(pub W);
 
-impl Write for Escaping<'_> {
+impl<W: Write> Write for Escaping<W> {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
-        dispatch!(Level::new(), simd => write_blocks(simd, text, self.0)).map(|()| text.len())
+        dispatch!(Level::new(), simd => write_blocks(simd, text, &mut self.0)).map(|()| text.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -43,7 +43,7 @@ impl Write for Escaping<'_> {
 }
 
 #[inline(always)]
-fn write_blocks<S: Simd>(simd: S, text: &[u8], out: &mut dyn Write) -> io::Result<()> {
+fn write_blocks<S: Simd>(simd: S, text: &[u8], out: &mut impl Write) -> io::Result<()> {
     let mut buffer = [0; 6 * BLOCK];
     for block in text.chunks(BLOCK) {
         let (steps, rest) = block.as_chunks();

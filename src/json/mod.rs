@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use escape::{EscapeCounts, Escaping};
 
-pub(crate) fn write_value(out: &mut dyn Write, value: &Value) -> io::Result<()> {
+pub(crate) fn write_value(out: &mut impl Write, value: &Value) -> io::Result<()> {
     match value {
         Value::String(text) => write_string(out, text),
         Value::Array(items) => {
@@ -38,14 +38,14 @@ fn separator(number: usize) -> &'static [u8] {
     if number == 0 { b"" } else { b"," }
 }
 
-pub(crate) fn write_string(out: &mut dyn Write, text: &str) -> io::Result<()> {
+pub(crate) fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
     out.write_all(b"\"")?;
-    Escaping(out).write_all(text.as_bytes())?;
+    Escaping(&mut *out).write_all(text.as_bytes())?;
     out.write_all(b"\"")
 }
 
 /// Writes a JSON string that holds the JSON of `value`.
-pub(crate) fn write_value_as_string(out: &mut dyn Write, value: &Value) -> io::Result<()> {
+pub(crate) fn write_value_as_string(out: &mut impl Write, value: &Value) -> io::Result<()> {
     out.write_all(b"\"")?;
     // Escaping is quick only on long pieces.
     let mut inside = BufWriter::new(Escaping(out));
@@ -54,7 +54,7 @@ pub(crate) fn write_value_as_string(out: &mut dyn Write, value: &Value) -> io::R
 }
 
 /// The JSON that `write` writes, which is expected to take about `capacity` bytes.
-pub(crate) fn collect(capacity: usize, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+pub(crate) fn collect(capacity: usize, write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> String {
     let mut json = Vec::with_capacity(capacity);
     // Writing to a vector cannot fail, and JSON is UTF-8.
     let _ = write(&mut json);

@@ -49,7 +49,7 @@ impl Response {
         }
     }
 
-    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn write(&self, out: &mut impl Write) -> io::Result<()> {
         match self {
             Self::Tool {
                 id,
@@ -92,7 +92,7 @@ fn resource_result(method: ResourceMethod, reply: Reply, is_stateless: bool) -> 
     Ok(result)
 }
 
-fn write_tool_result(out: &mut dyn Write, id: &RequestId, reply: &Reply, is_stateless: bool) -> io::Result<()> {
+fn write_tool_result(out: &mut impl Write, id: &RequestId, reply: &Reply, is_stateless: bool) -> io::Result<()> {
     const TEXT: &[u8] = br#"{"type":"text","text":"#;
     let result_type = if is_stateless {
         r#""resultType":"complete","#

@@ -98,7 +98,7 @@ struct Output {
 }
 
 impl Output {
-    fn write_line(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+    fn write_line(&self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
         let stdout = &mut *self.stdout.lock();
         let written = write(stdout)
             .and_then(|()| stdout.write_all(b"\n"))
