@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::harness::call::*;
 use crate::harness::http::{Remote, Request, SESSION, Way};
+use crate::harness::wait::wait_until;
 use crate::harness::{Fixture, Server, log};
 
 /// The response to [`read_text`], byte for byte.
@@ -171,4 +172,15 @@ fn in_a_session_the_user_is_asked_on_the_calls_own_stream() {
     answer(true).send().expect(202);
     assert_eq!(stream.message().unwrap()["result"]["isError"], false);
     assert!(fx.has(".bashrc"));
+}
+
+#[test]
+fn a_call_whose_client_has_hung_up_ends_with_its_session() {
+    let fx = Fixture::new();
+    fx.endless_file("endless");
+    let server = Remote::start(&fx, Way::Session, &["--max-sessions-per-agent", "1"]);
+    drop(server.anyone.connect().begin_endless());
+    // A new session evicts the old one as soon as the server has seen the connection close.
+    wait_until(|| server.anyone.knock().send().status == 200);
+    wait_until(|| log::text(&fx).contains(r#""reason":"cancelled""#));
 }

@@ -15,6 +15,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
 use tokio::time::timeout;
 use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::DropGuard;
 
 use super::admit::{Admitted, Posted};
 use super::body::{event_stream, events, holding};
@@ -40,7 +41,8 @@ struct Streamable {
     service: StreamableHttpService<Handler, LocalSessionManager>,
     /// rmcp's side of each session.
     workers: Arc<LocalSessionManager>,
-    sessions: Sessions<Arc<Client>>,
+    /// The guard cancels the calls of a session that expires or is evicted after its client has hung up on them.
+    sessions: Sessions<(Arc<Client>, Arc<DropGuard>)>,
     pool: Pool,
 }
 
@@ -185,8 +187,8 @@ impl Streamable {
             if let Some(posted) = &posted {
                 session.client.observe(&posted.message);
             } else if method == Method::DELETE {
-                self.sessions.close(&session.id);
                 session.client.cancel_calls(|_| true);
+                self.sessions.close(&session.id);
             }
         }
         let response = holding(response, (session, posted.and_then(|posted| posted.in_flight)));
@@ -202,16 +204,15 @@ impl Streamable {
     }
 
     fn enter_session(&self, id: String, caller: &Caller) -> Result<Session, Refusal> {
-        let (_in_use, client) = self.sessions.enter(&id, &caller.agent, &self.site.core.limits)?;
+        let (_in_use, (client, _)) = self.sessions.enter(&id, &caller.agent, &self.site.core.limits)?;
         Ok(Session { id, client, _in_use })
     }
 
     /// Binds the session that rmcp has begun to its caller, or ends it again if there is no room for it.
     async fn open_session(&self, id: String, caller: &Caller) -> Result<Session, Refusal> {
         let client = self.new_client();
-        let (opened, mut ended) = self
-            .sessions
-            .open(&id, &caller.agent, Arc::clone(&client), &self.site.core.limits);
+        let entry = (Arc::clone(&client), Arc::new(client.stop.clone().drop_guard()));
+        let (opened, mut ended) = self.sessions.open(&id, &caller.agent, entry, &self.site.core.limits);
         ended.extend(opened.is_err().then(|| id.clone()));
         for id in ended {
             let _ = self.workers.close_session(&id.into()).await;
