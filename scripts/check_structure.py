@@ -37,7 +37,6 @@ ROOMS = [
     "approval",
     "audit",
     "policy",
-    "json",
     "host",
     "platform",
     "base",
@@ -46,7 +45,7 @@ ROOMS = [
 # These act on an agent's arguments.
 TOOL_ROOMS = {"tools", "ops"}
 # These hold no handle and open no path.
-OPEN_ROOMS = {"json", "base"}
+OPEN_ROOMS = {"base"}
 # All that the tool rooms may name in the other rooms. Add nothing that opens a path without a
 # permit: the log, the policy and the stores read the operator's files, and check no caller.
 TOOL_API = {

@@ -12,7 +12,6 @@
 
 // docs/architecture.md says what each folder holds, and which others it may use.
 mod base;
-mod json;
 #[forbid(unsafe_code)]
 mod ops;
 #[forbid(unsafe_code)]

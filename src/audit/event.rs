@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::header::Header;
 use super::record::{AnyDecision, AnyResource, Approval, Call, Change, Operator, OperatorAction};
 use super::record::{Record, Reload, Reloaded, Trial};
-use crate::json::without_bom;
+use crate::base::json::without_bom;
 use crate::policy::{self, Verdict};
 
 /// An argument whose name ends in one of these holds paths.

@@ -11,7 +11,7 @@ use super::event::Event;
 use super::filter::Filter;
 use super::header::Header;
 use super::segments::{Line, Lines, ReadPosition, Segment, Streams};
-use crate::json::without_bom;
+use crate::base::json::without_bom;
 
 /// The buffer is small, because each of the streams that overlap in time has one.
 const BUFFER_BYTES: usize = 8 << 10;

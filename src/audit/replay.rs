@@ -17,7 +17,7 @@ pub(crate) use steps::Difference;
 use super::header::{Header, VERSION};
 use super::record::{Call, Start};
 use super::segments::{Line, Lines, Streams};
-use crate::json::without_bom;
+use crate::base::json::without_bom;
 use crate::policy::{Action, Policy, Verdict};
 use steps::Replay;
 

@@ -1,4 +1,5 @@
-//! What every other folder uses: errors, limits, the caller, digests and cancellation. Nothing here opens a file.
+//! What every other folder uses: errors, limits, the caller, digests, cancellation and JSON writing.
+//! Nothing here opens a file.
 
 pub(crate) mod any_path;
 pub(crate) mod base64;
@@ -6,4 +7,5 @@ pub(crate) mod caller;
 pub(crate) mod control;
 pub(crate) mod digest;
 pub(crate) mod failure;
+pub(crate) mod json;
 pub(crate) mod limits;

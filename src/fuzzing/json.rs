@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{collect, escaped_length, length_twice, to_text, write_value_as_string};
+use crate::base::json::{collect, escaped_length, length_twice, to_text, write_value_as_string};
 
 /// Checks one input.
 pub fn check(input: &[u8]) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::settings::Executors;
 use crate::base::failure::Failure;
-use crate::json::{self, escaped_length};
+use crate::base::json::{self, escaped_length};
 
 pub(crate) enum Body {
     Text(String),

@@ -8,8 +8,8 @@ use rmcp::model::{CallToolRequest, ClientJsonRpcMessage, ClientRequest, JsonRpcM
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::base::json::without_bom;
 use crate::base::limits::Limits;
-use crate::json::without_bom;
 
 /// A message that gets an error in place of a result.
 pub(super) struct Rejection {

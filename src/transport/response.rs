@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::request::CallRequest;
+use crate::base::json;
 use crate::gateway::Reply;
-use crate::json;
 use crate::tools::{Body, ResourceMethod};
 
 pub(super) enum Response {

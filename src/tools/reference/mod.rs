@@ -13,7 +13,7 @@ use super::reply::Body;
 use super::set::{ToolSet, tool};
 use super::settings::Executors;
 use crate::base::failure::{Code, Failure, Outcome, if_it_is_served};
-use crate::json::escaped_length;
+use crate::base::json::escaped_length;
 use crate::ops::charset::Charset;
 use crate::ops::edit::{self, Edit};
 use crate::ops::excerpt::{self, Part};
