@@ -9,20 +9,31 @@ use crate::approval::{Request, Store};
 use crate::audit::{Answer, AnsweredRequest, OperatorAction, Via};
 use crate::base::failure::Error;
 
-/// The call's own record has the rest.
+/// How many of a request's needs the record of its answer names. The record of the call names them all.
 const MAX_RECORDED_NEEDS: usize = 20;
 
-pub(crate) enum Answering {
+pub(crate) enum AnswerOutcome {
     Done(Box<Request>),
-    /// It is used, expired or unknown.
+    /// The request is used, expired or unknown.
     Gone,
-    /// It cannot be approved, since the token that asked is revoked or has expired.
+    /// The request cannot be approved, since the token that asked is revoked or has expired.
     TokenEnded,
 }
 
 impl Operator {
     pub(crate) fn approvals(&self) -> Store {
         Store::new(&self.state)
+    }
+
+    /// The open requests of all agents, or of one. A file that cannot be read is skipped with a warning.
+    pub(crate) fn open_requests(&self, agent: Option<&str>) -> Result<Vec<Request>, Error> {
+        let store = self.approvals();
+        let (mut requests, problems) = store.list().map_err(|error| store.unusable(&error))?;
+        for problem in problems {
+            tracing::warn!("passing over a file in {}: {problem}", store.folder.display());
+        }
+        requests.retain(|request| agent.is_none_or(|agent| request.agent == agent));
+        Ok(requests)
     }
 
     pub(crate) fn has_token_ended(&self, request: &Request) -> Result<bool, Error> {
@@ -32,10 +43,10 @@ impl Operator {
             .map_or(Ok(false), |id| Ok(!self.tokens().is_active(id)?))
     }
 
-    /// A request that changes gets a new id, so what is answered is what was `shown`.
-    pub(crate) fn answer(&self, shown: &Request, approves: bool) -> Result<Answering, Error> {
+    /// The answer covers exactly what was `shown`, because a request that changes gets a new id.
+    pub(crate) fn answer(&self, shown: &Request, approves: bool) -> Result<AnswerOutcome, Error> {
         if approves && self.has_token_ended(shown)? {
-            return Ok(Answering::TokenEnded);
+            return Ok(AnswerOutcome::TokenEnded);
         }
         let needs = shown.asked.needs.iter().take(MAX_RECORDED_NEEDS);
         let needs = needs
@@ -52,7 +63,7 @@ impl Operator {
         } else {
             OperatorAction::Deny(answered)
         };
-        let announce = || {
+        let record_first = || {
             if approves {
                 self.record(&act).map_err(io::Error::other)
             } else {
@@ -66,14 +77,14 @@ impl Operator {
             via: Via::Cli,
             time: Timestamp::now(),
         };
-        let request = store.answer(&shown.approval.id, approves, answer, announce);
+        let request = store.answer(&shown.approval.id, approves, answer, record_first);
         let request = request.map_err(|error| error.downcast().unwrap_or_else(|error| store.unusable(&error)))?;
         let Some(request) = request else {
-            return Ok(Answering::Gone);
+            return Ok(AnswerOutcome::Gone);
         };
         if !approves {
             self.record_afterwards(&act, "the request is denied")?;
         }
-        Ok(Answering::Done(request.into()))
+        Ok(AnswerOutcome::Done(request.into()))
     }
 }

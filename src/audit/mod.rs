@@ -35,7 +35,7 @@ mod summary;
 mod tests;
 mod verify;
 
-pub(crate) use archive::{Archiving, served_roots};
+pub(crate) use archive::{Archiving, Moved, served_roots};
 pub(crate) use chain::{DeadStream, Finding};
 pub(crate) use checkpoint_file::Checkpoint;
 pub(crate) use event::Event;

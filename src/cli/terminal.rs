@@ -1,4 +1,5 @@
-//! Writes for people. Names and other outside text cannot move the cursor or change colours.
+//! Prints messages and asks questions. All text is escaped, so a name that an agent chose cannot move the cursor or
+//! change colours.
 
 use std::io::{IsTerminal, Write};
 
@@ -7,6 +8,7 @@ pub(super) fn say(text: &str) {
     let _ = writeln!(std::io::stdout(), "{}", harmless(text));
 }
 
+/// Prints to stderr.
 pub(super) fn complain(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", harmless(text));
 }
@@ -16,7 +18,7 @@ pub(super) fn is_confirmed(question: &str) -> bool {
     !std::io::stdin().is_terminal() || ask(question)
 }
 
-/// No answer is a no.
+/// Anything but a yes counts as a no, the end of the input included.
 pub(super) fn ask(question: &str) -> bool {
     complain(&format!("\n{question} [y/N]"));
     let typed = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
@@ -38,9 +40,10 @@ pub(super) fn inline(text: &str) -> String {
     text.replace('\n', "\\n")
 }
 
+/// Escapes control characters other than the newline, and the characters that reorder text.
 pub(super) fn harmless(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    // JSON's own escape, so that `--json` output stays the same value.
+    // The escape is JSON's, so `--json` output still parses to the same value.
     let escape = |c: char| {
         if (c.is_control() && c != '\n') || reorders(c) {
             format!("\\u{:04x}", u32::from(c))

@@ -40,7 +40,7 @@ pub(crate) use cache::{DecisionCache, LastObserved};
 pub(crate) use command::{Command, CommandLine};
 pub(crate) use engine::Policy;
 pub(crate) use entry::{Entry, Kind, absolute};
-pub(crate) use finding::Severity;
+pub(crate) use finding::{Finding, Severity};
 pub(crate) use folding::fold;
 pub(crate) use load::SCHEMA;
 pub(crate) use prerequisites::Step;

@@ -31,6 +31,7 @@ mod faults;
 mod files;
 mod generate;
 mod guards;
+mod help;
 mod images;
 mod inputs;
 mod large;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
-use super::values::{absolute, path};
+use super::values::path;
+use crate::admin::absolute;
 use crate::sandbox::{Settings, Tier};
 
 #[derive(Args)]

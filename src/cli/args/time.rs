@@ -24,13 +24,14 @@ pub(crate) struct Period {
 }
 
 impl Period {
-    /// Refuses ends that are the wrong way round, which would find nothing and look like an answer.
+    /// Rejects ends that are the wrong way round. They would match nothing, which looks like an answer.
     pub(crate) fn range(self) -> Result<RangeInclusive<Timestamp>, Error> {
         let since = self.since.unwrap_or(Timestamp::MIN);
         let until = self.until.unwrap_or(Timestamp::MAX);
         if since > until {
-            let problem = format!("--since ({since:.0}) is later than --until ({until:.0}). Swap them.");
-            return Err(Error::new(problem));
+            return Err(Error::new(format!(
+                "--since ({since:.0}) is later than --until ({until:.0}). Swap them."
+            )));
         }
         Ok(since..=until)
     }
@@ -56,7 +57,7 @@ fn parse(text: &str, time_of_day: Time) -> Result<Timestamp, &'static str> {
             (Some(_), Some(_)) => text.parse().map_err(|_| EXPECTED),
         };
     }
-    // The same parser reads `02:30:00` as an age, where a person means a time of day.
+    // jiff would read `02:30:00` as an age, but a person means a time of day by it.
     let age = text
         .parse::<Span>()
         .ok()

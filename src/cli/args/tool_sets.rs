@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
-use super::values::{absolute, path, with_slashes};
+use super::values::{path, with_slashes};
+use crate::admin::absolute;
 use crate::policy::fold;
 use crate::sandbox::OcrSettings;
 use crate::tools::{MarkdownSettings, SetSettings, VsSettings};

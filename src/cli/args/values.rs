@@ -1,6 +1,6 @@
 //! Parsers for the values that several flags take.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
@@ -41,11 +41,6 @@ pub(crate) fn with_slashes(path: PathBuf) -> PathBuf {
     path.to_str()
         .map(|text| host::expand_home(text.replace('\\', "/").as_ref()))
         .unwrap_or(path)
-}
-
-/// Returns the path unchanged if there is no current folder to start from.
-pub(crate) fn absolute(path: impl AsRef<Path>) -> PathBuf {
-    std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().into())
 }
 
 pub(super) fn name(text: &str) -> Result<String, &'static str> {

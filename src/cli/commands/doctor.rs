@@ -23,7 +23,7 @@ pub(super) fn run(settings: &Settings, flags: &DoctorFlags) -> Answer {
     } else {
         checks.iter().for_each(print);
     }
-    if ok { Answer::Yes } else { Answer::No }
+    Answer::from(ok)
 }
 
 fn print(

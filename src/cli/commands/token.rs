@@ -55,12 +55,12 @@ pub(super) fn run(settings: &Settings, flags: &TokenFlags) -> Result<Answer, Err
             }
             if flags.json {
                 let mut described = describe(&token);
-                described
-                    .as_object_mut()
-                    .map(|fields| fields.insert("token".into(), text.into()));
+                if let Some(fields) = described.as_object_mut() {
+                    fields.insert("token".into(), text.into());
+                }
                 say(&described.to_string());
             } else {
-                // The token alone on stdout, for `$(...)`.
+                // Only the token goes to stdout, so that `$(...)` captures it.
                 say(&text);
                 let lasts = token
                     .expires
@@ -98,16 +98,14 @@ fn status(token: &Token) -> &'static str {
 }
 
 fn describe(token: &Token) -> Value {
-    let Token {
-        name,
-        groups,
-        created,
-        expires,
-        revoked,
-        ..
-    } = token;
-    let status = status(token);
-    json!({ "name": name, "groups": groups, "status": status, "created": created, "expires": expires, "revoked": revoked })
+    json!({
+        "name": token.name,
+        "groups": token.groups,
+        "status": status(token),
+        "created": token.created,
+        "expires": token.expires,
+        "revoked": token.revoked,
+    })
 }
 
 fn table(tokens: &[Token]) {

@@ -4,19 +4,19 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Answer;
-use crate::admin::Operator;
+use crate::admin::{Operator, paths_to_undo};
 use crate::base::failure::{Error, Failure};
 use crate::cli::args::time;
-use crate::cli::args::values::{absolute, path};
+use crate::cli::args::values::path;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{ask, complain, count, inline, say};
 use crate::policy::{Action, Kind};
-use crate::workspace::{KeptCall, Reason, Restoration, Undo, trace};
+use crate::workspace::{KeptCall, Reason, Restoration, Undo};
 
-/// Of the calls, and of the changes, so many are named in words. `--json` and `--dry-run` name all.
+/// How many calls, and how many changes, are listed. `--json`, `--dry-run` and `--diff` list them all.
 const MAX_SHOWN: usize = 100;
 
 #[derive(Args)]
@@ -50,17 +50,15 @@ pub(crate) struct UndoFlags {
 
 pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Error> {
     let operator = Operator::new(&settings.gateway)?;
-    let calls = chosen_calls(&operator, settings, flags)?;
+    let agent = settings.agent_filter.as_deref();
+    let calls = match &flags.call_id {
+        Some(id) => vec![operator.call_to_undo(id, agent)?],
+        // clap requires either a call id or `--since`.
+        None => operator.calls_to_undo(flags.since.unwrap_or(Timestamp::MAX), agent, flags.force)?,
+    };
     let report = |status: &str, restoration: &Restoration, call_id: Option<&str>| {
-        let Restoration {
-            changes,
-            conflicts,
-            left,
-        } = restoration;
-        let ids: Vec<&str> = calls.iter().map(KeptCall::id).collect();
-        let result = json!({ "status": status, "call_id": call_id, "calls": ids, "changes": changes, "conflicts": conflicts, "left": left });
         if flags.json {
-            say(&result.to_string());
+            say(&as_json(status, call_id, &calls, restoration).to_string());
         }
     };
     if calls.is_empty() {
@@ -69,7 +67,7 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
         return Ok(Answer::Yes);
     }
     let undoing = operator.undoing(&calls)?;
-    let paths = chosen_paths(&calls, flags);
+    let paths = paths_to_undo(&calls, &flags.path);
     let undo = Undo {
         calls: &calls,
         paths: &paths,
@@ -96,7 +94,10 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
             ));
         }
         match undoing.apply(&undo, &shown)? {
-            (id, Ok(done)) => (call_id, shown) = (done.conflicts.is_empty().then_some(id), done),
+            (id, Ok(done)) => {
+                call_id = done.conflicts.is_empty().then_some(id);
+                shown = done;
+            }
             (
                 _,
                 Err(Failure {
@@ -112,9 +113,10 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
             (_, Err(failure)) => return Err(Error::new(inline(&failure.message))),
         }
     }
-    let is_thwarted = shown.changes.is_empty() && shown.left.iter().any(|left| left.reason == Reason::AppendStays);
+    let is_blocked_by_append =
+        shown.changes.is_empty() && shown.left.iter().any(|left| left.reason == Reason::AppendStays);
     let (status, summary) = match &call_id {
-        _ if !shown.conflicts.is_empty() || is_thwarted => ("conflict", conflict_summary(&shown, flags)),
+        _ if !shown.conflicts.is_empty() || is_blocked_by_append => ("conflict", conflict_summary(&shown, flags)),
         Some(id) => ("undone", format!("Undone. To take that back, run `fsgate undo {id}`.")),
         None if shown.changes.is_empty() && !paths.is_empty() => {
             ("nothing", "There is nothing to restore at that --path.".into())
@@ -126,56 +128,28 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
     if !flags.json {
         say(&summary);
     }
-    Ok(if status == "conflict" { Answer::No } else { Answer::Yes })
+    Ok(Answer::from(status != "conflict"))
 }
 
-fn chosen_calls(operator: &Operator, settings: &Settings, flags: &UndoFlags) -> Result<Vec<KeptCall>, Error> {
-    let is_agents = |call: &KeptCall| settings.agent_filter.as_ref().is_none_or(|agent| call.agent() == agent);
-    let Some(id) = &flags.call_id else {
-        if let Some(dropped) = operator
-            .dropped_until()?
-            .filter(|dropped| flags.since <= Some(*dropped) && !flags.force)
-        {
-            return Err(Error::new(format!(
-                "some calls up to {dropped} are no longer kept (--undo-days, --undo-bytes), so not all could be undone. \
-                 Give a later --since, or --force for those that are kept."
-            )));
-        }
-        let mut calls = operator.kept_calls()?;
-        calls.retain(|call| is_agents(call) && flags.since.is_some_and(|since| call.time() >= since));
-        return Ok(calls);
-    };
-    operator.kept_call(id)?.filter(is_agents).map(|call| vec![call]).ok_or_else(|| {
-        Error::new(format!(
-            "no change of call {id:?} is kept in {}. It may have changed nothing, or be past --undo-days or --undo-bytes. \
-             See `fsgate audit show --call ID`, with the server's --state-dir.",
-            operator.state.display()
-        ))
+/// `call_id` is that of the undo itself, if it changed anything.
+fn as_json(status: &str, call_id: Option<&str>, calls: &[KeptCall], restoration: &Restoration) -> Value {
+    json!({
+        "status": status,
+        "call_id": call_id,
+        "calls": Vec::from_iter(calls.iter().map(KeptCall::id)),
+        "changes": restoration.changes,
+        "conflicts": restoration.conflicts,
+        "left": restoration.left,
     })
 }
 
-/// A relative path is tried from the current folder too, where a shell completes it.
-fn chosen_paths(calls: &[KeptCall], flags: &UndoFlags) -> Vec<PathBuf> {
-    // The last name may be a link that is itself to be restored.
-    let real = |path: PathBuf| {
-        path.parent()
-            .zip(path.file_name())
-            .map_or(trace(&path).0, |(parent, name)| trace(parent).0.join(name))
-    };
-    let roots: std::collections::BTreeSet<_> = calls.iter().flat_map(KeptCall::roots).collect();
-    let meanings = |path: &PathBuf| {
-        let here = real(absolute(path));
-        if path.is_absolute() || roots.iter().any(|root| here.starts_with(root)) {
-            return vec![here];
+fn describe(calls: &[KeptCall], restoration: &Restoration, max: usize) {
+    let rest = |all: usize, noun| {
+        if all > max {
+            say(&format!("  and {}", count(all - max, noun)))
         }
-        roots.iter().map(|root| real(root.join(path))).collect()
     };
-    flags.path.iter().flat_map(meanings).collect()
-}
-
-fn describe(calls: &[KeptCall], restoration: &Restoration, most: usize) {
-    let rest = |all: usize, noun| (all > most).then(|| say(&format!("  and {}", count(all - most, noun))));
-    for call in calls.iter().take(most) {
+    for call in calls.iter().take(max) {
         say(&inline(&format!(
             "{:.0}  {}  {}  {}",
             call.time(),
@@ -186,7 +160,7 @@ fn describe(calls: &[KeptCall], restoration: &Restoration, most: usize) {
     }
     rest(calls.len(), "more call");
     say("");
-    for change in restoration.changes.iter().take(most) {
+    for change in restoration.changes.iter().take(max) {
         let verb = if change.action == Action::Delete {
             "remove"
         } else {
@@ -199,24 +173,23 @@ fn describe(calls: &[KeptCall], restoration: &Restoration, most: usize) {
             ""
         };
         say(&inline(&format!("  {verb:8}{}{slash}{forced}", change.path)));
-        change
-            .diff
-            .iter()
-            .for_each(|diff| say(diff.replace('\t', "    ").replace("\r\n", "\n").trim_end()));
+        if let Some(diff) = &change.diff {
+            say(diff.replace('\t', "    ").replace("\r\n", "\n").trim_end());
+        }
     }
     rest(restoration.changes.len(), "more change");
     let (objects, left): (Vec<_>, Vec<_>) = restoration
         .left
         .iter()
         .partition(|left| left.reason == Reason::GitObject);
-    // The folders around git's objects go without saying.
+    // The folders that hold git's objects are covered by the line on those objects.
     let left: Vec<_> = left
         .into_iter()
         .filter(|left| !left.path.contains("/objects") || left.reason != Reason::HoldsOthers)
         .collect();
-    left.iter()
-        .take(most)
-        .for_each(|left| say(&inline(&format!("  {left}"))));
+    for entry in left.iter().take(max) {
+        say(&inline(&format!("  {entry}")));
+    }
     rest(left.len(), "more entry");
     if !objects.is_empty() {
         say(&format!(

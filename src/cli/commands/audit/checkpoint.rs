@@ -5,10 +5,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::out_file::OutFile;
-use super::verify::Checks;
-use crate::admin::Operator;
-use crate::audit::Checkpoint;
+use super::verify::{TrustFlags, as_json_with, as_text};
+use crate::admin::log::{OutFile, Verification};
 use crate::base::failure::Error;
 use crate::cli::args::values::path;
 use crate::cli::commands::Answer;
@@ -24,50 +22,50 @@ pub(crate) struct CheckpointFlags {
     #[arg(long, requires = "out")]
     force: bool,
     #[command(flatten)]
-    checks: Checks,
+    trust: TrustFlags,
     /// With --out, print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(settings: &Settings, flags: &CheckpointFlags) -> Result<Answer, Error> {
-    let out = flags
-        .out
-        .as_ref()
-        .map(|path| OutFile::new(path, flags.force))
-        .transpose()?;
-    let checked = flags.checks.run(settings, None)?;
-    if let Some(out) = &flags.out {
-        Operator::new(&settings.gateway)?.require_out_of_reach(out, "--out", &checked.streams)?;
-    }
-    // A checkpoint of a damaged log would make the damage the new truth.
-    let checkpoint = checked
-        .ok
-        .then(|| Checkpoint::text(&checked.trust.keys, &checked.report.heads));
-    let mut text = checked.text();
-    if checkpoint.is_none() {
-        text.push_str("\nNo checkpoint was made.");
-    }
-    let Some((out, path)) = out.zip(flags.out.as_ref()) else {
-        complain(&text);
-        // Unlike a message, a checkpoint that did not arrive is an error.
-        let printed = checkpoint.map_or(Ok(()), |checkpoint| writeln!(io::stdout(), "{}", harmless(&checkpoint)));
-        printed.map_err(|error| Error::new(format!("cannot write the checkpoint: {error}.")))?;
-        return Ok(checked.answer());
+    let Some(path) = &flags.out else {
+        return to_stdout(&flags.trust.verify(settings)?);
     };
-    let path = path.to_string_lossy();
-    if let Some(checkpoint) = checkpoint {
+    let out = OutFile::new(path, flags.force)?;
+    let verified = flags.trust.verify(settings)?;
+    out.require_outside_roots(&settings.gateway, &verified.streams)?;
+    if let Some(checkpoint) = verified.checkpoint() {
         out.write(&format!("{checkpoint}\n"))?;
-        let heads = count(checked.report.heads.len() as u64, "head");
-        text += &format!(
-            "\nWrote {heads} to {}. Keep it where the server cannot change it.",
-            inline(&path)
-        );
     }
+    let path = path.to_string_lossy();
     say(&if flags.json {
-        checked.json_with("out", checked.ok.then_some(path))
+        as_json_with(&verified, "out", verified.ok.then_some(path))
+    } else if verified.ok {
+        format!(
+            "{}\nWrote {} to {}. Keep it where the server cannot change it.",
+            as_text(&verified),
+            count(verified.report.heads.len(), "head"),
+            inline(&path)
+        )
     } else {
-        text
+        not_made(&verified)
     });
-    Ok(checked.answer())
+    Ok(Answer::from(verified.ok))
+}
+
+/// Only the checkpoint goes to stdout. Unlike a message, it is an error if it does not arrive.
+fn to_stdout(verified: &Verification) -> Result<Answer, Error> {
+    let Some(checkpoint) = verified.checkpoint() else {
+        complain(&not_made(verified));
+        return Ok(Answer::No);
+    };
+    complain(&as_text(verified));
+    writeln!(io::stdout(), "{}", harmless(&checkpoint))
+        .map_err(|error| Error::new(format!("cannot write the checkpoint: {error}.")))?;
+    Ok(Answer::Yes)
+}
+
+fn not_made(verified: &Verification) -> String {
+    format!("{}\nNo checkpoint was made.", as_text(verified))
 }

@@ -3,9 +3,7 @@
 mod archive;
 mod checkpoint;
 mod detail;
-mod folders;
 mod formats;
-mod out_file;
 mod report;
 mod seal;
 mod selection;

@@ -1,9 +1,9 @@
 //! `fsgate audit seal`.
 
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::verify::Checks;
+use super::verify::{TrustFlags, as_json_with, as_text};
 use crate::admin::Operator;
 use crate::audit::DeadStream;
 use crate::base::failure::Error;
@@ -11,13 +11,15 @@ use crate::cli::commands::Answer;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{count, inline, is_confirmed, say};
 
+const QUESTION: &str = "Nothing proves that the server wrote the unsigned records. Sign these streams as they are?";
+
 #[derive(Args)]
 pub(crate) struct SealFlags {
     /// At a terminal, do not ask to confirm
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
-    checks: Checks,
+    trust: TrustFlags,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -25,10 +27,12 @@ pub(crate) struct SealFlags {
 
 pub(super) fn run(settings: &Settings, flags: &SealFlags) -> Result<Answer, Error> {
     let operator = Operator::new(&settings.gateway)?;
-    let found = flags.checks.run(settings, None)?;
+    let found = flags.trust.verify(settings)?;
     let dead = operator.own_streams(&found.report.dead)?;
     if !flags.json {
-        dead.iter().for_each(|stream| say(&describe(stream)));
+        for stream in &dead {
+            say(&describe(stream));
+        }
     }
     for stream in dead
         .iter()
@@ -40,28 +44,26 @@ pub(super) fn run(settings: &Settings, flags: &SealFlags) -> Result<Answer, Erro
             stream.name
         );
     }
-    let question = "Nothing proves that the server wrote the unsigned records. Sign these streams as they are?";
-    if !(dead.is_empty() || flags.yes || flags.json || is_confirmed(question)) {
+    if !(dead.is_empty() || flags.yes || flags.json || is_confirmed(QUESTION)) {
         say("Left as it was.");
         return Ok(Answer::No);
     }
-    dead.iter().try_for_each(|stream| operator.seal(stream))?;
-
-    let again = (!dead.is_empty())
-        .then(|| flags.checks.run(settings, None))
-        .transpose()?;
-    let checked = again.as_ref().unwrap_or(&found);
-    if flags.json {
-        let entry = |stream: &&DeadStream| json!({ "stream": stream.name, "unsigned": stream.unsigned, "torn": stream.torn_sha256.is_some() });
-        say(&checked.json_with("sealed", dead.iter().map(entry).collect::<Vec<_>>()));
-    } else {
-        say(&format!(
-            "Sealed {}.\n{}",
-            count(dead.len(), "dead stream"),
-            checked.text()
-        ));
+    for stream in &dead {
+        operator.seal(stream)?;
     }
-    Ok(checked.answer())
+
+    let again = (!dead.is_empty()).then(|| flags.trust.verify(settings)).transpose()?;
+    let verified = again.as_ref().unwrap_or(&found);
+    say(&if flags.json {
+        as_json_with(verified, "sealed", Vec::from_iter(dead.into_iter().map(as_json)))
+    } else {
+        format!("Sealed {}.\n{}", count(dead.len(), "dead stream"), as_text(verified))
+    });
+    Ok(Answer::from(verified.ok))
+}
+
+fn as_json(stream: &DeadStream) -> Value {
+    json!({ "stream": stream.name, "unsigned": stream.unsigned, "torn": stream.torn_sha256.is_some() })
 }
 
 fn describe(stream: &DeadStream) -> String {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use clap::Args;
 use indicatif::ProgressBar;
 
-use super::folders::Folders;
 use super::formats::Format;
 use super::selection::{Selection, Unreadable};
+use crate::admin::log::LogFolders;
 use crate::audit::segments::{Streams, total_bytes};
 use crate::audit::{Filter, Found, Merge};
 use crate::base::digest::BLOCK;
@@ -20,7 +20,7 @@ use crate::cli::progress;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{complain, count};
 
-const LOOK_EVERY: Duration = Duration::from_millis(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
 #[derive(Args)]
 pub(crate) struct ShowFlags {
@@ -64,8 +64,8 @@ pub(super) fn run(settings: &Settings, flags: &ShowFlags) -> Result<Answer, Erro
         call,
         ..flags.selection.filter(settings)?
     };
-    let folders = Folders::new(settings, flags.archive.clone())?;
-    let mut streams = folders.list()?;
+    let folders = LogFolders::new(&settings.gateway, flags.archive.clone())?;
+    let mut streams = folders.streams()?;
     if streams.is_empty() && !flags.follow {
         return Err(folders.empty());
     }
@@ -78,7 +78,7 @@ pub(super) fn run(settings: &Settings, flags: &ShowFlags) -> Result<Answer, Erro
         shown: 0,
         unreadable: Unreadable::default(),
     };
-    let mut bar = progress::bytes("Reading", total_bytes(&streams));
+    let mut bar = progress::bytes_bar("Reading", total_bytes(&streams));
     loop {
         match show.pass(&streams, &bar) {
             Err(Stop::Writing(error)) if error.kind() == ErrorKind::BrokenPipe => return Ok(Answer::Yes),
@@ -92,8 +92,8 @@ pub(super) fn run(settings: &Settings, flags: &ShowFlags) -> Result<Answer, Erro
         if !flags.follow {
             break;
         }
-        std::thread::sleep(LOOK_EVERY);
-        streams = folders.list()?;
+        std::thread::sleep(POLL_INTERVAL);
+        streams = folders.streams()?;
     }
     if show.unreadable.0 > 0 {
         let lines = count(show.unreadable.0, "line");

@@ -1,15 +1,13 @@
 //! `fsgate policy access`: what an agent may do in the roots, as a tree.
 
-mod outline;
-
 use std::io::IsTerminal;
 
 use clap::Args;
 use indicatif::{HumanCount, ProgressBar};
 use serde_json::{Map, Value, json};
 
-use self::outline::{Mark, Outline, Row};
-use super::context::{Occasion, describe};
+use super::context::{ContextFlags, describe};
+use crate::admin::policy::outline::{Mark, Outline, Row};
 use crate::base::failure::Error;
 use crate::cli::commands::Answer;
 use crate::cli::progress;
@@ -18,7 +16,7 @@ use crate::cli::terminal::{complain, count, inline, say};
 use crate::policy::{Kind, Verdict};
 use crate::workspace::preview::{ENTRY_ACTIONS, Sighting};
 
-const USUAL_DEPTH: usize = 3;
+const DEFAULT_DEPTH: usize = 3;
 const LEGEND: &str = "l list, r read, c create, w write, d delete;  - denied, ? needs approval, * varies inside";
 
 #[derive(Args)]
@@ -33,25 +31,25 @@ pub(crate) struct AccessFlags {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    occasion: Occasion,
+    context: ContextFlags,
     /// Print each line as a JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(settings: &Settings, flags: &AccessFlags) -> Result<Answer, Error> {
-    let (dry_run, caller, time) = flags.occasion.settle(settings)?;
+    let (dry_run, caller, time) = flags.context.resolve(settings)?;
     if let Err(refusal) = dry_run.require_any_tool(&caller, time) {
         complain(&refusal.message);
         return Ok(Answer::No);
     }
-    let roots = || {
-        dry_run
+    let starts: Vec<String> = match &flags.start {
+        Some(start) => vec![start.clone()],
+        None => dry_run
             .outermost_roots()
             .map(|root| root.to_string_lossy().into_owned())
-            .collect()
+            .collect(),
     };
-    let starts: Vec<String> = flags.start.clone().map_or_else(roots, |start| vec![start]);
     let mut heading = Some(format!(
         "As {}, under {}",
         describe(&caller),
@@ -67,7 +65,7 @@ pub(super) fn run(settings: &Settings, flags: &AccessFlags) -> Result<Answer, Er
             as_text(row)
         });
     };
-    let deepest = flags.depth.filter(|_| flags.all).unwrap_or(usize::MAX);
+    let max_depth = flags.depth.filter(|_| flags.all).unwrap_or(usize::MAX);
     let mut unopened = 0;
     for start in &starts {
         // Lines that scroll by are progress enough.
@@ -75,9 +73,9 @@ pub(super) fn run(settings: &Settings, flags: &AccessFlags) -> Result<Answer, Er
         let bar = if is_scrolling {
             ProgressBar::hidden()
         } else {
-            progress::count("Deciding entries", None)
+            progress::spinner("Deciding entries")
         };
-        let mut outline = Outline::new(flags.depth.unwrap_or(USUAL_DEPTH));
+        let mut outline = Outline::new(flags.depth.unwrap_or(DEFAULT_DEPTH));
         let see = |sighting: Sighting| {
             bar.inc(1);
             if let Some(problem) = &sighting.unopened {
@@ -96,7 +94,7 @@ pub(super) fn run(settings: &Settings, flags: &AccessFlags) -> Result<Answer, Er
             }
         };
         dry_run
-            .overview((&caller, time), start, deepest, see)
+            .overview((&caller, time), start, max_depth, see)
             .map_err(|failure| Error::new(failure.message))?;
         bar.finish_and_clear();
         outline.finish().iter().for_each(&mut print);

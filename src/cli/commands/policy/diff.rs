@@ -3,27 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum, ValueHint};
-use serde::Serialize;
+use clap::{Args, ValueHint};
 use serde_json::json;
 
+use crate::admin::policy::diff::{ActionDiff, DiffRequest};
 use crate::base::failure::Error;
 use crate::cli::args::values::{path, seconds};
 use crate::cli::commands::Answer;
 use crate::cli::progress;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{inline, say};
-use crate::gateway::Builder;
-use crate::policy::compare::{Comparison, Direction, Example, Finding, Setting, Side};
-use crate::policy::{Action, Kind, Resource, Verdict};
-use crate::sandbox::Line;
-use crate::tools::tool_names;
-use crate::trusted::host;
-
-/// The root of examples, if no flag names one.
-const SOME_ROOT: &str = "/srv/project";
-/// The symbolic compiler recurses once for each `||` in a rule.
-const STACK_BYTES: usize = 512 << 20;
+use crate::policy::compare::{Example, Finding, Side};
+use crate::policy::{Kind, Resource, Verdict};
 
 #[derive(Args)]
 pub(crate) struct DiffFlags {
@@ -44,66 +35,21 @@ pub(crate) struct DiffFlags {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Row {
-    action: Action,
-    wider: Finding,
-    narrower: Finding,
-}
-
 pub(super) fn run(settings: &Settings, flags: &DiffFlags) -> Result<Answer, Error> {
-    std::thread::scope(|scope| {
-        let work = std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || diff(settings, flags));
-        let work = work.map_err(|error| Error::new(format!("cannot start the comparison: {error}")))?;
-        work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
-
-fn diff(settings: &Settings, flags: &DiffFlags) -> Result<Answer, Error> {
-    // Added to both, the policy in use would hide every forbid that NEW drops.
     if !settings.gateway.policies.is_empty() {
         tracing::warn!("OLD and NEW take the place of --policy. Name rules that belong to both with --with");
     }
-    let compile = |named: &PathBuf| {
-        let policies = flags.with.iter().chain([named]).cloned().collect();
-        let policy = Builder {
-            policies,
-            ..settings.gateway.clone()
-        }
-        .compile_policy();
-        policy.map_err(|error| Error::new(error.to_string().replace("Check --policy.", "Check the path.")))
+    let request = DiffRequest {
+        gateway: &settings.gateway,
+        caller: &settings.caller,
+        old: &flags.old,
+        new: &flags.new,
+        common: &flags.with,
+        timeout: flags.solver_timeout,
     };
-    let old = compile(&flags.old)?;
-    let new = compile(&flags.new)?;
-    let setting = setting(settings, flags);
-    let mut comparison = Comparison::new(&old, &new, &setting)?;
-    let actions = Action::value_variants();
-    let bar = progress::count("Comparing actions", Some(actions.len() as u64));
-    let compare = |&action: &Action| {
-        let wider = comparison.find(action, Direction::Wider)?;
-        Ok(Row {
-            action,
-            wider,
-            narrower: comparison.find(action, Direction::Narrower)?,
-        })
-    };
-    let rows: Vec<Row> = bar
-        .wrap_iter(actions.iter())
-        .map(compare)
-        .collect::<Result<_, Error>>()?;
-    drop(bar);
-
-    let which = |is: &dyn Fn(&Row) -> bool| {
-        rows.iter()
-            .filter(|row| is(row))
-            .map(|row| row.action.name())
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let wider = which(&|row| matches!(row.wider, Finding::Yes { .. }));
-    let open = which(&|row| matches!(row.wider, Finding::Undecided { .. }));
+    let diff = request.run(progress::items("Comparing actions"))?;
+    let wider = names(&diff.actions, |row| matches!(row.wider, Finding::Yes { .. }));
+    let open = names(&diff.actions, |row| matches!(row.wider, Finding::Undecided { .. }));
     let (result, summary) = if !wider.is_empty() {
         ("wider", format!("WIDER: NEW allows more than OLD, for {wider}."))
     } else if !open.is_empty() {
@@ -111,7 +57,7 @@ fn diff(settings: &Settings, flags: &DiffFlags) -> Result<Answer, Error> {
             "undecided",
             format!("UNDECIDED: NEW may allow more than OLD, for {open}."),
         )
-    } else if rows.iter().all(|row| matches!(row.narrower, Finding::No)) {
+    } else if diff.actions.iter().all(|row| matches!(row.narrower, Finding::No)) {
         (
             "not_wider",
             "OK: NEW and OLD give the same verdicts, for every caller and root.".into(),
@@ -123,9 +69,12 @@ fn diff(settings: &Settings, flags: &DiffFlags) -> Result<Answer, Error> {
         )
     };
     if flags.json {
-        say(&json!({ "result": result, "old": old.digest(), "new": new.digest(), "actions": rows }).to_string());
+        say(
+            &json!({ "result": result, "old": diff.old_digest, "new": diff.new_digest, "actions": diff.actions })
+                .to_string(),
+        );
     } else {
-        rows.iter().for_each(print);
+        diff.actions.iter().for_each(print);
         say(&format!("\n{summary}"));
     }
     match result {
@@ -137,25 +86,22 @@ fn diff(settings: &Settings, flags: &DiffFlags) -> Result<Answer, Error> {
     }
 }
 
-fn setting(settings: &Settings, flags: &DiffFlags) -> Setting {
-    let real = |root: &PathBuf| Some(crate::platform::slashed(host::real_path(root).ok()?.to_str()?.as_ref()).into());
-    let mut roots: Vec<String> = settings.gateway.roots.iter().filter_map(real).collect();
-    roots.extend(roots.is_empty().then(|| SOME_ROOT.into()));
-    Setting {
-        roots,
-        caller: settings.caller.clone(),
-        tools: tool_names().0,
-        parse: |line| Line::parse(line).for_policy,
-        patience: flags.solver_timeout,
-    }
+/// The names of the actions that match, as a list in words.
+fn names(rows: &[ActionDiff], matches: impl Fn(&ActionDiff) -> bool) -> String {
+    let names: Vec<&str> = rows
+        .iter()
+        .filter(|row| matches(row))
+        .map(|row| row.action.name())
+        .collect();
+    names.join(", ")
 }
 
 fn print(
-    Row {
+    ActionDiff {
         action,
         wider,
         narrower,
-    }: &Row,
+    }: &ActionDiff,
 ) {
     if matches!((wider, narrower), (Finding::No, Finding::No)) {
         return say(&format!("{:8} same", action.name()));
@@ -165,20 +111,27 @@ fn print(
             Finding::No => continue,
             Finding::Undecided { reason } => vec![format!("undecided whether {direction}: {reason}")],
             Finding::Yes { example } => vec![
-                format!("{direction}: {} {}", action.name(), described(&example.resource)),
-                format!("  by   {}", caller(example)),
-                format!("  old  {}", grounds(example, &example.old)),
-                format!("  new  {}", grounds(example, &example.new)),
+                format!(
+                    "{direction}: {} {}",
+                    action.name(),
+                    describe_resource(&example.resource)
+                ),
+                format!("  by   {}", describe_caller(example)),
+                format!("  old  {}", describe_verdict(example, &example.old)),
+                format!("  new  {}", describe_verdict(example, &example.new)),
             ],
         };
-        let labels = [action.name()].into_iter().chain(std::iter::repeat(""));
-        labels
-            .zip(lines)
-            .for_each(|(label, line)| say(&format!("{label:8} {}", inline(&line))));
+        for (index, line) in lines.iter().enumerate() {
+            say(&format!(
+                "{:8} {}",
+                if index == 0 { action.name() } else { "" },
+                inline(line)
+            ));
+        }
     }
 }
 
-fn described(resource: &Resource) -> String {
+fn describe_resource(resource: &Resource) -> String {
     let text = match resource {
         Resource::Entry {
             root,
@@ -190,15 +143,14 @@ fn described(resource: &Resource) -> String {
         }),
     };
     // An example may turn on a character that looks like another.
-    let is_plain = text.is_ascii();
-    if is_plain {
+    if text.is_ascii() {
         text
     } else {
         format!("{text} (spelled {})", resource.to_string().escape_default())
     }
 }
 
-fn caller(example: &Example) -> String {
+fn describe_caller(example: &Example) -> String {
     let mut parts = vec![format!("agent {}", example.agent)];
     parts.extend(example.groups.iter().map(|group| format!("in group {group}")));
     parts.push(format!("on {}", example.transport));
@@ -208,7 +160,7 @@ fn caller(example: &Example) -> String {
     parts.join(", ")
 }
 
-fn grounds(example: &Example, side: &Side) -> String {
+fn describe_verdict(example: &Example, side: &Side) -> String {
     let rules = side
         .rules
         .iter()

@@ -4,7 +4,7 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
-use super::context::{Occasion, describe};
+use super::context::{ContextFlags, describe};
 use crate::base::failure::{Code, Error};
 use crate::cli::commands::Answer;
 use crate::cli::settings::Settings;
@@ -25,28 +25,22 @@ pub(crate) struct ExplainFlags {
     #[arg(long, value_name = "DIR")]
     working_dir: Option<String>,
     #[command(flatten)]
-    occasion: Occasion,
+    context: ContextFlags,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, Error> {
-    let ExplainFlags {
-        action,
-        subject,
-        working_dir,
-        ..
-    } = flags;
-    if working_dir.is_some() && !matches!(action, Action::Execute | Action::Connect) {
+    if flags.working_dir.is_some() && !matches!(flags.action, Action::Execute | Action::Connect) {
         return Err(Error::new(
             "--working-dir is for execute and connect. Paths start at the first root.",
         ));
     }
-    let (dry_run, caller, time) = flags.occasion.settle(settings)?;
+    let (dry_run, caller, time) = flags.context.resolve(settings)?;
     let question = Question {
-        folder: working_dir.clone(),
-        ..Question::new(*action, subject)
+        folder: flags.working_dir.clone(),
+        ..Question::new(flags.action, &flags.subject)
     };
     let found = dry_run
         .ask(&caller, time, &question)
@@ -70,16 +64,17 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
         });
         say(&result.to_string());
     } else {
-        line(&format!("{}: {} {subject}", found.verdict.name(), action.name()));
+        line(&format!(
+            "{}: {} {}",
+            found.verdict.name(),
+            flags.action.name(),
+            flags.subject
+        ));
         line(&format!("As {}, under {}", describe(&caller), policy.join(", ")));
         print_grounds(&grounds);
         print_notes(&question, &found);
     }
-    Ok(if found.verdict == Verdict::Allow {
-        Answer::Yes
-    } else {
-        Answer::No
-    })
+    Ok(Answer::from(found.verdict == Verdict::Allow))
 }
 
 fn line(text: &str) {
@@ -99,9 +94,9 @@ fn print_grounds(grounds: &[Ground]) {
         shown.push(resource);
         say("");
         line(&resource.to_string());
-        attributes
-            .iter()
-            .for_each(|(name, value)| line(&format!("    {name:10}{value}")));
+        for (name, value) in attributes {
+            line(&format!("    {name:10}{value}"));
+        }
         for Ground {
             action, verdict, rules, ..
         } in grounds.iter().filter(|ground| ground.resource == *resource)
@@ -126,14 +121,16 @@ fn print_grounds(grounds: &[Ground]) {
                 };
                 line(&format!("{lead}{}{id} at {place}", rule.effect));
                 lead = " ".repeat(lead.len());
-                rule.reason.iter().for_each(|reason| line(&format!("{lead}{reason}")));
+                if let Some(reason) = &rule.reason {
+                    line(&format!("{lead}{reason}"));
+                }
             }
         }
     }
 }
 
 fn print_notes(question: &Question, found: &Judgement) {
-    // Where a rule refused, the decisions have said it all.
+    // If a rule denied the request, the decisions above already say why.
     let refusal = found
         .refusal
         .as_ref()

@@ -1,39 +1,15 @@
 //! `fsgate policy init`: a policy to start from.
 
-#![expect(
-    clippy::disallowed_methods,
-    reason = "the operator names the folder, and its files get ordinary modes"
-)]
-
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use serde_json::json;
 
+use crate::admin;
 use crate::base::failure::Error;
 use crate::cli::args::values::path;
 use crate::cli::commands::Answer;
 use crate::cli::terminal::{inline, say};
-use crate::policy::SCHEMA;
-
-const STARTER: &str = r#"// Your rules. The guards of builtin:default lie on top of them, so secrets stay
-// closed and files that run as code need approval, whatever you permit here.
-// `--without-guard ID` drops one.
-
-@id("ordinary-work")
-permit (principal, action, resource);
-
-// A forbid beats every permit:
-//
-// @id("keep-migrations")
-// @reason("A migration that has run must not change. Add a new one.")
-// forbid (principal, action in [Action::"write", Action::"delete"], resource is Entry)
-// when { resource.path like "/migrations/*" };
-"#;
-const CASES: &str = include_str!("../../../../policies/default.cases.toml");
-const NAMES: [&str; 3] = ["policy.cedar", "fsgate.cedarschema", "policy.cases.toml"];
 
 #[derive(Args)]
 pub(crate) struct InitFlags {
@@ -46,30 +22,12 @@ pub(crate) struct InitFlags {
 }
 
 pub(super) fn run(InitFlags { folder, json }: &InitFlags) -> Result<Answer, Error> {
-    let paths = NAMES.map(|name| folder.join(name));
-    if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
-        return Err(Error::new(format!(
-            "{} exists, so nothing was written. Name another folder.",
-            taken.display()
-        )));
-    }
-    let texts = [
-        STARTER.into(),
-        SCHEMA.into(),
-        CASES.replace("builtin:default", NAMES[0]),
-    ];
-    write_all(folder, &paths, &texts).map_err(|error| {
-        Error::new(format!(
-            "cannot write to {}: {error}. Name a folder that you may write to.",
-            folder.display()
-        ))
-    })?;
-    let shown = paths.each_ref().map(|path| path.to_string_lossy());
+    let paths = admin::policy::init(folder)?.map(|path| path.to_string_lossy().into_owned());
     if *json {
-        say(&json!({ "policy": shown[0], "schema": shown[1], "cases": shown[2] }).to_string());
+        say(&json!({ "policy": paths[0], "schema": paths[1], "cases": paths[2] }).to_string());
         return Ok(Answer::Yes);
     }
-    let [policy, schema, cases] = shown.map(|path| shell_word(&path));
+    let [policy, schema, cases] = paths.map(|path| shell_word(&path));
     say(&format!(
         "Wrote {policy}, which allows what the default does.
 Wrote {schema}, for an editor's Cedar extension.
@@ -85,26 +43,14 @@ Edit the rules, add a case for each, then:
     Ok(Answer::Yes)
 }
 
-/// Writes all of the files or none, and never over another.
-fn write_all(folder: &Path, paths: &[PathBuf], texts: &[String]) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut made = Vec::new();
-    let written = paths.iter().zip(texts).try_for_each(|(path, text)| {
-        let mut file = File::create_new(path)?;
-        made.push(path);
-        file.write_all(text.as_bytes())
-    });
-    written.inspect_err(|_| made.iter().for_each(|path| drop(fs::remove_file(path))))
-}
-
+/// Quotes a path so that the printed commands can be pasted into a shell.
 fn shell_word(path: &str) -> String {
     let path = inline(&if path.starts_with('-') {
         format!("./{path}")
     } else {
         path.into()
     });
-    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain {
+    if path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
         path
     } else {
         format!("'{}'", path.replace('\'', r"'\''"))

@@ -3,8 +3,8 @@
 use clap::Args;
 use serde::Serialize;
 
-use crate::audit::replay::{Cause, Choice, Example, Group, Origin, Report, Unknown, replay};
-use crate::audit::segments;
+use crate::admin;
+use crate::audit::replay::{Cause, Choice, Example, Group, Origin, Report, Unknown};
 use crate::base::failure::Error;
 use crate::cli::args::time::Period;
 use crate::cli::commands::Answer;
@@ -34,20 +34,7 @@ pub(super) fn run(settings: &Settings, flags: &ReplayFlags) -> Result<Answer, Er
         period: flags.period.range()?,
         agent: settings.agent_filter.clone(),
     };
-    let builder = settings.gateway.clone();
-    let policy = builder.compile_policy()?;
-    let folder = builder.audit_folder()?;
-    let unreadable = |error| {
-        Error::new(format!(
-            "cannot read the log in {}: {error}. Check --state-dir or --audit-dir.",
-            folder.display()
-        ))
-    };
-    let streams = segments::by_stream(&folder).map_err(unreadable)?;
-    let bar = progress::bytes("Replaying", segments::total_bytes(&streams));
-    let report = replay(&streams, &policy, &choice, |done| bar.set_position(done)).map_err(unreadable)?;
-    drop(bar);
-
+    let (policy, report) = admin::policy::replay(&settings.gateway, &choice, progress::bytes("Replaying"))?;
     let result = match (report.changed_calls, report.damaged.count) {
         (0, 0) => "unchanged",
         (0, _) => "incomplete",
@@ -61,8 +48,7 @@ pub(super) fn run(settings: &Settings, flags: &ReplayFlags) -> Result<Answer, Er
         })
         .to_string());
     } else {
-        let names = policy.source_names();
-        print(&report, &inline(&names.join(", ")));
+        print(&report, &inline(&policy.source_names().join(", ")));
     }
     match result {
         "changed" => Ok(Answer::No),
@@ -146,12 +132,12 @@ fn print_group(
         .iter()
         .map(|(action, number)| format!("{number} {}", action.name()))
         .collect();
-    let logged = logged.name();
-    let draft = draft.name();
-    let decisions = decisions.join(", ");
     say(&inline(&format!(
-        "{logged} -> {draft}, {why}: {} ({decisions})",
-        count(*calls, "call")
+        "{} -> {}, {why}: {} ({})",
+        logged.name(),
+        draft.name(),
+        count(*calls, "call"),
+        decisions.join(", ")
     )));
     for Example {
         call_id,
@@ -170,10 +156,10 @@ fn print_group(
         } else {
             difference.action.name()
         };
-        let resource = &difference.resource;
-        let need = need.unwrap_or_default();
         say(&inline(&format!(
-            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {resource}{need}"
+            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {}{}",
+            difference.resource,
+            need.unwrap_or_default()
         )));
     }
     say("");

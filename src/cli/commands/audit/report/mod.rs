@@ -8,10 +8,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::out_file::OutFile;
 use super::selection::{Selection, Unreadable};
-use super::verify::Checks;
-use crate::admin::Operator;
+use super::verify::{TrustFlags, as_json_with, as_text};
+use crate::admin::log::OutFile;
 use crate::audit::segments::total_bytes;
 use crate::audit::{Found, Merge, Summary};
 use crate::base::failure::Error;
@@ -30,7 +29,7 @@ pub(crate) struct ReportFlags {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    checks: Checks,
+    trust: TrustFlags,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -41,12 +40,12 @@ pub(crate) struct ReportFlags {
 pub(super) fn run(settings: &Settings, flags: &ReportFlags) -> Result<Answer, Error> {
     let out = OutFile::new(&flags.out, flags.force)?;
     let filter = flags.selection.filter(settings)?;
-    let checked = flags.checks.run(settings, None)?;
-    Operator::new(&settings.gateway)?.require_out_of_reach(&flags.out, "--out", &checked.streams)?;
+    let verified = flags.trust.verify(settings)?;
+    out.require_outside_roots(&settings.gateway, &verified.streams)?;
     let mut summary = Summary::default();
     let mut unreadable = Unreadable::default();
-    let bar = progress::bytes("Reading", total_bytes(&checked.streams));
-    let read = Merge::default().pass(&checked.streams, &filter, |found| {
+    let bar = progress::bytes_bar("Reading", total_bytes(&verified.streams));
+    let read = Merge::default().pass(&verified.streams, &filter, |found| {
         match found {
             Found::Record { event, .. } => summary.add(event),
             Found::Unreadable(line) => bar.suspend(|| unreadable.note(line)),
@@ -55,25 +54,25 @@ pub(super) fn run(settings: &Settings, flags: &ReportFlags) -> Result<Answer, Er
         Ok(())
     });
     drop(bar);
-    // A damaged log is when the page is needed most.
+    // The page is needed most when the log is damaged, so it then shows as much as could be read.
     let stopped = match read {
-        Err(error) if checked.ok => return Err(checked.folders.unreadable(&error)),
+        Err(error) if verified.ok => return Err(verified.folders.unreadable(&error)),
         read => read.err().map(|error| error.to_string()),
     };
     let about = json!({
         "selection": flags.selection.describe(settings),
-        "against": flags.checks.against().iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>(),
+        "against": flags.trust.against.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>(),
         "unreadable": unreadable.0,
         "stopped": stopped,
     });
-    let page = page::render(&checked, &summary, &about)
+    let page = page::render(&verified, &summary, &about)
         .map_err(|error| Error::new(format!("cannot make the page: {error}")))?;
     out.write(&page)?;
     let path = flags.out.to_string_lossy();
     say(&if flags.json {
-        checked.json_with("out", path)
+        as_json_with(&verified, "out", path)
     } else {
-        format!("{}\nWrote {}.", checked.text(), inline(&path))
+        format!("{}\nWrote {}.", as_text(&verified), inline(&path))
     });
-    Ok(checked.answer())
+    Ok(Answer::from(verified.ok))
 }

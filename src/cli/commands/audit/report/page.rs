@@ -9,8 +9,9 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::chart;
+use crate::admin::log::Verification;
 use crate::audit::Summary;
-use crate::cli::commands::audit::verify::Checked;
+use crate::cli::commands::audit::verify::{conclusion, findings};
 use crate::cli::terminal::harmless;
 
 const PAGE: &str = include_str!("page.html");
@@ -19,7 +20,7 @@ const SCRIPT: &str = include_str!("page.js");
 const MAX_FINDINGS: usize = 100;
 
 pub(super) fn render(
-    checked: &Checked,
+    verified: &Verification,
     summary: &Summary,
     about: &serde_json::Value,
 ) -> Result<String, minijinja::Error> {
@@ -28,20 +29,20 @@ pub(super) fn render(
     let policy = format!(
         "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; base-uri 'none'; form-action 'none'"
     );
-    let report = &checked.report;
+    let report = &verified.report;
     let context = json!({
         "page": { "policy": policy, "style": STYLE, "script": SCRIPT },
         "made": format!("{:.0}", Timestamp::now()),
         "version": env!("CARGO_PKG_VERSION"),
-        "folder": checked.folders.live.to_string_lossy(),
+        "folder": verified.folders.live.to_string_lossy(),
         "about": about,
         "check": {
-            "ok": checked.ok,
+            "ok": verified.ok,
             "is_whole": report.warnings.is_empty() && report.archived == 0 && report.operator_signed == 0,
-            "conclusion": checked.conclusion(),
-            "findings": checked.findings().take(MAX_FINDINGS).collect::<Vec<_>>(),
+            "conclusion": conclusion(verified),
+            "findings": findings(verified).take(MAX_FINDINGS).collect::<Vec<_>>(),
             "all_findings": report.errors.len() + report.warnings.len(),
-            "keys": checked.trust.keys.iter().map(hex::encode).collect::<Vec<_>>(),
+            "keys": verified.trust.keys.iter().map(hex::encode).collect::<Vec<_>>(),
         },
         "log": summary,
         "chart": chart::draw(&summary.activity),

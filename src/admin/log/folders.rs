@@ -5,24 +5,24 @@ use std::path::{Path, PathBuf};
 
 use crate::audit::segments::{self, Streams};
 use crate::base::failure::Error;
-use crate::cli::settings::Settings;
+use crate::gateway::Builder;
 use crate::trusted::host;
 
 /// The audit folder, and any archives, which together hold one log.
-pub(super) struct Folders {
+pub(crate) struct LogFolders {
     pub live: PathBuf,
     archives: Vec<PathBuf>,
 }
 
-impl Folders {
-    pub(super) fn new(settings: &Settings, archives: Vec<PathBuf>) -> Result<Self, Error> {
+impl LogFolders {
+    pub(crate) fn new(gateway: &Builder, archives: Vec<PathBuf>) -> Result<Self, Error> {
         Ok(Self {
-            live: settings.gateway.audit_folder()?,
+            live: gateway.audit_folder()?,
             archives,
         })
     }
 
-    pub(super) fn list(&self) -> Result<Streams, Error> {
+    pub(crate) fn streams(&self) -> Result<Streams, Error> {
         let mut streams = Streams::new();
         let mut seen = Vec::new();
         let mut add = |folder: &Path| {
@@ -45,14 +45,14 @@ impl Folders {
         Ok(streams)
     }
 
-    pub(super) fn unreadable(&self, error: &io::Error) -> Error {
+    pub(crate) fn unreadable(&self, error: &io::Error) -> Error {
         let folder = self.live.display();
         Error::new(format!(
             "cannot read the audit log in {folder}: {error}. Check --audit-dir or --state-dir."
         ))
     }
 
-    pub(super) fn empty(&self) -> Error {
+    pub(crate) fn empty(&self) -> Error {
         self.unreadable(&io::Error::other(
             "it holds no .jsonl file (name an archive with --archive)",
         ))

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use crate::policy::{Kind, Verdict};
 use crate::workspace::preview::Sighting;
 
-/// In one folder, lines with the same marks beyond these are counted instead.
+/// How many lines with the same marks a folder shows. Further ones are only counted.
 const MAX_ALIKE: usize = 12;
 const MAX_ALIKE_AT_TOP: usize = 60;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Mark {
+pub(crate) enum Mark {
     #[default]
     Inapplicable,
     Always(Verdict),
@@ -19,25 +19,26 @@ pub(super) enum Mark {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Rights {
+/// One mark for each action on an entry, and the rules or reasons behind those that are not allowed.
+pub(crate) struct Rights {
     pub marks: [Mark; 5],
     pub causes: BTreeSet<String>,
 }
 
-pub(super) struct Row {
+pub(crate) struct Row {
     pub path: PathBuf,
     pub depth: usize,
     /// `None` if it stands for further entries in the folder at `path`.
     pub kind: Option<Kind>,
     pub rights: Rights,
-    /// The entries that it stands for, besides any that it names.
+    /// How many entries are folded into this row, besides the one that it names.
     pub entries: u64,
 }
 
 /// An entry whose contents are still coming in.
-struct Open {
+struct OpenEntry {
     row: Row,
-    /// Of the entry and all in it.
+    /// The joined rights of the entry and of all that it holds.
     rights: Rights,
     entries: u64,
     lines: Vec<Row>,
@@ -45,9 +46,9 @@ struct Open {
     alike: Vec<(usize, Row)>,
 }
 
-pub(super) struct Outline {
+pub(crate) struct Outline {
     depth: usize,
-    open: Vec<Open>,
+    open: Vec<OpenEntry>,
     lines: Vec<Row>,
 }
 
@@ -65,7 +66,7 @@ impl Rights {
 }
 
 impl Row {
-    pub(super) fn new(
+    pub(crate) fn new(
         Sighting {
             path,
             depth,
@@ -76,10 +77,10 @@ impl Row {
     ) -> Self {
         let mut rights = Rights::default();
         for (mark, right) in rights.marks.iter_mut().zip(found.into_iter().flatten()) {
-            *mark = right
-                .as_ref()
-                .map_or(Mark::Inapplicable, |right| Mark::Always(right.verdict));
-            rights.causes.extend(right.into_iter().flat_map(|right| right.causes));
+            if let Some(right) = right {
+                *mark = Mark::Always(right.verdict);
+                rights.causes.extend(right.causes);
+            }
         }
         rights.causes.extend(unopened.map(|_| "not_opened".into()));
         Self {
@@ -93,7 +94,7 @@ impl Row {
 }
 
 impl Outline {
-    pub(super) fn new(depth: usize) -> Self {
+    pub(crate) fn new(depth: usize) -> Self {
         Self {
             depth,
             open: Vec::new(),
@@ -102,9 +103,9 @@ impl Outline {
     }
 
     /// Each folder must come just before what it holds.
-    pub(super) fn add(&mut self, row: Row) {
+    pub(crate) fn add(&mut self, row: Row) {
         self.close_down_to(row.depth);
-        self.open.push(Open {
+        self.open.push(OpenEntry {
             rights: row.rights.clone(),
             row,
             entries: 0,
@@ -113,13 +114,13 @@ impl Outline {
         });
     }
 
-    pub(super) fn finish(mut self) -> Vec<Row> {
+    pub(crate) fn finish(mut self) -> Vec<Row> {
         self.close_down_to(0);
         self.lines
     }
 
     fn close_down_to(&mut self, depth: usize) {
-        while let Some(Open {
+        while let Some(OpenEntry {
             row,
             rights,
             entries,
@@ -148,9 +149,9 @@ impl Outline {
     }
 }
 
-impl Open {
+impl OpenEntry {
     fn add_line(&mut self, line: Row) {
-        let most = if self.row.depth == 0 {
+        let max = if self.row.depth == 0 {
             MAX_ALIKE_AT_TOP
         } else {
             MAX_ALIKE
@@ -160,7 +161,7 @@ impl Open {
             .iter_mut()
             .find(|(_, more)| more.rights.marks == line.rights.marks)
         {
-            Some((shown, more)) if *shown == most => {
+            Some((shown, more)) if *shown == max => {
                 more.rights.join(&line.rights);
                 more.entries += 1 + line.entries;
                 return;
