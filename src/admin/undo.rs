@@ -110,7 +110,7 @@ impl Undoing<'_> {
 
     pub(crate) fn foresee(&self, undo: &Undo) -> Outcome<Restoration> {
         self.run(&CallRecorder::new(None, &self.caller, TOOL, json!({}), ""), |access| {
-            access.foresee_undo(undo)
+            access.preview_undo(undo)
         })
     }
 

@@ -67,7 +67,7 @@ impl<'a> CallRequest<'a> {
             arguments.sort_all_objects();
             let mut groups = caller.groups.clone();
             groups.sort();
-            let rules = self.call.policy.meaning();
+            let rules = self.call.policy.rules_digest();
             let call = json!([
                 caller.agent,
                 caller.token_id,

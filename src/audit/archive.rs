@@ -16,7 +16,7 @@ use super::header::Header;
 use super::record::Record;
 use super::segments::{Contents, Lines, Segment, Streams, is_gzip, segment_name};
 use super::verify::have_same_contents;
-use crate::base::digest::pour;
+use crate::base::digest::copy_stream;
 use crate::platform::{self, Dir};
 use crate::trusted::host;
 
@@ -170,10 +170,10 @@ pub(crate) fn served_roots(streams: &Streams) -> BTreeSet<String> {
 fn compress(source: &Path, folder: &Dir, name: &str) -> io::Result<()> {
     let published = host::publish_with(folder, name, |file| {
         if is_gzip(source) {
-            return pour(host::open(source)?, file).map(drop);
+            return copy_stream(host::open(source)?, file).map(drop);
         }
         let mut encoder = GzEncoder::new(file, Compression::default());
-        pour(Contents::of(source, 0)?, &mut encoder)?;
+        copy_stream(Contents::of(source, 0)?, &mut encoder)?;
         encoder.finish().map(drop)
     });
     match published {

@@ -14,12 +14,12 @@ pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
     let mut hashing = Hashing::new(io::sink());
-    pour(reader, &mut hashing)?;
+    copy_stream(reader, &mut hashing)?;
     Ok(hashing.finish())
 }
 
 /// `io::copy` in large blocks.
-pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io::Result<u64> {
+pub(crate) fn copy_stream(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io::Result<u64> {
     // Most files are small, and clearing a large buffer would take longer than copying them.
     let mut reader = reader.take(SMALL_FILE_BYTES);
     let head = io::copy(&mut reader, writer)?;
@@ -31,7 +31,7 @@ pub(crate) fn pour(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io:
 }
 
 /// How many bytes two readers have in common before they differ or one ends.
-pub(crate) fn shared_start(one: impl Read, other: impl Read) -> io::Result<u64> {
+pub(crate) fn common_prefix_len(one: impl Read, other: impl Read) -> io::Result<u64> {
     let mut one = BufReader::with_capacity(BLOCK, one);
     let mut other = BufReader::with_capacity(BLOCK, other);
     let mut shared = 0;

@@ -194,7 +194,7 @@ pub(crate) fn if_it_opens<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Like [`if_it_opens`], but a denial also becomes `None`.
-pub(crate) fn if_it_is_served<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
+pub(crate) fn ok_unless_exhausted<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
     match outcome {
         Err(failure) if failure.is_exhaustion => Err(failure),
         outcome => Ok(outcome.ok()),

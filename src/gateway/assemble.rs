@@ -29,7 +29,7 @@ impl Builder {
         let sets = self.chosen_sets()?;
         let additions = self.additions()?;
         let (origin, policy) = Origin::load(&self.policies_in_force(), additions.clone(), false)?;
-        let policy = policy.if_it_permits()?;
+        let policy = policy.require_any_permit()?;
         let guards_off = additions.guards_off(policy.sources());
         let on_trial = |error| Error::new(format!("--trial-policy: {error}"));
         let load_trial = || Origin::load(&self.trial_policies, additions, true).map_err(on_trial);
@@ -161,7 +161,7 @@ impl Builder {
             .iter()
             .map(|named| Source::read_named(named, changing_tools))
             .collect();
-        Ok(self.additions()?.lay_on(&named?.concat()))
+        Ok(self.additions()?.add_to(&named?.concat()))
     }
 
     pub(crate) fn additions(&self) -> Result<Additions, Error> {

@@ -83,7 +83,7 @@ impl Builder {
             );
         }
         checks.insert(0, state);
-        match self.compile_policy().and_then(Policy::if_it_permits) {
+        match self.compile_policy().and_then(Policy::require_any_permit) {
             Ok(policy) => {
                 let names = policy.source_names();
                 checks.push(Check::ok("policy", names.join(", ")));

@@ -13,7 +13,7 @@ use crate::base::control::CallControl;
 use crate::base::failure::{Code, Error, Failure, Outcome};
 use crate::base::limits::Limits;
 use crate::policy::lint::ToolNames;
-use crate::policy::question::{Ground, Question};
+use crate::policy::question::{Explanation, Question};
 use crate::policy::{Action, Kind, Policy, Verdict};
 use crate::sandbox::Line;
 use crate::tools::tool_names;
@@ -184,11 +184,11 @@ impl DryRun {
         ))
     }
 
-    pub(crate) fn grounds(&self, caller: &Caller, time: Timestamp, decisions: &[Decision]) -> Vec<Ground> {
+    pub(crate) fn explanations(&self, caller: &Caller, time: Timestamp, decisions: &[Decision]) -> Vec<Explanation> {
         let cache = self.policy.decision_cache(caller, time);
         decisions
             .iter()
-            .map(|decision| self.policy.ground(&cache, decision.action, decision.resource.clone()))
+            .map(|decision| self.policy.explain(&cache, decision.action, decision.resource.clone()))
             .collect()
     }
 

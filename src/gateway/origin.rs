@@ -58,7 +58,7 @@ impl Origin {
                 Part::Fixed(read)
             });
         }
-        let policy = Policy::compile(additions.lay_on(&named))?;
+        let policy = Policy::compile(additions.add_to(&named))?;
         Ok((
             Self {
                 is_trial,
@@ -137,7 +137,7 @@ impl Origin {
                 problems,
             }
         };
-        let compile = |named: &[Source]| Policy::compile(self.additions.lay_on(named)).map_err(|e| e.to_string());
+        let compile = |named: &[Source]| Policy::compile(self.additions.add_to(named)).map_err(|e| e.to_string());
 
         let mut edit = with_remnants(reading.sources.clone());
         let readable = reading

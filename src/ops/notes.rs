@@ -9,7 +9,7 @@ use super::decode::Decoded;
 use super::frontmatter::{self, Frontmatter, line_at};
 use super::list::{Cursor, Page};
 use super::parallel;
-use crate::base::failure::{At, Code, Failure, Outcome, if_it_is_served};
+use crate::base::failure::{At, Code, Failure, Outcome, ok_unless_exhausted};
 use crate::workspace::{Access, Found, ReadPermit, Selection, normalise};
 
 /// A waiting note keeps its folder open, so it is given a weight that lets only a few wait.
@@ -84,7 +84,7 @@ impl<'a> Notes<'a> {
         };
         let head = |path, file: ReadPermit| self.note(path, file.size, Decoded::new(file, Charset::default()));
         if !found.is_regular_file() {
-            let note = if_it_is_served(self.open(&path))?.and_then(|(path, file)| head(path, file).ok());
+            let note = ok_unless_exhausted(self.open(&path))?.and_then(|(path, file)| head(path, file).ok());
             return self.access.control.check().map(|()| note);
         }
         // The folder itself may have been replaced by a link since start-up.

@@ -56,7 +56,7 @@ impl Additions {
     }
 
     /// Returns the whole policy: the sources that `--policy` names, followed by the additions.
-    pub(crate) fn lay_on(&self, named: &[Source]) -> Vec<Source> {
+    pub(crate) fn add_to(&self, named: &[Source]) -> Vec<Source> {
         let off = self.guards_off(named);
         let is_on = |rule: &cedar_policy::Policy| rule.annotation("id").is_none_or(|id| !off.contains(&id));
         let without_dropped_guards = |source: &Source| {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::question::{Question, Transport, arriving};
+use super::question::{Question, Transport, with_transport};
 use super::{Action, Kind, Verdict, is_builtin};
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
@@ -180,7 +180,7 @@ impl StoredCase {
             Some(other) => other.type_str().parse(),
         };
         let time = time.map_err(|_| "`time` needs a date, a time and an offset, as in 2026-01-31T09:00:00Z")?;
-        let caller = arriving(caller_named(caller, self.agent, self.groups), self.transport, self.ip)?;
+        let caller = with_transport(caller_named(caller, self.agent, self.groups), self.transport, self.ip)?;
         Ok(Case {
             name: self.name,
             line,

@@ -78,7 +78,7 @@ impl Policy {
     }
 
     /// Fails if the policy has no `permit`, since a server with it could allow nothing.
-    pub(crate) fn if_it_permits(self) -> Result<Self, Error> {
+    pub(crate) fn require_any_permit(self) -> Result<Self, Error> {
         if self.has_permit() {
             Ok(self)
         } else {
@@ -95,7 +95,7 @@ impl Policy {
     }
 
     /// A digest of the rules alone. Comments, spacing and order do not change it.
-    pub(crate) fn meaning(&self) -> &str {
+    pub(crate) fn rules_digest(&self) -> &str {
         self.rules_digest.get_or_init(|| {
             let mut rules: Vec<&str> = self.rules.iter().map(ParsedRule::normal_form).collect();
             rules.sort();

@@ -34,7 +34,7 @@ impl Policy {
     }
 
     /// Decides `list` on each folder above `entry`, and returns the strictest decision for which `blocks` is true.
-    pub(crate) fn obstacle(
+    pub(crate) fn blocking_folder(
         &self,
         cache: &DecisionCache,
         entry: &Entry,
@@ -56,7 +56,7 @@ impl Policy {
     /// The strictest decision among the request, its prerequisites, and any `forbid` of `list` on a folder above it.
     pub(crate) fn strictest_step(&self, cache: &DecisionCache, action: Action, resource: &Resource) -> Step {
         let own = self.step(cache, action, resource);
-        let Some(entry) = resource.place() else { return own };
+        let Some(entry) = resource.entry() else { return own };
         action
             .prerequisites()
             .iter()
@@ -65,6 +65,6 @@ impl Policy {
                 _ => Some(self.step(cache, needed, resource)),
             })
             .fold(own, Step::or_stricter)
-            .or_stricter(self.obstacle(cache, &entry, |_, ruling| ruling.forbids()))
+            .or_stricter(self.blocking_folder(cache, &entry, |_, ruling| ruling.forbids()))
     }
 }

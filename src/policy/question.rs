@@ -42,7 +42,7 @@ pub(crate) enum Transport {
 }
 
 /// Returns `caller` with this transport and address. An address without a transport means HTTP.
-pub(crate) fn arriving(
+pub(crate) fn with_transport(
     caller: Caller,
     transport: Option<Transport>,
     ip: Option<IpAddr>,
@@ -64,7 +64,7 @@ pub(crate) fn arriving(
 
 /// The explanation of one decision: the request, the verdict, and the rules that determined it.
 #[derive(Serialize)]
-pub(crate) struct Ground {
+pub(crate) struct Explanation {
     pub action: Action,
     pub resource: Resource,
     pub attributes: Map<String, Value>,
@@ -83,7 +83,7 @@ pub(crate) struct Citation {
 }
 
 impl Policy {
-    pub(crate) fn ground(&self, cache: &DecisionCache, action: Action, resource: Resource) -> Ground {
+    pub(crate) fn explain(&self, cache: &DecisionCache, action: Action, resource: Resource) -> Explanation {
         let ruling = self.decide(cache, action, &resource);
         let rules = ruling
             .rules
@@ -96,7 +96,7 @@ impl Policy {
                 file: rule.source.name.clone(),
                 line: rule.line(),
             });
-        Ground {
+        Explanation {
             action,
             attributes: attributes(&resource),
             resource,

@@ -37,7 +37,7 @@ impl fmt::Display for Resource {
 
 impl Resource {
     /// The entry itself, or a command's working folder. A tool has neither.
-    pub(crate) fn place(&self) -> Option<Entry> {
+    pub(crate) fn entry(&self) -> Option<Entry> {
         match self {
             Self::Tool { .. } => None,
             Self::Entry { root, path, kind } => Some(Entry::in_root(root, path, *kind)),

@@ -28,7 +28,7 @@ when {
 };
 "#;
 
-/// Cedar recurses once for each level, and would overflow the stack.
+/// Cedar recurses once for each level of a rule, so a deeper one could overflow the stack.
 pub(super) const MAX_RULE_DEPTH: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub(crate) fn is_builtin(named: &Path) -> bool {
     named.to_string_lossy().starts_with("builtin:")
 }
 
-/// Where `rule` stands in its text, annotations included.
+/// The bytes of `rule` in its source text, annotations included.
 pub(super) fn span_of(rule: &cedar_policy::Policy) -> Range<usize> {
     rule.as_ref().loc().map_or(0..0, |place| place.start()..place.end())
 }
@@ -139,7 +139,7 @@ impl Source {
         is_builtin(self.name.as_ref())
     }
 
-    /// In the order of the text. `None` if it does not parse.
+    /// Its rules in the order of the text, or `None` if it does not parse.
     pub(super) fn rules(&self) -> Option<Vec<cedar_policy::Policy>> {
         let set = PolicySet::from_str_with_depth_limit(&self.text, MAX_RULE_DEPTH).ok()?;
         let mut rules: Vec<_> = set.policies().cloned().collect();
@@ -147,7 +147,7 @@ impl Source {
         set.templates().next().is_none().then_some(rules)
     }
 
-    /// Whether it is only space and comments.
+    /// Whether it holds only white space and comments.
     pub(crate) fn holds_no_rule(&self) -> bool {
         self.rules().is_some_and(|rules| rules.is_empty())
     }
@@ -167,7 +167,7 @@ impl Source {
         }
     }
 
-    /// What stays in force of a file that is lost: its forbids, less those that have moved to `others`.
+    /// What stays in force of a file that was deleted or emptied: its forbids, except those that moved to `others`.
     pub(crate) fn remnant(&self, others: &[Self]) -> Option<Self> {
         let moved = others.iter().filter_map(Self::rules).flatten();
         let moved: Vec<_> = moved.filter_map(|rule| rule.to_json().ok()).collect();

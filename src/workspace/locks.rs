@@ -153,7 +153,7 @@ pub(super) fn lock_entry(entry: &Located, lives_on: bool) -> Result<Option<cap_s
         return Err(in_use(asked, "has locked it").into());
     }
     let is_as_found =
-        |now: Metadata| identity(&now) == identity(found) && Version::of(found).looks_like(&Version::of(&now));
+        |now: Metadata| identity(&now) == identity(found) && Version::of(found).has_same_metadata(&Version::of(&now));
     if entry.handle.metadata().at(asked)?.is_some_and(is_as_found) {
         Ok(file)
     } else {

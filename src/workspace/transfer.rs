@@ -13,7 +13,7 @@ use crate::authz::Checks;
 
 use super::resolve::{Located, Lookup};
 use super::tree::{Node, TreeEntry, copy_tree};
-use super::undo::Keeping;
+use super::undo::Retention;
 use super::write::{check_new_entry, require_file_name};
 use super::{Access, Attributes};
 use crate::base::failure::{At, Code, Failure, Outcome};
@@ -67,8 +67,8 @@ impl<'a> Access<'a> {
     }
 
     fn transfer(&self, request: &Transfer, method: Method) -> Outcome<()> {
-        let (sides, keeping, proof, _locks, _claim) = self.retry_while_locked(|| {
-            let ((sides, keeping, claim), proof) = self
+        let (sides, retention, proof, _locks, _claim) = self.retry_while_locked(|| {
+            let ((sides, retention, claim), proof) = self
                 .authorizer
                 .authorize(|checks| self.check_transfer(checks, request, method))?;
             let source = if method == Method::Copy {
@@ -77,7 +77,7 @@ impl<'a> Access<'a> {
                 lock_entry(&sides.source, sides.method == Method::Rename)?
             };
             let locks = [source, lock_entry(&sides.target, false)?];
-            Ok((sides, keeping, proof, locks, claim))
+            Ok((sides, retention, proof, locks, claim))
         })?;
         let source = sides.source.path();
         let target = sides.target.path();
@@ -98,16 +98,16 @@ impl<'a> Access<'a> {
         let set = ChangeSet {
             renamed: (sides.method == Method::Rename).then(|| source.clone()),
             locked: vec![source.clone(), target.clone()],
-            ..ChangeSet::new(keeping, steps)
+            ..ChangeSet::new(retention, steps)
         };
         let build = |staging: &mut Staging| -> io::Result<()> {
             if is_plain_rename {
-                staging.carry(&source, &target);
+                staging.plan_rename(&source, &target);
                 return Ok(());
             }
             let staged = staging.make_parents(0, &target)?;
             if sides.method == Method::Rename {
-                staging.carry(&source, &staged.path);
+                staging.plan_rename(&source, &staged.path);
                 return Ok(());
             }
             let arrives =
@@ -139,7 +139,7 @@ impl<'a> Access<'a> {
         checks: &Checks,
         request: &Transfer<'p>,
         method: Method,
-    ) -> Outcome<(Sides<'p>, Keeping, Claim<'a>)> {
+    ) -> Outcome<(Sides<'p>, Retention, Claim<'a>)> {
         let moves = method != Method::Copy;
         let (expected, kinds): (_, &[Kind]) = match request.subject {
             Subject::File => (Kind::File, &[Kind::File, Kind::Symlink]),
@@ -212,9 +212,9 @@ impl<'a> Access<'a> {
             changes.push(EntryChange::new(place.path(), before, after));
             Ok(())
         })?;
-        let keeping = self.decide_keeping(checks, changes)?;
+        let retention = self.decide_retention(checks, changes)?;
         checks.as_previewed(|| self.preview(&sides))?;
-        Ok((sides, keeping, claim))
+        Ok((sides, retention, claim))
     }
 
     /// The contents of each file that needs approval. Without them, the agent could swap the source once it has approval.

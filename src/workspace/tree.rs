@@ -13,7 +13,7 @@ use super::commit::{Form, Staging, Version};
 use super::handle::{EntryHandle, kind_of, special_file};
 use super::resolve::{Located, names_of_child};
 use crate::authz::{Checks, is_staging};
-use crate::base::digest::pour;
+use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
@@ -166,8 +166,9 @@ pub(super) fn copy_tree(
         Form::Special => return Err(special_file()),
         Form::File => {
             let (source, metadata) = from.open_file()?;
-            let (_, copy, digest) =
-                Staging::write_file(to, platform::private_file(), |out| pour(control.reader(&source), out))?;
+            let (_, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
+                copy_stream(control.reader(&source), out)
+            })?;
             (source, metadata, copy, Some(digest))
         }
         Form::Folder => {

@@ -14,7 +14,7 @@ use super::ignores::Ignores;
 use super::resolve::names_of_child;
 use super::{Access, EntryInfo, ReadPermit};
 use crate::authz::Listed;
-use crate::base::failure::{At, Outcome, if_it_is_served, if_it_opens};
+use crate::base::failure::{At, Outcome, if_it_opens, ok_unless_exhausted};
 use crate::policy::{Action, Kind};
 
 pub(crate) struct Selection<'a> {
@@ -292,7 +292,7 @@ impl<'a> Found<'a> {
             // By the name that it was reached by, so that rules on that name hold too.
             let names = self.names();
             let name = names.last().and_then(|name| name.to_str());
-            return name.map_or(Ok(None), |name| if_it_is_served(self.access.inspect(name)));
+            return name.map_or(Ok(None), |name| ok_unless_exhausted(self.access.inspect(name)));
         }
         let handle = self.parent.folder.entry_handle(self.name());
         let metadata = handle

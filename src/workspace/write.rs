@@ -10,10 +10,10 @@ use super::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Vers
 use super::locks::lock_entry;
 use super::read::require_regular;
 use super::resolve::{Located, Lookup};
-use super::undo::Keeping;
+use super::undo::Retention;
 use super::{Access, ReadPermit};
 use crate::authz::{Checks, Proof};
-use crate::base::digest::{pour, sha256_of};
+use crate::base::digest::{copy_stream, sha256_of};
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
@@ -24,7 +24,7 @@ pub(crate) struct WritePermit<'a> {
     proof: Proof,
     target: Located<'a>,
     /// The file's own change is the last.
-    keeping: Keeping,
+    retention: Retention,
     /// The file that is there, locked.
     old: Option<File>,
     _claim: Claim<'a>,
@@ -81,7 +81,7 @@ impl<'a> Access<'a> {
         }
         permit.replace(|out| {
             if let Some((file, _)) = old {
-                pour(head.chain(self.control.reader(file)), out)?;
+                copy_stream(head.chain(self.control.reader(file)), out)?;
             }
             out.write_all(&tail)
         })
@@ -91,7 +91,7 @@ impl<'a> Access<'a> {
         // Comparing a digest tells as much as being given one.
         let reads = existing == Existing::Edit || expected.is_some();
         let mut permit = self.retry_while_locked(|| {
-            let ((target, keeping, _claim), proof) = self.authorizer.authorize(|checks| {
+            let ((target, retention, _claim), proof) = self.authorizer.authorize(|checks| {
                 let ([target], claim) = self.claim(Reach::Entries, || {
                     Ok([self.locate(checks, asked, Lookup::Write, Kind::File)?])
                 })?;
@@ -106,13 +106,13 @@ impl<'a> Access<'a> {
                         ..EntryChange::create(&path, Form::File)
                     },
                 });
-                Ok((target, self.decide_keeping(checks, changes)?, claim))
+                Ok((target, self.decide_retention(checks, changes)?, claim))
             })?;
             let mut permit = WritePermit {
                 access: self,
                 proof,
                 target,
-                keeping,
+                retention,
                 old: None,
                 _claim,
             };
@@ -134,7 +134,7 @@ impl<'a> Access<'a> {
                 return Err(changed(asked));
             }
             if let Some(before) = permit
-                .keeping
+                .retention
                 .changes
                 .last_mut()
                 .and_then(|change| change.before.as_mut())
@@ -159,9 +159,9 @@ impl<'a> Access<'a> {
             let mut changes = check_new_entry(checks, &target, Kind::Directory)?;
             target.check(checks, &[Action::Create], Kind::Directory)?;
             changes.push(EntryChange::create(&target.path(), Form::Folder));
-            Ok(Some((target, self.decide_keeping(checks, changes)?, claim)))
+            Ok(Some((target, self.decide_retention(checks, changes)?, claim)))
         })?;
-        let Some((target, keeping, _claim)) = decided else {
+        let Some((target, retention, _claim)) = decided else {
             return Ok(());
         };
 
@@ -170,7 +170,7 @@ impl<'a> Access<'a> {
             operation: Operation::Create,
         };
         let build = |staging: &mut Staging| staging.make_parents(0, &target.path())?.create_folder().map(drop);
-        self.commit(&proof, ChangeSet::new(keeping, vec![step]), |staging| {
+        self.commit(&proof, ChangeSet::new(retention, vec![step]), |staging| {
             build(staging).at(asked)
         })
         .map(drop)
@@ -186,18 +186,18 @@ impl<'a> Access<'a> {
     }
 
     fn delete(&self, asked: &str, expected: Kind, kinds: &[Kind]) -> Outcome<()> {
-        let (target, keeping, proof, _lock, _claim) = self.retry_while_locked(|| {
-            let ((target, keeping, claim), proof) = self.authorizer.authorize(|checks| {
+        let (target, retention, proof, _lock, _claim) = self.retry_while_locked(|| {
+            let ((target, retention, claim), proof) = self.authorizer.authorize(|checks| {
                 let ([target], claim) = self.claim(Reach::Entries, || {
                     Ok([self.locate(checks, asked, Lookup::Entry, expected)?])
                 })?;
                 let kind = target.require_kind(checks, kinds)?;
                 target.check(checks, &[Action::Delete], kind)?;
                 let change = EntryChange::new(&target.handle.path, target.found.as_ref().map(Version::of), None);
-                Ok((target, self.decide_keeping(checks, vec![change])?, claim))
+                Ok((target, self.decide_retention(checks, vec![change])?, claim))
             })?;
             let lock = lock_entry(&target, false)?;
-            Ok((target, keeping, proof, lock, claim))
+            Ok((target, retention, proof, lock, claim))
         })?;
         if expected == Kind::Directory
             && target
@@ -218,7 +218,7 @@ impl<'a> Access<'a> {
             &proof,
             ChangeSet {
                 locked: vec![target.handle.path],
-                ..ChangeSet::new(keeping, vec![step])
+                ..ChangeSet::new(retention, vec![step])
             },
             |_| Ok(()),
         )
@@ -272,7 +272,7 @@ impl WritePermit<'_> {
             access,
             proof,
             target,
-            keeping,
+            retention,
             old,
             _claim,
         } = self;
@@ -282,7 +282,7 @@ impl WritePermit<'_> {
         };
         let set = ChangeSet {
             locked: vec![target.path()],
-            ..ChangeSet::new(keeping, vec![step])
+            ..ChangeSet::new(retention, vec![step])
         };
         let committed = access.commit(&proof, set, |staging| {
             build(staging, &target, old.as_ref()).at(target.asked)

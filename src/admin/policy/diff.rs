@@ -104,7 +104,7 @@ impl DiffRequest<'_> {
             caller: self.caller.clone(),
             tools: tool_names().0,
             parse: |line| Line::parse(line).for_policy,
-            patience: self.timeout,
+            timeout: self.timeout,
         }
     }
 }

@@ -45,7 +45,7 @@ impl Call<'_> {
         self.decisions
             .iter()
             .filter(|decision| !self.was_on_the_way(decision))
-            .filter_map(|decision| decision.resource.place())
+            .filter_map(|decision| decision.resource.entry())
             .find(|entry| entry.kind() == Kind::Directory)
             .map(|folder| folder.location().into())
     }
@@ -70,6 +70,6 @@ impl Call<'_> {
             entry.path() != "/" && above.any(|folder| folder.file_name() == entry.location().file_name())
         };
         let is_forbid = decision.action == Action::List && !decision.rules.is_empty();
-        stopped_the_call && is_forbid && decision.resource.place().is_some_and(leads_through)
+        stopped_the_call && is_forbid && decision.resource.entry().is_some_and(leads_through)
     }
 }

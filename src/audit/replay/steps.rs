@@ -86,7 +86,7 @@ impl<'a> Replay<'a> {
             &self.cache_without_undo
         };
         let own = self.policy.step(cache, *action, resource);
-        let entry = resource.place().filter(|_| matches!(resource, Resource::Entry { .. }));
+        let entry = resource.entry().filter(|_| matches!(resource, Resource::Entry { .. }));
         let step = match entry {
             Some(_) if !own.ruling.allows() && !own.ruling.forbids() && self.call.was_on_the_way(decision) => {
                 self.compare(decision, Verdict::Allow, &own);
@@ -119,7 +119,7 @@ impl<'a> Replay<'a> {
         let named = call
             .decisions
             .iter()
-            .filter_map(|decision| Some(decision.resource.place()?.root().to_owned()));
+            .filter_map(|decision| Some(decision.resource.entry()?.root().to_owned()));
         let roots: BTreeSet<String> = roots
             .iter()
             .map(|root| crate::platform::slashed(root.as_ref()).into())
@@ -196,7 +196,7 @@ impl<'a> Replay<'a> {
         let place = (entry.root().to_owned(), entry.location().with_file_name(""), is_walked);
         if self.last_obstacle.as_ref().is_none_or(|(last, _)| *last != place) {
             let start = self.first_folder.as_ref().filter(|_| is_walked);
-            let obstacle = self.policy.obstacle(&self.cache, entry, |folder, ruling| {
+            let obstacle = self.policy.blocking_folder(&self.cache, entry, |folder, ruling| {
                 ruling.forbids()
                     || (!ruling.allows() && start.is_some_and(|start| folder.location().starts_with(start)))
             });

@@ -34,7 +34,7 @@ impl<'a> Comparison<'a> {
     pub(crate) fn find(&mut self, action: Action, direction: Direction) -> Result<Finding, Error> {
         let questions = self.questions(action, direction)?;
         let mut undecided = self.unsound_because.clone();
-        let deadline = Instant::now() + self.search.setting.patience;
+        let deadline = Instant::now() + self.search.setting.timeout;
         for question in questions {
             let key = (question.goal, question.passable);
             if self.refuted.contains(&key) {
@@ -59,7 +59,7 @@ impl<'a> Comparison<'a> {
         let roots = &self.search.setting.roots;
         if example
             .resource
-            .place()
+            .entry()
             .is_some_and(|entry| roots.iter().all(|root| root != entry.root()))
         {
             let circuit = &mut self.search.encoder.circuit;

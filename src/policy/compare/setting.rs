@@ -13,7 +13,7 @@ pub(crate) struct Setting {
     /// The gateway's parser of command lines.
     pub parse: fn(&str) -> CommandLine,
     /// The time limit for one action in one direction.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 /// The change to look for in the new policy.

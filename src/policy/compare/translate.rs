@@ -34,7 +34,7 @@ fn present(is_true: Bit) -> Optional {
 
 pub(super) struct Translator<'a> {
     circuit: &'a mut Circuit,
-    /// Keyed by the address of a term's operands. Terms share parts, and walking them as trees can take exponential time.
+    /// Keyed by the address of a term's operands. Terms share parts, so a plain walk can take exponential time.
     cached: HashMap<*const Term, Optional>,
 }
 

@@ -194,7 +194,7 @@ impl Subject<'_> {
         })
     }
 
-    /// `/src*` also matches `/src2`. Endings such as `.env*`, `config.json*` and `test_*` are meant as prefixes, and pass.
+    /// `/src*` also matches `/src2`. Endings such as `.env*`, `config.json*` and `test_*` are meant as prefixes.
     fn open_prefix(&self) -> Option<Mistake> {
         let stem = self
             .text
@@ -211,7 +211,7 @@ impl Subject<'_> {
         (is_plain && last.ends_with(char::is_alphanumeric)).then_some(("open-prefix", problem, fix))
     }
 
-    /// A folder's path ends with a slash. The lint reads no disk, so it guesses from the name and the rule what is a folder.
+    /// A folder's path ends with a slash. The lint reads no disk, so it guesses which names are folders.
     fn final_slash(&self) -> Option<Mistake> {
         if self.is("root") {
             let bare = self.text.strip_suffix('/').filter(|bare| !bare.is_empty())?;

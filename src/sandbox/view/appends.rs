@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Metadata;
 
 use super::upper::Pair;
-use crate::base::digest::{BLOCK, shared_start};
+use crate::base::digest::{BLOCK, common_prefix_len};
 use crate::platform;
-use crate::workspace::commit::{Bystanders, Writing, is_appendable};
+use crate::workspace::commit::{OtherProcesses, Writing, is_appendable};
 use crate::workspace::handle::identity;
 
 use crate::workspace::Access;
@@ -67,7 +67,7 @@ pub(super) fn unchanged_prefix(access: &Access, pair: Pair, named: Option<&Named
     if !platform::is_copied_up(ours.try_clone()?) || platform::may_write(&real.folder.dir, &real.name).is_err() {
         return Ok(None);
     }
-    let shared = shared_start(
+    let shared = common_prefix_len(
         access.control.reader(&ours),
         access.control.reader(&theirs).take(current.len()),
     )?;
@@ -76,7 +76,7 @@ pub(super) fn unchanged_prefix(access: &Access, pair: Pair, named: Option<&Named
     }
     // Appends are merged only with those of a program that keeps the file open to append, such as a logger.
     // For two commands that appended, no order would be the right one.
-    if Bystanders::default().writing(Some(&theirs), identity(current)) != Writing::Appending {
+    if OtherProcesses::default().writing(Some(&theirs), identity(current)) != Writing::Appending {
         return Ok(None);
     }
     // The logger's next line may begin as the command's first does.

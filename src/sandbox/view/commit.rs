@@ -20,7 +20,7 @@ use crate::workspace::commit::{ChangeSet, EntryChange, Step};
 use crate::workspace::handle::{Folder, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::previewer::Previewer;
-use crate::workspace::undo::Keeping;
+use crate::workspace::undo::Retention;
 use crate::workspace::{Access, Attributes, CommandPermit, Reach};
 
 /// Authorizes the changes in `uppers`, one for each layer, and commits all of them or none.
@@ -47,23 +47,29 @@ pub(crate) fn commit_changes(permit: &CommandPermit, view: &EndedView, uppers: V
     let paths: Vec<PathBuf> = touched.iter().map(|(layer, _)| layer.path.clone()).collect();
     let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
     let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
-    let ((plan, keeping), proof) = access.authorizer.authorize(|checks| {
+    let ((plan, retention), proof) = access.authorizer.authorize(|checks| {
         let mut diff = UpperDiff::new(access, checks, view);
         for (layer, upper) in &touched {
             diff.add(layer, upper).at(layer.path.display())?;
         }
         let mut plan = diff.finish()?;
         moves::pair_moves(access, &mut plan, uppers.clone()).at("the moved files")?;
-        let keeping = access.decide_keeping(checks, std::mem::take(&mut plan.changes))?;
-        checks.as_previewed(|| preview(access, &plan, &keeping.changes, uppers.clone()))?;
-        Ok((plan, keeping))
+        let retention = access.decide_retention(checks, std::mem::take(&mut plan.changes))?;
+        checks.as_previewed(|| preview(access, &plan, &retention.changes, uppers.clone()))?;
+        Ok((plan, retention))
     })?;
-    apply(access, &proof, plan, keeping, uppers)
+    apply(access, &proof, plan, retention, uppers)
 }
 
-fn apply(access: &Access, proof: &Proof, plan: Plan, keeping: Keeping, uppers: Vec<Folder>) -> Outcome<Vec<Change>> {
+fn apply(
+    access: &Access,
+    proof: &Proof,
+    plan: Plan,
+    retention: Retention,
+    uppers: Vec<Folder>,
+) -> Outcome<Vec<Change>> {
     let Plan { steps, touches, .. } = plan;
-    if keeping.changes.is_empty() {
+    if retention.changes.is_empty() {
         // Only the times of folders in which the command made a file and removed it again.
         let mut opener = access.opener();
         let _ = touches.iter().try_for_each(|touch| touch.apply(&mut opener, true));
@@ -79,8 +85,8 @@ fn apply(access: &Access, proof: &Proof, plan: Plan, keeping: Keeping, uppers: V
     let refresh = |opener: &mut Opener, changes: &mut [EntryChange]| refresh_indexes(&steps, opener, changes);
     let set = ChangeSet {
         touches,
-        once_in_place: Some(&refresh),
-        ..ChangeSet::new(keeping, tops)
+        after_apply: Some(&refresh),
+        ..ChangeSet::new(retention, tops)
     };
     access
         .commit(proof, set, |staging| Copier::new(staging, uppers).copy_all(&steps))

@@ -11,7 +11,7 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
 use super::plan::{IncomingEntry, Step};
-use crate::base::digest::{Hashing, pour, sha256_of};
+use crate::base::digest::{Hashing, copy_stream, sha256_of};
 use crate::base::failure::{At, Outcome};
 use crate::platform;
 use crate::workspace::Attributes;
@@ -65,7 +65,7 @@ impl<'s, 'a> Copier<'s, 'a> {
         let control = self.staging.access.control;
         source.seek(SeekFrom::Start(step.unchanged_bytes))?;
         self.staging
-            .write_appended(number, |out| pour(control.reader(source), out).map(drop))
+            .write_appended(number, |out| copy_stream(control.reader(source), out).map(drop))
     }
 
     fn copy(&mut self, step: usize, entry: &IncomingEntry) -> io::Result<()> {
@@ -106,7 +106,7 @@ impl<'s, 'a> Copier<'s, 'a> {
                 .folder
                 .dir
                 .open_with(&to.name, platform::private_file().write(true))?;
-            let digest = self.pour(&source, &copy, metadata)?;
+            let digest = self.copy_contents(&source, &copy, metadata)?;
             self.finish(&source, copy, metadata).map(|()| digest)?
         };
         if metadata.nlink() > 1 {
@@ -116,13 +116,13 @@ impl<'s, 'a> Copier<'s, 'a> {
         Ok(digest)
     }
 
-    fn pour(&self, source: &File, copy: &File, metadata: &Metadata) -> io::Result<String> {
+    fn copy_contents(&self, source: &File, copy: &File, metadata: &Metadata) -> io::Result<String> {
         let keeps_holes = platform::is_sparse(metadata);
         let mut out = Hashing::new(Sparse {
             file: copy,
             keeps_holes,
         });
-        pour(
+        copy_stream(
             self.staging.access.control.reader(source).take(metadata.len()),
             &mut out,
         )?;

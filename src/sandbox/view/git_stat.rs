@@ -72,7 +72,7 @@ fn refresh(
 ) -> io::Result<Option<String>> {
     let is_as_built = |entry: &IncomingEntry, current: &Metadata| {
         let built = changes.get(entry.change).and_then(|change| change.after.as_ref());
-        built.is_some_and(|built| built.identity == identity(current) && built.looks_like(&Version::of(current)))
+        built.is_some_and(|built| built.identity == identity(current) && built.has_same_metadata(&Version::of(current)))
     };
     let mut opened = IndexFile::open(&opener.entry_handle(&index.path)?)?;
     let bytes = git_index::read(&opened.file)?;

@@ -7,7 +7,7 @@ use std::io;
 use cap_std::fs::{File, Metadata};
 use parking_lot::Mutex;
 
-use crate::base::digest::shared_start;
+use crate::base::digest::common_prefix_len;
 use crate::base::failure::if_it_opens;
 use crate::platform::{self, Dir};
 use crate::policy::Action;
@@ -89,7 +89,7 @@ impl Pair<'_> {
         }
         match self.open_if_attributes_match()? {
             Some((ours, theirs)) => {
-                Ok(shared_start(access.control.reader(ours), access.control.reader(theirs))? == real.len())
+                Ok(common_prefix_len(access.control.reader(ours), access.control.reader(theirs))? == real.len())
             }
             None => Ok(false),
         }

@@ -16,7 +16,7 @@ use crate::authz::{Checks, is_staging};
 use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
-use crate::workspace::commit::{Bystanders, EntryChange, Operation, Version, Writing, in_use};
+use crate::workspace::commit::{EntryChange, Operation, OtherProcesses, Version, Writing, in_use};
 use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
 use crate::workspace::opener::Opener;
 use crate::workspace::undo::Caches;
@@ -76,7 +76,7 @@ impl<'a> UpperDiff<'a> {
                 .entry_handle(&path)
                 .and_then(|handle| handle.open_file());
             if opened.is_ok_and(|(file, current)| {
-                Bystanders::default().writing(Some(&file), identity(&current)) != Writing::Nobody
+                OtherProcesses::default().writing(Some(&file), identity(&current)) != Writing::Nobody
             }) {
                 return Err(in_use(path.display(), "has it open for writing"));
             }

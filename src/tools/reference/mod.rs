@@ -12,7 +12,7 @@ use super::arguments::{NoArguments, PathOnly};
 use super::reply::Body;
 use super::set::{ToolSet, tool};
 use super::settings::Executors;
-use crate::base::failure::{Code, Failure, Outcome, if_it_is_served};
+use crate::base::failure::{Code, Failure, Outcome, ok_unless_exhausted};
 use crate::base::json::escaped_length;
 use crate::ops::charset::Charset;
 use crate::ops::edit::{self, Edit};
@@ -184,7 +184,7 @@ fn without_overwrite(failure: Failure, destination: &str) -> Failure {
 }
 
 fn move_file(access: &Access, MoveOrCopy { source, destination }: MoveOrCopy) -> Outcome<Value> {
-    let is_folder = if_it_is_served(access.inspect(source))?.is_some_and(|info| info.is_directory && !info.is_link);
+    let is_folder = ok_unless_exhausted(access.inspect(source))?.is_some_and(|info| info.is_directory && !info.is_link);
     let transfer = Transfer {
         subject: if is_folder { Subject::Folder } else { Subject::File },
         from: source,

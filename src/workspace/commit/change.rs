@@ -137,7 +137,7 @@ impl Version {
 
     /// Whether `now` has the same form, size and attributes. For a folder only the form counts, because its entries
     /// are compared one by one.
-    pub(crate) fn looks_like(&self, now: &Self) -> bool {
+    pub(crate) fn has_same_metadata(&self, now: &Self) -> bool {
         self.form == now.form
             && (self.form == Form::Folder || (self.size, self.attributes) == (now.size, now.attributes))
     }

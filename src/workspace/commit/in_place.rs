@@ -6,8 +6,8 @@ use cap_fs_ext::{FollowSymlinks, MetadataExt, OpenOptionsFollowExt, OpenOptionsS
 use cap_std::fs::{File, Metadata, OpenOptions};
 
 use super::renames::{Names, put_back};
-use super::{Bystanders, Writing};
-use crate::base::digest::{BLOCK, pour};
+use super::{OtherProcesses, Writing};
+use crate::base::digest::{BLOCK, copy_stream};
 use crate::base::failure::Failure;
 use crate::platform;
 use crate::workspace::Attributes;
@@ -73,7 +73,7 @@ pub(super) fn find_appended(names: &Names, inode: u64, offset: u64) -> io::Resul
     let (mut file, now) = names.target.open_file()?;
     let (added, staged) = names.staged.open_file()?;
     file.seek(SeekFrom::Start(offset))?;
-    let shared = crate::base::digest::shared_start(file, added)?;
+    let shared = crate::base::digest::common_prefix_len(file, added)?;
     Ok(match (shared == staged.len(), offset + shared == now.len()) {
         _ if shared == 0 => AppendState::None,
         (is_whole, true) => AppendState::Last { is_whole },
@@ -90,7 +90,7 @@ pub(super) fn roll_back_append(names: &Names, inode: u64, offset: u64) -> io::Re
         AppendState::Last { .. } => {}
     }
     let (reading, metadata) = names.target.open_file()?;
-    if Bystanders::default().writing(Some(&reading), identity(&metadata)) != Writing::Nobody {
+    if OtherProcesses::default().writing(Some(&reading), identity(&metadata)) != Writing::Nobody {
         return Ok(false);
     }
     let file = open(&names.target, inode, OpenOptions::new().write(true))?;
@@ -109,13 +109,13 @@ pub(super) fn back_up(names: &Names) -> io::Result<()> {
         .folder
         .dir
         .open_with(&names.spare.name, platform::private_file().write(true))?;
-    pour(names.target.open_file()?.0, &mut &copy)?;
+    copy_stream(names.target.open_file()?.0, &mut &copy)?;
     platform::sync_file(&copy).and_then(|()| names.spare.folder.sync())
 }
 
 pub(super) fn rewrite(target: &EntryHandle, inode: u64, contents: &EntryHandle) -> io::Result<()> {
     let file = open(target, inode, OpenOptions::new().write(true))?;
-    file.set_len(pour(contents.open_file()?.0, &mut &file)?)?;
+    file.set_len(copy_stream(contents.open_file()?.0, &mut &file)?)?;
     platform::sync_file(&file)
 }
 

@@ -27,13 +27,13 @@ pub(crate) enum Writing {
 
 /// Tells which files the host's other processes have open. It caches that, so use one for a single pass over files.
 #[derive(Default)]
-pub(crate) struct Bystanders {
+pub(crate) struct OtherProcesses {
     /// Each file that some process has open for writing, and whether all of those append. It is listed lazily.
     open_files: Option<HashMap<(u64, u64), bool>>,
     waiting_since: Option<Instant>,
 }
 
-impl Bystanders {
+impl OtherProcesses {
     /// `file` is open for reading, or `None` if it cannot be.
     pub(crate) fn writing(&mut self, file: Option<&File>, identity: (u64, u64)) -> Writing {
         let has_writer = file.and_then(platform::has_writer);

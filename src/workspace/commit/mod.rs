@@ -29,7 +29,7 @@ mod transaction;
 
 pub(crate) use change::{Cache, EntryChange, Form, Version};
 pub(crate) use in_place::is_appendable;
-pub(crate) use in_use::{Bystanders, Writing, in_use, lock_failed};
+pub(crate) use in_use::{OtherProcesses, Writing, in_use, lock_failed};
 pub(crate) use journal::{Header, Journal, JournalContents};
 pub(crate) use plan::Touch;
 pub(crate) use probe::{DiskFeatures, probe_disk};

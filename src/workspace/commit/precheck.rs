@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::plan::Plan;
 use super::renames::missing_as_conflict;
-use super::{Bystanders, EntryChange, Form, Version};
+use super::{EntryChange, Form, OtherProcesses, Version};
 use crate::base::digest::sha256_of;
 use crate::base::failure::{At, Failure, Outcome, if_it_opens};
 use crate::workspace::Access;
@@ -60,13 +60,13 @@ impl Precheck {
 
     pub(super) fn run(&mut self, access: &Access) -> Outcome<()> {
         let mut opener = access.opener();
-        let mut bystanders = Bystanders::default();
+        let mut others = OtherProcesses::default();
         let mut budget = MAX_DIGESTED_BYTES;
         for entry in &mut self.0 {
             access.control.check()?;
             opener
                 .entry_handle(&entry.path)
-                .and_then(|handle| entry.check(&handle, access, &mut bystanders, &mut budget))
+                .and_then(|handle| entry.check(&handle, access, &mut others, &mut budget))
                 .map_err(|error| missing_as_conflict(error, &entry.path))
                 .at(entry.path.display())?;
         }
@@ -96,7 +96,7 @@ impl Entry {
         &mut self,
         handle: &EntryHandle,
         access: &Access,
-        bystanders: &mut Bystanders,
+        others: &mut OtherProcesses,
         budget: &mut u64,
     ) -> io::Result<()> {
         let is_file = self.version.form == Form::File;
@@ -107,9 +107,9 @@ impl Entry {
         };
         if is_file && self.effect != Effect::Preserved {
             if let Some(file) = &file {
-                bystanders.require_unlocked(file, &self.path, self.is_locked)?;
+                others.require_unlocked(file, &self.path, self.is_locked)?;
             }
-            bystanders.require_no_writer(
+            others.require_no_writer(
                 file.as_ref(),
                 self.version.identity,
                 &self.path,
@@ -117,11 +117,15 @@ impl Entry {
             )?;
         }
         let now = Version::read(handle)?.ok_or(io::ErrorKind::NotFound)?;
-        let is_unchanged = self.effect != Effect::Displaced || self.version.looks_like(&now);
+        let is_unchanged = self.effect != Effect::Displaced || self.version.has_same_metadata(&now);
         if !is_unchanged || (now.form, now.identity) != (self.version.form, self.version.identity) {
             return Err(Failure::conflict(self.path.display()).into());
         }
-        let mut sha256 = self.version.sha256.take().filter(|_| self.version.looks_like(&now));
+        let mut sha256 = self
+            .version
+            .sha256
+            .take()
+            .filter(|_| self.version.has_same_metadata(&now));
         if let Some(file) =
             file.filter(|_| sha256.is_none() && self.effect != Effect::AppendedTo && now.size <= *budget)
         {

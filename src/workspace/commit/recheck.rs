@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use super::{Bystanders, EntryChange, Form, Version};
+use super::{EntryChange, Form, OtherProcesses, Version};
 use crate::authz::is_staging;
 use crate::base::failure::{Failure, if_it_opens};
 use crate::workspace::handle::EntryHandle;
@@ -12,7 +12,7 @@ use crate::workspace::handle::EntryHandle;
 /// The version of each entry whose removal was authorized, by path.
 pub(super) struct Expected<'a> {
     versions: HashMap<&'a Path, &'a Version>,
-    bystanders: Bystanders,
+    others: OtherProcesses,
 }
 
 impl<'a> Expected<'a> {
@@ -22,7 +22,7 @@ impl<'a> Expected<'a> {
                 .iter()
                 .filter_map(|change| Some((&*change.path, change.before.as_ref()?)))
                 .collect(),
-            bystanders: Bystanders::default(),
+            others: OtherProcesses::default(),
         }
     }
 
@@ -32,12 +32,12 @@ impl<'a> Expected<'a> {
         let expected = *self.versions.get(path).ok_or_else(conflict)?;
         if expected.form == Form::File {
             let file = if_it_opens(handle.open_file())?.map(|(file, _)| file);
-            self.bystanders
+            self.others
                 .require_no_writer(file.as_ref(), expected.identity, path, false)?;
         }
         if !handle
             .metadata()?
-            .is_some_and(|now| expected.looks_like(&Version::of(&now)))
+            .is_some_and(|now| expected.has_same_metadata(&Version::of(&now)))
         {
             return Err(conflict().into());
         }

@@ -191,8 +191,8 @@ impl<'a> Staging<'a> {
         Ok(is_linked)
     }
 
-    /// Turns a step into a rewrite, because the gateway cannot give a new file the old one's owner. [`Self::built`] must
-    /// have been called for `change`.
+    /// Turns a step into a rewrite, because the gateway cannot give a new file the old one's owner. [`Self::built`]
+    /// must have been called for `change`.
     pub(crate) fn rewrite_in_place(&mut self, step: usize, change: usize) {
         if let Some(EntryChange {
             before: Some(before),
@@ -209,7 +209,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Plans to rename an existing entry, either to a free name or to a staging path.
-    pub(crate) fn carry(&mut self, from: &Path, to: &Path) {
+    pub(crate) fn plan_rename(&mut self, from: &Path, to: &Path) {
         self.plan.moves.push(Move {
             from: from.into(),
             to: to.into(),

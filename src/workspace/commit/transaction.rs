@@ -13,41 +13,41 @@ use crate::base::any_path::AnyPath;
 use crate::base::failure::{At, Failure, Outcome};
 use crate::workspace::Access;
 use crate::workspace::opener::Opener;
-use crate::workspace::undo::{Keeping, Store};
+use crate::workspace::undo::{Retention, Store};
 
 const STATE: &str = "the state folder";
 
 /// Everything that one call changes.
 pub(crate) struct ChangeSet<'a> {
     /// Every entry that is created, removed or written, parents first.
-    pub keeping: Keeping,
+    pub retention: Retention,
     /// The topmost of those entries. Each is swapped in one step.
     pub steps: Vec<Step>,
     /// Folders that stay in place, but get another mode or time.
     pub touches: Vec<Touch>,
-    /// The entry that the call renames with [`Staging::carry`].
+    /// The entry that the call renames with [`Staging::plan_rename`].
     pub renamed: Option<PathBuf>,
     /// Files that the call itself holds a lock on.
     pub locked: Vec<PathBuf>,
     /// The call undoes earlier calls.
     pub is_undo: bool,
     /// Runs after every step is in place.
-    pub once_in_place: Option<&'a Amendment<'a>>,
+    pub after_apply: Option<&'a Amendment<'a>>,
 }
 
 /// Updates a new file that records the inodes of the others, as git's index does, and the digest in its change.
 pub(crate) type Amendment<'a> = dyn Fn(&mut Opener, &mut [EntryChange]) + 'a;
 
 impl ChangeSet<'_> {
-    pub(crate) fn new(keeping: Keeping, steps: Vec<Step>) -> Self {
+    pub(crate) fn new(retention: Retention, steps: Vec<Step>) -> Self {
         Self {
-            keeping,
+            retention,
             steps,
             touches: Vec::new(),
             renamed: None,
             locked: Vec::new(),
             is_undo: false,
-            once_in_place: None,
+            after_apply: None,
         }
     }
 }
@@ -62,17 +62,18 @@ impl Access<'_> {
         build: impl FnOnce(&mut Staging) -> Outcome<T>,
     ) -> Outcome<(T, Vec<Change>)> {
         let ChangeSet {
-            keeping: Keeping {
-                changes,
-                may_lose,
-                store,
-            },
+            retention:
+                Retention {
+                    changes,
+                    may_lose,
+                    store,
+                },
             steps,
             touches,
             renamed,
             locked,
             is_undo,
-            once_in_place,
+            after_apply,
         } = set;
         for change in &changes {
             proof.require(change.action(), &change.path)?;
@@ -100,7 +101,7 @@ impl Access<'_> {
         self.authorizer.confirm(&intended)?;
 
         commit.apply().map_err(|cause| commit.roll_back(cause))?;
-        if let Some(amend) = once_in_place {
+        if let Some(amend) = after_apply {
             amend(&mut commit.staging.opener, &mut commit.staging.changes);
         }
         // An append's offset and an amended file's digest are known only at this point.

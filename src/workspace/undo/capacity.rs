@@ -1,5 +1,5 @@
-//! Finds room in the undo store for the files that a commit displaces. A pre-existing file is lost or evicted only for a
-//! change that the policy allowed with `context.undoable` false.
+//! Finds room in the undo store for the files that a commit displaces. A pre-existing file is lost or evicted only for
+//! a change that the policy allowed with `context.undoable` false.
 
 use std::io;
 
@@ -17,7 +17,7 @@ const STORE: &str = "the undo store";
 const JOURNAL_BYTES_PER_CHANGE: u64 = 900;
 
 /// Changes for which the policy has decided whether they may destroy files that the undo store cannot keep.
-pub(crate) struct Keeping {
+pub(crate) struct Retention {
     pub changes: Vec<EntryChange>,
     /// The store cannot keep everything, and the policy allowed the changes all the same.
     pub may_lose: bool,
@@ -49,13 +49,13 @@ fn can_copy<'a>(store: &Store, incoming: impl IntoIterator<Item = &'a Incoming>)
 
 impl Access<'_> {
     /// Asks the policy again, with `context.undoable` false, if the store cannot keep what `changes` destroy.
-    pub(in crate::trusted) fn decide_keeping(
+    pub(in crate::trusted) fn decide_retention(
         &self,
         checks: &Checks,
         mut changes: Vec<EntryChange>,
-    ) -> Outcome<Keeping> {
+    ) -> Outcome<Retention> {
         if self.limits.undo_time.is_zero() {
-            return Ok(Keeping {
+            return Ok(Retention {
                 changes,
                 may_lose: false,
                 store: None,
@@ -74,7 +74,7 @@ impl Access<'_> {
             let at_risk = at_risk.iter().filter_map(|index| changes.get(*index));
             checks.irreversible(at_risk.map(|change| (change.action(), &*change.path, change.kind())))?;
         }
-        Ok(Keeping {
+        Ok(Retention {
             changes,
             may_lose: !at_risk.is_empty(),
             store: Some(store),

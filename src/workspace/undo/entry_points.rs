@@ -42,7 +42,7 @@ impl Access<'_> {
     }
 
     /// What [`Self::undo`] would do now. It changes nothing.
-    pub(in crate::trusted) fn foresee_undo(&self, undo: &Undo) -> Outcome<Restoration> {
+    pub(in crate::trusted) fn preview_undo(&self, undo: &Undo) -> Outcome<Restoration> {
         let store = self.workspace.undo_store().at("the undo store")?;
         Restore::plan(self, &store, undo)?.foresee()
     }

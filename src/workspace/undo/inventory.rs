@@ -205,8 +205,8 @@ impl Inventory {
             .sum()
     }
 
-    /// Evicts stored entries and drops `incoming` files until the rest fits in `limit`. Unless `may_lose`, only incoming
-    /// files of caches are dropped, and no pre-existing file is evicted.
+    /// Evicts stored entries and drops `incoming` files until the rest fits in `limit`. Unless `may_lose`, only
+    /// incoming files of caches are dropped, and no pre-existing file is evicted.
     pub(super) fn evict(
         &mut self,
         store: &Store,

@@ -15,7 +15,7 @@ mod rewind;
 mod store;
 
 pub(crate) use caches::Caches;
-pub(crate) use capacity::Keeping;
+pub(crate) use capacity::Retention;
 pub(crate) use report::{Reason, Restoration};
 pub(crate) use restore::Undo;
 pub(crate) use store::{KeptCall, Store};

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::rewind::{Rewind, Snapshot};
-use crate::base::digest::pour;
+use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::workspace::commit::{Form, Staging, Version};
@@ -30,7 +30,7 @@ pub(super) fn rebuild(staging: &mut Staging, rewind: &mut Rewind, entries: &[Res
     for entry in entries {
         builder.build(staging, entry).at(entry.path.display())?;
     }
-    // Folders get their attributes last, deepest first: a mode may make one read-only, and filling one changes its time.
+    // Folders get their attributes last, deepest first: a mode may make one read-only, and filling one sets its time.
     entries
         .iter()
         .rev()
@@ -80,9 +80,9 @@ impl Builder<'_, '_> {
         let control = staging.access.control;
         let source = self.rewind.open(source)?;
         let (length, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
-            source
-                .as_ref()
-                .map_or(Ok(0), |source| pour(control.reader(source).take(version.size), out))
+            source.as_ref().map_or(Ok(0), |source| {
+                copy_stream(control.reader(source).take(version.size), out)
+            })
         })?;
         if length != version.size || version.sha256.as_ref().is_some_and(|logged| *logged != digest) {
             return Err(damaged(&entry.path).into());

@@ -14,7 +14,7 @@ use crate::audit::changes_at;
 use crate::authz::Checks;
 use crate::base::failure::{At, Code, Outcome};
 use crate::policy::{Action, Kind};
-use crate::workspace::commit::{Bystanders, ChangeSet, EntryChange, Form, Operation, Step, Touch, Version};
+use crate::workspace::commit::{ChangeSet, EntryChange, Form, Operation, OtherProcesses, Step, Touch, Version};
 use crate::workspace::{Access, Attributes, git_index};
 
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
@@ -271,13 +271,13 @@ impl<'a> Restore<'a> {
 
     /// The report of what the undo would do, with a conflict for each file that a commit would find in use.
     pub(super) fn foresee(mut self) -> Outcome<Restoration> {
-        let mut bystanders = Bystanders::default();
+        let mut others = OtherProcesses::default();
         for EntryChange { path, before, .. } in &self.changes {
             let Some(old) = before.as_ref().filter(|old| old.form == Form::File) else {
                 continue;
             };
             let file = self.rewind.open(&Source::InRoot(path.clone())).at(path.display())?;
-            if bystanders
+            if others
                 .require_no_writer(file.as_ref(), old.identity, path, false)
                 .is_err()
             {
@@ -294,7 +294,7 @@ impl<'a> Restore<'a> {
         if self.changes.is_empty() {
             return Ok(self.restoration);
         }
-        let (keeping, proof) = self.access.authorizer.authorize(|checks| {
+        let (retention, proof) = self.access.authorizer.authorize(|checks| {
             for change in &self.changes {
                 checks.change(&[Action::List, change.action()], &change.path, change.kind())?;
             }
@@ -306,19 +306,19 @@ impl<'a> Restore<'a> {
                     checks.change(&[Action::List, Action::Read], source, snapshot.version.kind())?;
                 }
             }
-            let keeping = self.access.decide_keeping(checks, self.changes.clone())?;
+            let retention = self.access.decide_retention(checks, self.changes.clone())?;
             checks
                 .as_previewed(|| Ok(self.changes.iter().map(preview).collect()))
-                .map(|()| keeping)
+                .map(|()| retention)
         })?;
-        if keeping.may_lose && self.is_forced {
+        if retention.may_lose && self.is_forced {
             let message = "The undo store has no room to keep the versions that this would replace. Free some space.";
             return Err(Code::Io.because("disk_full", message));
         }
         let set = ChangeSet {
             touches: self.touches,
             is_undo: true,
-            ..ChangeSet::new(keeping, self.steps)
+            ..ChangeSet::new(retention, self.steps)
         };
         self.access
             .commit(&proof, set, |staging| rebuild(staging, &mut self.rewind, &self.entries))?;
@@ -326,7 +326,7 @@ impl<'a> Restore<'a> {
     }
 }
 
-/// Skips each path that was not asked for, cannot be restored or must stay, and clears the obstacles that do not matter.
+/// Skips each path that was not asked for, cannot be restored or must stay, and clears harmless obstacles.
 fn skip_paths(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<()> {
     // The present path and the original path of each file that moves back.
     let moving_back: HashMap<PathBuf, PathBuf> = rewind

@@ -13,7 +13,7 @@ use crate::authz::is_staging;
 use crate::base::digest::sha256_of;
 use crate::base::failure::if_it_opens;
 use crate::platform;
-use crate::workspace::commit::{Bystanders, EntryChange, Form, Header, Version, Writing};
+use crate::workspace::commit::{EntryChange, Form, Header, OtherProcesses, Version, Writing};
 use crate::workspace::opener::Opener;
 use crate::workspace::{Access, Attributes, git_index};
 
@@ -59,7 +59,7 @@ pub(super) struct Rewind<'a> {
     access: &'a Access<'a>,
     store: &'a Store,
     opener: Opener,
-    bystanders: Bystanders,
+    others: OtherProcesses,
     /// Each path of the calls, and each folder above one.
     pub paths: BTreeMap<PathBuf, PathState>,
 }
@@ -123,7 +123,7 @@ impl<'a> Rewind<'a> {
             access,
             store,
             opener: access.opener(),
-            bystanders: Bystanders::default(),
+            others: OtherProcesses::default(),
             paths: BTreeMap::new(),
         }
     }
@@ -338,8 +338,7 @@ impl<'a> Rewind<'a> {
             && (matches!(source, Source::Lost { .. })
                 || self.digest(source, *offset, *length)?.as_ref() == Some(sha256));
         let file = self.open(source)?.filter(|_| matches!(source, Source::InRoot(_)));
-        if is_tail && file.is_none_or(|file| self.bystanders.writing(Some(&file), version.identity) == Writing::Nobody)
-        {
+        if is_tail && file.is_none_or(|file| self.others.writing(Some(&file), version.identity) == Writing::Nobody) {
             version.size = *offset;
             version.sha256 = None;
         } else {

@@ -10,7 +10,7 @@ use crate::base::failure::Error;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::inline;
 use crate::gateway::dry_run::DryRun;
-use crate::policy::question::{Transport, arriving};
+use crate::policy::question::{Transport, with_transport};
 
 #[derive(Args)]
 pub(super) struct ContextFlags {
@@ -32,7 +32,7 @@ impl ContextFlags {
     pub(super) fn resolve(&self, settings: &Settings) -> Result<(DryRun, Caller, Timestamp), Error> {
         let caller = Caller {
             undoable: !self.not_undoable,
-            ..arriving(settings.caller.clone(), self.transport, self.ip).map_err(Error::new)?
+            ..with_transport(settings.caller.clone(), self.transport, self.ip).map_err(Error::new)?
         };
         let dry_run = settings.gateway_with_root()?.dry_run()?;
         Ok((dry_run, caller, self.time.unwrap_or_else(Timestamp::now)))

@@ -10,7 +10,7 @@ use crate::cli::commands::Answer;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{inline, say};
 use crate::gateway::dry_run::Judgement;
-use crate::policy::question::{Ground, Question};
+use crate::policy::question::{Explanation, Question};
 use crate::policy::{Action, Verdict};
 
 #[derive(Args)]
@@ -45,7 +45,7 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
     let found = dry_run
         .ask(&caller, time, &question)
         .map_err(|failure| Error::new(failure.message))?;
-    let grounds = dry_run.grounds(&caller, time, &found.decisions);
+    let explanations = dry_run.explanations(&caller, time, &found.decisions);
     let policy = dry_run.policy.source_names();
     if flags.json {
         let refusal = found.refusal.as_ref().map(
@@ -60,7 +60,7 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
             "groups": caller.groups,
             "context": { "transport": caller.transport, "ip": caller.peer, "time": time, "undoable": caller.undoable },
             "policy": policy,
-            "decisions": grounds,
+            "decisions": explanations,
         });
         say(&result.to_string());
     } else {
@@ -71,7 +71,7 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
             flags.subject
         ));
         line(&format!("As {}, under {}", describe(&caller), policy.join(", ")));
-        print_grounds(&grounds);
+        print_explanations(&explanations);
         print_notes(&question, &found);
     }
     Ok(Answer::from(found.verdict == Verdict::Allow))
@@ -82,11 +82,11 @@ fn line(text: &str) {
 }
 
 /// One block for each resource, in the order that they were first decided on.
-fn print_grounds(grounds: &[Ground]) {
+fn print_explanations(explanations: &[Explanation]) {
     let mut shown = Vec::new();
-    for Ground {
+    for Explanation {
         resource, attributes, ..
-    } in grounds
+    } in explanations
     {
         if shown.contains(&resource) {
             continue;
@@ -97,9 +97,11 @@ fn print_grounds(grounds: &[Ground]) {
         for (name, value) in attributes {
             line(&format!("    {name:10}{value}"));
         }
-        for Ground {
+        for Explanation {
             action, verdict, rules, ..
-        } in grounds.iter().filter(|ground| ground.resource == *resource)
+        } in explanations
+            .iter()
+            .filter(|explanation| explanation.resource == *resource)
         {
             let mut lead = format!("  {:8}{:9}", action.name(), verdict.name());
             if rules.is_empty() {
