@@ -153,6 +153,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
 
         #[test]
+        #[expect(clippy::disallowed_types, reason = "the shell is the oracle")]
         fn plain_words_are_the_shells_own(line in r#"([ab é]|[ab '"\\]|[-=#~{},.!$*;\t]){1,10}"#) {
             if let Some(words) = plain_words(&line) {
                 let script = format!("printf '[%s]' start {line}");
