@@ -46,8 +46,8 @@ ROOMS = [
 TOOL_ROOMS = {"tools", "ops"}
 # These hold no handle and open no path.
 OPEN_ROOMS = {"base"}
-# All that the tool rooms may name in the other rooms. Add nothing that opens a path without a
-# permit: the log, the policy and the stores read the operator's files, and check no caller.
+# All that the tool rooms may name in the other rooms, besides `base`. Add nothing that opens a path
+# without a permit: the log, the policy and the stores read the operator's files for any caller.
 TOOL_API = {
     "audit": {"Change"},
     "policy": {"Action", "ToolNames", "fold"},
@@ -351,7 +351,7 @@ def side_doors(uses: Uses, folder: Path) -> Iterator[str]:
     for user in sorted(uses):
         if user.is_relative_to(folder) and room(user) in TOOL_ROOMS:
             for used, names in sorted(uses[user].items()):
-                if room(used) not in TOOL_ROOMS | OPEN_ROOMS:
+                if room(used) not in {*TOOL_ROOMS, "base"}:
                     for name in sorted(names - TOOL_API.get(room(used), set())):
                         yield f"{shown(user)} uses {name} of {shown(used)}, outside TOOL_API"
 
