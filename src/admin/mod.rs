@@ -13,9 +13,8 @@ mod paths;
 pub(crate) mod policy;
 mod tokens;
 mod undo;
-mod undo_selection;
 
 pub(crate) use approvals::AnswerOutcome;
 pub(crate) use operator::Operator;
 pub(crate) use paths::absolute;
-pub(crate) use undo_selection::paths_to_undo;
+pub(crate) use undo::{UndoSession, paths_to_undo};

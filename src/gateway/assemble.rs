@@ -216,9 +216,7 @@ impl Builder {
 /// Removes from the undo store what has expired, until the gateway is dropped.
 fn keep_swept(state: &Path, closed: &mpsc::Receiver<()>) {
     loop {
-        if host::is_folder(&state.join(UndoStore::FOLDER))
-            && let Err(error) = UndoStore::open(state).and_then(|store| store.sweep())
-        {
+        if let Err(error) = UndoStore::with_existing(state, UndoStore::sweep) {
             tracing::warn!("cannot remove what has expired from the undo store: {error}");
         }
         if closed.recv_timeout(SWEEP_EVERY) != Err(mpsc::RecvTimeoutError::Timeout) {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Answer;
-use crate::admin::{Operator, paths_to_undo};
+use crate::admin::{Operator, UndoSession, paths_to_undo};
 use crate::base::failure::{Error, Failure};
 use crate::cli::args::time;
 use crate::cli::args::values::path;
@@ -66,7 +66,7 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
         complain(&format!("No such change is kept in {}.", operator.state.display()));
         return Ok(Answer::Yes);
     }
-    let undoing = operator.undoing(&calls)?;
+    let session = UndoSession::open(&operator, &calls)?;
     let paths = paths_to_undo(&calls, &flags.path);
     let undo = Undo {
         calls: &calls,
@@ -74,7 +74,7 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
         force: flags.force,
         with_diffs: flags.diff,
     };
-    let mut shown = undoing.foresee(&undo).map_err(|failure| Error::new(failure.message))?;
+    let mut shown = session.preview(&undo).map_err(|failure| Error::new(failure.message))?;
     if !flags.json {
         describe(
             &calls,
@@ -93,7 +93,7 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
                 "that was not confirmed, so nothing was changed. --yes skips the question.",
             ));
         }
-        match undoing.apply(&undo, &shown)? {
+        match session.apply(&undo, &shown)? {
             (id, Ok(done)) => {
                 call_id = done.conflicts.is_empty().then_some(id);
                 shown = done;

@@ -89,9 +89,21 @@ impl Workspace {
 }
 
 impl Store {
-    pub(crate) const FOLDER: &str = "undo";
+    const FOLDER: &str = "undo";
 
-    pub(crate) fn open(state: &Path) -> io::Result<Self> {
+    /// Runs `work` on the store in `state`. If there is none, this makes none and returns the default.
+    pub(in crate::trusted) fn with_existing<T: Default>(
+        state: &Path,
+        work: impl FnOnce(&Self) -> io::Result<T>,
+    ) -> io::Result<T> {
+        if host::is_folder(&state.join(Self::FOLDER)) {
+            work(&Self::open(state)?)
+        } else {
+            Ok(T::default())
+        }
+    }
+
+    fn open(state: &Path) -> io::Result<Self> {
         let open = |name| host::folder_in_state(state, name);
         Ok(Self {
             top: open(Self::FOLDER)?,

@@ -3,10 +3,10 @@
 mod archive;
 mod checkpoint;
 mod detail;
+mod filter;
 mod formats;
 mod report;
 mod seal;
-mod selection;
 mod show;
 mod verify;
 

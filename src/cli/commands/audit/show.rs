@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::Args;
 use indicatif::ProgressBar;
 
+use super::filter::{FilterFlags, UnreadableLines};
 use super::formats::Format;
-use super::selection::{Selection, Unreadable};
 use crate::admin::log::LogFolders;
 use crate::audit::segments::{Streams, total_bytes};
 use crate::audit::{Filter, Found, Merge};
@@ -40,7 +40,7 @@ pub(crate) struct ShowFlags {
     #[arg(long, conflicts_with = "json")]
     csv: bool,
     #[command(flatten)]
-    selection: Selection,
+    filters: FilterFlags,
 }
 
 struct Show {
@@ -49,7 +49,7 @@ struct Show {
     merge: Merge,
     out: BufWriter<io::StdoutLock<'static>>,
     shown: u64,
-    unreadable: Unreadable,
+    unreadable: UnreadableLines,
 }
 
 pub(super) fn run(settings: &Settings, flags: &ShowFlags) -> Result<Answer, Error> {
@@ -62,7 +62,7 @@ pub(super) fn run(settings: &Settings, flags: &ShowFlags) -> Result<Answer, Erro
     };
     let filter = Filter {
         call,
-        ..flags.selection.filter(settings)?
+        ..flags.filters.filter(settings)?
     };
     let folders = LogFolders::new(&settings.gateway, flags.archive.clone())?;
     let mut streams = folders.streams()?;
@@ -76,16 +76,16 @@ pub(super) fn run(settings: &Settings, flags: &ShowFlags) -> Result<Answer, Erro
         merge: Merge::default(),
         out,
         shown: 0,
-        unreadable: Unreadable::default(),
+        unreadable: UnreadableLines::default(),
     };
     let mut bar = progress::bytes_bar("Reading", total_bytes(&streams));
     loop {
         match show.pass(&streams, &bar) {
-            Err(Stop::Writing(error)) if error.kind() == ErrorKind::BrokenPipe => return Ok(Answer::Yes),
-            Err(Stop::Writing(error)) => return Err(Error::new(format!("cannot write the output: {error}."))),
+            Err(PassError::Writing(error)) if error.kind() == ErrorKind::BrokenPipe => return Ok(Answer::Yes),
+            Err(PassError::Writing(error)) => return Err(Error::new(format!("cannot write the output: {error}."))),
             // A segment was archived meanwhile.
-            Err(Stop::Reading(error)) if flags.follow && error.kind() == ErrorKind::NotFound => {}
-            Err(Stop::Reading(error)) => return Err(folders.unreadable(&error)),
+            Err(PassError::Reading(error)) if flags.follow && error.kind() == ErrorKind::NotFound => {}
+            Err(PassError::Reading(error)) => return Err(folders.unreadable(&error)),
             Ok(()) => {}
         }
         bar = ProgressBar::hidden();
@@ -107,24 +107,24 @@ pub(super) fn run(settings: &Settings, flags: &ShowFlags) -> Result<Answer, Erro
     Ok(Answer::from(show.shown > 0))
 }
 
-enum Stop {
+enum PassError {
     Reading(io::Error),
     Writing(io::Error),
 }
 
 impl Show {
-    fn pass(&mut self, streams: &Streams, bar: &ProgressBar) -> Result<(), Stop> {
-        let is_watched = io::stdout().is_terminal();
-        let is_saved = stdout_is_file();
+    fn pass(&mut self, streams: &Streams, bar: &ProgressBar) -> Result<(), PassError> {
+        let is_terminal = io::stdout().is_terminal();
+        let is_file = stdout_is_file();
         let mut is_write_error = false;
         let passed = self.merge.pass(streams, &self.filter, |found| {
             match found {
                 Found::Progress(read) => bar.set_position(read),
-                Found::Unreadable(line) => bar.suspend(|| self.unreadable.note(line)),
+                Found::Unreadable(line) => bar.suspend(|| self.unreadable.warn(line)),
                 Found::Record { stream, event } => {
                     let is_first = self.shown == 0;
-                    // Through a pipe too, the records may end up where the bar is.
-                    if is_first && !is_saved {
+                    // Unless the records go to a file, they may reach the terminal where the bar is, even through a pipe.
+                    if is_first && !is_file {
                         bar.finish_and_clear();
                         bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
                     }
@@ -134,16 +134,20 @@ impl Show {
                             self.format.write_header(&mut self.out)?;
                         }
                         self.format.write(&mut self.out, stream, event)?;
-                        if is_watched { self.out.flush() } else { Ok(()) }
+                        if is_terminal { self.out.flush() } else { Ok(()) }
                     };
                     write().inspect_err(|_| is_write_error = true)?;
                 }
             }
             Ok(())
         });
-        let flushed = self.out.flush().map_err(Stop::Writing);
+        let flushed = self.out.flush().map_err(PassError::Writing);
         passed
-            .map_err(if is_write_error { Stop::Writing } else { Stop::Reading })
+            .map_err(if is_write_error {
+                PassError::Writing
+            } else {
+                PassError::Reading
+            })
             .and(flushed)
     }
 }

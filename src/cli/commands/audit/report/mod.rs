@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::selection::{Selection, Unreadable};
+use super::filter::{FilterFlags, UnreadableLines};
 use super::verify::{TrustFlags, as_json_with, as_text};
 use crate::admin::log::OutFile;
 use crate::audit::segments::total_bytes;
@@ -34,21 +34,21 @@ pub(crate) struct ReportFlags {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    filters: FilterFlags,
 }
 
 pub(super) fn run(settings: &Settings, flags: &ReportFlags) -> Result<Answer, Error> {
     let out = OutFile::new(&flags.out, flags.force)?;
-    let filter = flags.selection.filter(settings)?;
+    let filter = flags.filters.filter(settings)?;
     let verified = flags.trust.verify(settings)?;
     out.require_outside_roots(&settings.gateway, &verified.streams)?;
     let mut summary = Summary::default();
-    let mut unreadable = Unreadable::default();
+    let mut unreadable = UnreadableLines::default();
     let bar = progress::bytes_bar("Reading", total_bytes(&verified.streams));
     let read = Merge::default().pass(&verified.streams, &filter, |found| {
         match found {
             Found::Record { event, .. } => summary.add(event),
-            Found::Unreadable(line) => bar.suspend(|| unreadable.note(line)),
+            Found::Unreadable(line) => bar.suspend(|| unreadable.warn(line)),
             Found::Progress(read) => bar.set_position(read),
         }
         Ok(())
@@ -60,7 +60,7 @@ pub(super) fn run(settings: &Settings, flags: &ReportFlags) -> Result<Answer, Er
         read => read.err().map(|error| error.to_string()),
     };
     let about = json!({
-        "selection": flags.selection.describe(settings),
+        "selection": flags.filters.describe(settings),
         "against": flags.trust.against.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>(),
         "unreadable": unreadable.0,
         "stopped": stopped,

@@ -1,35 +1,38 @@
 //! Chooses the calls and paths that an operator's undo covers.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::Operator;
-use super::paths::absolute;
+use crate::admin::Operator;
+use crate::admin::paths::absolute;
 use crate::base::failure::Error;
-use crate::workspace::{KeptCall, trace};
+use crate::workspace::{KeptCall, UndoStore, trace};
 
 impl Operator {
     /// With `agent`, a call by another agent counts as unknown.
     pub(crate) fn call_to_undo(&self, id: &str, agent: Option<&str>) -> Result<KeptCall, Error> {
-        self.kept_call(id)?.filter(|call| is_by(call, agent)).ok_or_else(|| {
-            Error::new(format!(
-                "no change of call {id:?} is kept in {}. It may have changed nothing, or be past --undo-days or \
+        self.with_undo_store(|store| store.call(id))?
+            .filter(|call| is_by(call, agent))
+            .ok_or_else(|| {
+                Error::new(format!(
+                    "no change of call {id:?} is kept in {}. It may have changed nothing, or be past --undo-days or \
                  --undo-bytes. See `fsgate audit show --call ID`, with the server's --state-dir.",
-                self.state.display()
-            ))
-        })
+                    self.state.display()
+                ))
+            })
     }
 
-    /// Fails if the store has dropped a call from that period, unless `force` is set.
+    /// Oldest first. Fails if the store has dropped a call from that period, unless `force` is set.
     pub(crate) fn calls_to_undo(
         &self,
         since: Timestamp,
         agent: Option<&str>,
         force: bool,
     ) -> Result<Vec<KeptCall>, Error> {
-        if let Some(dropped) = self.dropped_until()?
+        if let Some(dropped) = self.with_undo_store(|store| store.sweep().and_then(|()| store.dropped_until()))?
             && since <= dropped
             && !force
         {
@@ -39,7 +42,20 @@ impl Operator {
             )));
         }
         let is_chosen = |call: &KeptCall| is_by(call, agent) && call.time() >= since;
-        Ok(self.kept_calls()?.into_iter().filter(is_chosen).collect())
+        Ok(self
+            .with_undo_store(UndoStore::calls)?
+            .into_iter()
+            .filter(is_chosen)
+            .collect())
+    }
+
+    fn with_undo_store<T: Default>(&self, work: impl FnOnce(&UndoStore) -> io::Result<T>) -> Result<T, Error> {
+        UndoStore::with_existing(&self.state, work).map_err(|error| {
+            Error::new(format!(
+                "cannot read the undo store in {}: {error}. Check --state-dir.",
+                self.state.display()
+            ))
+        })
     }
 }
 

@@ -10,6 +10,8 @@ use crate::cli::settings::Settings;
 use crate::cli::terminal::{complain, inline};
 use crate::policy::Verdict;
 
+/// How many unreadable lines are named.
+const MAX_WARNINGS: u64 = 10;
 const KINDS: [&str; 10] = [
     "call",
     "intent",
@@ -25,7 +27,7 @@ const KINDS: [&str; 10] = [
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters")]
-pub(super) struct Selection {
+pub(super) struct FilterFlags {
     #[command(flatten)]
     period: Period,
     /// Calls of this tool (repeatable)
@@ -48,7 +50,7 @@ pub(super) struct Selection {
     kind: Vec<String>,
 }
 
-impl Selection {
+impl FilterFlags {
     pub(super) fn filter(&self, settings: &Settings) -> Result<Filter, Error> {
         Ok(Filter {
             period: self.period.range()?,
@@ -63,7 +65,7 @@ impl Selection {
         })
     }
 
-    /// What was asked for, so that a part is not taken for the whole.
+    /// The filters in words. A report lists them, so that nobody takes a part of the log for the whole.
     pub(super) fn describe(&self, settings: &Settings) -> Vec<String> {
         let time = |time: Option<jiff::Timestamp>| Vec::from_iter(time.map(|time| format!("{time:.0}")));
         let parts = [
@@ -87,14 +89,14 @@ impl Selection {
     }
 }
 
-/// Counts the lines that are no records, and names the first few.
+/// Counts the lines that are not records, and names the first few.
 #[derive(Default)]
-pub(super) struct Unreadable(pub u64);
+pub(super) struct UnreadableLines(pub u64);
 
-impl Unreadable {
-    pub(super) fn note(&mut self, line: Line) {
+impl UnreadableLines {
+    pub(super) fn warn(&mut self, line: Line) {
         self.0 += 1;
-        if self.0 <= 10 {
+        if self.0 <= MAX_WARNINGS {
             let file = inline(&line.file.to_string_lossy());
             complain(&format!(
                 "warning: {file}:{} is not a record that this fsgate can read",

@@ -1,4 +1,4 @@
-//! An operator's undo: a commit like an agent's, on the same record, but under no policy.
+//! Applies an operator's undo. It is committed and recorded like an agent's change, but under a policy that allows all.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Operator;
+use crate::admin::Operator;
 use crate::audit::{CallRecorder, Log, Start, signing_key};
 use crate::authz::Authorizer;
 use crate::base::caller::Caller;
@@ -15,12 +15,12 @@ use crate::base::failure::{Error, Outcome};
 use crate::base::limits::Limits;
 use crate::policy::{Policy, Source};
 use crate::trusted::host;
-use crate::workspace::{Access, KeptCall, Restoration, Undo, UndoStore, Workspace};
+use crate::workspace::{Access, KeptCall, Restoration, Undo, Workspace};
 
 const TOOL: &str = "fsgate undo";
 
 /// The roots of some calls, opened for their undo.
-pub(crate) struct Undoing<'a> {
+pub(crate) struct UndoSession<'a> {
     operator: &'a Operator,
     workspace: Workspace,
     policy: Policy,
@@ -28,36 +28,8 @@ pub(crate) struct Undoing<'a> {
     limits: Limits,
 }
 
-impl Operator {
-    fn with_undo_store<T: Default>(&self, read: impl FnOnce(&UndoStore) -> std::io::Result<T>) -> Result<T, Error> {
-        if !host::is_folder(&self.state.join(UndoStore::FOLDER)) {
-            return Ok(T::default());
-        }
-        UndoStore::open(&self.state)
-            .and_then(|store| read(&store))
-            .map_err(|error| {
-                Error::new(format!(
-                    "cannot read the undo store in {}: {error}. Check --state-dir.",
-                    self.state.display()
-                ))
-            })
-    }
-
-    pub(crate) fn kept_call(&self, id: &str) -> Result<Option<KeptCall>, Error> {
-        self.with_undo_store(|store| store.call(id))
-    }
-
-    /// Oldest first.
-    pub(crate) fn kept_calls(&self) -> Result<Vec<KeptCall>, Error> {
-        self.with_undo_store(UndoStore::calls)
-    }
-
-    /// The time of the latest call that is no longer kept.
-    pub(crate) fn dropped_until(&self) -> Result<Option<Timestamp>, Error> {
-        self.with_undo_store(|store| store.sweep().and_then(|()| store.dropped_until()))
-    }
-
-    pub(crate) fn undoing(&self, calls: &[KeptCall]) -> Result<Undoing<'_>, Error> {
+impl<'a> UndoSession<'a> {
+    pub(crate) fn open(operator: &'a Operator, calls: &[KeptCall]) -> Result<Self, Error> {
         let mut roots: Vec<PathBuf> = calls.iter().flat_map(KeptCall::roots).map(Into::into).collect();
         roots.sort();
         roots.dedup();
@@ -70,11 +42,11 @@ impl Operator {
                 gone.display()
             )));
         }
-        let mut workspace = Workspace::open(&roots, &[self.state.clone(), self.audit.clone()])?;
-        workspace.open_journal(&self.state)?;
+        let mut workspace = Workspace::open(&roots, &[operator.state.clone(), operator.audit.clone()])?;
+        workspace.open_journal(&operator.state)?;
         let caller = Caller {
             transport: Caller::COMMAND_LINE,
-            ..Caller::on_stdio(self.name.clone(), Vec::new())
+            ..Caller::on_stdio(operator.name.clone(), Vec::new())
         };
         // Only a server knows the store's limit, so this evicts nothing.
         let limits = Limits {
@@ -82,17 +54,15 @@ impl Operator {
             ..Limits::default()
         };
         let policy = Policy::compile(Source::read("builtin:allow-all".as_ref())?)?;
-        Ok(Undoing {
-            operator: self,
+        Ok(Self {
+            operator,
             workspace,
             policy,
             caller,
             limits,
         })
     }
-}
 
-impl Undoing<'_> {
     fn run<T>(&self, recorder: &CallRecorder, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
         let authorizer = Authorizer::new(
             &self.workspace.boundary,
@@ -108,19 +78,19 @@ impl Undoing<'_> {
         )
     }
 
-    pub(crate) fn foresee(&self, undo: &Undo) -> Outcome<Restoration> {
+    /// What the undo would do. This changes and records nothing.
+    pub(crate) fn preview(&self, undo: &Undo) -> Outcome<Restoration> {
         self.run(&CallRecorder::new(None, &self.caller, TOOL, json!({}), ""), |access| {
             access.preview_undo(undo)
         })
     }
 
-    /// Returns the id of the undo's own call, and what came of it.
+    /// `shown` is the preview that the operator confirmed. Returns the id of the undo's own call, and its outcome.
     pub(crate) fn apply(&self, undo: &Undo, shown: &Restoration) -> Result<(String, Outcome<Restoration>), Error> {
         let Operator { state, audit, .. } = self.operator;
-        let roots = self.workspace.roots().map(|root| root.display().to_string()).collect();
         let policy = self.policy.digest();
         let start = Start {
-            roots,
+            roots: self.workspace.roots().map(|root| root.display().to_string()).collect(),
             policy: policy.into(),
             policy_sources: self.policy.sources().into(),
             operator: true,
