@@ -26,7 +26,7 @@ pub(crate) struct VerifyFlags {
 
 #[derive(Args)]
 pub(super) struct TrustFlags {
-    /// Require all that this checkpoint file saw, and trust its keys (repeatable)
+    /// Require all that this checkpoint saw, and trust its keys (repeatable)
     #[arg(long, value_name = "FILE", value_parser = path())]
     pub against: Vec<PathBuf>,
     /// A folder of archived segments, or a checkpoint file of one to stand in for it (repeatable)
