@@ -44,8 +44,6 @@ ROOMS = [
 
 # These act on an agent's arguments.
 TOOL_ROOMS = {"tools", "ops"}
-# These hold no handle and open no path.
-OPEN_ROOMS = {"base"}
 # All that the tool rooms may name in the other rooms, besides `base`. Add nothing that opens a path
 # without a permit: the log, the policy and the stores read the operator's files for any caller.
 TOOL_API = {
