@@ -7,6 +7,7 @@
 //! Long work takes a `progress` function, which it calls with the amount done and the total.
 
 mod approvals;
+pub(crate) mod doctor;
 pub(crate) mod log;
 mod operator;
 mod paths;

@@ -17,7 +17,7 @@ use crate::trusted::host;
 
 const FILE: &str = "tokens.json";
 const VERSION: u32 = 1;
-/// Tells these from an issuer's tokens, and lets secret scanners find them.
+/// Distinguishes these from an OIDC issuer's tokens, and lets secret scanners find them.
 const PREFIX: &str = "fsgate_";
 const REREAD_AFTER: Duration = Duration::from_millis(250);
 
@@ -47,7 +47,7 @@ pub(crate) enum Status {
 }
 
 impl Token {
-    /// Tells it from other tokens of the same name.
+    /// Distinguishes it from other tokens of the same name.
     pub(crate) fn id(&self) -> &str {
         self.sha256.get(..16).unwrap_or(&self.sha256)
     }
@@ -106,13 +106,13 @@ impl TokenStore {
         Ok(holds_active(&self.list()?, id))
     }
 
-    /// Returns the token's text, which is stored nowhere. If `announce` fails, no token is made.
+    /// Returns the token's text, which is stored nowhere. `record` runs first, and if it fails no token is made.
     pub(crate) fn create(
         &self,
         name: &str,
         groups: &[String],
         expires: Option<Timestamp>,
-        announce: impl FnOnce() -> Result<(), Error>,
+        record: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(String, Token), Error> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._@-".contains(c);
         if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
@@ -126,22 +126,18 @@ impl TokenStore {
             )));
         }
         let text = format!("{PREFIX}{}", hex::encode(random::<32>()));
-        let name = name.to_owned();
-        let groups = groups.to_vec();
-        let sha256 = sha256(&text);
         let token = Token {
-            name,
-            groups,
-            sha256,
+            name: name.to_owned(),
+            groups: groups.to_vec(),
+            sha256: sha256(&text),
             created: now(),
             expires,
             revoked: None,
         };
-        let name = &token.name;
         let added = self.change(|tokens| {
             let is_free = !tokens.iter().any(|other| other.is_active_for(name));
             if is_free {
-                announce()?;
+                record()?;
                 tokens.push(token.clone());
             }
             Ok(is_free)
@@ -160,10 +156,15 @@ impl TokenStore {
             return Ok(false);
         }
         self.change(|tokens| {
-            let live = tokens
+            let mut is_revoked = false;
+            for token in tokens
                 .iter_mut()
-                .filter(|token| token.name == name && token.revoked.is_none());
-            Ok(live.map(|token| token.revoked = Some(now())).count() > 0)
+                .filter(|token| token.name == name && token.revoked.is_none())
+            {
+                token.revoked = Some(now());
+                is_revoked = true;
+            }
+            Ok(is_revoked)
         })
     }
 
@@ -221,13 +222,13 @@ fn holds_active(tokens: &[Token], id: &str) -> bool {
         .any(|token| token.id() == id && token.status() == Status::Active)
 }
 
-/// The one of `tokens` that has this text. The time that comparing digests takes tells nothing about a token.
+/// The token that has this text. Only digests are compared, so the time taken reveals nothing about a token.
 pub(crate) fn find<'a>(tokens: &'a [Token], text: &str) -> Option<&'a Token> {
     let digest = sha256(text);
     tokens.iter().find(|token| token.sha256 == digest)
 }
 
-/// A server's view of the store, never older than [`REREAD_AFTER`].
+/// A server's cached copy of the store, never older than [`REREAD_AFTER`].
 pub(crate) struct Watched {
     pub store: TokenStore,
     view: Mutex<Option<View>>,
@@ -265,7 +266,7 @@ impl Watched {
         view.as_ref()?.tokens.clone()
     }
 
-    /// As [`TokenStore::is_active`]. Only a yes may be out of date.
+    /// As [`TokenStore::is_active`]. A cached yes is accepted, but a no is confirmed against the file.
     pub(crate) fn is_active(&self, id: &str) -> Result<bool, Error> {
         if self.tokens().is_some_and(|tokens| holds_active(&tokens, id)) {
             Ok(true)

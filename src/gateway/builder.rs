@@ -106,7 +106,7 @@ impl Builder {
             .map_or_else(|| Ok(self.state_folder()?.join("audit")), Ok)
     }
 
-    pub(super) fn own_paths(&self, sources: &[Source]) -> Vec<PathBuf> {
+    pub(crate) fn own_paths(&self, sources: &[Source]) -> Vec<PathBuf> {
         // A file in a policy folder may be a link to somewhere else.
         let files = sources.iter().map(|source| PathBuf::from(&source.name));
         let policies = self

@@ -38,7 +38,7 @@ pub(crate) struct Core {
     pub(super) tokens: Watched,
     pub(super) elicit: Elicit,
     pub(super) workspace: Workspace,
-    pub(super) executors: Executors,
+    pub executors: Executors,
     pub(super) log: Arc<Log>,
     pub(super) metrics: Metrics,
     pub limits: Limits,

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::dry_run::DryRun;
 use crate::admin::paths::nominal_roots;
 use crate::base::caller::Caller;
 use crate::base::failure::{Code, Error};
 use crate::gateway::Builder;
-use crate::gateway::dry_run::DryRun;
 use crate::policy::cases::{Case, Suite};
 use crate::policy::{Action, Verdict};
 use crate::trusted::host;
@@ -77,9 +77,7 @@ pub(crate) fn run_file(
         nominal_roots(&gateway.roots)
     };
     let file = file.display().to_string();
-    let dry_run = gateway
-        .dry_run_without_files()
-        .map_err(|error| Error::new(format!("for {file}: {error}")))?;
+    let dry_run = DryRun::without_files(gateway).map_err(|error| Error::new(format!("for {file}: {error}")))?;
     let mut cases = Vec::new();
     for case in &suite.cases {
         progress(cases.len() as u64, suite.cases.len() as u64);

@@ -3,6 +3,7 @@
 pub(crate) mod cases;
 mod check;
 pub(crate) mod diff;
+pub(crate) mod dry_run;
 mod init;
 pub(crate) mod outline;
 mod replay;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::policy::{Kind, Verdict};
-use crate::workspace::preview::Sighting;
+use crate::workspace::dry_run::TreeEntry;
 
 /// How many lines with the same marks a folder shows. Further ones are only counted.
 const MAX_ALIKE: usize = 12;
@@ -67,22 +67,22 @@ impl Rights {
 
 impl Row {
     pub(crate) fn new(
-        Sighting {
+        TreeEntry {
             path,
             depth,
             kind,
-            rights: found,
-            unopened,
-        }: Sighting,
+            verdicts,
+            listing_error,
+        }: TreeEntry,
     ) -> Self {
         let mut rights = Rights::default();
-        for (mark, right) in rights.marks.iter_mut().zip(found.into_iter().flatten()) {
+        for (mark, right) in rights.marks.iter_mut().zip(verdicts.into_iter().flatten()) {
             if let Some(right) = right {
                 *mark = Mark::Always(right.verdict);
                 rights.causes.extend(right.causes);
             }
         }
-        rights.causes.extend(unopened.map(|_| "not_opened".into()));
+        rights.causes.extend(listing_error.map(|_| "not_opened".into()));
         Self {
             path,
             depth,

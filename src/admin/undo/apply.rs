@@ -79,13 +79,13 @@ impl<'a> UndoSession<'a> {
     }
 
     /// What the undo would do. This changes and records nothing.
-    pub(crate) fn preview(&self, undo: &Undo) -> Outcome<Restoration> {
+    pub(crate) fn dry_run(&self, undo: &Undo) -> Outcome<Restoration> {
         self.run(&CallRecorder::new(None, &self.caller, TOOL, json!({}), ""), |access| {
             access.preview_undo(undo)
         })
     }
 
-    /// `shown` is the preview that the operator confirmed. Returns the id of the undo's own call, and its outcome.
+    /// `shown` is the dry run that the operator confirmed. Returns the id of the undo's own call, and its outcome.
     pub(crate) fn apply(&self, undo: &Undo, shown: &Restoration) -> Result<(String, Outcome<Restoration>), Error> {
         let Operator { state, audit, .. } = self.operator;
         let policy = self.policy.digest();

@@ -1,4 +1,4 @@
-//! An operator's undo: choosing what it covers, previewing it, and applying it.
+//! An operator's undo: choosing what it covers, showing what it would do, and applying it.
 
 mod apply;
 mod select;

@@ -1,12 +1,12 @@
-//! `fsgate doctor`: prints what the gateway found out about this host.
+//! `fsgate doctor`: prints what this host can enforce.
 
 use clap::Args;
 use serde_json::json;
 
 use super::Answer;
+use crate::admin::doctor::{Check, Health, run_checks};
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{inline, say};
-use crate::gateway::{Check, Health};
 
 #[derive(Args)]
 pub(crate) struct DoctorFlags {
@@ -16,7 +16,7 @@ pub(crate) struct DoctorFlags {
 }
 
 pub(super) fn run(settings: &Settings, flags: &DoctorFlags) -> Answer {
-    let checks = settings.gateway.clone().examine(&settings.caller);
+    let checks = run_checks(settings.gateway.clone(), &settings.caller);
     let ok = checks.iter().all(|check| check.status != Health::Fail);
     if flags.json {
         say(&json!({ "ok": ok, "checks": checks }).to_string());

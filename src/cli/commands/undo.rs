@@ -74,7 +74,7 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
         force: flags.force,
         with_diffs: flags.diff,
     };
-    let mut shown = session.preview(&undo).map_err(|failure| Error::new(failure.message))?;
+    let mut shown = session.dry_run(&undo).map_err(|failure| Error::new(failure.message))?;
     if !flags.json {
         describe(
             &calls,

@@ -44,7 +44,7 @@ impl Access<'_> {
     /// What [`Self::undo`] would do now. It changes nothing.
     pub(in crate::trusted) fn preview_undo(&self, undo: &Undo) -> Outcome<Restoration> {
         let store = self.workspace.undo_store().at("the undo store")?;
-        Restore::plan(self, &store, undo)?.foresee()
+        Restore::plan(self, &store, undo)?.dry_run()
     }
 
     /// If `shown` is given, this fails unless the undo would make exactly those changes.

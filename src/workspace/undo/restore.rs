@@ -270,7 +270,7 @@ impl<'a> Restore<'a> {
     }
 
     /// The report of what the undo would do, with a conflict for each file that a commit would find in use.
-    pub(super) fn foresee(mut self) -> Outcome<Restoration> {
+    pub(super) fn dry_run(mut self) -> Outcome<Restoration> {
         let mut others = OtherProcesses::default();
         for EntryChange { path, before, .. } in &self.changes {
             let Some(old) = before.as_ref().filter(|old| old.form == Form::File) else {

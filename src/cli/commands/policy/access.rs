@@ -14,7 +14,7 @@ use crate::cli::progress;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{complain, count, inline, say};
 use crate::policy::{Kind, Verdict};
-use crate::workspace::preview::{ENTRY_ACTIONS, Sighting};
+use crate::workspace::dry_run::{ENTRY_ACTIONS, TreeEntry};
 
 const DEFAULT_DEPTH: usize = 3;
 const LEGEND: &str = "l list, r read, c create, w write, d delete;  - denied, ? needs approval, * varies inside";
@@ -76,25 +76,20 @@ pub(super) fn run(settings: &Settings, flags: &AccessFlags) -> Result<Answer, Er
             progress::spinner("Deciding entries")
         };
         let mut outline = Outline::new(flags.depth.unwrap_or(DEFAULT_DEPTH));
-        let see = |sighting: Sighting| {
+        let visit = |entry: TreeEntry| {
             bar.inc(1);
-            if let Some(problem) = &sighting.unopened {
+            if let Some(problem) = &entry.listing_error {
                 unopened += 1;
-                bar.suspend(|| {
-                    complain(&inline(&format!(
-                        "cannot look in {}: {problem}",
-                        sighting.path.display()
-                    )))
-                });
+                bar.suspend(|| complain(&inline(&format!("cannot look in {}: {problem}", entry.path.display()))));
             }
             if flags.all {
-                print(&Row::new(sighting))
+                print(&Row::new(entry))
             } else {
-                outline.add(Row::new(sighting))
+                outline.add(Row::new(entry))
             }
         };
         dry_run
-            .overview((&caller, time), start, max_depth, see)
+            .tree(&caller, time, start, max_depth, visit)
             .map_err(|failure| Error::new(failure.message))?;
         bar.finish_and_clear();
         outline.finish().iter().for_each(&mut print);

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use clap::Args;
 use jiff::Timestamp;
 
+use crate::admin::policy::dry_run::DryRun;
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::inline;
-use crate::gateway::dry_run::DryRun;
 use crate::policy::question::{Transport, with_transport};
 
 #[derive(Args)]
@@ -34,7 +34,7 @@ impl ContextFlags {
             undoable: !self.not_undoable,
             ..with_transport(settings.caller.clone(), self.transport, self.ip).map_err(Error::new)?
         };
-        let dry_run = settings.gateway_with_root()?.dry_run()?;
+        let dry_run = DryRun::new(settings.gateway_with_root()?)?;
         Ok((dry_run, caller, self.time.unwrap_or_else(Timestamp::now)))
     }
 }

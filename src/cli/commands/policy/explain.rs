@@ -5,11 +5,11 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
 use super::context::{ContextFlags, describe};
+use crate::admin::policy::dry_run::Evaluation;
 use crate::base::failure::{Code, Error};
 use crate::cli::commands::Answer;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{inline, say};
-use crate::gateway::dry_run::Judgement;
 use crate::policy::question::{Explanation, Question};
 use crate::policy::{Action, Verdict};
 
@@ -131,7 +131,7 @@ fn print_explanations(explanations: &[Explanation]) {
     }
 }
 
-fn print_notes(question: &Question, found: &Judgement) {
+fn print_notes(question: &Question, found: &Evaluation) {
     // If a rule denied the request, the decisions above already say why.
     let refusal = found
         .refusal

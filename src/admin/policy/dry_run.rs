@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Builder;
 use crate::audit::{CallRecorder, Decision};
 use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Error, Failure, Outcome};
 use crate::base::limits::Limits;
+use crate::gateway::Builder;
 use crate::policy::lint::ToolNames;
 use crate::policy::question::{Explanation, Question};
 use crate::policy::{Action, Kind, Policy, Verdict};
 use crate::sandbox::Line;
 use crate::tools::tool_names;
-use crate::workspace::preview::{ENTRY_ACTIONS, Right, Sighting};
+use crate::workspace::dry_run::{ActionVerdict, ENTRY_ACTIONS, TreeEntry};
 use crate::workspace::{Access, Workspace};
 
 const COMMAND_TOOL: &str = "execute_command";
@@ -32,10 +32,10 @@ pub(crate) struct DryRun {
     has_files: bool,
 }
 
-/// What a server would make of a [`Question`].
-pub(crate) struct Judgement {
+/// How a server would decide a [`Question`].
+pub(crate) struct Evaluation {
     pub verdict: Verdict,
-    /// The ids of the rules that settled it.
+    /// The ids of the rules that decided it.
     pub rules: Vec<String>,
     pub refusal: Option<Failure>,
     /// Each decision on the way, in order.
@@ -44,46 +44,43 @@ pub(crate) struct Judgement {
     pub exists: Option<bool>,
 }
 
-impl Builder {
-    pub(crate) fn dry_run(self) -> Result<DryRun, Error> {
-        self.start_dry_run(true)
+impl DryRun {
+    pub(crate) fn new(gateway: Builder) -> Result<Self, Error> {
+        Self::open(gateway, true)
     }
 
-    /// The roots need not exist, and nothing in them is looked at.
-    pub(crate) fn dry_run_without_files(self) -> Result<DryRun, Error> {
-        self.start_dry_run(false)
+    /// The roots need not exist, and nothing in them is read.
+    pub(crate) fn without_files(gateway: Builder) -> Result<Self, Error> {
+        Self::open(gateway, false)
     }
 
-    fn start_dry_run(self, has_files: bool) -> Result<DryRun, Error> {
-        let policy = self.compile_policy()?;
-        let open = if has_files { Workspace::open } else { Workspace::imagine };
-        let workspace = open(&self.roots, &self.own_paths(policy.sources()))?;
-        let working_dir = self
+    fn open(gateway: Builder, has_files: bool) -> Result<Self, Error> {
+        let policy = gateway.compile_policy()?;
+        let open = if has_files {
+            Workspace::open
+        } else {
+            Workspace::without_files
+        };
+        let workspace = open(&gateway.roots, &gateway.own_paths(policy.sources()))?;
+        let working_dir = gateway
             .commands
             .working_dir
             .or_else(|| workspace.current_folder().filter(|_| has_files));
-        Ok(DryRun {
+        Ok(Self {
             policy,
             workspace,
-            limits: self.limits,
+            limits: gateway.limits,
             tools: tool_names(),
             working_dir,
             has_files,
         })
     }
-}
 
-impl DryRun {
-    /// Returns what `look` found, and the decisions that a server would have recorded.
-    pub(crate) fn run<T>(
-        &self,
-        caller: &Caller,
-        time: Timestamp,
-        look: impl FnOnce(&Access) -> T,
-    ) -> (T, Vec<Decision>) {
+    /// Returns the result of `work`, and the decisions that a server would have recorded.
+    fn run<T>(&self, caller: &Caller, time: Timestamp, work: impl FnOnce(&Access) -> T) -> (T, Vec<Decision>) {
         let recorder = CallRecorder::new(None, caller, "", Default::default(), self.policy.digest());
         let authorizer = Authorizer::new(&self.workspace.boundary, &self.policy, caller, time, &recorder);
-        let found = look(
+        let found = work(
             &self
                 .workspace
                 .access(&authorizer, &CallControl::new(Duration::MAX), &self.limits),
@@ -95,8 +92,8 @@ impl DryRun {
         self.workspace.outermost_roots()
     }
 
-    /// Fails if the question makes no sense, or the disk keeps the answer back.
-    pub(crate) fn ask(&self, caller: &Caller, time: Timestamp, question: &Question) -> Outcome<Judgement> {
+    /// Fails if the question makes no sense, or if the disk cannot be read.
+    pub(crate) fn ask(&self, caller: &Caller, time: Timestamp, question: &Question) -> Outcome<Evaluation> {
         let &Question {
             action,
             ref subject,
@@ -114,22 +111,22 @@ impl DryRun {
             Action::Execute | Action::Connect => {
                 authorize_tool(access, COMMAND_TOOL)?;
                 let line = Line::parse(subject).for_policy;
-                let usual = self.working_dir.as_deref().and_then(Path::to_str);
-                let folder = folder.as_deref().or(usual).unwrap_or(".");
+                let default_folder = self.working_dir.as_deref().and_then(Path::to_str);
+                let folder = folder.as_deref().or(default_folder).unwrap_or(".");
                 let network = action == Action::Connect;
                 if self.has_files {
                     access.command(&line, folder, network).map(drop)
                 } else {
-                    access.suppose_command(&line, folder, network)
+                    access.dry_run_command_without_files(&line, folder, network)
                 }
             }
             _ => {
                 let outcome = if self.has_files {
-                    access.foresee(action, subject, kind, &mut exists)
+                    access.dry_run(action, subject, kind, &mut exists)
                 } else {
-                    access.suppose(action, subject, kind)
+                    access.dry_run_without_files(action, subject, kind)
                 };
-                // A rule that refuses the entry too tells more than the lack of a tool does.
+                // If the entry is denied and no tool is allowed either, the rule on the entry is the better answer.
                 match outcome {
                     Err(failure) if failure.code != Code::ApprovalRequired => Err(failure),
                     outcome => self.require_any_tool(caller, time).and(outcome),
@@ -152,16 +149,16 @@ impl DryRun {
             }) => Verdict::Deny,
             Err(failure) => return Err(failure.clone()),
         };
-        let settles =
+        let is_decisive =
             |decision: &&Decision| decision.verdict == verdict && (outcome.is_err() || decision.action == action);
         let mut rules: Vec<String> = decisions
             .iter()
-            .filter(settles)
+            .filter(is_decisive)
             .flat_map(|decision| decision.rules.clone())
             .collect();
         rules.sort();
         rules.dedup();
-        Ok(Judgement {
+        Ok(Evaluation {
             verdict,
             rules,
             refusal: outcome.err(),
@@ -170,7 +167,7 @@ impl DryRun {
         })
     }
 
-    /// A decision on a file does not see the tool, but without one the agent gets nowhere.
+    /// A decision on a file does not depend on the tool, but an agent that may call no tool reaches no file.
     pub(crate) fn require_any_tool(&self, caller: &Caller, time: Timestamp) -> Outcome<()> {
         if self
             .policy
@@ -192,65 +189,58 @@ impl DryRun {
             .collect()
     }
 
-    /// As [`Access::overview`], with the rights of every entry filled in.
-    pub(crate) fn overview(
+    /// As [`Access::dry_run_tree`], with the verdicts on links and on the start filled in.
+    pub(crate) fn tree(
         &self,
-        (caller, time): (&Caller, Timestamp),
-        asked: &str,
-        deepest: usize,
-        mut see: impl FnMut(Sighting),
+        caller: &Caller,
+        time: Timestamp,
+        start: &str,
+        max_depth: usize,
+        mut visit: impl FnMut(TreeEntry),
     ) -> Outcome<()> {
-        let resolved = |action, path: &Path| {
-            let right = match self.ask(caller, time, &Question::new(action, &path.to_string_lossy())) {
-                Ok(Judgement {
-                    verdict, refusal: None, ..
-                }) => Right {
-                    verdict,
-                    causes: Vec::new(),
-                },
-                Ok(Judgement {
-                    verdict,
-                    refusal: Some(refusal),
-                    rules,
-                    ..
-                }) => Right {
-                    verdict,
-                    causes: if rules.is_empty() {
-                        vec![refusal.reason.into()]
-                    } else {
-                        rules
-                    },
-                },
-                Err(Failure {
-                    reason: "is_a_directory",
-                    ..
-                }) => return None,
-                Err(failure) => Right {
-                    verdict: Verdict::Deny,
-                    causes: vec![failure.reason.into()],
-                },
-            };
-            Some(right)
+        let mut fill_in = |mut entry: TreeEntry| {
+            if entry.verdicts.is_none() {
+                entry.verdicts = Some(ENTRY_ACTIONS.map(|action| self.resolved_verdict(caller, time, action, &entry)));
+            }
+            visit(entry);
         };
-        let mut fill_in = |mut sighting: Sighting| {
-            let Sighting {
-                path,
-                kind,
-                depth,
-                rights,
-                ..
-            } = &mut sighting;
-            let applies = |action: &Action| match action {
-                Action::Read | Action::Write => *kind != Kind::Directory,
-                Action::Create | Action::Delete => *depth > 0 || self.workspace.roots().all(|root| root != path),
-                _ => true,
-            };
-            let resolve = || ENTRY_ACTIONS.map(|action| resolved(Some(action).filter(applies)?, path));
-            rights.get_or_insert_with(resolve);
-            see(sighting);
+        self.run(caller, time, |access| {
+            access.dry_run_tree(start, max_depth, &mut fill_in)
+        })
+        .0
+    }
+
+    /// Resolves the entry's path as a call would. Returns `None` if the action does not apply to the entry.
+    fn resolved_verdict(
+        &self,
+        caller: &Caller,
+        time: Timestamp,
+        action: Action,
+        entry: &TreeEntry,
+    ) -> Option<ActionVerdict> {
+        let applies = match action {
+            Action::Read | Action::Write => entry.kind != Kind::Directory,
+            Action::Create | Action::Delete => entry.depth > 0 || self.workspace.roots().all(|root| root != entry.path),
+            _ => true,
         };
-        self.run(caller, time, |access| access.overview(asked, deepest, &mut fill_in))
-            .0
+        if !applies {
+            return None;
+        }
+        match self.ask(caller, time, &Question::new(action, &entry.path.to_string_lossy())) {
+            Ok(found) => Some(ActionVerdict {
+                verdict: found.verdict,
+                causes: match found.refusal {
+                    None => Vec::new(),
+                    Some(refusal) if found.rules.is_empty() => vec![refusal.reason.into()],
+                    Some(_) => found.rules,
+                },
+            }),
+            Err(failure) if failure.reason == "is_a_directory" => None,
+            Err(failure) => Some(ActionVerdict {
+                verdict: Verdict::Deny,
+                causes: vec![failure.reason.into()],
+            }),
+        }
     }
 }
 

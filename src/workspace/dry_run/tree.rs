@@ -1,4 +1,4 @@
-//! Goes through a tree, hidden entries too, and decides each action on each entry.
+//! Walks a tree, including the entries that the agent cannot list, and decides each action on each entry.
 
 use std::ffi::OsString;
 use std::io;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::FileType;
 
-use super::needs_contents;
+use super::request::needs_contents;
 use crate::authz::{ANY_NAME, Refusal, trace};
 use crate::base::failure::{At, Failure, Outcome};
 use crate::policy::{Action, Kind, Verdict};
@@ -21,31 +21,33 @@ pub(crate) const ENTRY_ACTIONS: [Action; 5] = [
     Action::Delete,
 ];
 
-/// The verdict on one action, and the causes of a refusal: rule ids, or else the gateway's reason.
-pub(crate) struct Right {
+/// The verdict on one action, and the causes of a denial: rule ids, or else the gateway's reason.
+pub(crate) struct ActionVerdict {
     pub verdict: Verdict,
     pub causes: Vec<String>,
 }
 
-pub(crate) struct Sighting {
+/// An entry, and what the agent may do with it.
+pub(crate) struct TreeEntry {
     pub path: PathBuf,
     /// 0 where the tree starts.
     pub depth: usize,
     pub kind: Kind,
-    /// For each of [`ENTRY_ACTIONS`] that applies. `None` for a link or the start, which need their path resolved.
-    pub rights: Option<[Option<Right>; 5]>,
-    /// Why what this folder holds is missing, though the agent may be able to reach it.
-    pub unopened: Option<String>,
+    /// One for each of [`ENTRY_ACTIONS`] that applies. It is `None` for a link and for the start, whose paths have
+    /// to be resolved first.
+    pub verdicts: Option<[Option<ActionVerdict>; 5]>,
+    /// Why this folder could not be listed. The agent may still be able to reach its contents.
+    pub listing_error: Option<String>,
 }
 
 impl Access<'_> {
-    /// Shows `see` the entry at `asked`, then all that can be reached below it down to `deepest`:
-    /// by name, and each folder before what it holds. It keeps one listing for each level.
-    pub(in crate::trusted) fn overview(
+    /// Calls `visit` on the entry at `asked`, then on all that can be reached below it down to `max_depth`. The order
+    /// is by name, with each folder before its contents. One listing is held in memory for each level.
+    pub(in crate::trusted) fn dry_run_tree(
         &self,
         asked: &str,
-        deepest: usize,
-        see: &mut dyn FnMut(Sighting),
+        max_depth: usize,
+        visit: &mut dyn FnMut(TreeEntry),
     ) -> Outcome<()> {
         let roots = &self.workspace.roots;
         let path = trace(&roots.absolute_path(asked)?, &mut Vec::new());
@@ -67,55 +69,55 @@ impl Access<'_> {
                 .authorizer
                 .authorize(|checks| checks.folders_above(&path.join(ANY_NAME), asked))
                 .is_ok();
-        let start = Sighting {
+        let start = TreeEntry {
             path,
             depth: 0,
             kind,
-            rights: None,
-            unopened: None,
+            verdicts: None,
+            listing_error: None,
         };
-        self.go_through(
+        self.visit_subtree(
             start,
             (kind == Kind::Directory && is_open).then_some(handle),
-            deepest,
-            see,
+            max_depth,
+            visit,
         );
         Ok(())
     }
 
-    fn go_through(
+    fn visit_subtree(
         &self,
-        mut sighting: Sighting,
+        mut entry: TreeEntry,
         inside: Option<EntryHandle>,
-        deepest: usize,
-        see: &mut dyn FnMut(Sighting),
+        max_depth: usize,
+        visit: &mut dyn FnMut(TreeEntry),
     ) {
-        let depth = sighting.depth + 1;
+        let depth = entry.depth + 1;
         let listed = inside
-            .filter(|_| depth <= deepest)
-            .map(|handle| self.sorted(&handle, depth))
+            .filter(|_| depth <= max_depth)
+            .map(|handle| self.sorted_listing(&handle, depth))
             .transpose();
-        sighting.unopened = listed.as_ref().err().map(ToString::to_string);
-        see(sighting);
+        entry.listing_error = listed.as_ref().err().map(ToString::to_string);
+        visit(entry);
         let Ok(Some((folder, entries))) = listed else { return };
         for (name, file_type) in entries {
             let handle = folder.entry_handle(name);
             let kind = kind_of(file_type);
-            let rights = (kind != Kind::Symlink)
-                .then(|| ENTRY_ACTIONS.map(|action| self.right(action, &handle.path, file_type)));
-            let sighting = Sighting {
+            let verdicts = (kind != Kind::Symlink)
+                .then(|| ENTRY_ACTIONS.map(|action| self.action_verdict(action, &handle.path, file_type)));
+            let entry = TreeEntry {
                 path: handle.path.clone(),
                 depth,
                 kind,
-                rights,
-                unopened: None,
+                verdicts,
+                listing_error: None,
             };
             let is_open = kind == Kind::Directory && self.authorizer.allows_passing(&handle.path);
-            self.go_through(sighting, is_open.then_some(handle), deepest, see);
+            self.visit_subtree(entry, is_open.then_some(handle), max_depth, visit);
         }
     }
 
-    fn sorted(&self, handle: &EntryHandle, depth: usize) -> io::Result<(Folder, Vec<(OsString, FileType)>)> {
+    fn sorted_listing(&self, handle: &EntryHandle, depth: usize) -> io::Result<(Folder, Vec<(OsString, FileType)>)> {
         if depth > self.limits.walk_depth {
             return Err(io::Error::other(format!(
                 "it lies {} folders deep. Name it as the start",
@@ -128,29 +130,29 @@ impl Access<'_> {
         Ok((folder, entries))
     }
 
-    fn right(&self, action: Action, path: &Path, file_type: FileType) -> Option<Right> {
+    fn action_verdict(&self, action: Action, path: &Path, file_type: FileType) -> Option<ActionVerdict> {
         if file_type.is_dir() && needs_contents(action) {
             return None;
         }
         let names = [path.to_owned()];
         let kind = kind_of(file_type);
         let query = |action| self.authorizer.query(&[action], &names, kind);
-        let denied = |cause: &str| Right {
+        let denied = |cause: &str| ActionVerdict {
             verdict: Verdict::Deny,
             causes: vec![cause.into()],
         };
         Some(match query(Action::List).and_then(|()| query(action)) {
             Ok(()) if needs_contents(action) && !file_type.is_file() => denied("special_file"),
-            Ok(()) => Right {
+            Ok(()) => ActionVerdict {
                 verdict: Verdict::Allow,
                 causes: Vec::new(),
             },
             Err(Refusal::Reserved) => denied("gateway_file"),
-            Err(Refusal::Policy(_, _, ruling)) if ruling.rules.is_empty() => Right {
+            Err(Refusal::Policy(_, _, ruling)) if ruling.rules.is_empty() => ActionVerdict {
                 verdict: ruling.verdict,
                 ..denied("not_permitted")
             },
-            Err(Refusal::Policy(_, _, ruling)) => Right {
+            Err(Refusal::Policy(_, _, ruling)) => ActionVerdict {
                 verdict: ruling.verdict,
                 causes: ruling.rules.iter().map(|rule| rule.id.clone()).collect(),
             },

@@ -1,25 +1,20 @@
-//! What an agent could do, worked out without doing it. Only the operator sees the answers.
-
-mod overview;
+//! Decides one request, either on the files as they are or without any files.
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use overview::{ENTRY_ACTIONS, Right, Sighting};
-
-use super::handle::special_file;
-use super::resolve::Lookup;
-use super::roots::{Root, Roots, normalise};
-use super::write::check_new_entry;
-use super::{Access, Workspace};
 use crate::authz::Checks;
 use crate::base::failure::{At, Code, Error, Outcome};
 use crate::policy::{Action, CommandLine, Kind};
+use crate::workspace::handle::special_file;
+use crate::workspace::resolve::Lookup;
+use crate::workspace::roots::{Root, Roots, normalise};
+use crate::workspace::write::check_new_entry;
+use crate::workspace::{Access, Workspace};
 
 impl Workspace {
-    /// Roots that need not exist. Only the `suppose` methods make sense in them.
-    pub(crate) fn imagine(paths: &[PathBuf], own: &[PathBuf]) -> Result<Self, Error> {
+    /// A workspace whose roots need not exist. Only the `*_without_files` methods of [`Access`] make sense in it.
+    pub(crate) fn without_files(paths: &[PathBuf], own: &[PathBuf]) -> Result<Self, Error> {
         let top = Path::new(std::path::MAIN_SEPARATOR_STR);
-
         let named = |path: &PathBuf| {
             let root = Root::open(top).map_err(|error| Error::new(format!("{}: {error}", top.display())))?;
             Ok(root.with_path(normalise(path)))
@@ -31,7 +26,7 @@ impl Workspace {
 impl Access<'_> {
     /// Decides as the tool for `action` would. If nothing is at `asked`, it is taken to be a
     /// `kind`. `exists` is set once that is known.
-    pub(in crate::trusted) fn foresee(
+    pub(in crate::trusted) fn dry_run(
         &self,
         action: Action,
         asked: &str,
@@ -62,11 +57,11 @@ impl Access<'_> {
         Ok(())
     }
 
-    /// As [`Self::foresee`], with no look at the disk: the folders on the way exist, and none is a link.
-    pub(in crate::trusted) fn suppose(&self, action: Action, asked: &str, kind: Kind) -> Outcome<()> {
+    /// As [`Self::dry_run`], without reading the disk. It assumes that the folders on the way exist and are not links.
+    pub(in crate::trusted) fn dry_run_without_files(&self, action: Action, asked: &str, kind: Kind) -> Outcome<()> {
         require_contents(action, kind, asked)?;
         let authorized = self.authorizer.authorize(|checks| {
-            let path = self.suppose_visible(checks, asked, kind)?;
+            let path = self.require_listable(checks, asked, kind)?;
             if action == Action::Create {
                 checks.new_name(&path, kind, asked)?;
             }
@@ -75,12 +70,17 @@ impl Access<'_> {
         authorized.map(drop)
     }
 
-    pub(in crate::trusted) fn suppose_command(&self, line: &CommandLine, asked: &str, network: bool) -> Outcome<()> {
+    pub(in crate::trusted) fn dry_run_command_without_files(
+        &self,
+        line: &CommandLine,
+        asked: &str,
+        network: bool,
+    ) -> Outcome<()> {
         self.authorizer
             .authorize(|checks| {
                 checks.command(
                     line,
-                    &[self.suppose_visible(checks, asked, Kind::Directory)?],
+                    &[self.require_listable(checks, asked, Kind::Directory)?],
                     asked,
                     network,
                 )
@@ -88,7 +88,7 @@ impl Access<'_> {
             .map(drop)
     }
 
-    fn suppose_visible(&self, checks: &Checks, asked: &str, kind: Kind) -> Outcome<PathBuf> {
+    fn require_listable(&self, checks: &Checks, asked: &str, kind: Kind) -> Outcome<PathBuf> {
         let roots = &self.workspace.roots;
         let path = roots.absolute_path(asked)?;
         roots.outermost(&path).ok_or_else(|| roots.escape(asked))?;
@@ -98,7 +98,7 @@ impl Access<'_> {
     }
 }
 
-fn needs_contents(action: Action) -> bool {
+pub(super) fn needs_contents(action: Action) -> bool {
     matches!(action, Action::Read | Action::Write)
 }
 
