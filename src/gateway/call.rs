@@ -30,12 +30,12 @@ impl Core {
         arguments: &Value,
         control: &CallControl,
     ) -> Option<Reply> {
-        // 1. Find the tool, and open the call's record, so that even an invalid call is logged.
+        // Find the tool, and open the call's record, so that even an invalid call is logged.
         let listing = self.find_tool(caller, target.into())?;
         let in_force = self.in_force();
         let recorder = self.open_record(caller, listing, arguments, &in_force);
 
-        // 2. Set up what decides for this call, and what stops it if its access is withdrawn.
+        // Set up what decides for this call, and what stops it if its access is withdrawn.
         let watch = AccessWatch::begin(self, caller, &in_force.policy, &recorder, control);
         let recheck = |changes: &[Change]| watch.check_before_commit(changes);
         let request = self.approval_request(caller, listing, arguments, &in_force.policy);
@@ -57,19 +57,19 @@ impl Core {
         };
 
         let content = catch_panic(|| {
-            // 3. Validate the arguments against the tool's schema.
+            // Validate the arguments against the tool's schema.
             listing.validate(arguments)?;
-            // 4. Check that the caller still has access: the call may have waited for a slot or a person.
+            // Check that the caller still has access: the call may have waited for a slot or a person.
             watch.check()?;
-            // 5. Authorize the tool. A request for resources goes by its tool's name.
+            // Authorize the tool. A request for resources goes by its tool's name.
             let ((), proof) = authorizer.authorize(|checks| checks.tool(recorder.tool))?;
             proof.require(Action::Call, recorder.tool)?;
-            // 6. Run it. It gets no handle: `Access` has each file authorized, and each change recorded beforehand.
+            // Run it. It gets no handle: `Access` has each file authorized, and each change recorded beforehand.
             let access = self.workspace.access(&authorizer, control, &self.limits);
             exit.shape(self.run_tool(listing, &access, arguments)?)
         });
 
-        // 7. Record the outcome, and only then reply.
+        // Record the outcome, and only then reply.
         Some(exit.release(content))
     }
 
@@ -77,7 +77,8 @@ impl Core {
     pub(crate) fn answer(
         &self,
         caller: &Caller,
-        (target, arguments): (Target, &Value),
+        target: Target,
+        arguments: &Value,
         id: &str,
         approves: bool,
         answer: Answer,

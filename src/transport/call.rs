@@ -5,6 +5,8 @@
 use std::sync::Arc;
 
 use rmcp::ErrorData;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
@@ -59,12 +61,12 @@ impl Call {
     }
 
     /// Runs the call in the background and queues its response. It is recorded even if nobody waits for it.
-    pub(super) fn spawn(self, pool: Pool) {
+    pub(super) fn spawn(self, pool: Pool) -> JoinHandle<()> {
         tokio::spawn(async move {
             if let Some(response) = self.run(Thread::Pool(&pool)).await {
                 self.respond(response);
             }
-        });
+        })
     }
 
     pub(super) fn respond(self, response: Response) {
@@ -110,10 +112,23 @@ impl Call {
         Elicitation::offered(&self.client, &self.request).filter(|_| self.core.may_elicit(&self.caller) && !is_list)
     }
 
+    /// `None` if the client cancels the call first. It must then end at once, or it would go on counting as in flight,
+    /// and the client's next cancellation might not be read.
+    async fn wait_for_slot(&self) -> Result<Option<OwnedSemaphorePermit>, ErrorData> {
+        tokio::select! {
+            biased;
+            slot = Arc::clone(&self.core.slots).acquire_owned() => slot.map(Some).map_err(internal_error),
+            // At a stop the call keeps waiting, because the log is sealed once all slots are free.
+            false = async {
+                self.cancellation.cancelled().await;
+                self.core.shutdown.has_begun()
+            } => Ok(None),
+        }
+    }
+
     /// Waits for a slot, stores the user's answer if there is one, and has the gateway make the call.
     async fn run_once(&self, thread: Thread<'_>, answer: Option<UserAnswer>) -> Result<Reply, ErrorData> {
-        let slots = Arc::clone(&self.core.slots);
-        let slot = slots.acquire_owned().await.map_err(internal_error)?;
+        let slot = self.wait_for_slot().await?;
         // A call that was cancelled while it waited still goes to the gateway, which records it and does nothing else.
         let control = CallControl::with_cancellation(self.core.limits.call_time, self.cancellation.clone());
         let control = Arc::new(control);
@@ -128,7 +143,8 @@ impl Call {
             if let Some(user) = answer {
                 core.answer(
                     &caller,
-                    (request.target(), arguments),
+                    request.target(),
+                    arguments,
                     &user.approval_id,
                     user.approves,
                     user.answer,

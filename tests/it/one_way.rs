@@ -1,6 +1,7 @@
 //! Every call takes one way, whatever came before it on the connection, and rmcp cannot run one.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -183,4 +184,55 @@ fn a_call_whose_client_has_hung_up_ends_with_its_session() {
     // A new session evicts the old one as soon as the server has seen the connection close.
     wait_until(|| server.anyone.knock().send().status == 200);
     wait_until(|| log::text(&fx).contains(r#""reason":"cancelled""#));
+}
+
+#[test]
+fn a_cancelled_call_that_waited_for_a_slot_does_not_keep_the_next_cancellation_from_being_read() {
+    let fx = Fixture::with_files(&[("f", "x")]);
+    fx.endless_file("endless");
+    let mut server = Server::with_flags(&fx, &["--max-calls", "1", "--call-timeout", "3600"]);
+    let mut params = digest("endless").params();
+    params["_meta"] = json!({"progressToken": 7});
+    let running = server.send("tools/call", params);
+    server.wait_for(|message| message["params"]["progressToken"] == 7);
+    let waiting = server.send("tools/call", create("new").params());
+    server.notify("notifications/cancelled", json!({"requestId": waiting}));
+    server.result("ping", json!({}));
+    server.notify("notifications/cancelled", json!({"requestId": running}));
+
+    wait_until(|| log::text(&fx).matches(r#""reason":"cancelled""#).count() == 2);
+    assert!(!fx.has("new"));
+}
+
+#[test]
+fn in_a_session_the_stream_of_a_running_call_can_be_resumed_by_that_session_alone() {
+    let fx = Fixture::new();
+    let server = Remote::start(&fx, Way::Session, &["--elicit", "always"]);
+    let mut client = server.anyone.connect();
+    let mut params = create(".bashrc").params();
+    params["_meta"] = json!({"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}});
+    let mut socket = BufReader::new(client.post("tools/call", params).write(0).unwrap());
+    let mut field = |name: &str| {
+        let mut lines = socket.by_ref().lines();
+        lines
+            .find_map(|line| Some(line.unwrap().strip_prefix(name)?.trim().to_owned()))
+            .unwrap()
+    };
+    let event_id = field("id:");
+    let question: serde_json::Value = serde_json::from_str(&field("data:")).unwrap();
+    drop(socket);
+
+    let mut resumed = client.http("GET").header("Last-Event-ID", &event_id).send().expect(200);
+    // If this took the stream over, the response would not arrive on the one above.
+    let _foreign = server
+        .anyone
+        .connect()
+        .http("GET")
+        .header("Last-Event-ID", &event_id)
+        .send();
+    let result = json!({"action": "accept", "content": {"approve": true}});
+    let answer = json!({"jsonrpc": "2.0", "id": question["id"], "result": result});
+    client.http("POST").body(answer.to_string()).send().expect(202);
+    assert_eq!(resumed.message().unwrap()["result"]["isError"], false);
+    assert_eq!(resumed.message(), None);
 }

@@ -17,13 +17,16 @@ const PIECE_BYTES: usize = 64 << 10;
 /// How long the rest of a refused request's body is read for.
 const MAX_DISCARD_TIME: Duration = Duration::from_secs(5);
 
-/// Makes each message the data of a copy of `blank`.
+/// Makes each message the data of an event, which `blank` begins from the message's number.
 ///
 /// A message is kept until the next one is asked for. That waits on the client's reading, so a response that is not read
 /// goes on counting as in flight.
-pub(super) fn events(messages: impl Stream<Item = Outgoing>, blank: Event) -> impl Stream<Item = Event> {
-    messages.flat_map(move |message| {
-        stream::iter([blank.clone()]).map(move |event| {
+pub(super) fn events(
+    messages: impl Stream<Item = Outgoing>,
+    blank: impl Fn(usize) -> Event,
+) -> impl Stream<Item = Event> {
+    messages.enumerate().flat_map(move |(number, message)| {
+        stream::iter([blank(number)]).map(move |event| {
             let whole_message = &message;
             event.data(&whole_message.json)
         })
@@ -74,7 +77,9 @@ pub(super) struct DrainOnDrop(pub Body);
 
 impl Drop for DrainOnDrop {
     fn drop(&mut self) {
-        if let (false, Ok(runtime)) = (self.0.is_end_stream(), tokio::runtime::Handle::try_current()) {
+        if !self.0.is_end_stream()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             let mut body = std::mem::take(&mut self.0);
             runtime.spawn(async {
                 timeout(MAX_DISCARD_TIME, async move {

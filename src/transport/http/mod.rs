@@ -10,6 +10,7 @@ mod headers;
 mod listen;
 mod quota;
 mod refusal;
+mod resume;
 mod sessions;
 mod settings;
 mod site;

@@ -66,10 +66,9 @@ impl Sse {
         let endpoint = Event::default()
             .event("endpoint")
             .data(format!("{MESSAGES}?sessionId={id}"));
-        let messages = events(
-            UnboundedReceiverStream::new(messages),
-            Event::default().event("message"),
-        );
+        let messages = events(UnboundedReceiverStream::new(messages), |_| {
+            Event::default().event("message")
+        });
         let response = event_stream(stream::iter([endpoint]).chain(messages));
 
         // The session and its calls end with its stream.
@@ -100,7 +99,7 @@ impl Sse {
             .receive(posted.message, &request.caller, posted.in_flight)
             .await
         {
-            Ok(Some(call)) => call.spawn(self.pool.clone()),
+            Ok(Some(call)) => drop(call.spawn(self.pool.clone())),
             Ok(None) => {}
             Err(rejection) => return Err(Refusal::of_message(StatusCode::BAD_REQUEST, &rejection)),
         }

@@ -21,6 +21,7 @@ use super::admit::{Admitted, Posted};
 use super::body::{event_stream, events, holding};
 use super::headers;
 use super::refusal::Refusal;
+use super::resume::CallStreams;
 use super::sessions::{InUse, SESSION_HEADER, Sessions};
 use super::settings::HttpTransport;
 use super::site::Site;
@@ -43,6 +44,7 @@ struct Streamable {
     workers: Arc<LocalSessionManager>,
     /// The guard cancels the calls of a session that expires or is evicted after its client has hung up on them.
     sessions: Sessions<(Arc<Client>, Arc<DropGuard>)>,
+    streams: CallStreams,
     pool: Pool,
 }
 
@@ -69,6 +71,7 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
         service,
         workers,
         sessions: Sessions::new(),
+        streams: CallStreams::default(),
         pool: Pool::default(),
     });
     Router::new()
@@ -100,6 +103,14 @@ impl Streamable {
             Some(id) if !stateless => Some(self.enter_session(id, &request.caller)?),
             _ => None,
         };
+        if request.head.method == Method::GET
+            && let Some(Session { id, .. }) = &session
+            && let Some(Ok(last_event_id)) = request.head.headers.get("last-event-id").map(HeaderValue::to_str)
+            && let as_stream = request.stream()?
+            && let Some(events) = self.streams.resume(id, last_event_id)
+        {
+            return Ok(as_stream(holding(event_stream(events), session)));
+        }
         let mut posted = match request.head.method {
             Method::POST => Some(request.receive().await?),
             _ => None,
@@ -130,26 +141,31 @@ impl Streamable {
         // Without a session, hanging up is how a client cancels. With one, the call outlives its connection.
         let cancel_on_hangup = session.is_none().then(|| client.stop.clone().drop_guard());
         let (outbox, mut messages) = Outbox::new();
-        Call::register(&self.site.core, caller, &client, request, outbox, in_flight).spawn(self.pool.clone());
+        let call =
+            Call::register(&self.site.core, caller, &client, request, outbox, in_flight).spawn(self.pool.clone());
         let first = match session {
             Some(_) => timeout(MAX_SILENCE, messages.recv()).await.unwrap_or(None),
             None => messages.recv().await,
         };
-        match first {
-            Some(Outgoing {
-                json,
-                in_flight: Some(in_flight),
-                ..
-            }) => {
+        match (first, session) {
+            (
+                Some(Outgoing {
+                    json,
+                    in_flight: Some(in_flight),
+                    ..
+                }),
+                session,
+            ) => {
                 let content_type = (header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
                 holding(([content_type], json).into_response(), (session, in_flight))
             }
-            first => {
+            (first, Some(session)) => holding(
+                event_stream(self.streams.open(&session.id, first, messages, call)),
+                session,
+            ),
+            (first, None) => {
                 let messages = stream::iter(first).chain(UnboundedReceiverStream::new(messages));
-                holding(
-                    event_stream(events(messages, Event::default())),
-                    (session, cancel_on_hangup),
-                )
+                holding(event_stream(events(messages, |_| Event::default())), cancel_on_hangup)
             }
         }
     }
