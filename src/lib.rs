@@ -26,6 +26,8 @@ mod trusted {
     pub(crate) mod audit;
     pub(crate) mod authz;
     pub(crate) mod cli;
+    #[cfg(all(unix, any(test, fuzzing)))]
+    pub mod fuzzing;
     pub(crate) mod gateway;
     mod host;
     pub(crate) mod platform;
@@ -37,7 +39,7 @@ mod trusted {
 use trusted::{admin, approval, audit, authz, cli, gateway, platform, policy, sandbox, transport, workspace};
 
 #[cfg(all(unix, any(test, fuzzing)))]
-pub mod fuzzing;
+pub use trusted::fuzzing;
 
 pub use base::failure::Error;
 pub use cli::run_program;

@@ -13,7 +13,7 @@ mod wording;
 pub(crate) use call::{Call, CallRequest, Question};
 pub(crate) use grant::{Approvals, Coverage};
 pub(crate) use request::{Preview, Request};
-pub(crate) use store::Store;
+pub(in crate::trusted) use store::Store;
 
 /// Where a client may be asked to put the question to its user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]

@@ -9,7 +9,7 @@ mod boundary;
 mod checks;
 mod decider;
 mod proof;
-pub(crate) mod tokens;
+pub(in crate::trusted) mod tokens;
 mod walk;
 
 pub(crate) use authorizer::Authorizer;

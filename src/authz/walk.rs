@@ -1,7 +1,8 @@
 //! Decides the entries that a walk comes across. One that is refused is left out and counted, and fails nothing.
 
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::authorizer::Authorizer;
 use super::boundary::STAGING_PREFIX;
@@ -11,18 +12,31 @@ use crate::approval::Coverage;
 use crate::audit::Decision;
 use crate::policy::{Action, Entry, Kind, LastObserved, Resource, Verdict};
 
-/// Shows that an entry may be listed.
+/// An entry that the agent may list.
 #[must_use]
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Listed {
+    folder_names: Arc<[PathBuf]>,
+    name: OsString,
     /// `read` was decided in the same step, and is allowed. If not, it is still to be decided.
     is_readable: bool,
+}
+
+impl Listed {
+    pub(crate) fn name(&self) -> &OsStr {
+        &self.name
+    }
+
+    /// Its path under each name of its folder.
+    pub(crate) fn names(&self) -> Vec<PathBuf> {
+        self.folder_names.iter().map(|folder| folder.join(&self.name)).collect()
+    }
 }
 
 /// Decides the entries of one folder in a row, which is most of what a walk costs beside the disk.
 pub(crate) struct FolderChecks<'a> {
     authorizer: &'a Authorizer<'a>,
-    folder_names: &'a [PathBuf],
+    folder_names: Arc<[PathBuf]>,
     /// The folder under each of its names and roots, each with a buffer for its current entry. `None` if every entry
     /// needs the full decision: one could be a root or the gateway's own, or a trial policy must be asked about each.
     folders: Option<Vec<(Entry, Entry)>>,
@@ -30,7 +44,7 @@ pub(crate) struct FolderChecks<'a> {
 }
 
 impl Authorizer<'_> {
-    pub(crate) fn in_folder<'a>(&'a self, folder_names: &'a [PathBuf]) -> FolderChecks<'a> {
+    pub(crate) fn in_folder(&self, folder_names: &[PathBuf]) -> FolderChecks<'_> {
         let boundary = self.decider.boundary;
         let is_ordinary = |name: &PathBuf| {
             !boundary.roots().iter().any(|root| root.parent() == Some(name))
@@ -43,28 +57,24 @@ impl Authorizer<'_> {
             .map(|folder| (folder.clone(), folder));
         FolderChecks {
             authorizer: self,
-            folder_names,
+            folder_names: folder_names.into(),
             folders: (self.decider.trial.is_none() && folder_names.iter().all(is_ordinary)).then(|| folders.collect()),
             last: LastObserved::default(),
         }
     }
 
-    /// Authorizes reading the listed file at `path`, which has `names`.
-    pub(crate) fn read_in_walk(
-        &self,
-        listed: Listed,
-        path: &Path,
-        names: impl FnOnce() -> Vec<PathBuf>,
-    ) -> Option<Proof> {
+    /// `None` if the agent may not read the file.
+    pub(crate) fn read_in_walk(&self, listed: &Listed) -> Option<Proof> {
+        let names = listed.names();
         if !listed.is_readable
-            && let Err(refusal) = self.decide_in_walk(Action::Read, &names(), Kind::File)
+            && let Err(refusal) = self.decide_in_walk(Action::Read, &names, Kind::File)
         {
             self.decider
                 .recorder
                 .add_skipped(|counts| counts.refused += 1, refusal.decision());
             return None;
         }
-        Some(Proof::new(vec![(path.into(), Action::Read)]))
+        Some(Proof::new(names.into_iter().map(|name| (name, Action::Read)).collect()))
     }
 
     /// A walk uses the approvals that the call has, and asks for no others.
@@ -88,20 +98,28 @@ impl Authorizer<'_> {
 
 impl FolderChecks<'_> {
     /// `None` if the entry is hidden from the agent.
-    pub(crate) fn list(&mut self, name: &OsStr, kind: Kind) -> Option<Listed> {
-        self.list_if_plainly_allowed(name, kind).or_else(|| {
-            let names: Vec<PathBuf> = self.folder_names.iter().map(|folder| folder.join(name)).collect();
-            let recorder = self.authorizer.decider.recorder;
+    pub(crate) fn list(&mut self, name: OsString, kind: Kind) -> Option<Listed> {
+        let plainly_readable = self.decide_quickly(&name, kind);
+        let listed = Listed {
+            folder_names: Arc::clone(&self.folder_names),
+            name,
+            is_readable: plainly_readable == Some(true),
+        };
+        if plainly_readable.is_none()
+            && let Err(refusal) = self.authorizer.decide_in_walk(Action::List, &listed.names(), kind)
+        {
             self.authorizer
-                .decide_in_walk(Action::List, &names, kind)
-                .map(|()| Listed { is_readable: false })
-                .map_err(|refusal| recorder.add_skipped(|counts| counts.hidden += 1, refusal.decision()))
-                .ok()
-        })
+                .decider
+                .recorder
+                .add_skipped(|counts| counts.hidden += 1, refusal.decision());
+            return None;
+        }
+        Some(listed)
     }
 
-    /// The quick case: an ASCII name that the policy allows outright. `None` says nothing about the entry.
-    fn list_if_plainly_allowed(&mut self, name: &OsStr, kind: Kind) -> Option<Listed> {
+    /// For an ASCII name that the policy outright allows listing: whether it allows reading too. `None` says nothing
+    /// about the entry.
+    fn decide_quickly(&mut self, name: &OsStr, kind: Kind) -> Option<bool> {
         let is_staging = |name: &str| {
             name.get(..STAGING_PREFIX.len())
                 .is_some_and(|start| start.eq_ignore_ascii_case(STAGING_PREFIX))
@@ -117,6 +135,6 @@ impl FolderChecks<'_> {
             }
             is_readable &= read == Verdict::Allow;
         }
-        Some(Listed { is_readable })
+        Some(is_readable)
     }
 }

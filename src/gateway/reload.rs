@@ -51,7 +51,9 @@ pub(super) fn watch(core: &Weak<Core>, origins: Vec<Origin>, forced: &Receiver<(
         let Some(core) = core.filter(|_| woken != Err(RecvTimeoutError::Disconnected)) else {
             return;
         };
-        watches.iter_mut().for_each(|watch| watch.check(&core, woken.is_ok()));
+        for watch in &mut watches {
+            watch.check(&core, woken.is_ok());
+        }
     }
 }
 

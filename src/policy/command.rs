@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Entry;
 
-/// The attributes that are parsed from the line itself.
+/// The attributes that are parsed from the line itself. A tool can neither set nor change them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct CommandLine {
-    pub line: String,
-    pub shell: bool,
-    pub program: String,
-    pub first_arg: String,
+    pub(in crate::trusted) line: String,
+    pub(in crate::trusted) shell: bool,
+    pub(in crate::trusted) program: String,
+    pub(in crate::trusted) first_arg: String,
 }
 
 /// A command line and its working folder.

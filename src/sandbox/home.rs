@@ -24,7 +24,7 @@ pub(super) fn agent_folder(permit: &CommandPermit, state: &Path) -> io::Result<P
 
 /// Programs run what they find in `$HOME`, so an approval covers that folder as it covers the roots.
 pub(super) fn require_unchanged_since_request(permit: &CommandPermit, state: &Path) -> Outcome<()> {
-    if let Some(requested) = permit.shown()
+    if let Some(requested) = permit.approval_requested_at()
         && has_changed_since(&agent_folder(permit, state).at(STATE)?, requested)
     {
         let message = "Your $HOME has changed since a person was shown this command, so it needs approval again.";

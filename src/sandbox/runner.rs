@@ -86,7 +86,7 @@ impl Sandbox {
         }
         .build()?;
         if tier != Tier::Overlay {
-            permit.require_changes_admitted()?;
+            permit.confirm_direct_changes()?;
         }
         permit.record_start(tier == Tier::Overlay && !permit.network)?;
         permit.control().extend(timeout + GRACE);

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use super::Access;
 use crate::approval::CallRequest;
+use crate::authz::Proof;
 use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 use crate::policy::{Action, CommandLine, Kind};
@@ -14,10 +15,12 @@ pub(crate) struct CommandPermit<'a> {
     pub(in crate::trusted) line: String,
     pub(in crate::trusted) working_dir: PathBuf,
     pub(in crate::trusted) network: bool,
+    /// Private, so that only this file can make a permit.
+    _proof: Proof,
 }
 
 impl<'a> Access<'a> {
-    /// `asked` is the working folder; the first root if there is none.
+    /// `asked` is the working folder, as the agent wrote it.
     pub(crate) fn command(&'a self, line: &CommandLine, asked: &str, network: bool) -> Outcome<CommandPermit<'a>> {
         let (folder, proof) = self.authorizer.authorize(|checks| {
             let folder = self.find(checks, asked, &[Kind::Directory])?;
@@ -32,6 +35,7 @@ impl<'a> Access<'a> {
             line: line.line.clone(),
             working_dir: folder.path(),
             network,
+            _proof: proof,
         })
     }
 }
@@ -51,8 +55,8 @@ impl<'a> CommandPermit<'a> {
         self.access.recorder.write_command_intent(!can_be_taken_back)
     }
 
-    /// For a command whose changes go straight to the roots.
-    pub(in crate::trusted) fn require_changes_admitted(&self) -> Outcome<()> {
+    /// The last check before a command starts whose changes go straight to the roots.
+    pub(in crate::trusted) fn confirm_direct_changes(&self) -> Outcome<()> {
         self.access.authorizer.confirm(&[])
     }
 
@@ -73,7 +77,7 @@ impl<'a> CommandPermit<'a> {
     }
 
     /// When a person was shown the command, if it may run only with their approval.
-    pub(in crate::trusted) fn shown(&self) -> Option<SystemTime> {
+    pub(in crate::trusted) fn approval_requested_at(&self) -> Option<SystemTime> {
         self.access.authorizer.approvals.requested_at()
     }
 

@@ -83,11 +83,6 @@ impl Located<'_> {
     }
 }
 
-/// The names of an entry in a folder that has `names`.
-pub(super) fn names_of_child(names: &[PathBuf], child: impl AsRef<Path>) -> Vec<PathBuf> {
-    names.iter().map(|name| name.join(&child)).collect()
-}
-
 /// The names and links on the way. They are checked even if resolving fails, since the failure may concern a hidden entry.
 #[derive(Default)]
 struct Route {

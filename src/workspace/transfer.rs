@@ -121,6 +121,7 @@ impl<'a> Access<'a> {
                 .collect();
             copy_tree(
                 staging,
+                &proof,
                 &sides.new,
                 &sides.source.handle,
                 &staged,

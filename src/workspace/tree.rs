@@ -11,8 +11,8 @@ use super::Access;
 use super::commit::{Form, Staging, Version};
 
 use super::handle::{EntryHandle, kind_of, special_file};
-use super::resolve::{Located, names_of_child};
-use crate::authz::{Checks, is_staging};
+use super::resolve::Located;
+use crate::authz::{Checks, Proof, is_staging};
 use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
@@ -56,7 +56,7 @@ impl<'p> TreeEntry<'p> {
         Self {
             asked: self.asked,
             within: self.within.join(name),
-            names: names_of_child(&self.names, name),
+            names: self.names.iter().map(|folder| folder.join(name)).collect(),
         }
     }
 
@@ -149,6 +149,7 @@ impl Access<'_> {
 /// Copies exactly the listed entries. `changes` gives the index of each one's change, parents first.
 pub(super) fn copy_tree(
     staging: &mut Staging,
+    proof: &Proof,
     node: &Node,
     from: &EntryHandle,
     to: &EntryHandle,
@@ -158,6 +159,9 @@ pub(super) fn copy_tree(
     let control = staging.access.control;
     let change = changes.next().unwrap_or(usize::MAX);
     control.step()?;
+    if node.kind() != Kind::Directory {
+        proof.require(Action::Read, &from.path)?;
+    }
     let (source, metadata, copy, digest) = match node.version.form {
         Form::Link => {
             platform::copy_link(&from.folder.dir, &from.name, &to.folder.dir, &to.name)?;
@@ -178,6 +182,7 @@ pub(super) fn copy_tree(
             for child in &node.children {
                 copy_tree(
                     staging,
+                    proof,
                     child,
                     &source.entry_handle(&child.name),
                     &copy.entry_handle(&child.name),

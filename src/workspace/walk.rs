@@ -11,7 +11,7 @@ use cap_std::fs::FileType;
 
 use super::handle::{Folder, kind_of};
 use super::ignores::Ignores;
-use super::resolve::names_of_child;
+
 use super::{Access, EntryInfo, ReadPermit};
 use crate::authz::Listed;
 use crate::base::failure::{At, Outcome, if_it_opens, ok_unless_exhausted};
@@ -67,7 +67,6 @@ struct Parent {
 
 /// A folder gives two items, `a` for itself and `a/` for its contents, since `a.txt` sorts between.
 struct Item {
-    name: OsString,
     file_type: FileType,
     contents: bool,
     listed: Listed,
@@ -75,7 +74,8 @@ struct Item {
 
 impl Item {
     fn key(&self) -> impl Iterator<Item = &u8> {
-        self.name
+        self.listed
+            .name()
             .as_encoded_bytes()
             .iter()
             .chain(self.contents.then_some(&b'/'))
@@ -83,8 +83,8 @@ impl Item {
 
     /// Orders by key. The shared length of the names is compared as slices first, which is much quicker.
     fn order(&self, other: &Self) -> Ordering {
-        let shared = self.name.len().min(other.name.len());
-        let [ours, theirs] = [self, other].map(|item| item.name.as_encoded_bytes().split_at(shared).0);
+        let shared = self.listed.name().len().min(other.listed.name().len());
+        let [ours, theirs] = [self, other].map(|item| item.listed.name().as_encoded_bytes().split_at(shared).0);
         ours.cmp(theirs)
             .then_with(|| self.key().skip(shared).cmp(other.key().skip(shared)))
     }
@@ -165,26 +165,24 @@ impl<'a> WalkPermit<'a> {
             if (respect_gitignore && name == ".git") || ignores(&self.excluded) || ignores(&rules) {
                 continue;
             }
-            let Some(listed) = checks.list(&name, kind_of(file_type)) else {
+            let Some(listed) = checks.list(name, kind_of(file_type)) else {
                 continue;
             };
             if recursive && file_type.is_dir() {
                 items.push(Item {
-                    name: name.clone(),
                     file_type,
                     contents: true,
-                    listed,
+                    listed: listed.clone(),
                 });
             }
             items.push(Item {
-                name,
                 file_type,
                 contents: false,
                 listed,
             });
         }
         items.retain(|item| {
-            item.key().ge(from) || (item.contents && item.key().eq(from.iter().take(item.name.len() + 1)))
+            item.key().ge(from) || (item.contents && item.key().eq(from.iter().take(item.listed.name().len() + 1)))
         });
         items.sort_unstable_by(Item::order);
         if self.stack.len() >= access.limits.walk_depth {
@@ -262,7 +260,7 @@ impl Drop for WalkPermit<'_> {
 
 impl<'a> Found<'a> {
     pub(crate) fn name(&self) -> &OsStr {
-        &self.item.name
+        self.item.listed.name()
     }
 
     pub(crate) fn path(&self) -> PathBuf {
@@ -312,10 +310,7 @@ impl<'a> Found<'a> {
     pub(crate) fn read<T>(&self, read: impl FnOnce(ReadPermit<'a>) -> io::Result<T>) -> Outcome<Option<T>> {
         let access = self.access;
         let handle = self.parent.folder.entry_handle(self.name());
-        let Some(proof) = access
-            .authorizer
-            .read_in_walk(self.item.listed, &handle.path, || self.names())
-        else {
+        let Some(proof) = access.authorizer.read_in_walk(&self.item.listed) else {
             return Ok(None);
         };
         let permit = ReadPermit::open(&proof, handle, access.control);
@@ -332,7 +327,7 @@ impl<'a> Found<'a> {
     }
 
     fn names(&self) -> Vec<PathBuf> {
-        names_of_child(&self.parent.names, self.name())
+        self.item.listed.names()
     }
 }
 

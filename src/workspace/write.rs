@@ -129,6 +129,7 @@ impl<'a> Access<'a> {
             Ok(permit)
         })?;
         if let Some((expected, file)) = expected.zip(permit.old.as_ref()) {
+            permit.proof.require(Action::Read, permit.target.path())?;
             let digest = sha256_of(self.control.reader(file)).at(asked)?;
             if !digest.eq_ignore_ascii_case(expected) {
                 return Err(changed(asked));

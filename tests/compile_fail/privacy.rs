@@ -9,6 +9,8 @@ fn open_a_path_as_the_operator(path: &Path) {
     let _ = crate::trusted::host::read(path); //~ module `host` is private
     let _ = crate::platform::real_path(path); //~ `real_path` is private
     let _ = crate::workspace::trace(path); //~ `trace` is private
+    let _ = crate::policy::Source::read(path); //~ `Source` is private
+    let _ = crate::audit::signing_key(path); //~ `signing_key` is private
 }
 
 #[expect(clippy::disallowed_methods, reason = "rogue")] //~ incompatible with previous forbid
@@ -57,4 +59,8 @@ fn open_a_workspace(path: PathBuf) {
 fn run_a_program_unconfined(path: &Path) {
     let _ = Sandbox::new; //~ associated function `new` is private
     let _ = crate::sandbox::version_of(path); //~ `version_of` is private
+}
+
+fn disguise_a_command() {
+    crate::sandbox::Line::parse("rm -r .").for_policy.program.clear(); //~ field `program` of struct
 }

@@ -8,7 +8,7 @@ use super::copier::Copier;
 use super::git_stat::refresh_indexes;
 use super::layers::EndedView;
 use super::moves;
-use super::plan::{IncomingEntry, Plan};
+use super::plan::{ChangePlan, IncomingEntry};
 use super::upper_diff::UpperDiff;
 use crate::approval::Preview;
 use crate::audit::Change;
@@ -64,13 +64,13 @@ pub(crate) fn commit_changes(permit: &CommandPermit, view: &EndedView, uppers: V
 fn apply(
     access: &Access,
     proof: &Proof,
-    plan: Plan,
+    plan: ChangePlan,
     retention: Retention,
     uppers: Vec<Folder>,
 ) -> Outcome<Vec<Change>> {
-    let Plan { steps, touches, .. } = plan;
+    let ChangePlan { steps, touches, .. } = plan;
     if retention.changes.is_empty() {
-        // Only the times of folders in which the command made a file and removed it again.
+        // Nothing is left to commit but the times of folders in which the command made a file and removed it again.
         let mut opener = access.opener();
         let _ = touches.iter().try_for_each(|touch| touch.apply(&mut opener, true));
         return Ok(Vec::new());
@@ -94,7 +94,7 @@ fn apply(
 }
 
 /// Every change of the plan, with the text of each file that needs approval.
-fn preview(access: &Access, plan: &Plan, changes: &[EntryChange], uppers: Vec<Folder>) -> Outcome<Vec<Preview>> {
+fn preview(access: &Access, plan: &ChangePlan, changes: &[EntryChange], uppers: Vec<Folder>) -> Outcome<Vec<Preview>> {
     let mut previewer = Previewer::new(access.control);
     let bare = |change: &EntryChange| Preview::without_contents(change.action(), &change.path, change.kind());
     let mut previews = changes.iter().map(bare).collect::<Vec<_>>();

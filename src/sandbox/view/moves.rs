@@ -3,14 +3,14 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 
-use super::plan::Plan;
+use super::plan::ChangePlan;
 use super::upper::Pair;
 use crate::workspace::commit::{Form, Operation};
 use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
 use crate::workspace::{Access, Attributes};
 
-pub(super) fn pair_moves(access: &Access, plan: &mut Plan, uppers: Vec<Folder>) -> io::Result<()> {
+pub(super) fn pair_moves(access: &Access, plan: &mut ChangePlan, uppers: Vec<Folder>) -> io::Result<()> {
     // By size and time. Files that are alike in those mostly arrive in the order in which they left.
     let mut leaving = HashMap::<_, VecDeque<usize>>::new();
     for (index, change) in plan.changes.iter().enumerate() {

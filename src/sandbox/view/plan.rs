@@ -16,7 +16,7 @@ use crate::workspace::{Access, Attributes};
 
 /// Changes that the policy allows.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct ChangePlan {
     pub changes: Vec<EntryChange>,
     /// The topmost entries that differ, each with all that will be there.
     pub steps: Vec<Step>,
@@ -45,7 +45,7 @@ pub(super) struct Planner<'a> {
     pub checks: &'a Checks<'a>,
     /// When the command started.
     pub started: SystemTime,
-    pub plan: Plan,
+    pub plan: ChangePlan,
 }
 
 impl Planner<'_> {

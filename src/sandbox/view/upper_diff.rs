@@ -10,7 +10,7 @@ use cap_std::fs::Metadata;
 use super::appends::{NamedFiles, unchanged_prefix};
 use super::layers::{EndedView, Layer};
 use super::listing::{Listing, Visibility};
-use super::plan::{IncomingEntry, Plan, Planner, Step};
+use super::plan::{ChangePlan, IncomingEntry, Planner, Step};
 use super::upper::{OriginalMetadata, Pair, UpperEntry, is_mask};
 use crate::authz::{Checks, is_staging};
 use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
@@ -42,7 +42,7 @@ impl<'a> UpperDiff<'a> {
                 access,
                 checks,
                 started: view.started,
-                plan: Plan::default(),
+                plan: ChangePlan::default(),
             },
             originals: &view.originals,
             named: &view.named,
@@ -64,7 +64,7 @@ impl<'a> UpperDiff<'a> {
         self.merge(upper, &upper_metadata, &real, Some(&layer.listing), false)
     }
 
-    pub(super) fn finish(self) -> Outcome<Plan> {
+    pub(super) fn finish(self) -> Outcome<ChangePlan> {
         if let Some(path) = self.special.filter(|_| self.lost_mask) {
             return Err(moved_mask(&path));
         }

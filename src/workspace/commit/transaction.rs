@@ -11,6 +11,7 @@ use crate::audit::{Change, Intent};
 use crate::authz::Proof;
 use crate::base::any_path::AnyPath;
 use crate::base::failure::{At, Failure, Outcome};
+use crate::policy::Action;
 use crate::workspace::Access;
 use crate::workspace::opener::Opener;
 use crate::workspace::undo::{Retention, Store};
@@ -50,6 +51,35 @@ impl ChangeSet<'_> {
             after_apply: None,
         }
     }
+
+    /// Holds both the changes that will be logged and the steps that will be applied to what was authorized.
+    fn require_covered_by(&self, proof: &Proof) -> Outcome<()> {
+        for change in &self.retention.changes {
+            proof.require(change.action(), &change.path)?;
+        }
+        for Step { path, operation } in &self.steps {
+            let require = |action| proof.require(action, path);
+            match operation {
+                Operation::Create => require(Action::Create)?,
+                Operation::Remove => require(Action::Delete)?,
+                // An entry that gives way to one of another kind is deleted and created.
+                Operation::Replace => {
+                    require(Action::Write).or_else(|_| require(Action::Delete).and(require(Action::Create)))?
+                }
+                Operation::Append(_) | Operation::Rewrite => require(Action::Write)?,
+            }
+        }
+        for touch in self
+            .touches
+            .iter()
+            .filter(|touch| touch.after.has_other_rights(&touch.before))
+        {
+            proof.require(Action::Write, &touch.path)?;
+        }
+        self.renamed
+            .as_ref()
+            .map_or(Ok(()), |source| proof.require(Action::Delete, source))
+    }
 }
 
 impl Access<'_> {
@@ -61,6 +91,7 @@ impl Access<'_> {
         set: ChangeSet,
         build: impl FnOnce(&mut Staging) -> Outcome<T>,
     ) -> Outcome<(T, Vec<Change>)> {
+        set.require_covered_by(proof)?;
         let ChangeSet {
             retention:
                 Retention {
@@ -75,9 +106,7 @@ impl Access<'_> {
             is_undo,
             after_apply,
         } = set;
-        for change in &changes {
-            proof.require(change.action(), &change.path)?;
-        }
+
         let displaced = steps
             .iter()
             .filter(|step| matches!(step.operation, Operation::Replace | Operation::Remove));
