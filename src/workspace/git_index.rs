@@ -1,4 +1,4 @@
-//! Knows git's objects by their names. Reads its index file, and sets the skip-worktree bit or the stat data of its entries.
+//! Recognises git's objects and index by their paths, and reads and edits the index.
 //!
 //! Running git for this would run the repository's hooks and helpers outside the sandbox.
 //! The format is git's `Documentation/gitformat-index`.
@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use sha2::Digest;
 
+use super::handle::EntryHandle;
 use crate::base::digest::sha256;
+use crate::base::failure::if_it_opens;
 
 const MAX_INDEX_BYTES: u64 = 512 << 20;
 const EXTENDED: u16 = 0x4000;
@@ -110,6 +112,14 @@ pub(crate) fn staged_digest(index: impl Read) -> io::Result<Option<String>> {
         );
     }
     Ok(Some(sha256(staged)))
+}
+
+/// The [`staged_digest`] of the file at `handle`, if `path` is that of an index and the file can be opened.
+pub(super) fn staged_digest_at(path: &Path, handle: &EntryHandle) -> io::Result<Option<String>> {
+    if !is_index(path) {
+        return Ok(None);
+    }
+    if_it_opens(handle.open_file())?.map_or(Ok(None), |(index, _)| staged_digest(index))
 }
 
 impl IndexEntry<'_> {

@@ -10,8 +10,8 @@ use super::renames::missing_as_conflict;
 use super::{EntryChange, Form, OtherProcesses, Version};
 use crate::base::digest::sha256_of;
 use crate::base::failure::{At, Failure, Outcome, if_it_opens};
-use crate::workspace::Access;
 use crate::workspace::handle::EntryHandle;
+use crate::workspace::{Access, git_index};
 
 /// A move or a deletion must not time out only to record digests. So one commit reads at most this much for them, and
 /// skips files that the operating system does not let it read.
@@ -26,6 +26,8 @@ struct Entry {
     effect: Effect,
     /// The call itself holds the lock on the file.
     is_locked: bool,
+    /// If it is a git index that is renamed: the digest of what it stages.
+    staged: Option<String>,
 }
 
 #[derive(PartialEq)]
@@ -53,6 +55,7 @@ impl Precheck {
                 version: version.clone(),
                 effect,
                 is_locked: locked.contains(&change.path),
+                staged: None,
             })
         };
         Self(changes.iter().enumerate().filter_map(entry).collect())
@@ -75,12 +78,18 @@ impl Precheck {
 
     /// Adds the digests, link targets and attributes that the check found. A moved file has them at both of its paths.
     pub(super) fn update_changes(self, changes: &mut [EntryChange]) {
-        for Entry { change, version, .. } in self.0.into_iter().filter(|entry| entry.effect != Effect::AppendedTo) {
+        for Entry {
+            change,
+            version,
+            staged,
+            ..
+        } in self.0.into_iter().filter(|entry| entry.effect != Effect::AppendedTo)
+        {
             let moved_to = changes.get(change).and_then(|change| change.moved_to);
             if let Some(after) = moved_to.and_then(|index| changes.get_mut(index)?.after.as_mut()) {
                 *after = Version {
                     sha256: after.sha256.take().or_else(|| version.sha256.clone()),
-                    staged: after.staged.take(),
+                    staged: after.staged.take().or(staged),
                     ..version.clone()
                 };
             }
@@ -131,6 +140,9 @@ impl Entry {
         {
             *budget -= now.size;
             sha256 = sha256_of(access.control.reader(file)).ok();
+        }
+        if self.effect == Effect::Preserved {
+            self.staged = git_index::staged_digest_at(&self.path, handle)?;
         }
         self.version = Version { sha256, ..now };
         Ok(())

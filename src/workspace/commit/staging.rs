@@ -157,15 +157,9 @@ impl<'a> Staging<'a> {
     pub(crate) fn built(&mut self, change: usize, handle: &EntryHandle, sha256: Option<String>) -> io::Result<()> {
         let version = Version::read(handle)?.ok_or(io::ErrorKind::NotFound)?;
         if let Some(change) = self.changes.get_mut(change) {
-            let index = if git_index::is_index(&change.path) {
-                if_it_opens(handle.open_file())?
-            } else {
-                None
-            };
-            let staged = index.map_or(Ok(None), |(index, _)| git_index::staged_digest(index))?;
             change.after = Some(Version {
                 sha256,
-                staged,
+                staged: git_index::staged_digest_at(&change.path, handle)?,
                 ..version
             });
         }
