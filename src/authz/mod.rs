@@ -18,4 +18,4 @@ pub(crate) use boundary::{ANY_NAME, Boundary, MAX_LINKS, STAGING_PREFIX, is_stag
 pub(crate) use checks::Checks;
 pub(crate) use decider::Refusal;
 pub(crate) use proof::Proof;
-pub(crate) use walk::Listed;
+pub(crate) use walk::{Listed, WalkProof};

@@ -1,15 +1,16 @@
 //! Decides the entries that a walk comes across. One that is refused is left out and counted, and fails nothing.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::authorizer::Authorizer;
 use super::boundary::STAGING_PREFIX;
 use super::decider::Refusal;
-use super::proof::Proof;
+use super::proof::not_authorized;
 use crate::approval::Coverage;
 use crate::audit::Decision;
+use crate::base::failure::Outcome;
 use crate::policy::{Action, Entry, Kind, LastObserved, Resource, Verdict};
 
 /// An entry that the agent may list.
@@ -30,6 +31,22 @@ impl Listed {
     /// Its path under each name of its folder.
     pub(crate) fn names(&self) -> Vec<PathBuf> {
         self.folder_names.iter().map(|folder| folder.join(&self.name)).collect()
+    }
+}
+
+/// The proof that one listed file may be read. Unlike a [`Proof`](super::Proof) it copies no path, since a search
+/// makes one for each file.
+#[must_use]
+pub(crate) struct WalkProof<'a>(&'a Listed);
+
+impl WalkProof<'_> {
+    /// The file's name, if `folder` is the one that it was listed in.
+    pub(crate) fn name_in(&self, folder: &Path) -> Outcome<&OsStr> {
+        if self.0.folder_names.iter().any(|name| name == folder) {
+            Ok(&self.0.name)
+        } else {
+            Err(not_authorized())
+        }
     }
 }
 
@@ -64,17 +81,16 @@ impl Authorizer<'_> {
     }
 
     /// `None` if the agent may not read the file.
-    pub(crate) fn read_in_walk(&self, listed: &Listed) -> Option<Proof> {
-        let names = listed.names();
+    pub(crate) fn read_in_walk<'l>(&self, listed: &'l Listed) -> Option<WalkProof<'l>> {
         if !listed.is_readable
-            && let Err(refusal) = self.decide_in_walk(Action::Read, &names, Kind::File)
+            && let Err(refusal) = self.decide_in_walk(Action::Read, &listed.names(), Kind::File)
         {
             self.decider
                 .recorder
                 .add_skipped(|counts| counts.refused += 1, refusal.decision());
             return None;
         }
-        Some(Proof::new(names.into_iter().map(|name| (name, Action::Read)).collect()))
+        Some(WalkProof(listed))
     }
 
     /// A walk uses the approvals that the call has, and asks for no others.

@@ -8,9 +8,9 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
 use super::Access;
-use super::handle::{EntryHandle, kind_of, special_file};
+use super::handle::{EntryHandle, Folder, kind_of, special_file};
 use super::resolve::{Located, Lookup};
-use crate::authz::Proof;
+use crate::authz::{Proof, WalkProof};
 use crate::base::control::{CallControl, CheckedReader};
 use crate::base::failure::{At, Outcome};
 use crate::platform;
@@ -27,17 +27,25 @@ pub(crate) struct ReadPermit<'a> {
 }
 
 impl<'a> ReadPermit<'a> {
-    /// The only way to make one. `handle` must be a regular file, since merely opening a device can have effects.
+    /// `handle` must be a regular file, since merely opening a device can have effects.
     pub(super) fn open(proof: &Proof, handle: EntryHandle, control: &'a CallControl) -> io::Result<Self> {
         proof.require(Action::Read, &handle.path)?;
-        let (file, metadata) = handle.open_file()?;
-        Ok(Self {
+        Ok(Self::new(handle.open_file()?, handle.path, control))
+    }
+
+    pub(super) fn open_in_walk(proof: &WalkProof, folder: &Folder, control: &'a CallControl) -> io::Result<Self> {
+        let name = proof.name_in(&folder.path)?;
+        Ok(Self::new(folder.open_file(name)?, folder.path_of(name), control))
+    }
+
+    fn new((file, metadata): (File, Metadata), path: PathBuf, control: &'a CallControl) -> Self {
+        Self {
             file: control.reader(file),
-            path: handle.path,
+            path,
             size: metadata.len(),
             offset: Some(0),
             is_at_end: false,
-        })
+        }
     }
 }
 

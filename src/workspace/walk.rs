@@ -309,11 +309,10 @@ impl<'a> Found<'a> {
     /// Runs `read` on the file's bytes. `None` if the policy or the system does not let the file be read.
     pub(crate) fn read<T>(&self, read: impl FnOnce(ReadPermit<'a>) -> io::Result<T>) -> Outcome<Option<T>> {
         let access = self.access;
-        let handle = self.parent.folder.entry_handle(self.name());
         let Some(proof) = access.authorizer.read_in_walk(&self.item.listed) else {
             return Ok(None);
         };
-        let permit = ReadPermit::open(&proof, handle, access.control);
+        let permit = ReadPermit::open_in_walk(&proof, &self.parent.folder, access.control);
         skip_if_unreadable(permit.and_then(read), access, &self.parent.folder.path)
     }
 
