@@ -1,4 +1,4 @@
-//! A client's first call goes through rmcp, and its later ones around it. Nothing may tell them apart.
+//! A client's later calls are answered like its first, and can be cancelled and drained.
 
 use std::io::Write;
 use std::process::Stdio;
@@ -59,7 +59,7 @@ fn stateless(call: &Call, revision: &str) -> Value {
     params
 }
 
-/// A server whose next call goes direct.
+/// A server that has answered a call.
 fn warm(fx: &Fixture, flags: &[&str]) -> Server {
     let mut server = Server::with_flags(fx, &[&["--call-timeout", "3600"], flags].concat());
     server.ok(read("f"));

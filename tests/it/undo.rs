@@ -271,7 +271,6 @@ fn every_tool_set_gives_a_call_id_that_undoes() {
         } else {
             fx.rootless(flags)
         });
-        // The second call takes the direct path.
         for _ in 0..2 {
             let result = server.result("tools/call", Call::new("write_file", arguments.clone()).params());
             undone(

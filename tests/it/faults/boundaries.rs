@@ -27,7 +27,7 @@ fn capped(mut server: Server) -> (Server, Process) {
     (server, process)
 }
 
-/// It has had a call, so that the next ones take the direct path.
+/// A server that has answered a call.
 fn serve(fx: &Fixture, flags: &[&str]) -> (Server, Process) {
     let mut server = Server::with_flags(fx, flags);
     server.ok(exists("f"));

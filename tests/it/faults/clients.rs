@@ -1,4 +1,4 @@
-//! Clients that vanish or never read. Each has made a call before, so that it is on the direct path.
+//! Clients that vanish or never read. Each has made a call before.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};

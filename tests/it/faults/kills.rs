@@ -162,7 +162,6 @@ impl Work {
         });
         server.patience = Duration::from_secs(300);
         server.initialize("2025-11-25");
-        // Calls after the first take the direct path.
         server.result("tools/call", exists("written").params());
         server
     }
