@@ -49,7 +49,7 @@ def errors_in(copy: Path) -> dict[Place, list[str]]:
     target = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve()
     # The copy has no examples. Asking for them turns on the features of the dev-dependencies, so
     # that what `cargo clippy --all-targets` has built is used.
-    command = ["cargo", "clippy", "--offline", "--lib", "--examples", "--message-format=json"]
+    command = ["cargo", "clippy", "--lib", "--examples", "--message-format=json"]
     command += ["--manifest-path", str(copy / "Cargo.toml"), "--target-dir", str(target)]
     environment = {**os.environ, "CARGO_INCREMENTAL": "0"}
     run = subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True)
