@@ -117,9 +117,7 @@ impl Checks<'_> {
 
     /// An entry that the agent named.
     pub(crate) fn entry(&self, actions: &[Action], names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
-        self.decider
-            .require_unpinned(actions, names, kind)
-            .and_then(|()| self.decide(actions, names, kind, Recorded::All))
+        self.decide(actions, names, kind, Recorded::All)
             .or_else(|refusal| self.refuse_entry(&refusal, asked))
     }
 
@@ -133,8 +131,7 @@ impl Checks<'_> {
         asked: &str,
         shown: impl FnOnce() -> String,
     ) -> Outcome<()> {
-        let unpinned = self.decider.require_unpinned(actions, names, kind);
-        match unpinned.and_then(|()| self.decide(actions, names, kind, Recorded::NotUndoable)) {
+        match self.decide(actions, names, kind, Recorded::NotUndoable) {
             Ok(()) => Ok(()),
             Err(refusal @ (Refusal::Policy(Action::List, ..) | Refusal::Reserved)) => {
                 self.refuse_unnamed(&refusal, asked)
@@ -145,15 +142,13 @@ impl Checks<'_> {
 
     /// One of the changes that a command or an undo comes to.
     pub(crate) fn change(&self, actions: &[Action], path: &Path, kind: Kind) -> Outcome<()> {
-        // Writing to a folder only sets its mode or time.
-        let stays = matches!((actions, kind), ([_, Action::Write], Kind::Directory));
         let names = [path.to_owned()];
-        let unpinned = if stays {
-            Ok(())
-        } else {
-            self.decider.require_unpinned(actions, &names, kind)
+        let decided = match (actions, kind) {
+            // Writing to a folder only sets its mode or time.
+            ([_, Action::Write], Kind::Directory) => self.decide_in_place(actions, &names, kind, Recorded::NotUndoable),
+            _ => self.decide(actions, &names, kind, Recorded::NotUndoable),
         };
-        match unpinned.and_then(|()| self.decide(actions, &names, kind, Recorded::NotUndoable)) {
+        match decided {
             Ok(()) => Ok(()),
             // The command may have removed a whole folder without ever learning this name.
             Err(refusal @ (Refusal::Policy(Action::List, ..) | Refusal::Reserved))
@@ -249,6 +244,18 @@ impl Checks<'_> {
     }
 
     fn decide(&self, actions: &[Action], names: &[PathBuf], kind: Kind, recorded: Recorded) -> Result<(), Refusal> {
+        self.decider.require_unpinned(actions, names, kind)?;
+        self.decide_in_place(actions, names, kind, recorded)
+    }
+
+    /// As [`Self::decide`], for an entry that stays where it is, and so may be a root.
+    fn decide_in_place(
+        &self,
+        actions: &[Action],
+        names: &[PathBuf],
+        kind: Kind,
+        recorded: Recorded,
+    ) -> Result<(), Refusal> {
         self.decider.decide(actions, names, kind, |action, entry, ruling| {
             self.decider.compare_with_trial(action, entry, ruling);
             if ruling.allows() && (recorded == Recorded::All || !ruling.undoable) {
