@@ -37,6 +37,7 @@ ROOMS = [
     "approval",
     "audit",
     "policy",
+    "secrets",
     "host",
     "platform",
     "base",

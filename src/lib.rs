@@ -15,6 +15,8 @@ mod base;
 #[forbid(unsafe_code)]
 mod ops;
 #[forbid(unsafe_code)]
+mod secrets;
+#[forbid(unsafe_code)]
 mod tools;
 
 /// The code that holds handles or the operator's paths. `tools` and `ops`, which act on an agent's arguments, lie

@@ -1,5 +1,5 @@
-//! Loads the Ed25519 key that signs checkpoints, and checks signatures. This module touches only the
-//! key files in the state folder, and a public key that an operator names.
+//! Loads the Ed25519 key that signs checkpoints and the key of the masks, and checks signatures. This module touches
+//! only the key files in the state folder, and a public key that an operator names.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -9,6 +9,7 @@ use hex::FromHex;
 
 use crate::base::digest::random;
 use crate::base::failure::Error;
+use crate::secrets::MaskKey;
 use crate::trusted::host;
 
 /// A checkpoint's signature covers every byte of its line before this text.
@@ -17,6 +18,7 @@ pub(super) const SIGNATURE_FIELD: &str = r#","signature":""#;
 /// Each file is one line: a format tag, a space and 32 bytes in hex.
 const SECRET: (&str, &str) = ("audit.key", "fsgate-ed25519-secret-v1");
 const PUBLIC: (&str, &str) = ("audit.pub", "fsgate-ed25519-public-v1");
+const MASK: (&str, &str) = ("mask.key", "fsgate-mask-v1");
 
 /// Loads the key, and creates it on first use.
 pub(crate) fn signing_key(state: &Path) -> Result<SigningKey, Error> {
@@ -34,6 +36,18 @@ pub(crate) fn signing_key(state: &Path) -> Result<SigningKey, Error> {
             state.display()
         ))
     })
+}
+
+/// Loads the key that the ids of masks are made with, and creates it on first use.
+pub(crate) fn mask_key(state: &Path) -> Result<MaskKey, Error> {
+    read_or_create(state, MASK, random())
+        .map(MaskKey::new)
+        .map_err(|error| {
+            Error::new(format!(
+                "cannot use mask.key in {}: {error}. Delete it to get a new one, which makes earlier masks plain text.",
+                state.display()
+            ))
+        })
 }
 
 pub(crate) fn has_signing_key(state: &Path) -> bool {

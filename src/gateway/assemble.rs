@@ -12,13 +12,15 @@ use super::origin::Origin;
 use super::reload;
 use super::{Builder, Core, Gateway};
 use crate::approval::Store;
-use crate::audit::{Log, Start, signing_key};
+use crate::audit::{Log, Start, mask_key, signing_key};
 use crate::authz::tokens::{TokenStore, Watched};
 use crate::base::failure::Error;
 use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
+use crate::secrets::{Detector, Secrets};
 use crate::tools::{Executors, TOOL_SETS, ToolSet, changing_tools};
 use crate::trusted::host;
+use crate::workspace::secrecy::Secrecy;
 use crate::workspace::{UndoStore, Workspace};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
@@ -42,6 +44,10 @@ impl Builder {
         let _ = host::private_folder(&audit);
         let mut workspace = Workspace::open(&self.roots, &self.own_paths(&sources))?;
         workspace.open_journal(&state)?;
+        workspace.secrecy = Arc::new(Secrecy::new(Secrets {
+            detector: Detector::default(),
+            key: mask_key(&state)?,
+        }));
 
         if sets.iter().any(|set| set.name == "markdown") {
             let given = self.sets.markdown.path.as_ref().or(self.roots.first());

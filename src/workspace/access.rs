@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::claims::Claims;
 use super::commit::Journal;
 use super::masked_paths::MaskedPaths;
 use super::opener::Opener;
 use super::roots::Roots;
+use super::secrecy::Secrecy;
 use crate::audit::CallRecorder;
 use crate::authz::{self, Authorizer, Boundary};
 use crate::base::control::CallControl;
@@ -19,6 +21,7 @@ pub(in crate::trusted) struct Workspace {
     pub roots: Roots,
     pub boundary: Boundary,
     pub masked_paths: MaskedPaths,
+    pub secrecy: Arc<Secrecy>,
     pub(super) claims: Claims,
     pub(super) journal: Journal,
     /// `None` in a workspace that changes nothing.
@@ -27,6 +30,7 @@ pub(in crate::trusted) struct Workspace {
 
 /// What a tool gets. Each of its methods resolves a path, has the authorizer check it, and only then makes a permit or
 /// a change. It decides nothing itself.
+#[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
     pub(in crate::trusted) workspace: &'a Workspace,
     pub(in crate::trusted) authorizer: &'a Authorizer<'a>,
@@ -67,6 +71,7 @@ impl Workspace {
             boundary: Boundary::new(&spellings, own)?,
             roots,
             masked_paths: MaskedPaths::default(),
+            secrecy: Arc::default(),
             claims: Claims::default(),
             journal: Journal::default(),
             state: None,

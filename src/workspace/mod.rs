@@ -21,6 +21,7 @@ pub(in crate::trusted) mod previewer;
 mod read;
 mod resolve;
 pub(in crate::trusted) mod roots;
+pub(in crate::trusted) mod secrecy;
 mod transfer;
 mod tree;
 pub(in crate::trusted) mod undo;
