@@ -55,6 +55,7 @@ mod replace;
 mod replay;
 mod sandbox;
 mod search;
+mod secrets;
 mod settings;
 mod stored;
 mod tokens;
