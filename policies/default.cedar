@@ -98,6 +98,11 @@ unless {
   resource.path like "*/vendor/*"
 };
 
+@id("secret-values")
+@reason("Secrets in open files are masked. Work with the masks, which turn back into their values in the file that they came from.")
+forbid (principal, action == Action::"reveal", resource)
+unless { context.approved };
+
 @id("code-git")
 @reason("Git runs what its hooks and configuration say, outside the gateway.")
 forbid (principal, action in Action::"change", resource is Entry)

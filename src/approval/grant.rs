@@ -12,10 +12,9 @@ use super::call::{CallRequest, Question};
 use super::request::{Asked, MAX_ASKED, Need, Preview};
 use crate::audit::{CallRecorder, Status};
 use crate::base::failure::{Code, Failure};
-use crate::policy::{Action, Kind, Resource, Rule, Ruling};
+use crate::policy::{Action, DecisionContext, Kind, Resource, Rule, Ruling};
 
-/// An action, its resource, and `context.undoable`.
-type NeedKey = (Action, Resource, bool);
+type NeedKey = (Action, Resource, DecisionContext);
 
 pub(crate) struct Approvals<'a> {
     /// `None` where no agent is calling, as in `fsgate policy explain`. Then nothing is approved.
@@ -75,10 +74,12 @@ impl<'a> Approvals<'a> {
                 },
                 Status::Approved(_) => {
                     self.recorder.set_approval(request.approval);
-                    let needs = request.asked.needs.into_iter();
+                    let needs = request.asked.needs.iter();
                     Grant {
                         is_pending: false,
-                        needs: needs.map(|need| (need.action, need.resource, need.undoable)).collect(),
+                        needs: needs
+                            .map(|need| (need.action, need.resource.clone(), need.context()))
+                            .collect(),
                         changes: request.asked.changes,
                         requested_at: Some(request.created.try_into().unwrap_or(std::time::UNIX_EPOCH)),
                     }
@@ -90,7 +91,7 @@ impl<'a> Approvals<'a> {
     /// Whether a person has approved a decision that `ruling` says needs it.
     pub(crate) fn coverage(&self, action: Action, resource: &Resource, ruling: &Ruling) -> Coverage {
         let grant = self.grant();
-        if grant.needs.contains(&(action, resource.clone(), ruling.undoable)) {
+        if grant.needs.contains(&(action, resource.clone(), ruling.context)) {
             Coverage::Approved
         } else if action == Action::List && grant.lists_a_folder_above(resource) {
             Coverage::InApprovedFolder
@@ -102,14 +103,15 @@ impl<'a> Approvals<'a> {
     /// Adds a need to the next request. Returns how many there are, or `None` if it was not added.
     pub(crate) fn add_need(&self, action: Action, resource: &Resource, ruling: &Ruling) -> Option<usize> {
         let mut needed = self.needed.lock();
-        if needed.keys.len() > MAX_ASKED || !needed.keys.insert((action, resource.clone(), ruling.undoable)) {
+        if needed.keys.len() > MAX_ASKED || !needed.keys.insert((action, resource.clone(), ruling.context)) {
             return None;
         }
         needed.asked.needs.push(Need {
             action,
             resource: resource.clone(),
             rules: ruling.rules.iter().map(|rule| Rule::clone(rule)).collect(),
-            undoable: ruling.undoable,
+            undoable: ruling.context.undoable,
+            for_command: ruling.context.for_command,
         });
         Some(needed.keys.len())
     }
@@ -164,10 +166,12 @@ impl Grant {
             root: root.clone(),
             path: path[..=end].into(),
             kind: Kind::Directory,
+            secret: false,
         };
         !self.needs.is_empty()
-            && path
-                .match_indices('/')
-                .any(|(end, _)| self.needs.contains(&(Action::List, folder(end), true)))
+            && path.match_indices('/').any(|(end, _)| {
+                self.needs
+                    .contains(&(Action::List, folder(end), DecisionContext::USUAL))
+            })
     }
 }

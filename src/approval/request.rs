@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::audit::{Answer, Approval, Status};
-use crate::policy::{Action, Kind, Resource, Rule};
+use crate::policy::{Action, DecisionContext, Kind, Resource, Rule};
 
 /// The format version of a stored request.
 pub(super) const VERSION: u32 = 1;
@@ -55,10 +55,22 @@ pub(crate) struct Need {
     pub rules: Vec<Rule>,
     /// `context.undoable`. Approving a change does not approve the same change without a way to undo it.
     #[serde(
-        default = "crate::base::caller::is_undoable_by_default",
+        default = "crate::policy::is_undoable_by_default",
         skip_serializing_if = "Clone::clone"
     )]
     pub undoable: bool,
+    /// `context.for_command`. Letting a command use a file does not let the agent read it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub for_command: bool,
+}
+
+impl Need {
+    pub(super) fn context(&self) -> DecisionContext {
+        DecisionContext {
+            undoable: self.undoable,
+            for_command: self.for_command,
+        }
+    }
 }
 
 /// A change that the person is shown, because the call's arguments do not spell it out.
@@ -100,7 +112,7 @@ impl Request {
         self.asked
             .needs
             .iter()
-            .any(|need| !matches!(need.resource, Resource::Entry { .. }))
+            .any(|need| need.for_command || !matches!(need.resource, Resource::Entry { .. }))
     }
 }
 

@@ -16,7 +16,7 @@ use serde_json::{Value, from_str, json};
 
 use crate::base::caller::Caller;
 use crate::base::digest::sha256;
-use crate::policy::{Action, Kind, Resource, Ruling, Source, Verdict};
+use crate::policy::{Action, DecisionContext, Kind, Resource, Ruling, Source, Verdict};
 
 /// A record without its header. `D` is [`Decision`] or [`AnyDecision`].
 #[derive(Serialize)]
@@ -190,10 +190,16 @@ pub(crate) struct Decision<A = Action, R = Resource> {
     pub rules: Vec<String>,
     /// The policy's `context.undoable`. It is written only when it is false.
     #[serde(
-        default = "crate::base::caller::is_undoable_by_default",
+        default = "crate::policy::is_undoable_by_default",
         skip_serializing_if = "Clone::clone"
     )]
     pub undoable: bool,
+    /// The policy's `context.for_command`. It is written only when it is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub for_command: bool,
+    /// The verdict depended on `resource.secret`, so the file was looked at. It is written only when it is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_content: bool,
 }
 
 impl Decision {
@@ -205,7 +211,16 @@ impl Decision {
             resource: resource.into(),
             verdict: ruling.verdict,
             rules,
-            undoable: ruling.undoable,
+            undoable: ruling.context.undoable,
+            for_command: ruling.context.for_command,
+            by_content: ruling.by_content,
+        }
+    }
+
+    pub(crate) fn context(&self) -> DecisionContext {
+        DecisionContext {
+            undoable: self.undoable,
+            for_command: self.for_command,
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::approval::{Approvals, CallRequest};
 use crate::audit::{CallRecorder, Change};
 use crate::base::caller::Caller;
 use crate::base::failure::Outcome;
-use crate::policy::{Action, Kind, Policy};
+use crate::policy::{Action, DecisionContext, Kind, Policy};
 
 /// Fails if the caller's token or the policy in force no longer allows the call, or these changes.
 type Recheck<'a> = &'a (dyn Fn(&[Change]) -> Outcome<()> + Sync);
@@ -60,6 +60,13 @@ impl<'a> Authorizer<'a> {
             policy,
             cache: policy.decision_cache(self.caller, self.decider.recorder.started),
         });
+        self
+    }
+
+    /// Decides everything in `context`, for an operator's question.
+    pub(in crate::trusted) fn in_context(mut self, context: DecisionContext) -> Self {
+        let enforced = &mut self.decider.enforced;
+        enforced.cache = enforced.policy.cache_in_context(&enforced.cache, context);
         self
     }
 

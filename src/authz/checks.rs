@@ -42,7 +42,7 @@ struct Tally {
 #[derive(Clone, Copy, PartialEq)]
 enum Recorded {
     All,
-    /// The record's list of changes implies the others.
+    /// The record's list of changes implies the others, unless they depended on a file's content.
     NotUndoable,
 }
 
@@ -258,7 +258,7 @@ impl Checks<'_> {
     ) -> Result<(), Refusal> {
         self.decider.decide(actions, names, kind, |action, entry, ruling| {
             self.decider.compare_with_trial(action, entry, ruling);
-            if ruling.allows() && (recorded == Recorded::All || !ruling.undoable) {
+            if ruling.allows() && (recorded == Recorded::All || !ruling.context.undoable || ruling.by_content) {
                 self.decider.recorder.add_decision(Decision::new(action, entry, ruling));
             }
             self.is_approved(action, entry, ruling)

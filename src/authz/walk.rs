@@ -146,10 +146,10 @@ impl FolderChecks<'_> {
         for (folder, entry) in self.folders.as_mut()? {
             entry.become_child(folder, name, kind);
             let [list, read] = enforced.policy.observe(&enforced.cache, entry, &mut self.last);
-            if list != Verdict::Allow {
+            if list != Some(Verdict::Allow) {
                 return None;
             }
-            is_readable &= read == Verdict::Allow;
+            is_readable &= read == Some(Verdict::Allow);
         }
         Some(is_readable)
     }

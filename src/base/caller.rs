@@ -10,13 +10,6 @@ pub(crate) struct Caller {
     pub peer: Option<IpAddr>,
     /// The id of the token that the caller presented, if the gateway issued it.
     pub token_id: Option<String>,
-    /// The value of `context.undoable`. It is false only while a change that cannot be undone is decided again.
-    pub undoable: bool,
-}
-
-/// The serde default of `undoable`, for stored decisions and requests that lack the field.
-pub(crate) fn is_undoable_by_default() -> bool {
-    true
 }
 
 impl Caller {
@@ -38,14 +31,6 @@ impl Caller {
             transport: "stdio",
             peer: None,
             token_id: None,
-            undoable: true,
-        }
-    }
-
-    pub(crate) fn without_undo(&self) -> Self {
-        Self {
-            undoable: false,
-            ..self.clone()
         }
     }
 }

@@ -139,20 +139,14 @@ impl AccessWatch {
         let after = (&*policy, &*decision_caches[1]);
 
         let decisions = self.decisions.after(verified.decisions);
-        let irreversible = [before, after].map(|(policy, cache)| policy.cache_without_undo(cache));
-        for Decision {
-            action,
-            resource,
-            undoable,
-            ..
-        } in &decisions
-        {
-            let (before, after) = if *undoable {
-                (before, after)
-            } else {
-                ((before.0, &*irreversible[0]), (after.0, &*irreversible[1]))
-            };
-            self.decide_again(before, after, *action, resource)?;
+        for decision in &decisions {
+            let caches = [before, after].map(|(policy, cache)| policy.cache_in_context(cache, decision.context()));
+            self.decide_again(
+                (before.0, &caches[0]),
+                (after.0, &caches[1]),
+                decision.action,
+                &decision.resource,
+            )?;
         }
         for Change { action, path, kind, .. } in changes {
             for root in core.workspace.roots().filter(|root| Path::new(path).starts_with(root)) {

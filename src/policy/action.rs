@@ -13,9 +13,12 @@ pub(crate) enum Action {
     Delete,
     Execute,
     Connect,
+    Reveal,
 }
 
 impl Action {
+    pub(super) const COUNT: usize = Self::Reveal as usize + 1;
+
     /// Whether the action can destroy bytes. Only such an action is ever decided with `context.undoable` false.
     pub(crate) fn can_destroy(self) -> bool {
         matches!(self, Self::Write | Self::Delete)
@@ -31,6 +34,7 @@ impl Action {
             Self::Delete => "delete",
             Self::Execute => "execute",
             Self::Connect => "connect",
+            Self::Reveal => "reveal",
         }
     }
 
@@ -39,7 +43,7 @@ impl Action {
         match self {
             Self::List | Self::Read => Some("observe"),
             Self::Create | Self::Write | Self::Delete => Some("change"),
-            Self::Call | Self::Execute | Self::Connect => None,
+            Self::Call | Self::Execute | Self::Connect | Self::Reveal => None,
         }
     }
 
@@ -47,7 +51,7 @@ impl Action {
     pub(super) fn resource_type(self) -> &'static str {
         match self {
             Self::Call => "Tool",
-            Self::List | Self::Read | Self::Create | Self::Write | Self::Delete => "Entry",
+            Self::List | Self::Read | Self::Create | Self::Write | Self::Delete | Self::Reveal => "Entry",
             Self::Execute | Self::Connect => "Command",
         }
     }
@@ -57,6 +61,7 @@ impl Action {
         match self {
             Self::Call | Self::List => &[],
             Self::Connect => &[Self::Execute, Self::List],
+            Self::Reveal => &[Self::Read, Self::List],
             Self::Read | Self::Create | Self::Write | Self::Delete | Self::Execute => &[Self::List],
         }
     }

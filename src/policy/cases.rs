@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::question::{Question, Transport, with_transport};
-use super::{Action, Kind, Verdict, is_builtin};
+use super::{Action, DecisionContext, Kind, Verdict, is_builtin};
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
 use crate::trusted::host;
@@ -62,6 +62,8 @@ struct StoredCase {
     /// TOML's own date-time, or a string.
     time: Option<toml::Value>,
     undoable: Option<bool>,
+    #[serde(default)]
+    for_command: bool,
     action: Action,
     path: Option<String>,
     kind: Option<Kind>,
@@ -170,6 +172,10 @@ impl StoredCase {
         }
         let mut question = Question {
             folder: self.working_dir,
+            context: DecisionContext {
+                undoable: self.undoable.unwrap_or(true),
+                for_command: self.for_command,
+            },
             ..Question::new(self.action, subject)
         };
         question.kind = self.kind.unwrap_or(question.kind);
@@ -184,10 +190,7 @@ impl StoredCase {
         Ok(Case {
             name: self.name,
             line,
-            caller: Caller {
-                undoable: self.undoable.unwrap_or(true),
-                ..caller
-            },
+            caller,
             time,
             question,
             expect: self.expect,

@@ -2,7 +2,8 @@
 //!
 //! A decision depends only on which of the policy's tests on the resource are true. This module finds those tests, and
 //! runs them as one regex set for each attribute. If the policy uses the resource in any way that is not modelled here,
-//! each entry is a class of its own. It never decides anything itself.
+//! each entry is a class of its own. `secret` is no part of a class, which has rulings for both of its values. This
+//! module never decides anything itself.
 
 use std::collections::BTreeSet;
 use std::iter::once;
@@ -11,7 +12,7 @@ use cedar_policy::PolicySet;
 use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
 use regex::RegexSet;
 
-use super::Entry;
+use super::{Entry, Kind};
 
 pub(super) struct Classifier {
     /// The tests on each attribute, or `None` if the policy uses an entry in any other way.
@@ -96,7 +97,14 @@ impl TestCollector {
                 let is_modelled = self.add_equality_tests(arg1, arg2) || self.add_equality_tests(arg2, arg1);
                 self.unmodelled_resource_uses -= isize::from(is_modelled);
             }
-            // Any other attribute is one that entries lack, or a part of the context that is constant for a caller.
+            ExprKind::GetAttr { expr, attr } if attr == "secret" => {
+                // Only a file can be secret, so no other kind may share its class. Most entries match neither test.
+                for kind in [Kind::Directory, Kind::Symlink] {
+                    self.add_test("kind", equal_to(kind.name()));
+                }
+                self.count(expr, -1);
+            }
+            // Any other attribute is one that entries lack, or a part of the context that is constant for a cache.
             ExprKind::GetAttr { expr, attr } if attr != "time" && attribute_of(expression).is_none() => {
                 self.count(expr, -1)
             }

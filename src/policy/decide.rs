@@ -9,7 +9,11 @@ use cedar_policy::{
     RestrictedExpression as Literal,
 };
 
-use super::{Action, Command, DecisionCache, Entry, LastObserved, Policy, Resource, Ruling, Verdict};
+use super::cache::ClassRulings;
+use super::ruling::Rulings;
+use super::{
+    Action, Command, DecisionCache, DecisionContext, Entry, Kind, LastObserved, Policy, Resource, Ruling, Verdict,
+};
 
 /// Enough for the deepest rule that loads. Cedar fails a rule when the stack runs short, and in a debug build its
 /// frames are so large that a built-in guard would fail on an ordinary thread.
@@ -17,14 +21,40 @@ const EVALUATION_STACK_BYTES: usize = if cfg!(debug_assertions) { 24 << 20 } els
 
 type CedarResult<T> = Result<T, Box<dyn Error>>;
 
+/// An entry that has been classified, so that each action on it costs only a look-up.
+pub(crate) struct ClassifiedEntry<'a> {
+    policy: &'a Policy,
+    cache: &'a DecisionCache,
+    entry: &'a Entry,
+    class: Arc<ClassRulings>,
+}
+
+impl ClassifiedEntry<'_> {
+    /// The rulings for both values of `secret`. The entry's own value plays no part.
+    #[expect(clippy::indexing_slicing, reason = "a class has a slot for each action")]
+    pub(crate) fn rulings(&self, action: Action) -> &Rulings {
+        self.class[action as usize].get_or_init(|| {
+            let decide = |is_secret| {
+                self.policy
+                    .decide_uncached(self.cache, action, || entry_entity(self.entry, is_secret))
+            };
+            let may_differ = self.entry.kind() == Kind::File && self.policy.actions_by_content.contains(&action);
+            Rulings::new(decide(false), may_differ.then(|| decide(true)))
+        })
+    }
+}
+
 impl Policy {
     pub(crate) fn decide(&self, cache: &DecisionCache, action: Action, resource: &Resource) -> Arc<Ruling> {
         match resource {
             Resource::Tool { name } => self.decide_tool(cache, name),
             Resource::Command(command) => Arc::new(self.decide_command(cache, action, command)),
-            Resource::Entry { root, path, kind } => {
-                self.decide_entry(cache, &Entry::in_root(root, path, *kind))(action)
-            }
+            Resource::Entry {
+                root,
+                path,
+                kind,
+                secret,
+            } => self.decide_entry(cache, &Entry::in_root(root, path, *kind).with_secret(*secret))(action),
         }
     }
 
@@ -38,31 +68,39 @@ impl Policy {
         self.decide_uncached(cache, action, || command_entity(command))
     }
 
-    /// Classifies `entry` once, and returns a function that decides any action on it.
+    pub(crate) fn classify<'a>(&'a self, cache: &'a DecisionCache, entry: &'a Entry) -> ClassifiedEntry<'a> {
+        ClassifiedEntry {
+            policy: self,
+            cache,
+            entry,
+            class: cache.class_rulings(self.classifier.classify(entry)),
+        }
+    }
+
+    /// Classifies `entry` once, and returns a function that decides any action on it, with its own value of `secret`.
     pub(crate) fn decide_entry<'a>(
         &'a self,
         cache: &'a DecisionCache,
         entry: &'a Entry,
     ) -> impl Fn(Action) -> Arc<Ruling> + 'a {
-        let rulings = cache.class_rulings(self.classifier.classify(entry));
-        move |action| {
-            let decide = || Arc::new(self.decide_uncached(cache, action, || entry_entity(entry)));
-            match rulings.get(action as usize) {
-                Some(slot) => Arc::clone(slot.get_or_init(decide)),
-                None => decide(),
-            }
-        }
+        let classified = self.classify(cache, entry);
+        move |action| Arc::clone(classified.rulings(action).given(entry.is_secret()))
     }
 
-    /// The verdicts on `list` and `read`, for a walk. Neighbouring entries are mostly of one class, and `last` then
-    /// saves the look-up in `cache`.
-    pub(crate) fn observe(&self, cache: &DecisionCache, entry: &Entry, last: &mut LastObserved) -> [Verdict; 2] {
+    /// The verdicts on `list` and `read`, for a walk, each `None` if it depends on the file's content. Neighbouring
+    /// entries are mostly of one class, and `last` then saves the look-up in `cache`.
+    pub(crate) fn observe(
+        &self,
+        cache: &DecisionCache,
+        entry: &Entry,
+        last: &mut LastObserved,
+    ) -> [Option<Verdict>; 2] {
         let class = self.classifier.classify(entry);
         match &last.0 {
             Some((last_class, verdicts)) if *last_class == class => *verdicts,
             _ => {
-                let decide = self.decide_entry(cache, entry);
-                let verdicts = [decide(Action::List).verdict, decide(Action::Read).verdict];
+                let classified = self.classify(cache, entry);
+                let verdicts = [Action::List, Action::Read].map(|action| classified.rulings(action).verdict());
                 last.0 = Some((class, verdicts));
                 verdicts
             }
@@ -77,20 +115,21 @@ impl Policy {
         action: Action,
         resource: impl Fn() -> CedarResult<Entity>,
     ) -> Ruling {
-        let undoable = cache.caller.undoable || !action.can_destroy();
-        let ask =
-            |approved| match resource().and_then(|entity| self.evaluate(cache, action, entity, approved, undoable)) {
-                Ok(response) => self.ruling_from(&response, undoable),
-                Err(error) => {
-                    tracing::error!("cannot build a policy request: {error}");
-                    Ruling {
-                        verdict: Verdict::Deny,
-                        rules: Vec::new(),
-                        errored: true,
-                        undoable,
-                    }
+        let context = cache.context.for_action(action);
+        let ask = |approved| match resource().and_then(|entity| self.evaluate(cache, action, entity, approved, context))
+        {
+            Ok(response) => self.ruling_from(&response, context),
+            Err(error) => {
+                tracing::error!("cannot build a policy request: {error}");
+                Ruling {
+                    verdict: Verdict::Deny,
+                    rules: Vec::new(),
+                    errored: true,
+                    context,
+                    by_content: false,
                 }
-            };
+            }
+        };
         let ruling = ask(false);
         if ruling.allows() || ruling.errored {
             return ruling;
@@ -111,7 +150,7 @@ impl Policy {
         action: Action,
         resource: Entity,
         approved: bool,
-        undoable: bool,
+        DecisionContext { undoable, for_command }: DecisionContext,
     ) -> CedarResult<Response> {
         let caller = &cache.caller;
         let groups: CedarResult<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
@@ -120,6 +159,7 @@ impl Policy {
             string_attribute("transport", caller.transport),
             ("approved".into(), Literal::new_bool(approved)),
             ("undoable".into(), Literal::new_bool(undoable)),
+            ("for_command".into(), Literal::new_bool(for_command)),
             ("time".into(), Literal::new_datetime(format!("{:.3}", cache.time))),
         ];
         if let Some(ip) = caller.peer {
@@ -135,7 +175,7 @@ impl Policy {
         ))
     }
 
-    fn ruling_from(&self, response: &Response, undoable: bool) -> Ruling {
+    fn ruling_from(&self, response: &Response, context: DecisionContext) -> Ruling {
         let failed: Vec<&PolicyId> = response
             .diagnostics()
             .errors()
@@ -162,7 +202,8 @@ impl Policy {
             },
             rules,
             errored,
-            undoable,
+            context,
+            by_content: false,
         }
     }
 }
@@ -178,11 +219,13 @@ fn string_attribute(name: &str, value: &str) -> (String, Literal) {
     (name.into(), Literal::new_string(value.into()))
 }
 
-fn entry_entity(entry: &Entry) -> CedarResult<Entity> {
+fn entry_entity(entry: &Entry, is_secret: bool) -> CedarResult<Entity> {
     let attributes = entry.attributes().map(|(name, value)| string_attribute(name, value));
     Ok(Entity::new(
         uid("Entry", entry.absolute())?,
-        attributes.collect(),
+        attributes
+            .chain([("secret".into(), Literal::new_bool(is_secret))])
+            .collect(),
         HashSet::new(),
     )?)
 }

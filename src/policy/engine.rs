@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{Effect, Entities, PolicyId, PolicySet};
+use clap::ValueEnum;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::classifier::Classifier;
 use super::parsed::ParsedRule;
-use super::{Action, DecisionCache, Rule, Source};
+use super::{Action, DecisionCache, DecisionContext, Rule, Source};
 use crate::base::caller::Caller;
 use crate::base::digest::sha256;
 use crate::base::failure::Error;
@@ -26,9 +27,12 @@ pub(crate) struct Policy {
     /// The schema's actions and their groups, which every request needs.
     pub(super) actions: Entities,
     pub(super) classifier: Classifier,
+    /// The actions that a rule on `resource.secret` could apply to.
+    pub(super) actions_by_content: Vec<Action>,
     digest: String,
     rules_digest: OnceLock<String>,
-    decision_caches: Mutex<HashMap<Caller, Arc<DecisionCache>>>,
+    /// Each caller has one cache for each context that it has needed.
+    decision_caches: Mutex<HashMap<Caller, Vec<Arc<DecisionCache>>>>,
 }
 
 impl Policy {
@@ -43,7 +47,11 @@ impl Policy {
             .map(|(index, rule)| rule.cedar.new_id(PolicyId::new(index.to_string())));
         let set = PolicySet::from_policies(numbered)?;
         let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
+        let on_content: Vec<&ParsedRule> = rules.iter().filter(|rule| rule.reads("secret")).collect();
+        let mut actions_by_content = Action::value_variants().to_vec();
+        actions_by_content.retain(|action| on_content.iter().any(|rule| rule.covers(*action)));
         Ok(Self {
+            actions_by_content,
             digest: sha256(texts.join("\n")),
             classifier: Classifier::new(&set),
             sources,
@@ -75,6 +83,13 @@ impl Policy {
 
     pub(super) fn has_permit(&self) -> bool {
         self.set.policies().any(|rule| rule.effect() == Effect::Permit)
+    }
+
+    /// Whether the scope of any `forbid` covers `action`, whatever its conditions.
+    pub(crate) fn has_forbid_for(&self, action: Action) -> bool {
+        self.rules
+            .iter()
+            .any(|rule| rule.cedar.effect() == Effect::Forbid && rule.covers(action))
     }
 
     /// Fails if the policy has no `permit`, since a server with it could allow nothing.
@@ -123,25 +138,50 @@ impl Policy {
 
     /// The cache to decide a call with. A caller's calls share one, unless a rule reads `context.time`.
     pub(crate) fn decision_cache(&self, caller: &Caller, time: Timestamp) -> Arc<DecisionCache> {
+        self.cache_for(caller, time, DecisionContext::USUAL)
+    }
+
+    /// The cache for the same caller and time as `cache`, in `context`.
+    pub(crate) fn cache_in_context(&self, cache: &DecisionCache, context: DecisionContext) -> Arc<DecisionCache> {
+        self.cache_for(&cache.caller, cache.time, context)
+    }
+
+    /// The same as `cache`, with `context.undoable` false.
+    pub(crate) fn cache_without_undo(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
+        let context = DecisionContext {
+            undoable: false,
+            ..cache.context
+        };
+        self.cache_in_context(cache, context)
+    }
+
+    /// The same as `cache`, with `context.for_command` true for each `read`.
+    pub(crate) fn cache_for_command(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
+        let context = DecisionContext {
+            for_command: true,
+            ..cache.context
+        };
+        self.cache_in_context(cache, context)
+    }
+
+    pub(crate) fn cache_for(&self, caller: &Caller, time: Timestamp, context: DecisionContext) -> Arc<DecisionCache> {
         if self.classifier.reads_clock {
-            return DecisionCache::new(caller, time);
+            return DecisionCache::new(caller, time, context);
         }
         let mut caches = self.decision_caches.lock();
-        if let Some(cache) = caches.get(caller) {
+        if let Some(cache) = caches
+            .get(caller)
+            .into_iter()
+            .flatten()
+            .find(|cache| cache.context == context)
+        {
             return Arc::clone(cache);
         }
         if caches.len() >= MAX_DECISION_CACHES {
             caches.clear();
         }
-        Arc::clone(
-            caches
-                .entry(caller.clone())
-                .or_insert_with(|| DecisionCache::new(caller, time)),
-        )
-    }
-
-    /// The cache for the same caller and time, with `context.undoable` false.
-    pub(crate) fn cache_without_undo(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
-        self.decision_cache(&cache.caller.without_undo(), cache.time)
+        let cache = DecisionCache::new(caller, time, context);
+        caches.entry(caller.clone()).or_default().push(Arc::clone(&cache));
+        cache
     }
 }

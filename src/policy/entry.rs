@@ -1,5 +1,5 @@
 //! The `Entry` entity: the attributes of a path that a policy can test. They are derived from the path's text and its
-//! kind, without reading the disk.
+//! kind, without reading the disk. Only `secret` is about the content, and whoever has looked at that sets it.
 
 use std::path::Path;
 
@@ -36,9 +36,11 @@ pub(crate) struct Entry {
     folded: String,
     extension: String,
     kind: Kind,
+    is_secret: bool,
 }
 
 impl Entry {
+    /// The attributes that are strings.
     pub(super) const ATTRIBUTES: [&str; 7] = ["root", "path", "name", "extension", "kind", "absolute", "folded"];
 
     /// `absolute` must be `root` or lie in it, and both must be normalised.
@@ -57,7 +59,18 @@ impl Entry {
             absolute,
             extension,
             kind,
+            is_secret: false,
         }
+    }
+
+    /// Sets `secret`, which stays false for anything but a file.
+    pub(crate) fn with_secret(mut self, is_secret: bool) -> Self {
+        self.is_secret = is_secret && self.kind == Kind::File;
+        self
+    }
+
+    pub(crate) fn is_secret(&self) -> bool {
+        self.is_secret
     }
 
     /// Rebuilds an entry from its attributes `root` and `path`.
@@ -85,6 +98,7 @@ impl Entry {
         self.extension.push_str(dot.map_or("", |dot| name.split_at(dot + 1).1));
         self.extension.make_ascii_lowercase();
         self.kind = kind;
+        self.is_secret = false;
     }
 
     pub(crate) fn root(&self) -> &str {
@@ -121,7 +135,7 @@ impl Entry {
             .map(|folder| Self::new(root, folder, Kind::Directory))
     }
 
-    /// The name and the value of each attribute.
+    /// The name and the value of each of [`Self::ATTRIBUTES`].
     pub(super) fn attributes(&self) -> impl Iterator<Item = (&'static str, &str)> {
         Self::ATTRIBUTES.into_iter().zip(self.values())
     }

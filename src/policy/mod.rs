@@ -6,7 +6,7 @@
 //! |---|---|
 //! | The policy's text | `source`, with the rules that `additions` and `narrowing` add |
 //! | Parsing and validation | `load`, `parsed`, `folding`; the result is the `Policy` of `engine` |
-//! | A request | `action`, `resource`, `entry`, `command` |
+//! | A request | `action`, `resource`, `entry`, `command`, `context` |
 //! | Its answer | `decide`, `prerequisites`, `ruling`, cached by `cache` and `classifier` |
 //!
 //! The rest is analysis, which changes no verdict: `lint`, `finding`, `question`, `cases` and `compare`.
@@ -18,6 +18,7 @@ pub(in crate::trusted) mod cases;
 mod classifier;
 mod command;
 pub(in crate::trusted) mod compare;
+mod context;
 mod decide;
 mod engine;
 mod entry;
@@ -38,6 +39,7 @@ pub(crate) use action::Action;
 pub(in crate::trusted) use additions::Additions;
 pub(crate) use cache::{DecisionCache, LastObserved};
 pub(crate) use command::{Command, CommandLine};
+pub(crate) use context::{DecisionContext, is_undoable_by_default};
 pub(in crate::trusted) use engine::Policy;
 pub(crate) use entry::{Entry, Kind, absolute};
 pub(crate) use finding::{Finding, Severity};

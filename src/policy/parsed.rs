@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{ActionConstraint, ResourceConstraint};
+use cedar_policy_core::ast::ExprKind;
 use serde_json::Value;
 
 use super::finding::{Finding, line_and_column};
@@ -75,6 +76,15 @@ impl ParsedRule {
             }
         };
         covers_action && covers_resource
+    }
+
+    /// Whether it reads an attribute of this name, of anything.
+    pub(super) fn reads(&self, attribute: &str) -> bool {
+        self.cedar
+            .as_ref()
+            .condition()
+            .subexpressions()
+            .any(|part| matches!(part.expr_kind(), ExprKind::GetAttr { attr, .. } if attr == attribute))
     }
 
     /// The ids of the entities of this type that it names.

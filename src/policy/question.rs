@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Action, DecisionCache, Entry, Kind, Policy, Resource, Verdict};
+use super::{Action, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Verdict};
 use crate::base::caller::Caller;
 
 pub(crate) struct Question {
@@ -16,6 +16,7 @@ pub(crate) struct Question {
     pub folder: Option<String>,
     /// The kind to assume for a path that does not exist.
     pub kind: Kind,
+    pub context: DecisionContext,
 }
 
 impl Question {
@@ -24,6 +25,7 @@ impl Question {
             action,
             subject: subject.into(),
             folder: None,
+            context: DecisionContext::USUAL,
             kind: if subject.ends_with('/') || subject == "." {
                 Kind::Directory
             } else {
@@ -109,9 +111,15 @@ impl Policy {
 fn attributes(resource: &Resource) -> Map<String, Value> {
     match resource {
         Resource::Tool { .. } => Map::new(),
-        Resource::Entry { root, path, kind } => Entry::in_root(root, path, *kind)
+        Resource::Entry {
+            root,
+            path,
+            kind,
+            secret,
+        } => Entry::in_root(root, path, *kind)
             .attributes()
             .map(|(name, value)| (name.into(), value.into()))
+            .chain([("secret".into(), (*secret).into())])
             .collect(),
         Resource::Command(command) => serde_json::to_value(command)
             .and_then(serde_json::from_value)

@@ -10,8 +10,17 @@ use super::{Command, Entry, Kind, absolute};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type")]
 pub(crate) enum Resource {
-    Tool { name: String },
-    Entry { root: String, path: String, kind: Kind },
+    Tool {
+        name: String,
+    },
+    Entry {
+        root: String,
+        path: String,
+        kind: Kind,
+        /// The file was looked at, and holds a secret.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        secret: bool,
+    },
     Command(Command),
 }
 
@@ -21,6 +30,7 @@ impl From<&Entry> for Resource {
             root: entry.root().into(),
             path: entry.path().into(),
             kind: entry.kind(),
+            secret: entry.is_secret(),
         }
     }
 }
@@ -40,7 +50,12 @@ impl Resource {
     pub(crate) fn entry(&self) -> Option<Entry> {
         match self {
             Self::Tool { .. } => None,
-            Self::Entry { root, path, kind } => Some(Entry::in_root(root, path, *kind)),
+            Self::Entry {
+                root,
+                path,
+                kind,
+                secret,
+            } => Some(Entry::in_root(root, path, *kind).with_secret(*secret)),
             Self::Command(Command { root, path, .. }) => Some(Entry::in_root(root, path, Kind::Directory)),
         }
     }

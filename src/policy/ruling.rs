@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Action;
+use super::{Action, DecisionContext};
 use crate::base::failure::{Code, Failure};
 
 /// How a rule is named in messages and in the audit log.
@@ -54,8 +54,45 @@ pub(crate) struct Ruling {
     pub rules: Vec<Arc<Rule>>,
     /// A rule failed to evaluate, which denies the request.
     pub errored: bool,
-    /// The value of `context.undoable` in the request.
-    pub undoable: bool,
+    /// What the request's context held.
+    pub context: DecisionContext,
+    /// The entry is a file, and the other value of `resource.secret` gets another verdict.
+    pub by_content: bool,
+}
+
+/// The rulings on one action on an entry, for each value of `resource.secret`.
+pub(crate) struct Rulings {
+    not_secret: Arc<Ruling>,
+    secret: Arc<Ruling>,
+}
+
+impl Rulings {
+    /// `secret` is `None` if it is known to be the same as `not_secret`.
+    pub(super) fn new(not_secret: Ruling, secret: Option<Ruling>) -> Self {
+        let by_content = secret
+            .as_ref()
+            .is_some_and(|secret| secret.verdict != not_secret.verdict);
+        let share = |ruling| Arc::new(Ruling { by_content, ..ruling });
+        let not_secret = share(not_secret);
+        Self {
+            secret: secret.map_or_else(|| Arc::clone(&not_secret), share),
+            not_secret,
+        }
+    }
+
+    /// Whether the verdicts differ, so that the file must be looked at.
+    pub(crate) fn depend_on_content(&self) -> bool {
+        self.not_secret.by_content
+    }
+
+    pub(crate) fn given(&self, is_secret: bool) -> &Arc<Ruling> {
+        if is_secret { &self.secret } else { &self.not_secret }
+    }
+
+    /// The verdict, unless it depends on the content.
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
+        (!self.depend_on_content()).then_some(self.not_secret.verdict)
+    }
 }
 
 impl Ruling {

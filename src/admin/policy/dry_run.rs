@@ -14,7 +14,7 @@ use crate::base::limits::Limits;
 use crate::gateway::Builder;
 use crate::policy::lint::ToolNames;
 use crate::policy::question::{Explanation, Question};
-use crate::policy::{Action, Kind, Policy, Verdict};
+use crate::policy::{Action, DecisionContext, Kind, Policy, Verdict};
 use crate::sandbox::Line;
 use crate::tools::tool_names;
 use crate::workspace::dry_run::{ActionVerdict, ENTRY_ACTIONS, TreeEntry};
@@ -77,9 +77,16 @@ impl DryRun {
     }
 
     /// Returns the result of `work`, and the decisions that a server would have recorded.
-    fn run<T>(&self, caller: &Caller, time: Timestamp, work: impl FnOnce(&Access) -> T) -> (T, Vec<Decision>) {
+    fn run<T>(
+        &self,
+        caller: &Caller,
+        time: Timestamp,
+        context: DecisionContext,
+        work: impl FnOnce(&Access) -> T,
+    ) -> (T, Vec<Decision>) {
         let recorder = CallRecorder::new(None, caller, "", Default::default(), self.policy.digest());
-        let authorizer = Authorizer::new(&self.workspace.boundary, &self.policy, caller, time, &recorder);
+        let authorizer =
+            Authorizer::new(&self.workspace.boundary, &self.policy, caller, time, &recorder).in_context(context);
         let found = work(
             &self
                 .workspace
@@ -99,9 +106,10 @@ impl DryRun {
             ref subject,
             ref folder,
             kind,
+            context,
         } = question;
         let mut exists = None;
-        let (outcome, decisions) = self.run(caller, time, |access| match action {
+        let (outcome, decisions) = self.run(caller, time, context, |access| match action {
             Action::Call => match self.tools.hint_if_unknown(subject) {
                 Some(hint) => {
                     Err(Code::Validation.because("unknown_tool", format!("there is no tool '{subject}': {hint}")))
@@ -182,11 +190,11 @@ impl DryRun {
     }
 
     pub(crate) fn explanations(&self, caller: &Caller, time: Timestamp, decisions: &[Decision]) -> Vec<Explanation> {
-        let cache = self.policy.decision_cache(caller, time);
-        decisions
-            .iter()
-            .map(|decision| self.policy.explain(&cache, decision.action, decision.resource.clone()))
-            .collect()
+        let explain = |decision: &Decision| {
+            let cache = self.policy.cache_for(caller, time, decision.context());
+            self.policy.explain(&cache, decision.action, decision.resource.clone())
+        };
+        decisions.iter().map(explain).collect()
     }
 
     /// As [`Access::dry_run_tree`], with the verdicts on links and on the start filled in.
@@ -194,17 +202,19 @@ impl DryRun {
         &self,
         caller: &Caller,
         time: Timestamp,
+        context: DecisionContext,
         start: &str,
         max_depth: usize,
         mut visit: impl FnMut(TreeEntry),
     ) -> Outcome<()> {
         let mut fill_in = |mut entry: TreeEntry| {
             if entry.verdicts.is_none() {
-                entry.verdicts = Some(ENTRY_ACTIONS.map(|action| self.resolved_verdict(caller, time, action, &entry)));
+                entry.verdicts =
+                    Some(ENTRY_ACTIONS.map(|action| self.resolved_verdict(caller, time, context, action, &entry)));
             }
             visit(entry);
         };
-        self.run(caller, time, |access| {
+        self.run(caller, time, context, |access| {
             access.dry_run_tree(start, max_depth, &mut fill_in)
         })
         .0
@@ -215,6 +225,7 @@ impl DryRun {
         &self,
         caller: &Caller,
         time: Timestamp,
+        context: DecisionContext,
         action: Action,
         entry: &TreeEntry,
     ) -> Option<ActionVerdict> {
@@ -226,7 +237,11 @@ impl DryRun {
         if !applies {
             return None;
         }
-        match self.ask(caller, time, &Question::new(action, &entry.path.to_string_lossy())) {
+        let question = Question {
+            context,
+            ..Question::new(action, &entry.path.to_string_lossy())
+        };
+        match self.ask(caller, time, &question) {
             Ok(found) => Some(ActionVerdict {
                 verdict: found.verdict,
                 causes: match found.refusal {

@@ -35,7 +35,6 @@ impl Call<'_> {
             transport,
             peer: self.peer,
             token_id: None,
-            undoable: true,
         })
     }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::audit::record::{Call, Change, Decision};
 use crate::base::caller::Caller;
-use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Step, Verdict};
+use crate::policy::{Action, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Step, Verdict};
 
 /// A request whose verdict the draft changes.
 #[derive(Clone, Serialize)]
@@ -32,7 +32,6 @@ pub(crate) struct Difference {
 pub(super) struct Replay<'a> {
     policy: &'a Policy,
     cache: Arc<DecisionCache>,
-    cache_without_undo: Arc<DecisionCache>,
     call: &'a Call<'a>,
     recorded: HashSet<(Action, &'a Resource)>,
     first_folder: Option<PathBuf>,
@@ -57,7 +56,6 @@ impl<'a> Replay<'a> {
         let mut replay = Self {
             policy,
             cache: policy.decision_cache(caller, started),
-            cache_without_undo: policy.decision_cache(&caller.without_undo(), started),
             call,
             recorded: call
                 .decisions
@@ -80,12 +78,11 @@ impl<'a> Replay<'a> {
 
     fn recorded(&mut self, decision: &Decision) {
         let Decision { action, resource, .. } = decision;
-        let cache = if decision.undoable {
-            &self.cache
-        } else {
-            &self.cache_without_undo
+        let cache = match decision.context() {
+            DecisionContext::USUAL => Arc::clone(&self.cache),
+            context => self.policy.cache_in_context(&self.cache, context),
         };
-        let own = self.policy.step(cache, *action, resource);
+        let own = self.policy.step(&cache, *action, resource);
         let entry = resource.entry().filter(|_| matches!(resource, Resource::Entry { .. }));
         let step = match entry {
             Some(_) if !own.ruling.allows() && !own.ruling.forbids() && self.call.was_on_the_way(decision) => {
@@ -177,6 +174,8 @@ impl<'a> Replay<'a> {
             verdict: Verdict::Allow,
             rules: Vec::new(),
             undoable: true,
+            for_command: false,
+            by_content: false,
         };
         if !self.recorded.contains(&(action, &decision.resource)) {
             let own = self.policy.step(&self.cache, action, &decision.resource);

@@ -12,7 +12,7 @@ use super::circuit::{Bit, Input, Values};
 use super::encode::Encoder;
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
-use crate::policy::Policy;
+use crate::policy::{DecisionContext, Policy};
 
 /// What holds for every real request. The gateway never gives an IPv4 peer in its IPv6 form.
 const INVARIANTS: &str = r#"
@@ -31,6 +31,7 @@ pub(super) struct Callers {
     has_ip: Bit,
     is_v4: Bit,
     undoable: Bit,
+    for_command: Bit,
 }
 
 impl Callers {
@@ -59,6 +60,7 @@ impl Callers {
         let ip = terms::option_get(context("ip"));
         let mut input = |term| encoder.circuit.input(Input::Term(term));
         let undoable = input(context("undoable"));
+        let for_command = input(context("for_command"));
         let is_v4 = input(terms::ext_ipaddr_is_v4(ip.clone()));
         let [is_v4_host, is_v6_host] = [terms::ext_ipaddr_prefix_v4, terms::ext_ipaddr_prefix_v6]
             .map(|prefix| input(terms::is_none(prefix(ip.clone()))));
@@ -77,6 +79,7 @@ impl Callers {
             has_ip,
             is_v4,
             undoable,
+            for_command,
         })
     }
 
@@ -87,7 +90,14 @@ impl Callers {
             .chain(&self.groups)
             .map(|(_, bit)| *bit)
             .chain(self.transports.iter().map(|(_, bit)| *bit))
-            .chain([self.has_ip, self.is_v4, self.undoable])
+            .chain([self.has_ip, self.is_v4, self.undoable, self.for_command])
+    }
+
+    pub(super) fn context(&self, values: &Values) -> DecisionContext {
+        DecisionContext {
+            undoable: values.of(self.undoable),
+            for_command: values.of(self.for_command),
+        }
     }
 
     pub(super) fn read(&self, values: &Values, numbers: &[u128]) -> Option<(Caller, Timestamp)> {
@@ -115,7 +125,6 @@ impl Callers {
             transport: self.transports.iter().find(|(_, bit)| values.of(*bit))?.0,
             peer: values.of(self.has_ip).then_some(address),
             token_id: None,
-            undoable: values.of(self.undoable),
         };
         Some((caller, Timestamp::from_millisecond(time.try_into().ok()?).ok()?))
     }

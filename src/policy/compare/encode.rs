@@ -201,6 +201,7 @@ impl Encoder {
             let value = match name.as_str() {
                 "approved" => approved.into(),
                 "undoable" if !action.can_destroy() => true.into(),
+                "for_command" if action != Action::Read => false.into(),
                 _ => terms::record_get(request.context.clone(), name),
             };
             (name.clone(), value)

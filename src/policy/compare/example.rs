@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::setting::Direction;
 use crate::base::caller::Caller;
-use crate::policy::{Action, Policy, Resource, Verdict};
+use crate::policy::{Action, DecisionContext, Policy, Resource, Verdict};
 
 const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
@@ -20,6 +20,7 @@ pub(crate) struct Example {
     /// `None` if the policies differ at the present time.
     pub time: Option<Timestamp>,
     pub undoable: bool,
+    pub for_command: bool,
     pub action: Action,
     pub resource: Resource,
     pub old: Side,
@@ -44,12 +45,13 @@ pub(super) struct Candidate<'a> {
     pub direction: Direction,
     pub action: Action,
     pub resource: Resource,
+    pub context: DecisionContext,
 }
 
 impl Candidate<'_> {
     /// Returns `None` unless the policies really differ on it. Each part of `caller` that makes no difference is
     /// replaced by that of `usual`.
-    pub(super) fn confirm(self, mut caller: Caller, time: Timestamp, usual: &Caller) -> Option<Example> {
+    pub(super) fn confirm(mut self, mut caller: Caller, time: Timestamp, usual: &Caller) -> Option<Example> {
         self.sides(&caller, time)?;
         let now = Timestamp::now();
         let holds_now = self.sides(&caller, now).is_some();
@@ -59,6 +61,11 @@ impl Candidate<'_> {
             self.nearest_time(&caller, time, now)
         };
 
+        let proposed = std::mem::replace(&mut self.context, DecisionContext::USUAL);
+        if self.sides(&caller, time).is_none() {
+            self.context = proposed;
+        }
+
         let groups = caller.groups.clone();
         let mut simplify = |change: &dyn Fn(&mut Caller)| {
             let mut simpler = caller.clone();
@@ -67,7 +74,6 @@ impl Candidate<'_> {
                 caller = simpler;
             }
         };
-        simplify(&|caller| caller.undoable = true);
         simplify(&|caller| caller.agent.clone_from(&usual.agent));
         for group in &groups {
             simplify(&|caller| caller.groups.retain(|other| other != group));
@@ -85,7 +91,8 @@ impl Candidate<'_> {
             transport: caller.transport,
             peer: caller.peer,
             time: (!holds_now).then_some(time),
-            undoable: caller.undoable,
+            undoable: self.context.undoable,
+            for_command: self.context.for_command,
             action: self.action,
             resource: self.resource,
             old,
@@ -117,7 +124,8 @@ impl Candidate<'_> {
     /// The decisions of the old and the new policy, if they differ in the direction that is sought.
     fn sides(&self, caller: &Caller, time: Timestamp) -> Option<(Side, Side)> {
         let side = |policy: &Policy| {
-            let step = policy.strictest_step(&policy.decision_cache(caller, time), self.action, &self.resource);
+            let cache = policy.cache_for(caller, time, self.context);
+            let step = policy.strictest_step(&cache, self.action, &self.resource);
             Side {
                 verdict: step.ruling.verdict,
                 rules: step.ruling.rules.iter().map(|rule| rule.id.clone()).collect(),

@@ -9,12 +9,13 @@ use crate::base::caller::Caller;
 use crate::policy::classifier::EntryClass;
 use crate::policy::{Kind, Source};
 
-const ACTIONS: [Action; 5] = [
+const ACTIONS: [Action; 6] = [
     Action::List,
     Action::Read,
     Action::Create,
     Action::Write,
     Action::Delete,
+    Action::Reveal,
 ];
 
 fn compile(text: String) -> Policy {
@@ -38,12 +39,15 @@ fn test_on_resource() -> impl Strategy<Value = String> {
         1 => (attribute(), attribute()).prop_map(|(a, b)| format!("resource.{a} == resource.{b}")),
         1 => attribute().prop_map(|a| format!(r#"{{ r: resource }}.r.{a} like "*a""#)),
         1 => Just("context.approved".to_owned()),
+        2 => Just("context.for_command".to_owned()),
+        4 => Just("resource.secret".to_owned()),
+        1 => Just("{ r: resource }.r.secret".to_owned()),
     ]
 }
 
 fn rule() -> impl Strategy<Value = String> {
     let effect = prop::sample::select(vec!["permit", "permit", "forbid"]);
-    let action = prop::sample::select(vec!["read", "observe", "change", "delete"]);
+    let action = prop::sample::select(vec!["read", "observe", "change", "delete", "reveal"]);
     let scope = prop::sample::select(vec!["resource", "resource is Entry", r#"resource == Entry::"/w/a""#]);
     let join = prop::sample::select(vec!["&&", "||"]);
     (effect, action, scope, test_on_resource(), join, test_on_resource()).prop_map(|(e, a, s, t, j, u)| {
@@ -58,8 +62,11 @@ fn entry() -> impl Strategy<Value = Entry> {
         prop::sample::select(vec!["/w", "/"]),
         prop::collection::vec(name, 1..3),
         kind,
+        any::<bool>(),
     )
-        .prop_map(|(root, names, kind)| Entry::new(root.as_ref(), &Path::new(root).join(names.join("/")), kind))
+        .prop_map(|(root, names, kind, is_secret)| {
+            Entry::new(root.as_ref(), &Path::new(root).join(names.join("/")), kind).with_secret(is_secret)
+        })
 }
 
 proptest! {
@@ -71,11 +78,15 @@ proptest! {
         entries in prop::collection::vec(entry(), 20),
     ) {
         let policy = compile(rules.join("\n"));
-        let cache = policy.decision_cache(&Caller::local(), Timestamp::UNIX_EPOCH);
-        for entry in &entries {
-            let decide = policy.decide_entry(&cache, entry);
+        let usual = policy.decision_cache(&Caller::local(), Timestamp::UNIX_EPOCH);
+        let caches = [policy.cache_for_command(&usual), usual];
+        for (entry, cache) in entries.iter().zip(caches.iter().cycle()) {
+            let decide = policy.decide_entry(cache, entry);
             for action in ACTIONS {
-                prop_assert_eq!(&*decide(action), &policy.decide_uncached(&cache, action, || entry_entity(entry)));
+                let ask = |is_secret| policy.decide_uncached(cache, action, || entry_entity(entry, is_secret));
+                let own = ask(entry.is_secret());
+                let by_content = entry.kind() == Kind::File && ask(!entry.is_secret()).verdict != own.verdict;
+                prop_assert_eq!(&*decide(action), &Ruling { by_content, ..own });
             }
         }
     }

@@ -82,7 +82,6 @@ impl Site {
             transport: self.http.transport.name(),
             peer,
             token_id: identity.token_id,
-            undoable: true,
         });
         let admitted = Admitted {
             site: Arc::clone(self),

@@ -10,6 +10,7 @@ use crate::base::caller::Caller;
 use crate::base::failure::Error;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::inline;
+use crate::policy::DecisionContext;
 use crate::policy::question::{Transport, with_transport};
 
 #[derive(Args)]
@@ -26,14 +27,21 @@ pub(super) struct ContextFlags {
     /// Decide a write or delete that the undo store cannot keep
     #[arg(long)]
     not_undoable: bool,
+    /// Decide a read by a command that names the file in use_files
+    #[arg(long)]
+    for_command: bool,
 }
 
 impl ContextFlags {
-    pub(super) fn resolve(&self, settings: &Settings) -> Result<(DryRun, Caller, Timestamp), Error> {
-        let caller = Caller {
+    pub(super) fn decision_context(&self) -> DecisionContext {
+        DecisionContext {
             undoable: !self.not_undoable,
-            ..with_transport(settings.caller.clone(), self.transport, self.ip).map_err(Error::new)?
-        };
+            for_command: self.for_command,
+        }
+    }
+
+    pub(super) fn resolve(&self, settings: &Settings) -> Result<(DryRun, Caller, Timestamp), Error> {
+        let caller = with_transport(settings.caller.clone(), self.transport, self.ip).map_err(Error::new)?;
         let dry_run = DryRun::new(settings.gateway_with_root()?)?;
         Ok((dry_run, caller, self.time.unwrap_or_else(Timestamp::now)))
     }

@@ -157,6 +157,7 @@ fn describe_caller(example: &Example) -> String {
     parts.extend(example.peer.map(|peer| format!("from {peer}")));
     parts.extend(example.time.map(|time| format!("at {time}")));
     parts.extend((!example.undoable).then(|| "when it cannot be undone".into()));
+    parts.extend(example.for_command.then(|| "for a command that uses the file".into()));
     parts.join(", ")
 }
 

@@ -40,6 +40,7 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
     let (dry_run, caller, time) = flags.context.resolve(settings)?;
     let question = Question {
         folder: flags.working_dir.clone(),
+        context: flags.context.decision_context(),
         ..Question::new(flags.action, &flags.subject)
     };
     let found = dry_run
@@ -58,7 +59,13 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
             "exists": found.exists,
             "agent": caller.agent,
             "groups": caller.groups,
-            "context": { "transport": caller.transport, "ip": caller.peer, "time": time, "undoable": caller.undoable },
+            "context": {
+                "transport": caller.transport,
+                "ip": caller.peer,
+                "time": time,
+                "undoable": question.context.undoable,
+                "for_command": question.context.for_command,
+            },
             "policy": policy,
             "decisions": explanations,
         });
