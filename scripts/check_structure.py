@@ -51,6 +51,7 @@ TOOL_API = {
     "audit": {"Change"},
     "policy": {"Action", "ToolNames", "fold"},
     "sandbox": {"Line", "OcrSettings", "Run", "Sandbox", "Tesseract", "Tier"},
+    "secrets": {"MAX_MASK_BYTES", "mask_shaped"},
     "workspace": {
         "Access",
         "EntryInfo",
@@ -58,6 +59,7 @@ TOOL_API = {
         "ReadPermit",
         "Reason",
         "Selection",
+        "StoredBytes",
         "Subject",
         "Transfer",
         "WalkPermit",

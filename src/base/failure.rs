@@ -118,7 +118,7 @@ impl Failure {
     }
 
     /// Gives an operating system error a code and a next step, or unwraps a `Failure` that a reader or writer returned.
-    fn from_io(error: io::Error, path: impl Display) -> Self {
+    pub(crate) fn from_io(error: io::Error, path: impl Display) -> Self {
         let error = match error.downcast::<Self>() {
             Ok(failure) => return failure,
             Err(error) => error,

@@ -2,12 +2,10 @@
 //!
 //! It is UTF-8 unless a BOM says otherwise, and bytes that do not fit become U+FFFD.
 
-use std::io;
-use std::ops::Range;
+use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
-use super::read::byte_range;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Outcome};
 use crate::workspace::ReadPermit;
@@ -25,24 +23,28 @@ pub(crate) fn text(mut file: ReadPermit, part: Part, max_bytes: usize) -> Outcom
 }
 
 fn read(file: &mut ReadPermit, part: Part, max_bytes: u64) -> io::Result<Option<String>> {
-    let wide = Encoding::for_bom(&byte_range(file, 0..2)?);
+    let mut bytes = Vec::new();
+    file.take(2).read_to_end(&mut bytes)?;
+    let wide = Encoding::for_bom(&bytes);
     let (encoding, bom) = wide.unwrap_or((UTF_8, 0));
     let newline: &[u8] = match wide {
         None => b"\n",
         Some(_) if encoding == UTF_16BE => b"\0\n",
         Some(_) => b"\n\0",
     };
-    let all = bom as u64..file.size;
-    let range = match part {
-        Part::Whole => all,
-        Part::Head(0) | Part::Tail(0) => 0..0,
-        Part::Head(count) => head(file, all, newline, count, max_bytes)?,
-        Part::Tail(count) => tail(file, all, newline, count, max_bytes)?,
-    };
-    if range.end.saturating_sub(range.start) > max_bytes {
+    bytes.drain(..bom);
+    match part {
+        Part::Whole => {
+            bytes.reserve(file.size.min(max_bytes) as usize + 8);
+            file.take(max_bytes + 1).read_to_end(&mut bytes)?;
+        }
+        Part::Head(0) | Part::Tail(0) => bytes.clear(),
+        Part::Head(count) => head(file, &mut bytes, newline, count, max_bytes)?,
+        Part::Tail(count) => bytes = tail(file, bom, newline, count, max_bytes)?,
+    }
+    if bytes.len() as u64 > max_bytes {
         return Ok(None);
     }
-    let bytes = byte_range(file, range)?;
     let text = encoding.decode_without_bom_handling(&bytes).0;
     Ok(Some(if matches!(part, Part::Whole) {
         text.into_owned()
@@ -51,54 +53,53 @@ fn read(file: &mut ReadPermit, part: Part, max_bytes: u64) -> io::Result<Option<
     }))
 }
 
-/// The offset after each newline in the block at `start`.
-fn line_ends(file: &mut ReadPermit, start: u64, newline: &[u8]) -> io::Result<Vec<u64>> {
-    let block = byte_range(file, start..start + BLOCK as u64)?;
-    let ends = block
-        .chunks(newline.len())
-        .zip(1..)
-        .filter(|(unit, _)| *unit == newline);
-    Ok(ends.map(|(_, units)| start + units * newline.len() as u64).collect())
+/// The offset after each newline in `bytes`.
+fn line_ends<'a>(bytes: &'a [u8], newline: &'a [u8]) -> impl DoubleEndedIterator<Item = usize> + 'a {
+    let units = bytes.chunks(newline.len()).enumerate();
+    units.filter_map(move |(index, unit)| (unit == newline).then_some((index + 1) * newline.len()))
 }
 
-fn head(
-    file: &mut ReadPermit,
-    all: Range<u64>,
-    newline: &[u8],
-    mut count: u64,
-    max_bytes: u64,
-) -> io::Result<Range<u64>> {
-    for start in (0..all.end.min(all.start + max_bytes)).step_by(BLOCK) {
-        for end in line_ends(file, start, newline)? {
+/// Adds to `bytes` up to the end of line `count`, or until they are more than `max_bytes`.
+fn head(file: &mut ReadPermit, bytes: &mut Vec<u8>, newline: &[u8], mut count: u64, max_bytes: u64) -> io::Result<()> {
+    let mut counted = 0;
+    loop {
+        let is_at_end = file.take(BLOCK as u64).read_to_end(bytes)? == 0;
+        let last = line_ends(bytes.split_at(counted).1, newline).find(|_| {
             count -= 1;
-            if count == 0 {
-                return Ok(all.start..end);
-            }
+            count == 0
+        });
+        if let Some(end) = last {
+            bytes.truncate(counted + end);
         }
+        if last.is_some() || is_at_end || bytes.len() as u64 > max_bytes {
+            return Ok(());
+        }
+        counted = bytes.len();
     }
-    Ok(all)
 }
 
-fn tail(
-    file: &mut ReadPermit,
-    all: Range<u64>,
-    newline: &[u8],
-    mut count: u64,
-    max_bytes: u64,
-) -> io::Result<Range<u64>> {
-    let size = BLOCK as u64;
-    for block in (all.end.saturating_sub(max_bytes + 2) / size..all.end.div_ceil(size)).rev() {
+/// The last `count` lines, or else more than `max_bytes` bytes.
+fn tail(file: &mut ReadPermit, bom: usize, newline: &[u8], mut count: u64, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut pieces = Vec::new();
+    let mut length = 0;
+    let mut start = bom;
+    for piece in file.pieces_from_end() {
+        let piece = piece?;
         // A final newline begins no line.
-        for end in line_ends(file, block * size, newline)?
-            .into_iter()
-            .rev()
-            .filter(|end| *end < all.end)
-        {
+        let line_starts = line_ends(&piece, newline).rev();
+        let first = line_starts.filter(|at| length > 0 || *at < piece.len()).find(|_| {
             count -= 1;
-            if count == 0 {
-                return Ok(end..all.end);
-            }
+            count == 0
+        });
+        length += piece.len();
+        pieces.push(piece);
+        start = first.unwrap_or(start);
+        if first.is_some() || length as u64 > max_bytes + bom as u64 {
+            break;
         }
     }
-    Ok(all)
+    pieces.reverse();
+    let mut bytes = pieces.concat();
+    bytes.drain(..start.min(length));
+    Ok(bytes)
 }

@@ -20,5 +20,6 @@ mod pattern;
 mod prefilter;
 pub(crate) mod read;
 pub(crate) mod replace;
+mod required_words;
 pub(crate) mod scan;
 pub(crate) mod search;

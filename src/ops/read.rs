@@ -1,7 +1,6 @@
 //! Reads a file whole, by lines or by bytes, never holding more than a reply can carry.
 
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
 
 use memchr::memmem::Finder;
 
@@ -112,18 +111,15 @@ pub(crate) fn bytes(mut file: ReadPermit, skip: u64, max_bytes: u64, limits: &Li
         return Err(limits.reply_too_large(&format!("Set max_bytes_to_read to at most {max_length}.")));
     }
     let start = skip.min(file.size);
-    let bytes = byte_range(&mut file, start..start + length).at(file.path.display())?;
+    let path = file.path.clone();
+    let mut bytes = Vec::with_capacity(length as usize);
+    let mut stored = file.stored_bytes();
+    stored
+        .seek(SeekFrom::Start(start))
+        .and_then(|_| stored.take(length).read_to_end(&mut bytes))
+        .at(path.display())?;
     let at_end = length == left || (bytes.len() as u64) < length;
     Ok((bytes, at_end))
-}
-
-/// Fewer bytes if the file ends sooner.
-pub(super) fn byte_range(file: &mut ReadPermit, range: Range<u64>) -> io::Result<Vec<u8>> {
-    let length = range.end.saturating_sub(range.start);
-    let mut bytes = Vec::with_capacity(length as usize);
-    file.seek(SeekFrom::Start(range.start))?;
-    file.take(length).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// All of a file's bytes, for tools that cannot ask for a part.

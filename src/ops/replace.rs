@@ -1,6 +1,6 @@
 //! Literal replacement on a file's own bytes, so that all else stays exactly as it was.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use encoding_rs::UTF_8;
@@ -10,6 +10,7 @@ use super::charset::Charset;
 use crate::base::control::CallControl;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Code, Outcome};
+use crate::secrets::MAX_MASK_BYTES;
 use crate::workspace::{ReadPermit, WritePermit};
 
 pub(crate) struct Replacement<'a> {
@@ -31,14 +32,19 @@ pub(crate) fn replace(
     file.by_ref().take(3).read_to_end(&mut bom).at(&path)?;
     let (charset, length) = Charset::of_bom(&bom).unwrap_or_default();
     bom.truncate(length);
-    let start = SeekFrom::Start(length as u64);
+    let masks_in = file.mask_finder();
     let mut first = |term: &Term| {
         let mut found = None;
-        file.seek(start)?;
-        term.scan(&mut file, &mut io::sink(), control, |matched, _| {
-            found = Some(term.has_crlf(matched));
-            Ok(false)
-        })?;
+        term.scan(
+            after_bom(&mut file, &bom)?,
+            &mut io::sink(),
+            &masks_in,
+            control,
+            |matched, _| {
+                found = Some(term.has_crlf(matched));
+                Ok(false)
+            },
+        )?;
         Ok(found)
     };
 
@@ -47,7 +53,7 @@ pub(crate) fn replace(
         return Ok(0);
     }
     let file_has_crlf = edit.with.contains('\n') && first(&Term::new("\n", charset)?).at(&path)? == Some(true);
-    if bom.is_empty() && !edit.with.is_ascii() && !file.rewind().and_then(|()| is_utf8(&mut file)).at(&path)? {
+    if bom.is_empty() && !edit.with.is_ascii() && !after_bom(&mut file, &bom).and_then(is_utf8).at(&path)? {
         let message = "The file is not UTF-8, so a replacement beyond ASCII would corrupt it. Read it and write it back with its 'charset'.";
         return Err(Code::Validation.because("charset_mismatch", message));
     }
@@ -58,8 +64,7 @@ pub(crate) fn replace(
     permit.replace(|out| {
         let mut count = 0;
         out.write_all(&bom)?;
-        file.seek(start)?;
-        term.scan(&mut file, out, control, |matched, out| {
+        term.scan(after_bom(&mut file, &bom)?, out, &masks_in, control, |matched, out| {
             // In a file of mixed endings, the replacement takes the ending of the lines that it replaces.
             let crlf = if term.later_lines.is_empty() {
                 file_has_crlf
@@ -71,6 +76,11 @@ pub(crate) fn replace(
         })?;
         Ok(count)
     })
+}
+
+fn after_bom(file: &mut ReadPermit, bom: &[u8]) -> io::Result<impl Read> {
+    file.rewind();
+    file.read_exact(&mut bom.to_vec()).map(|()| file)
 }
 
 /// Splits at LF or CRLF, keeping an empty last line.
@@ -122,11 +132,13 @@ impl Term {
         before_first_lf == Some(&self.cr)
     }
 
-    /// Copies `file` to `out`, but hands each occurrence to `found`, until that returns false.
+    /// Copies `file` to `out`, but hands each occurrence to `found`, until that returns false. A mask is replaced whole or
+    /// not at all, so an occurrence that begins or ends inside one is none.
     fn scan(
         &self,
         mut file: impl Read,
         out: &mut dyn Write,
+        masks_in: &dyn Fn(&[u8]) -> Vec<Range<usize>>,
         control: &CallControl,
         mut found: impl FnMut(&[u8], &mut dyn Write) -> io::Result<bool>,
     ) -> io::Result<()> {
@@ -142,19 +154,26 @@ impl Term {
         loop {
             let at_end = file
                 .by_ref()
-                .take(BLOCK.max(max_match_bytes) as u64)
+                .take(BLOCK.max(max_match_bytes + MAX_MASK_BYTES) as u64)
                 .read_to_end(&mut window)?
                 == 0;
-            // An occurrence that starts before this lies wholly in the window.
+            let masks = masks_in(&window);
+            let mask_around = |at: usize| {
+                let next = masks.get(masks.partition_point(|mask| mask.end <= at));
+                next.filter(|mask| mask.start < at)
+            };
+            // An occurrence that starts before this lies wholly in the window, and so does a mask that it ends in.
             let settled = if at_end {
                 window.len()
             } else {
-                window.len().saturating_sub(max_match_bytes) / unit * unit
+                let at = window.len().saturating_sub(max_match_bytes + MAX_MASK_BYTES) / unit * unit;
+                mask_around(at).map_or(at, |mask| mask.start)
             };
             let mut copied = 0;
             let mut from = 0;
             while let Some(at) = finder.find(&window[from..]).map(|offset| from + offset) {
-                match self.occurrence(&window, copied, at) {
+                let is_whole = |range: &Range<usize>| mask_around(range.start).or(mask_around(range.end)).is_none();
+                match self.occurrence(&window, copied, at).filter(is_whole) {
                     Some(range) if range.start < settled => {
                         out.write_all(&window[copied..range.start])?;
                         copied = range.end;
@@ -203,14 +222,20 @@ mod tests {
             let charset = Charset::named(label).unwrap();
             let unit = charset.encode(".").unwrap().len();
             for (term, stored) in [("ab\ncd", "ab\r\ncd"), ("\ncd\n", "\r\ncd\r\n"), ("abc", "abc")] {
-                for padding in (BLOCK / unit - 16..BLOCK / unit + 2).map(|count| ".".repeat(count)) {
+                for padding in ((BLOCK - MAX_MASK_BYTES) / unit - 16..BLOCK / unit + 2).map(|count| ".".repeat(count)) {
                     let bytes = charset.encode(&format!("{padding}{stored}{stored}.")).unwrap();
                     let mut out = Vec::new();
                     let with = charset.encode("X").unwrap();
                     let put = |_: &[u8], out: &mut dyn Write| out.write_all(&with).map(|()| true);
                     Term::new(term, charset)
                         .unwrap()
-                        .scan(&bytes[..], &mut out, &CallControl::new(Duration::MAX), put)
+                        .scan(
+                            &bytes[..],
+                            &mut out,
+                            &|_| Vec::new(),
+                            &CallControl::new(Duration::MAX),
+                            put,
+                        )
                         .unwrap();
                     assert!(
                         out == charset.encode(&format!("{padding}XX.")).unwrap(),

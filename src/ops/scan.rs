@@ -12,6 +12,7 @@ use super::charset::Charset;
 use super::decode::{Decoded, Lf};
 use super::pattern::Pattern;
 use super::prefilter::Prefilter;
+use super::required_words::required_words;
 use crate::base::control::CallControl;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{Code, Outcome};
@@ -29,6 +30,8 @@ pub(crate) struct Query {
     prefilter: Option<Prefilter>,
     charset: Charset,
     is_regex: bool,
+    term: String,
+    ignore_case: bool,
 }
 
 impl Query {
@@ -43,7 +46,27 @@ impl Query {
             prefilter: Prefilter::new(term).filter(|_| ignore_case && !is_regex),
             charset,
             is_regex,
+            term: term.into(),
+            ignore_case,
         })
+    }
+
+    /// A query that matches a file as stored wherever this one matches it with its secrets masked. `None` if only
+    /// masking the file can tell.
+    pub(super) fn for_stored_text(&self, could_overlap_mask: impl Fn(&str) -> bool) -> Option<Self> {
+        // Another charset could read the bytes of a mask as any characters.
+        if self.charset != Charset::default() {
+            return None;
+        }
+        let words = required_words(&self.term, self.is_regex, could_overlap_mask)?;
+        let query = match words.as_slice() {
+            [word] => Self::new(word, false, self.ignore_case, self.charset),
+            _ => {
+                let choice = Vec::from_iter(words.iter().map(|word| regex::escape(word))).join("|");
+                Self::new(&choice, true, self.ignore_case, self.charset)
+            }
+        };
+        query.ok()
     }
 }
 

@@ -1,12 +1,12 @@
 //! The three searches: which files match, which lines in a folder, and which lines in a file.
 
+use std::io::Read;
+
 use super::blocks::{Block, Blocks, Context};
 use super::list::{Cursor, Extension, Page};
 use super::parallel;
 use super::scan::{LineSink, Query, Scanner};
-use crate::base::control::CallControl;
 use crate::base::failure::{At, Outcome};
-use crate::base::limits::Limits;
 use crate::workspace::{Access, Found, ReadPermit, WalkPermit};
 
 /// A search through the files of a walk.
@@ -14,8 +14,7 @@ pub(crate) struct Search<'a> {
     pub walk: WalkPermit<'a>,
     pub extension: Extension,
     pub query: Query,
-    pub limits: &'a Limits,
-    pub control: &'a CallControl,
+    pub access: &'a Access<'a>,
 }
 
 /// What one file adds to a search.
@@ -70,7 +69,7 @@ impl Search<'_> {
 
     /// At most `max_blocks` blocks, beginning at `cursor`.
     pub(crate) fn lines(self, context: Context, max_blocks: usize, cursor: &Cursor) -> Outcome<Page<Block>> {
-        let bytes_left = self.limits.reply_room();
+        let bytes_left = self.access.limits.reply_room();
         let sink = |found: &Found| {
             let first_line = if cursor.line > 0 && found.key() == cursor.key {
                 cursor.line
@@ -111,10 +110,13 @@ impl Search<'_> {
                 .as_ref()
                 .map_or(true, |found| found.is_regular_file() && self.extension.matches(found))
         };
+        let for_stored_text = self.query.for_stored_text(|word| self.access.could_overlap_mask(word));
         let worker = || {
-            let mut scanner = Scanner::new(&self.query, false, self.control);
+            let scanner_for = |query| Scanner::new(query, false, self.access.control);
+            let mut scanner = scanner_for(&self.query);
+            let mut screen = for_stored_text.as_ref().map(scanner_for);
             move |found| {
-                let searched = search_one(found, &mut scanner, sink);
+                let searched = search_one(found, screen.as_mut(), &mut scanner, sink);
                 let weight = if let Ok(Searched::Matched(_, findings)) = &searched {
                     MATCH_WEIGHT + findings.weight()
                 } else {
@@ -123,7 +125,7 @@ impl Search<'_> {
                 (searched, weight)
             }
         };
-        let mut page = Page::new(self.limits);
+        let mut page = Page::new(self.access.limits);
         let take = |searched: Outcome<Searched<F>>| match searched? {
             // The match is recorded even if it does not fit the page, because the cursor then names the file.
             Searched::Matched(found, findings) => found.disclose().map(|()| add(&mut page, &found, findings)),
@@ -137,17 +139,30 @@ impl Search<'_> {
     }
 }
 
+/// `scanner` gets the masked text of the files that `screen` does not rule out.
 fn search_one<'a, F: Findings>(
     found: Outcome<Found<'a>>,
+    screen: Option<&mut Scanner>,
     scanner: &mut Scanner,
     sink: impl Fn(&Found) -> F,
 ) -> Outcome<Searched<'a, F>> {
     let found = found?;
-    let mut findings = sink(&found);
-    Ok(match found.read(|file| scanner.scan(file, &mut findings))? {
-        Some(true) if findings.weight() > 0 => Searched::Matched(found, findings),
-        Some(true) => Searched::Nothing,
-        Some(false) | None => Searched::Skipped,
+    let mut is_text = true;
+    let could_match = |stored: &mut dyn Read| {
+        let Some(screen) = screen else { return Ok(true) };
+        let mut any = AnyMatch(false);
+        is_text = screen.scan(stored, &mut any)?;
+        Ok(any.0)
+    };
+    let search = |file| {
+        let mut findings = sink(&found);
+        Ok(scanner.scan(file, &mut findings)?.then_some(findings))
+    };
+    Ok(match found.read_if(could_match, search)? {
+        Some(Some(Some(findings))) if findings.weight() > 0 => Searched::Matched(found, findings),
+        Some(Some(Some(_))) => Searched::Nothing,
+        Some(None) if is_text => Searched::Nothing,
+        _ => Searched::Skipped,
     })
 }
 

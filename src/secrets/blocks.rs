@@ -114,7 +114,7 @@ impl<'a, S: Stored> Blocks<'a, S> {
                 let index = at / BLOCK_BYTES;
                 let hidden = match latest.take() {
                     Some((of_block, hidden)) if of_block == index => hidden,
-                    _ => self.hidden_in(index)?,
+                    _ => self.get(index)?.hidden_from(index * BLOCK_BYTES),
                 };
                 match hidden.get(hidden.partition_point(|secret| secret.end <= at)) {
                     Some(secret) if secret.start <= at => at = secret.end,
@@ -126,8 +126,14 @@ impl<'a, S: Stored> Blocks<'a, S> {
         Ok(true)
     }
 
-    fn hidden_in(&mut self, index: u64) -> io::Result<Vec<Range<u64>>> {
-        Ok(self.get(index)?.hidden_from(index * BLOCK_BYTES))
+    /// The parts of the file that masks hide and that reach into `range`, in order.
+    pub(crate) fn hidden_within(&mut self, range: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+        let mut hidden = Vec::new();
+        for index in range.start / BLOCK_BYTES..range.end.div_ceil(BLOCK_BYTES) {
+            hidden.extend(self.get(index)?.hidden_from(index * BLOCK_BYTES));
+        }
+        hidden.retain(|secret| secret.start < range.end && range.start < secret.end);
+        Ok(hidden)
     }
 }
 
@@ -164,6 +170,10 @@ impl Block {
 
     pub(super) fn window(&self) -> &[u8] {
         &self.window
+    }
+
+    pub(crate) fn stored(&self) -> &[u8] {
+        self.window.get(self.range.clone()).unwrap_or_default()
     }
 
     pub(crate) fn into_stored(mut self) -> Vec<u8> {

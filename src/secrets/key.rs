@@ -67,6 +67,16 @@ impl MaskKey {
     }
 }
 
+/// Where `text` has the exact shape of a mask, whatever key made it.
+pub(crate) fn mask_shaped(text: &str) -> Vec<Range<usize>> {
+    let is_exact = |shape: &MaskShape| {
+        let (_, id) = kind_and_id(&shape.text);
+        shape.width == Width::Byte && id.len() == DIGEST_DIGITS + CHECK_DIGITS
+    };
+    let shapes = mask_shapes(text.as_bytes()).into_iter().filter(is_exact);
+    shapes.map(|shape| shape.range).collect()
+}
+
 pub(super) fn kind_and_id(mask: &str) -> (&str, &str) {
     let inner = mask.trim_start_matches(START).trim_end_matches(']');
     inner.split_once(':').unwrap_or_default()
@@ -105,9 +115,9 @@ fn shape_at(bytes: &[u8], at: usize, width: Width) -> Option<MaskShape> {
 }
 
 /// Whether `term`, in any letter case, could match a part of a mask of one of `kinds`.
-pub(super) fn could_overlap_mask<'a>(term: &[u8], mut kinds: impl Iterator<Item = &'a str>) -> bool {
+pub(super) fn could_overlap_mask<'a>(term: &str, mut kinds: impl Iterator<Item = &'a str>) -> bool {
     // A character beyond ASCII may fold to a letter, as the Kelvin sign does.
-    let term = String::from_utf8_lossy(term).to_uppercase().to_lowercase();
+    let term = term.to_uppercase().to_lowercase();
     term.contains(['[', ']', ':'])
         || term.bytes().all(|byte| byte.is_ascii_hexdigit())
         || START.contains(&term)

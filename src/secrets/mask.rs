@@ -61,7 +61,7 @@ impl Secrets {
     }
 
     /// If not, masked text holds `term` only where the stored text does.
-    pub(crate) fn could_overlap_mask(&self, term: &[u8]) -> bool {
+    pub(crate) fn could_overlap_mask(&self, term: &str) -> bool {
         could_overlap_mask(term, self.detector.kinds())
     }
 }

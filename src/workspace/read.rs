@@ -1,72 +1,173 @@
-//! Permits to read a file, and to see an entry's metadata.
+//! Permits to read a file, and to see an entry's metadata. A file's bytes reach a tool only from here, and masked.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::collections::hash_map::{Entry, HashMap};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use cap_fs_ext::MetadataExt;
-use cap_std::fs::{File, Metadata};
+use cap_std::fs::Metadata;
 
 use super::Access;
-use super::handle::{EntryHandle, Folder, kind_of, special_file};
+use super::handle::{EntryHandle, kind_of, special_file};
+use super::open_file::OpenFile;
 use super::resolve::{Located, Lookup};
-use crate::authz::{Proof, WalkProof};
-use crate::base::control::{CallControl, CheckedReader};
+use super::reveal::Reveal;
+use crate::authz::Proof;
 use crate::base::failure::{At, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
+use crate::secrets::{BLOCK_BYTES, Block, Blocks, Format, Stored};
 
-/// The bytes of one regular file that the agent may read.
+/// The bytes of one regular file that the agent may read. Unless it may `reveal` them, each secret reads as a mask.
 pub(crate) struct ReadPermit<'a> {
-    file: CheckedReader<'a, File>,
+    blocks: Blocks<'a, OpenFile<'a>>,
+    reveal: Reveal<'a>,
     pub path: PathBuf,
+    /// As stored.
     pub size: u64,
-    /// Bytes read from the start. `None` after a seek.
-    offset: Option<u64>,
-    is_at_end: bool,
+    ready: Cursor<Vec<u8>>,
+    /// `None` after the last.
+    next_block: Option<u64>,
 }
 
 impl<'a> ReadPermit<'a> {
-    /// `handle` must be a regular file, since merely opening a device can have effects.
-    pub(super) fn open(proof: &Proof, handle: EntryHandle, control: &'a CallControl) -> io::Result<Self> {
-        proof.require(Action::Read, &handle.path)?;
-        Ok(Self::new(handle.open_file()?, handle.path, control))
+    /// `entry` must be a regular file, since merely opening a device can have effects.
+    pub(super) fn open(proof: &Proof, entry: &Located, access: Access<'a>) -> io::Result<Self> {
+        proof.require(Action::Read, &entry.handle.path)?;
+        let (file, metadata) = entry.handle.open_file()?;
+        let file = OpenFile::new(file, metadata.len(), access.control);
+        let reveal = Reveal::new(access, entry.names.clone(), entry.links.clone());
+        Ok(Self::new(file, entry.handle.path.clone(), reveal, access))
     }
 
-    pub(super) fn open_in_walk(proof: &WalkProof, folder: &Folder, control: &'a CallControl) -> io::Result<Self> {
-        let name = proof.name_in(&folder.path)?;
-        Ok(Self::new(folder.open_file(name)?, folder.path_of(name), control))
-    }
-
-    fn new((file, metadata): (File, Metadata), path: PathBuf, control: &'a CallControl) -> Self {
+    /// `file` must have been opened with a proof.
+    pub(super) fn new(file: OpenFile<'a>, path: PathBuf, reveal: Reveal<'a>, access: Access<'a>) -> Self {
         Self {
-            file: control.reader(file),
+            size: file.size,
+            blocks: Blocks::new(file, access.masker_for(&path)),
+            reveal,
             path,
-            size: metadata.len(),
-            offset: Some(0),
-            is_at_end: false,
+            ready: Cursor::default(),
+            next_block: Some(0),
+        }
+    }
+
+    fn shown(&self, block: Block) -> Vec<u8> {
+        if block.secret_count() == 0 || self.reveal.is_allowed() {
+            block.into_stored()
+        } else {
+            block.into_masked(&self.blocks.masker)
+        }
+    }
+
+    pub(crate) fn rewind(&mut self) {
+        self.ready = Cursor::default();
+        self.next_block = Some(0);
+    }
+
+    /// What reading would give, in pieces from the last to the first.
+    pub(crate) fn pieces_from_end(&mut self) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+        (0..self.size.div_ceil(BLOCK_BYTES)).rev().map(|index| {
+            let block = self.blocks.get(index)?;
+            Ok(self.shown(block))
+        })
+    }
+
+    /// The SHA-256 that the agent may know, in hex.
+    pub(crate) fn digest(mut self) -> io::Result<String> {
+        Ok(self.reveal.digests(&mut self.blocks)?.shown)
+    }
+
+    /// Returns a function that tells where text which was read from this gateway holds masks.
+    pub(crate) fn mask_finder(&self) -> impl Fn(&[u8]) -> Vec<Range<usize>> + use<'a> {
+        let key = self.blocks.masker.key();
+        |bytes| key.masks_in(bytes)
+    }
+
+    /// Masks text that was made from the file, such as the words in an image.
+    pub(crate) fn mask_derived(&self, text: &str) -> String {
+        let masked = self.blocks.masker.clone().with_format(Format::Mixed).mask_text(text);
+        if masked == text || self.reveal.is_allowed() {
+            return text.into();
+        }
+        masked.into_owned()
+    }
+
+    /// For data in which a mask has no place.
+    pub(crate) fn stored_bytes(&mut self) -> StoredBytes<'_, 'a> {
+        StoredBytes {
+            permit: self,
+            offset: 0,
+            searched: HashMap::new(),
+            is_revealed: false,
         }
     }
 }
 
 impl Read for ReadPermit<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.is_at_end {
-            return Ok(0);
+        loop {
+            let length = self.ready.read(buffer)?;
+            let Some(index) = self.next_block.filter(|_| length == 0 && !buffer.is_empty()) else {
+                return Ok(length);
+            };
+            let block = self.blocks.get(index)?;
+            self.next_block = (!block.is_last).then_some(index + 1);
+            self.ready = Cursor::new(self.shown(block));
         }
-        let length = self.file.read(buffer)?;
-        self.offset = self.offset.map(|offset| offset + length as u64);
-        // A short read that ends at the size which the file had when opened needs no second one to confirm it.
-        self.is_at_end = length < buffer.len() && self.offset == Some(self.size);
+    }
+}
+
+/// A file's bytes as they are stored. A read that touches a secret fails, unless the agent may `reveal` it.
+pub(crate) struct StoredBytes<'p, 'a> {
+    permit: &'p mut ReadPermit<'a>,
+    offset: u64,
+    /// By index, each block that was searched: where it ended then, and what masks would hide in it.
+    searched: HashMap<u64, (u64, Vec<Range<u64>>)>,
+    is_revealed: bool,
+}
+
+impl Read for StoredBytes<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let ReadPermit { blocks, reveal, .. } = self.permit;
+        let index = self.offset / BLOCK_BYTES;
+        let (searched_end, hidden) = match self.searched.entry(index) {
+            Entry::Occupied(searched) => searched.into_mut(),
+            Entry::Vacant(place) => {
+                let block = blocks.get(index)?;
+                place.insert((block.offsets().end, block.hidden_from(index * BLOCK_BYTES)))
+            }
+        };
+        let end = (*searched_end).min(self.offset + buffer.len() as u64);
+        let touched = hidden
+            .iter()
+            .find(|secret| secret.start < end && self.offset < secret.end);
+        if let Some(secret) = touched.filter(|_| !self.is_revealed) {
+            reveal.require(&format!(
+                "The file holds a secret from byte {} on, and binary data cannot be masked. Read the file as text,                  or read other bytes.",
+                secret.start
+            ))?;
+            self.is_revealed = true;
+        }
+        let length = blocks.stored.read_range(self.offset..end)?.as_slice().read(buffer)?;
+        self.offset += length as u64;
         Ok(length)
     }
 }
 
-impl Seek for ReadPermit<'_> {
+impl Seek for StoredBytes<'_, '_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.offset = None;
-        self.is_at_end = false;
-        self.file.inner.seek(to)
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+            SeekFrom::End(step) => self.permit.size.checked_add_signed(step),
+        };
+        // The system allows no larger offset either, and sums of offsets then cannot overflow.
+        let offset = offset.filter(|offset| i64::try_from(*offset).is_ok());
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
     }
 }
 
@@ -93,7 +194,12 @@ impl<'a> Access<'a> {
             entry.check(checks, &[Action::Read], Kind::File).map(|()| entry)
         })?;
         require_regular(&entry)?;
-        ReadPermit::open(&proof, entry.handle, self.control).at(asked)
+        ReadPermit::open(&proof, &entry, *self).at(asked)
+    }
+
+    /// If not, a masked file holds `term`, in any letter case, only where the stored file does.
+    pub(crate) fn could_overlap_mask(&self, term: &str) -> bool {
+        self.workspace.secrecy.secrets.could_overlap_mask(term)
     }
 
     pub(crate) fn exists(&self, asked: &str) -> Outcome<bool> {

@@ -11,7 +11,8 @@ use cap_std::fs::FileType;
 
 use super::handle::{Folder, kind_of};
 use super::ignores::Ignores;
-
+use super::open_file::OpenFile;
+use super::reveal::Reveal;
 use super::{Access, EntryInfo, ReadPermit};
 use crate::authz::Listed;
 use crate::base::failure::{At, Outcome, if_it_opens, ok_unless_exhausted};
@@ -308,12 +309,32 @@ impl<'a> Found<'a> {
 
     /// Runs `read` on the file's bytes. `None` if the policy or the system does not let the file be read.
     pub(crate) fn read<T>(&self, read: impl FnOnce(ReadPermit<'a>) -> io::Result<T>) -> Outcome<Option<T>> {
+        self.read_if(|_| Ok(true), read).map(Option::flatten)
+    }
+
+    /// The same, if `is_wanted` says so of the bytes as stored. That spares a search the masking of the many files that
+    /// cannot match. Nothing else that it learns may reach the agent, and it must say yes wherever `read` could find
+    /// something.
+    pub(crate) fn read_if<T>(
+        &self,
+        is_wanted: impl FnOnce(&mut dyn io::Read) -> io::Result<bool>,
+        read: impl FnOnce(ReadPermit<'a>) -> io::Result<T>,
+    ) -> Outcome<Option<Option<T>>> {
         let access = self.access;
+        let folder = &self.parent.folder;
         let Some(proof) = access.authorizer.read_in_walk(&self.item.listed) else {
             return Ok(None);
         };
-        let permit = ReadPermit::open_in_walk(&proof, &self.parent.folder, access.control);
-        skip_if_unreadable(permit.and_then(read), access, &self.parent.folder.path)
+        let open_and_read = || {
+            let (file, metadata) = folder.open_file(proof.name_in(&folder.path)?)?;
+            let mut file = OpenFile::new(file, metadata.len(), access.control);
+            if !is_wanted(&mut file)? {
+                return Ok(None);
+            }
+            let reveal = Reveal::new(*access, self.names(), Vec::new());
+            read(ReadPermit::new(file, self.path(), reveal, *access)).map(Some)
+        };
+        skip_if_unreadable(open_and_read(), access, &folder.path)
     }
 
     /// Records that the reply draws on this file's bytes.

@@ -1,22 +1,27 @@
 //! Permits to write a file, and the changes to one entry that need no contents.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::path::PathBuf;
 
 use cap_std::fs::{File, OpenOptions};
 
 use super::claims::{Claim, Reach};
 use super::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Version, is_appendable};
+use super::handle::EntryHandle;
 use super::locks::lock_entry;
+use super::open_file::OpenFile;
 use super::read::require_regular;
 use super::resolve::{Located, Lookup};
+use super::reveal::Reveal;
 use super::undo::Retention;
+use super::write_back::WriteBack;
 use super::{Access, ReadPermit};
 use crate::authz::{Checks, Proof};
-use crate::base::digest::{copy_stream, sha256_of};
+use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::platform;
 use crate::policy::{Action, Kind};
+use crate::secrets::{Blocks, Stored};
 
 /// Permission to give one file new contents, once. It keeps other changes to that file waiting.
 pub(crate) struct WritePermit<'a> {
@@ -51,7 +56,7 @@ impl<'a> Access<'a> {
 
     pub(crate) fn edit(&'a self, asked: &'a str, expected: Option<&str>) -> Outcome<(ReadPermit<'a>, WritePermit<'a>)> {
         let permit = self.write_permit(asked, Existing::Edit, expected)?;
-        let contents = ReadPermit::open(&permit.proof, permit.target.handle.clone(), self.control).at(asked)?;
+        let contents = ReadPermit::open(&permit.proof, &permit.target, *self).at(asked)?;
         Ok((contents, permit))
     }
 
@@ -64,26 +69,27 @@ impl<'a> Access<'a> {
     ) -> Outcome<()> {
         let permit = self.write_permit(asked, Existing::Append, expected)?;
         let mut head = Vec::new();
-        let mut old = permit
-            .old
-            .is_some()
-            .then(|| permit.target.handle.open_file())
-            .transpose()
-            .at(asked)?;
-        if let Some((file, _)) = &mut old {
-            Read::by_ref(file).take(3).read_to_end(&mut head).at(asked)?;
+        if let Some(file) = &permit.old {
+            head = OpenFile::borrowing(file, self.control)
+                .and_then(|file| file.read_range(0..3))
+                .at(asked)?;
         }
-        let tail = tail(&head)?;
+        let tail = WriteBack::new(self, &permit.target, permit.old.as_ref())
+            .restore_tail(&tail(&head)?)
+            .at(asked)?;
         if permit.target.found.as_ref().is_some_and(is_appendable) {
             return permit.commit(Operation::Append(0), |staging, _, _| {
                 staging.write_appended(0, |out| out.write_all(&tail))
             });
         }
-        permit.replace(|out| {
-            if let Some((file, _)) = old {
-                copy_stream(head.chain(self.control.reader(file)), out)?;
-            }
-            out.write_all(&tail)
+        permit.stage_and_commit(|staged, _, old| {
+            Staging::write_file(staged, options_for(old), |out| {
+                if let Some(mut file) = old {
+                    file.rewind()?;
+                    copy_stream(self.control.reader(file), out)?;
+                }
+                out.write_all(&tail)
+            })
         })
     }
 
@@ -130,8 +136,12 @@ impl<'a> Access<'a> {
         })?;
         if let Some((expected, file)) = expected.zip(permit.old.as_ref()) {
             permit.proof.require(Action::Read, permit.target.path())?;
-            let digest = sha256_of(self.control.reader(file)).at(asked)?;
-            if !digest.eq_ignore_ascii_case(expected) {
+            let target = &permit.target;
+            let file = OpenFile::borrowing(file, self.control).at(asked)?;
+            let digests = Reveal::new(*self, target.names.clone(), target.links.clone())
+                .digests(&mut Blocks::new(file, self.masker_for(&target.path())))
+                .at(asked)?;
+            if !digests.shown.eq_ignore_ascii_case(expected) {
                 return Err(changed(asked));
             }
             if let Some(before) = permit
@@ -140,7 +150,7 @@ impl<'a> Access<'a> {
                 .last_mut()
                 .and_then(|change| change.before.as_mut())
             {
-                before.sha256 = Some(digest);
+                before.sha256 = Some(digests.plain);
             }
         }
         Ok(permit)
@@ -228,8 +238,27 @@ impl<'a> Access<'a> {
 }
 
 impl WritePermit<'_> {
-    /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes.
+    /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes. A mask from this file
+    /// becomes its value again, and any other mask is refused.
     pub(crate) fn replace<T>(self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
+        let access = self.access;
+        self.stage_and_commit(|staged, target, old| {
+            let write_back = WriteBack::new(access, target, old);
+            let ((result, secrets), file, digest) =
+                Staging::write_file(staged, options_for(old), |out| write_back.restore(out, true, fill))?;
+            if !secrets.is_empty() {
+                let (new, metadata) = staged.open_file()?;
+                write_back.require_masked(OpenFile::new(new, metadata.len(), access.control), &secrets)?;
+            }
+            Ok((result, file, digest))
+        })
+    }
+
+    /// `write` makes the whole new file at the handle that it is given, as [`Staging::write_file`] does.
+    fn stage_and_commit<T>(
+        self,
+        write: impl FnOnce(&EntryHandle, &Located, Option<&File>) -> io::Result<(T, File, String)>,
+    ) -> Outcome<T> {
         let operation = if self.old.is_some() {
             Operation::Replace
         } else {
@@ -238,13 +267,7 @@ impl WritePermit<'_> {
         self.commit(operation, |staging, target, old| {
             let staged = staging.make_parents(0, &target.path())?;
             let change = staging.changes.len() - 1;
-            // Until it has the old file's mode, the new one is for nobody else to open.
-            let options = if old.is_some() {
-                platform::private_file()
-            } else {
-                OpenOptions::new()
-            };
-            let (result, file, digest) = Staging::write_file(&staged, options, fill)?;
+            let (result, file, digest) = write(&staged, target, old)?;
             let mut is_others = false;
             if let Some((old, metadata)) = old.zip(target.found.as_ref()) {
                 match platform::copy_owner(metadata, &file) {
@@ -304,6 +327,11 @@ impl WritePermit<'_> {
         }
         Ok(result)
     }
+}
+
+/// Until it has the old file's mode, the new one is for nobody else to open.
+fn options_for(old: Option<&File>) -> OpenOptions {
+    old.map_or_else(OpenOptions::new, |_| platform::private_file())
 }
 
 /// Returns the changes that make any missing parents.

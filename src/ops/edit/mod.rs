@@ -33,6 +33,7 @@ pub(crate) struct Edited {
 pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, control: &CallControl) -> Outcome<Edited> {
     let path = file.path.display().to_string();
     let max_bytes = limits.request_bytes;
+    let masks_in = file.mask_finder();
     let mut stored = Vec::new();
     if file.take(max_bytes as u64 + 1).read_to_end(&mut stored).at(&path)? > max_bytes {
         let message = format!(
@@ -44,7 +45,7 @@ pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, control: 
     let mut document = Document::decode(&stored)?;
     let before = document.shown();
     for (edit, number) in edits.iter().zip(1..) {
-        if let Err(failure) = document.apply(edit, control) {
+        if let Err(failure) = document.apply(edit, &masks_in, control) {
             let message = format!("Nothing was changed. Edit {number} of {}: {failure}", edits.len());
             return Err(Failure { message, ..failure });
         }
@@ -90,10 +91,26 @@ impl Document {
         })
     }
 
-    fn apply(&mut self, edit: &Edit, control: &CallControl) -> Outcome<()> {
+    fn apply(
+        &mut self,
+        edit: &Edit,
+        masks_in: &dyn Fn(&[u8]) -> Vec<Range<usize>>,
+        control: &CallControl,
+    ) -> Outcome<()> {
         let old = self.normalise(edit.old_text);
         let new = self.normalise(edit.new_text);
         let (range, with) = matching::find(&self.text, &old, &new, control)?;
+        let is_cut = |mask: &&Range<usize>| {
+            [range.start, range.end]
+                .iter()
+                .any(|at| mask.start < *at && *at < mask.end)
+        };
+        if let Some(mask) = masks_in(self.text.as_bytes()).iter().find(is_cut) {
+            let mask = &self.text[mask.clone()];
+            let message =
+                format!("oldText begins or ends inside the mask {mask}. Quote all of the mask, or none of it.");
+            return Err(Code::Validation.because("altered_mask", message));
+        }
         // The real encoding is unknown, so only bytes that were there already are safe to write.
         if self.charset == Charset::Latin1 && new.chars().any(|c| !c.is_ascii() && !old.contains(c)) {
             let message = "the file is not UTF-8, so new text beyond ASCII would corrupt it. Keep to ASCII.";

@@ -60,9 +60,9 @@ enum Step {
 pub(crate) fn transform(access: &Access, from: &str, to: &str, edit: &Edit) -> Outcome<Size> {
     // The write permit is taken first, so that two in-place edits of one file run one after the other.
     let permit = access.write(to, None)?;
-    let file = access.read(from)?;
+    let mut file = access.read(from)?;
     let format = OutputFormat::named(to)?;
-    let source = Source::open(file, from, access)?;
+    let source = Source::open(&mut file, from, access)?;
     let (step, size, scratch_pixels) = plan(edit, source.size(), access.limits)?;
     format.require_fits(size)?;
 

@@ -10,7 +10,7 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Im
 use super::budget::{Budget, Reservation};
 use super::pixels::{Size, area, oriented, within_limits};
 use crate::base::failure::{At, Code, Failure, Outcome};
-use crate::workspace::{Access, ReadPermit};
+use crate::workspace::{Access, ReadPermit, StoredBytes};
 
 /// Four 32-bit samples.
 const MAX_PIXEL_BYTES: u64 = 16;
@@ -41,10 +41,10 @@ pub(crate) struct Picture {
 }
 
 impl<'a> Source<'a> {
-    pub(crate) fn open(file: ReadPermit<'a>, asked: &'a str, access: &Access) -> Outcome<Self> {
+    pub(crate) fn open(file: &'a mut ReadPermit, asked: &'a str, access: &Access) -> Outcome<Self> {
         let length = file.size;
         let max_bytes = access.limits.image_pixels * MAX_PIXEL_BYTES + MAX_METADATA_BYTES;
-        let mut file = BufReader::with_capacity(64 << 10, file);
+        let mut file = BufReader::with_capacity(64 << 10, file.stored_bytes());
         let format = image::guess_format(file.fill_buf().at(asked)?)
             .ok()
             .filter(ImageFormat::reading_enabled);
@@ -108,7 +108,7 @@ impl<'a> Source<'a> {
 
 /// A decoder that allocates at most `max_bytes`, and the colour profile.
 fn header<'a>(
-    file: BufReader<ReadPermit<'a>>,
+    file: BufReader<StoredBytes<'a, '_>>,
     format: ImageFormat,
     max_bytes: u64,
 ) -> ImageResult<(Decoder<'a>, Option<Vec<u8>>)> {
@@ -150,6 +150,10 @@ fn explain(error: ImageError, asked: &str, access: &Access) -> Failure {
         (_, ImageError::Limits(_)) => {
             let message = format!("'{asked}' needs more memory than --max-image-pixels allows. Use a smaller image.");
             Code::LimitExceeded.because("image_too_large", message)
+        }
+        // Reads also fail where the file holds a secret.
+        (_, ImageError::IoError(error)) if error.get_ref().is_some_and(|cause| cause.is::<Failure>()) => {
+            Failure::from_io(error, asked)
         }
         (_, error) => undecodable(asked, error.to_string().trim().trim_end_matches('.')),
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::image::Source;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::sandbox::{OcrSettings, Sandbox, Tesseract};
-use crate::workspace::Access;
+use crate::workspace::{Access, ReadPermit};
 
 /// Tesseract's coordinates have 16 bits.
 const MAX_SIDE_PIXELS: u32 = 32_767;
@@ -30,7 +30,18 @@ pub(crate) fn extract_text(
     settings: &OcrSettings,
     sandbox: &Sandbox,
 ) -> Outcome<String> {
-    let file = access.read(request.image_path)?;
+    let mut file = access.read(request.image_path)?;
+    let text = recognise(&mut file, access, request, settings, sandbox)?;
+    Ok(file.mask_derived(text.trim()))
+}
+
+fn recognise(
+    file: &mut ReadPermit,
+    access: &Access,
+    request: &Request,
+    settings: &OcrSettings,
+    sandbox: &Sandbox,
+) -> Outcome<String> {
     language::require_names(request.lang)?;
     let tesseract = Tesseract::locate(sandbox, settings, access)?;
 
@@ -58,13 +69,11 @@ pub(crate) fn extract_text(
 
     #[cfg(feature = "libtesseract")]
     if settings.uses_library() {
-        let text = library::read(page, request.lang, tesseract.language_folder(), access.control)?;
-        return Ok(text.trim().into());
+        return library::read(page, request.lang, tesseract.language_folder(), access.control);
     }
     language::require_installed(request.lang, &tesseract.installed_languages()?)?;
     let pgm_header = format!("P5\n{} {}\n255\n", page.width(), page.height());
-    let text = tesseract.read(&[pgm_header.as_bytes(), page.as_raw()], request.lang)?;
-    Ok(text.trim().into())
+    tesseract.read(&[pgm_header.as_bytes(), page.as_raw()], request.lang)
 }
 
 fn not_configured(argument: &str, flag: &str) -> Failure {

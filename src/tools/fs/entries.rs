@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::results::empty;
-use crate::base::digest::sha256_of;
 use crate::base::failure::{At, Outcome};
 use crate::tools::arguments::FilePathOnly;
 use crate::workspace::{Access, Reason, Subject, Transfer};
@@ -100,7 +99,7 @@ pub(super) struct GetFileInfo<'a> {
 pub(super) fn get_file_info(access: &Access, args: GetFileInfo) -> Outcome<Value> {
     let info = access.inspect(args.file_path)?;
     let digest = if args.calc_digest && info.is_file {
-        sha256_of(access.read(args.file_path)?).at(args.file_path)?
+        access.read(args.file_path)?.digest().at(args.file_path)?
     } else {
         String::new()
     };

@@ -92,8 +92,7 @@ impl SearchFiles<'_> {
             query: self.term.query()?,
             walk: access.walk(self.dir_path, self.walk.selection(cursor))?,
             extension: Extension::parse(self.walk.file_extension),
-            limits: access.limits,
-            control: access.control,
+            access,
         })
     }
 }
