@@ -194,3 +194,14 @@ fn doctor_examines_the_named_program() {
         "{output:?}"
     );
 }
+
+#[test]
+fn a_secret_in_a_picture_is_masked() {
+    let fx = Fixture::new();
+    render(&fx, "password: marmalade47").save(fx.path("a.png")).unwrap();
+    let text = Server::start(&fx).ok(ocr("a.png")).to_string();
+    assert!(
+        text.contains("password: [secret:") && !text.contains("marmalade"),
+        "{text}"
+    );
+}

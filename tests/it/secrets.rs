@@ -33,3 +33,9 @@ pub fn masks(text: &str) -> Vec<String> {
     let mask = regex::Regex::new(r"\[secret:[a-z0-9-]+:[0-9a-f]{16}\]").unwrap();
     mask.find_iter(text).map(|found| found.as_str().into()).collect()
 }
+
+#[track_caller]
+pub fn approve(fx: &crate::harness::Fixture, id: &str) {
+    let output = fx.run(&["approvals", "approve", id]);
+    assert!(output.status.success(), "{output:?}");
+}
