@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -14,7 +15,8 @@ use serde_json::{Value, json};
 use super::commands::RunningCommand;
 use super::request::{Asked, MAX_ASKED, Request, VERSION};
 use super::store::Store;
-use crate::audit::{Answer, Approval, CallRecorder, Status};
+use crate::audit::{Answer, Approval, CallRecorder, RecordMasker, Status};
+use crate::base::base64::from_base64;
 use crate::base::caller::Caller;
 use crate::base::digest::{random, sha256};
 use crate::base::failure::{Code, Failure, Outcome};
@@ -111,7 +113,9 @@ impl<'a> CallRequest<'a> {
             let message = format!("This needs approval for over {MAX_ASKED} changes, and made none. Do it in parts.");
             return Err(Code::LimitExceeded.because("too_much_to_approve", message));
         }
-        let request = self.file(asked).map_err(|error| self.unavailable(&error))?;
+        let request = self
+            .file(asked, &recorder.masker)
+            .map_err(|error| self.unavailable(&error))?;
         recorder.set_approval(request.approval.clone());
         let id = &request.approval.id;
         if request.is_denied() {
@@ -131,7 +135,7 @@ impl<'a> CallRequest<'a> {
     }
 
     /// Keeps an earlier request if it was denied or covers all of `asked`, so that its id stays valid.
-    fn file(&self, asked: Asked) -> io::Result<Request> {
+    fn file(&self, asked: Asked, masker: &RecordMasker) -> io::Result<Request> {
         let folder = self.store.lock()?;
         let covers_asked = |earlier: &Asked| {
             let needs: HashSet<_> = earlier.needs.iter().map(|need| (need.action, &need.resource)).collect();
@@ -164,7 +168,7 @@ impl<'a> CallRequest<'a> {
             roots: self.roots(),
             policy: self.call.policy.digest().into(),
             tool: self.call.tool.into(),
-            arguments: self.call.arguments.clone(),
+            arguments: masked_arguments(self.call.arguments, masker),
             asked,
         };
         folder.make_room(&self.agent_prefix(), self.timeout)?;
@@ -254,4 +258,20 @@ impl<'a> CallRequest<'a> {
             .map(|root| root.to_string_lossy().into_owned())
             .collect()
     }
+}
+
+/// The approver is also shown what base64 decodes to, so that is masked too.
+fn masked_arguments(arguments: &Value, masker: &RecordMasker) -> Value {
+    let mut arguments = arguments.clone();
+    for (name, value) in arguments.as_object_mut().into_iter().flatten() {
+        let Some(bytes) = value.as_str().filter(|_| name.contains("base64")).and_then(from_base64) else {
+            masker.mask_json(value);
+            continue;
+        };
+        let mut text = String::from_utf8_lossy(&bytes).into_owned();
+        if masker.mask(&mut text) {
+            *value = BASE64_STANDARD.encode(text).into();
+        }
+    }
+    arguments
 }

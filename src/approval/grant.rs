@@ -91,6 +91,8 @@ impl<'a> Approvals<'a> {
     /// Whether a person has approved a decision that `ruling` says needs it.
     pub(crate) fn coverage(&self, action: Action, resource: &Resource, ruling: &Ruling) -> Coverage {
         let grant = self.grant();
+        // A request is stored with its secrets masked. It is bound to the call's real arguments by its file's name.
+        let resource = &*self.recorder.masker.resource(resource);
         if grant.needs.contains(&(action, resource.clone(), ruling.context)) {
             Coverage::Approved
         } else if action == Action::List && grant.lists_a_folder_above(resource) {
@@ -102,6 +104,7 @@ impl<'a> Approvals<'a> {
 
     /// Adds a need to the next request. Returns how many there are, or `None` if it was not added.
     pub(crate) fn add_need(&self, action: Action, resource: &Resource, ruling: &Ruling) -> Option<usize> {
+        let resource = &*self.recorder.masker.resource(resource);
         let mut needed = self.needed.lock();
         if needed.keys.len() > MAX_ASKED || !needed.keys.insert((action, resource.clone(), ruling.context)) {
             return None;
@@ -116,9 +119,16 @@ impl<'a> Approvals<'a> {
         Some(needed.keys.len())
     }
 
-    /// Sets the changes that the next request shows.
-    pub(crate) fn set_changes(&self, changes: Vec<Preview>) {
+    /// Sets the changes that the next request shows. Returns whether they are those that the person approved.
+    pub(crate) fn set_changes(&self, mut changes: Vec<Preview>) -> bool {
+        for change in &mut changes {
+            for text in [Some(&mut change.path), change.text.as_mut()].into_iter().flatten() {
+                self.recorder.masker.mask(text);
+            }
+        }
+        let is_approved = changes == self.approved_changes();
         self.needed.lock().asked.changes = changes;
+        is_approved
     }
 
     /// The changes that the person was shown and approved.

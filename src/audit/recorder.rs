@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::log::{Intent, Log};
+use super::masking::RecordMasker;
 use super::record::{Approval, Call, Change, Decision, Record, Trial, TrialDifference, WalkCounts};
 use crate::base::caller::Caller;
 use crate::base::digest::random_id;
@@ -30,6 +31,7 @@ pub(crate) struct CallRecorder<'a> {
     pub tool: &'a str,
     arguments: Value,
     policy: &'a str,
+    pub masker: RecordMasker<'a>,
     collected: Arc<Mutex<Collected>>,
     /// The bytes that the log has set aside for the `call` record.
     promised: Mutex<u64>,
@@ -80,9 +82,16 @@ impl<'a> CallRecorder<'a> {
             tool,
             arguments,
             policy,
+            masker: RecordMasker::default(),
             collected: Arc::default(),
             promised: Mutex::new(0),
         }
+    }
+
+    /// Masks the secrets in all that it records.
+    pub(crate) fn masked_by(mut self, masker: RecordMasker<'a>) -> Self {
+        masker.mask_json(&mut self.arguments);
+        Self { masker, ..self }
     }
 
     pub(crate) fn decisions(&self) -> Decisions {
@@ -218,7 +227,7 @@ impl<'a> CallRecorder<'a> {
     }
 
     fn call_so_far<'b>(&'b self, collected: &'b Collected, changes: &'b [Change]) -> Call<'b> {
-        Call {
+        self.masker.call(Call {
             id: Cow::Borrowed(&self.id),
             started: Some(self.started),
             agent: Cow::Borrowed(&self.caller.agent),
@@ -243,7 +252,7 @@ impl<'a> CallRecorder<'a> {
             outcome: None,
             reason: None,
             duration_us: None,
-        }
+        })
     }
 }
 

@@ -231,15 +231,13 @@ impl Checks<'_> {
         if !self.tally.borrow().needed_approval {
             return Ok(());
         }
-        let previews = previews()?;
-        if previews != self.approvals.approved_changes() {
+        if !self.approvals.set_changes(previews()?) {
             let message =
                 "What this call would change is no longer what a person approved, so it needs approval again.";
             self.refuse(Verdict::Approval, || {
                 Code::ApprovalRequired.because("approval_required", message)
             })?;
         }
-        self.approvals.set_changes(previews);
         Ok(())
     }
 

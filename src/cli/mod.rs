@@ -3,6 +3,7 @@
 
 mod args;
 mod commands;
+mod diagnostics;
 mod progress;
 mod settings;
 mod terminal;
@@ -10,13 +11,10 @@ mod terminal;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use args::{CommandLine, Flags, LogFormat};
+use args::CommandLine;
 use clap::{CommandFactory, FromArgMatches};
 use commands::{Answer, Cli, serve};
 use settings::{ServerSettings, Settings};
-use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use crate::base::failure::Error;
 
@@ -29,7 +27,7 @@ pub fn run_program() -> ExitCode {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
         Err(error) => {
-            terminal::complain(&format!("fsgate: {error}"));
+            terminal::complain(&diagnostics::masked(&format!("fsgate: {error}")));
             ExitCode::from(2)
         }
     }
@@ -42,7 +40,7 @@ fn run() -> Result<Answer, Error> {
         terminal::say(args::HELP_MCP);
         return Ok(Answer::Yes);
     }
-    start_logging(&flags);
+    diagnostics::start(&flags);
     for warning in &sources.warnings {
         tracing::warn!("{warning}");
     }
@@ -54,22 +52,4 @@ fn run() -> Result<Answer, Error> {
         None => serve::run(ServerSettings::resolve(&flags, &sources)?)?,
     }
     Ok(Answer::Yes)
-}
-
-fn start_logging(flags: &Flags) {
-    // At its lower levels rmcp logs whole messages, file contents included.
-    let filter = Targets::new()
-        .with_target("fsgate", flags.log_level)
-        .with_target(serve::URL_TARGET, Level::INFO)
-        .with_default(LevelFilter::from(Level::ERROR).min(flags.log_level));
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .with_ansi(false)
-        .log_internal_errors(false);
-    let lines = match flags.log_format {
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-        LogFormat::Text => lines.boxed(),
-    };
-    tracing_subscriber::registry().with(lines.with_filter(filter)).init();
 }

@@ -10,12 +10,13 @@ use super::core::{Core, InForce};
 use super::exit::{Exit, Reply};
 use super::withdrawal::AccessWatch;
 use crate::approval::{self, CallRequest};
-use crate::audit::{Answer, CallRecorder, Change, Record};
+use crate::audit::{Answer, CallRecorder, Change, Record, RecordMasker};
 use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
 use crate::policy::{Action, Policy};
+use crate::secrets::Origin;
 use crate::workspace::Access;
 
 /// How often a call is run again because someone took a name that it was about to create.
@@ -92,9 +93,15 @@ impl Core {
     fn find_tool(&self, caller: &Caller, target: Target) -> Option<&Listing> {
         let listing = self.catalog.get(target);
         if listing.is_none() {
-            self.record(&Record::invalid(caller, &format!("unknown tool {:.64}", target.name())));
+            let mut name = format!("{:.4096}", target.name());
+            self.record_masker().mask(&mut name);
+            self.record(&Record::invalid(caller, &format!("unknown tool {name:.64}")));
         }
         listing
+    }
+
+    fn record_masker(&self) -> RecordMasker<'_> {
+        RecordMasker::new(self.workspace.secrecy.masker(Origin::Message))
     }
 
     fn open_record<'a>(
@@ -110,7 +117,8 @@ impl Core {
             &listing.definition.name,
             listing.for_the_log(arguments),
             in_force.policy.digest(),
-        );
+        )
+        .masked_by(self.record_masker());
         if let Some(draft) = &in_force.trial {
             recorder.set_trial_policy(draft.digest());
         }

@@ -20,6 +20,7 @@ use crate::base::limits::Limits;
 use crate::policy::{Policy, Verdict};
 use crate::tools::{Executors, ResourceMethod};
 use crate::workspace::Workspace;
+use crate::workspace::secrecy::Secrecy;
 
 /// Roots, tools, a policy and an audit log, ready to serve. Clones share them.
 #[derive(Clone)]
@@ -89,6 +90,10 @@ impl Core {
     /// Whether the caller's client may be asked to put a request for approval to its user.
     pub(crate) fn may_elicit(&self, caller: &Caller) -> bool {
         self.elicit == Elicit::Always || (self.elicit == Elicit::Stdio && caller.transport == "stdio")
+    }
+
+    pub(in crate::trusted) fn secrecy(&self) -> Arc<Secrecy> {
+        Arc::clone(&self.workspace.secrecy)
     }
 
     pub(crate) fn has_resources(&self) -> bool {

@@ -10,6 +10,7 @@ use crate::approval::Question;
 use crate::authz::Authorizer;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Failure, Outcome};
+use crate::secrets::Origin;
 use crate::tools::{Body, Failed};
 
 /// An error's message may quote an argument of any length.
@@ -64,9 +65,12 @@ impl Exit<'_> {
         let recorder = self.authorizer.recorder();
         let has_changes = recorder.has_changes() || content.as_ref().is_err_and(Failure::left_changes);
 
-        // 1. Withhold the content if the caller's access has ended.
+        // 1. Withhold the content if the caller's access has ended. Permits and the sandbox have masked what was read,
+        //    before it was paged or cut. A message may quote anything, and is masked here.
         let mut content = self.watch.withhold_if_withdrawn(content, has_changes);
         if let Err(Failure { message, .. }) = &mut content {
+            let masker = self.core.workspace.secrecy.masker(Origin::Message);
+            *message = masker.mask_text(message).into_owned();
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         }
 

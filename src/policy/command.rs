@@ -23,6 +23,27 @@ pub(crate) struct Command {
 }
 
 impl Command {
+    /// A copy to record. `mask` masks a text, and returns whether it held a secret.
+    pub(crate) fn with_masks(&self, mask: impl Fn(&mut String) -> bool) -> Self {
+        let mut copy = self.clone();
+        mask(&mut copy.path);
+        let CommandLine {
+            line,
+            program,
+            first_arg,
+            ..
+        } = &mut copy.line;
+        if mask(line) {
+            // A word may be known as a secret only by the words around it, so it is taken from the masked line.
+            for (position, word) in [program, first_arg].into_iter().enumerate() {
+                if !line.contains(word.as_str()) {
+                    *word = line.split_whitespace().nth(position).unwrap_or_default().into();
+                }
+            }
+        }
+        copy
+    }
+
     pub(crate) fn new(working_folder: &Entry, line: &CommandLine) -> Self {
         Self {
             root: working_folder.root().into(),

@@ -5,13 +5,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
+use crate::cli::diagnostics::{self, URL_TARGET};
 use crate::cli::settings::{Endpoint, NetworkSettings, ServerSettings};
-use crate::gateway::Builder;
+use crate::gateway::{Builder, Gateway};
 use crate::platform;
 use crate::transport::{CheckedHttp, Listener};
-
-/// The diagnostic with this target is shown at every log level.
-pub(crate) const URL_TARGET: &str = "fsgate_url";
 
 pub(crate) const HOW_TO_BEGIN: &str = r#"fsgate is an MCP server: your client starts it. Add this to the client's config:
 
@@ -49,9 +47,15 @@ pub(crate) fn run(settings: ServerSettings) -> Result<(), Error> {
     })
 }
 
-async fn serve_stdio(builder: Builder, caller: Caller, sources: &str, stop: CancellationToken) -> Result<(), Error> {
+fn start(builder: Builder) -> Result<Gateway, Error> {
     let gateway = builder.build()?;
+    diagnostics::mask_with(gateway.0.secrecy());
     gateway.reload_on_hangup()?;
+    Ok(gateway)
+}
+
+async fn serve_stdio(builder: Builder, caller: Caller, sources: &str, stop: CancellationToken) -> Result<(), Error> {
+    let gateway = start(builder)?;
     tracing::info!(agent = caller.agent, settings = sources, "serving on stdio");
     gateway.serve_stdio_as(caller, stop).await
 }
@@ -69,8 +73,7 @@ async fn serve_network(
         tracing::warn!("tokens and files cross the network unencrypted. Use --tls-cert, or a proxy that does TLS.");
     }
     platform::raise_descriptor_limit();
-    let gateway = builder.build()?;
-    gateway.reload_on_hangup()?;
+    let gateway = start(builder)?;
     let router = gateway.whole_router(checked);
     tracing::info!(settings = sources, "accepting connections");
     tracing::info!(target: URL_TARGET, "serving at {}{}", listener.url, network.http.transport.path());

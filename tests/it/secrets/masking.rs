@@ -158,7 +158,7 @@ fn an_image_tool_does_not_turn_a_secret_into_pixels() {
     row.write_to(&mut bitmap, image::ImageFormat::Bmp).unwrap();
     let fx = Fixture::new();
     fx.write("a.bmp", bitmap.into_inner());
-    let arguments = json!({"source_path": "a.bmp", "target_path": "b.png", "degrees": 90});
+    let arguments = json!({"source_path": "a.bmp", "dest_path": "b.png", "degrees": 90});
     serve(&fx).refused(Call::new("fs_image_rotate", arguments), APPROVAL);
     assert!(!fx.has("b.png"));
 }

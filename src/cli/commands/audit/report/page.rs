@@ -10,9 +10,11 @@ use sha2::{Digest, Sha256};
 
 use super::chart;
 use crate::admin::log::Verification;
-use crate::audit::Summary;
+use crate::audit::{RecordMasker, Summary};
 use crate::cli::commands::audit::verify::{conclusion, findings};
 use crate::cli::terminal::harmless;
+use crate::secrets::Origin;
+use crate::workspace::secrecy::Secrecy;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -30,6 +32,9 @@ pub(super) fn render(
         "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; base-uri 'none'; form-action 'none'"
     );
     let report = &verified.report;
+    // The page is made to be passed on, and a log from fsgate 0.1.0 has command lines as they were typed.
+    let mut log = json!(summary);
+    RecordMasker::new(Secrecy::default().masker(Origin::Message)).mask_json(&mut log);
     let context = json!({
         "page": { "policy": policy, "style": STYLE, "script": SCRIPT },
         "made": format!("{:.0}", Timestamp::now()),
@@ -44,7 +49,7 @@ pub(super) fn render(
             "all_findings": report.errors.len() + report.warnings.len(),
             "keys": verified.trust.keys.iter().map(hex::encode).collect::<Vec<_>>(),
         },
-        "log": summary,
+        "log": log,
         "chart": chart::draw(&summary.activity),
     });
     let mut templates = Environment::new();
