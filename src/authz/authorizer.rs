@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::boundary::Boundary;
+use super::boundary::{ANY_NAME, Boundary};
 use super::checks::Checks;
+use super::contents::{Contents, Files};
 use super::decider::{CachedPolicy, Decider, Refusal};
 use super::proof::Proof;
 use crate::approval::{Approvals, CallRequest};
 use crate::audit::{CallRecorder, Change};
 use crate::base::caller::Caller;
 use crate::base::failure::Outcome;
-use crate::policy::{Action, DecisionContext, Kind, Policy};
+use crate::policy::{Action, DecisionContext, Kind, Policy, Verdict};
 
 /// Fails if the caller's token or the policy in force no longer allows the call, or these changes.
 type Recheck<'a> = &'a (dyn Fn(&[Change]) -> Outcome<()> + Sync);
@@ -26,6 +27,7 @@ impl<'a> Authorizer<'a> {
     /// Decides as of `time`, with nothing approved. An agent's call needs [`Self::for_agent`] as well.
     pub(in crate::trusted) fn new(
         boundary: &'a Boundary,
+        files: &'a dyn Files,
         policy: &'a Policy,
         caller: &'a Caller,
         time: jiff::Timestamp,
@@ -34,6 +36,10 @@ impl<'a> Authorizer<'a> {
         Self {
             decider: Decider {
                 boundary,
+                contents: Contents::OnDisk {
+                    files,
+                    agent: &caller.agent,
+                },
                 enforced: CachedPolicy {
                     policy,
                     cache: policy.decision_cache(caller, time),
@@ -70,6 +76,12 @@ impl<'a> Authorizer<'a> {
         self
     }
 
+    /// Gives every file this value of `resource.secret` without a look at it, for an operator's question.
+    pub(in crate::trusted) fn assuming(mut self, is_secret: bool) -> Self {
+        self.decider.contents = Contents::Assumed(is_secret);
+        self
+    }
+
     /// Runs `check`, and returns its value with a proof of all that it checked, if all of that is allowed or approved.
     /// `check` runs on past a missing approval, so it must change nothing and show the agent no contents.
     pub(crate) fn authorize<T>(&self, check: impl FnOnce(&Checks) -> Outcome<T>) -> Outcome<(T, Proof)> {
@@ -95,7 +107,7 @@ impl<'a> Authorizer<'a> {
         &self.caller.agent
     }
 
-    /// Two authorizers with the same id give the same answers to the queries below.
+    /// Two authorizers with the same id give the same answers to the queries below, for the same files.
     pub(crate) fn cache_id(&self) -> u64 {
         self.decider.enforced.cache.id
     }
@@ -104,12 +116,59 @@ impl<'a> Authorizer<'a> {
 /// Queries about what the policy would say. They ignore approvals, record nothing, and give no proof.
 impl Authorizer<'_> {
     pub(crate) fn query(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> Result<(), Refusal> {
-        self.decider.require_unpinned(actions, names, kind)?;
-        self.decider.decide(actions, names, kind, |_, _, _| false)
+        query(&self.decider, actions, names, kind)
     }
 
     pub(crate) fn allows(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> bool {
         self.query(actions, names, kind).is_ok()
+    }
+
+    /// For bytes that do not lie under these names: `is_secret` stands in for a look at the file.
+    pub(crate) fn allows_if(&self, actions: &[Action], names: &[PathBuf], kind: Kind, is_secret: bool) -> bool {
+        query(&self.decider.assuming(is_secret), actions, names, kind).is_ok()
+    }
+
+    /// Looks at no file. `None` if the answer may depend on its content.
+    pub(crate) fn allows_by_name(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> Option<bool> {
+        let decider = self.decider.assuming(false);
+        let mut is_by_content = false;
+        let decided = decider.require_unpinned(actions, names, kind).and_then(|()| {
+            decider.decide(actions, names, kind, |_, _, ruling| {
+                is_by_content |= ruling.by_content;
+                false
+            })
+        });
+        (!is_by_content).then_some(decided.is_ok())
+    }
+
+    /// Whether the verdict on `action` differs between a secret file at `path` and another.
+    pub(crate) fn depends_on_content(&self, action: Action, path: &Path) -> bool {
+        let mut entries = self.decider.boundary.entries(path, Kind::File);
+        entries.any(|entry| self.decider.enforced.depends_on_content(action, &entry))
+    }
+
+    /// Whether no approval opens a secret file at `from` or at `to`, and a command gets it no sooner at `to`.
+    pub(crate) fn keeps_secret_closed(&self, from: &Path, to: &Path) -> bool {
+        let verdicts = |decider: &Decider| {
+            [from, to].map(
+                |path| match query(decider, &[Action::Read], &[path.into()], Kind::File) {
+                    Ok(()) => Verdict::Allow,
+                    Err(Refusal::Policy(_, _, ruling)) => ruling.verdict,
+                    Err(Refusal::Reserved) => Verdict::Deny,
+                },
+            )
+        };
+        let decider = self.decider.assuming(true);
+        verdicts(&decider) == [Verdict::Deny; 2] && verdicts(&decider.for_command()).is_sorted()
+    }
+
+    /// Whether no `forbid` covers `reveal`, and it is permitted in every root. Then text that comes from no one file,
+    /// such as a command's output, needs no masks.
+    pub(crate) fn reveals_everything(&self) -> bool {
+        let is_revealed =
+            |root: &PathBuf| self.allows_by_name(&[Action::Reveal], &[root.join(ANY_NAME)], Kind::File) == Some(true);
+        !self.decider.enforced.policy.has_forbid_for(Action::Reveal)
+            && self.decider.boundary.roots().iter().all(is_revealed)
     }
 
     /// Whether the mode or time of `folder`, which may be a root, may be set.
@@ -127,4 +186,9 @@ impl Authorizer<'_> {
                 .roots_holding(folder)
                 .any(|root| root != folder && self.decider.is_forbidden(root, folder, Kind::Directory))
     }
+}
+
+fn query(decider: &Decider, actions: &[Action], names: &[PathBuf], kind: Kind) -> Result<(), Refusal> {
+    decider.require_unpinned(actions, names, kind)?;
+    decider.decide(actions, names, kind, |_, _, _| false).map(drop)
 }

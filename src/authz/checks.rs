@@ -5,9 +5,11 @@
 //! that [`Checks::run`] returns at the end, and it returns none if any approval is missing.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::boundary::{ANY_NAME, reserved_path};
+use super::contents::Judgement;
 use super::decider::{Decider, Refusal};
 use super::proof::Proof;
 use crate::approval::{Approvals, Coverage, Preview};
@@ -30,6 +32,9 @@ pub(crate) struct Checks<'a> {
 struct Tally {
     /// What the proof will cover, if there is one.
     checked: Vec<(PathBuf, Action)>,
+    judgements: Vec<Judgement>,
+    /// The real paths of the closed files that move with their folder.
+    carried: HashSet<PathBuf>,
     /// The refusal for the first approval that is missing.
     unapproved: Option<Failure>,
     /// A `list` lacks approval. Any other error could then give away that the entry exists.
@@ -60,7 +65,10 @@ impl Checks<'_> {
         });
         let tally = tally.into_inner();
         match (outcome, tally.unapproved) {
-            (Ok(value), None) => Ok((value, Proof::new(tally.checked))),
+            (Ok(value), None) => {
+                let proof = Proof::new(tally.checked, tally.judgements, !tally.carried.is_empty());
+                Ok((value, proof))
+            }
             (Ok(_), Some(unapproved)) => Err(unapproved),
             (Err(_), Some(unapproved)) if tally.hides_an_entry => Err(unapproved),
             // Nobody should be asked to approve a call that would fail anyway.
@@ -119,6 +127,20 @@ impl Checks<'_> {
     pub(crate) fn entry(&self, actions: &[Action], names: &[PathBuf], kind: Kind, asked: &str) -> Outcome<()> {
         self.decide(actions, names, kind, Recorded::All)
             .or_else(|refusal| self.refuse_entry(&refusal, asked))
+    }
+
+    /// A file that the agent named for a command to open: a `read` with `context.for_command`.
+    pub(crate) fn entry_for_command(&self, names: &[PathBuf], asked: &str) -> Outcome<()> {
+        let checks = Checks {
+            decider: &self.decider.for_command(),
+            ..*self
+        };
+        checks.entry(&[Action::Read], names, Kind::File, asked)
+    }
+
+    /// From here on, the file at `path` is decided as not secret. It must move with its folder and stay closed.
+    pub(in crate::trusted) fn carry(&self, path: &Path) {
+        self.tally.borrow_mut().carried.insert(path.into());
     }
 
     /// An entry below the top of a tree that is copied or moved. The agent named the top as `asked`, and may know this
@@ -254,7 +276,13 @@ impl Checks<'_> {
         kind: Kind,
         recorded: Recorded,
     ) -> Result<(), Refusal> {
-        self.decider.decide(actions, names, kind, |action, entry, ruling| {
+        let is_carried = |path| self.tally.borrow().carried.contains::<PathBuf>(path);
+        let as_not_secret = names
+            .first()
+            .is_some_and(is_carried)
+            .then(|| self.decider.assuming(false));
+        let decider = as_not_secret.as_ref().unwrap_or(self.decider);
+        let judgements = decider.decide(actions, names, kind, |action, entry, ruling| {
             self.decider.compare_with_trial(action, entry, ruling);
             if ruling.allows() && (recorded == Recorded::All || !ruling.context.undoable || ruling.by_content) {
                 self.decider.recorder.add_decision(Decision::new(action, entry, ruling));
@@ -265,7 +293,9 @@ impl Checks<'_> {
             .iter()
             .filter(|name| self.decider.boundary.roots_holding(name).next().is_some())
             .flat_map(|name| actions.iter().map(|action| (name.clone(), *action)));
-        self.tally.borrow_mut().checked.extend(passed);
+        let mut tally = self.tally.borrow_mut();
+        tally.checked.extend(passed);
+        tally.judgements.extend(judgements);
         Ok(())
     }
 

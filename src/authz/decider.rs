@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::boundary::Boundary;
+use super::contents::{Contents, Judgement};
 use crate::audit::{CallRecorder, Decision};
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Ruling, Verdict};
 
@@ -24,7 +25,11 @@ impl Refusal {
     }
 }
 
+/// Gives the cache for the same caller in another context.
+type DeriveCache = fn(&Policy, &DecisionCache) -> Arc<DecisionCache>;
+
 /// A policy, with its cached decisions for one caller.
+#[derive(Clone)]
 pub(super) struct CachedPolicy<'a> {
     pub policy: &'a Policy,
     pub cache: Arc<DecisionCache>,
@@ -35,16 +40,23 @@ impl CachedPolicy<'_> {
         self.policy.decide_entry(&self.cache, entry)(action)
     }
 
-    fn without_undo(&self) -> Self {
+    pub(super) fn depends_on_content(&self, action: Action, entry: &Entry) -> bool {
+        let classified = self.policy.classify(&self.cache, entry);
+        classified.rulings(action).depend_on_content()
+    }
+
+    fn with_cache(&self, derive: DeriveCache) -> Self {
         Self {
             policy: self.policy,
-            cache: self.policy.cache_without_undo(&self.cache),
+            cache: derive(self.policy, &self.cache),
         }
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Decider<'a> {
     pub boundary: &'a Boundary,
+    pub contents: Contents<'a>,
     pub enforced: CachedPolicy<'a>,
     /// The draft of `--trial-policy`. It is asked only to record where it differs.
     pub trial: Option<CachedPolicy<'a>>,
@@ -54,10 +66,27 @@ pub(super) struct Decider<'a> {
 impl Decider<'_> {
     /// The same, with `context.undoable` false.
     pub(super) fn without_undo(&self) -> Self {
+        self.with_caches(Policy::cache_without_undo)
+    }
+
+    /// The same, with `context.for_command` true.
+    pub(super) fn for_command(&self) -> Self {
+        self.with_caches(Policy::cache_for_command)
+    }
+
+    fn with_caches(&self, derive: DeriveCache) -> Self {
         Self {
-            enforced: self.enforced.without_undo(),
-            trial: self.trial.as_ref().map(CachedPolicy::without_undo),
+            enforced: self.enforced.with_cache(derive),
+            trial: self.trial.as_ref().map(|trial| trial.with_cache(derive)),
             ..*self
+        }
+    }
+
+    /// The same, with this value of `resource.secret` for every file.
+    pub(super) fn assuming(&self, is_secret: bool) -> Self {
+        Self {
+            contents: Contents::Assumed(is_secret),
+            ..self.clone()
         }
     }
 
@@ -75,25 +104,34 @@ impl Decider<'_> {
     }
 
     /// Succeeds if every action is allowed or approved. `is_approved` is shown every ruling, and its answer counts only
-    /// for those that need approval.
+    /// for those that need approval. The first of `names` is the real path. A file is looked at only if a verdict depends
+    /// on its content, and those looks are returned.
     pub(super) fn decide(
         &self,
         actions: &[Action],
         names: &[PathBuf],
         kind: Kind,
         mut is_approved: impl FnMut(Action, &Entry, &Ruling) -> bool,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Vec<Judgement>, Refusal> {
         // A denial outranks a missing approval, so the loop goes on past one of those.
         let mut unapproved = None;
+        let mut judgements = Vec::new();
         for name in names {
             if self.boundary.hides(name) {
                 return Err(Refusal::Reserved);
             }
             for entry in self.boundary.entries(name, kind) {
-                let decide = self.enforced.policy.decide_entry(&self.enforced.cache, &entry);
+                let classified = self.enforced.policy.classify(&self.enforced.cache, &entry);
                 for &action in actions {
-                    let ruling = decide(action);
-                    match (ruling.verdict, is_approved(action, &entry, &ruling)) {
+                    let rulings = classified.rulings(action);
+                    let is_secret = (rulings.depend_on_content() || self.trial_depends_on_content(action, &entry))
+                        && self
+                            .contents
+                            .is_secret(names.first().unwrap_or(name), name, &mut judgements);
+                    let as_secret = is_secret.then(|| entry.clone().with_secret(true));
+                    let entry = as_secret.as_ref().unwrap_or(&entry);
+                    let ruling = Arc::clone(rulings.given(is_secret));
+                    match (ruling.verdict, is_approved(action, entry, &ruling)) {
                         (Verdict::Allow, _) | (Verdict::Approval, true) => {}
                         (Verdict::Approval, false) => {
                             unapproved.get_or_insert_with(|| Refusal::Policy(action, entry.clone(), ruling));
@@ -103,7 +141,12 @@ impl Decider<'_> {
                 }
             }
         }
-        unapproved.map_or(Ok(()), Err)
+        unapproved.map_or(Ok(judgements), Err)
+    }
+
+    fn trial_depends_on_content(&self, action: Action, entry: &Entry) -> bool {
+        let trial = self.trial.as_ref();
+        trial.is_some_and(|trial| trial.depends_on_content(action, entry))
     }
 
     /// Whether a `forbid` on `list` hides the entry, as opposed to the lack of a `permit`.

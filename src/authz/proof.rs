@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::contents::Judgement;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::Action;
 
@@ -11,12 +12,51 @@ use crate::policy::Action;
 pub(crate) struct Proof {
     /// Sorted.
     allowed: Vec<(PathBuf, Action)>,
+    /// Sorted.
+    judgements: Vec<Judgement>,
+    rests_on_a_secret: bool,
+    carries_closed_files: bool,
 }
 
 impl Proof {
-    pub(super) fn new(mut allowed: Vec<(PathBuf, Action)>) -> Self {
+    pub(super) fn new(
+        mut allowed: Vec<(PathBuf, Action)>,
+        mut judgements: Vec<Judgement>,
+        carries_closed_files: bool,
+    ) -> Self {
         allowed.sort_unstable();
-        Self { allowed }
+        judgements.sort_unstable();
+        judgements.dedup();
+        Self {
+            allowed,
+            rests_on_a_secret: judgements.iter().any(|judgement| judgement.is_secret),
+            judgements,
+            carries_closed_files,
+        }
+    }
+
+    /// The looks at files that the decisions rest on. The proof holds only for files that are still judged so.
+    pub(crate) fn judgements(&self) -> &[Judgement] {
+        &self.judgements
+    }
+
+    /// Those of the file whose real path is `path`.
+    pub(crate) fn judgements_of(&self, path: &Path) -> &[Judgement] {
+        let start = self.judgements.partition_point(|judgement| judgement.path < path);
+        let from_start = self.judgements.split_at(start).1;
+        from_start
+            .split_at(from_start.partition_point(|judgement| judgement.path == path))
+            .0
+    }
+
+    /// Whether something was allowed or approved for a file that was found to be secret.
+    pub(crate) fn rests_on_a_secret(&self) -> bool {
+        self.rests_on_a_secret
+    }
+
+    /// Whether a closed file moves with its folder.
+    pub(crate) fn carries_closed_files(&self) -> bool {
+        self.carries_closed_files
     }
 
     /// Fails unless this very action on this very subject was authorized.

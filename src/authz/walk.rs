@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::authorizer::Authorizer;
 use super::boundary::STAGING_PREFIX;
+use super::contents::Judgement;
 use super::decider::Refusal;
 use super::proof::not_authorized;
 use crate::approval::Coverage;
@@ -37,16 +38,24 @@ impl Listed {
 /// The proof that one listed file may be read. Unlike a [`Proof`](super::Proof) it copies no path, since a search
 /// makes one for each file.
 #[must_use]
-pub(crate) struct WalkProof<'a>(&'a Listed);
+pub(crate) struct WalkProof<'a> {
+    listed: &'a Listed,
+    judgements: Vec<Judgement>,
+}
 
 impl WalkProof<'_> {
     /// The file's name, if `folder` is the one that it was listed in.
     pub(crate) fn name_in(&self, folder: &Path) -> Outcome<&OsStr> {
-        if self.0.folder_names.iter().any(|name| name == folder) {
-            Ok(&self.0.name)
+        if self.listed.folder_names.iter().any(|name| name == folder) {
+            Ok(&self.listed.name)
         } else {
             Err(not_authorized())
         }
+    }
+
+    /// The looks at the file that the proof rests on.
+    pub(crate) fn judgements(&self) -> &[Judgement] {
+        &self.judgements
     }
 }
 
@@ -82,19 +91,24 @@ impl Authorizer<'_> {
 
     /// `None` if the agent may not read the file.
     pub(crate) fn read_in_walk<'l>(&self, listed: &'l Listed) -> Option<WalkProof<'l>> {
-        if !listed.is_readable
-            && let Err(refusal) = self.decide_in_walk(Action::Read, &listed.names(), Kind::File)
-        {
-            self.decider
-                .recorder
-                .add_skipped(|counts| counts.refused += 1, refusal.decision());
-            return None;
-        }
-        Some(WalkProof(listed))
+        let judgements = if listed.is_readable {
+            Vec::new()
+        } else {
+            let decided = self.decide_in_walk(Action::Read, &listed.names(), Kind::File);
+            decided.map_err(|refusal| self.skip_refused(&refusal)).ok()?
+        };
+        Some(WalkProof { listed, judgements })
+    }
+
+    /// Records that a walk left out a file which the agent may list but not read.
+    pub(crate) fn skip_refused(&self, refusal: &Refusal) {
+        self.decider
+            .recorder
+            .add_skipped(|counts| counts.refused += 1, refusal.decision());
     }
 
     /// A walk uses the approvals that the call has, and asks for no others.
-    fn decide_in_walk(&self, action: Action, names: &[PathBuf], kind: Kind) -> Result<(), Refusal> {
+    fn decide_in_walk(&self, action: Action, names: &[PathBuf], kind: Kind) -> Result<Vec<Judgement>, Refusal> {
         self.decider.decide(&[action], names, kind, |action, entry, ruling| {
             self.decider.compare_with_trial(action, entry, ruling);
             if ruling.verdict != Verdict::Approval {

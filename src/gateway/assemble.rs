@@ -44,10 +44,13 @@ impl Builder {
         let _ = host::private_folder(&audit);
         let mut workspace = Workspace::open(&self.roots, &self.own_paths(&sources))?;
         workspace.open_journal(&state)?;
-        workspace.secrecy = Arc::new(Secrecy::new(Secrets {
-            detector: Detector::default(),
-            key: mask_key(&state)?,
-        }));
+        workspace.secrecy = Arc::new(
+            Secrecy::new(Secrets {
+                detector: Detector::default(),
+                key: mask_key(&state)?,
+            })
+            .with_state(&state),
+        );
 
         if sets.iter().any(|set| set.name == "markdown") {
             let given = self.sets.markdown.path.as_ref().or(self.roots.first());

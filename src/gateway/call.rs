@@ -42,6 +42,7 @@ impl Core {
         let request = self.approval_request(caller, listing, arguments, &in_force.policy);
         let authorizer = Authorizer::new(
             &self.workspace.boundary,
+            &self.workspace,
             &in_force.policy,
             caller,
             recorder.started,

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::Core;
 use crate::audit::{CallRecorder, Change, Decision, Decisions};
-use crate::authz::Authorizer;
+use crate::authz::{Authorizer, Files};
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Error, Failure, Outcome};
@@ -20,10 +20,11 @@ use crate::sandbox::view::closes_anything;
 const REASON: &str = "access_withdrawn";
 /// A call is stopped if comparing the old and new policy on the files in its roots takes longer.
 const MAX_COMPARISON_TIME: Duration = Duration::from_millis(400);
-const READING: [Action; 2] = [Action::List, Action::Read];
-const READING_AND_CHANGING: [Action; 5] = [
+const READING: [Action; 3] = [Action::List, Action::Read, Action::Reveal];
+const READING_AND_CHANGING: [Action; 6] = [
     Action::List,
     Action::Read,
+    Action::Reveal,
     Action::Create,
     Action::Write,
     Action::Delete,
@@ -142,6 +143,7 @@ impl AccessWatch {
         for decision in &decisions {
             let caches = [before, after].map(|(policy, cache)| policy.cache_in_context(cache, decision.context()));
             self.decide_again(
+                core,
                 (before.0, &caches[0]),
                 (after.0, &caches[1]),
                 decision.action,
@@ -151,6 +153,7 @@ impl AccessWatch {
         for Change { action, path, kind, .. } in changes {
             for root in core.workspace.roots().filter(|root| Path::new(path).starts_with(root)) {
                 self.decide_again(
+                    core,
                     before,
                     after,
                     *action,
@@ -192,11 +195,13 @@ impl AccessWatch {
 
     fn decide_again(
         &self,
+        core: &Core,
         before: CachedPolicy,
         after: CachedPolicy,
         action: Action,
         resource: &Resource,
     ) -> Result<(), String> {
+        let resource = &self.with_content(core, [before, after], action, resource);
         let [then, now] = [before, after].map(|(policy, cache)| policy.strictest_step(cache, action, resource));
         if now.ruling.verdict <= then.ruling.verdict {
             return Ok(());
@@ -205,6 +210,23 @@ impl AccessWatch {
         let refusal = now.ruling.refusal(now.action, "what it was using");
         self.decisions.add(Decision::new(now.action, now.resource, &now.ruling));
         Err(format!("The policy changed while it ran. {}", refusal.message))
+    }
+
+    /// A file counts as not secret in a record unless the policy of that time had it looked at.
+    fn with_content(&self, core: &Core, policies: [CachedPolicy; 2], action: Action, resource: &Resource) -> Resource {
+        let Some(entry) = resource.entry().filter(|entry| entry.kind() == Kind::File) else {
+            return resource.clone();
+        };
+        let [was_looked_at, matters] = policies.map(|(policy, cache)| {
+            let classified = policy.classify(cache, &entry);
+            [action, Action::List].map(|action| classified.rulings(action).depend_on_content())
+        });
+        let needs_look = matters.iter().zip(was_looked_at).any(|(matters, was)| *matters && !was);
+        let path = entry.location();
+        if needs_look && core.workspace.is_secret(&self.caller.agent, path, path) {
+            return Resource::from(&entry.with_secret(true));
+        }
+        resource.clone()
     }
 
     fn compare_roots(
@@ -219,13 +241,22 @@ impl AccessWatch {
         }
         let recorder = CallRecorder::new(None, &self.caller, "", Default::default(), "");
         let control = CallControl::new(MAX_COMPARISON_TIME);
-        let authorizers = [before.0, after.0]
-            .map(|policy| Authorizer::new(&core.workspace.boundary, policy, &self.caller, self.started, &recorder));
+        let authorizers = [before.0, after.0].map(|policy| {
+            Authorizer::new(
+                &core.workspace.boundary,
+                &core.workspace,
+                policy,
+                &self.caller,
+                self.started,
+                &recorder,
+            )
+        });
         let [before, after] = authorizers
             .each_ref()
             .map(|authorizer| core.workspace.access(authorizer, &control, &core.limits));
+        let hides_output = before.authorizer.reveals_everything() && !after.authorizer.reveals_everything();
         match closes_anything(&before, &after, actions) {
-            Ok(false) => Ok(()),
+            Ok(false) if !hides_output => Ok(()),
             _ => Err("The policy changed while it ran, and may now close files that it could reach. Try again.".into()),
         }
     }

@@ -17,11 +17,13 @@ use super::resolve::Located;
 use super::{Access, Workspace};
 
 use crate::base::digest::sha256;
-use crate::base::failure::{At, Failure, Outcome, if_it_opens};
+use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform;
 
 use crate::trusted::host;
 
+const STATE: &str = "the state folder";
+const MAX_WAIT_FOR_COMMANDS: Duration = Duration::from_millis(500);
 const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 /// An editor's save ends sooner. A lock that lasts longer belongs to a running program.
 const MAX_WAIT_FOR_FILE: Duration = Duration::from_secs(10);
@@ -45,7 +47,7 @@ impl<'a> Access<'a> {
                 root.refresh()?;
             }
             let folder = platform::lockable_folder(&root.folder().dir, ".").at(root.path.display())?;
-            for file in [folder, self.workspace.lock_file_of(&root.path).at("the state folder")?] {
+            for file in [folder, self.workspace.lock_file_of(&root.path, "").at(STATE)?] {
                 while !is_taken(attempt(&file), root.path.display())? {
                     self.control.check()?;
                     std::thread::sleep(RETRY_INTERVAL);
@@ -54,6 +56,43 @@ impl<'a> Access<'a> {
             }
         }
         Ok(claim)
+    }
+
+    /// For as long as the result lives, no server moves a folder that holds a closed file. Whoever has noted where the
+    /// closed files are, as a command's view does, would miss one under its new name.
+    pub(in crate::trusted) fn keep_closed_files_in_place(&self) -> Outcome<Vec<File>> {
+        let files = self.closed_files_locks()?;
+        for file in &files {
+            while !is_taken(file.try_lock_shared(), STATE)? {
+                self.control.check()?;
+                std::thread::sleep(RETRY_INTERVAL);
+            }
+        }
+        Ok(files)
+    }
+
+    /// The other side of [`Self::keep_closed_files_in_place`], for such a move.
+    pub(super) fn keep_closed_files_unseen(&self) -> Outcome<Vec<File>> {
+        let files = self.closed_files_locks()?;
+        let started = Instant::now();
+        for file in &files {
+            while !is_taken(file.try_lock(), STATE)? {
+                if started.elapsed() > MAX_WAIT_FOR_COMMANDS {
+                    let message = "A command is running, and would get to see the closed files that this would move. \
+                                   Nothing was changed; try again when that command has ended.";
+                    return Err(Code::Io.because("command_running", message));
+                }
+                std::thread::sleep(RETRY_INTERVAL);
+            }
+        }
+        Ok(files)
+    }
+
+    fn closed_files_locks(&self) -> Outcome<Vec<File>> {
+        let mut roots: Vec<_> = self.outermost_roots().collect();
+        roots.sort_unstable();
+        let lock_file = |root| self.workspace.lock_file_of(root, "-closed");
+        roots.into_iter().map(lock_file).collect::<io::Result<_>>().at(STATE)
     }
 
     /// Locates entries, claims them, and locates them again, until the claim covers the result.
@@ -172,9 +211,9 @@ fn is_taken(attempt: Result<(), TryLockError>, path: impl Display) -> Outcome<bo
 
 impl Workspace {
     /// A lock on a folder stays on its host, even on NFS. One on this file reaches the replicas that share the state.
-    fn lock_file_of(&self, root: &Path) -> io::Result<File> {
+    fn lock_file_of(&self, root: &Path, purpose: &str) -> io::Result<File> {
         let state = self.state_folder()?;
-        let name = format!("{:.32}", sha256(root.as_os_str().as_encoded_bytes()));
+        let name = format!("{:.32}{purpose}", sha256(root.as_os_str().as_encoded_bytes()));
         let folder = host::folder_in_state(state, "locks")?;
         host::open_lock_file(&folder, &name)
     }

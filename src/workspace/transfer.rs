@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::io;
 
 use super::claims::{Claim, Reach};
-use super::commit::{ChangeSet, EntryChange, Operation, Staging, Step};
+use super::commit::{Authorship, ChangeSet, EntryChange, Form, Operation, Staging, Step};
 use super::handle::identity;
 use super::locks::lock_entry;
+use super::opener::Opener;
 use super::previewer::Previewer;
 use crate::approval::Preview;
 use crate::authz::Checks;
@@ -95,7 +96,16 @@ impl<'a> Access<'a> {
             path: source.clone(),
             operation: Operation::Remove,
         }));
+        let authorship = if method != Method::Copy && request.subject == Subject::Folder {
+            Authorship::MovedFolder {
+                from: source.clone(),
+                to: target.clone(),
+            }
+        } else {
+            Authorship::Own
+        };
         let set = ChangeSet {
+            authorship,
             renamed: (sides.method == Method::Rename).then(|| source.clone()),
             locked: vec![source.clone(), target.clone()],
             ..ChangeSet::new(retention, steps)
@@ -193,11 +203,12 @@ impl<'a> Access<'a> {
             method,
         };
         let mut departed = HashMap::new();
+        let mut opener = self.opener();
         sides.each_step(&mut |action, place, before, after| {
-            place.check(checks, &[Action::List, action], kind_of_step(before, after))?;
-            if action == Action::Read {
-                return Ok(());
+            if let Some(node) = before.filter(|_| action == Action::Read) {
+                return self.check_source(checks, &mut opener, &sides, place, node);
             }
+            place.check(checks, &[Action::List, action], kind_of_step(before, after))?;
             let index = changes.len();
             if method == Method::Rename && after.is_some() {
                 if let Some(origin) = departed
@@ -216,6 +227,30 @@ impl<'a> Access<'a> {
         let retention = self.decide_retention(checks, changes)?;
         checks.as_previewed(|| self.preview(&sides))?;
         Ok((sides, retention, claim))
+    }
+
+    /// Checks that a file or link may be read, and that nothing which is closed or masked in it would show at the target.
+    fn check_source(
+        &self,
+        checks: &Checks,
+        opener: &mut Opener,
+        sides: &Sides,
+        place: &TreeEntry,
+        node: &Node,
+    ) -> Outcome<()> {
+        let is_file = node.version.form == Form::File;
+        let targets: Vec<_> = sides.target.names.iter().map(|top| place.in_tree(top)).collect();
+        let moves_with_folder = sides.method != Method::Copy && sides.new.kind() == Kind::Directory;
+        let is_carried = is_file
+            && moves_with_folder
+            && targets
+                .first()
+                .is_some_and(|target| self.carry_if_closed(checks, place.path(), target));
+        place.check(checks, &[Action::List, Action::Read], node.kind())?;
+        if is_file && !is_carried {
+            self.check_stays_masked(checks, opener, &place.names, &targets)?;
+        }
+        Ok(())
     }
 
     /// The contents of each file that needs approval. Without them, the agent could swap the source once it has approval.

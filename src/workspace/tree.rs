@@ -170,6 +170,8 @@ pub(super) fn copy_tree(
         Form::Special => return Err(special_file()),
         Form::File => {
             let (source, metadata) = from.open_file()?;
+            let judgements = proof.judgements_of(&from.path);
+            staging.access.require_as_judged(judgements, from, &metadata)?;
             let (_, copy, digest) = Staging::write_file(to, platform::private_file(), |out| {
                 copy_stream(control.reader(&source), out)
             })?;

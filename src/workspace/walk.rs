@@ -327,6 +327,9 @@ impl<'a> Found<'a> {
         };
         let open_and_read = || {
             let (file, metadata) = folder.open_file(proof.name_in(&folder.path)?)?;
+            if !proof.judgements().is_empty() {
+                access.require_as_judged(proof.judgements(), &folder.entry_handle(self.name()), &metadata)?;
+            }
             let mut file = OpenFile::new(file, metadata.len(), access.control);
             if !is_wanted(&mut file)? {
                 return Ok(None);

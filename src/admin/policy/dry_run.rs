@@ -85,8 +85,20 @@ impl DryRun {
         work: impl FnOnce(&Access) -> T,
     ) -> (T, Vec<Decision>) {
         let recorder = CallRecorder::new(None, caller, "", Default::default(), self.policy.digest());
-        let authorizer =
-            Authorizer::new(&self.workspace.boundary, &self.policy, caller, time, &recorder).in_context(context);
+        let authorizer = Authorizer::new(
+            &self.workspace.boundary,
+            &self.workspace,
+            &self.policy,
+            caller,
+            time,
+            &recorder,
+        )
+        .in_context(context);
+        let authorizer = if self.has_files {
+            authorizer
+        } else {
+            authorizer.assuming(false)
+        };
         let found = work(
             &self
                 .workspace

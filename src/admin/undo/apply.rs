@@ -1,20 +1,23 @@
 //! Applies an operator's undo. It is committed and recorded like an agent's change, but under a policy that allows all.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::admin::Operator;
-use crate::audit::{CallRecorder, Log, Start, signing_key};
+use crate::audit::{CallRecorder, Log, Start, mask_key, signing_key};
 use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Error, Outcome};
 use crate::base::limits::Limits;
 use crate::policy::{Policy, Source};
+use crate::secrets::{Detector, Secrets};
 use crate::trusted::host;
+use crate::workspace::secrecy::Secrecy;
 use crate::workspace::{Access, KeptCall, Restoration, Undo, Workspace};
 
 const TOOL: &str = "fsgate undo";
@@ -44,6 +47,11 @@ impl<'a> UndoSession<'a> {
         }
         let mut workspace = Workspace::open(&roots, &[operator.state.clone(), operator.audit.clone()])?;
         workspace.open_journal(&operator.state)?;
+        let secrets = Secrets {
+            detector: Detector::default(),
+            key: mask_key(&operator.state)?,
+        };
+        workspace.secrecy = Arc::new(Secrecy::new(secrets).with_state(&operator.state));
         let caller = Caller {
             transport: Caller::COMMAND_LINE,
             ..Caller::on_stdio(operator.name.clone(), Vec::new())
@@ -66,6 +74,7 @@ impl<'a> UndoSession<'a> {
     fn run<T>(&self, recorder: &CallRecorder, work: impl FnOnce(&Access) -> Outcome<T>) -> Outcome<T> {
         let authorizer = Authorizer::new(
             &self.workspace.boundary,
+            &self.workspace,
             &self.policy,
             &self.caller,
             Timestamp::now(),

@@ -16,7 +16,8 @@ use super::upper::OriginalMetadata;
 use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
-use crate::workspace::handle::{Folder, identity, kind_of};
+use crate::secrets::guarded;
+use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
 use crate::workspace::masked_paths::Registration;
 use crate::workspace::roots::Root;
 use crate::workspace::{Access, Attributes, CommandPermit};
@@ -135,6 +136,29 @@ impl Access<'_> {
         self.authorizer.allows(actions, &[folder.join(ANY_NAME)], Kind::File)
     }
 
+    /// `None` as soon as `allows` has no answer.
+    fn visibility_where(
+        &self,
+        folder: &Folder,
+        name: &OsStr,
+        kind: Kind,
+        allows: impl Fn(&[Action]) -> Option<bool>,
+    ) -> Option<Visibility> {
+        if kind != Kind::Directory && allows(&[Action::List, Action::Read])? {
+            return Some(Visibility::Readable);
+        }
+        Some(match (allows(&[Action::List])?, kind) {
+            (true, Kind::Directory) => Visibility::Folder,
+            // A link to a folder is passed through, not read.
+            (true, Kind::Symlink) if folder.dir.metadata(name).is_ok_and(|target| target.is_dir()) => {
+                Visibility::Readable
+            }
+            (true, _) => Visibility::Unreadable,
+            (false, Kind::Directory) if self.authorizer.allows_passing(&folder.path_of(name)) => Visibility::Passage,
+            (false, _) => Visibility::Hidden,
+        })
+    }
+
     fn layer(&self, root: &Root, ListingCache(cached): &ListingCache) -> Outcome<Layer> {
         root.refresh()?;
         let key = (self.authorizer.cache_id(), root.path.clone());
@@ -168,24 +192,32 @@ impl Access<'_> {
 
 /// In a root, a command sees what the file tools would show.
 impl Classifier for Access<'_> {
-    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility {
-        let names = [folder.path.join(name)];
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Option<Visibility> {
+        let names = [folder.path_of(name)];
+        let [path] = &names;
         let kind = kind_of(file_type);
-        if kind != Kind::Directory && self.authorizer.allows(&[Action::List, Action::Read], &names, kind) {
-            return Visibility::Readable;
+        // A link with a guarded name is judged as the file that it stands for.
+        if kind == Kind::Symlink && guarded::has_guarded_name(path) {
+            return None;
         }
-        match (self.authorizer.allows(&[Action::List], &names, kind), kind) {
-            (true, Kind::Directory) => Visibility::Folder,
-            // A link to a folder is passed through, not read.
-            (true, Kind::Symlink) if folder.dir.metadata(name).is_ok_and(|target| target.is_dir()) => {
-                Visibility::Readable
-            }
-            (true, _) => Visibility::Unreadable,
-            (false, Kind::Directory) if names.iter().all(|name| self.authorizer.allows_passing(name)) => {
-                Visibility::Passage
-            }
-            (false, _) => Visibility::Hidden,
-        }
+        self.visibility_where(folder, name, kind, |actions| {
+            self.authorizer.allows_by_name(actions, &names, kind)
+        })
+    }
+
+    fn visibility_by_content(&self, handle: &EntryHandle, file_type: FileType) -> Visibility {
+        let names = std::slice::from_ref(&handle.path);
+        let kind = kind_of(file_type);
+        let is_secret = match kind {
+            Kind::Symlink => self.is_secret_behind(&handle.path),
+            _ => self.is_secret_at(handle),
+        };
+        let allows = |actions: &[Action]| {
+            let allows_as = |kind| self.authorizer.allows_if(actions, names, kind, is_secret);
+            Some(allows_as(kind) && (!is_secret || allows_as(Kind::File)))
+        };
+        self.visibility_where(&handle.folder, &handle.name, kind, allows)
+            .unwrap_or(Visibility::Hidden)
     }
 
     fn new_files_readable(&self, folder: &Path) -> bool {

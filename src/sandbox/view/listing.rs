@@ -1,17 +1,17 @@
 //! A snapshot of a tree's names, each with how a command may see it. Taking it again reads only
-//! the folders that have changed.
+//! the folders that have changed, and judges again the files whose visibility depends on their content.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use cap_std::fs::{FileType, Metadata};
 
 use crate::base::failure::{Code, is_exhaustion};
-use crate::platform;
 use crate::workspace::handle::{EntryHandle, Folder, identity};
+use crate::workspace::secrecy::Stamp;
 use crate::workspace::{Access, Attributes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +27,10 @@ pub(super) enum Visibility {
 
 /// Decides how a command may see each entry that a scan finds.
 pub(super) trait Classifier {
-    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility;
+    /// `None` if it depends on a file's content, which changes without the folder's time.
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Option<Visibility>;
+    /// For an entry for which [`Self::visibility`] has no answer. It is asked at every scan.
+    fn visibility_by_content(&self, handle: &EntryHandle, file_type: FileType) -> Visibility;
     /// Whether a file that appears in `folder` would usually be readable. Asked before it is read.
     fn new_files_readable(&self, folder: &Path) -> bool;
 }
@@ -35,8 +38,8 @@ pub(super) trait Classifier {
 pub(super) struct Listing {
     pub identity: (u64, u64),
     pub attributes: Attributes,
-    /// The folder's change time, if that is old enough to differ after any later change.
-    changed: Option<SystemTime>,
+    /// The folder's stamp, if it is old enough to differ after any later change.
+    stamp: Option<Stamp>,
     pub names: Arc<Names>,
     /// One for each of `names.folders`; `None` if it could not be read, and so is hidden.
     subfolders: Vec<Option<Listing>>,
@@ -49,6 +52,8 @@ pub(super) struct Names {
     /// With whether each is a folder.
     pub masked: Vec<(OsString, Visibility, bool)>,
     folders: Vec<(OsString, Visibility)>,
+    /// The entries of `readable` and `masked` whose visibility depends on content.
+    by_content: Vec<(OsString, FileType, Visibility)>,
     pub new_files_readable: bool,
 }
 
@@ -121,17 +126,18 @@ impl<'a> Scanner<'a> {
             .metadata()?
             .filter(Metadata::is_dir)
             .ok_or(io::ErrorKind::NotFound)?;
-        let changed = platform::change_time(&metadata);
-        let open = || self.access.enter(handle, "");
-        let unchanged =
-            cached.filter(|cached| cached.identity == identity(&metadata) && cached.changed == Some(changed));
-        let (names, folder) = match unchanged {
+        let stamp = Stamp::of(&metadata);
+        let unchanged = cached.filter(|cached| cached.stamp == Some(stamp));
+        let (names, folder) = match unchanged.map(|cached| &cached.names) {
             // Most folders hold no other, and need not even be opened.
-            Some(cached) => (
-                Arc::clone(&cached.names),
-                (!cached.subfolders.is_empty()).then(open).transpose()?,
-            ),
-            None => open().and_then(|folder| Ok((Arc::new(self.read(&folder)?), Some(folder))))?,
+            Some(names) if names.folders.is_empty() && names.by_content.is_empty() => (Arc::clone(names), None),
+            names => {
+                let folder = self.access.enter(handle, "")?;
+                match names.filter(|names| self.are_judged_the_same(names, &folder)) {
+                    Some(names) => (Arc::clone(names), Some(folder)),
+                    None => (Arc::new(self.read(&folder)?), Some(folder)),
+                }
+            }
         };
         self.entries += names.readable.len() + names.masked.len() + names.folders.len();
         self.require_within_limits()?;
@@ -154,13 +160,10 @@ impl<'a> Scanner<'a> {
             );
         }
         self.depth -= 1;
-        let is_settled = now
-            .duration_since(changed)
-            .is_ok_and(|age| age > time_resolution(changed));
         Ok(Listing {
             identity: identity(&metadata),
             attributes: Attributes::of(&metadata),
-            changed: is_settled.then_some(changed),
+            stamp: stamp.is_settled_at(now).then_some(stamp),
             names,
             subfolders,
         })
@@ -175,13 +178,27 @@ impl<'a> Scanner<'a> {
         let mut entries = folder.entries()?.collect::<io::Result<Vec<_>>>()?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for (name, file_type) in entries {
-            match self.classifier.visibility(folder, &name, file_type) {
+            let visibility = self.classifier.visibility(folder, &name, file_type).unwrap_or_else(|| {
+                let handle = folder.entry_handle(&name);
+                let visibility = self.classifier.visibility_by_content(&handle, file_type);
+                names.by_content.push((name.clone(), file_type, visibility));
+                visibility
+            });
+            match visibility {
                 Visibility::Readable => names.readable.push(name),
                 visibility @ (Visibility::Folder | Visibility::Passage) => names.folders.push((name, visibility)),
                 visibility => names.masked.push((name, visibility, file_type.is_dir())),
             }
         }
         Ok(names)
+    }
+
+    fn are_judged_the_same(&self, names: &Names, folder: &Folder) -> bool {
+        names.by_content.iter().all(|(name, file_type, visibility)| {
+            self.classifier
+                .visibility_by_content(&folder.entry_handle(name), *file_type)
+                == *visibility
+        })
     }
 
     fn require_within_limits(&self) -> io::Result<()> {
@@ -195,12 +212,4 @@ impl<'a> Scanner<'a> {
         }
         Ok(self.access.control.check()?)
     }
-}
-
-/// How long two changes can share one time: a clock tick, or 2 s on disks that count whole seconds.
-fn time_resolution(time: SystemTime) -> Duration {
-    let is_whole = time
-        .duration_since(SystemTime::UNIX_EPOCH)
-        .is_ok_and(|since| since.subsec_nanos() == 0);
-    Duration::from_millis(if is_whole { 2020 } else { 20 })
 }

@@ -14,9 +14,9 @@ use super::masks::{self, Mask};
 use crate::base::caller::Caller;
 use crate::base::failure::{At, Error, Outcome, if_it_opens};
 use crate::platform::{self, FolderWatch};
-use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Source};
+use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Source, Verdict};
 use crate::trusted::host;
-use crate::workspace::handle::{Folder, kind_of};
+use crate::workspace::handle::{EntryHandle, Folder, kind_of};
 use crate::workspace::roots::Root;
 use crate::workspace::{Access, CommandPermit};
 
@@ -73,7 +73,8 @@ impl OutsideMasks {
     pub(crate) fn masks(&self, permit: &CommandPermit, top: &Path, mode: ScanMode) -> Outcome<Option<Vec<Mask>>> {
         let access = permit.access;
         let is_folder = host::is_folder(top);
-        if self.is_secret(access, top, if is_folder { Kind::Directory } else { Kind::File }) {
+        let by_name = self.is_closed(access, top, if is_folder { Kind::Directory } else { Kind::File });
+        if by_name.unwrap_or_else(|| is_secret_file(access, top)) {
             return Ok(None);
         }
         if !is_folder {
@@ -121,13 +122,22 @@ impl OutsideMasks {
         }
     }
 
-    fn is_secret(&self, access: &Access, path: &Path, kind: Kind) -> bool {
-        access.workspace.boundary.hides(path)
-            || !self
-                .rules
-                .decide_entry(&self.cache, &Entry::new("/".as_ref(), path, kind))(Action::Read)
-            .allows()
+    /// `None` for a file that is closed only if it is secret.
+    fn is_closed(&self, access: &Access, path: &Path, kind: Kind) -> Option<bool> {
+        if access.workspace.boundary.hides(path) {
+            return Some(true);
+        }
+        let entry = Entry::new("/".as_ref(), path, kind);
+        let verdict = self.rules.classify(&self.cache, &entry).rulings(Action::Read).verdict();
+        verdict.map(|verdict| verdict != Verdict::Allow)
     }
+}
+
+fn is_secret_file(access: &Access, path: &Path) -> bool {
+    let folder = path.parent().and_then(|folder| Root::open(folder).ok());
+    folder
+        .zip(path.file_name())
+        .is_none_or(|(folder, name)| access.is_secret_at(&folder.folder().entry_handle(name)))
 }
 
 struct OutsideClassifier<'a> {
@@ -137,7 +147,7 @@ struct OutsideClassifier<'a> {
 }
 
 impl Classifier for OutsideClassifier<'_> {
-    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility {
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Option<Visibility> {
         let path = folder.path.join(name);
         let kind = kind_of(file_type);
         let is_private = || {
@@ -149,12 +159,12 @@ impl Classifier for OutsideClassifier<'_> {
         };
         let is_packaged = || PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
         // A link's target is masked under its own name, and a root has masks of its own.
-        if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {
+        let visibility = if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {
             Visibility::Readable
         } else if !(file_type.is_file() || file_type.is_dir())
             || path == Path::new(OTHER_PROJECTS)
-            || self.outside.is_secret(self.access, &path, kind)
             || (self.mode == ScanMode::PublicOnly && is_private())
+            || self.outside.is_closed(self.access, &path, kind)?
         {
             Visibility::Hidden
         } else if kind == Kind::File {
@@ -168,6 +178,18 @@ impl Classifier for OutsideClassifier<'_> {
             }
         } else {
             Visibility::Folder
+        };
+        Some(visibility)
+    }
+
+    fn visibility_by_content(&self, handle: &EntryHandle, _: FileType) -> Visibility {
+        if self.mode != ScanMode::Whole {
+            self.outside.watch.lock().add_file(&handle.path);
+        }
+        if self.access.is_secret_at(handle) {
+            Visibility::Hidden
+        } else {
+            Visibility::Readable
         }
     }
 

@@ -12,7 +12,7 @@ use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
 use crate::policy::{Action, Kind};
 use crate::workspace::Access;
-use crate::workspace::handle::{Folder, kind_of};
+use crate::workspace::handle::{EntryHandle, Folder, kind_of};
 
 struct Comparison<'a> {
     before: &'a Access<'a>,
@@ -54,17 +54,21 @@ impl Comparison<'_> {
 }
 
 impl Classifier for Comparison<'_> {
-    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Visibility {
+    fn visibility(&self, folder: &Folder, name: &OsStr, file_type: FileType) -> Option<Visibility> {
         // One is enough, and what is hidden is not walked.
         if self.has_found.get() {
-            return Visibility::Hidden;
+            return Some(Visibility::Hidden);
         }
         self.compare(folder.path.join(name), kind_of(file_type));
         if file_type.is_dir() {
             self.before.visibility(folder, name, file_type)
         } else {
-            Visibility::Readable
+            Some(Visibility::Readable)
         }
+    }
+
+    fn visibility_by_content(&self, handle: &EntryHandle, file_type: FileType) -> Visibility {
+        self.before.visibility_by_content(handle, file_type)
     }
 
     fn new_files_readable(&self, folder: &Path) -> bool {

@@ -6,10 +6,12 @@
 //! 2. Check: `precheck` confirms that each entry to be removed is as it was when it was authorized, and not in use.
 //! 3. Record: the intent goes into the audit log and the `plan` into the `journal`, and both are synced.
 //! 4. Apply: each `swap` exchanges a staged entry with its target, and `recheck` examines the displaced entry again.
+//!    Around that, `authorship` notes who wrote each file for secrets.
 //! 5. Clean up: `cleanup` moves the displaced files into the undo store, or removes them.
 //!
 //! A failure in phase 4 is rolled back at once. After a crash, `recovery` finishes or rolls back from the journal.
 
+mod authorship;
 mod change;
 mod cleanup;
 mod in_place;
@@ -27,6 +29,7 @@ mod step;
 mod swap;
 mod transaction;
 
+pub(crate) use authorship::Authorship;
 pub(crate) use change::{Cache, EntryChange, Form, Version};
 pub(crate) use in_place::is_appendable;
 pub(crate) use in_use::{OtherProcesses, Writing, in_use, lock_failed};

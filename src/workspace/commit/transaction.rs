@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use super::authorship::{Authorship, PendingHistories};
 use super::journal::{JournalFile, Line};
 use super::recheck::Expected;
 use super::{EntryChange, Header, Operation, Staging, Step, Touch, cleanup};
@@ -30,8 +31,7 @@ pub(crate) struct ChangeSet<'a> {
     pub renamed: Option<PathBuf>,
     /// Files that the call itself holds a lock on.
     pub locked: Vec<PathBuf>,
-    /// The call undoes earlier calls.
-    pub is_undo: bool,
+    pub authorship: Authorship,
     /// Runs after every step is in place.
     pub after_apply: Option<&'a Amendment<'a>>,
 }
@@ -47,7 +47,7 @@ impl ChangeSet<'_> {
             touches: Vec::new(),
             renamed: None,
             locked: Vec::new(),
-            is_undo: false,
+            authorship: Authorship::Own,
             after_apply: None,
         }
     }
@@ -103,7 +103,7 @@ impl Access<'_> {
             touches,
             renamed,
             locked,
-            is_undo,
+            authorship,
             after_apply,
         } = set;
 
@@ -114,6 +114,11 @@ impl Access<'_> {
             .workspace
             .masked_paths
             .begin_change(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
+        let _no_commands = proof
+            .carries_closed_files()
+            .then(|| self.keep_closed_files_unseen())
+            .transpose()?;
+        let is_undo = authorship == Authorship::Restored;
         let mut commit = Transaction::begin(Staging::new(self, changes, steps, touches), store, is_undo)?;
 
         let built = commit.staging.build_and_check(build, &locked)?;
@@ -128,8 +133,16 @@ impl Access<'_> {
         self.control.check()?;
         self.recorder.confirm(&intent)?;
         self.authorizer.confirm(&intended)?;
+        self.require_still_as_judged(proof.judgements())?;
 
-        commit.apply().map_err(|cause| commit.roll_back(cause))?;
+        let histories = PendingHistories::begin(&commit.staging, proof, &authorship).at(STATE)?;
+        let applied = commit.apply().map_err(|cause| commit.roll_back(cause));
+        match (histories, &applied) {
+            (Some(histories), Ok(())) => histories.finish(proof),
+            (Some(histories), Err(failure)) if !failure.left_changes() => histories.abandon(),
+            _ => {}
+        }
+        applied?;
         if let Some(amend) = after_apply {
             amend(&mut commit.staging.opener, &mut commit.staging.changes);
         }

@@ -14,7 +14,9 @@ use crate::audit::changes_at;
 use crate::authz::Checks;
 use crate::base::failure::{At, Code, Outcome};
 use crate::policy::{Action, Kind};
-use crate::workspace::commit::{ChangeSet, EntryChange, Form, Operation, OtherProcesses, Step, Touch, Version};
+use crate::workspace::commit::{
+    Authorship, ChangeSet, EntryChange, Form, Operation, OtherProcesses, Step, Touch, Version,
+};
 use crate::workspace::{Access, Attributes, git_index};
 
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
@@ -295,6 +297,11 @@ impl<'a> Restore<'a> {
             return Ok(self.restoration);
         }
         let (retention, proof) = self.access.authorizer.authorize(|checks| {
+            for entry in &self.entries {
+                if let Some(moved) = entry.moved_from.and_then(|index| self.changes.get(index)) {
+                    self.access.carry_if_closed(checks, &moved.path, &entry.path);
+                }
+            }
             for change in &self.changes {
                 checks.change(&[Action::List, change.action()], &change.path, change.kind())?;
             }
@@ -317,7 +324,7 @@ impl<'a> Restore<'a> {
         }
         let set = ChangeSet {
             touches: self.touches,
-            is_undo: true,
+            authorship: Authorship::Restored,
             ..ChangeSet::new(retention, self.steps)
         };
         self.access

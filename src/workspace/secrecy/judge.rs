@@ -1,0 +1,108 @@
+//! Judges whether a file is secret. Only the verdict leaves here, never a byte of the file.
+
+use std::io::{self, Read, Seek};
+use std::ops::Range;
+use std::path::Path;
+use std::time::SystemTime;
+
+use cap_std::fs::{File, Metadata};
+
+use super::Secrecy;
+use super::examples::{Example, examples_in, read_to_judge};
+use super::stamp::Stamp;
+use crate::base::digest::sha256_of;
+use crate::secrets::{Blocks, Origin, Stored, guarded};
+use crate::workspace::handle::{EntryHandle, Folder, identity};
+
+/// How much of a large file tells its format.
+const HEAD_BYTES: u64 = 4 << 10;
+
+impl Secrecy {
+    /// Whether the entry at `handle`, which has `metadata`, is secret for `agent` when it goes by `name`. On any doubt it
+    /// is. The examples and the history are those at `handle`.
+    pub(super) fn is_secret(&self, agent: &str, handle: &EntryHandle, metadata: &Metadata, name: &Path) -> bool {
+        if metadata.is_dir() || metadata.is_symlink() {
+            return false;
+        }
+        // A password manager may serve an env file through a pipe.
+        !metadata.is_file()
+            || (self.holds_secret(handle, metadata, name).unwrap_or(true)
+                && !self.is_own(agent, handle, metadata).unwrap_or(false))
+    }
+
+    /// Whether `bytes` would be secret if a person saved them at `path`, with no example beside them.
+    pub(crate) fn is_secret_content(&self, path: &Path, bytes: &[u8]) -> bool {
+        self.judge(path, bytes, &[]).unwrap_or(true)
+    }
+
+    /// The same, with the examples in `folder`.
+    pub(super) fn is_secret_content_in(&self, folder: &Folder, path: &Path, bytes: &[u8]) -> bool {
+        examples_in(folder, path, None)
+            .and_then(|examples| self.judge(path, bytes, &examples))
+            .unwrap_or(true)
+    }
+
+    fn holds_secret(&self, handle: &EntryHandle, metadata: &Metadata, name: &Path) -> io::Result<bool> {
+        let now = SystemTime::now();
+        let is_guarded = guarded::has_guarded_name(name);
+        let examples = if is_guarded {
+            examples_in(&handle.folder, name, Some(metadata))?
+        } else {
+            Vec::new()
+        };
+        let mut stamps = vec![Stamp::of(metadata)];
+        stamps.extend(examples.iter().map(|example| example.stamp));
+        let known_values = (!is_guarded).then(|| self.known_values_version());
+        let key = self.verdicts.key((&handle.path, name, &stamps, known_values));
+        if let Some(verdict) = self.verdicts.get(key) {
+            return Ok(verdict);
+        }
+        let verdict = self.judge(name, FileBytes(open_same(handle, metadata)?), &examples)?;
+        if stamps.iter().all(|stamp| stamp.is_settled_at(now)) {
+            self.verdicts.insert(key, verdict);
+        }
+        Ok(verdict)
+    }
+
+    fn judge(&self, name: &Path, stored: impl Stored, examples: &[Example]) -> io::Result<bool> {
+        if !guarded::has_guarded_name(name) {
+            return Blocks::new(stored, self.masker(Origin::File(name.into()))).holds_secret();
+        }
+        let start = stored.read_range(0..guarded::MAX_JUDGED_BYTES + 1)?;
+        Ok(match read_to_judge(start.as_slice())? {
+            Some(bytes) => guarded::is_secret(&self.secrets.detector, name, &bytes, &self.trusted(examples)?),
+            None => !guarded::is_other_format(name, &start.as_slice().read_range(0..HEAD_BYTES)?),
+        })
+    }
+
+    fn is_own(&self, agent: &str, handle: &EntryHandle, metadata: &Metadata) -> io::Result<bool> {
+        let histories = self.authors.load()?;
+        let history = histories.get(&handle.path);
+        let Some(history) = history.filter(|history| history.has_version_of(agent)) else {
+            return Ok(false);
+        };
+        let digest = self.version_digest(&sha256_of(open_same(handle, metadata)?)?);
+        Ok(history.is_own(agent, &digest))
+    }
+}
+
+/// Fails if the name leads to another file than the one that has `metadata`.
+fn open_same(handle: &EntryHandle, metadata: &Metadata) -> io::Result<File> {
+    let (file, opened) = handle.open_file()?;
+    if identity(&opened) != identity(metadata) {
+        return Err(io::Error::other("the file was replaced"));
+    }
+    Ok(file)
+}
+
+struct FileBytes(File);
+
+impl Stored for FileBytes {
+    fn read_range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut file = &self.0;
+        file.seek(io::SeekFrom::Start(range.start))?;
+        let mut bytes = Vec::with_capacity(HEAD_BYTES as usize);
+        file.take(range.end - range.start).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
