@@ -187,10 +187,33 @@ impl Event<'_> {
             (left_out > 0).then(|| format!("{left_out} left out")),
             Some(rules).filter(|rules| !rules.is_empty()),
             self.approval().map(Approval::describe),
+            self.granted_note("revealed", |decision| decision.action == Action::Reveal.name()),
+            self.granted_note("used", |decision| decision.for_command),
             call.returncode.map(|code| format!("exit {code}")),
             self.changes_note(),
             self.trial_note(),
         ]
+    }
+
+    /// Names the files of the decisions that `is_wanted`, if they were allowed or approved and the call went ahead.
+    fn granted_note(&self, verb: &str, is_wanted: impl Fn(&AnyDecision) -> bool) -> Option<String> {
+        let is_approved = matches!(
+            self.approval().map(|approval| &approval.status),
+            Some(Status::Approved(_))
+        );
+        let is_granted = |decision: &AnyDecision| match decision.verdict {
+            Verdict::Allow => true,
+            Verdict::Approval => is_approved,
+            Verdict::Deny => false,
+        };
+        let granted = self
+            .decisions()
+            .iter()
+            .filter(|decision| is_wanted(decision) && is_granted(decision));
+        let paths: Vec<String> = granted.filter_map(|decision| decision.resource.absolute()).collect();
+        // A command's changes may be refused after it has run.
+        let went_ahead = self.returncode().is_some() || !matches!(self.result(), CallResult::Denied | CallResult::Held);
+        (went_ahead && !paths.is_empty()).then(|| format!("{verb} {}", abbreviate(&paths)))
     }
 
     /// Deletions are counted separately, so that one is not mistaken for an edit.

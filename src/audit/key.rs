@@ -50,6 +50,11 @@ pub(crate) fn mask_key(state: &Path) -> Result<MaskKey, Error> {
         })
 }
 
+/// The same key if it is there and readable, for a command that must store nothing.
+pub(crate) fn stored_mask_key(state: &Path) -> Option<MaskKey> {
+    read(&state.join(MASK.0), MASK.1).ok().map(MaskKey::new)
+}
+
 pub(crate) fn has_signing_key(state: &Path) -> bool {
     host::is_file(&state.join(SECRET.0))
 }

@@ -41,7 +41,7 @@ pub(in crate::trusted) use chain::{DeadStream, Finding};
 pub(in crate::trusted) use checkpoint_file::Checkpoint;
 pub(in crate::trusted) use event::Event;
 pub(in crate::trusted) use filter::{Filter, PathPattern};
-pub(in crate::trusted) use key::{has_signing_key, mask_key, public_key, signing_key};
+pub(in crate::trusted) use key::{has_signing_key, mask_key, public_key, signing_key, stored_mask_key};
 pub(in crate::trusted) use log::{Intent, Log};
 pub(crate) use masking::RecordMasker;
 pub(in crate::trusted) use merge::{Found, Merge};

@@ -2,6 +2,7 @@
 //! This module only reads the log, one line at a time.
 
 mod call;
+mod contents;
 mod steps;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -100,6 +101,8 @@ pub(crate) struct Unknown {
     pub walked_entries: u64,
     pub refused_calls: u64,
     pub commands: u64,
+    /// The files, counted once in each call, whose content the draft depends on and the server did not look at.
+    pub contents: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -275,6 +278,7 @@ impl Tally<'_> {
         report.unknown.walked_entries += call.entries_counted();
         report.unknown.refused_calls += u64::from(call.was_refused());
         report.unknown.commands += u64::from(call.sandbox.is_some() && !call.was_refused());
+        report.unknown.contents += replay.contents.presumed.len() as u64;
 
         let mut by_cause = BTreeMap::<Cause, Vec<&Difference>>::new();
         for difference in &replay.differences {

@@ -24,6 +24,15 @@ impl Action {
         matches!(self, Self::Write | Self::Delete)
     }
 
+    /// Whether its resource can be a file that exists. Only such an action is ever decided with `resource.secret` true.
+    pub(crate) fn may_be_on_secret(self) -> bool {
+        self.is_on_entry() && self != Self::Create
+    }
+
+    pub(crate) fn is_on_entry(self) -> bool {
+        self.resource_type() == "Entry"
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Call => "call",

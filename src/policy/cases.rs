@@ -67,6 +67,7 @@ struct StoredCase {
     action: Action,
     path: Option<String>,
     kind: Option<Kind>,
+    secret: Option<bool>,
     command: Option<String>,
     working_dir: Option<String>,
     tool: Option<String>,
@@ -172,6 +173,7 @@ impl StoredCase {
         }
         let mut question = Question {
             folder: self.working_dir,
+            secret: self.secret,
             context: DecisionContext {
                 undoable: self.undoable.unwrap_or(true),
                 for_command: self.for_command,
@@ -179,6 +181,7 @@ impl StoredCase {
             ..Question::new(self.action, subject)
         };
         question.kind = self.kind.unwrap_or(question.kind);
+        question.require_possible()?;
         let time = match &self.time {
             None => Ok(Timestamp::now()),
             Some(toml::Value::String(text)) => text.parse(),

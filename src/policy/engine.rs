@@ -49,7 +49,8 @@ impl Policy {
         let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
         let on_content: Vec<&ParsedRule> = rules.iter().filter(|rule| rule.reads("secret")).collect();
         let mut actions_by_content = Action::value_variants().to_vec();
-        actions_by_content.retain(|action| on_content.iter().any(|rule| rule.covers(*action)));
+        actions_by_content
+            .retain(|action| action.may_be_on_secret() && on_content.iter().any(|rule| rule.covers(*action)));
         Ok(Self {
             actions_by_content,
             digest: sha256(texts.join("\n")),

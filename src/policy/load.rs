@@ -1,13 +1,14 @@
 //! Parses policy texts, validates them strictly against the schema, and joins them into one policy.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use cedar_policy::{PolicySet, Schema, ValidationMode, Validator};
+use cedar_policy::{PolicyId, PolicySet, Schema, ValidationMode, Validator};
 
 use super::finding::{Finding, Severity};
 use super::parsed::ParsedRule;
 use super::source::MAX_RULE_DEPTH;
-use super::{Policy, Source, lint};
+use super::{Policy, Source, lint, version_1};
 use crate::base::failure::Error;
 
 pub(crate) const SCHEMA: &str = include_str!("../../policies/fsgate.cedarschema");
@@ -75,11 +76,24 @@ fn parse(source: &Source, validator: &Validator, findings: &mut Vec<Finding>) ->
         findings.push(Finding::error("template", problem, "write the rule out").at(source, span));
         return None;
     }
+    let shared = Arc::new(source.clone());
+    let mut rules: Vec<ParsedRule> = set.policies().map(|cedar| ParsedRule::new(cedar, &shared)).collect();
     // Start-up does not validate the built-in guards. They never change, and a unit test validates them.
     if !source.holds_guards() {
         let result = validator.validate(&set, ValidationMode::Strict);
-        if !result.validation_passed() {
-            let errors = result.validation_errors();
+        let mut invalid: HashSet<&PolicyId> = result.validation_errors().map(|error| error.policy_id()).collect();
+        for rule in &mut rules {
+            if invalid.contains(rule.cedar.id())
+                && let Some(narrowed) = version_1::without_reveal(rule, validator)
+            {
+                invalid.remove(narrowed.id());
+                rule.cedar = narrowed;
+            }
+        }
+        if !invalid.is_empty() {
+            let errors = result
+                .validation_errors()
+                .filter(|error| invalid.contains(error.policy_id()));
             findings.extend(errors.map(|error| Finding::from_cedar(Severity::Error, "schema", source, error)));
             return None;
         }
@@ -90,8 +104,7 @@ fn parse(source: &Source, validator: &Validator, findings: &mut Vec<Finding>) ->
         let finding = Finding::warning("empty", "this file holds no rule", "write one, or leave the file out");
         findings.push(finding.with_marks(source, Vec::new()));
     }
-    let source = Arc::new(source.clone());
-    Some(set.policies().map(|cedar| ParsedRule::new(cedar, &source)).collect())
+    Some(rules)
 }
 
 fn sort_and_deduplicate(findings: &mut Vec<Finding>, sources: &[Source]) {

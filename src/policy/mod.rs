@@ -5,7 +5,7 @@
 //! | Step | Files |
 //! |---|---|
 //! | The policy's text | `source`, with the rules that `additions` and `narrowing` add |
-//! | Parsing and validation | `load`, `parsed`, `folding`; the result is the `Policy` of `engine` |
+//! | Parsing and validation | `load`, `parsed`, `folding`, `version_1`; the result is the `Policy` of `engine` |
 //! | A request | `action`, `resource`, `entry`, `command`, `context` |
 //! | Its answer | `decide`, `prerequisites`, `ruling`, cached by `cache` and `classifier` |
 //!
@@ -34,6 +34,7 @@ mod resource;
 mod ruling;
 mod source;
 mod suggest;
+mod version_1;
 
 pub(crate) use action::Action;
 pub(in crate::trusted) use additions::Additions;

@@ -17,6 +17,9 @@ pub(crate) struct Question {
     /// The kind to assume for a path that does not exist.
     pub kind: Kind,
     pub context: DecisionContext,
+    /// The value to assume for `resource.secret`. Without it a file is judged by its content, or by its name if it is
+    /// not there.
+    pub secret: Option<bool>,
 }
 
 impl Question {
@@ -26,12 +29,24 @@ impl Question {
             subject: subject.into(),
             folder: None,
             context: DecisionContext::USUAL,
+            secret: None,
             kind: if subject.ends_with('/') || subject == "." {
                 Kind::Directory
             } else {
                 Kind::File
             },
         }
+    }
+
+    /// Fails if it sets a value that no real request of its kind has, since the answer would then mislead.
+    pub(crate) fn require_possible(&self) -> Result<(), &'static str> {
+        if self.context.for_command && self.action != Action::Read {
+            return Err("only a read is ever for a command");
+        }
+        if self.secret == Some(true) && !(self.action.may_be_on_secret() && self.kind == Kind::File) {
+            return Err("only a file that exists is ever secret");
+        }
+        Ok(())
     }
 }
 
@@ -100,7 +115,7 @@ impl Policy {
             });
         Explanation {
             action,
-            attributes: attributes(&resource),
+            attributes: attributes(&resource, ruling.by_content),
             resource,
             verdict: ruling.verdict,
             rules: rules.collect(),
@@ -108,7 +123,8 @@ impl Policy {
     }
 }
 
-fn attributes(resource: &Resource) -> Map<String, Value> {
+/// `secret` is among them only if it was looked up.
+fn attributes(resource: &Resource, by_content: bool) -> Map<String, Value> {
     match resource {
         Resource::Tool { .. } => Map::new(),
         Resource::Entry {
@@ -119,7 +135,7 @@ fn attributes(resource: &Resource) -> Map<String, Value> {
         } => Entry::in_root(root, path, *kind)
             .attributes()
             .map(|(name, value)| (name.into(), value.into()))
-            .chain([("secret".into(), (*secret).into())])
+            .chain(by_content.then(|| ("secret".into(), (*secret).into())))
             .collect(),
         Resource::Command(command) => serde_json::to_value(command)
             .and_then(serde_json::from_value)

@@ -46,6 +46,26 @@ impl fmt::Display for Resource {
 }
 
 impl Resource {
+    /// Whether both name the same thing, whatever is known of its content.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        match (self.place(), other.place()) {
+            (None, None) => self == other,
+            (own, others) => own == others,
+        }
+    }
+
+    /// The `root`, `path` and `kind` of an entry.
+    pub(crate) fn place(&self) -> Option<(&str, &str, Kind)> {
+        match self {
+            Self::Entry { root, path, kind, .. } => Some((root, path, *kind)),
+            Self::Tool { .. } | Self::Command(_) => None,
+        }
+    }
+
+    pub(crate) fn is_secret(&self) -> bool {
+        matches!(self, Self::Entry { secret: true, .. })
+    }
+
     /// The entry itself, or a command's working folder. A tool has neither.
     pub(crate) fn entry(&self) -> Option<Entry> {
         match self {

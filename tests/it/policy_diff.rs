@@ -11,6 +11,7 @@ use crate::harness::{Fixture, Server, assert_mentions};
 
 const DEFAULT: &str = include_str!("../../policies/default.cedar");
 const ALL: &str = "permit (principal, action, resource);";
+const READS: [&str; 2] = ["read", "reveal"];
 const CHANGES: [&str; 3] = ["create", "write", "delete"];
 
 struct Diff {
@@ -101,7 +102,7 @@ fn a_dropped_secret_pattern_gives_a_path_that_a_real_server_newly_serves() {
     let fx = Fixture::new();
     let diff = Diff::in_fixture(&fx, DEFAULT, &edited("  resource.folded like \"*/.netrc\" ||\n", ""));
     assert_eq!((diff.code, &diff.json["result"]), (1, &json!("wider")));
-    diff.assert_moves(&["read", "create", "write", "delete"], &[]);
+    diff.assert_moves(&["read", "create", "write", "delete", "reveal"], &[]);
     let example = diff.example("read", "wider");
     assert_eq!(
         example["resource"],
@@ -146,7 +147,7 @@ fn ordinary_edits_of_the_default_policy_are_decided() {
         "unless { principal in Group::\"ops\" || resource.folded like \"*/.ssh/*.pub\"",
     );
     let diff = Diff::of(DEFAULT, &exempt);
-    diff.assert_moves(&["read", "create", "write", "delete"], &[]);
+    diff.assert_moves(&["read", "create", "write", "delete", "reveal"], &[]);
     assert_eq!(diff.example("write", "wider")["groups"], json!(["ops"]));
 }
 
@@ -185,7 +186,7 @@ fn a_rule_that_fails_to_evaluate_denies() {
     let fails = r#"permit (principal, action == Action::"read", resource)
         when { resource.name == "big" && 9223372036854775807 + 1 > 5 };"#;
     let diff = Diff::of(&format!("{ALL}{fails}"), ALL);
-    diff.assert_moves(&["read"], &[]);
+    diff.assert_moves(&READS, &[]);
     assert_eq!(diff.example("read", "wider")["old"]["errored"], true);
     assert_ne!(
         Diff::in_fixture(&Fixture::new(), &format!("{ALL}{overflows}"), ALL).code,
@@ -195,7 +196,9 @@ fn a_rule_that_fails_to_evaluate_denies() {
 
 #[test]
 fn list_and_the_folders_above_count() {
-    let below = ["list", "read", "create", "write", "delete", "execute", "connect"];
+    let below = [
+        "list", "read", "create", "write", "delete", "execute", "connect", "reveal",
+    ];
     let (folder, tree) = (
         forbidding("list", r#"resource.path == "/hr/""#),
         forbidding("list", r#"resource.path like "/hr/*""#),
@@ -215,7 +218,7 @@ fn list_and_the_folders_above_count() {
     let closed =
         format!(r#"{team} forbid (principal, action, resource is Entry) when {{ resource.path == "/teams/" }};"#);
     let diff = Diff::of(&closed, team);
-    diff.assert_moves(&below[..5], &[]);
+    diff.assert_moves(&["list", "read", "create", "write", "delete", "reveal"], &[]);
     assert_eq!(diff.example("write", "wider")["old"]["resource"]["path"], "/teams/");
 }
 
@@ -224,12 +227,12 @@ fn the_attributes_of_an_entry_follow_from_its_path() {
     let reads = |old: &str, new: &str| Diff::of(&forbidding("read", old), &forbidding("read", new));
     let by_path = r#"resource.path like "*/id" && resource.kind != "directory""#;
     reads(r#"resource.name == "id" && resource.kind != "directory""#, by_path).assert_moves(&[], &[]);
-    reads(r#"resource.extension == "pem""#, r#"resource.folded like "*.pem""#).assert_moves(&[], &["read"]);
+    reads(r#"resource.extension == "pem""#, r#"resource.folded like "*.pem""#).assert_moves(&[], &READS);
     reads(
         r#"resource.root == "/a" && resource.path == "/b""#,
         r#"resource == Entry::"/a/b""#,
     )
-    .assert_moves(&[], &["read"]);
+    .assert_moves(&[], &READS);
     reads(r#"resource.extension == "PEM" || resource.path like "a*""#, "false").assert_moves(&[], &[]);
 
     let diff = reads(r#"resource.folded like "*.md""#, r#"resource.name like "*.md""#);
@@ -243,7 +246,35 @@ fn the_attributes_of_an_entry_follow_from_its_path() {
     let diff = reads(r#"resource.path like "/safe*""#, r#"resource.folded like "*/safe*""#);
     assert_eq!(diff.example("read", "wider")["resource"]["path"], "/safe\u{300}");
     let diff = reads(r#"resource.path like "/Büro/*""#, r#"resource.path like "/Büro/alt/*""#);
+    diff.assert_moves(&READS, &[]);
+}
+
+#[test]
+fn examples_name_a_secret_and_a_command_where_they_take_one() {
+    let fx = Fixture::new();
+    let closed = forbidding("read", "resource.secret");
+    let usable = forbidding("read", "resource.secret && !context.for_command");
+    let diff = Diff::in_fixture(&fx, &closed, &usable);
     diff.assert_moves(&["read"], &[]);
+    let example = diff.example("read", "wider");
+    assert_eq!([&example["resource"]["secret"], &example["for_command"]], [true, true]);
+    let said = fx
+        .run(&without_guards(&["policy", "diff", "old.cedar", "new.cedar"]))
+        .stdout;
+    assert_mentions(
+        &String::from_utf8(said).unwrap(),
+        &["which holds a secret", "for a command"],
+    );
+
+    Diff::of(ALL, &forbidding("reveal", "true")).assert_moves(&[], &["reveal"]);
+    // No request is like any of these.
+    for (action, condition) in [
+        ("create", "resource.secret"),
+        ("list", r#"resource.secret && resource.kind != "file""#),
+        ("reveal", "context.for_command"),
+    ] {
+        Diff::of(&forbidding(action, condition), ALL).assert_moves(&[], &[]);
+    }
 }
 
 #[test]

@@ -1,14 +1,16 @@
 //! A gateway that decides as a server would, but runs no tool and keeps no log.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::audit::{CallRecorder, Decision};
+use crate::audit::{CallRecorder, Decision, stored_mask_key};
 use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
+use crate::base::digest::random;
 use crate::base::failure::{Code, Error, Failure, Outcome};
 use crate::base::limits::Limits;
 use crate::gateway::Builder;
@@ -16,8 +18,11 @@ use crate::policy::lint::ToolNames;
 use crate::policy::question::{Explanation, Question};
 use crate::policy::{Action, DecisionContext, Kind, Policy, Verdict};
 use crate::sandbox::Line;
+use crate::secrets::guarded::has_guarded_name;
+use crate::secrets::{Detector, MaskKey, Secrets};
 use crate::tools::tool_names;
-use crate::workspace::dry_run::{ActionVerdict, ENTRY_ACTIONS, TreeEntry};
+use crate::workspace::dry_run::{ActionVerdict, ENTRY_ACTIONS, MASKED, Observed, TreeEntry};
+use crate::workspace::secrecy::Secrecy;
 use crate::workspace::{Access, Workspace};
 
 const COMMAND_TOOL: &str = "execute_command";
@@ -40,8 +45,7 @@ pub(crate) struct Evaluation {
     pub refusal: Option<Failure>,
     /// Each decision on the way, in order.
     pub decisions: Vec<Decision>,
-    /// Whether something is at the path, if the question got that far.
-    pub exists: Option<bool>,
+    pub observed: Observed,
 }
 
 impl DryRun {
@@ -61,7 +65,10 @@ impl DryRun {
         } else {
             Workspace::without_files
         };
-        let workspace = open(&gateway.roots, &gateway.own_paths(policy.sources()))?;
+        let mut workspace = open(&gateway.roots, &gateway.own_paths(policy.sources()))?;
+        if has_files {
+            workspace.secrecy = Arc::new(secrecy_of(&gateway));
+        }
         let working_dir = gateway
             .commands
             .working_dir
@@ -82,6 +89,7 @@ impl DryRun {
         caller: &Caller,
         time: Timestamp,
         context: DecisionContext,
+        assumed_secret: Option<bool>,
         work: impl FnOnce(&Access) -> T,
     ) -> (T, Vec<Decision>) {
         let recorder = CallRecorder::new(None, caller, "", Default::default(), self.policy.digest());
@@ -94,10 +102,9 @@ impl DryRun {
             &recorder,
         )
         .in_context(context);
-        let authorizer = if self.has_files {
-            authorizer
-        } else {
-            authorizer.assuming(false)
+        let authorizer = match assumed_secret {
+            Some(is_secret) => authorizer.assuming(is_secret),
+            None => authorizer,
         };
         let found = work(
             &self
@@ -113,15 +120,44 @@ impl DryRun {
 
     /// Fails if the question makes no sense, or if the disk cannot be read.
     pub(crate) fn ask(&self, caller: &Caller, time: Timestamp, question: &Question) -> Outcome<Evaluation> {
+        let assumed_secret = question.secret.or((!self.has_files).then_some(false));
+        let found = self.evaluate(caller, time, question, assumed_secret)?;
+        // A question about a file that is not there asks what would hold if it were, with what its name suggests.
+        let is_missing = !self.has_files || found.observed.exists == Some(false);
+        let suggests_secret = |decision: &Decision| {
+            decision.by_content
+                && decision
+                    .resource
+                    .entry()
+                    .is_some_and(|file| has_guarded_name(file.location()))
+        };
+        if question.secret.is_none()
+            && is_missing
+            && question.action.may_be_on_secret()
+            && found.decisions.iter().any(suggests_secret)
+        {
+            return self.evaluate(caller, time, question, Some(true));
+        }
+        Ok(found)
+    }
+
+    fn evaluate(
+        &self,
+        caller: &Caller,
+        time: Timestamp,
+        question: &Question,
+        assumed_secret: Option<bool>,
+    ) -> Outcome<Evaluation> {
         let &Question {
             action,
             ref subject,
             ref folder,
             kind,
             context,
+            ..
         } = question;
-        let mut exists = None;
-        let (outcome, decisions) = self.run(caller, time, context, |access| match action {
+        let mut observed = Observed::default();
+        let (outcome, decisions) = self.run(caller, time, context, assumed_secret, |access| match action {
             Action::Call => match self.tools.hint_if_unknown(subject) {
                 Some(hint) => {
                     Err(Code::Validation.because("unknown_tool", format!("there is no tool '{subject}': {hint}")))
@@ -142,7 +178,7 @@ impl DryRun {
             }
             _ => {
                 let outcome = if self.has_files {
-                    access.dry_run(action, subject, kind, &mut exists)
+                    access.dry_run(action, subject, kind, &mut observed)
                 } else {
                     access.dry_run_without_files(action, subject, kind)
                 };
@@ -183,7 +219,7 @@ impl DryRun {
             rules,
             refusal: outcome.err(),
             decisions,
-            exists,
+            observed,
         })
     }
 
@@ -226,7 +262,7 @@ impl DryRun {
             }
             visit(entry);
         };
-        self.run(caller, time, context, |access| {
+        self.run(caller, time, context, None, |access| {
             access.dry_run_tree(start, max_depth, &mut fill_in)
         })
         .0
@@ -257,6 +293,7 @@ impl DryRun {
             Ok(found) => Some(ActionVerdict {
                 verdict: found.verdict,
                 causes: match found.refusal {
+                    None if found.observed.is_masked => vec![MASKED.into()],
                     None => Vec::new(),
                     Some(refusal) if found.rules.is_empty() => vec![refusal.reason.into()],
                     Some(_) => found.rules,
@@ -268,6 +305,22 @@ impl DryRun {
                 causes: vec![failure.reason.into()],
             }),
         }
+    }
+}
+
+/// What a server would know of secrets. It reads the state folder, if there is one, and creates nothing there.
+fn secrecy_of(gateway: &Builder) -> Secrecy {
+    let state = gateway.state_folder().ok();
+    let secrecy = Secrecy::new(Secrets {
+        detector: Detector::default(),
+        key: state
+            .as_deref()
+            .and_then(stored_mask_key)
+            .unwrap_or_else(|| MaskKey::new(random())),
+    });
+    match state {
+        Some(state) => secrecy.with_state(&state),
+        None => secrecy,
     }
 }
 

@@ -8,8 +8,8 @@ use crate::base::failure::Error;
 use crate::policy::SCHEMA;
 
 const STARTER: &str = r#"// Your rules. The guards of builtin:default lie on top of them, so secrets stay
-// closed and files that run as code need approval, whatever you permit here.
-// `--without-guard ID` drops one.
+// closed or masked, and files that run as code need approval, whatever you
+// permit here. `--without-guard ID` drops one.
 
 @id("ordinary-work")
 permit (principal, action, resource);
@@ -20,6 +20,13 @@ permit (principal, action, resource);
 // @reason("A migration that has run must not change. Add a new one.")
 // forbid (principal, action in [Action::"write", Action::"delete"], resource is Entry)
 // when { resource.path like "/migrations/*" };
+//
+// A secret in an ordinary file is masked. This closes the whole file instead:
+//
+// @id("close-secrets")
+// @reason("This file holds a secret. Ask the user for what you need from it.")
+// forbid (principal, action == Action::"read", resource)
+// when { resource.secret };
 "#;
 const CASES: &str = include_str!("../../../policies/default.cases.toml");
 const POLICY_FILE: &str = "policy.cedar";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::policy::{Kind, Verdict};
-use crate::workspace::dry_run::TreeEntry;
+use crate::workspace::dry_run::{MASKED, TreeEntry};
 
 /// How many lines with the same marks a folder shows. Further ones are only counted.
 const MAX_ALIKE: usize = 12;
@@ -53,6 +53,10 @@ pub(crate) struct Outline {
 }
 
 impl Rights {
+    fn has_masks(&self) -> bool {
+        self.causes.contains(MASKED)
+    }
+
     fn join(&mut self, other: &Self) {
         for (own, &other) in self.marks.iter_mut().zip(&other.marks) {
             *own = match (*own, other) {
@@ -128,7 +132,8 @@ impl Outline {
             alike,
         }) = self.open.pop_if(|open| open.row.depth >= depth)
         {
-            let is_unfolded = row.depth < self.depth && (row.depth == 0 || rights.marks.contains(&Mark::Mixed));
+            let varies = rights.marks.contains(&Mark::Mixed) || (rights.has_masks() && entries > 0);
+            let is_unfolded = row.depth < self.depth && (row.depth == 0 || varies);
             let mut parent = self.open.last_mut();
             if let Some(parent) = &mut parent {
                 parent.rights.join(&rights);
@@ -156,11 +161,9 @@ impl OpenEntry {
         } else {
             MAX_ALIKE
         };
-        match self
-            .alike
-            .iter_mut()
-            .find(|(_, more)| more.rights.marks == line.rights.marks)
-        {
+        match self.alike.iter_mut().find(|(_, more)| {
+            more.rights.marks == line.rights.marks && more.rights.has_masks() == line.rights.has_masks()
+        }) {
             Some((shown, more)) if *shown == max => {
                 more.rights.join(&line.rights);
                 more.entries += 1 + line.entries;
@@ -170,7 +173,7 @@ impl OpenEntry {
             None => {
                 let rights = Rights {
                     marks: line.rights.marks,
-                    causes: BTreeSet::new(),
+                    causes: line.rights.causes.get(MASKED).cloned().into_iter().collect(),
                 };
                 self.alike.push((
                     1,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::contents::Contents;
 use crate::audit::record::{Call, Change, Decision};
 use crate::base::caller::Caller;
 use crate::policy::{Action, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Step, Verdict};
@@ -27,13 +28,20 @@ pub(crate) struct Difference {
     /// The draft lets a path lead through this folder, but does not let it be listed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_passes: bool,
+    /// The value of `resource.secret` that the draft's verdict rests on, if the record does not have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presumed_secret: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub for_command: bool,
 }
 
 pub(super) struct Replay<'a> {
     policy: &'a Policy,
     cache: Arc<DecisionCache>,
     call: &'a Call<'a>,
-    recorded: HashSet<(Action, &'a Resource)>,
+    /// The action and the place of each recorded decision on an entry.
+    recorded: HashSet<(Action, (&'a str, &'a str, Kind))>,
+    pub contents: Contents<'a>,
     first_folder: Option<PathBuf>,
     involved_approval: bool,
     /// Caches the last result, because consecutive entries are mostly in the same folder.
@@ -60,8 +68,9 @@ impl<'a> Replay<'a> {
             recorded: call
                 .decisions
                 .iter()
-                .map(|decision| (decision.action, &decision.resource))
+                .filter_map(|decision| Some((decision.action, decision.resource.place()?)))
                 .collect(),
+            contents: Contents::of(call),
             first_folder: call.first_folder(),
             involved_approval: call.involved_approval(),
             last_obstacle: None,
@@ -82,7 +91,10 @@ impl<'a> Replay<'a> {
             DecisionContext::USUAL => Arc::clone(&self.cache),
             context => self.policy.cache_in_context(&self.cache, context),
         };
-        let own = self.policy.step(&cache, *action, resource);
+        let mut own = self.policy.step(&cache, *action, resource);
+        if !decision.by_content {
+            own = self.with_content(&cache, own);
+        }
         let entry = resource.entry().filter(|_| matches!(resource, Resource::Entry { .. }));
         let step = match entry {
             Some(_) if !own.ruling.allows() && !own.ruling.forbids() && self.call.was_on_the_way(decision) => {
@@ -98,7 +110,7 @@ impl<'a> Replay<'a> {
                 // Missing parents are made without it, and any other folder has its own recorded `list`.
                 let needs_list =
                     *action != Action::List && (*action, entry.kind()) != (Action::Create, Kind::Directory);
-                let is_walked = *action == Action::Read && !self.recorded.contains(&(Action::List, resource));
+                let is_walked = *action == Action::Read && !self.is_recorded(Action::List, &entry);
                 self.with_prerequisites(own, &entry, needs_list, is_walked)
             }
             None => own,
@@ -134,7 +146,7 @@ impl<'a> Replay<'a> {
             let is_recorded = |entry: &Entry| {
                 [Action::List, change.action]
                     .into_iter()
-                    .all(|action| self.recorded.contains(&(action, &entry.into())))
+                    .all(|action| self.is_recorded(action, entry))
             };
             change.action != Action::Delete && entries(change.path.as_ref(), change.kind).iter().any(is_recorded)
         };
@@ -177,8 +189,8 @@ impl<'a> Replay<'a> {
             for_command: false,
             by_content: false,
         };
-        if !self.recorded.contains(&(action, &decision.resource)) {
-            let own = self.policy.step(&self.cache, action, &decision.resource);
+        if !self.is_recorded(action, entry) {
+            let own = self.unrecorded_step(action, entry);
             let step = self.with_prerequisites(own, entry, action != Action::List, false);
             let verdict = if self.is_excused(&step) {
                 Verdict::Allow
@@ -189,9 +201,30 @@ impl<'a> Replay<'a> {
         }
     }
 
+    fn is_recorded(&self, action: Action, entry: &Entry) -> bool {
+        self.recorded
+            .contains(&(action, (entry.root(), entry.path(), entry.kind())))
+    }
+
+    fn unrecorded_step(&mut self, action: Action, entry: &Entry) -> Step {
+        let cache = Arc::clone(&self.cache);
+        self.with_content(&cache, self.policy.step(&cache, action, &entry.into()))
+    }
+
+    /// Decides `step` again if its verdict depends on the file's content, which it was decided without.
+    fn with_content(&mut self, cache: &DecisionCache, step: Step) -> Step {
+        if !step.ruling.by_content {
+            return step;
+        }
+        let Some(file) = step.resource.entry() else { return step };
+        let is_secret = self.contents.is_secret(&file);
+        self.policy
+            .step(cache, step.action, &(&file.with_secret(is_secret)).into())
+    }
+
     /// A walk needs `list` on each folder that it enters. Any other path needs only that none is forbidden.
     fn with_prerequisites(&mut self, own: Step, entry: &Entry, needs_list: bool, is_walked: bool) -> Step {
-        let listed = needs_list.then(|| self.policy.step(&self.cache, Action::List, &entry.into()));
+        let listed = needs_list.then(|| self.unrecorded_step(Action::List, entry));
         let place = (entry.root().to_owned(), entry.location().with_file_name(""), is_walked);
         if self.last_obstacle.as_ref().is_none_or(|(last, _)| *last != place) {
             let start = self.first_folder.as_ref().filter(|_| is_walked);
@@ -216,6 +249,7 @@ impl<'a> Replay<'a> {
     fn compare(&mut self, logged: &Decision, draft: Verdict, step: &Step) {
         self.decisions += 1;
         if draft != logged.verdict {
+            let is_presumed = |file: &Entry| step.ruling.by_content && self.contents.presumed.contains(file.location());
             self.differences.push(Difference {
                 action: logged.action,
                 resource: logged.resource.clone(),
@@ -223,9 +257,11 @@ impl<'a> Replay<'a> {
                 logged_rules: logged.rules.clone(),
                 draft,
                 draft_rules: step.ruling.rules.iter().map(|rule| rule.id.clone()).collect(),
-                needs_list_on: (step.action != logged.action || step.resource != logged.resource)
+                needs_list_on: (step.action != logged.action || !step.resource.is_same_as(&logged.resource))
                     .then(|| step.resource.clone()),
                 only_passes: false,
+                presumed_secret: step.resource.entry().filter(is_presumed).map(|file| file.is_secret()),
+                for_command: logged.for_command,
             });
         }
     }

@@ -31,7 +31,7 @@ pub(super) struct Callers {
     has_ip: Bit,
     is_v4: Bit,
     undoable: Bit,
-    for_command: Bit,
+    pub for_command: Bit,
 }
 
 impl Callers {
@@ -83,7 +83,7 @@ impl Callers {
         })
     }
 
-    /// The bits whose values [`Self::read`] needs.
+    /// The bits whose values [`Self::read`] and [`Self::context`] need.
     pub(super) fn bits(&self) -> impl Iterator<Item = Bit> {
         self.agents
             .iter()

@@ -13,6 +13,7 @@ pub(super) enum Attribute {
     Kind,
     Absolute,
     Folded,
+    Secret,
     Line,
     Shell,
     Program,
@@ -31,6 +32,7 @@ impl Attribute {
             "kind" => Self::Kind,
             "absolute" | "Entry" => Self::Absolute,
             "folded" => Self::Folded,
+            "secret" => Self::Secret,
             "line" | "Command" => Self::Line,
             "shell" => Self::Shell,
             "program" => Self::Program,
@@ -41,7 +43,7 @@ impl Attribute {
     }
 
     pub(super) fn is_of_entry(self) -> bool {
-        self <= Self::Folded
+        self <= Self::Secret
     }
 }
 
@@ -62,7 +64,15 @@ impl Check {
         }
     }
 
+    /// The only check on `secret`.
+    pub(super) fn is_secret() -> Self {
+        Self::equals(Attribute::Secret, "true")
+    }
+
     pub(super) fn on_entry(&self, entry: &Entry) -> bool {
+        if self.attribute == Attribute::Secret {
+            return entry.is_secret();
+        }
         entry
             .values()
             .get(self.attribute as usize)

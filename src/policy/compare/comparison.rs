@@ -88,6 +88,9 @@ impl<'a> Comparison<'a> {
         let has_folder_above = encoder.circuit.test(Test::Above(is_folder()));
         let is_well_formed = match action {
             Action::Execute | Action::Connect => encoder.circuit.test(Test::Own(is_folder())),
+            Action::Create => !encoder.circuit.test(Test::Own(Check::is_secret())),
+            // The `read` that it needs is the agent's own.
+            Action::Reveal => !self.search.callers.for_command,
             _ => Bit::TRUE,
         };
         let mut questions = Vec::new();

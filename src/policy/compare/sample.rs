@@ -6,7 +6,7 @@ use super::check::{Attribute, Check, Constraint, Test};
 use super::setting::Setting;
 use super::strings::Found;
 use super::{lines, paths};
-use crate::policy::{Action, Command, CommandLine, Entry, Resource};
+use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource};
 
 /// One resource of each type. `entry` is also the working folder of the command.
 pub(super) struct Sample {
@@ -19,11 +19,18 @@ pub(super) struct Sample {
 impl Sample {
     /// Finds a sample on which each test has the result that it is paired with.
     pub(super) fn find(tests: &[(&Test, bool)], setting: &Setting, deadline: Instant) -> Found<Self> {
+        let is_file = Check::equals(Attribute::Kind, Kind::File.name());
+        let mut is_secret = false;
         let mut on_entry = paths::Constraints::default();
         let mut on_line = Vec::new();
         let mut on_tool = Vec::new();
         for &(test, wanted) in tests {
             match test {
+                // A file under any name may or may not hold a secret, and nothing else does.
+                Test::Own(check) if check.attribute == Attribute::Secret => {
+                    is_secret = wanted;
+                    on_entry.own.extend(wanted.then_some((&is_file, true)));
+                }
                 Test::Own(check) if check.attribute.is_of_entry() => on_entry.own.push((check, wanted)),
                 Test::Own(check) if check.attribute == Attribute::Tool => on_tool.push((check, wanted)),
                 Test::Own(check) => on_line.push((check, wanted)),
@@ -45,7 +52,7 @@ impl Sample {
                 .find(|folder| meets(folder, on_entry.above.iter().copied()));
             line.and_then(|line| {
                 Found::Yes(Self {
-                    entry,
+                    entry: entry.with_secret(is_secret),
                     above,
                     line,
                     tool,

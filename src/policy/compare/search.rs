@@ -60,7 +60,7 @@ pub(super) struct Search<'a> {
     pub new: &'a Policy,
     pub setting: &'a Setting,
     pub encoder: Encoder,
-    callers: Callers,
+    pub callers: Callers,
     /// The facts about real resources that were proved so far, and whether each is about a folder above one.
     lemmas: Vec<(Bit, bool)>,
 }

@@ -100,7 +100,9 @@ impl<'a> Translator<'a> {
                 self.circuit.any(equalities)
             }
             (Op::StringLike(pattern), [a]) => self.test(a, Glob::from_cedar(pattern.iter()))?,
-            (Op::RecordGet(name), _) if name == "shell" => self.test(term, Glob::exactly("true"))?,
+            (Op::RecordGet(name), _) if name == "shell" || name == "secret" => {
+                self.test(term, Glob::exactly("true"))?
+            }
             _ => return None,
         };
         Some(present(bit))
@@ -155,6 +157,7 @@ impl<'a> Translator<'a> {
         };
         match variable.id.as_str() {
             RESOURCE => Some(self.circuit.test(Test::Own(check))),
+            FOLDER_ABOVE if check.attribute == Attribute::Secret => Some(Bit::FALSE),
             FOLDER_ABOVE => Some(self.circuit.test(Test::Above(check))),
             _ => None,
         }

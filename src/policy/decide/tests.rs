@@ -83,7 +83,9 @@ proptest! {
         for (entry, cache) in entries.iter().zip(caches.iter().cycle()) {
             let decide = policy.decide_entry(cache, entry);
             for action in ACTIONS {
-                let ask = |is_secret| policy.decide_uncached(cache, action, || entry_entity(entry, is_secret));
+                let ask = |is_secret: bool| {
+policy.decide_uncached(cache, action, || entry_entity(entry, is_secret && action != Action::Create))
+};
                 let own = ask(entry.is_secret());
                 let by_content = entry.kind() == Kind::File && ask(!entry.is_secret()).verdict != own.verdict;
                 prop_assert_eq!(&*decide(action), &Ruling { by_content, ..own });

@@ -120,6 +120,7 @@ impl Policy {
             rule.text()
                 .replace("context.approved", "")
                 .replace("context.undoable", "")
+                .replace("context.for_command", "")
                 .contains("context")
         });
         let may_call = |caller| self.opens_any_tool(&self.decision_cache(caller, Timestamp::now()), tools);
@@ -142,7 +143,7 @@ impl Policy {
         findings
     }
 
-    /// Tries a `.env` file in the root, and in each folder of the root that a `permit` names.
+    /// Tries a `.env` file that holds a secret, in the root, and in each folder of the root that a `permit` names.
     fn readable_env(&self, root: &Path, callers: &[Caller]) -> Option<Finding> {
         let folders: BTreeSet<PathBuf> = self
             .operator_rules()
@@ -156,7 +157,7 @@ impl Policy {
         callers.iter().take(MAX_TRIED).find_map(|caller| {
             let cache = self.decision_cache(caller, Timestamp::now());
             folders.iter().take(MAX_TRIED).find_map(|folder| {
-                let entry = Entry::new(root, &folder.join(".env"), Kind::File);
+                let entry = Entry::new(root, &folder.join(".env"), Kind::File).with_secret(true);
                 let decide = self.decide_entry(&cache, &entry);
                 let read = Some(decide(Action::Read)).filter(|read| read.allows() && decide(Action::List).allows())?;
                 Some(self.cited_rule(read.rules.first()?)?.warn(

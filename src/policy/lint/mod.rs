@@ -9,6 +9,7 @@ mod gaps;
 mod patterns;
 mod principals;
 mod rules;
+mod secrets;
 
 pub(crate) use gaps::ToolNames;
 pub(super) use rules::{check_rules, is_suppressed};

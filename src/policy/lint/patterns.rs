@@ -1,5 +1,7 @@
 //! Warns of comparisons that are never true, or that match more or less than they seem to.
 
+use clap::ValueEnum;
+
 use super::comparisons::{Comparison, WILDCARD, quote};
 use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
@@ -42,15 +44,9 @@ pub(super) fn mistakes(rule: &ParsedRule, comparisons: &[Comparison]) -> Vec<Fin
     let tests_kind = comparisons.iter().any(|comparison| comparison.attribute == "kind");
     let says = |words: &str| rule.text().split_whitespace().collect::<String>().contains(words);
     let is_about_folders = says(r#"kind=="directory""#)
-        || ![
-            Action::List,
-            Action::Read,
-            Action::Create,
-            Action::Write,
-            Action::Delete,
-        ]
-        .into_iter()
-        .any(|action| rule.covers(action));
+        || !Action::value_variants()
+            .iter()
+            .any(|action| action.is_on_entry() && rule.covers(*action));
     let find = |comparison: &Comparison| {
         let subject = Subject {
             comparison,
@@ -250,7 +246,11 @@ impl Subject<'_> {
         let is_alone = !self.rule.text().contains("like")
             || self.comparison.is_pattern && self.rule.text().matches("like").count() == 1;
         let is_folder = self.comparison.is_of_full_path() && self.text.ends_with('/') && !self.is_about_folders;
-        (is_folder && is_alone && !reaches_below && (covers(Action::Read) || covers(Action::Write))).then(|| {
+        (is_folder
+            && is_alone
+            && !reaches_below
+            && [Action::Read, Action::Write, Action::Reveal].into_iter().any(covers))
+        .then(|| {
             (
                 "folder-only",
                 "which matches the folder but nothing in it".into(),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{commands, comparisons, patterns};
+use super::{commands, comparisons, patterns, secrets};
 use crate::policy::additions::guard_ids;
 use crate::policy::finding::{Finding, Severity};
 use crate::policy::parsed::ParsedRule;
@@ -10,7 +10,12 @@ use crate::policy::parsed::ParsedRule;
 /// Built-in rules are skipped, to keep start-up short.
 pub(crate) fn check_rules(rules: &[ParsedRule]) -> Vec<Finding> {
     let mut findings = duplicate_ids(rules);
+    let guards_reveal = rules
+        .iter()
+        .any(|rule| rule.label.id == secrets::REVEAL_GUARD && is_guard(rule));
     for rule in rules.iter().filter(|rule| !rule.source.is_builtin()) {
+        findings.extend(secrets::always_false(rule));
+        findings.extend(secrets::reveal_needs_approval(rule).filter(|_| guards_reveal));
         findings.extend(reused_guard_id(rule, rules));
         let Ok(json) = rule.cedar.to_json() else { continue };
         findings.extend(patterns::mistakes(rule, &comparisons::in_rule(&json)));

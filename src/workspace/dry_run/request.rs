@@ -5,11 +5,21 @@ use std::path::{Path, PathBuf};
 use crate::authz::Checks;
 use crate::base::failure::{At, Code, Error, Outcome};
 use crate::policy::{Action, CommandLine, Kind};
-use crate::workspace::handle::special_file;
+use crate::secrets::Blocks;
+use crate::workspace::handle::{EntryHandle, special_file};
+use crate::workspace::open_file::OpenFile;
 use crate::workspace::resolve::Lookup;
 use crate::workspace::roots::{Root, Roots, normalise};
 use crate::workspace::write::check_new_entry;
 use crate::workspace::{Access, Workspace};
+
+/// What a dry run learned of the entry, as far as it got.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Observed {
+    pub exists: Option<bool>,
+    /// The agent may read the file, and gets masks in place of secrets.
+    pub is_masked: bool,
+}
 
 impl Workspace {
     /// A workspace whose roots need not exist. Only the `*_without_files` methods of [`Access`] make sense in it.
@@ -24,37 +34,49 @@ impl Workspace {
 }
 
 impl Access<'_> {
-    /// Decides as the tool for `action` would. If nothing is at `asked`, it is taken to be a
-    /// `kind`. `exists` is set once that is known.
+    /// Decides as the tool for `action` would. If nothing is at `asked`, it is taken to be a `kind`.
     pub(in crate::trusted) fn dry_run(
         &self,
         action: Action,
         asked: &str,
         kind: Kind,
-        exists: &mut Option<bool>,
+        observed: &mut Observed,
     ) -> Outcome<()> {
         let lookup = match action {
             Action::Create | Action::Write => Lookup::Write,
             Action::Delete => Lookup::Entry,
             _ => Lookup::Read,
         };
-        let (is_special, _) = self.authorizer.authorize(|checks| {
+        let (entry, _) = self.authorizer.authorize(|checks| {
             let entry = self.locate(checks, asked, lookup, kind)?;
-            *exists = Some(entry.found.is_some());
+            observed.exists = Some(entry.found.is_some());
             let kind = entry.kind().unwrap_or(kind);
             require_contents(action, kind, asked)?;
             if entry.found.is_none() && (action == Action::Create || entry.dangling) {
                 check_new_entry(checks, &entry, kind)?;
             }
             if action != Action::List {
-                entry.check(checks, &[action], kind)?;
+                entry.check(checks, &with_read(action), kind)?;
             }
-            Ok(entry.found.is_some_and(|found| !found.is_file()))
+            Ok(entry)
         })?;
-        if is_special && needs_contents(action) {
+        let Some(found) = &entry.found else { return Ok(()) };
+        if !found.is_file() && needs_contents(action) {
             return Err(special_file()).at(asked);
         }
+        observed.is_masked = action == Action::Read && self.is_masked(&entry.handle, &entry.names, &entry.links);
         Ok(())
+    }
+
+    /// Whether a read of the regular file would hold a mask. One that cannot be opened gives the agent nothing.
+    pub(super) fn is_masked(&self, handle: &EntryHandle, names: &[PathBuf], links: &[PathBuf]) -> bool {
+        let reveals = |names, kind| self.authorizer.allows(&[Action::Reveal], names, kind);
+        let holds_secret = || {
+            let (file, metadata) = handle.open_file()?;
+            let file = OpenFile::new(file, metadata.len(), self.control);
+            Blocks::new(file, self.masker_for(&handle.path)).holds_secret()
+        };
+        !(reveals(names, Kind::File) && reveals(links, Kind::Symlink)) && holds_secret().unwrap_or(false)
     }
 
     /// As [`Self::dry_run`], without reading the disk. It assumes that the folders on the way exist and are not links.
@@ -65,7 +87,7 @@ impl Access<'_> {
             if action == Action::Create {
                 checks.new_name(&path, kind, asked)?;
             }
-            checks.entry(&[action], &[path], kind, asked)
+            checks.entry(&with_read(action), &[path], kind, asked)
         });
         authorized.map(drop)
     }
@@ -99,7 +121,15 @@ impl Access<'_> {
 }
 
 pub(super) fn needs_contents(action: Action) -> bool {
-    matches!(action, Action::Read | Action::Write)
+    matches!(action, Action::Read | Action::Reveal | Action::Write)
+}
+
+/// `reveal` counts only together with `read`.
+fn with_read(action: Action) -> Vec<Action> {
+    match action {
+        Action::Reveal => vec![Action::Read, action],
+        _ => vec![action],
+    }
 }
 
 fn require_contents(action: Action, kind: Kind, asked: &str) -> Outcome<()> {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cap_std::fs::FileType;
 
@@ -20,6 +20,9 @@ pub(crate) const ENTRY_ACTIONS: [Action; 5] = [
     Action::Write,
     Action::Delete,
 ];
+
+/// The cause that goes with an allowed `read` of a file in which secrets are masked.
+pub(crate) const MASKED: &str = "masked";
 
 /// The verdict on one action, and the causes of a denial: rule ids, or else the gateway's reason.
 pub(crate) struct ActionVerdict {
@@ -104,7 +107,7 @@ impl Access<'_> {
             let handle = folder.entry_handle(name);
             let kind = kind_of(file_type);
             let verdicts = (kind != Kind::Symlink)
-                .then(|| ENTRY_ACTIONS.map(|action| self.action_verdict(action, &handle.path, file_type)));
+                .then(|| ENTRY_ACTIONS.map(|action| self.action_verdict(action, &handle, file_type)));
             let entry = TreeEntry {
                 path: handle.path.clone(),
                 depth,
@@ -130,11 +133,11 @@ impl Access<'_> {
         Ok((folder, entries))
     }
 
-    fn action_verdict(&self, action: Action, path: &Path, file_type: FileType) -> Option<ActionVerdict> {
+    fn action_verdict(&self, action: Action, handle: &EntryHandle, file_type: FileType) -> Option<ActionVerdict> {
         if file_type.is_dir() && needs_contents(action) {
             return None;
         }
-        let names = [path.to_owned()];
+        let names = [handle.path.clone()];
         let kind = kind_of(file_type);
         let query = |action| self.authorizer.query(&[action], &names, kind);
         let denied = |cause: &str| ActionVerdict {
@@ -143,6 +146,10 @@ impl Access<'_> {
         };
         Some(match query(Action::List).and_then(|()| query(action)) {
             Ok(()) if needs_contents(action) && !file_type.is_file() => denied("special_file"),
+            Ok(()) if action == Action::Read && self.is_masked(handle, &names, &[]) => ActionVerdict {
+                verdict: Verdict::Allow,
+                causes: vec![MASKED.into()],
+            },
             Ok(()) => ActionVerdict {
                 verdict: Verdict::Allow,
                 causes: Vec::new(),

@@ -56,6 +56,16 @@ fn a_new_forbid_stops_a_command_that_it_would_have_refused_or_masked() {
 }
 
 #[test]
+fn a_new_forbid_of_reveal_stops_a_command_whose_output_would_not_be_masked() {
+    let fx = scene();
+    let rules = fx.policy("");
+    let mut server = Server::exec(&fx, User::Root, &["--policy", "builtin:allow-all", "--policy", &rules]);
+    let held = Held::start(&fx, &mut server, WORK);
+    fx.policy(&forbid("reveal", "absent"));
+    assert_withheld(&fx, server.finish(&held.call, held.id));
+}
+
+#[test]
 fn a_commands_changes_are_decided_again_before_they_land() {
     let fx = scene();
     let mut server = serve_with(&fx, User::Root, "");

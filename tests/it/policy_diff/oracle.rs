@@ -14,10 +14,14 @@ use crate::harness::Fixture;
 /// From worst to best.
 const VERDICTS: [&str; 3] = ["deny", "approval", "allow"];
 
+const COMPARED: [&str; 3] = ["list", "read", "reveal"];
+
 #[derive(Clone, Debug)]
 enum Condition {
     Like(&'static str, &'static str),
     Approved,
+    Secret,
+    ForCommand,
     InGroup,
     Overflow,
     Not(Box<Self>),
@@ -38,6 +42,8 @@ struct Request {
     path: String,
     kind: String,
     in_group: bool,
+    is_secret: bool,
+    for_command: bool,
 }
 
 fn condition() -> impl Strategy<Value = Condition> {
@@ -53,6 +59,8 @@ fn condition() -> impl Strategy<Value = Condition> {
         1 => like("root", &["/", "/a*"]),
         2 => like("kind", &["file", "directory", "symlink"]),
         3 => Just(Condition::Approved),
+        4 => Just(Condition::Secret),
+        2 => Just(Condition::ForCommand),
         2 => Just(Condition::InGroup),
         1 => Just(Condition::Overflow),
     ];
@@ -67,7 +75,7 @@ fn condition() -> impl Strategy<Value = Condition> {
 }
 
 fn rule(permits: impl Strategy<Value = bool>) -> impl Strategy<Value = Rule> {
-    let actions: Vec<&[&str]> = vec![&["list"], &["read"], &["list", "read"], &["list", "read"]];
+    let actions: Vec<&[&str]> = vec![&["list"], &["read"], &["reveal"], &["list", "read"], &COMPARED];
     (permits, select(actions), condition()).prop_map(|(permits, actions, condition)| Rule {
         permits,
         actions,
@@ -81,6 +89,8 @@ impl Condition {
             Self::Like(attribute, pattern) if pattern.contains('*') => format!("resource.{attribute} like {pattern:?}"),
             Self::Like(attribute, text) => format!("resource.{attribute} == {text:?}"),
             Self::Approved => "context.approved".into(),
+            Self::Secret => "resource.secret".into(),
+            Self::ForCommand => "context.for_command".into(),
             Self::InGroup => "principal in Group::\"g\"".into(),
             Self::Overflow => "9223372036854775807 + 1 > 0".into(),
             Self::Not(a) => format!("!({})", a.text()),
@@ -90,11 +100,13 @@ impl Condition {
     }
 
     /// `None` is an error.
-    fn holds(&self, request: &Request, approved: bool) -> Option<bool> {
-        let holds = |condition: &Self| condition.holds(request, approved);
+    fn holds(&self, request: &Request, action: &str, approved: bool) -> Option<bool> {
+        let holds = |condition: &Self| condition.holds(request, action, approved);
         Some(match self {
             Self::Like(attribute, pattern) => like(pattern.as_bytes(), request.attribute(attribute).as_bytes()),
             Self::Approved => approved,
+            Self::Secret => request.is_secret,
+            Self::ForCommand => request.for_command && action == "read",
             Self::InGroup => request.in_group,
             Self::Overflow => return None,
             Self::Not(a) => !holds(a)?,
@@ -133,7 +145,8 @@ impl Request {
         let ask = |approved| -> Option<(bool, bool)> {
             let (mut permitted, mut forbidden) = (false, false);
             for rule in policy.iter().filter(|rule| rule.actions.contains(&action)) {
-                *if rule.permits { &mut permitted } else { &mut forbidden } |= rule.condition.holds(self, approved)?;
+                *if rule.permits { &mut permitted } else { &mut forbidden } |=
+                    rule.condition.holds(self, action, approved)?;
             }
             Some((permitted && !forbidden, forbidden))
         };
@@ -150,13 +163,17 @@ impl Request {
         let folders = ends.map(|(end, _)| Self {
             path: self.path[..=end].into(),
             kind: "directory".into(),
+            is_secret: false,
             ..self.clone()
         });
         let obstacles = folders
             .map(|folder| folder.decided(policy, "list"))
             .filter(|(_, forbidden)| *forbidden);
+        let needed = [action, "list"]
+            .into_iter()
+            .chain((action == "reveal").then_some("read"));
         obstacles
-            .chain([action, "list"].map(|action| self.decided(policy, action)))
+            .chain(needed.map(|action| self.decided(policy, action)))
             .map(|(verdict, _)| verdict)
             .min()
             .unwrap()
@@ -170,6 +187,8 @@ impl Request {
             path,
             kind,
             in_group: example["groups"][0] == "g",
+            is_secret: example["resource"]["secret"] == true,
+            for_command: example["for_command"] == true,
         }
     }
 }
@@ -203,9 +222,19 @@ fn every_request() -> Vec<Request> {
             path: path.clone(),
             kind: (*kind).into(),
             in_group,
+            is_secret: false,
+            for_command: false,
         })
     });
-    requests.collect()
+    let variants = |request: Request| {
+        [(false, false), (false, true), (true, false), (true, true)].map(|(is_secret, for_command)| Request {
+            is_secret,
+            for_command,
+            ..request.clone()
+        })
+    };
+    let is_real = |request: &Request| !request.is_secret || request.kind == "file";
+    requests.flat_map(variants).filter(is_real).collect()
 }
 
 fn text(policy: &[Rule]) -> String {
@@ -242,7 +271,7 @@ proptest! {
         own in prop::array::uniform2(prop::collection::vec(rule(any::<bool>()), 0..3)),
     ) {
         let condition = if permits_all { Condition::Like("path", "*") } else { permit.condition };
-        let base = [Rule { permits: true, actions: &["list", "read"], condition }];
+        let base = [Rule { permits: true, actions: &COMPARED, condition }];
         let [old, new] = own.map(|own| [&base[..], &shared, &own].concat());
         let diff = Diff::in_fixture(&Fixture::new(), &text(&old), &text(&new));
         let requests = every_request();
@@ -258,7 +287,8 @@ proptest! {
                     prop_assert_eq!(&example["new"]["verdict"], VERDICTS[request.verdict(&new, action)]);
                 } else {
                     prop_assert_eq!(&finding["answer"], "no", "{} {}\n{}\n{}", action, finding, text(&old), text(&new));
-                    let missed = ["list", "read"].contains(&action).then(|| requests.iter().find(differs)).flatten();
+                    let mut possible = requests.iter().filter(|request| !request.for_command || action == "read");
+                    let missed = COMPARED.contains(&action).then(|| possible.find(differs)).flatten();
                     prop_assert!(missed.is_none(), "{} is {} on {:?}\n{}\n{}", action, direction, missed, text(&old), text(&new));
                 }
             }

@@ -138,6 +138,7 @@ fn describe_resource(resource: &Resource) -> String {
             kind: Kind::Symlink,
             ..
         } => format!("the link {resource}, in the root {root}"),
+        Resource::Entry { root, secret: true, .. } => format!("{resource}, which holds a secret, in the root {root}"),
         _ => resource.entry().map_or(resource.to_string(), |place| {
             format!("{resource}, in the root {}", place.root())
         }),

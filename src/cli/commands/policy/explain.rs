@@ -11,7 +11,7 @@ use crate::cli::commands::Answer;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{inline, say};
 use crate::policy::question::{Explanation, Question};
-use crate::policy::{Action, Verdict};
+use crate::policy::{Action, Resource, Verdict};
 
 #[derive(Args)]
 pub(crate) struct ExplainFlags {
@@ -24,6 +24,9 @@ pub(crate) struct ExplainFlags {
     /// The folder that a command starts in [default: as for a server]
     #[arg(long, value_name = "DIR")]
     working_dir: Option<String>,
+    /// Assume that the file does or does not hold a secret [default: by its content, or by its name if it is not there]
+    #[arg(long, value_name = "BOOL", ignore_case = true)]
+    secret: Option<bool>,
     #[command(flatten)]
     context: ContextFlags,
     /// Print the result as JSON
@@ -41,8 +44,12 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
     let question = Question {
         folder: flags.working_dir.clone(),
         context: flags.context.decision_context(),
+        secret: flags.secret,
         ..Question::new(flags.action, &flags.subject)
     };
+    question
+        .require_possible()
+        .map_err(|problem| Error::new(format!("{problem}. Leave out the flag, or ask about something else.")))?;
     let found = dry_run
         .ask(&caller, time, &question)
         .map_err(|failure| Error::new(failure.message))?;
@@ -56,7 +63,8 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
             "verdict": found.verdict,
             "rules": found.rules,
             "refusal": refusal,
-            "exists": found.exists,
+            "exists": found.observed.exists,
+            "masked": found.observed.is_masked,
             "agent": caller.agent,
             "groups": caller.groups,
             "context": {
@@ -90,25 +98,28 @@ fn line(text: &str) {
 
 /// One block for each resource, in the order that they were first decided on.
 fn print_explanations(explanations: &[Explanation]) {
-    let mut shown = Vec::new();
-    for Explanation {
-        resource, attributes, ..
-    } in explanations
-    {
-        if shown.contains(&resource) {
+    let mut shown: Vec<&Resource> = Vec::new();
+    for Explanation { resource, .. } in explanations {
+        if shown.iter().any(|earlier| earlier.is_same_as(resource)) {
             continue;
         }
         shown.push(resource);
+        let block = explanations
+            .iter()
+            .filter(|explanation| explanation.resource.is_same_as(resource));
         say("");
         line(&resource.to_string());
-        for (name, value) in attributes {
+        // Only a decision that depended on the content has the attribute `secret`.
+        let attributes = block
+            .clone()
+            .map(|explanation| &explanation.attributes)
+            .max_by_key(|attributes| attributes.len());
+        for (name, value) in attributes.into_iter().flatten() {
             line(&format!("    {name:10}{value}"));
         }
         for Explanation {
             action, verdict, rules, ..
-        } in explanations
-            .iter()
-            .filter(|explanation| explanation.resource == *resource)
+        } in block
         {
             let mut lead = format!("  {:8}{:9}", action.name(), verdict.name());
             if rules.is_empty() {
@@ -145,7 +156,7 @@ fn print_notes(question: &Question, found: &Evaluation) {
         .as_ref()
         .filter(|refusal| found.rules.is_empty() || refusal.reason == "policy_error");
     let is_escape = refusal.is_some_and(|refusal| refusal.code == Code::Escape) && question.subject.starts_with('/');
-    let presence = match (found.exists, question.action) {
+    let presence = match (found.observed.exists, question.action) {
         (Some(true), Action::Create) => Some("Something is there already. Replacing a file needs write."),
         (Some(false), Action::Write) => {
             Some("Nothing is there; this is the verdict for when a file is. Making it needs create.")
@@ -155,10 +166,20 @@ fn print_notes(question: &Question, found: &Evaluation) {
         }
         _ => is_escape.then_some("A path from the root has no leading /."),
     };
+    let by_content = found.decisions.iter().any(|decision| decision.by_content);
+    let content = if found.observed.is_masked {
+        Some("The file is open, but its secrets are masked. To see what lifts the masks, ask about reveal.")
+    } else if by_content && found.observed.exists == Some(false) && question.secret.is_none() {
+        Some(
+            "The verdict depends on whether the file holds a secret, which was presumed from its name. Set it with --secret.",
+        )
+    } else {
+        None
+    };
     let notes: Vec<String> = refusal
         .map(|refusal| inline(&refusal.message))
         .into_iter()
-        .chain(presence.map(Into::into))
+        .chain([presence, content].into_iter().flatten().map(Into::into))
         .collect();
     if !notes.is_empty() {
         say(&format!("\n{}", notes.join("\n")));

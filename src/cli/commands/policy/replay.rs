@@ -79,6 +79,7 @@ fn print(report: &Report, draft: &str) {
         walked_entries,
         refused_calls,
         commands,
+        contents,
     } = report.unknown;
     let gaps = [
         (
@@ -98,6 +99,13 @@ fn print(report: &Report, draft: &str) {
         .collect();
     if !gaps.is_empty() {
         say(&format!("Not on record, so not replayed: {}.", gaps.join("; ")));
+    }
+    if contents > 0 {
+        say(&format!(
+            "The draft depends on the content of {} that the server did not look at. A file was presumed to hold a \
+             secret if it has a guarded name, such as .env, and otherwise not. --trial-policy looks at the files.",
+            count(contents, "file")
+        ));
     }
     let calls = count(report.calls, "call");
     say(&match report.changed_calls {
@@ -156,8 +164,15 @@ fn print_group(
         } else {
             difference.action.name()
         };
+        let purpose = if difference.for_command { " for a command" } else { "" };
+        let content = match difference.presumed_secret {
+            Some(true) => ", if it held a secret",
+            Some(false) => ", if it held no secret",
+            None if difference.resource.is_secret() => ", which held a secret",
+            None => "",
+        };
         say(&inline(&format!(
-            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {}{}",
+            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {}{purpose}{content}{}",
             difference.resource,
             need.unwrap_or_default()
         )));
