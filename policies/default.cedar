@@ -1,5 +1,5 @@
-// builtin:default. Ordinary work in the roots, but no secrets, and no change to
-// a file that later runs as code unless a person approves it.
+// builtin:default. Ordinary work in the roots. Secrets are closed or masked, and
+// a file that later runs as code changes only if a person approves it.
 //
 // Its forbids are the guards. They lie on top of every policy but
 // builtin:allow-all, and `--without-guard ID` drops one.
@@ -9,99 +9,318 @@
 @id("ordinary-work")
 permit (principal, action, resource);
 
+// The next four rules close a file whose name says that it is for secrets, if
+// it holds one. With approval, a command may open it. They pass over what comes
+// with dependencies, where secrets are masked as in any other file.
+//
+// src/secrets/guarded/names.rs reads its names from these rules, so each clause
+// must stay a list of alternatives.
+
 @id("secret-env-files")
-@reason("Environment files hold secrets. Use an example file such as .env.example, or ask the user for what you need.")
+@reason("This environment file may hold secrets. A command can open it if you name it in use_files. Otherwise use an example such as .env.example, or ask the user.")
 forbid (principal, action in [Action::"read", Action::"change"], resource is Entry)
+when { resource.secret }
 when {
-  resource.folded like "*/.env" ||
+  resource.folded like "*.env" ||
+  resource.folded like "*.env.local" ||
   resource.folded like "*/.env.*" ||
-  resource.folded like "*/.envrc"
+  resource.folded like "*/.envrc" ||
+  // A folder such as .env or .env3 may be a virtualenv.
+  (resource.folded like "*/.env*" && !(resource.folded like "*/.env*/*")) ||
+  resource.folded like "*/.envs/.*" ||
+  resource.folded like "*/.envdir/*" ||
+  resource.folded like "*/.flaskenv" ||
+  resource.folded like "*/.dev.vars*" ||
+  resource.folded like "*/.renviron"
 }
 unless {
-  resource.folded like "*.example" ||
-  resource.folded like "*.sample" ||
-  resource.folded like "*.template" ||
+  resource.folded like "*example" ||
+  resource.folded like "*sample" ||
+  resource.folded like "*template" ||
   resource.folded like "*.dist" ||
+  resource.folded like "*example.env" ||
+  resource.folded like "*sample.env" ||
+  resource.folded like "*template.env" ||
   resource.folded like "*/.env.example.*" ||
-  resource.folded like "*/.env.d.ts"
-};
+  resource.folded like "*.d.ts" ||
+  resource.folded like "*/go.env" ||
+  resource.folded like "*/node_modules/*" ||
+  resource.folded like "*/site-packages/*" ||
+  resource.folded like "*/dist-packages/*" ||
+  resource.folded like "*/.cargo/registry/*" ||
+  resource.folded like "*/pkg/mod/*@v*"
+}
+unless { context.for_command && context.approved };
 
 @id("secret-credentials")
-@reason("This is where SSH, cloud or registry credentials are kept. Ask the user to do this step.")
-@intended("open-prefix") // The backups of /etc/shadow hold the same secrets.
+@reason("Credentials are kept here. A command can open such a file if you name it in use_files. Otherwise ask the user to do this step.")
+@intended("open-prefix") // Backups and variants hold the same secrets.
 forbid (principal, action in [Action::"read", Action::"change"], resource is Entry)
 when {
+  // These stay shut whatever they hold.
   resource.folded like "*/.ssh/*" ||
   resource.folded like "*/.gnupg/*" ||
   resource.folded like "*/.aws/*" ||
   resource.folded like "*/.azure/*" ||
   resource.folded like "*/.config/gcloud/*" ||
-  resource.folded like "*/.kube/config" ||
-  resource.folded like "*/.docker/config.json" ||
-  resource.folded like "*/.config/containers/auth.json" ||
-  resource.folded like "*/.config/gh/hosts.yml" ||
-  resource.folded like "*/.config/git/credentials" ||
-  resource.folded like "*/.git-credentials" ||
-  resource.folded like "*/.netrc" ||
-  resource.folded like "*/_netrc" ||
-  resource.folded like "*/.npmrc" ||
-  resource.folded like "*/.pypirc" ||
-  resource.folded like "*/.pgpass" ||
-  resource.folded like "*/.vault-token" ||
-  resource.folded like "*/.cargo/credentials" ||
-  resource.folded like "*/.cargo/credentials.toml" ||
-  resource.folded like "*/.gem/credentials" ||
-  resource.folded like "*/.m2/settings.xml" ||
-  resource.folded like "*/.terraformrc" ||
-  resource.folded like "*/credentials.tfrc.json" ||
+  resource.folded like "*/.password-store/*" ||
+  resource.folded like "*/.local/share/keyrings/*" ||
   resource.folded like "/etc/shadow*" ||
-  resource.folded like "/etc/gshadow*"
-}
-unless { resource.folded like "*/.ssh/*.pub" || resource.folded like "*/node_modules/*/.npmrc" };
-
-@id("secret-private-keys")
-@reason("Files with this name hold private keys. Ask the user to do this step.")
-forbid (principal, action in [Action::"read", Action::"change"], resource is Entry)
-when {
-  resource.folded like "*.pem" ||
-  resource.folded like "*.key" ||
-  resource.folded like "*.p12" ||
-  resource.folded like "*.pfx" ||
-  resource.folded like "*.jks" ||
-  resource.folded like "*.keystore" ||
-  resource.folded like "*.ppk" ||
-  resource.folded like "*/id_rsa" ||
-  resource.folded like "*/id_dsa" ||
-  resource.folded like "*/id_ecdsa" ||
-  resource.folded like "*/id_ed25519" ||
-  resource.folded like "*/id_ecdsa_sk" ||
-  resource.folded like "*/id_ed25519_sk" ||
-  resource.folded like "/etc/ssh/ssh_host_*_key" ||
-  resource.folded like "/etc/ssl/private/*"
+  resource.folded like "/etc/gshadow*" ||
+  (resource.secret && (
+    // Files of secrets.
+    resource.folded like "*secret.yaml" ||
+    resource.folded like "*secret.yml" ||
+    resource.folded like "*secret.json" ||
+    resource.folded like "*secrets.yaml" ||
+    resource.folded like "*secrets.yml" ||
+    resource.folded like "*secrets.json" ||
+    resource.folded like "*secrets.toml" ||
+    resource.folded like "*secrets.ini" ||
+    resource.folded like "*secrets.properties" ||
+    resource.folded like "*/secrets.txt" ||
+    (resource.folded like "*/secrets*.y*ml" && !(resource.folded like "*/secrets*/*")) ||
+    (resource.folded like "*/secrets*.json" && !(resource.folded like "*/secrets*/*")) ||
+    (resource.folded like "*/secrets/*.txt" && !(resource.folded like "*/secrets/*/*")) ||
+    (resource.folded like "*/secrets/*" && !(resource.folded like "*/secrets/*/*") && !(resource.folded like "*/secrets/*.*")) ||
+    resource.folded like "*/.secret" ||
+    resource.folded like "*/.secrets" ||
+    resource.folded like "*/.secrets/*" ||
+    resource.folded like "*/credentials" ||
+    resource.folded like "*credentials.json" ||
+    resource.folded like "*credentials.yaml" ||
+    resource.folded like "*credentials.yml" ||
+    resource.folded like "*credentials.toml" ||
+    resource.folded like "*credentials.ini" ||
+    resource.folded like "*credentials.csv" ||
+    resource.folded like "*creds.json" ||
+    resource.folded like "*/key.properties" ||
+    resource.folded like "*/keystore.properties" ||
+    resource.folded like "*/.htpasswd" ||
+    resource.folded like "*/.vault_pass*" ||
+    // Clouds and clusters.
+    resource.folded like "*.tfstate" ||
+    resource.folded like "*.tfvars" ||
+    resource.folded like "*.tfvars.json" ||
+    resource.folded like "*/.terraformrc" ||
+    resource.folded like "*/terraform.rc" ||
+    resource.folded like "*.tfrc.json" ||
+    (resource.folded like "*service-account*.json" && !(resource.folded like "*service-account*/*")) ||
+    (resource.folded like "*service_account*.json" && !(resource.folded like "*service_account*/*")) ||
+    (resource.folded like "*serviceaccount*.json" && !(resource.folded like "*serviceaccount*/*")) ||
+    (resource.folded like "*-adminsdk-*.json" && !(resource.folded like "*-adminsdk-*/*")) ||
+    (resource.folded like "*/client_secret*.json" && !(resource.folded like "*/client_secret*/*")) ||
+    resource.folded like "*accesskeys.csv" ||
+    resource.folded like "*/.kube/config*" ||
+    resource.folded like "*kubeconfig" ||
+    (resource.folded like "*kubeconfig*.y*ml" && !(resource.folded like "*kubeconfig*/*")) ||
+    (resource.folded like "*/kubeconfig*" && !(resource.folded like "*/kubeconfig*/*") && !(resource.folded like "*/kubeconfig*.*")) ||
+    resource.folded like "*/k3s.yaml" ||
+    resource.folded like "*/.vault-token" ||
+    resource.folded like "*/.s3cfg" ||
+    resource.folded like "*/.boto" ||
+    resource.folded like "*/rclone.conf" ||
+    resource.folded like "*/.databrickscfg" ||
+    resource.folded like "*/doctl/config.yaml" ||
+    resource.folded like "*/.fly/config.yml" ||
+    resource.folded like "*/.wrangler/config/*.toml" ||
+    resource.folded like "*/netlify/config.json" ||
+    resource.folded like "*/com.vercel.cli/auth.json" ||
+    resource.folded like "*/configstore/firebase-tools.json" ||
+    // Registries, forges and databases.
+    resource.folded like "*/.docker/config.json" ||
+    resource.folded like "*/.dockercfg" ||
+    resource.folded like "*/containers/auth.json" ||
+    resource.folded like "*/gh/hosts.yml" ||
+    resource.folded like "*/glab-cli/config.yml" ||
+    resource.folded like "*/.git-credentials" ||
+    resource.folded like "*/.netrc" ||
+    resource.folded like "*/_netrc" ||
+    resource.folded like "*/.npmrc" ||
+    resource.folded like "*/.pypirc" ||
+    resource.folded like "*/pypoetry/auth.toml" ||
+    resource.folded like "*composer/auth.json" ||
+    resource.folded like "*/.m2/settings.xml" ||
+    resource.folded like "*/.gradle/gradle.properties" ||
+    resource.folded like "*/huggingface/*token" ||
+    resource.folded like "*/kaggle.json" ||
+    resource.folded like "*/.pgpass" ||
+    resource.folded like "*/.my.cnf" ||
+    // Coding agents, besides those whose file is named above.
+    resource.folded like "*/.codex/auth.json" ||
+    resource.folded like "*/opencode/auth.json" ||
+    resource.folded like "*cursor/auth.json" ||
+    resource.folded like "*/github-copilot/apps.json" ||
+    resource.folded like "*/github-copilot/hosts.json"))
 }
 unless {
-  // Public certificates.
-  resource.folded like "*/cacert.pem" ||
-  resource.folded like "*/ca.pem" ||
-  resource.folded like "*ca-bundle.pem" ||
-  resource.folded like "*/ca-certificates.pem" ||
-  resource.folded like "*/fullchain.pem" ||
-  resource.folded like "*/chain.pem" ||
-  resource.folded like "*/cert.pem" ||
-  resource.folded like "/etc/ssl/certs/*" ||
-  // Fixtures that come with dependencies.
+  resource.folded like "*/.ssh/*.pub" ||
+  resource.folded like "*/.github/workflows/*.y*ml" ||
+  (resource.folded like "*/locales/*.json" && !(resource.folded like "*/locales/*/*/*")) ||
   resource.folded like "*/node_modules/*" ||
   resource.folded like "*/site-packages/*" ||
   resource.folded like "*/dist-packages/*" ||
   resource.folded like "*/.cargo/registry/*" ||
-  resource.folded like "*/pkg/mod/*" ||
-  resource.path like "*/vendor/*"
-};
+  resource.folded like "*/pkg/mod/*@v*"
+}
+unless { context.for_command && context.approved };
+
+@id("secret-private-keys")
+@reason("This file may hold a private key. A command can open it if you name it in use_files. Otherwise ask the user to do this step.")
+@intended("open-prefix") // A key's name often has a suffix, as in id_rsa_work.
+forbid (principal, action in [Action::"read", Action::"change"], resource is Entry)
+when {
+  resource.folded like "/etc/ssh/ssh_host_*_key" ||
+  resource.folded like "/etc/ssl/private/*" ||
+  (resource.secret && (
+    resource.folded like "*.pem" ||
+    resource.folded like "*.key" ||
+    resource.folded like "*.p8" ||
+    resource.folded like "*.pk8" ||
+    resource.folded like "*.p12" ||
+    resource.folded like "*.pkcs12" ||
+    resource.folded like "*.pfx" ||
+    resource.folded like "*.jks" ||
+    resource.folded like "*.jceks" ||
+    resource.folded like "*.keystore" ||
+    resource.folded like "*.keytab" ||
+    resource.folded like "*.kdbx" ||
+    resource.folded like "*.ppk" ||
+    resource.folded like "*/id_rsa*" ||
+    resource.folded like "*/id_dsa*" ||
+    resource.folded like "*/id_ecdsa*" ||
+    resource.folded like "*/id_ed25519*" ||
+    resource.folded like "*/age/keys.txt"))
+}
+unless {
+  resource.folded like "*.pub" ||
+  resource.folded like "/etc/ssl/certs/*" ||
+  // Every Android build loads this one, and its password is public.
+  resource.folded like "*/debug.keystore" ||
+  resource.folded like "*/node_modules/*" ||
+  resource.folded like "*/site-packages/*" ||
+  resource.folded like "*/dist-packages/*" ||
+  resource.folded like "*/.cargo/registry/*" ||
+  resource.folded like "*/pkg/mod/*@v*"
+}
+unless { context.for_command && context.approved };
+
+@id("secret-backups")
+@reason("This is a copy of a file that is for secrets. A command can open it if you name it in use_files. Otherwise ask the user to do this step.")
+@intended("open-prefix") // The second clause says how the name ends.
+forbid (principal, action in [Action::"read", Action::"change"], resource is Entry)
+when { resource.secret }
+when {
+  resource.folded like "*.env.*" ||
+  resource.folded like "*.env~" ||
+  resource.folded like "*/.flaskenv*" ||
+  resource.folded like "*.key.*" ||
+  resource.folded like "*.key~" ||
+  resource.folded like "*.pem.*" ||
+  resource.folded like "*.pem~" ||
+  resource.folded like "*.p8*" ||
+  resource.folded like "*.p12*" ||
+  resource.folded like "*.pfx*" ||
+  resource.folded like "*.jks*" ||
+  resource.folded like "*.keystore*" ||
+  resource.folded like "*.ppk*" ||
+  resource.folded like "*.tfstate*" ||
+  resource.folded like "*.tfvars*" ||
+  resource.folded like "*secrets.y*" ||
+  resource.folded like "*secrets.json*" ||
+  resource.folded like "*secrets.toml*" ||
+  resource.folded like "*credentials.json*" ||
+  resource.folded like "*account.json*" ||
+  resource.folded like "*kubeconfig.y*" ||
+  resource.folded like "*kubeconfig.bak*" ||
+  resource.folded like "*/.docker/config.json*" ||
+  resource.folded like "*/.git-credentials*" ||
+  resource.folded like "*/.netrc*" ||
+  resource.folded like "*/.npmrc*" ||
+  resource.folded like "*/.pypirc*" ||
+  resource.folded like "*/.pgpass*"
+}
+when {
+  resource.folded like "*bak" ||
+  resource.folded like "*backup" ||
+  resource.folded like "*old" ||
+  resource.folded like "*copy" ||
+  resource.folded like "*.orig" ||
+  resource.folded like "*.save" ||
+  resource.folded like "*.swp" ||
+  resource.folded like "*~" ||
+  resource.folded like "*.1" ||
+  (resource.folded like "*.bak*" && !(resource.folded like "*.bak*/*")) ||
+  (resource.folded like "*.20*" && !(resource.folded like "*.20*/*"))
+}
+unless {
+  resource.folded like "*/.env.example.*" ||
+  resource.folded like "*/node_modules/*" ||
+  resource.folded like "*/site-packages/*"
+}
+unless { context.for_command && context.approved };
 
 @id("secret-values")
 @reason("Secrets in open files are masked. Work with the masks, which turn back into their values in the file that they came from.")
 forbid (principal, action == Action::"reveal", resource)
 unless { context.approved };
+
+@id("code-tool-config")
+@reason("This file tells a tool what to run or where to fetch from, outside the gateway.")
+@intended("open-prefix") // A tool reads these under several suffixes.
+forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
+when {
+  resource.folded like "*/.envrc" ||
+  resource.folded like "*/.envrc.*" ||
+  resource.folded like "*/.env.leave" ||
+  resource.folded like "*/.npmrc" ||
+  resource.folded like "*/.yarnrc" ||
+  resource.folded like "*/.yarnrc.y*ml" ||
+  resource.folded like "*/.pnpmfile.*js" ||
+  resource.folded like "*bunfig.toml" ||
+  resource.folded like "*/pip.conf" ||
+  resource.folded like "*/pip.ini" ||
+  resource.folded like "*/uv.toml" ||
+  resource.folded like "*/.pypirc" ||
+  resource.folded like "*/.condarc" ||
+  resource.folded like "*/.gemrc" ||
+  resource.folded like "*/.bundle/config" ||
+  resource.folded like "*/.cargo/config" ||
+  resource.folded like "*/.cargo/config.toml" ||
+  resource.folded like "*/.cargo/credentials" ||
+  resource.folded like "*/.cargo/credentials.toml" ||
+  resource.folded like "*/.config/go/env" ||
+  resource.folded like "*/nuget.config" ||
+  resource.folded like "*/.m2/settings.xml" ||
+  resource.folded like "*/.mvn/settings.xml" ||
+  resource.folded like "*/.gradle/init.*" ||
+  resource.folded like "*/.gradle/gradle.properties" ||
+  resource.folded like "*/.terraformrc" ||
+  resource.folded like "*/terraform.rc" ||
+  resource.folded like "*.tfrc" ||
+  resource.folded like "*.tfrc.json" ||
+  resource.folded like "*/.kube/config*" ||
+  resource.folded like "*kubeconfig" ||
+  (resource.folded like "*kubeconfig*.y*ml" && !(resource.folded like "*kubeconfig*/*")) ||
+  (resource.folded like "*/kubeconfig*" && !(resource.folded like "*/kubeconfig*/*") && !(resource.folded like "*/kubeconfig*.*")) ||
+  resource.folded like "*/.docker/config.json" ||
+  resource.folded like "*/containers/auth.json" ||
+  resource.folded like "*/.config/gh/*.yml" ||
+  resource.folded like "*/.netrc" ||
+  resource.folded like "*/_netrc" ||
+  resource.folded like "*/.curlrc" ||
+  resource.folded like "*/.wgetrc"
+}
+unless {
+  context.approved ||
+  resource.folded like "*example" ||
+  resource.folded like "*sample" ||
+  resource.folded like "*template" ||
+  resource.path like "*/node_modules/*/*" ||
+  resource.path like "*/site-packages/*" ||
+  resource.path like "*/.cargo/registry/*"
+};
 
 @id("code-git")
 @reason("Git runs what its hooks and configuration say, outside the gateway.")
@@ -433,6 +652,10 @@ when {
    resource.folded like "*/.cargo" ||
    resource.folded like "*/.gem" ||
    resource.folded like "*/.m2" ||
+   resource.folded like "*/.mvn" ||
+   resource.folded like "*/.gradle" ||
+   resource.folded like "*/.bundle" ||
+   resource.folded like "*/.config/go" ||
    resource.folded like "*/.config/gcloud" ||
    resource.folded like "*/.config/containers" ||
    resource.folded like "*/.config/gh" ||

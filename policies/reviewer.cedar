@@ -18,3 +18,8 @@ unless { resource.program == "git" && ["log", "show", "diff", "blame", "status"]
 @id("reviewer-stays-offline")
 @reason("A review needs no network.")
 forbid (principal, action == Action::"connect", resource);
+
+@id("reviewer-needs-no-secrets")
+@reason("A review needs no secret's value. Name the file and the line in your notes.")
+forbid (principal, action in [Action::"read", Action::"reveal"], resource)
+when { action == Action::"reveal" || context.for_command };

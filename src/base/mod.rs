@@ -7,5 +7,6 @@ pub(crate) mod caller;
 pub(crate) mod control;
 pub(crate) mod digest;
 pub(crate) mod failure;
+pub(crate) mod folding;
 pub(crate) mod json;
 pub(crate) mod limits;

@@ -1,17 +1,9 @@
-//! Case folding: one spelling for the names that a case-insensitive file system treats as the same.
+//! Folds the case of a rule's literals, as that of the names which they are compared with.
 
-use caseless::Caseless;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
-/// Unicode's canonical case folding, in NFC.
-pub(crate) fn fold(text: &str) -> String {
-    if text.is_ascii() {
-        text.to_ascii_lowercase()
-    } else {
-        text.nfd().default_case_fold().nfc().collect()
-    }
-}
+pub(crate) use crate::base::folding::fold;
 
 /// Folds the lower-case literals that `rule` compares with `resource.folded`, or returns `None` if that changes none.
 /// A rule on "straße" would otherwise match nothing, since the name folds to "strasse".

@@ -319,7 +319,7 @@ fn a_command_with_network_is_not_said_to_be_rolled_back() {
     let fx = Fixture::new();
     let mut server = Server::exec(&fx, User::Root, &["--without-guard", "network-needs-approval"]);
     let message = server
-        .execute(&command("touch .env").with("network", true))
+        .execute(&command("mkdir .ssh").with("network", true))
         .refused(DENIED)
         .message;
     assert_mentions(&message, &["such as a push", "stands"]);

@@ -1,5 +1,7 @@
 //! The guards: they lie on top of every policy, and only a flag drops one.
 
+mod secret_files;
+
 use serde_json::json;
 
 use crate::harness::call::*;
@@ -165,6 +167,22 @@ fn files_that_run_unasked_need_approval() {
         (".vite-hooks/pre-commit", "code-hook-managers"),
         (".config/autostart/a.desktop", "code-login"),
         ("config.json", "code-vs-config"),
+        (".npmrc", "code-tool-config"),
+        ("app/.envrc", "code-tool-config"),
+        (".yarnrc.yml", "code-tool-config"),
+        (".config/pip/pip.conf", "code-tool-config"),
+        (".pypirc", "code-tool-config"),
+        (".m2/settings.xml", "code-tool-config"),
+        (".terraformrc", "code-tool-config"),
+        (".terraform.d/credentials.tfrc.json", "code-tool-config"),
+        (".kube/config", "code-tool-config"),
+        ("deploy/kubeconfig-prod", "code-tool-config"),
+        (".docker/config.json", "code-tool-config"),
+        (".config/containers/auth.json", "code-tool-config"),
+        (".config/gh/hosts.yml", "code-tool-config"),
+        (".cargo/credentials.toml", "code-tool-config"),
+        (".netrc", "code-tool-config"),
+        ("node_modules/.npmrc", "code-tool-config"),
     ] {
         assert_mentions(&server.refused(write(path, "x"), APPROVAL).message, &[guard]);
     }
@@ -187,6 +205,9 @@ fn ordinary_work_beside_them_needs_none() {
         ".github/ISSUE_TEMPLATE/bug.md",
         "node_modules/a/.github/workflows/ci.yml",
         "node_modules/a/.travis.yml",
+        "node_modules/a/.npmrc",
+        ".envrc.example",
+        "pkg/kubeconfig/kubeconfig.go",
     ] {
         server.ok(write(path, "x"));
     }

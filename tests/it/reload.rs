@@ -215,7 +215,7 @@ fn a_draft_on_trial_is_recorded_where_it_differs_and_never_enforced() {
     assert_eq!(differences(write("hr/c", "y"), true), ["list /hr/ allow deny"]);
     assert_eq!(differences(read("pay"), false), ["read /pay deny allow"]);
     // The guards lie on a draft too.
-    assert_eq!(differences(write(".env", "x"), false), [""; 0]);
+    assert_eq!(differences(write(".ssh/config", "x"), false), [""; 0]);
     assert_eq!(differences(read("draft.cedar"), false), [""; 0]);
     let touch = crate::harness::exec::command("touch made");
     assert_eq!(

@@ -140,7 +140,12 @@ fn the_same_policy_changes_nothing_where_folders_are_hidden_or_only_passed_throu
 
 #[test]
 fn changes_are_grouped_by_rule_with_counts_and_call_ids() {
-    let fx = Fixture::with_files(&[("a.lock", ""), ("b\n\u{1b}.lock", ""), (".env", ""), ("notes", "")]);
+    let fx = Fixture::with_files(&[
+        ("a.lock", ""),
+        ("b\n\u{1b}.lock", ""),
+        (".env", "TOKEN=1"),
+        ("notes", ""),
+    ]);
     let mut server = Server::start(&fx);
     for path in ["b\n\u{1b}.lock", "a.lock", "a.lock", "a.lock", "notes"] {
         server.ok(write(path, "text"));

@@ -101,7 +101,7 @@ fn an_agent_that_mends_its_script_gets_a_fresh_run() {
 fn a_denied_command_lands_nothing_and_a_forbidden_one_asks_nobody() {
     let fx = Fixture::new();
     let (mut server, call) = (Server::exec(&fx, User::Root, &[]), command(NEVER_THE_SAME));
-    server.run("touch .bashrc .env").refused(DENIED);
+    server.run("touch .bashrc; mkdir .ssh").refused(DENIED);
     assert!(fx.requests().is_empty());
     fx.approvals(&["deny", &server.ask(&call)], 0);
     assert_eq!(server.execute(&call).refused(DENIED).reason, "approval_denied");
@@ -240,7 +240,7 @@ fn reads_and_the_changes_of_others_leave_a_commands_approval_standing() {
     fx.approve(&server.ask(&make));
     server.ok(read("Makefile"));
     server.run("cat Makefile").ok();
-    server.refused(write(".env", "x"), DENIED);
+    server.refused(write(".ssh/config", "x"), DENIED);
     Server::with_flags(&fx, &["--agent", "other"]).ok(write("notes", "x"));
     assert_eq!(server.execute(&make).ok(), "old\n");
 }

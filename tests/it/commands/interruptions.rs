@@ -35,13 +35,13 @@ fn one_refused_change_rolls_back_all_and_is_named_with_its_rule() {
         // What waits for approval is kept, but not for ever.
         let mut server = Server::exec(&fx, user, &["--approval-timeout", "0.5"]);
         for (more, code, named) in [
-            ("touch e/.env", DENIED, ["create", "e/.env", "secret-env-files"]),
+            ("mkdir e/.ssh", DENIED, ["create", "e/.ssh", "secret-credentials"]),
             ("touch .bashrc", APPROVAL, ["create", ".bashrc", "code-shell"]),
             // Approval would be asked for in vain.
             (
-                "touch .bashrc z.pem",
+                "touch .bashrc && mkdir -p zz/.ssh",
                 DENIED,
-                ["create", "z.pem", "secret-private-keys"],
+                ["create", "zz/.ssh", "secret-credentials"],
             ),
         ] {
             let ran = server.run(&format!("{WORK} && {more} && echo said"));

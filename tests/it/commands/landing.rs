@@ -214,8 +214,8 @@ fn thousands_of_files_land_and_go_with_few_descriptors() {
 fn several_roots_are_one_transaction() {
     let fx = Fixture::with_files(&[("f", "moved")]);
     let mut server = Server::exec(&fx, User::Ordinary, &["--lock-root", utf8(&fx.outside)]);
-    server.run("touch here; touch ../outside/.env").refused(DENIED);
-    server.run("touch ../outside/there; touch .env").refused(DENIED);
+    server.run("touch here; mkdir ../outside/.ssh").refused(DENIED);
+    server.run("touch ../outside/there; mkdir .ssh").refused(DENIED);
     assert_eq!((fx.names(), fx.has("../outside/there")), (vec!["f".into()], false));
     server.run("mv f ../outside/").ok();
     assert_eq!((fx.has("f"), fx.text("../outside/f")), (false, "moved".into()));

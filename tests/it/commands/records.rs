@@ -39,7 +39,7 @@ fn every_ending_fits_the_schema_and_names_the_tier_but_holds_no_output() {
     let fx = Fixture::with_files(&[("f", "private-words")]);
     let mut server = serve(&fx);
     server.run("cat f; cat f >&2; cp f g").ok();
-    let refusal = server.run("cat f; cp f h; cp f .env").refused(DENIED);
+    let refusal = server.run("cat f; cp f h; mkdir .ssh").refused(DENIED);
     server
         .execute(&command("cat f; sleep 100").with("timeout", 0.2))
         .refused(LIMIT);
@@ -65,7 +65,7 @@ fn every_ending_fits_the_schema_and_names_the_tier_but_holds_no_output() {
     );
     let decision = calls[1]["decisions"].as_array().unwrap().last().unwrap();
     let shown = json!([decision["action"], decision["resource"]["path"], decision["rules"]]);
-    assert_eq!(shown, json!(["create", "/.env", ["secret-env-files"]]));
+    assert_eq!(shown, json!(["create", "/.ssh/", ["secret-credentials"]]));
     assert!(!log::text(&fx).contains("private-words"));
     fx.assert_log_verifies(&["--strict"]);
 }

@@ -44,7 +44,7 @@ fn a_nested_router_guards_its_own_routes_and_closes_with_the_gateway() {
         .expect(403);
     let mut client = stranger.with(&token).connect();
     assert_eq!(client.call(read("f")).ok()["content"], "x");
-    client.call(write(".env", "x")).refused(DENIED);
+    client.call(write(".ssh/config", "x")).refused(DENIED);
     let call = &records(&fx, "call")[0];
     assert_eq!([&call["agent"], &call["peer"]], ["alice", "127.0.0.1"]);
 

@@ -18,7 +18,7 @@ fn probes_and_metrics_need_no_token_and_name_no_path_agent_or_secret() {
         let (token, server) = (fx.token("alice"), Remote::start(&fx, way, &[]));
         let mut client = server.with(&token).connect();
         client.call(read("payroll")).ok();
-        client.call(write(".env", "x")).refused(DENIED);
+        client.call(write(".ssh/config", "x")).refused(DENIED);
         assert_eq!(
             client.request("tools/call", serde_json::json!({"name": "payroll"}))["error"]["code"],
             -32602
@@ -39,7 +39,7 @@ fn probes_and_metrics_need_no_token_and_name_no_path_agent_or_secret() {
         let pages = ["/healthz", "/readyz", "/metrics"]
             .map(|path| server.get(path).expect(200).text())
             .concat();
-        for private in [utf8(&fx.base), "payroll", ".env", "alice", &token] {
+        for private in [utf8(&fx.base), "payroll", ".ssh", "alice", &token] {
             assert!(!pages.contains(private), "{private} is in {pages}");
         }
     }

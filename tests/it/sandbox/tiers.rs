@@ -90,8 +90,8 @@ fn landlock_holds_a_rule_about_a_whole_folder_but_none_about_a_new_name() {
     assert_fails(&mut server, "printf new > open/f; printf new > shut/f");
     assert_eq!([fx.text("open/f"), fx.text("shut/f")], ["new", "old"]);
 
-    in_tier(&fx, "landlock", &[]).run("touch .env").ok();
-    assert!(fx.has(".env"));
+    in_tier(&fx, "landlock", &[]).run("mkdir .ssh").ok();
+    assert!(fx.has(".ssh"));
 }
 
 #[test]

@@ -19,15 +19,15 @@ fn tree(fx: &Fixture, words: &[&str]) -> String {
 
 fn project() -> Fixture {
     let fx = Fixture::with_files(&[
-        (".env", ""),
+        (".env", "TOKEN=1"),
         (".git/config", ""),
         (".git/HEAD", ""),
-        ("a/b/c/d/x.key", ""),
+        ("a/b/c/d/x.key", "key"),
         ("a/b/c/d/y", ""),
     ]);
     (0..1100).for_each(|number| drop(fx.write(format!("src/{}/{number}.rs", number % 10), "")));
     (0..20).for_each(|number| drop(fx.write(format!("tls/{number:02}.crt"), "")));
-    fx.write("tls/z.key", "");
+    fx.write("tls/z.key", "key");
     fx.link("link\n", ".env");
     fx
 }

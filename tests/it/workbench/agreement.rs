@@ -178,7 +178,7 @@ fn they_agree_on_new_entries_commands_and_tools() {
     let run = |line, folder: &str| command(line).with("working_dir", folder);
     // The question, the call, the verdict, and whether that follows from the words alone.
     let questions: [(&[&str], Call, &str, bool); 12] = [
-        (&["create", "gate/.env"], create("gate/.env"), "deny", true),
+        (&["create", "gate/.ssh/id"], create("gate/.ssh/id"), "deny", true),
         (&["create", "new/deep/a"], create("new/deep/a"), "allow", true),
         (
             &["create", "open/deep/hidden/a"],
@@ -193,12 +193,7 @@ fn they_agree_on_new_entries_commands_and_tools() {
             true,
         ),
         (&["create", "way/b"], create("way/b"), "deny", false),
-        (
-            &["create", ".env.d/a.example"],
-            create(".env.d/a.example"),
-            "deny",
-            false,
-        ),
+        (&["create", ".ssh/a.pub"], create(".ssh/a.pub"), "deny", false),
         (&["execute", "true"], command("true"), "allow", true),
         (&["execute", "true; true"], command("true; true"), "deny", true),
         (
