@@ -102,11 +102,11 @@ fn a_dropped_secret_pattern_gives_a_path_that_a_real_server_newly_serves() {
     let fx = Fixture::new();
     let diff = Diff::in_fixture(&fx, DEFAULT, &edited("  resource.folded like \"*/.netrc\" ||\n", ""));
     assert_eq!((diff.code, &diff.json["result"]), (1, &json!("wider")));
-    diff.assert_moves(&["read", "create", "write", "delete", "reveal"], &[]);
+    diff.assert_moves(&["read", "write", "delete", "reveal"], &[]);
     let example = diff.example("read", "wider");
     assert_eq!(
         example["resource"],
-        json!({"type": "Entry", "root": fx.root, "path": "/.netrc", "kind": "file"})
+        json!({"type": "Entry", "root": fx.root, "path": "/.netrc", "kind": "file", "secret": true})
     );
     assert_eq!(example["old"]["rules"], json!(["secret-credentials"]));
 
@@ -143,8 +143,8 @@ fn ordinary_edits_of_the_default_policy_are_decided() {
     Diff::of(DEFAULT, &format!("{DEFAULT}{permit}")).assert_moves(&[], &[]);
 
     let exempt = edited(
-        "unless { resource.folded like \"*/.ssh/*.pub\"",
-        "unless { principal in Group::\"ops\" || resource.folded like \"*/.ssh/*.pub\"",
+        "resource.folded like \"*/.ssh/*.pub\"",
+        "principal in Group::\"ops\" || resource.folded like \"*/.ssh/*.pub\"",
     );
     let diff = Diff::of(DEFAULT, &exempt);
     diff.assert_moves(&["read", "create", "write", "delete", "reveal"], &[]);

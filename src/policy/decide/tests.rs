@@ -125,7 +125,7 @@ fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
         (Read, ".ssh/id_rsa.pub", File, Allow),
         (Read, ".aws/credentials", File, Deny),
         (Read, "tls/server.key", File, Deny),
-        (Read, "certifi/cacert.pem", File, Allow),
+        (Read, "site-packages/certifi/cacert.pem", File, Allow),
         (Read, "node_modules/x/test/server.key", File, Allow),
         (Create, ".git/hooks/pre-commit", File, Approval),
         (Create, ".git/hooks/pre-commit.sample", File, Allow),
@@ -140,7 +140,7 @@ fn the_default_policy_guards_secrets_and_code_but_not_their_look_alikes() {
         (Create, ".cursor", Symlink, Approval),
     ];
     for (action, path, kind, expected) in cases {
-        let entry = Entry::new("/w".as_ref(), &Path::new("/w").join(path), kind);
+        let entry = Entry::new("/w".as_ref(), &Path::new("/w").join(path), kind).with_secret(true);
         assert_eq!(
             policy.decide_entry(&cache, &entry)(action).verdict,
             expected,
