@@ -1,0 +1,193 @@
+//! Reads what follows a name, in the many ways that formats and languages give a name a value.
+
+use std::ops::Range;
+
+use super::text::{Cursor, byte_at, is_blank, is_break, is_name_byte, is_quote, slice};
+
+pub(super) const MAX_VALUE_BYTES: usize = 8 << 10;
+
+/// What joins a name to its value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Link {
+    /// `name=value`, with no space on either side.
+    TightEquals,
+    /// `name = value`, `name := value` or `name => value`.
+    Equals,
+    /// `name: value`.
+    Colon,
+    /// `name value`.
+    Blank,
+    /// `f("name", value)`, `name(value)`, `name == value` or `name || value`.
+    Operand,
+    /// `<name>value</name>`.
+    Element,
+    /// `${name:-value}`.
+    Fallback,
+    /// `name: "the name"`, and then a key called `value` or `default`.
+    Pair,
+}
+
+pub(super) struct Assignment<'a> {
+    pub name: Range<usize>,
+    pub link: Link,
+    pub is_name_quoted: bool,
+    /// At the first byte of the value, or of its quote.
+    pub value: Cursor<'a>,
+}
+
+impl<'a> Assignment<'a> {
+    pub(super) fn after(name: Range<usize>, text: &'a [u8]) -> Option<Self> {
+        let start = Cursor::new(text, name.start);
+        let mut cursor = Cursor::new(text, name.end);
+        let is_name_quoted = cursor.eat_quote().is_some();
+        let link = if start.follows("${") {
+            cursor.eat_any(&[":-", ":=", ":"]).then_some(Link::Fallback)?
+        } else if start.previous() == b'<' && cursor.eat(">") {
+            cursor.eat("<![CDATA[");
+            Link::Element
+        } else if let Some(link) = eat_pair(&mut cursor, start) {
+            link
+        } else {
+            eat_link(&mut cursor, is_name_quoted)?
+        };
+        Some(Self {
+            name,
+            link,
+            is_name_quoted,
+            value: cursor,
+        })
+    }
+
+    /// The value between its quotes, if it has any.
+    pub(super) fn quoted_value(&self) -> Option<Range<usize>> {
+        let mut cursor = self.value;
+        if matches!(self.link, Link::Element) {
+            return None;
+        }
+        if matches!(cursor.peek(), b'b' | b'r' | b'u' | b'@' | b'L' | b'N')
+            && is_quote(byte_at(cursor.text, cursor.at + 1))
+        {
+            cursor.at += 1;
+        } else if cursor.peek() == b'[' {
+            cursor.eat("[]byte(");
+        }
+        let quote = cursor.eat_quote()?;
+        if quote.len() == 1 && cursor.ahead(2) == quote.repeat(2) {
+            cursor.at += 2;
+        }
+        let start = cursor.at;
+        while cursor.at - start < MAX_VALUE_BYTES && !is_break(cursor.peek()) {
+            if cursor.ahead(quote.len()) == quote {
+                let next = byte_at(cursor.text, cursor.at + quote.len());
+                // YAML and SQL write a quote twice to escape it.
+                if quote != b"'" || next != b'\'' || cursor.at == start || cursor.sees("'''") {
+                    // A letter here shows that this quote opens a string, and that the first one closed another.
+                    return (!next.is_ascii_alphanumeric()).then_some(start..cursor.at);
+                }
+                cursor.at += 1;
+            } else if cursor.peek() == b'\\' && quote == b"\"" {
+                cursor.at += 1;
+            }
+            cursor.at += 1;
+        }
+        None
+    }
+}
+
+fn eat_link(cursor: &mut Cursor, is_name_quoted: bool) -> Option<Link> {
+    if matches!(cursor.peek(), b']' | b'[' | b'*') {
+        cursor.eat_any(&["]", "[]", "**"]);
+    }
+    let is_spaced = cursor.eat_blanks();
+    let link = match cursor.peek() {
+        b'=' | b'!' if cursor.eat_any(&["===", "==", "!==", "!="]) => Link::Operand,
+        b'=' | b':' | b'?' if cursor.eat_any(&["=>", ":=", "?="]) => Link::Equals,
+        b'=' => {
+            cursor.at += 1;
+            let is_tight = !is_spaced && !is_blank(cursor.peek());
+            if is_tight { Link::TightEquals } else { Link::Equals }
+        }
+        b':' if cursor.sees("::") => return None,
+        b':' => {
+            cursor.at += 1;
+            cursor.eat("** ");
+            if eat_type(cursor) { Link::Equals } else { Link::Colon }
+        }
+        b'|' | b'?' if cursor.eat_any(&["||", "??"]) => Link::Operand,
+        b',' if is_name_quoted && cursor.eat(",") => Link::Operand,
+        b'(' if !is_spaced && cursor.eat("(") => Link::Operand,
+        b'>' if is_name_quoted && cursor.eat(">") => Link::Element,
+        _ if is_spaced && eat_type(cursor) => Link::Equals,
+        _ if is_spaced => Link::Blank,
+        _ => return None,
+    };
+    cursor.eat_blanks();
+    if link == Link::Equals {
+        eat_wrap(cursor);
+    }
+    Some(link)
+}
+
+/// Takes the type and the `=` of a declaration such as `name: &str = "value"`.
+fn eat_type(cursor: &mut Cursor) -> bool {
+    let mut after = *cursor;
+    after.eat_blanks();
+    after.eat("&'static ");
+    let name = after.eat_while(24, |byte| byte.is_ascii_alphabetic() || b"&[]?".contains(&byte));
+    let is_type = !name.is_empty() && after.eat(" = ") && is_quote(after.peek());
+    if is_type {
+        *cursor = after;
+    }
+    is_type
+}
+
+/// Formatters move a long string to a line of its own.
+fn eat_wrap(cursor: &mut Cursor) {
+    let mut after = *cursor;
+    after.eat("(");
+    if is_break(after.peek()) {
+        after.eat_while(80, |byte| byte.is_ascii_whitespace());
+        let mut end = after;
+        end.eat_quote();
+        end.eat_while(200, is_name_byte);
+        end.eat_quote();
+        end.eat_blanks();
+        // A quoted key on the next line is the next setting.
+        if is_quote(after.peek()) && !matches!(end.peek(), b'=' | b':') {
+            *cursor = after;
+        }
+    }
+}
+
+/// Takes what lies between a name and its value where each is the value of a key of its own.
+fn eat_pair(cursor: &mut Cursor, name: Cursor) -> Option<Link> {
+    let key_end = name.start_of(8, |byte| {
+        matches!(byte, b' ' | b'"' | b'\'' | b'\\' | b':' | b'=' | b'>')
+    });
+    let key_end = Cursor::new(name.text, key_end);
+    if key_end.at == name.at || !["name", "key", "variable"].iter().any(|key| key_end.follows(key)) {
+        return None;
+    }
+    let mut after = *cursor;
+    after.eat_any(&["</key>", "</name>"]);
+    after.eat_while(200, |byte| byte.is_ascii_whitespace() || b",{+".contains(&byte));
+    if after.eat_any(&["<string>", "<value>"]) {
+        *cursor = after;
+        return Some(Link::Element);
+    }
+    if key_end.follows("variable") {
+        // Terraform's other arguments may come before the default.
+        let block = after.ahead(400).split(|byte| *byte == b'}').next().unwrap_or_default();
+        after.at += memchr::memmem::find(block, b" default ").map_or(0, |at| at + 1);
+    }
+    after.eat_quote();
+    let key = slice(after.text, after.eat_while(16, is_name_byte));
+    after.eat_quote();
+    after.eat_blanks();
+    if !(key.eq_ignore_ascii_case(b"value") || key == b"default") || !after.eat_any(&[":", "="]) {
+        return None;
+    }
+    after.eat_blanks();
+    *cursor = after;
+    Some(Link::Pair)
+}

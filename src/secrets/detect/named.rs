@@ -1,0 +1,263 @@
+//! Finds literal values under the names of secrets.
+//!
+//! Two things decide. One is how sure it is that the value is a literal setting and not code, a label or prose. The
+//! other is how much the name promises. The less they give, the more the value itself must look like a secret.
+
+use std::ops::Range;
+
+use super::assignment::{Assignment, Link, MAX_VALUE_BYTES};
+use super::finding::{Finding, NAMED_SECRET, PASSWORD};
+use super::names::{Promise, promise_of};
+use super::place::Place;
+use super::text::{Cursor, contains, is_blank, is_break, is_quote, slice, trim_end};
+use super::values::{Certainty, is_secret, looks_like_code};
+use crate::secrets::format::Format;
+
+/// A word with more of `=` and `:` than this is a list of assignments. Giving up there keeps the search linear.
+const MAX_SIGNS_IN_WORD: usize = 8;
+
+struct Literal {
+    range: Range<usize>,
+    certainty: Certainty,
+}
+
+/// Looks at the name at `name`.
+pub(super) fn find(name: Range<usize>, text: &[u8], format: Format, findings: &mut Vec<Finding>) {
+    let Some(assignment) = Assignment::after(name.clone(), text) else {
+        return;
+    };
+    let quoted = assignment.quoted_value();
+    if quoted.is_none() && !may_be_bare(&assignment, format) {
+        return;
+    }
+    let name = slice(text, name);
+    let Some(promise) = promise_of(name) else { return };
+    let kind = if promise == Promise::Password {
+        PASSWORD
+    } else {
+        NAMED_SECRET
+    };
+    let place = Place::of(&assignment, format);
+    let literal = match quoted {
+        Some(range) => Some(quoted_literal(&assignment, &place, range)),
+        None => block_scalar(&assignment, &place).or_else(|| bare_literal(&assignment, &place)),
+    };
+    if let Some(literal) = literal
+        && is_secret(slice(text, literal.range.clone()), name, promise, literal.certainty)
+    {
+        findings.push(Finding::new(literal.range, kind));
+    }
+}
+
+/// A quick test, as most names in code and prose are followed by no literal.
+fn may_be_bare(assignment: &Assignment, format: Format) -> bool {
+    let name = Cursor::new(assignment.value.text, assignment.name.start);
+    let first = assignment.value.peek();
+    if is_break(first) || is_quote(first) || name.previous() == b'[' && assignment.link == Link::Colon {
+        return false;
+    }
+    match assignment.link {
+        Link::Operand => false,
+        Link::Element | Link::Fallback | Link::TightEquals => true,
+        Link::Colon if format == Format::Source => is_quote(name.previous()) && !assignment.is_name_quoted,
+        Link::Blank if format == Format::Source => name.sees("--"),
+        _ => format != Format::Source,
+    }
+}
+
+fn quoted_literal(assignment: &Assignment, place: &Place, range: Range<usize>) -> Literal {
+    let certainty = match (place.format, assignment.link) {
+        (Format::Source, _) => Certainty::Doubtful,
+        (_, Link::Blank) if place.is_flag || place.is_docker_variable => Certainty::Setting,
+        (_, Link::Blank) if place.format == Format::Settings && place.starts_line => Certainty::Setting,
+        (_, Link::Operand | Link::Blank) => Certainty::Doubtful,
+        (Format::Settings | Format::QuotedSettings | Format::Shell, _) => Certainty::Setting,
+        _ if place.is_flag || place.is_variable || place.is_in_connection_string => Certainty::Setting,
+        (_, Link::Pair) => Certainty::Likely,
+        _ if place.starts_line || assignment.is_name_quoted => Certainty::Likely,
+        _ => Certainty::Doubtful,
+    };
+    Literal { range, certainty }
+}
+
+/// The lines under a `|` or `>` of YAML.
+fn block_scalar(assignment: &Assignment, place: &Place) -> Option<Literal> {
+    let mut cursor = assignment.value;
+    if assignment.link != Link::Colon || !place.starts_line || !cursor.eat_any(&["|", ">"]) {
+        return None;
+    }
+    cursor.eat_while(8, |byte| b"+- ".contains(&byte));
+    cursor.eat_line(1)?;
+    let depth = Cursor::new(cursor.text, assignment.name.start).line_before().iter();
+    let depth = depth.filter(|byte| byte.is_ascii()).count();
+    let mut block: Option<Range<usize>> = None;
+    while cursor.at - assignment.value.at < MAX_VALUE_BYTES
+        && let mut content = cursor
+        && let Some(line) = cursor.eat_line(MAX_VALUE_BYTES)
+        && content.eat_while(line.len(), is_blank).len() > depth
+        // A block of settings or an armoured key is searched line by line.
+        && let line_text = slice(cursor.text, content.at..line.end)
+        && !line_text.starts_with(b"-----")
+        && !contains(line_text, ": ")
+    {
+        block = Some(block.map_or(content.at, |block| block.start)..line.end);
+    }
+    Some(Literal {
+        range: block.unwrap_or_default(),
+        certainty: Certainty::Setting,
+    })
+}
+
+fn bare_literal(assignment: &Assignment, place: &Place) -> Option<Literal> {
+    let start = assignment.value;
+    let is_source = place.format == Format::Source;
+    let usual = if is_source {
+        Certainty::Doubtful
+    } else {
+        Certainty::Setting
+    };
+    let literal = |range, certainty| Some(Literal { range, certainty });
+    match assignment.link {
+        Link::Element => {
+            let value = up_to(start, |byte| byte == b'<')?;
+            let end = Cursor::new(start.text, value.end);
+            let is_data = start.follows("CDATA[") && end.follows("]]>");
+            let value = value.start..value.end - if is_data { "]]>".len() } else { 0 };
+            let certainty = if place.format == Format::Mixed {
+                Certainty::Likely
+            } else {
+                usual
+            };
+            literal(trim_end(start.text, value, is_blank), certainty).filter(|_| end.sees("</"))
+        }
+        Link::Fallback if matches!(start.peek(), b'?' | b'+') => None,
+        Link::Fallback => literal(up_to(start, |byte| byte == b'}')?, usual),
+        _ if place.is_in_connection_string => literal(connection_value(assignment)?, Certainty::Setting),
+        _ if place.is_in_query => {
+            let value = up_to(start, |byte| ends_word(byte) || b"&#),]".contains(&byte))?;
+            let is_code = is_source && looks_like_code(slice(start.text, value.clone()));
+            literal(value, Certainty::Doubtful).filter(|_| !is_code)
+        }
+        Link::TightEquals if place.is_flag => literal(word(start)?, usual),
+        Link::Blank if place.is_docker_variable || place.is_in_netrc => literal(word(start)?, usual),
+        Link::Blank if place.is_flag && start.peek() != b'-' => literal(word(start)?, Certainty::Doubtful),
+        Link::Blank if place.format == Format::Settings && place.starts_line => {
+            let value = rest_of_line(start)?;
+            let is_one_word = !slice(start.text, value.clone())
+                .iter()
+                .any(|byte| b" ;{".contains(byte));
+            literal(value, Certainty::Likely).filter(|_| is_one_word)
+        }
+        Link::Blank => None,
+        Link::Pair => line_value(assignment, place),
+        _ if place.starts_line && !is_source => line_value(assignment, place),
+        _ => inline_value(assignment, place),
+    }
+}
+
+/// The value of an assignment that begins its line.
+fn line_value(assignment: &Assignment, place: &Place) -> Option<Literal> {
+    let mut start = assignment.value;
+    let text = start.text;
+    if assignment.link == Link::Colon {
+        // YAML may put a type or an anchor before a value.
+        let mut after = start;
+        if after.eat_any(&["!!", "&"]) && !after.eat_while(64, |byte| byte > b' ').is_empty() && after.eat_blanks() {
+            start = after;
+        }
+    }
+    let line = rest_of_line(start)?;
+    let value = slice(text, line.clone());
+    let is_tight = assignment.link == Link::TightEquals;
+    let is_command = is_tight
+        && [" -", " $", " \\", " ./", " &&"]
+            .iter()
+            .any(|part| contains(value, part));
+    let is_yaml_reference = !is_tight && (value.starts_with(b"!") && value.contains(&b' ') || looks_like_alias(value));
+    let literal = |range, certainty| Some(Literal { range, certainty });
+    match place.format {
+        _ if is_yaml_reference => None,
+        Format::Settings if !is_command && !value.ends_with(b",") => literal(line, Certainty::Setting),
+        Format::Settings | Format::Shell if is_tight => literal(word(start)?, Certainty::Setting),
+        Format::QuotedSettings => None,
+        _ if is_tight && place.is_variable && !value.ends_with(b",") => {
+            let is_one_word = !value.contains(&b' ') && !value.ends_with(b";");
+            literal(if is_one_word { line } else { word(start)? }, Certainty::Setting)
+        }
+        _ if value.contains(&b' ') || value.ends_with(b",") || value.ends_with(b";") => inline_value(assignment, place),
+        _ if looks_like_code(value) => None,
+        _ => literal(line, Certainty::Likely),
+    }
+}
+
+fn looks_like_alias(value: &[u8]) -> bool {
+    matches!(value, [b'*' | b'&', name @ ..] if name.iter().all(|byte| byte.is_ascii_alphabetic() || b"_-".contains(byte)))
+}
+
+/// The value of an assignment within a line: in a command, a log, a string or a flow of YAML.
+fn inline_value(assignment: &Assignment, place: &Place) -> Option<Literal> {
+    let range = word(assignment.value)?;
+    let value = slice(assignment.value.text, range.clone());
+    let is_variable = place.is_variable && assignment.link == Link::TightEquals;
+    let certainty = match place.format {
+        Format::Source if is_variable || assignment.link == Link::Colon => Certainty::Remote,
+        Format::Source => return None,
+        _ if is_variable => Certainty::Likely,
+        Format::Settings if place.is_in_flow => Certainty::Setting,
+        _ => Certainty::Doubtful,
+    };
+    (certainty == Certainty::Setting || !looks_like_code(value)).then_some(Literal { range, certainty })
+}
+
+fn connection_value(assignment: &Assignment) -> Option<Range<usize>> {
+    let mut start = assignment.value;
+    if start.peek() == b'{' && start.eat("{") {
+        let value = up_to(start, |byte| byte == b'}')?;
+        // Without a symbol that needs the braces, they are those of a template.
+        return slice(start.text, value.clone()).contains(&b';').then_some(value);
+    }
+    let is_in_url = b"?&".contains(&Cursor::new(start.text, assignment.name.start).previous());
+    up_to(start, |byte| ends_word(byte) || is_in_url && byte == b'&')
+}
+
+fn ends_word(byte: u8) -> bool {
+    byte <= b' ' || is_quote(byte) || matches!(byte, b'\\' | b';' | b'<')
+}
+
+/// One word, without the punctuation of the sentence or the code around it.
+fn word(start: Cursor) -> Option<Range<usize>> {
+    let word = up_to(start, ends_word)?;
+    let value = slice(start.text, word.clone());
+    let word = word.start..memchr::memmem::find(value, b"&&").map_or(word.end, |at| word.start + at);
+    let is_closing = |open: u8| !value.contains(&open);
+    let is_punctuation = |byte| match byte {
+        b')' => is_closing(b'('),
+        b']' => is_closing(b'['),
+        b'}' => is_closing(b'{'),
+        b'.' => !value.ends_with(b"..."),
+        _ => byte == b',',
+    };
+    Some(trim_end(start.text, word, is_punctuation))
+}
+
+fn up_to(mut cursor: Cursor, is_end: impl Fn(u8) -> bool) -> Option<Range<usize>> {
+    let start = cursor.at;
+    let mut signs = 0;
+    while !is_end(cursor.peek()) && !is_break(cursor.peek()) {
+        signs += usize::from(matches!(cursor.peek(), b'=' | b':'));
+        cursor.at += 1;
+        if signs > MAX_SIGNS_IN_WORD || cursor.at - start > MAX_VALUE_BYTES {
+            return None;
+        }
+    }
+    Some(start..cursor.at)
+}
+
+/// Without a comment at its end.
+fn rest_of_line(start: Cursor) -> Option<Range<usize>> {
+    let line = start.line_after(MAX_VALUE_BYTES);
+    let is_comment = |pair: &[u8]| matches!(pair, [b' ' | b'\t', b'#' | b';']);
+    let length = line.windows(2).position(is_comment).unwrap_or(line.len());
+    let is_only_comment = start.peek() == b'#' && is_blank(start.previous());
+    (!is_only_comment).then(|| trim_end(start.text, start.at..start.at + length, is_blank))
+}
