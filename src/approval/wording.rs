@@ -54,12 +54,17 @@ impl Request {
             }));
         }
 
-        if self
-            .asked
-            .needs
-            .iter()
-            .any(|need| matches!(need.resource, Resource::Command(_)))
-        {
+        let uses_files = self.asked.needs.iter().any(|need| need.for_command);
+        if uses_files {
+            lines.extend([
+                "  The command, and any code that it runs, can read each file that is listed with `read`.".into(),
+                "  The secrets in it are masked in what the agent gets back, but a hostile command can get them past the \
+                 masks by encoding them."
+                    .into(),
+            ]);
+        }
+        let is_command = |need: &Need| matches!(need.resource, Resource::Command(_));
+        if uses_files || self.asked.needs.iter().any(is_command) {
             lines.push(
                 "  It runs on the files as they are now. If the agent changes one first, it must ask again.".into(),
             );

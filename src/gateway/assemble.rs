@@ -49,7 +49,7 @@ impl Builder {
                 detector: Detector::default(),
                 key: mask_key(&state)?,
             })
-            .with_state(&state),
+            .with_state(&state, workspace.roots().map(Into::into).collect()),
         );
 
         if sets.iter().any(|set| set.name == "markdown") {

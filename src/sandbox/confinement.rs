@@ -6,6 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::cargo::CargoHome;
+use super::closed_files::ClosedFiles;
 use super::errors::unavailable;
 use super::line::Line;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Plan, PlanPath, Right};
@@ -39,6 +40,13 @@ pub(super) struct Transaction<'a> {
     _caches: Vec<File>,
 }
 
+/// A plan, with what the gateway needs once its command has ended.
+pub(super) struct Planned<'a> {
+    pub plan: Plan,
+    pub transaction: Option<Transaction<'a>>,
+    pub closed_files: ClosedFiles,
+}
+
 /// What a command may read outside the roots.
 struct OutsidePaths {
     /// Real paths, with their masks. None is visible through another.
@@ -57,14 +65,21 @@ impl OutsidePaths {
 }
 
 impl<'a> PlanBuilder<'a, '_> {
-    pub(super) fn build(&self) -> Outcome<(Plan, Option<Transaction<'a>>)> {
+    pub(super) fn build(&self) -> Outcome<Planned<'a>> {
         let mut variables = Vec::new();
+        let mut closed_files = ClosedFiles::default();
+        let mut view = || {
+            let view = View::new(self.permit, &self.shared.listings)?;
+            view.require_used_files_current(self.permit)?;
+            closed_files = ClosedFiles::new(view.closed_files(self.permit));
+            Outcome::Ok(view)
+        };
         let (confinement, transaction) = match self.settings.tier {
             Tier::Overlay => {
-                let (namespace, transaction) = self.overlay(&mut variables)?;
+                let (namespace, transaction) = self.overlay(view()?, &mut variables)?;
                 (Confinement::Overlay(namespace), Some(transaction))
             }
-            Tier::Landlock => (Confinement::Landlock(self.grants(&mut variables)?), None),
+            Tier::Landlock => (Confinement::Landlock(self.grants(&view()?, &mut variables)?), None),
             Tier::Off => {
                 let own = |name| Some((name, std::env::var_os(name)?));
                 variables.extend(["HOME", "TMPDIR", "CARGO_HOME"].into_iter().filter_map(own));
@@ -86,7 +101,11 @@ impl<'a> PlanBuilder<'a, '_> {
             max_processes: self.permit.access.limits.command_processes,
             max_memory: self.permit.access.limits.command_memory,
         };
-        Ok((plan, transaction))
+        Ok(Planned {
+            plan,
+            transaction,
+            closed_files,
+        })
     }
 
     fn outside_paths(&self) -> Outcome<OutsidePaths> {
@@ -142,10 +161,13 @@ impl<'a> PlanBuilder<'a, '_> {
             .filter(|cargo| !self.permit.is_in_roots(&cargo.path))
     }
 
-    fn overlay(&self, variables: &mut Vec<(&str, OsString)>) -> Outcome<(Namespace, Transaction<'a>)> {
+    fn overlay(
+        &self,
+        mut view: View<'a>,
+        variables: &mut Vec<(&str, OsString)>,
+    ) -> Outcome<(Namespace, Transaction<'a>)> {
         let Self { permit, run_dir, .. } = *self;
         let own = Path::new(GATEWAY_DIR);
-        let mut view = View::new(permit, &self.shared.listings)?;
         if view.masks().any(|mask| mask.covers(&permit.working_dir)) {
             let message = format!(
                 "The command did not run: commands cannot see '{}', as listing it needs approval or the system \
@@ -154,20 +176,23 @@ impl<'a> PlanBuilder<'a, '_> {
             );
             return Err(Code::PermissionDenied.because("hidden_working_dir", message));
         }
-        view.mark_tracked_files(&self.shared.marked_indexes, &run_dir.dir, &run_dir.path)?;
         let agent_folder = home::agent_folder(permit, self.state).at(STATE)?;
+        let home = agent_folder.join("home");
+        let excludes = view.excludes(&permit.working_dir, &home, own)?;
+        view.show_used_files(permit, &run_dir.dir, &run_dir.path)?;
+        view.mark_tracked_files(&self.shared.marked_indexes, &run_dir.dir, &run_dir.path)?;
         let mut mounts = BTreeMap::<PlanPath, Mount>::from([
             ("/tmp".into(), Mount::Tmpfs),
-            (
-                own.join("home").into(),
-                Mount::Writable(agent_folder.join("home").into()),
-            ),
+            (own.join("home").into(), self.kept_folder(&home)?),
             (
                 own.join("gitconfig").into(),
-                Mount::File(self.shared.git_config.clone()),
+                Mount::File(self.shared.git_config.clone() + &excludes.config),
             ),
             ("/var/tmp".into(), Mount::Link("/tmp".into())),
         ]);
+        for (name, text) in excludes.files {
+            mounts.insert(own.join(name).into(), Mount::File(text));
+        }
         variables.extend([
             ("HOME", own.join("home").into()),
             ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into()),
@@ -211,6 +236,7 @@ impl<'a> PlanBuilder<'a, '_> {
         }
         for (number, layer) in view.layers.iter().enumerate() {
             let overlay = Overlay {
+                lower: layer.path.clone().into(),
                 identity: Some(layer.identity),
                 attributes: Some(layer.attributes),
                 masks: layer.masks.clone(),
@@ -230,26 +256,45 @@ impl<'a> PlanBuilder<'a, '_> {
         Ok((namespace, Transaction { view, _caches: caches }))
     }
 
+    /// A folder that the agent keeps between commands. What a command that uses closed files writes there is dropped
+    /// with the run's folder, since nothing would mask it for the next.
+    fn kept_folder(&self, folder: &Path) -> Outcome<Mount> {
+        if self.permit.used_files.is_empty() {
+            return Ok(Mount::Writable(folder.into()));
+        }
+        let name = folder.file_name().unwrap_or_default().display();
+        Ok(Mount::Overlay(Overlay {
+            lower: folder.into(),
+            identity: None,
+            attributes: None,
+            masks: Vec::new(),
+            middle: None,
+            upper: self.run_dir.create_folder(&format!("upper-{name}"))?.into(),
+            work: self.run_dir.create_folder(&format!("work-{name}"))?.into(),
+        }))
+    }
+
     /// One of the operator's download caches, with the agent's own downloads kept on top of it.
     fn cache(&self, operators: &Path, agents: &Path, locks: &mut Vec<File>) -> Outcome<Mount> {
         platform::create_private_folders(agents).at(STATE)?;
         let masks = self.shared.outside.masks(self.permit, operators, ScanMode::Installed)?;
         let Some(masks) = masks.filter(|_| host::is_folder(operators) && host::read_link(operators).is_err()) else {
-            return Ok(Mount::Writable(agents.into()));
+            return self.kept_folder(agents);
         };
         let name = agents.file_name().unwrap_or_default().display();
 
-        // Two mounts cannot share an upper layer, so a second command's downloads are not kept.
+        // Two mounts cannot share an upper layer, so a second command's downloads are not kept. Nor are those of
+        // a command that uses closed files.
         let lock = host::open(agents).at(STATE)?;
-        let (middle, upper) = match lock.try_lock() {
-            Ok(()) => (None, agents.into()),
-            Err(_) => (
-                Some(agents.into()),
-                self.run_dir.create_folder(&format!("upper-{name}"))?.into(),
-            ),
+        let (middle, upper) = if self.permit.used_files.is_empty() && lock.try_lock().is_ok() {
+            (None, agents.into())
+        } else {
+            let upper = self.run_dir.create_folder(&format!("upper-{name}"))?;
+            (Some(agents.into()), upper.into())
         };
         locks.push(lock);
         Ok(Mount::Overlay(Overlay {
+            lower: operators.into(),
             identity: None,
             attributes: None,
             masks,
@@ -259,19 +304,27 @@ impl<'a> PlanBuilder<'a, '_> {
         }))
     }
 
-    fn grants(&self, variables: &mut Vec<(&str, OsString)>) -> Outcome<Vec<Grant>> {
+    fn grants(&self, view: &View, variables: &mut Vec<(&str, OsString)>) -> Outcome<Vec<Grant>> {
         if self.permit.roots_hold_gateway_files() {
             return Err(unavailable(
                 "a root holds the gateway's own policy, config or state, which --sandbox landlock cannot guard. \
                  The operator must move those out of the roots.",
             ));
         }
-        let view = View::new(self.permit, &self.shared.listings)?;
-
-        let home = home::agent_folder(self.permit, self.state).at(STATE)?.join("home");
+        let kept_home = home::agent_folder(self.permit, self.state).at(STATE)?.join("home");
+        let home = if self.permit.used_files.is_empty() {
+            kept_home.clone()
+        } else {
+            home::make_temporary(&kept_home, self.run_dir)?
+        };
         let temporary = self.run_dir.create_folder("tmp")?;
-        let git_config = self.run_dir.path.join("gitconfig");
-        self.run_dir.dir.write("gitconfig", &self.shared.git_config).at(STATE)?;
+        let git_folder = self.run_dir.create_folder("git")?;
+        let git_config = git_folder.join("config");
+        let excludes = view.excludes(&self.permit.working_dir, &kept_home, &git_folder)?;
+        let config = ("config".into(), self.shared.git_config.clone() + &excludes.config);
+        for (name, text) in excludes.files.into_iter().chain([config]) {
+            self.run_dir.dir.write(Path::new("git").join(name), text).at(STATE)?;
+        }
         variables.extend(
             [
                 ("HOME", &home),
@@ -300,7 +353,13 @@ impl<'a> PlanBuilder<'a, '_> {
         }
         // A right on a folder reaches the roots in it, so their masks count for it too.
         let grant = |right, path: PathBuf, mut masks: Vec<Mask>| {
-            masks.extend(view.masks().filter(|mask| mask.path.starts_with(&path)).cloned());
+            let inside = view.masks().filter(|mask| mask.path.starts_with(&path));
+            // A used file keeps its mask for changes, so that it cannot be given a name that is open.
+            masks.extend(
+                inside
+                    .filter(|mask| right == Right::Change || !self.permit.uses(&mask.path))
+                    .cloned(),
+            );
             Grant {
                 path: path.into(),
                 right,
@@ -311,7 +370,7 @@ impl<'a> PlanBuilder<'a, '_> {
             .layers
             .iter()
             .map(|layer| layer.path.clone())
-            .chain([git_config])
+            .chain([git_folder, kept_home])
             .chain(own.clone());
         let changeable = view.changeable_folders().into_iter().chain(own);
         Ok(readable

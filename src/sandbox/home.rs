@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use cap_std::fs::Metadata;
 
-use super::run_dir::STATE;
+use super::run_dir::{RunDir, STATE};
 use crate::base::digest::sha256;
 use crate::base::failure::{At, Code, Outcome};
 use crate::platform;
@@ -20,6 +20,19 @@ pub(super) fn agent_folder(permit: &CommandPermit, state: &Path) -> io::Result<P
     let folder = state.join("homes").join(format!("{:.32}", sha256(key.join(&0))));
     platform::create_private_folders(&folder.join("home"))?;
     host::real_path(&folder)
+}
+
+/// A home that ends with the run, for a tier without overlays. Links show it what the `kept` one holds. `.cache` is left
+/// out, because programs need to write there and can do without what it held.
+pub(super) fn make_temporary(kept: &Path, run_dir: &RunDir) -> Outcome<PathBuf> {
+    let home = run_dir.create_folder("home")?;
+    for entry in host::folder(kept).and_then(|kept| kept.entries()).at(STATE)? {
+        let name = entry.at(STATE)?.file_name();
+        if name != ".cache" {
+            platform::link_to_folder(&kept.join(&name), &home.join(name)).at(STATE)?;
+        }
+    }
+    Ok(home)
 }
 
 /// Programs run what they find in `$HOME`, so an approval covers that folder as it covers the roots.

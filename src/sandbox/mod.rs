@@ -6,6 +6,7 @@
 
 mod cargo;
 mod child;
+mod closed_files;
 mod confinement;
 mod environment;
 mod errors;

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::closed_files::ClosedFiles;
 use super::output::Output;
 use super::run_dir::{RunDir, STATE};
-use super::view::{EndedView, commit_changes};
+use super::view::{EndedView, ValueSearch, commit_changes};
 use crate::audit::Change;
 use crate::base::failure::{At, Outcome};
 use crate::workspace::CommandPermit;
@@ -22,6 +23,9 @@ const MAX_PENDING_PER_AGENT: usize = 8;
 pub(super) struct FinishedRun {
     pub run_dir: RunDir,
     pub view: EndedView,
+    /// These and the masks in the output go by the used files as the command saw them.
+    pub values: ValueSearch,
+    pub closed_files: ClosedFiles,
     pub stdout: Output,
     pub stderr: Output,
     pub returncode: i32,
@@ -49,6 +53,7 @@ impl FinishedRun {
         commit_changes(
             permit,
             &self.view,
+            &self.values,
             (0..self.view.layers.len()).map(upper).collect::<Outcome<_>>()?,
         )
     }

@@ -35,7 +35,7 @@ pub(super) enum Confinement {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Namespace {
-    /// An empty folder to build the command's file system on.
+    /// An empty folder to build the command's file system on. The helper may make others beside it.
     pub build_dir: PlanPath,
     /// Each with its mount point, parents first.
     pub mounts: Vec<(PlanPath, Mount)>,
@@ -60,9 +60,10 @@ pub(super) enum Mount {
     Overlay(Overlay),
 }
 
-/// The host's folder at this path, with `masks` over it and all changes written to `upper`.
+/// The host's folder `lower`, with `masks` over it and all changes written to `upper`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Overlay {
+    pub lower: PlanPath,
     pub identity: Option<(u64, u64)>,
     pub attributes: Option<Attributes>,
     pub masks: Vec<Mask>,

@@ -60,7 +60,7 @@ pub(super) fn find_program(name: &str, roots: &[PathBuf]) -> Option<PathBuf> {
 }
 
 impl Sandbox {
-    /// Returns the exit code, stdout and stderr. The call's own time limit applies.
+    /// Returns the exit code, stdout and stderr, which are not masked. The call's own time limit applies.
     pub(super) fn run_program(
         &self,
         invocation: Invocation,
@@ -110,7 +110,7 @@ impl Sandbox {
             )
         };
         match ended.report? {
-            Report::Exited(code) => Ok((code, ended.stdout, ended.stderr)),
+            Report::Exited(code) => Ok((code, ended.stdout.into_output(None), ended.stderr.into_output(None))),
             Report::TooManyProcesses => Err(over("too_many_processes", "--exec-max-processes")),
             Report::TooMuchMemory => Err(over("too_much_memory", "--exec-max-memory")),
             Report::Unavailable(problem) => {

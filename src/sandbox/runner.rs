@@ -5,15 +5,17 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::child::{Ended, GRACE, Helper};
-use super::confinement::PlanBuilder;
+use super::closed_files::ClosedFiles;
+use super::confinement::{PlanBuilder, Planned};
 use super::errors::{ONLY_LINUX, unavailable};
 use super::home;
-use super::output::Output;
+use super::output::{Capture, Output};
 use super::pending::{FinishedRun, PendingRuns};
 use super::plan::Report;
 use super::run_dir::{self, Cleaner, RunDir, STATE};
 use super::settings::{Settings, Tier};
 use super::shared::Shared;
+use super::view::ValueSearch;
 use crate::audit::Change;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::workspace::CommandPermit;
@@ -31,6 +33,7 @@ pub(crate) struct Sandbox {
 pub(crate) struct Run {
     pub stdout: Output,
     pub stderr: Output,
+    pub closed_files: ClosedFiles,
     /// Minus the signal's number if one ended it. `None` if the gateway did.
     pub returncode: Option<i32>,
     /// The committed changes. Only the overlay tier knows them.
@@ -77,7 +80,12 @@ impl Sandbox {
         // The helper starts up while the roots are scanned.
         let helper = Helper::start()?;
         let run_dir = RunDir::new(&self.state, &self.cleaner).at(STATE)?;
-        let (plan, transaction) = PlanBuilder {
+        let closed_files_in_place = permit.access.keep_closed_files_in_place()?;
+        let Planned {
+            plan,
+            transaction,
+            closed_files,
+        } = PlanBuilder {
             settings: &self.settings,
             state: &self.state,
             shared,
@@ -85,6 +93,7 @@ impl Sandbox {
             run_dir: &run_dir,
         }
         .build()?;
+        let values = ValueSearch::new(permit);
         if tier != Tier::Overlay {
             permit.confirm_direct_changes()?;
         }
@@ -93,7 +102,15 @@ impl Sandbox {
 
         let max_output = permit.access.limits.command_output;
         let Ended { report, stdout, stderr } = helper.run(&plan, timeout, permit.control(), max_output);
-        let (returncode, ending) = match report {
+        drop(closed_files_in_place);
+        let masker = permit.output_masker(values.used.as_ref());
+        let [stdout, stderr] = [stdout, stderr].map(|mut capture: Capture| {
+            if masker.is_some() && !matches!(report, Ok(Report::Exited(0..))) {
+                capture.drop_unfinished_line();
+            }
+            capture.into_output(masker.as_ref())
+        });
+        let (returncode, mut ending) = match report {
             Ok(Report::Exited(returncode)) => {
                 permit.record_exit(returncode);
                 if let Some(view) = transaction.map(|transaction| transaction.view.end()) {
@@ -102,6 +119,8 @@ impl Sandbox {
                         FinishedRun {
                             run_dir,
                             view,
+                            values,
+                            closed_files,
                             stdout,
                             stderr,
                             returncode,
@@ -121,9 +140,13 @@ impl Sandbox {
             }
             Err(failure) => (None, Err(failure)),
         };
+        if tier != Tier::Overlay {
+            ending = values.record_changed_files(permit.access).and(ending);
+        }
         Ok(Run {
             stdout,
             stderr,
+            closed_files,
             returncode,
             ending: ending.map_err(|failure| self.with_consequence(failure, permit)),
         })
@@ -145,6 +168,7 @@ impl Sandbox {
                 .map_err(|failure| self.with_consequence(failure, permit)),
             stdout: finished.stdout.clone(),
             stderr: finished.stderr.clone(),
+            closed_files: finished.closed_files.clone(),
             returncode: Some(finished.returncode),
         };
         if run

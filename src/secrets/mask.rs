@@ -86,6 +86,12 @@ impl<'a> Masker<'a> {
         Self { format, ..self }
     }
 
+    /// The same, which also hides `values`.
+    pub(crate) fn with_known(mut self, values: Arc<KnownValues>) -> Self {
+        self.known.push(values);
+        self
+    }
+
     /// Whether `other` is sure to hide all that this hides, without a look at the text.
     pub(crate) fn hides_no_more_than(&self, other: &Self) -> bool {
         let is_shared = |ours| other.known.iter().any(|theirs| Arc::ptr_eq(ours, theirs));
@@ -112,6 +118,18 @@ impl<'a> Masker<'a> {
         }
         let masked = self.replace(bytes, 0..bytes.len(), &spans);
         String::from_utf8_lossy(&masked).into_owned().into()
+    }
+
+    /// The bytes at `range`, masked. A secret that lies across either end gets its whole mask. `bytes` must begin at an
+    /// even offset of their stream.
+    pub(crate) fn mask_part(&self, bytes: &[u8], range: Range<usize>) -> Vec<u8> {
+        let mut spans = self.spans(bytes);
+        spans.retain(|span| span.range.start < range.end && range.start < span.range.end);
+        let start = spans
+            .first()
+            .map_or(range.start, |first| first.range.start.min(range.start));
+        let end = spans.last().map_or(range.end, |last| last.range.end.max(range.end));
+        self.replace(bytes, start..end, &spans)
     }
 
     /// The bytes at `range`, with a mask for each of `spans`, which lie in it in order.
@@ -162,6 +180,20 @@ impl<'a> Masker<'a> {
             }
         }
         merge(spans)
+    }
+}
+
+impl KnownValues {
+    /// Each of the values that `bytes` hold, as it is written there. `bytes` must begin at an even offset of their stream.
+    pub(crate) fn found_in(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        let mut found = Vec::new();
+        for width in Width::possible_in(bytes) {
+            for finding in self.find(&width.narrow(bytes)) {
+                let stored = bytes.get(finding.range.start * width.bytes()..finding.range.end * width.bytes());
+                found.extend(stored.map(|stored| width.decode(stored).into_owned()));
+            }
+        }
+        found
     }
 }
 

@@ -19,7 +19,7 @@ const MAX_LINE_BYTES: usize = (128 << 10) - 1;
 const MAX_LISTED_PATHS: usize = 50;
 
 /// Texts in stderr that show that a program ran into the sandbox, each with advice for the agent.
-const OVERLAY_HINTS: [(&[&str], &str); 6] = [
+const OVERLAY_HINTS: [(&[&str], &str); 5] = [
     (
         &["hardlink different from source"],
         "Give `git clone` the option --no-hardlinks.",
@@ -27,11 +27,6 @@ const OVERLAY_HINTS: [(&[&str], &str); 6] = [
     (
         &["cross-device link"],
         "A folder that existed before the command cannot be renamed in one step here. Use `mv`, then `git add -A`.",
-    ),
-    (
-        &["No such device or address", "ENXIO"],
-        "A file that the policy does not allow you to read shows as a socket, and cannot be opened. \
-         Ask the user for what you need from it.",
     ),
     (
         &["Read-only file system", "EROFS"],
@@ -87,6 +82,8 @@ struct ExecuteCommand<'a> {
     /// In seconds.
     timeout: f64,
     network: bool,
+    #[serde(borrow)]
+    use_files: Option<Vec<&'a str>>,
 }
 
 fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .. }: &Executors) -> Outcome<Value> {
@@ -101,10 +98,11 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
     let default_dir = sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy());
     let named = args.working_dir.filter(|dir| !dir.is_empty());
     let asked = named.or(default_dir.as_deref()).unwrap_or(".");
+    let use_files = args.use_files.unwrap_or_default();
     let permit = access
-        .command(&line.for_policy, asked, args.network)
+        .command(&line.for_policy, asked, args.network, &use_files)
         .map_err(|mut failure| {
-            if named.is_none() && failure.code == Code::Escape {
+            if named.is_none() && failure.code == Code::Escape && failure.message.starts_with(&format!("'{asked}'")) {
                 failure
                     .message
                     .insert_str(0, "Set 'working_dir', as the default will not do: ");
@@ -115,6 +113,7 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
     let Run {
         stdout,
         stderr,
+        closed_files,
         returncode,
         ending,
     } = sandbox.run(&permit, timeout)?;
@@ -129,7 +128,9 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
         Tier::Landlock => &LANDLOCK_HINTS,
         Tier::Off => &[],
     };
-    let hints: Vec<&str> = known.iter().filter(is_hinted).map(|(_, hint)| *hint).collect();
+    let closed_hint = closed_files.hint(permit.working_dir(), returncode != Some(0), [&stdout, &stderr]);
+    let others = known.iter().filter(is_hinted).map(|(_, hint)| *hint);
+    let hints: Vec<&str> = closed_hint.as_deref().into_iter().chain(others).collect();
     let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
     result.extend(returncode.map(|code| ("returncode".into(), code.into())));
     result.extend([

@@ -1,30 +1,68 @@
 //! The permit to run a command. The sandbox needs one to start a process for an agent.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::Access;
+use cap_std::fs::Metadata;
+
+use super::read::require_regular;
+use super::resolve::{Located, Lookup};
+use super::secrecy::Stamp;
+use super::{Access, Attributes};
 use crate::approval::CallRequest;
-use crate::authz::Proof;
+use crate::authz::{Checks, Proof};
 use crate::base::control::CallControl;
-use crate::base::failure::Outcome;
+use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::policy::{Action, CommandLine, Kind};
+use crate::secrets::{KnownValues, Masker, Origin, misplaced_mask};
+use crate::trusted::host;
+
+/// For all the closed files that one command uses. They are held in memory, to be copied and searched for values.
+const MAX_USED_BYTES: u64 = 64 << 20;
 
 pub(crate) struct CommandPermit<'a> {
     pub(in crate::trusted) access: &'a Access<'a>,
     pub(in crate::trusted) line: String,
     pub(in crate::trusted) working_dir: PathBuf,
     pub(in crate::trusted) network: bool,
+    pub(in crate::trusted) used_files: Vec<UsedFile>,
     /// Private, so that only this file can make a permit.
     _proof: Proof,
 }
 
+/// A closed file that the command may read, as it was when that was authorized.
+pub(in crate::trusted) struct UsedFile {
+    pub path: PathBuf,
+    /// The links that it was named by.
+    pub links: Vec<PathBuf>,
+    pub bytes: Vec<u8>,
+    /// Those that are not plainly harmless, however short.
+    values: Vec<Vec<u8>>,
+    stamp: Stamp,
+    pub attributes: Attributes,
+}
+
 impl<'a> Access<'a> {
-    /// `asked` is the working folder, as the agent wrote it.
-    pub(crate) fn command(&'a self, line: &CommandLine, asked: &str, network: bool) -> Outcome<CommandPermit<'a>> {
-        let (folder, proof) = self.authorizer.authorize(|checks| {
+    /// `asked` is the working folder, as the agent wrote it. Each of `use_files` is absolute or relative to that.
+    pub(crate) fn command(
+        &'a self,
+        line: &CommandLine,
+        asked: &str,
+        network: bool,
+        use_files: &[&str],
+    ) -> Outcome<CommandPermit<'a>> {
+        let masks = self.workspace.secrecy.secrets.key.masks_in(line.line.as_bytes());
+        if let Some(mask) = masks.into_iter().next() {
+            let mask = line.line.get(mask).unwrap_or_default();
+            return Err(misplaced_mask(mask, "The command did not run."));
+        }
+        let use_files: Vec<String> = use_files.iter().map(|file| within(asked, file)).collect();
+        let ((folder, closed), proof) = self.authorizer.authorize(|checks| {
             let folder = self.find(checks, asked, &[Kind::Directory])?;
-            checks.command(line, &folder.names, asked, network).map(|()| folder)
+            checks.command(line, &folder.names, asked, network)?;
+            Ok((folder, self.check_used_files(checks, &use_files)?))
         })?;
         proof.require(Action::Execute, folder.path())?;
         if network {
@@ -35,8 +73,106 @@ impl<'a> Access<'a> {
             line: line.line.clone(),
             working_dir: folder.path(),
             network,
+            used_files: self.read_used_files(&proof, closed)?,
             _proof: proof,
         })
+    }
+
+    /// Returns those that are closed. Naming any other file changes nothing.
+    fn check_used_files<'p>(&self, checks: &Checks, use_files: &'p [String]) -> Outcome<Vec<Located<'p>>> {
+        let mut closed = Vec::new();
+        let mut total_bytes = 0;
+        for asked in use_files {
+            let file = self.locate(checks, asked, Lookup::Read, Kind::File)?;
+            if file.kind() == Some(Kind::Directory) {
+                let message = format!("'{asked}' is a folder. Name each file that the command needs in 'use_files'.");
+                return Err(Code::Validation.because("is_a_directory", message));
+            }
+            file.require_kind(checks, &[Kind::File])?;
+            checks.entry_for_command(&file.names, asked)?;
+            checks.entry(&[Action::Read], &file.links, Kind::Symlink, asked)?;
+            require_regular(&file)?;
+            let allows = |names, kind| self.authorizer.allows(&[Action::List, Action::Read], names, kind);
+            if allows(&file.names, Kind::File) && allows(&file.links, Kind::Symlink) {
+                continue;
+            }
+            total_bytes += file.found.as_ref().map_or(0, Metadata::len);
+            if total_bytes > MAX_USED_BYTES {
+                return Err(too_much_to_use());
+            }
+            closed.push(file);
+        }
+        Ok(closed)
+    }
+
+    fn read_used_files(&self, proof: &Proof, closed: Vec<Located>) -> Outcome<Vec<UsedFile>> {
+        let mut used_files = Vec::new();
+        let mut bytes_left = MAX_USED_BYTES;
+        for Located {
+            asked,
+            handle,
+            names,
+            links,
+            ..
+        } in closed
+        {
+            proof.require(Action::Read, &handle.path)?;
+            let (file, metadata) = handle.open_file().at(asked)?;
+            self.require_as_judged(proof.judgements_of(&handle.path), &handle, &metadata)
+                .at(asked)?;
+            let mut bytes = Vec::new();
+            self.control
+                .reader(file)
+                .take(bytes_left + 1)
+                .read_to_end(&mut bytes)
+                .at(asked)?;
+            bytes_left = bytes_left.checked_sub(bytes.len() as u64).ok_or_else(too_much_to_use)?;
+            // Each name may say another format.
+            let mut values = Vec::new();
+            for name in &names {
+                values.extend(
+                    self.workspace
+                        .secrecy
+                        .secret_values(&handle.folder, name, &bytes)
+                        .at(asked)?,
+                );
+            }
+            used_files.push(UsedFile {
+                path: handle.path,
+                links,
+                bytes,
+                values,
+                stamp: Stamp::of(&metadata),
+                attributes: Attributes::of(&metadata),
+            });
+        }
+        Ok(used_files)
+    }
+}
+
+/// `file` as a program in `folder` would find it.
+fn within(folder: &str, file: &str) -> String {
+    if folder == "." || host::expand_home(file.as_ref()).has_root() {
+        return file.into();
+    }
+    Path::new(folder).join(file).to_string_lossy().into_owned()
+}
+
+fn too_much_to_use() -> Failure {
+    let message = format!(
+        "The protected files in 'use_files' have over {MAX_USED_BYTES} bytes together, so the command did not run. \
+         Name fewer, or ask the user to run it."
+    );
+    Code::LimitExceeded.because("too_much_to_use", message)
+}
+
+impl UsedFile {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.path).chain(&self.links)
+    }
+
+    pub(crate) fn is_unchanged(&self, now: &Metadata) -> bool {
+        Stamp::of(now) == self.stamp
     }
 }
 
@@ -47,6 +183,34 @@ impl<'a> CommandPermit<'a> {
 
     pub(crate) fn control(&self) -> &'a CallControl {
         self.access.control
+    }
+
+    /// The real paths of the closed files that the command may read.
+    pub(in crate::trusted) fn used_paths(&self) -> impl Iterator<Item = &Path> {
+        self.used_files.iter().map(|used| used.path.as_path())
+    }
+
+    /// Whether `path` is such a file, or a link that it was named by.
+    pub(in crate::trusted) fn uses(&self, path: &Path) -> bool {
+        self.used_files
+            .iter()
+            .flat_map(UsedFile::names)
+            .any(|name| name == path)
+    }
+
+    /// `None` if no closed file is used.
+    pub(in crate::trusted) fn used_values(&self) -> Option<Arc<KnownValues>> {
+        let values = self.used_files.iter().flat_map(|used| used.values.iter().cloned());
+        (!self.used_files.is_empty()).then(|| Arc::new(KnownValues::all(values)))
+    }
+
+    /// `None` if the agent may see every secret that the command could print.
+    pub(in crate::trusted) fn output_masker(&self, used_values: Option<&Arc<KnownValues>>) -> Option<Masker<'a>> {
+        let masker = || self.access.workspace.secrecy.masker(Origin::CommandOutput);
+        match used_values {
+            Some(values) => Some(masker().with_known(Arc::clone(values))),
+            None => (!self.access.authorizer.reveals_everything()).then(masker),
+        }
     }
 
     /// Records the command before it starts, so that it shows even if the gateway dies with

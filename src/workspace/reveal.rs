@@ -108,7 +108,14 @@ impl<'a> Access<'a> {
                 .allows(&[Action::Reveal], std::slice::from_ref(path), Kind::File)
         };
         let before = self.masker_for(from);
-        let after = Some(self.masker_for(to)).filter(|_| !is_revealed(to));
+        // The values that a command wrote into the file go with it.
+        let written = self
+            .workspace
+            .secrecy
+            .written_values
+            .for_origin(&Origin::File(from.clone()));
+        let after = written.into_iter().fold(self.masker_for(to), Masker::with_known);
+        let after = Some(after).filter(|_| !is_revealed(to));
         if after.as_ref().is_some_and(|after| before.hides_no_more_than(after)) || source.iter().all(is_revealed) {
             return Ok(());
         }

@@ -82,6 +82,7 @@ impl<'a> Access<'a> {
         })?;
         let source = sides.source.path();
         let target = sides.target.path();
+        self.workspace.secrecy.written_values.follow(&source, &target)?;
         let is_plain_rename = sides.method == Method::Rename && sides.old.is_none() && sides.target.below.is_empty();
         let operation = if sides.old.is_some() {
             Operation::Replace

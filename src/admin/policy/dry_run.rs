@@ -67,7 +67,7 @@ impl DryRun {
         };
         let mut workspace = open(&gateway.roots, &gateway.own_paths(policy.sources()))?;
         if has_files {
-            workspace.secrecy = Arc::new(secrecy_of(&gateway));
+            workspace.secrecy = Arc::new(secrecy_of(&gateway, &workspace));
         }
         let working_dir = gateway
             .commands
@@ -171,7 +171,7 @@ impl DryRun {
                 let folder = folder.as_deref().or(default_folder).unwrap_or(".");
                 let network = action == Action::Connect;
                 if self.has_files {
-                    access.command(&line, folder, network).map(drop)
+                    access.command(&line, folder, network, &[]).map(drop)
                 } else {
                     access.dry_run_command_without_files(&line, folder, network)
                 }
@@ -309,7 +309,7 @@ impl DryRun {
 }
 
 /// What a server would know of secrets. It reads the state folder, if there is one, and creates nothing there.
-fn secrecy_of(gateway: &Builder) -> Secrecy {
+fn secrecy_of(gateway: &Builder, workspace: &Workspace) -> Secrecy {
     let state = gateway.state_folder().ok();
     let secrecy = Secrecy::new(Secrets {
         detector: Detector::default(),
@@ -319,7 +319,7 @@ fn secrecy_of(gateway: &Builder) -> Secrecy {
             .unwrap_or_else(|| MaskKey::new(random())),
     });
     match state {
-        Some(state) => secrecy.with_state(&state),
+        Some(state) => secrecy.with_state(&state, workspace.roots().map(Into::into).collect()),
         None => secrecy,
     }
 }

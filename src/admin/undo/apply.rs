@@ -51,7 +51,8 @@ impl<'a> UndoSession<'a> {
             detector: Detector::default(),
             key: mask_key(&operator.state)?,
         };
-        workspace.secrecy = Arc::new(Secrecy::new(secrets).with_state(&operator.state));
+        workspace.secrecy =
+            Arc::new(Secrecy::new(secrets).with_state(&operator.state, workspace.roots().map(Into::into).collect()));
         let caller = Caller {
             transport: Caller::COMMAND_LINE,
             ..Caller::on_stdio(operator.name.clone(), Vec::new())

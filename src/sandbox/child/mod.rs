@@ -6,15 +6,15 @@
 mod system;
 mod watchdog;
 
-use super::output::Output;
+use super::output::Capture;
 use super::plan::Report;
 use crate::base::failure::Outcome;
 pub(super) use system::Helper;
 pub(super) use watchdog::GRACE;
 
 pub(super) struct Ended {
-    pub stdout: Output,
-    pub stderr: Output,
+    pub stdout: Capture,
+    pub stderr: Capture,
     /// A failure if the gateway ended the command.
     pub report: Outcome<Report>,
 }

@@ -16,7 +16,7 @@ use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
 use crate::sandbox::errors::unavailable;
 use crate::sandbox::helper;
-use crate::sandbox::output::Output;
+use crate::sandbox::output::Capture;
 use crate::sandbox::plan::{HELPER_ARGUMENT, Plan, Report};
 
 /// How often the watchdog is checked while the command is silent.
@@ -81,7 +81,7 @@ impl Helper {
         // If the helper is gone already, the missing report says so.
         let _ = socket.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
 
-        let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Output::new(max_output)));
+        let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Capture::new(max_output)));
         let mut watchdog = Watchdog::start(control, timeout);
         let mut report_line = Vec::new();
         let mut buffer = vec![0; 64 << 10];

@@ -16,7 +16,7 @@ use crate::base::failure::{At, Outcome};
 use crate::platform::Job;
 use crate::sandbox::errors::{ONLY_LINUX, unavailable};
 use crate::sandbox::helper;
-use crate::sandbox::output::Output;
+use crate::sandbox::output::Capture;
 use crate::sandbox::plan::{Confinement, HELPER_ARGUMENT, Plan, Report};
 
 const TICK: Duration = Duration::from_millis(10);
@@ -67,7 +67,7 @@ impl Helper {
         control: &CallControl,
         max_output: usize,
     ) -> Ended {
-        let mut outputs = [Output::new(max_output), Output::new(max_output)];
+        let mut outputs = [Capture::new(max_output), Capture::new(max_output)];
         let mut keep = |(stream, bytes): Chunk| {
             if let Some(output) = outputs.get_mut(stream) {
                 output.add(&bytes)

@@ -10,13 +10,15 @@ use super::layers::EndedView;
 use super::moves;
 use super::plan::{ChangePlan, IncomingEntry};
 use super::upper_diff::UpperDiff;
+use super::value_search::ValueSearch;
 use crate::approval::Preview;
 use crate::audit::Change;
 use crate::authz::Proof;
 use crate::base::failure::{At, Outcome};
 use crate::platform::Dir;
 use crate::policy::Action;
-use crate::workspace::commit::{ChangeSet, EntryChange, Step};
+use crate::secrets::Origin;
+use crate::workspace::commit::{Authorship, ChangeSet, EntryChange, Step};
 use crate::workspace::handle::{Folder, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::previewer::Previewer;
@@ -24,7 +26,12 @@ use crate::workspace::undo::Retention;
 use crate::workspace::{Access, Attributes, CommandPermit, Reach};
 
 /// Authorizes the changes in `uppers`, one for each layer, and commits all of them or none.
-pub(crate) fn commit_changes(permit: &CommandPermit, view: &EndedView, uppers: Vec<Dir>) -> Outcome<Vec<Change>> {
+pub(crate) fn commit_changes(
+    permit: &CommandPermit,
+    view: &EndedView,
+    values: &ValueSearch,
+    uppers: Vec<Dir>,
+) -> Outcome<Vec<Change>> {
     let access = permit.access;
 
     let mut touched = Vec::new();
@@ -47,27 +54,39 @@ pub(crate) fn commit_changes(permit: &CommandPermit, view: &EndedView, uppers: V
     let paths: Vec<PathBuf> = touched.iter().map(|(layer, _)| layer.path.clone()).collect();
     let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
     let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
+    let used: Vec<PathBuf> = permit.used_paths().map(Into::into).collect();
     let ((plan, retention), proof) = access.authorizer.authorize(|checks| {
-        let mut diff = UpperDiff::new(access, checks, view);
+        let mut diff = UpperDiff::new(access, checks, view, &used);
         for (layer, upper) in &touched {
             diff.add(layer, upper).at(layer.path.display())?;
         }
         let mut plan = diff.finish()?;
         moves::pair_moves(access, &mut plan, uppers.clone()).at("the moved files")?;
         let retention = access.decide_retention(checks, std::mem::take(&mut plan.changes))?;
-        checks.as_previewed(|| preview(access, &plan, &retention.changes, uppers.clone()))?;
+        checks.as_previewed(|| {
+            let previews = preview(access, &plan, &retention.changes, uppers.clone())?;
+            Ok(mask_used_values(access, values, previews))
+        })?;
         Ok((plan, retention))
     })?;
-    apply(access, &proof, plan, retention, uppers)
+    let incoming = plan.steps.iter().flat_map(|step| &step.incoming);
+    let mut upper = Opener::new(uppers.clone());
+    values.record(
+        access,
+        incoming.map(|entry| (entry.path.as_path(), &entry.metadata)),
+        |path| upper.entry_handle(path),
+    )?;
+    apply(permit, &proof, plan, retention, uppers)
 }
 
 fn apply(
-    access: &Access,
+    permit: &CommandPermit,
     proof: &Proof,
     plan: ChangePlan,
     retention: Retention,
     uppers: Vec<Folder>,
 ) -> Outcome<Vec<Change>> {
+    let access = permit.access;
     let ChangePlan { steps, touches, .. } = plan;
     if retention.changes.is_empty() {
         // Nothing is left to commit but the times of folders in which the command made a file and removed it again.
@@ -85,6 +104,11 @@ fn apply(
     let refresh = |opener: &mut Opener, changes: &mut [EntryChange]| refresh_indexes(&steps, opener, changes);
     let set = ChangeSet {
         touches,
+        authorship: if permit.network || !permit.used_files.is_empty() {
+            Authorship::Unseen
+        } else {
+            Authorship::Own
+        },
         after_apply: Some(&refresh),
         ..ChangeSet::new(retention, tops)
     };
@@ -124,4 +148,19 @@ fn preview(access: &Access, plan: &ChangePlan, changes: &[EntryChange], uppers: 
         preview.mode = modes.get(Path::new(&preview.path)).copied();
     }
     Ok(previews)
+}
+
+/// A request is masked when it is filed, but only here are the short values of the used files known.
+fn mask_used_values(access: &Access, values: &ValueSearch, mut previews: Vec<Preview>) -> Vec<Preview> {
+    if let Some(used) = &values.used {
+        let masker = access
+            .workspace
+            .secrecy
+            .masker(Origin::Message)
+            .with_known(Arc::clone(used));
+        for text in previews.iter_mut().filter_map(|preview| preview.text.as_mut()) {
+            *text = masker.mask_agent_text(text).into_owned();
+        }
+    }
+    previews
 }

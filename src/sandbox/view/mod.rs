@@ -7,6 +7,7 @@
 mod appends;
 mod commit;
 mod copier;
+mod excludes;
 mod git_stat;
 mod index_file;
 mod index_marks;
@@ -20,6 +21,8 @@ mod policy_change;
 mod tracked;
 mod upper;
 mod upper_diff;
+mod used_files;
+mod value_search;
 
 pub(super) use commit::commit_changes;
 pub(super) use index_marks::MarkedIndexCache;
@@ -27,3 +30,4 @@ pub(super) use layers::{EndedView, ListingCache, View};
 pub(super) use masks::{Mask, MaskKind};
 pub(super) use outside::{OutsideMasks, ScanMode};
 pub(in crate::trusted) use policy_change::closes_anything;
+pub(super) use value_search::ValueSearch;

@@ -47,6 +47,7 @@ pub(super) fn pair_moves(access: &Access, plan: &mut ChangePlan, uppers: Vec<Fol
                 upper_metadata: &new.metadata,
                 real: &handle,
                 real_metadata: &current,
+                is_used: false,
             })
             .is_same(access, false)?
         {

@@ -55,11 +55,6 @@ impl OriginalMetadata {
     }
 }
 
-/// Whether a special file has the mode that masks are made with.
-pub(super) fn is_mask(special: &Metadata) -> bool {
-    Attributes::of(special).mode == 0
-}
-
 /// An entry of the upper layer, and the entry of the real tree that it is compared with.
 #[derive(Clone, Copy)]
 pub(super) struct Pair<'a> {
@@ -67,6 +62,8 @@ pub(super) struct Pair<'a> {
     pub upper_metadata: &'a Metadata,
     pub real: &'a EntryHandle,
     pub real_metadata: &'a Metadata,
+    /// The real one is closed, and the command was shown it through `use_files`.
+    pub is_used: bool,
 }
 
 impl Pair<'_> {
@@ -95,15 +92,18 @@ impl Pair<'_> {
         }
     }
 
-    /// Whether both have one mode and owner, and the agent may read the real one. If it may not, the result of
+    /// Whether both have one mode and owner, and the command could read the real one. If it could not, the result of
     /// comparing their contents would tell it whether it had guessed them.
     pub(super) fn is_comparable(self, access: &Access) -> bool {
-        !Attributes::of(self.upper_metadata).has_other_rights(&Attributes::of(self.real_metadata))
-            && access.authorizer.allows(
+        let is_open = || {
+            access.authorizer.allows(
                 &[Action::List, Action::Read],
                 std::slice::from_ref(&self.real.path),
                 kind_of(self.real_metadata.file_type()),
             )
+        };
+        !Attributes::of(self.upper_metadata).has_other_rights(&Attributes::of(self.real_metadata))
+            && (self.is_used || is_open())
     }
 
     /// The upper file and the real one, if both open and have the same extended attributes.

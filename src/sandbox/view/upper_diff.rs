@@ -11,9 +11,9 @@ use super::appends::{NamedFiles, unchanged_prefix};
 use super::layers::{EndedView, Layer};
 use super::listing::{Listing, Visibility};
 use super::plan::{ChangePlan, IncomingEntry, Planner, Step};
-use super::upper::{OriginalMetadata, Pair, UpperEntry, is_mask};
+use super::upper::{OriginalMetadata, Pair, UpperEntry};
 use crate::authz::{Checks, is_staging};
-use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
+use crate::base::failure::{At, Code, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::commit::{EntryChange, Operation, OtherProcesses, Version, Writing, in_use};
@@ -27,15 +27,19 @@ pub(super) struct UpperDiff<'a> {
     planner: Planner<'a>,
     originals: &'a OriginalMetadata,
     named: &'a NamedFiles,
+    /// The closed files that the command was shown.
+    used: &'a [PathBuf],
     caches: Caches<'a>,
     conflict: Option<PathBuf>,
-    /// A socket or pipe in the upper layer. If a mask has gone too, this may be that mask under a new name.
-    special: Option<PathBuf>,
-    lost_mask: bool,
 }
 
 impl<'a> UpperDiff<'a> {
-    pub(super) fn new(access: &'a Access<'a>, checks: &'a Checks<'a>, view: &'a EndedView) -> Self {
+    pub(super) fn new(
+        access: &'a Access<'a>,
+        checks: &'a Checks<'a>,
+        view: &'a EndedView,
+        used: &'a [PathBuf],
+    ) -> Self {
         Self {
             access,
             planner: Planner {
@@ -46,10 +50,9 @@ impl<'a> UpperDiff<'a> {
             },
             originals: &view.originals,
             named: &view.named,
+            used,
             caches: Caches::new(access),
             conflict: None,
-            special: None,
-            lost_mask: false,
         }
     }
 
@@ -65,9 +68,6 @@ impl<'a> UpperDiff<'a> {
     }
 
     pub(super) fn finish(self) -> Outcome<ChangePlan> {
-        if let Some(path) = self.special.filter(|_| self.lost_mask) {
-            return Err(moved_mask(&path));
-        }
         if let Some(path) = self.conflict {
             // If a program keeps the file open, running the command again would end the same way.
             let opened = self
@@ -138,16 +138,10 @@ impl<'a> UpperDiff<'a> {
             None => visibility.is_some(),
         };
         let new = match (self.originals.upper_entry(upper)?, &current) {
-            (UpperEntry::Special(_), _) if visibility == Some(Visibility::Unreadable) => {
-                // Masks look alike, so this may be another one, moved over it.
-                self.special.get_or_insert_with(|| real.path.clone());
-                return Ok(false);
-            }
             // A pipe or socket that was there, and only got another mode or time.
             (UpperEntry::Special(upper_metadata), Some(current))
-                if upper_metadata.file_type() == current.file_type() && !is_mask(&upper_metadata) =>
+                if upper_metadata.file_type() == current.file_type() =>
             {
-                self.special.get_or_insert_with(|| real.path.clone());
                 return Ok(false);
             }
             (UpperEntry::Entry(upper_metadata), Some(current)) if upper_metadata.is_dir() && current.is_dir() => {
@@ -170,6 +164,7 @@ impl<'a> UpperDiff<'a> {
                     upper_metadata: &upper_metadata,
                     real,
                     real_metadata: current,
+                    is_used: self.used.contains(&real.path),
                 };
                 if self.is_no_change(pair, changed_meanwhile)? || self.plan_append(pair, changed_meanwhile)? {
                     return Ok(false);
@@ -177,10 +172,8 @@ impl<'a> UpperDiff<'a> {
                 Some(upper_metadata)
             }
             (UpperEntry::Entry(upper_metadata), None) => Some(upper_metadata),
-            (UpperEntry::Special(upper_metadata), _) => {
-                self.drop_special(&real.path, &upper_metadata).map(|()| None)?
-            }
-            (UpperEntry::Absent, _) => None,
+            // Sockets and pipes are not committed.
+            (UpperEntry::Special(_) | UpperEntry::Absent, _) => None,
         };
         // What the command never saw, it did not remove.
         if new.is_none() && (current.is_none() || visibility.is_none()) && !(replaced && current.is_some()) {
@@ -197,7 +190,6 @@ impl<'a> UpperDiff<'a> {
         if let Some(new) = &new {
             self.planner.checks.change(&[Action::List], &real.path, kind(new))?;
         }
-        self.lost_mask |= visibility == Some(Visibility::Unreadable);
         let mut step = Step {
             path: real.path.clone(),
             operation: Operation::between(current.as_ref(), new.as_ref()),
@@ -314,7 +306,6 @@ impl<'a> UpperDiff<'a> {
                 let Some(current) = child.metadata()? else { continue };
                 let listed = listed.and_then(|listed| listed.folder(&name));
                 self.outgoing(&child, &current, listed, None)?;
-                self.lost_mask |= visibility == Some(Visibility::Unreadable);
                 if (was_listed && visibility.is_none()) || self.is_newer(&current, listed) {
                     self.conflict.get_or_insert(child.path);
                 }
@@ -337,24 +328,12 @@ impl<'a> UpperDiff<'a> {
         if is_folder {
             let (folder, _) = upper.open_folder()?;
             for child in self.names(&folder)?.into_iter().map(|name| folder.entry_handle(name)) {
-                match self.originals.upper_entry(&child)? {
-                    UpperEntry::Entry(metadata) => self.incoming(&child, metadata, list)?,
-                    UpperEntry::Special(metadata) => self.drop_special(&child.path, &metadata)?,
-                    UpperEntry::Absent => {}
+                if let UpperEntry::Entry(metadata) = self.originals.upper_entry(&child)? {
+                    self.incoming(&child, metadata, list)?;
                 }
             }
         }
         Ok(())
-    }
-
-    /// Sockets and pipes are not committed. A copy of a mask fails the command, because it is no copy of the file.
-    fn drop_special(&mut self, path: &Path, metadata: &Metadata) -> Outcome<()> {
-        self.special.get_or_insert_with(|| path.into());
-        if is_mask(metadata) {
-            Err(moved_mask(path))
-        } else {
-            Ok(())
-        }
     }
 
     /// Git writes its config anew, unchanged, when it deletes a branch. Where a write is denied,
@@ -392,13 +371,4 @@ impl<'a> UpperDiff<'a> {
 
 fn kind(metadata: &Metadata) -> Kind {
     kind_of(metadata.file_type())
-}
-
-fn moved_mask(path: &Path) -> Failure {
-    let message = format!(
-        "'{}' would be a copy, link or new name of a file that the policy does not allow you to read. \
-         Leave protected files out of the command.",
-        path.display()
-    );
-    Code::PolicyDenied.because("protected_file", message)
 }

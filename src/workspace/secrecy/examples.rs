@@ -43,6 +43,19 @@ pub(super) fn read_to_judge(file: impl Read) -> io::Result<Option<Vec<u8>>> {
 }
 
 impl Secrecy {
+    /// The secret values of `bytes`, as those of a closed file that is called `name` in `folder`.
+    pub(in crate::trusted::workspace) fn secret_values(
+        &self,
+        folder: &Folder,
+        name: &Path,
+        bytes: &[u8],
+    ) -> io::Result<Vec<Vec<u8>>> {
+        let mut examples = self.trusted(&examples_in(folder, name, None)?)?;
+        // It may be another name of the file itself.
+        examples.retain(|example| example != bytes);
+        Ok(guarded::secret_values(&self.secrets.detector, name, bytes, &examples))
+    }
+
     /// The contents of those that no agent had a hand in. With any other, it could test guesses at a closed file.
     pub(super) fn trusted(&self, examples: &[Example]) -> io::Result<Vec<Vec<u8>>> {
         let mut trusted = Vec::new();

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | Is this file secret? | `look` answers the authorizer with `judge`, which uses `examples` and caches in `verdicts` |
 //! | Did an agent write it? | `history` for one path, and `authors` stores them. A commit updates them |
+//! | Did a command write the values of a closed file into it? | `written_values` |
 
 mod authors;
 mod examples;
@@ -13,8 +14,9 @@ mod judge;
 mod look;
 mod stamp;
 mod verdicts;
+mod written_values;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use authors::Authors;
@@ -22,12 +24,14 @@ pub(super) use authors::{AuthorsLock, Histories, make_room};
 pub(super) use history::History;
 pub(in crate::trusted) use stamp::Stamp;
 use verdicts::Verdicts;
+use written_values::WrittenValues;
 
 use crate::base::digest::random;
 use crate::secrets::{Detector, KnownValues, MaskKey, Masker, Origin, Secrets};
 
 pub(in crate::trusted) struct Secrecy {
     pub secrets: Secrets,
+    pub written_values: WrittenValues,
     pub(super) authors: Authors,
     verdicts: Verdicts,
 }
@@ -46,14 +50,16 @@ impl Secrecy {
     pub(crate) fn new(secrets: Secrets) -> Self {
         Self {
             secrets,
+            written_values: WrittenValues::default(),
             authors: Authors::default(),
             verdicts: Verdicts::default(),
         }
     }
 
     /// The same, with the histories in this state folder. Without them, no file for secrets can be changed.
-    pub(crate) fn with_state(self, state: &Path) -> Self {
+    pub(crate) fn with_state(self, state: &Path, roots: Vec<PathBuf>) -> Self {
         Self {
+            written_values: WrittenValues::new(state, roots),
             authors: Authors::new(state),
             ..self
         }
@@ -71,7 +77,7 @@ impl Secrecy {
 
     /// Masks by the rules, and by the values that are known to be secret for this origin.
     pub(crate) fn masker(&self, origin: Origin) -> Masker<'_> {
-        let known: Vec<Arc<KnownValues>> = Vec::new();
+        let known: Vec<Arc<KnownValues>> = self.written_values.for_origin(&origin).into_iter().collect();
         self.secrets.masker(origin, known)
     }
 }

@@ -21,15 +21,15 @@ fn an_unreadable_file_shows_its_name_and_a_hidden_one_nothing() {
         assert_eq!(server.run("find . | sort").ok(), ".\n./d\n./open\n./sealed\n");
         let ran = server.run("chmod 644 sealed; cat sealed hidden d/hidden-d/f open");
         assert_eq!(
-            (changes(&fx, &server.run("touch sealed")).len(), ran.stdout()),
+            (changes(&fx, &server.run("! touch sealed")).len(), ran.stdout()),
             (0, "text")
         );
-        assert_mentions(ran.body["hint"].as_str().unwrap(), &["policy", "socket"]);
+        assert_mentions(ran.body["hint"].as_str().unwrap(), &["policy", "use_files", "sealed"]);
     }
 }
 
 #[test]
-fn a_mask_under_another_name_rolls_the_command_back() {
+fn a_mask_gets_no_other_name_even_where_the_file_may_be_changed() {
     for user in User::BOTH {
         let fx = Fixture::with_files(&[("d/sealed", "one"), ("sealed-too", "two"), ("open", "text")]);
         let (mut server, before) = (serve_with(&fx, user, MASKING), fx.tree());
@@ -37,21 +37,21 @@ fn a_mask_under_another_name_rolls_the_command_back() {
             "mv d/sealed new",
             "mv d/sealed open",
             "mv -f d/sealed sealed-too",
-            "chmod 644 d/sealed && mv d/sealed new",
+            "chmod 644 d/sealed; mv d/sealed new",
             "ln d/sealed new",
-            "cp -a d new",
-            "mv d new",
+            "truncate -s0 d/sealed",
         ] {
-            let refusal = server.run(&format!("touch other; {line}")).refused(DENIED);
-            assert_eq!(refusal.reason, "protected_file", "{line}");
+            assert_eq!(server.run(line).code(), 1, "{line}");
             assert_eq!(fx.tree(), before, "{line}");
         }
+        for line in ["cp -a d copy", "mv d moved"] {
+            assert_eq!(server.run(line).code(), 1, "{line}");
+        }
+        assert!(!fx.has("copy/sealed") && !fx.has("moved/sealed"));
+        assert_eq!(fx.text("d/sealed"), "one");
         assert_eq!(
-            changes(
-                &fx,
-                &server.run("mv d/sealed away && mv away d/sealed && chmod -R u+w .")
-            ),
-            [""; 0]
+            changes(&fx, &server.run("rm d/sealed && mv open sealed-too")),
+            ["delete d/sealed", "delete open", "write sealed-too"]
         );
     }
 }
@@ -99,7 +99,7 @@ fn a_hidden_entry_cannot_be_made_over() {
 fn masks_follow_what_changes_between_commands() {
     let fx = Fixture::with_files(&[("a/b/f", "public\n"), ("c/f", "public\n")]);
     let mut server = serve_with(&fx, User::Root, MASKING);
-    let mut readable = || server.run("find . -type f | sort").ok().replace('\n', " ");
+    let mut readable = || server.run("find . -type f -readable | sort").ok().replace('\n', " ");
     assert_eq!(readable(), "./a/b/f ./c/f ");
     // Neither the folder's size nor its modification time gives this one away.
     let time = fx.path("a/b").metadata().unwrap().modified().unwrap();

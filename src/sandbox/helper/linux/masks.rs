@@ -1,44 +1,46 @@
-//! Writes the overlay layer that hides what a command must not see.
+//! Writes the overlay layers that hide what a command must not see.
 
 use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode, XattrFlags};
 
+use super::stand_ins;
 use crate::platform;
 use crate::sandbox::view::{Mask, MaskKind};
 use crate::workspace::Attributes;
 
-/// Makes `layer`, to lie over `root`.
+/// Makes the layers to lie over `root`, in the new folder `in_memory`, and returns them from the top down. `on_disk` is
+/// a free name, for what tmpfs cannot hold.
 #[expect(
     clippy::disallowed_methods,
-    reason = "the layer is on the helper's own tmpfs, and the substitutes are in the run's folder"
+    reason = "the layers are on the helper's own tmpfs, and the substitutes are in the run's folder"
 )]
-pub(super) fn build_layer(layer: &Path, root: &Path, masks: &[Mask]) -> io::Result<()> {
-    let place = |mask: &Mask| {
-        mask.path
-            .strip_prefix(root)
-            .map(|within| layer.join(within))
-            .map_err(io::Error::other)
-    };
-    let node = |at: &Path, kind| rustix::fs::mknodat(CWD, at, kind, Mode::empty(), 0);
+pub(super) fn build_layers(in_memory: &Path, on_disk: &Path, root: &Path, masks: &[Mask]) -> io::Result<Vec<PathBuf>> {
+    let top = in_memory.join("top");
+    // An opaque folder hides every layer below its own, so these lie below the stand-ins.
+    let bottom = in_memory.join("bottom");
     let mut opaque = HashSet::new();
-    fs::create_dir(layer)?;
+    let mut closed_files = Vec::new();
+    fs::create_dir_all(&top)?;
     for mask in masks {
-        let at = place(mask)?;
+        let within = mask.path.strip_prefix(root).map_err(io::Error::other)?;
+        let at = top.join(within);
         match &mask.kind {
-            // In an opaque folder a whiteout hides nothing, and would itself be listed.
+            // In an opaque folder a whiteout hides nothing, and might itself be listed.
             MaskKind::Hidden { .. } if mask.path.ancestors().any(|folder| opaque.contains(folder)) => {}
-            MaskKind::Hidden { .. } => node(&at, FileType::CharacterDevice)?,
-            // A socket cannot be opened, whoever tries and whatever its mode becomes.
-            MaskKind::Unreadable => node(&at, FileType::Socket)?,
-            MaskKind::Folder { closed, .. } => {
+            MaskKind::Hidden { .. } => rustix::fs::mknodat(CWD, &at, FileType::CharacterDevice, Mode::empty(), 0)?,
+            MaskKind::Unreadable => closed_files.push(within),
+            MaskKind::Folder { closed: false, .. } => fs::create_dir(&at)?,
+            MaskKind::Folder { closed: true, .. } => {
                 fs::create_dir(&at)?;
+                let below = bottom.join(within);
+                fs::create_dir_all(&below)?;
                 // Before Linux 6.6 tmpfs has no such attribute, and the masks by name have to do.
-                if *closed && rustix::fs::setxattr(&at, platform::OPAQUE, b"y", XattrFlags::empty()).is_ok() {
+                if rustix::fs::setxattr(&below, platform::OPAQUE, b"y", XattrFlags::empty()).is_ok() {
                     opaque.insert(mask.path.as_path());
                 }
             }
@@ -48,10 +50,18 @@ pub(super) fn build_layer(layer: &Path, root: &Path, masks: &[Mask]) -> io::Resu
     // A folder of the overlay has the attributes of its topmost layer.
     for mask in masks.iter().rev() {
         if let MaskKind::Folder { attributes, .. } | MaskKind::Substitute { attributes, .. } = &mask.kind {
-            set_attributes(&place(mask)?, attributes)?;
+            let within = mask.path.strip_prefix(root).map_err(io::Error::other)?;
+            set_attributes(&top.join(within), attributes)?;
         }
     }
-    Ok(())
+    let mut layers = vec![top];
+    if !closed_files.is_empty() {
+        layers.push(stand_ins::build_layer(in_memory, on_disk, &closed_files)?);
+    }
+    if !opaque.is_empty() {
+        layers.push(bottom);
+    }
+    Ok(layers)
 }
 
 #[expect(

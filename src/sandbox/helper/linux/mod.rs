@@ -6,6 +6,7 @@ mod masks;
 mod mounts;
 mod namespaces;
 mod privileges;
+mod stand_ins;
 mod supervise;
 mod sys;
 

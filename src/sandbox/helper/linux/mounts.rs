@@ -207,7 +207,7 @@ impl Builder<'_> {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
             rustix::fs::open(path, flags, Mode::empty()).context(format_args!("open {}", path.display()))
         };
-        let real = File::from(open(path)?);
+        let real = File::from(open(&overlay.lower)?);
         let found = real
             .metadata()
             .map(|found| (found.dev(), found.ino()))
@@ -220,9 +220,12 @@ impl Builder<'_> {
         let mut lowers: Vec<OwnedFd> = Vec::new();
         if !overlay.masks.is_empty() {
             self.layers += 1;
-            let layer = self.build_dir.join(self.layers.to_string());
-            masks::build_layer(&layer, path, &overlay.masks).context(format_args!("mask {shown}"))?;
-            lowers.push(open(&layer)?);
+            let in_memory = self.build_dir.join(self.layers.to_string());
+            let on_disk = self.build_dir.with_extension(self.layers.to_string());
+            let layers = masks::build_layers(&in_memory, &on_disk, path, &overlay.masks);
+            for layer in layers.context(format_args!("mask {shown}"))? {
+                lowers.push(open(&layer)?);
+            }
         }
         lowers.extend(overlay.middle.as_deref().map(open).transpose()?);
         lowers.push(real.into());

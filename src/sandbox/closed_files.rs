@@ -1,0 +1,94 @@
+//! Tells from a command's failure which closed files it may have needed, and words the hint that names `use_files`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const PERMISSION_ERRORS: [&str; 5] = [
+    "Permission denied",
+    "permission denied",
+    "EACCES",
+    "PermissionError",
+    "AccessDenied",
+];
+const MAX_HINTED: usize = 5;
+
+/// The files that a command could list and not read. No hidden file is among them.
+#[derive(Clone, Default)]
+pub(crate) struct ClosedFiles(Arc<[PathBuf]>);
+
+impl ClosedFiles {
+    pub(super) fn new(paths: Vec<PathBuf>) -> Self {
+        Self(paths.into())
+    }
+
+    pub(crate) fn hint(&self, working_dir: &Path, has_failed: bool, [stdout, stderr]: [&str; 2]) -> Option<String> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let shows_refusal = |text: &&str| PERMISSION_ERRORS.iter().any(|error| text.contains(error));
+        let refusals: Vec<&str> = stdout.lines().chain(stderr.lines()).filter(shows_refusal).collect();
+        // The stdout of a command that succeeded may merely quote such an error, as a search of source code does.
+        let was_refused = shows_refusal(&stderr) || (has_failed && !refusals.is_empty());
+
+        let mut suspects = self.named_in(&refusals);
+        if suspects.is_empty() && (has_failed || was_refused) {
+            suspects = self.named_in(&[stdout, stderr]);
+        }
+        if has_failed || was_refused {
+            // A program stops at its first env file, and would then stop at the next.
+            let is_loaded =
+                |path: &&Path| is_env_file(path) && path.parent().is_some_and(|at| working_dir.starts_with(at));
+            if suspects.iter().all(|path| is_env_file(path)) {
+                suspects.extend(self.paths().filter(is_loaded));
+            }
+        }
+        if suspects.is_empty() && was_refused {
+            suspects.extend(self.paths().filter(|path| path.starts_with(working_dir)));
+        }
+        (!suspects.is_empty()).then(|| wording(suspects, working_dir))
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(PathBuf::as_path)
+    }
+
+    /// Of the files that share a name, those whose folder is named too are preferred.
+    fn named_in(&self, texts: &[&str]) -> Vec<&Path> {
+        let said: HashSet<&str> = texts.iter().flat_map(|text| words(text)).collect();
+        let is_said = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            words(&name).all(|word| said.contains(word))
+        };
+        let mut named: Vec<&Path> = self.paths().filter(|path| is_said(path)).collect();
+        named.sort_by_key(|path| !path.parent().is_some_and(is_said));
+        named
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|character: char| !character.is_alphanumeric() && !"._-".contains(character));
+    words
+        .map(|word| word.trim_end_matches('.'))
+        .filter(|word| !word.is_empty())
+}
+
+fn is_env_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.contains(".env") || name == ".flaskenv" || name.starts_with(".dev.vars")
+}
+
+fn wording(suspects: Vec<&Path>, working_dir: &Path) -> String {
+    let mut seen = HashSet::new();
+    let names: Vec<_> = suspects
+        .into_iter()
+        .filter(|path| seen.insert(*path))
+        .take(MAX_HINTED)
+        .map(|path| path.strip_prefix(working_dir).unwrap_or(path).to_string_lossy())
+        .collect();
+    format!(
+        "The policy closes {}: a command can neither open such a file nor copy or move it. If the command needs to read \
+         one, repeat the call with it in 'use_files', which may need approval.",
+        serde_json::Value::from(names)
+    )
+}

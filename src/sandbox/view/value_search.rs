@@ -1,0 +1,141 @@
+//! Finds the values of used files in what a command wrote, so that later reads of it are masked.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use cap_std::fs::Metadata;
+
+use crate::base::failure::{At, Outcome, if_it_opens};
+use crate::platform;
+use crate::secrets::{BLOCK_BYTES, CONTEXT_BYTES, KnownValues, Origin};
+use crate::workspace::handle::{EntryHandle, Folder};
+use crate::workspace::{Access, CommandPermit};
+
+/// How far file times may lag the clock.
+const CLOCK_TICK: Duration = Duration::from_millis(10);
+
+/// Each file with the values that it holds.
+type Found = Vec<(PathBuf, BTreeSet<Vec<u8>>)>;
+
+/// What to look for. It is empty for nearly every command.
+///
+/// A command may also copy a file that holds such values already. Searching all that any command writes would mask a
+/// short value where it stands by chance. So those values are looked for only if the line names their file, or in a
+/// file of the same size.
+pub(crate) struct ValueSearch {
+    /// The values of the files that this command uses.
+    pub used: Option<Arc<KnownValues>>,
+    of_named_files: Vec<Arc<KnownValues>>,
+    by_size: HashMap<u64, Vec<Arc<KnownValues>>>,
+    started: SystemTime,
+}
+
+impl ValueSearch {
+    /// To be called before the command starts.
+    pub(crate) fn new(permit: &CommandPermit) -> Self {
+        let mut search = Self {
+            used: permit.used_values(),
+            of_named_files: Vec::new(),
+            by_size: HashMap::new(),
+            started: SystemTime::now(),
+        };
+        let mut opener = permit.access.opener();
+        let written = &permit.access.workspace.secrecy.written_values;
+        for path in written.paths() {
+            let Ok(Some(metadata)) = opener.entry_handle(&path).and_then(|handle| handle.metadata()) else {
+                continue;
+            };
+            let is_named = permit
+                .line
+                .contains(&*path.file_name().unwrap_or_default().to_string_lossy());
+            let values = written.for_origin(&Origin::File(path));
+            if is_named {
+                search.of_named_files.extend(values);
+            } else {
+                search.by_size.entry(metadata.len()).or_default().extend(values);
+            }
+        }
+        search
+    }
+
+    /// Records which of `written` hold values. This must succeed before they are committed.
+    pub(super) fn record<'p>(
+        &self,
+        access: &Access,
+        written: impl Iterator<Item = (&'p Path, &'p Metadata)>,
+        mut open: impl FnMut(&Path) -> io::Result<EntryHandle>,
+    ) -> Outcome<()> {
+        let mut found = Found::new();
+        for (path, metadata) in written {
+            if metadata.is_file() && self.wanted_in(metadata).next().is_some() {
+                open(path)
+                    .and_then(|handle| self.search(access, &handle, &mut found))
+                    .at(path.display())?;
+            }
+        }
+        access.workspace.secrecy.written_values.add(found)
+    }
+
+    /// The same for a command that wrote to the roots itself. Only their change times tell which files those are.
+    pub(crate) fn record_changed_files(&self, access: &Access) -> Outcome<()> {
+        if self.used.is_none() && self.of_named_files.is_empty() {
+            return Ok(());
+        }
+        let mut found = Found::new();
+        for root in access.workspace.roots.all_outermost() {
+            self.search_changed(access, &root.folder(), 0, &mut found)
+                .at(root.path.display())?;
+        }
+        access.workspace.secrecy.written_values.add(found)
+    }
+
+    /// The call's time limit does not stop this, since the files are in place whether or not the call succeeds.
+    fn search_changed(&self, access: &Access, folder: &Folder, depth: usize, found: &mut Found) -> io::Result<()> {
+        for entry in if_it_opens(folder.entries())?.into_iter().flatten() {
+            let handle = folder.entry_handle(entry?.0);
+            let Some(metadata) = if_it_opens(handle.metadata())?.flatten() else {
+                continue;
+            };
+            if access.workspace.boundary.hides(&handle.path) {
+                continue;
+            }
+            if metadata.is_file() && platform::change_time(&metadata) + CLOCK_TICK >= self.started {
+                if let Some((file, metadata)) = if_it_opens(handle.open_file())? {
+                    self.search_bytes(file, &metadata, &handle.path, found)?;
+                }
+            } else if metadata.is_dir()
+                && depth < access.limits.walk_depth
+                && let Some((below, _)) = if_it_opens(handle.open_folder())?
+            {
+                self.search_changed(access, &below, depth + 1, found)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wanted_in(&self, file: &Metadata) -> impl Iterator<Item = &Arc<KnownValues>> {
+        let of_same_size = self.by_size.get(&file.len()).into_iter().flatten();
+        self.used.iter().chain(&self.of_named_files).chain(of_same_size)
+    }
+
+    fn search(&self, access: &Access, handle: &EntryHandle, found: &mut Found) -> io::Result<()> {
+        let (file, metadata) = handle.open_file()?;
+        self.search_bytes(access.control.reader(file), &metadata, &handle.path, found)
+    }
+
+    fn search_bytes(&self, mut file: impl Read, metadata: &Metadata, path: &Path, found: &mut Found) -> io::Result<()> {
+        let mut values = BTreeSet::new();
+        let mut window = Vec::new();
+        while file.by_ref().take(BLOCK_BYTES).read_to_end(&mut window)? > 0 {
+            values.extend(self.wanted_in(metadata).flat_map(|wanted| wanted.found_in(&window)));
+            window.drain(..window.len().saturating_sub(CONTEXT_BYTES as usize) & !1);
+        }
+        if !values.is_empty() {
+            found.push((path.into(), values));
+        }
+        Ok(())
+    }
+}
