@@ -37,17 +37,17 @@ fn uniform_folders_fold_and_long_runs_are_counted() {
     let certificates: String = (0..12).map(|number| format!("lrcwd      {number:02}.crt\n")).collect();
     let expected = format!(
         "l      ROOT/
-l----    .env  [secret-env-files]
+l-c--    .env  [secret-env-files]
 l c d    .git/
 lrcwd      HEAD
 lr???      config  [code-git]
 l c d    a/
 l c d      b/
-l****        c/ (3 entries)  [secret-private-keys]
-l---d    link\\n@  [secret-env-files]
+l*c**        c/ (3 entries)  [secret-private-keys]
+l-c-d    link\\n@  [secret-env-files]
 lrcwd    src/ (1,110 entries)
 l c d    tls/
-{certificates}l----      z.key  [secret-private-keys]
+{certificates}l-c--      z.key  [secret-private-keys]
 lrcwd      ... 8 more
 "
     );
@@ -59,9 +59,9 @@ fn the_start_and_the_depth_choose_what_is_shown_and_every_entry_is_accounted_for
     let fx = project();
     assert_eq!(
         tree(&fx, &["a/b", "--depth", "0"]),
-        "l****  ROOT/a/b/ (4 entries)  [secret-private-keys]\n"
+        "l*c**  ROOT/a/b/ (4 entries)  [secret-private-keys]\n"
     );
-    assert_eq!(tree(&fx, &[".env"]), "l----  ROOT/.env  [secret-env-files]\n");
+    assert_eq!(tree(&fx, &[".env"]), "l-c--  ROOT/.env  [secret-env-files]\n");
     assert_eq!(
         tree(&fx, &["a", "--all", "--depth", "1"]),
         "l c d  ROOT/a/\nl c d    b/\n"
@@ -81,7 +81,7 @@ fn the_start_and_the_depth_choose_what_is_shown_and_every_entry_is_accounted_for
         assert_eq!(counted.sum::<usize>(), 1 + fx.names().len(), "{flags:?}");
     }
     let row = json!({
-        "path": fx.abs("a"), "kind": "directory", "depth": 0, "list": "allow", "read": "mixed", "create": "mixed",
+        "path": fx.abs("a"), "kind": "directory", "depth": 0, "list": "allow", "read": "mixed", "create": "allow",
         "write": "mixed", "delete": "mixed", "causes": ["secret-private-keys"], "entries": 5,
     });
     assert_eq!(policy(&fx, &["access", "a", "--depth", "0", "--json"], 0).json(), row);

@@ -98,6 +98,8 @@ fn served(fx: &Fixture, server: &mut Server, action: &str, path: &str) -> Option
     };
     let verdict = verdict(server, &call);
     match LINKS.iter().find(|(link, _)| *link == path) {
+        // A file for secrets stays open to the agent that made it, until a person changes it.
+        None if action == "create" && path == ".env" => drop(fx.write(path, "x")),
         _ if fx.has(path) => {}
         Some((link, target)) => fx.link(link, target),
         None if is_folder => fx.mkdir(path),
