@@ -484,6 +484,7 @@ unless { context.approved };
 
 @id("code-hook-managers")
 @reason("A hook manager runs what this file says at the next commit, outside the gateway.")
+@intended("open-prefix") // A tool reads these under several suffixes.
 forbid (principal, action in Action::"change", resource is Entry)
 when { resource.kind != "directory" }
 when {
@@ -546,6 +547,7 @@ unless { context.approved };
 
 @id("code-agents")
 @reason("A coding agent runs its hooks, and grants what its settings say, outside the gateway.")
+@intended("open-prefix") // A status line script may have any suffix.
 forbid (principal, action in Action::"change", resource is Entry)
 when { resource.kind != "directory" }
 when {
@@ -631,6 +633,7 @@ unless { context.approved };
 
 @id("code-folder-links")
 @reason("A link here would let an ordinary folder stand in for one whose files run as code or hold credentials.")
+@intended("open-prefix") // These folders are read in the singular and the plural.
 forbid (principal, action in Action::"change", resource is Entry)
 when {
   resource.kind == "symlink" &&

@@ -1,5 +1,7 @@
 //! `policy explain`, `access`, `test` and `check`.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::{ALL, CLOSE_SECRETS, explained, printed, project};
@@ -122,6 +124,16 @@ fn a_case_sets_secret_and_for_command_and_reads_no_file() {
     ] {
         assert_mentions(&test(impossible, &[], 2), &["at line 2, only a"]);
     }
+}
+
+#[test]
+fn a_copy_of_the_guards_gets_no_warning_about_its_patterns() {
+    let fx = Fixture::new();
+    let copy = fx.policy(include_str!("../../../../policies/default.cedar"));
+    let (_, report) = fx.run_for_json(&["policy", "check", "--json", &copy]);
+    let findings = report["findings"].as_array().unwrap();
+    let codes = BTreeSet::from_iter(findings.iter().filter_map(|finding| finding["code"].as_str()));
+    assert_eq!(codes, ["guard-id"].into());
 }
 
 #[test]
