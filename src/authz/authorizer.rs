@@ -11,7 +11,7 @@ use crate::approval::{Approvals, CallRequest};
 use crate::audit::{CallRecorder, Change};
 use crate::base::caller::Caller;
 use crate::base::failure::Outcome;
-use crate::policy::{Action, DecisionContext, Kind, Policy, Verdict};
+use crate::policy::{Action, DecisionContext, Entry, Kind, Policy, Verdict};
 
 /// Fails if the caller's token or the policy in force no longer allows the call, or these changes.
 type Recheck<'a> = &'a (dyn Fn(&[Change]) -> Outcome<()> + Sync);
@@ -121,6 +121,18 @@ impl Authorizer<'_> {
 
     pub(crate) fn allows(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> bool {
         self.query(actions, names, kind).is_ok()
+    }
+
+    /// By the rule of [`Checks::hard_link`].
+    pub(crate) fn query_hard_link(&self, path: &Path, other: &Path) -> Result<(), Refusal> {
+        let roots = self.decider.boundary.roots_holding(other);
+        for folder in roots.flat_map(|root| Entry::folders_between(root, other)) {
+            let ruling = self.decider.enforced.decide(Action::List, &folder);
+            if ruling.forbids() {
+                return Err(Refusal::Policy(Action::List, folder, ruling));
+            }
+        }
+        self.decider.decide_hard_link(path, other, |_, _, _| false)
     }
 
     /// For bytes that do not lie under these names: `is_secret` stands in for a look at the file.

@@ -24,6 +24,8 @@ pub(crate) struct Boundary {
     roots: Vec<PathBuf>,
     /// The gateway's own files and folders.
     own: Vec<String>,
+    /// The same, as real paths.
+    own_paths: Vec<PathBuf>,
     /// The roots, the gateway's files, and each link on the way to one.
     pinned: Vec<String>,
     /// The gateway's folders again, for when a mount shows one under a second path.
@@ -35,11 +37,13 @@ impl Boundary {
     pub(in crate::trusted) fn new(roots: &[(&Path, &Path)], own_paths: &[PathBuf]) -> Result<Self, Error> {
         let mut links = Vec::new();
         let mut own = Vec::new();
+        let mut real_paths = Vec::new();
         let mut folders = Vec::new();
         for path in own_paths {
             let absolute =
                 std::path::absolute(path).map_err(|error| Error::new(format!("{}: {error}", path.display())))?;
-            let real = key(&trace(&absolute, &mut links));
+            let real_path = trace(&absolute, &mut links);
+            let real = key(&real_path);
             if let Some((root, _)) = roots.iter().find(|(root, _)| key(root).starts_with(&real)) {
                 return Err(Error::new(format!(
                     "the root {} lies in {}, which holds the gateway's own files and is never served. Give those a folder of their own.",
@@ -48,6 +52,7 @@ impl Boundary {
                 )));
             }
             own.push(real);
+            real_paths.push(real_path);
             if host::is_folder(path) {
                 let metadata = host::folder(path).and_then(|folder| folder.dir_metadata());
                 folders.extend(metadata.map(|metadata| (metadata.dev(), metadata.ino())));
@@ -58,6 +63,7 @@ impl Boundary {
         Ok(Self {
             roots: roots.iter().map(|(root, _)| root.into()).collect(),
             own,
+            own_paths: real_paths,
             pinned,
             folders,
         })
@@ -65,6 +71,10 @@ impl Boundary {
 
     pub(crate) fn roots(&self) -> &[PathBuf] {
         &self.roots
+    }
+
+    pub(in crate::trusted) fn own_paths(&self) -> &[PathBuf] {
+        &self.own_paths
     }
 
     pub(super) fn roots_holding(&self, path: &Path) -> impl Iterator<Item = &PathBuf> {

@@ -129,13 +129,22 @@ impl Checks<'_> {
             .or_else(|refusal| self.refuse_entry(&refusal, asked))
     }
 
-    /// A file that the agent named for a command to open: a `read` with `context.for_command`.
-    pub(crate) fn entry_for_command(&self, names: &[PathBuf], asked: &str) -> Outcome<()> {
-        let checks = Checks {
+    /// For a file that the agent named for a command to open: runs `check` with `context.for_command` true.
+    pub(crate) fn for_command(&self, check: impl FnOnce(&Checks) -> Outcome<()>) -> Outcome<()> {
+        check(&Checks {
             decider: &self.decider.for_command(),
             ..*self
-        };
-        checks.entry(&[Action::Read], names, Kind::File, asked)
+        })
+    }
+
+    /// The file at `path` is to be read, and `other` is a hard link to it. No message gives that name away.
+    pub(crate) fn hard_link(&self, path: &Path, other: &Path, asked: &str) -> Outcome<()> {
+        self.folders_above(other, asked)?;
+        self.decider
+            .decide_hard_link(path, other, |action, entry, ruling| {
+                self.is_approved(action, entry, ruling)
+            })
+            .or_else(|refusal| self.refuse_as(&refusal, asked, "another hard link to "))
     }
 
     /// From here on, the file at `path` is decided as not secret. It must move with its folder and stay closed.

@@ -111,6 +111,30 @@ impl Decider<'_> {
         actions: &[Action],
         names: &[PathBuf],
         kind: Kind,
+        is_approved: impl FnMut(Action, &Entry, &Ruling) -> bool,
+    ) -> Result<Vec<Judgement>, Refusal> {
+        let path = names.first().map_or(Path::new(""), PathBuf::as_path);
+        self.decide_as(path, actions, names, kind, is_approved)
+    }
+
+    /// The same for reading the file at `path` under `other`, which is a hard link to it.
+    pub(super) fn decide_hard_link(
+        &self,
+        path: &Path,
+        other: &Path,
+        is_approved: impl FnMut(Action, &Entry, &Ruling) -> bool,
+    ) -> Result<(), Refusal> {
+        let actions = [Action::List, Action::Read];
+        self.decide_as(path, &actions, &[other.into()], Kind::File, is_approved)
+            .map(drop)
+    }
+
+    fn decide_as(
+        &self,
+        path: &Path,
+        actions: &[Action],
+        names: &[PathBuf],
+        kind: Kind,
         mut is_approved: impl FnMut(Action, &Entry, &Ruling) -> bool,
     ) -> Result<Vec<Judgement>, Refusal> {
         // A denial outranks a missing approval, so the loop goes on past one of those.
@@ -125,9 +149,7 @@ impl Decider<'_> {
                 for &action in actions {
                     let rulings = classified.rulings(action);
                     let is_secret = (rulings.depend_on_content() || self.trial_depends_on_content(action, &entry))
-                        && self
-                            .contents
-                            .is_secret(names.first().unwrap_or(name), name, &mut judgements);
+                        && self.contents.is_secret(path, name, &mut judgements);
                     let as_secret = is_secret.then(|| entry.clone().with_secret(true));
                     let entry = as_secret.as_ref().unwrap_or(&entry);
                     let ruling = Arc::clone(rulings.given(is_secret));

@@ -75,6 +75,7 @@ impl Builder {
         };
         let log = Log::open(&audit, signing_key(&state)?, self.limits.audit_segment_bytes, &start)?;
         workspace.recover(&log);
+        workspace.start_value_scan();
 
         let names = policy.source_names();
         let roots = start.roots.join(", ");

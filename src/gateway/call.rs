@@ -31,6 +31,9 @@ impl Core {
         arguments: &Value,
         control: &CallControl,
     ) -> Option<Reply> {
+        // Take in the secrets that people have saved since the last call, so that this one masks them.
+        self.workspace.secrecy.refresh();
+
         // Find the tool, and open the call's record, so that even an invalid call is logged.
         let listing = self.find_tool(caller, target.into())?;
         let in_force = self.in_force();

@@ -6,6 +6,7 @@
 compile_error!("fsgate builds for Unix-like systems and Windows only");
 
 mod closer;
+mod entry_watch;
 mod time;
 #[cfg(unix)]
 mod unix;
@@ -16,6 +17,7 @@ mod windows;
 mod windows_paths;
 
 pub(in crate::trusted) use closer::close_replaced;
+pub(in crate::trusted) use entry_watch::{EntryWatch, WatchEvent};
 pub(in crate::trusted) use time::time_at;
 #[cfg(unix)]
 pub(in crate::trusted) use unix::*;

@@ -311,6 +311,7 @@ impl<'a> PlanBuilder<'a, '_> {
                  The operator must move those out of the roots.",
             ));
         }
+        view.expect_direct_writes()?;
         let kept_home = home::agent_folder(self.permit, self.state).at(STATE)?.join("home");
         let home = if self.permit.used_files.is_empty() {
             kept_home.clone()

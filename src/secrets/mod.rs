@@ -20,7 +20,7 @@ mod restore;
 mod width;
 
 pub(crate) use blocks::{BLOCK_BYTES, Block, Blocks, CONTEXT_BYTES, Stored};
-pub(crate) use detect::{Detector, RulesFile};
+pub(crate) use detect::{Detector, RulesFile, is_guessable};
 pub(crate) use format::Format;
 pub(crate) use key::{MAX_MASK_BYTES, MaskKey, mask_shaped};
 pub(crate) use known::KnownValues;

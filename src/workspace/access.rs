@@ -10,7 +10,7 @@ use super::commit::Journal;
 use super::masked_paths::MaskedPaths;
 use super::opener::Opener;
 use super::roots::Roots;
-use super::secrecy::Secrecy;
+use super::secrecy::{LinkCache, Secrecy};
 use crate::audit::CallRecorder;
 use crate::authz::{self, Authorizer, Boundary};
 use crate::base::control::CallControl;
@@ -18,10 +18,11 @@ use crate::base::failure::Error;
 use crate::base::limits::Limits;
 
 pub(in crate::trusted) struct Workspace {
-    pub roots: Roots,
-    pub boundary: Boundary,
+    pub roots: Arc<Roots>,
+    pub boundary: Arc<Boundary>,
     pub masked_paths: MaskedPaths,
     pub secrecy: Arc<Secrecy>,
+    pub(super) hard_links: LinkCache,
     pub(super) claims: Claims,
     pub(super) journal: Journal,
     /// `None` in a workspace that changes nothing.
@@ -68,10 +69,11 @@ impl Workspace {
     pub(super) fn new(roots: Roots, own: &[PathBuf]) -> Result<Self, Error> {
         let spellings: Vec<_> = roots.iter().map(|root| (&*root.path, &*root.given)).collect();
         Ok(Self {
-            boundary: Boundary::new(&spellings, own)?,
-            roots,
+            boundary: Arc::new(Boundary::new(&spellings, own)?),
+            roots: Arc::new(roots),
             masked_paths: MaskedPaths::default(),
             secrecy: Arc::default(),
+            hard_links: LinkCache::default(),
             claims: Claims::default(),
             journal: Journal::default(),
             state: None,

@@ -89,11 +89,12 @@ impl<'a> Access<'a> {
                 return Err(Code::Validation.because("is_a_directory", message));
             }
             file.require_kind(checks, &[Kind::File])?;
-            checks.entry_for_command(&file.names, asked)?;
-            checks.entry(&[Action::Read], &file.links, Kind::Symlink, asked)?;
+            checks.for_command(|checks| self.check_readable(checks, &file))?;
             require_regular(&file)?;
             let allows = |names, kind| self.authorizer.allows(&[Action::List, Action::Read], names, kind);
-            if allows(&file.names, Kind::File) && allows(&file.links, Kind::Symlink) {
+            let closed_link = |found| self.closed_hard_link(|| file.path(), found);
+            let closed_link = file.found.as_ref().map_or(Ok(None), closed_link).at(asked)?;
+            if allows(&file.names, Kind::File) && allows(&file.links, Kind::Symlink) && closed_link.is_none() {
                 continue;
             }
             total_bytes += file.found.as_ref().map_or(0, Metadata::len);
@@ -206,7 +207,10 @@ impl<'a> CommandPermit<'a> {
 
     /// `None` if the agent may see every secret that the command could print.
     pub(in crate::trusted) fn output_masker(&self, used_values: Option<&Arc<KnownValues>>) -> Option<Masker<'a>> {
-        let masker = || self.access.workspace.secrecy.masker(Origin::CommandOutput);
+        let secrecy = &self.access.workspace.secrecy;
+        // A person may have saved a secret while the command ran.
+        secrecy.refresh();
+        let masker = || secrecy.masker(Origin::CommandOutput);
         match used_values {
             Some(values) => Some(masker().with_known(Arc::clone(values))),
             None => (!self.access.authorizer.reveals_everything()).then(masker),

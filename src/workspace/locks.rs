@@ -89,6 +89,10 @@ impl<'a> Access<'a> {
     }
 
     fn closed_files_locks(&self) -> Outcome<Vec<File>> {
+        // A dry run has no state folder, and nothing to protect.
+        if self.workspace.state_folder().is_err() {
+            return Ok(Vec::new());
+        }
         let mut roots: Vec<_> = self.outermost_roots().collect();
         roots.sort_unstable();
         let lock_file = |root| self.workspace.lock_file_of(root, "-closed");

@@ -192,7 +192,7 @@ impl<'a> Access<'a> {
     pub(crate) fn read(&self, asked: &str) -> Outcome<ReadPermit<'a>> {
         let (entry, proof) = self.authorizer.authorize(|checks| {
             let entry = self.find(checks, asked, &[Kind::File])?;
-            entry.check(checks, &[Action::Read], Kind::File).map(|()| entry)
+            self.check_readable(checks, &entry).map(|()| entry)
         })?;
         require_regular(&entry)?;
         ReadPermit::open(&proof, &entry, *self).at(asked)
@@ -248,7 +248,9 @@ impl<'a> Access<'a> {
             is_file: metadata.is_file(),
             is_directory: metadata.is_dir(),
             is_link: !links.is_empty(),
-            readable: allows(to_read) && platform::may_read(dir, name).is_ok(),
+            readable: allows(to_read)
+                && matches!(self.closed_hard_link(|| handle.path.clone(), metadata), Ok(None))
+                && platform::may_read(dir, name).is_ok(),
             writable: allows(to_write) && platform::may_write(dir, name).is_ok(),
             created: time(metadata.created()),
             modified: time(metadata.modified()),

@@ -166,6 +166,12 @@ impl Access<'_> {
         entry.require_kind(checks, kinds).map(|_| entry)
     }
 
+    /// Checks `read` on a file: under each name that it was reached by, and under each of its hard links.
+    pub(super) fn check_readable(&self, checks: &Checks, file: &Located) -> Outcome<()> {
+        file.check(checks, &[Action::Read], Kind::File)?;
+        self.check_hard_links(checks, &file.handle.path, file.found.as_ref(), file.asked)
+    }
+
     /// Goes down `path` until its end, or until a link or `..` gives a new path to start on.
     fn descend(&self, path: &Path, lookup: Lookup, asked: &str, route: &mut Route) -> Outcome<Descent> {
         let roots = &self.workspace.roots;
@@ -191,7 +197,11 @@ impl Access<'_> {
                 let Some(root) = roots.iter().find(|root| root.path == here) else {
                     continue;
                 };
+                let identity = root.identity();
                 root.refresh()?;
+                if root.identity() != identity {
+                    self.workspace.secrecy.refresh();
+                }
                 if is_last {
                     route.names.push(here);
                     let metadata = root.folder().dir.dir_metadata().at(asked)?;

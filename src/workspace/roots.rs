@@ -70,6 +70,11 @@ impl Root {
         self.folder.read().folder.clone()
     }
 
+    /// The device and inode of the folder that is open.
+    pub(crate) fn identity(&self) -> (u64, u64) {
+        self.folder.read().identity
+    }
+
     /// Opens the root again if its path names another folder by now, as after a fresh clone. A link in its place is refused.
     #[expect(clippy::disallowed_methods, reason = "the operator named this path")]
     pub(crate) fn refresh(&self) -> Outcome<()> {

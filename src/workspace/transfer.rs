@@ -248,6 +248,12 @@ impl<'a> Access<'a> {
                 .first()
                 .is_some_and(|target| self.carry_if_closed(checks, place.path(), target));
         place.check(checks, &[Action::List, Action::Read], node.kind())?;
+        // A copy of a file is no link to it, so only a rename is sure to keep a closed one closed.
+        if is_file && node.version.hard_links > 1 && !(is_carried && sides.method == Method::Rename) {
+            let found = opener.entry_handle(place.path()).and_then(|handle| handle.metadata());
+            let shown = place.shown();
+            self.check_hard_links(checks, place.path(), found.at(&shown)?.as_ref(), &shown)?;
+        }
         if is_file && !is_carried {
             self.check_stays_masked(checks, opener, &place.names, &targets)?;
         }

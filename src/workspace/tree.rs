@@ -81,7 +81,7 @@ impl<'p> TreeEntry<'p> {
         self.within.as_os_str().is_empty()
     }
 
-    fn shown(&self) -> String {
+    pub(super) fn shown(&self) -> String {
         if self.is_top() {
             self.asked.into()
         } else {

@@ -327,6 +327,10 @@ impl<'a> Found<'a> {
         };
         let open_and_read = || {
             let (file, metadata) = folder.open_file(proof.name_in(&folder.path)?)?;
+            if let Some(refusal) = access.closed_hard_link(|| self.path(), &metadata)? {
+                access.authorizer.skip_refused(&refusal);
+                return Err(io::ErrorKind::PermissionDenied.into());
+            }
             if !proof.judgements().is_empty() {
                 access.require_as_judged(proof.judgements(), &folder.entry_handle(self.name()), &metadata)?;
             }

@@ -103,6 +103,7 @@ impl<'a> Access<'a> {
                 })?;
                 let mut changes = check_writable(checks, &target, existing, reads)?;
                 let path = target.path();
+                self.check_hard_links(checks, &path, target.found.as_ref().filter(|_| reads), asked)?;
                 changes.push(match &target.found {
                     Some(file) if existing == Existing::Append && is_appendable(file) => {
                         EntryChange::append(&path, file)

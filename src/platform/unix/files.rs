@@ -45,6 +45,11 @@ pub(crate) fn open_entry(folder: &Dir, name: &OsStr) -> io::Result<File> {
     )
 }
 
+/// The inode number of an entry of `_folder`. The listing has it, so this takes no system call.
+pub(crate) fn listed_inode(_folder: &Dir, entry: &cap_std::fs::DirEntry) -> io::Result<u64> {
+    Ok(std::os::unix::fs::DirEntryExt::ino(entry))
+}
+
 /// A `Dir` may be a path-only descriptor, which cannot be synced, locked or given attributes.
 pub(crate) fn folder_as_file(folder: &Dir) -> io::Result<File> {
     folder.open(".")

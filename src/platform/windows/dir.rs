@@ -123,3 +123,9 @@ impl DirEntry {
         self.0.metadata().map(Metadata::from_just_metadata)
     }
 }
+
+/// The index number of an entry of `folder`, which the listing lacks.
+pub(crate) fn listed_inode(folder: &Dir, entry: &DirEntry) -> io::Result<u64> {
+    let metadata = folder.symlink_metadata(entry.file_name())?;
+    Ok(cap_fs_ext::MetadataExt::ino(&metadata))
+}

@@ -14,7 +14,7 @@ mod sync;
 mod sys;
 
 pub(crate) use attributes::*;
-pub(crate) use dir::Dir;
+pub(crate) use dir::{Dir, listed_inode};
 pub(crate) use errors::*;
 pub(crate) use files::*;
 pub(crate) use overlay::*;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::appends::NamedFiles;
 use super::index_marks::IndexMarks;
 use super::listing::{Classifier, Listing, Scanner, Visibility};
-use super::masks::{self, Mask};
+use super::masks::{self, Mask, MaskKind};
 use super::upper::OriginalMetadata;
 use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
@@ -68,10 +68,11 @@ impl<'a> View<'a> {
         let mut outermost: Vec<&Root> = access.workspace.roots.all_outermost().collect();
         outermost.sort_by_key(|root| &root.path);
         let scan = || {
-            let layers = outermost
+            let mut layers = outermost
                 .iter()
                 .map(|root| access.layer(root, listings))
                 .collect::<Outcome<Vec<Layer>>>()?;
+            access.close_hard_links(&mut layers)?;
             let masked = layers
                 .iter()
                 .flat_map(|layer| &layer.masks)
@@ -92,6 +93,16 @@ impl<'a> View<'a> {
 
     pub(crate) fn masks(&self) -> impl Iterator<Item = &Mask> {
         self.layers.iter().flat_map(|layer| &layer.masks)
+    }
+
+    /// To be called before a command starts whose changes go straight to the roots.
+    pub(crate) fn expect_direct_writes(&self) -> Outcome<()> {
+        let closed: Vec<&Path> = self
+            .masks()
+            .filter(|mask| mask.withholds())
+            .map(|mask| &*mask.path)
+            .collect();
+        self.access.expect_direct_writes(&closed).at("the state folder")
     }
 
     /// The topmost folders in which the agent may change a file of any name.
@@ -157,6 +168,30 @@ impl Access<'_> {
             (false, Kind::Directory) if self.authorizer.allows_passing(&folder.path_of(name)) => Visibility::Passage,
             (false, _) => Visibility::Hidden,
         })
+    }
+
+    /// A link can be made or removed far from the folder that it affects, so the cached listings never include this.
+    fn close_hard_links(&self, layers: &mut [Layer]) -> Outcome<()> {
+        let mut files = Vec::new();
+        let mut folders = Vec::new();
+        for mask in layers.iter().flat_map(|layer| &layer.masks) {
+            match mask.kind {
+                MaskKind::Hidden { is_folder: true } => folders.push(&*mask.path),
+                _ if mask.withholds() => files.push(&*mask.path),
+                _ => {}
+            }
+        }
+        let links = self.hard_links_to(&files, &folders).at("the closed files")?;
+        for layer in layers {
+            let mut has_links = false;
+            for within in links.iter().filter_map(|link| link.strip_prefix(&layer.path).ok()) {
+                has_links |= Arc::make_mut(&mut layer.listing).close(within).is_some();
+            }
+            if has_links {
+                layer.masks = masks::for_listing(&layer.listing, &layer.path);
+            }
+        }
+        Ok(())
     }
 
     fn layer(&self, root: &Root, ListingCache(cached): &ListingCache) -> Outcome<Layer> {

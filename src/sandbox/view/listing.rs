@@ -35,6 +35,7 @@ pub(super) trait Classifier {
     fn new_files_readable(&self, folder: &Path) -> bool;
 }
 
+#[derive(Clone)]
 pub(super) struct Listing {
     pub identity: (u64, u64),
     pub attributes: Attributes,
@@ -46,7 +47,7 @@ pub(super) struct Listing {
 }
 
 /// Each list is sorted by name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Names {
     pub readable: Vec<OsString>,
     /// With whether each is a folder.
@@ -86,6 +87,26 @@ impl Listing {
             Some(_) => names.folders.get(at).map(|(_, visibility)| *visibility),
             None => Some(Visibility::Hidden),
         }
+    }
+
+    /// Makes the file at the relative path `within` unreadable, if it is readable.
+    pub(super) fn close(&mut self, within: &Path) -> Option<()> {
+        let mut listing = self;
+        for name in within.parent()? {
+            let at = listing
+                .names
+                .folders
+                .binary_search_by_key(&name, |(name, _)| name)
+                .ok()?;
+            listing = listing.subfolders.get_mut(at)?.as_mut()?;
+        }
+        let name = within.file_name()?;
+        let at = listing.names.readable.binary_search_by_key(&name, |name| name).ok()?;
+        let names = Arc::make_mut(&mut listing.names);
+        let name = names.readable.remove(at);
+        let at = names.masked.partition_point(|(other, ..)| *other < name);
+        names.masked.insert(at, (name, Visibility::Unreadable, false));
+        Some(())
     }
 
     /// Whether anything in the folder is visible. A [`Visibility::Passage`] is visible only then.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::{EntryChange, Form, Staging, Version};
 use crate::authz::{Files, Proof};
 use crate::base::digest::{sha256, sha256_of};
-use crate::policy::Action;
+use crate::policy::{Action, fold};
 use crate::secrets::guarded::{self, MAX_JUDGED_BYTES};
 use crate::workspace::Access;
 use crate::workspace::secrecy::{AuthorsLock, Histories, History, make_room};
@@ -48,7 +48,16 @@ struct Planner<'p, 'a> {
 }
 
 fn is_for_secrets(path: &Path) -> bool {
-    guarded::has_guarded_name(path) || guarded::is_example(path)
+    guarded::has_guarded_name(path) || (guarded::is_example(path) && is_example_for_guarded_name(path))
+}
+
+/// Many files have a word such as `template` in their names, and few are compared with anything.
+fn is_example_for_guarded_name(path: &Path) -> bool {
+    let name = fold(&path.file_name().unwrap_or_default().to_string_lossy());
+    let is_named = |guarded: PathBuf| {
+        guarded::has_guarded_name(&guarded) && guarded::example_names(&guarded).iter().any(|other| fold(other) == name)
+    };
+    is_named(path.with_extension("")) || is_named(path.with_file_name(".env"))
 }
 
 fn file(version: &Option<Version>) -> Option<&Version> {

@@ -9,6 +9,7 @@ use super::Secrecy;
 use super::stamp::Stamp;
 use crate::base::digest::sha256;
 use crate::base::failure::if_it_opens;
+use crate::platform;
 use crate::secrets::guarded::{self, MAX_JUDGED_BYTES};
 use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::names;
@@ -60,14 +61,20 @@ impl Secrecy {
     pub(super) fn trusted(&self, examples: &[Example]) -> io::Result<Vec<Vec<u8>>> {
         let mut trusted = Vec::new();
         for Example { handle, .. } in examples {
-            let read = handle.open_file().and_then(|(file, _)| read_to_judge(file));
-            let Some(bytes) = if_it_opens(read)?.flatten() else {
+            let read = handle
+                .open_file()
+                .and_then(|(file, _)| Ok((read_to_judge(&file)?, file.metadata()?)));
+            let Some((Some(bytes), metadata)) = if_it_opens(read)? else {
                 continue;
             };
             // A history is stored before its file is in place, so it is read after the file.
             let Some(histories) = if_it_opens(self.authors.load())? else {
                 continue;
             };
+            let mut above = handle.path.ancestors().filter_map(|folder| histories.get(folder));
+            if above.any(|root| root.was_untracked_at(platform::change_time(&metadata))) {
+                continue;
+            }
             let history = histories.get(&handle.path);
             if history.is_none_or(|history| history.is_untouched(&self.version_digest(&sha256(&bytes)))) {
                 trusted.push(bytes);

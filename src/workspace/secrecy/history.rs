@@ -1,5 +1,10 @@
 //! Who wrote the versions of the file at one path. Each version is known by a keyed digest.
 
+use std::time::SystemTime;
+
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::Metadata;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// An undo can bring back an earlier version, so a few of each kind are remembered.
@@ -7,6 +12,7 @@ const MAX_VERSIONS: usize = 8;
 
 /// The empty history is that of a path which no agent has changed.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct History {
     /// An agent has written here, so a part of any later version may be its work.
     is_touched: bool,
@@ -14,6 +20,28 @@ pub(crate) struct History {
     written: Vec<Written>,
     /// The versions by people that agents replaced or removed, oldest first.
     displaced: Vec<Displaced>,
+    /// The file that was secret when a command could write into it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sealed: Option<Inode>,
+    /// For a root: since when commands have written to it without a commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    untracked_since: Option<Timestamp>,
+}
+
+/// A new file may get the number of a deleted one, but not its time of creation.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Inode {
+    number: u64,
+    created: Option<Timestamp>,
+}
+
+impl Inode {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            number: metadata.ino(),
+            created: metadata.created().ok().and_then(|time| time.into_std().try_into().ok()),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -63,6 +91,24 @@ impl History {
         self.by_a_person(digest).is_some()
     }
 
+    pub(crate) fn is_sealed(&self, file: &Metadata) -> bool {
+        self.sealed == Some(Inode::of(file))
+    }
+
+    pub(crate) fn seal(&mut self, file: &Metadata) {
+        self.sealed = Some(Inode::of(file));
+    }
+
+    /// For a root: whether a change in it at `time` may have been a command's own.
+    pub(crate) fn was_untracked_at(&self, time: SystemTime) -> bool {
+        let time = Timestamp::try_from(time).unwrap_or(Timestamp::MAX);
+        self.untracked_since.is_some_and(|since| time >= since)
+    }
+
+    pub(crate) fn lose_track(&mut self, now: Timestamp) {
+        self.untracked_since.get_or_insert(now);
+    }
+
     fn versions(&self, digest: &str) -> impl Iterator<Item = &Written> {
         self.written
             .iter()
@@ -103,6 +149,7 @@ impl History {
     /// The file of `source` moves here. What was written here before must not vouch for it.
     pub(crate) fn take_over(&mut self, source: &Self) {
         self.is_touched = source.is_touched;
+        self.sealed = source.sealed;
         self.written.clone_from(&source.written);
         for version in &source.displaced {
             push_latest(&mut self.displaced, version.clone());
@@ -113,6 +160,7 @@ impl History {
     pub(crate) fn on_the_way_to(&self, next: &Self) -> Self {
         let mut both = self.clone();
         both.is_touched |= next.is_touched;
+        both.sealed = next.sealed.or(self.sealed);
         both.displaced.clone_from(&next.displaced);
         for version in both.written.iter_mut().filter(|old| !next.written.contains(old)) {
             version.owner = None;

@@ -8,14 +8,16 @@ use std::time::SystemTime;
 use cap_std::fs::{File, Metadata};
 
 use super::Secrecy;
-use super::examples::{Example, examples_in, read_to_judge};
+use super::authors::Histories;
+use super::examples::{Example, examples_in};
 use super::stamp::Stamp;
 use crate::base::digest::sha256_of;
-use crate::secrets::{Blocks, Origin, Stored, guarded};
+use crate::secrets::guarded::{self, MAX_JUDGED_BYTES};
+use crate::secrets::{Blocks, Origin, Stored};
 use crate::workspace::handle::{EntryHandle, Folder, identity};
 
 /// How much of a large file tells its format.
-const HEAD_BYTES: u64 = 4 << 10;
+const HEAD_BYTES: usize = 4 << 10;
 
 impl Secrecy {
     /// Whether the entry at `handle`, which has `metadata`, is secret for `agent` when it goes by `name`. On any doubt it
@@ -25,9 +27,11 @@ impl Secrecy {
             return false;
         }
         // A password manager may serve an env file through a pipe.
-        !metadata.is_file()
-            || (self.holds_secret(handle, metadata, name).unwrap_or(true)
-                && !self.is_own(agent, handle, metadata).unwrap_or(false))
+        if !metadata.is_file() {
+            return true;
+        }
+        let is_secret = self.holds_secret(handle, metadata, name).unwrap_or(true) || self.is_sealed(handle, metadata);
+        is_secret && !self.is_own(agent, handle, metadata).unwrap_or(false)
     }
 
     /// Whether `bytes` would be secret if a person saved them at `path`, with no example beside them.
@@ -52,7 +56,7 @@ impl Secrecy {
         };
         let mut stamps = vec![Stamp::of(metadata)];
         stamps.extend(examples.iter().map(|example| example.stamp));
-        let known_values = (!is_guarded).then(|| self.known_values_version());
+        let known_values = (!is_guarded).then(|| self.values.version());
         let key = self.verdicts.key((&handle.path, name, &stamps, known_values));
         if let Some(verdict) = self.verdicts.get(key) {
             return Ok(verdict);
@@ -68,11 +72,18 @@ impl Secrecy {
         if !guarded::has_guarded_name(name) {
             return Blocks::new(stored, self.masker(Origin::File(name.into()))).holds_secret();
         }
-        let start = stored.read_range(0..guarded::MAX_JUDGED_BYTES + 1)?;
-        Ok(match read_to_judge(start.as_slice())? {
-            Some(bytes) => guarded::is_secret(&self.secrets.detector, name, &bytes, &self.trusted(examples)?),
-            None => !guarded::is_other_format(name, &start.as_slice().read_range(0..HEAD_BYTES)?),
-        })
+        let mut bytes = stored.read_range(0..MAX_JUDGED_BYTES + 1)?;
+        if bytes.len() as u64 > MAX_JUDGED_BYTES {
+            bytes.truncate(HEAD_BYTES);
+            return Ok(!guarded::is_other_format(name, &bytes));
+        }
+        let examples = self.trusted(examples)?;
+        Ok(guarded::is_secret(&self.secrets.detector, name, &bytes, &examples))
+    }
+
+    fn is_sealed(&self, handle: &EntryHandle, metadata: &Metadata) -> bool {
+        let is_sealed = |histories: &Histories| histories.get(&handle.path).is_some_and(|at| at.is_sealed(metadata));
+        guarded::has_guarded_name(&handle.path) && self.authors.load().is_ok_and(|histories| is_sealed(&histories))
     }
 
     fn is_own(&self, agent: &str, handle: &EntryHandle, metadata: &Metadata) -> io::Result<bool> {
@@ -101,7 +112,7 @@ impl Stored for FileBytes {
     fn read_range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
         let mut file = &self.0;
         file.seek(io::SeekFrom::Start(range.start))?;
-        let mut bytes = Vec::with_capacity(HEAD_BYTES as usize);
+        let mut bytes = Vec::with_capacity(HEAD_BYTES);
         file.take(range.end - range.start).read_to_end(&mut bytes)?;
         Ok(bytes)
     }

@@ -4,36 +4,52 @@
 //! | Question | Files |
 //! |---|---|
 //! | Is this file secret? | `look` answers the authorizer with `judge`, which uses `examples` and caches in `verdicts` |
-//! | Did an agent write it? | `history` for one path, and `authors` stores them. A commit updates them |
+//! | Did an agent write it? | `history` for one path, and `authors` stores them. A commit updates them, or else `direct_writes` |
+//! | Is it another name of a closed file? | `hard_links`, with `link_index` and `link_cache` |
+//! | Which values are secret anywhere? | `value_scan` finds them, and `known_values` keeps them |
 //! | Did a command write the values of a closed file into it? | `written_values` |
 
 mod authors;
+mod direct_writes;
 mod examples;
+mod hard_links;
 mod history;
 mod judge;
+mod known_values;
+mod link_cache;
+mod link_index;
 mod look;
+mod scan_state;
 mod stamp;
+mod sweep;
+mod value_scan;
 mod verdicts;
 mod written_values;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::OnceLock;
 
 use authors::Authors;
 pub(super) use authors::{AuthorsLock, Histories, make_room};
 pub(super) use history::History;
+use known_values::LearnedValues;
+pub(super) use link_cache::LinkCache;
+use scan_state::ValueScan;
 pub(in crate::trusted) use stamp::Stamp;
 use verdicts::Verdicts;
 use written_values::WrittenValues;
 
 use crate::base::digest::random;
-use crate::secrets::{Detector, KnownValues, MaskKey, Masker, Origin, Secrets};
+use crate::secrets::{Detector, MaskKey, Masker, Origin, Secrets};
 
 pub(in crate::trusted) struct Secrecy {
     pub secrets: Secrets,
     pub written_values: WrittenValues,
     pub(super) authors: Authors,
     verdicts: Verdicts,
+    values: LearnedValues,
+    /// Only a server has one.
+    scan: OnceLock<ValueScan>,
 }
 
 /// The built-in rules and a key that is stored nowhere, for a workspace that serves no agent.
@@ -53,6 +69,8 @@ impl Secrecy {
             written_values: WrittenValues::default(),
             authors: Authors::default(),
             verdicts: Verdicts::default(),
+            values: LearnedValues::default(),
+            scan: OnceLock::new(),
         }
     }
 
@@ -70,14 +88,13 @@ impl Secrecy {
         self.secrets.key.digest(&[b"version", sha256.as_bytes()])
     }
 
-    /// It changes whenever the known values do.
-    fn known_values_version(&self) -> u64 {
-        0
-    }
-
-    /// Masks by the rules, and by the values that are known to be secret for this origin.
+    /// Masks by the rules, and by the values that are known to be secret for this origin as of the latest `refresh`.
     pub(crate) fn masker(&self, origin: Origin) -> Masker<'_> {
-        let known: Vec<Arc<KnownValues>> = self.written_values.for_origin(&origin).into_iter().collect();
-        self.secrets.masker(origin, known)
+        let known = self
+            .values
+            .search()
+            .into_iter()
+            .chain(self.written_values.for_origin(&origin));
+        self.secrets.masker(origin, known.collect())
     }
 }

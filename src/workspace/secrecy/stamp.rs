@@ -16,6 +16,8 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    pub(super) const CLOCK_TICK: Duration = Duration::from_millis(20);
+
     pub(crate) fn of(metadata: &Metadata) -> Self {
         Self {
             identity: identity(metadata),
@@ -29,7 +31,7 @@ impl Stamp {
     pub(crate) fn is_settled_at(&self, time: SystemTime) -> bool {
         let since_epoch = self.changed.duration_since(SystemTime::UNIX_EPOCH);
         let is_whole = since_epoch.is_ok_and(|since| since.subsec_nanos() == 0);
-        let resolution = Duration::from_millis(if is_whole { 2020 } else { 20 });
+        let resolution = Self::CLOCK_TICK + Duration::from_secs(if is_whole { 2 } else { 0 });
         time.duration_since(self.changed).is_ok_and(|age| age > resolution)
     }
 }
