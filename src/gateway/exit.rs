@@ -1,6 +1,8 @@
 //! The one exit. All that a call sends to the agent passes through here: results, errors, a failed command's output,
 //! resources, and the text of a request for approval. Transports send only a [`Reply`], which no other file can make.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::catalog::Listing;
@@ -70,7 +72,11 @@ impl Exit<'_> {
         let mut content = self.watch.withhold_if_withdrawn(content, has_changes);
         if let Err(Failure { message, .. }) = &mut content {
             let masker = self.core.workspace.secrecy.masker(Origin::Message);
-            *message = masker.mask_text(message).into_owned();
+            if let Cow::Owned(masked) = masker.mask_text(message)
+                && !self.authorizer.reveals_everything()
+            {
+                *message = masked;
+            }
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         }
 

@@ -3,6 +3,7 @@
 //! The calls are built from `tools/list`, so a tool added later is tried without being named here.
 
 pub mod arguments;
+mod open_secrets;
 pub mod scene;
 
 use std::collections::BTreeSet;

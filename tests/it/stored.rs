@@ -85,6 +85,15 @@ fn a_version_1_key_pair_still_signs() {
 }
 
 #[test]
+fn a_version_1_mask_key_still_knows_its_masks() {
+    let fx = Fixture::new();
+    let key = fs::read(in_repository("tests/samples/v2/mask.key")).unwrap();
+    fx.set_mode(fx.write(fx.state.join("mask.key"), key), 0o600);
+    let call = write("f", "[secret:password:dc15fa23d9eec49a]");
+    assert_eq!(Server::start(&fx).refused(call, INVALID).reason, "misplaced_mask");
+}
+
+#[test]
 fn a_version_1_config_file_still_sets_up_the_server() {
     let fx = Fixture::with_files(&[("f", "text"), (".env", "secret")]);
     fx.write("big", "x".repeat(1 << 20));

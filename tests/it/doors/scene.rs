@@ -33,7 +33,7 @@ const VAULT_POLICY: &str = r#"
 const VS_FLAGS: &str =
     "--tools=fs,vs --allow-write --allowed-extensions=env,txt,md,png,json,jsonl,cedar,key,pub,out,vault";
 
-fn servers(fx: &Fixture, flags: &[&str]) -> [Server; 2] {
+pub fn servers(fx: &Fixture, flags: &[&str]) -> [Server; 2] {
     ["--tools=fs,exec,markdown,reference", VS_FLAGS].map(|sets| {
         let flags: Vec<&str> = sets.split(' ').chain(flags.iter().copied()).collect();
         Server::connect(with_system_path(fx.command(&flags)))

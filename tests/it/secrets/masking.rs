@@ -35,6 +35,18 @@ fn with_token() -> (Fixture, String) {
     (Fixture::with_files(&[("conf.py", &text)]), token)
 }
 
+/// The text of a refusal, from a tool of any set.
+#[track_caller]
+fn refusal(server: &mut Server, call: &Call, code: &str) -> String {
+    let reply = server.call(call);
+    assert!(
+        reply.outcome.is_err() && reply.text.contains(code),
+        "{call}: {}",
+        reply.text
+    );
+    reply.text
+}
+
 fn only_mask(text: &str) -> String {
     let found = masks(text);
     assert_eq!(found.len(), 1, "{text}");
@@ -141,7 +153,7 @@ fn a_binary_read_of_a_secret_needs_approval() {
         read_bytes("conf.py", end - 1, 1),
         Call::new("read_media_file", json!({"path": "conf.py"})),
     ] {
-        assert_mentions(&server.refused(call, APPROVAL).message, &["as text", "reveal"]);
+        assert_mentions(&refusal(&mut server, &call, APPROVAL), &["as text", "reveal"]);
     }
     let call = read_bytes("conf.py", 0, 0);
     approve(&fx, &server.call(&call).approval_id());
@@ -196,7 +208,7 @@ fn a_mask_turns_into_its_value_only_in_its_own_file() {
         replace("other.py", "1", &mask),
         edit("other.py", "1", &mask),
     ] {
-        assert_mentions(&server.refused(call, INVALID).message, &[&mask, "Nothing was written"]);
+        assert_mentions(&refusal(&mut server, &call, INVALID), &[&mask, "Nothing was written"]);
     }
     assert_eq!(fx.tree(), before);
 
@@ -228,7 +240,7 @@ fn no_part_of_a_mask_replaces_a_secret() {
         write("conf.py", &text.replace("github-token", "github-key")),
         edit("conf.py", "A = \"[secret:", "A = \""),
     ] {
-        assert_mentions(&server.refused(call, INVALID).message, &[&mask]);
+        assert_mentions(&refusal(&mut server, &call, INVALID), &[&mask]);
     }
     for word in ["secret", "token"] {
         assert_eq!(server.ok(replace("conf.py", word, "x"))["count"], 1);
@@ -276,7 +288,7 @@ fn a_change_after_which_a_secret_would_show_needs_approval() {
         move_file("app/db.yaml", "db.c"),
     ];
     for call in &unmasking {
-        assert_mentions(&server.refused(call.clone(), APPROVAL).message, &["reveal"]);
+        assert_mentions(&refusal(&mut server, call, APPROVAL), &["reveal"]);
     }
     assert_eq!(fx.tree(), before);
 
@@ -338,7 +350,9 @@ fn frontmatter_and_resources_are_masked() {
     let mut server = Server::with_flags(&fx, &["--tools=markdown", "--name=notes"]);
     let resource = server.result("resources/read", json!({"uri": "file://a.md"}));
     let mask = masks(&resource.to_string())[0].clone();
-    let files = server.ok(Call::new("list_notes_markdown_files", json!({})))["files"].clone();
+    let list = server.call(&Call::new("list_notes_markdown_files", json!({})));
+    let list: serde_json::Value = serde_json::from_str(list.text.lines().next().unwrap()).unwrap();
+    let files = &list["files"];
     assert_eq!(files[0]["frontmatter"], json!({"key": mask, "all": ["x", mask]}));
     assert_eq!(files[1]["frontmatter"], json!({"key": mask}));
     let listed = server.result("resources/list", json!({}));
@@ -430,7 +444,10 @@ fn a_secret_across_a_boundary_is_masked_from_either_side() {
     for boundary in BOUNDARIES {
         fx.write("big.log", format!("{}\n{token}\n", " ".repeat(boundary - 20)));
         let tail = server.call(&Call::new("read_text_file", json!({"path": "big.log", "tail": 1})));
-        assert_eq!(only_mask(&tail.text), server.content(read_lines("big.log", 1, 1)));
+        assert_eq!(
+            tail.text.lines().next().unwrap(),
+            server.content(read_lines("big.log", 1, 1))
+        );
         server.refused(read_bytes("big.log", boundary as u64 + 1, 4), APPROVAL);
     }
 }
