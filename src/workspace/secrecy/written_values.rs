@@ -93,11 +93,14 @@ impl WrittenValues {
 
     /// A command can print any file, so its output is masked by the values of all.
     pub(crate) fn for_origin(&self, origin: &Origin) -> Option<Arc<KnownValues>> {
-        self.with_snapshot(|snapshot| match origin {
-            Origin::File(path) => snapshot.files.get(path).map(Searchable::search),
-            Origin::CommandOutput => (!snapshot.files.is_empty()).then(|| snapshot.all.search()),
+        match origin {
+            Origin::File(path) => self.with_snapshot(|snapshot| snapshot.files.get(path).map(Searchable::search)),
+            Origin::CommandOutput => {
+                self.with_snapshot(|snapshot| (!snapshot.files.is_empty()).then(|| snapshot.all.search()))
+            }
+            // This must take no lock: diagnostics are masked as messages, and one is written while the lock is held.
             Origin::Message => None,
-        })
+        }
     }
 
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
