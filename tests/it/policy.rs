@@ -114,7 +114,7 @@ fn code_cannot_be_moved_into_place_with_a_folder_or_a_link() {
 
 #[test]
 fn approval_is_not_asked_for_what_it_could_not_allow() {
-    let fx = Fixture::with_files(&[("dir/.bashrc", "x"), ("dir/.env", "x")]);
+    let fx = Fixture::with_files(&[("dir/.bashrc", "x"), ("dir/.ssh/id", "x")]);
     Server::start(&fx).refused(move_dir("dir", "new"), DENIED);
 }
 
