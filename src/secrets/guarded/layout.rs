@@ -91,7 +91,7 @@ impl Layout {
         fields.0
     }
 
-    /// A Kubernetes manifest says what it is. An `ExternalSecret`, for one, only names secrets.
+    /// A JSON Schema and a Kubernetes manifest say what they are. A schema, or an `ExternalSecret`, only names secrets.
     pub(super) fn strictness(&self, fields: &[Field]) -> Strictness {
         let values_of = |wanted: &'static str| {
             fields.iter().filter_map(move |field| match field {
@@ -104,7 +104,10 @@ impl Layout {
                 .iter()
                 .any(|known| kind.ends_with(known))
         };
-        if values_of("apiVersion").next().is_none() || values_of("kind").next().is_none() {
+        let has_properties = fields.contains(&Field::Remark("properties".into()));
+        if has_properties && values_of("type").any(|name| name == "object") {
+            Strictness::FindingsOnly
+        } else if values_of("apiVersion").next().is_none() || values_of("kind").next().is_none() {
             self.strictness
         } else if values_of("kind").all(only_names_secrets) {
             Strictness::FindingsOnly

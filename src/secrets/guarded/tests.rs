@@ -93,7 +93,7 @@ fn an_env_file_is_open_only_if_each_line_is_plainly_harmless() {
         "# Get an API key from the dashboard.\nAPI_KEY=\nSECRET=''\nTOKEN= # ask the team\n",
         "# Generate the secret with: openssl rand -base64 32\n# PORT=8080\n",
         "export API=http://localhost:8080/api/v1 # the backend\nREDIS_URL=redis://127.0.0.1:6379/0",
-        "API_KEY=your-api-key-here\nDB_PASSWORD=changeme\nTOKEN=<token>",
+        "API_KEY=your-api-key-here\nDB_PASSWORD=changeme\nTOKEN=<token>\nOPENAI_KEY=sk-...",
         "TOKEN=${CI_TOKEN}\nPASSWORD=$DB_PASSWORD\nPORT=${PORT:-3000}\nDB_URL=postgres://${U}:${P}@localhost/app",
         "FLASK_APP=app.py\nAPP_NAME=\"My Shop\"\nTOKEN_TTL=3600\nAWS_REGION=eu-west-1\nPYTHONDONTWRITEBYTECODE=1",
         "VITE_API_URL=https://api.example.com/v2\nUSE_AUTH=false\nTLS_KEY_PATH=./certs/server.key",
@@ -105,6 +105,8 @@ fn an_env_file_is_open_only_if_each_line_is_plainly_harmless() {
         "DB_PASSWORD=hunter2",
         "PASSWORD_DB=hunter2",
         "FOO=hunter2",
+        "PASSWORD=test",
+        "PASSWORD=change-RANDOM",
         "FOO=RANDOM",
         "APP_NAME=RANDOM",
         "secret",
@@ -286,6 +288,8 @@ fn a_file_of_secrets_is_judged_by_its_values() {
     );
     let closed = ["[db]\npassword = 'abc'", &format!("a = {}", "[".repeat(100_000))];
     assert_judged("secrets.toml", &["[db]\nport = 5432"], &closed);
+    let schema = "type: object\nproperties:\n  password: {type: string, description: What the user typed}\n";
+    assert_judged("UserCredentials.yaml", &[schema], &[]);
     assert_judged("secrets/db_password", &[], &["hunter2", "#hunter2"]);
     assert_judged("secrets/Makefile", &["all:\n\tcc a.c\n"], &[]);
 }

@@ -1,6 +1,11 @@
 //! What a name says of its value, and whether a text reads as words or as chance.
+//!
+//! The detector asks the same, but must be sure before it masks. Here a doubt is enough.
 
 use regex::Regex;
+
+use crate::secrets::detect;
+use crate::secrets::format::is_listed;
 
 /// A word that holds one of these speaks of a secret.
 const SECRET_PARTS: &str = "password passwd passphrase secret token credential apikey privatekey webhook";
@@ -37,10 +42,6 @@ pub(super) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid pattern")
 }
 
-fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
-}
-
 pub(super) fn name_kind(name: &str) -> NameKind {
     // In `//registry.example/:_authToken` and in a flag, only the end is the name.
     let name = name.rsplit([':', '/']).next().unwrap_or(name);
@@ -49,13 +50,13 @@ pub(super) fn name_kind(name: &str) -> NameKind {
         .collect();
     let last = words.last().copied().unwrap_or_default();
     // The address of a webhook is all that it takes to use it.
-    if is_in(ABOUT_WORDS, last) && !name.to_ascii_lowercase().contains("hook") {
+    if is_listed(ABOUT_WORDS, last) && !name.to_ascii_lowercase().contains("hook") {
         NameKind::Setting
-    } else if words.iter().any(|word| speaks_of_secret(word)) {
+    } else if words.iter().any(|word| speaks_of_secret(word)) || detect::is_secret_name(name.as_bytes()) {
         NameKind::Secret
-    } else if is_in(SETTING_WORDS, last) {
+    } else if is_listed(SETTING_WORDS, last) {
         NameKind::Setting
-    } else if is_in(IDENTIFIER_WORDS, last) {
+    } else if is_listed(IDENTIFIER_WORDS, last) {
         NameKind::Identifier
     } else {
         NameKind::Unknown
@@ -64,39 +65,41 @@ pub(super) fn name_kind(name: &str) -> NameKind {
 
 pub(super) fn speaks_of_secret(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
-    is_in(SECRET_WORDS, &word) || SECRET_PARTS.split(' ').any(|part| word.contains(part))
+    is_listed(SECRET_WORDS, &word) || SECRET_PARTS.split(' ').any(|part| word.contains(part))
 }
 
 /// Whether a name reads as a question, as `always-auth` does.
 pub(super) fn is_switch(name: &str) -> bool {
     let verbs = "always use enable disable require skip is has allow create show no";
-    pieces(name).any(|word| is_in(verbs, word))
+    pieces(name).any(|word| is_listed(verbs, word))
 }
 
-/// Whether `value` asks to be replaced. A weak password such as `test` does not, and may be in use.
+/// Whether `value` asks to be replaced. The detector also passes over hashes and weak passwords such as `test`, which
+/// may be in use.
 pub(super) fn is_placeholder(value: &str) -> bool {
     let is_bracketed = value.starts_with('<') && value.ends_with('>');
-    let is_filler = value.len() >= 3 && value.chars().all(|character| "xX*.-_".contains(character));
-    let words = "your changeme change replace replaceme placeholder todo tbd fixme insert here redacted";
-    let is_request = !value.contains(char::is_numeric) && pieces(value).any(|word| is_in(words, word));
-    is_bracketed || is_filler || is_request
+    let is_blanked = ["xxx", "XXX", "***", "..."].iter().any(|blank| value.ends_with(blank));
+    let words = "your changeme changethis change replace replaceme placeholder example dummy todo tbd fixme insert here redacted";
+    let is_request = pieces(value).any(|word| is_listed(words, word));
+    (is_bracketed || is_blanked || is_request) && detect::is_placeholder(value.as_bytes())
 }
 
 pub(super) fn is_boolean(value: &str) -> bool {
-    is_in(BOOLEANS, value)
+    is_listed(BOOLEANS, value)
 }
 
 /// A boolean, a well-known word, or a short number, which may be a version, an address or have a unit.
 pub(super) fn is_everyday_value(value: &str) -> bool {
     let number = value.trim_end_matches(char::is_alphabetic);
     let is_digits = |part: &str| part.len() <= 10 && part.bytes().all(|byte| byte.is_ascii_digit());
-    let has_unit = is_in(" ms s m h d k kb mb gb mi gi", value.split_at(number.len()).1);
+    let unit = value.split_at(number.len()).1;
+    let has_unit = unit.is_empty() || is_listed("ms s m h d k kb mb gb mi gi", unit);
     let is_number = has_unit
         && !number.is_empty()
         && number.len() <= 21
         && number.trim_start_matches('-').split(['.', ':']).all(is_digits);
     let is_local = value.strip_prefix("localhost:").is_some_and(is_digits);
-    is_number || is_local || is_boolean(value) || is_in(KNOWN_VALUES, value)
+    is_number || is_local || is_boolean(value) || is_listed(KNOWN_VALUES, value)
 }
 
 /// Whether some run of letters and digits in `text` is no word, number or name that a person would make up.
