@@ -204,7 +204,8 @@ impl Planner<'_, '_> {
         let mut opener = self.access.opener();
         let (old, metadata) = opener.entry_handle(&change.path)?.open_file()?;
         if metadata.len() > MAX_JUDGED_BYTES {
-            return Ok([None, None]);
+            // Such a file gives no values and is no example, so a digest that matches nothing will do.
+            return Ok([None, Some(String::new())]);
         }
         let mut bytes = Vec::new();
         old.take(MAX_JUDGED_BYTES).read_to_end(&mut bytes)?;

@@ -59,6 +59,18 @@ fn what_a_person_adds_closes_the_agents_file() {
 }
 
 #[test]
+fn what_a_command_wrote_with_a_closed_file_at_hand_is_not_the_agents_own() {
+    let fx = Fixture::with_files(&[(".env", &secret_env().1)]);
+    let mut server = Server::exec(&fx, User::Ordinary, &[]);
+    let call = command("rev .env > turned.env").with("use_files", vec![".env"]);
+    let id = server.call(&call).approval_id();
+    assert!(fx.run(&["approvals", "approve", &id]).status.success());
+    server.execute(&call).ok();
+    assert!(fx.has("turned.env"));
+    server.refused(read("turned.env"), DENIED);
+}
+
+#[test]
 fn a_right_guess_opens_nothing() {
     let text = secret_env().1;
     let fx = Fixture::with_files(&[("app/.env", &text)]);

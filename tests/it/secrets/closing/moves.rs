@@ -23,6 +23,20 @@ fn a_folder_with_a_closed_file_can_be_renamed_and_renamed_back_but_not_copied() 
 }
 
 #[test]
+fn a_move_to_another_disk_keeps_each_file_closed_or_the_agents_own() {
+    let text = secret_env().1;
+    let fx = Fixture::with_files(&[("app/.env", &text)]);
+    let disk = tempfile::tempdir_in("/dev/shm").unwrap();
+    let mut server = Server::with_flags(&fx, &["--lock-root", utf8(disk.path())]);
+    server.ok(write("app/own.env", &secret_env().1));
+    let target = format!("{}/app", disk.path().display());
+    server.ok(move_dir("app", &target));
+    assert_eq!(fx.text(format!("{target}/.env")), text);
+    server.refused(read(&format!("{target}/.env")), DENIED);
+    server.ok(read(&format!("{target}/own.env")));
+}
+
+#[test]
 fn a_move_that_would_open_a_file_or_replace_one_is_refused() {
     let (value, text) = secret_env();
     let fx = Fixture::with_files(&[("app/.env", &text), ("prod/.env", &text), ("other/a", "x")]);
