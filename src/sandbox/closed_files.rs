@@ -15,15 +15,25 @@ const MAX_HINTED: usize = 5;
 
 /// The files that a command could list and not read. No hidden file is among them.
 #[derive(Clone, Default)]
-pub(crate) struct ClosedFiles(Arc<[PathBuf]>);
+pub(crate) struct ClosedFiles {
+    paths: Arc<[PathBuf]>,
+    /// Why a repository's objects are all withheld, if that is so.
+    history_hint: Option<String>,
+}
 
 impl ClosedFiles {
-    pub(super) fn new(paths: Vec<PathBuf>) -> Self {
-        Self(paths.into())
+    pub(super) fn new(paths: Vec<PathBuf>, history_hint: Option<String>) -> Self {
+        Self {
+            paths: paths.into(),
+            history_hint,
+        }
     }
 
     pub(crate) fn hint(&self, working_dir: &Path, has_failed: bool, [stdout, stderr]: [&str; 2]) -> Option<String> {
-        if self.0.is_empty() {
+        if has_failed && stderr.contains("fatal: ") && self.history_hint.is_some() {
+            return self.history_hint.clone();
+        }
+        if self.paths.is_empty() {
             return None;
         }
         let shows_refusal = |text: &&str| PERMISSION_ERRORS.iter().any(|error| text.contains(error));
@@ -50,7 +60,7 @@ impl ClosedFiles {
     }
 
     fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().map(PathBuf::as_path)
+        self.paths.iter().map(PathBuf::as_path)
     }
 
     /// Of the files that share a name, those whose folder is named too are preferred.

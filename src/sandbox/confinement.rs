@@ -71,7 +71,7 @@ impl<'a> PlanBuilder<'a, '_> {
         let mut view = || {
             let view = View::new(self.permit, &self.shared.listings)?;
             view.require_used_files_current(self.permit)?;
-            closed_files = ClosedFiles::new(view.closed_files(self.permit));
+            closed_files = ClosedFiles::new(view.closed_files(self.permit), view.history.explain_excess());
             Outcome::Ok(view)
         };
         let (confinement, transaction) = match self.settings.tier {
@@ -180,17 +180,24 @@ impl<'a> PlanBuilder<'a, '_> {
         let home = agent_folder.join("home");
         let excludes = view.excludes(&permit.working_dir, &home, own)?;
         view.show_used_files(permit, &run_dir.dir, &run_dir.path)?;
-        view.mark_tracked_files(&self.shared.marked_indexes, &run_dir.dir, &run_dir.path)?;
+        let history_configs = view.show_history(&self.shared.marked_indexes, self.state, run_dir)?;
+        let mut git_config = self.shared.git_config.clone() + &excludes.config;
+        if let Some((name, _)) = history_configs.first() {
+            // Variables win over a repository's own config. Git drops them for the far side of a local push.
+            git_config += &format!("[include]\n\tpath = {name}\n");
+            variables.extend([
+                ("GIT_CONFIG_COUNT", "1".into()),
+                ("GIT_CONFIG_KEY_0", "include.path".into()),
+                ("GIT_CONFIG_VALUE_0", own.join(name).into()),
+            ]);
+        }
         let mut mounts = BTreeMap::<PlanPath, Mount>::from([
             ("/tmp".into(), Mount::Tmpfs),
             (own.join("home").into(), self.kept_folder(&home)?),
-            (
-                own.join("gitconfig").into(),
-                Mount::File(self.shared.git_config.clone() + &excludes.config),
-            ),
+            (own.join("gitconfig").into(), Mount::File(git_config)),
             ("/var/tmp".into(), Mount::Link("/tmp".into())),
         ]);
-        for (name, text) in excludes.files {
+        for (name, text) in excludes.files.into_iter().chain(history_configs) {
             mounts.insert(own.join(name).into(), Mount::File(text));
         }
         variables.extend([
@@ -240,7 +247,7 @@ impl<'a> PlanBuilder<'a, '_> {
                 identity: Some(layer.identity),
                 attributes: Some(layer.attributes),
                 masks: layer.masks.clone(),
-                middle: None,
+                middle: view.history.shared_layer(&layer.path).map(Into::into),
                 upper: run_dir.create_folder(&format!("upper-{number}"))?.into(),
                 work: run_dir.create_folder(&format!("work-{number}"))?.into(),
             };
@@ -361,6 +368,7 @@ impl<'a> PlanBuilder<'a, '_> {
                     .filter(|mask| right == Right::Change || !self.permit.uses(&mask.path))
                     .cloned(),
             );
+            masks.extend(view.history.masks_below(&path));
             Grant {
                 path: path.into(),
                 right,

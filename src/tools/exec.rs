@@ -19,7 +19,12 @@ const MAX_LINE_BYTES: usize = (128 << 10) - 1;
 const MAX_LISTED_PATHS: usize = 50;
 
 /// Texts in stderr that show that a program ran into the sandbox, each with advice for the agent.
-const OVERLAY_HINTS: [(&[&str], &str); 5] = [
+const OVERLAY_HINTS: [(&[&str], &str); 6] = [
+    (
+        &["error: object file "],
+        "If git finds an object file empty, that is a version of a file which the policy closes, and the repository is \
+         not damaged. Leave to the user what must read it: `git gc`, a clone, a bundle, or a push to a remote that lacks it.",
+    ),
     (
         &["hardlink different from source"],
         "Give `git clone` the option --no-hardlinks.",

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::claims::Claims;
 use super::commit::Journal;
+use super::git::Repositories;
 use super::masked_paths::MaskedPaths;
 use super::opener::Opener;
 use super::roots::Roots;
@@ -23,6 +24,7 @@ pub(in crate::trusted) struct Workspace {
     pub masked_paths: MaskedPaths,
     pub secrecy: Arc<Secrecy>,
     pub(super) hard_links: LinkCache,
+    pub(super) repositories: Repositories,
     pub(super) claims: Claims,
     pub(super) journal: Journal,
     /// `None` in a workspace that changes nothing.
@@ -74,6 +76,7 @@ impl Workspace {
             masked_paths: MaskedPaths::default(),
             secrecy: Arc::default(),
             hard_links: LinkCache::default(),
+            repositories: Repositories::default(),
             claims: Claims::default(),
             journal: Journal::default(),
             state: None,

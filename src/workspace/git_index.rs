@@ -3,6 +3,7 @@
 //! Running git for this would run the repository's hooks and helpers outside the sandbox.
 //! The format is git's `Documentation/gitformat-index`.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use sha2::Digest;
 
 use super::handle::EntryHandle;
 use crate::base::digest::sha256;
-use crate::base::failure::if_it_opens;
+use crate::base::failure::{Code, Failure, if_it_opens};
 
 const MAX_INDEX_BYTES: u64 = 512 << 20;
 const EXTENDED: u16 = 0x4000;
@@ -23,6 +24,14 @@ pub(crate) struct Index<'a> {
     pub entries: Vec<IndexEntry<'a>>,
     /// Each with its name and length.
     extensions: Vec<&'a [u8]>,
+}
+
+/// A blob, tree or submodule's commit that an index names, and where.
+#[derive(Hash)]
+pub(crate) struct NamedObject<'a> {
+    pub path: Cow<'a, [u8]>,
+    pub mode: u32,
+    pub id: &'a [u8],
 }
 
 pub(crate) struct IndexEntry<'a> {
@@ -72,6 +81,13 @@ impl Stat {
             .chain([self.size])
             .flat_map(u32::to_be_bytes)
     }
+}
+
+/// For an index that [`Index::parse`] refuses.
+pub(crate) fn unusable() -> Failure {
+    let message = "Git's index is split or damaged, so the gateway cannot keep git from committing the removal of \
+                   protected files. Ask the user to run `git update-index --no-split-index`.";
+    Code::Io.because("git_index", message)
 }
 
 pub(crate) fn is_index(path: &Path) -> bool {
@@ -147,9 +163,20 @@ fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
     rest.split_off(..N)?.try_into().ok()
 }
 
+/// Takes the bytes before `end`, and `end` itself.
+fn take_until<'a>(rest: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
+    let taken = rest.split_off(..memchr::memchr(end, rest)?)?;
+    rest.split_off_first().map(|_| taken)
+}
+
 impl<'a> Index<'a> {
     /// `None` for a damaged or split index, or a version to come.
     pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        Self::parse_part(bytes).filter(|index| index.extension(b"link").is_none())
+    }
+
+    /// The same, but a split index gives those of its entries that are in this file.
+    pub(crate) fn parse_part(bytes: &'a [u8]) -> Option<Self> {
         [20, 32]
             .into_iter()
             .find_map(|hash_bytes| Self::parse_with(bytes, hash_bytes))
@@ -179,7 +206,6 @@ impl<'a> Index<'a> {
             let length = u32::from_be_bytes(take(&mut rest.get(4..)?)?) as usize;
             let extension = rest.split_off(..length.checked_add(8)?)?;
             match extension.get(..4)? {
-                b"link" => return None,
                 // These hold offsets, which a longer entry shifts. Git does without them.
                 b"EOIE" | b"IEOT" => {}
                 _ => index.extensions.push(extension),
@@ -215,6 +241,68 @@ impl<'a> Index<'a> {
             more_flags,
             stored_name,
             path,
+        })
+    }
+
+    fn extension(&self, name: &[u8]) -> Option<&'a [u8]> {
+        self.extensions
+            .iter()
+            .find(|extension| extension.starts_with(name))?
+            .get(8..)
+    }
+
+    /// Its entries, the sides of the conflicts that were resolved in it, and the trees that it has cached.
+    pub(crate) fn named_objects(&self) -> impl Iterator<Item = NamedObject<'_>> {
+        let entries = self.entries.iter().map(|entry| NamedObject {
+            path: Cow::Borrowed(&entry.path),
+            mode: entry.stat.mode,
+            id: entry.id,
+        });
+        let mut rest = self.extension(b"REUC").unwrap_or_default();
+        let resolved = std::iter::from_fn(move || self.take_resolved(&mut rest));
+        entries.chain(resolved.flatten()).chain(self.cached_trees())
+    }
+
+    fn take_resolved<'r>(&self, rest: &mut &'r [u8]) -> Option<Vec<NamedObject<'r>>> {
+        let path = take_until(rest, 0)?;
+        let mut take_mode = || u32::from_str_radix(str::from_utf8(take_until(rest, 0)?).ok()?, 8).ok();
+        let modes = [take_mode()?, take_mode()?, take_mode()?];
+        let sides = modes.into_iter().filter(|mode| *mode != 0).map(|mode| {
+            Some(NamedObject {
+                path: Cow::Borrowed(path),
+                mode,
+                id: rest.split_off(..self.hash_bytes)?,
+            })
+        });
+        sides.collect()
+    }
+
+    /// Each path ends with a slash, but for the top one's, which is empty.
+    fn cached_trees(&self) -> impl Iterator<Item = NamedObject<'_>> {
+        let mut rest: &[u8] = self.extension(b"TREE").unwrap_or_default();
+        let mut path = Vec::new();
+        // For each folder above the next: the length of its path, and how many of its subfolders are still to come.
+        let mut above: Vec<(usize, u32)> = Vec::new();
+        let take_number = |rest: &mut &[u8], end| str::from_utf8(take_until(rest, end)?).ok()?.parse::<i32>().ok();
+        std::iter::from_fn(move || {
+            loop {
+                while above.pop_if(|(_, left)| *left == 0).is_some() {}
+                let name = take_until(&mut rest, 0)?;
+                if let Some((length, left)) = above.last_mut() {
+                    *left -= 1;
+                    path.truncate(*length);
+                    path.extend(name.iter().chain(b"/"));
+                }
+                let is_valid = take_number(&mut rest, b' ')? >= 0;
+                above.push((path.len(), take_number(&mut rest, b'\n')?.try_into().ok()?));
+                if is_valid {
+                    return Some(NamedObject {
+                        path: Cow::Owned(path.clone()),
+                        mode: 0o040_000,
+                        id: rest.split_off(..self.hash_bytes)?,
+                    });
+                }
+            }
         })
     }
 
@@ -261,7 +349,8 @@ impl<'a> Index<'a> {
     }
 }
 
-fn varint(rest: &mut &[u8]) -> Option<usize> {
+/// Packs store the distance to a delta's base in the same way.
+pub(super) fn varint(rest: &mut &[u8]) -> Option<usize> {
     let mut value = 0_usize;
     loop {
         let [byte] = take(rest)?;

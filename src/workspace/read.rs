@@ -37,6 +37,7 @@ impl<'a> ReadPermit<'a> {
     pub(super) fn open(proof: &Proof, entry: &Located, access: Access<'a>) -> io::Result<Self> {
         proof.require(Action::Read, &entry.handle.path)?;
         let (file, metadata) = entry.handle.open_file()?;
+        access.require_open_objects(&entry.handle.path)?;
         access.require_as_judged(proof.judgements_of(&entry.handle.path), &entry.handle, &metadata)?;
         let file = OpenFile::new(file, metadata.len(), access.control);
         let reveal = Reveal::new(access, entry.names.clone(), entry.links.clone());

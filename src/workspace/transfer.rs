@@ -225,6 +225,8 @@ impl<'a> Access<'a> {
             changes.push(EntryChange::new(place.path(), before, after));
             Ok(())
         })?;
+        // The commit checks this too, but nobody should be asked to approve a move that would fail.
+        self.require_history_kept(&changes)?;
         let retention = self.decide_retention(checks, changes)?;
         checks.as_previewed(|| self.preview(&sides))?;
         Ok((sides, retention, claim))
@@ -253,6 +255,9 @@ impl<'a> Access<'a> {
             let found = opener.entry_handle(place.path()).and_then(|handle| handle.metadata());
             let shown = place.shown();
             self.check_hard_links(checks, place.path(), found.at(&shown)?.as_ref(), &shown)?;
+        }
+        if is_file && sides.method != Method::Rename {
+            self.require_open_objects(place.path())?;
         }
         if is_file && !is_carried {
             self.check_stays_masked(checks, opener, &place.names, &targets)?;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use cap_std::fs::FileType;
 
+use super::git::holds_compressed_objects;
 use super::handle::{Folder, kind_of};
 use super::ignores::Ignores;
 use super::open_file::OpenFile;
@@ -64,6 +65,21 @@ struct Parent {
     folder: Folder,
     names: Vec<PathBuf>,
     key: Vec<u8>,
+    /// Both are known for the folder, so that they cost a search nothing for each file.
+    may_hold_objects: bool,
+    holds_compressed_objects: bool,
+}
+
+impl Parent {
+    fn new(folder: Folder, names: Vec<PathBuf>, key: Vec<u8>) -> Self {
+        Self {
+            may_hold_objects: folder.path.iter().any(|name| name == "objects"),
+            holds_compressed_objects: holds_compressed_objects(&folder.path),
+            folder,
+            names,
+            key,
+        }
+    }
 }
 
 /// A folder gives two items, `a` for itself and `a/` for its contents, since `a.txt` sorts between.
@@ -121,15 +137,8 @@ impl<'a> Access<'a> {
             too_deep: false,
             skipped: Vec::new(),
         };
-        walk.descend(
-            Parent {
-                folder,
-                names: start.names,
-                key: Vec::new(),
-            },
-            ignores,
-        )
-        .at(asked)?;
+        walk.descend(Parent::new(folder, start.names, Vec::new()), ignores)
+            .at(asked)?;
         Ok(walk)
     }
 }
@@ -227,16 +236,8 @@ impl<'a> WalkPermit<'a> {
             access.control.step()?;
             let ignores = level.ignores.clone();
             let entered = access.enter(&found.parent.folder.entry_handle(found.name()), self.asked);
-            let descended = entered.and_then(|folder| {
-                self.descend(
-                    Parent {
-                        folder,
-                        names: found.names(),
-                        key: found.key(),
-                    },
-                    ignores,
-                )
-            });
+            let descended =
+                entered.and_then(|folder| self.descend(Parent::new(folder, found.names(), found.key()), ignores));
             if skip_if_unreadable(descended, access, &found.path())?.is_none() {
                 self.skipped.push(found.path());
             }
@@ -325,6 +326,9 @@ impl<'a> Found<'a> {
         let Some(proof) = access.authorizer.read_in_walk(&self.item.listed) else {
             return Ok(None);
         };
+        if self.parent.holds_compressed_objects {
+            return Ok(None);
+        }
         let open_and_read = || {
             let (file, metadata) = folder.open_file(proof.name_in(&folder.path)?)?;
             if let Some(refusal) = access.closed_hard_link(|| self.path(), &metadata)? {
@@ -333,6 +337,9 @@ impl<'a> Found<'a> {
             }
             if !proof.judgements().is_empty() {
                 access.require_as_judged(proof.judgements(), &folder.entry_handle(self.name()), &metadata)?;
+            }
+            if self.parent.may_hold_objects {
+                access.require_open_objects(&self.path())?;
             }
             let mut file = OpenFile::new(file, metadata.len(), access.control);
             if !is_wanted(&mut file)? {

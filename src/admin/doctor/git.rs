@@ -12,7 +12,7 @@ use crate::workspace::tracked_paths;
 
 const MAX_NAMED_FILES: usize = 10;
 
-/// A rule protects a path, not the copies of it in git's history. Returns `None` if the root has no git index.
+/// Their history is closed, but that limits git in commands, and a remote has them too. Returns `None` if the root has no git index.
 pub(super) fn tracked_check(root: &Path, policy: &Policy, caller: &Caller) -> Option<Check> {
     let root = host::real_path(root).ok()?;
     let cache = policy.decision_cache(caller, Timestamp::now());
@@ -43,7 +43,7 @@ pub(super) fn tracked_check(root: &Path, policy: &Policy, caller: &Caller) -> Op
             Health::Warn,
             "git",
             format!(
-                "tracks protected files in {}, which can be read from its history: {}{more}",
+                "tracks protected files in {}, so commands cannot run `git gc` there, or push them: {}{more}",
                 root.display(),
                 named.join(", ")
             ),

@@ -1,4 +1,4 @@
-//! Reads the marks that overlayfs leaves in its upper layer.
+//! The marks that overlayfs keeps in its layers.
 
 use std::io;
 
@@ -20,6 +20,10 @@ pub(crate) fn is_opaque(folder: &Dir) -> io::Result<bool> {
         .into_std()
         .get_xattr(OPAQUE)?
         .is_some_and(|value| value == b"y"))
+}
+
+pub(crate) fn make_opaque(folder: &Dir) -> io::Result<()> {
+    folder_as_file(folder)?.into_std().set_xattr(OPAQUE, b"y")
 }
 
 /// Whether the overlay made this file from a lower one, rather than the command from nothing.

@@ -22,6 +22,10 @@ pub(crate) fn is_opaque(_: &Dir) -> io::Result<bool> {
     needs_linux()
 }
 
+pub(crate) fn make_opaque(_: &Dir) -> io::Result<()> {
+    needs_linux()
+}
+
 pub(crate) fn is_copied_up(_: File) -> bool {
     false
 }

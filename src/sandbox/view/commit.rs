@@ -55,12 +55,15 @@ pub(crate) fn commit_changes(
     let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
     let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
     let used: Vec<PathBuf> = permit.used_paths().map(Into::into).collect();
+    let replaced = view.withdraw_history(access, &uppers)?;
     let ((plan, retention), proof) = access.authorizer.authorize(|checks| {
         let mut diff = UpperDiff::new(access, checks, view, &used);
         for (layer, upper) in &touched {
             diff.add(layer, upper).at(layer.path.display())?;
         }
         let mut plan = diff.finish()?;
+        let history = &view.history.closed;
+        history.require_harmless(access, &plan.changes, &uppers, &replaced)?;
         moves::pair_moves(access, &mut plan, uppers.clone()).at("the moved files")?;
         let retention = access.decide_retention(checks, std::mem::take(&mut plan.changes))?;
         checks.as_previewed(|| {
@@ -110,6 +113,7 @@ fn apply(
             Authorship::Own
         },
         after_apply: Some(&refresh),
+        is_from_command: true,
         ..ChangeSet::new(retention, tops)
     };
     access

@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::git_syntax::{include_for, pattern, quoted};
 use super::layers::{Layer, View};
 use super::masks::MaskKind;
 use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::trusted::host;
-use crate::workspace::normalise;
+use crate::workspace::git::WorkTree;
 use crate::workspace::opener::Opener;
 
 /// The file in `$HOME` that git reads unless `core.excludesFile` names another.
@@ -57,10 +58,7 @@ impl View<'_> {
             let patterns: String = closed.iter().map(|path| format!("/{}\n", pattern(path))).collect();
             let name = format!("excludes-{number}");
             let setting = format!("{name}.config");
-            excludes.config += &format!(
-                "[includeIf {}]\n\tpath = {setting}\n",
-                quoted(&format!("gitdir:{}", pattern(&git_dir)))
-            );
+            excludes.config += &include_for(&pattern(&git_dir), &setting);
             let file = quoted(&folder.join(&name).to_string_lossy());
             excludes
                 .files
@@ -76,21 +74,12 @@ fn git_dir_at(git: &Path, opener: &mut Opener) -> io::Result<Option<PathBuf>> {
     let Some(handle) = if_it_opens(opener.entry_handle(git))? else {
         return Ok(None);
     };
-    let Some(metadata) = if_it_opens(handle.metadata())?.flatten() else {
+    if if_it_opens(handle.metadata())?.flatten().is_none() {
         return Ok(None);
-    };
-    let mut text = Vec::new();
-    if metadata.is_file() {
-        if_it_opens(
-            handle
-                .open_file()
-                .and_then(|(file, _)| file.take(4096).read_to_end(&mut text)),
-        )?;
     }
-    Ok(Some(match text.trim_ascii_end().strip_prefix(b"gitdir: ") {
-        Some(named) => normalise(&handle.folder.path.join(platform::path_from_bytes(named))),
-        None => git.into(),
-    }))
+    Ok(Some(
+        WorkTree::linked_by(git, opener)?.map_or(git.into(), |tree| tree.git_dir),
+    ))
 }
 
 /// Each closed file, or the topmost folder above it in which nothing can be read.
@@ -107,26 +96,6 @@ fn closed_paths(layer: &Layer) -> Vec<&Path> {
     }
     paths.dedup();
     paths
-}
-
-/// A pattern for `path`. A byte that a line of text cannot hold is matched by a wildcard.
-fn pattern(path: &Path) -> String {
-    let mut pattern = String::new();
-    for chunk in path.as_os_str().as_encoded_bytes().utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character {
-                '\n' | '\r' => pattern.push('?'),
-                '*' | '?' | '[' | '\\' | ' ' => pattern.extend(['\\', character]),
-                _ => pattern.push(character),
-            }
-        }
-        pattern += &"?".repeat(chunk.invalid().len());
-    }
-    pattern
-}
-
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
 }
 
 /// The agent controls its home, so this follows no link out of it and reads only a regular file.

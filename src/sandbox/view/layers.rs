@@ -9,7 +9,7 @@ use cap_std::fs::FileType;
 use parking_lot::Mutex;
 
 use super::appends::NamedFiles;
-use super::index_marks::IndexMarks;
+use super::history::ShownHistory;
 use super::listing::{Classifier, Listing, Scanner, Visibility};
 use super::masks::{self, Mask, MaskKind};
 use super::upper::OriginalMetadata;
@@ -40,7 +40,6 @@ pub(crate) struct Layer {
     /// Parents come before what they hold.
     pub masks: Vec<Mask>,
     pub(super) listing: Arc<Listing>,
-    pub(super) marks: Vec<IndexMarks>,
 }
 
 /// The roots as they were when a command started.
@@ -49,6 +48,7 @@ pub(crate) struct View<'a> {
     pub layers: Vec<Layer>,
     /// A change after this is someone else's. The command must not start before file times pass it.
     pub started: SystemTime,
+    pub history: ShownHistory,
     named: NamedFiles,
     _registration: Registration<'a>,
 }
@@ -57,6 +57,7 @@ pub(crate) struct View<'a> {
 pub(crate) struct EndedView {
     pub layers: Vec<Layer>,
     pub(super) started: SystemTime,
+    pub(super) history: ShownHistory,
     pub(super) originals: OriginalMetadata,
     pub(super) named: NamedFiles,
 }
@@ -73,19 +74,25 @@ impl<'a> View<'a> {
                 .map(|root| access.layer(root, listings))
                 .collect::<Outcome<Vec<Layer>>>()?;
             access.close_hard_links(&mut layers)?;
+            let roots = layers
+                .iter()
+                .map(|layer| (&*layer.path, &*layer.listing, &*layer.masks));
+            let history = ShownHistory::find(permit, roots)?;
             let masked = layers
                 .iter()
                 .flat_map(|layer| &layer.masks)
                 .filter(|mask| mask.withholds())
                 .map(|mask| mask.path.clone())
+                .chain(history.closed.withheld.iter().cloned())
                 .collect();
-            Ok((layers, masked))
+            Ok(((layers, history), masked))
         };
-        let (layers, _registration) = access.workspace.masked_paths.begin_command(scan, access.control)?;
+        let ((layers, history), _registration) = access.workspace.masked_paths.begin_command(scan, access.control)?;
         Ok(Self {
             access,
             layers,
             started,
+            history,
             named: NamedFiles::new(access, &permit.line, &permit.working_dir),
             _registration,
         })
@@ -135,6 +142,7 @@ impl<'a> View<'a> {
         EndedView {
             layers: self.layers,
             started: self.started,
+            history: self.history,
             originals: Default::default(),
             named: self.named,
         }
@@ -220,7 +228,6 @@ impl Access<'_> {
             attributes: listing.attributes,
             masks: masks::for_listing(&listing, &root.path),
             listing,
-            marks: Vec::new(),
         })
     }
 }

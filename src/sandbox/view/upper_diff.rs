@@ -18,7 +18,6 @@ use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::commit::{EntryChange, Operation, OtherProcesses, Version, Writing, in_use};
 use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
-use crate::workspace::opener::Opener;
 use crate::workspace::undo::Caches;
 use crate::workspace::{Access, Attributes, git_index};
 
@@ -60,9 +59,6 @@ impl<'a> UpperDiff<'a> {
         let upper_metadata = self
             .originals
             .make_readable(&upper.dir, ".".as_ref(), upper.dir.dir_metadata()?)?;
-        for marks in &layer.marks {
-            marks.remove(&mut Opener::new(vec![upper.clone()]))?;
-        }
         let real = self.access.opener().folder(&layer.path)?;
         self.merge(upper, &upper_metadata, &real, Some(&layer.listing), false)
     }

@@ -13,9 +13,9 @@ use crate::authz::Proof;
 use crate::base::any_path::AnyPath;
 use crate::base::failure::{At, Failure, Outcome};
 use crate::policy::Action;
-use crate::workspace::Access;
 use crate::workspace::opener::Opener;
 use crate::workspace::undo::{Retention, Store};
+use crate::workspace::{Access, git_index};
 
 const STATE: &str = "the state folder";
 
@@ -32,6 +32,8 @@ pub(crate) struct ChangeSet<'a> {
     /// Files that the call itself holds a lock on.
     pub locked: Vec<PathBuf>,
     pub authorship: Authorship,
+    /// A command's changes were held to git's history with their contents, which a file tool's cannot be.
+    pub is_from_command: bool,
     /// Runs after every step is in place.
     pub after_apply: Option<&'a Amendment<'a>>,
 }
@@ -48,6 +50,7 @@ impl ChangeSet<'_> {
             renamed: None,
             locked: Vec::new(),
             authorship: Authorship::Own,
+            is_from_command: false,
             after_apply: None,
         }
     }
@@ -104,8 +107,13 @@ impl Access<'_> {
             renamed,
             locked,
             authorship,
+            is_from_command,
             after_apply,
         } = set;
+        let is_undo = authorship == Authorship::Restored;
+        if !is_from_command && !is_undo {
+            self.require_history_kept(&changes)?;
+        }
 
         let displaced = steps
             .iter()
@@ -114,11 +122,14 @@ impl Access<'_> {
             .workspace
             .masked_paths
             .begin_change(displaced.map(|step| step.path.clone()).chain(renamed).collect())?;
-        let _no_commands = proof
-            .carries_closed_files()
+        // A command that started while a repository was gone has no stand-ins for what an undo brings back.
+        let restores_objects = is_undo
+            && changes
+                .iter()
+                .any(|change| change.after.is_some() && git_index::is_object(&change.path));
+        let _no_commands = (proof.carries_closed_files() || restores_objects)
             .then(|| self.keep_closed_files_unseen())
             .transpose()?;
-        let is_undo = authorship == Authorship::Restored;
         let mut commit = Transaction::begin(Staging::new(self, changes, steps, touches), store, is_undo)?;
 
         let built = commit.staging.build_and_check(build, &locked)?;

@@ -110,12 +110,17 @@ fn what_would_change_a_hidden_file_or_drop_it_from_the_index_lands_nothing() {
     let (mut server, before) = (serve_with(&fx, User::Root, MASKING), fx.tree());
     for line in [
         "git checkout -q HEAD~1",
-        "git read-tree HEAD && git commit -qam lost",
+        "git rm -q --cached --sparse hidden && git commit -qm lost",
         "rm .git/index && git add -A && git commit -qm lost",
     ] {
         assert_mentions(&server.run(line).refused(DENIED).message, &["rolled back"]);
         assert_eq!(fx.tree(), before, "{line}");
     }
+    assert_ne!(server.run("git read-tree HEAD && git commit -qam lost").code(), 0);
+    assert_eq!(
+        on_host(&fx, ".", "git status --porcelain; git log -1 --format=%s"),
+        "third\n"
+    );
 }
 
 #[test]

@@ -227,12 +227,29 @@ impl Builder<'_> {
                 lowers.push(open(&layer)?);
             }
         }
-        lowers.extend(overlay.middle.as_deref().map(open).transpose()?);
+        // Descriptors spare the escaping of commas and colons.
+        let name = |folder: &OwnedFd| format!("/proc/self/fd/{}", folder.as_raw_fd());
+        if let Some(middle) = overlay.middle.as_deref() {
+            let mut layer = open(middle)?;
+            // The kernel refuses a layer that lies in another, as this does if a root holds the state folder. So it is
+            // given a file system of its own, which takes a second, empty layer. Without `userxattr`, that passes the
+            // layer's marks on.
+            if middle.starts_with(&*overlay.lower) {
+                self.layers += 1;
+                let at = self.build_dir.join(self.layers.to_string());
+                fs::create_dir(&at).context(format_args!("mask {shown}"))?;
+                let empty = open(&at)?;
+                let options = format!("lowerdir={}:{}", name(&layer), name(&empty));
+                let at = at.with_extension("apart");
+                mount("overlay", &at, NO_SUID_OR_DEV, &options).map_err(|error| explain_overlay_error(path, &error))?;
+                layer = open(&at)?;
+            }
+            lowers.push(layer);
+        }
         lowers.push(real.into());
         let upper = open(&overlay.upper)?;
         let work = open(&overlay.work)?;
-        // Descriptors spare the escaping of commas and colons. Volatile, as nothing here needs to survive a crash.
-        let name = |folder: &OwnedFd| format!("/proc/self/fd/{}", folder.as_raw_fd());
+        // Volatile, as nothing here needs to survive a crash.
         let lowers: Vec<String> = lowers.iter().map(name).collect();
         let options = format!(
             "lowerdir={},upperdir={},workdir={},userxattr,volatile",

@@ -1,0 +1,98 @@
+//! Sets git's skip-worktree bit on the skipped paths in a copy of an index, and clears it in the index that a command
+//! wrote. `tracked` says why.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+
+use crate::sandbox::view::index_file::IndexFile;
+use crate::workspace::Attributes;
+use crate::workspace::git::SkippedPaths;
+use crate::workspace::git_index::{self, Index};
+use crate::workspace::handle::EntryHandle;
+use crate::workspace::secrecy::Stamp;
+
+const MAX_CACHED: usize = 64;
+
+#[derive(Default)]
+pub(super) struct MarkedIndex {
+    /// The entries that were marked, each with whether it is hidden.
+    pub paths: SkippedPaths,
+    /// The entries that had the mark already.
+    pub users_own: BTreeSet<Vec<u8>>,
+    /// Empty if none was marked.
+    pub bytes: Vec<u8>,
+}
+
+/// Marked indexes by path, with what they were made from. Most commands leave the index alone, and a large one takes a
+/// while to read.
+#[derive(Default)]
+pub(crate) struct MarkedIndexCache(Mutex<HashMap<PathBuf, (Source, Arc<MarkedIndex>)>>);
+
+type Source = (Stamp, SkippedPaths);
+
+/// Whether `path` is hidden, if it or a folder above it is skipped.
+fn covering(skipped: &SkippedPaths, path: &[u8]) -> Option<bool> {
+    let mut ends = memchr::memchr_iter(b'/', path).chain([path.len()]);
+    ends.find_map(|end| skipped.get(path.split_at(end).0)).copied()
+}
+
+/// Returns the marked copy, and the attributes of the real index.
+pub(super) fn mark(
+    cache: &MarkedIndexCache,
+    index: &EntryHandle,
+    skipped: &SkippedPaths,
+) -> io::Result<(Arc<MarkedIndex>, Attributes)> {
+    let now = SystemTime::now();
+    let (file, metadata) = index.open_file()?;
+    let source = (Stamp::of(&metadata), skipped.clone());
+    if let Some((_, marked)) = cache.0.lock().get(&index.path).filter(|(known, _)| *known == source) {
+        return Ok((Arc::clone(marked), Attributes::of(&metadata)));
+    }
+    let bytes = git_index::read(file)?;
+    let mut parsed = Index::parse(&bytes).ok_or_else(git_index::unusable)?;
+    let mut marked = MarkedIndex::default();
+    for entry in &mut parsed.entries {
+        if entry.skips_worktree() {
+            marked.users_own.insert(entry.path.clone());
+        } else if let Some(is_hidden) = covering(skipped, &entry.path) {
+            entry.set_skips_worktree(true);
+            marked.paths.insert(entry.path.clone(), is_hidden);
+        }
+    }
+    if !marked.paths.is_empty() {
+        marked.bytes = parsed.to_bytes();
+    }
+    let marked = Arc::new(marked);
+    let mut cache = cache.0.lock();
+    if cache.len() >= MAX_CACHED {
+        cache.clear();
+    }
+    if source.0.is_settled_at(now) {
+        cache.insert(index.path.clone(), (source, Arc::clone(&marked)));
+    }
+    Ok((marked, Attributes::of(&metadata)))
+}
+
+/// Takes the marks off an index that a command wrote, and returns its entries at the skipped paths.
+pub(super) fn unmark(
+    index: &EntryHandle,
+    skipped: &SkippedPaths,
+    marked: &MarkedIndex,
+) -> io::Result<BTreeSet<Vec<u8>>> {
+    let mut opened = IndexFile::open(index)?;
+    let bytes = git_index::read(&opened.file)?;
+    let mut parsed = Index::parse(&bytes).ok_or_else(git_index::unusable)?;
+    let mut entries = BTreeSet::new();
+    for entry in &mut parsed.entries {
+        if covering(skipped, &entry.path).is_some() && !marked.users_own.contains(&entry.path) {
+            entry.set_skips_worktree(false);
+            entries.insert(entry.path.clone());
+        }
+    }
+    opened.rewrite(&parsed.to_bytes()).map(|()| entries)
+}

@@ -1,0 +1,50 @@
+//! Holds git's history to the policy. A blob is *closed* if it ever lay under a path that the policy closes or hides,
+//! unless it is empty or equals an open working file.
+//!
+//! A repository is untrusted input, and git is never run on it. Everything is read through the roots' handles.
+//!
+//! | Step | Files |
+//! |---|---|
+//! | Read git's formats | `id`, `object`, `pack_index`, `delta`, `pack`, `object_folder`, `objects` |
+//! | Find the repositories and their work trees | `survey`, `layout`, `tops` |
+//! | Record where each blob has lain, whatever the policy | `scan` fills a `ledger`, `ledger_file` stores it, and `repository` keeps it current |
+//! | Ask the policy | `for_call` makes a `context`. Then `judgement` for one repository, `working_files` for what is on disk, and `closure` for all. `holdings` finds the files, and `closed` is the result |
+//! | Enforce it | `file_tools`, `removals` and `arrivals`. The sandbox builds a command's view with `pack_filter` and `stand_in`, and asks `inherited` about its index |
+
+mod arrivals;
+mod closed;
+mod closure;
+mod context;
+mod delta;
+mod file_tools;
+mod for_call;
+mod holdings;
+mod id;
+mod inherited;
+mod judgement;
+mod layout;
+mod ledger;
+mod ledger_file;
+mod object;
+mod object_folder;
+mod objects;
+mod pack;
+mod pack_filter;
+mod pack_index;
+mod removals;
+mod repository;
+mod scan;
+mod stand_in;
+mod survey;
+mod tops;
+mod working_files;
+
+pub(in crate::trusted) use closed::{ClosedHistory, HeldPack, Holdings, SkippedPaths, touches_view};
+pub(super) use closure::Repositories;
+pub(super) use file_tools::holds_compressed_objects;
+pub(in crate::trusted) use id::Id;
+pub(in crate::trusted) use layout::{WorkTree, read_small_file, setting};
+pub(in crate::trusted) use ledger_file::{STATE_FOLDER, wait_for_lock};
+pub(in crate::trusted) use pack_filter::filter_pack;
+pub(in crate::trusted) use stand_in::{MARKER, StandIn};
+pub(in crate::trusted) use survey::{Survey, is_object_subfolder};

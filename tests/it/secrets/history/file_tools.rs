@@ -1,0 +1,100 @@
+//! The file tools and the files that hold closed blobs.
+
+use super::{Scene, person, readable, serve, serve_with};
+use crate::harness::call::*;
+use crate::harness::code::DENIED;
+use crate::harness::exec::User;
+use crate::harness::{Fixture, assert_mentions};
+use crate::secrets::random_word;
+
+#[test]
+fn an_object_file_or_pack_with_a_closed_blob_is_not_read_copied_or_moved() {
+    let scene = Scene::new("", "git repack -aq");
+    let [closed, open] = ["HEAD~:private/plan", "HEAD~:notes"].map(|name| scene.loose_path(name));
+    let pack = person(&scene.fx, "ls .git/objects/pack/*.pack");
+    scene.fx.link("link", &closed);
+    let mut server = serve_with(&scene.fx, User::Root, &["--without-guard", "code-git"]);
+    let before = scene.fx.tree();
+    for path in [&closed, pack.trim()] {
+        for call in [
+            read(path),
+            read_bytes(path, 0, 100),
+            digest(path),
+            search_file(path, "a"),
+            copy_file(path, "copy"),
+            move_file(path, "moved"),
+            append(path, "x"),
+            delete(path),
+        ] {
+            assert_mentions(&server.refused(call, DENIED).message, &["policy closes"]);
+        }
+    }
+    for call in [
+        read_bytes("link", 0, 100),
+        copy_dir(".git", "copy"),
+        copy_dir(".git/objects", "copy"),
+        move_dir(".git", "moved"),
+        move_dir(".git/objects", ".git/moved"),
+        move_dir(".git/objects/pack", "moved"),
+        write(&pack.trim().replace(".pack", ".idx"), "forged"),
+        write(".git/index", "forged"),
+        write(&format!(".git/objects/00/{}", "0".repeat(38)), "forged"),
+        write(
+            &format!(".git/refs/replace/{}", scene.id("HEAD:notes")),
+            &scene.id("HEAD:.env"),
+        ),
+    ] {
+        assert_eq!(server.refused(call, DENIED).reason, "closed_history");
+    }
+    assert_eq!(scene.fx.tree(), before);
+    server.ok(read_bytes(&open, 0, 100));
+    server.ok(copy_file(&open, "copy"));
+    server.ok(write(".git/info/exclude", "copy\n"));
+}
+
+#[test]
+fn a_repository_moves_with_its_work_tree_and_its_blobs_stay_closed() {
+    let fx = Fixture::new();
+    let [secret, open] = [random_word(24), random_word(24)];
+    let script = format!(
+        "mkdir -p lib/private; cd lib; git init -q; echo {secret} > private/a; echo {open} > a; git add -A; \
+         git commit -qm a; git rm -qr private; git commit -qm b"
+    );
+    person(&fx, &script);
+    let mut server = serve_with(&fx, User::Root, &["--without-guard", "code-git"]);
+    server.ok(move_dir("lib", "moved"));
+    for mut server in [server, serve(&fx)] {
+        assert_eq!(readable(&mut server, "moved/.git", &[&secret, &open]), [&open]);
+    }
+}
+
+#[test]
+fn what_a_file_tool_removes_is_recorded_first() {
+    let fx = Fixture::new();
+    let [secret, open] = [random_word(24), random_word(24)];
+    let script = format!(
+        "mkdir -p lib/private; cd lib; git init -q --separate-git-dir ../store; echo {secret} > private/a; \
+         echo {open} > a; git add -A; git commit -qm a; rm -r private"
+    );
+    person(&fx, &script);
+    serve_with(&fx, User::Root, &["--without-guard", "code-git"]).ok(delete("lib/.git"));
+    assert_eq!(readable(&mut serve(&fx), "store", &[&secret, &open]), [&open]);
+}
+
+#[test]
+fn a_repository_without_closed_blobs_is_ordinary_files() {
+    let fx = Fixture::with_files(&[("a", "open\n")]);
+    person(&fx, "git init -q; git add -A; git commit -qm a; git gc -q");
+    let mut server = serve_with(&fx, User::Root, &["--without-guard", "code-git"]);
+    server.ok(read_bytes(person(&fx, "ls .git/objects/pack/*.pack").trim(), 0, 100));
+    server.ok(copy_dir(".git", "copy.git"));
+    let settings = server
+        .run("git gc -q && git for-each-ref refs/replace && git config -l")
+        .ok();
+    assert!(
+        !settings.contains("sparse") && !settings.contains("maintenance.auto="),
+        "{settings}"
+    );
+    server.ok(move_dir(".git", "moved"));
+    assert!(!fx.state.join("git/layers").exists());
+}
