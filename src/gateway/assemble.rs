@@ -17,7 +17,7 @@ use crate::authz::tokens::{TokenStore, Watched};
 use crate::base::failure::Error;
 use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
-use crate::secrets::{Detector, Secrets};
+use crate::secrets::Secrets;
 use crate::tools::{Executors, TOOL_SETS, ToolSet, changing_tools};
 use crate::trusted::host;
 use crate::workspace::secrecy::Secrecy;
@@ -30,6 +30,8 @@ impl Builder {
     pub fn build(mut self) -> Result<Gateway, Error> {
         let sets = self.chosen_sets()?;
         let additions = self.additions()?;
+        let detector = self.detector()?;
+        let secret_rules_off = detector.switched_off().join(", ");
         let (origin, policy) = Origin::load(&self.policies_in_force(), additions.clone(), false)?;
         let policy = policy.require_any_permit()?;
         let guards_off = additions.guards_off(policy.sources());
@@ -46,7 +48,7 @@ impl Builder {
         workspace.open_journal(&state)?;
         workspace.secrecy = Arc::new(
             Secrecy::new(Secrets {
-                detector: Detector::default(),
+                detector,
                 key: mask_key(&state)?,
             })
             .with_state(&state, workspace.roots().map(Into::into).collect()),
@@ -83,6 +85,9 @@ impl Builder {
         tracing::info!(roots, tools, policy = names.join(", "), audit = %audit.display(), "fsgate {}", env!("CARGO_PKG_VERSION"));
         if !guards_off.is_empty() {
             tracing::warn!("these guards are off: {}", guards_off.join(", "));
+        }
+        if !secret_rules_off.is_empty() {
+            tracing::warn!("these secret rules are off: {secret_rules_off}");
         }
         let slots = Arc::new(Semaphore::new(self.limits.calls));
         let (reload, forced) = mpsc::channel();

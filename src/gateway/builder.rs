@@ -8,6 +8,7 @@ use crate::base::failure::Error;
 use crate::base::limits::Limits;
 use crate::policy::{Source, is_builtin};
 use crate::sandbox::Settings;
+use crate::secrets::{Detector, RulesFile};
 use crate::tools::SetSettings;
 use crate::trusted::host;
 
@@ -19,6 +20,8 @@ pub struct Builder {
     pub(crate) tool_sets: Vec<String>,
     pub(crate) policies: Vec<PathBuf>,
     pub(crate) without_guards: Vec<String>,
+    pub(crate) secret_rules: Vec<PathBuf>,
+    pub(crate) without_secret_rules: Vec<String>,
     pub(crate) trial_policies: Vec<PathBuf>,
     pub(crate) elicit: Elicit,
     pub(crate) read_only: bool,
@@ -77,6 +80,18 @@ impl Builder {
         self
     }
 
+    /// Adds a TOML file of rules that find further kinds of secrets. It is read once, at the start.
+    pub fn secret_rules(mut self, file: impl Into<PathBuf>) -> Self {
+        self.secret_rules.push(file.into());
+        self
+    }
+
+    /// Switches off the rule for secrets with this id, which is the kind that its masks show, such as `jwt`.
+    pub fn without_secret_rule(mut self, id: impl Into<String>) -> Self {
+        self.without_secret_rules.push(id.into());
+        self
+    }
+
     /// Forbids every change, on top of the policy.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.read_only = read_only;
@@ -106,6 +121,21 @@ impl Builder {
             .map_or_else(|| Ok(self.state_folder()?.join("audit")), Ok)
     }
 
+    pub(crate) fn detector(&self) -> Result<Detector, Error> {
+        let read = |path: &PathBuf| match host::read_text(path) {
+            Ok(text) => Ok(RulesFile {
+                path: path.clone(),
+                text,
+            }),
+            Err(error) => Err(Error::new(format!(
+                "--secret-rules {}: {error}. Name a TOML file of rules.",
+                path.display()
+            ))),
+        };
+        let files: Vec<RulesFile> = self.secret_rules.iter().map(read).collect::<Result<_, _>>()?;
+        Detector::new(&files, &self.without_secret_rules)
+    }
+
     pub(crate) fn own_paths(&self, sources: &[Source]) -> Vec<PathBuf> {
         // A file in a policy folder may be a link to somewhere else.
         let files = sources.iter().map(|source| PathBuf::from(&source.name));
@@ -124,6 +154,7 @@ impl Builder {
         ];
         self.own_files
             .iter()
+            .chain(&self.secret_rules)
             .cloned()
             .chain(policies)
             .chain(folders.into_iter().flatten())

@@ -19,7 +19,7 @@ use crate::policy::question::{Explanation, Question};
 use crate::policy::{Action, DecisionContext, Kind, Policy, Verdict};
 use crate::sandbox::Line;
 use crate::secrets::guarded::has_guarded_name;
-use crate::secrets::{Detector, MaskKey, Secrets};
+use crate::secrets::{MaskKey, Secrets};
 use crate::tools::tool_names;
 use crate::workspace::dry_run::{ActionVerdict, ENTRY_ACTIONS, MASKED, Observed, TreeEntry};
 use crate::workspace::secrecy::Secrecy;
@@ -67,7 +67,7 @@ impl DryRun {
         };
         let mut workspace = open(&gateway.roots, &gateway.own_paths(policy.sources()))?;
         if has_files {
-            workspace.secrecy = Arc::new(secrecy_of(&gateway, &workspace));
+            workspace.secrecy = Arc::new(secrecy_of(&gateway, &workspace)?);
         }
         let working_dir = gateway
             .commands
@@ -309,19 +309,19 @@ impl DryRun {
 }
 
 /// What a server would know of secrets. It reads the state folder, if there is one, and creates nothing there.
-fn secrecy_of(gateway: &Builder, workspace: &Workspace) -> Secrecy {
+fn secrecy_of(gateway: &Builder, workspace: &Workspace) -> Result<Secrecy, Error> {
     let state = gateway.state_folder().ok();
     let secrecy = Secrecy::new(Secrets {
-        detector: Detector::default(),
+        detector: gateway.detector()?,
         key: state
             .as_deref()
             .and_then(stored_mask_key)
             .unwrap_or_else(|| MaskKey::new(random())),
     });
-    match state {
+    Ok(match state {
         Some(state) => secrecy.with_state(&state, workspace.roots().map(Into::into).collect()),
         None => secrecy,
-    }
+    })
 }
 
 fn authorize_tool(access: &Access, name: &str) -> Outcome<()> {

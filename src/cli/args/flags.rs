@@ -35,6 +35,12 @@ pub(crate) struct Flags {
     /// Drop the guard with this id, such as secret-env-files (repeatable)
     #[arg(long, global = true, value_name = "ID", value_delimiter = ',', value_parser = name)]
     pub without_guard: Vec<String>,
+    /// A TOML file of rules that find further kinds of secrets (repeatable)
+    #[arg(long, global = true, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
+    pub secret_rules: Vec<PathBuf>,
+    /// Switch off the secret rule with this id, which is the kind in its masks, such as jwt (repeatable)
+    #[arg(long, global = true, value_name = "ID", value_delimiter = ',', value_parser = name)]
+    pub without_secret_rule: Vec<String>,
     /// A draft, named as with --policy. The log records where it would differ, but it is not enforced
     #[arg(long, global = true, value_name = "PATH", value_parser = path(), value_hint = ValueHint::AnyPath)]
     pub trial_policy: Vec<PathBuf>,

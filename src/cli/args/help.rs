@@ -11,7 +11,8 @@ const ROOTS_AND_CALLER: &[&str] = &["lock_root", "agent", "group"];
 const AGENT_FILTER: &str = "agent_filter";
 
 const FOOTER: &str = "--log-level and --log-format apply too. `fsgate --help` describes every setting.";
-const POLICY_FOOTER: &str = "The tool sets' flags that name roots or narrow the policy count as they do for a server.";
+const POLICY_FOOTER: &str =
+    "The other flags that name roots, narrow the policy or set secret rules count as for a server.";
 
 /// The ids of the settings that the subcommand at `path` reads.
 fn settings_of(path: &[&str]) -> Vec<&'static str> {

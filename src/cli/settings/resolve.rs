@@ -59,6 +59,8 @@ impl Settings {
                 commands: flags.exec.settings(),
                 policies: flags.policy.clone(),
                 without_guards: flags.without_guard.clone(),
+                secret_rules: flags.secret_rules.clone(),
+                without_secret_rules: flags.without_secret_rule.clone(),
                 trial_policies: flags.trial_policy.clone(),
                 elicit: flags.elicit,
                 read_only: flags.read_only,

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use super::text::{Cursor, byte_at, is_blank, is_break, is_name_byte, is_quote, slice};
-
-pub(super) const MAX_VALUE_BYTES: usize = 8 << 10;
+use super::text::{Cursor, MAX_VALUE_BYTES, byte_at, is_blank, is_break, is_name_byte, is_quote, slice};
 
 /// What joins a name to its value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,7 +37,15 @@ impl<'a> Assignment<'a> {
     pub(super) fn after(name: Range<usize>, text: &'a [u8]) -> Option<Self> {
         let start = Cursor::new(text, name.start);
         let mut cursor = Cursor::new(text, name.end);
-        let is_name_quoted = cursor.eat_quote().is_some();
+        if matches!(cursor.peek(), b')' | b';' | b'/') {
+            return None;
+        }
+        let name_quote = cursor.eat_quote();
+        let is_name_quoted = name_quote.is_some();
+        if name_quote == Some(b"`") {
+            // This is a name in prose.
+            return None;
+        }
         let link = if start.follows("${") {
             cursor.eat_any(&[":-", ":=", ":"]).then_some(Link::Fallback)?
         } else if start.previous() == b'<' && cursor.eat(">") {
@@ -48,7 +54,7 @@ impl<'a> Assignment<'a> {
         } else if let Some(link) = eat_pair(&mut cursor, start) {
             link
         } else {
-            eat_link(&mut cursor, is_name_quoted)?
+            eat_link(&mut cursor, start, is_name_quoted)?
         };
         Some(Self {
             name,
@@ -71,7 +77,11 @@ impl<'a> Assignment<'a> {
         } else if cursor.peek() == b'[' {
             cursor.eat("[]byte(");
         }
+        let opening = cursor;
         let quote = cursor.eat_quote()?;
+        if b" +,.);".contains(&cursor.peek()) && is_in_string(opening) {
+            return None;
+        }
         if quote.len() == 1 && cursor.ahead(2) == quote.repeat(2) {
             cursor.at += 2;
         }
@@ -94,12 +104,33 @@ impl<'a> Assignment<'a> {
     }
 }
 
-fn eat_link(cursor: &mut Cursor, is_name_quoted: bool) -> Option<Link> {
+/// Whether the quote at `quote` seems to close a string, as in `"password: " + value`.
+fn is_in_string(quote: Cursor) -> bool {
+    let before = quote.line_before();
+    memchr::memrchr(quote.peek(), before).is_some_and(|other| {
+        let other = Cursor::new(before, other);
+        b"(,=+:[ \t\n".contains(&other.previous())
+    })
+}
+
+fn eat_link(cursor: &mut Cursor, name: Cursor, is_name_quoted: bool) -> Option<Link> {
+    let opening = Cursor::new(
+        name.text,
+        name.start_of(40, |byte| is_quote(byte) || byte.is_ascii_whitespace()),
+    );
+    let is_first_argument = is_name_quoted && opening.previous() == b'(';
+    let is_branch = is_name_quoted && opening.previous() == b'?';
     if matches!(cursor.peek(), b']' | b'[' | b'*') {
         cursor.eat_any(&["]", "[]", "**"]);
     }
     let is_spaced = cursor.eat_blanks();
+    // No comparison is written like this, so the second sign begins the value.
+    let is_setting = !is_spaced && (cursor.previous().is_ascii_uppercase() || name.previous() == b';');
     let link = match cursor.peek() {
+        b'=' if is_setting && !b" =\"'".contains(&byte_at(cursor.text, cursor.at + 2)) && cursor.sees("==") => {
+            cursor.at += 1;
+            Link::TightEquals
+        }
         b'=' | b'!' if cursor.eat_any(&["===", "==", "!==", "!="]) => Link::Operand,
         b'=' | b':' | b'?' if cursor.eat_any(&["=>", ":=", "?="]) => Link::Equals,
         b'=' => {
@@ -107,14 +138,14 @@ fn eat_link(cursor: &mut Cursor, is_name_quoted: bool) -> Option<Link> {
             let is_tight = !is_spaced && !is_blank(cursor.peek());
             if is_tight { Link::TightEquals } else { Link::Equals }
         }
-        b':' if cursor.sees("::") => return None,
+        b':' if is_branch || cursor.sees("::") => return None,
         b':' => {
             cursor.at += 1;
             cursor.eat("** ");
             if eat_type(cursor) { Link::Equals } else { Link::Colon }
         }
         b'|' | b'?' if cursor.eat_any(&["||", "??"]) => Link::Operand,
-        b',' if is_name_quoted && cursor.eat(",") => Link::Operand,
+        b',' if is_first_argument && cursor.eat(",") => Link::Operand,
         b'(' if !is_spaced && cursor.eat("(") => Link::Operand,
         b'>' if is_name_quoted && cursor.eat(">") => Link::Element,
         _ if is_spaced && eat_type(cursor) => Link::Equals,

@@ -5,10 +5,14 @@ use std::ops::Range;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
+use percent_encoding::percent_decode;
+
 use super::finding::{AUTHORIZATION, COOKIE, Finding, NAMED_SECRET, PASSWORD, URL_PASSWORD};
 use super::placeholder::{is_placeholder, is_sample};
 use super::random::{has_random_part, looks_random};
 use super::text::{Cursor, contains, is_base64, is_break, is_name_byte, is_quote, mentions, slice, trim_end};
+
+use crate::secrets::format::Format;
 
 const MAX_USER_BYTES: usize = 256;
 const MAX_PASSWORD_BYTES: usize = 2048;
@@ -29,7 +33,7 @@ fn is_url_byte(byte: u8) -> bool {
 }
 
 /// Looks at what follows the `://` of a URL.
-pub(super) fn find_in_url(mut cursor: Cursor, findings: &mut Vec<Finding>) {
+pub(super) fn find_in_url(mut cursor: Cursor, format: Format, findings: &mut Vec<Finding>) {
     let text = cursor.text;
     let user = cursor.eat_while(MAX_USER_BYTES, |byte| is_url_byte(byte) && !b":/?#'[,".contains(&byte));
     if !cursor.eat(":") {
@@ -42,19 +46,30 @@ pub(super) fn find_in_url(mut cursor: Cursor, findings: &mut Vec<Finding>) {
     let Some(password) = password_in_url(cursor) else {
         return;
     };
-    if is_password(slice(text, password.clone())) && slice(text, password.clone()) != b"x-oauth-basic" {
+    let value = slice(text, password.clone());
+    let decoded = Vec::from_iter(percent_decode(value));
+    // The URLs in code and manuals are mostly samples.
+    let is_sample = matches!(format, Format::Source | Format::Mixed) && is_sample_in_url(&decoded);
+    let is_shown = value == slice(text, user.clone()) || value == b"x-oauth-basic";
+    if is_password(value) && !is_placeholder(&decoded) && !is_sample && !is_shown {
         findings.push(Finding::new(password, URL_PASSWORD));
     } else if is_token(slice(text, user.clone())) {
         findings.push(Finding::new(user, URL_PASSWORD));
     }
 }
 
+fn is_sample_in_url(password: &[u8]) -> bool {
+    let has_digit = password.iter().any(u8::is_ascii_digit);
+    let has_letter = password.iter().any(u8::is_ascii_alphabetic);
+    (password.len() < 6 && !(has_digit && has_letter)) || (!has_digit && is_sample(password))
+}
+
 /// From `cursor` to the `@` before the host. People leave `@`, `/` and `#` in a password unescaped.
 fn password_in_url(mut cursor: Cursor) -> Option<Range<usize>> {
     let start = cursor.at;
     let mut port = cursor;
-    let is_number = !port.eat_while(5, |byte| byte.is_ascii_digit()).is_empty();
-    if (is_number && b"/?#,;)'".contains(&port.peek())) || cursor.sees("/") && !port.ahead(64).contains(&b'@') {
+    let is_number = port.eat_while(5, |byte| byte.is_ascii_digit()).len() >= 2;
+    if (is_number && b"/?,;)'".contains(&port.peek())) || cursor.sees("/") && !port.ahead(64).contains(&b'@') {
         return None;
     }
     let mut end = None;
@@ -159,26 +174,28 @@ fn basic_password(encoded: &[u8]) -> Option<Vec<u8>> {
 /// Looks at what follows the name `Cookie` or `Set-Cookie`.
 pub(super) fn find_cookies(mut cursor: Cursor, findings: &mut Vec<Finding>) {
     let limit = cursor.at + MAX_HEADER_BYTES;
-    let mut has_next = !cursor.eat_while(8, |byte| b" \t\"'\\:=[".contains(&byte)).is_empty();
-    while has_next && cursor.at < limit {
-        let name = cursor.eat_while(128, is_name_byte);
-        // Another header's own search takes over from there.
-        if Cursor::new(cursor.text, name.end).follows("cookie") && cursor.peek() != b'=' || !cursor.eat("=") {
+    // If this is the name of one cookie among others, the next ones follow its value.
+    if cursor.peek() == b'=' {
+        cursor.at -= "cookie".len();
+    }
+    let first = cursor.at;
+    cursor.eat_while(8, |byte| b" \t\"'\\:=[".contains(&byte));
+    while cursor.at < limit {
+        cursor.eat_while(128, is_name_byte);
+        // The search that this name starts takes over from here.
+        if cursor.follows("cookie") && cursor.at > first + "cookie".len() || !cursor.eat("=") {
             return;
         }
-        let is_value_byte = |byte: u8| is_base64(byte) || b".~=%|:!*$".contains(&byte);
-        let value = cursor.eat_while(limit.saturating_sub(cursor.at), is_value_byte);
-        if mentions(
-            slice(cursor.text, name.start..value.end.min(value.start + 64)),
-            &["cookie="],
-        ) && cursor.peek() != b';'
-        {
-            has_next = false;
-        }
+        let Some(value) = cursor.value_up_to(|byte| !is_base64(byte) && !b".~=%|:!*$".contains(&byte)) else {
+            return;
+        };
+        cursor.at = value.end;
         if is_token(slice(cursor.text, value.clone())) {
             findings.push(Finding::new(value, COOKIE));
         }
-        has_next &= cursor.eat(";");
+        if !cursor.eat(";") {
+            return;
+        }
         cursor.eat_blanks();
     }
 }

@@ -7,25 +7,22 @@ use regex_automata::util::prefilter::Prefilter;
 use regex_automata::{MatchKind, Span};
 
 use super::finding::Finding;
+
 use super::text::{Cursor, is_name_byte, slice};
 use super::{credentials, kubernetes, named, private_keys};
 use crate::secrets::format::Format;
 
-/// Every name of a secret has one of these, in small letters, in capitals or with one capital.
-const NAME_PARTS: [&str; 10] = [
-    "pass", "pwd", "psk", "secr", "toke", "key", "auth", "cred", "cook", "bear",
-];
-const SIGNS: [&str; 10] = [
-    "://",
-    r":\/\/",
-    "@tcp(",
-    "sig=",
-    " -u",
-    "--user",
-    " -p",
-    "kty",
-    "IDENTIFIED",
-    "Private-L",
+/// The parts of secrets' names in each spelling, and signs. Each begins with three bytes that are rare in code.
+///
+/// The order matters for speed. The searcher has 16 groups, and puts each cue in the one at its index modulo 16, or
+/// with an earlier spelling. Cues in one group match each other's bytes, so only signs share one.
+#[rustfmt::skip]
+const CUE_TEXTS: &[&str] = &[
+    "://", " -u", "--user", "@tcp(", "ig=", "kty", "pass", "pwd", "psk", "key", "ecret", "token", "auth", "cred",
+    "okie", "bearer",
+    r":\/\/", " -p", "-Lines:", "IDENTIFIED",
+    "Pass", "PASS", "Pwd", "PWD", "Psk", "PSK", "Key", "KEY", "ECRET", "Token", "TOKEN", "Auth", "AUTH", "Cred",
+    "CRED", "OKIE", "Bearer", "BEARER",
 ];
 const MAX_NAME_BYTES: usize = 100;
 
@@ -33,18 +30,8 @@ const MAX_NAME_BYTES: usize = 100;
     clippy::expect_used,
     reason = "there is a searcher for any literals that are not empty"
 )]
-static CUES: LazyLock<Prefilter> = LazyLock::new(|| {
-    let spellings = |part: &str| {
-        let (first, rest) = part.split_at(1);
-        [part.into(), part.to_uppercase(), first.to_uppercase() + rest]
-    };
-    let cues: Vec<String> = NAME_PARTS
-        .into_iter()
-        .flat_map(spellings)
-        .chain(SIGNS.map(String::from))
-        .collect();
-    Prefilter::new(MatchKind::LeftmostFirst, &cues).expect("the cues are literals")
-});
+static CUES: LazyLock<Prefilter> =
+    LazyLock::new(|| Prefilter::new(MatchKind::LeftmostFirst, CUE_TEXTS).expect("the cues are literals"));
 
 pub(super) fn find(text: &[u8], format: Format, findings: &mut Vec<Finding>) {
     let mut from = 0;
@@ -53,19 +40,19 @@ pub(super) fn find(text: &[u8], format: Format, findings: &mut Vec<Finding>) {
         let start = Cursor::new(text, cue.start);
         let end = Cursor::new(text, cue.end);
         match slice(text, cue.range()) {
-            b"://" | br":\/\/" => credentials::find_in_url(end, findings),
+            b"://" | br":\/\/" => credentials::find_in_url(end, format, findings),
             b"@tcp(" => credentials::find_in_dsn(start, findings),
-            b"sig=" => credentials::find_signature(end, findings),
+            b"ig=" => credentials::find_signature(end, findings),
             b" -u" | b"--user" => credentials::find_user_option(end, findings),
             b" -p" => {
                 credentials::find_password_option(end, findings);
                 // The `p` may begin `-password`.
                 from -= 1;
             }
-            b"kty" if b"\"'\\:".contains(&end.peek()) => private_keys::find_jwk(cue.range(), text, findings),
-            b"kty" => {}
+            b"kty" => private_keys::find_jwk(cue.range(), text, findings),
+
             b"IDENTIFIED" => credentials::find_identified_by(end, findings),
-            b"Private-L" if end.sees("ines:") => private_keys::find_putty(end, findings),
+            b"-Lines:" if start.follows("Private") => private_keys::find_putty(end, findings),
             b"KEY" | b"key" if private_keys::find_armoured(start, findings) => {}
             _ => from = find_by_name(cue.range(), text, format, findings),
         }

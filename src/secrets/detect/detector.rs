@@ -42,7 +42,14 @@ impl Detector {
     }
 
     fn add(&mut self, text: &str) -> Result<(), Fault> {
-        for rule in rules::parse(text)? {
+        let rules = rules::parse(text)?;
+        if rules.is_empty() {
+            return Err(Fault {
+                offset: 0,
+                problem: "it has no rules. Add one, or leave the file out".into(),
+            });
+        }
+        for rule in rules {
             rule.validate()?;
             if self.kinds().any(|kind| *kind == *rule.id) {
                 return Err(Fault {
@@ -86,7 +93,7 @@ impl Detector {
             let values = values.filter(|value| !is_documented_example(text::slice(text, value.clone())));
             findings.extend(values.map(|value| Finding::new(value, &rule.id)));
         }
-        tokens::find(text, format, &mut findings);
+        findings.extend(tokens::find(text, format));
         cues::find(text, format, &mut findings);
         findings.retain(|finding| !self.switched_off.iter().any(|id| **id == *finding.kind));
         findings

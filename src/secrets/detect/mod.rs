@@ -4,7 +4,7 @@
 //!
 //! | Pass | What looks closer |
 //! |---|---|
-//! | `long_words` | `tokens`, with the patterns of `rules.toml` |
+//! | `long_words` | `shape`, then `tokens` with the patterns of `rules.toml` |
 //! | `cues` | `private_keys`, `credentials`, `kubernetes`, and `named` with `assignment`, `place`, `names` and `values` |
 //!
 //! `random` and `placeholder` judge a value for both. A finding depends on at most 32 KiB of text to either side, and
@@ -24,6 +24,7 @@ mod placeholder;
 mod private_keys;
 mod random;
 mod rules;
+mod shape;
 mod text;
 mod tokens;
 mod values;

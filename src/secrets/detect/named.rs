@@ -5,16 +5,13 @@
 
 use std::ops::Range;
 
-use super::assignment::{Assignment, Link, MAX_VALUE_BYTES};
+use super::assignment::{Assignment, Link};
 use super::finding::{Finding, NAMED_SECRET, PASSWORD};
 use super::names::{Promise, promise_of};
 use super::place::Place;
-use super::text::{Cursor, contains, is_blank, is_break, is_quote, slice, trim_end};
+use super::text::{Cursor, MAX_VALUE_BYTES, byte_at, contains, is_blank, is_break, is_quote, slice, trim_end};
 use super::values::{Certainty, is_secret, looks_like_code};
 use crate::secrets::format::Format;
-
-/// A word with more of `=` and `:` than this is a list of assignments. Giving up there keeps the search linear.
-const MAX_SIGNS_IN_WORD: usize = 8;
 
 struct Literal {
     range: Range<usize>,
@@ -67,17 +64,30 @@ fn may_be_bare(assignment: &Assignment, format: Format) -> bool {
 
 fn quoted_literal(assignment: &Assignment, place: &Place, range: Range<usize>) -> Literal {
     let certainty = match (place.format, assignment.link) {
+        (_, Link::Operand | Link::Blank) if !sets_by_position(assignment, place) => Certainty::Remote,
         (Format::Source, _) => Certainty::Doubtful,
         (_, Link::Blank) if place.is_flag || place.is_docker_variable => Certainty::Setting,
         (_, Link::Blank) if place.format == Format::Settings && place.starts_line => Certainty::Setting,
         (_, Link::Operand | Link::Blank) => Certainty::Doubtful,
         (Format::Settings | Format::QuotedSettings | Format::Shell, _) => Certainty::Setting,
-        _ if place.is_flag || place.is_variable || place.is_in_connection_string => Certainty::Setting,
+        _ if place.is_flag || place.is_in_connection_string => Certainty::Setting,
+        (_, Link::TightEquals) if place.is_variable => Certainty::Setting,
         (_, Link::Pair) => Certainty::Likely,
+        // This is a member of an object in code.
+        _ if !assignment.is_name_quoted && byte_at(assignment.value.text, range.end + 1) == b',' => Certainty::Doubtful,
         _ if place.starts_line || assignment.is_name_quoted => Certainty::Likely,
         _ => Certainty::Doubtful,
     };
     Literal { range, certainty }
+}
+
+/// Whether a string that merely follows the name is its value, as in `setPassword("x")` and `PASSWORD 'x'`.
+fn sets_by_position(assignment: &Assignment, place: &Place) -> bool {
+    let start = Cursor::new(assignment.value.text, assignment.name.start);
+    let name = slice(start.text, assignment.name.clone());
+    let is_directive = place.format == Format::Settings && place.starts_line;
+    let is_variable = place.is_variable && !Cursor::new(name, name.len()).follows("PASS");
+    is_variable || is_directive || place.is_flag || contains(name, "setPassword")
 }
 
 /// The lines under a `|` or `>` of YAML.
@@ -110,6 +120,12 @@ fn block_scalar(assignment: &Assignment, place: &Place) -> Option<Literal> {
 
 fn bare_literal(assignment: &Assignment, place: &Place) -> Option<Literal> {
     let start = assignment.value;
+    let name = Cursor::new(start.text, assignment.name.start);
+    // A test's verdict, a macro of AsciiDoc or a part of an ARN.
+    let is_verdict = name.ahead(5) == b"PASS:" && place.format != Format::Settings;
+    if is_verdict || assignment.link == Link::Colon && !place.starts_line && start.previous() == b':' {
+        return None;
+    }
     let is_source = place.format == Format::Source;
     let usual = if is_source {
         Certainty::Doubtful
@@ -119,7 +135,7 @@ fn bare_literal(assignment: &Assignment, place: &Place) -> Option<Literal> {
     let literal = |range, certainty| Some(Literal { range, certainty });
     match assignment.link {
         Link::Element => {
-            let value = up_to(start, |byte| byte == b'<')?;
+            let value = start.value_up_to(|byte| byte == b'<')?;
             let end = Cursor::new(start.text, value.end);
             let is_data = start.follows("CDATA[") && end.follows("]]>");
             let value = value.start..value.end - if is_data { "]]>".len() } else { 0 };
@@ -131,12 +147,13 @@ fn bare_literal(assignment: &Assignment, place: &Place) -> Option<Literal> {
             literal(trim_end(start.text, value, is_blank), certainty).filter(|_| end.sees("</"))
         }
         Link::Fallback if matches!(start.peek(), b'?' | b'+') => None,
-        Link::Fallback => literal(up_to(start, |byte| byte == b'}')?, usual),
+        Link::Fallback => literal(start.value_up_to(|byte| byte == b'}')?, usual),
         _ if place.is_in_connection_string => literal(connection_value(assignment)?, Certainty::Setting),
         _ if place.is_in_query => {
-            let value = up_to(start, |byte| ends_word(byte) || b"&#),]".contains(&byte))?;
+            let value = start.value_up_to(|byte| ends_word(byte) || b"&#),]".contains(&byte))?;
             let is_code = is_source && looks_like_code(slice(start.text, value.clone()));
-            literal(value, Certainty::Doubtful).filter(|_| !is_code)
+            let is_badge = name.follows(".svg?");
+            literal(value, Certainty::Doubtful).filter(|_| !is_code && !is_badge)
         }
         Link::TightEquals if place.is_flag => literal(word(start)?, usual),
         Link::Blank if place.is_docker_variable || place.is_in_netrc => literal(word(start)?, usual),
@@ -203,6 +220,9 @@ fn inline_value(assignment: &Assignment, place: &Place) -> Option<Literal> {
         Format::Source if is_variable || assignment.link == Link::Colon => Certainty::Remote,
         Format::Source => return None,
         _ if is_variable => Certainty::Likely,
+        // With spaces around its sign and more on its line, an assignment is code.
+        _ if assignment.link == Link::Equals && value.iter().any(|byte| b"_(&".contains(byte)) => return None,
+        _ if assignment.link == Link::Equals => Certainty::Remote,
         Format::Settings if place.is_in_flow => Certainty::Setting,
         _ => Certainty::Doubtful,
     };
@@ -212,12 +232,12 @@ fn inline_value(assignment: &Assignment, place: &Place) -> Option<Literal> {
 fn connection_value(assignment: &Assignment) -> Option<Range<usize>> {
     let mut start = assignment.value;
     if start.peek() == b'{' && start.eat("{") {
-        let value = up_to(start, |byte| byte == b'}')?;
+        let value = start.value_up_to(|byte| byte == b'}')?;
         // Without a symbol that needs the braces, they are those of a template.
         return slice(start.text, value.clone()).contains(&b';').then_some(value);
     }
     let is_in_url = b"?&".contains(&Cursor::new(start.text, assignment.name.start).previous());
-    up_to(start, |byte| ends_word(byte) || is_in_url && byte == b'&')
+    start.value_up_to(|byte| ends_word(byte) || is_in_url && byte == b'&')
 }
 
 fn ends_word(byte: u8) -> bool {
@@ -226,31 +246,19 @@ fn ends_word(byte: u8) -> bool {
 
 /// One word, without the punctuation of the sentence or the code around it.
 fn word(start: Cursor) -> Option<Range<usize>> {
-    let word = up_to(start, ends_word)?;
+    let word = start.value_up_to(ends_word)?;
     let value = slice(start.text, word.clone());
-    let word = word.start..memchr::memmem::find(value, b"&&").map_or(word.end, |at| word.start + at);
+
     let is_closing = |open: u8| !value.contains(&open);
     let is_punctuation = |byte| match byte {
         b')' => is_closing(b'('),
         b']' => is_closing(b'['),
         b'}' => is_closing(b'{'),
         b'.' => !value.ends_with(b"..."),
+        b'&' => value.ends_with(b"&&"),
         _ => byte == b',',
     };
     Some(trim_end(start.text, word, is_punctuation))
-}
-
-fn up_to(mut cursor: Cursor, is_end: impl Fn(u8) -> bool) -> Option<Range<usize>> {
-    let start = cursor.at;
-    let mut signs = 0;
-    while !is_end(cursor.peek()) && !is_break(cursor.peek()) {
-        signs += usize::from(matches!(cursor.peek(), b'=' | b':'));
-        cursor.at += 1;
-        if signs > MAX_SIGNS_IN_WORD || cursor.at - start > MAX_VALUE_BYTES {
-            return None;
-        }
-    }
-    Some(start..cursor.at)
 }
 
 /// Without a comment at its end.
@@ -258,6 +266,6 @@ fn rest_of_line(start: Cursor) -> Option<Range<usize>> {
     let line = start.line_after(MAX_VALUE_BYTES);
     let is_comment = |pair: &[u8]| matches!(pair, [b' ' | b'\t', b'#' | b';']);
     let length = line.windows(2).position(is_comment).unwrap_or(line.len());
-    let is_only_comment = start.peek() == b'#' && is_blank(start.previous());
+    let is_only_comment = line == b"#" || line.starts_with(b"# ") || line.starts_with(b"## ");
     (!is_only_comment).then(|| trim_end(start.text, start.at..start.at + length, is_blank))
 }

@@ -25,12 +25,13 @@ const SUFFIXES: &str = "prod production dev development staging stage test live 
 const PUBLIC: &str = "public pub publishable anon hashed existing";
 const SECRET_KEYS: &str = "api secret access private priv auth app account master signing sign encryption encrypt crypt \
     client license licence admin service shared subscription consumer hmac jwt session webhook deploy";
+const SECRET_TOKENS: &str = "api access auth oauth refresh bearer bot secret private session admin personal deploy";
 const OTHER_KEYS: &str = "cache sort partition foreign primary unique idempotency host gpg pgp site object row routing \
     storage lookup index group map hash translation message search query state meta project ssh websocket";
 const OTHER_TOKENS: &str = "next page prev previous continuation pagination sync cancel cancellation start end first last \
-    eos bos pad unk sep cls mask stop max design color resume change";
+    eos bos pad unk sep cls mask stop max design color resume change request idempotency creation client action";
 const OTHER_PASSES: &str = "first second third last next render low high band multi single one two proxy fastcgi uwsgi \
-    scgi grpc must should by all num tests";
+    scgi grpc must should by all any for num tests";
 const OTHER_SECRETS: &str = "pull tls ssl cert ca is has use";
 
 /// Whether `name` sounds like that of a secret.
@@ -68,7 +69,9 @@ pub(super) fn promise_of(name: &[u8]) -> Option<Promise> {
     // A name such as `APIKEY` has no break between its words.
     let joined = last.split_at(last.len() - ending.len()).0;
     let qualifier = if joined.is_empty() { before } else { joined };
+    let is_variable = !name.iter().any(u8::is_ascii_lowercase);
     match ending {
+        _ if is_listed(PUBLIC, joined) => None,
         "pass" if !joined.is_empty() => {
             is_listed("db ssh store key require smtp mail admin user root bind", joined).then_some(Promise::Password)
         }
@@ -76,8 +79,8 @@ pub(super) fn promise_of(name: &[u8]) -> Option<Promise> {
         "secret" if is_listed(OTHER_SECRETS, qualifier) => None,
         "secret" => Some(Promise::Secret),
         "token" if is_listed(OTHER_TOKENS, qualifier) => None,
-        "token" if qualifier.is_empty() => Some(Promise::Token),
-        "token" => Some(Promise::Secret),
+        "token" if is_listed(SECRET_TOKENS, qualifier) || is_variable && !qualifier.is_empty() => Some(Promise::Secret),
+        "token" => Some(Promise::Token),
         "key" if is_listed(SECRET_KEYS, qualifier) => Some(Promise::Secret),
         "key" if qualifier.is_empty() || is_listed(OTHER_KEYS, qualifier) => None,
         "key" => Some(Promise::Key),

@@ -1,7 +1,7 @@
 //! Knows the values that stand where a secret would: references, templates and words to be replaced.
 
 use super::random::{has_random_part, looks_random};
-use super::text::{Cursor, contains, is_name_byte, mentions, words};
+use super::text::{Cursor, contains, is_name_byte, mentions, slice, words};
 use crate::secrets::format::is_listed;
 
 /// A value that has only these words says nothing.
@@ -11,6 +11,7 @@ const FILLERS: &str = "a access account actual admin an api app auth aws base ba
     old optional or own pass passphrase passwd password paste personal please private prod production put pw pwd qux \
     random real refresh removed replace required sample secret secrets secure session set some something string strong \
     test testing text the this to todo token tokens tbd use user username val valid value very with x xx xxx xyz yyy zzz";
+const MAX_FILLER_BYTES: usize = 32;
 /// These are values of a language or a schema.
 const KEYWORDS: &str = "true false yes on off null nil none undefined unset nan any auto all always never enabled \
     disabled inherit include omit read write str int bool boolean number integer object bytes unknown void varchar \
@@ -94,10 +95,14 @@ pub(in crate::secrets) fn is_placeholder(value: &[u8]) -> bool {
         return true;
     }
     // A URL's host may be an example or a variable while its password is real.
-    if has_random_part(value) || (contains(value, "://") && value.contains(&b'@')) {
+    if contains(value, "://") && value.contains(&b'@') {
         return false;
     }
-    is_template(value) || is_blanked(value) || is_filler(value)
+    let mut parts = value.split(|byte| !byte.is_ascii_alphanumeric());
+    if names_a_variable(value) && !parts.any(looks_random) {
+        return true;
+    }
+    !has_random_part(value) && (is_template(value) || is_blanked(value) || is_filler(value))
 }
 
 /// AWS writes this word into the keys of its manuals. The other is the start of the signature of jwt.io's sample.
@@ -127,6 +132,23 @@ fn is_reference(value: &[u8]) -> bool {
     }
 }
 
+/// Whether it has a part such as `${name}` or `{{ name }}`, which chance hardly ever makes.
+fn names_a_variable(value: &[u8]) -> bool {
+    memchr::memchr2_iter(b'{', b'(', value).any(|at| {
+        let mut cursor = Cursor::new(value, at + 1);
+        let is_command = cursor.follows("$(");
+        if !is_command && cursor.previous() == b'(' {
+            return false;
+        }
+        cursor.eat(" ");
+        let name = slice(
+            value,
+            cursor.eat_while(64, |byte| byte.is_ascii_alphabetic() || b"_.".contains(&byte)),
+        );
+        name.len() >= 3 && !looks_random(name) && cursor.eat_any(&[" ", if is_command { ")" } else { "}" }])
+    })
+}
+
 fn is_template(value: &[u8]) -> bool {
     mentions(value, &["${", "$(", "{{", "#{", "%s", "%(", "{}", "{0}", "<%"])
 }
@@ -140,12 +162,31 @@ fn is_blanked(value: &[u8]) -> bool {
 fn is_filler(value: &[u8]) -> bool {
     let is_plain = value.iter().all(|byte| is_name_byte(*byte) || b" /!".contains(byte));
     let has_marker = words(value).any(|word| is_listed(MARKERS, word));
-    is_plain && (has_marker || is_listed(KEYWORDS, value) || words(value).all(|word| is_listed(FILLERS, word)))
+    is_plain && (has_marker || is_listed(KEYWORDS, value) || words(value).all(is_made_of_fillers))
+}
+
+/// Whether `word` is a filler, or several that are run together as in `mysecretpassword`.
+fn is_made_of_fillers(word: &[u8]) -> bool {
+    if word.len() > MAX_FILLER_BYTES {
+        return false;
+    }
+    // The places at which a run of fillers from the start can end.
+    let mut ends = vec![0];
+    for end in 2..=word.len() {
+        let is_filler_from = |start: &usize| end - start >= 2 && is_listed(FILLERS, slice(word, *start..end));
+        if ends.iter().any(is_filler_from) {
+            ends.push(end);
+        }
+    }
+    is_listed(FILLERS, word) || ends.last() == Some(&word.len())
 }
 
 /// Whether `value` is what a test or a manual would use: fillers with numbers, or the alphabet.
 pub(super) fn is_sample(value: &[u8]) -> bool {
     let is_idle =
-        |word: &[u8]| word.iter().all(u8::is_ascii_digit) || is_listed(FILLERS, word) || is_listed("abc def", word);
-    words(value).all(is_idle) || mentions(value, &["abcdef", "1234567", "abc123"])
+        |word: &[u8]| word.iter().all(u8::is_ascii_digit) || is_made_of_fillers(word) || is_listed("abc def", word);
+    // A long random value can hold a short sequence by chance.
+    let has_sequence = mentions(value, &["abcdefg", "12345678", "00000000"])
+        || value.len() < 24 && mentions(value, &["abc123", "123456"]);
+    words(value).all(is_idle) || has_sequence
 }

@@ -56,10 +56,6 @@ fn find_body(mut cursor: Cursor, is_added: bool, findings: &mut Vec<Finding>) {
     let mut last_line: Option<Range<usize>> = None;
     while cursor.at < limit && cursor.at - taken_to < MAX_GAP_BYTES {
         if cursor.sees("----") || cursor.sees("Private-") {
-            if cursor.sees("------") {
-                // The first dash marks a removed line of a diff.
-                cursor.at += 1;
-            }
             break;
         }
         if eat_line_break(&mut cursor) {
@@ -160,8 +156,6 @@ pub(super) fn find_wrapped_lines(mut cursor: Cursor, findings: &mut Vec<Finding>
         && cursor.at < limit
         && let Some(line) = cursor.eat_line(MAX_GAP_BYTES)
         && let Some(run) = plain_line(cursor.text, line)
-        // The next key's own first line takes over from here.
-        && !slice(cursor.text, run.clone()).starts_with(b"LS0tLS1CRUdJTi")
     {
         is_full = run.len() >= FULL_LINE_BYTES && byte_at(cursor.text, run.end - 1) != b'=';
         findings.push(Finding::new(run, PRIVATE_KEY));
@@ -179,12 +173,17 @@ fn plain_line(text: &[u8], line: Range<usize>) -> Option<Range<usize>> {
 
 /// Takes the private members of the JSON Web Key that has its `kty` at `member`.
 pub(super) fn find_jwk(member: Range<usize>, text: &[u8], findings: &mut Vec<Finding>) {
+    let ends_member_name = |byte: u8| b"\"'\\:".contains(&byte);
+    if !ends_member_name(byte_at(text, member.end)) {
+        return;
+    }
     // A second `kty` ends the search as a brace does, so that no text is searched more than twice.
-    let is_edge = |at: &usize| matches!(byte_at(text, *at), b'{' | b'}') || Cursor::new(text, *at).sees("kty");
+    let is_edge = |at: &usize| match byte_at(text, *at) {
+        b'k' => slice(text, *at..at + 3) == b"kty" && ends_member_name(byte_at(text, at + 3)),
+        byte => byte == b'{' || byte == b'}',
+    };
     let earliest = member.start.saturating_sub(MAX_JWK_BYTES);
     let latest = text.len().min(member.end + MAX_JWK_BYTES);
-    let is_member = |at: &usize| !is_base64(byte_at(text, at + 3)) || !Cursor::new(text, *at).sees("kty");
-    let is_edge = |at: &usize| is_edge(at) && is_member(at);
     let start = (earliest..member.start).rev().find(is_edge).unwrap_or(earliest);
     let end = (member.end..latest).find(is_edge).unwrap_or(latest);
     for colon in memchr::memchr_iter(b':', slice(text, start..end)) {

@@ -88,7 +88,9 @@ pub(super) fn looks_random(value: &[u8]) -> bool {
     } else {
         pairs.odd
     };
-    odd >= 6 && odd * 5 >= pairs.all * 2 && has_variety(value)
+    // A short value has too few pairs for six odd ones to be sure, so half of them will do if nothing separates them.
+    let is_short_and_odd = odd >= 4 && odd * 2 >= pairs.all && value.iter().all(u8::is_ascii_alphabetic);
+    (is_short_and_odd || odd >= 6 && odd * 5 >= pairs.all * 2) && has_variety(value)
 }
 
 fn has_variety(value: &[u8]) -> bool {
@@ -116,4 +118,40 @@ pub(crate) fn is_guessable(value: &[u8]) -> bool {
         return value.len() < MIN_UNGUESSABLE_DIGITS || is_made_up(value);
     }
     value.len() < MIN_UNGUESSABLE_BYTES || !has_random_part(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn words_names_and_dates_are_guessable() {
+        for value in [
+            "autumn1987",
+            "correct-horse-battery-staple",
+            "MyVeryLongPassword2024!",
+            "2024-01-15T10:30:00Z",
+            "1700000000000000000",
+            "my-app-db-prod-eu-west-1",
+            "https://api.internal.example.com/v2/orders",
+            "getElementsByTagNameNS",
+            "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
+        ] {
+            assert!(is_guessable(value.as_bytes()), "{value}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn drawn_values_are_not(
+            value in "[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9A-Za-z]{16,40}|[!-~]{24}|[0-9]{32}",
+        ) {
+            prop_assert!(!is_guessable(value.as_bytes()));
+        }
+    }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::finding::MAX_FINDING_BYTES;
-use super::text::{Cursor, slice};
+use super::text::{Cursor, contains, slice};
 
 /// How far before a match one of a rule's `near` words may begin.
 pub(super) const NEAR_BYTES: usize = 80;
@@ -147,7 +147,7 @@ impl Rule {
     fn is_near_its_word(&self, start: Cursor) -> bool {
         self.near.is_empty() || {
             let before = start.behind(NEAR_BYTES).to_ascii_lowercase();
-            self.near.iter().any(|word| super::text::contains(&before, word))
+            self.near.iter().any(|word| contains(&before, word))
         }
     }
 }

@@ -5,6 +5,10 @@ use std::ops::Range;
 /// How far back the start of a line is looked for.
 const MAX_LINE_START_BYTES: usize = 300;
 
+pub(super) const MAX_VALUE_BYTES: usize = 8 << 10;
+/// A word with more of `=` and `:` than this is a list of assignments. Giving up there keeps the search linear.
+const MAX_SIGNS_IN_VALUE: usize = 8;
+
 /// A place in a text.
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
@@ -37,7 +41,12 @@ impl<'a> Cursor<'a> {
 
     /// Whether `literal` comes next, in any letter case.
     pub(super) fn sees(self, literal: &str) -> bool {
-        self.ahead(literal.len()).eq_ignore_ascii_case(literal.as_bytes())
+        // Most calls fail at the first byte.
+        literal
+            .bytes()
+            .next()
+            .is_none_or(|first| first | 0x20 == self.peek() | 0x20)
+            && self.ahead(literal.len()).eq_ignore_ascii_case(literal.as_bytes())
     }
 
     /// Whether `literal` comes just before, in any letter case.
@@ -77,6 +86,20 @@ impl<'a> Cursor<'a> {
         let quote = slice(self.text, self.at..after.at + 1);
         self.at += quote.len();
         Some(quote)
+    }
+
+    /// The value without quotes that begins here, and ends with its line or at a byte that passes `is_end`.
+    pub(super) fn value_up_to(mut self, is_end: impl Fn(u8) -> bool) -> Option<Range<usize>> {
+        let start = self.at;
+        let mut signs = 0;
+        while !is_end(self.peek()) && !is_break(self.peek()) {
+            signs += usize::from(matches!(self.peek(), b'=' | b':'));
+            self.at += 1;
+            if signs > MAX_SIGNS_IN_VALUE || self.at - start > MAX_VALUE_BYTES {
+                return None;
+            }
+        }
+        Some(start..self.at)
     }
 
     /// Where the bytes that pass `is_part` and end here begin.

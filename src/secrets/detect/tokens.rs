@@ -11,6 +11,7 @@ use super::placeholder::is_documented_example;
 use super::private_keys;
 use super::random::{is_made_up, looks_random};
 use super::rules::{self, NEAR_BYTES, Rule};
+use super::shape::Shape;
 use super::text::{Cursor, byte_at, is_base64, is_name_byte, slice, words};
 use crate::secrets::format::{Format, is_listed};
 
@@ -24,8 +25,8 @@ static BUILT_IN: LazyLock<BuiltIn> = LazyLock::new(BuiltIn::load);
 
 struct BuiltIn {
     rules: Vec<Rule>,
-    /// Whether any literal begins with a trigram.
-    is_start: Vec<bool>,
+    /// For each trigram, how many literals begin with it or a lesser one. It is zero if none begins with it.
+    ends: Vec<u16>,
     /// Sorted by trigram.
     literals: Vec<Literal>,
 }
@@ -41,48 +42,27 @@ pub(super) fn built_in_rules() -> &'static [Rule] {
     &BUILT_IN.rules
 }
 
-pub(super) fn find(text: &[u8], format: Format, findings: &mut Vec<Finding>) {
+pub(super) fn find(text: &[u8], format: Format) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
     let mut fired = Vec::new();
     for_each_long_word(text, &mut |word| {
         let Some(shape) = Shape::of(slice(text, word.clone())) else {
             return;
         };
+        // The word may be a further line of a wrapped key.
+        if findings
+            .last()
+            .is_some_and(|last| *last.kind == *PRIVATE_KEY && last.range.end >= word.end)
+        {
+            return;
+        }
         let wants_keywords = shape == Shape::Random && format != Format::Lock;
         BUILT_IN.collect_fired(text, word.clone(), wants_keywords, &mut fired);
         for rule in fired.drain(..).filter_map(|index| BUILT_IN.rules.get(index)) {
-            apply(rule, text, word.clone(), findings);
+            apply(rule, text, word.clone(), &mut findings);
         }
     });
-}
-
-/// What a glance at a word's characters shows.
-#[derive(PartialEq)]
-enum Shape {
-    /// It may hold a token that has a literal.
-    Mixed,
-    /// It may also end in a token that has none.
-    Random,
-}
-
-impl Shape {
-    /// `None` for names such as `snake_case` and `UPPER_CASE`, which are most long words.
-    fn of(word: &[u8]) -> Option<Self> {
-        let (head, tail) = word.split_at(word.len().saturating_sub(32));
-        let count = |class: Range<u8>| {
-            tail.iter()
-                .fold(0_u8, |sum, byte| sum.wrapping_add(class.contains(byte).into()))
-        };
-        let digits = count(b'0'..b'9' + 1);
-        let capitals = count(b'A'..b'Z' + 1);
-        let small = count(b'a'..b'z' + 1);
-        let underscores = count(b'_'..b'_' + 1);
-        if underscores < 4 && ((digits >= 4 && small + capitals >= 3) || (capitals >= 6 && small >= 6)) {
-            return Some(Self::Random);
-        }
-        let is_name = (digits == 0 && capitals == 0) || (small == 0 && underscores >= 3);
-        // A token has 20 bytes or more, so one that is not in the tail needs a head of some length.
-        (!is_name || head.len() >= 16).then_some(Self::Mixed)
-    }
+    findings
 }
 
 impl BuiltIn {
@@ -101,17 +81,13 @@ impl BuiltIn {
             }));
         }
         literals.sort_by_key(|literal| literal.trigram);
-        let mut is_start = vec![false; TRIGRAMS];
-        for literal in &literals {
-            if let Some(is_start) = is_start.get_mut(literal.trigram) {
-                *is_start = true;
+        let mut ends = vec![0; TRIGRAMS];
+        for (literal, count) in literals.iter().zip(1..) {
+            if let Some(end) = ends.get_mut(literal.trigram) {
+                *end = count;
             }
         }
-        Self {
-            rules,
-            is_start,
-            literals,
-        }
+        Self { rules, ends, literals }
     }
 
     /// Adds to `fired`, in order, the rules that are worth trying on `word`.
@@ -120,7 +96,7 @@ impl BuiltIn {
         reason = "the word is in the text, and a trigram is below TRIGRAMS"
     )]
     fn collect_fired(&self, text: &[u8], word: Range<usize>, wants_keywords: bool, fired: &mut Vec<usize>) {
-        let is_start = &self.is_start[..TRIGRAMS];
+        let ends = &self.ends[..TRIGRAMS];
         let text = &text[..word.end];
         let mut at = word.start.saturating_sub(if wants_keywords { NEAR_BYTES } else { 0 });
         let mut trigram = 0;
@@ -128,21 +104,29 @@ impl BuiltIn {
         while at < word.end {
             trigram = (trigram << 5 | (text[at] & 31) as usize) & (TRIGRAMS - 1);
             at += 1;
-            if !is_start[trigram] {
+            if ends[trigram] == 0 {
                 continue;
             }
             let start = Cursor::new(text, at.saturating_sub(3));
-            let first = self.literals.partition_point(|literal| literal.trigram < trigram);
-            for literal in self.literals[first..].iter().take_while(|next| next.trigram == trigram) {
+            let literals = self.literals[..ends[trigram].into()].iter().rev();
+            for literal in literals.take_while(|literal| literal.trigram == trigram) {
                 let is_here = match literal.is_keyword {
                     true => wants_keywords && start.sees(&literal.text),
-                    false => start.at >= word.start && start.ahead(literal.text.len()) == literal.text.as_bytes(),
+                    false => start.at >= word.start && literal.is_at(start),
                 };
                 if is_here && let Err(place) = fired.binary_search(&literal.rule) {
                     fired.insert(place, literal.rule);
                 }
             }
         }
+    }
+}
+
+impl Literal {
+    fn is_at(&self, start: Cursor) -> bool {
+        // Three letters turn up in any base64. Such a literal is a token's prefix, and counts only where one can begin.
+        let is_common = self.text.len() == 3 && self.text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        start.ahead(self.text.len()) == self.text.as_bytes() && (!is_common || can_begin_token(start))
     }
 }
 
@@ -154,19 +138,20 @@ fn apply(rule: &Rule, text: &[u8], word: Range<usize>, findings: &mut Vec<Findin
     for range in rule.values_in(text, word) {
         let value = slice(text, range.clone());
         let is_apart = match rule.holds.is_empty() {
-            true => is_whole_value(text, range.clone()) && looks_random(value),
+            true => is_whole_value(text, range.clone()) && value.rchunks(32).take(1).chain([value]).any(looks_random),
             false => is_whole_token(text, range.clone()),
         };
         if !is_apart || is_made_up(value) || is_documented_example(value) {
             continue;
         }
-        if *rule.id == *PRIVATE_KEY {
-            private_keys::find_wrapped_lines(Cursor::new(text, range.end), findings);
-        }
+        let end = Cursor::new(text, range.end);
         findings.push(Finding {
             range,
             kind: rule.id.clone(),
         });
+        if *rule.id == *PRIVATE_KEY {
+            private_keys::find_wrapped_lines(end, findings);
+        }
     }
 }
 
@@ -176,13 +161,17 @@ fn is_whole_token(text: &[u8], range: Range<usize>) -> bool {
     // A prefix such as `ghp_` is rare enough to count whatever comes before it.
     let prefix = start.ahead(12).iter().position(|byte| !byte.is_ascii_alphanumeric());
     let has_rare_prefix = prefix.is_some_and(|length| length >= 3 && b"_-".contains(&byte_at(text, start.at + length)));
-    let is_after_escape = match start.behind(3) {
+    (has_rare_prefix || can_begin_token(start)) && !byte_at(text, range.end).is_ascii_alphanumeric()
+}
+
+/// Whether no letter or digit comes before, other than that of an escape in a string, a URL or a terminal.
+fn can_begin_token(start: Cursor) -> bool {
+    match start.behind(3) {
+        _ if !start.previous().is_ascii_alphanumeric() => true,
         [.., b'\\', _] | [b'%', _, _] => true,
         [.., b'[' | b'0'..=b'9', b'm' | b'K'] => start.behind(12).contains(&0x1b),
         _ => start.behind(6).starts_with(b"\\u"),
-    };
-    let is_start = !start.previous().is_ascii_alphanumeric() || has_rare_prefix || is_after_escape;
-    is_start && !byte_at(text, range.end).is_ascii_alphanumeric()
+    }
 }
 
 /// Whether a match without any literal stands alone, and not under the name of an id or a hash.

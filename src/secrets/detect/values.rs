@@ -3,13 +3,13 @@
 use super::names::Promise;
 use super::placeholder::{is_placeholder, is_sample};
 use super::random::{has_random_part, looks_random};
-use super::text::{Cursor, contains, is_base64, is_name_byte, mentions, words};
+use super::text::{Cursor, contains, is_base64, is_name_byte, mentions, slice, words};
 use crate::secrets::format::{Format, is_listed};
 
 /// How sure it is that a value is a literal which sets its name.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Certainty {
-    /// It has no quotes, and stands in code.
+    /// It stands in code, and may have nothing to do with the name.
     Remote,
     /// It stands in code or in a sentence.
     Doubtful,
@@ -26,7 +26,8 @@ pub(super) fn is_secret(value: &[u8], name: &[u8], promise: Promise, certainty: 
     if is_placeholder(value) || is_something_else(value) || (!is_setting && is_joined(value)) {
         return false;
     }
-    let is_one_word = !value.contains(&b' ');
+    // Some scripts put no spaces between words.
+    let is_one_word = !value.contains(&b' ') && value.iter().filter(|byte| !byte.is_ascii()).count() <= 8;
     let is_generated = |length| value.len() >= length && is_one_word && has_random_part(value) && !is_escaped(value);
     let has_digit = value.iter().any(u8::is_ascii_digit);
     let is_mixed = is_one_word && has_digit && value.iter().any(u8::is_ascii_alphabetic) && !is_escaped(value);
@@ -34,7 +35,9 @@ pub(super) fn is_secret(value: &[u8], name: &[u8], promise: Promise, certainty: 
         (Promise::Key, _) => is_generated(20) && is_encoded(value) && !is_sample(value),
         (_, Certainty::Remote) => is_generated(16) && !is_sample(value),
         (Promise::Password, Certainty::Doubtful) => {
-            (is_generated(8) || value.len() >= 6 && is_mixed && !echoes(value, name)) && !is_sample(value)
+            (is_generated(8)
+                || value.len() >= 6 && is_mixed && !echoes(value, name) && !mentions(value, &["secret", "passw"]))
+                && !is_sample(value)
         }
         (_, Certainty::Doubtful) => is_generated(16) && !is_sample(value),
         (Promise::Token, _) => {
@@ -92,14 +95,16 @@ fn is_something_else(value: &[u8]) -> bool {
 fn is_joined(value: &[u8]) -> bool {
     match value {
         [b' ' | b',' | b')' | b';', ..] | [b'.', .., b'.'] => !looks_random(value) || value.contains(&b' '),
-        [b'+', .., b'+' | b'('] => true,
+        [b'+', .., b'+' | b'('] => value.len() < 32 || !looks_random(value),
         _ => false,
     }
 }
 
 /// Whether it is bytes or a regular expression written with backslashes.
 fn is_escaped(value: &[u8]) -> bool {
-    memchr::memchr_iter(b'\\', value).count() > 2 || mentions(value, &["a-z", "0-9]", "(?:"])
+    memchr::memchr_iter(b'\\', value).count() > 2
+        || value.ends_with(br"\n")
+        || mentions(value, &["a-z]", "0-9]", "(?:"])
 }
 
 /// Whether it has only the characters of hex, base64 and the like.
@@ -139,12 +144,17 @@ fn is_name(value: &[u8], name: &[u8]) -> bool {
 
 /// Whether a value without quotes is a variable, a type or a call.
 pub(super) fn looks_like_code(value: &[u8]) -> bool {
+    let is_number = value.starts_with(b"0x") && value.len() <= "0x12345678".len();
+    // Minifiers write `true` and `false` in this way.
+    if is_number || value.starts_with(b"!0,") || value.starts_with(b"!1,") {
+        return true;
+    }
     let mut cursor = Cursor::new(value, 0);
     cursor.eat_while(2, |byte| b"&*!@:".contains(&byte));
     let path = cursor.eat_while(value.len(), |byte| {
         byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'.'
     });
-    let path = super::text::slice(value, path);
+    let path = slice(value, path);
     if path.first().is_none_or(u8::is_ascii_digit) {
         return b"([{".contains(&cursor.peek()) && path.is_empty() && !looks_random(value);
     }
@@ -153,7 +163,9 @@ pub(super) fn looks_like_code(value: &[u8]) -> bool {
     }
     if cursor.at < value.len() {
         let is_call = b"([<".contains(&cursor.peek()) && b")]>([{".contains(value.last().unwrap_or(&0));
-        let is_open_call = cursor.peek() == b'(' && !looks_random(value);
+        let is_function = path.len() >= 4 && !path.iter().any(u8::is_ascii_uppercase) && !looks_random(path);
+        let is_open_call = cursor.peek() == b'('
+            && (is_function && !value.iter().any(|byte| b"@#$%".contains(byte)) || !looks_random(value));
         return is_call || is_open_call || ["::", "->", "?."].iter().any(|sign| cursor.sees(sign));
     }
     let is_plain_word = value.iter().all(u8::is_ascii_lowercase);
