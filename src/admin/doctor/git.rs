@@ -5,22 +5,37 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::check::{Check, Health};
+use crate::admin::policy::dry_run::DryRun;
 use crate::base::caller::Caller;
-use crate::policy::{Action, Entry, Kind, Policy};
+use crate::policy::question::Question;
+use crate::policy::{Action, Entry, Kind, Verdict};
 use crate::trusted::host;
 use crate::workspace::tracked_paths;
 
 const MAX_NAMED_FILES: usize = 10;
 
-/// Their history is closed, but that limits git in commands, and a remote has them too. Returns `None` if the root has no git index.
-pub(super) fn tracked_check(root: &Path, policy: &Policy, caller: &Caller) -> Option<Check> {
+/// Their history is closed, but that limits git in commands, and a remote has them too. Returns `None` if the root has
+/// no git index.
+pub(super) fn tracked_check(root: &Path, dry_run: &DryRun, caller: &Caller) -> Option<Check> {
     let root = host::real_path(root).ok()?;
+    let policy = &dry_run.policy;
     let cache = policy.decision_cache(caller, Timestamp::now());
     let is_protected = |path: &PathBuf| {
-        let entry = Entry::new(&root, &root.join(path), Kind::File);
-        [Action::List, Action::Read]
-            .into_iter()
-            .any(|action| !policy.decide_entry(&cache, &entry)(action).allows())
+        let file = root.join(path);
+        let entry = Entry::new(&root, &file, Kind::File);
+        let classified = policy.classify(&cache, &entry);
+        let is_allowed = |action| match classified.rulings(action).verdict() {
+            Some(verdict) => verdict == Verdict::Allow,
+            // The verdict depends on what the file holds.
+            None => dry_run
+                .ask(
+                    caller,
+                    Timestamp::now(),
+                    &Question::new(action, &file.to_string_lossy()),
+                )
+                .is_ok_and(|found| found.verdict == Verdict::Allow),
+        };
+        !(is_allowed(Action::List) && is_allowed(Action::Read))
     };
     let protected: Vec<PathBuf> = tracked_paths(&host::read(&root.join(".git/index")).ok()?)?
         .into_iter()

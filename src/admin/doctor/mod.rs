@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use cap_fs_ext::MetadataExt;
 pub(crate) use check::{Check, Health};
 
+use crate::admin::policy::dry_run::DryRun;
 use crate::audit::signing_key;
 use crate::base::caller::Caller;
 use crate::gateway::Builder;
@@ -40,12 +41,11 @@ pub(crate) fn run_checks(mut gateway: Builder, caller: &Caller) -> Vec<Check> {
     match gateway.compile_policy().and_then(Policy::require_any_permit) {
         Ok(policy) => {
             checks.push(Check::ok("policy", policy.source_names().join(", ")));
-            checks.extend(
-                gateway
-                    .roots
-                    .iter()
-                    .filter_map(|root| git::tracked_check(root, &policy, caller)),
-            );
+            // A root that cannot be opened is reported by the check of its disk.
+            if let Ok(dry_run) = DryRun::new(gateway.clone()) {
+                let roots = gateway.roots.iter();
+                checks.extend(roots.filter_map(|root| git::tracked_check(root, &dry_run, caller)));
+            }
         }
         Err(error) => checks.push(Check::problem(
             Health::Fail,

@@ -123,14 +123,14 @@ fn an_open_state_folder_or_an_unusable_audit_folder_fails() {
 
 #[test]
 fn a_secret_that_git_tracks_is_named() {
-    let fx = Fixture::with_files(&[("app/.env", SECRET), ("plain", "x")]);
+    let fx = Fixture::with_files(&[("app/.env", SECRET), ("plain", "x"), ("dev.env", "PORT=1")]);
     let git = |words: &[&str]| {
         let mut git = Command::new("git");
         git.env_clear().args(words).current_dir(&fx.root);
         assert!(with_system_path(git).status().unwrap().success());
     };
     git(&["init", "-q"]);
-    git(&["add", "plain"]);
+    git(&["add", "plain", "dev.env"]);
     report(&fx, &[]).assert("git", "ok", &[]);
     git(&["add", "app"]);
     report(&fx, &[]).assert("git", "warn", &["app/.env", "git rm --cached"]);
