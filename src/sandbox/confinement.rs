@@ -182,15 +182,12 @@ impl<'a> PlanBuilder<'a, '_> {
         view.show_used_files(permit, &run_dir.dir, &run_dir.path)?;
         let history_configs = view.show_history(&self.shared.marked_indexes, self.state, run_dir)?;
         let mut git_config = self.shared.git_config.clone() + &excludes.config;
-        if let Some((name, _)) = history_configs.first() {
-            // Variables win over a repository's own config. Git drops them for the far side of a local push.
+        let history_config = history_configs.first().map(|(name, _)| name.as_str());
+        if let Some(name) = history_config {
+            // Git drops the variables below for the far side of a local push.
             git_config += &format!("[include]\n\tpath = {name}\n");
-            variables.extend([
-                ("GIT_CONFIG_COUNT", "1".into()),
-                ("GIT_CONFIG_KEY_0", "include.path".into()),
-                ("GIT_CONFIG_VALUE_0", own.join(name).into()),
-            ]);
         }
+        variables.extend(environment::git_includes(own, [history_config, excludes.overriding]));
         let mut mounts = BTreeMap::<PlanPath, Mount>::from([
             ("/tmp".into(), Mount::Tmpfs),
             (own.join("home").into(), self.kept_folder(&home)?),
@@ -329,6 +326,7 @@ impl<'a> PlanBuilder<'a, '_> {
         let git_folder = self.run_dir.create_folder("git")?;
         let git_config = git_folder.join("config");
         let excludes = view.excludes(&self.permit.working_dir, &kept_home, &git_folder)?;
+        variables.extend(environment::git_includes(&git_folder, [excludes.overriding, None]));
         let config = ("config".into(), self.shared.git_config.clone() + &excludes.config);
         for (name, text) in excludes.files.into_iter().chain([config]) {
             self.run_dir.dir.write(Path::new("git").join(name), text).at(STATE)?;

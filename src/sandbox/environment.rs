@@ -70,6 +70,22 @@ pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> io:
     ))
 }
 
+/// The variables that have git include these files in `folder`. Their settings win over a repository's own.
+pub(super) fn git_includes(folder: &Path, names: [Option<&str>; 2]) -> Vec<(&'static str, OsString)> {
+    const PAIRS: [[&str; 2]; 2] = [
+        ["GIT_CONFIG_KEY_0", "GIT_CONFIG_VALUE_0"],
+        ["GIT_CONFIG_KEY_1", "GIT_CONFIG_VALUE_1"],
+    ];
+    let mut variables = Vec::new();
+    for (name, [key, value]) in names.into_iter().flatten().zip(PAIRS) {
+        variables.extend([(key, "include.path".into()), (value, folder.join(name).into())]);
+    }
+    if !variables.is_empty() {
+        variables.push(("GIT_CONFIG_COUNT", (variables.len() / 2).to_string().into()));
+    }
+    variables
+}
+
 /// Git runs in `root`, so that an identity that is chosen by folder is found.
 #[expect(
     clippy::disallowed_types,

@@ -2,7 +2,8 @@
 //! one that the command uses, and `git clean` would remove it.
 //!
 //! Each work tree gets a file of patterns, which git's system config names for that repository alone. All of it lies
-//! outside the roots, so none of it can be committed.
+//! outside the roots, so none of it can be committed. The file stands in for the one that git would have read, and so
+//! begins with that one's patterns.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -14,17 +15,21 @@ use super::masks::MaskKind;
 use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::trusted::host;
-use crate::workspace::git::WorkTree;
+use crate::workspace::git::{WorkTree, read_small_file, setting};
+use crate::workspace::normalise;
 use crate::workspace::opener::Opener;
 
 /// The file in `$HOME` that git reads unless `core.excludesFile` names another.
 const DEFAULT_EXCLUDES: &str = ".config/git/ignore";
-const MAX_DEFAULT_EXCLUDES_BYTES: u64 = 64 << 10;
+const OVERRIDING: &str = "excludes.config";
+const MAX_EXCLUDES_BYTES: u64 = 1 << 20;
 
 /// Files to give the command, and the lines of git's config that name them.
 #[derive(Default)]
 pub(crate) struct Excludes {
     pub config: String,
+    /// The name of a config that must win over the repositories' own, if any of them names a file of patterns itself.
+    pub overriding: Option<&'static str>,
     /// Each with its name.
     pub files: Vec<(String, String)>,
 }
@@ -44,7 +49,8 @@ impl View<'_> {
         if by_folder.is_empty() {
             return Ok(excludes);
         }
-        let agents_own = default_excludes(home).unwrap_or_default();
+        let agents_own = read_in_home(home, DEFAULT_EXCLUDES.as_ref()).unwrap_or_default();
+        let mut overriding = String::new();
         let mut opener = self.access.opener();
         for (number, (top, closed)) in by_folder.into_iter().enumerate() {
             let git = top.join(".git");
@@ -57,15 +63,46 @@ impl View<'_> {
             };
             let patterns: String = closed.iter().map(|path| format!("/{}\n", pattern(path))).collect();
             let name = format!("excludes-{number}");
-            let setting = format!("{name}.config");
-            excludes.config += &include_for(&pattern(&git_dir), &setting);
+            let config = format!("{name}.config");
+            let include = include_for(&pattern(&git_dir), &config);
+            let replaced = match setting(&mut opener, &[&git_dir], "excludesFile").at(top.display())? {
+                None => {
+                    excludes.config += &include;
+                    agents_own.clone()
+                }
+                Some(named) => {
+                    let read = self.read_patterns(named.as_ref(), top, home, &mut opener);
+                    // To lose the repository's own patterns would be worse than to stop at a closed file.
+                    let Some(own) = read.at(top.display())? else { continue };
+                    overriding += &include;
+                    own
+                }
+            };
             let file = quoted(&folder.join(&name).to_string_lossy());
             excludes
                 .files
-                .push((setting, format!("[core]\n\texcludesFile = {file}\n")));
-            excludes.files.push((name, format!("{agents_own}\n{patterns}")));
+                .push((config, format!("[core]\n\texcludesFile = {file}\n")));
+            excludes.files.push((name, format!("{replaced}\n{patterns}")));
+        }
+        if !overriding.is_empty() {
+            excludes.overriding = Some(OVERRIDING);
+            excludes.files.push((OVERRIDING.into(), overriding));
         }
         Ok(excludes)
+    }
+
+    /// What git would read in the file that the work tree at `top` has `named`. `None` if that cannot be told.
+    fn read_patterns(&self, named: &Path, top: &Path, home: &Path, opener: &mut Opener) -> io::Result<Option<String>> {
+        if let Ok(within) = named.strip_prefix("~") {
+            let found = host::folder(home)?.symlink_metadata(within);
+            let is_missing = found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+            return Ok(read_in_home(home, within).or(is_missing.then(String::new)));
+        }
+        let path = normalise(&top.join(named));
+        if self.masks().any(|mask| mask.covers(&path)) {
+            return Ok(None);
+        }
+        Ok(read_small_file(opener, &path)?.and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 }
 
@@ -99,14 +136,16 @@ fn closed_paths(layer: &Layer) -> Vec<&Path> {
 }
 
 /// The agent controls its home, so this follows no link out of it and reads only a regular file.
-fn default_excludes(home: &Path) -> Option<String> {
-    let path = Path::new(DEFAULT_EXCLUDES);
-    let folder = host::folder(home).ok()?.open_dir(path.parent()?).ok()?;
+fn read_in_home(home: &Path, path: &Path) -> Option<String> {
+    let folder = host::folder(home)
+        .ok()?
+        .open_dir(Path::new(".").join(path.parent()?))
+        .ok()?;
     let file = platform::open_entry(&folder, path.file_name()?).ok()?;
     if !file.metadata().ok()?.is_file() {
         return None;
     }
     let mut bytes = Vec::new();
-    file.take(MAX_DEFAULT_EXCLUDES_BYTES).read_to_end(&mut bytes).ok()?;
+    file.take(MAX_EXCLUDES_BYTES).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }

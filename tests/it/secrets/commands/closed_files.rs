@@ -115,6 +115,20 @@ fn git_passes_over_it_in_a_new_repository_and_when_it_is_used() {
 }
 
 #[test]
+fn git_passes_over_it_where_the_repository_names_its_own_file_of_patterns() {
+    for tier in ["overlay", "landlock"] {
+        for (named, added) in [("mine", "mine\n"), ("'~/missing'", "mine\nnotes.private\n")] {
+            let (fx, _) = with_env();
+            fx.write("mine", "*.private");
+            fx.write("notes.private", "");
+            on_host(&fx, ".", &format!("{REPOSITORY}; git config core.excludesFile {named}"));
+            let mut server = Server::exec(&fx, User::Root, &["--sandbox", tier]);
+            assert_eq!(server.run("git add -A && git ls-files").ok(), added);
+        }
+    }
+}
+
+#[test]
 fn a_failure_near_it_gets_a_hint_that_names_it() {
     let (fx, _) = with_env();
     fx.write("app/src/main.c", "Permission denied");
