@@ -9,6 +9,7 @@ use super::cargo::CargoHome;
 use super::closed_files::ClosedFiles;
 use super::errors::unavailable;
 use super::line::Line;
+use super::outside_paths::OutsidePaths;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Plan, PlanPath, Right};
 use super::run_dir::{RunDir, STATE};
 use super::settings::{Settings, Tier};
@@ -22,8 +23,6 @@ use crate::workspace::{CommandPermit, trace};
 
 /// Where a command finds what the gateway made for it.
 const GATEWAY_DIR: &str = "/run/fsgate";
-/// These are often links that lead out of /etc.
-const LINKED_ETC_FILES: [&str; 2] = ["/etc/resolv.conf", "/etc/localtime"];
 
 pub(super) struct PlanBuilder<'a, 'r> {
     pub settings: &'a Settings,
@@ -45,23 +44,6 @@ pub(super) struct Planned<'a> {
     pub plan: Plan,
     pub transaction: Option<Transaction<'a>>,
     pub closed_files: ClosedFiles,
-}
-
-/// What a command may read outside the roots.
-struct OutsidePaths {
-    /// Real paths, with their masks. None is visible through another.
-    trees: Vec<(PathBuf, Vec<Mask>)>,
-    /// The links by which the paths, as the operator wrote them, lead there.
-    links: Vec<PathBuf>,
-}
-
-impl OutsidePaths {
-    /// The index of the tree through which `path` is visible.
-    fn tree_containing(&self, path: &Path) -> Option<usize> {
-        self.trees
-            .iter()
-            .rposition(|(top, masks)| path.starts_with(top) && !masks.iter().any(|mask| mask.covers(path)))
-    }
 }
 
 impl<'a> PlanBuilder<'a, '_> {
@@ -106,52 +88,6 @@ impl<'a> PlanBuilder<'a, '_> {
             transaction,
             closed_files,
         })
-    }
-
-    fn outside_paths(&self) -> Outcome<OutsidePaths> {
-        let toolchains = &self.shared.toolchains;
-        let mut outside_paths = OutsidePaths {
-            trees: Vec::new(),
-            links: toolchains.links.iter().cloned().collect(),
-        };
-        let mut wanted: BTreeMap<_, _> = toolchains
-            .readable
-            .iter()
-            .map(|path| (path.clone(), ScanMode::Installed))
-            .collect();
-        let whole = LINKED_ETC_FILES
-            .iter()
-            .map(Path::new)
-            .chain(self.settings.readable.iter().map(PathBuf::as_path));
-        for (path, mode) in whole
-            .map(|path| (path, ScanMode::Whole))
-            .chain([(Path::new("/etc"), ScanMode::PublicOnly)])
-        {
-            let (real, links) = trace(path);
-            if host::exists(&real) && !self.permit.is_in_roots(&real) {
-                outside_paths.links.extend(links);
-                wanted.insert(real, mode);
-            }
-        }
-        let mut scan_modes = Vec::new();
-        for (path, mode) in wanted {
-            let outer = outside_paths.tree_containing(&path);
-            // A folder that the operator names is scanned in full, even inside an installation.
-            if outer.is_some_and(|at| scan_modes.get(at) != Some(&ScanMode::Installed) || mode == ScanMode::Installed) {
-                continue;
-            }
-            let Some(masks) = self.shared.outside.masks(self.permit, &path, mode)? else {
-                continue;
-            };
-            match outer.and_then(|at| outside_paths.trees.get_mut(at)) {
-                Some((_, outer_masks)) => outer_masks.extend(masks),
-                None => {
-                    outside_paths.trees.push((path, masks));
-                    scan_modes.push(mode);
-                }
-            }
-        }
-        Ok(outside_paths)
     }
 
     fn cargo_home(&self) -> Option<&'a CargoHome> {
@@ -202,7 +138,7 @@ impl<'a> PlanBuilder<'a, '_> {
             ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into()),
         ]);
 
-        let mut outside_paths = self.outside_paths()?;
+        let mut outside_paths = OutsidePaths::find(self.permit, self.settings, self.shared)?;
         outside_paths
             .links
             .extend(permit.roots().flat_map(|(given, _)| trace(given).1));
@@ -340,7 +276,7 @@ impl<'a> PlanBuilder<'a, '_> {
             .map(|(name, path)| (name, path.into())),
         );
 
-        let mut readable = self.outside_paths()?.trees;
+        let mut readable = OutsidePaths::find(self.permit, self.settings, self.shared)?.trees;
         let mut own = vec![home.clone(), temporary];
         if let Some(cargo) = self.cargo_home() {
             let cargo_home = self.run_dir.create_folder("cargo")?;

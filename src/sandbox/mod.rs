@@ -15,6 +15,7 @@ mod helper;
 mod home;
 mod line;
 mod output;
+mod outside_paths;
 mod pending;
 mod plan;
 mod program;
