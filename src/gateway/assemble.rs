@@ -53,6 +53,7 @@ impl Builder {
             })
             .with_state(&state, workspace.roots().map(Into::into).collect()),
         );
+        workspace.secrecy.written_values.require_readable()?;
 
         if sets.iter().any(|set| set.name == "markdown") {
             let given = self.sets.markdown.path.as_ref().or(self.roots.first());

@@ -14,7 +14,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::base::any_path::AnyPath;
-use crate::base::failure::{At, Code, Failure, Outcome};
+use crate::base::failure::{At, Code, Error, Failure, Outcome};
 use crate::secrets::{KnownValues, Origin};
 use crate::trusted::host;
 
@@ -89,6 +89,13 @@ impl WrittenValues {
             roots,
             latest: RwLock::default(),
         }
+    }
+
+    /// A server that started without the store would show the values that it holds.
+    pub(crate) fn require_readable(&self) -> Result<(), Error> {
+        let Some(state) = &self.state else { return Ok(()) };
+        let refreshed = self.refresh(state, &mut self.latest.write());
+        refreshed.map_err(|error| Error::new(format!("cannot read {}: {error}", state.join(FILE).display())))
     }
 
     /// A command can print any file, so its output is masked by the values of all.

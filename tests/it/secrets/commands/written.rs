@@ -7,7 +7,7 @@ use super::{run_approved, serve, using, with_env};
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::exec::User;
-use crate::harness::{Fixture, Server, assert_mentions, utf8};
+use crate::harness::{Fixture, Server, assert_mentions, refused_start, utf8};
 use crate::secrets::masks;
 
 const STORE: &str = "written-values.json";
@@ -103,11 +103,12 @@ fn a_version_1_store_masks_its_files_and_holds_only_for_their_roots() {
 }
 
 #[test]
-fn nothing_lands_if_its_values_cannot_be_stored() {
+fn with_a_damaged_store_no_value_lands_and_no_server_starts() {
     let (fx, _) = with_env();
     let mut server = serve(&fx);
     fs::write(fx.state.join(STORE), "{").unwrap();
     let failure = run_approved(&fx, &mut server, &using(&[".env"], WRITE_IT)).refused(IO);
     assert_mentions(&failure.message, &[STORE, "rolled back"]);
     assert!(!fx.has("dist"));
+    assert_mentions(&refused_start(fx.command(&[])), &[STORE, "restore or remove"]);
 }
