@@ -90,7 +90,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder) / "root"
             megabytes = make_repository(root, arguments.commits, secret_name)
-            print(f"{megabytes:.0f} MB, {arguments.commits} commits, with {secret_name}", flush=True)
+            print(
+                f"{megabytes:.0f} MB, {arguments.commits} commits, with {secret_name}", flush=True
+            )
             measure(arguments.binary.resolve(), root, Path(folder) / "state", expected)
 
 

@@ -44,16 +44,20 @@ pub(super) struct Planned<'a> {
     pub plan: Plan,
     pub transaction: Option<Transaction<'a>>,
     pub closed_files: ClosedFiles,
+    /// The secret values of the used files' earlier versions.
+    pub values_in_history: Vec<Vec<u8>>,
 }
 
 impl<'a> PlanBuilder<'a, '_> {
     pub(super) fn build(&self) -> Outcome<Planned<'a>> {
         let mut variables = Vec::new();
         let mut closed_files = ClosedFiles::default();
+        let mut values_in_history = Vec::new();
         let mut view = || {
             let view = View::new(self.permit, &self.shared.listings)?;
             view.require_used_files_current(self.permit)?;
             closed_files = ClosedFiles::new(view.closed_files(self.permit), view.history.explain_excess());
+            values_in_history = view.history.used_values(self.permit)?;
             Outcome::Ok(view)
         };
         let (confinement, transaction) = match self.settings.tier {
@@ -87,6 +91,7 @@ impl<'a> PlanBuilder<'a, '_> {
             plan,
             transaction,
             closed_files,
+            values_in_history,
         })
     }
 

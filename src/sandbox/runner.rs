@@ -85,6 +85,7 @@ impl Sandbox {
             plan,
             transaction,
             closed_files,
+            values_in_history,
         } = PlanBuilder {
             settings: &self.settings,
             state: &self.state,
@@ -93,7 +94,7 @@ impl Sandbox {
             run_dir: &run_dir,
         }
         .build()?;
-        let values = ValueSearch::new(permit);
+        let values = ValueSearch::new(permit, values_in_history);
         if tier != Tier::Overlay {
             permit.confirm_direct_changes()?;
         }

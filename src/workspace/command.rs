@@ -199,10 +199,25 @@ impl<'a> CommandPermit<'a> {
             .any(|name| name == path)
     }
 
-    /// `None` if no closed file is used.
-    pub(in crate::trusted) fn used_values(&self) -> Option<Arc<KnownValues>> {
+    /// The secret values in versions of the used files, each of which comes with a path that it has lain at.
+    pub(in crate::trusted) fn values_of_versions(&self, versions: &[(PathBuf, Vec<u8>)]) -> Outcome<Vec<Vec<u8>>> {
+        let mut values = Vec::new();
+        let mut opener = self.access.opener();
+        let secrecy = &self.access.workspace.secrecy;
+        for (path, bytes) in versions {
+            // It is judged beside a used file, as its own folder may have gone.
+            let namesake = self.used_paths().find(|used| used.file_name() == path.file_name());
+            let beside = namesake.or(self.used_paths().next()).unwrap_or(path);
+            let folder = opener.entry_handle(beside).at(beside.display())?.folder;
+            values.extend(secrecy.secret_values(&folder, path, bytes).at(beside.display())?);
+        }
+        Ok(values)
+    }
+
+    /// `None` if no closed file is used. `in_history` has the values of the used files' earlier versions.
+    pub(in crate::trusted) fn used_values(&self, in_history: Vec<Vec<u8>>) -> Option<Arc<KnownValues>> {
         let values = self.used_files.iter().flat_map(|used| used.values.iter().cloned());
-        (!self.used_files.is_empty()).then(|| Arc::new(KnownValues::all(values)))
+        (!self.used_files.is_empty()).then(|| Arc::new(KnownValues::all(values.chain(in_history))))
     }
 
     /// `None` if the agent may see every secret that the command could print.

@@ -40,7 +40,7 @@ pub(super) struct Listing {
     pub identity: (u64, u64),
     pub attributes: Attributes,
     /// The folder's stamp, if it is old enough to differ after any later change.
-    stamp: Option<Stamp>,
+    pub stamp: Option<Stamp>,
     pub names: Arc<Names>,
     /// One for each of `names.folders`; `None` if it could not be read, and so is hidden.
     subfolders: Vec<Option<Listing>>,

@@ -21,7 +21,8 @@ struct Comparison<'a> {
     has_found: Cell<bool>,
 }
 
-/// Whether `after` denies one of `actions` on something in the roots where `before` allows it.
+/// Whether `after` denies one of `actions` on something in the roots where `before` allows it, or closes more of
+/// git's history.
 pub(crate) fn closes_anything(before: &Access, after: &Access, actions: &[Action]) -> Outcome<bool> {
     let comparison = Comparison {
         before,
@@ -34,7 +35,7 @@ pub(crate) fn closes_anything(before: &Access, after: &Access, actions: &[Action
             .scan(&root.entry_handle(), None)
             .at(root.path.display())?;
     }
-    Ok(comparison.has_found.get())
+    Ok(comparison.has_found.get() || before.has_history_closed_by(after)?)
 }
 
 impl Comparison<'_> {

@@ -34,10 +34,10 @@ pub(crate) struct ValueSearch {
 }
 
 impl ValueSearch {
-    /// To be called before the command starts.
-    pub(crate) fn new(permit: &CommandPermit) -> Self {
+    /// To be called before the command starts. `in_history` has the values of the used files' earlier versions.
+    pub(crate) fn new(permit: &CommandPermit, in_history: Vec<Vec<u8>>) -> Self {
         let mut search = Self {
-            used: permit.used_values(),
+            used: permit.used_values(in_history),
             of_named_files: Vec::new(),
             by_size: HashMap::new(),
             started: SystemTime::now(),

@@ -8,10 +8,10 @@ use super::closed::{ClosedHistory, refusal, touches_view};
 use super::closure::Known;
 use super::context::Context;
 use super::id::Id;
-use super::judgement::{FolderVerdicts, Verdict, unless_too_large};
+use super::judgement::{FolderVerdicts, Verdict};
 use super::layout::{has_index_name, read_small_file};
 use super::ledger::Role;
-use super::object::{Excess, Kind, MAX_OBJECT_BYTES, if_readable};
+use super::object::{Excess, Kind, MAX_OBJECT_BYTES, if_readable, unless_too_large};
 use super::object_folder::{ObjectFolder, PackFile};
 use super::objects::{Objects, folder_holding};
 use super::repository::{Repository, objects_in};
@@ -169,12 +169,12 @@ impl Arrivals<'_> {
         if repository.folders.is_empty() {
             repository.read_layout(&self.context, &[])?;
         }
-        repository.update(&self.context)?;
+        repository.update(&self.context, &BTreeMap::new())?;
         if let Some(excess) = repository.excess {
             return Err(Excess(excess).into());
         }
         let mut new_folder = ObjectFolder::new(repository.git_dir.join("objects"));
-        new_folder.refresh(&mut self.upper())?;
+        new_folder.refresh(&mut self.upper(), None)?;
         let arrived = self.verified_objects(&new_folder, files)?;
         let checked = self.check_new_facts(repository, &new_folder, &arrived, files);
         repository.ledger.discard_new();

@@ -18,6 +18,8 @@ pub(crate) struct ClosedHistory {
     pub(super) guarded: BTreeSet<Id>,
     /// Every path at which one of them has lain.
     pub(super) places: HashSet<PathBuf>,
+    /// The contents that `use_files` opens, each with a path that it has lain at.
+    pub used_versions: Vec<(PathBuf, Vec<u8>)>,
     /// Every file and folder that holds closed objects, or may.
     pub withheld: BTreeSet<PathBuf>,
 }

@@ -11,9 +11,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::closed::ClosedHistory;
 use super::context::Context;
+use super::exceptions::{Sorting, places_of_used, read_used_versions};
 use super::holdings::{self, Suspects, Tracked};
 use super::id::Id;
-use super::judgement::Verdict;
 use super::layout::WorkTree;
 use super::ledger::Role;
 use super::repository::{Note, Repository};
@@ -21,7 +21,7 @@ use super::survey::Survey;
 use super::tops::tops_of;
 use super::working_files::WorkingFiles;
 use crate::base::control::CallControl;
-use crate::base::failure::{At, Outcome, if_it_opens};
+use crate::base::failure::{At, Outcome};
 
 /// Beyond this many, the repositories that a call did not come across are dropped from memory.
 const MAX_TRACKED: usize = 256;
@@ -35,8 +35,16 @@ pub(super) struct Known {
     /// By git folder.
     pub tracked: BTreeMap<PathBuf, Tracked>,
     pub files: WorkingFiles,
-    /// What was closed for the latest calls of file tools, with each call's id and when it was worked out.
-    pub by_call: Vec<(String, SystemTime, Arc<ClosedHistory>)>,
+    /// For the latest calls of file tools.
+    pub by_call: Vec<ForCall>,
+}
+
+/// What was closed for a call at a time, in the repositories with these folders.
+pub(super) struct ForCall {
+    pub call: String,
+    pub time: SystemTime,
+    pub object_folders: BTreeSet<PathBuf>,
+    pub history: Arc<ClosedHistory>,
 }
 
 impl Repositories {
@@ -74,17 +82,32 @@ impl Known {
                 if failure.reason == "timeout" {
                     failure.message =
                         "The gateway is still reading git's history, to learn what the policy closes in it. It \
-                                   goes on from where it stopped, so repeat the call."
+                         goes on from where it stopped, so repeat the call. If that does not help, ask the user to raise \
+                         --call-timeout."
                             .into();
                 }
                 failure
             })
     }
 
+    /// Whether `after` closes a blob that `before` does not, in the repositories that calls have come across.
+    pub(super) fn closes_more(&mut self, before: &Context, after: &Context) -> io::Result<bool> {
+        for Tracked { repository, judge } in self.tracked.values_mut() {
+            let tops = judge.latest().tops.clone();
+            judge.update(before, repository, tops.clone())?;
+            let closed_before: HashSet<Id> = judge.latest().closed.keys().copied().collect();
+            judge.update(after, repository, tops)?;
+            if judge.latest().closed.keys().any(|id| !closed_before.contains(id)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn work_out(&mut self, context: &Context, survey: &Survey, used: &[PathBuf]) -> io::Result<ClosedHistory> {
         let git_dirs: BTreeSet<&Path> = survey
             .object_folders
-            .iter()
+            .keys()
             .filter_map(|folder| folder.parent())
             .collect();
         if self.tracked.len() > MAX_TRACKED {
@@ -97,7 +120,7 @@ impl Known {
         for git_dir in &git_dirs {
             let repository = self.repository(git_dir);
             repository.read_layout(context, &linked)?;
-            repository.update(context)?;
+            repository.update(context, &survey.object_folders)?;
         }
         let present = self.tracked.values_mut();
         let present = present.filter(|tracked| git_dirs.contains(tracked.repository.git_dir.as_path()));
@@ -108,9 +131,11 @@ impl Known {
         let all_tops = tops_of(context, &repositories);
         let mut suspects = Suspects::new();
         let mut pointers = HashMap::new();
+        let mut own = HashSet::new();
         for (Tracked { repository, judge }, tops) in present.iter_mut().zip(all_tops) {
             judge.update(context, repository, tops)?;
             pointers.extend(&judge.latest().pointers);
+            own.extend(&judge.latest().own);
             for (id, places) in &judge.latest().closed {
                 suspects.entry(*id).or_default().extend(places.iter().cloned());
             }
@@ -126,10 +151,12 @@ impl Known {
             let sorting = Sorting {
                 context,
                 pointers,
+                own,
                 used,
                 used_places: places_of_used(&mut present, used),
             };
             closed = sorting.sort(&mut present, &mut self.files, &suspects, &mut history)?;
+            read_used_versions(context, &present, &suspects, &mut history, &mut closed)?;
         }
         let withheld = survey.withheld.iter().filter(|(path, _)| !used.contains(path));
         let withheld: Vec<&(PathBuf, bool)> = withheld.collect();
@@ -163,91 +190,4 @@ fn name_unnamed_blobs(
         repository.add_notes(context, notes)?;
     }
     Ok(())
-}
-
-/// A path has one history in all the work trees of its repository.
-fn places_of_used(present: &mut [&mut Tracked], used: &[PathBuf]) -> HashSet<PathBuf> {
-    let mut places: HashSet<PathBuf> = used.iter().cloned().collect();
-    for tracked in present {
-        let tops = &tracked.judge.latest().tops;
-        for path in used {
-            for within in tops.iter().filter_map(|top| path.strip_prefix(top).ok()) {
-                places.extend(tops.iter().map(|top| top.join(within)));
-            }
-        }
-    }
-    places
-}
-
-/// Sorts the blobs that have lain under closed paths into the closed ones, and those that the agent can read anyway.
-struct Sorting<'s> {
-    context: &'s Context<'s>,
-    pointers: HashMap<Id, Id>,
-    used: &'s [PathBuf],
-    used_places: HashSet<PathBuf>,
-}
-
-impl Sorting<'_> {
-    /// Fills in what `history` guards, and returns what is closed for this call.
-    fn sort(
-        &self,
-        present: &mut [&mut Tracked],
-        files: &mut WorkingFiles,
-        suspects: &Suspects,
-        history: &mut ClosedHistory,
-    ) -> io::Result<BTreeSet<Id>> {
-        // A pointer is open only with its large file, since anyone who can list the large files can write it.
-        let content = |id: &Id| *self.pointers.get(id).unwrap_or(id);
-        let mut open = HashSet::new();
-        let mut other_places = HashMap::new();
-        for id in suspects.keys() {
-            let places = self.places_that_may_be_open(present, *id)?;
-            for place in &places {
-                if !open.contains(&content(id)) && files.equals_open(self.context, place, content(id))? {
-                    open.insert(content(id));
-                }
-            }
-            other_places.insert(*id, places);
-        }
-        let mut closed = BTreeSet::new();
-        for (id, places) in suspects.iter().filter(|(id, _)| !open.contains(&content(id))) {
-            history.guarded.insert(*id);
-            history.places.extend(places.iter().cloned());
-            history.places.extend(other_places.remove(id).into_iter().flatten());
-            let is_used = places.iter().all(|place| self.used_places.contains(place));
-            if !is_used && !self.equals_used(files, content(id))? {
-                closed.insert(*id);
-            }
-        }
-        Ok(closed)
-    }
-
-    /// A working file is compared with a blob only under the paths that git knows the blob by.
-    fn places_that_may_be_open(&self, present: &mut [&mut Tracked], id: Id) -> io::Result<BTreeSet<PathBuf>> {
-        self.context.control.check()?;
-        let mut places = BTreeSet::new();
-        for Tracked { repository, judge } in present {
-            let ledger = &repository.ledger;
-            let judgement = judge.latest();
-            for fact in ledger.places_of(id) {
-                for top in 0..judgement.top_count(ledger, fact) {
-                    if judgement.verdict(self.context, ledger, fact, top) != Verdict::Closed {
-                        places.insert(judgement.place(ledger, fact, top));
-                    }
-                }
-            }
-        }
-        Ok(places)
-    }
-
-    fn equals_used(&self, files: &mut WorkingFiles, content: Id) -> io::Result<bool> {
-        for path in self.used {
-            if let Some(handle) = if_it_opens(self.context.opener().entry_handle(path))?
-                && files.equals(self.context, &handle, content)?
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
 }

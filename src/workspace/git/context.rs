@@ -13,6 +13,8 @@ use crate::workspace::roots::Roots;
 pub(super) trait ContentJudge {
     /// Whether `bytes` would be secret if a person saved them at `path`.
     fn is_secret(&self, path: &Path, bytes: &[u8]) -> bool;
+    /// Whether `agent` itself lately wrote the content with this digest to `path`.
+    fn is_own(&self, agent: &str, path: &Path, sha256: &str) -> bool;
 }
 
 pub(super) struct Context<'a> {

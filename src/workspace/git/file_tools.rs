@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use cap_std::fs::Metadata;
 
 use super::closed::{ClosedHistory, Holdings, refusal, touches_view};
-use super::closure::Known;
+use super::closure::{ForCall, Known};
 use super::layout::has_index_name;
 use super::ledger::Role;
 use super::object_folder::is_temporary;
@@ -32,6 +32,14 @@ fn may_hold_objects(path: &Path) -> bool {
     }
     let is_pack = path.extension() == Some("pack".as_ref()) && folder_holding(path).is_some();
     is_pack || git_index::is_object(path) || path.iter().skip_while(|name| *name != "objects").any(is_temporary)
+}
+
+/// The `objects` folders of the repositories that `path` may be a part of.
+fn object_folders_of(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let stores = path
+        .ancestors()
+        .filter(|folder| folder.ends_with("objects") || folder.ends_with("lfs"));
+    stores.map(|store| store.with_file_name("objects"))
 }
 
 /// Whether `folder` has the loose objects or the packs of what is named like a repository. A search passes over those
@@ -71,21 +79,40 @@ fn may_name_blobs(path: &Path) -> bool {
 }
 
 impl Access<'_> {
-    /// Works out what is closed, unless this call has done so since the file with `metadata` last changed.
-    fn history_for_file(&self, metadata: Option<&Metadata>) -> Outcome<Arc<ClosedHistory>> {
-        let mut known = self.known_repositories()?;
-        let earlier = known.by_call.iter().find(|(call, ..)| *call == self.recorder.id);
-        if let Some((_, time, history)) = earlier
-            && metadata.is_some_and(|metadata| Stamp::of(metadata).is_settled_at(*time))
-        {
-            return Ok(Arc::clone(history));
+    /// Works out what is closed. The repositories of `paths` count even if a walk of the roots does not come to them.
+    fn history_around<'p>(&self, known: &mut Known, paths: impl Iterator<Item = &'p Path>) -> Outcome<ForCall> {
+        let context = self.git_context();
+        let time = SystemTime::now();
+        let mut survey = Survey::of_roots(&context).at("the roots")?;
+        for folder in paths.flat_map(object_folders_of) {
+            if !survey.object_folders.contains_key(&folder) && context.opener().folder(&folder).is_ok() {
+                survey.object_folders.insert(folder, None);
+            }
         }
-        let now = SystemTime::now();
-        let survey = Survey::of_roots(&self.git_context()).at("the roots")?;
-        let history = Arc::new(known.closed_history(&self.git_context(), &survey, &[])?);
-        known
-            .by_call
-            .insert(0, (self.recorder.id.clone(), now, Arc::clone(&history)));
+        Ok(ForCall {
+            call: self.recorder.id.clone(),
+            time,
+            history: Arc::new(known.closed_history(&context, &survey, &[])?),
+            object_folders: survey.object_folders.into_keys().collect(),
+        })
+    }
+
+    /// The same for one file, unless this call has done so since the file last changed.
+    fn history_for_file(&self, path: &Path, metadata: &Metadata) -> Outcome<Arc<ClosedHistory>> {
+        let mut known = self.known_repositories()?;
+        let is_current = |earlier: &&ForCall| {
+            let is_covered =
+                |folder: PathBuf| earlier.object_folders.contains(&folder) || self.opener().folder(&folder).is_err();
+            earlier.call == self.recorder.id
+                && Stamp::of(metadata).is_settled_at(earlier.time)
+                && object_folders_of(path).all(is_covered)
+        };
+        if let Some(earlier) = known.by_call.iter().find(is_current) {
+            return Ok(Arc::clone(&earlier.history));
+        }
+        let latest = self.history_around(&mut known, std::iter::once(path))?;
+        let history = Arc::clone(&latest.history);
+        known.by_call.insert(0, latest);
         known.by_call.truncate(MAX_REMEMBERED_CALLS);
         Ok(history)
     }
@@ -99,7 +126,7 @@ impl Access<'_> {
         let metadata = metadata
             .at(path.display())?
             .ok_or_else(|| Failure::not_found(path.display()))?;
-        let history = self.history_for_file(Some(&metadata))?;
+        let history = self.history_for_file(path, &metadata)?;
         // Git may have packed it since it was opened, and then nothing is known of it any more.
         let current = self.opener().entry_handle(path).and_then(|handle| handle.metadata());
         if current.at(path.display())?.is_some() && !history.withholds(path) {
@@ -123,7 +150,8 @@ impl Access<'_> {
         if !changes.iter().any(|change| bears_on_history(self, change)) {
             return Ok(());
         }
-        let history = self.history_for_file(None)?;
+        let paths = changes.iter().map(|change| change.path.as_path());
+        let history = self.history_around(&mut *self.known_repositories()?, paths)?.history;
         history.require_kept(changes, &[])?;
         let removed = removed_paths(changes);
         for change in changes.iter().filter(|change| change.kind() != Kind::Directory) {
@@ -132,7 +160,7 @@ impl Access<'_> {
                 .guarded_around(path)
                 .filter(|holdings| !removed.contains(holdings.git_dir.as_path()));
             let is_part = guarded.is_some_and(|holdings| {
-                let is_garbage = change.after.is_none() && path.iter().any(is_temporary);
+                let is_garbage = holdings.deletes_garbage(change);
                 may_name_blobs(path) || (path.starts_with(holdings.git_dir.join("objects")) && !is_garbage)
             });
             if is_part || history.would_borrow(change, changes) {

@@ -44,7 +44,7 @@ impl Access<'_> {
         let mut known = self.known_repositories()?;
         let repository = known.repository(git_dir);
         let mut new_folder = ObjectFolder::new(git_dir.join("objects"));
-        new_folder.refresh(&mut upper())?;
+        new_folder.refresh(&mut upper(), None)?;
         let mut trees = Trees {
             objects: objects_in(&repository.folders, &self.git_context()).with(&new_folder, upper()),
             read: HashMap::new(),

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use super::context::Context;
 use super::id::{Format, Id};
 use super::ledger::{Fact, Ledger, PathId, Role};
-use super::object::{self, Excess, Pointer, if_readable, read_exactly};
+use super::object::{self, Pointer, unless_too_large};
 use super::objects::Objects;
 use super::repository::{Repository, objects_in};
+use crate::base::digest::sha256;
 use crate::policy::{Action, Kind};
 
 const MAX_JUDGEMENTS: usize = 8;
@@ -28,8 +28,25 @@ pub(super) enum Verdict {
 #[derive(Default)]
 pub(super) struct Judge {
     judgements: Vec<Judgement>,
-    /// Whether a blob is secret at a path, and the large file that it points to. No policy changes that.
-    contents: HashMap<(Id, PathBuf), (bool, Option<Id>)>,
+    /// By blob and path. No policy changes these.
+    contents: HashMap<(Id, PathBuf), Content>,
+}
+
+#[derive(Clone)]
+struct Content {
+    is_secret: bool,
+    /// Known if it is secret, and could be read.
+    sha256: Option<String>,
+    /// The large file that the blob points to. The rest is then said of that.
+    large_file: Option<Id>,
+}
+
+impl Content {
+    const UNREAD: Self = Self {
+        is_secret: true,
+        sha256: None,
+        large_file: None,
+    };
 }
 
 #[derive(Default)]
@@ -48,6 +65,8 @@ pub(super) struct Judgement {
     pub closed: BTreeMap<Id, BTreeSet<PathBuf>>,
     /// The large file that each of those blobs points to.
     pub pointers: HashMap<Id, Id>,
+    /// Those of them that the agent wrote itself.
+    pub own: HashSet<Id>,
     /// The guarded paths that have held something harmless too.
     pub mixed: HashSet<PathBuf>,
 }
@@ -144,7 +163,12 @@ impl Judge {
                     if judged.is_none() {
                         judgement.incomplete_in = Some(repository.generation);
                     }
-                    judged.unwrap_or((true, None))
+                    let content = judged.unwrap_or(Content::UNREAD);
+                    let is_own = |digest: String| context.contents.is_own(context.authorizer.agent(), &place, &digest);
+                    judgement
+                        .own
+                        .extend(content.sha256.is_some_and(is_own).then_some(fact.id));
+                    (content.is_secret, content.large_file)
                 } else if judgement.has_large_files {
                     (
                         true,
@@ -167,7 +191,7 @@ impl Judge {
         Ok(())
     }
 
-    /// `None` if the repository does not have the blob.
+    /// `None` if the repository does not have the blob, or it is too large.
     fn judge_content(
         &mut self,
         context: &Context,
@@ -175,47 +199,25 @@ impl Judge {
         objects: &mut Objects,
         id: Id,
         place: &Path,
-    ) -> io::Result<Option<(bool, Option<Id>)>> {
+    ) -> io::Result<Option<Content>> {
         let key = (id, place.to_owned());
         if let Some(known) = self.contents.get(&key) {
-            return Ok(Some(*known));
+            return Ok(Some(known.clone()));
         }
-        let is_secret =
-            |bytes: Option<Rc<Vec<u8>>>| bytes.is_none_or(|bytes| context.contents.is_secret(place, &bytes));
-        let read_large_file = |file: Id| {
-            let handle = context
-                .opener()
-                .entry_handle(&repository.git_dir.join(file.large_file_path()))?;
-            let metadata = handle
-                .metadata()?
-                .filter(|found| found.is_file() && found.len() <= MAX_JUDGED_BYTES);
-            let size = metadata.ok_or(io::ErrorKind::NotFound)?.len();
-            read_exactly(handle.open_file()?.0, size).map(Rc::new)
+        let mut read = |id| repository.content(context, objects, id, MAX_JUDGED_BYTES);
+        let Some(blob) = read(id)? else { return Ok(None) };
+        let large_file = Pointer::parse(&blob).map(|pointer| pointer.file);
+        let bytes = large_file.map_or(Ok(Some(blob)), read)?;
+        let is_secret = bytes
+            .as_ref()
+            .is_none_or(|bytes| context.contents.is_secret(place, bytes));
+        let content = Content {
+            is_secret,
+            sha256: bytes.filter(|_| is_secret).map(|bytes| sha256(&*bytes)),
+            large_file,
         };
-        let judged = match objects.size(&id)? {
-            Some(size) if size > MAX_JUDGED_BYTES => (true, None),
-            Some(_) => {
-                let blob = unless_too_large(objects.read(&id, object::Kind::Blob))?;
-                match blob.as_ref().and_then(|blob| Pointer::parse(blob)) {
-                    Some(Pointer { file, .. }) => (is_secret(if_readable(read_large_file(file))?), Some(file)),
-                    None => (is_secret(blob), None),
-                }
-            }
-            // The ledger names large files too, once they have been closed.
-            None => match if_readable(read_large_file(id))? {
-                Some(bytes) => (is_secret(Some(bytes)), None),
-                None => return Ok(None),
-            },
-        };
-        self.contents.insert(key, judged);
-        Ok(Some(judged))
-    }
-}
-
-pub(super) fn unless_too_large<T>(read: io::Result<Option<T>>) -> io::Result<Option<T>> {
-    match read {
-        Err(error) if Excess::of(&error).is_some() => Ok(None),
-        read => read,
+        self.contents.insert(key, content.clone());
+        Ok(Some(content))
     }
 }
 

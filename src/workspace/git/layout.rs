@@ -116,7 +116,8 @@ impl Layout {
         let mut layout = Self::default();
         let names = names_in(opener, git_dir)?;
         let has = |name: &str| names.iter().any(|path| path.ends_with(name));
-        layout.has_large_files = has("lfs");
+        // The folder may have a mode that lets it be entered and not listed.
+        layout.has_large_files = if_it_opens(opener.folder(&git_dir.join("lfs")))?.is_some();
         layout.has_reftable = has("reftable");
 
         let mut tops = Vec::from_iter(

@@ -8,7 +8,7 @@
 //! | Read git's formats | `id`, `object`, `pack_index`, `delta`, `pack`, `object_folder`, `objects` |
 //! | Find the repositories and their work trees | `survey`, `layout`, `tops` |
 //! | Record where each blob has lain, whatever the policy | `scan` fills a `ledger`, `ledger_file` stores it, and `repository` keeps it current |
-//! | Ask the policy | `for_call` makes a `context`. Then `judgement` for one repository, `working_files` for what is on disk, and `closure` for all. `holdings` finds the files, and `closed` is the result |
+//! | Ask the policy | `for_call` makes a `context`. Then `judgement` for one repository, `working_files` for what is on disk, and `closure` for all, less the `exceptions`. `holdings` finds the files, and `closed` is the result |
 //! | Enforce it | `file_tools`, `removals` and `arrivals`. The sandbox builds a command's view with `pack_filter` and `stand_in`, and asks `inherited` about its index |
 
 mod arrivals;
@@ -16,6 +16,7 @@ mod closed;
 mod closure;
 mod context;
 mod delta;
+mod exceptions;
 mod file_tools;
 mod for_call;
 mod holdings;

@@ -63,6 +63,13 @@ pub(super) fn if_readable<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+pub(super) fn unless_too_large<T>(read: io::Result<Option<T>>) -> io::Result<Option<T>> {
+    match read {
+        Err(error) if Excess::of(&error).is_some() => Ok(None),
+        read => read,
+    }
+}
+
 pub(super) fn require_small(size: u64) -> io::Result<usize> {
     if size > MAX_OBJECT_BYTES {
         return Err(Excess("a tree, commit or delta of more than 128 MiB").into());

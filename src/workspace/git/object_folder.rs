@@ -20,6 +20,8 @@ pub(super) struct ObjectFolder {
     subfolders: BTreeMap<OsString, (Option<Stamp>, Contents)>,
     /// Files and folders at the top, in which git collects objects before they get their names.
     temporary: Vec<PathBuf>,
+    /// The stamps that were last given to [`Self::refresh`].
+    surveyed: Option<Vec<Stamp>>,
 }
 
 #[derive(Default, PartialEq)]
@@ -51,11 +53,23 @@ impl ObjectFolder {
             path,
             subfolders: BTreeMap::new(),
             temporary: Vec::new(),
+            surveyed: None,
         }
     }
 
-    /// Returns whether the objects have changed.
-    pub(super) fn refresh(&mut self, opener: &mut Opener) -> io::Result<bool> {
+    /// Returns whether the objects have changed. `surveyed` has settled stamps of the folder and its subfolders that were
+    /// taken just now. If they are those of last time, the disk is not asked.
+    pub(super) fn refresh(&mut self, opener: &mut Opener, surveyed: Option<&[Stamp]>) -> io::Result<bool> {
+        if surveyed.is_some() && self.surveyed.as_deref() == surveyed {
+            return Ok(false);
+        }
+        self.surveyed = None;
+        let has_changed = self.list_changed(opener)?;
+        self.surveyed = surveyed.map(Vec::from);
+        Ok(has_changed)
+    }
+
+    fn list_changed(&mut self, opener: &mut Opener) -> io::Result<bool> {
         let now = SystemTime::now();
         let mut earlier = std::mem::take(&mut self.subfolders);
         let mut has_changed = false;
@@ -63,7 +77,12 @@ impl ObjectFolder {
         let Some(top) = if_readable(opener.folder(&self.path))? else {
             return Ok(!earlier.is_empty());
         };
-        for entry in top.entries()? {
+        // A folder that cannot be listed may still be entered, so all in it is withheld.
+        let Some(entries) = if_readable(top.entries())? else {
+            self.temporary.push(top.path);
+            return Ok(!earlier.is_empty());
+        };
+        for entry in entries {
             let (name, file_type) = entry?;
             if is_temporary(&name) {
                 self.temporary.push(top.path_of(&name));
@@ -83,7 +102,10 @@ impl ObjectFolder {
                         .entry_handle(&name)
                         .open_folder()
                         .and_then(|(folder, _)| list(&folder, &name));
-                    let contents = if_readable(listed)?.unwrap_or_default();
+                    let contents = if_readable(listed)?.unwrap_or_else(|| Contents {
+                        unindexed: vec![top.path_of(&name)],
+                        ..Contents::default()
+                    });
                     has_changed |= known.is_none_or(|(_, known)| known != contents);
                     contents
                 }

@@ -19,6 +19,20 @@ pub(super) fn removed_paths(changes: &[EntryChange]) -> HashSet<&Path> {
 }
 
 impl Holdings {
+    /// Whether `path` lies among its own objects or large files, and not those of a submodule.
+    fn stores(&self, path: &Path) -> bool {
+        let within = path.strip_prefix(&self.git_dir);
+        within.is_ok_and(|within| self.excess.is_some() || within.starts_with("objects") || within.starts_with("lfs"))
+    }
+
+    /// Whether the change deletes, and does not merely move, what git left when it was interrupted.
+    pub(super) fn deletes_garbage(&self, change: &EntryChange) -> bool {
+        let within = change.path.strip_prefix(self.git_dir.join("objects"));
+        change.after.is_none()
+            && change.moved_to.is_none()
+            && within.is_ok_and(|within| within.iter().any(is_temporary))
+    }
+
     /// Whether `path` is an index, a bitmap or another file that describes a pack that a command sees otherwise.
     fn describes_withheld_pack(&self, path: &Path) -> bool {
         let Ok(within) = path.strip_prefix(self.git_dir.join("objects/pack")) else {
@@ -41,22 +55,14 @@ impl ClosedHistory {
         for holdings in &self.repositories {
             let git_dir = &holdings.git_dir;
             let goes = removed.contains(git_dir.as_path()) || replaced.contains(git_dir);
-            for EntryChange { path, after, .. } in changes.iter().filter(|change| change.path.starts_with(git_dir)) {
-                let may_go = goes || path.iter().any(is_temporary) || self.lies_in_removed(path, git_dir, &removed);
+            for change in changes.iter().filter(|change| holdings.stores(&change.path)) {
+                let path = &change.path;
                 let is_held = self.withholds(path) || holdings.describes_withheld_pack(path);
-                if is_held && (after.is_some() || !may_go) {
+                if is_held && (change.after.is_some() || !(goes || holdings.deletes_garbage(change))) {
                     return Err(touches_view(path));
                 }
             }
         }
         Ok(())
-    }
-
-    /// Whether `path` belongs to a submodule's repository in `git_dir`, and that one goes.
-    fn lies_in_removed(&self, path: &Path, git_dir: &Path, removed: &HashSet<&Path>) -> bool {
-        let inner = self.repositories.iter().map(|holdings| holdings.git_dir.as_path());
-        inner
-            .filter(|inner| inner.starts_with(git_dir) && path.starts_with(inner))
-            .any(|inner| removed.contains(inner))
     }
 }

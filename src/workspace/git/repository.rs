@@ -1,8 +1,9 @@
 //! One repository in the roots: keeps its ledger current, reading only the objects and indexes that are new.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,7 +12,7 @@ use super::id::Id;
 use super::layout::{Layout, WorkTree};
 use super::ledger::{ABSOLUTE, Ledger, Role, TOP};
 use super::ledger_file::{LedgerFile, Progress};
-use super::object::{Excess, Kind};
+use super::object::{Excess, Kind, read_exactly, unless_too_large};
 use super::object_folder::{ObjectFolder, PackFile};
 use super::objects::Objects;
 use super::scan::{KnownEntries, Scan};
@@ -88,11 +89,16 @@ impl Repository {
         Ok(())
     }
 
-    pub(super) fn update(&mut self, context: &Context) -> io::Result<()> {
+    pub(super) fn update(
+        &mut self,
+        context: &Context,
+        surveyed: &BTreeMap<PathBuf, Option<Vec<Stamp>>>,
+    ) -> io::Result<()> {
         for pass in 0..MAX_PASSES {
             let generation = self.generation;
             for folder in &mut self.folders {
-                if folder.refresh(&mut context.opener())? {
+                let stamps = surveyed.get(&folder.path).filter(|_| pass == 0);
+                if folder.refresh(&mut context.opener(), stamps.and_then(Option::as_deref))? {
                     self.generation += 1;
                     self.is_scanned = false;
                 }
@@ -234,6 +240,32 @@ impl Repository {
                 .flat_map(ObjectFolder::packs)
                 .find(|pack| pack.path == path)
         })
+    }
+
+    /// The blob or the large file with this id, if the repository has it and it has at most `max_bytes`.
+    pub(super) fn content(
+        &self,
+        context: &Context,
+        objects: &mut Objects,
+        id: Id,
+        max_bytes: u64,
+    ) -> io::Result<Option<Rc<Vec<u8>>>> {
+        match unless_too_large(objects.size(&id))? {
+            Some(size) if size > max_bytes => return Ok(None),
+            Some(_) => return unless_too_large(objects.read(&id, Kind::Blob)),
+            None => {}
+        }
+        let read_large_file = || {
+            let handle = context
+                .opener()
+                .entry_handle(&self.git_dir.join(id.large_file_path()))?;
+            let metadata = handle
+                .metadata()?
+                .filter(|found| found.is_file() && found.len() <= max_bytes);
+            let size = metadata.ok_or(io::ErrorKind::NotFound)?.len();
+            read_exactly(handle.open_file()?.0, size).map(Rc::new)
+        };
+        if_it_opens(read_large_file())
     }
 
     pub(super) fn holds(&self, blob: Id) -> bool {

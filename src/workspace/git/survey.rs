@@ -2,6 +2,7 @@
 //!
 //! A repository is known by its `objects` folder alone, since an agent could remove anything else that marks one.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
 use std::path::PathBuf;
@@ -10,11 +11,13 @@ use super::context::Context;
 use crate::base::failure::if_it_opens;
 use crate::policy::{Action, Kind};
 use crate::workspace::handle::{Folder, kind_of};
+use crate::workspace::secrecy::Stamp;
 
 /// What the agent can see of the roots that bears on history.
 #[derive(Default)]
 pub(crate) struct Survey {
-    pub object_folders: Vec<PathBuf>,
+    /// Each with the stamps of itself and its subfolders, if all are known and settled.
+    pub object_folders: BTreeMap<PathBuf, Option<Vec<Stamp>>>,
     /// The files and links named `.git`. Each ties its folder to a repository elsewhere.
     pub git_links: Vec<PathBuf>,
     /// The files and folders that the agent may not read, each with whether it is hidden too.
@@ -63,7 +66,7 @@ impl Survey {
             }
         }
         if holds_objects {
-            self.object_folders.push(folder.path.clone());
+            self.object_folders.insert(folder.path.clone(), None);
         }
         Ok(())
     }

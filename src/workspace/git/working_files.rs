@@ -9,9 +9,8 @@ use cap_std::fs::Metadata;
 
 use super::context::Context;
 use super::id::{Format, Id};
-use super::judgement::unless_too_large;
 use super::ledger::Role;
-use super::object::Kind;
+use super::object::{Kind, unless_too_large};
 use super::repository::{Repository, objects_in};
 use crate::base::digest::copy_stream;
 use crate::base::failure::if_it_opens;

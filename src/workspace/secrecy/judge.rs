@@ -86,6 +86,16 @@ impl Secrecy {
         guarded::has_guarded_name(&handle.path) && self.authors.load().is_ok_and(|histories| is_sealed(&histories))
     }
 
+    /// Whether `agent` wrote the version with this digest to `path`, and knows all that it holds.
+    pub(crate) fn is_own_version(&self, agent: &str, path: &Path, sha256: &str) -> bool {
+        let is_own = |histories: &Histories| {
+            histories
+                .get(path)
+                .is_some_and(|history| history.is_own(agent, &self.version_digest(sha256)))
+        };
+        self.authors.load().is_ok_and(|histories| is_own(&histories))
+    }
+
     fn is_own(&self, agent: &str, handle: &EntryHandle, metadata: &Metadata) -> io::Result<bool> {
         let histories = self.authors.load()?;
         let history = histories.get(&handle.path);

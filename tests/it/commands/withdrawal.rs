@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Held, serve_with};
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::exec::{Ran, User, command};
+use crate::harness::exec::{Ran, User, command, on_host};
 use crate::harness::http::{Remote, Way};
 use crate::harness::wait::{eventually, wait_until};
 use crate::harness::{Fixture, Server, assert_mentions, log};
@@ -53,6 +53,18 @@ fn a_new_forbid_stops_a_command_that_it_would_have_refused_or_masked() {
         fx.policy(&rule);
         assert_withheld(&fx, server.finish(&held.call, held.id));
     }
+}
+
+#[test]
+fn a_new_forbid_on_a_file_that_is_only_in_gits_history_stops_a_command() {
+    let fx = scene();
+    on_host(&fx, ".", "git init -q; git add a; rm a");
+    let mut server = serve_with(&fx, User::Root, "");
+    let held = Held::start(&fx, &mut server, "git show :a");
+    fx.policy(&forbid("read", "a"));
+    let ran = server.finish(&held.call, held.id);
+    assert!(!ran.body.to_string().contains(OUTPUT), "{}", ran.body);
+    assert_eq!(ran.refused(DENIED).reason, "access_withdrawn");
 }
 
 #[test]

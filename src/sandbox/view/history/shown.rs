@@ -52,6 +52,11 @@ impl ShownHistory {
         })
     }
 
+    /// The secret values of the earlier versions of the files that the command uses.
+    pub(crate) fn used_values(&self, permit: &CommandPermit) -> Outcome<Vec<Vec<u8>>> {
+        permit.values_of_versions(&self.closed.used_versions)
+    }
+
     /// Why git finds no objects in a repository, if that is so.
     pub(crate) fn explain_excess(&self) -> Option<String> {
         self.closed
@@ -67,7 +72,10 @@ fn add_repositories(survey: &mut Survey, path: &mut PathBuf, listing: &Listing) 
         survey.git_links.push(path.join(git));
     }
     if path.ends_with("objects") && listing.folders().any(|(name, ..)| is_object_subfolder(name)) {
-        survey.object_folders.push(path.clone());
+        let below = listing.folders().map(|(_, _, below)| below?.stamp);
+        survey
+            .object_folders
+            .insert(path.clone(), below.chain([listing.stamp]).collect());
     }
     for (name, _, below) in listing.folders() {
         if let Some(below) = below {

@@ -69,6 +69,31 @@ fn a_repository_moves_with_its_work_tree_and_its_blobs_stay_closed() {
 }
 
 #[test]
+fn no_place_for_a_repository_and_no_mode_opens_its_objects() {
+    let scene = Scene::new("", "git clone -q --bare --no-hardlinks . bare.git");
+    let closed = scene.loose_path("HEAD:.env");
+    let in_bare = closed.strip_prefix(".git/").unwrap();
+    let mut server = serve_with(&scene.fx, User::Ordinary, &[]);
+    let mut at = "bare.git";
+    for to in ["other/objects/ab/bare.git", "incoming-x/bare.git"] {
+        server.ok(move_dir(at, to));
+        server.refused(read_bytes(&format!("{to}/{in_bare}"), 0, 100), DENIED);
+        server.refused(move_file(&format!("{to}/{in_bare}"), "moved"), DENIED);
+        at = to;
+    }
+    scene
+        .fx
+        .write(".git/objects/pack/tmp_pack_left", scene.fx.bytes(&closed));
+    server.refused(move_file(".git/objects/pack/tmp_pack_left", "moved"), DENIED);
+    server.ok(delete(".git/objects/pack/tmp_pack_left"));
+    for folder in closed.match_indices('/').map(|(end, _)| &closed[..end]) {
+        scene.fx.set_mode(folder, 0o300);
+        server.refused(read_bytes(&closed, 0, 100), DENIED);
+        scene.fx.set_mode(folder, 0o755);
+    }
+}
+
+#[test]
 fn what_a_file_tool_removes_is_recorded_first() {
     let fx = Fixture::new();
     let [secret, open] = [random_word(24), random_word(24)];

@@ -1,7 +1,7 @@
 //! Repositories that are not simply `.git` in the root: submodules, nested and bare ones, borrowed objects, and LFS.
 
 use super::{ALL_OBJECTS, HIDE, STAND_IN, Scene, person, printed, readable, serve};
-use crate::harness::call::{copy_file, read, search_dir};
+use crate::harness::call::{copy_file, move_dir, read, search_dir};
 use crate::harness::code::DENIED;
 use crate::harness::exec::{User, with_system_path};
 use crate::harness::{Fixture, Server, assert_mentions, sha256};
@@ -118,6 +118,8 @@ fn a_large_file_is_closed_with_its_pointer() {
     assert_eq!(server.content(read(&open_path)), open);
     server.refused(read(&secret_path), DENIED);
     server.refused(copy_file(&secret_path, "copy"), DENIED);
+    fx.write(".git/lfs/objects/00/tmp_obj_left", "");
+    server.refused(move_dir(".git/lfs", "moved"), DENIED);
     for (word, is_found) in [(&open, true), (&secret, false)] {
         let found = server.ok(search_dir(".", &word[..12])).to_string();
         assert_eq!(found.contains(word), is_found, "{found}");

@@ -3,7 +3,7 @@
 use super::{ALL_OBJECTS, STAND_IN, Scene, person, printed, readable, serve, serve_with};
 use crate::harness::exec::{User, command};
 use crate::harness::{Fixture, Server, assert_mentions};
-use crate::secrets::{approve, random_word};
+use crate::secrets::{approve, masks, random_word};
 
 const PACKED: &str = "git repack -adfq";
 
@@ -214,6 +214,57 @@ fn use_files_opens_that_paths_history_alone() {
     let shown: Vec<bool> = scene.secrets.iter().map(|secret| log.contains(secret)).collect();
     assert_eq!(shown, [true, false, true, false]);
     scene.assert_closed_in(&mut server, ".git");
+}
+
+#[test]
+fn the_values_of_a_used_files_earlier_versions_are_masked() {
+    let scene = Scene::new("", PACKED);
+    let mut server = serve(&scene.fx);
+    let call = command("git show HEAD~:.env | cut -d= -f2").with("use_files", [".env"]);
+    approve(&scene.fx, &server.call(&call).approval_id());
+    let shown = server.execute(&call).ok();
+    assert_eq!(masks(&shown), [shown.trim()]);
+}
+
+#[test]
+fn an_agent_is_not_locked_out_of_the_versions_that_it_wrote() {
+    let fx = Fixture::new();
+    person(&fx, "git init -q; git init -q --bare .git/remote");
+    let mut server = serve(&fx);
+    let words = [random_word(24), random_word(24)];
+    for word in &words {
+        server
+            .run(&format!(
+                "echo API_TOKEN={word} > .env.test && git add -A && git commit -qm test"
+            ))
+            .ok();
+    }
+    let log = printed(&mut server, "git log -p");
+    assert_mentions(&log, &[&words[0], &words[1]]);
+    server.run("git push -q .git/remote main").ok();
+}
+
+#[test]
+fn a_damaged_pack_or_index_gives_no_secret_and_stops_no_command() {
+    let scene = Scene::new("", &packed_by_size("--delta-base-offset"));
+    serve(&scene.fx).run("true").ok();
+    for extension in ["pack", "idx"] {
+        let path = person(
+            &scene.fx,
+            &format!("chmod u+w .git/objects/pack/*; ls .git/objects/pack/*.{extension}"),
+        );
+        let whole = scene.fx.bytes(path.trim());
+        for step in 0..8 {
+            let mut bytes = whole.clone();
+            // The first kilobyte of an index is a table that the gateway does not use.
+            let start = if extension == "idx" { 1028 } else { 8 };
+            bytes[start + step * (whole.len() - start) / 8] ^= 0x55;
+            scene.fx.write(path.trim(), bytes);
+            let shown = printed(&mut serve(&scene.fx), &format!("{ALL_OBJECTS}; git log -p"));
+            scene.assert_no_secret(&shown, &format!("{extension}, step {step}"));
+        }
+        scene.fx.write(path.trim(), whole);
+    }
 }
 
 #[test]
