@@ -81,7 +81,7 @@ def measure(binary: Path, root: Path, state: Path, expected: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="a release build of fsgate")
-    parser.add_argument("--commits", type=int, default=5600, help="the default gives about 100 MB")
+    parser.add_argument("--commits", type=int, default=4100, help="the default gives about 100 MB")
     arguments = parser.parse_args()
 
     columns = ["first, ms", "later, ms", "commit, ms", "peak MB"]
