@@ -51,7 +51,7 @@ TOOL_API = {
     "audit": {"Change"},
     "policy": {"Action", "ToolNames", "fold"},
     "sandbox": {"Line", "OcrSettings", "Run", "Sandbox", "Tesseract", "Tier"},
-    "secrets": {"MAX_MASK_BYTES", "mask_shaped"},
+    "secrets": {"MAX_MASK_BYTES", "mask_around", "mask_shaped"},
     "workspace": {
         "Access",
         "EntryInfo",

@@ -10,7 +10,7 @@ use super::charset::Charset;
 use crate::base::control::CallControl;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Code, Outcome};
-use crate::secrets::MAX_MASK_BYTES;
+use crate::secrets::{MAX_MASK_BYTES, mask_around};
 use crate::workspace::{ReadPermit, WritePermit};
 
 pub(crate) struct Replacement<'a> {
@@ -158,10 +158,7 @@ impl Term {
                 .read_to_end(&mut window)?
                 == 0;
             let masks = masks_in(&window);
-            let mask_around = |at: usize| {
-                let next = masks.get(masks.partition_point(|mask| mask.end <= at));
-                next.filter(|mask| mask.start < at)
-            };
+            let mask_around = |at| mask_around(&masks, at);
             // An occurrence that starts before this lies wholly in the window, and so does a mask that it ends in.
             let settled = if at_end {
                 window.len()

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use hmac::{Hmac, KeyInit, Mac};
 use memchr::memmem::Finder;
+use regex::bytes::Regex;
 use sha2::Sha256;
 
 use super::width::Width;
@@ -75,6 +76,30 @@ pub(crate) fn mask_shaped(text: &str) -> Vec<Range<usize>> {
     };
     let shapes = mask_shapes(text.as_bytes()).into_iter().filter(is_exact);
     shapes.map(|shape| shape.range).collect()
+}
+
+/// The one of the sorted `masks` that a cut at the offset `at` would split.
+pub(crate) fn mask_around(masks: &[Range<usize>], at: usize) -> Option<&Range<usize>> {
+    let next = masks.get(masks.partition_point(|mask| mask.end <= at));
+    next.filter(|mask| mask.start < at)
+}
+
+/// What a mask may look like once a model has retyped or escaped it: where each such text begins, and the kind or the id
+/// in it, in lower case. `bytes` must begin at an even offset of their file.
+pub(super) fn mask_remnants(bytes: &[u8]) -> Vec<(usize, String)> {
+    static REMNANT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)\[ ?secret ?: ?([a-z0-9-]{1,40})(?: ?: ?([0-9a-f]{16}))?|secret ?: ?[a-z0-9-]{1,40} ?: ?([0-9a-f]{16})").ok()
+    });
+    let mut remnants = Vec::new();
+    for width in Width::possible_in(bytes) {
+        let text = width.narrow(bytes);
+        for found in REMNANT.iter().flat_map(|remnant| remnant.captures_iter(&text)) {
+            let start = found.get_match().start() * width.bytes();
+            let parts = found.iter().skip(1).flatten();
+            remnants.extend(parts.map(|part| (start, String::from_utf8_lossy(part.as_bytes()).to_lowercase())));
+        }
+    }
+    remnants
 }
 
 pub(super) fn kind_and_id(mask: &str) -> (&str, &str) {

@@ -22,7 +22,7 @@ mod width;
 pub(crate) use blocks::{BLOCK_BYTES, Block, Blocks, CONTEXT_BYTES, Stored};
 pub(crate) use detect::{Detector, RulesFile, is_guessable};
 pub(crate) use format::Format;
-pub(crate) use key::{MAX_MASK_BYTES, MaskKey, mask_shaped};
+pub(crate) use key::{MAX_MASK_BYTES, MaskKey, mask_around, mask_shaped};
 pub(crate) use known::KnownValues;
 pub(crate) use mask::{Masker, Origin, Secrets};
 pub(crate) use restore::{Restorer, StoredSecrets, misplaced_mask};

@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::ops::Range;
 
+use encoding_rs::Encoding;
+
 use super::blocks::{Blocks, Stored};
-use super::key::{MAX_MASK_BYTES, MaskKey, MaskShape, kind_and_id, mask_shapes};
+use super::key::{MAX_MASK_BYTES, MaskKey, MaskShape, kind_and_id, mask_remnants, mask_shapes};
 use super::width::Width;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{Code, Failure, Outcome};
@@ -16,8 +18,9 @@ pub(crate) struct StoredSecrets {
     values: Vec<StoredValue>,
     /// The index in `values` for each mask.
     by_mask: HashMap<String, usize>,
-    /// Text in the shape of a mask that the file itself holds, as a pasted transcript does.
+    /// The masks, and the kinds and ids in remnants of masks, that the file itself holds, as a pasted transcript does.
     literal: HashSet<String>,
+    is_utf8: Option<bool>,
 }
 
 struct StoredValue {
@@ -36,6 +39,10 @@ impl StoredSecrets {
             secrets
                 .literal
                 .extend(mask_shapes(block.window()).into_iter().map(|shape| shape.text));
+            secrets
+                .literal
+                .extend(mask_remnants(block.window()).into_iter().map(|(_, part)| part));
+            secrets.is_utf8 = secrets.is_utf8.or_else(|| begins_as_utf8(block.window()));
             for (span, bytes) in block.values() {
                 let [mask, in_output] = masker.masks_of(span, bytes);
                 if secrets.by_mask.contains_key(&mask) {
@@ -59,7 +66,8 @@ impl StoredSecrets {
 /// to go on, and may then fail instead.
 type Load<'a> = &'a dyn Fn(bool) -> io::Result<Option<StoredSecrets>>;
 
-/// A writer that restores what passes through it. The old file is searched only if the new one has a mask's shape in it.
+/// A writer that restores what passes through it. The old file is searched only if the new one resembles a mask
+/// somewhere.
 pub(crate) struct Restorer<'a> {
     out: &'a mut dyn Write,
     key: &'a MaskKey,
@@ -71,8 +79,9 @@ pub(crate) struct Restorer<'a> {
     passed: usize,
     written: u64,
     restored: Vec<Range<u64>>,
-    /// The kinds and ids in shapes that are no masks of this gateway, and are new to the file.
-    lookalikes: HashSet<String>,
+    /// The kinds and ids in what only resembles a mask.
+    remnants: HashSet<String>,
+    is_utf8: Option<bool>,
 }
 
 impl<'a> Restorer<'a> {
@@ -86,21 +95,33 @@ impl<'a> Restorer<'a> {
             passed: 0,
             written: 0,
             restored: Vec::new(),
-            lookalikes: HashSet::new(),
+            remnants: HashSet::new(),
+            is_utf8: None,
         }
     }
 
     /// Returns where the restored values lie in what was written. `replaces` says that the old contents go.
     pub(crate) fn finish(mut self, replaces: bool) -> io::Result<Vec<Range<u64>>> {
         self.pass_on(self.pending.len())?;
-        let values = self.stored.iter().flat_map(|stored| &stored.values);
-        for lost in values.filter(|value| replaces && !value.is_restored) {
-            let (kind, id) = kind_and_id(&lost.mask);
-            if self.lookalikes.contains(kind) || self.lookalikes.contains(id) {
+        if self.stored.is_none() && replaces && !self.remnants.is_empty() {
+            self.stored = (self.load)(false)?;
+        }
+        let stored = self.stored.unwrap_or_default();
+        let is_new = |part: &str| self.remnants.contains(part) && !stored.literal.contains(part);
+        let is_recoded = |value: &StoredValue| {
+            let differs = |old: Option<bool>| old.zip(self.is_utf8).is_some_and(|(old, new)| old != new);
+            value.width == Width::Byte && differs(stored.is_utf8) && differs(begins_as_utf8(&value.bytes))
+        };
+        for value in &stored.values {
+            let (kind, id) = kind_and_id(&value.mask);
+            if value.is_restored && is_recoded(value) {
+                return Err(value.other_charset().into());
+            }
+            if replaces && !value.is_restored && (is_new(kind) || is_new(id)) {
                 let message = format!(
                     "The text has an altered mask where the file has {}, so that secret would be lost. Nothing was \
                      written. Copy the mask exactly as it was read.",
-                    lost.mask
+                    value.mask
                 );
                 return Err(Code::Validation.because("altered_mask", message).into());
             }
@@ -113,6 +134,9 @@ impl<'a> Restorer<'a> {
     fn pass_on(&mut self, length: usize) -> io::Result<()> {
         let mut pending = std::mem::take(&mut self.pending);
         let mut copied = self.passed;
+        let mut remnants = mask_remnants(&pending);
+        let mut restored_starts = HashSet::new();
+        self.is_utf8 = self.is_utf8.or_else(|| begins_as_utf8(&pending));
         for shape in mask_shapes(&pending) {
             if shape.range.start < copied || shape.range.start >= length {
                 continue;
@@ -122,8 +146,11 @@ impl<'a> Restorer<'a> {
                 self.restored.push(self.written..self.written + value.len() as u64);
                 self.put(&value)?;
                 copied = shape.range.end;
+                restored_starts.insert(shape.range.start);
             }
         }
+        remnants.retain(|(start, _)| *start < length && !restored_starts.contains(start));
+        self.remnants.extend(remnants.into_iter().map(|(_, part)| part));
         let end = copied.max(length);
         self.put(&pending[copied..end])?;
         self.passed = end % 2;
@@ -139,12 +166,13 @@ impl<'a> Restorer<'a> {
 
     /// `None` if the shape is ordinary text.
     fn value_of(&mut self, shape: &MaskShape) -> io::Result<Option<Vec<u8>>> {
-        let is_mask = self.key.made(shape);
-        if self.stored.is_none() {
-            self.stored = (self.load)(is_mask)?;
+        if !self.key.made(shape) {
+            return Ok(None);
         }
-        let mut none = StoredSecrets::default();
-        let stored = self.stored.as_mut().unwrap_or(&mut none);
+        if self.stored.is_none() {
+            self.stored = (self.load)(true)?;
+        }
+        let stored = self.stored.get_or_insert_default();
         if let Some(value) = stored
             .by_mask
             .get(&shape.text)
@@ -153,14 +181,10 @@ impl<'a> Restorer<'a> {
             value.is_restored = true;
             return Ok(Some(value.in_width(shape.width)?));
         }
-        if !stored.literal.contains(&shape.text) {
-            if is_mask {
-                return Err(misplaced_mask(&shape.text, "Nothing was written.").into());
-            }
-            let (kind, id) = kind_and_id(&shape.text);
-            self.lookalikes.extend([kind.into(), id.into()]);
+        if stored.literal.contains(&shape.text) {
+            return Ok(None);
         }
-        Ok(None)
+        Err(misplaced_mask(&shape.text, "Nothing was written.").into())
     }
 }
 
@@ -171,14 +195,25 @@ impl StoredValue {
             return Ok(self.bytes.clone());
         }
         let text = self.width.decode(&self.bytes);
-        str::from_utf8(&text).map(|text| width.encode(text)).map_err(|_| {
-            let message = format!(
-                "The value of {} is not UTF-8, so it cannot be converted. Write the file in the charset that it has.",
-                self.mask
-            );
-            Code::Validation.because("charset_mismatch", message)
-        })
+        let text = str::from_utf8(&text).map_err(|_| self.other_charset())?;
+        Ok(width.encode(text))
     }
+
+    fn other_charset(&self) -> Failure {
+        let message = format!(
+            "The value of {} has characters beyond ASCII, and would be corrupted in this charset. Nothing was written. \
+             Write the file in the charset that it has.",
+            self.mask
+        );
+        Code::Validation.because("charset_mismatch", message)
+    }
+}
+
+/// Whether the first character beyond ASCII is UTF-8, if there is one.
+fn begins_as_utf8(bytes: &[u8]) -> Option<bool> {
+    let rest = bytes.split_at(Encoding::ascii_valid_up_to(bytes)).1;
+    let first = rest.get(..4).unwrap_or(rest).utf8_chunks().next()?;
+    Some(!first.valid().is_empty())
 }
 
 impl Write for Restorer<'_> {

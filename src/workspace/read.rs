@@ -148,7 +148,8 @@ impl Read for StoredBytes<'_, '_> {
             .find(|secret| secret.start < end && self.offset < secret.end);
         if let Some(secret) = touched.filter(|_| !self.is_revealed) {
             reveal.require(&format!(
-                "The file holds a secret from byte {} on, and binary data cannot be masked. Read the file as text,                  or read other bytes.",
+                "The file holds a secret from byte {} on, and binary data cannot be masked. Read the file as text, \
+                 or read other bytes.",
                 secret.start
             ))?;
             self.is_revealed = true;

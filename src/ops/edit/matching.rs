@@ -5,9 +5,16 @@ use std::ops::Range;
 use super::nearest;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Failure, Outcome};
+use crate::secrets::mask_around;
 
-/// The range of `text` to replace, and what with.
-pub(super) fn find(text: &str, old: &str, new: &str, control: &CallControl) -> Outcome<(Range<usize>, String)> {
+/// The range of `text` to replace, and what with. It neither begins nor ends inside one of the sorted `masks`.
+pub(super) fn find(
+    text: &str,
+    masks: &[Range<usize>],
+    old: &str,
+    new: &str,
+    control: &CallControl,
+) -> Outcome<(Range<usize>, String)> {
     if old.is_empty() && !text.is_empty() {
         return Err(Code::Validation.because("ambiguous_edit", "oldText is empty. Quote the text next to the place."));
     }
@@ -22,6 +29,14 @@ pub(super) fn find(text: &str, old: &str, new: &str, control: &CallControl) -> O
         control.check()?;
         starts.push(start);
         from = start + old.chars().next().map_or(1, char::len_utf8);
+    }
+    let mask_cut_by = |start: usize| mask_around(masks, start).or(mask_around(masks, start + old.len()));
+    let cut = starts.iter().find_map(|start| mask_cut_by(*start));
+    starts.retain(|start| mask_cut_by(*start).is_none());
+    if let Some(mask) = cut.filter(|_| starts.is_empty()) {
+        let mask = &text[mask.clone()];
+        let message = format!("oldText begins or ends inside the mask {mask}. Quote all of the mask, or none of it.");
+        return Err(Code::Validation.because("altered_mask", message));
     }
     match starts[..] {
         [] => by_lines(text, old, new, control),

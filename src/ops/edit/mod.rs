@@ -99,18 +99,8 @@ impl Document {
     ) -> Outcome<()> {
         let old = self.normalise(edit.old_text);
         let new = self.normalise(edit.new_text);
-        let (range, with) = matching::find(&self.text, &old, &new, control)?;
-        let is_cut = |mask: &&Range<usize>| {
-            [range.start, range.end]
-                .iter()
-                .any(|at| mask.start < *at && *at < mask.end)
-        };
-        if let Some(mask) = masks_in(self.text.as_bytes()).iter().find(is_cut) {
-            let mask = &self.text[mask.clone()];
-            let message =
-                format!("oldText begins or ends inside the mask {mask}. Quote all of the mask, or none of it.");
-            return Err(Code::Validation.because("altered_mask", message));
-        }
+        let masks = masks_in(self.text.as_bytes());
+        let (range, with) = matching::find(&self.text, &masks, &old, &new, control)?;
         // The real encoding is unknown, so only bytes that were there already are safe to write.
         if self.charset == Charset::Latin1 && new.chars().any(|c| !c.is_ascii() && !old.contains(c)) {
             let message = "the file is not UTF-8, so new text beyond ASCII would corrupt it. Keep to ASCII.";

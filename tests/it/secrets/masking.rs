@@ -238,14 +238,34 @@ fn no_part_of_a_mask_replaces_a_secret() {
     for call in [
         write("conf.py", &text.replace(&mask, &mistyped)),
         write("conf.py", &text.replace("github-token", "github-key")),
+        write("conf.py", &text.replace('[', "\\[").replace(']', "\\]")),
+        write("conf.py", &text.replace(['[', ']'], "")),
+        write("conf.py", &text.replace(':', ": ")),
+        write("conf.py", &text.to_uppercase()),
+        write("conf.py", &text.replace(&mask, "[secret:github-token:...]")),
         edit("conf.py", "A = \"[secret:", "A = \""),
     ] {
         assert_mentions(&refusal(&mut server, &call, INVALID), &[&mask]);
     }
-    for word in ["secret", "token"] {
-        assert_eq!(server.ok(replace("conf.py", word, "x"))["count"], 1);
-    }
+    assert_eq!(server.ok(replace("conf.py", "secret", "x"))["count"], 1);
+    server.ok(edit("conf.py", "token", "x"));
     assert_eq!(fx.text("conf.py"), format!("# the x x\nA = \"{token}\"\n"));
+}
+
+#[test]
+fn a_change_of_charset_does_not_corrupt_a_secret() {
+    let text = format!("# café\npassword: ä{}\n", random_word(12));
+    let fx = Fixture::new();
+    let mut server = serve(&fx);
+    for [from, to] in [["windows-1252", "utf-8"], ["utf-8", "windows-1252"]] {
+        fx.write("db.yaml", encode(&text, from));
+        let shown = server.content(read("db.yaml").with("charset", from));
+        let failure = server.refused(write("db.yaml", &shown).with("charset", to), INVALID);
+        assert_mentions(&failure.message, &[&only_mask(&shown), "charset"]);
+    }
+    let shown = server.content(read("db.yaml"));
+    server.ok(write("db.yaml", &shown).with("charset", "utf-16"));
+    assert_eq!(fx.bytes("db.yaml"), encode(&format!("\u{feff}{text}"), "utf-16be"));
 }
 
 #[test]
