@@ -26,7 +26,7 @@ when {
   resource.folded like "*/.env.*" ||
   resource.folded like "*/.envrc" ||
   // A folder such as .env or .env3 may be a virtualenv.
-  (resource.folded like "*/.env*" && !(resource.folded like "*/.env*/*")) ||
+  (resource.folded like "*/.env*" && !(resource.folded like "*/.env*/*") && !(resource.folded like "*.md")) ||
   resource.folded like "*/.envs/.*" ||
   resource.folded like "*/.envdir/*" ||
   resource.folded like "*/.flaskenv" ||

@@ -2,9 +2,12 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 
 use crate::base::limits::reply_cost;
-use crate::secrets::{CONTEXT_BYTES, Masker};
+use crate::secrets::{CONTEXT_BYTES, Masker, mask_around};
 
 /// Kept beyond each cut, so that a secret that lies across one is found whole.
 const MARGIN_BYTES: usize = CONTEXT_BYTES as usize;
@@ -66,7 +69,7 @@ impl Capture {
 
     pub(super) fn into_output(self, masker: Option<&Masker>) -> Output {
         let part = |bytes: &[u8], range: Range<usize>| match masker {
-            Some(masker) => masker.mask_part(bytes, range),
+            Some(masker) => masked(masker, bytes, range),
             None => bytes.get(range).unwrap_or_default().to_vec(),
         };
         let each = self.max_bytes_each;
@@ -94,6 +97,23 @@ impl Capture {
     }
 }
 
+/// A colour code in or just before a secret would hide its shape. So output with a secret in it loses its colours.
+fn masked(masker: &Masker, bytes: &[u8], range: Range<usize>) -> Vec<u8> {
+    static COLOUR: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;:]*[mK]").ok());
+    if memchr::memchr(0x1b, bytes).is_some()
+        && let Some(colour) = &*COLOUR
+    {
+        let parts = [0..range.start, range.clone(), range.end..bytes.len()];
+        let parts = parts.map(|part| colour.replace_all(bytes.get(part).unwrap_or_default(), b""));
+        let [before, wanted, _] = &parts;
+        let plain = masker.mask_part(&parts.concat(), before.len()..before.len() + wanted.len());
+        if plain != **wanted {
+            return plain;
+        }
+    }
+    masker.mask_part(bytes, range)
+}
+
 impl Output {
     /// The text, cut further until it costs a reply at most `budget`, and whether it is cut.
     pub(crate) fn text(&self, budget: usize) -> (String, bool) {
@@ -104,9 +124,9 @@ impl Output {
         let mut each = self.kept.len();
         loop {
             let head_end = self.middle.min(each);
-            let head_end = self.mask_across(head_end).map_or(head_end, |mask| mask.start);
+            let head_end = mask_around(&self.masks, head_end).map_or(head_end, |mask| mask.start);
             let tail_start = self.middle.max(self.kept.len() - each);
-            let tail_start = self.mask_across(tail_start).map_or(tail_start, |mask| mask.end);
+            let tail_start = mask_around(&self.masks, tail_start).map_or(tail_start, |mask| mask.end);
             let head = String::from_utf8_lossy(self.kept.split_at(head_end).0);
             let tail = String::from_utf8_lossy(self.kept.split_at(tail_start).1);
             // A cut may fall inside a character.
@@ -121,10 +141,5 @@ impl Output {
             }
             each /= 2;
         }
-    }
-
-    fn mask_across(&self, cut: usize) -> Option<&Range<usize>> {
-        let next = self.masks.get(self.masks.partition_point(|mask| mask.end <= cut));
-        next.filter(|mask| mask.start < cut)
     }
 }

@@ -168,6 +168,11 @@ impl Block {
             .filter_map(|span| Some((span, self.window.get(span.range.clone())?)))
     }
 
+    /// Its secrets, with UTF-16 as UTF-8.
+    pub(crate) fn secret_values(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.values().map(|(span, stored)| span.width.decode(stored).into())
+    }
+
     pub(super) fn window(&self) -> &[u8] {
         &self.window
     }

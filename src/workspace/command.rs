@@ -225,7 +225,12 @@ impl<'a> CommandPermit<'a> {
         let secrecy = &self.access.workspace.secrecy;
         // A person may have saved a secret while the command ran.
         secrecy.refresh();
-        let masker = || secrecy.masker(Origin::CommandOutput);
+        let masker = || {
+            let of_open_files = secrecy.open_values.of_all_files(self.agent());
+            of_open_files
+                .into_iter()
+                .fold(secrecy.masker(Origin::CommandOutput), Masker::with_known)
+        };
         match used_values {
             Some(values) => Some(masker().with_known(Arc::clone(values))),
             None => (!self.access.authorizer.reveals_everything()).then(masker),

@@ -58,10 +58,12 @@ impl<'a> ReadPermit<'a> {
 
     fn shown(&self, block: Block) -> Vec<u8> {
         if block.secret_count() == 0 || self.reveal.is_allowed() {
-            block.into_stored()
-        } else {
-            block.into_masked(&self.blocks.masker)
+            return block.into_stored();
         }
+        let access = self.reveal.access;
+        let open_values = &access.workspace.secrecy.open_values;
+        open_values.add(access.authorizer.agent(), &self.path, block.secret_values());
+        block.into_masked(&self.blocks.masker)
     }
 
     pub(crate) fn rewind(&mut self) {

@@ -16,7 +16,7 @@ use crate::secrets::{Blocks, Masker, Origin, Stored};
 
 /// The action `reveal` on one file. The policy is asked only once a secret has been found.
 pub(super) struct Reveal<'a> {
-    access: Access<'a>,
+    pub access: Access<'a>,
     /// The file's real path, then each other name that it was reached by.
     names: Vec<PathBuf>,
     links: Vec<PathBuf>,

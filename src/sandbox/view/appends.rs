@@ -40,6 +40,10 @@ impl NamedFiles {
                 .collect(),
         )
     }
+
+    pub(super) fn paths(&self) -> Vec<&Path> {
+        self.0.keys().map(PathBuf::as_path).collect()
+    }
 }
 
 /// If the command only added to the file, how much of its copy was there before. `named` is given if someone else has

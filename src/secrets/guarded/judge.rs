@@ -76,8 +76,11 @@ fn judge_value(name: &Name, text: &str, strictness: Strictness) -> Verdict {
         };
     }
     let secrets = secrets_in(literal);
-    let names_a_thing =
-        kind == NameKind::Identifier || is_host_or_mail(literal) || name.text.to_lowercase().ends_with("name");
+    let names_a_thing = kind == NameKind::Identifier
+        || is_host_or_mail(literal)
+        || ["name", "bucket"]
+            .iter()
+            .any(|end| name.text.to_lowercase().ends_with(end));
     match (secrets.is_empty(), kind) {
         (false, _) if names_a_thing || (strictness == Strictness::State && kind == NameKind::Setting) => {
             // A password in a URL is a secret under any name.

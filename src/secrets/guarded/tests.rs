@@ -44,6 +44,20 @@ fn values(name: &str, text: &str) -> Vec<String> {
 }
 
 #[test]
+fn options_counts_and_public_names_are_no_secrets() {
+    let open = [
+        "NODE_OPTIONS=--max-old-space-size=4096",
+        "MAX_TOKENS=4096",
+        "COMPOSE_PROFILES=dev,web",
+        "RUST_LOG=info,sqlx=warn",
+    ];
+    assert_judged(".env", &open, &["JAVA_OPTS=-Ddb.password=hunter2", "MAX_TOKENS=RANDOM"]);
+    let public = "S3_BUCKET=assets-RANDOM\nNEXT_PUBLIC_STRIPE_KEY=pk_test_RANDOM\n";
+    assert_eq!(values(".env", public), [""; 0]);
+    assert!(!has_guarded_name(Path::new("/w/.environment.md")));
+}
+
+#[test]
 fn the_guarded_names_are_those_that_cedar_closes() {
     let rules: PolicySet = names::DEFAULT_POLICY.parse().unwrap();
     let is_denied = |path: &str| {

@@ -20,7 +20,8 @@ const SETTING_WORDS: &str = "host hostname hosts server port address addr origin
     env environment stage level version region zone locale lang language tz timezone currency charset encoding theme color \
     title label description app module connection adapter backend engine channel queue disk mailer cache database db \
     schema table bucket namespace project prefix user username email from protocol scheme model image tag browser \
-    editor debug size limit count interval workers kind registry profile platform target pythonpath";
+    editor debug size limit count interval workers kind registry profile platform target pythonpath options opts \
+    flags args profiles log logs features plugins extensions";
 /// The last word of a name whose value may be random, but identifies a thing and opens nothing.
 const IDENTIFIER_WORDS: &str = "id ids uid uuid guid sid arn arns sha sha1 sha256 md5 digest checksum etag commit \
     revision fingerprint thumbprint lineage serial";
@@ -49,9 +50,13 @@ pub(super) fn name_kind(name: &str) -> NameKind {
         .filter(|piece| !piece.starts_with(char::is_numeric))
         .collect();
     let last = words.last().copied().unwrap_or_default();
+    let has_any = |list| words.iter().any(|word| is_listed(list, word));
+    let is_token_count = has_any("max min num") && last.eq_ignore_ascii_case("tokens");
     // The address of a webhook is all that it takes to use it.
-    if is_listed(ABOUT_WORDS, last) && !name.to_ascii_lowercase().contains("hook") {
+    if is_token_count || (is_listed(ABOUT_WORDS, last) && !name.to_ascii_lowercase().contains("hook")) {
         NameKind::Setting
+    } else if has_any("public publishable") && last.eq_ignore_ascii_case("key") && !has_any("secret private") {
+        NameKind::Identifier
     } else if words.iter().any(|word| speaks_of_secret(word)) || detect::is_secret_name(name.as_bytes()) {
         NameKind::Secret
     } else if is_listed(SETTING_WORDS, last) {

@@ -8,6 +8,7 @@
 //! | Is it another name of a closed file? | `hard_links`, with `link_index` and `link_cache` |
 //! | Which values are secret anywhere? | `value_scan` finds them, and `known_values` keeps them |
 //! | Did a command write the values of a closed file into it? | `written_values` |
+//! | Which values of open files could a command print? | `open_values` |
 
 mod authors;
 mod direct_writes;
@@ -19,6 +20,7 @@ mod known_values;
 mod link_cache;
 mod link_index;
 mod look;
+mod open_values;
 mod scan_state;
 mod stamp;
 mod sweep;
@@ -34,6 +36,7 @@ pub(super) use authors::{AuthorsLock, Histories, make_room};
 pub(super) use history::History;
 use known_values::LearnedValues;
 pub(super) use link_cache::LinkCache;
+use open_values::OpenValues;
 use scan_state::ValueScan;
 pub(in crate::trusted) use stamp::Stamp;
 use verdicts::Verdicts;
@@ -45,6 +48,7 @@ use crate::secrets::{Detector, MaskKey, Masker, Origin, Secrets};
 pub(in crate::trusted) struct Secrecy {
     pub secrets: Secrets,
     pub written_values: WrittenValues,
+    pub open_values: OpenValues,
     pub(super) authors: Authors,
     verdicts: Verdicts,
     values: LearnedValues,
@@ -67,6 +71,7 @@ impl Secrecy {
         Self {
             secrets,
             written_values: WrittenValues::default(),
+            open_values: OpenValues::default(),
             authors: Authors::default(),
             verdicts: Verdicts::default(),
             values: LearnedValues::default(),
