@@ -56,7 +56,11 @@ impl ClosedFiles {
         if suspects.is_empty() && was_refused {
             suspects.extend(self.paths().filter(|path| path.starts_with(working_dir)));
         }
-        (!suspects.is_empty()).then(|| wording(suspects, working_dir))
+        let mut hint = (!suspects.is_empty()).then(|| wording(suspects, working_dir))?;
+        if stderr.lines().any(|line| line.starts_with("mv: ")) {
+            hint += " To rename a folder that holds one, delete what `mv` has copied, and use the file tools' move.";
+        }
+        Some(hint)
     }
 
     fn paths(&self) -> impl Iterator<Item = &Path> {

@@ -94,7 +94,7 @@ impl Sandbox {
             run_dir: &run_dir,
         }
         .build()?;
-        let values = ValueSearch::new(permit, values_in_history);
+        let values = ValueSearch::new(permit, values_in_history)?;
         if tier != Tier::Overlay {
             permit.confirm_direct_changes()?;
         }
@@ -104,7 +104,7 @@ impl Sandbox {
         let max_output = permit.access.limits.command_output;
         let Ended { report, stdout, stderr } = helper.run(&plan, timeout, permit.control(), max_output);
         drop(closed_files_in_place);
-        let masker = permit.output_masker(values.used.as_ref());
+        let masker = values.output_masker(permit);
         let [stdout, stderr] = [stdout, stderr].map(|mut capture: Capture| {
             if masker.is_some() && !matches!(report, Ok(Report::Exited(0..))) {
                 capture.drop_unfinished_line();

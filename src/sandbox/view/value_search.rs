@@ -1,4 +1,5 @@
-//! Finds the values of used files in what a command wrote, so that later reads of it are masked.
+//! Finds secret values in what a command wrote, so that later reads of it are masked. They are those of the closed files
+//! that it used, and those of open files that it copied or edited so that no rule would find them any more.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read};
@@ -8,9 +9,10 @@ use std::time::{Duration, SystemTime};
 
 use cap_std::fs::Metadata;
 
+use super::appends::NamedFiles;
 use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
-use crate::secrets::{BLOCK_BYTES, CONTEXT_BYTES, KnownValues, Origin};
+use crate::secrets::{BLOCK_BYTES, CONTEXT_BYTES, KnownValues, Masker, Origin};
 use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::{Access, CommandPermit};
 
@@ -30,16 +32,25 @@ pub(crate) struct ValueSearch {
     pub used: Option<Arc<KnownValues>>,
     of_named_files: Vec<Arc<KnownValues>>,
     by_size: HashMap<u64, Vec<Arc<KnownValues>>>,
+    /// What is masked in the open files that the line names.
+    of_named_open_files: Vec<Arc<KnownValues>>,
     started: SystemTime,
 }
 
 impl ValueSearch {
     /// To be called before the command starts. `in_history` has the values of the used files' earlier versions.
-    pub(crate) fn new(permit: &CommandPermit, in_history: Vec<Vec<u8>>) -> Self {
+    pub(crate) fn new(permit: &CommandPermit, in_history: Vec<Vec<u8>>) -> Outcome<Self> {
+        let access = permit.access;
+        let named = NamedFiles::new(access, &permit.line, &permit.working_dir);
+        let named = named.paths();
+        access
+            .learn_open_values(&named, &permit.working_dir)
+            .at(permit.working_dir.display())?;
         let mut search = Self {
             used: permit.used_values(in_history),
             of_named_files: Vec::new(),
             by_size: HashMap::new(),
+            of_named_open_files: named.iter().filter_map(|path| open_values(access, path)).collect(),
             started: SystemTime::now(),
         };
         let mut opener = permit.access.opener();
@@ -58,7 +69,13 @@ impl ValueSearch {
                 search.by_size.entry(metadata.len()).or_default().extend(values);
             }
         }
-        search
+        Ok(search)
+    }
+
+    /// `None` if the agent may see every secret that the command could print.
+    pub(crate) fn output_masker<'a>(&self, permit: &CommandPermit<'a>) -> Option<Masker<'a>> {
+        let masker = permit.output_masker(self.used.as_ref())?;
+        Some(self.of_named_files.iter().cloned().fold(masker, Masker::with_known))
     }
 
     /// Records which of `written` hold values. This must succeed before they are committed.
@@ -70,7 +87,9 @@ impl ValueSearch {
     ) -> Outcome<()> {
         let mut found = Found::new();
         for (path, metadata) in written {
-            if metadata.is_file() && self.wanted_in(metadata).next().is_some() {
+            let is_wanted =
+                || self.wanted_in(metadata).next().is_some() || !self.open_values_for(access, path).is_empty();
+            if metadata.is_file() && is_wanted() {
                 open(path)
                     .and_then(|handle| self.search(access, &handle, &mut found))
                     .at(path.display())?;
@@ -104,7 +123,7 @@ impl ValueSearch {
             }
             if metadata.is_file() && platform::change_time(&metadata) + CLOCK_TICK >= self.started {
                 if let Some((file, metadata)) = if_it_opens(handle.open_file())? {
-                    self.search_bytes(file, &metadata, &handle.path, found)?;
+                    self.search_bytes(access, file, &metadata, &handle.path, found)?;
                 }
             } else if metadata.is_dir()
                 && depth < access.limits.walk_depth
@@ -121,16 +140,39 @@ impl ValueSearch {
         self.used.iter().chain(&self.of_named_files).chain(of_same_size)
     }
 
-    fn search(&self, access: &Access, handle: &EntryHandle, found: &mut Found) -> io::Result<()> {
-        let (file, metadata) = handle.open_file()?;
-        self.search_bytes(access.control.reader(file), &metadata, &handle.path, found)
+    /// Those of the named files, and those that the file at `path` held before.
+    fn open_values_for(&self, access: &Access, path: &Path) -> Vec<Arc<KnownValues>> {
+        self.of_named_open_files
+            .iter()
+            .cloned()
+            .chain(open_values(access, path))
+            .collect()
     }
 
-    fn search_bytes(&self, mut file: impl Read, metadata: &Metadata, path: &Path, found: &mut Found) -> io::Result<()> {
+    fn search(&self, access: &Access, handle: &EntryHandle, found: &mut Found) -> io::Result<()> {
+        let (file, metadata) = handle.open_file()?;
+        self.search_bytes(access, access.control.reader(file), &metadata, &handle.path, found)
+    }
+
+    fn search_bytes(
+        &self,
+        access: &Access,
+        mut file: impl Read,
+        metadata: &Metadata,
+        path: &Path,
+        found: &mut Found,
+    ) -> io::Result<()> {
         let mut values = BTreeSet::new();
         let mut window = Vec::new();
+        let of_open_files = self.open_values_for(access, path);
+        let masker = access.workspace.secrecy.masker(Origin::File(path.into()));
         while file.by_ref().take(BLOCK_BYTES).read_to_end(&mut window)? > 0 {
             values.extend(self.wanted_in(metadata).flat_map(|wanted| wanted.found_in(&window)));
+            if of_open_files.iter().any(|wanted| !wanted.found_in(&window).is_empty()) {
+                // Most edits leave a secret where a rule still finds it, and then nothing needs to be stored.
+                let shown = masker.mask_part(&window, 0..window.len());
+                values.extend(of_open_files.iter().flat_map(|wanted| wanted.found_in(&shown)));
+            }
             window.drain(..window.len().saturating_sub(CONTEXT_BYTES as usize) & !1);
         }
         if !values.is_empty() {
@@ -138,4 +180,12 @@ impl ValueSearch {
         }
         Ok(())
     }
+}
+
+fn open_values(access: &Access, path: &Path) -> Option<Arc<KnownValues>> {
+    access
+        .workspace
+        .secrecy
+        .open_values
+        .of_file(access.authorizer.agent(), path)
 }

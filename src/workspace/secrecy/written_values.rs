@@ -1,4 +1,4 @@
-//! Remembers which files hold values of closed files that a command used, so that later reads of them are masked.
+//! Remembers which files a command wrote secret values into, so that later reads of them are masked.
 //!
 //! No rule would find such a value, it may be too short to mask in every file, and its env file may change. So each
 //! file's values are kept with its path, in `written-values.json` in the state folder. A path stays after its file has
@@ -98,7 +98,7 @@ impl WrittenValues {
         refreshed.map_err(|error| Error::new(format!("cannot read {}: {error}", state.join(FILE).display())))
     }
 
-    /// A command can print any file, so its output is masked by the values of all.
+    /// A command can print any file, so its output is masked by the values of all, but for short words.
     pub(crate) fn for_origin(&self, origin: &Origin) -> Option<Arc<KnownValues>> {
         match origin {
             Origin::File(path) => self.with_snapshot(|snapshot| snapshot.files.get(path).map(Searchable::search)),
@@ -171,13 +171,25 @@ impl WrittenValues {
         }
         let mut files = read?;
         files.retain(|path, _| self.roots.iter().any(|root| path.starts_with(root)));
-        snapshot.all = Searchable::new(files.values().flatten().cloned().collect());
+        snapshot.all = Searchable::new(
+            files
+                .values()
+                .flatten()
+                .filter(|value| !is_short_word(value))
+                .cloned()
+                .collect(),
+        );
         snapshot.files = files
             .into_iter()
             .map(|(path, values)| (path, Searchable::new(values)))
             .collect();
         Ok(())
     }
+}
+
+/// Such as `main` or `postgres`, which output is full of. It is masked only where the command's line names its file.
+fn is_short_word(value: &[u8]) -> bool {
+    value.len() <= 8 && value.iter().all(u8::is_ascii_alphabetic)
 }
 
 fn read(state: &Path) -> io::Result<ValuesByPath> {

@@ -1,6 +1,7 @@
 //! Commands and secrets: closed files in their view, masks in their output, and `use_files`.
 
 mod closed_files;
+mod open_files;
 mod output;
 mod use_files;
 mod written;
