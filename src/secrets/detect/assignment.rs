@@ -146,6 +146,8 @@ fn eat_link(cursor: &mut Cursor, name: Cursor, is_name_quoted: bool) -> Option<L
         }
         b'|' | b'?' if cursor.eat_any(&["||", "??"]) => Link::Operand,
         b',' if is_first_argument && cursor.eat(",") => Link::Operand,
+        // These are an option and its value in a list of arguments.
+        b',' | b'\n' | b'\r' if name.sees("--") && eat_to_next_argument(cursor) => Link::Blank,
         b'(' if !is_spaced && cursor.eat("(") => Link::Operand,
         b'>' if is_name_quoted && cursor.eat(">") => Link::Element,
         _ if is_spaced && eat_type(cursor) => Link::Equals,
@@ -157,6 +159,19 @@ fn eat_link(cursor: &mut Cursor, name: Cursor, is_name_quoted: bool) -> Option<L
         eat_wrap(cursor);
     }
     Some(link)
+}
+
+fn eat_to_next_argument(cursor: &mut Cursor) -> bool {
+    let has_comma = cursor.eat(",");
+    cursor.eat_while(200, |byte| byte.is_ascii_whitespace());
+    let is_item = if has_comma {
+        is_quote(cursor.peek())
+    } else {
+        cursor.eat("- ")
+    };
+    let mut value = *cursor;
+    value.eat_quote();
+    is_item && value.peek() != b'-'
 }
 
 /// Takes the type and the `=` of a declaration such as `name: &str = "value"`.

@@ -12,7 +12,7 @@ use super::placeholder::{is_placeholder, is_sample};
 use super::random::{has_random_part, looks_random};
 use super::text::{Cursor, contains, is_base64, is_break, is_name_byte, is_quote, mentions, slice, trim_end};
 
-use crate::secrets::format::Format;
+use crate::secrets::format::{Format, is_listed};
 
 const MAX_USER_BYTES: usize = 256;
 const MAX_PASSWORD_BYTES: usize = 2048;
@@ -235,12 +235,11 @@ pub(super) fn find_password_option(mut cursor: Cursor, findings: &mut Vec<Findin
     let takes_password = match is_apart {
         true => command.ends_with(b"sshpass -p") || mentions(command, &["docker login", "podman login", "az login"]),
         false => {
-            let programs = ["mysql ", "mysqldump ", "mysqladmin ", "mariadb ", "mariadb-dump "];
-            let is_client = programs.iter().any(|program| contains(command, program));
-            is_client
-                && command
-                    .split(|byte| *byte == b' ')
-                    .any(|word| word.starts_with(b"-u") || word.starts_with(b"-h"))
+            let is_client = |word| is_listed("mysql mysqldump mysqladmin mariadb mariadb-dump mariadb-admin", word);
+            // Docker's option of that name takes `port:port`.
+            let mut port = cursor;
+            port.eat_while(16, |byte| byte.is_ascii_digit() || byte == b'.');
+            command.split(|byte| !is_name_byte(*byte)).any(is_client) && port.peek() != b':'
         }
     };
     if takes_password && let Some(value) = eat_argument(&mut cursor) {

@@ -20,7 +20,7 @@ use crate::secrets::format::Format;
 const CUE_TEXTS: &[&str] = &[
     "://", " -u", "--user", "@tcp(", "ig=", "kty", "pass", "pwd", "psk", "key", "ecret", "token", "auth", "cred",
     "okie", "bearer",
-    r":\/\/", " -p", "-Lines:", "IDENTIFIED",
+    r":\/\/", " -p", "-Lines:", "IDENTIFIED", "\"-p",
     "Pass", "PASS", "Pwd", "PWD", "Psk", "PSK", "Key", "KEY", "ECRET", "Token", "TOKEN", "Auth", "AUTH", "Cred",
     "CRED", "OKIE", "Bearer", "BEARER",
 ];
@@ -44,7 +44,7 @@ pub(super) fn find(text: &[u8], format: Format, findings: &mut Vec<Finding>) {
             b"@tcp(" => credentials::find_in_dsn(start, findings),
             b"ig=" => credentials::find_signature(end, findings),
             b" -u" | b"--user" => credentials::find_user_option(end, findings),
-            b" -p" => {
+            b" -p" | b"\"-p" => {
                 credentials::find_password_option(end, findings);
                 // The `p` may begin `-password`.
                 from -= 1;

@@ -5,7 +5,7 @@
 //! | Pass | What looks closer |
 //! |---|---|
 //! | `long_words` | `shape`, then `tokens` with the patterns of `rules.toml` |
-//! | `cues` | `private_keys`, `credentials`, `kubernetes`, and `named` with `assignment`, `place`, `names` and `values` |
+//! | `cues` | `private_keys`, `credentials`, `kubernetes`, and `named` with `assignment`, `lists`, `place`, `names` and `values` |
 //!
 //! `random` and `placeholder` judge a value for both. A finding depends on at most 32 KiB of text to either side, and
 //! the time is linear in the text.
@@ -16,6 +16,7 @@ mod cues;
 mod detector;
 mod finding;
 mod kubernetes;
+mod lists;
 mod long_words;
 mod named;
 mod names;

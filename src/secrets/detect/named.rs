@@ -7,9 +7,13 @@ use std::ops::Range;
 
 use super::assignment::{Assignment, Link};
 use super::finding::{Finding, NAMED_SECRET, PASSWORD};
-use super::names::{Promise, promise_of};
+use super::lists;
+use super::names::{Promise, is_action, promise_of, promise_of_plural};
 use super::place::Place;
-use super::text::{Cursor, MAX_VALUE_BYTES, byte_at, contains, is_blank, is_break, is_quote, slice, trim_end};
+use super::random::looks_random;
+use super::text::{
+    Cursor, MAX_VALUE_BYTES, byte_at, contains, is_blank, is_break, is_quote, mentions, slice, trim_end,
+};
 use super::values::{Certainty, is_secret, looks_like_code};
 use crate::secrets::format::Format;
 
@@ -23,12 +27,17 @@ pub(super) fn find(name: Range<usize>, text: &[u8], format: Format, findings: &m
     let Some(assignment) = Assignment::after(name.clone(), text) else {
         return;
     };
+    find_in_list(&assignment, findings);
     let quoted = assignment.quoted_value();
     if quoted.is_none() && !may_be_bare(&assignment, format) {
         return;
     }
+    let start = Cursor::new(text, name.start);
     let name = slice(text, name);
-    let Some(promise) = promise_of(name) else { return };
+    let promise = promise_of(name)
+        .or_else(|| promise_of_plural(name))
+        .or_else(|| promise_of_key(name, start, format));
+    let Some(promise) = promise else { return };
     let kind = if promise == Promise::Password {
         PASSWORD
     } else {
@@ -39,11 +48,37 @@ pub(super) fn find(name: Range<usize>, text: &[u8], format: Format, findings: &m
         Some(range) => Some(quoted_literal(&assignment, &place, range)),
         None => block_scalar(&assignment, &place).or_else(|| bare_literal(&assignment, &place)),
     };
-    if let Some(literal) = literal
-        && is_secret(slice(text, literal.range.clone()), name, promise, literal.certainty)
-    {
+    let Some(mut literal) = literal else { return };
+    if literal.certainty > Certainty::Doubtful && !place.is_variable && is_action(name) {
+        literal.certainty = Certainty::Doubtful;
+    }
+    if is_secret(slice(text, literal.range.clone()), name, promise, literal.certainty) {
         findings.push(Finding::new(literal.range, kind));
     }
+}
+
+/// A list may hold names and users too, so only its random items are taken.
+fn find_in_list(assignment: &Assignment, findings: &mut Vec<Finding>) {
+    let text = assignment.value.text;
+    let name = slice(text, assignment.name.clone());
+    for item in lists::items(assignment) {
+        let is_promised =
+            || promise_of(name).is_some_and(|promise| promise != Promise::Key) || promise_of_plural(name).is_some();
+        let value = slice(text, item.clone());
+        if looks_random(value) && is_promised() && is_secret(value, name, Promise::Token, Certainty::Remote) {
+            findings.push(Finding::new(item, NAMED_SECRET));
+        }
+    }
+}
+
+/// The name `key` alone promises something only in a section such as `Jwt`.
+fn promise_of_key(name: &[u8], start: Cursor, format: Format) -> Option<Promise> {
+    let sections = [
+        "jwt", "secret", "signing", "encrypt", "hmac", "api\"", "api:", "api]", "auth\"", "auth:", "auth]",
+    ];
+    let is_in_sentence = matches!(start.behind(2), [letter, b' '] if letter.is_ascii_alphabetic());
+    let is_key = name.eq_ignore_ascii_case(b"key") && format != Format::Source && !is_in_sentence;
+    (is_key && mentions(start.behind(200), &sections)).then_some(Promise::Key)
 }
 
 /// A quick test, as most names in code and prose are followed by no literal.
@@ -158,12 +193,19 @@ fn bare_literal(assignment: &Assignment, place: &Place) -> Option<Literal> {
         Link::TightEquals if place.is_flag => literal(word(start)?, usual),
         Link::Blank if place.is_docker_variable || place.is_in_netrc => literal(word(start)?, usual),
         Link::Blank if place.is_flag && start.peek() != b'-' => literal(word(start)?, Certainty::Doubtful),
-        Link::Blank if place.format == Format::Settings && place.starts_line => {
+        Link::Blank if place.starts_line && !is_source => {
             let value = rest_of_line(start)?;
+            let is_directive = place.format == Format::Settings || name.sees("requirepass ");
+            let certainty = if is_directive {
+                Certainty::Likely
+            } else {
+                Certainty::Remote
+            };
             let is_one_word = !slice(start.text, value.clone())
                 .iter()
                 .any(|byte| b" ;{".contains(byte));
-            literal(value, Certainty::Likely).filter(|_| is_one_word)
+            let is_code = !is_directive && looks_like_code(slice(start.text, value.clone()));
+            literal(value, certainty).filter(|_| is_one_word && !is_code)
         }
         Link::Blank => None,
         Link::Pair => line_value(assignment, place),

@@ -32,11 +32,26 @@ const OTHER_TOKENS: &str = "next page prev previous continuation pagination sync
     eos bos pad unk sep cls mask stop max design color resume change request idempotency creation client action";
 const OTHER_PASSES: &str = "first second third last next render low high band multi single one two proxy fastcgi uwsgi \
     scgi grpc must should by all any for num tests";
+const ACTIONS: &str = "change confirm edit enter forgot forgotten generate hide invalid recover repeat reset retype show toggle \
+    update validate verify wrong";
 const OTHER_SECRETS: &str = "pull tls ssl cert ca is has use";
 
 /// Whether `name` sounds like that of a secret.
 pub(in crate::secrets) fn is_secret_name(name: &[u8]) -> bool {
     promise_of(name).is_some() || name.eq_ignore_ascii_case(b"key")
+}
+
+/// Whether it is likely the name of a label, a route or a script, as `reset_password` is.
+pub(super) fn is_action(name: &[u8]) -> bool {
+    words(name).any(|word| is_listed(ACTIONS, word))
+}
+
+/// For a name such as `api_keys`. What stands under it may be the names of secrets, so it promises little.
+pub(super) fn promise_of_plural(name: &[u8]) -> Option<Promise> {
+    let singular = name.strip_suffix(b"s").or(name.strip_suffix(b"S"))?;
+    promise_of(singular)
+        .filter(|promise| *promise != Promise::Key)
+        .and(Some(Promise::Key))
 }
 
 pub(super) fn promise_of(name: &[u8]) -> Option<Promise> {
@@ -64,7 +79,11 @@ pub(super) fn promise_of(name: &[u8]) -> Option<Promise> {
         "key",
     ];
     let Some(ending) = ending.into_iter().find(|ending| end.follows(ending)) else {
-        return is_listed("auth authorization credential credentials creds bearer", last).then_some(Promise::Token);
+        return is_listed(
+            "auth authorization credential credentials creds bearer masterauth",
+            last,
+        )
+        .then_some(Promise::Token);
     };
     // A name such as `APIKEY` has no break between its words.
     let joined = last.split_at(last.len() - ending.len()).0;

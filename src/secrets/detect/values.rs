@@ -109,7 +109,7 @@ fn is_escaped(value: &[u8]) -> bool {
 
 /// Whether it has only the characters of hex, base64 and the like.
 fn is_encoded(value: &[u8]) -> bool {
-    value.iter().all(|byte| is_base64(*byte) || b"=.:~".contains(byte))
+    value.iter().all(|byte| is_base64(*byte) || b"=.:~,".contains(byte))
 }
 
 /// Whether it repeats a word of its name, as the name of a field or a message does.
@@ -127,7 +127,9 @@ fn is_label(value: &[u8], name: &[u8]) -> bool {
     let is_own_name = words(value)
         .map(<[u8]>::to_ascii_lowercase)
         .eq(words(name).map(<[u8]>::to_ascii_lowercase));
+    let is_command = contains(value, " -") || contains(value, " && ");
     is_own_name
+        || is_command
         || is_phrase && (echoes(value, name) || is_sentence && !has_digit || words(value).count() > 8)
         || is_translation && is_sentence
 }
@@ -139,7 +141,9 @@ fn is_name(value: &[u8], name: &[u8]) -> bool {
     is_constant
         || value.contains(&b'.')
         || value.contains(&b' ') && echoes(value, name)
-        || is_listed("tls cert creds credentials secrets", last)
+        || is_listed("creds credentials secrets", last)
+        || words(value).any(|word| is_listed("tls cert registry", word))
+        || name == b"secret" && value.ends_with(b"-secret")
 }
 
 /// Whether a value without quotes is a variable, a type or a call.

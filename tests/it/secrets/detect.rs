@@ -97,7 +97,7 @@ fn the_body_of_a_private_key_is_masked_however_it_is_embedded() {
         key(rsa, "+", "\n"),
         key(rsa, "-", "\n"),
         key(rsa, "keys/id.pem:12:", "\n"),
-        key(rsa, "", "\n").split_once('\n').unwrap().1.into(),
+        key(rsa, "    ", "\n").split_once('\n').unwrap().1.into(),
         format!("client-key-data: «{}»\n", STANDARD.encode(plain)),
         "Private-Lines: 2\n«<a64>»\n«<a12>»\nPrivate-MAC: <h40>\n".into(),
         r#"{"kty":"EC","x":"<a43>","d":"«<a43>»"}"#.into(),
@@ -121,6 +121,9 @@ fn passwords_are_known_in_urls_headers_and_connection_strings() {
         "Cookie: theme=dark; sid=«<a32>»; lang=en",
         "mysql -u root -p«hunter2» app",
         "app --password=«hunter22» -v",
+        r#"["CMD","mysqladmin","ping","-p«hunter2»"] docker run --name mysql -p3306:3306"#,
+        "[\"--api-key\",\"«<a32>»\",\n  \"--token\",\n  \"«<a32>»\"]",
+        "get(url, auth=(\"bob\", \"«<a20>»\"))",
         "\"Server=db;Database=app;User Id=sa;Password=«Tr0ub4dor»;\"",
         "\"jdbc:mysql://db/app?user=a&password=«swordfish»&x=1\"",
         "\"host=db user=a password=«swordfish» dbname=app\"",
@@ -136,6 +139,8 @@ fn settings_are_known_in_their_own_format_and_where_they_are_quoted() {
         "  - DB_PASSWORD=«swordfish»\n",
         "- name: DB_PASSWORD\n  value: «hunter2»\n",
         "token: «<h32>»",
+        "api_keys:\n  - «<a24>»\n  - \"«<a24>»\"\nsecrets:\n  - db_password\n",
+        "args:\n  - --api-key\n  - «<a24>»\n",
         "password: |\n  «<a20>»\nport: 80\n",
         "url: ${DB_PASSWORD:-«hunter2»}",
         "data:\n  a: «<a8>»\n  b: \"«<a8>»\"\nkind: Secret\n---\nkind: ConfigMap\ndata:\n  a: <a8>\n",
@@ -153,6 +158,7 @@ fn settings_are_known_in_their_own_format_and_where_they_are_quoted() {
         "a.ini a.properties a.txt",
         &["password = «hunter2»", "db.password=«swordfish»"],
     );
+    check("redis.conf a.txt", &["port 6379\nrequirepass «swordfish»\n"]);
     let shell = [
         "DB_PASSWORD=«x7$Kp!2m@Qz#9&Lw»\n",
         "export API_KEY=\"«abc9xyz77»\"",
@@ -164,6 +170,7 @@ fn settings_are_known_in_their_own_format_and_where_they_are_quoted() {
     let json = [
         r#"{"password": "«swordfish»", "apiKey":"«<a20>»"}"#,
         r#"{\"password\":\"«hunter2»\"}"#,
+        r#"{"Jwt":{"Key":"«<a40>»"}}"#,
         r#"{"data":{"a":"«<a8>»"},"kind":"Secret"}"#,
     ];
     check("a.json a.txt", &json);
@@ -207,6 +214,8 @@ fn references_placeholders_hashes_and_ordinary_output_are_left_alone() {
         "password: changeme\napi_key: \"your-key-here\"\ntoken: <token>\nsecret: xxxxxxxx",
         "password: \"${PASSWORD}\"\npassword: {{ password }}\npassword = os.environ[\"PASSWORD\"]",
         "postgres://user:password@localhost/db postgres://u:${PW}@db https://registry.test:443/@babel/core",
+        r#"{"gen:secret":"openssl rand -hex 32", "confirmPassword":"Confirm"}"#,
+        "change_password: users#change\nreset_password = app.cli:reset\nsecret: my-tls-secret",
         "Authorization: Bearer $TOKEN\nsecret: \"app-${ENV}-${REGION}\"",
         &blanked,
         "sha256 = \"<h64>\"\nid: <h8>-<h4>-<h4>-<h4>-<h12>\nuses: datadog/action@<h40>\npublic_key: <a44>",
