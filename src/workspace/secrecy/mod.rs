@@ -8,7 +8,7 @@
 //! | Is it another name of a closed file? | `hard_links`, with `link_index` and `link_cache` |
 //! | Which values are secret anywhere? | `value_scan` finds them, and `known_values` keeps them |
 //! | Did a command write the values of a closed file into it? | `written_values` |
-//! | Which values of open files could a command print? | `open_values` |
+//! | Which values of open files could a command print? | `nearby_values` finds them, and `open_values` keeps them |
 
 mod authors;
 mod direct_writes;
@@ -20,6 +20,7 @@ mod known_values;
 mod link_cache;
 mod link_index;
 mod look;
+mod nearby_values;
 mod open_values;
 mod scan_state;
 mod stamp;

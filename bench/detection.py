@@ -1,6 +1,6 @@
 """Measures how well secrets are found: recall beside Kingfisher, and masks in trees without any.
 
-Usage: secrets.py BINARY [TREE...]
+Usage: detection.py BINARY [TREE...]
 
 No service is asked whether a secret is live: Kingfisher runs with --no-validate.
 """
