@@ -331,6 +331,19 @@ fn shipped_policies_draw_no_warning_but_that_allow_all_opens_secrets() {
 }
 
 #[test]
+fn a_root_among_dependencies_is_told_why_its_env_files_are_open() {
+    let fx = Fixture::new();
+    let root = fx.base.join("node_modules/app");
+    std::fs::create_dir_all(&root).unwrap();
+    let said = rootless(
+        &fx,
+        &["check", "builtin:default", "--lock-root", root.to_str().unwrap()],
+        0,
+    );
+    assert_mentions(&said.out, &[".env readable", "folder of dependencies"]);
+}
+
+#[test]
 fn a_file_saved_on_windows_gives_the_same_findings() {
     let fx = Fixture::new();
     let text = format!(
