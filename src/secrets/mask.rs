@@ -66,6 +66,11 @@ impl Secrets {
     }
 }
 
+/// Whether it is neither a space, a quote nor special to a shell.
+pub(super) fn is_plain_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_-+/=.,:@%~".contains(&byte)
+}
+
 impl Origin {
     fn as_bytes(&self) -> &[u8] {
         match self {
@@ -105,8 +110,7 @@ impl<'a> Masker<'a> {
     /// For text that an agent wrote and a person judges. Only a single word without shell characters is masked, so that
     /// no code can pass as a password.
     pub(crate) fn mask_agent_text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=.,:@%~".contains(byte);
-        self.mask_text_where(text, |value| value.iter().all(is_plain))
+        self.mask_text_where(text, |value| value.iter().copied().all(is_plain_byte))
     }
 
     fn mask_text_where<'t>(&self, text: &'t str, is_masked: impl Fn(&[u8]) -> bool) -> Cow<'t, str> {

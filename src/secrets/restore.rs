@@ -8,6 +8,7 @@ use encoding_rs::Encoding;
 
 use super::blocks::{Blocks, Stored};
 use super::key::{MAX_MASK_BYTES, MaskKey, MaskShape, kind_and_id, mask_remnants, mask_shapes};
+use super::mask::is_plain_byte;
 use super::width::Width;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{Code, Failure, Outcome};
@@ -27,7 +28,9 @@ struct StoredValue {
     mask: String,
     bytes: Vec<u8>,
     width: Width,
-    is_restored: bool,
+    /// What stands before it, for each of its places: a quote, or `None`.
+    quotes: HashSet<Option<u8>>,
+    restored_as: Option<Width>,
 }
 
 impl StoredSecrets {
@@ -45,7 +48,9 @@ impl StoredSecrets {
             secrets.is_utf8 = secrets.is_utf8.or_else(|| begins_as_utf8(block.window()));
             for (span, bytes) in block.values() {
                 let [mask, in_output] = masker.masks_of(span, bytes);
-                if secrets.by_mask.contains_key(&mask) {
+                let quote = last_quote(block.window().split_at(span.range.start).0);
+                if let Some(value) = secrets.value_mut(&mask) {
+                    value.quotes.insert(quote);
                     continue;
                 }
                 secrets.by_mask.insert(in_output, secrets.values.len());
@@ -54,11 +59,16 @@ impl StoredSecrets {
                     mask,
                     bytes: bytes.into(),
                     width: span.width,
-                    is_restored: false,
+                    quotes: [quote].into(),
+                    restored_as: None,
                 });
             }
         }
         Ok(secrets)
+    }
+
+    fn value_mut(&mut self, mask: &str) -> Option<&mut StoredValue> {
+        self.values.get_mut(*self.by_mask.get(mask)?)
     }
 }
 
@@ -78,6 +88,7 @@ pub(crate) struct Restorer<'a> {
     /// 1 if its first byte is written already, and is kept only for that.
     passed: usize,
     written: u64,
+    last_written: [u8; 2],
     restored: Vec<Range<u64>>,
     /// The kinds and ids in what only resembles a mask.
     remnants: HashSet<String>,
@@ -94,6 +105,7 @@ impl<'a> Restorer<'a> {
             pending: Vec::new(),
             passed: 0,
             written: 0,
+            last_written: [0; 2],
             restored: Vec::new(),
             remnants: HashSet::new(),
             is_utf8: None,
@@ -110,14 +122,16 @@ impl<'a> Restorer<'a> {
         let is_new = |part: &str| self.remnants.contains(part) && !stored.literal.contains(part);
         let is_recoded = |value: &StoredValue| {
             let differs = |old: Option<bool>| old.zip(self.is_utf8).is_some_and(|(old, new)| old != new);
-            value.width == Width::Byte && differs(stored.is_utf8) && differs(begins_as_utf8(&value.bytes))
+            value.restored_as == Some(Width::Byte)
+                && (value.width != Width::Byte || differs(stored.is_utf8))
+                && differs(begins_as_utf8(&value.width.decode(&value.bytes)))
         };
         for value in &stored.values {
             let (kind, id) = kind_and_id(&value.mask);
-            if value.is_restored && is_recoded(value) {
+            if is_recoded(value) {
                 return Err(value.other_charset().into());
             }
-            if replaces && !value.is_restored && (is_new(kind) || is_new(id)) {
+            if replaces && value.restored_as.is_none() && (is_new(kind) || is_new(id)) {
                 let message = format!(
                     "The text has an altered mask where the file has {}, so that secret would be lost. Nothing was \
                      written. Copy the mask exactly as it was read.",
@@ -141,8 +155,9 @@ impl<'a> Restorer<'a> {
             if shape.range.start < copied || shape.range.start >= length {
                 continue;
             }
+            self.put(&pending[copied..shape.range.start])?;
+            copied = shape.range.start;
             if let Some(value) = self.value_of(&shape)? {
-                self.put(&pending[copied..shape.range.start])?;
                 self.restored.push(self.written..self.written + value.len() as u64);
                 self.put(&value)?;
                 copied = shape.range.end;
@@ -161,6 +176,9 @@ impl<'a> Restorer<'a> {
 
     fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.written += bytes.len() as u64;
+        for byte in bytes.split_at(bytes.len().saturating_sub(2)).1 {
+            self.last_written = [self.last_written[1], *byte];
+        }
         self.out.write_all(bytes)
     }
 
@@ -173,12 +191,9 @@ impl<'a> Restorer<'a> {
             self.stored = (self.load)(true)?;
         }
         let stored = self.stored.get_or_insert_default();
-        if let Some(value) = stored
-            .by_mask
-            .get(&shape.text)
-            .and_then(|at| stored.values.get_mut(*at))
-        {
-            value.is_restored = true;
+        if let Some(value) = stored.value_mut(&shape.text) {
+            value.require_same_meaning(last_quote(&self.last_written))?;
+            value.restored_as = Some(shape.width);
             return Ok(Some(value.in_width(shape.width)?));
         }
         if stored.literal.contains(&shape.text) {
@@ -189,6 +204,20 @@ impl<'a> Restorer<'a> {
 }
 
 impl StoredValue {
+    /// The agent cannot see the escapes in a value, so it could not tell that other quotes change what they mean.
+    fn require_same_meaning(&self, quote: Option<u8>) -> Outcome<()> {
+        let is_plain = |byte: &u8| is_plain_byte(*byte) || !byte.is_ascii();
+        if self.quotes.contains(&quote) || self.width.decode(&self.bytes).iter().all(is_plain) {
+            return Ok(());
+        }
+        let message = format!(
+            "The value of {} has characters whose meaning may depend on its quotes. Nothing was written. Keep the quotes \
+             around it as they were.",
+            self.mask
+        );
+        Err(Code::Validation.because("altered_mask", message))
+    }
+
     /// The agent may write a file back in another charset.
     fn in_width(&self, width: Width) -> Outcome<Vec<u8>> {
         if width == self.width {
@@ -207,6 +236,12 @@ impl StoredValue {
         );
         Code::Validation.because("charset_mismatch", message)
     }
+}
+
+/// The quote that `text` ends with, in any width.
+fn last_quote(text: &[u8]) -> Option<u8> {
+    let last = text.iter().rev().take(2).find(|byte| **byte != 0);
+    last.copied().filter(|byte| b"\"'`".contains(byte))
 }
 
 /// Whether the first character beyond ASCII is UTF-8, if there is one.

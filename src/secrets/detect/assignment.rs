@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::text::{Cursor, MAX_VALUE_BYTES, byte_at, is_blank, is_break, is_name_byte, is_quote, slice};
+use super::text::{Cursor, MAX_VALUE_BYTES, byte_at, is_blank, is_break, is_name_byte, is_quote, mentions, slice};
+
+const MAX_SOURCE_BYTES: usize = 60;
 
 /// What joins a name to its value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +23,8 @@ pub(super) enum Link {
     Element,
     /// `${name:-value}`.
     Fallback,
+    /// `name = env("A", value)` or `name = env.A || value`.
+    Default,
     /// `name: "the name"`, and then a key called `value` or `default`.
     Pair,
 }
@@ -62,6 +66,32 @@ impl<'a> Assignment<'a> {
             is_name_quoted,
             value: cursor,
         })
+    }
+
+    /// The same name, with the literal that its value falls back on: `${A:-x}`, `env.A || "x"`, `env("A", default="x")`.
+    pub(super) fn fallback(&self) -> Option<Self> {
+        let mut value = self.value;
+        let is_quoted = value.eat_quote().is_some();
+        let link = if value.eat("${") {
+            value.eat_while(MAX_SOURCE_BYTES, is_name_byte);
+            value.eat_any(&[":-", ":="]).then_some(Link::Fallback)?
+        } else {
+            (!is_quoted && self.link != Link::Blank && eat_source(&mut value)).then_some(Link::Default)?
+        };
+        Some(Self {
+            name: self.name.clone(),
+            link,
+            value,
+            ..*self
+        })
+    }
+
+    /// What is left of a quoted value in a line that `cut` or `head` has shortened.
+    pub(super) fn cut_value(&self) -> Option<Range<usize>> {
+        let mut cursor = self.value;
+        let quote = *cursor.eat_quote()?.last()?;
+        let value = cursor.eat_while(200, |byte| byte > b' ' && byte != quote);
+        is_break(cursor.peek()).then_some(value)
     }
 
     /// The value between its quotes, if it has any.
@@ -161,6 +191,37 @@ fn eat_link(cursor: &mut Cursor, name: Cursor, is_name_quoted: bool) -> Option<L
     Some(link)
 }
 
+/// Takes the code that looks a value up, as far as the quote of its default.
+fn eat_source(cursor: &mut Cursor) -> bool {
+    let eat_spaces = |cursor: &mut Cursor| cursor.eat_while(40, |byte| byte.is_ascii_whitespace());
+    let eat_keyword = |cursor: &mut Cursor| cursor.eat_any(&["default=", "default = ", "default: "]);
+    if eat_keyword(cursor) {
+        return is_quote(cursor.peek());
+    }
+    let source = cursor.eat_while(MAX_SOURCE_BYTES, |byte| is_name_byte(byte) || byte == b':');
+    let mut is_in_call = cursor.eat_any(&["(", "["]);
+    if is_in_call {
+        eat_spaces(cursor);
+        if cursor.eat_quote().is_some() {
+            cursor.eat_while(MAX_SOURCE_BYTES, is_name_byte);
+            cursor.eat_quote();
+        }
+        is_in_call = !cursor.eat_any(&[")", "]"]);
+    }
+    let has_default = if is_in_call {
+        let has_comma = cursor.eat(",");
+        eat_spaces(cursor);
+        eat_keyword(cursor) || (has_comma && mentions(slice(cursor.text, source), &["env", "config"]))
+    } else {
+        cursor.eat_blanks();
+        cursor.eat_any(&["||", "??", "?:", "or "])
+    };
+    if has_default {
+        eat_spaces(cursor);
+    }
+    has_default && is_quote(cursor.peek())
+}
+
 fn eat_to_next_argument(cursor: &mut Cursor) -> bool {
     let has_comma = cursor.eat(",");
     cursor.eat_while(200, |byte| byte.is_ascii_whitespace());
@@ -180,7 +241,7 @@ fn eat_type(cursor: &mut Cursor) -> bool {
     after.eat_blanks();
     after.eat("&'static ");
     let name = after.eat_while(24, |byte| byte.is_ascii_alphabetic() || b"&[]?".contains(&byte));
-    let is_type = !name.is_empty() && after.eat(" = ") && is_quote(after.peek());
+    let is_type = !name.is_empty() && after.eat(" = ") && (is_quote(after.peek()) || after.sees("Field("));
     if is_type {
         *cursor = after;
     }

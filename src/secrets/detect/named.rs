@@ -24,16 +24,26 @@ struct Literal {
 
 /// Looks at the name at `name`.
 pub(super) fn find(name: Range<usize>, text: &[u8], format: Format, findings: &mut Vec<Finding>) {
-    let Some(assignment) = Assignment::after(name.clone(), text) else {
+    let Some(assignment) = Assignment::after(name, text) else {
         return;
     };
     find_in_list(&assignment, findings);
+    find_literal(&assignment, format, findings);
+    if let Some(fallback) = assignment.fallback() {
+        find_literal(&fallback, format, findings);
+    }
+}
+
+fn find_literal(assignment: &Assignment, format: Format, findings: &mut Vec<Finding>) {
+    let text = assignment.value.text;
+    let is_cut_secret = |value: &Range<usize>| format == Format::Mixed && looks_random(slice(text, value.clone()));
     let quoted = assignment.quoted_value();
-    if quoted.is_none() && !may_be_bare(&assignment, format) {
+    let quoted = quoted.or_else(|| assignment.cut_value().filter(is_cut_secret));
+    if quoted.is_none() && !may_be_bare(assignment, format) {
         return;
     }
-    let start = Cursor::new(text, name.start);
-    let name = slice(text, name);
+    let start = Cursor::new(text, assignment.name.start);
+    let name = slice(text, assignment.name.clone());
     let promise = promise_of(name)
         .or_else(|| promise_of_plural(name))
         .or_else(|| promise_of_key(name, start, format));
@@ -43,10 +53,10 @@ pub(super) fn find(name: Range<usize>, text: &[u8], format: Format, findings: &m
     } else {
         NAMED_SECRET
     };
-    let place = Place::of(&assignment, format);
+    let place = Place::of(assignment, format);
     let literal = match quoted {
-        Some(range) => Some(quoted_literal(&assignment, &place, range)),
-        None => block_scalar(&assignment, &place).or_else(|| bare_literal(&assignment, &place)),
+        Some(range) => Some(quoted_literal(assignment, &place, range)),
+        None => block_scalar(assignment, &place).or_else(|| bare_literal(assignment, &place)),
     };
     let Some(mut literal) = literal else { return };
     if literal.certainty > Certainty::Doubtful && !place.is_variable && is_action(name) {
@@ -100,7 +110,7 @@ fn may_be_bare(assignment: &Assignment, format: Format) -> bool {
 fn quoted_literal(assignment: &Assignment, place: &Place, range: Range<usize>) -> Literal {
     let certainty = match (place.format, assignment.link) {
         (_, Link::Operand | Link::Blank) if !sets_by_position(assignment, place) => Certainty::Remote,
-        (Format::Source, _) => Certainty::Doubtful,
+        (Format::Source, _) | (_, Link::Default) => Certainty::Doubtful,
         (_, Link::Blank) if place.is_flag || place.is_docker_variable => Certainty::Setting,
         (_, Link::Blank) if place.format == Format::Settings && place.starts_line => Certainty::Setting,
         (_, Link::Operand | Link::Blank) => Certainty::Doubtful,

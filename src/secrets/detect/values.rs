@@ -143,6 +143,8 @@ fn is_name(value: &[u8], name: &[u8]) -> bool {
         || value.contains(&b' ') && echoes(value, name)
         || is_listed("creds credentials secrets", last)
         || words(value).any(|word| is_listed("tls cert registry", word))
+        // In a Helm chart, this is the name of a key in a Kubernetes Secret.
+        || name == b"secretKey" && is_listed("password key token", last)
         || name == b"secret" && value.ends_with(b"-secret")
 }
 

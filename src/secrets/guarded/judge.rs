@@ -61,7 +61,7 @@ fn judge_value(name: &Name, text: &str, strictness: Strictness) -> Verdict {
     if is_encoded_public_key(literal) {
         return Verdict::Harmless;
     }
-    if literal.starts_with("arn:") {
+    if literal.starts_with("arn:") || (!is_secret_name && is_resource_id(literal)) {
         return if strictness == Strictness::Settings {
             Verdict::Harmless
         } else {
@@ -78,7 +78,7 @@ fn judge_value(name: &Name, text: &str, strictness: Strictness) -> Verdict {
     let secrets = secrets_in(literal);
     let names_a_thing = kind == NameKind::Identifier
         || is_host_or_mail(literal)
-        || ["name", "bucket"]
+        || ["name", "bucket", "image", "tag"]
             .iter()
             .any(|end| name.text.to_lowercase().ends_with(end));
     match (secrets.is_empty(), kind) {
@@ -195,6 +195,15 @@ fn literal_part(text: &str) -> String {
             .to_owned()
     };
     REFERENCE.replace_all(&without_public_blocks(text), kept).into()
+}
+
+/// The id of an AWS resource or a Stripe product, or an Ethereum address. Source code repeats these.
+fn is_resource_id(text: &str) -> bool {
+    static ID: LazyLock<Regex> = LazyLock::new(|| {
+        let aws = "(?:ami|vpce?|subnet|sg|i|vol|snap|igw|nat|rtb|eni|eipalloc|lt|tgw|fs|acl|pcx)-[0-9a-f]{8,17}";
+        regex(&format!("^(?:{aws}|price_1[A-Za-z0-9]{{23}}|0x[0-9A-Fa-f]{{40}})$"))
+    });
+    ID.is_match(text)
 }
 
 fn is_local_url(text: &str) -> bool {

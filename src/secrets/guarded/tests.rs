@@ -365,3 +365,20 @@ fn names_hosts_and_ids_are_no_values() {
     let state = json!({"resources": [{"type": "aws_s3_bucket", "name": "assets", "attributes": attributes}]});
     assert_eq!(values("terraform.tfstate", &state.to_string()), ["hunter2"]);
 }
+
+#[test]
+fn the_ids_of_resources_are_no_values() {
+    let ami = format!("ami-{}", &hex::encode(Sha256::digest("ami"))[..17]);
+    assert_judged(
+        "a.tfvars",
+        &[&format!("ami = \"{ami}\"")],
+        &[&format!("token = \"{ami}\"")],
+    );
+    let ids = format!("BASE={ami}\nPRO=price_1{}\nIMAGE_TAG=v2-RANDOM\n", made_up(1, 23));
+    assert_eq!(values(".env", &ids), [""; 0]);
+}
+
+#[test]
+fn the_part_of_a_value_that_a_shell_would_run_is_a_value() {
+    assert_eq!(values(".env", "DB_PASSWORD=ab&RANDOM"), ["ab&RANDOM", "RANDOM"]);
+}

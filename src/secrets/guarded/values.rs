@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
 
 use super::judge::{secrets_in, url_passwords};
+use super::words::is_random;
 
 /// Adds `secret` and the secrets in it. Docker and Kubernetes store theirs in base64, so it adds what that stands for too.
 pub(super) fn add_forms(secret: &str, values: &mut BTreeSet<String>) {
@@ -33,6 +34,9 @@ fn add_parts(secret: &str, values: &mut BTreeSet<String>) {
         if !line.is_empty() && !line.starts_with("-----") {
             values.insert(line.into());
             values.extend(secrets_in(line));
+            // A shell that loads the file takes what follows such a sign for a command, and names it in an error.
+            let commands = line.split(['&', '|', ';']).skip(1);
+            values.extend(commands.filter(|command| is_random(command)).map(Into::into));
         }
     }
     // A password may hold a backslash and an `n`.

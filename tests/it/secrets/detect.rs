@@ -143,6 +143,7 @@ fn settings_are_known_in_their_own_format_and_where_they_are_quoted() {
         "args:\n  - --api-key\n  - «<a24>»\n",
         "password: |\n  «<a20>»\nport: 80\n",
         "url: ${DB_PASSWORD:-«hunter2»}",
+        "DB_PASSWORD: \"${PW:-«hunter2»}\"\nsecretKey: postgres-password\n",
         "data:\n  a: «<a8>»\n  b: \"«<a8>»\"\nkind: Secret\n---\nkind: ConfigMap\ndata:\n  a: <a8>\n",
         "---\ntitle: Notes\napi_key: «<a24>»\n---\n",
     ];
@@ -185,6 +186,7 @@ fn settings_are_known_in_their_own_format_and_where_they_are_quoted() {
     let output = [
         "conf/a.yaml:3:  password: «swordfish»\na.py:3:    password = something\n",
         "-  password: «swordfish»\n+  password: «hunter2»\n",
+        "3:SECRET_KEY = '«<s34>»\n4:DEBUG = True\n",
         "     3\tpassword: «swordfish»",
         "machine host login bob password «swordfish»",
     ];
@@ -197,6 +199,12 @@ fn in_code_only_a_literal_that_is_plainly_a_secret_is_masked() {
         "SECRET_KEY = '«django-insecure-<s50>»'",
         "api_key: str = \"«<a30>»\"",
         "os.getenv(\"SECRET_KEY\", \"«<a30>»\")",
+        "SECRET_KEY = env(\"DJANGO_SECRET_KEY\", default=\"«<s50>»\")",
+        "SECRET_KEY = config(\n    'KEY',\n    default='«<s50>»',\n)",
+        "A_PASSWORD = os.environ.get('EMAIL_PW', '«Gr4f4naAdm1nc»')",
+        "  password: process.env.DB_PW || '«Gr4f4naAdm1nc»',\n  secret: env['S'] ?? \"«<a30>»\",",
+        "db_password: str = Field(default=\"«Gr4f4naAdm1nc»\")",
+        "password = os.getenv('PW', '')\npassword = ask('pw', 'Try2again')\ntoken = args.token or 'none'",
         "#define API_KEY \"«<a32>»\"",
         "password = \"«Tr0ub4dor&3»\"",
         "password = args.password\nself.password = password\n    password: str\ntoken = get_token()",

@@ -266,6 +266,32 @@ fn a_change_of_charset_does_not_corrupt_a_secret() {
     let shown = server.content(read("db.yaml"));
     server.ok(write("db.yaml", &shown).with("charset", "utf-16"));
     assert_eq!(fx.bytes("db.yaml"), encode(&format!("\u{feff}{text}"), "utf-16be"));
+    let shown = server.content(read("db.yaml").with("charset", "utf-16"));
+    server.refused(write("db.yaml", &shown).with("charset", "windows-1252"), INVALID);
+}
+
+#[test]
+fn a_change_of_quotes_does_not_corrupt_a_secret() {
+    let word = random_word(12);
+    let fx = Fixture::new();
+    let mut server = serve(&fx);
+    for [stored, quote] in [
+        [r#""a\"WORD""#, "'"],
+        ["'a''WORD'", "\""],
+        [r"a\tWORD", "\""],
+        ["'a #WORD'", ""],
+    ] {
+        let text = format!("password: {}\n", stored.replace("WORD", &word));
+        fx.write("db.yaml", &text);
+        let mask = only_mask(&server.content(read("db.yaml")));
+        let failure = server.refused(write("db.yaml", &format!("password: {quote}{mask}{quote}\n")), INVALID);
+        assert_mentions(&failure.message, &[&mask, "quotes"]);
+        assert_eq!(fx.text("db.yaml"), text);
+    }
+    fx.write("db.yaml", format!("password: '{word}'\n"));
+    let shown = server.content(read("db.yaml"));
+    server.ok(write("db.yaml", &shown.replace('\'', "\"")));
+    assert_eq!(fx.text("db.yaml"), format!("password: \"{word}\"\n"));
 }
 
 #[test]
