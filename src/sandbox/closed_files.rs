@@ -1,4 +1,4 @@
-//! Tells from a command's failure which closed files it may have needed, and words the hint that names `use_files`.
+//! Tells from a command's failure which closed files it may have needed, and words the hints about them.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -19,6 +19,7 @@ pub(crate) struct ClosedFiles {
     paths: Arc<[PathBuf]>,
     /// Why a repository's objects are all withheld, if that is so.
     history_hint: Option<String>,
+    pub(super) changed_in_index: Vec<PathBuf>,
 }
 
 impl ClosedFiles {
@@ -26,10 +27,30 @@ impl ClosedFiles {
         Self {
             paths: paths.into(),
             history_hint,
+            changed_in_index: Vec::new(),
         }
     }
 
-    pub(crate) fn hint(&self, working_dir: &Path, has_failed: bool, [stdout, stderr]: [&str; 2]) -> Option<String> {
+    /// Git gives no sign of this, and the person's next `git commit -a` would record the difference.
+    pub(crate) fn index_hint(&self, working_dir: &Path) -> Option<String> {
+        let paths = Vec::from_iter(self.changed_in_index.iter().map(PathBuf::as_path));
+        (!paths.is_empty()).then(|| {
+            format!(
+                "Git's index has changed for closed files, such as {}, whose working files were left as they are. You \
+                 cannot stage such a file, so to keep it in a new commit use `git reset --soft`. Tell the user to check \
+                 `git status` before their next commit.",
+                listed(paths, working_dir)
+            )
+        })
+    }
+
+    pub(crate) fn hint(
+        &self,
+        line: &str,
+        working_dir: &Path,
+        has_failed: bool,
+        [stdout, stderr]: [&str; 2],
+    ) -> Option<String> {
         if has_failed && stderr.contains("fatal: ") && self.history_hint.is_some() {
             return self.history_hint.clone();
         }
@@ -40,6 +61,9 @@ impl ClosedFiles {
         let refusals: Vec<&str> = stdout.lines().chain(stderr.lines()).filter(shows_refusal).collect();
         // The stdout of a command that succeeded may merely quote such an error, as a search of source code does.
         let was_refused = shows_refusal(&stderr) || (has_failed && !refusals.is_empty());
+
+        // Git loads no env file, and its output names closed files without having needed them.
+        let has_failed = has_failed && !runs_only_git(line);
 
         let mut suspects = self.named_in(&refusals);
         if suspects.is_empty() && (has_failed || was_refused) {
@@ -92,17 +116,28 @@ fn is_env_file(path: &Path) -> bool {
     name.contains(".env") || name == ".flaskenv" || name.starts_with(".dev.vars")
 }
 
-fn wording(suspects: Vec<&Path>, working_dir: &Path) -> String {
+fn runs_only_git(line: &str) -> bool {
+    let mut programs = line
+        .split([';', '&', '|', '\n'])
+        .filter_map(|part| part.split_whitespace().next());
+    programs.all(|program| program == "git" || program == "cd")
+}
+
+fn listed(paths: Vec<&Path>, working_dir: &Path) -> serde_json::Value {
     let mut seen = HashSet::new();
-    let names: Vec<_> = suspects
+    let names: Vec<_> = paths
         .into_iter()
         .filter(|path| seen.insert(*path))
         .take(MAX_HINTED)
         .map(|path| path.strip_prefix(working_dir).unwrap_or(path).to_string_lossy())
         .collect();
+    names.into()
+}
+
+fn wording(suspects: Vec<&Path>, working_dir: &Path) -> String {
     format!(
         "The policy closes {}: a command can neither open such a file nor copy or move it. If the command needs to read \
          one, repeat the call with it in 'use_files', which may need approval.",
-        serde_json::Value::from(names)
+        listed(suspects, working_dir)
     )
 }

@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use super::closed_files::ClosedFiles;
 use super::output::Output;
 use super::run_dir::{RunDir, STATE};
-use super::view::{EndedView, ValueSearch, commit_changes};
-use crate::audit::Change;
+use super::view::{Committed, EndedView, ValueSearch, commit_changes};
 use crate::base::failure::{At, Outcome};
 use crate::workspace::CommandPermit;
 
@@ -48,7 +47,7 @@ pub(super) struct PendingRuns {
 }
 
 impl FinishedRun {
-    pub(super) fn commit(&self, permit: &CommandPermit) -> Outcome<Vec<Change>> {
+    pub(super) fn commit(&self, permit: &CommandPermit) -> Outcome<Committed> {
         let upper = |number| self.run_dir.dir.open_dir(format!("upper-{number}")).at(STATE);
         commit_changes(
             permit,

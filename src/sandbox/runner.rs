@@ -162,14 +162,16 @@ impl Sandbox {
 
     /// If the changes need approval, the run is kept for the repeat of the call.
     fn commit(&self, permit: &CommandPermit, finished: FinishedRun) -> Run {
+        let mut closed_files = finished.closed_files.clone();
+        let ending = finished.commit(permit).map(|committed| {
+            closed_files.changed_in_index = committed.changed_in_index;
+            Some(committed.changes)
+        });
         let run = Run {
-            ending: finished
-                .commit(permit)
-                .map(Some)
-                .map_err(|failure| self.with_consequence(failure, permit)),
+            ending: ending.map_err(|failure| self.with_consequence(failure, permit)),
             stdout: finished.stdout.clone(),
             stderr: finished.stderr.clone(),
-            closed_files: finished.closed_files.clone(),
+            closed_files,
             returncode: Some(finished.returncode),
         };
         if run

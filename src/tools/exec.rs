@@ -19,11 +19,15 @@ const MAX_LINE_BYTES: usize = (128 << 10) - 1;
 const MAX_LISTED_PATHS: usize = 50;
 
 /// Texts in stderr that show that a program ran into the sandbox, each with advice for the agent.
-const OVERLAY_HINTS: [(&[&str], &str); 6] = [
+const OVERLAY_HINTS: [(&[&str], &str); 7] = [
     (
         &["error: object file "],
         "If git finds an object file empty, that is a version of a file which the policy closes, and the repository is \
-         not damaged. Leave to the user what must read it: `git gc`, a clone, a bundle, or a push to a remote that lacks it.",
+         not damaged. Leave to the user what must read it: `git gc`, a clone, a bundle, or a push or fetch that must send it.",
+    ),
+    (
+        &["sparse-checkout definition"],
+        "Git passes over the files that the policy closes. To stop tracking one, use `git rm --cached --sparse`.",
     ),
     (
         &["hardlink different from source"],
@@ -133,9 +137,15 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
         Tier::Landlock => &LANDLOCK_HINTS,
         Tier::Off => &[],
     };
-    let closed_hint = closed_files.hint(permit.working_dir(), returncode != Some(0), [&stdout, &stderr]);
+    let closed_hint = closed_files.hint(text, permit.working_dir(), returncode != Some(0), [&stdout, &stderr]);
     let others = known.iter().filter(is_hinted).map(|(_, hint)| *hint);
-    let hints: Vec<&str> = closed_hint.as_deref().into_iter().chain(others).collect();
+    let index_hint = closed_files.index_hint(permit.working_dir());
+    let hints: Vec<&str> = closed_hint
+        .iter()
+        .chain(&index_hint)
+        .map(String::as_str)
+        .chain(others)
+        .collect();
     let mut result = Map::from_iter([("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())]);
     result.extend(returncode.map(|code| ("returncode".into(), code.into())));
     result.extend([

@@ -36,7 +36,7 @@ pub(crate) struct NamedObject<'a> {
 
 pub(crate) struct IndexEntry<'a> {
     pub stat: Stat,
-    id: &'a [u8],
+    pub id: &'a [u8],
     flags: u16,
     more_flags: u16,
     /// As stored, which version 4 does relative to the entry before.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use cap_std::fs::FileType;
 
-use super::git::holds_compressed_objects;
+use super::git::{holds_compressed_objects, is_in_git_dir, may_be_copy};
 use super::handle::{Folder, kind_of};
 use super::ignores::Ignores;
 use super::open_file::OpenFile;
@@ -65,9 +65,10 @@ struct Parent {
     folder: Folder,
     names: Vec<PathBuf>,
     key: Vec<u8>,
-    /// Both are known for the folder, so that they cost a search nothing for each file.
+    /// These are known for the folder, so that they cost a search nothing for each file.
     may_hold_objects: bool,
     holds_compressed_objects: bool,
+    is_in_git_dir: bool,
 }
 
 impl Parent {
@@ -75,6 +76,7 @@ impl Parent {
         Self {
             may_hold_objects: folder.path.iter().any(|name| name == "objects"),
             holds_compressed_objects: holds_compressed_objects(&folder.path),
+            is_in_git_dir: is_in_git_dir(&folder.path),
             folder,
             names,
             key,
@@ -326,7 +328,9 @@ impl<'a> Found<'a> {
         let Some(proof) = access.authorizer.read_in_walk(&self.item.listed) else {
             return Ok(None);
         };
-        if self.parent.holds_compressed_objects {
+        // Telling whether one of git's copies is closed would cost every search a look at all history.
+        if self.parent.holds_compressed_objects || (self.parent.is_in_git_dir && may_be_copy(&folder.path, self.name()))
+        {
             return Ok(None);
         }
         let open_and_read = || {

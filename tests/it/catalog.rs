@@ -7,7 +7,11 @@ use crate::harness::{Fixture, Server, strings};
 
 /// The released tools: whether each only reads, and its arguments; `*` marks a required one. A new tool needs no row.
 const CONTRACT: [(&str, bool, &str); 26] = [
-    ("execute_command", false, "command* working_dir timeout network"),
+    (
+        "execute_command",
+        false,
+        "command* working_dir timeout network use_files",
+    ),
     ("fs_copy_directory", false, "source_dir* copy_dest_dir* overwrite"),
     ("fs_copy_file", false, "source_file_path* dest_file_path* overwrite"),
     ("fs_create_directory", false, "dir_path*"),

@@ -25,13 +25,20 @@ use crate::workspace::previewer::Previewer;
 use crate::workspace::undo::Retention;
 use crate::workspace::{Access, Attributes, CommandPermit, Reach};
 
+#[derive(Default)]
+pub(crate) struct Committed {
+    pub changes: Vec<Change>,
+    /// The closed files that changed in git's index, and not in the work tree.
+    pub changed_in_index: Vec<PathBuf>,
+}
+
 /// Authorizes the changes in `uppers`, one for each layer, and commits all of them or none.
 pub(crate) fn commit_changes(
     permit: &CommandPermit,
     view: &EndedView,
     values: &ValueSearch,
     uppers: Vec<Dir>,
-) -> Outcome<Vec<Change>> {
+) -> Outcome<Committed> {
     let access = permit.access;
 
     let mut touched = Vec::new();
@@ -49,21 +56,21 @@ pub(crate) fn commit_changes(
         }
     }
     if touched.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Committed::default());
     }
     let paths: Vec<PathBuf> = touched.iter().map(|(layer, _)| layer.path.clone()).collect();
     let _claim = access.claim_paths(Reach::WholeRoots, &paths)?;
     let uppers: Vec<Folder> = touched.iter().map(|(_, upper)| upper.clone()).collect();
     let used: Vec<PathBuf> = permit.used_paths().map(Into::into).collect();
-    let replaced = view.withdraw_history(access, &uppers)?;
+    let withdrawn = view.withdraw_history(access, &uppers)?;
     let ((plan, retention), proof) = access.authorizer.authorize(|checks| {
-        let mut diff = UpperDiff::new(access, checks, view, &used);
+        let mut diff = UpperDiff::new(access, checks, view, &used, &withdrawn.kept);
         for (layer, upper) in &touched {
             diff.add(layer, upper).at(layer.path.display())?;
         }
         let mut plan = diff.finish()?;
         let history = &view.history.closed;
-        history.require_harmless(access, &plan.changes, &uppers, &replaced)?;
+        history.require_harmless(access, &plan.changes, &uppers, &withdrawn.replaced)?;
         moves::pair_moves(access, &mut plan, uppers.clone()).at("the moved files")?;
         let retention = access.decide_retention(checks, std::mem::take(&mut plan.changes))?;
         checks.as_previewed(|| {
@@ -79,7 +86,10 @@ pub(crate) fn commit_changes(
         incoming.map(|entry| (entry.path.as_path(), &entry.metadata)),
         |path| upper.entry_handle(path),
     )?;
-    apply(permit, &proof, plan, retention, uppers)
+    Ok(Committed {
+        changes: apply(permit, &proof, plan, retention, uppers)?,
+        changed_in_index: withdrawn.changed_in_index,
+    })
 }
 
 fn apply(

@@ -25,7 +25,7 @@ mod upper_diff;
 mod used_files;
 mod value_search;
 
-pub(super) use commit::commit_changes;
+pub(super) use commit::{Committed, commit_changes};
 pub(super) use history::MarkedIndexCache;
 pub(super) use layers::{EndedView, ListingCache, View};
 pub(super) use masks::{Mask, MaskKind};

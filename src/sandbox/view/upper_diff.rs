@@ -1,8 +1,10 @@
 //! Compares a command's upper layer with the real tree, hands each difference to the plan, and finds
 //! conflicts with what others changed meanwhile. It changes nothing in a root.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Metadata;
@@ -17,6 +19,7 @@ use crate::base::failure::{At, Code, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::workspace::commit::{EntryChange, Operation, OtherProcesses, Version, Writing, in_use};
+use crate::workspace::git::refusal;
 use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
 use crate::workspace::undo::Caches;
 use crate::workspace::{Access, Attributes, git_index};
@@ -28,6 +31,8 @@ pub(super) struct UpperDiff<'a> {
     named: &'a NamedFiles,
     /// The closed files that the command was shown.
     used: &'a [PathBuf],
+    /// What stays, even if the command removed it.
+    kept: &'a BTreeSet<PathBuf>,
     caches: Caches<'a>,
     conflict: Option<PathBuf>,
 }
@@ -38,6 +43,7 @@ impl<'a> UpperDiff<'a> {
         checks: &'a Checks<'a>,
         view: &'a EndedView,
         used: &'a [PathBuf],
+        kept: &'a BTreeSet<PathBuf>,
     ) -> Self {
         Self {
             access,
@@ -50,6 +56,7 @@ impl<'a> UpperDiff<'a> {
             originals: &view.originals,
             named: &view.named,
             used,
+            kept,
             caches: Caches::new(access),
             conflict: None,
         }
@@ -168,6 +175,15 @@ impl<'a> UpperDiff<'a> {
                 Some(upper_metadata)
             }
             (UpperEntry::Entry(upper_metadata), None) => Some(upper_metadata),
+            (UpperEntry::Absent, _) if self.kept.contains(&real.path) => return Ok(false),
+            // Git removes a folder that it finds empty. All in it goes but what is kept.
+            (UpperEntry::Absent, Some(current)) if current.is_dir() && self.holds_kept(&real.path)? => {
+                let folder = self.enter(real)?;
+                for name in self.removed_names(&folder, listed)? {
+                    self.compare(upper, &folder.entry_handle(name), listed, true)?;
+                }
+                return Ok(false);
+            }
             // Sockets and pipes are not committed.
             (UpperEntry::Special(_) | UpperEntry::Absent, _) => None,
         };
@@ -197,6 +213,12 @@ impl<'a> UpperDiff<'a> {
             .filter(|new| current.as_ref().is_some_and(|old| kind(old) == kind(new)));
         let overwrites = overwriting.is_some();
         if let Some(old) = &current {
+            if old.is_dir() && self.holds_kept(&real.path)? {
+                let path = real.path.display();
+                let message =
+                    format!("A file would replace '{path}', which holds closed files. Ask the user to do this step.");
+                return Err(refusal(message).into());
+            }
             self.outgoing(real, old, listed, overwriting)?;
         }
         match new {
@@ -215,6 +237,18 @@ impl<'a> UpperDiff<'a> {
         }
         self.planner.plan.steps.push(step);
         Ok(true)
+    }
+
+    fn holds_kept(&self, folder: &Path) -> io::Result<bool> {
+        let later = self.kept.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        let mut opener = self.access.opener();
+        for path in later.take_while(|path| path.starts_with(folder)) {
+            let found = if_it_opens(opener.entry_handle(path).and_then(|handle| handle.metadata()))?;
+            if found.flatten().is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Two commands that made the same cache file are not in conflict. Two that appended the same line are.

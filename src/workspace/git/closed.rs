@@ -37,7 +37,7 @@ pub(crate) struct Holdings {
     pub blobs: Vec<Id>,
     /// All that it has, if there are such blobs.
     pub packs: Vec<HeldPack>,
-    /// Large files that are closed, and files whose objects are unknown.
+    /// Large files that are closed, git's plain copies of closed files, and files whose objects are unknown.
     pub hidden: Vec<PathBuf>,
     pub work_trees: Vec<(WorkTree, SkippedPaths)>,
 }
@@ -77,7 +77,7 @@ impl Holdings {
     }
 }
 
-pub(super) fn refusal(message: String) -> Failure {
+pub(crate) fn refusal(message: String) -> Failure {
     Code::PolicyDenied.because("closed_history", message)
 }
 

@@ -10,6 +10,7 @@ use cap_std::fs::Metadata;
 
 use super::closed::{ClosedHistory, Holdings, refusal, touches_view};
 use super::closure::{ForCall, Known};
+use super::copies::{is_in_git_dir, may_be_copy};
 use super::layout::has_index_name;
 use super::ledger::Role;
 use super::object_folder::is_temporary;
@@ -34,6 +35,11 @@ fn may_hold_objects(path: &Path) -> bool {
     is_pack || git_index::is_object(path) || path.iter().skip_while(|name| *name != "objects").any(is_temporary)
 }
 
+fn is_named_like_copy(path: &Path) -> bool {
+    let parts = path.parent().zip(path.file_name());
+    parts.is_some_and(|(folder, name)| may_be_copy(folder, name) && is_in_git_dir(folder))
+}
+
 /// The `objects` folders of the repositories that `path` may be a part of.
 fn object_folders_of(path: &Path) -> impl Iterator<Item = PathBuf> {
     let stores = path
@@ -56,17 +62,18 @@ fn bears_on_history(access: &Access, change: &EntryChange) -> bool {
     let path = &change.path;
     let name = path.file_name().unwrap_or_default();
     let parent = path.parent().unwrap_or(path);
-    let is_in_git_dir = || {
+    let is_near_objects = || {
         let objects = |folder: &Path| access.opener().folder(&folder.join("objects")).is_ok();
         path.ancestors().skip(1).take(4).any(objects)
     };
     let ties_work_tree = ["config", "config.worktree", "gitdir"].iter().any(|tie| name == *tie);
     name == ".git"
         || may_hold_objects(path)
+        || is_named_like_copy(path)
         || parent.ends_with("objects/pack")
         || parent.ends_with("objects/info")
         || (change.kind() == Kind::Symlink && path.iter().any(|name| name == "objects"))
-        || ((ties_work_tree || may_name_blobs(path)) && is_in_git_dir())
+        || ((ties_work_tree || may_name_blobs(path)) && is_near_objects())
 }
 
 /// An index gives blobs paths, and a replace ref has the person's git check out one blob for another.
@@ -119,7 +126,7 @@ impl Access<'_> {
 
     /// Refuses a file that holds a closed blob. It is called once the file is open, or known to exist.
     pub(in crate::trusted) fn require_open_objects(&self, path: &Path) -> Outcome<()> {
-        if !may_hold_objects(path) {
+        if !may_hold_objects(path) && !is_named_like_copy(path) {
             return Ok(());
         }
         let metadata = self.opener().entry_handle(path).and_then(|handle| handle.metadata());
@@ -161,7 +168,10 @@ impl Access<'_> {
                 .filter(|holdings| !removed.contains(holdings.git_dir.as_path()));
             let is_part = guarded.is_some_and(|holdings| {
                 let is_garbage = holdings.deletes_garbage(change);
-                may_name_blobs(path) || (path.starts_with(holdings.git_dir.join("objects")) && !is_garbage)
+                let is_taken_out = change.moved_to.is_some() && history.withholds(path);
+                may_name_blobs(path)
+                    || is_taken_out
+                    || (path.starts_with(holdings.git_dir.join("objects")) && !is_garbage)
             });
             if is_part || history.would_borrow(change, changes) {
                 return Err(touches_view(path));

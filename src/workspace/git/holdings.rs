@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::closed::{ClosedHistory, HeldPack, Holdings, SkippedPaths};
 use super::context::Context;
+use super::copies::closed_copies;
 use super::id::{Format, Id};
 use super::judgement::{Judge, Judgement};
 use super::layout::names_in;
@@ -119,6 +120,12 @@ pub(super) fn add(
             format,
             blobs: by_pack.remove(&pack.version).unwrap_or_default(),
         }));
+    }
+    if holdings.is_guarded {
+        let places = repository.excess.is_none().then_some(&history.places);
+        holdings
+            .hidden
+            .extend(closed_copies(&mut opener, &repository.git_dir, places)?);
     }
     let closed_packs = holdings.packs.iter().filter(|pack| !pack.blobs.is_empty());
     history.withheld.extend(closed_packs.map(|pack| pack.path.clone()));

@@ -8,7 +8,7 @@ use crate::platform;
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::normalise;
 
-const MAX_SMALL_FILE_BYTES: u64 = 4 << 20;
+pub(super) const MAX_SMALL_FILE_BYTES: u64 = 4 << 20;
 /// Git follows alternates five levels deep, and a real repository has one or two.
 const MAX_OBJECT_FOLDERS: usize = 32;
 

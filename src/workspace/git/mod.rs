@@ -8,13 +8,14 @@
 //! | Read git's formats | `id`, `object`, `pack_index`, `delta`, `pack`, `object_folder`, `objects` |
 //! | Find the repositories and their work trees | `survey`, `layout`, `tops` |
 //! | Record where each blob has lain, whatever the policy | `scan` fills a `ledger`, `ledger_file` stores it, and `repository` keeps it current |
-//! | Ask the policy | `for_call` makes a `context`. Then `judgement` for one repository, `working_files` for what is on disk, and `closure` for all, less the `exceptions`. `holdings` finds the files, and `closed` is the result |
+//! | Ask the policy | `for_call` makes a `context`. Then `judgement` for one repository, `working_files` for what is on disk, and `closure` for all, less the `exceptions`. `holdings` and `copies` find the files, and `closed` is the result |
 //! | Enforce it | `file_tools`, `removals` and `arrivals`. The sandbox builds a command's view with `pack_filter` and `stand_in`, and asks `inherited` about its index |
 
 mod arrivals;
 mod closed;
 mod closure;
 mod context;
+mod copies;
 mod delta;
 mod exceptions;
 mod file_tools;
@@ -40,8 +41,9 @@ mod survey;
 mod tops;
 mod working_files;
 
-pub(in crate::trusted) use closed::{ClosedHistory, HeldPack, Holdings, SkippedPaths, touches_view};
+pub(in crate::trusted) use closed::{ClosedHistory, HeldPack, Holdings, SkippedPaths, refusal, touches_view};
 pub(super) use closure::Repositories;
+pub(super) use copies::{is_in_git_dir, may_be_copy};
 pub(super) use file_tools::holds_compressed_objects;
 pub(in crate::trusted) use id::Id;
 pub(in crate::trusted) use layout::{WorkTree, read_small_file, setting};

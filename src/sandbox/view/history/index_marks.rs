@@ -1,7 +1,7 @@
 //! Sets git's skip-worktree bit on the skipped paths in a copy of an index, and clears it in the index that a command
 //! wrote. `tracked` says why.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,10 +18,13 @@ use crate::workspace::secrecy::Stamp;
 
 const MAX_CACHED: usize = 64;
 
+/// The entries of an index that lie at or below skipped paths, each with its blob's id.
+pub(super) type SkippedEntries = BTreeMap<Vec<u8>, Vec<u8>>;
+
 #[derive(Default)]
 pub(super) struct MarkedIndex {
-    /// The entries that were marked, each with whether it is hidden.
-    pub paths: SkippedPaths,
+    /// The entries that were marked.
+    pub entries: SkippedEntries,
     /// The entries that had the mark already.
     pub users_own: BTreeSet<Vec<u8>>,
     /// Empty if none was marked.
@@ -35,10 +38,10 @@ pub(crate) struct MarkedIndexCache(Mutex<HashMap<PathBuf, (Source, Arc<MarkedInd
 
 type Source = (Stamp, SkippedPaths);
 
-/// Whether `path` is hidden, if it or a folder above it is skipped.
-fn covering(skipped: &SkippedPaths, path: &[u8]) -> Option<bool> {
+/// The skipped path that is `path` or a folder above it, with whether that is hidden.
+pub(super) fn covering<'s>(skipped: &'s SkippedPaths, path: &[u8]) -> Option<(&'s Vec<u8>, &'s bool)> {
     let mut ends = memchr::memchr_iter(b'/', path).chain([path.len()]);
-    ends.find_map(|end| skipped.get(path.split_at(end).0)).copied()
+    ends.find_map(|end| skipped.get_key_value(path.split_at(end).0))
 }
 
 /// Returns the marked copy, and the attributes of the real index.
@@ -59,12 +62,12 @@ pub(super) fn mark(
     for entry in &mut parsed.entries {
         if entry.skips_worktree() {
             marked.users_own.insert(entry.path.clone());
-        } else if let Some(is_hidden) = covering(skipped, &entry.path) {
+        } else if covering(skipped, &entry.path).is_some() {
             entry.set_skips_worktree(true);
-            marked.paths.insert(entry.path.clone(), is_hidden);
+            marked.entries.insert(entry.path.clone(), entry.id.into());
         }
     }
-    if !marked.paths.is_empty() {
+    if !marked.entries.is_empty() {
         marked.bytes = parsed.to_bytes();
     }
     let marked = Arc::new(marked);
@@ -79,19 +82,15 @@ pub(super) fn mark(
 }
 
 /// Takes the marks off an index that a command wrote, and returns its entries at the skipped paths.
-pub(super) fn unmark(
-    index: &EntryHandle,
-    skipped: &SkippedPaths,
-    marked: &MarkedIndex,
-) -> io::Result<BTreeSet<Vec<u8>>> {
+pub(super) fn unmark(index: &EntryHandle, skipped: &SkippedPaths, marked: &MarkedIndex) -> io::Result<SkippedEntries> {
     let mut opened = IndexFile::open(index)?;
     let bytes = git_index::read(&opened.file)?;
     let mut parsed = Index::parse(&bytes).ok_or_else(git_index::unusable)?;
-    let mut entries = BTreeSet::new();
+    let mut entries = SkippedEntries::new();
     for entry in &mut parsed.entries {
         if covering(skipped, &entry.path).is_some() && !marked.users_own.contains(&entry.path) {
             entry.set_skips_worktree(false);
-            entries.insert(entry.path.clone());
+            entries.insert(entry.path.clone(), entry.id.into());
         }
     }
     opened.rewrite(&parsed.to_bytes()).map(|()| entries)

@@ -81,7 +81,7 @@ impl Sparsifier<'_> {
             return Ok(());
         }
         let (marked, attributes) = mark(self.cache, &self.access.opener().entry_handle(&index)?, &tree.skipped)?;
-        if !marked.paths.is_empty() {
+        if !marked.entries.is_empty() {
             masks.add(&index, self.substitute("index", &marked.bytes, attributes)?);
         }
         tree.marked = marked;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::index_marks::{MarkedIndex, unmark};
+use super::index_marks::{MarkedIndex, SkippedEntries, covering, unmark};
 use super::mask_edit::listing_at;
 use super::tracked::{PATTERNS, SparseTree};
 use crate::base::digest::common_prefix_len;
@@ -18,25 +18,34 @@ use crate::sandbox::view::layers::EndedView;
 use crate::sandbox::view::listing::Listing;
 use crate::sandbox::view::upper::UpperEntry;
 use crate::workspace::Access;
-use crate::workspace::git::touches_view;
+use crate::workspace::git::{refusal, touches_view};
 use crate::workspace::handle::{EntryHandle, Folder};
+use crate::workspace::opener::Opener;
+
+#[derive(Default)]
+pub(crate) struct Withdrawn {
+    /// The git folders that the command removed, or removed and made anew. Nothing of the view is left in those.
+    pub replaced: Vec<PathBuf>,
+    /// The closed files and hidden folders that stay, even if the command removed them or a folder above them.
+    pub kept: BTreeSet<PathBuf>,
+    /// The closed files that git's index has gained, lost or has another version of.
+    pub changed_in_index: Vec<PathBuf>,
+}
 
 struct Withdrawal<'w> {
     access: &'w Access<'w>,
     view: &'w EndedView,
     uppers: &'w [Folder],
-    /// The git folders that the command removed, or removed and made anew.
-    replaced: Vec<PathBuf>,
+    withdrawn: Withdrawn,
 }
 
 impl EndedView {
-    /// Returns the git folders that the command removed or made anew. Nothing of the view is left in those.
-    pub(in crate::trusted) fn withdraw_history(&self, access: &Access, uppers: &[Folder]) -> Outcome<Vec<PathBuf>> {
+    pub(in crate::trusted) fn withdraw_history(&self, access: &Access, uppers: &[Folder]) -> Outcome<Withdrawn> {
         let mut withdrawal = Withdrawal {
             access,
             view: self,
             uppers,
-            replaced: Vec::new(),
+            withdrawn: Withdrawn::default(),
         };
         for upper in uppers {
             let mut shared_layers = self.history.shared_layers.iter();
@@ -49,11 +58,11 @@ impl EndedView {
             withdraw().at(upper.path.display())?;
         }
         for tree in &self.history.sparse_trees {
-            if !withdrawal.replaced.contains(&tree.git_dir) {
+            if !withdrawal.withdrawn.replaced.contains(&tree.git_dir) {
                 withdrawal.restore(tree).at(tree.own_dir.display())?;
             }
         }
-        Ok(withdrawal.replaced)
+        Ok(withdrawal.withdrawn)
     }
 }
 
@@ -111,7 +120,7 @@ impl Withdrawal<'_> {
         if inside.is_empty() {
             return Err(touches_view(path));
         }
-        self.replaced.extend(inside);
+        self.withdrawn.replaced.extend(inside);
         Ok(())
     }
 
@@ -147,7 +156,7 @@ impl Withdrawal<'_> {
         Ok(left == tree.patterns)
     }
 
-    fn restore(&self, tree: &SparseTree) -> io::Result<()> {
+    fn restore(&mut self, tree: &SparseTree) -> io::Result<()> {
         let patterns = tree.own_dir.join(PATTERNS);
         if let Some(left) = self.toward(&patterns)?.filter(|left| left.path == patterns) {
             if self.file_at(&patterns)?.is_none() || !self.has_patterns(&left, tree)? {
@@ -165,10 +174,12 @@ impl Withdrawal<'_> {
 
     /// Git loses the marks when it builds an index anew, and then takes a hidden file for a deleted one. At an unreadable
     /// file it stops with an error, so that one is only ever dropped on purpose.
-    fn require_hidden_kept(&self, tree: &SparseTree, entries: &BTreeSet<Vec<u8>>) -> io::Result<()> {
-        let marked = tree.marked.paths.iter();
-        let lost = marked.filter(|(path, is_hidden)| **is_hidden && !entries.contains(*path));
-        let lost: Vec<&[u8]> = lost.map(|(path, _)| path.as_slice()).collect();
+    fn require_hidden_kept(&self, tree: &SparseTree, entries: &SkippedEntries) -> io::Result<()> {
+        let is_hidden = |path: &[u8]| covering(&tree.skipped, path).is_some_and(|(_, is_hidden)| *is_hidden);
+        let marked = tree.marked.entries.keys().map(Vec::as_slice);
+        let lost: Vec<&[u8]> = marked
+            .filter(|path| !entries.contains_key(*path) && is_hidden(path))
+            .collect();
         if lost.is_empty()
             || self
                 .access
@@ -180,25 +191,49 @@ impl Withdrawal<'_> {
         Err(Code::PolicyDenied.because("protected_file", message).into())
     }
 
-    /// When a checkout adds a skipped path to the index, git removes the file that is there. That is taken back.
-    fn keep_skipped_files(&self, tree: &SparseTree, entries: &BTreeSet<Vec<u8>>) -> io::Result<()> {
-        let mut has_checked_out = false;
+    /// To apply a stash that changes a skipped file, git makes `NAME.stash.XXXXXX` and moves the file there. That fails,
+    /// and leaves the stash half applied.
+    fn require_no_stash_applied(&self, file: &Path) -> io::Result<()> {
+        let Some(parent) = file.parent() else { return Ok(()) };
+        let mut upper = Opener::new(self.uppers.to_vec());
+        let mut prefix = file.file_name().unwrap_or_default().to_owned();
+        prefix.push(".stash.");
+        let entries = if_it_opens(upper.folder(parent).and_then(|folder| folder.entries()))?;
+        for entry in entries.into_iter().flatten() {
+            if entry?.0.as_encoded_bytes().starts_with(prefix.as_encoded_bytes()) {
+                return Err(refusal(format!(
+                    "The stash changes '{}', which the policy closes, so git cannot apply it here. Ask the user to do \
+                     this step.",
+                    file.display()
+                ))
+                .into());
+            }
+        }
+        Ok(())
+    }
+
+    /// When a checkout adds a skipped path to the index or drops it, git removes the file that is there, whatever the
+    /// person has changed in it.
+    fn keep_skipped_files(&mut self, tree: &SparseTree, entries: &SkippedEntries) -> io::Result<()> {
+        let in_tree = |path: &[u8]| tree.path.join(platform::path_from_bytes(path));
+        let before = &tree.marked.entries;
+        let all = before.keys().chain(entries.keys());
+        let changed: BTreeSet<&Vec<u8>> = all.filter(|path| before.get(*path) != entries.get(*path)).collect();
+        let covers = changed.iter().filter_map(|path| covering(&tree.skipped, path));
+        let mut kept: BTreeSet<&Vec<u8>> = covers.map(|(path, _)| path).collect();
+        for path in &kept {
+            self.require_no_stash_applied(&in_tree(path))?;
+        }
+        // One line may have gone to another commit and come back.
         for name in ["HEAD", "ORIG_HEAD", "reftable/tables.list"] {
-            has_checked_out |= self.file_at(&tree.own_dir.join(name))?.is_some();
-        }
-        for path in tree.skipped.keys() {
-            let is_added = entries.contains(path) && !tree.marked.paths.contains_key(path);
-            if !has_checked_out && !is_added {
-                continue;
-            }
-            let file = tree.path.join(platform::path_from_bytes(path));
-            let Some(left) = self.toward(&file)? else { continue };
-            // Git goes on to remove the folders that it finds empty then.
-            let took_no_more = left.path == file || self.listing_at(&left.path).is_some_and(has_nothing_readable);
-            if took_no_more && left.metadata()?.is_some_and(|left| platform::is_whiteout(&left)) {
-                left.folder.dir.remove_file(&left.name)?;
+            if self.file_at(&tree.own_dir.join(name))?.is_some() {
+                kept.extend(tree.skipped.keys());
             }
         }
+        self.withdrawn.kept.extend(kept.into_iter().map(|path| in_tree(path)));
+        self.withdrawn
+            .changed_in_index
+            .extend(changed.into_iter().map(|path| in_tree(path)));
         Ok(())
     }
 
@@ -227,11 +262,4 @@ impl Withdrawal<'_> {
         }
         Ok(())
     }
-}
-
-fn has_nothing_readable(listing: &Listing) -> bool {
-    listing.names.readable.is_empty()
-        && listing
-            .folders()
-            .all(|(_, _, below)| below.is_none_or(has_nothing_readable))
 }

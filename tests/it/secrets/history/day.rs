@@ -4,6 +4,7 @@ use super::{Scene, person, serve, serve_with};
 use crate::harness::assert_mentions;
 use crate::harness::call::undo;
 use crate::harness::exec::{User, command};
+use crate::harness::{Fixture, Server};
 use crate::secrets::{approve, random_word};
 
 /// Whatever a view could leave behind.
@@ -81,6 +82,69 @@ fn a_file_that_git_once_tracked_survives_a_visit_to_that_time() {
         assert!(!scene.fx.has("private"), "{line}");
     }
     assert_eq!(scene.id("HEAD@{1}^{tree}"), scene.id("main~^{tree}"));
+}
+
+#[test]
+fn a_closed_file_stays_when_git_removes_its_folder() {
+    // This rule lets an agent delete the file.
+    let rule = r#"forbid(principal, action == Action::"read", resource is Entry) when { resource.path like "*.ini" };"#;
+    for line in [
+        "git switch -q main",
+        "git switch -q main && git switch -q topic",
+        "git revert --no-edit HEAD",
+    ] {
+        let fx = Fixture::new();
+        person(
+            &fx,
+            &format!(
+                "git init -q; git commit -qm start --allow-empty; git switch -qc topic; mkdir -p web/conf web/lib; \
+                 echo 1 | tee web/page web/lib/code; echo old > web/conf/db.ini; echo API_TOKEN={} > web/.env; \
+                 git add -A; git commit -qm web; echo edited > web/conf/db.ini",
+                random_word(20)
+            ),
+        );
+        let before = fx.text("web/.env");
+        let policy = fx.policy(rule);
+        let mut server = Server::exec(&fx, User::Root, &["--policy", "builtin:default", "--policy", &policy]);
+        let ran = server.run(line);
+        ran.ok();
+        assert_eq!(
+            [fx.text("web/conf/db.ini"), fx.text("web/.env")],
+            ["edited\n", &before],
+            "{line}"
+        );
+        let has_left = !line.ends_with("topic");
+        assert_eq!([fx.has("web/page"), fx.has("web/lib")], [!has_left; 2], "{line}");
+        let hint = ran.body["hint"].as_str().unwrap_or_default();
+        assert_eq!(
+            hint.contains(r#"["web/.env","web/conf/db.ini"]"#),
+            has_left,
+            "{line}: {hint}"
+        );
+        server.ok(undo(&ran.body["call_id"]));
+        assert_eq!(
+            person(&fx, "git status -sb"),
+            "## topic\n M web/conf/db.ini\n",
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_stash_that_changes_a_closed_file_is_not_half_applied() {
+    let scene = Scene::new("", "echo PORT=1 >> .env; echo more >> notes; git stash -q");
+    scene.assert_lands_nothing(&mut serve(&scene.fx), "git stash pop");
+}
+
+#[test]
+fn a_failure_of_git_gets_only_a_hint_that_helps() {
+    let scene = Scene::new("", ":");
+    let mut server = serve(&scene.fx);
+    assert_eq!(server.run("git switch nowhere").body.get("hint"), None);
+    let hint = server.run("git rm --cached .env").body["hint"].to_string();
+    assert!(hint.contains("--sparse") && !hint.contains("use_files"), "{hint}");
+    server.run("git rm --cached --sparse .env").ok();
+    assert_eq!(person(&scene.fx, "git status -s"), "D  .env\n?? .env\n");
 }
 
 #[test]

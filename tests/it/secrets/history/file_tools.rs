@@ -123,3 +123,31 @@ fn a_repository_without_closed_blobs_is_ordinary_files() {
     server.ok(move_dir(".git", "moved"));
     assert!(!fx.state.join("git/layers").exists());
 }
+
+#[test]
+fn gits_plain_copies_of_closed_files_are_closed() {
+    let word = random_word(20);
+    let script = format!(
+        "git config rerere.enabled true; git switch -qc other; echo other >> private/plan; git commit -qam other; \
+         git switch -q main; echo main >> private/plan; git commit -qam main; git merge other || :; \
+         echo {word} > private/plan; GIT_EDITOR='sed -i 1imerged' git commit -qav"
+    );
+    let scene = Scene::new("", &script);
+    let copies = person(&scene.fx, &format!("grep -rl {word} .git"));
+    assert_mentions(&copies, &["COMMIT_EDITMSG", "postimage"]);
+    let mut server = serve(&scene.fx);
+    let shown = super::printed(&mut server, "cat .git/COMMIT_EDITMSG .git/rr-cache/*/* .git/HEAD");
+    assert!(shown.contains("refsheadsmain") && !shown.contains(&word), "{shown}");
+    scene.assert_no_secret(&shown, "cat");
+    for path in copies.lines() {
+        for call in [read(path), copy_file(path, "out"), move_file(path, "out")] {
+            server.refused(call, DENIED);
+        }
+    }
+    assert!(!server.ok(search_dir(".", &word)).to_string().contains(&word));
+
+    let line = "echo more >> notes && GIT_EDITOR='sed -i 1imore' git commit -qav";
+    server.run(line).ok();
+    assert_mentions(&server.content(read(".git/COMMIT_EDITMSG")), &["diff --git a/notes"]);
+    assert_eq!(person(&scene.fx, "ls .git/rr-cache/*"), "postimage\npreimage\n");
+}
