@@ -10,13 +10,16 @@ use std::iter::once;
 
 use cedar_policy::PolicySet;
 use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
-use regex::RegexSet;
+use regex_automata::util::pool::Pool;
 
+use super::pattern_set::{PatternSet, Progress};
 use super::{Entry, Kind};
 
 pub(super) struct Classifier {
-    /// The tests on each attribute, or `None` if the policy uses an entry in any other way.
-    tests: Option<Vec<RegexSet>>,
+    /// The tests on each attribute that has any, with its index. `None` if the policy uses an entry in any other way.
+    tests: Option<Vec<(usize, PatternSet)>>,
+    /// Empty at first, and then one for each set.
+    progress: Pool<Vec<Progress>>,
     /// Whether a rule may read `context.time`.
     pub reads_clock: bool,
 }
@@ -41,7 +44,9 @@ impl Classifier {
         let compiled = collector
             .patterns
             .iter()
-            .map(|patterns| RegexSet::new(patterns).ok())
+            .enumerate()
+            .filter(|(_, patterns)| !patterns.is_empty())
+            .map(|(attribute, patterns)| Some((attribute, PatternSet::new(&Vec::from_iter(patterns))?)))
             .collect();
         Self {
             tests: if collector.unmodelled_resource_uses == 0 {
@@ -49,21 +54,31 @@ impl Classifier {
             } else {
                 None
             },
+            progress: Pool::new(Vec::new),
             reads_clock: collector.unmodelled_context_uses != 0,
         }
     }
 
     pub(super) fn classify(&self, entry: &Entry) -> EntryClass {
-        let Some(tests) = &self.tests else {
-            return EntryClass::Unique(entry.values().join("\0"));
-        };
-        let mut true_tests = Vec::new();
-        for (attribute, (set, value)) in tests.iter().zip(entry.values()).enumerate() {
-            if !set.is_empty() && set.is_match(value) {
-                true_tests.extend(set.matches(value).into_iter().map(|test| (attribute, test)));
-            }
+        match self.true_tests(entry) {
+            Some(true_tests) => EntryClass::TrueTests(true_tests),
+            None => EntryClass::Unique(entry.values().join("\0")),
         }
-        EntryClass::TrueTests(true_tests)
+    }
+
+    fn true_tests(&self, entry: &Entry) -> Option<Vec<(usize, usize)>> {
+        let tests = self.tests.as_ref()?;
+        let mut progress = self.progress.get();
+        if progress.is_empty() {
+            progress.extend(tests.iter().map(|(_, set)| set.start()));
+        }
+        let values = entry.values();
+        let mut true_tests = Vec::new();
+        for ((attribute, set), progress) in tests.iter().zip(progress.iter_mut()) {
+            let matches = set.matches(progress, values.get(*attribute)?)?;
+            true_tests.extend(matches.into_iter().map(|test| (*attribute, test)));
+        }
+        Some(true_tests)
     }
 }
 

@@ -28,6 +28,7 @@ pub(crate) mod lint;
 mod load;
 mod narrowing;
 mod parsed;
+mod pattern_set;
 mod prerequisites;
 pub(crate) mod question;
 mod resource;

@@ -36,9 +36,9 @@ impl ClosedFiles {
         let paths = Vec::from_iter(self.changed_in_index.iter().map(PathBuf::as_path));
         (!paths.is_empty()).then(|| {
             format!(
-                "Git's index has changed for closed files, such as {}, whose working files were left as they are. You \
-                 cannot stage such a file, so to keep it in a new commit use `git reset --soft`. Tell the user to check \
-                 `git status` before their next commit.",
+                "Git's index has changed for closed files, such as {}, whose working files were left as they are. Tell \
+                 the user to check `git status` before their next commit. `git add` passes over such files, so squash \
+                 commits only with `git reset --soft`.",
                 listed(paths, working_dir)
             )
         })
