@@ -10,7 +10,7 @@ use std::iter::once;
 
 use cedar_policy::PolicySet;
 use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
-use regex_automata::util::pool::Pool;
+use parking_lot::Mutex;
 
 use super::pattern_set::{PatternSet, Progress};
 use super::{Entry, Kind};
@@ -18,8 +18,8 @@ use super::{Entry, Kind};
 pub(super) struct Classifier {
     /// The tests on each attribute that has any, with its index. `None` if the policy uses an entry in any other way.
     tests: Option<Vec<(usize, PatternSet)>>,
-    /// Empty at first, and then one for each set.
-    progress: Pool<Vec<Progress>>,
+    /// Each has one for each set. Threads share them, since it takes thousands of paths to fill an automaton.
+    idle: Mutex<Vec<Vec<Progress>>>,
     /// Whether a rule may read `context.time`.
     pub reads_clock: bool,
 }
@@ -54,7 +54,7 @@ impl Classifier {
             } else {
                 None
             },
-            progress: Pool::new(Vec::new),
+            idle: Mutex::default(),
             reads_clock: collector.unmodelled_context_uses != 0,
         }
     }
@@ -68,16 +68,15 @@ impl Classifier {
 
     fn true_tests(&self, entry: &Entry) -> Option<Vec<(usize, usize)>> {
         let tests = self.tests.as_ref()?;
-        let mut progress = self.progress.get();
-        if progress.is_empty() {
-            progress.extend(tests.iter().map(|(_, set)| set.start()));
-        }
+        let idle = self.idle.lock().pop();
+        let mut progress = idle.unwrap_or_else(|| tests.iter().map(|(_, set)| set.start()).collect());
         let values = entry.values();
         let mut true_tests = Vec::new();
-        for ((attribute, set), progress) in tests.iter().zip(progress.iter_mut()) {
+        for ((attribute, set), progress) in tests.iter().zip(&mut progress) {
             let matches = set.matches(progress, values.get(*attribute)?)?;
             true_tests.extend(matches.into_iter().map(|test| (*attribute, test)));
         }
+        self.idle.lock().push(progress);
         Some(true_tests)
     }
 }

@@ -13,7 +13,7 @@ const MAX_NFA_BYTES: usize = 10 << 20;
 
 pub(super) struct PatternSet(DFA);
 
-/// One thread's work on one set.
+/// The part of a set's automaton that has been built, and where it stood after the last folder.
 pub(super) struct Progress {
     cache: Cache,
     folder: Option<FolderState>,
@@ -70,7 +70,9 @@ impl PatternSet {
         let state = self.advance(cache, known.state, name, &mut matches)?;
         // A match shows one step after its last byte.
         let end = self.0.next_eoi_state(cache, state).ok()?;
-        self.add_matches(cache, end, &mut matches);
+        if end.is_match() {
+            matches.extend(self.matches_in(cache, end));
+        }
         matches.sort_unstable();
         matches.dedup();
         Some(matches)
@@ -85,16 +87,16 @@ impl PatternSet {
     ) -> Option<LazyStateID> {
         for byte in bytes {
             state = self.0.next_state(cache, state, *byte).ok()?;
-            self.add_matches(cache, state, matches);
+            if state.is_match() {
+                matches.extend(self.matches_in(cache, state));
+            }
         }
         Some(state)
     }
 
-    fn add_matches(&self, cache: &Cache, state: LazyStateID, matches: &mut Vec<usize>) {
-        if state.is_match() {
-            let indexes = 0..self.0.match_len(cache, state);
-            matches.extend(indexes.map(|index| self.0.match_pattern(cache, state, index).as_usize()));
-        }
+    fn matches_in(&self, cache: &Cache, state: LazyStateID) -> impl Iterator<Item = usize> {
+        let indexes = 0..self.0.match_len(cache, state);
+        indexes.map(move |index| self.0.match_pattern(cache, state, index).as_usize())
     }
 }
 
