@@ -1,24 +1,23 @@
 //! Sorts entries into classes that a policy cannot tell apart, so that Cedar decides once for each class.
 //!
 //! A decision depends only on which of the policy's tests on the resource are true. This module finds those tests, and
-//! runs them as one regex set for each attribute. If the policy uses the resource in any way that is not modelled here,
+//! runs them as one automaton for each attribute. If the policy uses the resource in any way that is not modelled here,
 //! each entry is a class of its own. `secret` is no part of a class, which has rulings for both of its values. This
 //! module never decides anything itself.
 
 use std::collections::BTreeSet;
-use std::iter::once;
 
 use cedar_policy::PolicySet;
-use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
+use cedar_policy_core::ast::{self, BinaryOp, Expr, ExprKind, Literal, PatternElem, Var};
 use parking_lot::Mutex;
 
-use super::pattern_set::{PatternSet, Progress};
+use super::pattern_set::{Pattern, PatternSet, Progress};
 use super::{Entry, Kind};
 
 pub(super) struct Classifier {
     /// The tests on each attribute that has any, with its index. `None` if the policy uses an entry in any other way.
     tests: Option<Vec<(usize, PatternSet)>>,
-    /// Each has one for each set. Threads share them, since it takes thousands of paths to fill an automaton.
+    /// Each has one for each set. Threads share them, so that an automaton is seldom built twice.
     idle: Mutex<Vec<Vec<Progress>>>,
     /// Whether a rule may read `context.time`.
     pub reads_clock: bool,
@@ -46,7 +45,7 @@ impl Classifier {
             .iter()
             .enumerate()
             .filter(|(_, patterns)| !patterns.is_empty())
-            .map(|(attribute, patterns)| Some((attribute, PatternSet::new(&Vec::from_iter(patterns))?)))
+            .map(|(attribute, patterns)| Some((attribute, PatternSet::new(patterns)?)))
             .collect();
         Self {
             tests: if collector.unmodelled_resource_uses == 0 {
@@ -74,9 +73,10 @@ impl Classifier {
         let mut true_tests = Vec::new();
         for ((attribute, set), progress) in tests.iter().zip(&mut progress) {
             let matches = set.matches(progress, values.get(*attribute)?)?;
-            true_tests.extend(matches.into_iter().map(|test| (*attribute, test)));
+            true_tests.extend(matches.map(|test| (*attribute, test)));
         }
         self.idle.lock().push(progress);
+        true_tests.sort_unstable();
         Some(true_tests)
     }
 }
@@ -85,7 +85,7 @@ impl Classifier {
 /// each expression that uses it in a modelled way subtracts one. A count of zero means that every use is modelled.
 #[derive(Default)]
 struct TestCollector {
-    patterns: [BTreeSet<String>; Entry::ATTRIBUTES.len()],
+    patterns: [BTreeSet<Pattern>; Entry::ATTRIBUTES.len()],
     unmodelled_resource_uses: isize,
     unmodelled_context_uses: isize,
 }
@@ -157,7 +157,7 @@ impl TestCollector {
         true
     }
 
-    fn add_test(&mut self, attribute: &str, pattern: String) {
+    fn add_test(&mut self, attribute: &str, pattern: Pattern) {
         for (name, patterns) in Entry::ATTRIBUTES.into_iter().zip(&mut self.patterns) {
             if name == attribute {
                 patterns.insert(pattern.clone());
@@ -178,28 +178,14 @@ fn attribute_of(expression: &Expr) -> Option<&str> {
     Some(attr.as_str()).filter(|name| is_resource(expr) && Entry::ATTRIBUTES.contains(name))
 }
 
-fn equal_to(text: &str) -> String {
-    format!("^{}$", regex::escape(text))
+fn equal_to(text: &str) -> Pattern {
+    text.bytes().map(Some).collect()
 }
 
-fn like(pattern: &Pattern) -> String {
-    const ANYTHING: &str = "(?s:.*)";
-    let inner = pattern.iter().map(|part| match part {
-        PatternElem::Wildcard => ANYTHING.into(),
-        PatternElem::Char(literal) => regex::escape(literal.encode_utf8(&mut [0; 4])),
+fn like(written: &ast::Pattern) -> Pattern {
+    let parts = written.iter().flat_map(|part| match part {
+        PatternElem::Wildcard => vec![None],
+        PatternElem::Char(literal) => equal_to(literal.encode_utf8(&mut [0; 4])),
     });
-    let parts: Vec<String> = once("^".into()).chain(inner).chain(once("$".into())).collect();
-    // Dropping a wildcard at either end, with its anchor, matches the same texts and keeps the automaton small.
-    let mut parts = parts.as_slice();
-    if let [_, first, rest @ ..] = parts
-        && first == ANYTHING
-    {
-        parts = rest;
-    }
-    if let [rest @ .., last, _] = parts
-        && last == ANYTHING
-    {
-        parts = rest;
-    }
-    parts.concat()
+    parts.collect()
 }
