@@ -48,7 +48,7 @@ fn reach_a_handle(access: &Access, permit: &ReadPermit) {
     let _ = access.workspace; //~ field `workspace` of struct
     let _ = access.authorizer; //~ field `authorizer` of struct
     let _ = access.opener(); //~ method `opener` is private
-    let _ = &permit.file; //~ field `file` of struct
+    let _ = &permit.blocks; //~ field `blocks` of struct
     let _: crate::workspace::handle::EntryHandle; //~ module `handle` is private
 }
 
