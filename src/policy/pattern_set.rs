@@ -48,6 +48,7 @@ impl PatternSet {
         let before_end = text.strip_suffix('/').unwrap_or(text);
         let slash = memchr::memrchr(b'/', before_end.as_bytes());
         let (folder, name) = text.split_at(slash.map_or(0, |at| at + 1));
+        // A text with no folder starts anew, which is quicker than comparing two empty strings.
         let after_folder = match progress.after_folder {
             Some((state, clearings))
                 if slash.is_some() && clearings == cache.clear_count() && progress.folder == folder =>

@@ -14,7 +14,7 @@ use crate::policy::finding::Finding;
 use crate::policy::parsed::ParsedRule;
 use crate::policy::suggest::did_you_mean;
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Verdict};
-use crate::secrets::guarded::has_guarded_name;
+use crate::secrets::guarded::is_among_dependencies;
 
 /// How many callers, and how many folders, are tried. A warning needs only one example.
 const MAX_TRIED: usize = 32;
@@ -161,10 +161,10 @@ impl Policy {
                 let entry = Entry::new(root, &folder.join(".env"), Kind::File).with_secret(true);
                 let decide = self.decide_entry(&cache, &entry);
                 let read = Some(decide(Action::Read)).filter(|read| read.allows() && decide(Action::List).allows())?;
-                let fix = if has_guarded_name(&folder.join(".env")) {
-                    "the guard secret-env-files is off: keep it on, or forbid these files yourself"
-                } else {
+                let fix = if is_among_dependencies(folder) {
                     "in a folder of dependencies the guards only mask secrets: to close such files, forbid them yourself"
+                } else {
+                    "the guard secret-env-files is off: keep it on, or forbid these files yourself"
                 };
                 Some(self.cited_rule(read.rules.first()?)?.warn(
                     "env-readable",

@@ -36,9 +36,12 @@ pub(super) fn find(name: Range<usize>, text: &[u8], format: Format, findings: &m
 
 fn find_literal(assignment: &Assignment, format: Format, findings: &mut Vec<Finding>) {
     let text = assignment.value.text;
-    let is_cut_secret = |value: &Range<usize>| format == Format::Mixed && looks_random(slice(text, value.clone()));
-    let quoted = assignment.quoted_value();
-    let quoted = quoted.or_else(|| assignment.cut_value().filter(is_cut_secret));
+    let mut quoted = assignment.quoted_value();
+    if quoted.is_none() && format == Format::Mixed {
+        quoted = assignment
+            .cut_value()
+            .filter(|value| looks_random(slice(text, value.clone())));
+    }
     if quoted.is_none() && !may_be_bare(assignment, format) {
         return;
     }

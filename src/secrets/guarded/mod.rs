@@ -26,7 +26,7 @@ use std::path::Path;
 use field::Field;
 use judge::{Strictness, Verdict};
 use layout::Layout;
-pub(crate) use names::{example_names, has_guarded_name, is_example};
+pub(crate) use names::{example_names, has_guarded_name, is_among_dependencies, is_example};
 use text::Text;
 
 use super::{Detector, Format};

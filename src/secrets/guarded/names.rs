@@ -46,6 +46,11 @@ pub(crate) fn has_guarded_name(path: &Path) -> bool {
     !is_ruled_out(path.as_bytes()) && GUARDS.rules.iter().any(applies)
 }
 
+/// Whether the guards pass over `folder`, as they do over what comes with dependencies.
+pub(crate) fn is_among_dependencies(folder: &Path) -> bool {
+    !has_guarded_name(&folder.join(".env"))
+}
+
 /// Whether `path` is an example that env files may be compared with.
 pub(crate) fn is_example(path: &Path) -> bool {
     let name = folded_name(path);

@@ -54,7 +54,7 @@ pub(in crate::trusted) fn holds_compressed_objects(folder: &Path) -> bool {
     let mut names = folder.iter().rev();
     names.next().is_some_and(is_object_subfolder)
         && names.next().is_some_and(|name| name == "objects")
-        && names.any(|name| name.as_encoded_bytes().ends_with(b".git"))
+        && is_in_git_dir(folder)
 }
 
 /// Whether a change could add a name for a blob, or take away what tells where one lay.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::stamp::Stamp;
-use super::sweep::Sweep;
+use super::sweep::{FOLDER_COST, Sweep};
 use crate::base::failure::if_it_opens;
 use crate::policy::{Action, Kind};
 use crate::secrets::{Blocks, Format, Origin, guarded};
@@ -18,7 +18,6 @@ const MAX_FILE_BYTES: u64 = 256 << 10;
 /// How far the search for settings goes before each command. A folder counts as [`FOLDER_COST`] names.
 const MAX_NEARBY_NAMES: usize = 1000;
 const MAX_NEARBY_FILES: usize = 64;
-const FOLDER_COST: usize = 16;
 
 impl Access<'_> {
     /// To be called before a command starts in `working_dir`. `named` are the files in its line.
@@ -37,8 +36,7 @@ impl Access<'_> {
         while names_left > 0
             && let Some(folder) = sweep.next_folder(&mut opener, &self.workspace.boundary)?
         {
-            // The guards pass over what comes with dependencies.
-            if !guarded::has_guarded_name(&folder.path.join(".env")) || folder.path.ends_with(".git/objects") {
+            if guarded::is_among_dependencies(&folder.path) || folder.path.ends_with(".git/objects") {
                 continue;
             }
             let entries = if_it_opens(folder.entries())?.into_iter().flatten();
@@ -79,8 +77,11 @@ impl Access<'_> {
                 .skip(1)
                 .all(|folder| self.authorizer.allows_passing(folder))
             && self.closed_hard_link(|| path.clone(), &found)?.is_none();
+        if !is_masked {
+            return Ok(());
+        }
         let (file, opened) = handle.open_file()?;
-        if !is_masked || Stamp::of(&opened) != stamp {
+        if Stamp::of(&opened) != stamp {
             return Ok(());
         }
         let file = OpenFile::new(file, opened.len(), self.control);

@@ -10,6 +10,9 @@ use crate::base::failure::if_it_opens;
 use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
 
+/// In a search's allowance, a folder counts as this many names.
+pub(super) const FOLDER_COST: usize = 16;
+
 /// With this many folders waiting, the sweep goes down before it goes on, which keeps it small.
 const MAX_WAITING: usize = 4096;
 /// Each level takes a descriptor.

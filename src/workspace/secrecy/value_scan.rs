@@ -19,7 +19,7 @@ use super::examples::{examples_in, read_to_judge};
 use super::known_values::Share;
 use super::scan_state::{Top, ValueScan};
 use super::stamp::Stamp;
-use super::sweep::Sweep;
+use super::sweep::{FOLDER_COST, Sweep};
 use crate::base::digest::sha256;
 use crate::base::failure::{if_it_opens, is_exhaustion};
 use crate::platform::{EntryWatch, WatchEvent};
@@ -32,7 +32,6 @@ use crate::workspace::roots::Root;
 /// What a call waits for at most. A folder counts as [`FOLDER_COST`] names.
 const MAX_AWAITED_NAMES: usize = 20_000;
 const MAX_AWAITED_TIME: Duration = Duration::from_secs(1);
-const FOLDER_COST: usize = 16;
 /// The thread pauses after this many names.
 const NAMES_BETWEEN_PAUSES: usize = 2000;
 /// How many times longer than its work the thread pauses, at first and in a search that has lasted [`LONG_SEARCH`].
@@ -185,8 +184,7 @@ impl ValueScan {
             let Some(folder) = sweep.next_folder(&mut opener, &self.boundary)? else {
                 return Ok(true);
             };
-            // The guards pass over what comes with dependencies.
-            if !guarded::has_guarded_name(&folder.path.join(".env")) {
+            if guarded::is_among_dependencies(&folder.path) {
                 continue;
             }
             // A full watch is still told of the folders that a call waits for, since those may have moved.
