@@ -50,7 +50,19 @@ TOOL_ROOMS = {"tools", "ops"}
 TOOL_API = {
     "audit": {"Change"},
     "policy": {"Action", "ToolNames", "fold"},
-    "sandbox": {"Line", "OcrSettings", "Run", "Sandbox", "Tesseract", "Tier"},
+    "sandbox": {
+        "CALL_TIME",
+        "Job",
+        "Lifetime",
+        "Line",
+        "OcrSettings",
+        "Page",
+        "Run",
+        "Sandbox",
+        "Tesseract",
+        "Tier",
+        "UNPLANNED_JOB_TIME",
+    },
     "secrets": {"MAX_MASK_BYTES", "mask_around", "mask_shaped"},
     "workspace": {
         "Access",

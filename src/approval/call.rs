@@ -199,7 +199,7 @@ impl<'a> CallRequest<'a> {
     pub(crate) fn begin_changes(&self) -> Outcome<()> {
         if self.void_commands().map_err(|error| self.unavailable(&error))? {
             let message = "A command that a person approved for you is running, and this could change what it runs. \
-                           Nothing was changed; try again when that command has ended.";
+                           Nothing was changed; try again when that command has ended, or stop it if it is a job.";
             return Err(Code::Io.because("command_running", message));
         }
         self.has_begun_changes.store(true, Relaxed);

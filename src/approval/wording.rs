@@ -68,6 +68,11 @@ impl Request {
             lines.push(
                 "  It runs on the files as they are now. If the agent changes one first, it must ask again.".into(),
             );
+            if self.arguments.get("background") == Some(&true.into()) {
+                lines.push(
+                    "  It then goes on in the background, and may run whatever the agent changes meanwhile.".into(),
+                );
+            }
         }
 
         lines.extend([String::new(), "Arguments:".into()]);

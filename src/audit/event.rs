@@ -135,6 +135,12 @@ impl<'a> Event<'a> {
         self.call().map_or(&[], |call| &call.changes)
     }
 
+    /// The files that a command is known to have opened.
+    pub(crate) fn read_paths(&self) -> &[String] {
+        let reads = self.call().and_then(|call| call.reads.as_ref());
+        reads.map_or(&[], |reads| &reads.paths)
+    }
+
     pub(crate) fn approval(&self) -> Option<&Approval> {
         self.call()?.approval.as_deref()
     }

@@ -74,7 +74,7 @@ impl Filter {
     /// Path, rule and verdict must match the same decisions. So a search that was allowed, but
     /// was refused `.env`, does not count as an allowed access to `.env`.
     fn matches_decisions(&self, event: &Event) -> bool {
-        let is_named = || self.paths.is_empty() || self.is_changed_in(event) || self.is_requested_in(event);
+        let is_named = || self.paths.is_empty() || self.is_changed_or_read_in(event) || self.is_requested_in(event);
         let needs_no_decision = !self.trial && self.rules.is_empty();
         if needs_no_decision && self.verdicts.is_empty() && is_named() {
             return true;
@@ -88,9 +88,10 @@ impl Filter {
         if needs_no_decision && event.is_denied_without_rule() && (!verdicts.is_empty() || is_named()) {
             verdicts.push(Verdict::Deny);
         }
-        // A command's changes come with decisions only where the policy objected, and nothing
+        // A command's reads and changes come with decisions only where the policy objected, and nothing
         // keeps an unconfined command from what it names.
-        let was_reached = || self.is_changed_in(event) || (event.ran_unconfined() && self.is_requested_in(event));
+        let was_reached =
+            || self.is_changed_or_read_in(event) || (event.ran_unconfined() && self.is_requested_in(event));
         if needs_no_decision && verdicts.is_empty() && was_reached() {
             verdicts.push(Verdict::Allow);
         }
@@ -113,7 +114,7 @@ impl Filter {
             && (self.paths.is_empty() || is_at_path())
     }
 
-    fn is_changed_in(&self, event: &Event) -> bool {
+    fn is_changed_or_read_in(&self, event: &Event) -> bool {
         let root = event
             .decisions()
             .iter()
@@ -122,6 +123,7 @@ impl Filter {
             .changes()
             .iter()
             .map(|change| &change.path)
+            .chain(event.read_paths())
             .chain(event.recovered_paths());
         let in_root = changed.clone().filter_map(|path| path.strip_prefix(root?));
         changed
@@ -131,7 +133,7 @@ impl Filter {
     }
 
     fn is_requested_in(&self, event: &Event) -> bool {
-        // What a command read is not recorded, so the words of its command line are matched instead.
+        // A command may only have tried a path, or its reads may not be on record. So the words of its line match too.
         let words = event
             .command()
             .into_iter()

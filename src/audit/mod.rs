@@ -47,7 +47,7 @@ pub(crate) use masking::RecordMasker;
 pub(in crate::trusted) use merge::{Found, Merge};
 pub(in crate::trusted) use operator::OperatorRecorder;
 pub(in crate::trusted) use position::{Position, changes_at};
-pub(crate) use record::{Answer, AnyDecision, Appended, Approval, Change, Decision, Status, Via, summarise};
+pub(crate) use record::{Answer, AnyDecision, Appended, Approval, Change, Decision, Reads, Status, Via, summarise};
 pub(crate) use record::{AnsweredRequest, OperatorAction, Record, Recovery, Rejected, Reload, Reloaded, Start};
 pub(in crate::trusted) use recorder::{CallRecorder, Decisions};
 pub(in crate::trusted) use summary::{Activity, Summary};

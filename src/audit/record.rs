@@ -150,6 +150,9 @@ pub(crate) struct Call<'a, D: Clone = Decision> {
     pub sandbox: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub returncode: Option<i64>,
+    /// Only the `overlay` tier knows them, and only the `call` record has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reads: Option<Cow<'a, Reads>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Cow<'a, Approval>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -244,6 +247,30 @@ pub(crate) struct WalkCounts {
     pub listed: u64,
     pub hidden: u64,
     pub refused: u64,
+}
+
+/// The files in the roots that a command opened.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Reads {
+    /// `paths` is bounded, and may hold fewer.
+    pub count: u64,
+    /// Whether `paths` is known to name every one.
+    pub complete: bool,
+    pub paths: Vec<String>,
+}
+
+impl Reads {
+    pub(crate) const MAX_PATHS: usize = 2000;
+
+    /// The first of `paths` are named. `may_lack_some` if the command may have opened others.
+    pub(crate) fn new(paths: Vec<&Path>, may_lack_some: bool) -> Self {
+        let named = paths.iter().take(Self::MAX_PATHS);
+        Self {
+            count: paths.len() as u64,
+            complete: !may_lack_some && paths.len() <= Self::MAX_PATHS,
+            paths: named.map(|path| path.to_string_lossy().into_owned()).collect(),
+        }
+    }
 }
 
 /// One entry that was created, written or deleted. A file has its digest `before` and `after`.

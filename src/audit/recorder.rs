@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::log::{Intent, Log};
 use super::masking::RecordMasker;
-use super::record::{Approval, Call, Change, Decision, Record, Trial, TrialDifference, WalkCounts};
+use super::record::{Approval, Call, Change, Decision, Reads, Record, Trial, TrialDifference, WalkCounts};
 use crate::base::caller::Caller;
 use crate::base::digest::random_id;
 use crate::base::failure::{Code, Failure, Outcome};
@@ -30,7 +30,8 @@ pub(crate) struct CallRecorder<'a> {
     caller: &'a Caller,
     pub tool: &'a str,
     arguments: Value,
-    policy: &'a str,
+    /// The policy's digest.
+    pub policy: &'a str,
     pub masker: RecordMasker<'a>,
     collected: Arc<Mutex<Collected>>,
     /// The bytes that the log has set aside for the `call` record.
@@ -60,6 +61,7 @@ struct Collected {
     method: Option<&'static str>,
     sandbox: Option<&'static str>,
     returncode: Option<i32>,
+    reads: Option<Reads>,
     approval: Option<Approval>,
     trial: Option<Trial>,
 }
@@ -162,6 +164,13 @@ impl<'a> CallRecorder<'a> {
         self.collected.lock().returncode = Some(returncode);
     }
 
+    pub(crate) fn set_reads(&self, mut reads: Reads) {
+        for path in &mut reads.paths {
+            self.masker.mask(path);
+        }
+        self.collected.lock().reads = Some(reads);
+    }
+
     /// Writes `changes` as an intent, and starts its sync.
     pub(crate) fn write_intent(&self, changes: &[Change]) -> Outcome<Intent> {
         let intent = self.write_ahead(changes)?;
@@ -200,6 +209,7 @@ impl<'a> CallRecorder<'a> {
         let record = Record::Call(Call {
             outcome: Some(failure.map_or("ok", |failure| failure.code.as_str()).into()),
             reason: failure.map(|failure| failure.reason.into()),
+            reads: collected.reads.as_ref().map(Cow::Borrowed),
             duration_us: Some(self.clock.elapsed().as_micros().try_into().unwrap_or(u64::MAX)),
             ..self.call_so_far(&collected, &collected.changes)
         });
@@ -249,6 +259,7 @@ impl<'a> CallRecorder<'a> {
                 .as_ref()
                 .filter(|trial| trial.count > 0)
                 .map(Cow::Borrowed),
+            reads: None,
             outcome: None,
             reason: None,
             duration_us: None,

@@ -123,6 +123,12 @@ impl Authorizer<'_> {
         self.query(actions, names, kind).is_ok()
     }
 
+    /// Whether the agent may call the tool, if need be with approval.
+    pub(crate) fn offers_tool(&self, name: &str) -> bool {
+        let enforced = &self.decider.enforced;
+        enforced.policy.decide_tool(&enforced.cache, name).verdict != Verdict::Deny
+    }
+
     /// By the rule of [`Checks::hard_link`].
     pub(crate) fn query_hard_link(&self, path: &Path, other: &Path) -> Result<(), Refusal> {
         let roots = self.decider.boundary.roots_holding(other);

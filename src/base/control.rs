@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::failure::{Code, Outcome};
@@ -14,6 +15,7 @@ use crate::base::failure::{Code, Outcome};
 const ACCESS_CHECK_MILLIS: u64 = 100;
 
 type AccessCheck = Box<dyn Fn() -> Outcome<()> + Send + Sync>;
+type ReplyEarly = Box<dyn Fn(Outcome<Value>) + Send + Sync>;
 
 pub(crate) struct CallControl {
     started: Instant,
@@ -26,6 +28,9 @@ pub(crate) struct CallControl {
     access_check: OnceLock<AccessCheck>,
     /// When `access_check` last passed, in milliseconds from the start.
     access_checked_millis: AtomicU64,
+    reply_early: OnceLock<ReplyEarly>,
+    /// The client has its reply, so its cancellation no longer counts.
+    has_replied: AtomicBool,
 }
 
 impl CallControl {
@@ -44,6 +49,8 @@ impl CallControl {
             announced: AtomicBool::new(false),
             access_check: OnceLock::new(),
             access_checked_millis: AtomicU64::new(0),
+            reply_early: OnceLock::new(),
+            has_replied: AtomicBool::new(false),
         }
     }
 
@@ -53,10 +60,28 @@ impl CallControl {
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.cancellation.is_cancelled()
+        self.cancellation.is_cancelled() && !self.has_replied.load(Relaxed)
     }
 
-    /// Extends the deadline. A command has a timeout of its own, which does not count against the call's.
+    /// Lets the call outlive its reply, which it then hands to `send`.
+    pub(crate) fn allow_early_reply(&self, send: impl Fn(Outcome<Value>) + Send + Sync + 'static) {
+        self.reply_early.get_or_init(|| Box::new(send));
+    }
+
+    /// Answers the client now. The call goes on, and its own result is not sent.
+    pub(crate) fn reply_early(&self, result: Outcome<Value>) {
+        if let Some(send) = self.reply_early.get().filter(|_| !self.is_cancelled()) {
+            self.has_replied.store(true, Relaxed);
+            send(result);
+        }
+    }
+
+    /// Starts the deadline anew. The time that a command runs does not count against its call's.
+    pub(crate) fn renew(&self) {
+        self.extra_millis.fetch_max(self.elapsed().as_millis() as u64, Relaxed);
+    }
+
+    /// Extends the deadline.
     pub(crate) fn extend(&self, time: Duration) {
         self.extra_millis.fetch_add(time.as_millis() as u64, Relaxed);
     }

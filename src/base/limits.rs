@@ -18,8 +18,11 @@ pub(crate) struct Limits {
     pub frontmatter_bytes: usize,
     pub command_processes: u64,
     pub command_memory: u64,
+    pub command_disk: u64,
     /// Bytes kept of stdout, and as many of stderr.
     pub command_output: usize,
+    /// How long a job goes on after its agent's last call.
+    pub job_idle_time: Duration,
     /// How long a person has to answer a request, and then how long the agent has to repeat its call.
     pub approval_time: Duration,
     /// How long a change can be undone. Zero keeps nothing.
@@ -54,7 +57,9 @@ impl Default for Limits {
             frontmatter_bytes: 1 << 20,
             command_processes: 2048,
             command_memory: 8 << 30,
-            command_output: 1 << 20,
+            command_disk: 32 << 30,
+            command_output: 8 << 20,
+            job_idle_time: Duration::from_secs(2 * 3600),
             approval_time: Duration::from_secs(900),
             undo_time: Duration::from_secs(7 * 24 * 3600),
             undo_bytes: 5 << 30,

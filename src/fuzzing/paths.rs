@@ -76,7 +76,7 @@ impl Fixture {
                 &Caller::local(),
                 "fs_read_full_text",
                 &json!({ "file_path": path }),
-                &CallControl::new(Duration::MAX),
+                &CallControl::new(Duration::MAX).into(),
             )
             .unwrap();
         let body: Value = serde_json::from_str(&reply.body.into_text()).unwrap();

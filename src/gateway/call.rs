@@ -23,19 +23,43 @@ use crate::workspace::Access;
 const MAX_RERUNS: usize = 16;
 
 impl Core {
-    /// Runs one call to its end, and blocks meanwhile. `None` means that there is no such tool.
+    /// Runs one call, and blocks until it has a reply. `None` means that there is no such tool.
     pub(crate) fn call<'a>(
         self: &Arc<Self>,
         caller: &Caller,
         target: impl Into<Target<'a>>,
         arguments: &Value,
-        control: &CallControl,
+        control: &Arc<CallControl>,
     ) -> Option<Reply> {
+        self.executors.sandbox.jobs.note_call(&caller.agent);
+        let target = target.into();
+        let Some(listing) = self.catalog.get(target).filter(|listing| listing.runs_command()) else {
+            return self
+                .take_steps(caller, target, arguments, control)
+                .map(|(_, reply)| reply);
+        };
+        let name = target.name().to_owned();
+        let own_caller = caller.clone();
+        let own_arguments = arguments.clone();
+        let own_control = Arc::clone(control);
+        self.in_background(listing, arguments, control, move |core| {
+            core.take_steps(&own_caller, Target::Tool(&name), &own_arguments, &own_control)
+        })
+    }
+
+    /// Returns the call's id and its reply, once it has ended and is recorded.
+    fn take_steps(
+        self: &Arc<Self>,
+        caller: &Caller,
+        target: Target,
+        arguments: &Value,
+        control: &CallControl,
+    ) -> Option<(String, Reply)> {
         // Take in the secrets that people have saved since the last call, so that this one masks them.
         self.workspace.secrecy.refresh();
 
         // Find the tool, and open the call's record, so that even an invalid call is logged.
-        let listing = self.find_tool(caller, target.into())?;
+        let listing = self.find_tool(caller, target)?;
         let in_force = self.in_force();
         let recorder = self.open_record(caller, listing, arguments, &in_force);
 
@@ -75,7 +99,7 @@ impl Core {
         });
 
         // Record the outcome, and only then reply.
-        Some(exit.release(content))
+        Some((recorder.id.clone(), exit.release(content)))
     }
 
     /// Stores the answer that a client's user gave to the request `id`. It counts only if that is this very call's.
@@ -129,7 +153,7 @@ impl Core {
         if let Some(method) = listing.method {
             recorder.set_method(method.name());
         }
-        if listing.set.runs_commands {
+        if listing.runs_command() {
             recorder.set_sandbox_tier(self.executors.sandbox.settings.tier.name());
         }
         recorder
@@ -145,7 +169,7 @@ impl Core {
         let call = approval::Call {
             caller,
             tool: listing.method.map_or(&listing.definition.name, |method| method.name()),
-            is_command: listing.set.runs_commands,
+            is_command: listing.runs_command(),
             arguments,
             policy,
             roots: self.workspace.boundary.roots(),
@@ -155,7 +179,7 @@ impl Core {
 
     fn run_tool(&self, listing: &Listing, access: &Access, arguments: &Value) -> Outcome<Value> {
         // A command has had its effects, so it is never run twice.
-        let mut reruns_left = if listing.set.runs_commands { 0 } else { MAX_RERUNS };
+        let mut reruns_left = if listing.runs_command() { 0 } else { MAX_RERUNS };
         loop {
             match listing.run(access, arguments, &self.executors) {
                 Err(failure) if failure.is_name_taken && reruns_left > 0 => reruns_left -= 1,

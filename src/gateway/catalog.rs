@@ -99,6 +99,16 @@ impl Catalog {
 }
 
 impl Listing {
+    /// The first tool of such a set starts commands, and the others attend to them.
+    pub(super) fn runs_command(&self) -> bool {
+        self.set.runs_commands
+            && self
+                .set
+                .tools
+                .first()
+                .is_some_and(|first| std::ptr::eq(first, self.tool))
+    }
+
     /// Runs the tool on `arguments`, which have passed [`Self::validate`].
     pub(super) fn run(&self, access: &Access, arguments: &Value, executors: &Executors) -> Outcome<Value> {
         (self.tool.run)(access, &Arguments::new(arguments, &self.properties), executors)

@@ -116,6 +116,30 @@ impl Exit<'_> {
     }
 }
 
+/// The reply to a call that goes on as a job. Its intent is on record, and the sandbox has masked its output.
+pub(super) fn early_reply(core: &Core, listing: &Listing, arguments: &Value, result: Outcome<Value>) -> Reply {
+    let failure = match result {
+        Ok(result) => return Reply::new((listing.set.success)(result)),
+        Err(failure) => failure,
+    };
+    let job_id = failure
+        .details
+        .as_ref()
+        .and_then(|details| details.get("job_id")?.as_str());
+    let text = (listing.set.failure)(&Failed {
+        failure: &failure,
+        call_id: job_id.unwrap_or_default(),
+        approval_id: None,
+        tool: &listing.definition.name,
+        arguments,
+        executors: &core.executors,
+    });
+    Reply {
+        is_error: true,
+        ..Reply::new(Body::Text(text))
+    }
+}
+
 impl Reply {
     fn new(body: Body) -> Self {
         Self {

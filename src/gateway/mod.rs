@@ -1,6 +1,7 @@
 //! The gateway: the steps that every tool call and resource request takes, on every transport. Start at `call.rs`.
 
 mod assemble;
+mod background;
 mod builder;
 mod call;
 mod catalog;

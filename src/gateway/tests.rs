@@ -36,7 +36,7 @@ fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
     let call = |name: &str, arguments| {
         gateway
             .0
-            .call(&caller, name, &arguments, &CallControl::new(Duration::MAX))
+            .call(&caller, name, &arguments, &CallControl::new(Duration::MAX).into())
             .unwrap()
     };
 

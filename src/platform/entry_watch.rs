@@ -1,11 +1,23 @@
-//! Tells which entries of some folders were created, written or moved there.
+//! Tells which entries of some folders were written, changed or opened.
 
+use std::io;
 use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Interest {
+    /// Entries that were created, written or moved there.
+    Writes,
+    /// Also those that were removed, moved away, or given another mode or time.
+    Changes,
+    /// Files that were opened or moved away, as [`WatchEvent::Opened`], and entries that were moved there.
+    Opens,
+}
 
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a watch"))]
 pub(crate) enum WatchEvent {
     File(PathBuf),
     Folder(PathBuf),
+    Opened(PathBuf),
     /// There were too many to keep.
     Lost,
 }
@@ -18,58 +30,102 @@ mod linux {
     use std::collections::HashMap;
     use std::ffi::OsStr;
     use std::mem::MaybeUninit;
-    use std::os::fd::OwnedFd;
+    use std::os::fd::{AsRawFd, OwnedFd};
     use std::os::unix::ffi::OsStrExt;
+    use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags as On};
 
-    use super::{Path, PathBuf, WatchEvent};
+    use super::{Interest, Path, PathBuf, WatchEvent, io};
+    use crate::platform::Dir;
 
-    const MAX_WATCHES: usize = 4096;
-    /// All of a user's programs share one allowance, and several servers may run at once.
-    const SHARE_OF_ALLOWANCE: usize = 32;
+    const MAX_WATCHES_FOR_WRITES: usize = 4096;
     const SMALLEST_ALLOWANCE: usize = 8192;
-    /// A program that never stops writing must not hold up the caller.
-    const MAX_EVENTS: usize = 20_000;
+    /// A program that never stops must not hold up the caller. The kernel's queue is shorter than this.
+    const MAX_EVENTS: usize = 100_000;
+
+    /// All of a user's programs share it, such as their editor and other servers.
+    static ALLOWANCE: LazyLock<usize> = LazyLock::new(allowance);
+    static WATCHES: AtomicUsize = AtomicUsize::new(0);
+
+    #[expect(clippy::disallowed_methods, reason = "this reads one setting of the kernel")]
+    fn allowance() -> usize {
+        let setting = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
+        setting.trim().parse().unwrap_or(SMALLEST_ALLOWANCE)
+    }
 
     pub(crate) struct EntryWatch {
         queue: OwnedFd,
+        interest: Interest,
         folders: HashMap<i32, PathBuf>,
-        max_watches: usize,
+    }
+
+    impl Drop for EntryWatch {
+        fn drop(&mut self) {
+            WATCHES.fetch_sub(self.folders.len(), Relaxed);
+        }
     }
 
     impl EntryWatch {
         /// `None` if the system has no watch to spare.
-        #[expect(clippy::disallowed_methods, reason = "this reads one setting of the kernel")]
-        pub(crate) fn new() -> Option<Self> {
-            let setting = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
-            let allowance = setting.trim().parse().unwrap_or(SMALLEST_ALLOWANCE);
+        pub(crate) fn new(interest: Interest) -> Option<Self> {
             Some(Self {
                 queue: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?,
+                interest,
                 folders: HashMap::new(),
-                max_watches: MAX_WATCHES.min(allowance / SHARE_OF_ALLOWANCE),
             })
         }
 
-        /// Call this before reading the folder, and again when it has moved. Beyond this watch's share it does nothing.
+        /// Call this before reading the folder, and again when it has moved. It fails beyond this watch's share.
+        pub(crate) fn add(&mut self, folder: &Path) -> io::Result<()> {
+            self.add_as(folder, folder)
+        }
+
+        /// The same for the folder at `within` in `top`. Its events are reported as those of `reported`.
+        pub(crate) fn add_below(&mut self, top: &Dir, within: &Path, reported: &Path) -> io::Result<()> {
+            let top = format!("/proc/self/fd/{}/.", top.as_raw_fd());
+            self.add_as(&Path::new(&top).join(within), reported)
+        }
+
         #[expect(
             clippy::disallowed_methods,
             reason = "a watch reports only the names that changed, and opens nothing"
         )]
-        pub(crate) fn add(&mut self, folder: &Path) {
-            let changes = On::CREATE | On::MODIFY | On::MOVED_TO | On::ONLYDIR | On::DONT_FOLLOW;
-            let Ok(id) = inotify::add_watch(&self.queue, folder, changes) else {
-                return;
+        fn add_as(&mut self, folder: &Path, reported: &Path) -> io::Result<()> {
+            let events = match self.interest {
+                Interest::Writes => On::CREATE | On::MODIFY | On::MOVED_TO,
+                Interest::Changes => On::CREATE | On::MODIFY | On::MOVE | On::DELETE | On::ATTRIB,
+                Interest::Opens => On::OPEN | On::MOVE,
             };
-            if self.has_room() || self.folders.contains_key(&id) {
-                self.folders.insert(id, folder.into());
-            } else {
+            let id = inotify::add_watch(&self.queue, folder, events | On::ONLYDIR | On::DONT_FOLLOW)?;
+            if !self.has_room() && !self.folders.contains_key(&id) {
                 let _ = inotify::remove_watch(&self.queue, id);
+                return Err(io::ErrorKind::QuotaExceeded.into());
+            }
+            if self.folders.insert(id, reported.into()).is_none() {
+                WATCHES.fetch_add(1, Relaxed);
+            }
+            Ok(())
+        }
+
+        /// Stops watching `folder` and those below it.
+        pub(crate) fn remove(&mut self, folder: &Path) {
+            for (id, _) in self.folders.extract_if(|_, path| path.starts_with(folder)) {
+                let _ = inotify::remove_watch(&self.queue, id);
+                WATCHES.fetch_sub(1, Relaxed);
             }
         }
 
+        pub(crate) fn count(&self) -> usize {
+            self.folders.len()
+        }
+
         pub(crate) fn has_room(&self) -> bool {
-            self.folders.len() < self.max_watches
+            match self.interest {
+                Interest::Writes => self.folders.len() < MAX_WATCHES_FOR_WRITES.min(*ALLOWANCE / 32),
+                Interest::Changes | Interest::Opens => WATCHES.load(Relaxed) < *ALLOWANCE / 3,
+            }
         }
 
         /// What happened since this was last asked. If nothing did, it takes one system call.
@@ -80,18 +136,22 @@ mod linux {
             while let Ok(event) = reader.next() {
                 let flags = event.events();
                 if flags.contains(ReadFlags::QUEUE_OVERFLOW) || events.len() >= MAX_EVENTS {
-                    return vec![WatchEvent::Lost];
+                    events.push(WatchEvent::Lost);
+                    break;
                 }
-                if flags.contains(ReadFlags::IGNORED) {
-                    self.folders.remove(&event.wd());
+                if flags.contains(ReadFlags::IGNORED) && self.folders.remove(&event.wd()).is_some() {
+                    WATCHES.fetch_sub(1, Relaxed);
                 }
-                if let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) {
-                    let path = folder.join(OsStr::from_bytes(name.to_bytes()));
-                    events.push(if flags.contains(ReadFlags::ISDIR) {
-                        WatchEvent::Folder(path)
-                    } else {
-                        WatchEvent::File(path)
-                    });
+                let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) else {
+                    continue;
+                };
+                let path = || folder.join(OsStr::from_bytes(name.to_bytes()));
+                let is_open = self.interest == Interest::Opens && !flags.contains(ReadFlags::MOVED_TO);
+                match (is_open, flags.contains(ReadFlags::ISDIR)) {
+                    (true, true) => {}
+                    (true, false) => events.push(WatchEvent::Opened(path())),
+                    (false, true) => events.push(WatchEvent::Folder(path())),
+                    (false, false) => events.push(WatchEvent::File(path())),
                 }
             }
             events
@@ -105,11 +165,23 @@ pub(crate) enum EntryWatch {}
 
 #[cfg(not(target_os = "linux"))]
 impl EntryWatch {
-    pub(crate) fn new() -> Option<Self> {
+    pub(crate) fn new(_: Interest) -> Option<Self> {
         None
     }
 
-    pub(crate) fn add(&mut self, _: &Path) {}
+    pub(crate) fn add(&mut self, _: &Path) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn add_below(&mut self, _: &super::Dir, _: &Path, _: &Path) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn remove(&mut self, _: &Path) {}
+
+    pub(crate) fn count(&self) -> usize {
+        0
+    }
 
     pub(crate) fn has_room(&self) -> bool {
         false

@@ -7,6 +7,7 @@ compile_error!("fsgate builds for Unix-like systems and Windows only");
 
 mod closer;
 mod entry_watch;
+mod mounts;
 mod time;
 #[cfg(unix)]
 mod unix;
@@ -17,7 +18,8 @@ mod windows;
 mod windows_paths;
 
 pub(in crate::trusted) use closer::close_replaced;
-pub(in crate::trusted) use entry_watch::{EntryWatch, WatchEvent};
+pub(in crate::trusted) use entry_watch::{EntryWatch, Interest, WatchEvent};
+pub(in crate::trusted) use mounts::{is_on_local_disk, mount_points};
 pub(in crate::trusted) use time::time_at;
 #[cfg(unix)]
 pub(in crate::trusted) use unix::*;

@@ -2,24 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::cargo::CargoHome;
 use super::closed_files::ClosedFiles;
 use super::errors::unavailable;
 use super::line::Line;
 use super::outside_paths::OutsidePaths;
-use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Plan, PlanPath, Right};
+use super::plan::{Confinement, Grant, Launch, Mount, Namespace, Overlay, Plan, PlanPath, Right, upper_name};
 use super::run_dir::{RunDir, STATE};
 use super::settings::{Settings, Tier};
 use super::shared::Shared;
-use super::view::{Mask, MaskKind, ScanMode, View};
+use super::view::{Mask, MaskKind, Part, ScanMode, View};
 use super::{environment, home};
 use crate::base::failure::{At, Code, Outcome};
 use crate::platform;
 use crate::trusted::host;
-use crate::workspace::{CommandPermit, trace};
+use crate::workspace::{Attributes, CommandPermit, trace};
 
 /// Where a command finds what the gateway made for it.
 const GATEWAY_DIR: &str = "/run/fsgate";
@@ -29,23 +29,31 @@ pub(super) struct PlanBuilder<'a, 'r> {
     pub state: &'a Path,
     pub shared: &'a Shared,
     pub permit: &'a CommandPermit<'a>,
+    /// For the files that the plan names. It must last as long as the command.
     pub run_dir: &'r RunDir,
+    /// The agent's folder for temporary files.
+    pub tmp: &'r Path,
 }
 
-/// What must live as long as a command runs in the `overlay` tier.
-pub(super) struct Transaction<'a> {
-    pub view: View<'a>,
-    /// Locks on the agent's caches, for as long as they are mounted.
-    _caches: Vec<File>,
-}
-
-/// A plan, with what the gateway needs once its command has ended.
+/// A plan, with what the gateway needs while its command runs and once it has ended.
 pub(super) struct Planned<'a> {
     pub plan: Plan,
-    pub transaction: Option<Transaction<'a>>,
+    pub launch: Launch,
+    /// `None` if nothing confines the command.
+    pub view: Option<View<'a>>,
+    pub overlays: Overlays,
     pub closed_files: ClosedFiles,
     /// The secret values of the used files' earlier versions.
     pub values_in_history: Vec<Vec<u8>>,
+}
+
+/// Each with the name of its upper layer in the run's folder.
+#[derive(Default)]
+pub(super) struct Overlays {
+    /// Those of the roots, with their paths and attributes, parents first.
+    pub parts: Vec<(String, PathBuf, Attributes)>,
+    /// Those of the download caches, with the folder in which the agent keeps what it adds.
+    pub caches: Vec<(String, PathBuf)>,
 }
 
 impl<'a> PlanBuilder<'a, '_> {
@@ -53,28 +61,30 @@ impl<'a> PlanBuilder<'a, '_> {
         let mut variables = Vec::new();
         let mut closed_files = ClosedFiles::default();
         let mut values_in_history = Vec::new();
-        let mut view = || {
-            let view = View::new(self.permit, &self.shared.listings)?;
+        let mut overlays = Overlays::default();
+        let is_confined = self.settings.tier != Tier::Off;
+        let mut view = is_confined
+            .then(|| View::new(self.permit, &self.shared.listings))
+            .transpose()?;
+        if let Some(view) = &view {
             view.require_used_files_current(self.permit)?;
             closed_files = ClosedFiles::new(view.closed_files(self.permit), view.history.explain_excess());
             values_in_history = view.history.used_values(self.permit)?;
-            Outcome::Ok(view)
-        };
-        let (confinement, transaction) = match self.settings.tier {
-            Tier::Overlay => {
-                let (namespace, transaction) = self.overlay(view()?, &mut variables)?;
-                (Confinement::Overlay(namespace), Some(transaction))
+        }
+        let confinement = match &mut view {
+            Some(view) if self.settings.tier == Tier::Overlay => {
+                Confinement::Overlay(self.overlay(view, &mut variables, &mut overlays)?)
             }
-            Tier::Landlock => (Confinement::Landlock(self.grants(&view()?, &mut variables)?), None),
-            Tier::Off => {
+            Some(view) => Confinement::Landlock(self.grants(view, &mut variables)?),
+            None => {
                 let own = |name| Some((name, std::env::var_os(name)?));
                 variables.extend(["HOME", "TMPDIR", "CARGO_HOME"].into_iter().filter_map(own));
-                (Confinement::Off, None)
+                Confinement::Off
             }
         };
         let words = Line::parse(&self.permit.line).words;
         let toolchains = &self.shared.toolchains;
-        let plan = Plan {
+        let launch = Launch {
             program: words
                 .first()
                 .and_then(|word| toolchains.look_up(word, self.permit))
@@ -82,6 +92,10 @@ impl<'a> PlanBuilder<'a, '_> {
             words,
             variables: environment::variables(toolchains, variables, &self.settings.variables),
             working_dir: self.permit.working_dir.clone().into(),
+            not_before: view.as_ref().map_or(SystemTime::UNIX_EPOCH, |view| view.started),
+            waits_for_all: false,
+        };
+        let plan = Plan {
             confinement,
             network: self.permit.network,
             max_processes: self.permit.access.limits.command_processes,
@@ -89,7 +103,9 @@ impl<'a> PlanBuilder<'a, '_> {
         };
         Ok(Planned {
             plan,
-            transaction,
+            launch,
+            view,
+            overlays,
             closed_files,
             values_in_history,
         })
@@ -104,9 +120,10 @@ impl<'a> PlanBuilder<'a, '_> {
 
     fn overlay(
         &self,
-        mut view: View<'a>,
+        view: &mut View<'a>,
         variables: &mut Vec<(&str, OsString)>,
-    ) -> Outcome<(Namespace, Transaction<'a>)> {
+        overlays: &mut Overlays,
+    ) -> Outcome<Namespace> {
         let Self { permit, run_dir, .. } = *self;
         let own = Path::new(GATEWAY_DIR);
         if view.masks().any(|mask| mask.covers(&permit.working_dir)) {
@@ -130,8 +147,8 @@ impl<'a> PlanBuilder<'a, '_> {
         }
         variables.extend(environment::git_includes(own, [history_config, excludes.overriding]));
         let mut mounts = BTreeMap::<PlanPath, Mount>::from([
-            ("/tmp".into(), Mount::Tmpfs),
-            (own.join("home").into(), self.kept_folder(&home)?),
+            ("/tmp".into(), self.kept_folder(self.tmp)),
+            (own.join("home").into(), self.kept_folder(&home)),
             (own.join("gitconfig").into(), Mount::File(git_config)),
             ("/var/tmp".into(), Mount::Link("/tmp".into())),
         ]);
@@ -151,7 +168,6 @@ impl<'a> PlanBuilder<'a, '_> {
         for link in outside_paths.links.iter().filter(|link| !is_provided(link)) {
             mounts.extend(host::read_link(link).map(|target| (link.into(), Mount::Link(target.into()))));
         }
-        let mut caches = Vec::new();
         if let Some(cargo) = self.cargo_home() {
             variables.push(("CARGO_HOME", cargo.path.clone().into()));
             mounts.insert(cargo.path.clone().into(), Mount::Tmpfs);
@@ -159,7 +175,7 @@ impl<'a> PlanBuilder<'a, '_> {
             for name in CargoHome::CACHES {
                 mounts.insert(
                     cargo.path.join(name).into(),
-                    self.cache(&cargo.path.join(name), &agent_folder.join(name), &mut caches)?,
+                    self.cache(&cargo.path.join(name), &agent_folder.join(name), overlays)?,
                 );
             }
             // If a system folder holds the home, the lines above have just covered its programs.
@@ -179,73 +195,52 @@ impl<'a> PlanBuilder<'a, '_> {
                 }
             }
         }
-        for (number, layer) in view.layers.iter().enumerate() {
-            let overlay = Overlay {
-                lower: layer.path.clone().into(),
-                identity: Some(layer.identity),
-                attributes: Some(layer.attributes),
-                masks: layer.masks.clone(),
-                middle: view.history.shared_layer(&layer.path).map(Into::into),
-                upper: run_dir.create_folder(&format!("upper-{number}"))?.into(),
-                work: run_dir.create_folder(&format!("work-{number}"))?.into(),
-            };
+        for layer in &view.layers {
             // No other mount may lie inside a root.
             mounts.retain(|path, _| !path.starts_with(&layer.path));
-            mounts.insert(layer.path.clone().into(), Mount::Overlay(overlay));
+            let history = view.history.shared_layer(&layer.path);
+            for part in layer.parts() {
+                let name = overlays.parts.len();
+                overlays
+                    .parts
+                    .push((upper_name(name), part.path.clone(), part.attributes));
+                let within = part.path.strip_prefix(&layer.path).unwrap_or(&part.path);
+                let middle = history.as_ref().map(|history| history.join(within));
+                let middle = middle.filter(|middle| host::is_folder(middle));
+                mounts.insert(part.path.clone().into(), overlay_of(name, part, middle)?);
+            }
         }
-        let namespace = Namespace {
-            build_dir: run_dir.create_folder("site")?.into(),
+        Ok(Namespace {
             mounts: mounts.into_iter().collect(),
-            not_before: view.started,
-        };
-        Ok((namespace, Transaction { view, _caches: caches }))
+            roots: view.layers.iter().map(|layer| layer.path.clone().into()).collect(),
+        })
     }
 
     /// A folder that the agent keeps between commands. What a command that uses closed files writes there is dropped
     /// with the run's folder, since nothing would mask it for the next.
-    fn kept_folder(&self, folder: &Path) -> Outcome<Mount> {
-        if self.permit.used_files.is_empty() {
-            return Ok(Mount::Writable(folder.into()));
+    fn kept_folder(&self, folder: &Path) -> Mount {
+        Mount::Kept {
+            folder: folder.into(),
+            is_discarded: !self.permit.used_files.is_empty(),
         }
-        let name = folder.file_name().unwrap_or_default().display();
-        Ok(Mount::Overlay(Overlay {
-            lower: folder.into(),
-            identity: None,
-            attributes: None,
-            masks: Vec::new(),
-            middle: None,
-            upper: self.run_dir.create_folder(&format!("upper-{name}"))?.into(),
-            work: self.run_dir.create_folder(&format!("work-{name}"))?.into(),
-        }))
     }
 
-    /// One of the operator's download caches, with the agent's own downloads kept on top of it.
-    fn cache(&self, operators: &Path, agents: &Path, locks: &mut Vec<File>) -> Outcome<Mount> {
+    /// One of the operator's download caches, with the agent's own downloads on top of it. Two mounts cannot share an
+    /// upper layer, so a command's downloads join those when it has ended.
+    fn cache(&self, operators: &Path, agents: &Path, overlays: &mut Overlays) -> Outcome<Mount> {
         platform::create_private_folders(agents).at(STATE)?;
         let masks = self.shared.outside.masks(self.permit, operators, ScanMode::Installed)?;
         let Some(masks) = masks.filter(|_| host::is_folder(operators) && host::read_link(operators).is_err()) else {
-            return self.kept_folder(agents);
+            return Ok(self.kept_folder(agents));
         };
         let name = agents.file_name().unwrap_or_default().display();
-
-        // Two mounts cannot share an upper layer, so a second command's downloads are not kept. Nor are those of
-        // a command that uses closed files.
-        let lock = host::open(agents).at(STATE)?;
-        let (middle, upper) = if self.permit.used_files.is_empty() && lock.try_lock().is_ok() {
-            (None, agents.into())
-        } else {
-            let upper = self.run_dir.create_folder(&format!("upper-{name}"))?;
-            (Some(agents.into()), upper.into())
-        };
-        locks.push(lock);
+        if self.permit.used_files.is_empty() {
+            overlays.caches.push((upper_name(&name), agents.into()));
+        }
         Ok(Mount::Overlay(Overlay {
-            lower: operators.into(),
-            identity: None,
-            attributes: None,
             masks,
-            middle,
-            upper,
-            work: self.run_dir.create_folder(&format!("work-{name}"))?.into(),
+            middle: Some(agents.into()),
+            ..Overlay::new(name, operators)
         }))
     }
 
@@ -263,7 +258,10 @@ impl<'a> PlanBuilder<'a, '_> {
         } else {
             home::make_temporary(&kept_home, self.run_dir)?
         };
-        let temporary = self.run_dir.create_folder("tmp")?;
+        let temporary = match self.permit.used_files.is_empty() {
+            true => self.tmp.to_owned(),
+            false => self.run_dir.create_folder("tmp")?,
+        };
         let git_folder = self.run_dir.create_folder("git")?;
         let git_config = git_folder.join("config");
         let excludes = view.excludes(&self.permit.working_dir, &kept_home, &git_folder)?;
@@ -318,7 +316,7 @@ impl<'a> PlanBuilder<'a, '_> {
             .layers
             .iter()
             .map(|layer| layer.path.clone())
-            .chain([git_folder, kept_home])
+            .chain([git_folder, kept_home, self.tmp.into()])
             .chain(own.clone());
         let changeable = view.changeable_folders().into_iter().chain(own);
         Ok(readable
@@ -328,4 +326,22 @@ impl<'a> PlanBuilder<'a, '_> {
             .chain(changeable.map(|path| grant(Right::Change, path, Vec::new())))
             .collect())
     }
+}
+
+/// `history` is the folder at the same place in the layer that stands in for closed history.
+fn overlay_of(name: usize, part: Part, history: Option<PathBuf>) -> Outcome<Mount> {
+    // The top of a layer cannot hide what lies below it, as that layer's pack folder must.
+    if history.is_some() && part.path.ends_with("objects/pack") {
+        return Err(unavailable(&format!(
+            "git's history holds closed files, and there is a mount point in or beside {}. The operator must unmount it.",
+            part.path.display()
+        )));
+    }
+    Ok(Mount::Overlay(Overlay {
+        identity: Some(part.identity),
+        copied: part.copied,
+        masks: part.masks,
+        middle: history.map(Into::into),
+        ..Overlay::new(name, &part.path)
+    }))
 }

@@ -1,4 +1,4 @@
-//! The failure that an agent gets when no sandbox can be built.
+//! The failures that an agent gets when no sandbox can be built, or it breaks.
 
 use crate::base::failure::{Code, Failure};
 
@@ -8,4 +8,11 @@ pub(super) const ONLY_LINUX: &str = "only Linux can confine a process. The opera
 pub(super) fn unavailable(problem: &str) -> Failure {
     let message = format!("The command did not run, because its sandbox could not be built: {problem}");
     Code::PermissionDenied.because("sandbox_unavailable", message)
+}
+
+pub(super) fn helper_lost() -> Failure {
+    Code::Io.because(
+        "helper_lost",
+        "The process that watched over the command was killed. Try again.",
+    )
 }

@@ -2,16 +2,17 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-
-use cap_std::fs::Metadata;
 
 use super::run_dir::{RunDir, STATE};
+use super::written::changed_since;
 use crate::base::digest::sha256;
 use crate::base::failure::{At, Code, Outcome};
 use crate::platform;
 use crate::trusted::host;
 use crate::workspace::CommandPermit;
+use crate::workspace::handle::{EntryHandle, Folder};
+
+const MAX_CACHE_DEPTH: usize = 64;
 
 /// Makes the folder if it is missing. Each set of roots has its own, so that nothing is carried from project to project.
 pub(super) fn agent_folder(permit: &CommandPermit, state: &Path) -> io::Result<PathBuf> {
@@ -35,30 +36,63 @@ pub(super) fn make_temporary(kept: &Path, run_dir: &RunDir) -> Outcome<PathBuf> 
     Ok(home)
 }
 
-/// Programs run what they find in `$HOME`, so an approval covers that folder as it covers the roots.
-pub(super) fn require_unchanged_since_request(permit: &CommandPermit, state: &Path) -> Outcome<()> {
-    if let Some(requested) = permit.approval_requested_at()
-        && has_changed_since(&agent_folder(permit, state).at(STATE)?, requested)
-    {
-        let message = "Your $HOME has changed since a person was shown this command, so it needs approval again.";
-        return Err(Code::ApprovalRequired.because("approval_required", message));
-    }
-    Ok(())
+/// Programs run what they find in `$HOME` and `tmp`, so an approval covers those folders as it covers the roots.
+pub(super) fn require_unchanged_since_request(permit: &CommandPermit, state: &Path, tmp: &Path) -> Outcome<()> {
+    let Some(requested) = permit.approval_requested_at() else {
+        return Ok(());
+    };
+    let folder = agent_folder(permit, state).at(STATE)?;
+    let mut has_changed = false;
+    let is_read = changed_since(&folder, requested, &mut |entry, _| {
+        // Any command makes the folders at the top.
+        has_changed |= entry.folder.path != folder || (entry.name == "home" && !is_empty(entry));
+    });
+    let mut changed = (has_changed || !is_read).then(|| "Your $HOME".to_owned());
+    let is_read = changed_since(tmp, requested, &mut |entry, metadata| {
+        // A job's log grows all the time, and nothing runs it unless the line says so. Mount points are empty folders.
+        let is_log = entry
+            .path
+            .extension()
+            .is_some_and(|suffix| suffix == "log" || suffix == "out")
+            && !permit.line.contains(&*entry.name.to_string_lossy());
+        if !is_log && !(metadata.is_dir() && is_empty(entry)) {
+            changed.get_or_insert_with(|| "A file in /tmp".into());
+        }
+    });
+    let Some(changed) = changed.or((!is_read).then(|| "/tmp".into())) else {
+        return Ok(());
+    };
+    let message = format!(
+        "{changed} has changed since a person was shown this command, so it needs approval again. If a job keeps \
+         writing there, stop it first."
+    );
+    Err(Code::ApprovalRequired.because("approval_required", message))
 }
 
-/// Whether anything in the agent's folder has changed after `time`. What cannot be read counts as changed.
-#[expect(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "this reads only times, in the state folder, and follows no link"
-)]
-fn has_changed_since(folder: &Path, time: SystemTime) -> bool {
-    let is_newer = |entry: ignore::DirEntry| {
-        let changed = platform::change_time(&Metadata::from_just_metadata(entry.path().symlink_metadata()?));
-        // Any command makes the folders at the top, and mounting a cache marks its own.
-        let is_agents = entry.depth() > 1 || (entry.file_name() == "home" && entry.path().read_dir()?.next().is_some());
-        Ok::<_, io::Error>(is_agents && changed > time)
-    };
-    let mut entries = ignore::WalkBuilder::new(folder).standard_filters(false).build();
-    entries.any(|entry| entry.map_or(true, |entry| is_newer(entry).unwrap_or(true)))
+fn is_empty(folder: &EntryHandle) -> bool {
+    let entries = folder.open_folder().and_then(|(folder, _)| folder.entries());
+    entries.is_ok_and(|mut entries| entries.next().is_none())
+}
+
+/// Moves what a command downloaded, from the upper layer `from` into the agent's own cache `to`.
+pub(super) fn keep_downloads(from: &Folder, to: &Folder, depth: usize) -> io::Result<()> {
+    for (name, _) in from.entries()?.collect::<io::Result<Vec<_>>>()? {
+        let [new, kept] = [from, to].map(|folder| folder.entry_handle(&name));
+        let Some(metadata) = new.metadata()?.filter(|new| !platform::is_whiteout(new)) else {
+            continue;
+        };
+        if metadata.is_dir()
+            && kept.is_folder()?
+            && depth < MAX_CACHE_DEPTH
+            && !platform::is_opaque(&new.open_folder()?.0.dir)?
+        {
+            keep_downloads(&new.open_folder()?.0, &kept.open_folder()?.0, depth + 1)?;
+            continue;
+        }
+        if metadata.is_dir() || kept.is_folder()? {
+            kept.remove_all()?;
+        }
+        from.dir.rename(&name, &to.dir, &name)?;
+    }
+    Ok(())
 }

@@ -2,9 +2,12 @@
 //!
 //! [`Sandbox::run`] in `runner` lists the steps. `confinement` turns the permit and the `view` of the files into a
 //! `plan`. `child` hands that to the `helper`, which is this program run again: it builds the confinement, starts the
-//! command and supervises it. Then `view` has the command's changes authorized and committed.
+//! command and supervises it. `ready` has that built ahead of time. `running` attends to the command, which may become
+//! one of the `jobs`. Then `view` has its changes authorized and committed.
 
 mod cargo;
+#[cfg(unix)]
+mod channel;
 mod child;
 mod closed_files;
 mod confinement;
@@ -13,24 +16,33 @@ mod errors;
 mod guarantees;
 mod helper;
 mod home;
+mod job;
+mod jobs;
 mod line;
 mod output;
 mod outside_paths;
 mod pending;
 mod plan;
 mod program;
+mod ready;
 mod run_dir;
 mod runner;
+mod running;
+mod session;
 mod settings;
 mod shared;
 mod tesseract;
 mod toolchains;
 pub(in crate::trusted) mod view;
+mod written;
 
 pub(in crate::trusted) use guarantees::Guarantee;
 pub(in crate::trusted) use helper::run_if_helper;
+pub(crate) use job::Job;
 pub(crate) use line::Line;
+pub(crate) use output::Page;
 pub(in crate::trusted) use program::version_of;
 pub(crate) use runner::{Run, Sandbox};
+pub(crate) use running::{CALL_TIME, Lifetime, UNPLANNED_JOB_TIME};
 pub(crate) use settings::{Settings, Tier};
 pub(crate) use tesseract::{OcrSettings, Tesseract};

@@ -9,25 +9,27 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::closed_files::ClosedFiles;
-use super::output::Output;
-use super::run_dir::{RunDir, STATE};
+use super::job::Job;
+use super::plan::Exit;
+use super::run_dir::RunDir;
 use super::view::{Committed, EndedView, ValueSearch, commit_changes};
-use crate::base::failure::{At, Outcome};
+use crate::base::failure::Outcome;
 use crate::workspace::CommandPermit;
+use crate::workspace::handle::Folder;
 
 /// Past this, the agent's oldest run is dropped.
 const MAX_PENDING_PER_AGENT: usize = 8;
 
 /// A command that exited, with its changes still in the upper layers in its folder.
 pub(super) struct FinishedRun {
-    pub run_dir: RunDir,
     pub view: EndedView,
-    /// These and the masks in the output go by the used files as the command saw them.
+    pub uppers: Vec<Folder>,
+    /// These go by the used files as the command saw them.
     pub values: ValueSearch,
     pub closed_files: ClosedFiles,
-    pub stdout: Output,
-    pub stderr: Output,
-    pub returncode: i32,
+    pub job: Arc<Job>,
+    pub exit: Exit,
+    pub _run_dir: RunDir,
 }
 
 struct PendingRun {
@@ -48,13 +50,7 @@ pub(super) struct PendingRuns {
 
 impl FinishedRun {
     pub(super) fn commit(&self, permit: &CommandPermit) -> Outcome<Committed> {
-        let upper = |number| self.run_dir.dir.open_dir(format!("upper-{number}")).at(STATE);
-        commit_changes(
-            permit,
-            &self.view,
-            &self.values,
-            (0..self.view.layers.len()).map(upper).collect::<Outcome<_>>()?,
-        )
+        commit_changes(permit, &self.view, &self.values, &self.uppers)
     }
 }
 

@@ -6,11 +6,12 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::child::Helper;
-use super::output::Output;
-use super::plan::{Confinement, Grant, Plan, Report, Right};
+use super::output::{Capture, Page};
+use super::plan::{Confinement, Grant, Launch, Plan, Report, Right};
 use super::run_dir::{RunDir, STATE};
 use super::runner::Sandbox;
 use super::settings::Tier;
@@ -60,15 +61,15 @@ pub(super) fn find_program(name: &str, roots: &[PathBuf]) -> Option<PathBuf> {
 }
 
 impl Sandbox {
-    /// Returns the exit code, stdout and stderr, which are not masked. The call's own time limit applies.
+    /// Returns the exit code and the output, which is not masked. The call's own time limit applies.
     pub(super) fn run_program(
         &self,
         invocation: Invocation,
         roots: &[PathBuf],
         limits: &Limits,
         control: &CallControl,
-    ) -> Outcome<(i32, Output, Output)> {
-        let helper = Helper::start()?;
+    ) -> Outcome<(i32, Page)> {
+        let mut helper = Helper::start()?;
         let run_dir = RunDir::new(&self.state, &self.cleaner).at(STATE)?;
         let mut input = run_dir.dir.create(Invocation::INPUT).at(STATE)?;
         invocation
@@ -88,7 +89,7 @@ impl Sandbox {
             }
         };
         let name = invocation.program.to_string_lossy();
-        let plan = Plan {
+        let launch = Launch {
             program: Some(invocation.program.into()),
             words: [&*name]
                 .iter()
@@ -97,20 +98,38 @@ impl Sandbox {
                 .collect(),
             variables: invocation.variables,
             working_dir: run_dir.path.clone().into(),
+            not_before: SystemTime::UNIX_EPOCH,
+            waits_for_all: false,
+        };
+        let plan = Arc::new(Plan {
             confinement,
             network: false,
             max_processes: limits.command_processes,
             max_memory: limits.command_memory,
+        });
+        let mut capture = Capture::new(limits.reply_bytes);
+        let report = match helper.build(&plan, &run_dir.path, None) {
+            Ok(_) => {
+                helper.launch(launch);
+                loop {
+                    control.check()?;
+                    if let Some(report) = helper.poll(&mut |stream, bytes| capture.add(stream, bytes)) {
+                        break report?;
+                    }
+                }
+            }
+            Err(problem) => Report::Unavailable(problem),
         };
-        let ended = helper.run(&plan, Duration::MAX, control, limits.reply_bytes);
+        capture.release(capture.end());
         let over = |reason, flag| {
             Code::LimitExceeded.because(
                 reason,
                 format!("{name} was stopped at the limit of {flag}. Give it less input."),
             )
         };
-        match ended.report? {
-            Report::Exited(code) => Ok((code, ended.stdout.into_output(None), ended.stderr.into_output(None))),
+        match report {
+            Report::Exited(exit) => Ok((exit.code, capture.ends(0, limits.reply_bytes as u64, None))),
+            Report::Done => Err(super::errors::helper_lost()),
             Report::TooManyProcesses => Err(over("too_many_processes", "--exec-max-processes")),
             Report::TooMuchMemory => Err(over("too_much_memory", "--exec-max-memory")),
             Report::Unavailable(problem) => {

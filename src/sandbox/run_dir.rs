@@ -27,14 +27,29 @@ pub(super) struct RunDir {
     cleaner: Arc<Cleaner>,
 }
 
-/// Removes runs' folders in the background, so that the reply does not wait for it.
+/// Tidies up after runs in the background, so that the reply does not wait for it.
 #[derive(Default)]
 pub(super) struct Cleaner(Mutex<Vec<JoinHandle<()>>>);
 
 impl Cleaner {
+    /// If no thread can be started, `chore` is only dropped. The next server to start removes any folder that is left.
+    pub(super) fn run(&self, chore: impl FnOnce() + Send + 'static) {
+        let started = std::thread::Builder::new().spawn(chore);
+        let mut chores = self.0.lock();
+        chores.retain(|chore| !chore.is_finished());
+        chores.extend(started);
+    }
+
+    /// Unmounting a sandbox and closing its watch each take the kernel some milliseconds.
+    pub(super) fn dispose(&self, value: impl Send + 'static) {
+        self.run(move || drop(value));
+    }
+
+    /// One chore may start another.
     pub(super) fn wait(&self) {
-        for removal in self.0.lock().drain(..) {
-            let _ = removal.join();
+        let next = || self.0.lock().pop();
+        while let Some(chore) = next() {
+            let _ = chore.join();
         }
     }
 }
@@ -73,14 +88,11 @@ impl Drop for RunDir {
         {
             self.dir = runs;
         }
-        let mut removals = self.cleaner.0.lock();
-        removals.retain(|removal| !removal.is_finished());
-        // If no thread can be started, the next server to start removes the folder.
-        removals.extend(std::thread::Builder::new().spawn(move || {
+        self.cleaner.run(move || {
             if let Some((runs, _lock)) = &parent_and_lock {
                 remove(runs, &name)
             }
-        }));
+        });
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::program::{Invocation, find_program, require_outside_roots};
 use super::runner::Sandbox;
 use crate::base::failure::{Code, Failure, Outcome};
+use crate::base::limits::reply_cost;
 use crate::platform;
 use crate::trusted::host;
 use crate::workspace::Access;
@@ -119,20 +120,19 @@ impl<'a> Tesseract<'a> {
             input,
         };
         let Access { limits, control, .. } = self.access;
-        let (code, stdout, stderr) =
-            self.sandbox
-                .run_program(invocation, &self.access.root_paths(), limits, control)?;
+        let (code, output) = self
+            .sandbox
+            .run_program(invocation, &self.access.root_paths(), limits, control)?;
         if code != 0 {
-            let (said, _) = stderr.text(4 << 10);
             return Err(Self::failed(format_args!(
-                "it ended with code {code}, saying: {}",
-                said.trim()
+                "it ended with code {code}, saying: {:.2000}",
+                output.stderr.trim()
             )));
         }
-        match stdout.text(limits.reply_room()) {
-            (text, false) => Ok(text),
-            _ => Err(limits.reply_too_large("Crop the image, and read it in parts.")),
+        if output.is_cut || reply_cost(&output.stdout) > limits.reply_room() {
+            return Err(limits.reply_too_large("Crop the image, and read it in parts."));
         }
+        Ok(output.stdout)
     }
 }
 

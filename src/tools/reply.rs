@@ -1,6 +1,6 @@
 //! The shapes that tool sets give to results and failures. Only the gateway's exit can make a reply of one.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::settings::Executors;
 use crate::base::failure::Failure;
@@ -40,6 +40,15 @@ impl Body {
             Self::Json(value) => json::length_twice(value),
             Self::RepeatedText(text) => 2 * escaped_length(text),
             Self::RepeatedBlock(block) => 2 * json::to_text(block).len(),
+        }
+    }
+
+    /// Those of a body that is a JSON object, in either form.
+    pub(crate) fn fields(&self) -> Map<String, Value> {
+        match self {
+            Self::Json(Value::Object(fields)) => fields.clone(),
+            Self::Text(text) => serde_json::from_str(text).unwrap_or_default(),
+            _ => Map::new(),
         }
     }
 

@@ -78,6 +78,24 @@ impl<'a> Access<'a> {
         })
     }
 
+    /// Whether the agent may call the tool, if need be with approval.
+    pub(crate) fn offers_tool(&self, name: &str) -> bool {
+        self.authorizer.offers_tool(name)
+    }
+
+    /// `used` has the values of the closed files that a command used. `None` if the agent may see every secret that it
+    /// could have printed.
+    pub(in crate::trusted) fn output_masker(&self, used: &[Arc<KnownValues>]) -> Option<Masker<'a>> {
+        let secrecy = &self.workspace.secrecy;
+        // A person may have saved a secret while the command ran.
+        secrecy.refresh();
+        (!used.is_empty() || !self.authorizer.reveals_everything()).then(|| {
+            let of_open_files = secrecy.open_values.of_all_files(self.authorizer.agent());
+            let known = of_open_files.into_iter().chain(used.iter().cloned());
+            known.fold(secrecy.masker(Origin::CommandOutput), Masker::with_known)
+        })
+    }
+
     /// Returns those that are closed. Naming any other file changes nothing.
     fn check_used_files<'p>(&self, checks: &Checks, use_files: &'p [String]) -> Outcome<Vec<Located<'p>>> {
         let mut closed = Vec::new();
@@ -178,10 +196,6 @@ impl UsedFile {
 }
 
 impl<'a> CommandPermit<'a> {
-    pub(crate) fn working_dir(&self) -> &Path {
-        &self.working_dir
-    }
-
     pub(crate) fn control(&self) -> &'a CallControl {
         self.access.control
     }
@@ -220,23 +234,6 @@ impl<'a> CommandPermit<'a> {
         (!self.used_files.is_empty()).then(|| Arc::new(KnownValues::all(values.chain(in_history))))
     }
 
-    /// `None` if the agent may see every secret that the command could print.
-    pub(in crate::trusted) fn output_masker(&self, used_values: Option<&Arc<KnownValues>>) -> Option<Masker<'a>> {
-        let secrecy = &self.access.workspace.secrecy;
-        // A person may have saved a secret while the command ran.
-        secrecy.refresh();
-        let masker = || {
-            let of_open_files = secrecy.open_values.of_all_files(self.agent());
-            of_open_files
-                .into_iter()
-                .fold(secrecy.masker(Origin::CommandOutput), Masker::with_known)
-        };
-        match used_values {
-            Some(values) => Some(masker().with_known(Arc::clone(values))),
-            None => (!self.access.authorizer.reveals_everything()).then(masker),
-        }
-    }
-
     /// Records the command before it starts, so that it shows even if the gateway dies with
     /// it. If it can do what cannot be taken back, the record is synced.
     pub(in crate::trusted) fn record_start(&self, can_be_taken_back: bool) -> Outcome<()> {
@@ -250,6 +247,11 @@ impl<'a> CommandPermit<'a> {
 
     pub(in crate::trusted) fn record_exit(&self, returncode: i32) {
         self.access.recorder.set_returncode(returncode);
+        self.allow_other_changes();
+    }
+
+    /// Until then, an approved command keeps the agent's other calls from changing the files that it runs on.
+    pub(in crate::trusted) fn allow_other_changes(&self) {
         if let Some(request) = &self.access.authorizer.approvals.request {
             request.command_ended();
         }

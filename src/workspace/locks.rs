@@ -79,7 +79,7 @@ impl<'a> Access<'a> {
             while !is_taken(file.try_lock(), STATE)? {
                 if started.elapsed() > MAX_WAIT_FOR_COMMANDS {
                     let message = "A command is running, and would get to see the closed files that this would move. \
-                                   Nothing was changed; try again when that command has ended.";
+                                   Nothing was changed; try again when that command has ended, or stop it if it is a job.";
                     return Err(Code::Io.because("command_running", message));
                 }
                 std::thread::sleep(RETRY_INTERVAL);

@@ -49,13 +49,22 @@ impl MaskedPaths {
         let mut state = self.state.lock();
         if state.masked.iter().any(|(_, masked)| overlap(masked, &paths)) {
             let message = "A command is running that may not read what this would change, and would get to see it. \
-                           Nothing was changed; try again when that command has ended.";
+                           Nothing was changed; try again when that command has ended, or stop it if it is a job.";
             return Err(Code::Io.because("command_running", message));
         }
         state.tickets += 1;
         let ticket = state.tickets;
         state.displaced.push((ticket, paths));
         Ok(Registration { registry: self, ticket })
+    }
+
+    /// Adds to what a running command must not read.
+    pub(crate) fn add_masked(&self, sorted: Vec<PathBuf>) -> Registration<'_> {
+        let mut state = self.state.lock();
+        state.tickets += 1;
+        let ticket = state.tickets;
+        state.masked.push((ticket, sorted));
+        Registration { registry: self, ticket }
     }
 
     /// Begins a command. `scan` returns its view and the paths that are masked in it. It is run again until no change

@@ -4,10 +4,17 @@ mod agreement;
 mod contract;
 mod git;
 mod interruptions;
+mod jobs;
 mod landing;
+mod live;
 mod masks;
+mod mount_points;
+mod paging;
+mod reads;
 mod records;
+mod renames;
 mod rules;
+mod web_apps;
 mod withdrawal;
 
 use std::fs;

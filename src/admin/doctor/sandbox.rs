@@ -88,7 +88,7 @@ fn run_idle_command(gateway: Builder, caller: &Caller) -> Result<(), String> {
         caller,
         "execute_command",
         &json!({ "command": IDLE_COMMAND }),
-        &CallControl::new(core.limits.call_time),
+        &CallControl::new(core.limits.call_time).into(),
     );
     core.executors.sandbox.finish();
     let result: Value = reply

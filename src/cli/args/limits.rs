@@ -53,9 +53,15 @@ pub(crate) struct LimitFlags {
     /// A command's processes and threads
     #[arg(long, value_name = "N", default_value_t = Limits::default().command_processes, value_parser = clap::value_parser!(u64).range(1..=1 << 22))]
     exec_max_processes: u64,
-    /// The bytes of memory that they use together, and the size of their /tmp
+    /// The bytes of memory that they use together
     #[arg(long, value_name = "N", default_value_t = Limits::default().command_memory, value_parser = clap::value_parser!(u64).range(1 << 20..=1 << 50))]
     exec_max_memory: u64,
+    /// The bytes of disk space that one command may fill
+    #[arg(long, value_name = "N", default_value_t = Limits::default().command_disk, value_parser = clap::value_parser!(u64).range(1 << 20..=1 << 60))]
+    exec_max_disk: u64,
+    /// How long a job goes on after its agent's last call
+    #[arg(long, value_name = "SECONDS", default_value = Limits::default().job_idle_time.as_secs().to_string(), value_parser = seconds)]
+    exec_idle_timeout: Duration,
     /// The bytes kept of a command's stdout, and of its stderr
     #[arg(long, value_name = "N", default_value_t = Limits::default().command_output, value_parser = between(64, 1 << 28))]
     exec_max_output: usize,
@@ -114,6 +120,8 @@ impl LimitFlags {
             frontmatter_bytes: self.max_frontmatter_bytes,
             command_processes: self.exec_max_processes,
             command_memory: self.exec_max_memory,
+            command_disk: self.exec_max_disk,
+            job_idle_time: self.exec_idle_timeout,
             command_output: self.exec_max_output,
             approval_time: self.approval_timeout,
             undo_time: self.undo_days,

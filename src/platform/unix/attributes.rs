@@ -37,6 +37,11 @@ pub(crate) fn change_time(metadata: &Metadata) -> SystemTime {
     time_at((metadata.ctime(), metadata.ctime_nsec()))
 }
 
+/// A file with several names is shared out among them.
+pub(crate) fn bytes_on_disk(metadata: &Metadata) -> u64 {
+    metadata.blocks() * 512 / if metadata.is_dir() { 1 } else { metadata.nlink().max(1) }
+}
+
 pub(crate) fn is_sparse(metadata: &Metadata) -> bool {
     metadata.blocks() * 512 < metadata.len()
 }

@@ -119,3 +119,7 @@ pub(crate) fn carry_extended_attributes(from: &File, to: &File) -> io::Result<()
 pub(crate) fn set_user_attributes(_: &File, _: &[(OsString, Vec<u8>)]) -> io::Result<()> {
     Ok(())
 }
+
+pub(crate) fn bytes_on_disk(metadata: &Metadata) -> u64 {
+    metadata.len()
+}

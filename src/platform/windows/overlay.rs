@@ -33,3 +33,15 @@ pub(crate) fn is_copied_up(_: File) -> bool {
 pub(crate) fn copy_link_attributes(_: &Metadata, _: &Dir, _: &OsStr) -> io::Result<()> {
     needs_linux()
 }
+
+pub(crate) fn make_transparent(_: &Dir) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn make_whiteout(_: &Dir, _: &std::ffi::OsStr) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn pin_entry(_: &Dir, _: &std::ffi::OsStr) -> io::Result<std::fs::File> {
+    Err(io::ErrorKind::Unsupported.into())
+}

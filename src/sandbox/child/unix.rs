@@ -1,42 +1,56 @@
-//! The helper on Unix: a socket carries the plan and the report, and one `poll` serves every stream.
+//! The helper on Unix: a socket carries the orders and the reports, and one `poll` serves every stream.
 
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, PipeReader, Read};
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Child;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::Ended;
-use super::watchdog::{GRACE, Watchdog};
-use crate::base::control::CallControl;
-use crate::base::failure::{Code, Outcome};
-use crate::sandbox::errors::unavailable;
+use crate::base::failure::Outcome;
+use crate::platform::Dir;
+use crate::sandbox::channel::Channel;
+use crate::sandbox::errors::{helper_lost, unavailable};
 use crate::sandbox::helper;
-use crate::sandbox::output::Capture;
-use crate::sandbox::plan::{HELPER_ARGUMENT, Plan, Report};
+use crate::sandbox::output::{Sink, Stream};
+use crate::sandbox::plan::{HELPER_ARGUMENT, Launch, Order, Plan, Report};
 
-/// How often the watchdog is checked while the command is silent.
-const TICK: Timespec = Timespec {
-    tv_sec: 0,
-    tv_nsec: 50_000_000,
-};
+/// The longest that [`Helper::poll`] waits.
+const TICK: Duration = Duration::from_millis(25);
+/// How long the helper gets to end the command before it is killed itself.
+const GRACE: Duration = Duration::from_secs(5);
+/// A helper takes this long to answer only if a disk hangs.
+const MAX_WAIT: Duration = Duration::from_secs(50);
 
-/// A helper waiting for its plan. Dropping it ends it.
+/// A network with nothing but a loopback, which lasts as long as this does.
+pub(in crate::trusted::sandbox) struct Loopback(Vec<OwnedFd>);
+
+/// Dropping it ends it.
 pub(in crate::trusted::sandbox) struct Helper {
     process: Child,
     /// The helper ends the command when this closes, so the gateway's death ends it too.
-    socket: UnixStream,
-    streams: [Option<PipeReader>; 2],
+    channel: Channel,
+    streams: Vec<(Stream, PipeReader)>,
+    buffer: Vec<u8>,
+    /// The last report, if it came in place of another.
+    ending: Option<Outcome<Report>>,
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        let _ = self.socket.shutdown(Shutdown::Both);
+        let _ = self.channel.0.shutdown(Shutdown::Both);
         let _ = self.process.wait();
+    }
+}
+
+impl Loopback {
+    pub(in crate::trusted::sandbox) fn new() -> Outcome<Self> {
+        let made = Helper::start()?.ask(&Order::MakeLoopback, &[]);
+        made.map(Self).map_err(|problem| unavailable(&problem))
     }
 }
 
@@ -50,7 +64,8 @@ impl Helper {
         reason = "this starts fsgate itself, which runs nothing until it gets a plan"
     )]
     fn spawn() -> io::Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
+        let (channel, theirs) = Channel::pair()?;
+        channel.0.set_read_timeout(Some(MAX_WAIT))?;
         let (stdout, to_stdout) = io::pipe()?;
         let (stderr, to_stderr) = io::pipe()?;
         let process = std::process::Command::new(helper::program())
@@ -59,105 +74,122 @@ impl Helper {
             .env_clear()
             .current_dir("/")
             .process_group(0)
-            .stdin(OwnedFd::from(theirs))
+            .stdin(OwnedFd::from(theirs.0))
             .stdout(to_stdout)
             .stderr(to_stderr)
             .spawn()?;
         Ok(Self {
             process,
-            socket,
-            streams: [Some(stdout), Some(stderr)],
+            channel,
+            streams: vec![(Stream::Stdout, stdout), (Stream::Stderr, stderr)],
+            buffer: vec![0; 64 << 10],
+            ending: None,
         })
     }
 
-    pub(in crate::trusted::sandbox) fn run(
-        mut self,
-        plan: &Plan,
-        timeout: Duration,
-        control: &CallControl,
-        max_output: usize,
-    ) -> Ended {
-        let mut socket = &self.socket;
-        // If the helper is gone already, the missing report says so.
-        let _ = socket.write_all(&[serde_json::to_vec(plan).unwrap_or_default(), vec![b'\n']].concat());
-
-        let mut streams = std::mem::take(&mut self.streams).map(|pipe| (pipe, Capture::new(max_output)));
-        let mut watchdog = Watchdog::start(control, timeout);
-        let mut report_line = Vec::new();
-        let mut buffer = vec![0; 64 << 10];
-        let mut stopped = None;
-
-        loop {
-            let open = streams
-                .iter()
-                .flat_map(|(pipe, _)| pipe)
-                .map(|pipe| PollFd::new(pipe, PollFlags::IN));
-            let mut watched: Vec<_> = [PollFd::new(&self.socket, PollFlags::IN)]
-                .into_iter()
-                .chain(open)
-                .collect();
-            // Once the report has arrived no process is left, so the pipes hold all remaining output.
-            let has_ended = report_line.ends_with(b"\n");
-            let _ = poll(
-                &mut watched,
-                Some(if has_ended {
-                    &Timespec { tv_sec: 0, tv_nsec: 0 }
-                } else {
-                    &TICK
-                }),
-            );
-            let ready: Vec<bool> = watched.iter().map(|watched| !watched.revents().is_empty()).collect();
-            let mut ready = ready.into_iter();
-            let mut has_read = false;
-            if ready.next() == Some(true) && !has_ended {
-                let length = socket.read(&mut buffer).unwrap_or_default();
-                report_line.extend(if length == 0 { b"\n" } else { buffer.split_at(length).0 });
-            }
-            for ((slot, output), _) in streams
-                .iter_mut()
-                .filter(|(pipe, _)| pipe.is_some())
-                .zip(ready)
-                .filter(|(_, ready)| *ready)
-            {
-                match slot.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer)) {
-                    Ok(length @ 1..) => output.add(buffer.split_at(length).0),
-                    _ => *slot = None,
-                }
-                has_read = true;
-            }
-            if (has_ended && !has_read)
-                || stopped
-                    .as_ref()
-                    .is_some_and(|(_, since): &(_, Instant)| since.elapsed() > GRACE)
-            {
-                break;
-            }
-
-            if let Err(failure) = watchdog.check()
-                && !has_ended
-                && stopped.is_none()
-            {
-                let _ = socket.shutdown(Shutdown::Write);
-                stopped = Some((failure, Instant::now()));
-            }
-        }
-        if !report_line.ends_with(b"\n") {
-            let _ = self.process.kill();
-        }
-        let report = match stopped {
-            Some((failure, _)) => Err(failure),
-            None => parse_report(&report_line),
+    /// Returns the top folder of each root's view. The error names the cause and the fix.
+    pub(in crate::trusted::sandbox) fn build(
+        &mut self,
+        plan: &Arc<Plan>,
+        run_dir: &Path,
+        loopback: Option<&Loopback>,
+    ) -> Result<Vec<Dir>, String> {
+        let order = Order::Build {
+            plan: Arc::clone(plan),
+            run_dir: run_dir.into(),
         };
-        let [(_, stdout), (_, stderr)] = streams;
-        Ended { stdout, stderr, report }
+        let views = self.ask(&order, loopback.map_or(&[], |loopback| &loopback.0))?;
+        Ok(views.into_iter().map(Dir::from).collect())
+    }
+
+    fn ask(&mut self, order: &Order, descriptors: &[OwnedFd]) -> Result<Vec<OwnedFd>, String> {
+        // If the helper is gone already, the missing report says so.
+        let _ = self.channel.send(order, descriptors);
+        match self.channel.receive() {
+            Ok((Report::Done, descriptors)) => Ok(descriptors),
+            Ok((Report::Unavailable(problem), _)) => Err(problem),
+            Ok((report, _)) => {
+                self.ending = Some(Ok(report));
+                Err("the command has ended.".into())
+            }
+            Err(error) => {
+                let _ = self.process.kill();
+                Err(format!("its helper did not answer: {error}. Try again."))
+            }
+        }
+    }
+
+    /// Whether it is still waiting for its command.
+    pub(in crate::trusted::sandbox) fn is_alive(&mut self) -> bool {
+        !self.read(Duration::ZERO, &mut |_, _| {}).has_report
+    }
+
+    pub(in crate::trusted::sandbox) fn launch(&mut self, launch: Launch) {
+        let _ = self.channel.send(&Order::Start(launch), &[]);
+    }
+
+    /// Has the views of the roots look each name up again. Returns whether they will.
+    pub(in crate::trusted::sandbox) fn forget_names(&mut self) -> bool {
+        self.ending.is_none() && self.ask(&Order::ForgetNames, &[]).is_ok()
+    }
+
+    /// The command then ends soon, with an ordinary report.
+    pub(in crate::trusted::sandbox) fn ask_to_stop(&mut self) {
+        let _ = self.channel.send(&Order::Stop, &[]);
+    }
+
+    /// Waits a moment for output. Once it returns the report, no process is left and `sink` has had all the output.
+    pub(in crate::trusted::sandbox) fn poll(&mut self, sink: Sink) -> Option<Outcome<Report>> {
+        if self.ending.is_none() && !self.read(TICK, sink).has_report {
+            return None;
+        }
+        let report = self.ending.take().unwrap_or_else(|| {
+            let received = self.channel.receive().map(|(report, _)| report);
+            received.map_err(|_| helper_lost())
+        });
+        let until = Instant::now() + GRACE;
+        while self.read(Duration::ZERO, sink).has_output && Instant::now() < until {}
+        Some(report)
+    }
+
+    /// Ends every process of the command at once.
+    pub(in crate::trusted::sandbox) fn kill(&mut self, sink: Sink) {
+        let _ = self.channel.0.shutdown(Shutdown::Write);
+        let until = Instant::now() + GRACE;
+        while self.poll(sink).is_none() {
+            if Instant::now() > until {
+                let _ = self.process.kill();
+                return;
+            }
+        }
+    }
+
+    fn read(&mut self, time: Duration, sink: Sink) -> Readiness {
+        let pipes = self.streams.iter().map(|(_, pipe)| pipe.as_fd());
+        let sources = [self.channel.0.as_fd()].into_iter().chain(pipes);
+        let mut watched = Vec::from_iter(sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)));
+        let _ = poll(&mut watched, Timespec::try_from(time).ok().as_ref());
+        let ready: Vec<bool> = watched.iter().map(|watched| !watched.revents().is_empty()).collect();
+        let mut ready = ready.into_iter();
+        let mut readiness = Readiness {
+            has_report: ready.next() == Some(true),
+            has_output: false,
+        };
+        self.streams.retain_mut(|(stream, pipe)| {
+            if ready.next() != Some(true) {
+                return true;
+            }
+            let length = pipe.read(&mut self.buffer).unwrap_or_default();
+            sink(*stream, self.buffer.split_at(length).0);
+            readiness.has_output = true;
+            length > 0
+        });
+        readiness
     }
 }
 
-fn parse_report(received: &[u8]) -> Outcome<Report> {
-    serde_json::from_slice(received.split(|&byte| byte == b'\n').next().unwrap_or_default()).map_err(|_| {
-        Code::Io.because(
-            "helper_lost",
-            "The process that watched over the command was killed. Try again.",
-        )
-    })
+struct Readiness {
+    /// Or the helper has ended without one.
+    has_report: bool,
+    has_output: bool,
 }

@@ -3,34 +3,43 @@
 
 use std::io::{self, Read, Write};
 use std::os::windows::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use super::Ended;
-use super::watchdog::{GRACE, Watchdog};
-use crate::base::control::CallControl;
 use crate::base::failure::{At, Outcome};
-use crate::platform::Job;
+use crate::platform::{Dir, Job};
 use crate::sandbox::errors::{ONLY_LINUX, unavailable};
 use crate::sandbox::helper;
-use crate::sandbox::output::Capture;
-use crate::sandbox::plan::{Confinement, HELPER_ARGUMENT, Plan, Report};
+use crate::sandbox::output::{Sink, Stream};
+use crate::sandbox::plan::{Confinement, Exit, HELPER_ARGUMENT, Launch, Plan, Report};
 
 const TICK: Duration = Duration::from_millis(10);
+/// How long the pipes get to give what they hold, once every process is gone.
+const GRACE: Duration = Duration::from_secs(5);
 /// Few Windows programs work without these, and they hold no secret.
 const SYSTEM_VARIABLES: &str = "APPDATA ComSpec LOCALAPPDATA PATHEXT ProgramData ProgramFiles ProgramFiles(x86) \
     SystemDrive SystemRoot TEMP TMP USERNAME USERPROFILE windir";
 
-/// Which stream, and some of its bytes.
-type Chunk = (usize, Vec<u8>);
+type Chunk = (Stream, Vec<u8>);
 
-/// A helper waiting for its plan. Dropping it ends it, with all that it started.
+pub(in crate::trusted::sandbox) enum Loopback {}
+
+impl Loopback {
+    pub(in crate::trusted::sandbox) fn new() -> Outcome<Self> {
+        Err(unavailable(ONLY_LINUX))
+    }
+}
+
+/// Dropping it ends it, with all that it started.
 pub(in crate::trusted::sandbox) struct Helper {
     process: Child,
-    job: Job,
+    job: Option<Job>,
+    chunks: Receiver<Chunk>,
 }
 
 impl Helper {
@@ -48,7 +57,7 @@ impl Helper {
         let variables = SYSTEM_VARIABLES
             .split(' ')
             .filter_map(|name| Some((name, std::env::var_os(name)?)));
-        let process = std::process::Command::new(helper::program())
+        let mut process = std::process::Command::new(helper::program())
             .arg(HELPER_ARGUMENT)
             .env_clear()
             .envs(variables)
@@ -57,70 +66,84 @@ impl Helper {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;
-        job.add(&process).map(|()| Self { process, job })
-    }
-
-    pub(in crate::trusted::sandbox) fn run(
-        mut self,
-        plan: &Plan,
-        timeout: Duration,
-        control: &CallControl,
-        max_output: usize,
-    ) -> Ended {
-        let mut outputs = [Capture::new(max_output), Capture::new(max_output)];
-        let mut keep = |(stream, bytes): Chunk| {
-            if let Some(output) = outputs.get_mut(stream) {
-                output.add(&bytes)
-            }
-        };
+        job.add(&process)?;
         let (sender, chunks) = mpsc::sync_channel(16);
-        let mut watchdog = Watchdog::start(control, timeout);
-
-        let unavailable_report = self.begin(plan, sender).err().map(Report::Unavailable);
-        let mut watch = || loop {
-            match chunks.recv_timeout(TICK) {
-                Ok(chunk) => keep(chunk),
-                Err(RecvTimeoutError::Disconnected) => std::thread::sleep(TICK),
-                Err(RecvTimeoutError::Timeout) => {}
-            }
-            if let Some(status) = self.process.try_wait().at("the command")? {
-                return Ok(Report::Exited(status.code().unwrap_or(1)));
-            }
-
-            watchdog.check()?;
-        };
-        let report = unavailable_report.map_or_else(&mut watch, Ok);
-        // With every process gone the pipes close, once they have given what they hold.
-        drop(self);
-        let until = Instant::now() + GRACE;
-        std::iter::from_fn(|| chunks.recv_timeout(until.checked_duration_since(Instant::now())?).ok()).for_each(keep);
-        let [stdout, stderr] = outputs;
-        Ended { stdout, stderr, report }
+        if let Some((stdout, stderr)) = process.stdout.take().zip(process.stderr.take()) {
+            forward(Stream::Stdout, stdout, sender.clone())?;
+            forward(Stream::Stderr, stderr, sender)?;
+        }
+        Ok(Self {
+            process,
+            job: Some(job),
+            chunks,
+        })
     }
 
-    fn begin(&mut self, plan: &Plan, sender: SyncSender<Chunk>) -> Result<(), String> {
-        if !matches!(plan.confinement, Confinement::Off) {
+    pub(in crate::trusted::sandbox) fn build(
+        &mut self,
+        plan: &Arc<Plan>,
+        _run_dir: &Path,
+        _: Option<&Loopback>,
+    ) -> Result<Vec<Dir>, String> {
+        let Some(job) = self.job.as_ref().filter(|_| plan.confinement == Confinement::Off) else {
             return Err(ONLY_LINUX.into());
-        }
-        let Child {
-            stdin, stdout, stderr, ..
-        } = &mut self.process;
-        let mut begin = || {
-            // The helper and its console's host count too.
-            self.job.limit(plan.max_processes.saturating_add(2), plan.max_memory)?;
-            stdout.take().map_or(Ok(()), |pipe| forward(0, pipe, sender.clone()))?;
-            stderr.take().map_or(Ok(()), |pipe| forward(1, pipe, sender.clone()))?;
-            stdin
-                .take()
-                .ok_or(io::ErrorKind::BrokenPipe)?
-                .write_all(&serde_json::to_vec(plan)?)
         };
-        begin().map_err(|error| format!("cannot hand the command to its helper: {error}."))
+        // The helper and its console's host count too.
+        job.limit(plan.max_processes.saturating_add(2), plan.max_memory)
+            .map(|()| Vec::new())
+            .map_err(|error| format!("cannot limit the command: {error}."))
+    }
+
+    pub(in crate::trusted::sandbox) fn is_alive(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+
+    /// If this fails, the helper exits with 126.
+    pub(in crate::trusted::sandbox) fn launch(&mut self, launch: Launch) {
+        if let Some(mut stdin) = self.process.stdin.take() {
+            let _ = stdin.write_all(&serde_json::to_vec(&launch).unwrap_or_default());
+        }
+    }
+
+    pub(in crate::trusted::sandbox) fn forget_names(&mut self) -> bool {
+        false
+    }
+
+    /// A program without a window cannot be asked, so it is ended.
+    pub(in crate::trusted::sandbox) fn ask_to_stop(&mut self) {
+        let _ = self.process.kill();
+    }
+
+    pub(in crate::trusted::sandbox) fn poll(&mut self, sink: Sink) -> Option<Outcome<Report>> {
+        match self.chunks.recv_timeout(TICK) {
+            Ok((stream, bytes)) => sink(stream, &bytes),
+            Err(RecvTimeoutError::Disconnected) => std::thread::sleep(TICK),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let status = self.process.try_wait().at("the command").transpose()?;
+        self.kill(sink);
+        Some(status.map(|status| {
+            Report::Exited(Exit {
+                code: status.code().unwrap_or(1),
+                killed: 0,
+            })
+        }))
+    }
+
+    pub(in crate::trusted::sandbox) fn kill(&mut self, sink: Sink) {
+        self.job = None;
+        let until = Instant::now() + GRACE;
+        while let Ok((stream, bytes)) = self
+            .chunks
+            .recv_timeout(until.saturating_duration_since(Instant::now()))
+        {
+            sink(stream, &bytes);
+        }
     }
 }
 
 /// An anonymous pipe cannot be polled, so each gets a thread.
-fn forward(stream: usize, mut pipe: impl Read + Send + 'static, sender: SyncSender<Chunk>) -> io::Result<()> {
+fn forward(stream: Stream, mut pipe: impl Read + Send + 'static, sender: SyncSender<Chunk>) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     let pump = move || {
         while let Ok(length @ 1..) = pipe.read(&mut buffer)

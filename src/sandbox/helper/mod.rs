@@ -1,7 +1,7 @@
 //! The helper: this program, run again with one thread and none of the gateway's memory. It builds the confinement,
 //! starts the command in it, and makes sure that no process outlives the command.
 //!
-//! The plan comes on its stdin. Its stdout and stderr are the command's. It decides nothing, and the host's paths that
+//! Its orders come on its stdin. Its stdout and stderr are the command's. It decides nothing, and the host's paths that
 //! it opens are those in the plan, `/proc` and `/dev`.
 
 #[cfg(unix)]

@@ -6,28 +6,28 @@ use std::process::ExitStatus;
 
 use super::launch::{command_without_arguments, explain_failed_start};
 use crate::sandbox::line::{SHELL, SHELL_FLAGS};
-use crate::sandbox::plan::Plan;
+use crate::sandbox::plan::Launch;
 
 /// Returns the code to exit with. Without a plan, the gateway has given up on the command.
 pub(super) fn main() -> i32 {
-    let Ok(plan) = serde_json::from_reader(io::stdin().lock()) else {
+    let Ok(launch) = serde_json::from_reader(io::stdin().lock()) else {
         return 126;
     };
-    run(&plan).map_or_else(
-        |error| explain_failed_start(&plan, &error),
+    run(&launch).map_or_else(
+        |error| explain_failed_start(&launch, &error),
         |status| status.code().unwrap_or(1),
     )
 }
 
-fn run(plan: &Plan) -> io::Result<ExitStatus> {
-    let mut command = command_without_arguments(plan)?;
-    match plan.words.as_slice() {
+fn run(launch: &Launch) -> io::Result<ExitStatus> {
+    let mut command = command_without_arguments(launch)?;
+    match launch.words.as_slice() {
         [shell, flags, line] if shell == SHELL && flags == SHELL_FLAGS => {
             // cmd would run only the first line, and on a share would run in the Windows folder.
             if line.trim().contains('\n') {
                 return Err(io::Error::other("it takes one line; join the commands with &&"));
             }
-            if plan.working_dir.as_os_str().as_encoded_bytes().starts_with(br"\\") {
+            if launch.working_dir.as_os_str().as_encoded_bytes().starts_with(br"\\") {
                 return Err(io::Error::other(
                     "it cannot work in a folder on a share; run a program directly",
                 ));

@@ -15,11 +15,10 @@ use crate::approval::Preview;
 use crate::audit::Change;
 use crate::authz::Proof;
 use crate::base::failure::{At, Outcome};
-use crate::platform::Dir;
 use crate::policy::Action;
 use crate::secrets::Origin;
 use crate::workspace::commit::{Authorship, ChangeSet, EntryChange, Step};
-use crate::workspace::handle::{Folder, identity};
+use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
 use crate::workspace::previewer::Previewer;
 use crate::workspace::undo::Retention;
@@ -37,18 +36,13 @@ pub(crate) fn commit_changes(
     permit: &CommandPermit,
     view: &EndedView,
     values: &ValueSearch,
-    uppers: Vec<Dir>,
+    uppers: &[Folder],
 ) -> Outcome<Committed> {
     let access = permit.access;
 
     let mut touched = Vec::new();
-    for (layer, upper) in view.layers.iter().zip(uppers) {
-        let metadata = view.originals.of(upper.dir_metadata().at(layer.path.display())?);
-        let upper = Folder {
-            dir: Arc::new(upper),
-            path: layer.path.clone(),
-            device: identity(&metadata).0,
-        };
+    for (layer, upper) in view.layers.iter().zip(uppers.iter().cloned()) {
+        let metadata = view.originals.of(upper.dir.dir_metadata().at(layer.path.display())?);
         if upper.entries().map_or(true, |mut entries| entries.next().is_some())
             || Attributes::of(&metadata).differs_from(&layer.attributes)
         {

@@ -3,42 +3,39 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use cap_std::fs::FileType;
-use parking_lot::Mutex;
 
 use super::appends::NamedFiles;
 use super::history::ShownHistory;
-use super::listing::{Classifier, Listing, Scanner, Visibility};
+use super::listing::{Classifier, Listing, Visibility};
 use super::masks::{self, Mask, MaskKind};
+use super::mirrored::Mirrored;
+use super::open_indexes::OpenIndexes;
+use super::snapshot::{ListingCache, Snapshot};
+use super::tree_watch::Position;
 use super::upper::OriginalMetadata;
 use crate::authz::ANY_NAME;
 use crate::base::failure::{At, Outcome};
+use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::secrets::guarded;
-use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
+use crate::workspace::handle::{EntryHandle, Folder, kind_of};
 use crate::workspace::masked_paths::Registration;
 use crate::workspace::roots::Root;
 use crate::workspace::{Access, Attributes, CommandPermit};
 
-const MAX_CACHED: usize = 16;
-
-/// What each of the latest callers may see of a root, kept so that only changed folders are read again.
-#[derive(Default)]
-pub(crate) struct ListingCache(Mutex<Vec<(CacheAndRoot, Arc<Listing>)>>);
-
-/// The id of a caller's decision cache, and a root.
-type CacheAndRoot = (u64, PathBuf);
+/// How far file times may lag the clock.
+pub(super) const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// One outermost root, as a command is to see it.
 pub(crate) struct Layer {
     pub path: PathBuf,
-    /// The device and inode that the path must still lead to.
-    pub identity: (u64, u64),
     pub attributes: Attributes,
     /// Parents come before what they hold.
     pub masks: Vec<Mask>,
+    pub(super) mount_points: Vec<PathBuf>,
     pub(super) listing: Arc<Listing>,
 }
 
@@ -49,7 +46,11 @@ pub(crate) struct View<'a> {
     /// A change after this is someone else's. The command must not start before file times pass it.
     pub started: SystemTime,
     pub history: ShownHistory,
+    pub snapshot: Snapshot,
+    /// All that the command may not read.
+    pub(super) closed: Vec<PathBuf>,
     named: NamedFiles,
+    indexes: OpenIndexes,
     _registration: Registration<'a>,
 }
 
@@ -60,39 +61,81 @@ pub(crate) struct EndedView {
     pub(super) history: ShownHistory,
     pub(super) originals: OriginalMetadata,
     pub(super) named: NamedFiles,
+    pub(super) indexes: OpenIndexes,
+    pub(super) mirrored: Mirrored,
+}
+
+/// One look at all the roots.
+pub(super) struct Scan {
+    layers: Vec<Layer>,
+    history: ShownHistory,
+    pub snapshot: Snapshot,
+    /// The files and folders that a command may not read, those that hold closed history too.
+    pub closed: Vec<PathBuf>,
+}
+
+impl Scan {
+    pub(super) fn new(permit: &CommandPermit, listings: &ListingCache) -> Outcome<Self> {
+        let access = permit.access;
+        let time = SystemTime::now();
+        let position = listings.watch.position();
+        let mounts = platform::mount_points();
+        let mut outermost: Vec<&Root> = access.workspace.roots.all_outermost().collect();
+        outermost.sort_by_key(|root| &root.path);
+        let mut layers = outermost
+            .iter()
+            .map(|root| access.layer(root, listings, position, &mounts))
+            .collect::<Outcome<Vec<Layer>>>()?;
+        access.close_hard_links(&mut layers)?;
+        let roots = layers
+            .iter()
+            .map(|layer| (&*layer.path, &*layer.listing, &*layer.masks));
+        let history = ShownHistory::find(permit, roots)?;
+        let closed = layers
+            .iter()
+            .flat_map(|layer| &layer.masks)
+            .filter(|mask| mask.withholds())
+            .map(|mask| mask.path.clone())
+            .chain(history.closed.withheld.iter().cloned())
+            .collect();
+        let roots = layers
+            .iter()
+            .map(|layer| (layer.path.clone(), Arc::clone(&layer.listing)));
+        Ok(Self {
+            snapshot: Snapshot {
+                roots: roots.collect(),
+                position,
+                time,
+            },
+            layers,
+            history,
+            closed,
+        })
+    }
 }
 
 impl<'a> View<'a> {
     pub(crate) fn new(permit: &CommandPermit<'a>, listings: &ListingCache) -> Outcome<Self> {
         let access = permit.access;
-        let started = SystemTime::now();
-        let mut outermost: Vec<&Root> = access.workspace.roots.all_outermost().collect();
-        outermost.sort_by_key(|root| &root.path);
+        let mut started = SystemTime::now();
         let scan = || {
-            let mut layers = outermost
-                .iter()
-                .map(|root| access.layer(root, listings))
-                .collect::<Outcome<Vec<Layer>>>()?;
-            access.close_hard_links(&mut layers)?;
-            let roots = layers
-                .iter()
-                .map(|layer| (&*layer.path, &*layer.listing, &*layer.masks));
-            let history = ShownHistory::find(permit, roots)?;
-            let masked = layers
-                .iter()
-                .flat_map(|layer| &layer.masks)
-                .filter(|mask| mask.withholds())
-                .map(|mask| mask.path.clone())
-                .chain(history.closed.withheld.iter().cloned())
-                .collect();
-            Ok(((layers, history), masked))
+            let scan = Scan::new(permit, listings)?;
+            let closed = scan.closed.clone();
+            Ok((scan, closed))
         };
-        let ((layers, history), _registration) = access.workspace.masked_paths.begin_command(scan, access.control)?;
+        let (scan, _registration) = access.workspace.masked_paths.begin_command(scan, access.control)?;
+        // If nothing has changed lately, an earlier time says the same, and the command need not wait.
+        if scan.snapshot.is_watched() && listings.watch.is_quiet_since(started - CLOCK_TICK) {
+            started -= CLOCK_TICK;
+        }
         Ok(Self {
             access,
-            layers,
+            layers: scan.layers,
             started,
-            history,
+            history: scan.history,
+            indexes: OpenIndexes::new(&scan.snapshot, &permit.working_dir, access.opener()).at("git's index")?,
+            snapshot: scan.snapshot,
+            closed: scan.closed,
             named: NamedFiles::new(access, &permit.line, &permit.working_dir),
             _registration,
         })
@@ -138,13 +181,15 @@ impl<'a> View<'a> {
     }
 
     /// Every process of the command must have ended.
-    pub(crate) fn end(self) -> EndedView {
+    pub(super) fn end(self, mirrored: Mirrored) -> EndedView {
         EndedView {
             layers: self.layers,
             started: self.started,
             history: self.history,
             originals: Default::default(),
             named: self.named,
+            indexes: self.indexes,
+            mirrored,
         }
     }
 }
@@ -202,31 +247,21 @@ impl Access<'_> {
         Ok(())
     }
 
-    fn layer(&self, root: &Root, ListingCache(cached): &ListingCache) -> Outcome<Layer> {
-        root.refresh()?;
-        let key = (self.authorizer.cache_id(), root.path.clone());
-
-        let cached_listing = cached
-            .lock()
-            .iter()
-            .find(|(other, _)| *other == key)
-            .map(|(_, listing)| Arc::clone(listing));
-        let listing = Scanner::new(self, self)
-            .scan(&root.entry_handle(), cached_listing.as_deref())
-            .map(Arc::new)
-            .at(root.path.display())?;
-        let mut cached = cached.lock();
-        cached.retain(|(other, _)| *other != key);
-        cached.insert(0, (key, Arc::clone(&listing)));
-        cached.truncate(MAX_CACHED);
-        drop(cached);
-
-        let metadata = root.folder().dir.dir_metadata().at(root.path.display())?;
+    fn layer(
+        &self,
+        root: &Root,
+        listings: &ListingCache,
+        position: Position,
+        mounts: &[(u64, PathBuf)],
+    ) -> Outcome<Layer> {
+        let is_inside = |(_, point): &&(u64, PathBuf)| point.starts_with(&root.path) && *point != root.path;
+        let mounts = Vec::from_iter(mounts.iter().filter(is_inside).cloned());
+        let listing = listings.scan(self, root, position, &mounts)?;
         Ok(Layer {
             path: root.path.clone(),
-            identity: identity(&metadata),
             attributes: listing.attributes,
             masks: masks::for_listing(&listing, &root.path),
+            mount_points: mounts.into_iter().map(|(_, point)| point).collect(),
             listing,
         })
     }

@@ -1,5 +1,6 @@
 //! A snapshot of a tree's names, each with how a command may see it. Taking it again reads only
-//! the folders that have changed, and judges again the files whose visibility depends on their content.
+//! the folders that have changed, and judges again the files whose visibility depends on their content. With a
+//! [`TreeWatch`], it does not even look at the others.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -9,6 +10,7 @@ use std::time::SystemTime;
 
 use cap_std::fs::{FileType, Metadata};
 
+use super::tree_watch::{Changes, TreeWatch, has_any_in};
 use crate::base::failure::{Code, is_exhaustion};
 use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::secrecy::Stamp;
@@ -43,7 +45,13 @@ pub(super) struct Listing {
     pub stamp: Option<Stamp>,
     pub names: Arc<Names>,
     /// One for each of `names.folders`; `None` if it could not be read, and so is hidden.
-    subfolders: Vec<Option<Listing>>,
+    subfolders: Vec<Option<Arc<Listing>>>,
+    /// The watch logs every change in this folder and below it.
+    pub is_watched: bool,
+    /// And the listing stays true until it logs one.
+    is_lasting: bool,
+    /// How many entries lie in this folder and below it.
+    entries: usize,
 }
 
 /// Each list is sorted by name.
@@ -64,13 +72,21 @@ impl Listing {
             .folders
             .iter()
             .zip(&self.subfolders)
-            .map(|((name, visibility), subfolders)| (name, *visibility, subfolders.as_ref()))
+            .map(|((name, visibility), subfolders)| (name, *visibility, subfolders.as_deref()))
     }
 
     pub(super) fn folder(&self, name: &OsStr) -> Option<&Self> {
+        self.shared_folder(name).map(|folder| &**folder)
+    }
+
+    fn shared_folder(&self, name: &OsStr) -> Option<&Arc<Self>> {
         self.subfolders
             .get(self.names.folders.binary_search_by_key(&name, |(name, _)| name).ok()?)?
             .as_ref()
+    }
+
+    pub(super) fn entries(&self) -> usize {
+        self.entries
     }
 
     /// `None` if there was no such entry.
@@ -98,7 +114,7 @@ impl Listing {
                 .folders
                 .binary_search_by_key(&name, |(name, _)| name)
                 .ok()?;
-            listing = listing.subfolders.get_mut(at)?.as_mut()?;
+            listing = Arc::make_mut(listing.subfolders.get_mut(at)?.as_mut()?);
         }
         let name = within.file_name()?;
         let at = listing.names.readable.binary_search_by_key(&name, |name| name).ok()?;
@@ -127,6 +143,9 @@ impl Listing {
 pub(super) struct Scanner<'a> {
     access: &'a Access<'a>,
     classifier: &'a dyn Classifier,
+    watch: Option<&'a TreeWatch>,
+    /// All that has changed in the watched folders since the cached listing was made, if that is known.
+    changes: Option<&'a Changes>,
     entries: usize,
     depth: usize,
 }
@@ -136,13 +155,25 @@ impl<'a> Scanner<'a> {
         Self {
             access,
             classifier,
+            watch: None,
+            changes: None,
             entries: 0,
             depth: 0,
         }
     }
 
+    pub(super) fn with_watch(self, watch: &'a TreeWatch, changes: Option<&'a Changes>) -> Self {
+        Self {
+            watch: Some(watch),
+            changes,
+            ..self
+        }
+    }
+
     pub(super) fn scan(&mut self, handle: &EntryHandle, cached: Option<&Listing>) -> io::Result<Listing> {
         let now = SystemTime::now();
+        let is_watched = self.watch.is_some_and(|watch| watch.add(&handle.path));
+        let entries_before = self.entries;
         let metadata = handle
             .metadata()?
             .filter(Metadata::is_dir)
@@ -164,30 +195,57 @@ impl<'a> Scanner<'a> {
         self.require_within_limits()?;
 
         let mut subfolders = Vec::with_capacity(names.folders.len());
+        // The log says nothing of what lies in a folder that has been elsewhere.
+        let has_stayed = |changes: &&Changes| {
+            !changes.contains(&handle.path) && cached.is_some_and(|cached| cached.identity == identity(&metadata))
+        };
+        let outer_changes = self.changes;
+        self.changes = outer_changes.filter(has_stayed);
         self.depth += 1;
         for (folder, (name, _)) in folder.iter().cycle().zip(&names.folders) {
-            let is_too_deep = self.depth > self.access.limits.walk_depth;
-            let cached = cached.and_then(|cached| cached.folder(name));
-            subfolders.push(
-                match (!is_too_deep)
-                    .then(|| self.scan(&folder.entry_handle(name), cached))
-                    .transpose()
-                {
-                    Err(error) if is_exhaustion(&error) => return Err(error),
-                    // What cannot be listed cannot be masked name by name.
-                    Err(_) => self.require_within_limits().map(|()| None)?,
-                    Ok(listing) => listing,
-                },
-            );
+            let cached = cached.and_then(|cached| cached.shared_folder(name));
+            subfolders.push(self.scan_subfolder(&folder.entry_handle(name), cached)?);
         }
         self.depth -= 1;
+        self.changes = outer_changes;
+
+        let stamp = stamp.is_settled_at(now).then_some(stamp);
+        let is_lasting = |below: &Option<Arc<Listing>>| below.as_ref().is_some_and(|below| below.is_lasting);
         Ok(Listing {
             identity: identity(&metadata),
             attributes: Attributes::of(&metadata),
-            stamp: stamp.is_settled_at(now).then_some(stamp),
+            stamp,
+            is_watched: is_watched && subfolders.iter().flatten().all(|below| below.is_watched),
+            is_lasting: is_watched
+                && stamp.is_some()
+                && names.by_content.is_empty()
+                && subfolders.iter().all(is_lasting),
+            entries: self.entries - entries_before,
             names,
             subfolders,
         })
+    }
+
+    /// `None` if it cannot be listed, and so cannot be masked name by name.
+    fn scan_subfolder(
+        &mut self,
+        handle: &EntryHandle,
+        cached: Option<&Arc<Listing>>,
+    ) -> io::Result<Option<Arc<Listing>>> {
+        if self.depth > self.access.limits.walk_depth {
+            return Ok(None);
+        }
+        if let Some(cached) = cached.filter(|cached| cached.is_lasting)
+            && self.changes.is_some_and(|changes| !has_any_in(changes, &handle.path))
+        {
+            self.entries += cached.entries;
+            return self.require_within_limits().map(|()| Some(Arc::clone(cached)));
+        }
+        match self.scan(handle, cached.map(|cached| &**cached)) {
+            Err(error) if is_exhaustion(&error) => Err(error),
+            Err(_) => self.require_within_limits().map(|()| None),
+            Ok(listing) => Ok(Some(Arc::new(listing))),
+        }
     }
 
     fn read(&self, folder: &Folder) -> io::Result<Names> {

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::listing::{Listing, Visibility};
 use crate::workspace::Attributes;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Mask {
     #[serde(with = "crate::base::any_path")]
     pub path: PathBuf,
     pub kind: MaskKind,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum MaskKind {
     /// The name is absent.
     Hidden { is_folder: bool },

@@ -1,5 +1,5 @@
-//! Compares a command's upper layer with the real tree, hands each difference to the plan, and finds
-//! conflicts with what others changed meanwhile. It changes nothing in a root.
+//! Compares a command's upper layer with the real tree, hands each difference to the plan, and tells
+//! `conflicts` of those at paths that others changed meanwhile. It changes nothing in a root.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -10,18 +10,18 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Metadata;
 
 use super::appends::{NamedFiles, unchanged_prefix};
+use super::conflicts::{Conflicts, Seen};
 use super::layers::{EndedView, Layer};
 use super::listing::{Listing, Visibility};
 use super::plan::{ChangePlan, IncomingEntry, Planner, Step};
 use super::upper::{OriginalMetadata, Pair, UpperEntry};
 use crate::authz::{Checks, is_staging};
-use crate::base::failure::{At, Code, Outcome, if_it_opens};
+use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::policy::{Action, Kind};
-use crate::workspace::commit::{EntryChange, Operation, OtherProcesses, Version, Writing, in_use};
+use crate::workspace::commit::{EntryChange, Operation, Version};
 use crate::workspace::git::refusal;
 use crate::workspace::handle::{EntryHandle, Folder, identity, kind_of};
-use crate::workspace::undo::Caches;
 use crate::workspace::{Access, Attributes, git_index};
 
 pub(super) struct UpperDiff<'a> {
@@ -33,8 +33,7 @@ pub(super) struct UpperDiff<'a> {
     used: &'a [PathBuf],
     /// What stays, even if the command removed it.
     kept: &'a BTreeSet<PathBuf>,
-    caches: Caches<'a>,
-    conflict: Option<PathBuf>,
+    conflicts: Conflicts<'a>,
 }
 
 impl<'a> UpperDiff<'a> {
@@ -57,8 +56,7 @@ impl<'a> UpperDiff<'a> {
             named: &view.named,
             used,
             kept,
-            caches: Caches::new(access),
-            conflict: None,
+            conflicts: Conflicts::new(access, view),
         }
     }
 
@@ -71,25 +69,7 @@ impl<'a> UpperDiff<'a> {
     }
 
     pub(super) fn finish(self) -> Outcome<ChangePlan> {
-        if let Some(path) = self.conflict {
-            // If a program keeps the file open, running the command again would end the same way.
-            let opened = self
-                .access
-                .opener()
-                .entry_handle(&path)
-                .and_then(|handle| handle.open_file());
-            if opened.is_ok_and(|(file, current)| {
-                OtherProcesses::default().writing(Some(&file), identity(&current)) != Writing::Nobody
-            }) {
-                return Err(in_use(path.display(), "has it open for writing"));
-            }
-            let message = format!(
-                "Someone else changed '{}' while the command was changing it too. Run the command again.",
-                path.display()
-            );
-            return Err(Code::Io.because("conflict", message));
-        }
-        Ok(self.planner.plan)
+        self.conflicts.require_none().map(|()| self.planner.plan)
     }
 
     /// A folder that stays. `listed` is how the command saw it, if it did. If `replaced`, the command
@@ -104,7 +84,7 @@ impl<'a> UpperDiff<'a> {
     ) -> io::Result<()> {
         let current = real.dir.dir_metadata()?;
         if listed.is_some_and(|listed| listed.identity != identity(&current)) {
-            self.conflict.get_or_insert_with(|| real.path.clone());
+            self.conflicts.add(&real.path)?;
         }
         let mut names = self.names(upper)?;
         if replaced {
@@ -133,13 +113,13 @@ impl<'a> UpperDiff<'a> {
         parent: Option<&Listing>,
         replaced: bool,
     ) -> io::Result<bool> {
-        let visibility = parent.and_then(|parent| parent.visibility(&real.name));
         let current = real.metadata()?;
-        let listed = parent.and_then(|parent| parent.folder(&real.name));
-        let changed_meanwhile = match &current {
-            Some(current) => visibility.is_none() || self.is_newer(current, listed),
-            None => visibility.is_some(),
-        };
+        let Seen {
+            visibility,
+            listed,
+            is_outdated,
+        } = self.conflicts.seen(real, parent, current.as_ref());
+        let changed_meanwhile = is_outdated && !self.conflicts.is_only_refreshed(real)?;
         let new = match (self.originals.upper_entry(upper)?, &current) {
             // A pipe or socket that was there, and only got another mode or time.
             (UpperEntry::Special(upper_metadata), Some(current))
@@ -189,12 +169,8 @@ impl<'a> UpperDiff<'a> {
         };
         // What the command never saw, it did not remove.
         if new.is_none() && (current.is_none() || visibility.is_none()) && !(replaced && current.is_some()) {
-            // Two commands cannot both have moved it.
-            if current.is_none()
-                && visibility.is_some_and(|visibility| visibility != Visibility::Hidden)
-                && !self.is_regenerated(&real.path)?
-            {
-                self.conflict.get_or_insert_with(|| real.path.clone());
+            if current.is_none() && visibility.is_some_and(|visibility| visibility != Visibility::Hidden) {
+                self.conflicts.add_removed_twice(&real.path)?;
             }
             return Ok(false);
         }
@@ -233,7 +209,7 @@ impl<'a> UpperDiff<'a> {
             None => {}
         }
         if changed_meanwhile {
-            self.conflict.get_or_insert_with(|| real.path.clone());
+            self.conflicts.add(&real.path)?;
         }
         self.planner.plan.steps.push(step);
         Ok(true)
@@ -257,19 +233,15 @@ impl<'a> UpperDiff<'a> {
         if git_index::is_object(&pair.real.path) {
             return pair.is_same(self.access, true);
         }
+        if changed_meanwhile && self.conflicts.is_superseded(pair)? {
+            return Ok(true);
+        }
         let is_written_by_both =
             changed_meanwhile && Attributes::of(pair.upper_metadata).modified_time() >= self.planner.started;
         if is_written_by_both {
-            return Ok(self.is_regenerated(&pair.real.path)? && pair.is_same(self.access, true)?);
+            return Ok(self.conflicts.is_regenerated(&pair.real.path)? && pair.is_same(self.access, true)?);
         }
         pair.is_same(self.access, changed_meanwhile || self.is_denied_rewrite(pair.upper)?)
-    }
-
-    /// Whether programs make the file from others, so that doing it twice comes to the same as once. That holds for git's
-    /// index and for everything in its `objects` folder, whether or not that is an object.
-    fn is_regenerated(&mut self, path: &Path) -> io::Result<bool> {
-        let mut in_git = path.iter().skip_while(|name| *name != ".git").skip(1);
-        Ok(in_git.any(|name| name == "index" || name == "objects") || self.caches.around(path)?.is_some())
     }
 
     /// Returns whether the change is an append.
@@ -302,13 +274,9 @@ impl<'a> UpperDiff<'a> {
     fn removed_names(&mut self, folder: &Folder, listed: Option<&Listing>) -> io::Result<Vec<OsString>> {
         let mut names = self.names(folder)?;
         names.retain(|name| !is_staging(name));
-        let mut seen = listed.into_iter().flat_map(|listed| &listed.names.readable);
-        if let Some(gone) = seen
-            .find(|name| names.binary_search(name).is_err())
-            .map(|name| folder.path.join(name))
-            && !self.is_regenerated(&gone)?
-        {
-            self.conflict.get_or_insert(gone);
+        let seen = listed.into_iter().flat_map(|listed| &listed.names.readable);
+        for gone in seen.filter(|name| names.binary_search(name).is_err()) {
+            self.conflicts.add_removed_twice(&folder.path.join(gone))?;
         }
         Ok(names)
     }
@@ -329,15 +297,12 @@ impl<'a> UpperDiff<'a> {
         if current.is_dir() {
             let folder = self.enter(real)?;
             for name in self.removed_names(&folder, listed)? {
-                // In a folder that was hidden until now, only its time shows that an entry is new.
-                let was_listed = listed.is_some();
                 let child = folder.entry_handle(&name);
-                let visibility = listed.and_then(|listed| listed.visibility(&name));
                 let Some(current) = child.metadata()? else { continue };
-                let listed = listed.and_then(|listed| listed.folder(&name));
-                self.outgoing(&child, &current, listed, None)?;
-                if (was_listed && visibility.is_none()) || self.is_newer(&current, listed) {
-                    self.conflict.get_or_insert(child.path);
+                let seen = self.conflicts.seen_in_removed(&child, listed, &current);
+                self.outgoing(&child, &current, seen.listed, None)?;
+                if seen.is_outdated {
+                    self.conflicts.add(&child.path)?;
                 }
             }
         }
@@ -374,14 +339,6 @@ impl<'a> UpperDiff<'a> {
             .authorizer
             .allows(&[Action::Write], std::slice::from_ref(&upper.path), Kind::File)
             && if_it_opens(upper.open_file())?.is_some_and(|(file, _)| !platform::is_copied_up(file)))
-    }
-
-    fn is_newer(&self, current: &Metadata, listed: Option<&Listing>) -> bool {
-        match listed {
-            // A listed folder's entries are compared one by one.
-            Some(listed) => listed.identity != identity(current),
-            None => platform::change_time(current) > self.planner.started,
-        }
     }
 
     fn enter(&self, real: &EntryHandle) -> Outcome<Folder> {

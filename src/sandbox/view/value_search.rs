@@ -5,19 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use cap_std::fs::Metadata;
 
 use super::appends::NamedFiles;
+use super::layers::CLOCK_TICK;
 use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
-use crate::secrets::{BLOCK_BYTES, CONTEXT_BYTES, KnownValues, Masker, Origin};
+use crate::secrets::{BLOCK_BYTES, CONTEXT_BYTES, KnownValues, Origin};
 use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::{Access, CommandPermit};
-
-/// How far file times may lag the clock.
-const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// Each file with the values that it holds.
 type Found = Vec<(PathBuf, BTreeSet<Vec<u8>>)>;
@@ -30,7 +28,7 @@ type Found = Vec<(PathBuf, BTreeSet<Vec<u8>>)>;
 pub(crate) struct ValueSearch {
     /// The values of the files that this command uses.
     pub used: Option<Arc<KnownValues>>,
-    of_named_files: Vec<Arc<KnownValues>>,
+    pub of_named_files: Vec<Arc<KnownValues>>,
     by_size: HashMap<u64, Vec<Arc<KnownValues>>>,
     /// What is masked in the open files that the line names.
     of_named_open_files: Vec<Arc<KnownValues>>,
@@ -70,12 +68,6 @@ impl ValueSearch {
             }
         }
         Ok(search)
-    }
-
-    /// `None` if the agent may see every secret that the command could print.
-    pub(crate) fn output_masker<'a>(&self, permit: &CommandPermit<'a>) -> Option<Masker<'a>> {
-        let masker = permit.output_masker(self.used.as_ref())?;
-        Some(self.of_named_files.iter().cloned().fold(masker, Masker::with_known))
     }
 
     /// Records which of `written` hold values. This must succeed before they are committed.

@@ -39,6 +39,9 @@ pub(crate) struct Header {
     pub tool: String,
     pub roots: Vec<AnyPath>,
     pub is_undo: bool,
+    /// The changes were never made. They stand for the files of a job that could not be committed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_set_aside: bool,
     /// `None` if undo is off.
     pub expires: Option<Timestamp>,
 }
@@ -99,7 +102,21 @@ pub(super) struct Version1Plan {
     pub renames: Vec<(PathBuf, PathBuf)>,
 }
 
+fn to_text(lines: &[Line]) -> io::Result<Vec<u8>> {
+    let mut text = Vec::with_capacity(2048);
+    for line in lines {
+        serde_json::to_writer(&mut text, line)?;
+        text.push(b'\n');
+    }
+    Ok(text)
+}
+
 impl JournalContents {
+    /// A file that has only these two.
+    pub(crate) fn text_for(header: &Header, changes: &[EntryChange]) -> io::Result<Vec<u8>> {
+        to_text(&[Line::call(header), Line::changes(changes)])
+    }
+
     /// Reads up to `max_lines` lines. A torn line is skipped, since nothing was done on the strength of it.
     pub(crate) fn read(file: impl io::Read, max_lines: usize) -> io::Result<Self> {
         let mut contents = Self::default();
@@ -140,12 +157,7 @@ pub(super) struct JournalFile<'a> {
 
 impl JournalFile<'_> {
     pub(super) fn add(&mut self, lines: &[Line]) -> io::Result<()> {
-        let mut text = Vec::with_capacity(2048);
-        for line in lines {
-            serde_json::to_writer(&mut text, line)?;
-            text.push(b'\n');
-        }
-        self.file.write_all(&text)
+        self.file.write_all(&to_text(lines)?)
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {

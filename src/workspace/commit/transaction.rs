@@ -86,6 +86,21 @@ impl ChangeSet<'_> {
 }
 
 impl Access<'_> {
+    pub(in crate::trusted::workspace) fn journal_header(&self, is_undo: bool) -> Header {
+        let time = Timestamp::now();
+        let undo_time = self.limits.undo_time;
+        Header {
+            id: self.recorder.id.clone(),
+            time,
+            agent: self.authorizer.agent().into(),
+            tool: self.recorder.tool.into(),
+            roots: self.outermost_roots().map(|root| AnyPath(root.into())).collect(),
+            is_undo,
+            is_set_aside: false,
+            expires: (!undo_time.is_zero()).then(|| time.checked_add(undo_time).unwrap_or(Timestamp::MAX)),
+        }
+    }
+
     /// `build` makes what each step puts in place, under its staging name. The paths must be claimed, and `proof` must
     /// cover every change.
     pub(in crate::trusted) fn commit<T>(
@@ -178,18 +193,8 @@ struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     fn begin(staging: Staging<'a>, store: Option<Store>, is_undo: bool) -> Outcome<Self> {
         let access = staging.access;
-        let time = Timestamp::now();
-        let undo_time = access.limits.undo_time;
         let mut commit = Self {
-            header: Header {
-                id: access.recorder.id.clone(),
-                time,
-                agent: access.authorizer.agent().into(),
-                tool: access.recorder.tool.into(),
-                roots: access.outermost_roots().map(|root| AnyPath(root.into())).collect(),
-                is_undo,
-                expires: (!undo_time.is_zero()).then(|| time.checked_add(undo_time).unwrap_or(Timestamp::MAX)),
-            },
+            header: access.journal_header(is_undo),
             journal: access.workspace.journal.create(&access.recorder.id).at(STATE)?,
             staging,
             store,

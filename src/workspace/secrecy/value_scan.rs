@@ -22,7 +22,7 @@ use super::stamp::Stamp;
 use super::sweep::{FOLDER_COST, Sweep};
 use crate::base::digest::sha256;
 use crate::base::failure::{if_it_opens, is_exhaustion};
-use crate::platform::{EntryWatch, WatchEvent};
+use crate::platform::{EntryWatch, Interest, WatchEvent};
 use crate::secrets::{guarded, is_guessable};
 use crate::workspace::Workspace;
 use crate::workspace::handle::{EntryHandle, Folder};
@@ -145,6 +145,7 @@ impl ValueScan {
                 WatchEvent::File(path) => files.extend(guarded::has_guarded_name(&path).then_some(path)),
                 WatchEvent::Folder(path) => drop(folders.insert(path)),
                 WatchEvent::Lost => needs_top = true,
+                WatchEvent::Opened(_) => {}
             }
         }
         let mut is_first = false;
@@ -153,7 +154,7 @@ impl ValueScan {
             top.identities = self.roots.iter().map(Root::identity).collect();
             folders = self.tops().collect();
             let mut watch = self.watch.lock();
-            *watch = watch.take().or_else(EntryWatch::new);
+            *watch = watch.take().or_else(|| EntryWatch::new(Interest::Writes));
         }
         let mut opener = Opener::within(&self.roots);
         for path in files.iter().filter(|path| !self.boundary.hides(path)) {
@@ -190,7 +191,7 @@ impl ValueScan {
             // A full watch is still told of the folders that a call waits for, since those may have moved.
             let mut watch = self.watch.lock();
             if let Some(watch) = watch.as_mut().filter(|watch| is_awaited || watch.has_room()) {
-                watch.add(&folder.path);
+                let _ = watch.add(&folder.path);
             }
             drop(watch);
             let max_names = if is_awaited { names_left } else { usize::MAX };

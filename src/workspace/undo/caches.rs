@@ -55,6 +55,11 @@ impl<'a> Caches<'a> {
         Ok(cache)
     }
 
+    /// Whether `path` is a cache, or lies in one.
+    pub(crate) fn covers(&mut self, path: &Path) -> io::Result<bool> {
+        Ok(self.around(&path.join(TAG))?.is_some())
+    }
+
     fn tag_in(&mut self, path: &Path) -> io::Result<Option<Cache>> {
         let folder = self.opener.folder(path)?;
         let mut start = [0; SIGNATURE.len()];

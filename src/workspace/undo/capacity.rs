@@ -25,7 +25,7 @@ pub(crate) struct Retention {
     pub store: Option<Store>,
 }
 
-fn journal_bytes(changes: &[EntryChange]) -> u64 {
+pub(super) fn journal_bytes(changes: &[EntryChange]) -> u64 {
     on_disk(
         changes
             .iter()

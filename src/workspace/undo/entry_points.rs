@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::restore::Restore;
-use super::{Restoration, Undo};
+use super::{KeptCall, Restoration, Undo};
 use crate::base::failure::{At, Code, Outcome};
 use crate::workspace::{Access, Reach};
 
@@ -15,7 +15,9 @@ impl Access<'_> {
             .undo_store()
             .and_then(|store| store.call(call_id))
             .at("the undo store")?;
-        let calls = Vec::from_iter(call.filter(|call| call.agent() == self.authorizer.agent()));
+        // Work that was set aside may be what the policy or a person refused, so only the operator can put it in place.
+        let is_own = |call: &KeptCall| call.agent() == self.authorizer.agent() && !call.header.is_set_aside;
+        let calls = Vec::from_iter(call.filter(is_own));
         if calls.is_empty() {
             let message = format!(
                 "You have no call '{call_id:.64}' that can be undone. Use the call_id from the result of a change. \

@@ -127,7 +127,11 @@ impl Inventory {
         let mut highest = Priority::JournalFile;
         for (header, (index, change)) in contents.header.iter().cycle().zip(contents.changes.iter().enumerate()) {
             if let Some((name, bytes)) = files.remove_entry(&file_name(header, index)) {
-                let priority = self.priority(change);
+                let priority = if header.is_set_aside {
+                    Priority::AgentMade
+                } else {
+                    self.priority(change)
+                };
                 highest = highest.max(priority);
                 self.entries.push(StoredEntry {
                     name,

@@ -2,7 +2,8 @@
 //!
 //! While a commit runs, `capacity` decides what the `store` can keep, and has `inventory` evict older entries.
 //! To undo calls, `rewind` works out what each path held before them, `restore` turns that into authorized changes,
-//! and `rebuild` stages them. `entry_points` has the methods that tools and the command line call.
+//! and `rebuild` stages them. `set_aside` stores the work of a job that could not be committed.
+//! `entry_points` has the methods that tools and the command line call.
 
 mod caches;
 mod capacity;
@@ -12,10 +13,12 @@ mod rebuild;
 mod report;
 mod restore;
 mod rewind;
+mod set_aside;
 mod store;
 
 pub(crate) use caches::Caches;
 pub(crate) use capacity::Retention;
 pub(crate) use report::{Reason, Restoration};
 pub(crate) use restore::Undo;
+pub(crate) use set_aside::SetAside;
 pub(crate) use store::{KeptCall, Store};

@@ -57,6 +57,10 @@ fn changes_of(store: &Store, call: &KeptCall) -> Outcome<Vec<EntryChange>> {
     let contents = store
         .read(&journal_file_name(&call.header), usize::MAX)
         .at("the undo store")?;
+    // These changes were never made, so the log has none.
+    if call.header.is_set_aside {
+        return Ok(contents.changes);
+    }
     let position = contents
         .intent
         .ok_or_else(|| damaged("its note in the undo store is incomplete"))?;

@@ -184,9 +184,11 @@ impl Store {
         Ok(self.kept_calls(|name| name.split('.').nth(1) == Some(&id))?.pop())
     }
 
-    /// Every call that can be undone, oldest first.
+    /// Every call whose changes can be undone, oldest first. Work that was set aside is found only by its id.
     pub(crate) fn calls(&self) -> io::Result<Vec<KeptCall>> {
-        self.kept_calls(|_| true)
+        let mut calls = self.kept_calls(|_| true)?;
+        calls.retain(|call| !call.header.is_set_aside);
+        Ok(calls)
     }
 
     pub(crate) fn keep_journal_file(&self, header: &Header, journal: &Dir, name: &str) -> io::Result<()> {
@@ -247,14 +249,22 @@ pub(crate) struct StoreWriter<'a> {
 impl StoreWriter<'_> {
     /// A file with another hard link is copied, since a write through that link would alter what is kept.
     pub(crate) fn keep(&mut self, change: usize, handle: &EntryHandle, metadata: &Metadata) -> io::Result<()> {
-        let files = &self.store.files;
-        let name = file_name(self.header, change);
         if metadata.nlink() == 1 {
-            match handle.folder.dir.rename(&handle.name, files, &name) {
+            match handle
+                .folder
+                .dir
+                .rename(&handle.name, &self.store.files, file_name(self.header, change))
+            {
                 Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
                 renamed => return renamed,
             }
         }
+        self.keep_copy(change, handle)
+    }
+
+    pub(super) fn keep_copy(&mut self, change: usize, handle: &EntryHandle) -> io::Result<()> {
+        let files = &self.store.files;
+        let name = file_name(self.header, change);
         // A crash may have left a partial copy.
         unless_evicted(files.remove_file(&name))?;
         let source = handle.open_file()?.0;

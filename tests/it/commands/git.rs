@@ -182,3 +182,25 @@ fn git_goes_on_from_what_landed_and_can_rewrite_its_config_unchanged() {
     );
     server.run("touch .git/config").refused(APPROVAL);
 }
+
+#[test]
+fn an_editors_refresh_of_the_index_is_no_conflict_and_staging_is() {
+    let fx = Fixture::with_files(&[("a", "0"), ("b", "0"), ("c", "0")]);
+    on_host(
+        &fx,
+        ".",
+        "git init -q; git add .; git -c user.name=a -c user.email=a@example.com commit -qm first",
+    );
+    let mut server = serve(&fx);
+    let held = Held::start(&fx, &mut server, "echo 1 > a; git add a");
+    let index = fx.bytes(".git/index");
+    on_host(&fx, ".", "touch -d yesterday b; git status");
+    assert_ne!(fx.bytes(".git/index"), index);
+    held.release(&mut server).ok();
+    assert_eq!(on_host(&fx, ".", "git status --short"), "M  a\n");
+
+    let held = Held::start(&fx, &mut server, "echo 1 > b; git add b");
+    on_host(&fx, ".", "echo 1 > c; git add c");
+    assert_eq!(held.release(&mut server).body["reason"], "conflict");
+    assert_eq!(on_host(&fx, ".", "git status --short"), "M  a\nM  c\n");
+}

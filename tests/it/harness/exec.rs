@@ -127,3 +127,76 @@ impl Ran {
         self.reply.refused(code)
     }
 }
+
+/// A command that runs in the background.
+pub struct Job {
+    pub id: String,
+    /// Both streams, as far as they have been read.
+    pub output: String,
+}
+
+impl Server {
+    #[track_caller]
+    pub fn start_job(&mut self, line: &str) -> Job {
+        Job::of(&self.execute(&command(line).with("background", true)))
+    }
+}
+
+impl Job {
+    #[track_caller]
+    pub fn of(ran: &Ran) -> Self {
+        Self {
+            id: ran.body["job_id"]
+                .as_str()
+                .unwrap_or_else(|| panic!("{}", ran.body))
+                .into(),
+            output: [ran.stdout(), ran.stderr()].concat(),
+        }
+    }
+
+    pub fn call(&self, tool: &str) -> Call {
+        Call::new(tool, json!({"job_id": self.id}))
+    }
+
+    #[track_caller]
+    fn ask(&mut self, server: &mut Server, call: &Call) -> Ran {
+        let ran = server.execute(call);
+        self.output += &[ran.stdout(), ran.stderr()].concat();
+        ran
+    }
+
+    #[track_caller]
+    pub fn read(&mut self, server: &mut Server) -> Ran {
+        self.ask(server, &self.call("command_output").with("wait", 0.05))
+    }
+
+    /// Reads until the job has printed `text`, and forgets all up to its end.
+    #[track_caller]
+    pub fn expect(&mut self, server: &mut Server, text: &str) {
+        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
+        while !self.output.contains(text) {
+            let ran = self.read(server);
+            let may_yet = ran.body["running"] == true && std::time::Instant::now() < deadline;
+            assert!(
+                may_yet || self.output.contains(text),
+                "no {text:?} in {:?}: {}",
+                self.output,
+                ran.body
+            );
+        }
+        self.output = self.output.split_once(text).unwrap().1.into();
+    }
+
+    /// Its result, once it has ended by itself.
+    #[track_caller]
+    pub fn end(&mut self, server: &mut Server) -> Ran {
+        super::wait::eventually("the job to end", || {
+            Some(self.read(server)).filter(|ran| ran.body["running"] == false)
+        })
+    }
+
+    #[track_caller]
+    pub fn stop(&mut self, server: &mut Server) -> Ran {
+        self.ask(server, &self.call("stop_command"))
+    }
+}

@@ -48,6 +48,10 @@ fn sections(stream: &str, event: &Event) -> Vec<Section> {
             walk.listed, walk.hidden, walk.refused
         )
     });
+    let reads = call.reads.as_ref().map(|reads| {
+        let caveat = format!("NOT all: at least {} files were opened", reads.count);
+        reads.paths.iter().cloned().chain((!reads.complete).then_some(caveat))
+    });
     sections.extend([
         ("Agent", joined(agent)),
         ("Tool", joined(tool)),
@@ -64,6 +68,7 @@ fn sections(stream: &str, event: &Event) -> Vec<Section> {
             call.decisions.iter().map(|made| decision(made, None)).collect(),
         ),
         ("Walk", joined([walk])),
+        ("Read", reads.into_iter().flatten().collect()),
         (
             if event.kind == "intent" { "Planned" } else { "Changes" },
             call.changes.iter().flat_map(change).collect(),

@@ -153,7 +153,7 @@ pub(super) fn enforce_in_namespace(namespace: &Namespace) -> SetupResult {
     }
     let mut rules = Rules::new()?;
     rules.allow("/".as_ref(), AccessFs::from_read(rules.abi))?;
-    let is_writable = |mount: &Mount| matches!(mount, Mount::Tmpfs | Mount::Writable(_) | Mount::Overlay(_));
+    let is_writable = |mount: &Mount| matches!(mount, Mount::Tmpfs | Mount::Kept { .. } | Mount::Overlay(_));
     let writable = namespace
         .mounts
         .iter()

@@ -64,11 +64,8 @@ pub(super) fn build_layers(in_memory: &Path, on_disk: &Path, root: &Path, masks:
     Ok(layers)
 }
 
-#[expect(
-    clippy::disallowed_methods,
-    reason = "the path is in a mask layer, or is the run's upper layer"
-)]
-pub(super) fn set_attributes(path: &Path, attributes: &Attributes) -> io::Result<()> {
+#[expect(clippy::disallowed_methods, reason = "the path is in a mask layer")]
+fn set_attributes(path: &Path, attributes: &Attributes) -> io::Result<()> {
     // An ordinary user's namespace has no other owner to give.
     let _ = chown(path, Some(attributes.owner.0), Some(attributes.owner.1));
     File::open(path)?.set_modified(attributes.modified_time())?;

@@ -1,6 +1,6 @@
 //! Builds the file system that a command sees, from nothing, and makes it the root.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -9,12 +9,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags};
+use rustix::mount::{FsPickFlags, MountFlags, MountPropagationFlags, UnmountFlags};
 
 use super::namespaces::with_namespace_advice;
-use super::{masks, sys};
+use super::{copies, kept, masks, sys};
+use crate::platform::Dir;
+use crate::sandbox::channel::Channel;
 use crate::sandbox::helper::error::{Context, SetupError, SetupResult};
-use crate::sandbox::plan::{Mount, Namespace, Overlay, Plan};
+use crate::sandbox::plan::{Mount, Namespace, Overlay, Plan, Report, WORK_PREFIX, upper_name};
 use crate::trusted::host;
 
 pub(super) const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -32,25 +34,55 @@ const PRIVATE_IN_PROC: [&str; 3] = ["/proc/keys", "/proc/timer_list", "/proc/cmd
 
 const NO_SUID_OR_DEV: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
+/// A larger file in a folder with a mount point below it is not copied for each command, and is read-only.
+const MAX_COPIED_BYTES: u64 = 32 << 20;
+
+/// The overlays, once they are the command's.
+#[derive(Default)]
+pub(super) struct Overlays {
+    /// The top folder of each outermost root.
+    pub roots: Vec<OwnedFd>,
+    /// The top folder of each overlay, and its device.
+    tops: Vec<OwnedFd>,
+    pub devices: Vec<u64>,
+}
+
+impl Overlays {
+    /// An overlay remembers what each name led to, and the kernel drops that when a mount's settings are applied again.
+    pub(super) fn forget_names(&self, gateway: &Channel) -> SetupResult {
+        for top in &self.tops {
+            rustix::mount::fspick(top, "", FsPickFlags::FSPICK_EMPTY_PATH | FsPickFlags::FSPICK_CLOEXEC)
+                .and_then(rustix::mount::fsconfig_reconfigure)
+                .context("refresh an overlay")?;
+        }
+        gateway.send(&Report::Done, &[]).context("answer the gateway")
+    }
+}
+
 struct Builder<'a> {
+    run_dir: &'a Path,
     /// Holds the new root, and beside it the mask layers, which the command cannot reach.
     build_dir: &'a Path,
     root: PathBuf,
     plan: &'a Plan,
     /// Mounts to make read-only once everything has been put in them.
     read_only_later: Vec<PathBuf>,
+    /// Kept folders that are mounted aside until then, each with its place.
+    kept_later: Vec<(PathBuf, PathBuf)>,
     layers: usize,
 }
 
-pub(super) fn build(namespace: &Namespace, plan: &Plan) -> SetupResult {
-    let build_dir = &*namespace.build_dir;
+pub(super) fn build(namespace: &Namespace, plan: &Plan, run_dir: &Path) -> SetupResult<Overlays> {
+    let build_dir = &run_dir.join("site");
     let root = build_dir.join("root");
     mount_empty_root(build_dir, &root)
         .context("mount in a user namespace")
         .map_err(with_namespace_advice)?;
     let mut builder = Builder {
+        run_dir,
         build_dir,
         read_only_later: vec![root.clone()],
+        kept_later: Vec::new(),
         root,
         plan,
         layers: 0,
@@ -59,13 +91,55 @@ pub(super) fn build(namespace: &Namespace, plan: &Plan) -> SetupResult {
     builder.mount_proc()?;
     for (path, mount) in &namespace.mounts {
         match mount {
-            Mount::Overlay(overlay) => builder.overlay(path, overlay)?,
+            Mount::Overlay(overlay) => builder.overlay(path, overlay, &builder.inside(&**path))?,
+            Mount::Kept { folder, is_discarded } => {
+                let mut points = namespace.mounts.iter().map(|(point, _)| point);
+                let has_mounts = points.any(|point| point != path && point.starts_with(&**path));
+                builder.kept(path, folder, *is_discarded, has_mounts)?
+            }
             other => builder
                 .put(path, other)
                 .context(format_args!("provide {}", path.display()))?,
         }
     }
-    builder.switch().context("switch to the new root")
+    builder.switch().context("switch to the new root")?;
+    open_overlays(namespace).context("open the overlays")
+}
+
+#[expect(clippy::disallowed_methods, reason = "only the command's own file system is left")]
+fn open_overlays(namespace: &Namespace) -> io::Result<Overlays> {
+    let open = |path: &Path| rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    let mut overlays = Overlays::default();
+    for (path, mount) in &namespace.mounts {
+        if matches!(mount, Mount::Overlay(_) | Mount::Kept { is_discarded: true, .. }) {
+            let top = open(path)?;
+            overlays.devices.push(rustix::fs::fstat(&top)?.st_dev);
+            overlays.tops.push(top);
+        }
+    }
+    overlays.roots = namespace
+        .roots
+        .iter()
+        .map(|root| open(root))
+        .collect::<Result<_, _>>()?;
+    Ok(overlays)
+}
+
+/// A folder, and a file that is too large, gets only a mount point. Returns the names of such files.
+fn copy_entries<'n>(from: &Dir, names: &'n [OsString], to: &Dir) -> io::Result<Vec<&'n OsString>> {
+    let mut too_large = Vec::new();
+    for name in names {
+        match from.symlink_metadata(name) {
+            Ok(entry) if entry.is_dir() => to.create_dir(name)?,
+            Ok(entry) if entry.len() > MAX_COPIED_BYTES => to.write(name, "").map(|()| too_large.push(name))?,
+            Ok(entry) if entry.is_file() || entry.is_symlink() => match copies::copy_entry(from, name, to, name) {
+                Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {}
+                copied => copied?,
+            },
+            _ => {}
+        }
+    }
+    Ok(too_large)
 }
 
 #[expect(
@@ -149,8 +223,7 @@ impl Builder<'_> {
                 NO_SUID_OR_DEV,
                 &format!("mode=1777,size={}", self.plan.max_memory),
             ),
-            Mount::Writable(folder) => self.bind(folder, path).map(drop),
-            Mount::Overlay(_) => Err(io::ErrorKind::Unsupported.into()),
+            Mount::Kept { .. } | Mount::Overlay(_) => Err(io::ErrorKind::Unsupported.into()),
         }
     }
 
@@ -201,7 +274,7 @@ impl Builder<'_> {
         clippy::disallowed_methods,
         reason = "the plan names the layers, and a root's identity is checked once it is open"
     )]
-    fn overlay(&mut self, path: &Path, overlay: &Overlay) -> SetupResult {
+    fn overlay(&mut self, path: &Path, overlay: &Overlay, at: &Path) -> SetupResult {
         let shown = path.display();
         let open = |path: &Path| {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -246,9 +319,23 @@ impl Builder<'_> {
             }
             lowers.push(layer);
         }
-        lowers.push(real.into());
-        let upper = open(&overlay.upper)?;
-        let work = open(&overlay.work)?;
+        let create = |name: String| {
+            let folder = self.run_dir.join(name);
+            fs::create_dir(&folder).context(format_args!("prepare {shown}"))?;
+            open(&folder)
+        };
+        let mut too_large = Vec::new();
+        lowers.push(match &overlay.copied {
+            None => real.into(),
+            Some(names) => {
+                let copies = Dir::from(create(format!("copies-{}", overlay.name))?);
+                too_large =
+                    copy_entries(&Dir::from_std_file(real), names, &copies).context(format_args!("copy {shown}"))?;
+                copies.into()
+            }
+        });
+        let upper = create(upper_name(&overlay.name))?;
+        let work = create(format!("{WORK_PREFIX}{}", overlay.name))?;
         // Volatile, as nothing here needs to survive a crash.
         let lowers: Vec<String> = lowers.iter().map(name).collect();
         let options = format!(
@@ -257,14 +344,32 @@ impl Builder<'_> {
             name(&upper),
             name(&work)
         );
-        mount("overlay", &self.inside(path), NO_SUID_OR_DEV, &options)
-            .map_err(|error| explain_overlay_error(path, &error))?;
-        match &overlay.attributes {
-            Some(attributes) => {
-                masks::set_attributes(&overlay.upper, attributes).context(format_args!("prepare {shown}"))
-            }
-            None => Ok(()),
+        mount("overlay", at, NO_SUID_OR_DEV, &options).map_err(|error| explain_overlay_error(path, &error))?;
+        too_large
+            .into_iter()
+            .try_for_each(|name| self.put(&path.join(name), &Mount::ReadOnly))
+            .context(format_args!("provide {shown}"))
+    }
+
+    /// `has_mounts` says whether other mounts will lie in the folder.
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the plan names the source, and the mount point is the helper's own"
+    )]
+    fn kept(&mut self, path: &Path, folder: &Path, is_discarded: bool, has_mounts: bool) -> SetupResult {
+        let step = format!("provide {}", path.display());
+        let name = folder.file_name().unwrap_or_default().display();
+        let mut at = self.inside(path);
+        if has_mounts {
+            self.put(path, &Mount::Tmpfs).context(&step)?;
+            let aside = self.build_dir.join(format!("kept-{name}"));
+            self.kept_later.push((aside.clone(), std::mem::replace(&mut at, aside)));
         }
+        if is_discarded {
+            return self.overlay(path, &Overlay::new(format!("discarded-{name}"), folder), &at);
+        }
+        fs::create_dir_all(&at).context(&step)?;
+        rustix::mount::mount_bind_recursive(folder, &at).context(&step)
     }
 
     #[expect(clippy::disallowed_methods, reason = "this gives up the host's file system")]
@@ -272,6 +377,9 @@ impl Builder<'_> {
         self.read_only_later
             .iter()
             .try_for_each(|mount| sys::make_read_only(mount, false, false))?;
+        for (aside, at) in self.kept_later.iter().rev() {
+            kept::put_in_place(aside, at)?;
+        }
         std::env::set_current_dir(&self.root)?;
         // The old root ends up on top of the new one, from where it is taken away.
         rustix::process::pivot_root(".", ".")?;
@@ -280,22 +388,13 @@ impl Builder<'_> {
     }
 }
 
-#[expect(clippy::disallowed_methods, reason = "this reads the helper's own list of mounts")]
 fn explain_overlay_error(root: &Path, error: &io::Error) -> SetupError {
     let problem = format!("cannot mount an overlay on {}: {error}.", root.display());
-    let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    let mut mount_points = mounts
-        .lines()
-        .filter_map(|line| Some(PathBuf::from(line.split(' ').nth(4)?.replace(r"\040", " "))));
-    let advice = match mount_points.find(|point| point.starts_with(root) && point != root) {
-        _ if Errno::from_io_error(error) == Some(Errno::PERM) => return with_namespace_advice(SetupError(problem)),
-        Some(point) => format!(
-            "It holds the mount point {}. Serve folders that hold none",
-            point.display()
-        ),
-        None => "It needs Linux 5.12, and a --state-dir on a local disk such as ext4, XFS or Btrfs, not on NFS or a \
-                 container's own layer. Mend that"
-            .into(),
-    };
-    SetupError(format!("{problem} {advice}, or choose the weaker --sandbox landlock."))
+    if Errno::from_io_error(error) == Some(Errno::PERM) {
+        return with_namespace_advice(SetupError(problem));
+    }
+    SetupError(format!(
+        "{problem} It needs Linux 5.12, and a --state-dir on a local disk such as ext4, XFS or Btrfs, not on NFS or a \
+         container's own layer. Mend that, or choose the weaker --sandbox landlock."
+    ))
 }

@@ -1,10 +1,16 @@
-//! New user, mount, PID, IPC and network namespaces, with the helper's child as their first process.
+//! New user, mount, PID and IPC namespaces for a command, with the helper's child as their first process.
+//!
+//! An agent's commands share one network namespace. Only a process with rights over the user namespace that owns it can
+//! join it, so each command's user namespace is made inside that one. There the command has no rights over the network.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, SystemTime};
 
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::sys;
 use crate::platform;
@@ -21,11 +27,42 @@ pub(super) fn with_namespace_advice(SetupError(problem): SetupError) -> SetupErr
     SetupError(format!("{problem} {NAMESPACE_ADVICE}"))
 }
 
+/// Returns the user namespace and the network namespace in their first process, and `None` in its parent.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "these files of /proc are the new namespaces' own"
+)]
+pub(super) fn make_loopback() -> SetupResult<Option<Vec<OwnedFd>>> {
+    if !enter(libc::CLONE_NEWUSER | libc::CLONE_NEWNET)? {
+        return Ok(None);
+    }
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).map_err(io::Error::from);
+    socket
+        .and_then(|socket| sys::bring_up_loopback(&socket))
+        .context("start loopback")
+        .map_err(with_namespace_advice)?;
+    // Nobody else is on this network, so a server may take port 80.
+    let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    let open = |kind| File::open(format!("/proc/self/ns/{kind}")).map(OwnedFd::from);
+    let namespaces: io::Result<_> = ["user", "net"].into_iter().map(open).collect();
+    namespaces.map(Some).context("keep the network namespace")
+}
+
+/// `loopback` is what [`make_loopback`] returned. The result is that of [`enter`].
+pub(super) fn enter_for_command(plan: &Plan, loopback: Vec<OwnedFd>) -> SetupResult<bool> {
+    if !plan.network {
+        let [user, network] = <[_; 2]>::try_from(loopback).map_err(|_| SetupError("there is no loopback.".into()))?;
+        move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))
+            .and_then(|()| move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)))
+            .context("join the agent's loopback")
+            .map_err(with_namespace_advice)?;
+    }
+    enter(libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC)
+}
+
 /// Returns true in the namespaces' first process, and false in its parent once that has ended.
-pub(super) fn enter(plan: &Plan) -> SetupResult<bool> {
+fn enter(kinds: libc::c_int) -> SetupResult<bool> {
     let (mut wait, mut go) = io::pipe().context("make a pipe")?;
-    let network = if plan.network { 0 } else { libc::CLONE_NEWNET };
-    let kinds = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | network;
     if let Some(first) = sys::fork(kinds)
         .context("make a user namespace")
         .map_err(with_namespace_advice)?
@@ -46,13 +83,6 @@ pub(super) fn enter(plan: &Plan) -> SetupResult<bool> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).context("follow the helper's end")?;
     if wait.read_exact(&mut [0]).is_err() {
         std::process::exit(1);
-    }
-    if !plan.network {
-        let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).map_err(io::Error::from);
-        socket
-            .and_then(|socket| sys::bring_up_loopback(&socket))
-            .context("start loopback")
-            .map_err(with_namespace_advice)?;
     }
     Ok(true)
 }

@@ -3,50 +3,125 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::unix::net::UnixStream;
-use std::time::Instant;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
+use super::mounts::Overlays;
+use super::renames;
+use crate::sandbox::channel::Channel;
 use crate::sandbox::helper::error::{Context, SetupResult};
-use crate::sandbox::plan::{Plan, Report};
+use crate::sandbox::helper::launch::STOP_GRACE;
+use crate::sandbox::plan::{Exit, Order, Plan, Report};
 
-const CHECK_INTERVAL: Timespec = Timespec {
-    tv_sec: 0,
-    tv_nsec: 50_000_000,
-};
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// What a line leaves running has this long to finish, as the far end of a process substitution needs.
+const STRAGGLER_GRACE: Duration = Duration::from_millis(50);
 
-/// `None` if the gateway hung up.
-pub(super) fn run_to_end(command: Pid, socket: &UnixStream, plan: &Plan) -> SetupResult<Option<Report>> {
-    let report = watch(command, socket, plan);
-    kill_descendants();
-    report
+pub(super) struct Supervisor<'a> {
+    pub command: Pid,
+    pub gateway: &'a Channel,
+    pub plan: &'a Plan,
+    pub overlays: &'a Overlays,
+    /// Where the kernel reports the command's renames.
+    pub renames: Option<OwnedFd>,
 }
 
-fn watch(command: Pid, socket: &UnixStream, plan: &Plan) -> SetupResult<Option<Report>> {
-    let handle = rustix::process::pidfd_open(command, PidfdFlags::empty()).context("watch the command")?;
-    let mut next_check = Instant::now();
+impl Supervisor<'_> {
+    /// `None` if the gateway hung up.
+    pub(super) fn run_to_end(mut self, waits_for_all: bool) -> SetupResult<Option<Report>> {
+        let report = self.watch(waits_for_all);
+        while has_children(|_, _| {}) {
+            signal_descendants(Signal::KILL);
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        report
+    }
+
+    fn watch(&mut self, waits_for_all: bool) -> SetupResult<Option<Report>> {
+        let handle = rustix::process::pidfd_open(self.command, PidfdFlags::empty()).context("watch the command")?;
+        let mut code = None;
+        let mut deadline = None;
+        let mut next_check = Instant::now() + CHECK_INTERVAL;
+        loop {
+            let interval = if deadline.is_some() {
+                CHECK_INTERVAL / 25
+            } else {
+                CHECK_INTERVAL
+            };
+            if self.wait_for_order(code.is_none().then_some(&handle), interval) {
+                match self.gateway.receive() {
+                    Ok((Order::Stop, _)) => {
+                        signal_descendants(Signal::TERM);
+                        deadline.get_or_insert(Instant::now() + STOP_GRACE);
+                    }
+                    Ok((Order::ForgetNames, _)) => self.overlays.forget_names(self.gateway)?,
+                    _ => return Ok(None),
+                }
+            }
+            let is_any_left = has_children(|ended, status| code = code.or((ended == self.command).then_some(status)));
+            let now = Instant::now();
+            if !is_any_left || deadline.is_some_and(|deadline| now >= deadline) {
+                return Ok(Some(Report::Exited(Exit {
+                    code: code.unwrap_or(-Signal::KILL.as_raw()),
+                    killed: if is_any_left { descendants().len() } else { 0 },
+                })));
+            }
+            if code.is_some() && !waits_for_all {
+                deadline.get_or_insert(now + STRAGGLER_GRACE);
+            }
+            if now >= next_check {
+                if let Some(report) = exceeded_limit(self.plan) {
+                    return Ok(Some(report));
+                }
+                // With many processes a check is slow, so at most a tenth of the time goes to checks.
+                next_check = now + CHECK_INTERVAL.max(10 * now.elapsed());
+            }
+        }
+    }
+
+    /// Waits at most until `command` ends, and answers a rename if one comes. Returns whether an order is waiting.
+    fn wait_for_order(&mut self, command: Option<&OwnedFd>, time: Duration) -> bool {
+        let sources = [self.gateway.0.as_fd()]
+            .into_iter()
+            .chain(self.renames.iter().chain(command).map(AsFd::as_fd));
+        let mut watched = Vec::from_iter(sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)));
+        let _ = poll(&mut watched, Timespec::try_from(time).ok().as_ref());
+        let [order, rename] = [0, 1].map(|at| watched.get(at).map_or(PollFlags::empty(), PollFd::revents));
+        match &self.renames {
+            Some(listener) if rename.contains(PollFlags::IN) => renames::serve(listener, &self.overlays.devices),
+            // No process is left that could call.
+            Some(_) if !rename.is_empty() => self.renames = None,
+            _ => {}
+        }
+        !order.is_empty()
+    }
+}
+
+/// Reaps those that have ended, and gives `ended` each one's exit code, or minus its signal. Orphans become children of
+/// this process, so once it has no child there is no descendant left.
+fn has_children(mut ended: impl FnMut(Pid, i32)) -> bool {
     loop {
-        let mut watched = [PollFd::new(socket, PollFlags::IN), PollFd::new(&handle, PollFlags::IN)];
-        let _ = poll(&mut watched, Some(&CHECK_INTERVAL));
-        if watched.first().is_some_and(|socket| !socket.revents().is_empty()) {
-            return Ok(None);
-        }
-        while let Ok(Some((ended, status))) = rustix::process::wait(WaitOptions::NOHANG) {
-            if ended == command {
-                let by_signal = || status.terminating_signal().map(|signal| -signal);
-                return Ok(status.exit_status().or_else(by_signal).map(Report::Exited));
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some((child, status))) => {
+                let by_signal = || -status.terminating_signal().unwrap_or_default();
+                ended(child, status.exit_status().unwrap_or_else(by_signal));
             }
+            waited => return waited.err() != Some(Errno::CHILD),
         }
-        let now = Instant::now();
-        if now >= next_check {
-            if let Some(report) = exceeded_limit(plan) {
-                return Ok(Some(report));
-            }
-            // With many processes a check is slow, so at most a tenth of the time goes to checks.
-            next_check = now + 10 * now.elapsed();
+    }
+}
+
+fn signal_descendants(signal: Signal) {
+    if rustix::process::getpid().is_init() {
+        // As a group, 1 means every process in the namespace.
+        let _ = rustix::process::kill_process_group(Pid::INIT, signal);
+    } else {
+        for (process, _) in descendants() {
+            let _ = rustix::process::kill_process(process, signal);
         }
     }
 }
@@ -126,24 +201,4 @@ fn descendants() -> Vec<(Pid, u64)> {
         visited += 1;
     }
     found
-}
-
-/// Orphans become children of this process, so once it has no child there is no descendant left.
-fn kill_descendants() {
-    loop {
-        match rustix::process::wait(WaitOptions::NOHANG) {
-            Err(Errno::CHILD) => return,
-            Ok(Some(_)) => continue,
-            _ => {}
-        }
-        if rustix::process::getpid().is_init() {
-            // As a group, 1 means every process in the namespace.
-            let _ = rustix::process::kill_process_group(Pid::INIT, Signal::KILL);
-        } else {
-            for (process, _) in descendants() {
-                let _ = rustix::process::kill_process(process, Signal::KILL);
-            }
-        }
-        std::thread::sleep(std::time::Duration::from_micros(500));
-    }
 }

@@ -4,7 +4,7 @@
 
 use std::ffi::CString;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
@@ -102,4 +102,66 @@ pub(super) fn landlock_version() -> i32 {
 /// Whether Landlock can keep signals and abstract sockets within a sandbox.
 pub(in crate::trusted::sandbox) fn has_scoped_landlock() -> bool {
     landlock_version() >= 6
+}
+
+/// From now on, each of these `calls` by this process or one that comes of it waits for an answer on the result.
+pub(super) fn listen_for(calls: &[c_long]) -> io::Result<OwnedFd> {
+    let instruction = |code: u32, jt, k| libc::sock_filter {
+        code: code as u16,
+        jt,
+        jf: 0,
+        k,
+    };
+    // The filter of `privileges` has ruled out other architectures.
+    let mut filter = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
+    for (call, skipped) in calls.iter().zip((1..=calls.len() as u8).rev()) {
+        filter.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, skipped, *call as u32));
+    }
+    let verdicts = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF];
+    filter.extend(verdicts.map(|verdict| instruction(libc::BPF_RET, 0, verdict)));
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_mut_ptr(),
+    };
+    let install = |flags: libc::c_ulong| {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // SAFETY: the pointer is to a live program, whose own pointer is to as many instructions as it says.
+        checked(unsafe {
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &raw const program,
+            )
+        })
+    };
+    // With the flag, which Linux 5.19 added, a signal cannot have a call made again that was carried out already.
+    let listener = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
+    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as c_int) })
+}
+
+pub(super) fn next_call(listener: &OwnedFd) -> io::Result<libc::seccomp_notif> {
+    // SAFETY: the struct has only integers, and the kernel requires it to be all zeros.
+    let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+    // SAFETY: this request fills in a `seccomp_notif`.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) }.into())?;
+    Ok(call)
+}
+
+/// Gives the call `id` its result. With `None`, the kernel carries the call out.
+pub(super) fn answer_call(listener: &OwnedFd, id: u64, result: Option<io::Result<()>>) {
+    let errno = |error: io::Error| error.raw_os_error().unwrap_or(libc::EACCES);
+    let answer = libc::seccomp_notif_resp {
+        id,
+        val: 0,
+        flags: if result.is_none() {
+            libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32
+        } else {
+            0
+        },
+        error: -result.and_then(Result::err).map_or(0, errno),
+    };
+    // SAFETY: this request reads a `seccomp_notif_resp`. It fails if the caller has died, which is no matter.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
 }

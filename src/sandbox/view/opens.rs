@@ -1,0 +1,154 @@
+//! Learns which files a command opens, from a watch on each folder of its view.
+//!
+//! The kernel reports an open in a view's folder to this watch only if it went through that view, so what others open is
+//! not mixed in. A mapping or an `exec` begins with an open. Moving a file counts too, as it is read under its new name.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::listing::{Listing, Visibility};
+use super::snapshot::Snapshot;
+use crate::platform::{EntryWatch, Interest, WatchEvent};
+use crate::workspace::handle::Folder;
+
+/// The names that a command makes up are among them, so there must be a limit.
+const MAX_PATHS: usize = 300_000;
+
+pub(super) struct Opens {
+    watch: Option<EntryWatch>,
+    /// The folders of this are watched, but for those in `unwatched`.
+    snapshot: Snapshot,
+    unwatched: HashSet<PathBuf>,
+    pub opened: BTreeSet<PathBuf>,
+    /// The names that something was moved to.
+    pub arrived: HashSet<PathBuf>,
+    /// An open in a watched folder may have been missed.
+    is_lost: bool,
+    /// Any open may have been missed.
+    pub is_incomplete: bool,
+}
+
+/// Calls `visit` for each folder of `new`, at `path` or below, that `old` lacks or has another version of.
+fn for_new_folders(path: &mut PathBuf, new: &Listing, old: Option<&Listing>, visit: &mut impl FnMut(&Path, &Listing)) {
+    if old.is_some_and(|old| std::ptr::eq(old, new)) {
+        return;
+    }
+    let old = old.filter(|old| old.identity == new.identity && !old.attributes.has_other_rights(&new.attributes));
+    if old.is_none() {
+        visit(path, new);
+    }
+    for (name, _, below) in new.folders() {
+        if let Some(below) = below {
+            path.push(name);
+            for_new_folders(path, below, old.and_then(|old| old.folder(name)), visit);
+            path.pop();
+        }
+    }
+}
+
+impl Snapshot {
+    fn for_folders_not_in(&self, old: Option<&Self>, mut visit: impl FnMut(&Path, &Listing)) {
+        for (root, listing) in &self.roots {
+            for_new_folders(
+                &mut root.clone(),
+                listing,
+                old.and_then(|old| old.folder(root)),
+                &mut visit,
+            );
+        }
+    }
+}
+
+impl Opens {
+    /// `views` has the top folder of each root's view.
+    pub(super) fn new(views: &[Folder], snapshot: &Snapshot) -> Self {
+        let mut opens = Self {
+            watch: EntryWatch::new(Interest::Opens),
+            snapshot: snapshot.clone(),
+            unwatched: HashSet::new(),
+            opened: BTreeSet::new(),
+            arrived: HashSet::new(),
+            is_lost: false,
+            is_incomplete: false,
+        };
+        snapshot.for_folders_not_in(None, |path, _| opens.add(views, path));
+        opens
+    }
+
+    fn add(&mut self, views: &[Folder], path: &Path) {
+        let view = views
+            .iter()
+            .find_map(|view| Some((view, path.strip_prefix(&view.path).ok()?)));
+        let added = self.watch.as_mut().zip(view);
+        match added.map(|(watch, (view, within))| watch.add_below(&view.dir, within, path)) {
+            Some(Ok(())) => drop(self.unwatched.remove(path)),
+            added => {
+                // A folder that is masked is not there to be watched.
+                self.is_incomplete |= !matches!(added, Some(Err(error)) if error.kind() == ErrorKind::NotFound);
+                self.unwatched.insert(path.into());
+            }
+        }
+    }
+
+    /// Whether `now` has the very folders that are watched.
+    pub(super) fn has_folders_of(&self, now: &Snapshot) -> bool {
+        let mut is_same = true;
+        now.for_folders_not_in(Some(&self.snapshot), |_, _| is_same = false);
+        self.snapshot.for_folders_not_in(Some(now), |_, _| is_same = false);
+        is_same
+    }
+
+    /// Lets go of the folders that `now` no longer has. A watch keeps the view from forgetting its folder.
+    pub(super) fn drop_folders_not_in(&mut self, now: &Snapshot) {
+        let mut latest = PathBuf::new();
+        self.snapshot.for_folders_not_in(Some(now), |path, _| {
+            if let Some(watch) = &mut self.watch
+                && (latest.as_os_str().is_empty() || !path.starts_with(&latest))
+            {
+                latest = path.into();
+                watch.remove(path);
+            }
+        });
+    }
+
+    /// Watches the folders that are new in `now`. A command that `is_running` may have read in them already.
+    pub(super) fn follow(&mut self, views: &[Folder], now: &Snapshot, is_running: bool) {
+        let old = std::mem::replace(&mut self.snapshot, now.clone());
+        now.for_folders_not_in(Some(&old), |path, listing| {
+            self.is_incomplete |= is_running && !listing.names.readable.is_empty();
+            self.add(views, path);
+        });
+    }
+
+    /// Must be called often, since the kernel's queue is short.
+    pub(super) fn take_events(&mut self) {
+        for event in self.watch.as_mut().map(EntryWatch::take_events).unwrap_or_default() {
+            let has_room = self.opened.len() + self.arrived.len() < MAX_PATHS;
+            match event {
+                WatchEvent::Opened(path) if has_room => drop(self.opened.insert(path)),
+                WatchEvent::File(path) | WatchEvent::Folder(path) if has_room => drop(self.arrived.insert(path)),
+                _ => self.is_lost = true,
+            }
+        }
+        self.is_incomplete |= self.is_lost;
+    }
+
+    /// Whether the file at `path` may have been opened. `now` tells which folder holds it.
+    pub(super) fn may_have_opened(&self, path: &Path, now: &Snapshot) -> bool {
+        let is_watched = |folder: &Path| {
+            let [watched, current] = [&self.snapshot, now].map(|snapshot| Some(snapshot.folder(folder)?.identity));
+            watched.is_some() && watched == current && !self.unwatched.contains(folder)
+        };
+        self.is_lost || self.opened.contains(path) || !path.parent().is_some_and(is_watched)
+    }
+
+    /// The opened files that were in the roots at the start, or are now. The others are the command's own.
+    pub(super) fn files_read<'o>(&'o self, at_start: &'o Snapshot) -> impl Iterator<Item = &'o Path> {
+        let was_there = |path: &&Path| match at_start.visibility(path) {
+            Some(visibility) => visibility == Visibility::Readable,
+            None => self.snapshot.visibility(path).is_some(),
+        };
+        self.opened.iter().map(PathBuf::as_path).filter(was_there)
+    }
+}
