@@ -163,6 +163,14 @@ unless {
   resource.folded like "*/.cargo/registry/*" ||
   resource.folded like "*/pkg/mod/*@v*"
 }
+// A vendor folder may hold the project's own files, so their secrets stay closed.
+unless {
+  !resource.secret &&
+  (resource.path like "*/vendor/*/.ssh/*" ||
+   resource.path like "*/vendor/*/.gnupg/*" ||
+   resource.path like "*/vendor/*/.aws/*" ||
+   resource.path like "*/vendor/*/.azure/*")
+}
 unless { context.for_command && context.approved };
 
 @id("secret-private-keys")
@@ -256,7 +264,10 @@ when {
 unless {
   resource.folded like "*/.env.example.*" ||
   resource.folded like "*/node_modules/*" ||
-  resource.folded like "*/site-packages/*"
+  resource.folded like "*/site-packages/*" ||
+  resource.folded like "*/dist-packages/*" ||
+  resource.folded like "*/.cargo/registry/*" ||
+  resource.folded like "*/pkg/mod/*@v*"
 }
 unless { context.for_command && context.approved };
 
@@ -264,6 +275,10 @@ unless { context.for_command && context.approved };
 @reason("Secrets in open files are masked. Work with the masks, which turn back into their values in the file that they came from.")
 forbid (principal, action == Action::"reveal", resource)
 unless { context.approved };
+
+// The rules on code pass over the copies that come with dependencies, which
+// nothing runs. A hook's own dependencies do run, so a folder's pattern is
+// lifted only for hidden names inside a package.
 
 @id("code-tool-config")
 @reason("This file tells a tool what to run or where to fetch from, outside the gateway.")
@@ -319,28 +334,36 @@ unless {
   resource.folded like "*template" ||
   resource.path like "*/node_modules/*/*" ||
   resource.path like "*/site-packages/*" ||
+  (resource.path like "*/vendor/*/*" && !(resource.path like "*/vendor/.*")) ||
   resource.path like "*/.cargo/registry/*"
 };
+
+// No dependency is exempt from the first two groups. Git enters a repository
+// anywhere in a work tree, once the index names it as a submodule.
 
 @id("code-git")
 @reason("Git runs what its hooks and configuration say, outside the gateway.")
 forbid (principal, action in Action::"change", resource is Entry)
+when { resource.kind != "directory" }
 when {
-  resource.kind != "directory" &&
   // A file named .git or commondir points git at another folder's hooks.
-  (resource.folded like "*/.git" ||
-   resource.folded like "*/.git/commondir" ||
-   resource.folded like "*/.git/*/commondir" ||
+  ((resource.folded like "*/.git" ||
+    resource.folded like "*/.git/*/commondir" ||
+    resource.folded like "*/.git/config" ||
+    resource.folded like "*/.git/modules/*/config") &&
+   !resource.inert) ||
+  (resource.folded like "*/.git/commondir" ||
    resource.folded like "*/.git/hooks/*" ||
-   resource.folded like "*/.git/config" ||
    resource.folded like "*/.git/*config.worktree" ||
    resource.folded like "*/.git/modules/*/hooks/*" ||
-   resource.folded like "*/.git/modules/*/config" ||
-   resource.folded like "*/.githooks/*" ||
-   resource.folded like "*/.husky/*" ||
-   resource.folded like "*/.config/husky/*" ||
-   resource.folded like "*/.gitconfig" ||
-   resource.folded like "*/.config/git/config")
+   resource.folded like "*/.git/worktrees/*/config" ||
+   resource.folded like "*/.git/worktrees/*/hooks/*") ||
+  ((resource.folded like "*/.githooks/*" ||
+    resource.folded like "*/.husky/*" ||
+    resource.folded like "*/.config/husky/*" ||
+    resource.folded like "*/.gitconfig" ||
+    resource.folded like "*/.config/git/config") &&
+   !(resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*"))
 }
 unless { context.approved || resource.folded like "*.sample" };
 
@@ -372,6 +395,7 @@ when {
   resource.folded like "/etc/profile.d/*" ||
   resource.folded like "/etc/bash.bashrc"
 }
+unless { resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*" }
 unless { context.approved };
 
 @id("code-mcp-config")
@@ -389,11 +413,12 @@ when {
   resource.folded like "*/.codex/config.toml" ||
   resource.folded like "*/.gemini/settings.json"
 }
+unless {
+  resource.path like "*/node_modules/*/*" ||
+  resource.path like "*/site-packages/*/*" ||
+  (resource.path like "*/vendor/*/*" && !(resource.path like "*/vendor/.*"))
+}
 unless { context.approved };
-
-// The next five rules pass over the copies that come with dependencies, which
-// nothing runs. A hook's own dependencies do run, so a folder's pattern is
-// lifted only for hidden names inside a package.
 
 @id("code-editor")
 @reason("An editor runs what this file says when the folder is opened, built or debugged, outside the gateway.")
@@ -623,6 +648,7 @@ when {
   resource.folded like "/etc/systemd/*" ||
   resource.folded like "/var/spool/cron/*"
 }
+unless { resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*" }
 unless { context.approved };
 
 @id("code-vs-config")
@@ -751,6 +777,10 @@ when {
    resource.folded like "*/.local/share" ||
    resource.folded like "*/.local/share/systemd" ||
    resource.folded like "*/library/launchagents")
+}
+unless {
+  (resource.path like "*/node_modules/*/.*" || resource.path like "*/site-packages/*/.*" || resource.path like "*/vendor/*/.*") &&
+  !(resource.folded like "*/.git/*")
 }
 unless { context.approved };
 

@@ -122,7 +122,8 @@ impl<'a> Approvals<'a> {
     /// Sets the changes that the next request shows. Returns whether they are those that the person approved.
     pub(crate) fn set_changes(&self, mut changes: Vec<Preview>) -> bool {
         for change in &mut changes {
-            for text in [Some(&mut change.path), change.text.as_mut()].into_iter().flatten() {
+            let texts = [Some(&mut change.path), change.text.as_mut(), change.old_text.as_mut()];
+            for text in texts.into_iter().flatten() {
                 self.recorder.masker.mask(text);
             }
         }
@@ -177,6 +178,7 @@ impl Grant {
             path: path[..=end].into(),
             kind: Kind::Directory,
             secret: false,
+            inert: None,
         };
         !self.needs.is_empty()
             && path.match_indices('/').any(|(end, _)| {

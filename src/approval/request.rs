@@ -85,6 +85,9 @@ pub(crate) struct Preview {
     pub sha256: Option<String>,
     /// A link's target, or a file's new text if the file needs approval and is short.
     pub text: Option<String>,
+    /// What `text` replaces, if the person is shown the difference between the two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_text: Option<String>,
 }
 
 impl Request {
@@ -126,6 +129,7 @@ impl Preview {
             size: None,
             sha256: None,
             text: None,
+            old_text: None,
         }
     }
 }

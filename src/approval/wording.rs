@@ -3,6 +3,7 @@
 //! Nearly all of it comes from the agent, so nothing in it can hide text or pass for a line of ours.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -12,6 +13,10 @@ use crate::policy::{Action, Kind, Resource};
 
 /// A dialog shows no more than this.
 const MAX_QUESTION_BYTES: usize = 8 << 10;
+/// Enough to reach the heading of most sections of a config.
+const DIFF_CONTEXT_LINES: usize = 6;
+/// After this, the diff is still right but may be longer than it need be.
+const MAX_DIFF_TIME: Duration = Duration::from_secs(1);
 
 impl Request {
     /// All that is asked, what needs approval first.
@@ -128,16 +133,22 @@ fn change_lines(
         mode,
         size,
         text,
+        old_text,
         ..
     }: &Preview,
     needs_approval: bool,
 ) -> Vec<String> {
+    let diff = old_text
+        .as_deref()
+        .zip(text.as_deref())
+        .map(|(old, new)| diff(old, new));
     let (detail, contents) = match (kind, size, text) {
         (Kind::Directory, ..) => ("/".into(), None),
         (Kind::Symlink, _, Some(target)) => (format!(" (a link to {target})"), None),
         (_, Some(size), None) if needs_approval => {
             (format!(" ({size} bytes, NOT shown: long, binary or protected)"), None)
         }
+        (_, Some(size), _) if diff.is_some() => (format!(" ({size} bytes, shown as a diff)"), diff.as_deref()),
         (_, Some(size), text) => (format!(" ({size} bytes)"), text.as_deref()),
         _ => (String::new(), None),
     };
@@ -146,6 +157,13 @@ fn change_lines(
         .into_iter()
         .chain(contents.into_iter().flat_map(quoted))
         .collect()
+}
+
+fn diff(old: &str, new: &str) -> String {
+    let diff = similar::TextDiff::configure()
+        .timeout(MAX_DIFF_TIME)
+        .diff_lines(old, new);
+    diff.unified_diff().context_radius(DIFF_CONTEXT_LINES).to_string()
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = String> {

@@ -103,6 +103,8 @@ pub(crate) struct Unknown {
     pub commands: u64,
     /// The files, counted once in each call, whose content the draft depends on and the server did not look at.
     pub contents: u64,
+    /// The same for the files where the draft depends on whether the change was inert.
+    pub changes: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -279,6 +281,7 @@ impl Tally<'_> {
         report.unknown.refused_calls += u64::from(call.was_refused());
         report.unknown.commands += u64::from(call.sandbox.is_some() && !call.was_refused());
         report.unknown.contents += replay.contents.presumed.len() as u64;
+        report.unknown.changes += replay.contents.presumed_changes.len() as u64;
 
         let mut by_cause = BTreeMap::<Cause, Vec<&Difference>>::new();
         for difference in &replay.differences {

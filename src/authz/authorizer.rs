@@ -40,6 +40,7 @@ impl<'a> Authorizer<'a> {
                     files,
                     agent: &caller.agent,
                 },
+                is_inert: false,
                 enforced: CachedPolicy {
                     policy,
                     cache: policy.decision_cache(caller, time),
@@ -79,6 +80,12 @@ impl<'a> Authorizer<'a> {
     /// Gives every file this value of `resource.secret` without a look at it, for an operator's question.
     pub(in crate::trusted) fn assuming(mut self, is_secret: bool) -> Self {
         self.decider.contents = Contents::Assumed(is_secret);
+        self
+    }
+
+    /// Gives every change this value of `resource.inert`, for an operator's question.
+    pub(in crate::trusted) fn assuming_inert(mut self, is_inert: bool) -> Self {
+        self.decider.is_inert = is_inert;
         self
     }
 
@@ -157,6 +164,14 @@ impl Authorizer<'_> {
     pub(crate) fn depends_on_content(&self, action: Action, path: &Path) -> bool {
         let mut entries = self.decider.boundary.entries(path, Kind::File);
         entries.any(|entry| self.decider.enforced.depends_on_content(action, &entry))
+    }
+
+    /// Whether `action` on the file cannot be decided before its new contents are known: they make a difference, and
+    /// some would not be denied.
+    pub(crate) fn awaits_contents(&self, action: Action, names: &[PathBuf]) -> bool {
+        let is_possible = |decider: &Decider| decider.decide(&[action], names, Kind::File, |_, _, _| true).is_ok();
+        self.decider.depends_on_change(action, names)
+            && (is_possible(&self.decider) || is_possible(&self.decider.assuming_inert()))
     }
 
     /// Whether no approval opens a secret file at `from` or at `to`, and a command gets it no sooner at `to`.

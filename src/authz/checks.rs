@@ -35,6 +35,8 @@ struct Tally {
     judgements: Vec<Judgement>,
     /// The real paths of the closed files that move with their folder.
     carried: HashSet<PathBuf>,
+    /// The changes that were looked at and found inert, by their real paths.
+    inert: HashSet<(PathBuf, Action)>,
     /// The refusal for the first approval that is missing.
     unapproved: Option<Failure>,
     /// A `list` lacks approval. Any other error could then give away that the entry exists.
@@ -66,7 +68,7 @@ impl Checks<'_> {
         let tally = tally.into_inner();
         match (outcome, tally.unapproved) {
             (Ok(value), None) => {
-                let proof = Proof::new(tally.checked, tally.judgements, !tally.carried.is_empty());
+                let proof = Proof::new(tally.checked, tally.judgements, tally.inert, !tally.carried.is_empty());
                 Ok((value, proof))
             }
             (Ok(_), Some(unapproved)) => Err(unapproved),
@@ -150,6 +152,17 @@ impl Checks<'_> {
     /// From here on, the file at `path` is decided as not secret. It must move with its folder and stay closed.
     pub(in crate::trusted) fn carry(&self, path: &Path) {
         self.tally.borrow_mut().carried.insert(path.into());
+    }
+
+    /// Comes before the checks of `action` on a file. If `resource.inert` makes a difference to them, `is_inert` is asked
+    /// for its value. A change that is not judged here is not inert.
+    pub(in crate::trusted) fn judge_change(&self, action: Action, names: &[PathBuf], is_inert: impl FnOnce() -> bool) {
+        if let Some(path) = names.first()
+            && self.decider.depends_on_change(action, names)
+            && is_inert()
+        {
+            self.tally.borrow_mut().inert.insert((path.clone(), action));
+        }
     }
 
     /// An entry below the top of a tree that is copied or moved. The agent named the top as `asked`, and may know this
@@ -291,9 +304,12 @@ impl Checks<'_> {
             .is_some_and(is_carried)
             .then(|| self.decider.assuming(false));
         let decider = as_not_secret.as_ref().unwrap_or(self.decider);
+        let as_inert = self.is_inert(actions, names).then(|| decider.assuming_inert());
+        let decider = as_inert.as_ref().unwrap_or(decider);
         let judgements = decider.decide(actions, names, kind, |action, entry, ruling| {
             self.decider.compare_with_trial(action, entry, ruling);
-            if ruling.allows() && (recorded == Recorded::All || !ruling.context.undoable || ruling.by_content) {
+            let took_a_look = ruling.by_content || entry.inert().is_some();
+            if ruling.allows() && (recorded == Recorded::All || !ruling.context.undoable || took_a_look) {
                 self.decider.recorder.add_decision(Decision::new(action, entry, ruling));
             }
             self.is_approved(action, entry, ruling)
@@ -306,6 +322,14 @@ impl Checks<'_> {
         tally.checked.extend(passed);
         tally.judgements.extend(judgements);
         Ok(())
+    }
+
+    /// Whether [`Self::judge_change`] found each change among `actions` inert.
+    fn is_inert(&self, actions: &[Action], names: &[PathBuf]) -> bool {
+        let inert = &self.tally.borrow().inert;
+        let mut changes = actions.iter().filter(|action| action.is_change());
+        let path = names.first().filter(|_| !inert.is_empty());
+        path.is_some_and(|path| changes.all(|action| inert.contains(&(path.clone(), *action))))
     }
 
     /// Whether `ruling` needs an approval and has it. Either way, such a need joins the next request.

@@ -45,6 +45,11 @@ impl CachedPolicy<'_> {
         classified.rulings(action).depend_on_content()
     }
 
+    fn depends_on_change(&self, action: Action, entry: &Entry) -> bool {
+        let classified = self.policy.classify(&self.cache, entry);
+        classified.rulings(action).depend_on_change()
+    }
+
     fn with_cache(&self, derive: DeriveCache) -> Self {
         Self {
             policy: self.policy,
@@ -57,6 +62,8 @@ impl CachedPolicy<'_> {
 pub(super) struct Decider<'a> {
     pub boundary: &'a Boundary,
     pub contents: Contents<'a>,
+    /// The value of `resource.inert`. It is false unless the change has been looked at.
+    pub is_inert: bool,
     pub enforced: CachedPolicy<'a>,
     /// The draft of `--trial-policy`. It is asked only to record where it differs.
     pub trial: Option<CachedPolicy<'a>>,
@@ -88,6 +95,25 @@ impl Decider<'_> {
             contents: Contents::Assumed(is_secret),
             ..self.clone()
         }
+    }
+
+    /// The same, with `resource.inert` true for every change to a file.
+    pub(super) fn assuming_inert(&self) -> Self {
+        Self {
+            is_inert: true,
+            ..self.clone()
+        }
+    }
+
+    /// Whether `resource.inert` can make a difference to `action` on the file, whether or not it can be undone.
+    pub(super) fn depends_on_change(&self, action: Action, names: &[PathBuf]) -> bool {
+        let without_undo = self.without_undo();
+        let mut entries = names.iter().flat_map(|name| self.boundary.entries(name, Kind::File));
+        entries.any(|entry| {
+            [self, &without_undo].into_iter().any(|decider| {
+                decider.enforced.depends_on_change(action, &entry) || decider.trial_depends_on_change(action, &entry)
+            })
+        })
     }
 
     /// Refuses actions that would remove or replace a root, or a folder or link on the way to a gateway file.
@@ -150,9 +176,12 @@ impl Decider<'_> {
                     let rulings = classified.rulings(action);
                     let is_secret = (rulings.depend_on_content() || self.trial_depends_on_content(action, &entry))
                         && self.contents.is_secret(path, name, &mut judgements);
-                    let as_secret = is_secret.then(|| entry.clone().with_secret(true));
-                    let entry = as_secret.as_ref().unwrap_or(&entry);
-                    let ruling = Arc::clone(rulings.given(is_secret));
+                    let inert = (rulings.depend_on_change() || self.trial_depends_on_change(action, &entry))
+                        .then_some(self.is_inert);
+                    let judged =
+                        (is_secret || inert.is_some()).then(|| entry.clone().with_secret(is_secret).with_inert(inert));
+                    let entry = judged.as_ref().unwrap_or(&entry);
+                    let ruling = Arc::clone(rulings.given(entry));
                     match (ruling.verdict, is_approved(action, entry, &ruling)) {
                         (Verdict::Allow, _) | (Verdict::Approval, true) => {}
                         (Verdict::Approval, false) => {
@@ -169,6 +198,11 @@ impl Decider<'_> {
     fn trial_depends_on_content(&self, action: Action, entry: &Entry) -> bool {
         let trial = self.trial.as_ref();
         trial.is_some_and(|trial| trial.depends_on_content(action, entry))
+    }
+
+    fn trial_depends_on_change(&self, action: Action, entry: &Entry) -> bool {
+        let trial = self.trial.as_ref().filter(|_| action.is_change());
+        trial.is_some_and(|trial| trial.depends_on_change(action, entry))
     }
 
     /// Whether a `forbid` on `list` hides the entry, as opposed to the lack of a `permit`.

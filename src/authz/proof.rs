@@ -1,5 +1,6 @@
 //! The value that says that a call may act.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::contents::Judgement;
@@ -14,6 +15,7 @@ pub(crate) struct Proof {
     allowed: Vec<(PathBuf, Action)>,
     /// Sorted.
     judgements: Vec<Judgement>,
+    inert: HashSet<(PathBuf, Action)>,
     rests_on_a_secret: bool,
     carries_closed_files: bool,
 }
@@ -22,6 +24,7 @@ impl Proof {
     pub(super) fn new(
         mut allowed: Vec<(PathBuf, Action)>,
         mut judgements: Vec<Judgement>,
+        inert: HashSet<(PathBuf, Action)>,
         carries_closed_files: bool,
     ) -> Self {
         allowed.sort_unstable();
@@ -31,6 +34,7 @@ impl Proof {
             allowed,
             rests_on_a_secret: judgements.iter().any(|judgement| judgement.is_secret),
             judgements,
+            inert,
             carries_closed_files,
         }
     }
@@ -47,6 +51,11 @@ impl Proof {
         from_start
             .split_at(from_start.partition_point(|judgement| judgement.path == path))
             .0
+    }
+
+    /// Whether this change was decided as inert. The proof then holds only if what is committed is inert too.
+    pub(crate) fn takes_as_inert(&self, action: Action, path: &Path) -> bool {
+        !self.inert.is_empty() && self.inert.contains(&(path.into(), action))
     }
 
     /// Whether something was allowed or approved for a file that was found to be secret.

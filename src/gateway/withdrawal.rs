@@ -150,15 +150,13 @@ impl AccessWatch {
                 &decision.resource,
             )?;
         }
+        let inert = self.inert_among(changes);
         for Change { action, path, kind, .. } in changes {
             for root in core.workspace.roots().filter(|root| Path::new(path).starts_with(root)) {
-                self.decide_again(
-                    core,
-                    before,
-                    after,
-                    *action,
-                    &(&Entry::new(root, path.as_ref(), *kind)).into(),
-                )?;
+                let resource = Resource::from(&Entry::new(root, path.as_ref(), *kind));
+                let is_same = |made: &&Decision| made.action == *action && made.resource.is_same_as(&resource);
+                let judged = inert.iter().find(is_same).map(|made| &made.resource);
+                self.decide_again(core, before, after, *action, judged.unwrap_or(&resource))?;
             }
         }
         // The record does not name each entry that a walk or a command has read, so the whole of the roots is compared.
@@ -191,6 +189,16 @@ impl AccessWatch {
         }
         verified.decisions += decisions.len();
         Ok(())
+    }
+
+    /// The decisions that found a change inert. One that the policy of that time did not have looked at counts as not inert.
+    fn inert_among(&self, changes: &[Change]) -> Vec<Decision> {
+        if changes.is_empty() {
+            return Vec::new();
+        }
+        let mut decisions = self.decisions.after(0);
+        decisions.retain(|decision| decision.resource.inert() == Some(true));
+        decisions
     }
 
     fn decide_again(

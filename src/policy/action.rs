@@ -29,6 +29,11 @@ impl Action {
         self.is_on_entry() && self != Self::Create
     }
 
+    /// Whether it is in the group `change`. Only such an action is ever decided with `resource.inert` true.
+    pub(crate) fn is_change(self) -> bool {
+        matches!(self, Self::Create | Self::Write | Self::Delete)
+    }
+
     pub(crate) fn is_on_entry(self) -> bool {
         self.resource_type() == "Entry"
     }

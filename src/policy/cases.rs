@@ -68,6 +68,8 @@ struct StoredCase {
     path: Option<String>,
     kind: Option<Kind>,
     secret: Option<bool>,
+    #[serde(default)]
+    inert: bool,
     command: Option<String>,
     working_dir: Option<String>,
     tool: Option<String>,
@@ -174,6 +176,7 @@ impl StoredCase {
         let mut question = Question {
             folder: self.working_dir,
             secret: self.secret,
+            inert: self.inert,
             context: DecisionContext {
                 undoable: self.undoable.unwrap_or(true),
                 for_command: self.for_command,

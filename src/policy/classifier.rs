@@ -2,8 +2,8 @@
 //!
 //! A decision depends only on which of the policy's tests on the resource are true. This module finds those tests, and
 //! runs them as one automaton for each attribute. If the policy uses the resource in any way that is not modelled here,
-//! each entry is a class of its own. `secret` is no part of a class, which has rulings for both of its values. This
-//! module never decides anything itself.
+//! each entry is a class of its own. `secret` and `inert` are no part of a class, which has rulings for all their
+//! values. This module never decides anything itself.
 
 use std::collections::BTreeSet;
 
@@ -111,8 +111,8 @@ impl TestCollector {
                 let is_modelled = self.add_equality_tests(arg1, arg2) || self.add_equality_tests(arg2, arg1);
                 self.unmodelled_resource_uses -= isize::from(is_modelled);
             }
-            ExprKind::GetAttr { expr, attr } if attr == "secret" => {
-                // Only a file can be secret, so no other kind may share its class. Most entries match neither test.
+            ExprKind::GetAttr { expr, attr } if attr == "secret" || attr == "inert" => {
+                // Only a file can be either, so no other kind may share its class. Most entries match neither test.
                 for kind in [Kind::Directory, Kind::Symlink] {
                     self.add_test("kind", equal_to(kind.name()));
                 }

@@ -30,16 +30,19 @@ pub(crate) struct ClassifiedEntry<'a> {
 }
 
 impl ClassifiedEntry<'_> {
-    /// The rulings for both values of `secret`. The entry's own value plays no part.
+    /// The rulings for all values of `secret` and `inert`. The entry's own values play no part.
     #[expect(clippy::indexing_slicing, reason = "a class has a slot for each action")]
     pub(crate) fn rulings(&self, action: Action) -> &Rulings {
         self.class[action as usize].get_or_init(|| {
-            let decide = |is_secret| {
-                self.policy
-                    .decide_uncached(self.cache, action, || entry_entity(self.entry, is_secret))
-            };
-            let may_differ = self.entry.kind() == Kind::File && self.policy.actions_by_content.contains(&action);
-            Rulings::new(decide(false), may_differ.then(|| decide(true)))
+            let Self { policy, entry, .. } = *self;
+            let may_differ = |actions: &[Action]| entry.kind() == Kind::File && actions.contains(&action);
+            Rulings::new(
+                may_differ(&policy.actions_by_content),
+                may_differ(&policy.actions_by_change),
+                |is_secret, is_inert| {
+                    policy.decide_uncached(self.cache, action, || entry_entity(entry, is_secret, is_inert))
+                },
+            )
         })
     }
 }
@@ -54,7 +57,13 @@ impl Policy {
                 path,
                 kind,
                 secret,
-            } => self.decide_entry(cache, &Entry::in_root(root, path, *kind).with_secret(*secret))(action),
+                inert,
+            } => {
+                let entry = Entry::in_root(root, path, *kind)
+                    .with_secret(*secret)
+                    .with_inert(*inert);
+                self.decide_entry(cache, &entry)(action)
+            }
         }
     }
 
@@ -77,14 +86,14 @@ impl Policy {
         }
     }
 
-    /// Classifies `entry` once, and returns a function that decides any action on it, with its own value of `secret`.
+    /// Classifies `entry` once, and returns a function that decides any action on it, as it is.
     pub(crate) fn decide_entry<'a>(
         &'a self,
         cache: &'a DecisionCache,
         entry: &'a Entry,
     ) -> impl Fn(Action) -> Arc<Ruling> + 'a {
         let classified = self.classify(cache, entry);
-        move |action| Arc::clone(classified.rulings(action).given(entry.is_secret()))
+        move |action| Arc::clone(classified.rulings(action).given(entry))
     }
 
     /// The verdicts on `list` and `read`, for a walk, each `None` if it depends on the file's content. Neighbouring
@@ -127,6 +136,7 @@ impl Policy {
                     errored: true,
                     context,
                     by_content: false,
+                    by_change: false,
                 }
             }
         };
@@ -204,6 +214,7 @@ impl Policy {
             errored,
             context,
             by_content: false,
+            by_change: false,
         }
     }
 }
@@ -219,12 +230,15 @@ fn string_attribute(name: &str, value: &str) -> (String, Literal) {
     (name.into(), Literal::new_string(value.into()))
 }
 
-fn entry_entity(entry: &Entry, is_secret: bool) -> CedarResult<Entity> {
+fn entry_entity(entry: &Entry, is_secret: bool, is_inert: bool) -> CedarResult<Entity> {
     let attributes = entry.attributes().map(|(name, value)| string_attribute(name, value));
     Ok(Entity::new(
         uid("Entry", entry.absolute())?,
         attributes
-            .chain([("secret".into(), Literal::new_bool(is_secret))])
+            .chain([
+                ("secret".into(), Literal::new_bool(is_secret)),
+                ("inert".into(), Literal::new_bool(is_inert)),
+            ])
             .collect(),
         HashSet::new(),
     )?)

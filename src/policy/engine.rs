@@ -29,6 +29,8 @@ pub(crate) struct Policy {
     pub(super) classifier: Classifier,
     /// The actions that a rule on `resource.secret` could apply to.
     pub(super) actions_by_content: Vec<Action>,
+    /// The same for `resource.inert`.
+    pub(super) actions_by_change: Vec<Action>,
     digest: String,
     rules_digest: OnceLock<String>,
     /// Each caller has one cache for each context that it has needed.
@@ -47,12 +49,15 @@ impl Policy {
             .map(|(index, rule)| rule.cedar.new_id(PolicyId::new(index.to_string())));
         let set = PolicySet::from_policies(numbered)?;
         let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
-        let on_content: Vec<&ParsedRule> = rules.iter().filter(|rule| rule.reads("secret")).collect();
-        let mut actions_by_content = Action::value_variants().to_vec();
-        actions_by_content
-            .retain(|action| action.may_be_on_secret() && on_content.iter().any(|rule| rule.covers(*action)));
+        let actions_reading = |attribute, may_be_true: fn(Action) -> bool| {
+            let readers: Vec<&ParsedRule> = rules.iter().filter(|rule| rule.reads(attribute)).collect();
+            let mut actions = Action::value_variants().to_vec();
+            actions.retain(|action| may_be_true(*action) && readers.iter().any(|rule| rule.covers(*action)));
+            actions
+        };
         Ok(Self {
-            actions_by_content,
+            actions_by_content: actions_reading("secret", Action::may_be_on_secret),
+            actions_by_change: actions_reading("inert", Action::is_change),
             digest: sha256(texts.join("\n")),
             classifier: Classifier::new(&set),
             sources,

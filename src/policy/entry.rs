@@ -1,5 +1,5 @@
 //! The `Entry` entity: the attributes of a path that a policy can test. They are derived from the path's text and its
-//! kind, without reading the disk. Only `secret` is about the content, and whoever has looked at that sets it.
+//! kind, without reading the disk. Only `secret` and `inert` are about the content, and whoever has looked sets them.
 
 use std::path::Path;
 
@@ -37,6 +37,7 @@ pub(crate) struct Entry {
     extension: String,
     kind: Kind,
     is_secret: bool,
+    inert: Option<bool>,
 }
 
 impl Entry {
@@ -60,6 +61,7 @@ impl Entry {
             extension,
             kind,
             is_secret: false,
+            inert: None,
         }
     }
 
@@ -71,6 +73,20 @@ impl Entry {
 
     pub(crate) fn is_secret(&self) -> bool {
         self.is_secret
+    }
+
+    /// Sets `inert`, which only a file has. `None` means that no decision has needed it, and counts as false.
+    pub(crate) fn with_inert(mut self, inert: Option<bool>) -> Self {
+        self.inert = inert.filter(|_| self.kind == Kind::File);
+        self
+    }
+
+    pub(crate) fn inert(&self) -> Option<bool> {
+        self.inert
+    }
+
+    pub(crate) fn is_inert(&self) -> bool {
+        self.inert == Some(true)
     }
 
     /// Rebuilds an entry from its attributes `root` and `path`.
@@ -99,6 +115,7 @@ impl Entry {
         self.extension.make_ascii_lowercase();
         self.kind = kind;
         self.is_secret = false;
+        self.inert = None;
     }
 
     pub(crate) fn root(&self) -> &str {

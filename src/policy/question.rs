@@ -20,6 +20,8 @@ pub(crate) struct Question {
     /// The value to assume for `resource.secret`. Without it a file is judged by its content, or by its name if it is
     /// not there.
     pub secret: Option<bool>,
+    /// The value of `resource.inert`. A question names no new contents, so there is nothing to judge it by.
+    pub inert: bool,
 }
 
 impl Question {
@@ -30,6 +32,7 @@ impl Question {
             folder: None,
             context: DecisionContext::USUAL,
             secret: None,
+            inert: false,
             kind: if subject.ends_with('/') || subject == "." {
                 Kind::Directory
             } else {
@@ -45,6 +48,9 @@ impl Question {
         }
         if self.secret == Some(true) && !(self.action.may_be_on_secret() && self.kind == Kind::File) {
             return Err("only a file that exists is ever secret");
+        }
+        if self.inert && !(self.action.is_change() && self.kind == Kind::File) {
+            return Err("only a change to a file is ever inert");
         }
         Ok(())
     }
@@ -123,7 +129,7 @@ impl Policy {
     }
 }
 
-/// `secret` is among them only if it was looked up.
+/// `secret` and `inert` are among them only if a verdict depended on them.
 fn attributes(resource: &Resource, by_content: bool) -> Map<String, Value> {
     match resource {
         Resource::Tool { .. } => Map::new(),
@@ -132,10 +138,12 @@ fn attributes(resource: &Resource, by_content: bool) -> Map<String, Value> {
             path,
             kind,
             secret,
+            inert,
         } => Entry::in_root(root, path, *kind)
             .attributes()
             .map(|(name, value)| (name.into(), value.into()))
             .chain(by_content.then(|| ("secret".into(), (*secret).into())))
+            .chain(inert.map(|inert| ("inert".into(), inert.into())))
             .collect(),
         Resource::Command(command) => serde_json::to_value(command)
             .and_then(serde_json::from_value)

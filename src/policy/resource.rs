@@ -20,6 +20,9 @@ pub(crate) enum Resource {
         /// The file was looked at, and holds a secret.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         secret: bool,
+        /// Whether the change was inert, if a verdict depended on that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        inert: Option<bool>,
     },
     Command(Command),
 }
@@ -31,6 +34,7 @@ impl From<&Entry> for Resource {
             path: entry.path().into(),
             kind: entry.kind(),
             secret: entry.is_secret(),
+            inert: entry.inert(),
         }
     }
 }
@@ -66,6 +70,13 @@ impl Resource {
         matches!(self, Self::Entry { secret: true, .. })
     }
 
+    pub(crate) fn inert(&self) -> Option<bool> {
+        match self {
+            Self::Entry { inert, .. } => *inert,
+            Self::Tool { .. } | Self::Command(_) => None,
+        }
+    }
+
     /// The entry itself, or a command's working folder. A tool has neither.
     pub(crate) fn entry(&self) -> Option<Entry> {
         match self {
@@ -75,7 +86,12 @@ impl Resource {
                 path,
                 kind,
                 secret,
-            } => Some(Entry::in_root(root, path, *kind).with_secret(*secret)),
+                inert,
+            } => Some(
+                Entry::in_root(root, path, *kind)
+                    .with_secret(*secret)
+                    .with_inert(*inert),
+            ),
             Self::Command(Command { root, path, .. }) => Some(Entry::in_root(root, path, Kind::Directory)),
         }
     }

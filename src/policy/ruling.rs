@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, DecisionContext};
+use super::{Action, DecisionContext, Entry};
 use crate::base::failure::{Code, Failure};
 
 /// How a rule is named in messages and in the audit log.
@@ -58,40 +58,67 @@ pub(crate) struct Ruling {
     pub context: DecisionContext,
     /// The entry is a file, and the other value of `resource.secret` gets another verdict.
     pub by_content: bool,
+    /// The same for `resource.inert`.
+    pub by_change: bool,
 }
 
-/// The rulings on one action on an entry, for each value of `resource.secret`.
+/// The rulings on one action on an entry, for each value of `resource.secret` and of `resource.inert`.
 pub(crate) struct Rulings {
-    not_secret: Arc<Ruling>,
-    secret: Arc<Ruling>,
+    plain: Arc<Ruling>,
+    /// Each of the others is `None` if no rule reads the attributes that set it apart.
+    secret: Option<Arc<Ruling>>,
+    inert: Option<Arc<Ruling>>,
+    secret_and_inert: Option<Arc<Ruling>>,
 }
 
 impl Rulings {
-    /// `secret` is `None` if it is known to be the same as `not_secret`.
-    pub(super) fn new(not_secret: Ruling, secret: Option<Ruling>) -> Self {
-        let by_content = secret
-            .as_ref()
-            .is_some_and(|secret| secret.verdict != not_secret.verdict);
-        let share = |ruling| Arc::new(Ruling { by_content, ..ruling });
-        let not_secret = share(not_secret);
+    /// `decide` is given the values of `secret` and `inert`, for each pair that is possible.
+    pub(super) fn new(may_be_secret: bool, may_be_inert: bool, decide: impl Fn(bool, bool) -> Ruling) -> Self {
+        let plain = decide(false, false);
+        let secret = may_be_secret.then(|| decide(true, false));
+        let inert = may_be_inert.then(|| decide(false, true));
+        let both = (may_be_secret && may_be_inert).then(|| decide(true, true));
+        let differ = |one: Option<&Ruling>, other: Option<&Ruling>| {
+            one.zip(other).is_some_and(|(one, other)| one.verdict != other.verdict)
+        };
+        let by_content = differ(Some(&plain), secret.as_ref()) || differ(inert.as_ref(), both.as_ref());
+        let by_change = differ(Some(&plain), inert.as_ref()) || differ(secret.as_ref(), both.as_ref());
+        let share = |ruling| {
+            Arc::new(Ruling {
+                by_content,
+                by_change,
+                ..ruling
+            })
+        };
         Self {
-            secret: secret.map_or_else(|| Arc::clone(&not_secret), share),
-            not_secret,
+            plain: share(plain),
+            secret: secret.map(share),
+            inert: inert.map(share),
+            secret_and_inert: both.map(share),
         }
     }
 
-    /// Whether the verdicts differ, so that the file must be looked at.
+    /// Whether the verdicts differ by `secret`, so that the file must be looked at.
     pub(crate) fn depend_on_content(&self) -> bool {
-        self.not_secret.by_content
+        self.plain.by_content
     }
 
-    pub(crate) fn given(&self, is_secret: bool) -> &Arc<Ruling> {
-        if is_secret { &self.secret } else { &self.not_secret }
+    /// Whether the verdicts differ by `inert`, so that the change must be looked at.
+    pub(crate) fn depend_on_change(&self) -> bool {
+        self.plain.by_change
     }
 
-    /// The verdict, unless it depends on the content.
+    /// The ruling for the values that `entry` has.
+    pub(crate) fn given(&self, entry: &Entry) -> &Arc<Ruling> {
+        let secret = self.secret.as_ref().filter(|_| entry.is_secret());
+        let inert = self.inert.as_ref().filter(|_| entry.is_inert());
+        let both = secret.and(inert).and(self.secret_and_inert.as_ref());
+        both.or(secret).or(inert).unwrap_or(&self.plain)
+    }
+
+    /// The verdict, unless it takes a look.
     pub(crate) fn verdict(&self) -> Option<Verdict> {
-        (!self.depend_on_content()).then_some(self.not_secret.verdict)
+        (!self.depend_on_content() && !self.depend_on_change()).then_some(self.plain.verdict)
     }
 }
 

@@ -14,6 +14,7 @@ pub(in crate::trusted) mod git;
 pub(in crate::trusted) mod git_index;
 pub(in crate::trusted) mod handle;
 mod ignores;
+mod inert;
 mod locks;
 pub(in crate::trusted) mod masked_paths;
 mod names;

@@ -2,24 +2,24 @@
 
 use std::io::{self, Read};
 
+use super::Access;
 use super::handle::EntryHandle;
 use crate::approval::Preview;
-use crate::base::control::CallControl;
-use crate::base::digest::sha256_of;
-use crate::policy::Kind;
+use crate::base::digest::{sha256, sha256_of};
+use crate::policy::{Action, Kind};
 
 const MAX_FILE_TEXT_BYTES: u64 = 64 << 10;
 const MAX_REQUEST_TEXT_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Previewer<'a> {
-    control: &'a CallControl,
+    access: &'a Access<'a>,
     text_bytes_left: u64,
 }
 
 impl<'a> Previewer<'a> {
-    pub(crate) fn new(control: &'a CallControl) -> Self {
+    pub(crate) fn new(access: &'a Access<'a>) -> Self {
         Self {
-            control,
+            access,
             text_bytes_left: MAX_REQUEST_TEXT_BYTES,
         }
     }
@@ -43,9 +43,32 @@ impl<'a> Previewer<'a> {
                 self.text_bytes_left -= (&file).take(metadata.len()).read_to_end(&mut head)? as u64;
             }
             preview.size = Some(metadata.len());
-            preview.sha256 = Some(sha256_of(head.chain(self.control.reader(file)))?);
+            preview.sha256 = Some(sha256_of(head.chain(self.access.control.reader(file)))?);
             preview.text = String::from_utf8(head).ok().filter(|_| is_shown);
+            self.add_old_text(preview);
         }
         Ok(())
+    }
+
+    /// The same for a file that would hold `contents`.
+    pub(super) fn fill_with(&mut self, preview: &mut Preview, contents: &[u8]) {
+        preview.size = Some(contents.len() as u64);
+        preview.sha256 = Some(sha256(contents));
+        preview.text = self.text_if_short(contents);
+        self.add_old_text(preview);
+    }
+
+    /// For a file whose format is known, the person is shown what changes in it.
+    fn add_old_text(&mut self, preview: &mut Preview) {
+        if preview.action == Action::Write && preview.text.is_some() {
+            let old = self.access.old_contents(preview.path.as_ref());
+            preview.old_text = old.and_then(|old| self.text_if_short(&old));
+        }
+    }
+
+    fn text_if_short(&mut self, contents: &[u8]) -> Option<String> {
+        let size = Some(contents.len() as u64).filter(|size| *size <= MAX_FILE_TEXT_BYTES)?;
+        self.text_bytes_left = self.text_bytes_left.checked_sub(size)?;
+        str::from_utf8(contents).ok().map(Into::into)
     }
 }

@@ -209,6 +209,20 @@ impl<'a> Access<'a> {
             if let Some(node) = before.filter(|_| action == Action::Read) {
                 return self.check_source(checks, &mut opener, &sides, place, node);
             }
+            let version = |node: &Node| node.version.clone();
+            let change = EntryChange::new(place.path(), before.map(version), after.map(version));
+            self.judge_change(checks, &change, &place.names, || {
+                // A verdict must not tell anything of a file that the agent may not read yet.
+                let source = place.in_tree(&sides.source.path());
+                let actions = [Action::List, Action::Read];
+                if !self
+                    .authorizer
+                    .allows(&actions, std::slice::from_ref(&source), Kind::File)
+                {
+                    return Err(io::ErrorKind::PermissionDenied.into());
+                }
+                opener.entry_handle(&source)
+            });
             place.check(checks, &[Action::List, action], kind_of_step(before, after))?;
             let index = changes.len();
             if method == Method::Rename && after.is_some() {
@@ -221,8 +235,7 @@ impl<'a> Access<'a> {
             } else if method == Method::Rename {
                 departed.insert(place.path().to_owned(), index);
             }
-            let [before, after] = [before, after].map(|node| node.map(|node| node.version.clone()));
-            changes.push(EntryChange::new(place.path(), before, after));
+            changes.push(change);
             Ok(())
         })?;
         // The commit checks this too, but nobody should be asked to approve a move that would fail.
@@ -267,7 +280,7 @@ impl<'a> Access<'a> {
 
     /// The contents of each file that needs approval. Without them, the agent could swap the source once it has approval.
     fn preview(&self, sides: &Sides) -> Outcome<Vec<Preview>> {
-        let mut previewer = Previewer::new(self.control);
+        let mut previewer = Previewer::new(self);
         let mut previews = Vec::new();
         let mut opener = self.opener();
         sides.each_step(&mut |action, place, _, after| {

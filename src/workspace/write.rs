@@ -8,14 +8,17 @@ use cap_std::fs::{File, OpenOptions};
 use super::claims::{Claim, Reach};
 use super::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Version, is_appendable};
 use super::handle::EntryHandle;
+use super::inert::{MAX_JUDGED_BYTES, format_of};
 use super::locks::lock_entry;
 use super::open_file::OpenFile;
+use super::previewer::Previewer;
 use super::read::require_regular;
 use super::resolve::{Located, Lookup};
 use super::reveal::Reveal;
 use super::undo::Retention;
 use super::write_back::WriteBack;
 use super::{Access, ReadPermit};
+use crate::approval::Preview;
 use crate::authz::{Checks, Proof};
 use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
@@ -30,6 +33,9 @@ pub(crate) struct WritePermit<'a> {
     target: Located<'a>,
     /// The file's own change is the last.
     retention: Retention,
+    /// The policy's verdict depends on the new contents. Until [`Self::decide`] has them, the proof does not cover the
+    /// change.
+    awaits_contents: bool,
     /// The file that is there, locked.
     old: Option<File>,
     _claim: Claim<'a>,
@@ -67,7 +73,7 @@ impl<'a> Access<'a> {
         expected: Option<&str>,
         tail: impl FnOnce(&[u8]) -> Outcome<Vec<u8>>,
     ) -> Outcome<()> {
-        let permit = self.write_permit(asked, Existing::Append, expected)?;
+        let mut permit = self.write_permit(asked, Existing::Append, expected)?;
         let mut head = Vec::new();
         if let Some(file) = &permit.old {
             head = OpenFile::borrowing(file, self.control)
@@ -77,6 +83,14 @@ impl<'a> Access<'a> {
         let tail = WriteBack::new(self, &permit.target, permit.old.as_ref())
             .restore_tail(&tail(&head)?)
             .at(asked)?;
+        if permit.awaits_contents {
+            let old = match permit.old {
+                Some(_) => self.old_contents(&permit.target.path()),
+                None => Some(Vec::new()),
+            };
+            let old = old.ok_or_else(|| changed(asked))?;
+            permit.decide(&[old.as_slice(), &tail].concat())?;
+        }
         if permit.target.found.as_ref().is_some_and(is_appendable) {
             return permit.commit(Operation::Append(0), |staging, _, _| {
                 staging.write_appended(0, |out| out.write_all(&tail))
@@ -97,11 +111,12 @@ impl<'a> Access<'a> {
         // Comparing a digest tells as much as being given one.
         let reads = existing == Existing::Edit || expected.is_some();
         let mut permit = self.retry_while_locked(|| {
-            let ((target, retention, _claim), proof) = self.authorizer.authorize(|checks| {
+            let ((target, retention, awaits_contents, _claim), proof) = self.authorizer.authorize(|checks| {
                 let ([target], claim) = self.claim(Reach::Entries, || {
                     Ok([self.locate(checks, asked, Lookup::Write, Kind::File)?])
                 })?;
-                let mut changes = check_writable(checks, &target, existing, reads)?;
+                let awaits_contents = self.awaits_contents(&target);
+                let mut changes = check_writable(checks, &target, existing, reads, awaits_contents)?;
                 let path = target.path();
                 self.check_hard_links(checks, &path, target.found.as_ref().filter(|_| reads), asked)?;
                 changes.push(match &target.found {
@@ -113,13 +128,23 @@ impl<'a> Access<'a> {
                         ..EntryChange::create(&path, Form::File)
                     },
                 });
-                Ok((target, self.decide_retention(checks, changes)?, claim))
+                let retention = if awaits_contents {
+                    Retention {
+                        changes,
+                        may_lose: false,
+                        store: None,
+                    }
+                } else {
+                    self.decide_retention(checks, changes)?
+                };
+                Ok((target, retention, awaits_contents, claim))
             })?;
             let mut permit = WritePermit {
                 access: self,
                 proof,
                 target,
                 retention,
+                awaits_contents,
                 old: None,
                 _claim,
             };
@@ -155,6 +180,13 @@ impl<'a> Access<'a> {
             }
         }
         Ok(permit)
+    }
+
+    /// Whether a write to `target` is decided only once its new contents are known, because it may be inert.
+    fn awaits_contents(&self, target: &Located) -> bool {
+        format_of(&target.names).is_some()
+            && self.authorizer.awaits_contents(write_action(target), &target.names)
+            && (target.found.is_none() || self.old_contents(&target.path()).is_some())
     }
 
     /// Creates a folder and its parents. One that exists is left as it is.
@@ -204,8 +236,9 @@ impl<'a> Access<'a> {
                     Ok([self.locate(checks, asked, Lookup::Entry, expected)?])
                 })?;
                 let kind = target.require_kind(checks, kinds)?;
-                target.check(checks, &[Action::Delete], kind)?;
                 let change = EntryChange::new(&target.handle.path, target.found.as_ref().map(Version::of), None);
+                self.judge_if_deletion(checks, &change, &target.names);
+                target.check(checks, &[Action::Delete], kind)?;
                 Ok((target, self.decide_retention(checks, vec![change])?, claim))
             })?;
             let lock = lock_entry(&target, false)?;
@@ -241,7 +274,44 @@ impl<'a> Access<'a> {
 impl WritePermit<'_> {
     /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes. A mask from this file
     /// becomes its value again, and any other mask is refused.
-    pub(crate) fn replace<T>(self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
+    pub(crate) fn replace<T>(mut self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
+        if !self.awaits_contents {
+            return self.replace_as_decided(fill);
+        }
+        let mut written = SmallFile::default();
+        let result = fill(&mut written).at(self.target.asked)?;
+        let mut restored = Vec::new();
+        WriteBack::new(self.access, &self.target, self.old.as_ref())
+            .restore(&mut restored, true, |out| out.write_all(&written.0))
+            .at(self.target.asked)?;
+        self.decide(&restored)?;
+        self.replace_as_decided(|out| out.write_all(&written.0).map(|()| result))
+    }
+
+    /// Decides the change that was put off, now that it is known to leave `contents` in the file.
+    fn decide(&mut self, contents: &[u8]) -> Outcome<()> {
+        let access = self.access;
+        let target = &self.target;
+        let action = write_action(target);
+        let reads = self.proof.require(Action::Read, target.path()).is_ok();
+        let changes = std::mem::take(&mut self.retention.changes);
+        let (retention, proof) = access.authorizer.authorize(|checks| {
+            access.judge_contents(checks, action, &target.names, || Some(contents.into()));
+            check_writable(checks, target, Existing::Replace, reads, false)?;
+            let retention = access.decide_retention(checks, changes)?;
+            checks.as_previewed(|| {
+                let mut preview = Preview::without_contents(action, &target.path(), Kind::File);
+                Previewer::new(access).fill_with(&mut preview, contents);
+                Ok(vec![preview])
+            })?;
+            Ok(retention)
+        })?;
+        self.retention = retention;
+        self.proof = proof;
+        Ok(())
+    }
+
+    fn replace_as_decided<T>(self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {
         let access = self.access;
         self.stage_and_commit(|staged, target, old| {
             let write_back = WriteBack::new(access, target, old);
@@ -300,6 +370,7 @@ impl WritePermit<'_> {
             retention,
             old,
             _claim,
+            ..
         } = self;
         let step = Step {
             path: target.handle.path.clone(),
@@ -335,12 +406,46 @@ fn options_for(old: Option<&File>) -> OpenOptions {
     old.map_or_else(OpenOptions::new, |_| platform::private_file())
 }
 
-/// Returns the changes that make any missing parents.
-fn check_writable(checks: &Checks, target: &Located, existing: Existing, reads: bool) -> Outcome<Vec<EntryChange>> {
+/// Holds the new contents of a file in memory while the change is decided.
+#[derive(Default)]
+struct SmallFile(Vec<u8>);
+
+impl Write for SmallFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_JUDGED_BYTES {
+            let message = format!("A file of git's settings can have at most {MAX_JUDGED_BYTES} bytes. Write less.");
+            return Err(Code::LimitExceeded.because("file_too_large", message).into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn write_action(target: &Located) -> Action {
+    if target.found.is_some() {
+        Action::Write
+    } else {
+        Action::Create
+    }
+}
+
+/// Returns the changes that make any missing parents. With `awaits_contents`, the file's own change is left out.
+fn check_writable(
+    checks: &Checks,
+    target: &Located,
+    existing: Existing,
+    reads: bool,
+    awaits_contents: bool,
+) -> Outcome<Vec<EntryChange>> {
+    let mut actions = Vec::from_iter(reads.then_some(Action::Read));
+    actions.extend((!awaits_contents).then(|| write_action(target)));
     if target.found.is_none() && !reads {
         require_file_name(target.asked)?;
         let changes = check_new_entry(checks, target, Kind::File)?;
-        return target.check(checks, &[Action::Create], Kind::File).map(|()| changes);
+        return target.check(checks, &actions, Kind::File).map(|()| changes);
     }
     target.require_kind(checks, &[Kind::File])?;
     if existing == Existing::Refuse {
@@ -350,15 +455,7 @@ fn check_writable(checks: &Checks, target: &Located, existing: Existing, reads: 
             "Write to it instead, or choose another path.",
         ));
     }
-    target.check(
-        checks,
-        if reads {
-            &[Action::Read, Action::Write]
-        } else {
-            &[Action::Write]
-        },
-        Kind::File,
-    )?;
+    target.check(checks, &actions, Kind::File)?;
     Ok(Vec::new())
 }
 

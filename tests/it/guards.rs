@@ -1,5 +1,8 @@
 //! The guards: they lie on top of every policy, and only a flag drops one.
 
+mod dependencies;
+mod inert;
+mod inert_policies;
 mod secret_files;
 
 use serde_json::json;

@@ -81,7 +81,7 @@ fn a_file_that_runs_as_code_can_be_read_but_needs_approval_to_change() {
     let mut server = Server::start(&fx);
     for (path, rule) in [
         (".git/hooks/pre-commit", "code-git"),
-        (".git/config", "code-git"),
+        (".git/config.worktree", "code-git"),
         (".bashrc", "code-shell"),
         (".vscode/mcp.json", "code-mcp-config"),
     ] {

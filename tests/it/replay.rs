@@ -193,7 +193,7 @@ fn changes_are_grouped_by_rule_with_counts_and_call_ids() {
     );
     assert_eq!(
         replayed.json["unknown"],
-        json!({"walked_entries": 4, "refused_calls": 2, "commands": 0, "contents": 0})
+        json!({"walked_entries": 4, "refused_calls": 2, "commands": 0, "contents": 0, "changes": 0})
     );
 
     let said = String::from_utf8(fx.run(&[&["policy", "replay"], &draft[..]].concat()).stdout).unwrap();

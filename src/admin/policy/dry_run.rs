@@ -90,6 +90,7 @@ impl DryRun {
         time: Timestamp,
         context: DecisionContext,
         assumed_secret: Option<bool>,
+        is_inert: bool,
         work: impl FnOnce(&Access) -> T,
     ) -> (T, Vec<Decision>) {
         let recorder = CallRecorder::new(None, caller, "", Default::default(), self.policy.digest());
@@ -101,7 +102,8 @@ impl DryRun {
             time,
             &recorder,
         )
-        .in_context(context);
+        .in_context(context)
+        .assuming_inert(is_inert);
         let authorizer = match assumed_secret {
             Some(is_secret) => authorizer.assuming(is_secret),
             None => authorizer,
@@ -154,10 +156,11 @@ impl DryRun {
             ref folder,
             kind,
             context,
+            inert,
             ..
         } = question;
         let mut observed = Observed::default();
-        let (outcome, decisions) = self.run(caller, time, context, assumed_secret, |access| match action {
+        let (outcome, decisions) = self.run(caller, time, context, assumed_secret, inert, |access| match action {
             Action::Call => match self.tools.hint_if_unknown(subject) {
                 Some(hint) => {
                     Err(Code::Validation.because("unknown_tool", format!("there is no tool '{subject}': {hint}")))
@@ -262,7 +265,7 @@ impl DryRun {
             }
             visit(entry);
         };
-        self.run(caller, time, context, None, |access| {
+        self.run(caller, time, context, None, false, |access| {
             access.dry_run_tree(start, max_depth, &mut fill_in)
         })
         .0

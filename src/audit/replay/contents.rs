@@ -1,11 +1,12 @@
 //! Tells a replay whether a file held a secret. The record says so only if the server had to look, and for any other
-//! file the answer is presumed from its name. This module does no I/O.
+//! file the answer is presumed from its name. Likewise, a change that was not judged is presumed not to be inert.
+//! This module does no I/O.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use crate::audit::record::Call;
-use crate::policy::{Action, Entry};
+use crate::policy::{Action, Entry, Step};
 use crate::secrets::guarded::has_guarded_name;
 
 pub(super) struct Contents<'a> {
@@ -14,6 +15,8 @@ pub(super) struct Contents<'a> {
     known: Option<HashMap<PathBuf, bool>>,
     /// The files for which the answer was presumed.
     pub presumed: HashSet<PathBuf>,
+    /// The files whose change was presumed not to be inert.
+    pub presumed_changes: HashSet<String>,
 }
 
 impl<'a> Contents<'a> {
@@ -22,7 +25,17 @@ impl<'a> Contents<'a> {
             call,
             known: None,
             presumed: HashSet::new(),
+            presumed_changes: HashSet::new(),
         }
+    }
+
+    /// Whether the verdict of `step` depends on `resource.inert`, and the record does not have it.
+    pub(super) fn presumes_not_inert(&mut self, step: &Step) -> bool {
+        let is_presumed = step.ruling.by_change && step.resource.inert().is_none();
+        if is_presumed {
+            self.presumed_changes.insert(step.resource.to_string());
+        }
+        is_presumed
     }
 
     pub(super) fn is_secret(&mut self, file: &Entry) -> bool {

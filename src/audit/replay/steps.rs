@@ -31,6 +31,9 @@ pub(crate) struct Difference {
     /// The value of `resource.secret` that the draft's verdict rests on, if the record does not have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub presumed_secret: Option<bool>,
+    /// The draft's verdict rests on `resource.inert`, which the record does not have.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub presumed_not_inert: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub for_command: bool,
 }
@@ -248,6 +251,7 @@ impl<'a> Replay<'a> {
 
     fn compare(&mut self, logged: &Decision, draft: Verdict, step: &Step) {
         self.decisions += 1;
+        let presumed_not_inert = self.contents.presumes_not_inert(step);
         if draft != logged.verdict {
             let is_presumed = |file: &Entry| step.ruling.by_content && self.contents.presumed.contains(file.location());
             self.differences.push(Difference {
@@ -261,6 +265,7 @@ impl<'a> Replay<'a> {
                     .then(|| step.resource.clone()),
                 only_passes: false,
                 presumed_secret: step.resource.entry().filter(is_presumed).map(|file| file.is_secret()),
+                presumed_not_inert,
                 for_command: logged.for_command,
             });
         }

@@ -14,6 +14,7 @@ pub(super) enum Attribute {
     Absolute,
     Folded,
     Secret,
+    Inert,
     Line,
     Shell,
     Program,
@@ -33,6 +34,7 @@ impl Attribute {
             "absolute" | "Entry" => Self::Absolute,
             "folded" => Self::Folded,
             "secret" => Self::Secret,
+            "inert" => Self::Inert,
             "line" | "Command" => Self::Line,
             "shell" => Self::Shell,
             "program" => Self::Program,
@@ -43,7 +45,7 @@ impl Attribute {
     }
 
     pub(super) fn is_of_entry(self) -> bool {
-        self <= Self::Secret
+        self <= Self::Inert
     }
 }
 
@@ -72,6 +74,9 @@ impl Check {
     pub(super) fn on_entry(&self, entry: &Entry) -> bool {
         if self.attribute == Attribute::Secret {
             return entry.is_secret();
+        }
+        if self.attribute == Attribute::Inert {
+            return entry.is_inert();
         }
         entry
             .values()

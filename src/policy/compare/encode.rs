@@ -211,7 +211,7 @@ impl Encoder {
         let last = |asserts: WellFormedAsserts| asserts.asserts().last().cloned().ok_or("the compiler gave no term");
         let matches = last(never_matches_asserts(&compiled))?;
         let fails = last(never_errors_asserts(&compiled))?;
-        let mut translator = Translator::new(&mut self.circuit);
+        let mut translator = Translator::new(&mut self.circuit, action);
         Ok((translator.bit(&matches), translator.bit(&fails)))
     }
 }

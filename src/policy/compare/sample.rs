@@ -21,6 +21,7 @@ impl Sample {
     pub(super) fn find(tests: &[(&Test, bool)], setting: &Setting, deadline: Instant) -> Found<Self> {
         let is_file = Check::equals(Attribute::Kind, Kind::File.name());
         let mut is_secret = false;
+        let mut is_inert = false;
         let mut on_entry = paths::Constraints::default();
         let mut on_line = Vec::new();
         let mut on_tool = Vec::new();
@@ -29,6 +30,11 @@ impl Sample {
                 // A file under any name may or may not hold a secret, and nothing else does.
                 Test::Own(check) if check.attribute == Attribute::Secret => {
                     is_secret = wanted;
+                    on_entry.own.extend(wanted.then_some((&is_file, true)));
+                }
+                // Any file counts as one whose format may be known, so a proof holds when a release learns another.
+                Test::Own(check) if check.attribute == Attribute::Inert => {
+                    is_inert = wanted;
                     on_entry.own.extend(wanted.then_some((&is_file, true)));
                 }
                 Test::Own(check) if check.attribute.is_of_entry() => on_entry.own.push((check, wanted)),
@@ -52,7 +58,7 @@ impl Sample {
                 .find(|folder| meets(folder, on_entry.above.iter().copied()));
             line.and_then(|line| {
                 Found::Yes(Self {
-                    entry: entry.with_secret(is_secret),
+                    entry: entry.with_secret(is_secret).with_inert(is_inert.then_some(true)),
                     above,
                     line,
                     tool,

@@ -12,6 +12,7 @@ use cedar_policy_symcc::term_type::TermType;
 use super::check::{Attribute, Check, Test};
 use super::circuit::{Bit, Circuit, Input};
 use super::glob::Glob;
+use crate::policy::Action;
 
 /// The variable that stands in for `resource` when a folder above it is decided.
 pub(super) const FOLDER_ABOVE: &str = "folder";
@@ -34,15 +35,18 @@ fn present(is_true: Bit) -> Optional {
 
 pub(super) struct Translator<'a> {
     circuit: &'a mut Circuit,
+    /// The action that the terms are about.
+    action: Action,
     /// Keyed by the address of a term's operands. Terms share parts, so a plain walk can take exponential time.
     cached: HashMap<*const Term, Optional>,
 }
 
 impl<'a> Translator<'a> {
     /// The terms must outlive the translator, because its cache holds their addresses.
-    pub(super) fn new(circuit: &'a mut Circuit) -> Self {
+    pub(super) fn new(circuit: &'a mut Circuit, action: Action) -> Self {
         Self {
             circuit,
+            action,
             cached: HashMap::new(),
         }
     }
@@ -100,7 +104,7 @@ impl<'a> Translator<'a> {
                 self.circuit.any(equalities)
             }
             (Op::StringLike(pattern), [a]) => self.test(a, Glob::from_cedar(pattern.iter()))?,
-            (Op::RecordGet(name), _) if name == "shell" || name == "secret" => {
+            (Op::RecordGet(name), _) if ["shell", "secret", "inert"].contains(&name.as_str()) => {
                 self.test(term, Glob::exactly("true"))?
             }
             _ => return None,
@@ -156,6 +160,8 @@ impl<'a> Translator<'a> {
             glob,
         };
         match variable.id.as_str() {
+            // The `list` that a change needs is about the same resource, and is never inert.
+            _ if check.attribute == Attribute::Inert && !self.action.is_change() => Some(Bit::FALSE),
             RESOURCE => Some(self.circuit.test(Test::Own(check))),
             FOLDER_ABOVE if check.attribute == Attribute::Secret => Some(Bit::FALSE),
             FOLDER_ABOVE => Some(self.circuit.test(Test::Above(check))),

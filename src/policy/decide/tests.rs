@@ -41,6 +41,7 @@ fn test_on_resource() -> impl Strategy<Value = String> {
         1 => Just("context.approved".to_owned()),
         2 => Just("context.for_command".to_owned()),
         4 => Just("resource.secret".to_owned()),
+        4 => Just("resource.inert".to_owned()),
         1 => Just("{ r: resource }.r.secret".to_owned()),
     ]
 }
@@ -63,9 +64,12 @@ fn entry() -> impl Strategy<Value = Entry> {
         prop::collection::vec(name, 1..3),
         kind,
         any::<bool>(),
+        any::<Option<bool>>(),
     )
-        .prop_map(|(root, names, kind, is_secret)| {
-            Entry::new(root.as_ref(), &Path::new(root).join(names.join("/")), kind).with_secret(is_secret)
+        .prop_map(|(root, names, kind, is_secret, inert)| {
+            Entry::new(root.as_ref(), &Path::new(root).join(names.join("/")), kind)
+                .with_secret(is_secret)
+                .with_inert(inert)
         })
 }
 
@@ -83,12 +87,19 @@ proptest! {
         for (entry, cache) in entries.iter().zip(caches.iter().cycle()) {
             let decide = policy.decide_entry(cache, entry);
             for action in ACTIONS {
-                let ask = |is_secret: bool| {
-policy.decide_uncached(cache, action, || entry_entity(entry, is_secret && action != Action::Create))
-};
-                let own = ask(entry.is_secret());
-                let by_content = entry.kind() == Kind::File && ask(!entry.is_secret()).verdict != own.verdict;
-                prop_assert_eq!(&*decide(action), &Ruling { by_content, ..own });
+                let ask = |is_secret: bool, is_inert: bool| {
+                    let entity = || {
+                        entry_entity(entry, is_secret && action != Action::Create, is_inert && action.is_change())
+                    };
+                    policy.decide_uncached(cache, action, entity)
+                };
+                let own = ask(entry.is_secret(), entry.is_inert());
+                let for_any = |differs: &dyn Fn(bool) -> bool| {
+                    entry.kind() == Kind::File && (differs(false) || differs(true))
+                };
+                let by_content = for_any(&|is_inert| ask(false, is_inert).verdict != ask(true, is_inert).verdict);
+                let by_change = for_any(&|is_secret| ask(is_secret, false).verdict != ask(is_secret, true).verdict);
+                prop_assert_eq!(&*decide(action), &Ruling { by_content, by_change, ..own });
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Warns of rules on `secret`, `for_command` and `reveal` that cannot have the effect that they seem to have.
+//! Warns of rules on `secret`, `inert`, `for_command` and `reveal` that cannot have the effect that they seem to have.
 
 use cedar_policy::Effect;
 use clap::ValueEnum;
@@ -12,10 +12,16 @@ pub(super) const REVEAL_GUARD: &str = "secret-values";
 /// A test of something that is false for each action that the rule applies to.
 pub(super) fn always_false(rule: &ParsedRule) -> Option<Finding> {
     let may_be_secret = |action: &Action| action.may_be_on_secret() && rule.covers(*action);
+    let may_be_inert = |action: &Action| action.is_change() && rule.covers(*action);
     let (problem, fix) = if rule.reads("secret") && !Action::value_variants().iter().any(may_be_secret) {
         (
             "tests `resource.secret`, which is false for `create`, since the file does not exist yet",
             "test the name instead, or apply the rule to `read`, `write` or `delete`",
+        )
+    } else if rule.reads("inert") && !Action::value_variants().iter().any(may_be_inert) {
+        (
+            "tests `resource.inert`, which is true only for `create`, `write` and `delete`",
+            r#"apply the rule to Action::"change""#,
         )
     } else if rule.reads("for_command") && !rule.covers(Action::Read) {
         (

@@ -133,7 +133,7 @@ fn apply(
 
 /// Every change of the plan, with the text of each file that needs approval.
 fn preview(access: &Access, plan: &ChangePlan, changes: &[EntryChange], uppers: Vec<Folder>) -> Outcome<Vec<Preview>> {
-    let mut previewer = Previewer::new(access.control);
+    let mut previewer = Previewer::new(access);
     let bare = |change: &EntryChange| Preview::without_contents(change.action(), &change.path, change.kind());
     let mut previews = changes.iter().map(bare).collect::<Vec<_>>();
     let mut upper = Opener::new(uppers);

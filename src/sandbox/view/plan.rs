@@ -12,6 +12,8 @@ use crate::base::failure::Code;
 use crate::platform;
 use crate::policy::Action;
 use crate::workspace::commit::{EntryChange, Operation, Touch, Version};
+use crate::workspace::handle::Folder;
+use crate::workspace::opener::Opener;
 use crate::workspace::{Access, Attributes};
 
 /// Changes that the policy allows.
@@ -45,6 +47,8 @@ pub(super) struct Planner<'a> {
     pub checks: &'a Checks<'a>,
     /// When the command started.
     pub started: SystemTime,
+    /// The tops of the upper layers, which hold the new contents.
+    pub uppers: Vec<Folder>,
     pub plan: ChangePlan,
 }
 
@@ -101,6 +105,9 @@ impl Planner<'_> {
     /// Decides a change and adds it. Returns its index.
     pub(super) fn change(&mut self, change: EntryChange) -> io::Result<usize> {
         let path = &change.path;
+        let in_upper = || Opener::new(self.uppers.clone()).entry_handle(path);
+        self.access
+            .judge_change(self.checks, &change, std::slice::from_ref(path), in_upper);
         self.checks
             .change(&[Action::List, change.action()], path, change.kind())?;
         let limits = self.access.limits;

@@ -51,6 +51,7 @@ impl<'a> UpperDiff<'a> {
                 access,
                 checks,
                 started: view.started,
+                uppers: Vec::new(),
                 plan: ChangePlan::default(),
             },
             originals: &view.originals,
@@ -67,6 +68,7 @@ impl<'a> UpperDiff<'a> {
             .originals
             .make_readable(&upper.dir, ".".as_ref(), upper.dir.dir_metadata()?)?;
         let real = self.access.opener().folder(&layer.path)?;
+        self.planner.uppers.push(upper.clone());
         self.merge(upper, &upper_metadata, &real, Some(&layer.listing), false)
     }
 

@@ -71,6 +71,22 @@ impl<'a> Staging<'a> {
             .unwrap_or_default()
     }
 
+    /// Where the entry that will be at `path` is until then: under a staging name, or at the path that it is moved from.
+    pub(crate) fn source_of(&self, path: &Path) -> PathBuf {
+        let swap = self.plan.swaps.iter().find(|swap| path.starts_with(&swap.path));
+        let staged = swap.map_or_else(|| path.into(), |swap| swap.staged_path(path));
+        let moved_from = |rename: &Move| {
+            Some(
+                rename
+                    .from
+                    .iter()
+                    .chain(staged.strip_prefix(&rename.to).ok()?)
+                    .collect(),
+            )
+        };
+        self.plan.moves.iter().find_map(moved_from).unwrap_or(staged)
+    }
+
     pub(crate) fn entry_handle(&mut self, step: usize, path: &Path) -> io::Result<EntryHandle> {
         self.opener.entry_handle(&self.path(step, path))
     }

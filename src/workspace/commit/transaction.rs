@@ -145,6 +145,7 @@ impl Access<'_> {
         self.recorder.confirm(&intent)?;
         self.authorizer.confirm(&intended)?;
         self.require_still_as_judged(proof.judgements())?;
+        self.require_still_inert(proof, &commit.staging)?;
 
         let histories = PendingHistories::begin(&commit.staging, proof, &authorship).at(STATE)?;
         let applied = commit.apply().map_err(|cause| commit.roll_back(cause));

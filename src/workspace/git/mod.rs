@@ -10,10 +10,14 @@
 //! | Record where each blob has lain, whatever the policy | `scan` fills a `ledger`, `ledger_file` stores it, and `repository` keeps it current |
 //! | Ask the policy | `for_call` makes a `context`. Then `judgement` for one repository, `working_files` for what is on disk, and `closure` for all, less the `exceptions`. `holdings` and `copies` find the files, and `closed` is the result |
 //! | Enforce it | `file_tools`, `removals` and `arrivals`. The sandbox builds a command's view with `pack_filter` and `stand_in`, and asks `inherited` about its index |
+//!
+//! Apart from that, `inert` tells which changes to git's own files add nothing that runs, with `config`, `inert_config`
+//! and `remote_url`.
 
 mod arrivals;
 mod closed;
 mod closure;
+mod config;
 mod context;
 mod copies;
 mod delta;
@@ -22,6 +26,8 @@ mod file_tools;
 mod for_call;
 mod holdings;
 mod id;
+mod inert;
+mod inert_config;
 mod inherited;
 mod judgement;
 mod layout;
@@ -33,6 +39,7 @@ mod objects;
 mod pack;
 mod pack_filter;
 mod pack_index;
+mod remote_url;
 mod removals;
 mod repository;
 mod scan;
@@ -46,6 +53,7 @@ pub(super) use closure::Repositories;
 pub(super) use copies::{is_in_git_dir, may_be_copy};
 pub(super) use file_tools::holds_compressed_objects;
 pub(in crate::trusted) use id::Id;
+pub(super) use inert::Format;
 pub(in crate::trusted) use layout::{WorkTree, read_small_file, setting};
 pub(in crate::trusted) use ledger_file::{STATE_FOLDER, wait_for_lock};
 pub(in crate::trusted) use pack_filter::filter_pack;

@@ -303,6 +303,8 @@ impl<'a> Restore<'a> {
                 }
             }
             for change in &self.changes {
+                self.access
+                    .judge_if_deletion(checks, change, std::slice::from_ref(&change.path));
                 checks.change(&[Action::List, change.action()], &change.path, change.kind())?;
             }
             for RestoredEntry { path, snapshot, .. } in &self.entries {

@@ -12,10 +12,13 @@ use crate::harness::{Fixture, Server, assert_mentions, log};
 const NEVER_THE_SAME: &str = "cat /proc/sys/kernel/random/uuid | tee .bashrc; echo more > plain";
 
 #[test]
-fn git_init_lands_once_approved() {
+fn a_repository_with_a_local_remote_lands_once_approved() {
     for user in User::BOTH {
         let fx = Fixture::new();
-        let (mut server, call) = (Server::exec(&fx, user, &[]), command("git init"));
+        let (mut server, call) = (
+            Server::exec(&fx, user, &[]),
+            command("git init && git remote add own ../own"),
+        );
         let id = server.ask(&call);
         assert_eq!(fx.names(), [""; 0]);
         assert_mentions(

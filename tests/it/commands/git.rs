@@ -180,5 +180,5 @@ fn git_goes_on_from_what_landed_and_can_rewrite_its_config_unchanged() {
         (fx.text("g"), on_host(&fx, ".", "git branch")),
         ("first\n".into(), "* main\n".into())
     );
-    server.run("touch .git/config").refused(APPROVAL);
+    server.run("chmod +x .git/config").refused(APPROVAL);
 }

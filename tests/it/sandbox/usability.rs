@@ -207,6 +207,46 @@ fn npm_runs_a_projects_tests() {
 }
 
 #[test]
+fn npm_installs_and_removes_a_package_that_ships_dotfiles() {
+    let shipped = [
+        ".env",
+        ".husky/pre-commit",
+        ".githooks/pre-push",
+        ".npmrc",
+        ".mcp.json",
+        ".claude/settings.json",
+        ".bashrc",
+        ".gitconfig",
+        ".aws/config",
+        ".github/workflows/ci.yml",
+    ];
+    for user in User::BOTH {
+        let fx = project(&[("package.json", "{}")]);
+        fx.write("../package/package.json", r#"{"name": "dep", "version": "1.0.0"}"#);
+        for path in shipped {
+            fx.write(format!("../package/{path}"), "# As its author has it.\n");
+        }
+        assert_eq!(as_operator(&fx, "tar", "tar czf dep.tgz -C .. package"), "");
+        let mut server = serve(&fx, user, "npm");
+        server.run("npm install --offline --no-audit ./dep.tgz").ok();
+        for path in shipped {
+            assert!(fx.has(format!("node_modules/dep/{path}")), "{path}");
+        }
+        server.run("npm uninstall --offline --no-audit dep").ok();
+        assert!(!fx.has("node_modules/dep"));
+    }
+}
+
+#[test]
+fn cargo_makes_a_project_with_its_repository() {
+    for user in User::BOTH {
+        let fx = project(&[]);
+        serve(&fx, user, "cargo").run("cargo new --offline demo").ok();
+        assert_mentions(&fx.text("demo/.git/config"), &["[core]"]);
+    }
+}
+
+#[test]
 fn make_builds_in_parallel_and_then_has_nothing_to_do() {
     for user in User::BOTH {
         let fx = project(&[

@@ -29,7 +29,7 @@ const FILES: [&str; 12] = [
     "a.md",
     "fixed/asked",
     ".env",
-    ".git/config",
+    ".git/config.worktree",
     "hidden/a",
     "open/hidden",
     "open/deep/a",

@@ -143,6 +143,10 @@ fn describe_resource(resource: &Resource) -> String {
             format!("{resource}, in the root {}", place.root())
         }),
     };
+    let text = match resource.inert() {
+        Some(true) => format!("{text}, if the change is inert"),
+        _ => text,
+    };
     // An example may turn on a character that looks like another.
     if text.is_ascii() {
         text

@@ -25,8 +25,11 @@ pub(crate) struct ExplainFlags {
     #[arg(long, value_name = "DIR")]
     working_dir: Option<String>,
     /// Assume that the file does or does not hold a secret [default: by its content, or by its name if it is not there]
-    #[arg(long, value_name = "BOOL", ignore_case = true)]
+    #[arg(long, value_name = "BOOL", ignore_case = true, hide_possible_values = true)]
     secret: Option<bool>,
+    /// Assume that the change adds nothing that runs
+    #[arg(long)]
+    inert: bool,
     #[command(flatten)]
     context: ContextFlags,
     /// Print the result as JSON
@@ -45,6 +48,7 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
         folder: flags.working_dir.clone(),
         context: flags.context.decision_context(),
         secret: flags.secret,
+        inert: flags.inert,
         ..Question::new(flags.action, &flags.subject)
     };
     question
@@ -109,7 +113,7 @@ fn print_explanations(explanations: &[Explanation]) {
             .filter(|explanation| explanation.resource.is_same_as(resource));
         say("");
         line(&resource.to_string());
-        // Only a decision that depended on the content has the attribute `secret`.
+        // Only a decision that depended on `secret` or `inert` has that attribute.
         let attributes = block
             .clone()
             .map(|explanation| &explanation.attributes)
@@ -176,10 +180,14 @@ fn print_notes(question: &Question, found: &Evaluation) {
     } else {
         None
     };
+    let mut decisions = found.decisions.iter();
+    let change = decisions
+        .any(|decision| decision.resource.inert() == Some(false))
+        .then_some("The verdict depends on what the change adds. For one that adds nothing that runs, give --inert.");
     let notes: Vec<String> = refusal
         .map(|refusal| inline(&refusal.message))
         .into_iter()
-        .chain([presence, content].into_iter().flatten().map(Into::into))
+        .chain([presence, content, change].into_iter().flatten().map(Into::into))
         .collect();
     if !notes.is_empty() {
         say(&format!("\n{}", notes.join("\n")));

@@ -80,6 +80,7 @@ fn print(report: &Report, draft: &str) {
         refused_calls,
         commands,
         contents,
+        changes,
     } = report.unknown;
     let gaps = [
         (
@@ -105,6 +106,13 @@ fn print(report: &Report, draft: &str) {
             "The draft depends on the content of {} that the server did not look at. A file was presumed to hold a \
              secret if it has a guarded name, such as .env, and otherwise not. --trial-policy looks at the files.",
             count(contents, "file")
+        ));
+    }
+    if changes > 0 {
+        say(&format!(
+            "The draft depends on whether {} that the server did not look at would be inert. None was presumed to be. \
+             --trial-policy looks at the changes.",
+            count(changes, "change")
         ));
     }
     let calls = count(report.calls, "call");
@@ -171,8 +179,13 @@ fn print_group(
             None if difference.resource.is_secret() => ", which held a secret",
             None => "",
         };
+        let change = match difference.resource.inert() {
+            Some(true) => ", an inert change",
+            None if difference.presumed_not_inert => ", if the change was not inert",
+            _ => "",
+        };
         say(&inline(&format!(
-            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {}{purpose}{content}{}",
+            "  {call_id}  {started:.0}  {agent}  {tool}: {action} {}{purpose}{content}{change}{}",
             difference.resource,
             need.unwrap_or_default()
         )));

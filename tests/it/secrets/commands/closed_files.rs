@@ -108,8 +108,7 @@ fn git_passes_over_it_in_a_new_repository_and_when_it_is_used() {
     server
         .run("mkdir -p ~/.config/git && echo '*.private' > ~/.config/git/ignore")
         .ok();
-    let first = command("git init -q && git add -A && git ls-files");
-    assert_eq!(run_approved(&fx, &mut server, &first).ok(), "app.py\n");
+    assert_eq!(server.run("git init -q && git add -A && git ls-files").ok(), "app.py\n");
     let used = using(&[".env"], "git add -A && git ls-files");
     assert_eq!(run_approved(&fx, &mut server, &used).ok(), "app.py\n");
 }

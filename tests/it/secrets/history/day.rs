@@ -3,9 +3,9 @@
 use super::{Scene, person, serve, serve_with};
 use crate::harness::assert_mentions;
 use crate::harness::call::undo;
-use crate::harness::exec::{User, command};
+use crate::harness::exec::User;
 use crate::harness::{Fixture, Server};
-use crate::secrets::{approve, random_word};
+use crate::secrets::random_word;
 
 /// Whatever a view could leave behind.
 const LEFTOVERS: &str = "git for-each-ref --format='%(refname)' refs/replace; cat .git/packed-refs .git/config; \
@@ -194,10 +194,7 @@ fn the_persons_own_sparse_checkout_stays_as_it_is() {
 fn a_new_work_tree_gets_no_stand_in() {
     let scene = Scene::new("", ":");
     let mut server = serve(&scene.fx);
-    let line = "git worktree add -q linked";
-    let call = command(line);
-    approve(&scene.fx, &server.call(&call).approval_id());
-    server.execute(&call).ok();
+    server.run("git worktree add -q linked").ok();
     let left = "find .git -name sparse-checkout; cd linked; ls -A; git ls-files -v | grep -v ^H || :";
     assert_eq!(person(&scene.fx, left), ".git\nnotes\nstart\n");
     server
