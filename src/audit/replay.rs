@@ -274,12 +274,13 @@ impl Tally<'_> {
                 format!("the root of {path} is unknown. Restore the stream's first file"),
             );
         }
+        let has_all_reads = call.reads.as_ref().is_some_and(|reads| reads.complete);
         report.calls += 1;
         report.decisions += replay.decisions;
         report.changed_calls += u64::from(!replay.differences.is_empty());
         report.unknown.walked_entries += call.entries_counted();
         report.unknown.refused_calls += u64::from(call.was_refused());
-        report.unknown.commands += u64::from(call.sandbox.is_some() && !call.was_refused());
+        report.unknown.commands += u64::from(call.sandbox.is_some() && !call.was_refused() && !has_all_reads);
         report.unknown.contents += replay.contents.presumed.len() as u64;
         report.unknown.changes += replay.contents.presumed_changes.len() as u64;
 

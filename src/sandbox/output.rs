@@ -255,7 +255,7 @@ impl Capture {
             }
             is_cut = true;
             let mut head_end = (range.start + max_bytes / 2).min(range.end);
-            let mut tail_start = range.end.saturating_sub(max_bytes / 2).max(head_end);
+            let mut tail_start = range.end.saturating_sub(max_bytes / 2);
             if !is_whole {
                 head_end = head_end.min(gap.start).max(range.start);
                 tail_start = tail_start.max(gap.end).min(range.end);

@@ -6,11 +6,12 @@ use serde_json::Value;
 use crate::harness::{Fixture, Server, strings};
 
 /// The released tools: whether each only reads, and its arguments; `*` marks a required one. A new tool needs no row.
-const CONTRACT: [(&str, bool, &str); 26] = [
+const CONTRACT: [(&str, bool, &str); 28] = [
+    ("command_output", true, "job_id offset wait max_output"),
     (
         "execute_command",
         false,
-        "command* working_dir timeout network use_files",
+        "command* working_dir timeout background max_output network use_files",
     ),
     ("fs_copy_directory", false, "source_dir* copy_dest_dir* overwrite"),
     ("fs_copy_file", false, "source_file_path* dest_file_path* overwrite"),

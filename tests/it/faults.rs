@@ -148,7 +148,7 @@ fn a_full_disk_under_the_state_folder_refuses_changes_and_serves_reads() {
     let (mut server, disk) = SmallDisk::serve(&fx, &fx.state, &["--tools", "fs,exec", "--audit-dir", "audit"]);
     let before = fx.tree();
     server.run("true").ok();
-    crate::harness::wait::wait_until(|| disk.path.join("commands").read_dir().unwrap().count() == 0);
+    crate::harness::wait::wait_until(|| crate::harness::exec::runs_with_changes(&disk.path) == 0);
     disk.fill();
 
     let calls = [write("dir/f", "new"), copy_dir("dir", "copy"), move_dir("dir", "moved")];

@@ -84,7 +84,7 @@ impl<'a> Replay<'a> {
         for decision in call.decisions.iter() {
             replay.recorded(decision);
         }
-        replay.changes(roots);
+        replay.reads_and_changes(roots);
         replay
     }
 
@@ -121,10 +121,12 @@ impl<'a> Replay<'a> {
         self.compare(decision, step.ruling.verdict, &step);
     }
 
-    /// Each change implies that it was allowed. Those of a tree's copy or move imply a read of each source too.
-    fn changes(&mut self, roots: &[String]) {
+    /// Each change, and each read of a command, implies that it was allowed.
+    /// Those of a tree's copy or move imply a read of each source too.
+    fn reads_and_changes(&mut self, roots: &[String]) {
         let call = self.call;
-        if call.changes.is_empty() {
+        let reads = call.reads.as_ref().map_or(&[][..], |reads| &reads.paths);
+        if call.changes.is_empty() && reads.is_empty() {
             return;
         }
         // The stream's first record names the roots, but it may have been archived.
@@ -144,6 +146,9 @@ impl<'a> Replay<'a> {
                 .map(|root| Entry::new(root.as_ref(), path, kind))
                 .collect()
         };
+        for entry in reads.iter().flat_map(|path| entries(path.as_ref(), Kind::File)) {
+            self.implied(Action::Read, &entry);
+        }
         // Missing parents come before the tree's top, and have no recorded `list`.
         let is_top = |change: &&Change| {
             let is_recorded = |entry: &Entry| {

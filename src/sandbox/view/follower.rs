@@ -236,8 +236,16 @@ impl<'a> Follower<'a> {
             // A reviewer can best do without these.
             paths.sort_by_cached_key(|path| is_gits(path) || caches.around(path).is_ok_and(|cache| cache.is_some()));
         }
-        let reads = Reads::new(paths, opens.is_incomplete);
-        self.permit.access.authorizer.recorder().set_reads(reads);
+        // A replay must know which of them were found to hold no secret.
+        let authorizer = self.permit.access.authorizer;
+        for path in paths.iter().take(Reads::MAX_PATHS) {
+            if authorizer.depends_on_content(Action::Read, path)
+                && authorizer.allows(&[Action::Read], &[path.into()], Kind::File)
+            {
+                let _ = authorizer.authorize(|checks| checks.change(&[Action::Read], path, Kind::File));
+            }
+        }
+        authorizer.recorder().set_reads(Reads::new(paths, opens.is_incomplete));
     }
 
     /// Returns the view, and the upper layer of each root with only the command's own work in it.

@@ -159,7 +159,7 @@ fn an_agent_has_only_a_few_runs_held() {
         server.ask(&command(&format!("echo {number} > .bashrc")));
     }
     eventually("the oldest to go", || {
-        (fs::read_dir(fx.state.join("commands")).unwrap().count() == 8).then_some(())
+        (crate::harness::exec::runs_with_changes(&fx.state) == 8).then_some(())
     });
 }
 

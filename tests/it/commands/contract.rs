@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::serve;
 use crate::harness::code::*;
-use crate::harness::exec::{TOOL, User, command, with_system_path};
+use crate::harness::exec::{TOOL, TOOLS, User, command, with_system_path};
 use crate::harness::{Fixture, Server, assert_mentions, utf8, without_call_id};
 
 fn rootless(fx: &Fixture, flags: &[&str]) -> Server {
@@ -20,7 +20,8 @@ fn a_result_tells_the_output_the_exit_code_and_what_landed() {
     let expected = json!({
         "success": true, "stdout": "out\n", "stderr": "err\n", "returncode": 3, "working_dir": fx.root,
         "command": line, "truncated": false, "sandbox": "overlay",
-        "changes": {"created": 1, "written": 1, "deleted": 1, "truncated": false, "paths": paths},
+        "changes": {"created": 1, "written": 1, "deleted": 1, "truncated": false, "paths": paths,
+            "folders": [{"path": fx.root, "created": 1, "written": 1, "deleted": 1}]},
     });
     assert_eq!(without_call_id(serve(&fx).run(line).body), expected);
     assert_eq!(fx.tree(), Fixture::with_files(&[("a", "new\n"), ("c", "new\n")]).tree());
@@ -82,7 +83,7 @@ fn working_dir_is_resolved_as_any_path_is() {
 fn dir_alone_is_the_root_and_offers_only_commands() {
     let fx = Fixture::new();
     let mut server = rootless(&fx, &["--dir", "root"]);
-    assert_eq!(server.catalog().names(), [TOOL]);
+    assert_eq!(server.catalog().names(), TOOLS);
     server.run("touch made").ok();
     assert_eq!(fx.names(), ["made"]);
     server

@@ -1,6 +1,6 @@
 //! Git must not take a masked file that it tracks for a deleted one.
 
-use super::{MASKING, changes, serve_with};
+use super::{Held, MASKING, changes, serve, serve_with};
 use crate::harness::code::*;
 use crate::harness::exec::{User, on_host};
 use crate::harness::{Fixture, assert_mentions};

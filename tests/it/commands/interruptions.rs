@@ -10,8 +10,8 @@ use serde_json::json;
 use super::{Held, serve};
 use crate::harness::call::write;
 use crate::harness::code::*;
-use crate::harness::exec::{User, command};
-use crate::harness::wait::eventually;
+use crate::harness::exec::{User, command, runs_with_changes};
+use crate::harness::wait::{eventually, wait_until};
 use crate::harness::{Fixture, Server, assert_mentions, log};
 
 const WORK: &str = "echo new > a && rm -r d && mkdir e && echo new > e/f";
@@ -22,10 +22,8 @@ fn scene() -> Fixture {
 
 #[track_caller]
 fn assert_nothing_is_left_over(fx: &Fixture) {
-    for folder in ["commands", "journal"] {
-        // A run's folder goes after the reply.
-        crate::harness::wait::wait_until(|| fx.state.join(folder).read_dir().unwrap().count() == 0);
-    }
+    // A run's folder goes after the reply.
+    wait_until(|| runs_with_changes(&fx.state) == 0 && fx.state.join("journal").read_dir().unwrap().count() == 0);
 }
 
 #[test]

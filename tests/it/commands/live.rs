@@ -79,7 +79,7 @@ fn a_jobs_watcher_hears_of_each_kind_of_edit() {
         let mut job = server.start_job("python3 watch.py");
         job.expect(&mut server, "watching");
 
-        server.ok(write("src/a", "by a tool").overwriting());
+        server.ok(write("src/a", "by a tool"));
         job.expect(&mut server, "src/a says by a tool");
         fx.write("src/a", "in place");
         job.expect(&mut server, "src/a says in place");

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, Failure, Fixture, Reply, Server};
 
 pub const TOOL: &str = "execute_command";
+pub const TOOLS: [&str; 3] = [TOOL, "command_output", "stop_command"];
 
 /// Who the gateway takes itself to be. Each has a user namespace, so whoever runs the tests covers both.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +55,13 @@ impl Fixture {
     pub fn exec_command(&self, user: User, flags: &[&str]) -> Command {
         with_system_path(self.wrapped(user.wrapper(), &[&["--tools", "fs,exec"], flags].concat()))
     }
+}
+
+/// How many commands have left files in an upper layer in the state folder `state`.
+pub fn runs_with_changes(state: &std::path::Path) -> usize {
+    let runs = state.join("commands").read_dir().unwrap().flatten();
+    let has_changes = |run: &std::fs::DirEntry| run.path().join("upper-0").read_dir().is_ok_and(|mut upper| upper.next().is_some());
+    runs.filter(has_changes).count()
 }
 
 pub fn command(line: &str) -> Call {

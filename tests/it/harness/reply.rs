@@ -52,7 +52,7 @@ impl Catalog {
         let Some([block]) = result["content"].as_array().map(Vec::as_slice) else {
             panic!("{call}: expected one content block, got {response}");
         };
-        if !call.tool.starts_with("fs_") && call.tool != exec::TOOL {
+        if !call.tool.starts_with("fs_") && !exec::TOOLS.contains(&&*call.tool) {
             return Reply::of_any_shape(call, result);
         }
         assert_eq!(block["type"], "text", "{call}");
@@ -60,10 +60,12 @@ impl Catalog {
         let body: Value = serde_json::from_str(&text).unwrap();
         let failed = result["isError"] == true;
         let (success, info, message_field) = match call.tool.as_str() {
-            exec::TOOL => (&body["success"], &body, "error"),
+            tool if exec::TOOLS.contains(&tool) => (&body["success"], &body, "error"),
             _ => (&body["res"]["success"], &body["res"]["info"], "message"),
         };
-        assert_eq!(*success, !failed, "{call}: {text}");
+        // A job that failed is reported by a call that did not.
+        let is_of_job = exec::TOOLS[1..].contains(&&*call.tool) && !failed;
+        assert!(*success == !failed || is_of_job, "{call}: {text}");
 
         let outcome = if failed {
             assert_eq!(result.get("structuredContent"), None, "{call}: failures are text only");

@@ -91,7 +91,10 @@ fn print(report: &Report, draft: &str) {
             refused_calls,
             format!("the steps after the refusal in {}", count(refused_calls, "call")),
         ),
-        (commands, format!("what {} read", count(commands, "command"))),
+        (
+            commands,
+            format!("some or all of what {} read", count(commands, "command")),
+        ),
     ];
     let gaps: Vec<String> = gaps
         .into_iter()

@@ -152,7 +152,7 @@ fn a_command_beside_it_sees_neither_folder_and_a_new_value_does_not_reach_it() {
     let id = server.send("tools/call", call.params());
     eventually("the command to make its copies", || {
         let mut runs = fs::read_dir(fx.state.join("commands")).ok()?;
-        runs.find(|run| run.as_ref().unwrap().path().join("upper-home/copy").exists())
+        runs.find(|run| run.as_ref().unwrap().path().join("upper-discarded-home/copy").exists())
     })
     .unwrap();
     server.run("test ! -e /tmp/copy && test ! -e ~/copy").ok();
