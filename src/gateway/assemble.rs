@@ -20,6 +20,8 @@ use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::secrets::Secrets;
 use crate::tools::{Executors, TOOL_SETS, ToolSet, changing_tools};
 use crate::trusted::host;
+use crate::workspace::git::{add_outer_repositories, note_outer_repositories};
+use crate::workspace::roots::Roots;
 use crate::workspace::secrecy::Secrecy;
 use crate::workspace::{UndoStore, Workspace};
 
@@ -29,6 +31,7 @@ impl Builder {
     /// Validates the policy, opens the roots, starts an audit stream, and cleans up after any crash.
     pub fn build(mut self) -> Result<Gateway, Error> {
         let sets = self.chosen_sets()?;
+        let runs_commands = sets.iter().any(|set| set.runs_commands);
         let additions = self.additions()?;
         let detector = self.detector()?;
         let secret_rules_off = detector.switched_off().join(", ");
@@ -44,14 +47,14 @@ impl Builder {
         // The folder has to exist for the workspace to know it under any name. Any error shows
         // when the log opens.
         let _ = host::private_folder(&audit);
-        let mut workspace = Workspace::open(&self.roots, &self.own_paths(&sources))?;
+        let mut workspace = Workspace::new(self.open_roots(runs_commands)?, &self.own_paths(&sources))?;
         workspace.open_journal(&state)?;
         workspace.secrecy = Arc::new(
             Secrecy::new(Secrets {
                 detector,
                 key: mask_key(&state)?,
             })
-            .with_state(&state, workspace.roots().map(Into::into).collect()),
+            .with_state(&state, workspace.boundary.roots().into()),
         );
         workspace.secrecy.written_values.require_readable()?;
 
@@ -62,10 +65,12 @@ impl Builder {
         for folder in &mut self.sets.read_only_dirs {
             *folder = host::real_path(folder).unwrap_or_else(|_| folder.clone());
         }
-        let commands = resolve_command_settings(self.commands, &workspace, sets.iter().any(|set| set.runs_commands))?;
+        let commands = resolve_command_settings(self.commands, &workspace, runs_commands)?;
 
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
-        let roots: Vec<String> = workspace.roots().map(|root| root.display().to_string()).collect();
+        // The log names the git folders too, as its readers must place the changes in them.
+        let roots = workspace.boundary.roots().iter();
+        let roots: Vec<String> = roots.map(|root| root.display().to_string()).collect();
         let start = Start {
             roots,
             tool_sets: tool_sets.clone(),
@@ -136,6 +141,24 @@ impl Builder {
             started.map_err(|error| Error::new(format!("cannot watch the policy: {error}")))?;
         }
         Ok(Gateway(core))
+    }
+
+    /// With the git folders that `--exec-git` gives commands.
+    pub(in crate::trusted) fn open_roots(&self, runs_commands: bool) -> Result<Roots, Error> {
+        let mut roots = Roots::open(&self.roots)?;
+        match self.commands.tier {
+            _ if !runs_commands => {}
+            Tier::Off => {}
+            _ if !self.commands.git => note_outer_repositories(&mut roots),
+            Tier::Overlay => add_outer_repositories(&mut roots)?,
+            Tier::Landlock => {
+                return Err(Error::new(
+                    "--exec-git needs --sandbox overlay, as nothing else can check a commit before it lands. Leave out \
+                     one of the two flags.",
+                ));
+            }
+        }
+        Ok(roots)
     }
 
     fn chosen_sets(&self) -> Result<Vec<&'static ToolSet>, Error> {

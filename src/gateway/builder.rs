@@ -98,6 +98,12 @@ impl Builder {
         self
     }
 
+    /// Lets commands use the git repository of a root that is a linked work tree, a submodule or a folder of a larger one.
+    pub fn exec_git(mut self, exec_git: bool) -> Self {
+        self.commands.git = exec_git;
+        self
+    }
+
     /// Sets the folder for the signing key and other state.
     pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state_dir = Some(folder.into());

@@ -151,7 +151,13 @@ impl AccessWatch {
             )?;
         }
         for Change { action, path, kind, .. } in changes {
-            for root in core.workspace.roots().filter(|root| Path::new(path).starts_with(root)) {
+            for root in core
+                .workspace
+                .boundary
+                .roots()
+                .iter()
+                .filter(|root| Path::new(path).starts_with(root))
+            {
                 self.decide_again(
                     core,
                     before,

@@ -12,21 +12,57 @@ const PERMISSION_ERRORS: [&str; 5] = [
     "AccessDenied",
 ];
 const MAX_HINTED: usize = 5;
+const NO_REPOSITORY: &str = "This root's git repository lies outside the roots, where commands cannot see it. Do not run \
+                             `git init`. Ask the user to start fsgate with --exec-git.";
+/// What git says when it finds a stand-in under the id of a blob from outside the roots.
+const OUTSIDE_ERRORS: [&str; 7] = [
+    "hash mismatch",
+    "fatal: bad object",
+    "is corrupt",
+    "failed to apply delta",
+    "COLLISION FOUND",
+    "missing necessary objects",
+    "did not send all necessary objects",
+];
+const HISTORY_OUTSIDE: &str = "Files outside the roots are closed in git's history, and the repository is not damaged. \
+                               Leave to the user what must read them: a clone, or a fetch or push that changes them.";
 
 /// The files that a command could list and not read. No hidden file is among them.
 #[derive(Clone, Default)]
 pub(crate) struct ClosedFiles {
     paths: Arc<[PathBuf]>,
-    /// Why a repository's objects are all withheld, if that is so.
-    history_hint: Option<String>,
+    git: GitHints,
     pub(super) changed_in_index: Vec<PathBuf>,
 }
 
+/// What keeps git from working as it does outside.
+#[derive(Clone, Default)]
+pub(crate) struct GitHints {
+    /// Why a repository's objects are all withheld, if that is so.
+    pub excess: Option<String>,
+    /// The working folder's repository lies outside the roots, and `--exec-git` is off.
+    pub lacks_repository: bool,
+    pub has_history_outside: bool,
+}
+
+impl GitHints {
+    fn hint(&self, has_failed: bool, [stdout, stderr]: [&str; 2]) -> Option<String> {
+        let says = |text: &str| stderr.contains(text) || (has_failed && stdout.contains(text));
+        if self.lacks_repository && (says("not a git repository") || says("Not a git repository")) {
+            return Some(NO_REPOSITORY.into());
+        }
+        if self.has_history_outside && OUTSIDE_ERRORS.into_iter().any(says) {
+            return Some(HISTORY_OUTSIDE.into());
+        }
+        self.excess.clone().filter(|_| has_failed && stderr.contains("fatal: "))
+    }
+}
+
 impl ClosedFiles {
-    pub(super) fn new(paths: Vec<PathBuf>, history_hint: Option<String>) -> Self {
+    pub(super) fn new(paths: Vec<PathBuf>, git: GitHints) -> Self {
         Self {
             paths: paths.into(),
-            history_hint,
+            git,
             changed_in_index: Vec::new(),
         }
     }
@@ -51,8 +87,8 @@ impl ClosedFiles {
         has_failed: bool,
         [stdout, stderr]: [&str; 2],
     ) -> Option<String> {
-        if has_failed && stderr.contains("fatal: ") && self.history_hint.is_some() {
-            return self.history_hint.clone();
+        if let Some(hint) = self.git.hint(has_failed, [stdout, stderr]) {
+            return Some(hint);
         }
         if self.paths.is_empty() {
             return None;

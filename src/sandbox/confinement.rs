@@ -56,7 +56,7 @@ impl<'a> PlanBuilder<'a, '_> {
         let mut view = || {
             let view = View::new(self.permit, &self.shared.listings)?;
             view.require_used_files_current(self.permit)?;
-            closed_files = ClosedFiles::new(view.closed_files(self.permit), view.history.explain_excess());
+            closed_files = ClosedFiles::new(view.closed_files(self.permit), view.history.git_hints(self.permit));
             values_in_history = view.history.used_values(self.permit)?;
             Outcome::Ok(view)
         };
@@ -151,6 +151,12 @@ impl<'a> PlanBuilder<'a, '_> {
         for link in outside_paths.links.iter().filter(|link| !is_provided(link)) {
             mounts.extend(host::read_link(link).map(|target| (link.into(), Mount::Link(target.into()))));
         }
+        let above_roots = view
+            .files_above_roots()
+            .into_iter()
+            .filter(|(path, _)| !is_provided(path));
+        mounts.extend(above_roots.map(|(path, text)| (path.into(), Mount::File(text))));
+        variables.extend(view.discovery_variable());
         let mut caches = Vec::new();
         if let Some(cargo) = self.cargo_home() {
             variables.push(("CARGO_HOME", cargo.path.clone().into()));

@@ -34,4 +34,6 @@ pub(crate) struct Settings {
     pub readable: Vec<PathBuf>,
     /// Names of further variables to pass on.
     pub variables: Vec<String>,
+    /// Whether commands get a root's repository if that lies outside the roots.
+    pub git: bool,
 }

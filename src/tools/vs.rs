@@ -342,7 +342,7 @@ fn list_resources(
         page.gather(&mut access.walk(&asked, Selection::all(true))?, |_| true, describe)?;
         return listing(access, &progress, page, directory, Some(access.inspect(&asked)?.path));
     }
-    for root in access.outermost_roots() {
+    for root in access.outermost_served_roots() {
         match access.walk(&root.to_string_lossy(), Selection::all(true)) {
             Ok(mut walk) => page.gather(&mut walk, |_| true, describe)?,
             // The other roots are still listed if the policy denies this one.

@@ -53,7 +53,13 @@ impl<'a> Access<'a> {
             .collect()
     }
 
-    pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &'a Path> {
+    pub(crate) fn outermost_served_roots(&self) -> impl Iterator<Item = &'a Path> {
+        let served = self.workspace.roots.all_outermost().filter(|root| root.is_served());
+        served.map(|root| root.path.as_path())
+    }
+
+    /// With the git folders that only commands reach.
+    pub(in crate::trusted) fn outermost_roots(&self) -> impl Iterator<Item = &'a Path> {
         self.workspace.outermost_roots()
     }
 
@@ -68,7 +74,7 @@ impl Workspace {
         Self::new(Roots::open(roots)?, own)
     }
 
-    pub(super) fn new(roots: Roots, own: &[PathBuf]) -> Result<Self, Error> {
+    pub(crate) fn new(roots: Roots, own: &[PathBuf]) -> Result<Self, Error> {
         let spellings: Vec<_> = roots.iter().map(|root| (&*root.path, &*root.given)).collect();
         Ok(Self {
             boundary: Arc::new(Boundary::new(&spellings, own)?),
@@ -96,8 +102,9 @@ impl Workspace {
             .ok_or_else(|| io::Error::other("there is no state folder"))
     }
 
+    /// Without the git folders that only commands reach.
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
-        self.roots.iter().map(|root| root.path.as_path())
+        self.roots.served().map(|root| root.path.as_path())
     }
 
     pub(crate) fn outermost_roots(&self) -> impl Iterator<Item = &Path> {
@@ -108,7 +115,7 @@ impl Workspace {
     pub(crate) fn current_folder(&self) -> Option<PathBuf> {
         std::env::current_dir()
             .ok()
-            .filter(|folder| self.roots.outermost(folder).is_some())
+            .filter(|folder| self.roots().any(|root| folder.starts_with(root)))
     }
 
     /// Whether no agent can change what `path` leads to, because that is outside the roots or reserved in one.

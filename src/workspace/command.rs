@@ -282,7 +282,7 @@ impl<'a> CommandPermit<'a> {
         self.access
             .workspace
             .roots
-            .iter()
+            .served()
             .map(|root| (root.given.as_path(), root.path.as_path()))
     }
 

@@ -10,6 +10,7 @@ mod claims;
 mod command;
 pub(in crate::trusted) mod commit;
 pub(in crate::trusted) mod dry_run;
+mod ewah;
 pub(in crate::trusted) mod git;
 pub(in crate::trusted) mod git_index;
 pub(in crate::trusted) mod handle;

@@ -194,7 +194,7 @@ impl Access<'_> {
                 return Ok(Descent::Restart(root.path.join(rest)));
             }
             let Some(folder) = &inside else {
-                let Some(root) = roots.iter().find(|root| root.path == here) else {
+                let Some(root) = roots.served().find(|root| root.path == here) else {
                     continue;
                 };
                 let identity = root.identity();

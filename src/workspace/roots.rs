@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::git::Checkout;
 use super::handle::{EntryHandle, Folder, identity};
 use crate::base::failure::{At, Code, Error, Failure, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
@@ -18,6 +19,10 @@ pub(crate) struct Root {
     pub given: PathBuf,
     /// Canonical.
     pub path: PathBuf,
+    /// If there are any, this is the git folder of an outer repository, which only commands and undo reach.
+    pub checkouts: Vec<Checkout>,
+    /// Its repository lies outside the roots, and `--exec-git` is off.
+    pub lacks_repository: bool,
     folder: RwLock<Opened>,
 }
 
@@ -53,6 +58,8 @@ impl Root {
         Ok(Self {
             given: given.to_str().map(platform::native).unwrap_or(given),
             path,
+            checkouts: Vec::new(),
+            lacks_repository: false,
             folder,
         })
     }
@@ -64,6 +71,11 @@ impl Root {
             path,
             ..self
         }
+    }
+
+    /// Whether the operator named it, so that an agent may.
+    pub(crate) fn is_served(&self) -> bool {
+        self.checkouts.is_empty()
     }
 
     pub(crate) fn folder(&self) -> Folder {
@@ -134,6 +146,29 @@ impl Roots {
         self.0.iter()
     }
 
+    pub(crate) fn served(&self) -> impl Iterator<Item = &Root> {
+        self.iter().filter(|root| root.is_served())
+    }
+
+    /// Those of the outer repositories.
+    pub(crate) fn git_folders(&self) -> impl Iterator<Item = &Root> {
+        self.iter().filter(|root| !root.is_served())
+    }
+
+    pub(crate) fn git_folder_at(&self, path: &Path) -> Option<&Root> {
+        self.git_folders().find(|root| root.path == path)
+    }
+
+    pub(crate) fn checkouts(&self) -> impl Iterator<Item = &Checkout> {
+        self.iter().flat_map(|root| &root.checkouts)
+    }
+
+    /// The innermost work tree of an outer repository that `path` lies in.
+    pub(crate) fn checkout_around(&self, path: &Path) -> Option<&Checkout> {
+        let around = self.checkouts().filter(|checkout| path.starts_with(&checkout.top));
+        around.max_by_key(|checkout| checkout.top.as_os_str().len())
+    }
+
     pub(crate) fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Root> {
         self.iter().filter(move |root| path.starts_with(&root.path))
     }
@@ -156,7 +191,7 @@ impl Roots {
                 .any(|own| platform::is_same_but_for_case(own, path))
                 && self.iter().all(|other| other.path != path)
         };
-        self.iter()
+        self.served()
             .find(|root| (root.given == path && root.path != path) || but_for_case(root))
     }
 
@@ -176,7 +211,7 @@ impl Roots {
     }
 
     pub(crate) fn escape(&self, asked: &str) -> Failure {
-        let roots: Vec<_> = self.iter().map(|root| root.path.to_string_lossy()).collect();
+        let roots: Vec<_> = self.served().map(|root| root.path.to_string_lossy()).collect();
         let message = format!("'{asked}' leads outside the roots. Use a path in: {}", roots.join(", "));
         Code::Escape.because("outside_roots", message)
     }

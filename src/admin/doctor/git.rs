@@ -7,9 +7,11 @@ use jiff::Timestamp;
 use super::check::{Check, Health};
 use crate::admin::policy::dry_run::DryRun;
 use crate::base::caller::Caller;
+use crate::gateway::Builder;
 use crate::policy::question::Question;
 use crate::policy::{Action, Entry, Kind, Verdict};
 use crate::trusted::host;
+use crate::workspace::roots::Root;
 use crate::workspace::tracked_paths;
 
 const MAX_NAMED_FILES: usize = 10;
@@ -37,7 +39,7 @@ pub(super) fn tracked_check(root: &Path, dry_run: &DryRun, caller: &Caller) -> O
         };
         !(is_allowed(Action::List) && is_allowed(Action::Read))
     };
-    let protected: Vec<PathBuf> = tracked_paths(&host::read(&root.join(".git/index")).ok()?)?
+    let protected: Vec<PathBuf> = tracked_paths(&Root::open(&root.join(".git")).ok()?.folder())?
         .into_iter()
         .filter(is_protected)
         .collect();
@@ -65,4 +67,27 @@ pub(super) fn tracked_check(root: &Path, dry_run: &DryRun, caller: &Caller) -> O
             "Replace those secrets, take the files out with `git rm --cached`, and add them to .gitignore.",
         )
     })
+}
+
+/// Says which repositories outside the roots commands get, or could get with `--exec-git`.
+pub(super) fn outer_checks(gateway: &Builder) -> Vec<Check> {
+    const NAME: &str = "outer repository";
+    let roots = match gateway.open_roots(true) {
+        Ok(roots) => roots,
+        Err(error) if gateway.commands.git => {
+            let fix = "Mend that, or leave out --exec-git.";
+            return vec![Check::problem(Health::Fail, NAME, error.to_string(), fix)];
+        }
+        // A root that cannot be opened is reported by the check of its disk.
+        Err(_) => return Vec::new(),
+    };
+    let check = |root: &Root| {
+        let path = root.path.display();
+        if root.lacks_repository {
+            let detail = format!("commands cannot use git in {path}, as its repository lies outside the roots");
+            return Some(Check::problem(Health::Warn, NAME, detail, "Add --exec-git."));
+        }
+        (!root.is_served()).then(|| Check::ok(NAME, format!("commands use {path}")))
+    };
+    roots.iter().filter_map(check).collect()
 }

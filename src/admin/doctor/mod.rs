@@ -60,6 +60,7 @@ pub(crate) fn run_checks(mut gateway: Builder, caller: &Caller) -> Vec<Check> {
             .iter()
             .map(|root| disks::disk_check(root, state_device(&gateway))),
     );
+    checks.extend(git::outer_checks(&gateway));
     checks.push(tesseract_check(&gateway));
     checks
 }

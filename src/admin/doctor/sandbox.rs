@@ -68,6 +68,8 @@ fn try_tier(gateway: &Builder, tier: Tier, state: &Path, caller: &Caller) -> Res
     trial.own_files.extend(gateway.own_paths(&[]));
     trial.commands.tier = tier;
     trial.commands.working_dir = None;
+    // It has a check of its own, and its first command would read the whole history.
+    trial.commands.git = false;
     let mut temporary_root = None;
     if trial.roots.is_empty() {
         let path = std::env::temp_dir().join(&name);

@@ -38,9 +38,13 @@ impl View<'_> {
     /// The command will find the files in `folder`. `home` is the agent's kept home.
     pub(crate) fn excludes(&self, working_dir: &Path, home: &Path, folder: &Path) -> Outcome<Excludes> {
         let mut by_folder = BTreeMap::<&Path, Vec<&Path>>::new();
+        let roots = &self.access.workspace.roots;
         for layer in &self.layers {
+            let highest = roots
+                .checkout_around(&layer.path)
+                .map_or(&layer.path, |checkout| &checkout.top);
             for path in closed_paths(layer) {
-                for top in path.ancestors().skip(1).take_while(|top| top.starts_with(&layer.path)) {
+                for top in path.ancestors().skip(1).take_while(|top| top.starts_with(highest)) {
                     by_folder.entry(top).or_default().extend(path.strip_prefix(top));
                 }
             }
@@ -56,7 +60,11 @@ impl View<'_> {
             let git = top.join(".git");
             // The command may make a repository where it runs, or one step from there.
             let is_near = working_dir.starts_with(top) || top.parent() == Some(working_dir);
-            let git_dir = match git_dir_at(&git, &mut opener).at(top.display())? {
+            let outer = roots
+                .checkouts()
+                .find(|checkout| checkout.top == top)
+                .map(|checkout| checkout.own_dir.clone());
+            let git_dir = match outer.or(git_dir_at(&git, &mut opener).at(top.display())?) {
                 Some(git_dir) if !self.masks().any(|mask| mask.covers(&git)) => git_dir,
                 _ if is_near => git,
                 _ => continue,

@@ -15,7 +15,7 @@ use super::plan::{IncomingEntry, Step};
 use crate::base::digest::sha256;
 use crate::platform;
 use crate::workspace::commit::{EntryChange, Version, is_appendable};
-use crate::workspace::git_index::{self, Index};
+use crate::workspace::git_index::{self, StoredIndex};
 use crate::workspace::handle::identity;
 use crate::workspace::opener::Opener;
 
@@ -51,34 +51,29 @@ pub(super) fn refresh_indexes(steps: &[Step], opener: &mut Opener, changes: &mut
         by_stat
     });
     for index in written().filter(|entry| git_index::is_index(&entry.path)) {
-        match refresh(index, &by_stat, opener, changes) {
-            Ok(Some(digest)) => {
-                if let Some(after) = changes.get_mut(index.change).and_then(|change| change.after.as_mut()) {
-                    after.sha256 = Some(digest);
-                }
-            }
-            Ok(None) => {}
-            Err(error) => tracing::warn!("cannot refresh {}: {error}", index.path.display()),
+        if let Err(error) = refresh(index, &by_stat, opener, changes) {
+            tracing::warn!("cannot refresh {}: {error}", index.path.display());
         }
     }
 }
 
-/// Returns the index's new digest, if it has one.
+/// Notes the index's new digests in its change.
 fn refresh(
     index: &IncomingEntry,
     by_stat: &HashMap<StatKey, Vec<&IncomingEntry>>,
     opener: &mut Opener,
-    changes: &[EntryChange],
-) -> io::Result<Option<String>> {
+    changes: &mut [EntryChange],
+) -> io::Result<()> {
     let is_as_built = |entry: &IncomingEntry, current: &Metadata| {
         let built = changes.get(entry.change).and_then(|change| change.after.as_ref());
         built.is_some_and(|built| built.identity == identity(current) && built.has_same_metadata(&Version::of(current)))
     };
-    let mut opened = IndexFile::open(&opener.entry_handle(&index.path)?)?;
-    let bytes = git_index::read(&opened.file)?;
+    let handle = opener.entry_handle(&index.path)?;
+    let mut opened = IndexFile::open(&handle)?;
+    let stored = StoredIndex::read(&opened.file)?;
     let is_own = is_as_built(index, &opened.metadata) && is_appendable(&opened.metadata);
-    let Some(mut parsed) = Index::parse(&bytes).filter(|_| is_own) else {
-        return Ok(None);
+    let Some(mut parsed) = stored.parse(&[handle.folder])?.filter(|_| is_own) else {
+        return Ok(());
     };
     let mut is_refreshed = false;
     for entry in &mut parsed.entries {
@@ -101,10 +96,16 @@ fn refresh(
             is_refreshed = true;
         }
     }
-    if !is_refreshed {
-        return Ok(None);
+    let Some(after) = changes.get_mut(index.change).and_then(|change| change.after.as_mut()) else {
+        return Ok(());
+    };
+    // When a split index was staged, its shared index may not have been beside it yet.
+    after.staged.get_or_insert_with(|| parsed.staged_digest());
+    if is_refreshed {
+        let bytes = parsed.to_bytes();
+        opened.rewrite(&bytes)?;
+        platform::sync_file(&opened.file)?;
+        after.sha256 = Some(sha256(bytes));
     }
-    let bytes = parsed.to_bytes();
-    opened.rewrite(&bytes)?;
-    platform::sync_file(&opened.file).map(|()| Some(sha256(bytes)))
+    Ok(())
 }

@@ -254,7 +254,7 @@ impl<'a> UpperDiff<'a> {
     /// Two commands that made the same cache file are not in conflict. Two that appended the same line are.
     fn is_no_change(&mut self, pair: Pair, changed_meanwhile: bool) -> io::Result<bool> {
         // Git sets the time of an object, or of a whole pack, whenever it would have written it again.
-        if git_index::is_object(&pair.real.path) {
+        if git_index::is_named_by_content(&pair.real.path) {
             return pair.is_same(self.access, true);
         }
         let is_written_by_both =

@@ -1,10 +1,10 @@
 //! Checks what a command would add to the roots: no stand-in, no forged object, and no new path for a closed blob.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::closed::{ClosedHistory, refusal, touches_view};
+use super::closed::{ClosedHistory, Holdings, beyond_roots, refusal, touches_view};
 use super::closure::Known;
 use super::context::Context;
 use super::id::Id;
@@ -14,6 +14,7 @@ use super::ledger::Role;
 use super::object::{Excess, Kind, MAX_OBJECT_BYTES, if_readable, unless_too_large};
 use super::object_folder::{ObjectFolder, PackFile};
 use super::objects::{Objects, folder_holding};
+use super::outer_changes::OuterChanges;
 use super::repository::{Repository, objects_in};
 use super::scan::{KnownEntries, Scan};
 use super::stand_in::{MARKER, StandIn};
@@ -22,8 +23,8 @@ use crate::base::failure::{At, Failure, Outcome};
 use crate::platform;
 use crate::workspace::Access;
 use crate::workspace::commit::{EntryChange, Form, Version};
-use crate::workspace::git_index::{self, Index};
-use crate::workspace::handle::Folder;
+use crate::workspace::git_index::{self, StoredIndex};
+use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::opener::Opener;
 
 struct Arrivals<'a> {
@@ -34,6 +35,10 @@ struct Arrivals<'a> {
     /// The guarded blobs that the command has shown to have, by writing them.
     proved: HashSet<Id>,
     placements: Vec<Placement>,
+    /// The same for blobs that have lain only outside the roots.
+    from_outside: Vec<Placement>,
+    /// For the repository that is being checked, if it is partly outside the roots: the blobs that have lain in one.
+    inside: Option<&'a HashSet<Id>>,
 }
 
 /// A guarded blob under a path that its repository has not known it by.
@@ -56,6 +61,14 @@ impl ClosedHistory {
         if self.repositories.is_empty() {
             return Ok(());
         }
+        let context = access.git_context();
+        let git_folders = context.roots.git_folders();
+        let outer = git_folders.filter_map(|root| OuterChanges::new(&context, root, uppers, changes));
+        let mut outer: Vec<OuterChanges> = outer.collect();
+        for outer in &outer {
+            outer.require_own_files(&self.foreign).at(outer.git_dir().display())?;
+        }
+        outer.retain(|outer| outer.partial_checkouts().next().is_some());
         self.require_kept(changes, replaced)?;
         let mut arrivals = Arrivals {
             context: access.git_context(),
@@ -64,9 +77,12 @@ impl ClosedHistory {
             stand_ins: HashSet::new(),
             proved: HashSet::new(),
             placements: Vec::new(),
+            from_outside: Vec::new(),
+            inside: None,
         };
         let mut upper = arrivals.upper();
-        let mut by_git_dir = BTreeMap::<&Path, Vec<&Path>>::new();
+        let mut by_git_dir: BTreeMap<&Path, Vec<&Path>> =
+            outer.iter().map(|outer| (outer.git_dir(), Vec::new())).collect();
         for change in changes {
             let path = change.path.as_path();
             let Some(after) = change.after.as_ref().filter(|after| after.form != Form::Folder) else {
@@ -76,7 +92,7 @@ impl ClosedHistory {
                 return Err(touches_view(path));
             }
             arrivals.check_file(&mut upper, path, after).at(path.display())?;
-            if let Some(git_dir) = git_dir_of(path).filter(|_| !self.guarded.is_empty()) {
+            if let Some(git_dir) = git_dir_of(path).filter(|_| self.guards_blobs() || !outer.is_empty()) {
                 by_git_dir.entry(git_dir).or_default().push(path);
             }
         }
@@ -86,7 +102,10 @@ impl ClosedHistory {
         arrivals.stand_ins = self.guarded.iter().map(|blob| StandIn::of(blob).id).collect();
         let mut known = access.known_repositories()?;
         for (git_dir, files) in by_git_dir {
-            let checked = arrivals.check_repository(known.repository(git_dir), &files);
+            let holdings = self.repositories.iter().find(|holdings| holdings.git_dir == git_dir);
+            arrivals.inside = holdings.and_then(|Holdings { inside, .. }| inside.as_deref());
+            let outer = outer.iter().find(|outer| outer.git_dir() == git_dir);
+            let checked = arrivals.check_repository(known.repository(git_dir), &files, outer);
             if let Some(excess) = checked.as_ref().err().and_then(Excess::of) {
                 let git_dir = git_dir.display();
                 return Err(refusal(format!(
@@ -133,10 +152,10 @@ impl Arrivals<'_> {
             path.starts_with(holdings.git_dir.join("objects")) || has_index_name(path) || path.ends_with("packed-refs")
         });
         let is_replace_ref = path.ancestors().any(|folder| folder.ends_with("refs/replace"));
-        if (is_in_store && after.form == Form::Link) || (is_replace_ref && !history.guarded.is_empty()) {
+        if (is_in_store && after.form == Form::Link) || (is_replace_ref && history.guards_blobs()) {
             return Err(touches_view(path).into());
         }
-        if path.ends_with("packed-refs") && !history.guarded.is_empty() {
+        if path.ends_with("packed-refs") && history.guards_blobs() {
             let real = replace_refs(&mut self.context.opener(), path)?;
             if !replace_refs(upper, path)?.is_subset(&real) {
                 return Err(touches_view(path).into());
@@ -165,7 +184,12 @@ impl Arrivals<'_> {
     }
 
     /// Records the new objects and indexes in the ledger to see what they add to it, and takes that back.
-    fn check_repository(&mut self, repository: &mut Repository, files: &[&Path]) -> io::Result<()> {
+    fn check_repository(
+        &mut self,
+        repository: &mut Repository,
+        files: &[&Path],
+        outer: Option<&OuterChanges>,
+    ) -> io::Result<()> {
         if repository.folders.is_empty() {
             repository.read_layout(&self.context, &[])?;
         }
@@ -176,7 +200,7 @@ impl Arrivals<'_> {
         let mut new_folder = ObjectFolder::new(repository.git_dir.join("objects"));
         new_folder.refresh(&mut self.upper(), None)?;
         let arrived = self.verified_objects(&new_folder, files)?;
-        let checked = self.check_new_facts(repository, &new_folder, &arrived, files);
+        let checked = self.check_new_facts(repository, &new_folder, &arrived, files, outer);
         repository.ledger.discard_new();
         checked
     }
@@ -187,21 +211,48 @@ impl Arrivals<'_> {
         new_folder: &ObjectFolder,
         arrived: &[(Id, Kind)],
         files: &[&Path],
+        outer: Option<&OuterChanges>,
     ) -> io::Result<()> {
         let mut objects = objects_in(&repository.folders, &self.context).with(new_folder, self.upper());
         let mut scan = Scan::new(&mut repository.ledger, &mut objects);
-        for path in files.iter().filter(|path| has_index_name(path)) {
-            let bytes = git_index::read(self.upper().entry_handle(path)?.open_file()?.0)?;
-            if bytes.starts_with(b"DIRC") {
-                let index = Index::parse(&bytes).ok_or_else(git_index::unusable)?;
+        let indexes = files.iter().filter(|path| has_index_name(path));
+        // A shared index gives the entries of the index beside it their paths.
+        let indexes = indexes.flat_map(|path| [path.to_path_buf(), path.with_file_name("index")]);
+        for path in indexes.collect::<BTreeSet<PathBuf>>() {
+            let handles = [self.upper(), self.context.opener()].map(|mut opener| opener.entry_handle(&path));
+            let handles: Vec<EntryHandle> = handles
+                .into_iter()
+                .map(if_readable)
+                .filter_map(Result::transpose)
+                .collect::<io::Result<_>>()?;
+            let is_new = files.contains(&path.as_path());
+            let Some(handle) = handles.get(usize::from(!is_new)) else {
+                continue;
+            };
+            if !is_new && !handle.metadata()?.is_some_and(|found| found.is_file()) {
+                continue;
+            }
+            let stored = StoredIndex::read(handle.open_file()?.0)?;
+            if stored.has_signature() {
+                let folders: Vec<Folder> = handles.into_iter().map(|handle| handle.folder).collect();
+                let index = stored.parse(&folders)?.ok_or_else(git_index::unusable)?;
                 let unknown = KnownEntries::default();
                 scan.add_index(
                     &index,
-                    repository.indexes.get(*path).map_or(&unknown, |(_, known)| known),
+                    repository.indexes.get(&path).map_or(&unknown, |(_, known)| known),
                 )?;
             }
         }
+        // This bounds the depth and the size of the trees, before anything else reads them.
         scan.add_objects(arrived)?;
+        if let Some(outer) = outer {
+            let facts = repository.ledger.new_facts().iter();
+            let commits: Vec<Id> = facts
+                .filter(|fact| fact.role == Role::Commit)
+                .map(|fact| fact.id)
+                .collect();
+            outer.require_outside_kept(&mut objects, &commits)?;
+        }
         let ledger = &repository.ledger;
         for fact in ledger
             .new_facts()
@@ -221,13 +272,15 @@ impl Arrivals<'_> {
             {
                 return Err(holds_stand_in(&within).into());
             }
-            if self.history.guarded.contains(&fact.id) {
-                self.placements.push(Placement {
-                    blob: fact.id,
-                    path: ledger.path_bytes(fact.path),
-                    places,
-                });
-            }
+            let placement = || Placement {
+                blob: fact.id,
+                path: ledger.path_bytes(fact.path),
+                places: places.clone(),
+            };
+            self.placements
+                .extend(self.history.guarded.contains(&fact.id).then(placement));
+            let is_from_outside = self.inside.is_some_and(|inside| !inside.contains(&fact.id));
+            self.from_outside.extend(is_from_outside.then(placement));
         }
         Ok(())
     }
@@ -242,7 +295,7 @@ impl Arrivals<'_> {
             let path = folder.path.join(id.loose_path());
             if files.contains(path.as_path()) && !self.add_loose(&mut objects, *id, &mut arrived)? {
                 // Other programs have folders of hashed files too.
-                if self.history.guarded.contains(id) || self.history.guarded_around(&path).is_some() {
+                if self.history.may_stand_in_for(id) || self.history.guarded_around(&path).is_some() {
                     return Err(touches_view(&path).into());
                 }
             }
@@ -269,7 +322,7 @@ impl Arrivals<'_> {
     }
 
     fn needs_proof(&self, id: &Id, kind: Kind) -> bool {
-        kind != Kind::Blob || self.history.guarded.contains(id)
+        kind != Kind::Blob || self.inside.is_some() || self.history.may_stand_in_for(id)
     }
 
     /// Returns whether it is sound.
@@ -300,7 +353,7 @@ impl Arrivals<'_> {
                 if object.is_none_or(|object| object.kind.id_of(id.format(), &object.bytes) != id) {
                     return Ok(false);
                 }
-                self.proved.extend(self.history.guarded.get(&id));
+                self.proved.extend((kind == Kind::Blob).then_some(id));
             }
             arrived.push((id, kind));
         }
@@ -311,7 +364,8 @@ impl Arrivals<'_> {
     fn check_placements(&mut self, known: &mut Known) -> io::Result<()> {
         let context = &self.context;
         let mut upper = self.upper();
-        for Placement { blob, places, .. } in &self.placements {
+        self.from_outside.retain(|new| !self.proved.contains(&new.blob));
+        for Placement { blob, places, .. } in self.placements.iter().chain(&self.from_outside) {
             for place in places {
                 let is_written = match upper.entry_handle(place) {
                     Ok(handle) => known.files.equals(context, &handle, *blob)?,
@@ -325,6 +379,14 @@ impl Arrivals<'_> {
                     self.proved.insert(*blob);
                 }
             }
+        }
+        if let Some(new) = self.from_outside.iter().find(|new| !self.proved.contains(&new.blob)) {
+            return Err(beyond_roots(format!(
+                "Git would have a version of a file from outside the roots under another path, '{}'. Leave that file \
+                 where it is, or ask the user to do this step.",
+                platform::path_from_bytes(&new.path).display()
+            ))
+            .into());
         }
         let mut folders = FolderVerdicts::default();
         for Placement { blob, path, places } in self.placements.iter().filter(|new| !self.proved.contains(&new.blob)) {

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::id::{Format, Id};
 use super::layout::WorkTree;
+use super::outside_blobs::PackedBlobs;
 use crate::base::failure::{Code, Failure};
 
 /// Paths within a work tree that git must leave alone, each with whether it is hidden rather than merely unreadable.
@@ -22,6 +24,8 @@ pub(crate) struct ClosedHistory {
     pub used_versions: Vec<(PathBuf, Vec<u8>)>,
     /// Every file and folder that holds closed objects, or may.
     pub withheld: BTreeSet<PathBuf>,
+    /// What commands neither see nor change in the git folders of outer repositories.
+    pub(super) foreign: Vec<PathBuf>,
 }
 
 /// What one repository has of it.
@@ -35,7 +39,11 @@ pub(crate) struct Holdings {
     pub excess: Option<&'static str>,
     /// The closed blobs that it holds or borrows, sorted.
     pub blobs: Vec<Id>,
-    /// All that it has, if there are such blobs.
+    /// For an outer repository of which the roots cover a part: the blobs that have lain in a root. All others are closed.
+    pub(super) inside: Option<Arc<HashSet<Id>>>,
+    /// The loose ones of those others that are not among `blobs`, sorted.
+    pub outside_blobs: Vec<Id>,
+    /// All that it has, if it [`Self::hides_packs`].
     pub packs: Vec<HeldPack>,
     /// Large files that are closed, git's plain copies of closed files, and files whose objects are unknown.
     pub hidden: Vec<PathBuf>,
@@ -50,9 +58,22 @@ pub(crate) struct HeldPack {
     pub(super) format: Format,
     /// The closed blobs in it, sorted.
     pub blobs: Vec<Id>,
+    /// Those that have never lain in a root.
+    pub outside: Option<Arc<PackedBlobs>>,
 }
 
 impl ClosedHistory {
+    /// Whether any blob must get no other path.
+    pub(super) fn guards_blobs(&self) -> bool {
+        !self.guarded.is_empty() || self.repositories.iter().any(Holdings::is_partial)
+    }
+
+    /// Whether a command may have been shown another content under this blob's name.
+    pub(super) fn may_stand_in_for(&self, blob: &Id) -> bool {
+        let is_outside = |holdings: &Holdings| holdings.outside_blobs.binary_search(blob).is_ok();
+        self.guarded.contains(blob) || self.repositories.iter().any(is_outside)
+    }
+
     pub(super) fn withholds(&self, path: &Path) -> bool {
         path.ancestors().any(|path| self.withheld.contains(path))
     }
@@ -66,6 +87,16 @@ impl ClosedHistory {
 }
 
 impl Holdings {
+    /// Whether it is an outer repository with history outside the roots.
+    pub(crate) fn is_partial(&self) -> bool {
+        self.inside.is_some()
+    }
+
+    /// Whether a command gets filtered copies in place of its packs.
+    pub(crate) fn hides_packs(&self) -> bool {
+        !self.blobs.is_empty() || self.is_partial()
+    }
+
     /// For the agent, if none of the repository's objects is open.
     pub(crate) fn explain_excess(&self) -> Option<String> {
         Some(format!(
@@ -79,6 +110,11 @@ impl Holdings {
 
 pub(crate) fn refusal(message: String) -> Failure {
     Code::PolicyDenied.because("closed_history", message)
+}
+
+/// For a change to an outer repository that would reach beyond the roots.
+pub(super) fn beyond_roots(message: String) -> Failure {
+    Code::PolicyDenied.because("outer_repository", message)
 }
 
 pub(crate) fn touches_view(path: &Path) -> Failure {

@@ -16,6 +16,7 @@ use super::holdings::{self, Suspects, Tracked};
 use super::id::Id;
 use super::layout::WorkTree;
 use super::ledger::Role;
+use super::outer_files::foreign_entries;
 use super::repository::{Note, Repository};
 use super::survey::Survey;
 use super::tops::tops_of;
@@ -92,7 +93,7 @@ impl Known {
 
     /// Whether `after` closes a blob that `before` does not, in the repositories that calls have come across.
     pub(super) fn closes_more(&mut self, before: &Context, after: &Context) -> io::Result<bool> {
-        for Tracked { repository, judge } in self.tracked.values_mut() {
+        for Tracked { repository, judge, .. } in self.tracked.values_mut() {
             let tops = judge.latest().tops.clone();
             judge.update(before, repository, tops.clone())?;
             let closed_before: HashSet<Id> = judge.latest().closed.keys().copied().collect();
@@ -105,11 +106,15 @@ impl Known {
     }
 
     fn work_out(&mut self, context: &Context, survey: &Survey, used: &[PathBuf]) -> io::Result<ClosedHistory> {
-        let git_dirs: BTreeSet<&Path> = survey
+        let mut git_dirs: BTreeSet<&Path> = survey
             .object_folders
             .keys()
             .filter_map(|folder| folder.parent())
             .collect();
+        // An outer repository counts even if the policy keeps the survey from a part of it.
+        git_dirs.extend(context.roots.git_folders().map(|root| root.path.as_path()));
+        let foreign = foreign_entries(context, &git_dirs)?;
+        git_dirs.retain(|git_dir| !foreign.iter().any(|foreign| git_dir.starts_with(foreign)));
         if self.tracked.len() > MAX_TRACKED {
             self.tracked.retain(|git_dir, _| git_dirs.contains(git_dir.as_path()));
         }
@@ -132,7 +137,7 @@ impl Known {
         let mut suspects = Suspects::new();
         let mut pointers = HashMap::new();
         let mut own = HashSet::new();
-        for (Tracked { repository, judge }, tops) in present.iter_mut().zip(all_tops) {
+        for (Tracked { repository, judge, .. }, tops) in present.iter_mut().zip(all_tops) {
             judge.update(context, repository, tops)?;
             pointers.extend(&judge.latest().pointers);
             own.extend(&judge.latest().own);
@@ -140,7 +145,10 @@ impl Known {
                 suspects.entry(*id).or_default().extend(places.iter().cloned());
             }
         }
-        let mut history = ClosedHistory::default();
+        let mut history = ClosedHistory {
+            foreign,
+            ..ClosedHistory::default()
+        };
         let mut closed = BTreeSet::new();
         if !suspects.is_empty() {
             let ids = Arc::new(suspects.keys().copied().collect());

@@ -110,7 +110,7 @@ impl Sorting<'_> {
     fn places_that_may_be_open(&self, present: &mut [&mut Tracked], id: Id) -> io::Result<BTreeSet<PathBuf>> {
         self.context.control.check()?;
         let mut places = BTreeSet::new();
-        for Tracked { repository, judge } in present {
+        for Tracked { repository, judge, .. } in present {
             let ledger = &repository.ledger;
             let judgement = judge.latest();
             for fact in ledger.places_of(id) {

@@ -201,7 +201,7 @@ impl ClosedHistory {
                     .is_some_and(|to| to.path == change.path)
             })
         };
-        !self.guarded.is_empty()
+        self.guards_blobs()
             && change.after.is_some()
             && change.path.ends_with("objects/info/alternates")
             && !is_carried()

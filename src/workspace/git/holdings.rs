@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::checkout::Scope;
 use super::closed::{ClosedHistory, HeldPack, Holdings, SkippedPaths};
 use super::context::Context;
 use super::copies::closed_copies;
@@ -11,6 +13,7 @@ use super::id::{Format, Id};
 use super::judgement::{Judge, Judgement};
 use super::layout::names_in;
 use super::ledger::Role;
+use super::outside_blobs::OutsideBlobs;
 use super::repository::{Note, Repository};
 use super::survey::is_object_subfolder;
 use crate::base::failure::if_it_opens;
@@ -23,6 +26,7 @@ pub(super) type Suspects = BTreeMap<Id, BTreeSet<PathBuf>>;
 pub(super) struct Tracked {
     pub repository: Repository,
     pub judge: Judge,
+    outside: OutsideBlobs,
 }
 
 impl Tracked {
@@ -30,6 +34,7 @@ impl Tracked {
         Self {
             repository: Repository::new(git_dir),
             judge: Judge::default(),
+            outside: OutsideBlobs::default(),
         }
     }
 }
@@ -70,7 +75,11 @@ pub(super) fn note_places(context: &Context, repository: &mut Repository, suspec
 pub(super) fn add(
     history: &mut ClosedHistory,
     context: &Context,
-    Tracked { repository, judge }: &mut Tracked,
+    Tracked {
+        repository,
+        judge,
+        outside,
+    }: &mut Tracked,
     closed: &BTreeSet<Id>,
     withheld: &[&(PathBuf, bool)],
 ) -> io::Result<()> {
@@ -78,6 +87,8 @@ pub(super) fn add(
         return Ok(());
     };
     let mut opener = context.opener();
+    let outer = context.roots.git_folder_at(&repository.git_dir);
+    let checkouts = outer.map_or(&[][..], |outer| &outer.checkouts);
     let mut holdings = Holdings {
         git_dir: repository.git_dir.clone(),
         has_reftable: repository.layout.has_reftable,
@@ -111,23 +122,48 @@ pub(super) fn add(
             by_pack.entry(pack.version).or_default().push(id);
         }
     }
-    if let Some(format) = holdings.blobs.first().map(Id::format) {
-        let known_packs = own.packs().iter().filter(|pack| !is_unknown(&pack.version));
-        holdings.packs.extend(known_packs.map(|pack| HeldPack {
+    if let Some(scope) = Scope::partial_of(checkouts).filter(|_| repository.excess.is_none()) {
+        outside.update(context, repository, &scope)?;
+        holdings.is_guarded = true;
+        holdings.inside = Some(Arc::clone(&outside.inside));
+        holdings.outside_blobs = outside.loose(context, repository, own)?;
+        holdings.outside_blobs.retain(|blob| !closed.contains(blob));
+        holdings.hidden.extend(outside.closed_large_files(context, repository)?);
+        let loose = holdings
+            .outside_blobs
+            .iter()
+            .map(|blob| own.path.join(blob.loose_path()));
+        history.withheld.extend(loose);
+    }
+    for pack in own.packs().iter().filter(|pack| !is_unknown(&pack.version)) {
+        let (format, outside) = if holdings.is_partial() {
+            let packed = outside.in_pack(context, repository, pack)?;
+            (packed.as_ref().map(|packed| packed.format), packed)
+        } else {
+            (holdings.blobs.first().map(Id::format), None)
+        };
+        holdings.packs.extend(format.map(|format| HeldPack {
             path: pack.path.clone(),
             size: pack.size,
             version: pack.version,
             format,
             blobs: by_pack.remove(&pack.version).unwrap_or_default(),
+            outside,
         }));
     }
     if holdings.is_guarded {
-        let places = repository.excess.is_none().then_some(&history.places);
+        let places = (repository.excess.is_none() && !holdings.is_partial()).then_some(&history.places);
         holdings
             .hidden
             .extend(closed_copies(&mut opener, &repository.git_dir, places)?);
     }
-    let closed_packs = holdings.packs.iter().filter(|pack| !pack.blobs.is_empty());
+    let foreign = history
+        .foreign
+        .iter()
+        .filter(|path| path.starts_with(&repository.git_dir));
+    holdings.hidden.extend(foreign.cloned());
+    let packs = holdings.packs.iter();
+    let closed_packs = packs.filter(|pack| !pack.blobs.is_empty() || pack.outside.is_some());
     history.withheld.extend(closed_packs.map(|pack| pack.path.clone()));
     history.withheld.extend(holdings.hidden.iter().cloned());
 
@@ -143,10 +179,11 @@ pub(super) fn add(
         let skipped: SkippedPaths = withheld.iter().copied().chain(&absent).filter_map(known).collect();
         holdings.work_trees.push((tree.clone(), skipped));
     }
-    if holdings.work_trees.iter().all(|(_, skipped)| skipped.is_empty()) {
+    let are_whole = checkouts.iter().all(|checkout| checkout.scope.is_whole());
+    if are_whole && holdings.work_trees.iter().all(|(_, skipped)| skipped.is_empty()) {
         holdings.work_trees.clear();
     }
-    if holdings.is_guarded || !holdings.hidden.is_empty() || !holdings.work_trees.is_empty() {
+    if outer.is_some() || holdings.is_guarded || !holdings.hidden.is_empty() || !holdings.work_trees.is_empty() {
         history.repositories.push(holdings);
     }
     Ok(())

@@ -11,8 +11,8 @@ use super::ledger::Role;
 use super::object::{Kind, commit_ids, next_tree_entry};
 use super::object_folder::ObjectFolder;
 use super::objects::Objects;
+use super::refs::resolve;
 use super::repository::objects_in;
-use crate::platform;
 use crate::workspace::Access;
 use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
@@ -38,8 +38,7 @@ impl Access<'_> {
         };
         let mut heads = Vec::new();
         for name in ["HEAD", "MERGE_HEAD"] {
-            let text = read(&own_dir.join(name))?.unwrap_or_default();
-            heads.extend(resolve(git_dir, text.trim_ascii(), read)?);
+            heads.extend(resolve(git_dir, &own_dir.join(name), read)?.commit());
         }
         let mut known = self.known_repositories()?;
         let repository = known.repository(git_dir);
@@ -57,19 +56,6 @@ impl Access<'_> {
         }
         Ok(true)
     }
-}
-
-/// The commit that the text of a `HEAD` file stands for. A reftable is not read.
-fn resolve(git_dir: &Path, text: &[u8], read: impl Fn(&Path) -> io::Result<Option<Vec<u8>>>) -> io::Result<Option<Id>> {
-    let Some(name) = text.strip_prefix(b"ref: ") else {
-        return Ok(Id::from_hex(text));
-    };
-    if let Some(loose) = read(&git_dir.join(platform::path_from_bytes(name)))? {
-        return Ok(Id::from_hex(loose.trim_ascii()));
-    }
-    let packed = read(&git_dir.join("packed-refs"))?.unwrap_or_default();
-    let mut lines = packed.split(|byte| *byte == b'\n');
-    Ok(lines.find_map(|line| Id::from_hex(line.strip_suffix(name)?.strip_suffix(b" ")?)))
 }
 
 impl Trees<'_> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::failure::if_it_opens;
 use crate::platform;
+use crate::workspace::git_index;
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::normalise;
 
@@ -175,8 +176,7 @@ impl Layout {
 
 /// A split index keeps most of its entries in a second file.
 pub(super) fn has_index_name(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default();
-    name == "index" || name.as_encoded_bytes().starts_with(b"sharedindex.")
+    path.ends_with("index") || git_index::is_shared_index(path)
 }
 
 /// The paths of a folder's entries, sorted.

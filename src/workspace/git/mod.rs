@@ -5,18 +5,22 @@
 //!
 //! | Step | Files |
 //! |---|---|
-//! | Read git's formats | `id`, `object`, `pack_index`, `delta`, `pack`, `object_folder`, `objects` |
+//! | Read git's formats | `id`, `object`, `pack_index`, `delta`, `pack`, `object_folder`, `objects`, `commits`, `refs` |
 //! | Find the repositories and their work trees | `survey`, `layout`, `tops` |
 //! | Record where each blob has lain, whatever the policy | `scan` fills a `ledger`, `ledger_file` stores it, and `repository` keeps it current |
 //! | Ask the policy | `for_call` makes a `context`. Then `judgement` for one repository, `working_files` for what is on disk, and `closure` for all, less the `exceptions`. `holdings` and `copies` find the files, and `closed` is the result |
 //! | Enforce it | `file_tools`, `removals` and `arrivals`. The sandbox builds a command's view with `pack_filter` and `stand_in`, and asks `inherited` about its index |
+//! | Give commands a repository outside the roots | `discovery` finds each `checkout`. `outside_blobs` and `outer_files` say what is closed in it, and `outer_changes` checks a command's changes with `outside_diff` |
 
 mod arrivals;
+mod checkout;
 mod closed;
 mod closure;
+mod commits;
 mod context;
 mod copies;
 mod delta;
+mod discovery;
 mod exceptions;
 mod file_tools;
 mod for_call;
@@ -30,9 +34,14 @@ mod ledger_file;
 mod object;
 mod object_folder;
 mod objects;
+mod outer_changes;
+mod outer_files;
+mod outside_blobs;
+mod outside_diff;
 mod pack;
 mod pack_filter;
 mod pack_index;
+mod refs;
 mod removals;
 mod repository;
 mod scan;
@@ -41,9 +50,11 @@ mod survey;
 mod tops;
 mod working_files;
 
+pub(in crate::trusted) use checkout::{Checkout, Scope};
 pub(in crate::trusted) use closed::{ClosedHistory, HeldPack, Holdings, SkippedPaths, refusal, touches_view};
 pub(super) use closure::Repositories;
 pub(super) use copies::{is_in_git_dir, may_be_copy};
+pub(in crate::trusted) use discovery::{add_outer_repositories, note_outer_repositories};
 pub(super) use file_tools::holds_compressed_objects;
 pub(in crate::trusted) use id::Id;
 pub(in crate::trusted) use layout::{WorkTree, read_small_file, setting};

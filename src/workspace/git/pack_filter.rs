@@ -2,6 +2,9 @@
 //!
 //! Objects are copied as they are stored. Only a delta whose base is closed is rebuilt and stored whole, since it could
 //! not be read otherwise. A delta on an open base holds nothing but bytes of its own object.
+//!
+//! A blob from outside the roots keeps its id in the copy, with its stand-in for content. Git checks the id only to send
+//! the blob or to show it by itself.
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Seek, Write};
@@ -12,11 +15,13 @@ use flate2::{Compression, Crc};
 
 use super::closed::HeldPack;
 use super::id::{Format, Hasher, Id};
-use super::object::{Excess, damaged, if_readable};
+use super::object::{Excess, Kind, damaged, if_readable};
 use super::pack::{BaseCache, Form, OFFSET_DELTA, Pack, SIGNATURE};
 use super::pack_index::{Indexed, index_bytes};
+use super::stand_in::StandIn;
 use crate::base::digest::BLOCK;
 use crate::workspace::Access;
+use crate::workspace::git_index::varint_bytes;
 
 struct PackWriter<'f> {
     file: BufWriter<&'f mut File>,
@@ -30,7 +35,7 @@ struct PackWriter<'f> {
 /// Writes the pack to `file`, and returns its index. If a part of the pack cannot be read, the copy is empty.
 pub(crate) fn filter_pack(access: &Access, closed: &HeldPack, file: &mut File) -> io::Result<Vec<u8>> {
     let handle = access.opener().entry_handle(&closed.path)?;
-    let copy = Pack::open(&handle.folder, &handle.name).and_then(|pack| copy_open(access, pack, &closed.blobs, file));
+    let copy = Pack::open(&handle.folder, &handle.name).and_then(|pack| copy_open(access, pack, closed, file));
     match if_readable(copy) {
         Ok(Some(index)) => return Ok(index),
         Err(error) if Excess::of(&error).is_none() => return Err(error),
@@ -44,7 +49,9 @@ pub(crate) fn filter_pack(access: &Access, closed: &HeldPack, file: &mut File) -
     PackWriter::new(file, closed.format, 0)?.finish()
 }
 
-fn copy_open(access: &Access, mut pack: Pack, blobs: &[Id], file: &mut File) -> io::Result<Vec<u8>> {
+fn copy_open(access: &Access, mut pack: Pack, closed: &HeldPack, file: &mut File) -> io::Result<Vec<u8>> {
+    let blobs = &closed.blobs;
+    let outside = closed.outside.as_ref().map_or(&[][..], |outside| &outside.ids);
     // An index that lacks one of them is not the pack's own.
     if blobs.iter().any(|blob| pack.position_of(blob).is_none()) {
         return Err(damaged());
@@ -52,11 +59,13 @@ fn copy_open(access: &Access, mut pack: Pack, blobs: &[Id], file: &mut File) -> 
     let blobs: HashSet<&Id> = blobs.iter().collect();
     let mut open = Vec::new();
     for position in 0..pack.index.count {
-        if !blobs.contains(&pack.id(position)?) {
+        let id = pack.id(position)?;
+        if !blobs.contains(&id) && outside.binary_search(&id).is_err() {
             open.push(position);
         }
     }
-    let mut writer = PackWriter::new(file, pack.index.format, open.len())?;
+    let stood_in: Vec<&Id> = outside.iter().filter(|blob| !blobs.contains(blob)).collect();
+    let mut writer = PackWriter::new(file, pack.index.format, open.len() + stood_in.len())?;
     let mut cache = BaseCache::new(access.control);
     for &position in &open {
         access.control.check()?;
@@ -75,7 +84,7 @@ fn copy_open(access: &Access, mut pack: Pack, blobs: &[Id], file: &mut File) -> 
                 let copied = open.binary_search(&base).ok().and_then(|at| writer.objects.get(at));
                 let distance = offset - copied.ok_or_else(damaged)?.offset;
                 writer.write_all(&entry_header(OFFSET_DELTA, entry.size))?;
-                writer.write_all(&distance_bytes(distance))?;
+                writer.write_all(&varint_bytes(distance))?;
                 io::copy(&mut pack.stored(entry.data_start, entry.end)?, &mut writer)?;
             }
             _ => drop(io::copy(&mut pack.stored(entry.start, entry.end)?, &mut writer)?),
@@ -85,6 +94,16 @@ fn copy_open(access: &Access, mut pack: Pack, blobs: &[Id], file: &mut File) -> 
             offset,
             crc: writer.crc.sum(),
         });
+    }
+    for &id in stood_in {
+        access.control.check()?;
+        let offset = writer.offset;
+        let text = StandIn::text_for(&id);
+        writer.crc.reset();
+        writer.write_all(&entry_header(Kind::Blob as u8, text.len() as u64))?;
+        writer.write_all(&uncompressed_zlib(text.as_bytes()))?;
+        let crc = writer.crc.sum();
+        writer.objects.push(Indexed { id, offset, crc });
     }
     writer.finish()
 }
@@ -102,14 +121,24 @@ fn entry_header(code: u8, size: u64) -> Vec<u8> {
     header
 }
 
-fn distance_bytes(mut distance: u64) -> Vec<u8> {
-    let mut bytes = vec![(distance & 0x7f) as u8];
-    while distance > 0x7f {
-        distance = (distance >> 7) - 1;
-        bytes.push(0x80 | (distance & 0x7f) as u8);
+/// One stored block (RFC 1950 and 1951), for less than 64 KiB. Setting up a compressor would take most of the time.
+fn uncompressed_zlib(bytes: &[u8]) -> Vec<u8> {
+    const ADLER_MODULUS: u32 = 65521;
+    let mut low = 1;
+    let mut high = 0;
+    for byte in bytes {
+        low = (low + u32::from(*byte)) % ADLER_MODULUS;
+        high = (high + low) % ADLER_MODULUS;
     }
-    bytes.reverse();
-    bytes
+    let length = bytes.len() as u16;
+    let lengths = [length, !length].map(u16::to_le_bytes).concat();
+    [
+        &[0x78, 0x01, 0x01][..],
+        &lengths,
+        bytes,
+        &(high << 16 | low).to_be_bytes(),
+    ]
+    .concat()
 }
 
 impl<'f> PackWriter<'f> {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::checkout::Checkout;
 use super::context::Context;
 use super::id::Id;
 use super::layout::{Layout, WorkTree};
@@ -17,7 +18,8 @@ use super::object_folder::{ObjectFolder, PackFile};
 use super::objects::Objects;
 use super::scan::{KnownEntries, Scan};
 use crate::base::failure::{At, Code, if_it_opens};
-use crate::workspace::git_index::{self, Index};
+use crate::workspace::git_index::StoredIndex;
+use crate::workspace::handle::EntryHandle;
 use crate::workspace::secrecy::Stamp;
 
 const STATE: &str = "the state folder";
@@ -81,6 +83,14 @@ impl Repository {
 
     pub(super) fn read_layout(&mut self, context: &Context, linked: &[WorkTree]) -> io::Result<()> {
         self.layout = Layout::read(&self.git_dir, linked, &mut context.opener())?;
+        if let Some(outer) = context.roots.git_folder_at(&self.git_dir) {
+            // Its other work trees lie outside the roots, where the policy says nothing.
+            let work_tree = |checkout: &Checkout| WorkTree {
+                path: checkout.top.clone(),
+                git_dir: checkout.own_dir.clone(),
+            };
+            self.layout.work_trees = outer.checkouts.iter().map(work_tree).collect();
+        }
         let paths = &self.layout.object_folders;
         if !self.folders.iter().map(|folder| &folder.path).eq(paths) {
             self.folders = paths.iter().cloned().map(ObjectFolder::new).collect();
@@ -177,10 +187,12 @@ impl Repository {
             if *known_stamp == Some(stamp) {
                 continue;
             }
-            let opened = if_it_opens(opener.entry_handle(path).and_then(|handle| handle.open_file()))?;
-            let bytes = opened.map(|(file, _)| git_index::read(file)).transpose()?;
-            if let Some(index) = bytes.as_deref().and_then(Index::parse_part) {
-                *known = scan.add_index(&index, known)?;
+            let open = |handle: EntryHandle| Ok((handle.open_file()?.0, handle.folder));
+            if let Some((file, folder)) = if_it_opens(opener.entry_handle(path).and_then(open))? {
+                let stored = StoredIndex::read(file)?;
+                if let Some(index) = stored.parse(&[folder])?.or_else(|| stored.parse_part()) {
+                    *known = scan.add_index(&index, known)?;
+                }
             }
             *known_stamp = stamp.is_settled_at(now).then_some(stamp);
         }

@@ -20,11 +20,15 @@ impl StandIn {
     pub(super) const MAX_BYTES: u64 = 160;
 
     pub(crate) fn of(blob: &Id) -> Self {
-        let text = format!("{MARKER} This stands in for git object {blob}.\n");
+        let text = Self::text_for(blob);
         Self {
             id: Kind::Blob.id_of(blob.format(), text.as_bytes()),
             text,
         }
+    }
+
+    pub(super) fn text_for(blob: &Id) -> String {
+        format!("{MARKER} This stands in for git object {blob}.\n")
     }
 
     pub(crate) fn loose_file(&self) -> io::Result<Vec<u8>> {

@@ -27,7 +27,7 @@ pub(super) fn tops_of(context: &Context, repositories: &[&Repository]) -> Vec<Ve
     let is_served = |path: &PathBuf| context.roots.outermost(path).is_some();
     let complete = |(repository, own): (&&Repository, &BTreeSet<PathBuf>)| {
         let mut tops = own.clone();
-        if !tops.iter().any(is_served) {
+        if !tops.iter().any(is_served) && context.roots.git_folder_at(&repository.git_dir).is_none() {
             // With no work tree in the roots, it is judged as if it were one itself, and as the clones that have one are.
             let git_dir = Some(repository.git_dir.clone()).filter(is_served);
             tops.insert(git_dir.unwrap_or_else(|| repository.git_dir.join("objects")));

@@ -365,7 +365,7 @@ fn skip_paths(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<(
             state.skip(state.obstacle);
         } else if !state.is_swapped() && !state.is_touched() {
             state.obstacle = None;
-        } else if state.wanted.is_none() && git_index::is_object(path) && !moving_back.contains_key(path) {
+        } else if state.wanted.is_none() && git_index::is_named_by_content(path) && !moving_back.contains_key(path) {
             state.skip(Some(Reason::GitObject));
         } else if let Some(Snapshot {
             source: Source::Lost { is_cache },

@@ -14,6 +14,7 @@ use crate::base::digest::sha256_of;
 use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::commit::{EntryChange, Form, Header, OtherProcesses, Version, Writing};
+use crate::workspace::handle::Folder;
 use crate::workspace::opener::Opener;
 use crate::workspace::{Access, Attributes, git_index};
 
@@ -60,6 +61,8 @@ pub(super) struct Rewind<'a> {
     store: &'a Store,
     opener: Opener,
     others: OtherProcesses,
+    /// Where the second file of a split git index may lie.
+    index_folders: Vec<Folder>,
     /// Each path of the calls, and each folder above one.
     pub paths: BTreeMap<PathBuf, PathState>,
 }
@@ -124,6 +127,7 @@ impl<'a> Rewind<'a> {
             store,
             opener: access.opener(),
             others: OtherProcesses::default(),
+            index_folders: Vec::new(),
             paths: BTreeMap::new(),
         }
     }
@@ -136,7 +140,10 @@ impl<'a> Rewind<'a> {
             {
                 None => Some(Version::of(&self.opener.folder(path)?.dir.dir_metadata()?)),
                 Some(parent) if form(&self.state(parent)?.current) == Some(Form::Folder) => {
-                    Version::read(&self.opener.entry_handle(path)?)?
+                    let handle = self.opener.entry_handle(path)?;
+                    self.index_folders
+                        .extend(git_index::is_index(path).then(|| handle.folder.clone()));
+                    Version::read(&handle)?
                 }
                 Some(_) => None,
             };
@@ -181,7 +188,8 @@ impl<'a> Rewind<'a> {
     }
 
     fn staged(&mut self, index: &Source) -> io::Result<Option<String>> {
-        self.open(index)?.map_or(Ok(None), git_index::staged_digest)
+        let file = self.open(index)?;
+        file.map_or(Ok(None), |file| git_index::staged_digest(file, &self.index_folders))
     }
 
     /// Whether `snapshot` is the entry that a call left behind. If this computes its digest, it stores that in it.

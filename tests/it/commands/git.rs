@@ -138,20 +138,15 @@ fn an_unreadable_file_leaves_the_index_only_on_purpose() {
 }
 
 #[test]
-fn a_split_index_is_refused_with_the_cure() {
+fn a_split_index_without_its_shared_index_is_refused_with_the_cure() {
     let fx = Fixture::new();
     repository(&fx, ".", "");
     let mut server = serve_with(&fx, User::Root, MASKING);
-    assert_eq!(
-        server.run("git update-index --split-index").refused(IO).reason,
-        "git_index"
-    );
-    on_host(&fx, ".", "git update-index --split-index");
-    assert_mentions(
-        &server.run("git commit -am x").refused(IO).message,
-        &["git update-index --no-split-index"],
-    );
-    on_host(&fx, ".", "git update-index --no-split-index");
+    on_host(&fx, ".", "git update-index --split-index; rm .git/sharedindex.*");
+    let failure = server.run("git commit -am x").refused(IO);
+    assert_eq!(failure.reason, "git_index");
+    assert_mentions(&failure.message, &["delete the index", "git reset"]);
+    on_host(&fx, ".", "rm .git/index; git reset -q");
     assert_eq!(server.run("git status --porcelain").ok(), "");
 }
 

@@ -4,7 +4,9 @@ mod changes;
 mod day;
 mod file_tools;
 mod layouts;
+mod outer;
 mod reading;
+mod split_index;
 mod stored;
 
 use super::random_word;

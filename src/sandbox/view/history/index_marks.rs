@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 
 use crate::sandbox::view::index_file::IndexFile;
 use crate::workspace::Attributes;
-use crate::workspace::git::SkippedPaths;
-use crate::workspace::git_index::{self, Index};
-use crate::workspace::handle::EntryHandle;
+use crate::workspace::git::{Scope, SkippedPaths};
+use crate::workspace::git_index::{self, StoredIndex};
+use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::secrecy::Stamp;
 
 const MAX_CACHED: usize = 64;
@@ -23,12 +23,22 @@ pub(super) type SkippedEntries = BTreeMap<Vec<u8>, Vec<u8>>;
 
 #[derive(Default)]
 pub(super) struct MarkedIndex {
-    /// The entries that were marked.
+    /// The entries that were marked, except those outside the roots.
     pub entries: SkippedEntries,
     /// The entries that had the mark already.
     pub users_own: BTreeSet<Vec<u8>>,
     /// Empty if none was marked.
     pub bytes: Vec<u8>,
+}
+
+impl MarkedIndex {
+    /// A sparse index has one entry for a whole folder, which the command's git writes out.
+    fn is_users_own(&self, path: &[u8]) -> bool {
+        let mut ends = memchr::memchr_iter(b'/', path)
+            .map(|slash| slash + 1)
+            .chain([path.len()]);
+        !self.users_own.is_empty() && ends.any(|end| self.users_own.contains(path.split_at(end).0))
+    }
 }
 
 /// Marked indexes by path, with what they were made from. Most commands leave the index alone, and a large one takes a
@@ -49,6 +59,7 @@ pub(super) fn mark(
     cache: &MarkedIndexCache,
     index: &EntryHandle,
     skipped: &SkippedPaths,
+    scope: &Scope,
 ) -> io::Result<(Arc<MarkedIndex>, Attributes)> {
     let now = SystemTime::now();
     let (file, metadata) = index.open_file()?;
@@ -56,18 +67,21 @@ pub(super) fn mark(
     if let Some((_, marked)) = cache.0.lock().get(&index.path).filter(|(known, _)| *known == source) {
         return Ok((Arc::clone(marked), Attributes::of(&metadata)));
     }
-    let bytes = git_index::read(file)?;
-    let mut parsed = Index::parse(&bytes).ok_or_else(git_index::unusable)?;
+    let stored = StoredIndex::read(file)?;
+    let parsed = stored.parse(std::slice::from_ref(&index.folder))?;
+    let mut parsed = parsed.ok_or_else(git_index::unusable)?;
     let mut marked = MarkedIndex::default();
     for entry in &mut parsed.entries {
         if entry.skips_worktree() {
             marked.users_own.insert(entry.path.clone());
+        } else if !scope.holds(&entry.path) {
+            entry.set_skips_worktree(true);
         } else if covering(skipped, &entry.path).is_some() {
             entry.set_skips_worktree(true);
             marked.entries.insert(entry.path.clone(), entry.id.into());
         }
     }
-    if !marked.entries.is_empty() {
+    if !marked.entries.is_empty() || !scope.is_whole() {
         marked.bytes = parsed.to_bytes();
     }
     let marked = Arc::new(marked);
@@ -81,14 +95,28 @@ pub(super) fn mark(
     Ok((marked, Attributes::of(&metadata)))
 }
 
-/// Takes the marks off an index that a command wrote, and returns its entries at the skipped paths.
-pub(super) fn unmark(index: &EntryHandle, skipped: &SkippedPaths, marked: &MarkedIndex) -> io::Result<SkippedEntries> {
+/// Takes the marks off an index that a command wrote, and returns its entries at the skipped paths. `real` is the
+/// folder that the index will lie in, if that exists.
+pub(super) fn unmark(
+    index: &EntryHandle,
+    real: Option<Folder>,
+    skipped: &SkippedPaths,
+    scope: &Scope,
+    marked: &MarkedIndex,
+) -> io::Result<SkippedEntries> {
     let mut opened = IndexFile::open(index)?;
-    let bytes = git_index::read(&opened.file)?;
-    let mut parsed = Index::parse(&bytes).ok_or_else(git_index::unusable)?;
+    let stored = StoredIndex::read(&opened.file)?;
+    let folders: Vec<Folder> = [index.folder.clone()].into_iter().chain(real).collect();
+    let mut parsed = stored.parse(&folders)?.ok_or_else(git_index::unusable)?;
     let mut entries = SkippedEntries::new();
-    for entry in &mut parsed.entries {
-        if covering(skipped, &entry.path).is_some() && !marked.users_own.contains(&entry.path) {
+    for entry in parsed
+        .entries
+        .iter_mut()
+        .filter(|entry| !marked.is_users_own(&entry.path))
+    {
+        if !scope.holds(&entry.path) {
+            entry.set_skips_worktree(false);
+        } else if covering(skipped, &entry.path).is_some() {
             entry.set_skips_worktree(false);
             entries.insert(entry.path.clone(), entry.id.into());
         }

@@ -8,8 +8,9 @@
 //! | Their paths, and those of closed working files, are left out of a sparse checkout | Git neither checks out a stand-in nor records a masked file as changed |
 //!
 //! `show` adds all this, with `shared_layer` for the objects and refs, and `tracked` for the work trees. `withdraw` takes
-//! it out of the command's upper layer again.
+//! it out of the command's upper layer again. `above_roots` has what git needs in a folder of a larger work tree.
 
+mod above_roots;
 mod index_marks;
 mod mask_edit;
 mod shared_layer;

@@ -75,8 +75,10 @@ pub(super) fn files_for(holdings: &Holdings, exists: impl Fn(&Path) -> bool) -> 
             Content::ReplaceRef(blob),
         ));
     }
+    let outside = holdings.outside_blobs.iter();
+    files.extend(outside.map(|blob| (objects.join(blob.loose_path()), Content::StandIn(*blob))));
     // If the person's git packed its objects while the command ran, the new pack would hold the closed blobs.
-    files.extend((!files.is_empty()).then(|| (objects.join("pack"), Content::Opaque)));
+    files.extend(holdings.hides_packs().then(|| (objects.join("pack"), Content::Opaque)));
     for pack in &holdings.packs {
         let promisor = pack.path.with_extension("promisor");
         files.extend(exists(&promisor).then_some((promisor, Content::Empty)));
@@ -153,7 +155,8 @@ fn layer_key(root: &Path, files: &[(PathBuf, Content)]) -> io::Result<String> {
 fn pack_key(pack: &HeldPack) -> io::Result<String> {
     let mut key = Hashing::new(io::sink());
     key.write_all(VERSION.as_bytes())?;
-    for id in [&pack.version].into_iter().chain(&pack.blobs) {
+    let outside = pack.outside.as_ref().map(|outside| &outside.digest);
+    for id in [&pack.version].into_iter().chain(&pack.blobs).chain(outside) {
         key.write_all(id.as_bytes())?;
     }
     Ok(key.finish())

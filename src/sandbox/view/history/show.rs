@@ -14,9 +14,11 @@ use crate::sandbox::view::layers::View;
 
 const CONFIG_NAME: &str = "history.config";
 const SPARSE_CONFIG_NAME: &str = "sparse.config";
-/// Maintenance would pack the stand-ins, and the command's changes would then be refused.
-const STAND_IN_CONFIG: &str = "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[receive]\n\tautogc = false\n\
-                               [core]\n\tuseReplaceRefs = true\n";
+/// Maintenance would pack the stand-ins, or prune the work trees that a command cannot see. The command's changes would
+/// then be refused.
+const NO_MAINTENANCE: &str = "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[receive]\n\tautogc = false\n\
+                              [fetch]\n\twriteCommitGraph = false\n";
+const STAND_IN_CONFIG: &str = "[core]\n\tuseReplaceRefs = true\n";
 
 impl View<'_> {
     /// Returns files of git's config to give the command, each with its name. The first includes the others.
@@ -65,7 +67,9 @@ impl View<'_> {
             }
         }
         let has_stand_ins = !self.history.shared_layers.is_empty();
-        let mut config = String::from(if has_stand_ins { STAND_IN_CONFIG } else { "" });
+        let has_outer = self.access.workspace.roots.git_folders().next().is_some();
+        let mut config = String::from(if has_stand_ins || has_outer { NO_MAINTENANCE } else { "" });
+        config += if has_stand_ins { STAND_IN_CONFIG } else { "" };
         for tree in &sparsifier.trees {
             config += &include_for(&pattern(&tree.own_dir), SPARSE_CONFIG_NAME);
             // `git worktree add` copies the patterns to the new work tree.

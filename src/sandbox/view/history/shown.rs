@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use super::shared_layer::SharedLayer;
 use super::tracked::SparseTree;
 use crate::base::failure::Outcome;
+use crate::sandbox::closed_files::GitHints;
 use crate::sandbox::view::listing::Listing;
 use crate::sandbox::view::masks::{Mask, MaskKind};
 use crate::workspace::CommandPermit;
-use crate::workspace::git::{ClosedHistory, Survey, is_object_subfolder};
+use crate::workspace::git::{ClosedHistory, Holdings, Survey, is_object_subfolder};
 
 pub(crate) struct ShownHistory {
     pub(in crate::trusted) closed: ClosedHistory,
@@ -57,12 +58,15 @@ impl ShownHistory {
         permit.values_of_versions(&self.closed.used_versions)
     }
 
-    /// Why git finds no objects in a repository, if that is so.
-    pub(crate) fn explain_excess(&self) -> Option<String> {
-        self.closed
-            .repositories
-            .iter()
-            .find_map(|holdings| holdings.explain_excess())
+    /// Why git may fail in the command.
+    pub(crate) fn git_hints(&self, permit: &CommandPermit) -> GitHints {
+        let repositories = &self.closed.repositories;
+        let root = permit.access.workspace.roots.outermost(&permit.working_dir);
+        GitHints {
+            excess: repositories.iter().find_map(Holdings::explain_excess),
+            lacks_repository: root.is_some_and(|root| root.lacks_repository),
+            has_history_outside: repositories.iter().any(Holdings::is_partial),
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! To git a masked file would look changed or deleted, and `git commit -a` would record that. A checkout would write a
 //! stand-in to such a path. So each work tree is made a sparse checkout without those paths: it gets patterns that leave
-//! them out, and an index in which they are marked skip-worktree, as git itself would mark them.
+//! them out, and an index in which they are marked skip-worktree, as git itself would mark them. The same is done with
+//! all that a work tree has outside the roots.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,7 +16,7 @@ use crate::platform::{self, Dir};
 use crate::sandbox::view::git_syntax::pattern;
 use crate::sandbox::view::listing::Visibility;
 use crate::sandbox::view::masks::MaskKind;
-use crate::workspace::git::{Holdings, MARKER, SkippedPaths, read_small_file, setting};
+use crate::workspace::git::{Holdings, MARKER, Scope, SkippedPaths, read_small_file, setting};
 use crate::workspace::{Access, Attributes};
 
 pub(super) const PATTERNS: &str = "info/sparse-checkout";
@@ -30,6 +31,7 @@ pub(super) struct SparseTree {
     pub git_dir: PathBuf,
     pub own_dir: PathBuf,
     pub skipped: SkippedPaths,
+    pub scope: Scope,
     pub marked: Arc<MarkedIndex>,
     pub patterns: Vec<u8>,
     /// The first part of `patterns`, if the person has a sparse checkout.
@@ -59,11 +61,14 @@ impl Sparsifier<'_> {
             if masks.listing_at(own_dir).is_none() {
                 continue;
             }
+            let mut checkouts = self.access.workspace.roots.checkouts();
+            let checkout = checkouts.find(|checkout| checkout.own_dir == own_dir);
             let mut tree = SparseTree {
                 path: path.into(),
                 git_dir: holdings.git_dir.clone(),
                 own_dir: own_dir.into(),
                 skipped,
+                scope: checkout.map_or_else(Scope::whole, |checkout| checkout.scope.clone()),
                 marked: Arc::default(),
                 patterns: Vec::new(),
                 users_patterns: None,
@@ -80,8 +85,9 @@ impl Sparsifier<'_> {
         if masks.visibility(&index) != Some(Visibility::Readable) {
             return Ok(());
         }
-        let (marked, attributes) = mark(self.cache, &self.access.opener().entry_handle(&index)?, &tree.skipped)?;
-        if !marked.entries.is_empty() {
+        let handle = self.access.opener().entry_handle(&index)?;
+        let (marked, attributes) = mark(self.cache, &handle, &tree.skipped, &tree.scope)?;
+        if !marked.bytes.is_empty() {
             masks.add(&index, self.substitute("index", &marked.bytes, attributes)?);
         }
         tree.marked = marked;
@@ -93,12 +99,20 @@ impl Sparsifier<'_> {
         let file = tree.own_dir.join(PATTERNS);
         let is_on = setting(&mut opener, &[&tree.git_dir, &tree.own_dir], "sparseCheckout")?
             .is_some_and(|value| ["true", "yes", "on", "1"].contains(&value.to_lowercase().as_str()));
-        if is_on && masks.visibility(&file) == Some(Visibility::Readable) {
+        // The person's patterns would bring in paths outside the roots.
+        if is_on && tree.scope.is_whole() && masks.visibility(&file) == Some(Visibility::Readable) {
             tree.users_patterns = read_small_file(&mut opener, &file)?;
         }
         // In a sparse checkout, git takes the mark off whatever the patterns include.
-        let users_own = tree.marked.users_own.iter().filter(|_| tree.users_patterns.is_none());
-        tree.patterns = tree.users_patterns.clone().unwrap_or_else(|| "/*".into());
+        let users_own = tree.marked.users_own.iter();
+        let users_own = users_own.filter(|path| tree.users_patterns.is_none() && tree.scope.holds(path));
+        let everything_in = |folder| format!("/{}*", pattern(&platform::path_from_bytes(folder)));
+        let in_roots = || {
+            Vec::from_iter(tree.scope.folders().map(everything_in))
+                .join("\n")
+                .into()
+        };
+        tree.patterns = tree.users_patterns.clone().unwrap_or_else(in_roots);
         tree.patterns.extend(format!("\n# {MARKER}\n").bytes());
         for path in tree.skipped.keys().chain(users_own) {
             tree.patterns

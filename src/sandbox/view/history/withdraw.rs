@@ -165,7 +165,8 @@ impl Withdrawal<'_> {
             left.folder.dir.remove_file(&left.name)?;
         }
         if let Some(index) = self.file_at(&tree.own_dir.join("index"))? {
-            let entries = unmark(&index, &tree.skipped, &tree.marked)?;
+            let real = if_it_opens(self.access.opener().folder(&tree.own_dir))?;
+            let entries = unmark(&index, real, &tree.skipped, &tree.scope, &tree.marked)?;
             self.require_hidden_kept(tree, &entries)?;
             self.keep_skipped_files(tree, &entries)?;
         }
@@ -257,7 +258,7 @@ impl Withdrawal<'_> {
                 None => copy.folder.dir.remove_file(&copy.name)?,
             }
             if let Some(index) = self.file_at(&own_dir.join("index"))? {
-                unmark(&index, &tree.skipped, &MarkedIndex::default())?;
+                unmark(&index, None, &tree.skipped, &tree.scope, &MarkedIndex::default())?;
             }
         }
         Ok(())
