@@ -15,10 +15,11 @@ const MAX_HINTED: usize = 5;
 const NO_REPOSITORY: &str = "This root's git repository lies outside the roots, where commands cannot see it. Do not run \
                              `git init`. Ask the user to start fsgate with --exec-git.";
 /// What git says when it finds a stand-in under the id of a blob from outside the roots.
-const OUTSIDE_ERRORS: [&str; 7] = [
+const OUTSIDE_ERRORS: [&str; 8] = [
     "hash mismatch",
     "fatal: bad object",
     "is corrupt",
+    "invalid index-pack output",
     "failed to apply delta",
     "COLLISION FOUND",
     "missing necessary objects",

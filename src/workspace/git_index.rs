@@ -262,7 +262,7 @@ impl<'a> Index<'a> {
     }
 
     /// A digest of what is staged. Any `git status` rewrites the file, and leaves this as it is.
-    pub(crate) fn staged_digest(&self) -> String {
+    fn staged_digest(&self) -> String {
         let mut staged = Vec::new();
         for entry in &self.entries {
             staged.extend(entry.stat.mode.to_be_bytes());

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::{File, Metadata};
 
+use super::git_stat::note_staged;
 use super::plan::{IncomingEntry, Step};
 use crate::base::digest::{Hashing, copy_stream, sha256_of};
 use crate::base::failure::{At, Outcome};
@@ -81,7 +82,8 @@ impl<'s, 'a> Copier<'s, 'a> {
             return self.staging.built(entry.change, &to, None);
         }
         let digest = self.copy_file(entry, &from, &to)?;
-        self.staging.built(entry.change, &to, Some(digest))
+        self.staging.built(entry.change, &to, Some(digest))?;
+        note_staged(self.staging, entry, &from)
     }
 
     fn copy_file(

@@ -13,10 +13,11 @@ use cap_std::fs::Metadata;
 use super::index_file::IndexFile;
 use super::plan::{IncomingEntry, Step};
 use crate::base::digest::sha256;
+use crate::base::failure::if_it_opens;
 use crate::platform;
-use crate::workspace::commit::{EntryChange, Version, is_appendable};
+use crate::workspace::commit::{EntryChange, Staging, Version, is_appendable};
 use crate::workspace::git_index::{self, StoredIndex};
-use crate::workspace::handle::identity;
+use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::opener::Opener;
 
 /// Change time, modification time and size, as an index has them.
@@ -51,19 +52,25 @@ pub(super) fn refresh_indexes(steps: &[Step], opener: &mut Opener, changes: &mut
         by_stat
     });
     for index in written().filter(|entry| git_index::is_index(&entry.path)) {
-        if let Err(error) = refresh(index, &by_stat, opener, changes) {
-            tracing::warn!("cannot refresh {}: {error}", index.path.display());
+        match refresh(index, &by_stat, opener, changes) {
+            Ok(Some(digest)) => {
+                if let Some(after) = changes.get_mut(index.change).and_then(|change| change.after.as_mut()) {
+                    after.sha256 = Some(digest);
+                }
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!("cannot refresh {}: {error}", index.path.display()),
         }
     }
 }
 
-/// Notes the index's new digests in its change.
+/// Returns the index's new digest, if it has one.
 fn refresh(
     index: &IncomingEntry,
     by_stat: &HashMap<StatKey, Vec<&IncomingEntry>>,
     opener: &mut Opener,
-    changes: &mut [EntryChange],
-) -> io::Result<()> {
+    changes: &[EntryChange],
+) -> io::Result<Option<String>> {
     let is_as_built = |entry: &IncomingEntry, current: &Metadata| {
         let built = changes.get(entry.change).and_then(|change| change.after.as_ref());
         built.is_some_and(|built| built.identity == identity(current) && built.has_same_metadata(&Version::of(current)))
@@ -73,7 +80,7 @@ fn refresh(
     let stored = StoredIndex::read(&opened.file)?;
     let is_own = is_as_built(index, &opened.metadata) && is_appendable(&opened.metadata);
     let Some(mut parsed) = stored.parse(&[handle.folder])?.filter(|_| is_own) else {
-        return Ok(());
+        return Ok(None);
     };
     let mut is_refreshed = false;
     for entry in &mut parsed.entries {
@@ -96,16 +103,24 @@ fn refresh(
             is_refreshed = true;
         }
     }
-    let Some(after) = changes.get_mut(index.change).and_then(|change| change.after.as_mut()) else {
-        return Ok(());
-    };
-    // When a split index was staged, its shared index may not have been beside it yet.
-    after.staged.get_or_insert_with(|| parsed.staged_digest());
-    if is_refreshed {
-        let bytes = parsed.to_bytes();
-        opened.rewrite(&bytes)?;
-        platform::sync_file(&opened.file)?;
-        after.sha256 = Some(sha256(bytes));
+    if !is_refreshed {
+        return Ok(None);
+    }
+    let bytes = parsed.to_bytes();
+    opened.rewrite(&bytes)?;
+    platform::sync_file(&opened.file).map(|()| Some(sha256(bytes)))
+}
+
+/// Notes what a split index stages. Its shared index is not beside the staged copy, but beside `upper` or in the root.
+pub(super) fn note_staged(staging: &mut Staging, entry: &IncomingEntry, upper: &EntryHandle) -> io::Result<()> {
+    let after = staging
+        .changes
+        .get_mut(entry.change)
+        .and_then(|change| change.after.as_mut());
+    if let Some(after) = after.filter(|after| after.staged.is_none() && git_index::is_index(&entry.path)) {
+        let real = if_it_opens(staging.access.opener().folder(&upper.folder.path))?;
+        let folders: Vec<Folder> = [upper.folder.clone()].into_iter().chain(real).collect();
+        after.staged = git_index::staged_digest(upper.open_file()?.0, &folders)?;
     }
     Ok(())
 }

@@ -109,7 +109,7 @@ impl<'c> OuterChanges<'c> {
         let mut changes: Vec<&EntryChange> = self.changes.values().copied().collect();
         changes.sort_unstable_by_key(|change| &change.path);
         for change in changes {
-            if let Some(problem) = self.problem_with(change, foreign) {
+            if let Some(problem) = self.problem_with(change, foreign)? {
                 let path = change.path.display();
                 return Err(refused(format!(
                     "'{path}' cannot be changed: {problem}. Ask the user to do this step."
@@ -131,13 +131,15 @@ impl<'c> OuterChanges<'c> {
         Ok(())
     }
 
-    fn problem_with(&self, change: &EntryChange, foreign: &[PathBuf]) -> Option<&'static str> {
+    fn problem_with(&self, change: &EntryChange, foreign: &[PathBuf]) -> io::Result<Option<&'static str>> {
         let git_dir = self.git_dir();
         let path = &change.path;
         let own_dir = own_dir_of(git_dir, path);
-        let within = path.strip_prefix(own_dir.as_deref().unwrap_or(git_dir)).ok()?;
+        let within = path
+            .strip_prefix(own_dir.as_deref().unwrap_or(git_dir))
+            .map_err(io::Error::other)?;
         let is_tie = ["", "gitdir", "commondir"].iter().any(|tie| within == Path::new(tie));
-        if own_dir.is_some_and(|own_dir| !self.is_served(&own_dir)) {
+        Ok(if own_dir.is_some_and(|own_dir| !self.is_served(&own_dir)) {
             Some("it belongs to a work tree outside the roots, and a command can neither change nor add one")
         } else if is_tie {
             Some("it ties the work tree to its repository")
@@ -147,11 +149,19 @@ impl<'c> OuterChanges<'c> {
             Some("a link could lead the user's git out of the repository")
         } else if self.partial_checkouts().next().is_some() && alters_history(change, within) {
             Some("the history outside the roots depends on it")
-        } else if self.escapes_guards(change, within) {
+        } else if self.escapes_guards(change, within) && !self.is_rewritten_unchanged(change)? {
             Some("git may run what it says, and the policy's guards do not know it under this path")
         } else {
             None
-        }
+        })
+    }
+
+    /// Git does that to its config when it deletes a branch.
+    fn is_rewritten_unchanged(&self, change: &EntryChange) -> io::Result<bool> {
+        let versions = change.before.as_ref().zip(change.after.as_ref());
+        let has_same_rights = versions.is_some_and(|(old, new)| !old.attributes.has_other_rights(&new.attributes));
+        let old = self.read(&change.path, Time::Before)?;
+        Ok(has_same_rights && old.is_some() && old == self.read(&change.path, Time::After)?)
     }
 
     /// The guards know hooks and config by a folder named `.git`. A bare repository has another name, and a linked work
@@ -257,7 +267,7 @@ impl<'c> OuterChanges<'c> {
             .as_ref()
             .map(|new| self.parse(new, own_dir, Time::After))
             .transpose()?;
-        match diff.between_indexes(old.as_ref(), new.as_ref(), after.commit())? {
+        match diff.between_indexes(old.as_ref(), new.as_ref())? {
             Some(path) => Err(refused(format!(
                 "Git's index would change for '{}', which lies outside the roots. Limit the command to your folder, as \
                  in `git restore --staged .`, or ask the user to do this step.",

@@ -2,7 +2,8 @@
 //!
 //! Each comparison returns the first path that differs.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 
 use super::checkout::Scope;
@@ -12,7 +13,7 @@ use super::id::Id;
 use super::ledger::Role;
 use super::object::{Kind, next_tree_entry};
 use super::objects::Objects;
-use crate::workspace::git_index::Index;
+use crate::workspace::git_index::{Index, IndexEntry, NamedObject};
 
 const FOLDER_MODE: u32 = 0o040_000;
 
@@ -21,6 +22,8 @@ type Version = Option<(u32, Id)>;
 type Altered = io::Result<Option<Vec<u8>>>;
 /// The path, version and marks of an index's entry.
 type Staged = (Vec<u8>, Version, [u16; 2]);
+/// The ids of an index's cached trees, by path.
+type CachedTrees<'i> = HashMap<Cow<'i, [u8]>, &'i [u8]>;
 
 pub(super) struct OutsideDiff<'d, 'a> {
     pub objects: &'d mut Objects<'a>,
@@ -130,16 +133,15 @@ impl OutsideDiff<'_, '_> {
         Ok(None)
     }
 
-    /// `None` stands for no index. `head` is the commit that the new one goes with.
-    pub(super) fn between_indexes(&mut self, old: Option<&Index>, new: Option<&Index>, head: Option<Id>) -> Altered {
+    /// `None` stands for no index.
+    pub(super) fn between_indexes(&mut self, old: Option<&Index>, new: Option<&Index>) -> Altered {
         let before = self.staged_outside(old)?;
         let after = self.staged_outside(new)?;
         let same = before.iter().zip(&after).take_while(|(old, new)| old == new).count();
-        match ([before.get(same), after.get(same)].into_iter().flatten().min(), new) {
-            (Some((path, ..)), _) => Ok(Some(path.clone())),
-            (None, Some(new)) => self.in_cached_trees(old, new, head),
-            (None, None) => Ok(None),
-        }
+        let first = [before.get(same), after.get(same)].into_iter().flatten().min();
+        Ok(first
+            .map(|(path, ..)| path.clone())
+            .or_else(|| self.in_cached_trees(old, new?)))
     }
 
     /// Sorted. A sparse index has one entry for a whole folder, which the command's git writes out.
@@ -170,40 +172,50 @@ impl OutsideDiff<'_, '_> {
     }
 
     /// The person's next commit takes a cached tree on trust, and skips as many entries as that claims to stand for.
-    fn in_cached_trees(&mut self, old: Option<&Index>, new: &Index, head: Option<Id>) -> Altered {
+    fn in_cached_trees(&self, old: Option<&Index>, new: &Index) -> Option<Vec<u8>> {
         let known = old.iter().flat_map(|old| old.cached_trees());
         let known: HashSet<_> = known.map(|(tree, _)| (tree.path, tree.id)).collect();
-        let top = self.top_of(head)?;
-        // The folders on the way to the latest tree, each with its entries in `head`.
-        let mut above = vec![(Vec::new(), self.entries(top)?)];
-        for (tree, count) in new.cached_trees() {
-            let folder = &*tree.path;
-            let start = new.entries.partition_point(|entry| entry.path.as_slice() < folder);
-            let from_start = new.entries.split_at(start).1;
-            if from_start.partition_point(|entry| entry.path.starts_with(folder)) != count {
-                return Ok(Some(folder.into()));
-            }
-            if self.scope.holds(folder) || known.contains(&(tree.path.clone(), tree.id)) {
-                continue;
-            }
-            let path = folder.strip_suffix(b"/").unwrap_or(folder);
-            above.retain(|(known, _)| path.starts_with(known));
-            let mut committed = top;
-            while let Some((parent, entries)) = above.last().filter(|_| !path.is_empty()) {
-                let rest = path.split_at(parent.len()).1;
-                let name = rest.split(|byte| *byte == b'/').next().unwrap_or(rest);
-                committed = entries.get(name).copied().filter(|found| is_folder(Some(*found)));
-                if name == rest {
-                    break;
-                }
-                let below = [parent.as_slice(), name, b"/"].concat();
-                above.push((below, self.entries(committed)?));
-            }
-            let cached = Id::from_bytes(tree.id).map(|id| (FOLDER_MODE, id));
-            if let Some(altered) = self.at(path, cached, committed, &[])? {
-                return Ok(Some(altered));
-            }
-        }
-        Ok(None)
+        let cached: CachedTrees = new.cached_trees().map(|(tree, _)| (tree.path, tree.id)).collect();
+        let is_forged = |(tree, count): &(NamedObject, usize)| {
+            let entries = entries_in(&new.entries, &tree.path);
+            let is_trusted = self.scope.holds(&tree.path) || known.contains(&(tree.path.clone(), tree.id));
+            entries.len() != *count || !(is_trusted || is_made_of(tree, entries, &cached))
+        };
+        new.cached_trees().find(is_forged).map(|(tree, _)| tree.path.into())
     }
+}
+
+fn entries_in<'e, 'i>(entries: &'e [IndexEntry<'i>], folder: &[u8]) -> &'e [IndexEntry<'i>] {
+    let from_start = entries
+        .split_at(entries.partition_point(|entry| entry.path.as_slice() < folder))
+        .1;
+    from_start
+        .split_at(from_start.partition_point(|entry| entry.path.starts_with(folder)))
+        .0
+}
+
+/// Whether `tree` is what git would write for `entries`, given the cached trees of its subfolders.
+fn is_made_of(tree: &NamedObject, mut entries: &[IndexEntry], cached: &CachedTrees) -> bool {
+    let mut bytes = Vec::new();
+    while let Some(entry) = entries.first() {
+        let rest = entry.path.strip_prefix(&*tree.path).unwrap_or_default();
+        let (mode, name, id, count) = match memchr::memchr(b'/', rest) {
+            // A sparse index has the folder itself as an entry.
+            None if rest.is_empty() => return entry.id == tree.id,
+            None => (entry.stat.mode, rest, entry.id, 1),
+            Some(slash) => {
+                let folder = entry.path.split_at(tree.path.len() + slash + 1).0;
+                let Some(id) = cached.get(folder) else { return false };
+                (
+                    FOLDER_MODE,
+                    rest.split_at(slash).0,
+                    *id,
+                    entries_in(entries, folder).len().max(1),
+                )
+            }
+        };
+        bytes.extend([format!("{mode:o} ").as_bytes(), name, b"\0", id].concat());
+        entries = entries.split_at(count).1;
+    }
+    Id::from_bytes(tree.id).is_some_and(|id| Kind::Tree.id_of(id.format(), &bytes) == id)
 }

@@ -8,9 +8,7 @@ use crate::secrets::random_word;
 
 const MANY_FILES: &str =
     "mkdir many; for n in $(seq 150); do echo $n > many/file-$n; done; git add -A; git commit -qm many";
-/// `diff-files` trusts the stat data in the index, and does not refresh it.
-const STATE: &str =
-    "git ls-files -v | grep -v ^H || :; git diff-files --name-only; git rev-parse --shared-index-path | cut -c-17";
+const STATE: &str = "git ls-files -v | grep -v ^H || :; git rev-parse --shared-index-path | cut -c-17";
 
 #[test]
 fn a_day_of_git_keeps_a_split_index_and_its_closed_files() {
@@ -22,7 +20,7 @@ fn a_day_of_git_keeps_a_split_index_and_its_closed_files() {
             "git update-index --index-version 4",
         ),
         // Every change then makes a new shared index.
-        (User::Ordinary, "", "git config splitIndex.maxPercentChange 0"),
+        (User::Root, "", "git config splitIndex.maxPercentChange 0"),
     ] {
         let setup =
             format!("{MANY_FILES}; {settings}; git config core.splitIndex true; git update-index --split-index");
@@ -41,6 +39,10 @@ fn a_day_of_git_keeps_a_split_index_and_its_closed_files() {
         ] {
             server.run(line).ok();
             assert_eq!(person(fx, STATE), ".git/sharedindex.\n", "{settings}: {line}");
+            // This trusts the stat data in the index. An ordinary user's git has seen other owners.
+            if user == User::Root {
+                assert_eq!(person(fx, "git diff-files --name-only"), "", "{settings}: {line}");
+            }
         }
         assert_eq!(person(fx, "git fsck --strict --no-dangling; git status -s"), "");
         assert_eq!(["HEAD:.env", "HEAD:private/plan"].map(|name| scene.id(name)), closed);

@@ -39,7 +39,11 @@ fn assert_a_day_works(layout: Layout) {
             let marks = outer.person("git ls-files -v :/ | grep '^[^HM]' || :");
             assert_eq!(marks, "", "{line}");
         }
-        let state = "git fsck --strict --no-dangling; git diff-files --name-only; git status -s -uno; git stash list";
+        // This trusts the stat data in the index. An ordinary user's git has seen other owners.
+        if user == User::Root {
+            assert_eq!(outer.person("git diff-files --name-only"), "");
+        }
+        let state = "git fsck --strict --no-dangling; git status -s -uno; git stash list";
         assert_eq!(outer.person(state), "");
         assert_eq!(
             outer.person("git diff --name-only --relative main work"),
@@ -100,7 +104,7 @@ fn what_lies_outside_the_root_is_closed_in_history_and_on_disk() {
         assert_eq!(server.run(&format!("find {git_dir} -path '*/modules/*/HEAD'")).ok(), "");
         assert_eq!(server.run("cat ../../.gitignore").ok(), "*.log\n");
         assert!(server.run("git log -p -- ../api").ok().contains(STAND_IN));
-        let hint = server.run("git show HEAD:apps/api/code").body["hint"].to_string();
+        let hint = server.run(&format!("git clone -q --no-local {git_dir} /tmp/copy")).body["hint"].to_string();
         assert!(hint.contains("outside the roots"), "{hint}");
     }
 }
@@ -149,7 +153,7 @@ fn work_is_merged_and_rebased_onto_the_persons_commits_that_changed_other_folder
 fn a_push_sends_the_new_commits() {
     let outer = Outer::new(Layout::Folder);
     // A remote that already has the history, where a command can reach it.
-    outer.person("git init -q --bare remote.git; git push -q remote.git work; echo remote.git > .gitignore");
+    outer.person("git init -q --bare remote.git; git push -q $PWD/remote.git work; echo remote.git > .gitignore");
     let mut server = outer.serve(User::Root);
     server
         .run("echo more >> page && git commit -qam more && git push -q $PWD/remote.git work")

@@ -192,3 +192,17 @@ fn the_git_folder_is_no_root_to_the_other_tools() {
         .execute(&command("true").with("working_dir", git))
         .refused(ESCAPE);
 }
+
+#[test]
+fn a_forged_cached_tree_does_not_reach_the_persons_next_commit() {
+    let outer = Outer::new(Layout::Folder);
+    outer.person("git write-tree");
+    let script = "import sys\nold, new = map(bytes.fromhex, sys.argv[1:])\nfile = open('../../.git/index', 'r+b')\n\
+                  data = file.read()\nassert old in data\nfile.seek(0)\nfile.write(data.replace(old, new))\n";
+    outer.fx.write("forge.py", script);
+    let mut server = outer.serve(User::Root);
+    for folder in ["", "apps/api"] {
+        let line = format!("python3 forge.py $(git rev-parse HEAD:{folder} HEAD~:{folder})");
+        outer.assert_refused(&mut server, &line, "index would change");
+    }
+}
