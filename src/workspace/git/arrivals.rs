@@ -225,6 +225,7 @@ impl Arrivals<'_> {
                 .map(if_readable)
                 .filter_map(Result::transpose)
                 .collect::<io::Result<_>>()?;
+            // The upper layer has the folder, as one of `files` lies in it.
             let is_new = files.contains(&path.as_path());
             let Some(handle) = handles.get(usize::from(!is_new)) else {
                 continue;

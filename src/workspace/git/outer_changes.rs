@@ -117,8 +117,9 @@ impl<'c> OuterChanges<'c> {
             }
         }
         let mut opener = self.context.opener();
-        let is_bare =
-            setting(&mut opener, &[self.git_dir()], "bare")?.is_some_and(|bare| bare.eq_ignore_ascii_case("true"));
+        let bare = setting(&mut opener, &[self.git_dir()], "bare")?;
+        let has_index = self.open(&self.git_dir().join("index"), Time::Before)?.is_some();
+        let is_bare = !has_index && bare.is_some_and(|bare| bare.eq_ignore_ascii_case("true"));
         for own_dir in own_dirs(&mut opener, self.git_dir())?.iter().skip(is_bare.into()) {
             if !self.is_served(own_dir) && self.head(own_dir, Time::Before)? != self.head(own_dir, Time::After)? {
                 return Err(refused(format!(

@@ -71,6 +71,11 @@ pub(super) fn foreign_entries(context: &Context, git_dirs: &BTreeSet<&Path>) -> 
         let mut opener = context.opener();
         let nested = git_dirs.iter().filter(|git_dir| git_dir.starts_with(&root.path));
         for &git_dir in nested.filter(|git_dir| context.roots.git_folder_at(git_dir).is_none()) {
+            // Git LFS has a folder `objects` too.
+            let names = names_in(&mut opener, git_dir)?;
+            if git_dir.ends_with("lfs") && !names.iter().any(|path| path.ends_with("HEAD")) {
+                continue;
+            }
             let top = setting(&mut opener, &[git_dir], "worktree")?.map(|named| normalise(&git_dir.join(named)));
             if !top.is_some_and(|top| context.roots.holding(&top).any(Root::is_served)) {
                 foreign.push(git_dir.to_owned());

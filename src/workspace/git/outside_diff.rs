@@ -135,8 +135,14 @@ impl OutsideDiff<'_, '_> {
 
     /// `None` stands for no index.
     pub(super) fn between_indexes(&mut self, old: Option<&Index>, new: Option<&Index>) -> Altered {
-        let before = self.staged_outside(old)?;
-        let after = self.staged_outside(new)?;
+        let mut before = self.entries_outside(old);
+        let mut after = self.entries_outside(new);
+        let is_same = |(old, new): &(&&IndexEntry, &&IndexEntry)| {
+            old.path == new.path && old.id == new.id && old.stat.mode == new.stat.mode && old.marks() == new.marks()
+        };
+        let same = before.iter().zip(&after).take_while(is_same).count();
+        let before = self.written_out(before.split_off(same))?;
+        let after = self.written_out(after.split_off(same))?;
         let same = before.iter().zip(&after).take_while(|(old, new)| old == new).count();
         let first = [before.get(same), after.get(same)].into_iter().flatten().min();
         Ok(first
@@ -144,11 +150,16 @@ impl OutsideDiff<'_, '_> {
             .or_else(|| self.in_cached_trees(old, new?)))
     }
 
+    fn entries_outside<'e, 'i>(&self, index: Option<&'e Index<'i>>) -> Vec<&'e IndexEntry<'i>> {
+        let entries = index.into_iter().flat_map(|index| &index.entries);
+        entries.filter(|entry| !self.scope.holds(&entry.path)).collect()
+    }
+
     /// Sorted. A sparse index has one entry for a whole folder, which the command's git writes out.
-    fn staged_outside(&mut self, index: Option<&Index>) -> io::Result<Vec<Staged>> {
+    fn written_out(&mut self, entries: Vec<&IndexEntry>) -> io::Result<Vec<Staged>> {
         let mut staged = Vec::new();
         let mut pending = Vec::new();
-        for entry in index.iter().flat_map(|index| &index.entries) {
+        for entry in entries {
             pending.push((
                 entry.path.clone(),
                 Id::from_bytes(entry.id).map(|id| (entry.stat.mode, id)),

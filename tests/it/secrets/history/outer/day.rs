@@ -3,8 +3,8 @@
 use super::{Layout, Outer};
 use crate::harness::call::undo;
 use crate::harness::exec::{User, command};
-use crate::harness::wait;
-use crate::secrets::history::{STAND_IN, readable};
+use crate::harness::{sha256, wait};
+use crate::secrets::history::{STAND_IN, printed, readable, serve_with};
 use crate::secrets::random_word;
 
 const DAY: [&str; 14] = [
@@ -220,4 +220,49 @@ fn a_crash_leaves_the_root_and_the_git_folder_in_step() {
         "git fsck --strict --no-dangling; git status -s; find {all} -name '.fsgate-*'; git log -1 --format=%s; git tag | wc -l"
     ));
     assert!(["second\n0\n", "new\n500\n"].contains(&state.as_str()), "{state}");
+}
+
+#[test]
+fn two_folders_of_one_repository_are_committed_together() {
+    let outer = Outer::new(Layout::Folder);
+    outer.person("mkdir ../../docs; echo first > ../../docs/page; git add -A; git commit -qm docs");
+    let docs = outer.all.join("main/docs").display().to_string();
+    let mut server = serve_with(&outer.fx, User::Root, &["--exec-git", "--allowed", &docs]);
+    let line = "echo more | tee -a page >> ../../docs/page && git stash -q && git stash pop -q && git commit -qam both";
+    server.run(line).ok();
+    let state = "git status -s; git show --format= --name-only";
+    assert_eq!(outer.person(state), "apps/web/page\ndocs/page\n");
+    outer.assert_refused(&mut server, "git revert --no-edit main", "would alter 'apps/api/code'");
+}
+
+#[test]
+fn a_submodule_in_the_folder_works_too() {
+    let outer = Outer::new(Layout::Folder);
+    outer.person(
+        "git init -q $HOME/lib; git -C $HOME/lib commit -qm start --allow-empty; git submodule -q add $HOME/lib lib; \
+         git commit -qm lib",
+    );
+    let line = "echo new > lib/f && git -C lib add f && git -C lib commit -qm new && git commit -qam newer";
+    outer.serve(User::Ordinary).run(line).ok();
+    let state = "git status -s; git show --format= --name-only; git -C lib show HEAD:f";
+    assert_eq!(outer.person(state), "apps/web/lib\nnew\n");
+}
+
+#[test]
+fn the_large_files_of_the_folder_stay_open() {
+    let outer = Outer::new(Layout::Folder);
+    let words = [(); 2].map(|()| random_word(24));
+    for (folder, word) in [".", "../api"].iter().zip(&words) {
+        let id = sha256(word);
+        let stored = format!("../../.git/lfs/objects/{}/{}/{id}", &id[..2], &id[2..4]);
+        let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{id}\nsize 24\n");
+        outer.fx.write(stored, word);
+        outer.fx.write(format!("{folder}/large"), pointer);
+    }
+    outer.person("git add -A; git commit -qm large");
+    let found = printed(
+        &mut outer.serve(User::Root),
+        "find ../../.git/lfs -type f -exec cat {} +",
+    );
+    assert_eq!(found.trim(), words[0]);
 }
