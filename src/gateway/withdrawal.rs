@@ -152,7 +152,13 @@ impl AccessWatch {
         }
         let inert = self.inert_among(changes);
         for Change { action, path, kind, .. } in changes {
-            for root in core.workspace.roots().filter(|root| Path::new(path).starts_with(root)) {
+            for root in core
+                .workspace
+                .boundary
+                .roots()
+                .iter()
+                .filter(|root| Path::new(path).starts_with(root))
+            {
                 let resource = Resource::from(&Entry::new(root, path.as_ref(), *kind));
                 let is_same = |made: &&Decision| made.action == *action && made.resource.is_same_as(&resource);
                 let judged = inert.iter().find(is_same).map(|made| &made.resource);

@@ -68,7 +68,7 @@ impl<'a> PlanBuilder<'a, '_> {
             .transpose()?;
         if let Some(view) = &view {
             view.require_used_files_current(self.permit)?;
-            closed_files = ClosedFiles::new(view.closed_files(self.permit), view.history.explain_excess());
+            closed_files = ClosedFiles::new(view.closed_files(self.permit), view.history.git_hints(self.permit));
             values_in_history = view.history.used_values(self.permit)?;
         }
         let confinement = match &mut view {
@@ -168,6 +168,12 @@ impl<'a> PlanBuilder<'a, '_> {
         for link in outside_paths.links.iter().filter(|link| !is_provided(link)) {
             mounts.extend(host::read_link(link).map(|target| (link.into(), Mount::Link(target.into()))));
         }
+        let above_roots = view
+            .files_above_roots()
+            .into_iter()
+            .filter(|(path, _)| !is_provided(path));
+        mounts.extend(above_roots.map(|(path, text)| (path.into(), Mount::File(text))));
+        variables.extend(view.discovery_variable());
         if let Some(cargo) = self.cargo_home() {
             variables.push(("CARGO_HOME", cargo.path.clone().into()));
             mounts.insert(cargo.path.clone().into(), Mount::Tmpfs);

@@ -84,6 +84,7 @@ const CONTRACT: [(&str, bool, &str); 28] = [
         false,
         "file_path* text* append charset expected_sha256",
     ),
+    ("stop_command", false, "job_id* max_output"),
 ];
 
 fn tools_of(sets: &str) -> Vec<Value> {

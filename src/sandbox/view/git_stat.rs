@@ -13,10 +13,11 @@ use cap_std::fs::Metadata;
 use super::index_file::IndexFile;
 use super::plan::{IncomingEntry, Step};
 use crate::base::digest::sha256;
+use crate::base::failure::if_it_opens;
 use crate::platform;
-use crate::workspace::commit::{EntryChange, Version, is_appendable};
-use crate::workspace::git_index::{self, Index};
-use crate::workspace::handle::identity;
+use crate::workspace::commit::{EntryChange, Staging, Version, is_appendable};
+use crate::workspace::git_index::{self, StoredIndex};
+use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::opener::Opener;
 
 /// Change time, modification time and size, as an index has them.
@@ -74,10 +75,11 @@ fn refresh(
         let built = changes.get(entry.change).and_then(|change| change.after.as_ref());
         built.is_some_and(|built| built.identity == identity(current) && built.has_same_metadata(&Version::of(current)))
     };
-    let mut opened = IndexFile::open(&opener.entry_handle(&index.path)?)?;
-    let bytes = git_index::read(&opened.file)?;
+    let handle = opener.entry_handle(&index.path)?;
+    let mut opened = IndexFile::open(&handle)?;
+    let stored = StoredIndex::read(&opened.file)?;
     let is_own = is_as_built(index, &opened.metadata) && is_appendable(&opened.metadata);
-    let Some(mut parsed) = Index::parse(&bytes).filter(|_| is_own) else {
+    let Some(mut parsed) = stored.parse(&[handle.folder])?.filter(|_| is_own) else {
         return Ok(None);
     };
     let mut is_refreshed = false;
@@ -107,4 +109,18 @@ fn refresh(
     let bytes = parsed.to_bytes();
     opened.rewrite(&bytes)?;
     platform::sync_file(&opened.file).map(|()| Some(sha256(bytes)))
+}
+
+/// Notes what a split index stages. Its shared index is not beside the staged copy, but beside `upper` or in the root.
+pub(super) fn note_staged(staging: &mut Staging, entry: &IncomingEntry, upper: &EntryHandle) -> io::Result<()> {
+    let after = staging
+        .changes
+        .get_mut(entry.change)
+        .and_then(|change| change.after.as_mut());
+    if let Some(after) = after.filter(|after| after.staged.is_none() && git_index::is_index(&entry.path)) {
+        let real = if_it_opens(staging.access.opener().folder(&upper.folder.path))?;
+        let folders: Vec<Folder> = [upper.folder.clone()].into_iter().chain(real).collect();
+        after.staged = git_index::staged_digest(upper.open_file()?.0, &folders)?;
+    }
+    Ok(())
 }

@@ -49,9 +49,10 @@ impl OpenIndexes {
         };
         let mut old: &File = old;
         old.rewind()?;
-        let before = git_index::staged_digest(old)?;
+        let folders = std::slice::from_ref(&real.folder);
+        let before = git_index::staged_digest(old, folders)?;
         let is_intact = platform::modified(&old.metadata()?) == platform::modified(at_start);
-        Ok(is_intact && before.is_some() && before == git_index::staged_digest(new)?)
+        Ok(is_intact && before.is_some() && before == git_index::staged_digest(new, folders)?)
     }
 }
 

@@ -109,7 +109,7 @@ fn allowed_names_the_roots_and_dir_the_start() {
 fn commands_are_offered_only_on_request_and_never_when_read_only() {
     let fx = Fixture::new();
     let both = serve(&fx).catalog().names().len();
-    assert_eq!(both, Server::start(&fx).catalog().names().len() + 1);
+    assert_eq!(both, Server::start(&fx).catalog().names().len() + TOOLS.len());
     for mut server in [Server::start(&fx), Server::exec(&fx, User::Root, &["--read-only"])] {
         assert!(!server.catalog().names().contains(&TOOL));
         let response = server.request("tools/call", command("touch ran").params());

@@ -60,7 +60,12 @@ impl Fixture {
 /// How many commands have left files in an upper layer in the state folder `state`.
 pub fn runs_with_changes(state: &std::path::Path) -> usize {
     let runs = state.join("commands").read_dir().unwrap().flatten();
-    let has_changes = |run: &std::fs::DirEntry| run.path().join("upper-0").read_dir().is_ok_and(|mut upper| upper.next().is_some());
+    let has_changes = |run: &std::fs::DirEntry| {
+        run.path()
+            .join("upper-0")
+            .read_dir()
+            .is_ok_and(|mut upper| upper.next().is_some())
+    };
     runs.filter(has_changes).count()
 }
 
