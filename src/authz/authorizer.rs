@@ -11,7 +11,7 @@ use crate::approval::{Approvals, CallRequest};
 use crate::audit::{CallRecorder, Change};
 use crate::base::caller::Caller;
 use crate::base::failure::Outcome;
-use crate::policy::{Action, DecisionContext, Entry, Kind, Policy, Verdict};
+use crate::policy::{Action, Command, CommandLine, DecisionContext, Entry, Kind, Policy, Resource, Verdict};
 
 /// Fails if the caller's token or the policy in force no longer allows the call, or these changes.
 type Recheck<'a> = &'a (dyn Fn(&[Change]) -> Outcome<()> + Sync);
@@ -121,6 +121,17 @@ impl Authorizer<'_> {
 
     pub(crate) fn allows(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> bool {
         self.query(actions, names, kind).is_ok()
+    }
+
+    /// The strictest verdict on `line` in the folder with these `names`. Nothing is recorded.
+    pub(crate) fn command_verdict(&self, action: Action, line: &CommandLine, names: &[PathBuf]) -> Verdict {
+        let enforced = &self.decider.enforced;
+        let folders = names
+            .iter()
+            .flat_map(|name| self.decider.boundary.entries(name, Kind::Directory));
+        let commands = folders.map(|folder| Resource::Command(Command::new(&folder, line)));
+        let verdicts = commands.map(|command| enforced.policy.decide(&enforced.cache, action, &command).verdict);
+        verdicts.max().unwrap_or(Verdict::Deny)
     }
 
     /// By the rule of [`Checks::hard_link`].

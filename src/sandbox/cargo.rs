@@ -6,25 +6,50 @@
 use std::io;
 use std::path::PathBuf;
 
-use toml::{Table, Value};
+use toml::Table;
 
+use super::operator_settings::Sanitizer;
+use super::search_path::is_outside;
 use super::toolchains::Toolchains;
 use crate::base::failure::if_it_opens;
 use crate::trusted::host;
+use crate::workspace::Access;
 
-/// The tables of `config.toml` that decide what is built. Others may hold secrets.
-const SETTINGS: [&str; 6] = ["alias", "build", "profile", "registries", "source", "target"];
+/// The tables of `config.toml` that decide what is built, and how crates are fetched. Others may hold secrets.
+const SETTINGS: [&str; 9] = [
+    "alias",
+    "build",
+    "http",
+    "net",
+    "profile",
+    "registries",
+    "registry",
+    "source",
+    "target",
+];
+/// Keys in those tables that hold a secret, or name a program that gives one out.
+const WITHHELD: [&str; 4] = [
+    "token",
+    "secret-key",
+    "credential-provider",
+    "global-credential-providers",
+];
 
 pub(super) struct CargoHome {
     pub path: PathBuf,
     pub config: String,
+    /// The certificates that `config` names.
+    pub readable: Vec<PathBuf>,
 }
 
 impl CargoHome {
     pub(super) const CACHES: [&str; 2] = ["registry", "git"];
 
-    pub(super) fn find(toolchains: &Toolchains) -> io::Result<Option<Self>> {
-        let is_installed = toolchains.path.iter().any(|folder| host::exists(&folder.join("cargo")));
+    pub(super) fn find(toolchains: &Toolchains, access: &Access) -> io::Result<Option<Self>> {
+        let is_installed = toolchains
+            .path
+            .outside()
+            .any(|folder| host::exists(&folder.join("cargo")));
         let named = std::env::var_os("CARGO_HOME")
             .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
@@ -35,29 +60,28 @@ impl CargoHome {
             return Ok(None);
         };
 
-        let text = ["config", "config.toml"]
+        let found = ["config", "config.toml"]
             .into_iter()
-            .find_map(|name| if_it_opens(host::read_text(&path.join(name))).transpose())
+            .map(|name| path.join(name))
+            .find_map(|file| {
+                Some(
+                    if_it_opens(host::read_text(&file))
+                        .transpose()?
+                        .map(|text| (file, text)),
+                )
+            })
             .transpose()?;
-        let mut config: Table = text.and_then(|text| text.parse().ok()).unwrap_or_default();
+        let (file, text) = found.unwrap_or_default();
+        let mut config: Table = text.parse().unwrap_or_default();
         config.retain(|name, _| SETTINGS.contains(&name));
-        drop_secrets(&mut config);
+        let mut sanitizer = Sanitizer::default();
+        sanitizer.table(&mut config, &|key| !WITHHELD.contains(&key));
+        // An agent can write a config that lies in a root.
+        let readable = sanitizer.named_paths.into_iter().filter(|_| is_outside(&file, access));
         Ok(Some(Self {
             path,
             config: config.to_string(),
+            readable: readable.collect(),
         }))
     }
-}
-
-fn drop_secrets(table: &mut Table) {
-    table.retain(|key, value| match value {
-        _ if ["token", "secret-key", "credential-provider"].contains(&key) => false,
-        Value::Table(inner) => {
-            drop_secrets(inner);
-            true
-        }
-        // A URL with a user name or password.
-        Value::String(text) => !text.split_once("://").is_some_and(|(_, rest)| rest.contains('@')),
-        _ => true,
-    });
 }

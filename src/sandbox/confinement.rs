@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use super::cargo::CargoHome;
 use super::closed_files::ClosedFiles;
 use super::errors::unavailable;
-use super::line::Line;
+use super::operator_settings::OperatorSettings;
 use super::outside_paths::OutsidePaths;
 use super::plan::{Confinement, Grant, Mount, Namespace, Overlay, Plan, PlanPath, Right};
 use super::run_dir::{RunDir, STATE};
 use super::settings::{Settings, Tier};
 use super::shared::Shared;
 use super::view::{Mask, MaskKind, ScanMode, View};
-use super::{environment, home};
+use super::{environment, home, password_file};
 use crate::base::failure::{At, Code, Outcome};
 use crate::platform;
 use crate::trusted::host;
@@ -60,27 +60,28 @@ impl<'a> PlanBuilder<'a, '_> {
             values_in_history = view.history.used_values(self.permit)?;
             Outcome::Ok(view)
         };
+        let toolchains = &self.shared.toolchains;
+        let operator = &OperatorSettings::read(self.permit, self.settings.tier, toolchains, &self.shared.git_settings)?;
         let (confinement, transaction) = match self.settings.tier {
             Tier::Overlay => {
-                let (namespace, transaction) = self.overlay(view()?, &mut variables)?;
+                let (namespace, transaction) = self.overlay(view()?, operator, &mut variables)?;
                 (Confinement::Overlay(namespace), Some(transaction))
             }
-            Tier::Landlock => (Confinement::Landlock(self.grants(&view()?, &mut variables)?), None),
+            Tier::Landlock => (
+                Confinement::Landlock(self.grants(&view()?, operator, &mut variables)?),
+                None,
+            ),
             Tier::Off => {
                 let own = |name| Some((name, std::env::var_os(name)?));
                 variables.extend(["HOME", "TMPDIR", "CARGO_HOME"].into_iter().filter_map(own));
                 (Confinement::Off, None)
             }
         };
-        let words = Line::parse(&self.permit.line).words;
-        let toolchains = &self.shared.toolchains;
+        let (program, words) = toolchains.program_and_words(self.permit);
         let plan = Plan {
-            program: words
-                .first()
-                .and_then(|word| toolchains.look_up(word, self.permit))
-                .map(Into::into),
+            program: program.map(Into::into),
             words,
-            variables: environment::variables(toolchains, variables, &self.settings.variables),
+            variables: environment::variables(self.permit, self.settings, toolchains, operator, variables),
             working_dir: self.permit.working_dir.clone().into(),
             confinement,
             network: self.permit.network,
@@ -105,6 +106,7 @@ impl<'a> PlanBuilder<'a, '_> {
     fn overlay(
         &self,
         mut view: View<'a>,
+        operator: &OperatorSettings,
         variables: &mut Vec<(&str, OsString)>,
     ) -> Outcome<(Namespace, Transaction<'a>)> {
         let Self { permit, run_dir, .. } = *self;
@@ -119,10 +121,11 @@ impl<'a> PlanBuilder<'a, '_> {
         }
         let agent_folder = home::agent_folder(permit, self.state).at(STATE)?;
         let home = agent_folder.join("home");
-        let excludes = view.excludes(&permit.working_dir, &home, own)?;
+        operator.copy_into_home(&agent_folder).at(STATE)?;
+        let excludes = view.excludes(&permit.working_dir, &home, own, &operator.git.files)?;
         view.show_used_files(permit, &run_dir.dir, &run_dir.path)?;
         let history_configs = view.show_history(&self.shared.marked_indexes, self.state, run_dir)?;
-        let mut git_config = self.shared.git_config.clone() + &excludes.config;
+        let mut git_config = operator.git.config.clone() + &excludes.config;
         let history_config = history_configs.first().map(|(name, _)| name.as_str());
         if let Some(name) = history_config {
             // Git drops the variables below for the far side of a local push.
@@ -143,7 +146,7 @@ impl<'a> PlanBuilder<'a, '_> {
             ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into()),
         ]);
 
-        let mut outside_paths = OutsidePaths::find(self.permit, self.settings, self.shared)?;
+        let mut outside_paths = OutsidePaths::find(self.permit, self.settings, self.shared, operator)?;
         outside_paths
             .links
             .extend(permit.roots().flat_map(|(given, _)| trace(given).1));
@@ -151,6 +154,8 @@ impl<'a> PlanBuilder<'a, '_> {
         for link in outside_paths.links.iter().filter(|link| !is_provided(link)) {
             mounts.extend(host::read_link(link).map(|target| (link.into(), Mount::Link(target.into()))));
         }
+        let password_file = password_file::with_home(&own.join("home")).filter(|(path, _)| is_provided(path));
+        mounts.extend(password_file.map(|(path, text)| (path.into(), Mount::File(text))));
         let mut caches = Vec::new();
         if let Some(cargo) = self.cargo_home() {
             variables.push(("CARGO_HOME", cargo.path.clone().into()));
@@ -249,7 +254,12 @@ impl<'a> PlanBuilder<'a, '_> {
         }))
     }
 
-    fn grants(&self, view: &View, variables: &mut Vec<(&str, OsString)>) -> Outcome<Vec<Grant>> {
+    fn grants(
+        &self,
+        view: &View,
+        operator: &OperatorSettings,
+        variables: &mut Vec<(&str, OsString)>,
+    ) -> Outcome<Vec<Grant>> {
         if self.permit.roots_hold_gateway_files() {
             return Err(unavailable(
                 "a root holds the gateway's own policy, config or state, which --sandbox landlock cannot guard. \
@@ -257,7 +267,9 @@ impl<'a> PlanBuilder<'a, '_> {
             ));
         }
         view.expect_direct_writes()?;
-        let kept_home = home::agent_folder(self.permit, self.state).at(STATE)?.join("home");
+        let agent_folder = home::agent_folder(self.permit, self.state).at(STATE)?;
+        operator.copy_into_home(&agent_folder).at(STATE)?;
+        let kept_home = agent_folder.join("home");
         let home = if self.permit.used_files.is_empty() {
             kept_home.clone()
         } else {
@@ -266,9 +278,9 @@ impl<'a> PlanBuilder<'a, '_> {
         let temporary = self.run_dir.create_folder("tmp")?;
         let git_folder = self.run_dir.create_folder("git")?;
         let git_config = git_folder.join("config");
-        let excludes = view.excludes(&self.permit.working_dir, &kept_home, &git_folder)?;
+        let excludes = view.excludes(&self.permit.working_dir, &kept_home, &git_folder, &operator.git.files)?;
         variables.extend(environment::git_includes(&git_folder, [excludes.overriding, None]));
-        let config = ("config".into(), self.shared.git_config.clone() + &excludes.config);
+        let config = ("config".into(), operator.git.config.clone() + &excludes.config);
         for (name, text) in excludes.files.into_iter().chain([config]) {
             self.run_dir.dir.write(Path::new("git").join(name), text).at(STATE)?;
         }
@@ -281,7 +293,7 @@ impl<'a> PlanBuilder<'a, '_> {
             .map(|(name, path)| (name, path.into())),
         );
 
-        let mut readable = OutsidePaths::find(self.permit, self.settings, self.shared)?.trees;
+        let mut readable = OutsidePaths::find(self.permit, self.settings, self.shared, operator)?.trees;
         let mut own = vec![home.clone(), temporary];
         if let Some(cargo) = self.cargo_home() {
             let cargo_home = self.run_dir.create_folder("cargo")?;

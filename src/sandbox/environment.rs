@@ -1,17 +1,18 @@
-//! The few variables that a command gets, and git's settings for it.
+//! The few variables that a command gets.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
 
+use super::line::Line;
+use super::operator_settings::OperatorSettings;
+use super::search_path::HOME_PROGRAMS;
+use super::settings::{Settings, Tier};
 use super::toolchains::Toolchains;
-use crate::base::failure::if_it_opens;
 use crate::workspace::CommandPermit;
 
 /// They choose a language, a time zone or a toolchain's version, and hold no secret.
-const PASSED_ON: [&str; 9] = [
+const PASSED_ON: [&str; 11] = [
     "LANG",
     "LC_ALL",
     "LC_CTYPE",
@@ -21,53 +22,68 @@ const PASSED_ON: [&str; 9] = [
     "RUSTUP_TOOLCHAIN",
     "PYENV_VERSION",
     "RBENV_VERSION",
+    "CONDA_DEFAULT_ENV",
+    "UV_PYTHON",
 ];
 
-/// `named` are the variables that the operator passes on.
 pub(super) fn variables(
+    permit: &CommandPermit,
+    settings: &Settings,
     toolchains: &Toolchains,
+    operator: &OperatorSettings,
     of_tier: Vec<(&str, OsString)>,
-    named: &[String],
 ) -> Vec<(String, OsString)> {
     let inherited = |name| Some((name, std::env::var_os(name)?));
     let mut variables = BTreeMap::from([
-        ("PATH", std::env::join_paths(&toolchains.path).unwrap_or_default()),
         ("TERM", "dumb".into()),
         // Otherwise `git status` rewrites the index, and two at once would be a conflict.
         ("GIT_OPTIONAL_LOCKS", "0".into()),
     ]);
+    variables.extend(toolchains.bash.as_ref().map(|bash| ("SHELL", bash.into())));
     variables.extend(PASSED_ON.into_iter().filter_map(inherited));
+    variables.extend(
+        operator
+            .variables
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.into())),
+    );
     variables.extend(toolchains.variables.iter().map(|(name, path)| (*name, path.into())));
     variables.extend(of_tier);
-    variables.extend(named.iter().map(String::as_str).filter_map(inherited));
+    let folder = |name| variables.get(name).map(PathBuf::from);
+    let kept_home = folder("HOME").filter(|_| settings.tier != Tier::Off);
+    if settings.tier == Tier::Landlock {
+        // This tier can replace neither the password file nor /tmp, which Java takes these two from.
+        let properties = [("user.home", &kept_home), ("java.io.tmpdir", &folder("TMPDIR"))];
+        let options: Vec<String> = properties
+            .into_iter()
+            .filter_map(|(name, path)| Some(format!("-D{name}=\"{}\"", path.as_ref()?.display())))
+            .collect();
+        variables.insert("JAVA_TOOL_OPTIONS", options.join(" ").into());
+    }
+    variables.insert("PATH", search_path(permit, toolchains, kept_home));
+    variables.extend(settings.variables.iter().map(String::as_str).filter_map(inherited));
     variables
         .into_iter()
         .map(|(name, value)| (name.into(), value))
         .collect()
 }
 
-/// Replaces git's system config, so that a repository's own settings still win.
-pub(super) fn git_config(toolchains: &Toolchains, permit: &CommandPermit) -> io::Result<String> {
-    let mut identity = String::new();
-    if let Some(git) = toolchains.look_up("git", permit)
-        && let Some((_, root)) = permit.roots().next()
-    {
-        for key in ["name", "email"] {
-            if let Some(value) = user_setting(&git, root, key)? {
-                let value = value
-                    .trim()
-                    .replace('\\', r"\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', r"\n");
-                identity += &format!("\t{key} = \"{value}\"\n");
-            }
-        }
-    }
-    // A user namespace shows other owners. Whatever git left running in the background would be killed with its locks.
-    Ok(format!(
-        "[include]\n\tpath = /etc/gitconfig\n[user]\n{identity}[safe]\n\tdirectory = *\n\
-         [gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
-    ))
+/// A program that the policy allows by name would run an agent's own `node` or `git`, if it found one. So the folders that
+/// an agent can write to are left out, unless the policy would let it run their programs anyway.
+fn search_path(permit: &CommandPermit, toolchains: &Toolchains, kept_home: Option<PathBuf>) -> OsString {
+    let joined = if permit.decided.shell || permit.would_allow(&Line::for_shell(&permit.line).for_policy) {
+        let in_home = kept_home.map(|home| home.join(HOME_PROGRAMS));
+        // A folder with a colon in its name cannot be on the `PATH`.
+        let fits = |folder: &&Path| std::env::join_paths([folder]).is_ok();
+        std::env::join_paths(toolchains.path.all().chain(in_home.as_deref()).filter(fits))
+    } else {
+        std::env::join_paths(toolchains.path.outside())
+    };
+    // An empty `PATH` would mean the working folder.
+    joined
+        .ok()
+        .filter(|path| !path.is_empty())
+        .unwrap_or("/nonexistent".into())
 }
 
 /// The variables that have git include these files in `folder`. Their settings win over a repository's own.
@@ -84,21 +100,4 @@ pub(super) fn git_includes(folder: &Path, names: [Option<&str>; 2]) -> Vec<(&'st
         variables.push(("GIT_CONFIG_COUNT", (variables.len() / 2).to_string().into()));
     }
     variables
-}
-
-/// Git runs in `root`, so that an identity that is chosen by folder is found.
-#[expect(
-    clippy::disallowed_types,
-    reason = "this is the operator's git, and with --global it uses only their own config"
-)]
-fn user_setting(git: &Path, root: &Path, key: &str) -> io::Result<Option<String>> {
-    let output = std::process::Command::new(git)
-        .current_dir(root)
-        .args(["config", "--global", "--includes", "--get", &format!("user.{key}")])
-        .stdin(Stdio::null())
-        .stderr(Stdio::null())
-        .output();
-    Ok(if_it_opens(output)?
-        .filter(|output| output.status.success())
-        .and_then(|output| String::from_utf8(output.stdout).ok()))
 }

@@ -11,13 +11,25 @@ use crate::base::digest::sha256;
 use crate::base::failure::{At, Code, Outcome};
 use crate::platform;
 use crate::trusted::host;
-use crate::workspace::CommandPermit;
+use crate::workspace::{Access, CommandPermit};
 
-/// Makes the folder if it is missing. Each set of roots has its own, so that nothing is carried from project to project.
+/// Each set of roots has its own, so that nothing is carried from project to project.
+pub(super) fn agent_folder_path(access: &Access, state: &Path) -> PathBuf {
+    let roots = access
+        .workspace
+        .roots
+        .iter()
+        .map(|root| root.path.as_os_str().as_encoded_bytes());
+    let key: Vec<&[u8]> = [access.authorizer.agent().as_bytes()]
+        .into_iter()
+        .chain(roots)
+        .collect();
+    state.join("homes").join(format!("{:.32}", sha256(key.join(&0))))
+}
+
+/// Makes the folder if it is missing.
 pub(super) fn agent_folder(permit: &CommandPermit, state: &Path) -> io::Result<PathBuf> {
-    let roots = permit.roots().map(|(_, root)| root.as_os_str().as_encoded_bytes());
-    let key: Vec<&[u8]> = [permit.agent().as_bytes()].into_iter().chain(roots).collect();
-    let folder = state.join("homes").join(format!("{:.32}", sha256(key.join(&0))));
+    let folder = agent_folder_path(permit.access, state);
     platform::create_private_folders(&folder.join("home"))?;
     host::real_path(&folder)
 }

@@ -5,10 +5,11 @@ use crate::policy::CommandLine;
 pub(super) const SHELL: &str = if cfg!(windows) { "cmd" } else { "/bin/sh" };
 pub(super) const SHELL_FLAGS: &str = if cfg!(windows) { "/d /s /c" } else { "-c" };
 
-/// Words that mean something only to a shell. `echo`, `test` and the like are programs too.
-const SHELL_WORDS: &str = "! . : [[ alias bg break builtin case cd command continue declare do done elif else esac eval \
-    exec exit export fc fg fi for function getopts hash if jobs let local popd pushd read readonly return select set \
-    shift source then time times trap type typeset ulimit umask unalias unset until wait while { }";
+/// Words that mean something only to bash or a POSIX shell. `echo`, `test` and the like are programs too.
+const SHELL_WORDS: &str = "! . : [[ ]] alias bg bind break builtin caller case cd command compgen complete compopt \
+    continue coproc declare dirs disown do done elif else enable esac eval exec exit export fc fg fi for function getopts \
+    hash help history if in jobs let local logout mapfile popd pushd read readarray readonly return select set shift \
+    shopt source suspend then time times trap type typeset ulimit umask unalias unset until wait while { }";
 
 /// The commands that are built into cmd, and are no programs.
 const CMD_WORDS: &str = "assoc break call cd chdir cls color copy date del dir echo endlocal erase exit for ftype goto if \
@@ -30,19 +31,24 @@ impl Line {
             true => plain_words_for_cmd(line),
             false => plain_words(line).filter(|words| words.first().is_some_and(names_a_program)),
         };
-        let shell = direct.is_none();
-        let words = direct.unwrap_or_else(|| [SHELL, SHELL_FLAGS, line].map(Into::into).into());
+        direct.map_or_else(|| Self::for_shell(line), |words| Self::plain(line, words))
+    }
+
+    /// The policy sees `sh` and `-c`, whichever shell will run it.
+    pub(super) fn for_shell(line: &str) -> Self {
+        let mut parsed = Self::plain(line, [SHELL, SHELL_FLAGS, line].map(Into::into).into());
+        parsed.for_policy.shell = true;
+        parsed.for_policy.program = SHELL.trim_start_matches("/bin/").into();
+        parsed
+    }
+
+    fn plain(line: &str, words: Vec<String>) -> Self {
         let word = |at| words.get(at).cloned().unwrap_or_default();
-        let program = if shell {
-            SHELL.trim_start_matches("/bin/").into()
-        } else {
-            word(0)
-        };
         Self {
             for_policy: CommandLine {
                 line: line.into(),
-                shell,
-                program,
+                shell: false,
+                program: word(0),
                 first_arg: word(1),
             },
             words,
@@ -50,7 +56,7 @@ impl Line {
     }
 }
 
-/// The words as a POSIX shell would find them, unless it would do more than remove quotes.
+/// The words as bash or a POSIX shell would find them, unless either would do more than remove quotes.
 fn plain_words(line: &str) -> Option<Vec<String>> {
     let mut characters = line.trim_start_matches([' ', '\t', '\n']).chars();
     let mut words = Vec::new();
@@ -69,14 +75,26 @@ fn plain_words(line: &str) -> Option<Vec<String>> {
                 .get_or_insert_default()
                 .push(characters.next().filter(|escaped| *escaped != '\n')?),
             '#' | '~' if word.is_none() => return None,
-            // Some shells expand {a,b} and {1..3}, but none HEAD@{1}.
+            '~' if word.as_deref().is_some_and(awaits_assigned_path) => return None,
+            // Bash expands {a,b} and {1..3}, but not HEAD@{1}.
             '{' if characters.as_str().split('}').next()?.contains([',', '.']) => return None,
+            // It also expands {a}b,c}.
+            '}' if word.as_deref().is_some_and(has_comma_after_brace) => return None,
             '|' | '&' | ';' | '<' | '>' | '(' | ')' | '$' | '`' | '*' | '?' | '[' | '\n' => return None,
             plain => word.get_or_insert_default().push(plain),
         }
     }
     words.extend(word);
     Some(words)
+}
+
+/// Bash expands the `~` in an argument that looks like an assignment, as in `make PREFIX=~/opt`.
+fn awaits_assigned_path(word: &str) -> bool {
+    word.contains('=') && word.ends_with(['=', ':']) && !word.starts_with('-')
+}
+
+fn has_comma_after_brace(word: &str) -> bool {
+    word.split_once('{').is_some_and(|(_, rest)| rest.contains(','))
 }
 
 /// The words as a Windows program would find them, unless cmd would do more than start it.
@@ -154,12 +172,14 @@ mod tests {
 
         #[test]
         #[expect(clippy::disallowed_types, reason = "the shell is the oracle")]
-        fn plain_words_are_the_shells_own(line in r#"([ab é]|[ab '"\\]|[-=#~{},.!$*;\t]){1,10}"#) {
+        fn plain_words_are_the_shells_own(line in r#"([ab é]|[ab '"\\]|[-=:#~{},.!$*;\t]){1,10}"#) {
             if let Some(words) = plain_words(&line) {
                 let script = format!("printf '[%s]' start {line}");
-                let printed = std::process::Command::new(SHELL).args(["-c", &script]).output().unwrap().stdout;
                 let expected: String = words.iter().map(|word| format!("[{word}]")).collect();
-                prop_assert_eq!(String::from_utf8(printed).unwrap(), format!("[start]{expected}"));
+                for shell in [SHELL, "bash"] {
+                    let printed = std::process::Command::new(shell).args(["-c", &script]).output().unwrap().stdout;
+                    prop_assert_eq!(String::from_utf8(printed).unwrap(), format!("[start]{expected}"));
+                }
             }
         }
     }

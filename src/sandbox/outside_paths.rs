@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::operator_settings::OperatorSettings;
+use super::search_path::is_outside;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::view::{Mask, ScanMode};
@@ -22,7 +24,12 @@ pub(super) struct OutsidePaths {
 }
 
 impl OutsidePaths {
-    pub(super) fn find(permit: &CommandPermit, settings: &Settings, shared: &Shared) -> Outcome<Self> {
+    pub(super) fn find(
+        permit: &CommandPermit,
+        settings: &Settings,
+        shared: &Shared,
+        operator: &OperatorSettings,
+    ) -> Outcome<Self> {
         let toolchains = &shared.toolchains;
         let mut outside_paths = Self {
             trees: Vec::new(),
@@ -33,9 +40,15 @@ impl OutsidePaths {
             .iter()
             .map(|path| (path.clone(), ScanMode::Installed))
             .collect();
+        let named_by_settings = operator
+            .named_paths
+            .iter()
+            .chain(shared.cargo.iter().flat_map(|cargo| &cargo.readable))
+            .filter(|path| is_outside(path, permit.access) && !host::is_too_wide(&trace(path).0));
         let whole = LINKED_ETC_FILES
             .iter()
             .map(Path::new)
+            .chain(named_by_settings.map(PathBuf::as_path))
             .chain(settings.readable.iter().map(PathBuf::as_path));
         for (path, mode) in whole
             .map(|path| (path, ScanMode::Whole))

@@ -54,7 +54,7 @@ pub(super) fn require_outside_roots(path: &Path, roots: &[PathBuf]) -> Outcome<P
 }
 
 pub(super) fn find_program(name: &str, roots: &[PathBuf]) -> Option<PathBuf> {
-    let folders = std::env::var_os("PATH").unwrap_or(toolchains::DEFAULT_PATH.into());
+    let folders = std::env::var_os("PATH").unwrap_or(super::search_path::DEFAULT_PATH.into());
     let mut programs = std::env::split_paths(&folders).filter_map(|folder| crate::platform::program_in(&folder, name));
     programs.find(|file| file.is_absolute() && require_outside_roots(file, roots).is_ok())
 }

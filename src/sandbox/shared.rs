@@ -1,7 +1,7 @@
 //! What all the commands of one gateway share: what was found on the operator's machine, and the caches of its files.
 
 use super::cargo::CargoHome;
-use super::environment;
+use super::operator_settings::GitSettingsCache;
 use super::toolchains::Toolchains;
 use super::view::{ListingCache, MarkedIndexCache, OutsideMasks};
 use crate::base::failure::{At, Code, Outcome};
@@ -10,7 +10,7 @@ use crate::workspace::CommandPermit;
 pub(super) struct Shared {
     pub outside: OutsideMasks,
     pub toolchains: Toolchains,
-    pub git_config: String,
+    pub git_settings: GitSettingsCache,
     pub cargo: Option<CargoHome>,
     pub listings: ListingCache,
     pub marked_indexes: MarkedIndexCache,
@@ -18,11 +18,11 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn new(permit: &CommandPermit) -> Outcome<Self> {
-        let toolchains = Toolchains::find(permit).at("the PATH")?;
+        let toolchains = Toolchains::find(permit.access).at("the PATH")?;
         Ok(Self {
             outside: OutsideMasks::new().map_err(|error| Code::Internal.because("bad_policy", error.to_string()))?,
-            git_config: environment::git_config(&toolchains, permit).at("git")?,
-            cargo: CargoHome::find(&toolchains).at("Cargo's config")?,
+            git_settings: GitSettingsCache::default(),
+            cargo: CargoHome::find(&toolchains, permit.access).at("Cargo's config")?,
             toolchains,
             listings: ListingCache::default(),
             marked_indexes: MarkedIndexCache::default(),

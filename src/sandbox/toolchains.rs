@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::line::{Line, SHELL};
+use super::managers;
+use super::operator_folders::{in_home, named_by};
+use super::search_path::{ACTIVE_ENVIRONMENTS, SearchPath, is_outside};
 use crate::base::failure::if_it_opens;
 use crate::trusted::host;
-use crate::workspace::{CommandPermit, trace};
+use crate::workspace::{Access, CommandPermit, trace};
 
-pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SYSTEM: [&str; 8] = [
     "/usr",
     "/bin",
@@ -54,8 +57,9 @@ const BESIDE_BIN: [&str; 10] = [
 
 #[derive(Default)]
 pub(super) struct Toolchains {
-    /// The operator's `PATH`, less whatever an agent could put a program in.
-    pub path: Vec<PathBuf>,
+    pub path: SearchPath,
+    /// The operator's bash, if there is one.
+    pub bash: Option<PathBuf>,
     /// Real paths outside the roots.
     pub readable: BTreeSet<PathBuf>,
     /// The links by which the operator's spellings lead there.
@@ -64,40 +68,76 @@ pub(super) struct Toolchains {
 }
 
 impl Toolchains {
-    pub(super) fn find(permit: &CommandPermit) -> io::Result<Self> {
-        let given = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
+    pub(super) fn find(access: &Access) -> io::Result<Self> {
+        let path = SearchPath::of_operator(access);
         let mut found = Self {
             readable: SYSTEM.map(Into::into).into(),
             ..Self::default()
         };
-        for folder in std::env::split_paths(&given).filter(|folder| folder.is_absolute() && is_outside(folder, permit))
-        {
-            if !found.path.contains(&folder) {
-                found.add_programs(&folder)?;
-                found.path.push(folder);
-            }
+        for folder in path.outside() {
+            found.add_programs(folder, access)?;
         }
-        let rustup = std::env::var_os("RUSTUP_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".rustup")));
-        if let Some(rustup) = rustup.filter(|_| found.path.iter().any(|folder| host::exists(&folder.join("rustup")))) {
+        let rustup = named_by("RUSTUP_HOME").or_else(|| in_home(".rustup"));
+        if let Some(rustup) = rustup.filter(|_| path.outside().any(|folder| host::exists(&folder.join("rustup")))) {
             found.readable.insert(rustup.clone());
             found.variables.push(("RUSTUP_HOME", rustup));
         }
-        if let Some(java) = std::env::var_os("JAVA_HOME")
-            .map(PathBuf::from)
-            .filter(|java| java.is_absolute())
-        {
-            found.add(&java.join("bin"));
-            found.variables.push(("JAVA_HOME", java));
+        for variable in ACTIVE_ENVIRONMENTS.into_iter().chain(["JAVA_HOME"]) {
+            if let Some(prefix) = named_by(variable) {
+                found.add(&prefix.join("bin"));
+                found.variables.push((variable, prefix));
+            }
         }
-        for (real, links) in std::mem::take(&mut found.readable).iter().map(|path| trace(path)) {
-            if host::exists(&real) && !permit.is_in_roots(&real) {
+        for (variable, folder) in managers::with_variables() {
+            found.readable.insert(folder.clone());
+            found.variables.push((variable, folder));
+        }
+        found.readable.extend(managers::conda_folders());
+        // An agent could point a link in a root at any folder.
+        let wanted = std::mem::take(&mut found.readable);
+        for (real, links) in wanted
+            .iter()
+            .filter(|path| is_outside(path, access))
+            .map(|path| trace(path))
+        {
+            if host::exists(&real) {
                 found.readable.insert(real);
                 found.links.extend(links);
             }
         }
+        if cfg!(unix) {
+            let usual = Some(PathBuf::from("/bin/bash")).filter(|bash| host::is_file(bash) && is_outside(bash, access));
+            found.bash = path.look_up("bash", access).or(usual);
+        }
+        found.path = path;
         Ok(found)
+    }
+
+    /// The program that runs the permit's line as it was decided, if there is one, and its words.
+    pub(super) fn program_and_words(&self, permit: &CommandPermit) -> (Option<PathBuf>, Vec<String>) {
+        let look_up = |words: &[String]| self.path.look_up(words.first()?, permit.access);
+        match &self.bash {
+            _ if !permit.decided.shell => {
+                let words = Line::parse(&permit.line).words;
+                (look_up(&words), words)
+            }
+            // Bash reads ~/.bashrc if it believes that ssh started it.
+            Some(bash) => {
+                let words = ["bash", "--norc", "-c", "--", &permit.line];
+                (Some(bash.clone()), words.map(Into::into).into())
+            }
+            None => {
+                let words = Line::for_shell(&permit.line).words;
+                (
+                    if cfg!(windows) {
+                        look_up(&words)
+                    } else {
+                        Some(SHELL.into())
+                    },
+                    words,
+                )
+            }
+        }
     }
 
     /// What one program needs to read, given its real path.
@@ -118,17 +158,21 @@ impl Toolchains {
         clippy::disallowed_methods,
         reason = "this lists a folder on the operator's PATH, and resolves its links"
     )]
-    fn add_programs(&mut self, folder: &Path) -> io::Result<()> {
+    fn add_programs(&mut self, folder: &Path, access: &Access) -> io::Result<()> {
         self.add(folder);
         let Ok(real) = folder.canonicalize() else { return Ok(()) };
         self.add(&real);
+        if let Some(base) = base_of_virtualenv(&real, access) {
+            self.add(&base);
+        }
         // The distribution's own links stay in the system folders.
         if ["/usr/bin", "/usr/sbin"].iter().any(|system| real == Path::new(system)) {
             return Ok(());
         }
         let links = if_it_opens(real.read_dir())?.into_iter().flatten().flatten();
         for link in links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let Some(target) = link.path().canonicalize().ok().filter(|target| target.is_file()) else {
+            let target = link.path().canonicalize().ok();
+            let Some(target) = target.filter(|target| target.is_file() && is_outside(&link.path(), access)) else {
                 continue;
             };
             self.readable.insert(link.path());
@@ -170,20 +214,13 @@ impl Toolchains {
         };
         self.readable.extend(beside.iter().map(|name| prefix.join(name)));
     }
-
-    pub(super) fn look_up(&self, program: &str, permit: &CommandPermit) -> Option<PathBuf> {
-        if program.contains('/') {
-            return Some(program.into());
-        }
-        let mut programs = self
-            .path
-            .iter()
-            .filter_map(|folder| crate::platform::program_in(folder, program));
-        programs.find(|file| is_outside(file, permit))
-    }
 }
 
-fn is_outside(path: &Path, permit: &CommandPermit) -> bool {
-    let (real, links) = trace(path);
-    !links.iter().chain([&real]).any(|path| permit.is_in_roots(path))
+/// The folder of the Python that a virtualenv outside the roots was made from. With `--copies`, no link leads there.
+fn base_of_virtualenv(bin: &Path, access: &Access) -> Option<PathBuf> {
+    let config = Some(bin.with_file_name("pyvenv.cfg")).filter(|config| is_outside(config, access))?;
+    let text = host::read_text(&config).ok()?;
+    let mut settings = text.lines().filter_map(|line| line.split_once('='));
+    let (_, folder) = settings.find(|(key, _)| key.trim() == "home")?;
+    Some(PathBuf::from(folder.trim())).filter(|folder| folder.is_absolute())
 }

@@ -11,7 +11,7 @@ use super::settings::Executors;
 use crate::audit::Change;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::policy::Action;
-use crate::sandbox::{Line, Run, Tier};
+use crate::sandbox::{Run, Tier};
 use crate::workspace::Access;
 
 /// The line is one argument of the shell, and Linux limits each to 128 KiB with its NUL.
@@ -103,7 +103,7 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
         );
         return Err(Code::Validation.because("bad_command", message));
     }
-    let line = Line::parse(text);
+    let (line, why_shell) = sandbox.parse_line(access, text);
     let default_dir = sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy());
     let named = args.working_dir.filter(|dir| !dir.is_empty());
     let asked = named.or(default_dir.as_deref()).unwrap_or(".");
@@ -115,6 +115,9 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
                 failure
                     .message
                     .insert_str(0, "Set 'working_dir', as the default will not do: ");
+            }
+            if ["forbidden", "not_permitted"].contains(&failure.reason) {
+                failure.message.extend(why_shell);
             }
             failure
         })?;

@@ -15,7 +15,7 @@ use crate::approval::CallRequest;
 use crate::authz::{Checks, Proof};
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Code, Failure, Outcome};
-use crate::policy::{Action, CommandLine, Kind};
+use crate::policy::{Action, CommandLine, Kind, Verdict};
 use crate::secrets::{KnownValues, Masker, Origin, misplaced_mask};
 use crate::trusted::host;
 
@@ -25,6 +25,10 @@ const MAX_USED_BYTES: u64 = 64 << 20;
 pub(crate) struct CommandPermit<'a> {
     pub(in crate::trusted) access: &'a Access<'a>,
     pub(in crate::trusted) line: String,
+    /// What the policy was told of the line.
+    pub(in crate::trusted) decided: CommandLine,
+    /// The paths by which the working folder was reached.
+    folder_names: Vec<PathBuf>,
     pub(in crate::trusted) working_dir: PathBuf,
     pub(in crate::trusted) network: bool,
     pub(in crate::trusted) used_files: Vec<UsedFile>,
@@ -71,6 +75,8 @@ impl<'a> Access<'a> {
         Ok(CommandPermit {
             access: self,
             line: line.line.clone(),
+            decided: line.clone(),
+            folder_names: folder.names.clone(),
             working_dir: folder.path(),
             network,
             used_files: self.read_used_files(&proof, closed)?,
@@ -184,6 +190,13 @@ impl<'a> CommandPermit<'a> {
 
     pub(crate) fn control(&self) -> &'a CallControl {
         self.access.control
+    }
+
+    /// Whether `other` could run in this line's place without approval, and get the network as easily.
+    pub(in crate::trusted) fn would_allow(&self, other: &CommandLine) -> bool {
+        let verdict = |action, line| self.access.authorizer.command_verdict(action, line, &self.folder_names);
+        verdict(Action::Execute, other) == Verdict::Allow
+            && (!self.network || verdict(Action::Connect, other) <= verdict(Action::Connect, &self.decided))
     }
 
     /// The real paths of the closed files that the command may read.

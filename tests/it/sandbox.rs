@@ -1,13 +1,19 @@
 //! What a command can and cannot reach, in each tier, and that real tools work in there.
 
 mod doctor;
+mod git_settings;
+mod interpreters;
 mod isolation;
 mod limits;
 mod network;
 mod outside;
+mod package_settings;
+mod service;
+mod shell;
 mod tiers;
 mod usability;
 
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use crate::harness::exec::{Ran, User, with_system_path};
@@ -44,7 +50,28 @@ fn confined() -> impl Iterator<Item = (User, &'static str)> {
         .flat_map(|user| [(user, "overlay"), (user, "landlock")])
 }
 
-fn write_script(fx: &Fixture, path: impl AsRef<std::path::Path>, body: &str) {
+/// The folder in which the developer has `program`.
+fn folder_of(program: &str) -> PathBuf {
+    let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("target/tools/{program}/bin"));
+    let path = std::env::var_os("PATH").unwrap();
+    let mut folders = std::env::split_paths(&path).chain([installed]);
+    let folder = folders.find(|folder| folder.join(program).is_file());
+    folder.unwrap_or_else(|| panic!("{program} is not on the PATH: run scripts/install-test-tools"))
+}
+
+/// The server of an operator who has no variables but `HOME`, these, and a `PATH` that begins with the folders `first`.
+fn as_operator_with(fx: &Fixture, user: User, flags: &[&str], first: &[&Path], variables: &[(&str, &str)]) -> Server {
+    let mut gateway = fx.exec_command(user, flags);
+    let first: String = first.iter().map(|folder| format!("{}:", folder.display())).collect();
+    gateway
+        .env_clear()
+        .env("HOME", &fx.home)
+        .env("PATH", first + SYSTEM_PATH)
+        .envs(variables.iter().copied());
+    Server::connect(gateway)
+}
+
+fn write_script(fx: &Fixture, path: impl AsRef<Path>, body: &str) {
     fx.set_mode(fx.write(path, format!("#!/bin/sh\n{body}\n")), 0o755);
 }
 

@@ -1,9 +1,10 @@
-//! Has git ignore the closed files that it does not track. `git add -A` would stop at one that it cannot open, or add
-//! one that the command uses, and `git clean` would remove it.
+//! Has git ignore what the operator's git ignores, and the closed files that it does not track. `git add -A` would stop
+//! at one that it cannot open, or add one that the command uses, and `git clean` would remove it.
 //!
-//! Each work tree gets a file of patterns, which git's system config names for that repository alone. All of it lies
-//! outside the roots, so none of it can be committed. The file stands in for the one that git would have read, and so
-//! begins with that one's patterns.
+//! Git reads one global file of patterns, so the operator's and the agent's are joined, and so are their attributes.
+//! Each work tree with closed files gets a further file, which git's system config names for that repository alone. It
+//! stands in for the one that git would have read, and so begins with that one's patterns. All of it lies outside the
+//! roots, so none of it can be committed.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -16,13 +17,20 @@ use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::trusted::host;
 use crate::workspace::git::{WorkTree, read_small_file, setting};
-use crate::workspace::normalise;
 use crate::workspace::opener::Opener;
+use crate::workspace::{normalise, trace};
 
-/// The file in `$HOME` that git reads unless `core.excludesFile` names another.
-const DEFAULT_EXCLUDES: &str = ".config/git/ignore";
+/// The folder in `$HOME` in which git looks for `ignore` and `attributes`, unless its config names other files.
+const DEFAULT_FOLDER: &str = ".config/git";
 const OVERRIDING: &str = "excludes.config";
 const MAX_EXCLUDES_BYTES: u64 = 1 << 20;
+
+/// Where the operator's git finds its global patterns and attributes.
+#[derive(Default)]
+pub(crate) struct GlobalGitFiles {
+    pub ignore: Option<PathBuf>,
+    pub attributes: Option<PathBuf>,
+}
 
 /// Files to give the command, and the lines of git's config that name them.
 #[derive(Default)]
@@ -34,9 +42,23 @@ pub(crate) struct Excludes {
     pub files: Vec<(String, String)>,
 }
 
+impl Excludes {
+    /// Adds the file `name`, and returns the lines of a config that make it `core.KEY`.
+    fn add_file(&mut self, key: &str, folder: &Path, name: &str, text: String) -> String {
+        self.files.push((name.into(), text));
+        format!("[core]\n\t{key} = {}\n", quoted(&folder.join(name).to_string_lossy()))
+    }
+}
+
 impl View<'_> {
     /// The command will find the files in `folder`. `home` is the agent's kept home.
-    pub(crate) fn excludes(&self, working_dir: &Path, home: &Path, folder: &Path) -> Outcome<Excludes> {
+    pub(crate) fn excludes(
+        &self,
+        working_dir: &Path,
+        home: &Path,
+        folder: &Path,
+        global: &GlobalGitFiles,
+    ) -> Outcome<Excludes> {
         let mut by_folder = BTreeMap::<&Path, Vec<&Path>>::new();
         for layer in &self.layers {
             for path in closed_paths(layer) {
@@ -46,12 +68,25 @@ impl View<'_> {
             }
         }
         let mut excludes = Excludes::default();
+        let mut opener = self.access.opener();
+        let agents_own = |name| read_in_home(home, &Path::new(DEFAULT_FOLDER).join(name)).unwrap_or_default();
+        let mut join = |key, name, operators: &Option<PathBuf>| {
+            let read = operators.as_deref().map(|path| self.read_operators(path, &mut opener));
+            let Some(operators) = read.transpose().at("git's global files")?.flatten() else {
+                return Outcome::Ok(None);
+            };
+            let text = format!("{operators}\n{}", agents_own(name));
+            let config = excludes.add_file(key, folder, name, text.clone());
+            excludes.config += &config;
+            Ok(Some(text))
+        };
+        join("attributesFile", "attributes", &global.attributes)?;
+        let joined = join("excludesFile", "ignore", &global.ignore)?;
         if by_folder.is_empty() {
             return Ok(excludes);
         }
-        let agents_own = read_in_home(home, DEFAULT_EXCLUDES.as_ref()).unwrap_or_default();
+        let global_patterns = joined.unwrap_or_else(|| agents_own("ignore"));
         let mut overriding = String::new();
-        let mut opener = self.access.opener();
         for (number, (top, closed)) in by_folder.into_iter().enumerate() {
             let git = top.join(".git");
             // The command may make a repository where it runs, or one step from there.
@@ -68,7 +103,7 @@ impl View<'_> {
             let replaced = match setting(&mut opener, &[&git_dir], "excludesFile").at(top.display())? {
                 None => {
                     excludes.config += &include;
-                    agents_own.clone()
+                    global_patterns.clone()
                 }
                 Some(named) => {
                     let read = self.read_patterns(named.as_ref(), top, home, &mut opener);
@@ -78,17 +113,30 @@ impl View<'_> {
                     own
                 }
             };
-            let file = quoted(&folder.join(&name).to_string_lossy());
-            excludes
-                .files
-                .push((config, format!("[core]\n\texcludesFile = {file}\n")));
-            excludes.files.push((name, format!("{replaced}\n{patterns}")));
+            let lines = excludes.add_file("excludesFile", folder, &name, format!("{replaced}\n{patterns}"));
+            excludes.files.push((config, lines));
         }
         if !overriding.is_empty() {
             excludes.overriding = Some(OVERRIDING);
             excludes.files.push((OVERRIDING.into(), overriding));
         }
         Ok(excludes)
+    }
+
+    /// A file that the operator's config names. It may lie in a root, as when their dotfiles are served.
+    fn read_operators(&self, path: &Path, opener: &mut Opener) -> io::Result<Option<String>> {
+        let is_in_roots = |path: &PathBuf| self.access.workspace.roots.outermost(path).is_some();
+        let (real, links) = trace(path);
+        let bytes = if self.masks().any(|mask| mask.covers(&real)) {
+            None
+        } else if is_in_roots(&real) {
+            read_small_file(opener, &real)?
+        } else if host::is_file(&real) && !links.iter().any(is_in_roots) {
+            if_it_opens(host::read(&real))?
+        } else {
+            None
+        };
+        Ok(bytes.as_deref().map(without_bom))
     }
 
     /// What git would read in the file that the work tree at `top` has `named`. `None` if that cannot be told.
@@ -136,7 +184,7 @@ fn closed_paths(layer: &Layer) -> Vec<&Path> {
 }
 
 /// The agent controls its home, so this follows no link out of it and reads only a regular file.
-fn read_in_home(home: &Path, path: &Path) -> Option<String> {
+pub(crate) fn read_in_home(home: &Path, path: &Path) -> Option<String> {
     let folder = host::folder(home)
         .ok()?
         .open_dir(Path::new(".").join(path.parent()?))
@@ -147,5 +195,10 @@ fn read_in_home(home: &Path, path: &Path) -> Option<String> {
     }
     let mut bytes = Vec::new();
     file.take(MAX_EXCLUDES_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(without_bom(&bytes))
+}
+
+/// Git skips a BOM only at the start of a file.
+fn without_bom(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').into()
 }

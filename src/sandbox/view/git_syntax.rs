@@ -18,8 +18,11 @@ pub(super) fn pattern(path: &Path) -> String {
     pattern
 }
 
-pub(super) fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
+pub(crate) fn quoted(text: &str) -> String {
+    format!(
+        "\"{}\"",
+        text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+    )
 }
 
 /// The lines of a config that include the file `name` for the git folders that match `git_dirs`, a pattern.

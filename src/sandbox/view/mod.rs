@@ -26,6 +26,8 @@ mod used_files;
 mod value_search;
 
 pub(super) use commit::{Committed, commit_changes};
+pub(super) use excludes::{GlobalGitFiles, read_in_home};
+pub(super) use git_syntax::quoted;
 pub(super) use history::MarkedIndexCache;
 pub(super) use layers::{EndedView, ListingCache, View};
 pub(super) use masks::{Mask, MaskKind};

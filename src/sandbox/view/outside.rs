@@ -21,7 +21,7 @@ use crate::workspace::roots::Root;
 use crate::workspace::{Access, CommandPermit};
 
 /// What lies in the subfolders of these came from a package, and runs to 100,000s of files.
-const PACKAGE_FOLDERS: [&str; 10] = [
+const PACKAGE_FOLDERS: [&str; 12] = [
     "lib",
     "lib32",
     "lib64",
@@ -31,6 +31,8 @@ const PACKAGE_FOLDERS: [&str; 10] = [
     "node_modules",
     "registry",
     "pkg",
+    "man",
+    "sysroot",
     ".git",
 ];
 
@@ -133,6 +135,18 @@ impl OutsideMasks {
     }
 }
 
+/// Where conda keeps the tokens of channels, and the variables that the operator has set for an environment.
+fn is_private_to_conda(path: &Path) -> bool {
+    match path.file_name().and_then(OsStr::to_str) {
+        Some("pkgs" | ".condarc" | "condarc" | "condarc.d" | ".mambarc") => {
+            host::is_folder(&path.with_file_name("conda-meta"))
+        }
+        Some("state") => path.ends_with("conda-meta/state"),
+        Some("env_vars.sh") => path.ends_with("activate.d/env_vars.sh"),
+        _ => false,
+    }
+}
+
 fn is_secret_file(access: &Access, path: &Path) -> bool {
     let folder = path.parent().and_then(|folder| Root::open(folder).ok());
     folder
@@ -157,12 +171,14 @@ impl Classifier for OutsideClassifier<'_> {
                 .flatten()
                 .is_none_or(|metadata| platform::mode(&metadata) & 0o004 == 0)
         };
-        let is_packaged = || PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name));
+        let is_of_go = || (name == "src" || name == "test") && host::is_folder(&folder.path.join("pkg/tool"));
+        let is_packaged = || PACKAGE_FOLDERS.iter().any(|name| folder.path.ends_with(name)) || is_of_go();
         // A link's target is masked under its own name, and a root has masks of its own.
         let visibility = if kind == Kind::Symlink || self.access.workspace.roots.outermost(&path).is_some() {
             Visibility::Readable
         } else if !(file_type.is_file() || file_type.is_dir())
             || path == Path::new(OTHER_PROJECTS)
+            || (self.mode == ScanMode::Installed && is_private_to_conda(&path))
             || (self.mode == ScanMode::PublicOnly && is_private())
             || self.outside.is_closed(self.access, &path, kind)?
         {

@@ -32,6 +32,9 @@ impl User {
 /// Keeps the developer's toolchains from a server, which would survey them at its first command.
 pub fn with_system_path(mut command: Command) -> Command {
     command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    for name in "VIRTUAL_ENV CONDA_PREFIX CONDA_EXE MAMBA_ROOT_PREFIX PYENV_ROOT NVM_DIR SDKMAN_DIR".split(' ') {
+        command.env_remove(name);
+    }
     command
 }
 

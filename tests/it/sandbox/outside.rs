@@ -18,7 +18,7 @@ fn system_folders_are_readable_but_for_the_private_parts_of_etc() {
     for (user, tier) in confined() {
         let fx = Fixture::new();
         let mut server = Server::exec(&fx, user, &["--sandbox", tier]);
-        assert_eq!(server.run("cat /etc/passwd").ok(), fx.text("/etc/passwd"));
+        assert_eq!(server.run("cat /etc/group").ok(), fx.text("/etc/group"));
         server.run("cat /usr/bin/env > /dev/null && ls /usr/lib").ok();
         // Only counts, so that a failure prints nothing private.
         assert_eq!(server.run("cat /etc/shadow | wc -c").ok(), "0\n");
@@ -26,6 +26,21 @@ fn system_folders_are_readable_but_for_the_private_parts_of_etc() {
             server.run("find /etc -type f ! -perm -o=r -exec cat {} + | wc -c").ok(),
             "0\n"
         );
+    }
+}
+
+#[test]
+fn the_password_file_names_the_kept_home_also_for_a_user_whom_it_lacks() {
+    let unlisted = ["unshare", "-U", "--map-user=54321", "--map-group=54321"];
+    for wrapper in [User::Root.wrapper(), User::Ordinary.wrapper(), &unlisted] {
+        let fx = Fixture::new();
+        let mut server = super::behind(&fx, wrapper, "overlay");
+        let listed = server.run("getent passwd $(id -u) | cut -d: -f6").ok();
+        assert_eq!(listed, server.run("echo $HOME").ok());
+        let others = server.run("grep -v $HOME /etc/passwd").ok();
+        assert_mentions(&fx.text("/etc/passwd"), &others.lines().collect::<Vec<_>>());
+        assert_mentions(&others, &["nobody:"]);
+        assert_fails(&mut server, "echo >> /etc/passwd");
     }
 }
 
@@ -101,24 +116,14 @@ fn exec_read_shows_a_folder_without_its_secrets_or_neighbours() {
 }
 
 #[test]
-fn a_program_in_a_root_is_not_found_through_the_path() {
+fn a_relative_folder_on_the_path_is_left_out() {
     let fx = Fixture::new();
     for name in ["planted", "bin/planted", "bin/uname"] {
         write_script(&fx, name, "echo planted");
     }
-    fx.link(fx.outside.join("linked"), fx.path("bin"));
-    fx.link(fx.outside.join("bin/planted"), fx.path("planted"));
-    let folders = [
-        &fx.abs("bin"),
-        "bin",
-        ".",
-        "",
-        &fx.abs("../outside/linked"),
-        &fx.abs("../outside/bin"),
-    ]
-    .join(":");
+    let folders = "bin:.:";
     for tier in super::TIERS {
-        let mut server = with_path(&fx, User::Root, &["--sandbox", tier], &folders);
+        let mut server = with_path(&fx, User::Root, &["--sandbox", tier], folders);
         assert_eq!(server.run("planted").code(), 127);
         assert_eq!(server.run("uname").ok(), "Linux\n");
         assert_eq!(server.run("true && uname").ok(), "Linux\n");

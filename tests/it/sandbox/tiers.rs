@@ -1,7 +1,7 @@
 //! The weaker tiers, held to what `doctor` says of them, and the hosts that need them.
 
 use super::{Bystander, NO_NAMESPACES, SECRET, TIERS, assert_fails, assert_no_secret, behind, doctor, in_tier};
-use crate::harness::exec::{User, command};
+use crate::harness::exec::{User, command, on_host};
 use crate::harness::{Fixture, Server, assert_mentions, code, log, tree, utf8};
 
 #[test]
@@ -76,6 +76,42 @@ fn landlock_keeps_the_contents_outside_the_roots_but_not_modes() {
         assert_eq!(tree::snapshot(&fx.outside), before);
         server.run("chmod 400 ../outside/f").ok();
         assert_eq!(fx.mode("../outside/f"), 0o400);
+    }
+}
+
+#[test]
+fn landlock_lets_copies_keep_modes_and_times_and_no_owner_or_attribute_change() {
+    for user in User::BOTH {
+        let fx = Fixture::with_files(&[("d/f", "x"), ("../outside/f", "kept")]);
+        fx.set_mode("d/f", 0o640);
+        let stamp = || on_host(&fx, ".", "stat -c '%u %g %z' ../outside/f");
+        on_host(&fx, ".", "touch -d 2001-01-01 d/f");
+        let before = stamp();
+        let mut server = Server::exec(&fx, user, &["--sandbox", "landlock", "--exec-read", utf8(&fx.outside)]);
+        for line in [
+            "cp -p d/f kept",
+            "cp -a d all",
+            "install -D -m 751 d/f bin/f",
+            "mkdir t && tar c d | tar x -C t",
+        ] {
+            let ran = server.run(line);
+            assert_eq!((ran.code(), ran.stderr()), (0, ""), "{line}");
+        }
+        assert_eq!(
+            ["kept", "all/f", "bin/f"].map(|name| fx.mode(name)),
+            [0o640, 0o640, 0o751]
+        );
+        assert_eq!(on_host(&fx, ".", "date -r kept +%Y"), "2001\n");
+
+        server.run("chown $(id -u):$(id -g) ../outside/f").ok();
+        for line in [
+            "chown 7 ../outside/f",
+            "chgrp 7 ../outside/f",
+            r#"python3 -c 'import os; os.setxattr("../outside/f", "user.a", b"1")'"#,
+        ] {
+            assert_fails(&mut server, line);
+        }
+        assert_eq!(stamp(), before);
     }
 }
 

@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use serde_json::json;
 
-use super::{SECRET, SYSTEM_PATH, assert_no_secret};
+use super::{SECRET, SYSTEM_PATH, assert_no_secret, folder_of};
 use crate::harness::exec::User;
 use crate::harness::{Fixture, Server, assert_mentions, sha256};
 
@@ -20,8 +20,7 @@ fn project(files: &[(&str, &str)]) -> Fixture {
 
 /// The environment of an operator who has `program` wherever the developer has it.
 fn set_environment<'a>(command: &'a mut Command, fx: &Fixture, program: &str) -> &'a mut Command {
-    let folder = env::split_paths(&env::var_os("PATH").unwrap()).find(|folder| folder.join(program).is_file());
-    let folder = folder.unwrap_or_else(|| panic!("{program} is not on the PATH: run scripts/install-test-tools"));
+    let folder = folder_of(program);
     command
         .env_clear()
         .env("HOME", &fx.home)
@@ -218,5 +217,25 @@ fn make_builds_in_parallel_and_then_has_nothing_to_do() {
         server.run("make -j2").ok();
         assert_changes_nothing(&mut server, "make -j2");
         assert_eq!(server.run("./demo").code(), 42);
+    }
+}
+
+#[test]
+fn java_and_maven_find_the_kept_home_and_the_operators_mirror() {
+    let settings = format!(
+        "\u{feff}<?xml version='1.0'?>\r\n<settings xmlns='x'><!-- {SECRET} --><servers><server><id>corp</id>\
+         <password>{SECRET}</password></server></servers><mirrors><mirror><id>corp</id><mirrorOf>*</mirrorOf>\r\n\
+         <url><![CDATA[https://ada:{SECRET}@127.0.0.1:1/maven]]></url></mirror></mirrors><proxies/></settings>"
+    );
+    for (user, tier) in super::confined() {
+        let fx = Fixture::new();
+        fx.write(fx.home.join(".m2/settings.xml"), &settings);
+        let mut server = super::as_operator_with(&fx, user, &["--sandbox", tier], &[&folder_of("mvn")], &[]);
+        let home = server.run("printf $HOME").ok();
+        let ran = server.run("java -XshowSettings:properties -version");
+        assert_mentions(ran.stderr(), &[&format!("user.home = {home}\n")]);
+        let ran = server.run("mvn --batch-mode --offline a.b:c:1:d; cat ~/.m2/settings.xml; test -d ~/.m2/repository");
+        assert_mentions(&ran.ok(), &["Cannot access corp (https://127.0.0.1:1/maven)"]);
+        assert_no_secret(&ran);
     }
 }

@@ -142,6 +142,13 @@ impl Builder<'_> {
             }
             Mount::Link(_) if at.symlink_metadata().is_ok() => Ok(()),
             Mount::Link(target) => symlink(&**target, self.create_parent(path)?),
+            // It stands in for a file in a read-only mount.
+            Mount::File(text) if at.exists() => {
+                self.layers += 1;
+                let source = self.build_dir.join(self.layers.to_string());
+                fs::write(&source, text)?;
+                sys::make_read_only(&self.bind(&source, path)?, false, false)
+            }
             Mount::File(text) => fs::write(self.create_parent(path)?, text),
             Mount::Tmpfs => mount(
                 "tmpfs",

@@ -27,22 +27,35 @@ const DENIED: [i64; 8] = [
     libc::SYS_io_uring_setup,
 ];
 
-/// `setxattrat` and `removexattrat`, which have one number on every architecture.
-const XATTR_AT: [i64; 2] = [463, 466];
-const FCHMODAT2: i64 = 452;
-
-/// What namespaces would have kept apart, or a transaction would have checked. A hard link would
-/// give a masked file a second name.
-const DENIED_WITHOUT_NAMESPACES: &[i64] = &[
-    libc::SYS_linkat,
-    libc::SYS_fchown,
-    libc::SYS_fchownat,
+/// The calls that change extended attributes. The last two are `setxattrat` and `removexattrat`, which have one number on
+/// every architecture.
+const XATTR_CHANGES: [i64; 8] = [
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
     libc::SYS_fsetxattr,
     libc::SYS_removexattr,
     libc::SYS_lremovexattr,
     libc::SYS_fremovexattr,
+    463,
+    466,
+];
+
+/// The calls that change an owner, and which argument is the user. The next is the group.
+const OWNER_CHANGES: &[(i64, u8)] = &[
+    (libc::SYS_fchown, 1),
+    (libc::SYS_fchownat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chown, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_lchown, 1),
+];
+
+const FCHMODAT2: i64 = 452;
+
+/// What namespaces would have kept apart, or a transaction would have checked. A hard link would
+/// give a masked file a second name.
+const DENIED_WITHOUT_NAMESPACES: &[i64] = &[
+    libc::SYS_linkat,
     libc::SYS_shmget,
     libc::SYS_shmat,
     libc::SYS_shmctl,
@@ -58,10 +71,6 @@ const DENIED_WITHOUT_NAMESPACES: &[i64] = &[
     libc::SYS_mq_unlink,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_link,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chown,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_lchown,
 ];
 
 /// The calls that take a mode, and which argument that is.
@@ -114,8 +123,43 @@ pub(super) fn drop_privileges(plan: &Plan) -> SetupResult {
         inheritable: CapabilitySet::empty(),
     };
     rustix::thread::set_capabilities(None, sets).context("give up capabilities")?;
-    let program = compile(has_namespaces, plan.network).context("compile the seccomp filter")?;
-    seccompiler::apply_filter(&program).context("apply the seccomp filter")
+    let mut filters = vec![compile(has_namespaces, plan.network)];
+    if !has_namespaces {
+        // The calls stay denied. These only choose the error, since the latest filter's counts.
+        filters.extend([without_xattrs(), keeping_owners()]);
+    }
+    for filter in filters {
+        let program = filter.context("compile the seccomp filter")?;
+        seccompiler::apply_filter(&program).context("apply the seccomp filter")?;
+    }
+    Ok(())
+}
+
+/// `cp -p` and `install` set a mode as an ACL. They go on to `chmod` only if the disk seems to have no ACLs.
+fn without_xattrs() -> Result<BpfProgram, BackendError> {
+    answering(XATTR_CHANGES.map(|call| (call, Vec::new())).into(), libc::EOPNOTSUPP)
+}
+
+/// As root, `cp -a` and `tar` give their files the owner that these already have. Such a call succeeds and does nothing.
+fn keeping_owners() -> Result<BpfProgram, BackendError> {
+    const UNCHANGED: u32 = u32::MAX;
+    let is = |argument, id: u32| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, id.into());
+    let mut calls = BTreeMap::<i64, Vec<SeccompRule>>::new();
+    for &(call, argument) in OWNER_CHANGES {
+        for user in [rustix::process::geteuid().as_raw(), UNCHANGED] {
+            for group in [rustix::process::getegid().as_raw(), UNCHANGED] {
+                let rule = SeccompRule::new(vec![is(argument, user)?, is(argument + 1, group)?])?;
+                calls.entry(call).or_default().push(rule);
+            }
+        }
+    }
+    answering(calls, 0)
+}
+
+/// A filter by which these `calls` are not made, and return `errno`.
+fn answering(calls: BTreeMap<i64, Vec<SeccompRule>>, errno: i32) -> Result<BpfProgram, BackendError> {
+    let answer = SeccompAction::Errno(errno as u32);
+    SeccompFilter::new(calls, SeccompAction::Allow, answer, std::env::consts::ARCH.try_into()?)?.try_into()
 }
 
 fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendError> {
@@ -159,7 +203,8 @@ fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendErr
         denied.extend(
             DENIED_WITHOUT_NAMESPACES
                 .iter()
-                .chain(&XATTR_AT)
+                .chain(&XATTR_CHANGES)
+                .chain(OWNER_CHANGES.iter().map(|(call, _)| call))
                 .map(|call| (*call, Vec::new())),
         );
         for &(call, argument) in WITH_MODE {
@@ -184,6 +229,5 @@ fn compile(has_namespaces: bool, network: bool) -> Result<BpfProgram, BackendErr
     if cfg!(target_arch = "x86_64") {
         denied.extend(denied.clone().into_keys().map(|call| (call | 0x4000_0000, Vec::new())));
     }
-    let deny = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(denied, SeccompAction::Allow, deny, std::env::consts::ARCH.try_into()?)?.try_into()
+    answering(denied, libc::EPERM)
 }
