@@ -32,9 +32,12 @@ pub(super) fn with_home(home: &Path) -> Option<(PathBuf, String)> {
     Some((path, text))
 }
 
+#[cfg(unix)]
 fn own_ids() -> Option<[u32; 2]> {
-    #[cfg(unix)]
-    return Some([rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()]);
-    #[cfg(not(unix))]
+    Some([rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()])
+}
+
+#[cfg(not(unix))]
+fn own_ids() -> Option<[u32; 2]> {
     None
 }

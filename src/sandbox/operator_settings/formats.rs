@@ -24,11 +24,10 @@ pub(super) fn pip(text: &str, sanitizer: &mut Sanitizer) -> Option<String> {
         let line = line.trim();
         match latest {
             _ if line.is_empty() || line.starts_with(['#', ';']) => {}
-            Some((key, of_key)) if indent > of_key => {
-                if keys::PIP.has(key) {
-                    filtered += &format!("    {}\n", sanitizer.value(key, line));
-                }
+            Some((key, of_key)) if indent > of_key && keys::PIP.has(key) => {
+                filtered += &format!("    {}\n", sanitizer.value(key, line));
             }
+            Some((_, of_key)) if indent > of_key => {}
             _ if line.starts_with('[') => {
                 filtered += &format!("{}]\n", line.split_once(']')?.0);
                 latest = None;

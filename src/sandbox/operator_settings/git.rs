@@ -142,7 +142,9 @@ impl GitSettings {
         let git = toolchains.path.look_up("git", access);
         for file in globals.into_iter().flatten() {
             settings.sources.insert(file.clone(), stamp(&file));
-            let Some(git) = git.as_deref().filter(|_| host::is_file(&file)) else {
+            // Git itself passes over a global config that it may not open.
+            let opens = host::is_file(&file) && if_it_opens(host::open(&file))?.is_some();
+            let Some(git) = git.as_deref().filter(|_| opens) else {
                 continue;
             };
             // Git also fails in a repository whose own config is damaged.

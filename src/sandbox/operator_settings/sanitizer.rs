@@ -50,7 +50,12 @@ impl Sanitizer {
 
     /// Keeps the keys, at any depth, for which `is_kept` holds.
     pub(crate) fn table(&mut self, table: &mut Table, is_kept: &dyn Fn(&str) -> bool) {
-        table.retain(|key, value| is_kept(key) && self.toml_value(key, value, is_kept));
+        // Cargo names a vendored git source by its URL.
+        let has_user = |key: &str| {
+            let url = key.split_once("://");
+            url.is_some_and(|(scheme, rest)| without_user(rest, scheme.ends_with("ssh")) != rest)
+        };
+        table.retain(|key, value| is_kept(key) && !has_user(key) && self.toml_value(key, value, is_kept));
     }
 
     /// Returns whether the value may stay.
