@@ -23,7 +23,7 @@ use crate::trusted::host;
 use crate::workspace::git::{add_outer_repositories, note_outer_repositories};
 use crate::workspace::roots::Roots;
 use crate::workspace::secrecy::Secrecy;
-use crate::workspace::{UndoStore, Workspace};
+use crate::workspace::{UndoStore, Workspace, trace};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
 
@@ -282,6 +282,16 @@ fn resolve_command_settings(
             "--exec-read {} is not there. Check the path.",
             missing.display()
         )));
+    }
+    let is_in_roots = |path: &PathBuf| workspace.roots.outermost(path).is_some();
+    for (path, (real, links)) in commands.readable.iter().map(|path| (path, trace(path))) {
+        if links.iter().any(is_in_roots) && !is_in_roots(&real) {
+            return Err(Error::new(format!(
+                "--exec-read {} leads through a link in a root, which an agent could point elsewhere. Name {}.",
+                path.display(),
+                real.display()
+            )));
+        }
     }
     commands.working_dir = commands.working_dir.or_else(|| workspace.current_folder());
     match commands.tier {

@@ -189,6 +189,7 @@ impl Mirror<'_> {
     }
 
     fn remove(&mut self, view: &EntryHandle) -> io::Result<()> {
+        self.round.copied += 1;
         if view.metadata()?.is_none() {
             // The view has missed it already, but its watchers have not heard.
             match self.before.folder(&view.path) {

@@ -38,7 +38,9 @@ mod used_files;
 mod value_search;
 
 pub(super) use commit::{Committed, commit_changes};
+pub(super) use excludes::{GlobalGitFiles, read_in_home};
 pub(super) use follower::{EXPOSED, Follower, exposed};
+pub(super) use git_syntax::quoted;
 pub(super) use history::MarkedIndexCache;
 pub(super) use layers::{EndedView, View};
 pub(super) use masks::{Mask, MaskKind};

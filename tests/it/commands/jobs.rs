@@ -117,7 +117,7 @@ fn a_command_without_a_timeout_goes_on_as_a_job() {
     assert_eq!(ran.stdout(), "begun\n");
     let mut job = Job::of(&ran);
     assert_eq!(ran.refused(LIMIT).reason, "still_running");
-    server.ok(write("go", ""));
+    server.ok(create("go"));
     assert_eq!(changes(&fx, &job.end(&mut server)), ["create result"]);
 }
 

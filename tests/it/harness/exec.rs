@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, Failure, Fixture, Reply, Server};
 
 pub const TOOL: &str = "execute_command";
-pub const TOOLS: [&str; 3] = [TOOL, "command_output", "stop_command"];
+pub const TOOLS: [&str; 3] = ["command_output", TOOL, "stop_command"];
 
 /// Who the gateway takes itself to be. Each has a user namespace, so whoever runs the tests covers both.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +33,9 @@ impl User {
 /// Keeps the developer's toolchains from a server, which would survey them at its first command.
 pub fn with_system_path(mut command: Command) -> Command {
     command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    for name in "VIRTUAL_ENV CONDA_PREFIX CONDA_EXE MAMBA_ROOT_PREFIX PYENV_ROOT NVM_DIR SDKMAN_DIR".split(' ') {
+        command.env_remove(name);
+    }
     command
 }
 

@@ -64,7 +64,7 @@ impl Catalog {
             _ => (&body["res"]["success"], &body["res"]["info"], "message"),
         };
         // A job that failed is reported by a call that did not.
-        let is_of_job = exec::TOOLS[1..].contains(&&*call.tool) && !failed;
+        let is_of_job = call.tool != exec::TOOL && exec::TOOLS.contains(&&*call.tool) && !failed;
         assert!(*success == !failed || is_of_job, "{call}: {text}");
 
         let outcome = if failed {
