@@ -165,7 +165,8 @@ impl Mirror<'_> {
             return Ok(is_untouched.is_none() && !self.is_only_copied_up(&upper, &left)?);
         }
         let (folder, _) = upper.open_folder()?;
-        if is_untouched.is_none() && (self.before.folder(path).is_none() || platform::is_opaque(&folder.dir)?) {
+        let is_made_by_job = !platform::is_copied_up(platform::folder_as_file(&folder.dir)?);
+        if is_untouched.is_none() && (is_made_by_job || platform::is_opaque(&folder.dir)?) {
             return Ok(true);
         }
         for entry in folder.entries()? {
