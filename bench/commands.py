@@ -15,6 +15,9 @@ from figures import in_turns, seconds
 
 Runner = Callable[[str], None]
 
+# Seconds that a model leaves between calls, at the least.
+PAUSE = 0.3
+
 MAKE_FILES = """python3 -S -c "
 import os
 for number in range(20000):
@@ -56,8 +59,8 @@ def report(name: str, pairs: list[tuple[float, float]]) -> None:
 def time_true(name: str, binary: Path, root: Path, work: Path) -> None:
     with gateway(binary, root, work) as run:
         rivals = {"bare": partial(unconfined(root), "true"), "confined": partial(run, "true")}
-        for calls, turns in [("first call", 1), ("later calls", 100)]:
-            medians = in_turns(rivals, turns)
+        for calls, turns, pause in [("first call", 1, 0), ("later calls", 40, PAUSE)]:
+            medians = in_turns(rivals, turns, pause=pause)
             report(f"true, {name}, {calls}", [(medians["bare"], medians["confined"])])
 
 

@@ -15,12 +15,17 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def in_turns(
-    rivals: Mapping[str, Callable[[], object]], turns: int, each: int = 1
+    rivals: Mapping[str, Callable[[], object]], turns: int, each: int = 1, pause: float = 0
 ) -> dict[str, float]:
-    """Each rival's median time. They take turns, so that a busy moment costs all alike."""
+    """Each rival's median time. They take turns, so that a busy moment costs all alike.
+
+    Each rival's turn begins `pause` seconds after the last one.
+    """
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(turns):
         for name, work in rivals.items():
+            if pause:
+                time.sleep(pause)
             times[name] += [seconds(work) for _ in range(each)]
     return {name: statistics.median(taken) for name, taken in times.items()}
 

@@ -15,11 +15,11 @@ PAGE = PROJECT / "docs/reference.md"
 
 # Each set, and how the names of its schema files begin.
 SETS = {
-    "fs": "fs_",
-    "exec": "execute_",
-    "vs": "vs.",
-    "markdown": "markdown.",
-    "reference": "reference.",
+    "fs": ("fs_",),
+    "exec": ("execute_command", "command_output", "stop_command"),
+    "vs": ("vs.",),
+    "markdown": ("markdown.",),
+    "reference": ("reference.",),
 }
 HINTS = {
     "readOnlyHint": "read-only",
@@ -89,14 +89,13 @@ def section(tool: Json) -> Iterator[str]:
 
 def page() -> str:
     files = sorted(PROJECT.glob("schemas/tools/*.json"))
-    if strays := [file.name for file in files if not file.name.startswith(tuple(SETS.values()))]:
+    if strays := [file.name for file in files if not any(map(file.name.startswith, SETS.values()))]:
         sys.exit(f"No tool set claims {', '.join(strays)}. Add it to SETS in {__file__}.")
     parts = [HEAD, " · ".join(f"[`{name}`](#the-{name}-set)" for name in SETS) + "\n"]
-    for name, prefix in SETS.items():
+    for name, prefixes in SETS.items():
         parts.append(f"## The `{name}` set\n")
-        for file in files:
-            if file.name.startswith(prefix):
-                parts += section(json.loads(file.read_text("utf-8")))
+        for file in (file for prefix in prefixes for file in files if file.name.startswith(prefix)):
+            parts += section(json.loads(file.read_text("utf-8")))
     return "\n".join(parts)
 
 

@@ -119,7 +119,7 @@ impl ClosedFiles {
         }
         let mut hint = (!suspects.is_empty()).then(|| wording(suspects, working_dir))?;
         if stderr.lines().any(|line| line.starts_with("mv: ")) {
-            hint += " To rename a folder that holds one, delete what `mv` has copied, and use the file tools' move.";
+            hint += " To rename a folder that holds one, use the file tools' move.";
         }
         Some(hint)
     }

@@ -67,7 +67,8 @@ pub(super) fn require_unchanged_since_request(permit: &CommandPermit, state: &Pa
             .extension()
             .is_some_and(|suffix| suffix == "log" || suffix == "out")
             && !permit.line.contains(&*entry.name.to_string_lossy());
-        if !is_log && !(metadata.is_dir() && is_empty(entry)) {
+        let is_empty_folder = metadata.is_dir() && is_empty(entry);
+        if !is_log && !is_empty_folder {
             changed.get_or_insert_with(|| "A file in /tmp".into());
         }
     });

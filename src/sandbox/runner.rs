@@ -232,7 +232,10 @@ impl Sandbox {
         overlays: &Overlays,
     ) -> Outcome<ReadySandbox> {
         let caught_up = |mut spare: ReadySandbox| {
-            let is_current = spare.mounted.as_mut()?.catch_up(view?, || spare.helper.forget_names());
+            let is_current = spare
+                .mounted
+                .as_mut()?
+                .catch_up(&view?.snapshot, || spare.helper.forget_names());
             is_current.then_some(spare)
         };
         let spare = self.spares.take(permit.agent(), recipe).and_then(caught_up);

@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::exec::User;
-use crate::harness::{Fixture, Server};
+use crate::harness::{Fixture, Server, in_repository};
 
 const POLICY: &str = r#"
 @id("work") permit (principal, action, resource);
@@ -98,10 +98,6 @@ fn column<'a>(records: &'a [Value], field: &str) -> Vec<&'a str> {
         .iter()
         .map(|record| record[field].as_str().unwrap_or(""))
         .collect()
-}
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 /// A process that ends with the test.

@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use ed25519_dalek::{Signature, VerifyingKey};
@@ -14,11 +14,7 @@ use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::exec::User;
 use crate::harness::http::{Remote, Way};
-use crate::harness::{Fixture, Server, assert_mentions, log, utf8};
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
+use crate::harness::{Fixture, Server, assert_mentions, in_repository, log, utf8};
 
 fn sample(name: &str) -> String {
     fs::read_to_string(in_repository("tests/samples/v1").join(name)).unwrap()

@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::layers::View;
 use super::opens::Opens;
 use super::snapshot::Snapshot;
 use crate::base::failure::if_it_opens;
@@ -52,14 +51,14 @@ impl Mounted {
     }
 
     /// Brings a view that was mounted earlier up to date. `forget_names` returns whether it succeeded.
-    pub(crate) fn catch_up(&mut self, view: &View, forget_names: impl FnOnce() -> bool) -> bool {
-        if !self.opens.has_folders_of(&view.snapshot) {
-            self.opens.drop_folders_not_in(&view.snapshot);
+    pub(crate) fn catch_up(&mut self, snapshot: &Snapshot, forget_names: impl FnOnce() -> bool) -> bool {
+        if !self.opens.has_folders_of(snapshot) {
+            self.opens.drop_folders_not_in(snapshot);
             if !forget_names() {
                 return false;
             }
         }
-        self.opens.follow(&self.views, &view.snapshot, false);
+        self.opens.follow(&self.views, snapshot, false);
         true
     }
 

@@ -8,7 +8,7 @@ use crate::harness::code::*;
 use crate::harness::exec::{User, command, on_host};
 use crate::harness::process::Process;
 use crate::harness::wait::wait_until;
-use crate::harness::{Fixture, Server, assert_mentions, log, sha256};
+use crate::harness::{Fixture, Server, assert_mentions, in_repository, log, sha256};
 
 fn last_reads(fx: &Fixture) -> Value {
     log::of_kind(fx, "call").pop().unwrap()["reads"].clone()
@@ -59,6 +59,11 @@ fn audit_show_and_policy_replay_cover_what_a_command_read() {
         .stdout;
     let shown = String::from_utf8(shown).unwrap();
     assert!(shown.contains("grep -r") && !shown.contains("cat other"), "{shown}");
+
+    let mut query = std::process::Command::new("jq");
+    query.arg("-cf").arg(in_repository("audit/queries/reads.jq"));
+    let answers = String::from_utf8(query.args(log::files(&fx)).output().unwrap().stdout).unwrap();
+    assert_eq!(answers.matches("hr/salaries.csv").count(), 1, "{answers}");
 
     let rule = r#"@id("hr") forbid (principal, action == Action::"read", resource is Entry) when { resource.path like "/hr/*" };"#;
     let replayed = fx.run(&[

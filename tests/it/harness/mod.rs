@@ -18,6 +18,8 @@ pub use fixture::{Fixture, refused_start, utf8};
 pub use reply::{Catalog, Failure, Reply, strings, without_call_id};
 pub use stdio::Server;
 
+use std::path::{Path, PathBuf};
+
 use sha2::{Digest, Sha256};
 
 /// The lower-case hex SHA-256 of `bytes`.
@@ -30,4 +32,8 @@ pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from: {text}");
     }
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
