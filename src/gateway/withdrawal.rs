@@ -33,6 +33,7 @@ const READING_AND_CHANGING: [Action; 6] = [
 /// One call's access, as it was when the call began.
 pub(super) struct AccessWatch {
     core: Weak<Core>,
+    call_id: String,
     caller: Caller,
     began_under: Arc<Policy>,
     started: Timestamp,
@@ -51,6 +52,8 @@ struct Verified {
     policy: Arc<Policy>,
     decisions: usize,
     roots: bool,
+    /// It may let the agent read less than the call's own policy.
+    is_stricter: bool,
 }
 
 /// A policy, with its cached decisions for the caller.
@@ -67,6 +70,7 @@ impl AccessWatch {
     ) -> Arc<Self> {
         let watch = Arc::new(Self {
             core: Arc::downgrade(core),
+            call_id: recorder.id.clone(),
             caller: caller.clone(),
             began_under: Arc::clone(policy),
             started: recorder.started,
@@ -84,6 +88,7 @@ impl AccessWatch {
 
     /// Reads the tokens afresh, so that nothing is committed once `token revoke` has returned.
     pub(super) fn check_before_commit(&self, changes: &[Change]) -> Outcome<()> {
+        self.forget_roots();
         self.examine(changes, |core, id| core.tokens.store.is_active(id))
     }
 
@@ -95,7 +100,17 @@ impl AccessWatch {
                 ..failure
             }),
             outcome if has_changes => outcome,
-            outcome => self.check().and(outcome),
+            outcome => {
+                self.forget_roots();
+                self.check().and(outcome)
+            }
+        }
+    }
+
+    /// A file that only the later policy closes may have appeared since the roots were compared.
+    fn forget_roots(&self) {
+        if let Some(verified) = &mut self.state.lock().verified {
+            verified.roots = false;
         }
     }
 
@@ -133,6 +148,7 @@ impl AccessWatch {
             policy: Arc::clone(&policy),
             decisions: 0,
             roots: false,
+            is_stricter: policy.may_be_stricter_than(&self.began_under, &READING),
         });
         let decision_caches =
             [&self.began_under, &policy].map(|policy| policy.decision_cache(&self.caller, self.started));
@@ -194,6 +210,10 @@ impl AccessWatch {
             verified.roots = true;
         }
         verified.decisions += decisions.len();
+        // A job is shown the files that appear, by the rules that it began under.
+        if verified.is_stricter && core.executors.sandbox.jobs.is_running(&self.call_id) {
+            return Err("The policy changed while it ran, and may close files to it. Start the job again.".into());
+        }
         Ok(())
     }
 

@@ -3,13 +3,16 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::File;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Interest {
     /// Entries that were created, written or moved there.
     Writes,
     /// Also those that were removed, moved away, or given another mode or time.
     Changes,
-    /// Files that were opened or moved away, as [`WatchEvent::Opened`], and entries that were moved there.
+    /// Files that were opened or moved away, as [`WatchEvent::Opened`], and entries that were moved there or given
+    /// another mode or time.
     Opens,
 }
 
@@ -18,6 +21,8 @@ pub(crate) enum WatchEvent {
     File(PathBuf),
     Folder(PathBuf),
     Opened(PathBuf),
+    /// See `EntryWatch::await_read`.
+    Read(PathBuf),
     /// There were too many to keep.
     Lost,
 }
@@ -37,7 +42,7 @@ mod linux {
 
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags as On};
 
-    use super::{Interest, Path, PathBuf, WatchEvent, io};
+    use super::{File, Interest, Path, PathBuf, WatchEvent, io};
     use crate::platform::Dir;
 
     const MAX_WATCHES_FOR_WRITES: usize = 4096;
@@ -58,12 +63,12 @@ mod linux {
     pub(crate) struct EntryWatch {
         queue: OwnedFd,
         interest: Interest,
-        folders: HashMap<i32, PathBuf>,
+        watched: HashMap<i32, PathBuf>,
     }
 
     impl Drop for EntryWatch {
         fn drop(&mut self) {
-            WATCHES.fetch_sub(self.folders.len(), Relaxed);
+            WATCHES.fetch_sub(self.watched.len(), Relaxed);
         }
     }
 
@@ -73,7 +78,7 @@ mod linux {
             Some(Self {
                 queue: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?,
                 interest,
-                folders: HashMap::new(),
+                watched: HashMap::new(),
             })
         }
 
@@ -88,42 +93,51 @@ mod linux {
             self.add_as(&Path::new(&top).join(within), reported)
         }
 
-        #[expect(
-            clippy::disallowed_methods,
-            reason = "a watch reports only the names that changed, and opens nothing"
-        )]
+        /// Reports the next read of `file`, under whatever name, as one of `reported`.
+        pub(crate) fn await_read(&mut self, file: &File, reported: &Path) -> io::Result<()> {
+            let file = format!("/proc/self/fd/{}", file.as_raw_fd());
+            self.watch(file.as_ref(), On::ACCESS | On::ONESHOT, reported)
+        }
+
         fn add_as(&mut self, folder: &Path, reported: &Path) -> io::Result<()> {
             let events = match self.interest {
                 Interest::Writes => On::CREATE | On::MODIFY | On::MOVED_TO,
                 Interest::Changes => On::CREATE | On::MODIFY | On::MOVE | On::DELETE | On::ATTRIB,
-                Interest::Opens => On::OPEN | On::MOVE,
+                Interest::Opens => On::OPEN | On::MOVE | On::ATTRIB,
             };
-            let id = inotify::add_watch(&self.queue, folder, events | On::ONLYDIR | On::DONT_FOLLOW)?;
-            if !self.has_room() && !self.folders.contains_key(&id) {
+            self.watch(folder, events | On::ONLYDIR | On::DONT_FOLLOW, reported)
+        }
+
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "a watch reports only the names that changed, and opens nothing"
+        )]
+        fn watch(&mut self, path: &Path, events: On, reported: &Path) -> io::Result<()> {
+            let id = inotify::add_watch(&self.queue, path, events)?;
+            if !self.has_room() && !self.watched.contains_key(&id) {
                 let _ = inotify::remove_watch(&self.queue, id);
                 return Err(io::ErrorKind::QuotaExceeded.into());
             }
-            if self.folders.insert(id, reported.into()).is_none() {
+            if self.watched.insert(id, reported.into()).is_none() {
                 WATCHES.fetch_add(1, Relaxed);
             }
             Ok(())
         }
 
-        /// Stops watching `folder` and those below it.
-        pub(crate) fn remove(&mut self, folder: &Path) {
-            for (id, _) in self.folders.extract_if(|_, path| path.starts_with(folder)) {
+        pub(crate) fn remove(&mut self, is_unwanted: impl Fn(&Path) -> bool) {
+            for (id, _) in self.watched.extract_if(|_, path| is_unwanted(path)) {
                 let _ = inotify::remove_watch(&self.queue, id);
                 WATCHES.fetch_sub(1, Relaxed);
             }
         }
 
         pub(crate) fn count(&self) -> usize {
-            self.folders.len()
+            self.watched.len()
         }
 
         pub(crate) fn has_room(&self) -> bool {
             match self.interest {
-                Interest::Writes => self.folders.len() < MAX_WATCHES_FOR_WRITES.min(*ALLOWANCE / 32),
+                Interest::Writes => self.watched.len() < MAX_WATCHES_FOR_WRITES.min(*ALLOWANCE / 32),
                 Interest::Changes | Interest::Opens => WATCHES.load(Relaxed) < *ALLOWANCE / 3,
             }
         }
@@ -139,14 +153,18 @@ mod linux {
                     events.push(WatchEvent::Lost);
                     break;
                 }
-                if flags.contains(ReadFlags::IGNORED) && self.folders.remove(&event.wd()).is_some() {
+                if flags.contains(ReadFlags::IGNORED) && self.watched.remove(&event.wd()).is_some() {
                     WATCHES.fetch_sub(1, Relaxed);
                 }
-                let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) else {
+                if flags.contains(ReadFlags::ACCESS) {
+                    events.extend(self.watched.get(&event.wd()).cloned().map(WatchEvent::Read));
+                }
+                let Some((folder, name)) = self.watched.get(&event.wd()).zip(event.file_name()) else {
                     continue;
                 };
                 let path = || folder.join(OsStr::from_bytes(name.to_bytes()));
-                let is_open = self.interest == Interest::Opens && !flags.contains(ReadFlags::MOVED_TO);
+                let is_open =
+                    self.interest == Interest::Opens && !flags.intersects(ReadFlags::MOVED_TO | ReadFlags::ATTRIB);
                 match (is_open, flags.contains(ReadFlags::ISDIR)) {
                     (true, true) => {}
                     (true, false) => events.push(WatchEvent::Opened(path())),
@@ -177,7 +195,11 @@ impl EntryWatch {
         match *self {}
     }
 
-    pub(crate) fn remove(&mut self, _: &Path) {}
+    pub(crate) fn await_read(&mut self, _: &File, _: &Path) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn remove(&mut self, _: impl Fn(&Path) -> bool) {}
 
     pub(crate) fn count(&self) -> usize {
         0

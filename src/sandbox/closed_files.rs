@@ -34,6 +34,7 @@ pub(crate) struct ClosedFiles {
     paths: Arc<[PathBuf]>,
     git: GitHints,
     pub(super) changed_in_index: Vec<PathBuf>,
+    pub(super) with_used_values: Vec<PathBuf>,
 }
 
 /// What keeps git from working as it does outside.
@@ -64,19 +65,29 @@ impl ClosedFiles {
         Self {
             paths: paths.into(),
             git,
-            changed_in_index: Vec::new(),
+            ..Self::default()
         }
     }
 
     /// Git gives no sign of this, and the person's next `git commit -a` would record the difference.
     pub(crate) fn index_hint(&self, working_dir: &Path) -> Option<String> {
-        let paths = Vec::from_iter(self.changed_in_index.iter().map(PathBuf::as_path));
-        (!paths.is_empty()).then(|| {
+        (!self.changed_in_index.is_empty()).then(|| {
             format!(
                 "Git's index has changed for closed files, such as {}, whose working files were left as they are. Tell \
                  the user to check `git status` before their next commit. `git add` passes over such files, so squash \
                  commits only with `git reset --soft`.",
-                listed(paths, working_dir)
+                listed(&self.changed_in_index, working_dir)
+            )
+        })
+    }
+
+    /// The agent sees masks in those files, and could take them for harmless.
+    pub(crate) fn values_hint(&self, working_dir: &Path) -> Option<String> {
+        (!self.with_used_values.is_empty()).then(|| {
+            format!(
+                "The command wrote secret values to {}. You are shown masks, but the real values are on disk: do not \
+                 commit or publish these files.",
+                listed(&self.with_used_values, working_dir)
             )
         })
     }
@@ -106,6 +117,7 @@ impl ClosedFiles {
         if suspects.is_empty() && (has_failed || was_refused) {
             suspects = self.named_in(&[stdout, stderr]);
         }
+        let is_a_guess = suspects.is_empty() && !was_refused;
         if has_failed || was_refused {
             // A program stops at its first env file, and would then stop at the next.
             let is_loaded =
@@ -117,7 +129,16 @@ impl ClosedFiles {
         if suspects.is_empty() && was_refused {
             suspects.extend(self.paths().filter(|path| path.starts_with(working_dir)));
         }
-        let mut hint = (!suspects.is_empty()).then(|| wording(suspects, working_dir))?;
+        let suspects = (!suspects.is_empty()).then(|| listed(&suspects, working_dir))?;
+        if is_a_guess {
+            return Some(format!(
+                "Only if this failure is about missing settings: the policy closes {suspects}, and 'use_files' asks for it."
+            ));
+        }
+        let mut hint = format!(
+            "The policy closes {suspects}: a command can neither open such a file nor copy or move it. If the command \
+             needs to read one, repeat the call with it in 'use_files', which may need approval."
+        );
         if stderr.lines().any(|line| line.starts_with("mv: ")) {
             hint += " To rename a folder that holds one, use the file tools' move.";
         }
@@ -160,21 +181,15 @@ fn runs_only_git(line: &str) -> bool {
     programs.all(|program| program == "git" || program == "cd")
 }
 
-fn listed(paths: Vec<&Path>, working_dir: &Path) -> serde_json::Value {
+/// The first few, as a JSON array.
+pub(crate) fn listed(paths: &[impl AsRef<Path>], working_dir: &Path) -> serde_json::Value {
     let mut seen = HashSet::new();
     let names: Vec<_> = paths
-        .into_iter()
+        .iter()
+        .map(AsRef::as_ref)
         .filter(|path| seen.insert(*path))
         .take(MAX_HINTED)
         .map(|path| path.strip_prefix(working_dir).unwrap_or(path).to_string_lossy())
         .collect();
     names.into()
-}
-
-fn wording(suspects: Vec<&Path>, working_dir: &Path) -> String {
-    format!(
-        "The policy closes {}: a command can neither open such a file nor copy or move it. If the command needs to read \
-         one, repeat the call with it in 'use_files', which may need approval.",
-        listed(suspects, working_dir)
-    )
 }

@@ -150,7 +150,6 @@ impl<'a> PlanBuilder<'a, '_> {
             ("/tmp".into(), self.kept_folder(self.tmp)),
             (own.join("home").into(), self.kept_folder(&home)),
             (own.join("gitconfig").into(), Mount::File(git_config)),
-            ("/var/tmp".into(), Mount::Link("/tmp".into())),
         ]);
         for (name, text) in excludes.files.into_iter().chain(history_configs) {
             mounts.insert(own.join(name).into(), Mount::File(text));
@@ -217,6 +216,9 @@ impl<'a> PlanBuilder<'a, '_> {
                 let middle = middle.filter(|middle| host::is_folder(middle));
                 mounts.insert(part.path.clone().into(), overlay_of(name, part, middle)?);
             }
+        }
+        if !mounts.keys().any(|path| path.starts_with("/var/tmp")) {
+            mounts.insert("/var/tmp".into(), Mount::Link("/tmp".into()));
         }
         Ok(Namespace {
             mounts: mounts.into_iter().collect(),

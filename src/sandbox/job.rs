@@ -13,6 +13,7 @@ use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 use crate::base::limits::reply_cost;
 use crate::secrets::{KnownValues, Masker};
+use crate::workspace::handle::Folder;
 use crate::workspace::{Access, CommandPermit};
 
 /// Output counts as complete for now once none has come for this long.
@@ -24,6 +25,7 @@ pub(crate) struct Job {
     pub id: String,
     pub line: String,
     pub working_dir: PathBuf,
+    pub has_network: bool,
     pub(super) agent: String,
     pub(super) started: Instant,
     /// The values of the closed files that it uses.
@@ -44,11 +46,24 @@ pub(super) struct State {
     pub was_idle: bool,
     /// When its agent last made any call.
     pub last_call: Instant,
-    pub contested: Vec<PathBuf>,
+    pub notes: Notes,
+    /// Its upper layers, while it runs in the `overlay` tier.
+    pub uppers: Vec<Folder>,
     pub last_output: Instant,
     /// The offset up to which the agent has been given the output.
     pub read: u64,
     pub ending: Option<Ending>,
+}
+
+/// Where its view differs from the roots in a way that its agent would not expect.
+#[derive(Clone, Default)]
+pub(crate) struct Notes {
+    /// The files that both it and others have changed.
+    pub contested: Vec<PathBuf>,
+    /// The closed files that have appeared or changed since it started.
+    pub closed_and_changed: Vec<PathBuf>,
+    /// Other jobs' ids, each with the files that this command touched and that job has a newer version of.
+    pub held_by_jobs: Vec<(String, Vec<PathBuf>)>,
 }
 
 pub(super) struct Ending {
@@ -73,6 +88,7 @@ impl Job {
             id: permit.access.authorizer.recorder().id.clone(),
             line: permit.line.clone(),
             working_dir: permit.working_dir.clone(),
+            has_network: permit.network,
             agent: permit.agent().into(),
             started: now,
             used_values: values.used.clone(),
@@ -84,7 +100,8 @@ impl Job {
                 must_stop: false,
                 was_idle: false,
                 last_call: now,
-                contested: Vec::new(),
+                notes: Notes::default(),
+                uppers: Vec::new(),
                 last_output: now,
                 read: 0,
                 ending: None,
@@ -120,6 +137,10 @@ impl Job {
         self.state.lock().is_in_background
     }
 
+    pub(crate) fn was_stopped(&self) -> bool {
+        self.state.lock().must_stop
+    }
+
     pub(crate) fn was_idle(&self) -> bool {
         self.state.lock().was_idle
     }
@@ -130,9 +151,8 @@ impl Job {
         ending.as_ref().map_or(self.started.elapsed(), |ending| ending.duration)
     }
 
-    /// The files that both it and others have changed so far.
-    pub(crate) fn contested(&self) -> Vec<PathBuf> {
-        self.state.lock().contested.clone()
+    pub(crate) fn notes(&self) -> Notes {
+        self.state.lock().notes.clone()
     }
 
     /// Returns once it has ended, or has printed something past `offset` and paused, or `time` has passed.

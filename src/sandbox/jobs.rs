@@ -14,6 +14,7 @@ use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
 use crate::secrets::KnownValues;
 use crate::workspace::Access;
+use crate::workspace::handle::Folder;
 
 const MAX_RUNNING_PER_AGENT: usize = 16;
 const MAX_RUNNING: usize = 128;
@@ -115,11 +116,24 @@ impl Jobs {
         })
     }
 
+    pub(in crate::trusted) fn is_running(&self, id: &str) -> bool {
+        self.all.lock().iter().any(|job| job.id == id && is_running(job))
+    }
+
     /// The values of the closed files that the agent's running jobs use.
     pub(super) fn used_values(&self, agent: &str) -> Vec<Arc<KnownValues>> {
         let all = self.all.lock();
         let own = all.iter().filter(|job| job.agent == agent && is_running(job));
         own.filter_map(|job| job.used_values.clone()).collect()
+    }
+
+    /// The id and the upper layers of each other job of `job`'s agent that is running.
+    pub(super) fn uppers_beside(&self, job: &Job) -> Vec<(String, Vec<Folder>)> {
+        let all = self.all.lock();
+        let others = all
+            .iter()
+            .filter(|other| other.agent == job.agent && other.id != job.id && is_running(other));
+        Vec::from_iter(others.map(|other| (other.id.clone(), other.state.lock().uppers.clone())))
     }
 
     /// An agent's jobs are idle only while it makes no call at all.

@@ -42,6 +42,7 @@ mod toolchains;
 pub(in crate::trusted) mod view;
 mod written;
 
+pub(crate) use closed_files::listed;
 pub(in crate::trusted) use guarantees::Guarantee;
 pub(in crate::trusted) use helper::run_if_helper;
 pub(crate) use job::Job;

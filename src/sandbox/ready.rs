@@ -62,6 +62,7 @@ impl Recipe {
     }
 
     /// Copies of files would be out of date by the next command, and one that has the network is seldom followed by another.
+    /// Only a log of the roots' changes tells how to catch up with them.
     fn is_worth_a_spare(&self) -> bool {
         let holds_copies = |mount: &Mount| match mount {
             Mount::Overlay(overlay) => {
@@ -70,8 +71,9 @@ impl Recipe {
             }
             _ => false,
         };
+        let is_logged = self.snapshot.as_ref().is_some_and(Snapshot::is_watched);
         matches!(&self.plan.confinement, Confinement::Overlay(namespace)
-            if !self.plan.network && !namespace.mounts.iter().any(|(_, mount)| holds_copies(mount)))
+            if !self.plan.network && is_logged && !namespace.mounts.iter().any(|(_, mount)| holds_copies(mount)))
     }
 }
 

@@ -184,7 +184,9 @@ impl Sandbox {
             .map(|(follower, view)| follower.end(view, &run_dir.dir));
         self.cleaner
             .dispose((helper, follower.and_then(|follower| follower.mounted), inputs));
-        let run = match (ended.transpose().at(STATE)?, exit) {
+        let ended = ended.transpose().at(STATE);
+        let exit = exit.and_then(|exit| ended.as_ref().map(|_| exit).map_err(Failure::clone));
+        let run = match (ended.ok().flatten(), exit) {
             (Some((view, uppers)), Ok(exit)) => {
                 keep_downloads(&run_dir, &overlays);
                 let finished = FinishedRun {
@@ -200,7 +202,7 @@ impl Sandbox {
             }
             (ended, exit) => {
                 let mut ending = exit.clone().map(|_| None);
-                if ended.is_none() {
+                if tier != Tier::Overlay {
                     ending = values.record_changed_files(permit.access).and(ending);
                 }
                 let work = ended.as_ref().map(|(view, uppers)| (view, &values, uppers.as_slice()));
@@ -235,7 +237,9 @@ impl Sandbox {
             let is_current = spare
                 .mounted
                 .as_mut()?
-                .catch_up(&view?.snapshot, || spare.helper.forget_names());
+                .catch_up(&view?.snapshot, &self.shared.get()?.listings, || {
+                    spare.helper.forget_names()
+                });
             is_current.then_some(spare)
         };
         let spare = self.spares.take(permit.agent(), recipe).and_then(caught_up);
@@ -255,6 +259,7 @@ impl Sandbox {
         let mut closed_files = finished.closed_files.clone();
         let ending = finished.commit(permit).map(|committed| {
             closed_files.changed_in_index = committed.changed_in_index;
+            closed_files.with_used_values = committed.with_used_values;
             Some(committed.changes)
         });
         let work = (&finished.view, &finished.values, finished.uppers.as_slice());

@@ -1,5 +1,6 @@
 //! Attends to a command from its start to its end: takes its output, holds it to its limits, and lets it become a job.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use super::job::Job;
 use super::jobs::Jobs;
 use super::plan::{Exit, Plan, Report};
 use super::ready::Sources;
-use super::view::{EXPOSED, Follower, exposed};
+use super::view::{EXPOSED, Follower, Mounted, exposed, held_files};
 use super::written::{DiskWatch, remove_since};
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::workspace::CommandPermit;
@@ -25,7 +26,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 const ROOTS_INTERVAL: Duration = Duration::from_millis(100);
 /// A look at the roots can fail while others change them, as when git repacks.
 const MAX_FAILED_LOOKS: usize = 20;
-const MAX_CONTESTED: usize = 5;
+const MAX_NOTED: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Lifetime {
@@ -77,6 +78,7 @@ impl Running<'_, '_> {
         self.progress.roots = ROOTS_INTERVAL;
         self.progress.limits = LIMITS_INTERVAL;
         self.learn_values_within_reach();
+        job.state.lock().uppers = self.mounted().map(Mounted::upper_folders).unwrap_or_default();
         let started = Instant::now();
         let ending = loop {
             if let Some(report) = self.helper.poll(sink) {
@@ -89,7 +91,23 @@ impl Running<'_, '_> {
         };
         self.permit.control().renew();
         let ending = ending.and_then(|exit| self.disk.check().map(|()| exit));
-        self.finish(ending)
+        job.state.lock().uppers.clear();
+        let ending = self.finish(ending);
+        self.note_held_files();
+        ending
+    }
+
+    fn mounted(&self) -> Option<&Mounted> {
+        self.follower.as_ref()?.mounted.as_ref()
+    }
+
+    fn note_held_files(&self) {
+        let Some(mounted) = self.mounted() else { return };
+        for (id, uppers) in self.jobs.uppers_beside(self.job) {
+            let held = held_files(self.permit, mounted, uppers);
+            let notes = &mut self.job.state.lock().notes;
+            notes.held_by_jobs.extend((!held.is_empty()).then_some((id, held)));
+        }
     }
 
     fn exit_of(&self, report: Report) -> Outcome<Exit> {
@@ -198,8 +216,11 @@ impl Running<'_, '_> {
             self.learn_values_within_reach();
             let state = &mut *self.job.state.lock();
             state.capture.release(lines);
-            let contested = self.follower.iter().flat_map(|follower| &follower.contested);
-            state.contested = contested.take(MAX_CONTESTED).cloned().collect();
+            if let Some(follower) = &self.follower {
+                let first = |paths: &BTreeSet<PathBuf>| paths.iter().take(MAX_NOTED).cloned().collect();
+                state.notes.contested = first(&follower.contested);
+                state.notes.closed_and_changed = first(&follower.closed_and_changed);
+            }
         }
         Ok(())
     }

@@ -101,7 +101,7 @@ fn each_tool_takes_the_arguments_of_its_contract() {
     let tools = tools();
     for (name, read_only, arguments) in CONTRACT {
         let tool = tools.iter().find(|tool| tool["name"] == name).expect(name);
-        let required = strings(&tool["inputSchema"]["required"]);
+        let required = tool["inputSchema"].get("required").map_or(Vec::new(), strings);
         let starred = |name: &String| format!("{name}{}", if required.contains(name) { "*" } else { "" });
         let mut listed: Vec<_> = tool["inputSchema"]["properties"]
             .as_object()

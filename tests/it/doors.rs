@@ -24,7 +24,11 @@ fn nothing_more(_: &Fixture) {}
 #[test]
 fn every_tool_works_when_aimed_at_ordinary_entries() {
     let mut scene = Scene::with_secrets(nothing_more);
-    for tool in scene.tools().into_iter().filter(|tool| tool["name"] != "fs_undo") {
+    for tool in scene
+        .tools()
+        .into_iter()
+        .filter(|tool| !arguments::follows_a_call(tool))
+    {
         scene.turn_to(&tool);
         let mut worked = BTreeSet::new();
         for target in arguments::ORDINARY {

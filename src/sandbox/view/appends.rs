@@ -21,24 +21,21 @@ const MAX_WORDS: usize = 256;
 #[derive(Default)]
 pub(super) struct NamedFiles(HashMap<PathBuf, Metadata>);
 
+/// Each word of `line` as a path, whether or not anything is there.
+pub(super) fn named_paths(line: &str, working_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let words = line.split(|c: char| c.is_whitespace() || "<>|&;()'\"=".contains(c));
+    let words = words.chain(line.split(['\'', '"'])).filter(|word| !word.is_empty());
+    words.take(MAX_WORDS).map(|word| normalise(&working_dir.join(word)))
+}
+
 impl NamedFiles {
     pub(super) fn new(access: &Access, line: &str, working_dir: &Path) -> Self {
-        let words = line.split(|c: char| c.is_whitespace() || "<>|&;()'\"=".contains(c));
-        let quoted = line.split(['\'', '"']);
         let mut opener = access.opener();
-        let stat = |word: &str| {
-            let path = normalise(&working_dir.join(word));
+        let stat = |path: PathBuf| {
             let file = opener.entry_handle(&path).ok()?.metadata().ok()??;
             file.is_file().then_some((path, file))
         };
-        Self(
-            words
-                .chain(quoted)
-                .filter(|word| !word.is_empty())
-                .take(MAX_WORDS)
-                .filter_map(stat)
-                .collect(),
-        )
+        Self(named_paths(line, working_dir).filter_map(stat).collect())
     }
 
     pub(super) fn paths(&self) -> Vec<&Path> {

@@ -29,6 +29,8 @@ pub(crate) struct Committed {
     pub changes: Vec<Change>,
     /// The closed files that changed in git's index, and not in the work tree.
     pub changed_in_index: Vec<PathBuf>,
+    /// The files to which it wrote the values of closed files.
+    pub with_used_values: Vec<PathBuf>,
 }
 
 /// Authorizes the changes in `uppers`, one for each layer, and commits all of them or none.
@@ -75,7 +77,7 @@ pub(crate) fn commit_changes(
     })?;
     let incoming = plan.steps.iter().flat_map(|step| &step.incoming);
     let mut upper = Opener::new(uppers.clone());
-    values.record(
+    let with_used_values = values.record(
         access,
         incoming.map(|entry| (entry.path.as_path(), &entry.metadata)),
         |path| upper.entry_handle(path),
@@ -83,6 +85,7 @@ pub(crate) fn commit_changes(
     Ok(Committed {
         changes: apply(permit, &proof, plan, retention, uppers)?,
         changed_in_index: withdrawn.changed_in_index,
+        with_used_values,
     })
 }
 

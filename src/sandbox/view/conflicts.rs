@@ -67,7 +67,7 @@ impl<'a> Conflicts<'a> {
             return Seen {
                 visibility: shown.real.as_ref().map(visibility),
                 listed: None,
-                is_outdated: !shown.is_current(current),
+                is_outdated: shown.is_unread || !shown.is_current(current),
             };
         }
         let visibility = parent.and_then(|parent| parent.visibility(&real.name));
@@ -154,7 +154,7 @@ impl<'a> Conflicts<'a> {
             return Err(in_use(path.display(), "has it open for writing"));
         }
         let message = format!(
-            "Someone else changed '{}' while the command was changing it too. Run the command again.",
+            "A person or another call changed '{}' while the command was changing it too. Run the command again.",
             path.display()
         );
         Err(Code::Io.because("conflict", message))

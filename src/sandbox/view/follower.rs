@@ -15,7 +15,8 @@ use super::mounted::Mounted;
 use super::snapshot::{ListingCache, Snapshot};
 use super::tree_watch::Changes;
 use crate::audit::Reads;
-use crate::authz::is_staging;
+use crate::authz::{STAGING_PREFIX, is_staging};
+use crate::base::digest::random_id;
 use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
 use crate::policy::{Action, Kind};
@@ -48,6 +49,8 @@ pub(crate) struct Follower<'a> {
     retries: usize,
     /// The paths that both a job and others have changed.
     pub contested: BTreeSet<PathBuf>,
+    /// The closed files that have appeared or changed, which a job is not shown. No hidden one is among them.
+    pub closed_and_changed: BTreeSet<PathBuf>,
 }
 
 pub(crate) fn exposed(what: &str) -> Failure {
@@ -76,6 +79,7 @@ impl<'a> Follower<'a> {
             failed: Changes::new(),
             retries: 0,
             contested: BTreeSet::new(),
+            closed_and_changed: BTreeSet::new(),
         }
     }
 
@@ -197,6 +201,10 @@ impl<'a> Follower<'a> {
             finder.add(root, before, now)?;
         }
         let mut changes = finder.changes;
+        let is_closed =
+            |path: &&PathBuf| self.checked.visibility(path) == Some(Visibility::Unreadable) && !is_gits(path);
+        self.closed_and_changed
+            .extend(changes.iter().filter(is_closed).cloned());
         self.retries = if changes.is_empty() { self.retries + 1 } else { 0 };
         changes.extend(
             std::mem::take(&mut self.failed)
@@ -275,8 +283,10 @@ fn hide(mounted: &Mounted, mirrored: &mut Mirrored, path: &Path) -> io::Result<b
     };
     // The view may remember that nothing was there. It then needs a whiteout for when it looks again.
     if view.metadata()?.is_none() {
-        let staged = view.folder.entry_handle(crate::authz::STAGING_PREFIX);
-        view.folder.dir.write(&staged.name, "")?;
+        let staged = view.folder.entry_handle(format!("{STAGING_PREFIX}{}", random_id()));
+        view.folder
+            .dir
+            .open_with(&staged.name, platform::private_file().write(true))?;
         view.folder.dir.rename(&staged.name, &view.folder.dir, &view.name)?;
     }
     view.folder.dir.remove_file(&view.name)?;

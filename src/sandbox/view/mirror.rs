@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
-use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Metadata, OpenOptions};
 
 use super::listing::{Listing, Visibility};
@@ -33,7 +33,7 @@ const MAX_PINNED: usize = 300;
 
 /// One round of changes.
 pub(super) struct Mirror<'m> {
-    pub mounted: &'m Mounted,
+    pub mounted: &'m mut Mounted,
     pub mirrored: &'m mut Mirrored,
     /// What the job may not read, or was given something else for.
     pub masked: &'m BTreeSet<PathBuf>,
@@ -109,7 +109,7 @@ impl Mirror<'_> {
             self.round.stale.insert(path.into());
             return Ok(true);
         }
-        if self.is_replaced_by_job(path)? {
+        if self.mirrored.is_replaced_by_job(self.mounted, path)? {
             return Ok(true);
         }
         if self.has_own_work(path)? {
@@ -132,23 +132,6 @@ impl Mirror<'_> {
             || is_gits(path)
             || real.is_some_and(|real| real.is_file() && real.len() > MAX_COPIED_FILE_BYTES)
             || self.round.copied + folder.map_or(0, Listing::entries) > MAX_COPIED_ENTRIES)
-    }
-
-    /// Whether the job has made a folder above `path` anew.
-    fn is_replaced_by_job(&self, path: &Path) -> io::Result<bool> {
-        for folder in path.ancestors().skip(1) {
-            if let Some(upper) = self.mounted.in_upper(folder)?
-                && let Some((opened, metadata)) = if_it_opens(upper.open_folder())?
-                && platform::is_opaque(&opened.dir)?
-                && !self
-                    .mirrored
-                    .get(folder)
-                    .is_some_and(|shown| shown.is_untouched(Some(&metadata)))
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// Whether the job has changed anything at `path` or below it, outside caches.
@@ -224,18 +207,16 @@ impl Mirror<'_> {
         let path = &view.path;
         let mut copies = Vec::new();
         if let Some(rewritten) = self.rewrite_if_open(view, real)? {
+            self.mounted.opens.unread.remove(path);
             copies.push((path.clone(), rewritten));
         } else {
             let staged = view
                 .folder
                 .entry_handle(OsString::from(format!("{STAGING_PREFIX}{}", random_id())));
             let source = self.real.entry_handle(path)?;
-            let placed = self.copy(&source, &staged, &mut copies).and_then(|()| {
-                if real.is_dir() || view.is_folder()? {
-                    view.remove_all()?;
-                }
-                view.folder.dir.rename(&staged.name, &view.folder.dir, &view.name)
-            });
+            let placed = self
+                .copy(&source, &staged, &mut copies)
+                .and_then(|()| self.replace(view, &staged, real));
             placed.inspect_err(|_| drop(staged.remove_all()))?;
         }
         self.mirrored.forget(path);
@@ -249,10 +230,21 @@ impl Mirror<'_> {
             let shown = Shown {
                 copy: copy.filter(is_as_made).or(Some(real.clone())),
                 real: Some(real),
+                is_unread: false,
             };
             self.mirrored.insert(&path, shown);
         }
         Ok(())
+    }
+
+    fn replace(&mut self, view: &EntryHandle, staged: &EntryHandle, real: &Metadata) -> io::Result<()> {
+        let rename = || view.folder.dir.rename(&staged.name, &view.folder.dir, &view.name);
+        if !real.is_dir() && !view.is_folder()? {
+            return rename();
+        }
+        // This fails while someone still fills the real folder. What it has removed must not pass for the job's work.
+        let replaced = view.remove_all().and_then(|()| rename());
+        replaced.or_else(|error| self.uncover(&view.path).and(Err(error)))
     }
 
     /// If the job has the file open for writing, a new file in its place would lose what it writes next.
@@ -268,11 +260,12 @@ impl Mirror<'_> {
             return Ok(None);
         }
         let (mut source, real) = self.real.entry_handle(&view.path)?.open_file()?;
+        // The job may just have put a pipe there.
         let mut options = OpenOptions::new();
-        let mut file = view
-            .folder
-            .dir
-            .open_with(&view.name, options.write(true).follow(FollowSymlinks::No))?;
+        let mut file = view.folder.dir.open_with(
+            &view.name,
+            options.write(true).follow(FollowSymlinks::No).nonblock(true),
+        )?;
         io::copy(&mut source, &mut file)?;
         let length = file.stream_position()?;
         file.set_len(length)?;
@@ -327,6 +320,7 @@ impl Mirror<'_> {
                 .dir
                 .open_with(&to.name, platform::private_file().write(true))?;
             io::copy(&mut original.try_clone()?.into_std(), &mut copy.try_clone()?.into_std())?;
+            self.mounted.opens.note_new_version(&copy, &source.path);
             (original, copy, real)
         };
         let _ = platform::copy_owner(&real, &copy);

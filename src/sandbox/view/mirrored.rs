@@ -13,7 +13,7 @@ use super::snapshot::Snapshot;
 use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::Attributes;
-use crate::workspace::handle::{EntryHandle, identity};
+use crate::workspace::handle::{EntryHandle, Folder, identity};
 use crate::workspace::secrecy::Stamp;
 
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub(super) struct Shown {
     pub real: Option<Metadata>,
     /// The copy of it in the upper layer.
     pub copy: Option<Metadata>,
+    /// The job knows only an earlier version, so what it writes there may lack another's edit.
+    pub is_unread: bool,
 }
 
 impl Shown {
@@ -47,6 +49,20 @@ impl Shown {
             }
             (Some(_), None) => false,
             (None, upper) => upper.is_none_or(platform::is_whiteout),
+        }
+    }
+
+    /// Removes the copy from the upper layer, unless the job has changed it.
+    fn take_out(&self, upper: &EntryHandle) -> io::Result<()> {
+        match upper.metadata()? {
+            None if self.copy.is_some() => platform::make_whiteout(&upper.folder.dir, &upper.name),
+            Some(left) if left.is_dir() && self.is_untouched(Some(&left)) => {
+                let (folder, _) = upper.open_folder()?;
+                let _ = while_writable(&folder, || platform::make_transparent(&folder.dir));
+                remove_if_idle(upper, self.copy.as_ref().map(Attributes::of))
+            }
+            Some(left) if self.is_untouched(Some(&left)) => upper.folder.dir.remove_file(&upper.name),
+            _ => Ok(()),
         }
     }
 }
@@ -83,28 +99,55 @@ impl Mirrored {
         folder.is_some_and(|folder| folder.copy.is_some())
     }
 
+    /// Whether the job has made a folder above `path` anew. Nothing of the real tree shows through that.
+    pub(super) fn is_replaced_by_job(&self, mounted: &Mounted, path: &Path) -> io::Result<bool> {
+        for folder in path.ancestors().skip(1) {
+            if let Some(upper) = mounted.in_upper(folder)?
+                && let Some((opened, metadata)) = if_it_opens(upper.open_folder())?
+                && platform::is_opaque(&opened.dir)?
+                && !self
+                    .get(folder)
+                    .is_some_and(|shown| shown.is_untouched(Some(&metadata)))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Leaves only the job's own work in the upper layer.
-    pub(super) fn withdraw(&self, mounted: &Mounted, at_start: &Snapshot) -> io::Result<()> {
+    pub(super) fn withdraw(&mut self, mounted: &Mounted, at_start: &Snapshot) -> io::Result<()> {
+        for (path, shown) in &mut self.0 {
+            shown.is_unread = mounted.opens.unread.contains(path);
+        }
         for (path, shown) in self.0.iter().rev() {
             let Some(upper) = mounted.in_upper(path)? else { continue };
-            match upper.metadata()? {
-                None if shown.copy.is_some() => platform::make_whiteout(&upper.folder.dir, &upper.name)?,
-                Some(left) if left.is_dir() && shown.is_untouched(Some(&left)) => {
-                    let _ = platform::make_transparent(&upper.open_folder()?.0.dir);
-                    remove_if_idle(&upper, shown.copy.as_ref().map(Attributes::of))?;
-                }
-                Some(left) if shown.is_untouched(Some(&left)) => upper.folder.dir.remove_file(&upper.name)?,
-                _ => {}
+            // There, a copy that went would count as deleted.
+            if self.is_replaced_by_job(mounted, path)? {
+                continue;
             }
+            while_writable(&upper.folder, || shown.take_out(&upper))?;
             // The overlay copied these up to hold it.
             for folder in path.ancestors().skip(1).filter(|folder| self.get(folder).is_none()) {
                 if let Some(upper) = mounted.in_upper(folder)? {
-                    remove_if_idle(&upper, at_start.folder(folder).map(|listed| listed.attributes))?;
+                    let given = at_start.folder(folder).map(|listed| listed.attributes);
+                    while_writable(&upper.folder, || remove_if_idle(&upper, given))?;
                 }
             }
         }
         Ok(())
     }
+}
+
+/// A folder of the upper layer has the mode of the one that it stands for, which may be read-only.
+fn while_writable(folder: &Folder, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let before = folder.dir.dir_metadata()?;
+    let is_opened_up = platform::open_up(&folder.dir, ".".as_ref(), &before)?;
+    let changed = change();
+    if is_opened_up {
+        platform::folder_as_file(&folder.dir)?.set_permissions(before.permissions())?;
+    }
+    changed
 }
 
 /// Removes a folder that is empty, hides nothing, and has the rights that it was `given`.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::opens::Opens;
-use super::snapshot::Snapshot;
+use super::snapshot::{ListingCache, Snapshot};
 use crate::base::failure::if_it_opens;
 use crate::platform::{self, Dir};
 use crate::workspace::Attributes;
@@ -51,15 +51,13 @@ impl Mounted {
     }
 
     /// Brings a view that was mounted earlier up to date. `forget_names` returns whether it succeeded.
-    pub(crate) fn catch_up(&mut self, snapshot: &Snapshot, forget_names: impl FnOnce() -> bool) -> bool {
-        if !self.opens.has_folders_of(snapshot) {
-            self.opens.drop_folders_not_in(snapshot);
-            if !forget_names() {
-                return false;
-            }
-        }
-        self.opens.follow(&self.views, snapshot, false);
-        true
+    pub(crate) fn catch_up(
+        &mut self,
+        now: &Snapshot,
+        listings: &ListingCache,
+        forget_names: impl FnOnce() -> bool,
+    ) -> bool {
+        self.opens.catch_up(&self.views, now, &listings.watch, forget_names)
     }
 
     /// Takes the folder `name` of `run_dir` for the upper layer at `path`. An overlay's top has that layer's attributes.
@@ -82,6 +80,11 @@ impl Mounted {
             attributes,
         });
         Ok(())
+    }
+
+    /// Innermost first.
+    pub(crate) fn upper_folders(&self) -> Vec<Folder> {
+        Vec::from_iter(self.uppers.iter().rev().map(|upper| upper.folder.clone()))
     }
 
     /// `None` if the view has no such folder.

@@ -7,8 +7,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::File;
+
 use super::listing::{Listing, Visibility};
 use super::snapshot::Snapshot;
+use super::tree_watch::{Changes, TreeWatch};
 use crate::platform::{EntryWatch, Interest, WatchEvent};
 use crate::workspace::handle::Folder;
 
@@ -21,8 +24,10 @@ pub(super) struct Opens {
     snapshot: Snapshot,
     unwatched: HashSet<PathBuf>,
     pub opened: BTreeSet<PathBuf>,
-    /// The names that something was moved to.
+    /// The names that something was moved to, or whose times were set. A file's time then says nothing of its age.
     pub arrived: HashSet<PathBuf>,
+    /// The files that a job has opened, and has not read since it was shown another's edit of them.
+    pub unread: HashSet<PathBuf>,
     /// An open in a watched folder may have been missed.
     is_lost: bool,
     /// Any open may have been missed.
@@ -69,6 +74,7 @@ impl Opens {
             unwatched: HashSet::new(),
             opened: BTreeSet::new(),
             arrived: HashSet::new(),
+            unread: HashSet::new(),
             is_lost: false,
             is_incomplete: false,
         };
@@ -91,8 +97,58 @@ impl Opens {
         }
     }
 
+    /// Brings the watches of a view in which nothing has run up to date. Returns false if that cannot be done.
+    pub(super) fn catch_up(
+        &mut self,
+        views: &[Folder],
+        now: &Snapshot,
+        log: &TreeWatch,
+        forget_names: impl FnOnce() -> bool,
+    ) -> bool {
+        let changes = log.between(self.snapshot.position, now.position);
+        let Some(changes) = changes.filter(|_| now.is_watched()) else {
+            return false;
+        };
+        // A folder may have been away just when the view looked it up, as one is that an undo brings back.
+        let mut touched = Changes::new();
+        for path in changes.into_iter().filter(|path| now.folder(path).is_some()) {
+            if touched.last().is_none_or(|above| !path.starts_with(above)) {
+                touched.insert(path);
+            }
+        }
+        if touched.is_empty() && self.has_folders_of(now) {
+            self.snapshot = now.clone();
+            return true;
+        }
+        self.drop_folders_not_in(now);
+        if let Some(watch) = &mut self.watch {
+            watch.remove(|path| path.ancestors().any(|path| touched.contains(path)));
+        }
+        if !forget_names() {
+            return false;
+        }
+        self.follow(views, now, false);
+        for mut top in touched {
+            if let Some(listing) = now.folder(&top) {
+                for_new_folders(&mut top, listing, None, &mut |path, _| self.add(views, path));
+            }
+        }
+        true
+    }
+
+    /// Call this before `copy` takes the place of the file at `path`.
+    pub(super) fn note_new_version(&mut self, copy: &File, path: &Path) {
+        if let Some(watch) = self.watch.as_mut().filter(|_| self.opened.contains(path)) {
+            if !self.unread.insert(path.into()) {
+                watch.remove(|watched| watched == path);
+            }
+            // If this fails, the file stays unread.
+            let _ = watch.await_read(copy, path);
+        }
+    }
+
     /// Whether `now` has the very folders that are watched.
-    pub(super) fn has_folders_of(&self, now: &Snapshot) -> bool {
+    fn has_folders_of(&self, now: &Snapshot) -> bool {
         let mut is_same = true;
         now.for_folders_not_in(Some(&self.snapshot), |_, _| is_same = false);
         self.snapshot.for_folders_not_in(Some(now), |_, _| is_same = false);
@@ -101,15 +157,12 @@ impl Opens {
 
     /// Lets go of the folders that `now` no longer has. A watch keeps the view from forgetting its folder.
     pub(super) fn drop_folders_not_in(&mut self, now: &Snapshot) {
-        let mut latest = PathBuf::new();
-        self.snapshot.for_folders_not_in(Some(now), |path, _| {
-            if let Some(watch) = &mut self.watch
-                && (latest.as_os_str().is_empty() || !path.starts_with(&latest))
-            {
-                latest = path.into();
-                watch.remove(path);
-            }
-        });
+        let mut gone = HashSet::new();
+        self.snapshot
+            .for_folders_not_in(Some(now), |path, _| gone.extend([path.to_owned()]));
+        if let Some(watch) = self.watch.as_mut().filter(|_| !gone.is_empty()) {
+            watch.remove(|path| gone.contains(path));
+        }
     }
 
     /// Watches the folders that are new in `now`. A command that `is_running` may have read in them already.
@@ -128,6 +181,7 @@ impl Opens {
             match event {
                 WatchEvent::Opened(path) if has_room => drop(self.opened.insert(path)),
                 WatchEvent::File(path) | WatchEvent::Folder(path) if has_room => drop(self.arrived.insert(path)),
+                WatchEvent::Read(path) => drop(self.unread.remove(&path)),
                 _ => self.is_lost = true,
             }
         }

@@ -52,7 +52,7 @@ impl Snapshot {
         self.folder(path.parent()?)?.visibility(path.file_name()?)
     }
 
-    pub(super) fn is_watched(&self) -> bool {
+    pub(crate) fn is_watched(&self) -> bool {
         self.roots.iter().all(|(_, listing)| listing.is_watched)
     }
 }

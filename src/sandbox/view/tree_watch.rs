@@ -60,9 +60,8 @@ impl TreeWatch {
         for event in state.watch.as_mut().map(EntryWatch::take_events).unwrap_or_default() {
             state.changed = Some(SystemTime::now());
             match event {
-                WatchEvent::File(path) | WatchEvent::Folder(path) | WatchEvent::Opened(path) => {
-                    state.log.push_back(path)
-                }
+                WatchEvent::File(path) | WatchEvent::Folder(path) => state.log.push_back(path),
+                WatchEvent::Opened(_) | WatchEvent::Read(_) => {}
                 WatchEvent::Lost => state.first += std::mem::take(&mut state.log).len() as u64 + 1,
             }
         }

@@ -71,12 +71,13 @@ impl ValueSearch {
     }
 
     /// Records which of `written` hold values. This must succeed before they are committed.
+    /// Returns those that hold a value of a closed file that the command used.
     pub(super) fn record<'p>(
         &self,
         access: &Access,
         written: impl Iterator<Item = (&'p Path, &'p Metadata)>,
         mut open: impl FnMut(&Path) -> io::Result<EntryHandle>,
-    ) -> Outcome<()> {
+    ) -> Outcome<Vec<PathBuf>> {
         let mut found = Found::new();
         for (path, metadata) in written {
             let is_wanted =
@@ -87,7 +88,11 @@ impl ValueSearch {
                     .at(path.display())?;
             }
         }
-        access.workspace.secrecy.written_values.add(found)
+        let is_used = |value: &Vec<u8>| self.used.iter().any(|used| !used.found_in(value).is_empty());
+        let holders = found.iter().filter(|(_, values)| values.iter().any(is_used));
+        let holders = Vec::from_iter(holders.map(|(path, _)| path.clone()));
+        access.workspace.secrecy.written_values.add(found)?;
+        Ok(holders)
     }
 
     /// The same for a command that wrote to the roots itself. Only their change times tell which files those are.

@@ -1,6 +1,6 @@
 //! Advice for an agent whose command ran into the sandbox.
 
-use crate::sandbox::Tier;
+use crate::sandbox::{Job, Page, Tier, listed};
 
 /// Texts in stderr that show that a program ran into the sandbox, each with advice for the agent.
 const OVERLAY_HINTS: [(&[&str], &str); 8] = [
@@ -38,6 +38,7 @@ const OVERLAY_HINTS: [(&[&str], &str); 8] = [
             "name resolution",
             "EAI_AGAIN",
             "ENETUNREACH",
+            "(from versions: none)",
         ],
         "A command has no network unless the call sets 'network' to true and the policy allows that.",
     ),
@@ -62,4 +63,43 @@ pub(super) fn for_errors(stderr: &str, tier: Tier) -> impl Iterator<Item = &'sta
     };
     let is_hinted = |(symptoms, _): &&(&[&str], _)| symptoms.iter().any(|symptom| stderr.contains(symptom));
     known.iter().filter(is_hinted).map(|(_, hint)| *hint)
+}
+
+const LOOPBACK_URLS: [&str; 3] = ["://localhost", "://127.0.0.1", "://0.0.0.0"];
+
+/// For a job that is running. `page` is the output that goes with these.
+pub(super) fn for_running(job: &Job, page: &Page, tier: Tier) -> Vec<String> {
+    let notes = job.notes();
+    let mut hints = Vec::new();
+    if !notes.contested.is_empty() {
+        hints.push(format!(
+            "{} changed both in the job and outside it. The job keeps its own version, and its changes cannot land. Stop \
+             a job before you change the files that it writes, such as its database.",
+            listed(&notes.contested, &job.working_dir)
+        ));
+    }
+    if !notes.closed_and_changed.is_empty() {
+        hints.push(format!(
+            "The job does not see the changes to {}, which the policy closes. If it needs them, start it again with \
+             'use_files'.",
+            listed(&notes.closed_and_changed, &job.working_dir)
+        ));
+    }
+    let names_url = |url: &&str| page.stdout.contains(url) || page.stderr.contains(url);
+    if tier == Tier::Overlay && !job.has_network && LOOPBACK_URLS.iter().any(names_url) {
+        hints
+            .push("Your commands can reach this address. The user's browser can only if the job has 'network'.".into());
+    }
+    hints
+}
+
+/// For a command that has ended.
+pub(super) fn for_held_files(job: &Job) -> impl Iterator<Item = String> {
+    job.notes().held_by_jobs.into_iter().map(|(id, paths)| {
+        format!(
+            "Your job {id} has its own, newer version of {}, which others get only when it ends. Stop it before you use \
+             that, or have it keep the file in /tmp.",
+            listed(&paths, &job.working_dir)
+        )
+    })
 }

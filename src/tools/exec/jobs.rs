@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::hints;
 use crate::base::failure::Outcome;
 use crate::sandbox::{Job, Page, Sandbox};
 use crate::tools::settings::Executors;
@@ -71,10 +72,13 @@ pub(super) fn report(
         let mut result = Map::from_iter([("success".into(), true.into())]);
         result.extend(place_and_line(access, job));
         result.insert("sandbox".into(), sandbox.settings.tier.name().into());
-        result.extend(contested_hint(job).map(|hint| ("hint".into(), hint.into())));
         result
     });
     let page = job.output(access, offset, max_output);
+    if is_running {
+        let hints = hints::for_running(job, &page, sandbox.settings.tier);
+        result.extend((!hints.is_empty()).then(|| ("hint".into(), hints.join(" ").into())));
+    }
     result.extend(job_fields(job, &page, is_running));
     result.extend(output_fields(page));
     if !job.is_output_current(access) {
@@ -112,16 +116,6 @@ pub(super) fn output_fields(page: Page) -> [(String, Value); 3] {
 
 fn start_of(text: &str, max_bytes: usize) -> &str {
     text.split_at(text.floor_char_boundary(max_bytes)).0
-}
-
-fn contested_hint(job: &Job) -> Option<String> {
-    let paths = Value::from_iter(job.contested().iter().map(|path| path.to_string_lossy()));
-    (paths != json!([])).then(|| {
-        format!(
-            "Both the job and someone else have changed {paths}. The job keeps its own version, and its changes cannot \
-             land. Stop a job before you change the files that it writes, such as its database."
-        )
-    })
 }
 
 fn listed(job: &Job) -> Value {

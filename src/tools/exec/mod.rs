@@ -135,11 +135,14 @@ fn result(access: &Access, sandbox: &Sandbox, run: Run, max_output: u64) -> Outc
         ending,
     } = run;
     let page = job.whole_output(access, max_output);
-    let has_failed = exit.is_none_or(|exit| exit.code != 0);
+    // One that was killed or stopped did not fail for want of a file.
+    let has_failed = exit.is_some_and(|exit| exit.code != 0) && !job.was_stopped();
     let killed = exit.map_or(0, |exit| exit.killed);
     let mut hints =
         Vec::from_iter(closed_files.hint(&job.line, &job.working_dir, has_failed, [&page.stdout, &page.stderr]));
     hints.extend(closed_files.index_hint(&job.working_dir));
+    hints.extend(closed_files.values_hint(&job.working_dir));
+    hints.extend(hints::for_held_files(&job));
     hints.extend(hints::for_errors(&page.stderr, sandbox.settings.tier).map(Into::into));
     if killed > 0 && !job.is_in_background() {
         hints.push("The line left processes running, and they were killed. To keep a server running, set 'background' to true.".into());

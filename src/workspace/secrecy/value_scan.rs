@@ -145,7 +145,7 @@ impl ValueScan {
                 WatchEvent::File(path) => files.extend(guarded::has_guarded_name(&path).then_some(path)),
                 WatchEvent::Folder(path) => drop(folders.insert(path)),
                 WatchEvent::Lost => needs_top = true,
-                WatchEvent::Opened(_) => {}
+                WatchEvent::Opened(_) | WatchEvent::Read(_) => {}
             }
         }
         let mut is_first = false;

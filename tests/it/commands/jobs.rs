@@ -8,7 +8,7 @@ use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::exec::{Job, User, command};
 use crate::harness::wait::{eventually, wait_until};
-use crate::harness::{Call, Fixture, Server, assert_mentions, log};
+use crate::harness::{Call, Fixture, Server, assert_mentions, log, utf8};
 
 const WORK_AND_WAIT: &str = "echo work > made; echo ready; sleep 600";
 const FETCH: &str =
@@ -173,6 +173,28 @@ fn a_job_that_loses_its_access_ends_with_nothing_landed_or_shown() {
 }
 
 #[test]
+fn a_job_ends_when_the_policy_closes_files_that_are_not_there_yet() {
+    let fx = Fixture::new();
+    let mut server = serve_with(&fx, User::Root, "");
+    let mut job = server.start_job(WORK_AND_WAIT);
+    job.expect(&mut server, "ready");
+    fx.policy(r#"forbid (principal, action, resource is Entry) when { resource.path like "/payroll/*" };"#);
+    assert_eq!(job.end(&mut server).body["reason"], "access_withdrawn");
+}
+
+#[test]
+fn a_root_may_lie_where_commands_have_their_temporary_files() {
+    let fx = Fixture::new();
+    for place in ["/tmp", "/var/tmp"] {
+        let root = tempfile::tempdir_in(place).unwrap();
+        let mut server = Server::connect(fx.rootless(&["--dir", utf8(root.path())]));
+        server.run("echo work > made; echo kept > /tmp/note").ok();
+        assert_eq!(server.run("cat made /tmp/note").stdout(), "work\nkept\n");
+        assert_eq!(fx.text(root.path().join("made")), "work\n");
+    }
+}
+
+#[test]
 fn work_that_cannot_land_is_kept_for_the_operator() {
     for user in User::BOTH {
         let fx = Fixture::with_files(&[("notes", "old")]);
@@ -306,4 +328,23 @@ fn descendants(process: u32) -> Vec<u32> {
     children
         .flat_map(|child| [vec![child], descendants(child)].concat())
         .collect()
+}
+
+#[test]
+fn hints_tell_where_a_job_and_the_roots_differ() {
+    let fx = Fixture::with_files(&[("app.db", "0"), ("app.py", "0")]);
+    let mut server = serve(&fx);
+    let call = command("echo 1 | tee app.db server.log > /dev/null; echo at http://localhost:80; sleep 600");
+    let started = server.execute(&call.with("background", true));
+    assert_mentions(started.body["hint"].as_str().unwrap(), &["browser", "network"]);
+    let mut job = Job::of(&started);
+
+    for (line, file) in [("cat server.log", "server.log"), ("cat *.db", "app.db")] {
+        assert_mentions(server.run(line).body["hint"].as_str().unwrap(), &[&job.id, file]);
+    }
+    fx.write("app.py", "1");
+    fx.write(".env", format!("PASSWORD={}\n", crate::harness::sha256(fx.abs(""))));
+    wait_until(|| job.read(&mut server).body["hint"].to_string().contains("use_files"));
+    assert_eq!(server.run("cat app.py").body.get("hint"), None);
+    assert_eq!(job.stop(&mut server).body.get("hint"), None);
 }

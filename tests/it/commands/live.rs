@@ -64,6 +64,16 @@ impl Shell {
         });
         assert!(is_seen, "{line}: {last:?}, not {expected:?}");
     }
+
+    /// Returns once all edits so far are repeated in the job's view, which till then remembers that a name is free.
+    fn catch_up(&mut self, fx: &Fixture, server: &mut Server) {
+        let look = "cat zz 2>/dev/null";
+        self.sees(server, look, "");
+        fx.write("zz", "1\n");
+        self.sees(server, look, "1\n");
+        fs::remove_file(fx.path("zz")).unwrap();
+        self.sees(server, look, "");
+    }
 }
 
 #[test]
@@ -147,6 +157,7 @@ fn what_a_job_does_with_an_edit_that_it_was_shown_lands() {
             ".",
             "echo 1 | tee edited removed; rm again; mkdir d e; echo 1 | tee d/stays d/goes e/f",
         );
+        shell.catch_up(&fx, &mut server);
         shell.sees(
             &mut server,
             "cat edited removed d/stays d/goes e/f; ls again",
@@ -213,10 +224,97 @@ fn a_closed_file_that_appears_is_kept_from_a_job() {
         }
         fx.write("node_modules/last", "");
         shell.sees(&mut server, "ls node_modules", "last\n");
-        fx.write("marker", "1\n");
-        shell.sees(&mut server, "cat marker", "1\n");
+        shell.catch_up(&fx, &mut server);
         assert_eq!(shell.run(&mut server, "cat .env config/.env 2>/dev/null | rev"), "");
         assert_eq!(shell.0.stop(&mut server).body["success"], true);
         assert_eq!([fx.text(".env"), fx.text("config/.env")], [&*secret; 2]);
     }
+}
+
+#[test]
+fn an_edit_stays_when_a_job_moves_its_folder_there_and_back() {
+    for line in ["mv src t; mv t src", "mv -T src full 2>/dev/null"] {
+        let fx = Fixture::with_files(&[("src/a", "0\n"), ("src/b", "0\n"), ("full/c", "")]);
+        let mut server = serve(&fx);
+        let mut shell = Shell::start(&mut server);
+        on_host(&fx, ".", "echo 1 | tee src/a src/new");
+        shell.catch_up(&fx, &mut server);
+        shell.sees(&mut server, "cat src/a src/new", "1\n1\n");
+        shell.run(&mut server, line);
+        assert_eq!(shell.0.stop(&mut server).body["success"], true);
+        assert_eq!(on_host(&fx, "src", "cat a b new"), "1\n0\n1\n");
+    }
+}
+
+#[test]
+fn a_job_cannot_write_over_an_edit_that_it_has_not_read() {
+    for (line, lands) in [
+        ("tr a-z A-Z < /tmp/read > f", false),
+        ("tr a-z A-Z < /tmp/read > new; mv new f", false),
+        ("sed -i s/edit/EDIT/ f", true),
+    ] {
+        let fx = Fixture::with_files(&[("f", "old")]);
+        let mut server = serve(&fx);
+        let mut shell = Shell::start(&mut server);
+        shell.run(&mut server, "cat f > /tmp/read");
+        fx.write("f", "edit");
+        shell.catch_up(&fx, &mut server);
+        shell.run(&mut server, line);
+        let stopped = shell.0.stop(&mut server).body;
+        assert_eq!(stopped["reason"] == "conflict", !lands, "{stopped}");
+        assert_eq!(fx.text("f"), if lands { "EDIT" } else { "edit" });
+    }
+}
+
+#[test]
+fn a_file_that_a_job_gave_an_old_time_is_still_its_work() {
+    let fx = Fixture::with_files(&[("f", "0"), ("old", "1")]);
+    let mut server = serve(&fx);
+    let mut shell = Shell::start(&mut server);
+    shell.run(&mut server, "cp -p old f");
+    fx.write("f", "person");
+    shell.catch_up(&fx, &mut server);
+    assert_eq!(shell.0.stop(&mut server).body["reason"], "conflict");
+}
+
+#[test]
+fn read_only_folders_do_not_keep_a_jobs_work_from_landing() {
+    let fx = Fixture::with_files(&[("src/a", "0\n")]);
+    let mut server = Server::exec(&fx, User::Ordinary, &[]);
+    let mut shell = Shell::start(&mut server);
+    on_host(
+        &fx,
+        ".",
+        "echo 1 > src/a; mkdir .new; echo 2 > .new/f; chmod 555 .new; mv .new ro",
+    );
+    shell.catch_up(&fx, &mut server);
+    shell.sees(&mut server, "cat src/a ro/f", "1\n2\n");
+    shell.run(&mut server, "chmod 555 src; echo work > made");
+    assert_eq!(shell.0.stop(&mut server).body["success"], true);
+    assert_eq!(fx.text("made"), "work\n");
+    assert_eq!([fx.mode("src"), fx.mode("ro")], [0o555; 2]);
+}
+
+#[test]
+fn a_pipe_in_a_jobs_view_does_not_hold_up_the_gateway() {
+    let fx = Fixture::new();
+    let mut server = serve(&fx);
+    let mut shell = Shell::start(&mut server);
+    shell.run(&mut server, "mkfifo .fsgate-stage-; test -e .env");
+    fx.write(".env", format!("PASSWORD={}\n", crate::harness::sha256(fx.abs(""))));
+    shell.catch_up(&fx, &mut server);
+}
+
+#[test]
+fn a_folder_that_was_away_between_two_commands_is_seen() {
+    let fx = Fixture::with_files(&[("d/f", "back\n")]);
+    let mut server = serve(&fx);
+    let mut shell = Shell::start(&mut server);
+    on_host(&fx, ".", "mv d ../away");
+    shell.sees(&mut server, "ls", "");
+    shell.0.stop(&mut server);
+    // The next sandbox is built meanwhile.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    on_host(&fx, ".", "mv ../away d");
+    assert_eq!(server.run("cat d/f").stdout(), "back\n");
 }

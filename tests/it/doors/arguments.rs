@@ -47,6 +47,14 @@ fn properties(tool: &Value) -> &Map<String, Value> {
     tool["inputSchema"]["properties"].as_object().unwrap()
 }
 
+/// Such a tool's paths are those of an earlier call. The tests of undo hold that to the policy, and the scene calls the
+/// others for each job.
+pub fn follows_a_call(tool: &Value) -> bool {
+    ["call_id", "job_id"]
+        .iter()
+        .any(|name| properties(tool).contains_key(*name))
+}
+
 pub fn path_names(tool: &Value) -> BTreeSet<String> {
     let is_path = |name: &&String| {
         let last_word = name.rsplit('_').next().unwrap();
@@ -54,8 +62,7 @@ pub fn path_names(tool: &Value) -> BTreeSet<String> {
             && !NOT_ENTRIES.contains(&name.as_str())
     };
     let names: BTreeSet<_> = properties(tool).keys().filter(is_path).cloned().collect();
-    // Its paths are those of an earlier call, and the tests of undo hold it to the policy.
-    let takes_none = properties(tool).is_empty() || tool["name"] == "fs_undo";
+    let takes_none = properties(tool).is_empty() || follows_a_call(tool);
     assert_eq!(
         names.is_empty(),
         takes_none,
@@ -82,6 +89,7 @@ pub fn aimed_at(tool: &Value, target: &str) -> Vec<(String, Call)> {
     for aimed in &paths {
         if aimed == "command" {
             calls.extend(LINES.map(|line| (aimed.clone(), line_on(line, target))));
+            calls.push((aimed.clone(), line_on(LINES[0], target).with("background", true)));
             continue;
         }
         for other in others {

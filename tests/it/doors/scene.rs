@@ -249,7 +249,15 @@ impl Scene {
 
     /// Makes a call, inspects what came of it, and says whether it succeeded.
     pub fn attempt(&mut self, call: &Call) -> bool {
-        let replies = [self.server.call(call)];
+        let mut replies = vec![self.server.call(call)];
+        if let Ok(Some(id)) = replies[0].outcome.as_ref().map(|result| result.get("job_id").cloned()) {
+            let of_job = |tool| Call::new(tool, json!({ "job_id": id }));
+            let output = of_job("command_output").with("wait", 600);
+            while replies.last().unwrap().outcome.as_ref().unwrap()["running"] == true {
+                replies.push(self.server.call(&output));
+            }
+            replies.extend([output.with("offset", 0), of_job("stop_command")].map(|call| self.server.call(&call)));
+        }
         self.inspect(call, &replies);
         replies[0].outcome.is_ok()
     }

@@ -194,7 +194,7 @@ fn the_memory_limit_counts_all_processes_together() {
             .refused(code::LIMIT);
         assert_mentions(&failure.message, &["--exec-max-memory"]);
         if tier == "overlay" {
-            assert_fails(&mut server, "head -c 70000000 /dev/zero > $(mktemp)");
+            assert_fails(&mut server, "head -c 70000000 /dev/zero > /dev/shm/large");
         }
     }
 }

@@ -167,7 +167,7 @@ fn nothing_changes_outside_the_roots_not_even_modes_and_times() {
 }
 
 #[test]
-fn each_command_has_a_temp_folder_of_its_own() {
+fn the_temp_folder_is_not_the_hosts_and_lasts_as_long_as_the_server() {
     let hosts = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     fs::write(&hosts, SECRET).unwrap();
     for (user, tier) in confined() {
@@ -176,9 +176,12 @@ fn each_command_has_a_temp_folder_of_its_own() {
         let made = server
             .run("f=$(mktemp) && echo x > $f && grep -q x $f && printf $f")
             .ok();
-        crate::harness::wait::eventually("the temp folder to go", || (!fx.has(&made)).then_some(()));
-        assert_fails(&mut server, &format!("cat {made}"));
+        assert_eq!(server.run(&format!("cat {made}")).ok(), "x\n");
         assert_fails(&mut server, &format!("cat {}", hosts.path().display()));
+        server.close();
+        assert!(!fx.has(&made));
+        let mut server = Server::exec(&fx, user, &["--sandbox", tier]);
+        assert_fails(&mut server, &format!("cat {made}"));
     }
 }
 

@@ -175,13 +175,11 @@ fn without_user_namespaces_the_refusal_names_the_fixes_and_landlock_works() {
 }
 
 #[test]
-fn a_root_that_holds_a_mount_point_is_refused_with_its_name_and_landlock_works() {
+fn a_root_may_hold_a_mount_point_under_landlock_too() {
     let fx = Fixture::new();
     let point = fx.abs("a disk");
     fx.mkdir(&point);
     let script = r#"mount -t tmpfs disk "$0" && echo x > "$0/f" && exec "$@""#;
     let wrapper = ["unshare", "-Urm", "sh", "-c", script, &point];
-    let failure = behind(&fx, &wrapper, "overlay").run("true").refused(code::OS_DENIED);
-    assert_mentions(&failure.message, &[&point, "--sandbox landlock"]);
     assert_eq!(behind(&fx, &wrapper, "landlock").run("cat 'a disk/f'").ok(), "x\n");
 }

@@ -112,3 +112,14 @@ fn with_a_damaged_store_no_value_lands_and_no_server_starts() {
     assert!(!fx.has("dist"));
     assert_mentions(&refused_start(fx.command(&[])), &[STORE, "restore or remove"]);
 }
+
+#[test]
+fn the_hint_names_the_files_that_got_a_value() {
+    let (fx, _) = with_env();
+    let ran = run_approved(
+        &fx,
+        &mut serve(&fx),
+        &using(&[".env"], &format!("{WRITE_IT}; date > other")),
+    );
+    assert_mentions(super::hint(&ran), &[r#"["dist/out.txt"]"#, "real values"]);
+}
