@@ -164,6 +164,11 @@ impl Authorizer<'_> {
         query(&self.decider.assuming(is_secret), actions, names, kind).is_ok()
     }
 
+    /// Whether a change to the file would be allowed if it were inert.
+    pub(crate) fn allows_if_inert(&self, action: Action, names: &[PathBuf]) -> bool {
+        query(&self.decider.assuming_inert(), &[action], names, Kind::File).is_ok()
+    }
+
     /// Looks at no file. `None` if the answer may depend on its content.
     pub(crate) fn allows_by_name(&self, actions: &[Action], names: &[PathBuf], kind: Kind) -> Option<bool> {
         let decider = self.decider.assuming(false);

@@ -24,6 +24,20 @@ pub(super) fn format_of(names: &[PathBuf]) -> Option<Format> {
         .then_some(format)
 }
 
+/// Whether the change is to the contents of a regular file, and to nothing else.
+pub(super) fn may_be_inert(change: &EntryChange) -> bool {
+    let EntryChange { before, after, .. } = change;
+    // Whoever can write to another name of the new file could change it unjudged.
+    let is_plain = |new: &Version| {
+        new.form == Form::File
+            && new.hard_links == 1
+            && before
+                .as_ref()
+                .is_none_or(|old| old.attributes.mode == new.attributes.mode)
+    };
+    change.kind() == Kind::File && after.as_ref().is_none_or(is_plain)
+}
+
 /// `None` unless it is a regular file that is small enough and can be read.
 fn read_whole(handle: io::Result<EntryHandle>) -> Option<Vec<u8>> {
     let handle = handle.ok()?;
@@ -44,16 +58,7 @@ impl Access<'_> {
         names: &[PathBuf],
         source: impl FnOnce() -> io::Result<EntryHandle>,
     ) {
-        let EntryChange { before, after, .. } = change;
-        // Whoever can write to another name of the new file could change it unjudged.
-        let is_plain = |new: &Version| {
-            new.form == Form::File
-                && new.hard_links == 1
-                && before
-                    .as_ref()
-                    .is_none_or(|old| old.attributes.mode == new.attributes.mode)
-        };
-        if change.kind() == Kind::File && after.as_ref().is_none_or(is_plain) {
+        if may_be_inert(change) {
             self.judge_contents(checks, change.action(), names, || read_whole(source()));
         }
     }

@@ -6,7 +6,7 @@ mod git;
 mod interruptions;
 mod jobs;
 mod landing;
-mod live;
+pub mod live;
 mod masks;
 mod mount_points;
 mod paging;

@@ -16,7 +16,7 @@ use super::masks::MaskKind;
 use crate::base::failure::{At, Outcome, if_it_opens};
 use crate::platform;
 use crate::trusted::host;
-use crate::workspace::git::{WorkTree, read_small_file, setting};
+use crate::workspace::git::{WorkTree, read_config, read_small_file};
 use crate::workspace::opener::Opener;
 use crate::workspace::{normalise, trace};
 
@@ -108,13 +108,14 @@ impl View<'_> {
             let name = format!("excludes-{number}");
             let config = format!("{name}.config");
             let include = include_for(&pattern(&git_dir), &config);
-            let replaced = match setting(&mut opener, &[&git_dir], "excludesFile").at(top.display())? {
+            let own_config = read_config(&mut opener, &[&git_dir]).at(top.display())?;
+            let replaced = match own_config.core_path("excludesFile") {
                 None => {
                     excludes.config += &include;
                     global_patterns.clone()
                 }
                 Some(named) => {
-                    let read = self.read_patterns(named.as_ref(), top, home, &mut opener);
+                    let read = self.read_patterns(&named, top, home, &mut opener);
                     // To lose the repository's own patterns would be worse than to stop at a closed file.
                     let Some(own) = read.at(top.display())? else { continue };
                     overriding += &include;

@@ -12,6 +12,7 @@ use super::masks::MaskKind;
 use super::mirror::{Mirror, Round, is_gits};
 use super::mirrored::{Mirrored, Shown};
 use super::mounted::Mounted;
+use super::object_folders;
 use super::snapshot::{ListingCache, Snapshot};
 use super::tree_watch::Changes;
 use crate::audit::Reads;
@@ -20,6 +21,8 @@ use crate::base::failure::{At, Code, Failure, Outcome, if_it_opens};
 use crate::platform::{self, Dir};
 use crate::policy::{Action, Kind};
 use crate::workspace::CommandPermit;
+use crate::workspace::git::{is_loose_object, is_unfinished_object};
+use crate::workspace::git_index;
 use crate::workspace::handle::Folder;
 use crate::workspace::masked_paths::Registration;
 use crate::workspace::opener::Opener;
@@ -42,6 +45,10 @@ pub(crate) struct Follower<'a> {
     shown: Snapshot,
     /// What the command may not read, or was given something else for.
     masked: BTreeSet<PathBuf>,
+    /// The loose objects among those that came while it ran.
+    late_objects: Vec<PathBuf>,
+    /// The object stores of the latest scan, until the view is prepared for them.
+    stores: Vec<PathBuf>,
     registrations: Vec<Registration<'a>>,
     mirrored: Mirrored,
     failed: Changes,
@@ -71,6 +78,8 @@ impl<'a> Follower<'a> {
             checked: view.snapshot.clone(),
             shown: view.snapshot.clone(),
             masked: replaced.map(|mask| &mask.path).chain(&view.closed).cloned().collect(),
+            late_objects: Vec::new(),
+            stores: view.history.stores.clone(),
             registrations: Vec::new(),
             mirrored: Mirrored::default(),
             failed: Changes::new(),
@@ -98,8 +107,15 @@ impl<'a> Follower<'a> {
         if position == self.checked.position && self.checked.is_watched() {
             self.checked.time = time;
         } else {
-            let Scan { snapshot, closed, .. } = Scan::new(self.permit, self.listings)?;
+            let Scan {
+                snapshot,
+                closed,
+                history,
+                ..
+            } = Scan::new(self.permit, self.listings)?;
+            self.release_objects(&snapshot, &closed);
             self.keep_from_command(&snapshot, closed)?;
+            self.stores = history.stores;
             self.checked = snapshot;
         }
         let Some(mounted) = &mut self.mounted else {
@@ -108,11 +124,33 @@ impl<'a> Follower<'a> {
         mounted.opens.drop_folders_not_in(&self.checked);
         if let Some(forget_names) = forget_names {
             self.show_changes(forget_names).at("the job's view")?;
+            if let Some(mounted) = &mut self.mounted {
+                let stores = std::mem::take(&mut self.stores);
+                let real = self.permit.access.opener();
+                object_folders::prepare(mounted, &mut self.mirrored, &self.checked, &stores, real);
+            }
         }
         if let Some(Mounted { opens, views, .. }) = &mut self.mounted {
             opens.follow(views, &self.checked, true);
         }
         Ok(())
+    }
+
+    /// Git writes a blob before the index that names it, so one that belongs in a root may be closed for a moment.
+    fn release_objects(&mut self, now: &Snapshot, closed: &[PathBuf]) {
+        if self.late_objects.is_empty() {
+            return;
+        }
+        let closed: BTreeSet<&Path> = closed.iter().map(PathBuf::as_path).collect();
+        let is_open = |object: &mut PathBuf| {
+            now.visibility(object) == Some(Visibility::Readable)
+                && !object.ancestors().any(|path| closed.contains(path))
+        };
+        for object in self.late_objects.extract_if(.., is_open) {
+            self.masked.remove(&object);
+            self.failed.insert(object);
+            self.retries = 0;
+        }
     }
 
     fn keep_from_command(&mut self, now: &Snapshot, mut closed: Vec<PathBuf>) -> Outcome<()> {
@@ -130,6 +168,14 @@ impl<'a> Follower<'a> {
         let Some(mounted) = &mut self.mounted else {
             return closed.first().map_or(Ok(()), |path| Err(appeared(path)));
         };
+        let is_new = |folder: &&PathBuf| self.checked.visibility(folder).is_none();
+        let has_come =
+            |folder: &&PathBuf| now.visibility(folder).is_some() || closed.iter().any(|path| path.starts_with(folder));
+        for folder in Vec::from_iter(mounted.opens.ahead.iter().filter(is_new).filter(has_come).cloned()) {
+            if !mounted.opens.confirm_ahead(&mounted.views, &folder) {
+                self.mirrored.forget(&folder);
+            }
+        }
         for path in &closed {
             // It is hidden first, so that no open can come after the look at the opens.
             let is_hidden = hide(mounted, &mut self.mirrored, path).is_ok_and(|is_hidden| is_hidden);
@@ -142,23 +188,28 @@ impl<'a> Follower<'a> {
         }
         mounted.opens.take_events();
         let changes = self.listings.watch.between(self.checked.position, now.position);
-        let has_come_and_gone = |path: &&PathBuf| {
+        let authorizer = self.permit.access.authorizer;
+        // Nothing tells any more what these held.
+        let is_beyond_judging = |path: &Path| {
             let actions = [Action::List, Action::Read];
-            mounted.opens.opened.contains(*path)
-                && [now, &self.checked].iter().all(|then| then.visibility(path).is_none())
-                && !path.iter().any(is_staging)
-                && self
-                    .permit
-                    .access
-                    .authorizer
-                    .allows_by_name(&actions, &[path.into()], Kind::File)
-                    != Some(true)
+            let has_come_and_gone = [now, &self.checked].iter().all(|then| then.visibility(path).is_none());
+            let may_be_closed = || {
+                git_index::is_object(path)
+                    || authorizer.allows_by_name(&actions, &[path.into()], Kind::File) != Some(true)
+            };
+            !path.iter().any(is_staging) && (is_unfinished_object(path) || (has_come_and_gone && may_be_closed()))
         };
-        if let Some(path) = changes.iter().flatten().find(has_come_and_gone) {
+        let mut opened = changes
+            .iter()
+            .flatten()
+            .filter(|path| mounted.opens.opened.contains(*path));
+        if let Some(path) = opened.find(|path| is_beyond_judging(path)) {
             return Err(appeared(path));
         }
         if !closed.is_empty() {
             self.masked.extend(closed.iter().cloned());
+            self.late_objects
+                .extend(closed.iter().filter(|path| is_loose_object(path)).cloned());
             self.registrations
                 .push(self.permit.access.workspace.masked_paths.add_masked(closed));
         }

@@ -68,7 +68,7 @@ pub(crate) struct EndedView {
 /// One look at all the roots.
 pub(super) struct Scan {
     layers: Vec<Layer>,
-    history: ShownHistory,
+    pub history: ShownHistory,
     pub snapshot: Snapshot,
     /// The files and folders that a command may not read, those that hold closed history too.
     pub closed: Vec<PathBuf>,

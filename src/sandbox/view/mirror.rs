@@ -20,6 +20,7 @@ use crate::authz::STAGING_PREFIX;
 use crate::base::digest::random_id;
 use crate::base::failure::if_it_opens;
 use crate::platform;
+use crate::workspace::git::is_unfinished_object;
 use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::undo::Caches;
@@ -90,12 +91,16 @@ impl Mirror<'_> {
     /// Returns whether all below `path` is dealt with too.
     fn show(&mut self, path: &Path) -> io::Result<bool> {
         let real = match self.now.visibility(path) {
+            _ if is_unfinished_object(path) => return Ok(true),
             None if self.before.visibility(path).is_none() && self.mirrored.get(path).is_none() => return Ok(true),
             None => None,
             Some(Visibility::Hidden | Visibility::Unreadable) => return Ok(true),
             Some(_) => if_it_opens(self.real.entry_handle(path).and_then(|real| real.metadata()))?.flatten(),
         };
         let folder = self.now.folder(path);
+        if self.mounted.opens.ahead.contains(path) {
+            return self.fill(path, real, folder).map(|()| true);
+        }
         let was_shown = self.mirrored.get(path).is_none_or(|shown| shown.real.is_some());
         if was_shown
             && folder
@@ -104,7 +109,10 @@ impl Mirror<'_> {
         {
             return Ok(false);
         }
-        let is_bulk = self.is_bulk(path, real.as_ref(), folder)? && !self.mirrored.is_in_copy(path);
+        let is_in_prepared = path
+            .parent()
+            .is_some_and(|folder| self.mounted.opens.ahead.contains(folder));
+        let is_bulk = self.is_bulk(path, real.as_ref(), folder)? && !self.mirrored.is_in_copy(path) && !is_in_prepared;
         if is_bulk && self.mirrored.paths_in(path).is_empty() {
             self.round.stale.insert(path.into());
             return Ok(true);
@@ -125,6 +133,20 @@ impl Mirror<'_> {
             _ => self.remove(&view)?,
         }
         Ok(true)
+    }
+
+    /// Copies the open objects into a folder that was prepared for them.
+    fn fill(&mut self, path: &Path, real: Option<Metadata>, folder: Option<&Listing>) -> io::Result<()> {
+        if let Some(copy) = self.mirrored.get(path).and_then(|shown| shown.copy.clone()) {
+            self.mirrored.insert(path, Shown { real, copy: Some(copy) });
+        }
+        for name in folder.iter().flat_map(|folder| &folder.names.readable) {
+            let object = path.join(name);
+            if !self.masked.contains(&object) {
+                self.show(&object)?;
+            }
+        }
+        Ok(())
     }
 
     fn is_bulk(&mut self, path: &Path, real: Option<&Metadata>, folder: Option<&Listing>) -> io::Result<bool> {

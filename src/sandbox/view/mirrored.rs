@@ -19,7 +19,8 @@ use crate::workspace::secrecy::Stamp;
 #[derive(Default)]
 pub(super) struct Mirrored(BTreeMap<PathBuf, Shown>);
 
-/// What the job was last shown at a path. Both are `None` if it was shown that nothing is there.
+/// What the job was last shown at a path. Both are `None` if it was shown that nothing is there. A folder that was
+/// prepared for git's objects has only a copy, until the real one comes.
 #[derive(Default)]
 pub(super) struct Shown {
     pub real: Option<Metadata>,
@@ -88,7 +89,9 @@ impl Mirrored {
         for (path, shown) in self.0.iter().rev() {
             let Some(upper) = mounted.in_upper(path)? else { continue };
             match upper.metadata()? {
-                None if shown.copy.is_some() => platform::make_whiteout(&upper.folder.dir, &upper.name)?,
+                None if shown.copy.is_some() && shown.real.is_some() => {
+                    platform::make_whiteout(&upper.folder.dir, &upper.name)?
+                }
                 Some(left) if left.is_dir() && shown.is_untouched(Some(&left)) => {
                     let _ = platform::make_transparent(&upper.open_folder()?.0.dir);
                     remove_if_idle(&upper, shown.copy.as_ref().map(Attributes::of))?;

@@ -23,6 +23,7 @@ mod mirror;
 mod mirrored;
 mod mounted;
 mod moves;
+mod object_folders;
 mod open_indexes;
 mod opens;
 mod outside;

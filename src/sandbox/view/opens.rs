@@ -20,6 +20,8 @@ pub(super) struct Opens {
     /// The folders of this are watched, but for those in `unwatched`.
     snapshot: Snapshot,
     unwatched: HashSet<PathBuf>,
+    /// The folders that have been watched since before the roots had them.
+    pub ahead: HashSet<PathBuf>,
     pub opened: BTreeSet<PathBuf>,
     /// The names that something was moved to.
     pub arrived: HashSet<PathBuf>,
@@ -67,16 +69,20 @@ impl Opens {
             watch: EntryWatch::new(Interest::Opens),
             snapshot: snapshot.clone(),
             unwatched: HashSet::new(),
+            ahead: HashSet::new(),
             opened: BTreeSet::new(),
             arrived: HashSet::new(),
             is_lost: false,
             is_incomplete: false,
         };
-        snapshot.for_folders_not_in(None, |path, _| opens.add(views, path));
+        snapshot.for_folders_not_in(None, |path, _| {
+            opens.add(views, path);
+        });
         opens
     }
 
-    fn add(&mut self, views: &[Folder], path: &Path) {
+    /// Returns whether the folder is watched now.
+    pub(super) fn add(&mut self, views: &[Folder], path: &Path) -> bool {
         let view = views
             .iter()
             .find_map(|view| Some((view, path.strip_prefix(&view.path).ok()?)));
@@ -89,6 +95,21 @@ impl Opens {
                 self.unwatched.insert(path.into());
             }
         }
+        !self.unwatched.contains(path)
+    }
+
+    /// Takes `folder` out of [`Self::ahead`], and returns false, if the command has removed or moved the one that was
+    /// watched. Once the real one exists that uncovers nothing, as the overlay then leaves a whiteout.
+    pub(super) fn confirm_ahead(&mut self, views: &[Folder], folder: &Path) -> bool {
+        let count = |opens: &Self| opens.watch.as_ref().map(EntryWatch::count);
+        let before = count(self);
+        let is_same = self.add(views, folder) && count(self) == before;
+        self.take_events();
+        let has_stayed = is_same && !self.arrived.contains(folder);
+        if !has_stayed {
+            self.ahead.remove(folder);
+        }
+        has_stayed
     }
 
     /// Whether `now` has the very folders that are watched.
@@ -108,6 +129,7 @@ impl Opens {
             {
                 latest = path.into();
                 watch.remove(path);
+                self.ahead.retain(|folder| !folder.starts_with(path));
             }
         });
     }
@@ -116,7 +138,7 @@ impl Opens {
     pub(super) fn follow(&mut self, views: &[Folder], now: &Snapshot, is_running: bool) {
         let old = std::mem::replace(&mut self.snapshot, now.clone());
         now.for_folders_not_in(Some(&old), |path, listing| {
-            self.is_incomplete |= is_running && !listing.names.readable.is_empty();
+            self.is_incomplete |= is_running && !listing.names.readable.is_empty() && !self.ahead.contains(path);
             self.add(views, path);
         });
     }
@@ -138,7 +160,8 @@ impl Opens {
     pub(super) fn may_have_opened(&self, path: &Path, now: &Snapshot) -> bool {
         let is_watched = |folder: &Path| {
             let [watched, current] = [&self.snapshot, now].map(|snapshot| Some(snapshot.folder(folder)?.identity));
-            watched.is_some() && watched == current && !self.unwatched.contains(folder)
+            let is_in_time = self.ahead.contains(folder) || (watched.is_some() && watched == current);
+            is_in_time && !self.unwatched.contains(folder)
         };
         self.is_lost || self.opened.contains(path) || !path.parent().is_some_and(is_watched)
     }

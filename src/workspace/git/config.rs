@@ -1,7 +1,10 @@
 //! Parses a git config file. It takes what git takes, except a NUL or a lone carriage return, on which programs that read
 //! such files disagree. Includes are not followed.
 
+use std::path::PathBuf;
+
 use crate::base::json::without_bom;
+use crate::platform;
 
 /// The settings of one file, in their order.
 pub(crate) struct Config {
@@ -53,6 +56,19 @@ impl Config {
                 && key.name.eq_ignore_ascii_case(name)
         })?;
         Some(setting.value.as_deref().unwrap_or(b"true"))
+    }
+
+    /// The value of `core.NAME`, as a path.
+    pub(crate) fn core_path(&self, name: &str) -> Option<PathBuf> {
+        self.value("core", None, name).map(platform::path_from_bytes)
+    }
+
+    /// Whether `core.NAME` is true.
+    pub(crate) fn is_core_on(&self, name: &str) -> bool {
+        let value = self.value("core", None, name).unwrap_or_default();
+        ["true", "yes", "on", "1"]
+            .iter()
+            .any(|on| value.eq_ignore_ascii_case(on.as_bytes()))
     }
 }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::checkout::{Checkout, Scope};
-use super::layout::setting;
+use super::layout::read_config;
 use crate::base::failure::Error;
 use crate::platform;
 use crate::trusted::host;
@@ -76,8 +76,8 @@ fn find(roots: &Roots, root: &Root) -> Result<Option<(Root, Checkout)>, String> 
         own_dir.parent() == Some(&git_dir.join("worktrees"))
             && named_in(&own_dir.join("gitdir"), "").is_ok_and(|named| named == link)
     } else {
-        let named = setting(&mut Opener::new(vec![git_folder.folder()]), &[&git_dir], "worktree").map_err(is_moved)?;
-        named.map_or(git_dir == link, |named| {
+        let config = read_config(&mut Opener::new(vec![git_folder.folder()]), &[&git_dir]).map_err(is_moved)?;
+        config.core_path("worktree").map_or(git_dir == link, |named| {
             host::real_path(&git_dir.join(named)).is_ok_and(|named| named == top)
         })
     };

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::config::Config;
 use crate::base::failure::if_it_opens;
 use crate::platform;
 use crate::workspace::git_index;
@@ -50,42 +51,17 @@ pub(crate) fn read_small_file(opener: &mut Opener, path: &Path) -> io::Result<Op
     if_it_opens(read())
 }
 
-/// The value of `core.NAME` in the config files of `git_dirs`, of which the last wins. Includes are not followed.
-pub(crate) fn setting(opener: &mut Opener, git_dirs: &[&Path], name: &str) -> io::Result<Option<String>> {
-    let mut value = None;
+/// The settings in the config files of `git_dirs`, in that order. A file that does not parse has none.
+pub(crate) fn read_config(opener: &mut Opener, git_dirs: &[&Path]) -> io::Result<Config> {
+    let mut settings = Vec::new();
     for file in git_dirs
         .iter()
         .flat_map(|dir| [dir.join("config"), dir.join("config.worktree")])
     {
-        let text = read_small_file(opener, &file)?.unwrap_or_default();
-        let mut is_core = false;
-        for mut line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
-            if let Some((section, rest)) = line.trim().strip_prefix('[').and_then(|line| line.split_once(']')) {
-                is_core = section.eq_ignore_ascii_case("core");
-                line = rest;
-            }
-            let (key, written) = line.split_once('=').unwrap_or((line, "true"));
-            if is_core && key.trim().eq_ignore_ascii_case(name) {
-                value = Some(unquoted(written));
-            }
-        }
+        let config = read_small_file(opener, &file)?.and_then(|text| Config::parse(&text));
+        settings.extend(config.into_iter().flat_map(|config| config.settings));
     }
-    Ok(value)
-}
-
-fn unquoted(written: &str) -> String {
-    let mut value = String::new();
-    let mut is_quoted = false;
-    let mut characters = written.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            '"' => is_quoted = !is_quoted,
-            '\\' => value.extend(characters.next()),
-            '#' | ';' if !is_quoted => break,
-            _ => value.push(character),
-        }
-    }
-    value.trim().into()
+    Ok(Config { settings })
 }
 
 fn resolve(from: &Path, written: &[u8]) -> PathBuf {
@@ -127,7 +103,12 @@ impl Layout {
                 .filter(|_| git_dir.ends_with(".git"))
                 .map(PathBuf::from),
         );
-        tops.extend(setting(opener, &[git_dir], "worktree")?.map(|named| resolve(git_dir, named.as_bytes())));
+        let config = read_config(opener, &[git_dir])?;
+        tops.extend(
+            config
+                .core_path("worktree")
+                .map(|named| normalise(&git_dir.join(named))),
+        );
         layout.add_work_trees(git_dir, tops, linked, &names);
         if has("worktrees") {
             for own_dir in names_in(opener, &git_dir.join("worktrees"))? {

@@ -65,8 +65,9 @@ pub(in crate::trusted) use discovery::{add_outer_repositories, note_outer_reposi
 pub(super) use file_tools::holds_compressed_objects;
 pub(in crate::trusted) use id::Id;
 pub(super) use inert::Format;
-pub(in crate::trusted) use layout::{WorkTree, read_small_file, setting};
+pub(in crate::trusted) use layout::{WorkTree, read_config, read_small_file};
 pub(in crate::trusted) use ledger_file::{STATE_FOLDER, wait_for_lock};
+pub(in crate::trusted) use object_folder::{is_loose_object, is_unfinished_object};
 pub(in crate::trusted) use pack_filter::filter_pack;
 pub(in crate::trusted) use stand_in::{MARKER, StandIn};
 pub(in crate::trusted) use survey::{Survey, is_object_subfolder};

@@ -11,6 +11,7 @@ use super::object::if_readable;
 use super::pack::SIGNATURE;
 use super::survey::is_object_subfolder;
 use crate::platform;
+use crate::workspace::git_index;
 use crate::workspace::handle::{Folder, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::secrecy::Stamp;
@@ -45,6 +46,18 @@ pub(super) fn is_temporary(name: &OsStr) -> bool {
     ["tmp_obj", "tmp_pack_", "incoming-"]
         .iter()
         .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
+
+/// Whether `path` is a file that git is still writing objects to. `repack` names its packs `.tmp-PID-pack-ID.pack` at first.
+pub(crate) fn is_unfinished_object(path: &Path) -> bool {
+    let is_repacked =
+        |name: &OsStr| name.as_encoded_bytes().starts_with(b".tmp-") && path.extension() == Some("pack".as_ref());
+    let mut in_store = path.iter().skip_while(|name| *name != "objects").skip(1);
+    in_store.any(|name| is_temporary(name) || is_repacked(name))
+}
+
+pub(crate) fn is_loose_object(path: &Path) -> bool {
+    git_index::is_object(path) && path.extension().is_none()
 }
 
 impl ObjectFolder {

@@ -13,7 +13,9 @@ use super::checkout::{Checkout, Scope};
 use super::closed::beyond_roots;
 use super::context::Context;
 use super::id::Id;
-use super::layout::{has_index_name, setting};
+use super::inert::Format;
+use super::inert_config;
+use super::layout::{has_index_name, read_config};
 use super::object::if_readable;
 use super::object_folder::is_temporary;
 use super::objects::Objects;
@@ -21,10 +23,11 @@ use super::outer_files::{own_dir_of, own_dirs};
 use super::outside_diff::OutsideDiff;
 use super::refs::{Head, resolve};
 use crate::platform;
-use crate::policy::Kind;
-use crate::workspace::commit::{EntryChange, Form};
+use crate::policy::{Action, Kind};
+use crate::workspace::commit::{EntryChange, Form, Version};
 use crate::workspace::git_index::{self, Index, StoredIndex};
 use crate::workspace::handle::Folder;
+use crate::workspace::inert::{MAX_JUDGED_BYTES, may_be_inert};
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::Root;
 
@@ -117,9 +120,8 @@ impl<'c> OuterChanges<'c> {
             }
         }
         let mut opener = self.context.opener();
-        let bare = setting(&mut opener, &[self.git_dir()], "bare")?;
         let has_index = self.open(&self.git_dir().join("index"), Time::Before)?.is_some();
-        let is_bare = !has_index && bare.is_some_and(|bare| bare.eq_ignore_ascii_case("true"));
+        let is_bare = !has_index && read_config(&mut opener, &[self.git_dir()])?.is_core_on("bare");
         for own_dir in own_dirs(&mut opener, self.git_dir())?.iter().skip(is_bare.into()) {
             if !self.is_served(own_dir) && self.head(own_dir, Time::Before)? != self.head(own_dir, Time::After)? {
                 return Err(refused(format!(
@@ -150,11 +152,33 @@ impl<'c> OuterChanges<'c> {
             Some("a link could lead the user's git out of the repository")
         } else if self.partial_checkouts().next().is_some() && alters_history(change, within) {
             Some("the history outside the roots depends on it")
-        } else if self.escapes_guards(change, within) && !self.is_rewritten_unchanged(change)? {
+        } else if self.escapes_guards(change, within)? {
             Some("git may run what it says, and the policy's guards do not know it under this path")
         } else {
             None
         })
+    }
+
+    /// Whether a config that is there, and that the agent may read, gains nothing that runs.
+    fn is_inert_edit(&self, change: &EntryChange) -> io::Result<bool> {
+        let names = std::slice::from_ref(&change.path);
+        let is_small =
+            |version: &Option<Version>| version.as_ref().is_some_and(|it| it.size <= MAX_JUDGED_BYTES as u64);
+        let is_judged = may_be_inert(change)
+            && change.appended.is_none()
+            && is_small(&change.before)
+            && is_small(&change.after)
+            && self
+                .context
+                .authorizer
+                .allows(&[Action::List, Action::Read], names, Kind::File);
+        if !is_judged {
+            return Ok(false);
+        }
+        let texts = self
+            .read(&change.path, Time::Before)?
+            .zip(self.read(&change.path, Time::After)?);
+        Ok(texts.is_some_and(|(old, new)| inert_config::is_inert(Some(&old), Some(&new))))
     }
 
     /// Git does that to its config when it deletes a branch.
@@ -167,17 +191,22 @@ impl<'c> OuterChanges<'c> {
 
     /// The guards know hooks and config by a folder named `.git`. A bare repository has another name, and a linked work
     /// tree keeps its submodules elsewhere. There, a change must be allowed under its usual path too.
-    fn escapes_guards(&self, change: &EntryChange, within: &Path) -> bool {
+    fn escapes_guards(&self, change: &EntryChange, within: &Path) -> io::Result<bool> {
         let git_dir = self.git_dir();
         let is_in_usual_folder =
             git_dir.ends_with(".git") || git_dir.ancestors().any(|folder| folder.ends_with(".git/modules"));
         let is_in_linked_module = within.starts_with("modules") && !change.path.starts_with(git_dir.join("modules"));
-        let usual = || [git_dir.join(".git").join(within)];
-        (!is_in_usual_folder || is_in_linked_module)
-            && !self
-                .context
-                .authorizer
-                .allows(&[change.action()], &usual(), change.kind())
+        if is_in_usual_folder && !is_in_linked_module {
+            return Ok(false);
+        }
+        let usual = git_dir.join(".git").join(within);
+        let is_config = Format::of(&usual) == Some(Format::Config);
+        let usual = [usual];
+        let authorizer = self.context.authorizer;
+        let is_allowed = authorizer.allows(&[change.action()], &usual, change.kind())
+            || self.is_rewritten_unchanged(change)?
+            || (is_config && authorizer.allows_if_inert(change.action(), &usual) && self.is_inert_edit(change)?);
+        Ok(!is_allowed)
     }
 
     /// `commits` are those that the command adds, and `objects` has them.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::checkout::Scope;
 use super::context::Context;
-use super::layout::{has_index_name, names_in, setting};
+use super::layout::{has_index_name, names_in, read_config};
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::{Root, normalise};
 
@@ -76,7 +76,8 @@ pub(super) fn foreign_entries(context: &Context, git_dirs: &BTreeSet<&Path>) -> 
             if git_dir.ends_with("lfs") && !names.iter().any(|path| path.ends_with("HEAD")) {
                 continue;
             }
-            let top = setting(&mut opener, &[git_dir], "worktree")?.map(|named| normalise(&git_dir.join(named)));
+            let named = read_config(&mut opener, &[git_dir])?.core_path("worktree");
+            let top = named.map(|named| normalise(&git_dir.join(named)));
             if !top.is_some_and(|top| context.roots.holding(&top).any(Root::is_served)) {
                 foreign.push(git_dir.to_owned());
             }

@@ -35,10 +35,10 @@ while True:
 "#;
 
 /// Runs each line that is put in /tmp/line, in the job's own view.
-struct Shell(Job);
+pub struct Shell(pub Job);
 
 impl Shell {
-    fn start(server: &mut Server) -> Self {
+    pub fn start(server: &mut Server) -> Self {
         let mut job =
             server.start_job("mkfifo /tmp/line; echo ready; while :; do sh /tmp/line 2>&1; echo '<end>'; done");
         job.expect(server, "ready\n");
@@ -46,17 +46,18 @@ impl Shell {
     }
 
     #[track_caller]
-    fn run(&mut self, server: &mut Server, line: &str) -> String {
+    pub fn run(&mut self, server: &mut Server, line: &str) -> String {
         server.run(&format!("cat > /tmp/line <<'END'\n{line}\nEND")).ok();
         crate::harness::wait::wait_until(|| {
-            self.0.read(server);
+            let ran = self.0.read(server);
+            assert_eq!(ran.body["running"], true, "{line}: {}", ran.body);
             self.0.output.ends_with("<end>\n")
         });
         std::mem::take(&mut self.0.output).replace("<end>\n", "")
     }
 
     #[track_caller]
-    fn sees(&mut self, server: &mut Server, line: &str, expected: &str) {
+    pub fn sees(&mut self, server: &mut Server, line: &str, expected: &str) {
         let mut last = String::new();
         let is_seen = (0..100).any(|_| {
             last = self.run(server, line);

@@ -13,6 +13,8 @@ use crate::workspace::git::{ClosedHistory, Holdings, Survey, is_object_subfolder
 
 pub(crate) struct ShownHistory {
     pub(in crate::trusted) closed: ClosedHistory,
+    /// Every folder named `objects` that may be git's.
+    pub(in crate::trusted) stores: Vec<PathBuf>,
     pub(super) shared_layers: Vec<SharedLayer>,
     pub(super) sparse_trees: Vec<SparseTree>,
 }
@@ -33,6 +35,7 @@ impl ShownHistory {
         let used: Vec<PathBuf> = permit.used_paths().map(Into::into).collect();
         Ok(Self {
             closed: permit.access.closed_history(&survey, &used)?,
+            stores: survey.object_folders.into_keys().collect(),
             shared_layers: Vec::new(),
             sparse_trees: Vec::new(),
         })

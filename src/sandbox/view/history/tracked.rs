@@ -16,7 +16,7 @@ use crate::platform::{self, Dir};
 use crate::sandbox::view::git_syntax::pattern;
 use crate::sandbox::view::listing::Visibility;
 use crate::sandbox::view::masks::MaskKind;
-use crate::workspace::git::{Holdings, MARKER, Scope, SkippedPaths, read_small_file, setting};
+use crate::workspace::git::{Holdings, MARKER, Scope, SkippedPaths, read_config, read_small_file};
 use crate::workspace::{Access, Attributes};
 
 pub(super) const PATTERNS: &str = "info/sparse-checkout";
@@ -97,8 +97,7 @@ impl Sparsifier<'_> {
     fn add_patterns(&self, tree: &mut SparseTree, masks: &mut MaskEdit) -> io::Result<()> {
         let mut opener = self.access.opener();
         let file = tree.own_dir.join(PATTERNS);
-        let is_on = setting(&mut opener, &[&tree.git_dir, &tree.own_dir], "sparseCheckout")?
-            .is_some_and(|value| ["true", "yes", "on", "1"].contains(&value.to_lowercase().as_str()));
+        let is_on = read_config(&mut opener, &[&tree.git_dir, &tree.own_dir])?.is_core_on("sparseCheckout");
         // The person's patterns would bring in paths outside the roots.
         if is_on && tree.scope.is_whole() && masks.visibility(&file) == Some(Visibility::Readable) {
             tree.users_patterns = read_small_file(&mut opener, &file)?;

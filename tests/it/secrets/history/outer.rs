@@ -1,6 +1,7 @@
 //! With `--exec-git`, commands use a repository that lies outside the roots, and nothing reaches beyond them.
 
 mod day;
+mod jobs;
 mod refusals;
 mod start;
 

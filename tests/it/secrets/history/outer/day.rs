@@ -163,6 +163,26 @@ fn a_push_sends_the_new_commits() {
 }
 
 #[test]
+fn a_remote_is_added_and_tracked_under_any_name_of_the_git_folder() {
+    for layout in [Layout::Linked, Layout::LinkedToBare, Layout::Submodule, Layout::Folder] {
+        let outer = Outer::new(layout);
+        outer.person("git init -q --bare remote.git; git remote add near $PWD/remote.git; git push -q near work");
+        let mut server = outer.serve(User::Ordinary);
+        server.run("git remote add far https://example.com/far.git").ok();
+        server
+            .run("git commit -qm more --allow-empty && git push -qu near work")
+            .ok();
+        let state = "git config remote.far.url; git config branch.work.remote";
+        assert_eq!(outer.person(state), "https://example.com/far.git\nnear\n", "{layout:?}");
+        assert_eq!(
+            server.run("git remote add own ./own").body["success"],
+            false,
+            "{layout:?}"
+        );
+    }
+}
+
+#[test]
 fn the_persons_sparse_checkout_of_a_larger_repository_stays_as_it_is() {
     let outer = Outer::new(Layout::Folder);
     outer.person("cd ../..; git sparse-checkout set --sparse-index apps/web");
