@@ -168,12 +168,18 @@ impl<'a> Follower<'a> {
         let Some(mounted) = &mut self.mounted else {
             return closed.first().map_or(Ok(()), |path| Err(appeared(path)));
         };
+        let changes = self.listings.watch.between(self.checked.position, now.position);
         let is_new = |folder: &&PathBuf| self.checked.visibility(folder).is_none();
-        let has_come =
-            |folder: &&PathBuf| now.visibility(folder).is_some() || closed.iter().any(|path| path.starts_with(folder));
+        let has_come = |folder: &&PathBuf| {
+            now.visibility(folder).is_some()
+                || changes.as_ref().is_some_and(|changes| changes.contains(*folder))
+                || closed.iter().any(|path| path.starts_with(folder))
+        };
         for folder in Vec::from_iter(mounted.opens.ahead.iter().filter(is_new).filter(has_come).cloned()) {
-            if !mounted.opens.confirm_ahead(&mounted.views, &folder) {
-                self.mirrored.forget(&folder);
+            if !mounted.opens.has_stayed(&mounted.views, &folder) {
+                return Err(exposed(
+                    "Git stored objects that may be closed in a folder that the job had removed",
+                ));
             }
         }
         for path in &closed {
@@ -187,7 +193,6 @@ impl<'a> Follower<'a> {
             }
         }
         mounted.opens.take_events();
-        let changes = self.listings.watch.between(self.checked.position, now.position);
         let authorizer = self.permit.access.authorizer;
         // Nothing tells any more what these held.
         let is_beyond_judging = |path: &Path| {

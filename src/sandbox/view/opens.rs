@@ -98,18 +98,14 @@ impl Opens {
         !self.unwatched.contains(path)
     }
 
-    /// Takes `folder` out of [`Self::ahead`], and returns false, if the command has removed or moved the one that was
-    /// watched. Once the real one exists that uncovers nothing, as the overlay then leaves a whiteout.
-    pub(super) fn confirm_ahead(&mut self, views: &[Folder], folder: &Path) -> bool {
+    /// Whether the command has neither removed nor moved this folder of [`Self::ahead`]. Once the real one exists that
+    /// uncovers nothing, as the overlay then leaves a whiteout.
+    pub(super) fn has_stayed(&mut self, views: &[Folder], folder: &Path) -> bool {
         let count = |opens: &Self| opens.watch.as_ref().map(EntryWatch::count);
         let before = count(self);
         let is_same = self.add(views, folder) && count(self) == before;
         self.take_events();
-        let has_stayed = is_same && !self.arrived.contains(folder);
-        if !has_stayed {
-            self.ahead.remove(folder);
-        }
-        has_stayed
+        is_same && !self.arrived.contains(folder)
     }
 
     /// Whether `now` has the very folders that are watched.
