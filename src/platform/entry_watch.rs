@@ -11,8 +11,8 @@ pub(crate) enum Interest {
     Writes,
     /// Also those that were removed, moved away, or given another mode or time.
     Changes,
-    /// Files that were opened or moved away, as [`WatchEvent::Opened`], and entries that were moved there or given
-    /// another mode or time.
+    /// Files that were opened or moved away, as [`WatchEvent::Opened`], entries that were moved there, and files that
+    /// were given another mode or time.
     Opens,
 }
 
@@ -167,6 +167,7 @@ mod linux {
                     self.interest == Interest::Opens && !flags.intersects(ReadFlags::MOVED_TO | ReadFlags::ATTRIB);
                 match (is_open, flags.contains(ReadFlags::ISDIR)) {
                     (true, true) => {}
+                    (false, true) if self.interest == Interest::Opens && flags.contains(ReadFlags::ATTRIB) => {}
                     (true, false) => events.push(WatchEvent::Opened(path())),
                     (false, true) => events.push(WatchEvent::Folder(path())),
                     (false, false) => events.push(WatchEvent::File(path())),

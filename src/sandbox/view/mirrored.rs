@@ -19,7 +19,8 @@ use crate::workspace::secrecy::Stamp;
 #[derive(Default)]
 pub(super) struct Mirrored(BTreeMap<PathBuf, Shown>);
 
-/// What the job was last shown at a path. Both are `None` if it was shown that nothing is there.
+/// What the job was last shown at a path. Both are `None` if it was shown that nothing is there. A folder that was
+/// prepared for git's objects has only a copy, until the real one comes.
 #[derive(Default)]
 pub(super) struct Shown {
     pub real: Option<Metadata>,
@@ -55,7 +56,9 @@ impl Shown {
     /// Removes the copy from the upper layer, unless the job has changed it.
     fn take_out(&self, upper: &EntryHandle) -> io::Result<()> {
         match upper.metadata()? {
-            None if self.copy.is_some() => platform::make_whiteout(&upper.folder.dir, &upper.name),
+            None if self.copy.is_some() && self.real.is_some() => {
+                platform::make_whiteout(&upper.folder.dir, &upper.name)
+            }
             Some(left) if left.is_dir() && self.is_untouched(Some(&left)) => {
                 let (folder, _) = upper.open_folder()?;
                 let _ = while_writable(&folder, || platform::make_transparent(&folder.dir));

@@ -23,6 +23,8 @@ pub(super) struct Opens {
     /// The folders of this are watched, but for those in `unwatched`.
     snapshot: Snapshot,
     unwatched: HashSet<PathBuf>,
+    /// The folders that have been watched since before the roots had them.
+    pub ahead: HashSet<PathBuf>,
     pub opened: BTreeSet<PathBuf>,
     /// The names that something was moved to, or whose times were set. A file's time then says nothing of its age.
     pub arrived: HashSet<PathBuf>,
@@ -72,17 +74,21 @@ impl Opens {
             watch: EntryWatch::new(Interest::Opens),
             snapshot: snapshot.clone(),
             unwatched: HashSet::new(),
+            ahead: HashSet::new(),
             opened: BTreeSet::new(),
             arrived: HashSet::new(),
             unread: HashSet::new(),
             is_lost: false,
             is_incomplete: false,
         };
-        snapshot.for_folders_not_in(None, |path, _| opens.add(views, path));
+        snapshot.for_folders_not_in(None, |path, _| {
+            opens.add(views, path);
+        });
         opens
     }
 
-    fn add(&mut self, views: &[Folder], path: &Path) {
+    /// Returns whether the folder is watched now.
+    pub(super) fn add(&mut self, views: &[Folder], path: &Path) -> bool {
         let view = views
             .iter()
             .find_map(|view| Some((view, path.strip_prefix(&view.path).ok()?)));
@@ -95,6 +101,17 @@ impl Opens {
                 self.unwatched.insert(path.into());
             }
         }
+        !self.unwatched.contains(path)
+    }
+
+    /// Whether the command has neither removed nor moved this folder of [`Self::ahead`]. Once the real one exists that
+    /// uncovers nothing, as the overlay then leaves a whiteout.
+    pub(super) fn has_stayed(&mut self, views: &[Folder], folder: &Path) -> bool {
+        let count = |opens: &Self| opens.watch.as_ref().map(EntryWatch::count);
+        let before = count(self);
+        let is_same = self.add(views, folder) && count(self) == before;
+        self.take_events();
+        is_same && !self.arrived.contains(folder)
     }
 
     /// Brings the watches of a view in which nothing has run up to date. Returns false if that cannot be done.
@@ -130,7 +147,9 @@ impl Opens {
         self.follow(views, now, false);
         for mut top in touched {
             if let Some(listing) = now.folder(&top) {
-                for_new_folders(&mut top, listing, None, &mut |path, _| self.add(views, path));
+                for_new_folders(&mut top, listing, None, &mut |path, _| {
+                    self.add(views, path);
+                });
             }
         }
         true
@@ -161,7 +180,9 @@ impl Opens {
         self.snapshot
             .for_folders_not_in(Some(now), |path, _| gone.extend([path.to_owned()]));
         if let Some(watch) = self.watch.as_mut().filter(|_| !gone.is_empty()) {
-            watch.remove(|path| gone.contains(path));
+            let is_gone = |path: &Path| path.ancestors().any(|path| gone.contains(path));
+            watch.remove(is_gone);
+            self.ahead.retain(|folder| !is_gone(folder));
         }
     }
 
@@ -169,7 +190,7 @@ impl Opens {
     pub(super) fn follow(&mut self, views: &[Folder], now: &Snapshot, is_running: bool) {
         let old = std::mem::replace(&mut self.snapshot, now.clone());
         now.for_folders_not_in(Some(&old), |path, listing| {
-            self.is_incomplete |= is_running && !listing.names.readable.is_empty();
+            self.is_incomplete |= is_running && !listing.names.readable.is_empty() && !self.ahead.contains(path);
             self.add(views, path);
         });
     }
@@ -192,7 +213,8 @@ impl Opens {
     pub(super) fn may_have_opened(&self, path: &Path, now: &Snapshot) -> bool {
         let is_watched = |folder: &Path| {
             let [watched, current] = [&self.snapshot, now].map(|snapshot| Some(snapshot.folder(folder)?.identity));
-            watched.is_some() && watched == current && !self.unwatched.contains(folder)
+            let is_in_time = self.ahead.contains(folder) || (watched.is_some() && watched == current);
+            is_in_time && !self.unwatched.contains(folder)
         };
         self.is_lost || self.opened.contains(path) || !path.parent().is_some_and(is_watched)
     }
