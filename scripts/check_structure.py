@@ -54,7 +54,6 @@ TOOL_API = {
         "CALL_TIME",
         "Job",
         "Lifetime",
-        "Line",
         "OcrSettings",
         "Page",
         "Run",
@@ -62,6 +61,7 @@ TOOL_API = {
         "Tesseract",
         "Tier",
         "UNPLANNED_JOB_TIME",
+        "listed",
     },
     "secrets": {"MAX_MASK_BYTES", "mask_around", "mask_shaped"},
     "workspace": {
