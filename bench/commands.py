@@ -59,8 +59,8 @@ def report(name: str, pairs: list[tuple[float, float]]) -> None:
 def time_true(name: str, binary: Path, root: Path, work: Path) -> None:
     with gateway(binary, root, work) as run:
         rivals = {"bare": partial(unconfined(root), "true"), "confined": partial(run, "true")}
-        for calls, turns, pause in [("first call", 1, 0), ("later calls", 40, PAUSE)]:
-            medians = in_turns(rivals, turns, pause=pause)
+        for calls, turns, each in [("first call", 1, 1), ("later calls", 4, 10)]:
+            medians = in_turns(rivals, turns, each, PAUSE)
             report(f"true, {name}, {calls}", [(medians["bare"], medians["confined"])])
 
 

@@ -19,14 +19,15 @@ def in_turns(
 ) -> dict[str, float]:
     """Each rival's median time. They take turns, so that a busy moment costs all alike.
 
-    Each rival's turn begins `pause` seconds after the last one.
+    Each piece of work begins `pause` seconds after the last one.
     """
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(turns):
         for name, work in rivals.items():
-            if pause:
-                time.sleep(pause)
-            times[name] += [seconds(work) for _ in range(each)]
+            for _ in range(each):
+                if pause:
+                    time.sleep(pause)
+                times[name].append(seconds(work))
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 

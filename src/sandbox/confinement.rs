@@ -11,7 +11,7 @@ use super::errors::unavailable;
 use super::operator_settings::OperatorSettings;
 use super::outside_paths::OutsidePaths;
 use super::plan::{Confinement, Grant, Launch, Mount, Namespace, Overlay, Plan, PlanPath, Right, upper_name};
-use super::run_dir::{RunDir, STATE};
+use super::run_dir::{InputDir, STATE};
 use super::settings::{Settings, Tier};
 use super::shared::Shared;
 use super::view::{Mask, MaskKind, Part, ScanMode, View};
@@ -30,7 +30,7 @@ pub(super) struct PlanBuilder<'a, 'r> {
     pub shared: &'a Shared,
     pub permit: &'a CommandPermit<'a>,
     /// For the files that the plan names. It must last as long as the command.
-    pub run_dir: &'r RunDir,
+    pub inputs: &'r InputDir,
     /// The agent's folder for temporary files.
     pub tmp: &'r Path,
 }
@@ -123,7 +123,7 @@ impl<'a> PlanBuilder<'a, '_> {
         variables: &mut Vec<(&str, OsString)>,
         overlays: &mut Overlays,
     ) -> Outcome<Namespace> {
-        let Self { permit, run_dir, .. } = *self;
+        let Self { permit, inputs, .. } = *self;
         let own = Path::new(GATEWAY_DIR);
         if view.masks().any(|mask| mask.covers(&permit.working_dir)) {
             let message = format!(
@@ -137,8 +137,8 @@ impl<'a> PlanBuilder<'a, '_> {
         let home = agent_folder.join("home");
         operator.copy_into_home(&agent_folder).at(STATE)?;
         let excludes = view.excludes(&permit.working_dir, &home, own, &operator.git.files)?;
-        view.show_used_files(permit, &run_dir.dir, &run_dir.path)?;
-        let history_configs = view.show_history(&self.shared.marked_indexes, self.state, run_dir)?;
+        view.show_used_files(permit, inputs)?;
+        let history_configs = view.show_history(&self.shared.marked_indexes, self.state, inputs)?;
         let mut git_config = operator.git.config.clone() + &excludes.config;
         let history_config = history_configs.first().map(|(name, _)| name.as_str());
         if let Some(name) = history_config {
@@ -267,25 +267,26 @@ impl<'a> PlanBuilder<'a, '_> {
             ));
         }
         view.expect_direct_writes()?;
+        let run_dir = self.inputs.get()?;
         let agent_folder = home::agent_folder(self.permit, self.state).at(STATE)?;
         operator.copy_into_home(&agent_folder).at(STATE)?;
         let kept_home = agent_folder.join("home");
         let home = if self.permit.used_files.is_empty() {
             kept_home.clone()
         } else {
-            home::make_temporary(&kept_home, self.run_dir)?
+            home::make_temporary(&kept_home, run_dir)?
         };
         let temporary = match self.permit.used_files.is_empty() {
             true => self.tmp.to_owned(),
-            false => self.run_dir.create_folder("tmp")?,
+            false => run_dir.create_folder("tmp")?,
         };
-        let git_folder = self.run_dir.create_folder("git")?;
+        let git_folder = run_dir.create_folder("git")?;
         let git_config = git_folder.join("config");
         let excludes = view.excludes(&self.permit.working_dir, &kept_home, &git_folder, &operator.git.files)?;
         variables.extend(environment::git_includes(&git_folder, [excludes.overriding, None]));
         let config = ("config".into(), operator.git.config.clone() + &excludes.config);
         for (name, text) in excludes.files.into_iter().chain([config]) {
-            self.run_dir.dir.write(Path::new("git").join(name), text).at(STATE)?;
+            run_dir.dir.write(Path::new("git").join(name), text).at(STATE)?;
         }
         variables.extend(
             [
@@ -299,8 +300,8 @@ impl<'a> PlanBuilder<'a, '_> {
         let mut readable = OutsidePaths::find(self.permit, self.settings, self.shared, operator)?.trees;
         let mut own = vec![home.clone(), temporary];
         if let Some(cargo) = self.cargo_home() {
-            let cargo_home = self.run_dir.create_folder("cargo")?;
-            self.run_dir.dir.write("cargo/config.toml", &cargo.config).at(STATE)?;
+            let cargo_home = run_dir.create_folder("cargo")?;
+            run_dir.dir.write("cargo/config.toml", &cargo.config).at(STATE)?;
             for cache in CargoHome::CACHES
                 .map(|name| cargo.path.join(name))
                 .into_iter()

@@ -17,6 +17,7 @@ use super::view::Mask;
 pub(super) const HELPER_ARGUMENT: &str = concat!("--sandbox-helper-", env!("CARGO_PKG_VERSION"));
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(windows, expect(dead_code, reason = "Windows has no helper"))]
 pub(super) enum Order {
     /// The answer comes with a user namespace and a network namespace that has only a loopback. The helper then ends.
     MakeLoopback,

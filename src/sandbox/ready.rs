@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::child::Helper;
 use super::errors::unavailable;
 use super::plan::{Confinement, Mount, Plan};
-use super::run_dir::{Cleaner, RunDir, STATE};
+use super::run_dir::{Cleaner, REPLY_TIME, RunDir, STATE};
 use super::session::Session;
 use super::view::{MaskKind, Mounted, Snapshot};
 use crate::base::failure::{At, Outcome};
@@ -167,6 +167,7 @@ impl Spares {
         let plan = Arc::clone(&recipe.plan);
         let (wanted, is_wanted) = mpsc::channel();
         let started = std::thread::Builder::new().name("spare".into()).spawn(move || {
+            std::thread::sleep(REPLY_TIME);
             let ready = recipe.build().ok();
             drop(recipe);
             ready.filter(|_| is_wanted.recv_timeout(MAX_SPARE_AGE).is_ok())

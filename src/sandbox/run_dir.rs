@@ -1,11 +1,13 @@
 //! The folder that each run has in the state folder, for its upper layers and temporary files, and its removal.
 
+use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -18,6 +20,8 @@ use crate::workspace::remove_tree;
 /// How an error names these folders to the agent.
 pub(super) const STATE: &str = "the state folder";
 const RUNS: &str = "commands";
+/// Work in the background waits this long, so that it does not compete with the reply for a processor.
+pub(super) const REPLY_TIME: Duration = Duration::from_millis(5);
 
 /// One run's folder. It is locked while in use, and removed after it is dropped.
 pub(super) struct RunDir {
@@ -34,7 +38,10 @@ pub(super) struct Cleaner(Mutex<Vec<JoinHandle<()>>>);
 impl Cleaner {
     /// If no thread can be started, `chore` is only dropped. The next server to start removes any folder that is left.
     pub(super) fn run(&self, chore: impl FnOnce() + Send + 'static) {
-        let started = std::thread::Builder::new().spawn(chore);
+        let started = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(REPLY_TIME);
+            chore();
+        });
         let mut chores = self.0.lock();
         chores.retain(|chore| !chore.is_finished());
         chores.extend(started);
@@ -75,6 +82,32 @@ impl RunDir {
 
     pub(super) fn create_folder(&self, name: &str) -> Outcome<PathBuf> {
         self.dir.create_dir(name).map(|()| self.path.join(name)).at(STATE)
+    }
+}
+
+/// A folder for the files that a command is given. Most commands get none, so it is made when it is first needed.
+pub(super) struct InputDir {
+    state: Arc<Path>,
+    cleaner: Arc<Cleaner>,
+    made: OnceCell<RunDir>,
+}
+
+impl InputDir {
+    pub(super) fn new(state: &Arc<Path>, cleaner: &Arc<Cleaner>) -> Self {
+        Self {
+            state: Arc::clone(state),
+            cleaner: Arc::clone(cleaner),
+            made: OnceCell::new(),
+        }
+    }
+
+    pub(super) fn get(&self) -> Outcome<&RunDir> {
+        match self.made.get() {
+            Some(made) => Ok(made),
+            None => RunDir::new(&self.state, &self.cleaner)
+                .map(|made| self.made.get_or_init(|| made))
+                .at(STATE),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::jobs::Jobs;
 use super::pending::{FinishedRun, PendingRuns};
 use super::plan::{Exit, Launch};
 use super::ready::{ReadySandbox, Recipe, Spares};
-use super::run_dir::{self, Cleaner, RunDir, STATE};
+use super::run_dir::{self, Cleaner, InputDir, RunDir, STATE};
 use super::running::{Lifetime, Progress, Running};
 use super::session::Sessions;
 use super::settings::{Settings, Tier};
@@ -102,7 +102,7 @@ impl Sandbox {
 
         // Plan what the command may see, and get a sandbox with that plan.
         let shared = self.shared(permit)?;
-        let inputs = RunDir::new(&self.state, &self.cleaner).at(STATE)?;
+        let inputs = InputDir::new(&self.state, &self.cleaner);
         let closed_files_in_place = permit.access.keep_closed_files_in_place()?;
         let Planned {
             plan,
@@ -116,7 +116,7 @@ impl Sandbox {
             state: &self.state,
             shared,
             permit,
-            run_dir: &inputs,
+            inputs: &inputs,
             tmp: &session.tmp,
         }
         .build()?;
@@ -150,7 +150,7 @@ impl Sandbox {
             permit.confirm_direct_changes()?;
         }
         permit.record_start(tier == Tier::Overlay && !permit.network)?;
-        let own_folder = if tier == Tier::Overlay { &run_dir } else { &inputs };
+        let own_folder = if tier == Tier::Overlay { &run_dir } else { inputs.get()? };
         let started = follower.as_ref().map_or(launch.not_before, Follower::checked_at);
         let disk = DiskWatch::new(own_folder, &kept, started, permit.access.limits.command_disk);
         helper.launch(Launch {

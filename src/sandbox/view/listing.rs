@@ -52,7 +52,14 @@ pub(super) struct Listing {
     is_lasting: bool,
     /// How many entries lie in this folder and below it.
     entries: usize,
+    /// All in it and below it is readable, so it needs no mask.
+    pub is_open: bool,
+    /// It or a folder below it has an entry with one of [`GIT_NAMES`].
+    pub has_git_names: bool,
 }
+
+/// The names by which git's repositories and indexes are found.
+const GIT_NAMES: [&str; 3] = [".git", "index", "objects"];
 
 /// Each list is sorted by name.
 #[derive(Clone, Default)]
@@ -108,6 +115,7 @@ impl Listing {
     /// Makes the file at the relative path `within` unreadable, if it is readable.
     pub(super) fn close(&mut self, within: &Path) -> Option<()> {
         let mut listing = self;
+        listing.is_open = false;
         for name in within.parent()? {
             let at = listing
                 .names
@@ -115,6 +123,7 @@ impl Listing {
                 .binary_search_by_key(&name, |(name, _)| name)
                 .ok()?;
             listing = Arc::make_mut(listing.subfolders.get_mut(at)?.as_mut()?);
+            listing.is_open = false;
         }
         let name = within.file_name()?;
         let at = listing.names.readable.binary_search_by_key(&name, |name| name).ok()?;
@@ -123,6 +132,19 @@ impl Listing {
         let at = names.masked.partition_point(|(other, ..)| *other < name);
         names.masked.insert(at, (name, Visibility::Unreadable, false));
         Some(())
+    }
+
+    /// Sets the flags that spare each command a walk through the whole tree.
+    fn sum_up(&mut self) {
+        let names = &*self.names;
+        let is_open = |(_, visibility, below): (_, _, Option<&Self>)| {
+            visibility == Visibility::Folder && below.is_some_and(|below| below.is_open)
+        };
+        self.is_open = names.masked.is_empty()
+            && (names.new_files_readable || !names.readable.is_empty())
+            && self.folders().all(is_open);
+        self.has_git_names = self.subfolders.iter().flatten().any(|below| below.has_git_names)
+            || GIT_NAMES.iter().any(|name| self.visibility(name.as_ref()).is_some());
     }
 
     /// Whether anything in the folder is visible. A [`Visibility::Passage`] is visible only then.
@@ -211,7 +233,7 @@ impl<'a> Scanner<'a> {
 
         let stamp = stamp.is_settled_at(now).then_some(stamp);
         let is_lasting = |below: &Option<Arc<Listing>>| below.as_ref().is_some_and(|below| below.is_lasting);
-        Ok(Listing {
+        let mut listing = Listing {
             identity: identity(&metadata),
             attributes: Attributes::of(&metadata),
             stamp,
@@ -223,7 +245,11 @@ impl<'a> Scanner<'a> {
             entries: self.entries - entries_before,
             names,
             subfolders,
-        })
+            is_open: false,
+            has_git_names: false,
+        };
+        listing.sum_up();
+        Ok(listing)
     }
 
     /// `None` if it cannot be listed, and so cannot be masked name by name.

@@ -57,6 +57,9 @@ pub(super) fn for_listing(listing: &Listing, path: &Path) -> Vec<Mask> {
 
 /// Returns whether nothing in the folder can be read.
 fn gather(listing: &Listing, path: &mut PathBuf, masks: &mut Vec<Mask>) -> bool {
+    if listing.is_open {
+        return false;
+    }
     for (name, visibility, is_folder) in &listing.names.masked {
         let kind = if *visibility == Visibility::Hidden {
             MaskKind::Hidden { is_folder: *is_folder }

@@ -61,7 +61,7 @@ fn find(path: &mut PathBuf, listing: &Listing, found: &mut Vec<PathBuf>) {
         found.extend(Some(path.join("index")).filter(|index| git_index::is_index(index)));
     }
     for (name, _, below) in listing.folders() {
-        if let Some(below) = below {
+        if let Some(below) = below.filter(|below| below.has_git_names) {
             path.push(name);
             find(path, below, found);
             path.pop();

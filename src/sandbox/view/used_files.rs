@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::layers::View;
 use super::masks::MaskKind;
 use crate::base::failure::{At, Code, Failure, Outcome};
-use crate::platform::Dir;
+use crate::sandbox::run_dir::InputDir;
 use crate::workspace::CommandPermit;
 
 impl View<'_> {
@@ -41,17 +41,17 @@ impl View<'_> {
         Ok(())
     }
 
-    /// Puts a copy of each used file, written to `run_dir`, in its stand-in's place. So the command reads the very bytes
+    /// Puts a copy of each used file, written to `inputs`, in its stand-in's place. So the command reads the very bytes
     /// whose values are masked, whatever happens to the file while it runs.
-    pub(crate) fn show_used_files(
+    pub(in crate::trusted::sandbox) fn show_used_files(
         &mut self,
         permit: &CommandPermit,
-        run_dir: &Dir,
-        run_dir_path: &Path,
+        inputs: &InputDir,
     ) -> Outcome<()> {
         for (number, used) in permit.used_files.iter().enumerate() {
             let name = format!("used-{number}");
-            run_dir.write(&name, &used.bytes).at(used.path.display())?;
+            let run_dir = inputs.get()?;
+            run_dir.dir.write(&name, &used.bytes).at(used.path.display())?;
             for layer in &mut self.layers {
                 layer.masks.retain(|mask| !used.links.contains(&mask.path));
                 for mask in &mut layer.masks {
@@ -61,7 +61,7 @@ impl View<'_> {
                         }
                         kind if mask.path == used.path => {
                             *kind = MaskKind::Substitute {
-                                source: run_dir_path.join(&name),
+                                source: run_dir.path.join(&name),
                                 attributes: used.attributes,
                             };
                         }

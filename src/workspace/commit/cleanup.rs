@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cap_fs_ext::MetadataExt;
 use cap_std::fs::Metadata;
 
 use super::journal::JournalFile;
@@ -13,7 +14,7 @@ use super::swap::Swap;
 use super::{EntryChange, Form, Header};
 use crate::authz::is_staging;
 use crate::platform;
-use crate::workspace::handle::EntryHandle;
+use crate::workspace::handle::{EntryHandle, identity};
 use crate::workspace::opener::Opener;
 use crate::workspace::undo::Store;
 
@@ -36,10 +37,21 @@ pub(super) fn after_commit(
         }
     }
     if let Some(store) = store {
+        let mut displaced_names = HashMap::<_, u64>::new();
+        for entry in &others {
+            *displaced_names.entry(entry.identity).or_default() += 1;
+        }
         let mut writer = store.writer(header);
         for entry in others.iter().filter(|entry| entry.is_kept) {
             if let Some((handle, metadata)) = existing(opener, &entry.path)? {
-                writer.keep(entry.change, &handle, &metadata)?;
+                let loses_every_name =
+                    metadata.nlink() == 1 || displaced_names.get(&identity(&metadata)) == Some(&metadata.nlink());
+                if loses_every_name {
+                    writer.keep(entry.change, &handle)?;
+                } else {
+                    // A write through the name that stays would alter what is kept.
+                    writer.keep_copy(entry.change, &handle)?;
+                }
             }
         }
         writer.sync()?;
@@ -68,6 +80,7 @@ pub(super) fn after_commit(
 struct Displaced {
     path: PathBuf,
     change: usize,
+    identity: (u64, u64),
     is_folder: bool,
     is_kept: bool,
 }
@@ -80,6 +93,7 @@ fn displaced_entries(plan: &Plan, changes: &[EntryChange]) -> impl Iterator<Item
         Some(Displaced {
             path: swap.displaced_path(&change.path),
             change: index,
+            identity: before.identity,
             is_folder: before.form == Form::Folder,
             is_kept: change.is_kept,
         })

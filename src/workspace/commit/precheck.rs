@@ -1,7 +1,7 @@
 //! Before a commit changes anything, checks that each entry that it removes, moves or appends to is still the one that
 //! was authorized, and that no other program is using it. It also takes the digests for the audit log.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -38,6 +38,27 @@ enum Effect {
     Preserved,
 }
 
+struct Digests {
+    /// The bytes that may still be read.
+    budget: u64,
+    /// By identity. A build gives its largest files two names.
+    of_linked: HashMap<(u64, u64), String>,
+}
+
+impl Digests {
+    fn of(&mut self, file: impl io::Read, version: &Version) -> Option<String> {
+        if let Some(known) = self.of_linked.get(&version.identity) {
+            return Some(known.clone());
+        }
+        self.budget = self.budget.checked_sub(version.size)?;
+        let digest = sha256_of(file).ok()?;
+        if version.hard_links > 1 {
+            self.of_linked.insert(version.identity, digest.clone());
+        }
+        Some(digest)
+    }
+}
+
 impl Precheck {
     pub(super) fn new(changes: &[EntryChange], plan: &Plan, locked: &[PathBuf]) -> Self {
         let swapped: HashSet<&Path> = plan.swaps.iter().map(|swap| &*swap.path).collect();
@@ -64,12 +85,15 @@ impl Precheck {
     pub(super) fn run(&mut self, access: &Access) -> Outcome<()> {
         let mut opener = access.opener();
         let mut others = OtherProcesses::default();
-        let mut budget = MAX_DIGESTED_BYTES;
+        let mut digests = Digests {
+            budget: MAX_DIGESTED_BYTES,
+            of_linked: HashMap::new(),
+        };
         for entry in &mut self.0 {
             access.control.check()?;
             opener
                 .entry_handle(&entry.path)
-                .and_then(|handle| entry.check(&handle, access, &mut others, &mut budget))
+                .and_then(|handle| entry.check(&handle, access, &mut others, &mut digests))
                 .map_err(|error| missing_as_conflict(error, &entry.path))
                 .at(entry.path.display())?;
         }
@@ -106,7 +130,7 @@ impl Entry {
         handle: &EntryHandle,
         access: &Access,
         others: &mut OtherProcesses,
-        budget: &mut u64,
+        digests: &mut Digests,
     ) -> io::Result<()> {
         let is_file = self.version.form == Form::File;
         let file = if is_file {
@@ -135,11 +159,8 @@ impl Entry {
             .sha256
             .take()
             .filter(|_| self.version.has_same_metadata(&now));
-        if let Some(file) =
-            file.filter(|_| sha256.is_none() && self.effect != Effect::AppendedTo && now.size <= *budget)
-        {
-            *budget -= now.size;
-            sha256 = sha256_of(access.control.reader(file)).ok();
+        if let Some(file) = file.filter(|_| sha256.is_none() && self.effect != Effect::AppendedTo) {
+            sha256 = digests.of(access.control.reader(file), &now);
         }
         if self.effect == Effect::Preserved {
             self.staged = git_index::staged_digest_at(&self.path, handle)?;

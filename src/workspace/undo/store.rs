@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 
 use cap_fs_ext::MetadataExt;
-use cap_std::fs::{File, Metadata};
+use cap_std::fs::File;
 use jiff::Timestamp;
 
 use crate::platform::{self, Dir};
@@ -247,22 +247,16 @@ pub(crate) struct StoreWriter<'a> {
 }
 
 impl StoreWriter<'_> {
-    /// A file with another hard link is copied, since a write through that link would alter what is kept.
-    pub(crate) fn keep(&mut self, change: usize, handle: &EntryHandle, metadata: &Metadata) -> io::Result<()> {
-        if metadata.nlink() == 1 {
-            match handle
-                .folder
-                .dir
-                .rename(&handle.name, &self.store.files, file_name(self.header, change))
-            {
-                Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
-                renamed => return renamed,
-            }
+    /// For a file that has no name left in the roots or elsewhere.
+    pub(crate) fn keep(&mut self, change: usize, handle: &EntryHandle) -> io::Result<()> {
+        let name = file_name(self.header, change);
+        match handle.folder.dir.rename(&handle.name, &self.store.files, name) {
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => self.keep_copy(change, handle),
+            renamed => renamed,
         }
-        self.keep_copy(change, handle)
     }
 
-    pub(super) fn keep_copy(&mut self, change: usize, handle: &EntryHandle) -> io::Result<()> {
+    pub(crate) fn keep_copy(&mut self, change: usize, handle: &EntryHandle) -> io::Result<()> {
         let files = &self.store.files;
         let name = file_name(self.header, change);
         // A crash may have left a partial copy.

@@ -68,6 +68,21 @@ fn a_kept_file_is_out_of_reach_of_agents_and_of_its_other_names() {
 }
 
 #[test]
+fn a_file_that_loses_all_its_names_is_kept_without_a_copy() {
+    let fx = Fixture::with_files(&[("d/f", "old")]);
+    fs::hard_link(fx.path("d/f"), fx.path("d/twin")).unwrap();
+    let inode = |path| std::os::unix::fs::MetadataExt::ino(&fs::metadata(path).unwrap());
+    let old = inode(fx.path("d/f"));
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    let id = server.run("rm -r d").body["call_id"].as_str().unwrap().to_owned();
+    assert_eq!(Vec::from_iter(kept_files(&fx).into_iter().map(inode)), [old; 2]);
+    undone(&fx, &[&id, "--path", "d/f"]);
+    fx.write("d/f", "new");
+    undone(&fx, &[&id, "--path", "d/twin"]);
+    assert_eq!(fx.text("d/twin"), "old");
+}
+
+#[test]
 fn neither_builds_nor_churn_push_out_a_persons_file() {
     let fx = Fixture::with_files(&[("thesis", &kilobytes(400, "t")), ("target/CACHEDIR.TAG", TAG)]);
     let mut server = small_store(&fx);

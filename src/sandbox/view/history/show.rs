@@ -8,7 +8,7 @@ use super::mask_edit::MaskEdit;
 use super::shared_layer::{Content, SharedLayer, files_for};
 use super::tracked::{SPARSE_CONFIG, Sparsifier};
 use crate::base::failure::{At, Outcome};
-use crate::sandbox::run_dir::{RunDir, STATE};
+use crate::sandbox::run_dir::{InputDir, STATE};
 use crate::sandbox::view::git_syntax::{include_for, pattern};
 use crate::sandbox::view::layers::View;
 
@@ -26,12 +26,13 @@ impl View<'_> {
         &mut self,
         cache: &MarkedIndexCache,
         state: &Path,
-        run_dir: &RunDir,
+        inputs: &InputDir,
     ) -> Outcome<Vec<(String, String)>> {
         let repositories = &self.history.closed.repositories;
         if repositories.is_empty() {
             return Ok(Vec::new());
         }
+        let run_dir = inputs.get()?;
         let mut sparsifier = Sparsifier {
             access: self.access,
             cache,

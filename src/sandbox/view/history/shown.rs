@@ -85,7 +85,7 @@ fn add_repositories(survey: &mut Survey, path: &mut PathBuf, listing: &Listing) 
             .insert(path.clone(), below.chain([listing.stamp]).collect());
     }
     for (name, _, below) in listing.folders() {
-        if let Some(below) = below {
+        if let Some(below) = below.filter(|below| below.has_git_names || name == "objects") {
             path.push(name);
             add_repositories(survey, path, below);
             path.pop();
