@@ -1,4 +1,4 @@
-"""Times commands with --exec-git in one folder of a large repository. See docs/secrets.md."""
+"""Times commands with --exec-git in one folder of a large repository. See docs/speed.md."""
 
 import argparse
 import random
