@@ -94,11 +94,14 @@ impl Kept {
             .find(|at| matches!(self.byte(at - 1), Some(b'\n' | b'\r')))
     }
 
+    fn is_inside_character(&self, at: u64) -> bool {
+        self.byte(at).is_some_and(|byte| byte & 0xc0 == 0x80)
+    }
+
     /// A place to cut at or shortly before `at`, and after `floor`: between lines, or else between characters.
     fn cut_near(&self, at: u64, floor: u64) -> u64 {
-        let is_inside_character = |at: &u64| self.byte(*at).is_some_and(|byte| byte & 0xc0 == 0x80);
         self.line_start(at, floor.max(at.saturating_sub(MAX_LINE_BYTES)))
-            .or_else(|| (floor + 1..=at).rev().take(4).find(|at| !is_inside_character(at)))
+            .or_else(|| (floor + 1..=at).rev().take(4).find(|at| !self.is_inside_character(*at)))
             .unwrap_or(at)
     }
 
@@ -304,7 +307,13 @@ impl Capture {
                 true => (0, &self.streams[0], at[0], from[0]),
                 false => (1, &self.streams[1], at[1], from[1]),
             };
-            end = self.offset_in(index, kept.cut_near(at, floor));
+            let cut = kept.cut_near(at, floor);
+            let before_stream = self.offset_in(index, floor);
+            // If not even one of its characters fits, the page ends with what it has of the other stream.
+            end = match kept.is_inside_character(cut) && before_stream > offset_of(from) {
+                true => before_stream,
+                false => self.offset_in(index, cut),
+            };
         }
         let to = self.position_at(end);
         let text = |kept: &Kept, range: Range<u64>| {
