@@ -128,9 +128,11 @@ fn is_label(value: &[u8], name: &[u8]) -> bool {
         .map(<[u8]>::to_ascii_lowercase)
         .eq(words(name).map(<[u8]>::to_ascii_lowercase));
     let is_command = contains(value, " -") || contains(value, " && ");
+    // Each change of case in a generated password would count as a word.
+    let prose = value.split(|byte| *byte == b' ').filter(|part| !looks_random(part));
     is_own_name
         || is_command
-        || is_phrase && (echoes(value, name) || is_sentence && !has_digit || words(value).count() > 8)
+        || is_phrase && (echoes(value, name) || is_sentence && !has_digit || prose.flat_map(words).count() > 8)
         || is_translation && is_sentence
 }
 

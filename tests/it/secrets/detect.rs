@@ -313,3 +313,10 @@ fn a_bad_rule_stops_the_start_with_its_line_and_the_next_step() {
     let said = refused_start(fx.command(&["--secret-rules", "missing.toml"]));
     assert_mentions(&said, &["missing.toml", "Name a TOML file"]);
 }
+
+#[test]
+fn a_generated_password_with_a_space_is_no_sentence() {
+    let cases = ["password: '«a #<a24>»'\n", "password: \"«x <a16> <a16>»\"\n"];
+    check("a.yaml", &[cases; 20].concat());
+    check("a.yaml", &["password: 'must be 8-20 characters (a-z, 0-9)'\n"]);
+}
