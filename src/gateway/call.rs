@@ -33,17 +33,18 @@ impl Core {
     ) -> Option<Reply> {
         self.executors.sandbox.jobs.note_call(&caller.agent);
         let target = target.into();
-        let Some(listing) = self.catalog.get(target).filter(|listing| listing.runs_command()) else {
-            return self
-                .take_steps(caller, target, arguments, control)
-                .map(|(_, reply)| reply);
-        };
+        let listing = self.find_tool(caller, target)?;
+        let arguments = listing.as_meant(arguments);
+        if !listing.runs_command() {
+            return Some(self.take_steps(caller, listing, &arguments, control).1);
+        }
         let name = target.name().to_owned();
         let own_caller = caller.clone();
-        let own_arguments = arguments.clone();
+        let own_arguments = Value::clone(&arguments);
         let own_control = Arc::clone(control);
-        self.in_background(listing, arguments, control, move |core| {
-            core.take_steps(&own_caller, Target::Tool(&name), &own_arguments, &own_control)
+        self.in_background(listing, &arguments, control, move |core| {
+            let listing = core.catalog.get(Target::Tool(&name))?;
+            Some(core.take_steps(&own_caller, listing, &own_arguments, &own_control))
         })
     }
 
@@ -51,15 +52,14 @@ impl Core {
     fn take_steps(
         self: &Arc<Self>,
         caller: &Caller,
-        target: Target,
+        listing: &Listing,
         arguments: &Value,
         control: &CallControl,
-    ) -> Option<(String, Reply)> {
+    ) -> (String, Reply) {
         // Take in the secrets that people have saved since the last call, so that this one masks them.
         self.workspace.secrecy.refresh();
 
-        // Find the tool, and open the call's record, so that even an invalid call is logged.
-        let listing = self.find_tool(caller, target)?;
+        // Open the call's record first, so that even an invalid call is logged.
         let in_force = self.in_force();
         let recorder = self.open_record(caller, listing, arguments, &in_force);
 
@@ -99,7 +99,7 @@ impl Core {
         });
 
         // Record the outcome, and only then reply.
-        Some((recorder.id.clone(), exit.release(content)))
+        (recorder.id.clone(), exit.release(content))
     }
 
     /// Stores the answer that a client's user gave to the request `id`. It counts only if that is this very call's.
@@ -113,7 +113,7 @@ impl Core {
         answer: Answer,
     ) {
         if let Some(listing) = self.catalog.get(target) {
-            self.approval_request(caller, listing, arguments, &self.in_force().policy)
+            self.approval_request(caller, listing, &listing.as_meant(arguments), &self.in_force().policy)
                 .answer(id, approves, answer);
         }
     }
@@ -121,6 +121,7 @@ impl Core {
     fn find_tool(&self, caller: &Caller, target: Target) -> Option<&Listing> {
         let listing = self.catalog.get(target);
         if listing.is_none() {
+            self.workspace.secrecy.refresh();
             let mut name = format!("{:.4096}", target.name());
             self.record_masker().mask(&mut name);
             self.record(&Record::invalid(caller, &format!("unknown tool {name:.64}")));

@@ -1,14 +1,15 @@
 //! The tools that this gateway serves. It validates a call's arguments against the tool's schema, passes them to the
 //! tool, and says what the log may keep of them.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use jsonschema::error::ValidationErrorKind;
-use jsonschema::{ValidationError, Validator};
+use jsonschema::Validator;
 use serde_json::{Map, Value};
 
+use super::validation;
 use crate::audit::summarise;
-use crate::base::failure::{Code, Error, Outcome};
+use crate::base::failure::{Error, Outcome};
 use crate::tools::{Arguments, Executors, MarkdownSettings, RESOURCES, ResourceMethod, Tool, ToolSet};
 use crate::workspace::Access;
 
@@ -114,6 +115,11 @@ impl Listing {
         (self.tool.run)(access, &Arguments::new(arguments, &self.properties), executors)
     }
 
+    /// The arguments that every later step sees: validation, approval, the tool and the log.
+    pub(super) fn as_meant<'a>(&self, arguments: &'a Value) -> Cow<'a, Value> {
+        validation::as_meant(arguments, &self.definition.input_schema).map_or(Cow::Borrowed(arguments), Cow::Owned)
+    }
+
     pub(super) fn validate(&self, arguments: &Value) -> Outcome<()> {
         let compile = || jsonschema::draft202012::new(&self.definition.schema_as_json_value()).ok();
         let validator = self
@@ -121,47 +127,7 @@ impl Listing {
             .get_or_init(compile)
             .as_ref()
             .ok_or_else(Arguments::broken_schema)?;
-        if validator.is_valid(arguments) {
-            return Ok(());
-        }
-        let problems: Vec<String> = validator
-            .iter_errors(arguments)
-            .take(8)
-            .map(|error| self.explain(&error))
-            .collect();
-        Err(Code::Validation.because("invalid_arguments", problems.join(" ")))
-    }
-
-    fn explain(&self, error: &ValidationError) -> String {
-        match error.kind() {
-            ValidationErrorKind::Required { property } => {
-                let name = property.as_str().unwrap_or_default();
-                let kind = self
-                    .properties
-                    .get(name)
-                    .and_then(|schema| schema["type"].as_str())
-                    .unwrap_or("value");
-                format!("Argument '{name}' ({kind}) is required.")
-            }
-            ValidationErrorKind::AdditionalProperties { unexpected } => {
-                let unknown: Vec<_> = unexpected.iter().take(8).map(|name| format!("'{name:.64}'")).collect();
-                let known: Vec<_> = self.properties.keys().map(String::as_str).collect();
-                let known = if known.is_empty() {
-                    "none".into()
-                } else {
-                    known.join(", ")
-                };
-                format!("Unknown argument {}; this tool takes {known}.", unknown.join(", "))
-            }
-            _ => {
-                let path = error.instance_path().to_string();
-                format!(
-                    "Argument '{}': {}.",
-                    path.trim_start_matches('/'),
-                    error.masked_with("the value")
-                )
-            }
-        }
+        validation::validate(arguments, &self.definition.input_schema, validator)
     }
 
     /// The arguments with contents replaced by size and digest. An argument that the schema does not know

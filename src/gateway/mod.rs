@@ -15,6 +15,7 @@ mod reload;
 mod shutdown;
 #[cfg(test)]
 mod tests;
+mod validation;
 mod warnings;
 mod withdrawal;
 

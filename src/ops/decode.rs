@@ -98,6 +98,46 @@ impl<R: Read> Read for Decoded<R> {
     }
 }
 
+/// Tells where characters begin in a window that moves through a file. In Shift_JIS, GBK and the like, the later bytes of
+/// a character are characters too.
+pub(super) struct Characters {
+    /// `None` for a charset in which no text can match inside a character.
+    decoder: Option<Decoder>,
+    /// How far into the window the decoder has come.
+    fed: usize,
+}
+
+impl Characters {
+    pub(super) fn new(charset: Charset) -> Self {
+        let decoder = match charset {
+            Charset::Web(encoding) if encoding.output_encoding() != UTF_8 && !encoding.is_single_byte() => {
+                Some(encoding.new_decoder_without_bom_handling())
+            }
+            _ => None,
+        };
+        Self { decoder, fed: 0 }
+    }
+
+    /// `at` must not go back from one call to the next.
+    pub(super) fn one_begins(&mut self, window: &[u8], at: usize) -> bool {
+        let Some(decoder) = &mut self.decoder else { return true };
+        let mut rest = window.get(self.fed..at).unwrap_or_default();
+        self.fed = self.fed.max(at);
+        while !rest.is_empty() {
+            let (_, read, ..) = decoder.decode_to_utf8(rest, &mut [0; 256], false);
+            rest = rest.split_at(read).1;
+        }
+        // This has an answer only between characters.
+        decoder.latin1_byte_compatible_up_to(&[]).is_some()
+    }
+
+    /// The window moves past `passed`.
+    pub(super) fn leave(&mut self, passed: &[u8]) {
+        self.one_begins(passed, passed.len());
+        self.fed -= passed.len().min(self.fed);
+    }
+}
+
 /// Yields LF for each CRLF and each lone CR.
 pub(super) struct Lf<R> {
     pub inner: R,

@@ -1,11 +1,12 @@
 //! A file's text, or its first or last lines, for tool sets that take no charset.
 //!
-//! It is UTF-8 unless a BOM says otherwise, and bytes that do not fit become U+FFFD.
+//! It is UTF-8 unless a BOM says otherwise. Bytes that do not fit become U+FFFD, and a last line says so.
 
 use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
+use super::binary::Head;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Outcome};
 use crate::workspace::ReadPermit;
@@ -19,10 +20,31 @@ pub(crate) enum Part {
 
 /// `None` if the part has more than `max_bytes` bytes. Lines are joined by LF. A UTF-8 BOM stays.
 pub(crate) fn text(mut file: ReadPermit, part: Part, max_bytes: usize) -> Outcome<Option<String>> {
-    read(&mut file, part, max_bytes as u64).at(file.path.display())
+    let excerpt = read(&mut file, part, max_bytes as u64).at(file.path.display())?;
+    let is_lossy = excerpt.as_ref().is_some_and(|excerpt| excerpt.misfit.is_some());
+    if is_lossy || excerpt.as_ref().is_none_or(|excerpt| excerpt.text.contains('\0')) {
+        // A NUL alone makes no file binary here: a log that was truncated while open begins with many.
+        let head = Head::of(&mut file);
+        if head.format.is_some() || head.has_nul && is_lossy {
+            return Err(head.refusal(&file));
+        }
+    }
+    Ok(excerpt.map(|Excerpt { text, misfit }| match misfit {
+        Some(charset) => format!(
+            "{text}\n[Not part of the file: each \u{fffd} above stands for bytes that are not {charset}. \
+             Writing this text back would lose them.]"
+        ),
+        None => text,
+    }))
 }
 
-fn read(file: &mut ReadPermit, part: Part, max_bytes: u64) -> io::Result<Option<String>> {
+struct Excerpt {
+    text: String,
+    /// The name of the charset, if some bytes did not fit it.
+    misfit: Option<&'static str>,
+}
+
+fn read(file: &mut ReadPermit, part: Part, max_bytes: u64) -> io::Result<Option<Excerpt>> {
     let mut bytes = Vec::new();
     file.take(2).read_to_end(&mut bytes)?;
     let wide = Encoding::for_bom(&bytes);
@@ -45,11 +67,14 @@ fn read(file: &mut ReadPermit, part: Part, max_bytes: u64) -> io::Result<Option<
     if bytes.len() as u64 > max_bytes {
         return Ok(None);
     }
-    let text = encoding.decode_without_bom_handling(&bytes).0;
-    Ok(Some(if matches!(part, Part::Whole) {
-        text.into_owned()
-    } else {
-        Vec::from_iter(text.lines()).join("\n")
+    let (text, is_lossy) = encoding.decode_without_bom_handling(&bytes);
+    let text = match part {
+        Part::Whole => text.into_owned(),
+        _ => Vec::from_iter(text.lines()).join("\n"),
+    };
+    Ok(Some(Excerpt {
+        text,
+        misfit: is_lossy.then(|| encoding.name()),
     }))
 }
 

@@ -4,6 +4,7 @@
 
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod binary;
 pub(crate) mod blocks;
 pub(crate) mod charset;
 mod decode;

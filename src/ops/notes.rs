@@ -15,6 +15,19 @@ use crate::workspace::{Access, Found, ReadPermit, Selection, normalise};
 /// A waiting note keeps its folder open, so it is given a weight that lets only a few wait.
 const NOTE_WEIGHT: usize = 64 << 10;
 
+/// Folders in which note-taking and syncing programs keep their settings, and deleted or earlier notes.
+const NOT_NOTES: [&str; 9] = [
+    ".obsidian*/",
+    ".[Tt]rash*/",
+    ".git/",
+    ".stversions/",
+    ".foam/",
+    "**/.sync/Archive/",
+    "**/logseq/.recycle/",
+    "**/logseq/bak/",
+    "**/logseq/version-files/",
+];
+
 pub(crate) struct Notes<'a> {
     pub access: &'a Access<'a>,
     /// A real path in the roots.
@@ -39,7 +52,9 @@ impl<'a> Notes<'a> {
         render: impl Fn(Note) -> String + Sync,
     ) -> Outcome<Page<String>> {
         let folder = self.folder.to_string_lossy();
+        let not_notes = NOT_NOTES.map(String::from);
         let selection = Selection {
+            exclude: &not_notes,
             from: &from.key,
             ..Selection::all(true)
         };

@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use memchr::memmem::Finder;
 
+use super::binary::why_not_text;
 use super::charset::Charset;
 use super::decode::{Decoded, Lf};
 use crate::base::digest::BLOCK;
@@ -11,11 +12,11 @@ use crate::base::failure::{At, Outcome};
 use crate::base::limits::Limits;
 use crate::workspace::ReadPermit;
 
-pub(crate) fn whole_text(file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
+pub(crate) fn whole_text(mut file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
     let max_bytes = limits.reply_bytes as u64 / 2;
     let path = file.path.clone();
     let mut bytes = Vec::with_capacity(file.size.min(max_bytes) as usize + 8);
-    let mut text = Decoded::new(file, charset);
+    let mut text = Decoded::new(&mut file, charset);
     if text
         .by_ref()
         .take(max_bytes)
@@ -25,7 +26,8 @@ pub(crate) fn whole_text(file: ReadPermit, charset: Charset, limits: &Limits) ->
     {
         return Err(limits.reply_too_large("Read the file in parts with fs_read_text_range."));
     }
-    String::from_utf8(bytes).map_err(|_| text.charset.mismatch())
+    let charset = text.charset;
+    String::from_utf8(bytes).map_err(|_| why_not_text(&mut file, charset))
 }
 
 pub(crate) struct Lines<'a> {
@@ -36,15 +38,17 @@ pub(crate) struct Lines<'a> {
 }
 
 /// The lines asked for, joined, and their count.
-pub(crate) fn lines(file: ReadPermit, wanted: &Lines, charset: Charset, limits: &Limits) -> Outcome<(String, u64)> {
+pub(crate) fn lines(mut file: ReadPermit, wanted: &Lines, charset: Charset, limits: &Limits) -> Outcome<(String, u64)> {
     let path = file.path.clone();
-    let mut text = Decoded::new(file, charset);
+    let mut text = Decoded::new(&mut file, charset);
     let (bytes, count) = match wanted.separator {
         "\n" | "\r\n" | "\r" => split(Lf::new(&mut text), "\n", wanted, limits),
         other => split(&mut text, other, wanted, limits),
     }
     .at(path.display())?;
-    Ok((String::from_utf8(bytes).map_err(|_| text.charset.mismatch())?, count))
+    let charset = text.charset;
+    let content = String::from_utf8(bytes).map_err(|_| why_not_text(&mut file, charset))?;
+    Ok((content, count))
 }
 
 #[expect(

@@ -3,10 +3,12 @@
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
-use encoding_rs::UTF_8;
+use encoding_rs::ISO_2022_JP;
 use memchr::memmem::Finder;
 
+use super::binary::why_not_text;
 use super::charset::Charset;
+use super::decode::{Characters, Decoded};
 use crate::base::control::CallControl;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Code, Outcome};
@@ -18,6 +20,8 @@ pub(crate) struct Replacement<'a> {
     pub with: &'a str,
     /// What a newline in `with` becomes. `None` follows the file.
     pub newline: Option<&'a str>,
+    /// A BOM overrules it.
+    pub charset: Charset,
 }
 
 /// Returns the count of occurrences. With none, the file is left alone.
@@ -30,8 +34,18 @@ pub(crate) fn replace(
     let path = file.path.display().to_string();
     let mut bom = Vec::new();
     file.by_ref().take(3).read_to_end(&mut bom).at(&path)?;
-    let (charset, length) = Charset::of_bom(&bom).unwrap_or_default();
+    let (charset, length) = Charset::of_bom(&bom).unwrap_or((edit.charset, 0));
     bom.truncate(length);
+    if charset == Charset::Web(ISO_2022_JP) {
+        let message = "In ISO-2022-JP the bytes of a text depend on what comes before it. Use fs_edit_file.";
+        return Err(Code::Validation.because("bad_charset", message));
+    }
+    // Without this, text beyond ASCII would be missed or would corrupt the file.
+    let require_charset = |file: &mut ReadPermit| {
+        file.rewind();
+        let fits = !bom.is_empty() || is_utf8(Decoded::new(&mut *file, charset)).at(&path)?;
+        if fits { Ok(()) } else { Err(why_not_text(file, charset)) }
+    };
     let masks_in = file.mask_finder();
     let mut first = |term: &Term| {
         let mut found = None;
@@ -50,12 +64,14 @@ pub(crate) fn replace(
 
     let term = Term::new(edit.term, charset)?;
     if first(&term).at(&path)?.is_none() {
+        if !edit.term.is_ascii() {
+            require_charset(&mut file)?;
+        }
         return Ok(0);
     }
     let file_has_crlf = edit.with.contains('\n') && first(&Term::new("\n", charset)?).at(&path)? == Some(true);
-    if bom.is_empty() && !edit.with.is_ascii() && !after_bom(&mut file, &bom).and_then(is_utf8).at(&path)? {
-        let message = "The file is not UTF-8, so a replacement beyond ASCII would corrupt it. Read it and write it back with its 'charset'.";
-        return Err(Code::Validation.because("charset_mismatch", message));
+    if !edit.with.is_ascii() {
+        require_charset(&mut file)?;
     }
     let lines: Vec<&str> = lines(edit.with).collect();
     let with_lf = charset.encode(&lines.join(edit.newline.unwrap_or("\n")))?;
@@ -64,7 +80,7 @@ pub(crate) fn replace(
     permit.replace(|out| {
         let mut count = 0;
         out.write_all(&bom)?;
-        term.scan(after_bom(&mut file, &bom)?, out, &masks_in, control, |matched, out| {
+        let may_split = term.scan(after_bom(&mut file, &bom)?, out, &masks_in, control, |matched, out| {
             // In a file of mixed endings, the replacement takes the ending of the lines that it replaces.
             let crlf = if term.later_lines.is_empty() {
                 file_has_crlf
@@ -74,6 +90,9 @@ pub(crate) fn replace(
             count += 1;
             out.write_all(if crlf { &with_crlf } else { &with_lf }).map(|()| true)
         })?;
+        if may_split {
+            require_charset(&mut file)?;
+        }
         Ok(count)
     })
 }
@@ -107,7 +126,7 @@ struct Term {
     later_lines: Vec<Vec<u8>>,
     lf: Vec<u8>,
     cr: Vec<u8>,
-    is_utf8: bool,
+    charset: Charset,
 }
 
 #[expect(
@@ -122,7 +141,7 @@ impl Term {
             later_lines: lines.collect::<Outcome<_>>()?,
             lf: charset.encode("\n")?,
             cr: charset.encode("\r")?,
-            is_utf8: charset == Charset::Web(UTF_8),
+            charset,
         })
     }
 
@@ -134,6 +153,8 @@ impl Term {
 
     /// Copies `file` to `out`, but hands each occurrence to `found`, until that returns false. A mask is replaced whole or
     /// not at all, so an occurrence that begins or ends inside one is none.
+    ///
+    /// Returns whether an occurrence could be the end of a character in some other charset, as `\` can in Shift_JIS.
     fn scan(
         &self,
         mut file: impl Read,
@@ -141,7 +162,7 @@ impl Term {
         masks_in: &dyn Fn(&[u8]) -> Vec<Range<usize>>,
         control: &CallControl,
         mut found: impl FnMut(&[u8], &mut dyn Write) -> io::Result<bool>,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
         let unit = self.lf.len();
         let max_match_bytes =
             self.first_line.len() + self.later_lines.iter().map(|line| line.len() + 2 * unit).sum::<usize>();
@@ -150,6 +171,10 @@ impl Term {
         } else {
             &self.first_line
         });
+        let mut characters = Characters::new(self.charset);
+        let can_end_character = unit == 1 && matches!(self.first_line.first(), Some(b'@'..=b'~'));
+        let mut may_split = false;
+        let mut before_window = 0;
         let mut window = Vec::new();
         loop {
             let at_end = file
@@ -171,12 +196,13 @@ impl Term {
             while let Some(at) = finder.find(&window[from..]).map(|offset| from + offset) {
                 let is_whole = |range: &Range<usize>| mask_around(range.start).or(mask_around(range.end)).is_none();
                 match self.occurrence(&window, copied, at).filter(is_whole) {
-                    Some(range) if range.start < settled => {
+                    Some(range) if range.start < settled && characters.one_begins(&window, at) => {
+                        may_split |= can_end_character && !window[..at].last().unwrap_or(&before_window).is_ascii();
                         out.write_all(&window[copied..range.start])?;
                         copied = range.end;
                         from = range.end;
                         if !found(&window[range], out)? {
-                            return Ok(());
+                            return Ok(may_split);
                         }
                     }
                     _ if at >= settled => break,
@@ -186,15 +212,17 @@ impl Term {
             let done = copied.max(settled);
             out.write_all(&window[copied..done])?;
             if at_end {
-                return Ok(());
+                return Ok(may_split);
             }
+            characters.leave(&window[..done]);
+            before_window = *window[..done].last().unwrap_or(&before_window);
             window.drain(..done);
         }
     }
 
     /// The whole occurrence whose first line, or else first LF, was found `at`.
     fn occurrence(&self, window: &[u8], floor: usize, at: usize) -> Option<Range<usize>> {
-        if !self.is_utf8 && at % 2 == 1 {
+        if !at.is_multiple_of(self.lf.len()) {
             return None;
         }
         let takes_cr = self.first_line.is_empty() && window[floor..at].ends_with(&self.cr);

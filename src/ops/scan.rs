@@ -8,6 +8,7 @@ use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 use memchr::{memchr, memrchr};
 
+use super::binary;
 use super::charset::Charset;
 use super::decode::{Decoded, Lf};
 use super::pattern::Pattern;
@@ -19,8 +20,6 @@ use crate::base::failure::{Code, Outcome};
 
 /// A line longer than this is searched in windows that overlap by an eighth.
 const MAX_WINDOW_BYTES: usize = 4 << 20;
-/// A file with a NUL this early is binary.
-const BINARY_PROBE_BYTES: usize = 64 << 10;
 /// How much of a line is shown.
 const MAX_SHOWN_BYTES: usize = 4096;
 
@@ -110,7 +109,7 @@ impl<'a> Scanner<'a> {
         let mut text = Lf::new(Decoded::new(file, self.query.charset));
         text.is_on = L::NEEDS_LINES || self.query.is_regex;
         let mut filled = self.fill(&mut text, 0)?;
-        if memchr(0, &self.buffer[..filled.min(BINARY_PROBE_BYTES)]).is_some() {
+        if memchr(0, &self.buffer[..filled.min(binary::PROBE_BYTES)]).is_some() {
             return Ok(false);
         }
         while filled > 0 {

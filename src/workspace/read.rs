@@ -80,7 +80,7 @@ impl<'a> ReadPermit<'a> {
     }
 
     /// The SHA-256 that the agent may know, in hex.
-    pub(crate) fn digest(mut self) -> io::Result<String> {
+    pub(crate) fn digest(&mut self) -> io::Result<String> {
         Ok(self.reveal.digests(&mut self.blocks)?.shown)
     }
 

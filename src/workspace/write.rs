@@ -66,6 +66,15 @@ impl<'a> Access<'a> {
         Ok((contents, permit))
     }
 
+    /// What [`Self::edit`] would read. It needs no leave to write.
+    pub(crate) fn read_for_dry_run(&self, asked: &str, expected: Option<&str>) -> Outcome<ReadPermit<'a>> {
+        let mut file = self.read(asked)?;
+        match expected {
+            Some(expected) if !file.digest().at(asked)?.eq_ignore_ascii_case(expected) => Err(changed(asked)),
+            _ => Ok(file),
+        }
+    }
+
     /// Adds to the end of a file that may or may not exist. `tail` is shown its first bytes, enough to tell a BOM.
     pub(crate) fn append(
         &'a self,

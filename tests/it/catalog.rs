@@ -22,7 +22,7 @@ const CONTRACT: [(&str, bool, &str); 28] = [
     (
         "fs_file_replace",
         false,
-        "file_path* search_term* replacement* line_separator expected_sha256",
+        "file_path* search_term* replacement* line_separator charset expected_sha256",
     ),
     ("fs_get_file_info", true, "file_path* calc_digest"),
     ("fs_image_crop", false, "source_path* dest_path* x* y* width* height*"),

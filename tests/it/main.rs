@@ -15,6 +15,7 @@
 mod harness;
 
 mod approvals;
+mod arguments;
 mod audit;
 mod audit_review;
 mod audit_verify;
@@ -27,6 +28,7 @@ mod copy_move;
 mod direct;
 mod directories;
 mod doors;
+mod editing;
 mod faults;
 mod files;
 mod generate;

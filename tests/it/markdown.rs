@@ -228,3 +228,21 @@ fn the_library_serves_its_first_root_as_notes() {
     let result = client.result("tools/call", json!({"name": READ, "arguments": {"path": "a.md"}}));
     assert_mentions(result["content"][0]["text"].as_str().unwrap(), &[r#""content":"text""#]);
 }
+
+#[test]
+fn a_vaults_trash_and_settings_are_not_listed_as_notes() {
+    let others = [
+        ".trash/a.md",
+        ".obsidian/plugins/p/README.md",
+        "inner/.Trash/a.md",
+        "graph/logseq/bak/pages/a.md",
+    ];
+    let notes = [".github/a.md", ".trash.md", "a.md", "bak/a.md"];
+    let files = Vec::from_iter(others.into_iter().chain(notes).map(|path| (path, "text")));
+    let fx = Fixture::with_files(&files);
+    let mut server = serve(&fx, &[]);
+    assert_eq!(each(&list(&mut server)["files"], "path"), notes);
+    let resources = server.result("resources/list", json!({}));
+    assert_eq!(resources["resources"].as_array().unwrap().len(), notes.len());
+    assert_eq!(read(&mut server, ".trash/a.md")["content"], "text");
+}

@@ -5,6 +5,8 @@ use std::os::unix::fs::FileExt;
 
 use serde_json::{Value, json};
 
+use crate::harness::call::{read, read_lines};
+use crate::harness::code::INVALID;
 use crate::harness::{Fixture, Server, assert_mentions, utf8};
 use crate::vs::HIDE_ENV;
 
@@ -289,4 +291,72 @@ fn media_comes_as_the_block_that_its_extension_names() {
             [&json!([block]); 2]
         );
     }
+}
+
+/// The start of a Word document: the headers of its first entries, with their compressed bytes between them.
+fn docx() -> Vec<u8> {
+    let entry = |name: &str| {
+        let mut header = b"PK\x03\x04\x14\0\0\0\x08\0\0\0\0\0\xde\xad\xbe\xef\x40\0\0\0\x40\0\0\0".to_vec();
+        header.extend((name.len() as u32).to_le_bytes());
+        [&header, name.as_bytes(), &[0xc5; 64]].concat()
+    };
+    let names = [
+        "[Content_Types].xml",
+        "_rels/.rels",
+        "word/document.xml",
+        "word/styles.xml",
+    ];
+    names.map(entry).concat()
+}
+
+#[test]
+fn a_binary_file_is_refused_as_text_with_its_kind() {
+    let mut tar = vec![0; 1024];
+    tar[..5].copy_from_slice(b"a.txt");
+    tar[257..262].copy_from_slice(b"ustar");
+    let files: [(&str, Vec<u8>, &str); 6] = [
+        ("a.docx", docx(), "wordprocessingml"),
+        ("large.txt", [docx(), vec![0xc5; 200_000]].concat(), "wordprocessingml"),
+        ("b", b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n".into(), "application/pdf"),
+        ("c", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR".into(), "image/png"),
+        ("d", b"\x01\x02\0\xfe\xfd".into(), "unknown kind"),
+        ("e", tar, "application/x-tar"),
+    ];
+    let fx = Fixture::new();
+    let mut client = Client::start(&fx, &["--tools=reference,fs", "--max-reply-bytes=100000"]);
+    for (path, bytes, kind) in files {
+        fx.write(path, bytes);
+        assert_mentions(
+            &client.refused("read_text_file", json!({"path": path})),
+            &["binary", kind],
+        );
+        let several = client.ok("read_multiple_files", json!({"paths": [path]}));
+        assert_mentions(&several, &["Error - ", "binary", kind]);
+    }
+    client.refused("read_text_file", json!({"path": "a.docx", "head": 1}));
+    for call in [read("a.docx"), read_lines("a.docx", 0, 1)] {
+        let failure = client.0.refused(call, INVALID);
+        assert_mentions(&failure.message, &["binary", "wordprocessingml"]);
+    }
+    // These only begin like a program or a bitmap, or hold a NUL.
+    for text in ["MZ is a prefix\n", "BM\n", "\0\0\0a log that was truncated\n"] {
+        fx.write("text", text);
+        assert_eq!(client.ok("read_text_file", json!({"path": "text"})), text);
+    }
+}
+
+#[test]
+fn bytes_that_do_not_decode_are_not_dropped_unsaid() {
+    let fx = Fixture::with_files(&[("real", "a\u{fffd}\n")]);
+    fx.write("latin", b"plain\ncaf\xe9\n");
+    let mut client = Client::start(&fx, &[]);
+    for arguments in [json!({"path": "latin"}), json!({"path": "latin", "tail": 1})] {
+        let text = client.ok("read_text_file", arguments);
+        assert_mentions(&text, &["caf\u{fffd}\n", "Not part of the file", "not UTF-8"]);
+    }
+    assert_eq!(
+        client.ok("read_text_file", json!({"path": "latin", "head": 1})),
+        "plain"
+    );
+    assert_eq!(client.ok("read_text_file", json!({"path": "real"})), "a\u{fffd}\n");
 }

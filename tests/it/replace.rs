@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::{Fixture, Server};
+use crate::harness::{Fixture, Server, assert_mentions};
 
 #[test]
 fn every_literal_occurrence_is_replaced() {
@@ -81,4 +81,42 @@ fn no_match_leaves_the_file_alone() {
     server.refused(replace("f", "", "x"), INVALID);
     assert_eq!(identity(), before);
     assert_eq!(fx.names(), ["f"]);
+}
+
+#[test]
+fn a_file_in_another_charset_needs_its_name() {
+    let fx = Fixture::new();
+    fx.write("f", b"un caf\xe9\r\n\x80 3\r\n");
+    let mut server = Server::with_flags(&fx, &[]);
+    for call in [replace("f", "café", "tea"), replace("f", "un", "thé")] {
+        assert_mentions(&server.refused(call, INVALID).message, &["'charset'"]);
+    }
+    assert_eq!(server.ok(replace("f", "absent", "x"))["count"], 0);
+    let call = replace("f", "café\n€", "thé\n£").with("charset", "windows-1252");
+    assert_eq!(server.ok(call)["count"], 1);
+    assert_eq!(fx.bytes("f"), b"un th\xe9\r\n\xa3 3\r\n");
+    server.refused(replace("f", "thé", "茶").with("charset", "windows-1252"), INVALID);
+
+    fx.write("f", b"a\0\xe9\0\n\0");
+    server.ok(replace("f", "é", "e").with("charset", "utf-16le"));
+    assert_eq!(fx.bytes("f"), b"a\0e\0\n\0");
+}
+
+#[test]
+fn no_match_begins_inside_a_character() {
+    // In Shift_JIS, the second byte of this character is a backslash.
+    let line = b"\x95\\\\.";
+    let fx = Fixture::new();
+    let mut server = Server::with_flags(&fx, &[]);
+    for padding in 0..line.len() {
+        let file = |line: &[u8]| [b".".repeat(padding), line.repeat(100_000 / 2)].concat();
+        fx.write("f", file(line));
+        assert_mentions(
+            &server.refused(replace("f", "\\", "/"), INVALID).message,
+            &["'charset'"],
+        );
+        let call = replace("f", "\\", "/").with("charset", "shift_jis");
+        assert_eq!(server.ok(call)["count"], 50_000);
+        assert!(fx.bytes("f") == file(b"\x95\\/."));
+    }
 }

@@ -1,159 +1,205 @@
-//! Finds the one place that an edit means: exactly, or else by lines whose indentation may differ.
+//! Finds the places that an edit means: exactly, or else by lines whose indentation may differ.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use memchr::memmem::Finder;
+
+use super::document::{Splice, newlines};
+use super::indentation::{Passage, has_text, indent, usual_step};
 use super::nearest;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::secrets::mask_around;
 
-/// The range of `text` to replace, and what with. It neither begins nor ends inside one of the sorted `masks`.
-pub(super) fn find(
-    text: &str,
-    masks: &[Range<usize>],
-    old: &str,
-    new: &str,
-    control: &CallControl,
-) -> Outcome<(Range<usize>, String)> {
-    if old.is_empty() && !text.is_empty() {
-        return Err(Code::Validation.because("ambiguous_edit", "oldText is empty. Quote the text next to the place."));
-    }
-    // Occurrences that overlap are as ambiguous as any others.
-    let mut starts = Vec::new();
-    let mut from = 0;
-    while let Some(start) = text
-        .get(from..)
-        .and_then(|rest| rest.find(old))
-        .map(|offset| from + offset)
-    {
-        control.check()?;
-        starts.push(start);
-        from = start + old.chars().next().map_or(1, char::len_utf8);
-    }
-    let mask_cut_by = |start: usize| mask_around(masks, start).or(mask_around(masks, start + old.len()));
-    let cut = starts.iter().find_map(|start| mask_cut_by(*start));
-    starts.retain(|start| mask_cut_by(*start).is_none());
-    if let Some(mask) = cut.filter(|_| starts.is_empty()) {
-        let mask = &text[mask.clone()];
-        let message = format!("oldText begins or ends inside the mask {mask}. Quote all of the mask, or none of it.");
-        return Err(Code::Validation.because("altered_mask", message));
-    }
-    match starts[..] {
-        [] => by_lines(text, old, new, control),
-        [start] => Ok((start..start + old.len(), new.into())),
-        _ => Err(ambiguous(
-            starts.iter().map(|&start| text[..start].matches('\n').count()),
-        )),
-    }
+const MAX_PLACES: usize = 100_000;
+
+pub(crate) struct Edit<'a> {
+    pub old: &'a str,
+    pub new: &'a str,
+    /// If not, `old` must match once.
+    pub is_for_all: bool,
 }
 
-fn ambiguous(lines: impl ExactSizeIterator<Item = usize>) -> Failure {
-    let count = lines.len();
-    let first: Vec<String> = lines.take(10).map(|line| (line + 1).to_string()).collect();
-    let more = if count > first.len() { " and later" } else { "" };
+/// Fails if a text of this length is more than an edit may hold.
+type RequireRoom<'a> = &'a dyn Fn(usize) -> Outcome<()>;
+
+/// What to replace in `text`, in order. No range begins or ends inside one of the sorted `masks`.
+pub(super) fn find<'a>(
+    text: &str,
+    masks: &[Range<usize>],
+    edit: &Edit<'a>,
+    require_room: RequireRoom,
+    control: &CallControl,
+) -> Outcome<Vec<Splice<'a>>> {
+    if edit.old.is_empty() && !text.is_empty() {
+        let message = "the old text is empty. Quote the text next to the place.";
+        return Err(Code::Validation.because("ambiguous_edit", message));
+    }
+    let mut cut = None;
+    let is_whole = |start: usize| {
+        let mask = mask_around(masks, start).or(mask_around(masks, start + edit.old.len()));
+        cut = cut.or(mask);
+        mask.is_none()
+    };
+    let starts = occurrences(text, edit.old, edit.old.len(), edit, is_whole, control)?;
+    if !starts.is_empty() {
+        return starts.into_iter().map(|start| exactly(text, start, edit)).collect();
+    }
+    if let Some(mask) = cut {
+        let mask = &text[mask.clone()];
+        let message =
+            format!("the old text begins or ends inside the mask {mask}. Quote all of the mask, or none of it.");
+        return Err(Code::Validation.because("altered_mask", message));
+    }
+    by_lines(text, edit, require_room, control)
+}
+
+/// Where `wanted` begins in `text`. Occurrences that lie less than `stride` apart overlap.
+fn occurrences(
+    text: &str,
+    wanted: &str,
+    stride: usize,
+    edit: &Edit,
+    mut counts: impl FnMut(usize) -> bool,
+    control: &CallControl,
+) -> Outcome<Vec<usize>> {
+    let finder = Finder::new(wanted);
+    let mut starts = Vec::new();
+    let mut from = 0;
+    while starts.len() <= MAX_PLACES
+        && let Some(offset) = text.as_bytes().get(from..).and_then(|rest| finder.find(rest))
+    {
+        control.check()?;
+        let start = from + offset;
+        from = start + 1;
+        if counts(start) {
+            starts.push(start);
+            // One that overlaps the first makes an edit ambiguous too. To count all such would take quadratic time.
+            if edit.is_for_all || starts.len() > 1 {
+                from = start + stride.max(1);
+            }
+        }
+    }
+    if starts.len() > 1 && !edit.is_for_all {
+        return Err(ambiguous(text, &starts));
+    }
+    if starts.len() > MAX_PLACES {
+        let message = format!("the old text matches over {MAX_PLACES} times. Use fs_file_replace.");
+        return Err(Code::LimitExceeded.because("too_many_matches", message));
+    }
+    Ok(starts)
+}
+
+fn line_number(text: &str, at: usize) -> usize {
+    newlines(&text[..at]) + 1
+}
+
+fn ambiguous(text: &str, starts: &[usize]) -> Failure {
+    let first = Vec::from_iter(starts.iter().take(10).map(|at| line_number(text, *at).to_string()));
+    let over = if starts.len() > MAX_PLACES { "at least " } else { "" };
+    let later = if starts.len() > first.len() { " and later" } else { "" };
     let message = format!(
-        "oldText matches {count} times, at lines {}{more}. Add the text around it until it matches once.",
+        "the old text matches {over}{} times, at lines {}{later}. Add the text around it until it matches once.",
+        starts.len(),
         first.join(", ")
     );
     Code::Validation.because("ambiguous_edit", message)
 }
 
-fn by_lines(text: &str, old: &str, new: &str, control: &CallControl) -> Outcome<(Range<usize>, String)> {
-    let without_last_newline = old.strip_suffix('\n');
-    let lines = Vec::from_iter(text.split('\n'));
-    let wanted = Vec::from_iter(without_last_newline.unwrap_or(old).split('\n'));
-    // What follows the last newline has none of its own.
-    let candidates = lines
-        .split_at(lines.len() - usize::from(without_last_newline.is_some()))
-        .0;
-    let mut places = Vec::new();
-    for (first, window) in candidates.windows(wanted.len()).enumerate() {
-        control.check()?;
-        if window
-            .iter()
-            .zip(&wanted)
-            .all(|(line, wanted)| line.trim() == wanted.trim())
-        {
-            places.push((first, window));
+fn uncertain(text: &str, first_line: usize, line_count: usize) -> Failure {
+    let message = format!(
+        "the old text is indented otherwise than the file, so it is not certain where the new lines belong. \
+         Indent both texts as these lines are, without their numbers:{}",
+        nearest::numbered(text, first_line, line_count)
+    );
+    Code::Validation.because("uncertain_indentation", message)
+}
+
+/// The splice for an exact match. One that leaves out some of its first line's indentation is exact only by chance.
+fn exactly<'a>(text: &str, start: usize, edit: &Edit<'a>) -> Outcome<Splice<'a>> {
+    let mut range = start..start + edit.old.len();
+    let before = text[..start].trim_end_matches([' ', '\t']);
+    let is_indented = before.len() < start && (before.is_empty() || before.ends_with('\n'));
+    if is_indented && edit.old.lines().next().is_some_and(|line| has_text(&line)) {
+        if edit.new.is_empty() && edit.old.ends_with('\n') {
+            // What it leaves out would be added to the next line's indentation.
+            range.start = before.len();
+        } else if misplaces_lines(edit, &text[before.len()..], &text[range.end..]) {
+            return Err(uncertain(text, line_number(text, start) - 1, edit.old.lines().count()));
         }
     }
-    let (first, found) = match places[..] {
-        [] => return Err(Code::Validation.because("no_match", nearest::describe(text, &wanted, control)?)),
-        [place] => place,
-        _ => return Err(ambiguous(places.iter().map(|(first, _)| *first))),
-    };
+    Ok(Splice {
+        range,
+        with: edit.new.into(),
+    })
+}
 
-    let new_lines = Vec::from_iter(new.split('\n'));
-    let units = Units {
-        of_edit: unit(wanted.iter().chain(&new_lines)),
-        of_file: unit(lines.iter()),
+/// Whether the later lines of the new text seem to lack the indentation that the first line of the old text lacks.
+/// `from_line` is the file from the start of that line, and `rest` the file after the match.
+fn misplaces_lines(edit: &Edit, from_line: &str, rest: &str) -> bool {
+    let is_indented = |line: &str| has_text(&line) && !indent(line).is_empty();
+    if edit.old.lines().skip(1).any(is_indented) {
+        // It has quoted the file's own indentation.
+        return false;
+    }
+    let mut later = edit.new.lines().skip(1);
+    if is_indented(edit.old) {
+        return later.any(is_indented);
+    }
+    let is_word = |line: &str| line.starts_with(|first: char| first.is_alphabetic() || first == '_');
+    let block_goes_on = || {
+        let mut after = rest.lines().skip(usize::from(!edit.old.ends_with('\n')));
+        after
+            .find(has_text)
+            .is_some_and(|next| next.starts_with(indent(from_line)))
     };
-    // Lines beyond those replaced are placed relative to the last of them.
-    let pairs = found.iter().zip(&wanted);
-    let anchors = pairs.clone().chain(pairs.clone().next_back().into_iter().cycle());
-    let with: Vec<String> = new_lines
-        .iter()
-        .zip(anchors)
-        .map(|(line, (file, old))| reindent(line, file, old, units))
-        .collect();
+    edit.old.lines().count() == 1 && later.next().is_some_and(is_word) && block_goes_on()
+}
+
+fn by_lines<'a>(text: &str, edit: &Edit, require_room: RequireRoom, control: &CallControl) -> Outcome<Vec<Splice<'a>>> {
+    let without_last_newline = edit.old.strip_suffix('\n');
+    let lines = Vec::from_iter(text.split('\n'));
+    let quoted = Vec::from_iter(without_last_newline.unwrap_or(edit.old).split('\n'));
+    // What follows the last newline has none of its own.
+    let candidates = lines.split_at(lines.len() - usize::from(without_last_newline.is_some()));
+    // With a newline on either side of each line, one search of the text finds whole lines.
+    let trimmed = |lines: &[&str]| String::from_iter(lines.iter().flat_map(|line| ["\n", line.trim()]).chain(["\n"]));
+    let searched = trimmed(candidates.0);
+    let wanted = trimmed(&quoted);
+    let starts = occurrences(&searched, &wanted, wanted.len() - 1, edit, |_| true, control)?;
+    if starts.is_empty() {
+        return Err(Code::Validation.because("no_match", nearest::describe(text, &quoted, control)?));
+    }
+
+    let file_step = usual_step(lines.iter().copied());
     let length = |lines: &[&str]| lines.iter().map(|line| line.len() + 1).sum::<usize>();
-    let start = length(lines.split_at(first).0);
-    Ok((
-        start..start + length(found) - usize::from(without_last_newline.is_none()),
-        with.join("\n"),
-    ))
-}
-
-fn indent(line: &str) -> &str {
-    &line[..line.len() - line.trim_start().len()]
-}
-
-/// One level of indentation.
-#[derive(Clone, Copy)]
-enum Unit {
-    Tab,
-    Spaces(usize),
-}
-
-/// `None` for a side that has no indented line.
-#[derive(Clone, Copy)]
-struct Units {
-    of_edit: Option<Unit>,
-    of_file: Option<Unit>,
-}
-
-fn unit<'a>(lines: impl Iterator<Item = &'a &'a str> + Clone) -> Option<Unit> {
-    let indents = lines.filter(|line| !line.trim().is_empty()).map(|line| indent(line));
-    if indents.clone().any(|indent| indent.contains('\t')) {
-        return Some(Unit::Tab);
+    let mut splices = Vec::new();
+    // The lines from the last match on, and where they begin in `searched` and in `text`.
+    let mut rest = lines.as_slice();
+    let mut searched_at = 0;
+    let mut text_at = 0;
+    let mut new_bytes = 0;
+    for start in starts {
+        control.check()?;
+        let passed = rest.split_off(..newlines(&searched[searched_at..start]));
+        text_at += length(passed.unwrap_or_default());
+        searched_at = start;
+        let (in_file, after) = rest.split_at(quoted.len());
+        let passage = Passage {
+            in_file,
+            quoted: &quoted,
+            next: after.iter().copied().find(has_text),
+            file_step,
+        };
+        let with = passage.reindent(edit.new);
+        let with = with.ok_or_else(|| uncertain(text, lines.len() - rest.len(), quoted.len()))?;
+        new_bytes += with.len();
+        require_room(new_bytes)?;
+        splices.push(Splice {
+            range: text_at..text_at + length(in_file) - usize::from(without_last_newline.is_none()),
+            with: Cow::Owned(with),
+        });
     }
-    indents
-        .map(|indent| indent.chars().count())
-        .filter(|width| *width > 0)
-        .min()
-        .map(Unit::Spaces)
-}
-
-/// Indents the new `line` relative to `in_file` as the edit indents it relative to `in_edit`, its copy of that line.
-fn reindent(line: &str, in_file: &str, in_edit: &str, units: Units) -> String {
-    let body = line.trim_start();
-    if body.is_empty() {
-        return line.into();
-    }
-    let [own, base, old] = [line, in_file, in_edit].map(|line| indent(line).chars());
-    let width = own.clone().count();
-    let old_width = old.count();
-    let distance = width.abs_diff(old_width);
-    let (shift, deeper) = match (units.of_edit, units.of_file) {
-        (Some(Unit::Tab), Some(Unit::Spaces(size))) => (distance * size, " ".repeat(distance * size)),
-        (Some(Unit::Spaces(size)), Some(Unit::Tab)) => (distance / size, "\t".repeat(distance / size)),
-        _ => (distance, own.skip(old_width).collect()),
-    };
-    if width >= old_width {
-        return [base.as_str(), &deeper, body].concat();
-    }
-    base.clone()
-        .take(base.count().saturating_sub(shift))
-        .chain(body.chars())
-        .collect()
+    Ok(splices)
 }

@@ -1,162 +1,144 @@
-//! Edits that each replace one passage of a file, and keep every byte that they do not touch.
+//! Edits that replace passages of a file, and keep every byte that they do not touch.
 
 mod diff;
+mod document;
+mod indentation;
 mod matching;
 mod nearest;
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::ops::Range;
 
-use encoding_rs::{Encoding, UTF_8};
-use serde::{Deserialize, Serialize};
-
+use super::binary;
 use super::charset::Charset;
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Code, Failure, Outcome};
-use crate::base::limits::Limits;
-use crate::workspace::ReadPermit;
+use crate::workspace::{Access, WritePermit};
+use document::Document;
+pub(crate) use matching::Edit;
 
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Edit<'a> {
-    old_text: &'a str,
-    new_text: &'a str,
+pub(crate) struct Edits<'a> {
+    pub path: &'a str,
+    /// Each sees the outcome of those before it.
+    pub edits: Vec<Edit<'a>>,
+    /// `None` for a tool that takes no charset. A file that is not UTF-8 can then be given only ASCII.
+    pub charset: Option<Charset>,
+    pub expected_sha256: Option<&'a str>,
+    pub is_dry_run: bool,
 }
 
-pub(crate) struct Edited {
+/// A change that is worked out and not yet written.
+pub(crate) struct Edited<'a> {
     pub diff: String,
-    /// The new contents. `None` if the edits change no byte.
-    pub bytes: Option<Vec<u8>>,
+    /// The places that were replaced.
+    pub count: usize,
+    /// `None` for a dry run, or if the edits change no byte.
+    write: Option<(WritePermit<'a>, Vec<u8>)>,
 }
 
-/// Works out what the edits, in order, make of the file. Nothing is written.
-pub(crate) fn apply(file: ReadPermit, edits: &[Edit], limits: &Limits, control: &CallControl) -> Outcome<Edited> {
+impl Edited<'_> {
+    /// The first lines of the diff, and whether there are more.
+    pub(crate) fn diff_within(&self, max_bytes: usize) -> (&str, bool) {
+        let head = &self.diff[..self.diff.floor_char_boundary(max_bytes)];
+        let end = head.rfind('\n').map_or(0, |at| at + 1);
+        (&head[..end], end < self.diff.len())
+    }
+
+    pub(crate) fn write(self) -> Outcome<()> {
+        self.write
+            .map_or(Ok(()), |(permit, bytes)| permit.replace(|out| out.write_all(&bytes)))
+    }
+}
+
+pub(crate) fn prepare<'a>(access: &'a Access<'a>, request: &Edits<'a>) -> Outcome<Edited<'a>> {
+    let (mut file, permit) = if request.is_dry_run {
+        (access.read_for_dry_run(request.path, request.expected_sha256)?, None)
+    } else {
+        let (file, permit) = access.edit(request.path, request.expected_sha256)?;
+        (file, Some(permit))
+    };
     let path = file.path.display().to_string();
-    let max_bytes = limits.request_bytes;
+    let max_bytes = access.limits.request_bytes;
     let masks_in = file.mask_finder();
     let mut stored = Vec::new();
-    if file.take(max_bytes as u64 + 1).read_to_end(&mut stored).at(&path)? > max_bytes {
-        let message = format!(
-            "'{path}' is over the {max_bytes} bytes that an edit holds in memory (--max-request-bytes). \
-             The operator can raise that, or serve fs_file_replace, which streams."
-        );
-        return Err(Code::LimitExceeded.because("file_too_large", message));
+    if file
+        .by_ref()
+        .take(max_bytes as u64 + 1)
+        .read_to_end(&mut stored)
+        .at(&path)?
+        > max_bytes
+    {
+        return Err(too_large(&format!("'{path}' is"), max_bytes));
     }
-    let mut document = Document::decode(&stored)?;
+    let mut document =
+        Document::decode(&stored, request.charset).map_err(|charset| match Charset::of_bom(&stored) {
+            Some(_) => {
+                let message = "The file is not valid in the charset that its BOM declares. Write it anew instead.";
+                Code::Validation.because("charset_mismatch", message)
+            }
+            None => binary::why_not_text(&mut file, charset),
+        })?;
+    document.require_same_bytes(&stored)?;
     let before = document.shown();
-    for (edit, number) in edits.iter().zip(1..) {
-        if let Err(failure) = document.apply(edit, &masks_in, control) {
-            let message = format!("Nothing was changed. Edit {number} of {}: {failure}", edits.len());
-            return Err(Failure { message, ..failure });
-        }
+    let mut count = 0;
+    for (edit, number) in request.edits.iter().zip(1..) {
+        count += apply(&mut document, edit, &masks_in, max_bytes, access.control).map_err(|failure| Failure {
+            message: format!(
+                "Nothing was changed. Edit {number} of {}: {failure}",
+                request.edits.len()
+            ),
+            ..failure
+        })?;
     }
-    let diff = diff::unified(&path, &before, &document.shown(), control)?;
+    let bytes = Some(document.encode()?).filter(|bytes| *bytes != stored);
     Ok(Edited {
-        diff,
-        bytes: Some(document.encode()?).filter(|bytes| *bytes != stored),
+        diff: diff::unified(&path, &before, &document.shown(), &document.origins, access.control)?,
+        count,
+        write: permit.zip(bytes),
     })
 }
 
-/// A file's text with LF alone, and all that it takes to restore its bytes.
-struct Document {
-    text: String,
-    /// For each LF, whether a CR comes before it.
-    crlf: Vec<bool>,
-    has_bom: bool,
-    charset: Charset,
+fn too_large(subject: &str, max_bytes: usize) -> Failure {
+    let message = format!(
+        "{subject} over the {max_bytes} bytes that an edit holds in memory (--max-request-bytes). \
+         The operator can raise that. fs_file_replace has no such limit."
+    );
+    Code::LimitExceeded.because("file_too_large", message)
 }
 
-impl Document {
-    fn decode(stored: &[u8]) -> Outcome<Self> {
-        let (encoding, bom) = Encoding::for_bom(stored).unwrap_or((UTF_8, 0));
-        let (charset, text) = match encoding.decode_without_bom_handling_and_without_replacement(stored.split_at(bom).1)
-        {
-            Some(text) => (Charset::Web(encoding), text),
-            // Latin-1 gives each byte a character of its own, so any encoding comes back whole.
-            None if bom == 0 => (Charset::Latin1, encoding_rs::mem::decode_latin1(stored)),
-            None => {
-                let name = encoding.name();
-                let message = format!("The file has a {name} BOM but is not valid {name}. Write it anew instead.");
-                return Err(Code::Validation.because("charset_mismatch", message));
-            }
-        };
-        Ok(Self {
-            text: text.replace("\r\n", "\n"),
-            crlf: text
-                .match_indices('\n')
-                .map(|(at, _)| text[..at].ends_with('\r'))
-                .collect(),
-            has_bom: bom > 0,
-            charset,
-        })
-    }
-
-    fn apply(
-        &mut self,
-        edit: &Edit,
-        masks_in: &dyn Fn(&[u8]) -> Vec<Range<usize>>,
-        control: &CallControl,
-    ) -> Outcome<()> {
-        let old = self.normalise(edit.old_text);
-        let new = self.normalise(edit.new_text);
-        let masks = masks_in(self.text.as_bytes());
-        let (range, with) = matching::find(&self.text, &masks, &old, &new, control)?;
-        // The real encoding is unknown, so only bytes that were there already are safe to write.
-        if self.charset == Charset::Latin1 && new.chars().any(|c| !c.is_ascii() && !old.contains(c)) {
+/// Returns the number of places.
+fn apply(
+    document: &mut Document,
+    edit: &Edit,
+    masks_in: &dyn Fn(&[u8]) -> Vec<Range<usize>>,
+    max_bytes: usize,
+    control: &CallControl,
+) -> Outcome<usize> {
+    let edit = Edit {
+        old: &document.normalise(edit.old),
+        new: &document.normalise(edit.new),
+        ..*edit
+    };
+    // Decoding can make three bytes of one, and that is no growth.
+    let max_length = document.text.len().max(max_bytes);
+    let require_room = |length: usize| match length > max_length {
+        true => Err(too_large("the file would grow to", max_bytes)),
+        false => Ok(()),
+    };
+    let masks = masks_in(document.text.as_bytes());
+    let splices = matching::find(&document.text, &masks, &edit, &require_room, control)?;
+    // The real encoding is unknown, so only bytes that were there already are safe to write.
+    if !document.knows_charset {
+        let quoted = HashSet::<char>::from_iter(edit.old.chars());
+        if edit.new.chars().any(|c| !c.is_ascii() && !quoted.contains(&c)) {
             let message = "the file is not UTF-8, so new text beyond ASCII would corrupt it. Keep to ASCII.";
             return Err(Code::Validation.because("charset_mismatch", message));
         }
-        self.splice(range, &with);
-        Ok(())
     }
-
-    fn encode(&self) -> Outcome<Vec<u8>> {
-        let mut text = String::from(if self.has_bom { "\u{feff}" } else { "" });
-        let mut endings = self.crlf.iter().map(|&crlf| if crlf { "\r\n" } else { "\n" });
-        for line in self.text.split('\n') {
-            text.extend([line, endings.next().unwrap_or_default()]);
-        }
-        self.charset.encode(&text)
-    }
-
-    /// A read shows a UTF-8 BOM, so the diff does too.
-    fn shown(&self) -> String {
-        let bom = if self.has_bom && self.charset == Charset::Web(UTF_8) {
-            "\u{feff}"
-        } else {
-            ""
-        };
-        format!("{bom}{}", self.text)
-    }
-
-    fn normalise(&self, passage: &str) -> String {
-        passage
-            .strip_prefix('\u{feff}')
-            .filter(|_| self.has_bom)
-            .unwrap_or(passage)
-            .replace("\r\n", "\n")
-    }
-
-    /// Lines that the passage only quotes keep their endings. New ones end like the line they follow.
-    fn splice(&mut self, range: Range<usize>, with: &str) {
-        let newlines = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
-        let old = &self.text[range.clone()];
-        let first = newlines(&self.text[..range.start]);
-        let same_at_end = old
-            .rsplit('\n')
-            .zip(with.rsplit('\n'))
-            .skip(1)
-            .take_while(|(a, b)| a == b)
-            .count();
-        let removed = newlines(old) - same_at_end;
-        let added = newlines(with) - same_at_end;
-        let ending = |line: usize| {
-            self.crlf
-                .get(first + line.min(removed.saturating_sub(1)))
-                .or(self.crlf.last())
-        };
-        let endings: Vec<bool> = (0..added).map(|line| ending(line) == Some(&true)).collect();
-        self.crlf.splice(first..first + removed, endings);
-        self.text.replace_range(range, with);
-    }
+    let added: usize = splices.iter().map(|splice| splice.with.len()).sum();
+    let removed: usize = splices.iter().map(|splice| splice.range.len()).sum();
+    require_room(document.text.len() - removed + added)?;
+    document.splice(&splices);
+    Ok(splices.len())
 }

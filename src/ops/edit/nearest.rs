@@ -32,26 +32,29 @@ pub(super) fn describe(text: &str, wanted: &[&str], control: &CallControl) -> Ou
         .filter(|(_, score)| **score > 0.0)
         .max_by(|a, b| a.1.total_cmp(b.1));
     let Some((first, _)) = best else {
-        return Ok("oldText was not found, nor anything like it. Read the file again.".into());
+        return Ok("the old text was not found, nor anything like it. Read the file again.".into());
     };
-    let count = (wanted.len() + 2 * CONTEXT_LINES).min(MAX_LINES);
-    let numbered = text
-        .lines()
-        .zip(1..)
-        .skip(first.saturating_sub(CONTEXT_LINES))
-        .take(count)
-        .map(|(line, number)| {
-            let cut = if line.chars().nth(MAX_CHARACTERS).is_some() {
-                " [cut]"
-            } else {
-                ""
-            };
-            format!("\n{number}: {line:.MAX_CHARACTERS$}{cut}")
-        });
     Ok(format!(
-        "oldText was not found. Quote from the nearest lines, without their numbers:{}",
-        String::from_iter(numbered)
+        "the old text was not found. Quote from the nearest lines, without their numbers:{}",
+        numbered(text, first, wanted.len())
     ))
+}
+
+/// `count` lines from the index `first`, and a few around them, each after a newline and its number.
+pub(super) fn numbered(text: &str, first: usize, count: usize) -> String {
+    let lines = text.lines().zip(1..).skip(first.saturating_sub(CONTEXT_LINES));
+    let show = |(line, number): (&str, usize)| {
+        let cut = if line.chars().nth(MAX_CHARACTERS).is_some() {
+            " [cut]"
+        } else {
+            ""
+        };
+        format!("\n{number}: {line:.MAX_CHARACTERS$}{cut}")
+    };
+    lines
+        .take((count + 2 * CONTEXT_LINES).min(MAX_LINES))
+        .map(show)
+        .collect()
 }
 
 /// A line's distinct pairs of neighbouring bytes, sorted.

@@ -1,7 +1,7 @@
 //! Finds the block of YAML or TOML that opens a note, and turns it into a JSON object.
 
 mod error;
-mod masks;
+mod literals;
 mod toml;
 mod value;
 mod yaml;
@@ -57,7 +57,7 @@ pub(crate) fn read(text: impl Read, max_bytes: usize) -> io::Result<Frontmatter>
         }
     }
     let parsed = match str::from_utf8(&block) {
-        Ok(block) if is_yaml => masks::as_text(block, |block| yaml::parse(block, max_bytes)),
+        Ok(block) if is_yaml => literals::as_text(block, |block| yaml::parse(block, max_bytes)),
         Ok(block) => toml::parse(block),
         Err(error) => Err(ParseError::at(
             line_at(&block, error.valid_up_to()),

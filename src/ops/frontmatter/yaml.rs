@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::Value;
 
 use super::error::{MAX_DEPTH, ParseError, line_at};
@@ -43,12 +43,12 @@ pub(super) fn parse(text: &str, max_bytes: usize) -> Frontmatter {
     let mut documents = 0;
     loop {
         match loader.next()? {
-            Event::StreamEnd => return Ok(fields),
-            Event::DocumentStart(_) if documents > 0 => {
+            Event::StreamEnd { .. } => return Ok(fields),
+            Event::DocumentStart { .. } if documents > 0 => {
                 return Err(loader.error("a second YAML document starts here; put the closing --- on its own line"));
             }
-            Event::DocumentStart(_) => documents += 1,
-            Event::StreamStart | Event::DocumentEnd => {}
+            Event::DocumentStart { .. } => documents += 1,
+            Event::StreamStart { .. } | Event::DocumentEnd { .. } => {}
             event => match (loader.line, loader.value(event, 0)?) {
                 (_, Value::Object(found)) => fields = Some(found),
                 (_, Value::Null) => {}
@@ -73,23 +73,29 @@ impl<'a> Loader<'a> {
                 error.marker().line().min(self.last_line),
                 format!("invalid YAML: {}", error.info()),
             )),
-            None => Ok(Event::StreamEnd),
+            None => Ok(Event::stream_end()),
         }
     }
 
     /// The value that `event` begins, inside `depth` lists and mappings.
     fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Value, ParseError> {
         let (value, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => (scalar(text, style, tag.as_deref()), anchor),
-            Event::Alias(anchor) => {
-                let value = self.anchors.get(&anchor).cloned();
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => (scalar(value, style, tag.as_deref()), anchor_id),
+            Event::Alias { anchor_id, .. } => {
+                let value = self.anchors.get(&anchor_id).cloned();
                 let value = value.ok_or_else(|| self.error("an alias refers to a value that holds it; remove it"))?;
                 self.charge(&value, depth)?;
                 return Ok(value);
             }
             _ if depth == MAX_DEPTH => return Err(ParseError::too_deep(self.line)),
-            Event::SequenceStart(anchor, _) => (self.sequence(depth + 1)?.into(), anchor),
-            Event::MappingStart(anchor, _) => (self.mapping(depth + 1)?.into(), anchor),
+            Event::SequenceStart { anchor_id, .. } => (self.sequence(depth + 1)?.into(), anchor_id),
+            Event::MappingStart { anchor_id, .. } => (self.mapping(depth + 1)?.into(), anchor_id),
             _ => return Err(self.error("invalid YAML: expected a value")),
         };
         if anchor > 0 {
@@ -122,7 +128,7 @@ impl<'a> Loader<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                Event::SequenceEnd => return Ok(items),
+                Event::SequenceEnd { .. } => return Ok(items),
                 event => items.push(self.value(event, depth)?),
             }
         }
@@ -133,8 +139,8 @@ impl<'a> Loader<'a> {
         let mut merged = Vec::new();
         loop {
             let key = match self.next()? {
-                Event::MappingEnd => break,
-                Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<" => {
+                Event::MappingEnd { .. } => break,
+                Event::Scalar { value, style, .. } if style.is_plain() && value == "<<" => {
                     merged.extend(self.merge(depth)?);
                     continue;
                 }
@@ -156,13 +162,15 @@ impl<'a> Loader<'a> {
     /// JSON's keys are strings, so `1.0` and `true` stay as written.
     fn key(&mut self, event: Event<'a>, depth: usize) -> Result<String, ParseError> {
         let written = match event {
-            Event::Scalar(text, _, 0, _) => return Ok(text.into_owned()),
-            Event::Scalar(ref text, ..) => Some(text.to_string()),
+            Event::Scalar {
+                value, anchor_id: 0, ..
+            } => return Ok(value.into_owned()),
+            Event::Scalar { ref value, .. } => Some(value.to_string()),
             _ => None,
         };
         match self.value(event, depth)? {
             Value::Array(_) | Value::Object(_) => {
-                Err(self.error("a list or mapping cannot be a key; put quotes around text such as {{date}}"))
+                Err(self.error("a list or mapping cannot be a key; put quotes around it"))
             }
             Value::String(text) => Ok(text),
             other => Ok(written.unwrap_or_else(|| other.to_string())),
@@ -185,8 +193,8 @@ impl<'a> Loader<'a> {
 }
 
 fn scalar(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> Value {
-    let is_typed = tag.map_or(style == ScalarStyle::Plain, |tag| {
-        tag.is_yaml_core_schema() && ["null", "bool", "int", "float"].contains(&tag.suffix.as_str())
+    let is_typed = tag.map_or(style.is_plain(), |tag| {
+        matches!(tag.core_suffix(), Some("null" | "bool" | "int" | "float"))
     });
     is_typed.then(|| typed(&text)).flatten().unwrap_or_else(|| text.into())
 }

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
+use granit_parser::{Event, Parser};
 use regex::Regex;
-use saphyr_parser::{Event, Parser};
 use serde_json::{Map, Value};
 
 use super::keys::{self, Keys};
@@ -120,7 +120,7 @@ pub(super) fn yarn(text: &str, sanitizer: &mut Sanitizer) -> Option<String> {
     let events: Vec<Event> = Parser::new_from_str(text)
         .map(|event| Some(event.ok()?.0))
         .collect::<Option<_>>()?;
-    let is_preamble = |event: &Event| matches!(event, Event::StreamStart | Event::DocumentStart(_));
+    let is_preamble = |event: &Event| matches!(event, Event::StreamStart { .. } | Event::DocumentStart { .. });
     let mut events = events.into_iter().skip_while(is_preamble);
     let Some(Value::Object(mut settings)) = yaml_node(&mut events, 0) else {
         return Some(String::new());
@@ -134,10 +134,10 @@ fn yaml_node<'a>(events: &mut impl Iterator<Item = Event<'a>>, depth: usize) -> 
     let first = events.next().filter(|_| depth < MAX_YAML_DEPTH)?;
     let mut inner = || yaml_node(events, depth + 1);
     match first {
-        Event::Scalar(text, ..) => Some(text.into_owned().into()),
-        Event::Alias(_) => Some(Value::Null),
-        Event::SequenceStart(..) => Some(std::iter::from_fn(inner).collect()),
-        Event::MappingStart(..) => {
+        Event::Scalar { value, .. } => Some(value.into_owned().into()),
+        Event::Alias { .. } => Some(Value::Null),
+        Event::SequenceStart { .. } => Some(std::iter::from_fn(inner).collect()),
+        Event::MappingStart { .. } => {
             let entries = std::iter::from_fn(|| Some((inner()?.as_str()?.to_owned(), inner()?)));
             Some(Value::Object(entries.collect()))
         }

@@ -4,10 +4,10 @@
 
 use std::sync::LazyLock;
 
+use granit_parser::{Event, Parser};
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{Scanner, ScannerOptions};
 use regex::{Captures, Regex};
-use saphyr_parser::{Event, Parser};
 
 use super::field::{Fields, Name};
 use super::lines::split_comment;
@@ -97,12 +97,12 @@ pub(super) fn read_yaml(text: &str, fields: &mut Fields) -> Option<()> {
     let mut tree = Tree::new(fields);
     for event in Parser::new_from_str(&text) {
         match event.ok()?.0 {
-            Event::MappingStart(..) => tree.open(true),
-            Event::SequenceStart(..) => tree.open(false),
-            Event::MappingEnd | Event::SequenceEnd => tree.close()?,
-            Event::Scalar(scalar, ..) => tree.scalar(if scalar == "~" { "" } else { &scalar }),
+            Event::MappingStart { .. } => tree.open(true),
+            Event::SequenceStart { .. } => tree.open(false),
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => tree.close()?,
+            Event::Scalar { value, .. } => tree.scalar(if value == "~" { "" } else { &value }),
             // A secret's name makes this secret, as the value that it stands for would be.
-            Event::Alias(_) => tree.scalar("0"),
+            Event::Alias { .. } => tree.scalar("0"),
             _ => {}
         }
     }

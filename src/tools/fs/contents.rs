@@ -8,6 +8,7 @@ use super::results::{empty, object};
 use crate::base::base64::from_base64;
 use crate::base::failure::Outcome;
 use crate::ops::charset::Charset;
+use crate::ops::edit::{self, Edit, Edits};
 use crate::ops::read;
 use crate::ops::replace::{Replacement, replace};
 use crate::tools::arguments::not_base64;
@@ -118,7 +119,8 @@ pub(super) struct WriteBinary<'a> {
 
 pub(super) fn write_binary(access: &Access, args: WriteBinary) -> Outcome<Value> {
     match from_base64(args.base64_data) {
-        Some(bytes) if !bytes.is_empty() => args.destination.write(access, |_| Ok(bytes)),
+        // Padding alone is a mistake, and would empty the file.
+        Some(bytes) if bytes.is_empty() == args.base64_data.is_empty() => args.destination.write(access, |_| Ok(bytes)),
         _ => Err(not_base64("base64_data")),
     }
 }
@@ -129,6 +131,7 @@ pub(super) struct FileReplace<'a> {
     search_term: &'a str,
     replacement: &'a str,
     line_separator: &'a str,
+    charset: &'a str,
     expected_sha256: Option<&'a str>,
 }
 
@@ -137,7 +140,49 @@ pub(super) fn file_replace(access: &Access, args: FileReplace) -> Outcome<Value>
         term: args.search_term,
         with: args.replacement,
         newline: Some(args.line_separator).filter(|separator| *separator != "\n"),
+        charset: Charset::named(args.charset)?,
     };
     let (file, permit) = access.edit(args.file_path, args.expected_sha256)?;
     Ok(json!({ "count": replace(file, permit, &edit, access.control)? }))
+}
+
+/// A longer diff would crowd out the model's other work, and tell it little.
+const MAX_DIFF_BYTES: usize = 32 << 10;
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct EditFile<'a> {
+    file_path: &'a str,
+    edits: Vec<OneEdit<'a>>,
+    dry_run: bool,
+    charset: &'a str,
+    expected_sha256: Option<&'a str>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct OneEdit<'a> {
+    old_text: &'a str,
+    new_text: &'a str,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+pub(super) fn edit_file(access: &Access, args: EditFile) -> Outcome<Value> {
+    let edits = args.edits.iter().map(|edit| Edit {
+        old: edit.old_text,
+        new: edit.new_text,
+        is_for_all: edit.replace_all,
+    });
+    let request = Edits {
+        path: args.file_path,
+        edits: edits.collect(),
+        charset: Some(Charset::named(args.charset)?),
+        expected_sha256: args.expected_sha256,
+        is_dry_run: args.dry_run,
+    };
+    let edited = edit::prepare(access, &request)?;
+    // The reply must fit once the file is written. It holds the diff twice, and escapes can make 13 bytes of one.
+    let max_bytes = MAX_DIFF_BYTES.min(access.limits.reply_room() / 16);
+    let (diff, is_cut) = edited.diff_within(max_bytes);
+    let result = json!({ "count": edited.count, "diff": diff, "truncated": is_cut });
+    edited.write().map(|()| result)
 }

@@ -34,6 +34,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("fs_search_files_by_content", search::search_files),
         tool!("fs_search_in_files_by_content", search::search_in_files),
         tool!("fs_search_in_file_by_content", search::search_in_file),
+        tool!("fs_edit_file", contents::edit_file),
         tool!("fs_file_replace", contents::file_replace),
         tool!("fs_image_resize", images::resize),
         tool!("fs_image_crop", images::crop),

@@ -15,7 +15,7 @@ use super::settings::Executors;
 use crate::base::failure::{Code, Failure, Outcome, ok_unless_exhausted};
 use crate::base::json::escaped_length;
 use crate::ops::charset::Charset;
-use crate::ops::edit::{self, Edit};
+use crate::ops::edit::{self, Edit, Edits};
 use crate::ops::excerpt::{self, Part};
 use crate::ops::read;
 use crate::workspace::{Access, Subject, Transfer};
@@ -138,19 +138,31 @@ fn append_file(access: &Access, Write { path, content }: Write) -> Outcome<Value
 #[serde(rename_all = "camelCase")]
 struct EditFile<'a> {
     path: &'a str,
-    edits: Vec<Edit<'a>>,
+    edits: Vec<OneEdit<'a>>,
     dry_run: bool,
 }
 
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OneEdit<'a> {
+    old_text: &'a str,
+    new_text: &'a str,
+}
+
 fn edit_file(access: &Access, args: EditFile) -> Outcome<Value> {
-    let (file, permit) = if args.dry_run {
-        (access.read(args.path)?, None)
-    } else {
-        access
-            .edit(args.path, None)
-            .map(|(file, permit)| (file, Some(permit)))?
+    let edits = args.edits.iter().map(|edit| Edit {
+        old: edit.old_text,
+        new: edit.new_text,
+        is_for_all: false,
+    });
+    let request = Edits {
+        path: args.path,
+        edits: edits.collect(),
+        charset: None,
+        expected_sha256: None,
+        is_dry_run: args.dry_run,
     };
-    let edited = edit::apply(file, &args.edits, access.limits, access.control)?;
+    let edited = edit::prepare(access, &request)?;
     let diff = format::fenced(&edited.diff);
     // The size is checked before the write, because a call that fails must have changed nothing.
     if 2 * escaped_length(&diff) > access.limits.reply_room() {
@@ -158,9 +170,7 @@ fn edit_file(access: &Access, args: EditFile) -> Outcome<Value> {
             .limits
             .reply_too_large("Nothing was changed. Make smaller edits, or use write_file."));
     }
-    if let Some((permit, bytes)) = permit.zip(edited.bytes) {
-        permit.replace(|out| out.write_all(&bytes))?;
-    }
+    edited.write()?;
     Ok(diff.into())
 }
 

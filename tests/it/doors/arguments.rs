@@ -133,6 +133,7 @@ fn sample(tool: &Value, name: &str) -> Value {
         "base64_data" | "content_base64" => json!("c3BvaWxlZA=="),
         "lines_to_skip" | "max_lines_to_read" | "bytes_to_skip" | "max_bytes_to_read" => json!(0),
         // A miss shows the nearest lines.
+        "edits" if tool["name"] == "fs_edit_file" => json!([{"old_text": "ordinary", "new_text": "spoiled"}]),
         "edits" => json!([{"oldText": "ordinary", "newText": "spoiled"}]),
         "pattern" => json!("**/*"),
         "x" | "y" => json!(0),

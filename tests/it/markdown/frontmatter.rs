@@ -95,7 +95,7 @@ fn broken_frontmatter_names_its_line_and_spoils_no_other_note() {
     let cases: [(Vec<u8>, &str, &str); 14] = [
         ("\n\n---\na: 1\nb: c: d\n---\n".into(), "line 5:", "invalid YAML"),
         ("---\na: 1\na: 2\n---\n".into(), "line 3:", "'a' is given twice"),
-        ("---\nday: {{date}}\n---\n".into(), "line 2:", "quotes"),
+        ("---\n[a, b]: c\n---\n".into(), "line 2:", "quotes"),
         ("---\n- a\n- b\n---\n".into(), "line 2:", "key: value"),
         ("---\na: &a [*a]\n---\n".into(), "line 2:", "alias"),
         ("---\na: 1\n\0b: 2\n---\n".into(), "line 3:", "NUL"),
@@ -141,4 +141,39 @@ fn a_list_reads_only_the_start_of_a_note() {
     let fx = Fixture::new();
     fx.endless_file("endless.md");
     assert_eq!(list(&mut serve(&fx, &[]))["files"][0]["size"], 1_u64 << 40);
+}
+
+#[test]
+fn a_placeholder_is_the_text_as_written() {
+    let values = [
+        "{{date}}",
+        "{{date:YYYY-MM-DD HH:mm}}",
+        "{{date}}T{{time}}",
+        "{{ replace .Name \"-\" \" \" | title }}",
+        "Notes of {{date: MMM Do, YYYY}} # {{x}}",
+        "{% raw %}",
+        "<% tp.date.now(\"YYYY: MM\", [1]) %>",
+    ];
+    let entries = listed(
+        values.map(|value| format!("---\r\ncreated: {value}\r\nn: 1\r\n---\r\n")),
+        &[],
+    );
+    for (value, entry) in values.iter().zip(&entries) {
+        let written = value.split(" # ").next().unwrap();
+        assert_eq!(entry["frontmatter"], json!({"created": written, "n": 1}), "{entry}");
+    }
+    let note = "---\na: [{{x}}, \"{{y}}\\n\"]\nb:\n- {{z}}\n{{k}}: {c: {d: 1}}\ndelimiters: [\"{{\", \"}}\"]\n---\n";
+    assert_eq!(
+        listed([note], &[])[0]["frontmatter"],
+        json!({"a": ["{{x}}", "{{y}}\n"], "b": ["{{z}}"], "{{k}}": {"c": {"d": 1}}, "delimiters": ["{{", "}}"]})
+    );
+}
+
+#[test]
+fn brackets_and_quotes_may_close_in_the_first_column() {
+    let note = "---\ntags: [\n  a,\nb\n]\nmore:\n  map: {\n  k: 1\n}\ntitle: \"one\ntwo\"\n---\n";
+    assert_eq!(
+        listed([note], &[])[0]["frontmatter"],
+        json!({"tags": ["a", "b"], "more": {"map": {"k": 1}}, "title": "one two"})
+    );
 }
