@@ -8,6 +8,7 @@ compile_error!("fsgate builds for Unix-like systems and Windows only");
 mod closer;
 mod entry_watch;
 mod mounts;
+mod replica;
 mod time;
 #[cfg(unix)]
 mod unix;
@@ -20,6 +21,7 @@ mod windows_paths;
 pub(in crate::trusted) use closer::close_replaced;
 pub(in crate::trusted) use entry_watch::{EntryWatch, Interest, WatchEvent};
 pub(in crate::trusted) use mounts::{is_on_local_disk, mount_points};
+pub(in crate::trusted) use replica::finish_replica;
 pub(in crate::trusted) use time::time_at;
 #[cfg(unix)]
 pub(in crate::trusted) use unix::*;

@@ -1,7 +1,7 @@
 //! `tools/list`: the tools of the contract, in the subset of JSON Schema that all clients accept.
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::{Fixture, Server, strings};
 
@@ -178,4 +178,12 @@ fn names_descriptions_and_schemas_suit_every_client() {
             }
         }
     }
+}
+
+/// A model is shown this text in every turn.
+#[test]
+fn the_default_tools_take_under_20_kb() {
+    let shown = |tool: &Value| json!({"name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"]});
+    let bytes = Value::from_iter(tools().iter().map(shown)).to_string().len();
+    assert!(bytes < 20_000, "{bytes}");
 }

@@ -264,3 +264,18 @@ fn an_edit_cannot_grow_a_file_past_the_limit() {
     }
     assert_eq!(fx.text("f"), text);
 }
+
+#[test]
+fn the_way_that_a_file_is_saved_makes_no_difference() {
+    let fx = Fixture::new();
+    let mut server = Server::with_flags(&fx, &[]);
+    for [start, end] in [["", "\n"], ["\u{feff}", "\r\n"], ["", "\r"], ["", "  \n"]] {
+        fx.write("f", format!("{start}if a:{end}    b{end}c{end}"));
+        server.ok(edit("f", "if a:\n  b\n", "if a:\n  new\n  b\n"));
+        let newline = end.trim_start_matches(' ');
+        assert_eq!(
+            fx.text("f"),
+            format!("{start}if a:{end}    new{newline}    b{end}c{end}")
+        );
+    }
+}

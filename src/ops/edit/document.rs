@@ -25,6 +25,8 @@ pub(super) struct Document {
     crlf: Vec<bool>,
     /// For each line that no edit has touched, its index in the file as it is stored.
     pub origins: Vec<Option<u32>>,
+    /// Whether every line ends in a CR without an LF.
+    has_cr_alone: bool,
     has_bom: bool,
     charset: Charset,
     /// If not, the file is read as Latin-1, which gives each byte a character of its own.
@@ -46,11 +48,16 @@ impl Document {
             charset = Charset::Latin1;
             text = encoding_rs::mem::decode_latin1(stored).into();
         }
+        let has_cr_alone = text.contains('\r') && !text.contains('\n');
+        if has_cr_alone {
+            text = text.replace('\r', "\n");
+        }
         let crlf = Vec::from_iter(text.match_indices('\n').map(|(at, _)| text[..at].ends_with('\r')));
         Ok(Self {
             text: text.replace("\r\n", "\n"),
             origins: (0..=crlf.len()).map(|line| line.try_into().ok()).collect(),
             crlf,
+            has_cr_alone,
             has_bom,
             charset,
             knows_charset,
@@ -68,7 +75,8 @@ impl Document {
 
     pub(super) fn encode(&self) -> Outcome<Vec<u8>> {
         let mut text = String::from(if self.has_bom { "\u{feff}" } else { "" });
-        let mut endings = self.crlf.iter().map(|&crlf| if crlf { "\r\n" } else { "\n" });
+        let plain = if self.has_cr_alone { "\r" } else { "\n" };
+        let mut endings = self.crlf.iter().map(|&crlf| if crlf { "\r\n" } else { plain });
         for line in self.text.split('\n') {
             text.extend([line, endings.next().unwrap_or_default()]);
         }
@@ -86,11 +94,13 @@ impl Document {
     }
 
     pub(super) fn normalise(&self, passage: &str) -> String {
-        passage
-            .strip_prefix('\u{feff}')
-            .filter(|_| self.has_bom)
-            .unwrap_or(passage)
-            .replace("\r\n", "\n")
+        let without_bom = passage.strip_prefix('\u{feff}').filter(|_| self.has_bom);
+        let passage = without_bom.unwrap_or(passage).replace("\r\n", "\n");
+        if self.has_cr_alone {
+            passage.replace('\r', "\n")
+        } else {
+            passage
+        }
     }
 
     /// Makes all `splices`, which are in order, in one pass. Lines that a passage only quotes keep their endings. New

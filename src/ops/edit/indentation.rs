@@ -25,24 +25,25 @@ impl Passage<'_> {
     pub(super) fn reindent(&self, new: &str) -> Option<String> {
         let pairs = self.quoted.iter().zip(self.in_file).filter(|(line, _)| has_text(line));
         let mut levels = BTreeMap::new();
-        for (quoted, in_file) in pairs {
+        for (quoted, in_file) in pairs.clone() {
             if *levels.entry(indent(quoted)).or_insert(indent(in_file)) != indent(in_file) {
                 return None;
             }
         }
-        if levels.iter().all(|(quoted, in_file)| quoted == in_file) {
-            return Some(new.into());
-        }
+        let is_same = levels.iter().all(|(quoted, in_file)| quoted == in_file);
         let mut widths = Vec::from_iter(levels.iter().map(|(quoted, in_file)| (quoted.len(), in_file.len())));
         widths.sort_unstable();
-        if !widths.is_sorted_by(|a, b| a.1 < b.1) {
+        if !is_same && !widths.is_sorted_by(|a, b| a.1 < b.1) {
             return None;
         }
         let scale = self.scale(&widths, new);
-        let place = |line: &str| match levels.get(indent(line)) {
-            _ if !has_text(&line) => Some(line.into()),
-            Some(known) => Some([known, line.trim_start()].concat()),
-            None => Some(scale.as_ref()?.in_file(indent(line).len())? + line.trim_start()),
+        // A line that is only quoted keeps the spaces at its end, which mean a line break in Markdown.
+        let unchanged = HashMap::<_, _>::from_iter(pairs);
+        let place = |line: &str| match (unchanged.get(&line), levels.get(indent(line))) {
+            (Some(in_file), _) => Some(in_file.to_string()),
+            _ if is_same || !has_text(&line) => Some(line.into()),
+            (_, Some(known)) => Some([known, line.trim_start()].concat()),
+            _ => Some(scale.as_ref()?.in_file(indent(line).len())? + line.trim_start()),
         };
         Some(new.split('\n').map(place).collect::<Option<Vec<_>>>()?.join("\n"))
     }

@@ -352,10 +352,7 @@ impl Mirror<'_> {
             self.mounted.opens.note_new_version(&copy, &source.path);
             (original, copy, real)
         };
-        let _ = platform::copy_owner(&real, &copy);
-        platform::carry_extended_attributes(&original, &copy)?;
-        copy.set_permissions(real.permissions())?;
-        copy.into_std().set_modified(real.modified()?.into_std())?;
+        platform::finish_replica(&original, &real, copy)?;
         copies.push((source.path.clone(), real));
         Ok(())
     }

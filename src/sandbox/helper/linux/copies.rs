@@ -3,8 +3,6 @@
 use std::ffi::OsStr;
 use std::io;
 
-use cap_std::fs::{File, Metadata};
-
 use crate::platform::{self, Dir};
 
 pub(super) fn copy_entry(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::Result<()> {
@@ -21,13 +19,5 @@ pub(super) fn copy_entry(from: &Dir, old: &OsStr, to: &Dir, new: &OsStr) -> io::
     let copy = to.open_with(new, platform::private_file().write(true))?;
     // On std's files, `io::copy` makes a reflink if the file system can.
     io::copy(&mut source.try_clone()?.into_std(), &mut copy.try_clone()?.into_std())?;
-    copy_attributes(&source, &metadata, copy)
-}
-
-pub(super) fn copy_attributes(source: &File, metadata: &Metadata, copy: File) -> io::Result<()> {
-    // An ordinary user's namespace has no other owner to give.
-    let _ = platform::copy_owner(metadata, &copy);
-    platform::carry_extended_attributes(source, &copy)?;
-    copy.set_permissions(metadata.permissions())?;
-    copy.into_std().set_modified(metadata.modified()?.into_std())
+    platform::finish_replica(&source, &metadata, copy)
 }

@@ -17,7 +17,7 @@ use rustix::fs::{Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::copies::{copy_attributes, copy_entry};
+use super::copies::copy_entry;
 use super::sys;
 use crate::authz::STAGING_PREFIX;
 use crate::base::digest::random_id;
@@ -158,7 +158,7 @@ fn move_entry(old: Place, new: Place, depth: usize) -> io::Result<()> {
         .iter()
         .try_for_each(|name| move_entry(Place(&from, name), Place(&to, name), depth + 1));
     // Also after a failure, so that the way back finds them.
-    copy_attributes(
+    platform::finish_replica(
         &platform::folder_as_file(&from)?,
         &metadata,
         platform::folder_as_file(&to)?,
