@@ -67,6 +67,7 @@ TOOL_API = {
     "workspace": {
         "Access",
         "EntryInfo",
+        "Filter",
         "Found",
         "ReadPermit",
         "Reason",

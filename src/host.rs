@@ -206,3 +206,37 @@ pub(crate) fn is_too_wide(folder: &Path) -> bool {
     let home = std::env::home_dir().and_then(|home| real_path(&home).ok());
     folder.parent().is_none() || home.as_deref() == Some(folder)
 }
+
+/// The absolute path in this variable.
+pub(crate) fn named_by(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+}
+
+pub(crate) fn in_home(name: &str) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(name)).filter(|path| path.is_absolute())
+}
+
+pub(crate) fn config_home(name: &str) -> Option<PathBuf> {
+    Some(named_by("XDG_CONFIG_HOME").or_else(|| in_home(".config"))?.join(name))
+}
+
+pub(crate) fn data_home(name: &str) -> Option<PathBuf> {
+    Some(
+        named_by("XDG_DATA_HOME")
+            .or_else(|| in_home(".local/share"))?
+            .join(name),
+    )
+}
+
+/// The person's git configs, the weakest first.
+pub(crate) fn global_git_configs() -> Vec<PathBuf> {
+    let usual = || {
+        [config_home("git/config"), in_home(".gitconfig")]
+            .into_iter()
+            .flatten()
+            .collect()
+    };
+    named_by("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| vec![named])
+}

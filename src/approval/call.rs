@@ -20,6 +20,7 @@ use crate::base::base64::from_base64;
 use crate::base::caller::Caller;
 use crate::base::digest::{random, sha256};
 use crate::base::failure::{Code, Failure, Outcome};
+use crate::base::spelling::Spelled;
 use crate::policy::Policy;
 
 /// All that an approval is bound to. If any of it differs, the call needs an approval of its own.
@@ -252,11 +253,7 @@ impl<'a> CallRequest<'a> {
     }
 
     fn roots(&self) -> Vec<String> {
-        self.call
-            .roots
-            .iter()
-            .map(|root| root.to_string_lossy().into_owned())
-            .collect()
+        self.call.roots.iter().map(|root| root.spelled().into_owned()).collect()
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::audit::{Answer, Approval, Status};
+use crate::base::spelling::Spelled;
 use crate::policy::{Action, DecisionContext, Kind, Resource, Rule};
 
 /// The format version of a stored request.
@@ -123,7 +124,7 @@ impl Preview {
     pub(crate) fn without_contents(action: Action, path: &Path, kind: Kind) -> Self {
         Self {
             action,
-            path: path.to_string_lossy().into_owned(),
+            path: path.spelled().into_owned(),
             kind,
             mode: None,
             size: None,

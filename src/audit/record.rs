@@ -16,6 +16,7 @@ use serde_json::{Value, from_str, json};
 
 use crate::base::caller::Caller;
 use crate::base::digest::sha256;
+use crate::base::spelling::Spelled;
 use crate::policy::{Action, DecisionContext, Kind, Resource, Ruling, Source, Verdict};
 
 /// A record without its header. `D` is [`Decision`] or [`AnyDecision`].
@@ -268,7 +269,7 @@ impl Reads {
         Self {
             count: paths.len() as u64,
             complete: !may_lack_some && paths.len() <= Self::MAX_PATHS,
-            paths: named.map(|path| path.to_string_lossy().into_owned()).collect(),
+            paths: named.map(|path| path.spelled().into_owned()).collect(),
         }
     }
 }
@@ -297,7 +298,7 @@ impl Change {
     pub(crate) fn new(action: Action, path: &Path, kind: Kind) -> Self {
         Self {
             action,
-            path: path.to_string_lossy().into_owned(),
+            path: path.spelled().into_owned(),
             kind,
             before: None,
             after: None,

@@ -15,6 +15,7 @@ use super::proof::Proof;
 use crate::approval::{Approvals, Coverage, Preview};
 use crate::audit::Decision;
 use crate::base::failure::{Code, Failure, Outcome};
+use crate::base::spelling::Spelled;
 use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource, Ruling, Verdict};
 
 /// A refused call's record names at most this many of its missing approvals.
@@ -198,9 +199,9 @@ impl Checks<'_> {
             Err(refusal @ (Refusal::Policy(Action::List, ..) | Refusal::Reserved))
                 if actions.contains(&Action::Delete) =>
             {
-                self.refuse_unnamed(&refusal, &path.parent().unwrap_or(path).to_string_lossy())
+                self.refuse_unnamed(&refusal, &path.parent().unwrap_or(path).spelled())
             }
-            Err(refusal) => self.refuse_entry(&refusal, &path.to_string_lossy()),
+            Err(refusal) => self.refuse_entry(&refusal, &path.spelled()),
         }
     }
 

@@ -9,6 +9,7 @@ pub(crate) struct Limits {
     pub request_bytes: usize,
     pub json_depth: usize,
     pub reply_bytes: usize,
+    pub page_bytes: usize,
     pub walk_entries: usize,
     pub walk_depth: usize,
     pub call_time: Duration,
@@ -47,6 +48,7 @@ impl Default for Limits {
             json_depth: 64,
             // The TypeScript client drops a line over 10 MiB.
             reply_bytes: 9 << 20,
+            page_bytes: 64 << 10,
             walk_entries: 2_000_000,
             walk_depth: 256,
             // Clients give up on a silent call after 60 s.
@@ -80,6 +82,11 @@ impl Limits {
     /// Bytes that a reply's payload may cost, by [`reply_cost`], leaving room for its envelope.
     pub(crate) fn reply_room(&self) -> usize {
         self.reply_bytes - (self.reply_bytes / 4).min(32 << 10)
+    }
+
+    /// The same for one page of a listing or search that has a cursor.
+    pub(crate) fn page_room(&self) -> usize {
+        self.reply_room().min(2 * self.page_bytes)
     }
 
     pub(crate) fn reply_too_large(&self, next_step: &str) -> Failure {

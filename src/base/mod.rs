@@ -7,6 +7,8 @@ pub(crate) mod caller;
 pub(crate) mod control;
 pub(crate) mod digest;
 pub(crate) mod failure;
+pub(crate) mod file_uri;
 pub(crate) mod folding;
 pub(crate) mod json;
 pub(crate) mod limits;
+pub(crate) mod spelling;

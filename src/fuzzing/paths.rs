@@ -113,7 +113,7 @@ impl Fixture {
         let served = self.read(&path);
         let expected = self.expected_file(&path);
         let is_rejected_by_syntax = path.len() > 4096 || path.contains(['\0', ':', '\\']);
-        if Path::new(&path).starts_with("~") {
+        if Path::new(&path).starts_with("~") || path.to_lowercase().starts_with("file:/") {
             assert!(served.is_none_or(|text| ALLOWED.contains(&&*text)), "{path:?}");
         } else if served.is_some() || !is_rejected_by_syntax {
             assert_eq!(served.as_deref(), expected, "{path:?}");

@@ -15,6 +15,7 @@ use crate::approval::Store;
 use crate::audit::{Log, Start, mask_key, signing_key};
 use crate::authz::tokens::{TokenStore, Watched};
 use crate::base::failure::Error;
+use crate::base::spelling::Spelled;
 use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::secrets::Secrets;
@@ -70,7 +71,7 @@ impl Builder {
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
         // The log names the git folders too, as its readers must place the changes in them.
         let roots = workspace.boundary.roots().iter();
-        let roots: Vec<String> = roots.map(|root| root.display().to_string()).collect();
+        let roots: Vec<String> = roots.map(|root| root.spelled().into_owned()).collect();
         let start = Start {
             roots,
             tool_sets: tool_sets.clone(),

@@ -1,6 +1,7 @@
 //! What the server says of itself to a client.
 
 use super::Core;
+use crate::base::spelling::Spelled;
 
 const ON_POLICY: &str =
     "A policy decides every call; a refusal names the rule, and no other tool or path gets round it.";
@@ -31,7 +32,7 @@ impl Core {
             return description
                 .unwrap_or_else(|| format!("Markdown notes. List them, then read those that you need. {ON_POLICY}"));
         }
-        let roots: Vec<_> = self.workspace.roots().map(|root| root.to_string_lossy()).collect();
+        let roots: Vec<_> = self.workspace.roots().map(|root| root.spelled()).collect();
         format!(
             "{}These tools work in: {}. A relative path starts at the first. {ON_POLICY}",
             description.map(|text| text + "\n\n").unwrap_or_default(),

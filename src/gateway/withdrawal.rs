@@ -1,6 +1,5 @@
 //! Stops a running call once its token is revoked or has expired, or a reloaded policy would have refused it.
 
-use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use crate::authz::{Authorizer, Files};
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Error, Failure, Outcome};
+use crate::base::spelling::unspell;
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource};
 use crate::sandbox::Tier;
 use crate::sandbox::view::closes_anything;
@@ -168,14 +168,15 @@ impl AccessWatch {
         }
         let inert = self.inert_among(changes);
         for Change { action, path, kind, .. } in changes {
+            let path = unspell(path);
             for root in core
                 .workspace
                 .boundary
                 .roots()
                 .iter()
-                .filter(|root| Path::new(path).starts_with(root))
+                .filter(|root| path.starts_with(root))
             {
-                let resource = Resource::from(&Entry::new(root, path.as_ref(), *kind));
+                let resource = Resource::from(&Entry::new(root, &path, *kind));
                 let is_same = |made: &&Decision| made.action == *action && made.resource.is_same_as(&resource);
                 let judged = inert.iter().find(is_same).map(|made| &made.resource);
                 self.decide_again(core, before, after, *action, judged.unwrap_or(&resource))?;
@@ -256,8 +257,8 @@ impl AccessWatch {
             [action, Action::List].map(|action| classified.rulings(action).depend_on_content())
         });
         let needs_look = matters.iter().zip(was_looked_at).any(|(matters, was)| *matters && !was);
-        let path = entry.location();
-        if needs_look && core.workspace.is_secret(&self.caller.agent, path, path) {
+        let path = unspell(entry.location());
+        if needs_look && core.workspace.is_secret(&self.caller.agent, &path, &path) {
             return Resource::from(&entry.with_secret(true));
         }
         resource.clone()

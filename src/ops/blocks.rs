@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::resume::Place;
 use super::scan::{LineSink, excerpt};
-use crate::base::limits::reply_cost;
+use crate::base::limits::{Limits, reply_cost};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Block {
@@ -38,6 +39,8 @@ pub(super) struct Blocks {
     first_line: u64,
     max_blocks: usize,
     bytes_left: usize,
+    /// The context before a match may overfill a page, but not a reply.
+    max_recent_cost: usize,
     line: u64,
     /// The latest lines that are in no block, and their cost.
     recent: VecDeque<String>,
@@ -45,22 +48,24 @@ pub(super) struct Blocks {
     /// Lines that the last block may still take, while it is open.
     after_left: Option<u64>,
     pub blocks: Vec<Block>,
-    /// The line to go on from, if the limit on bytes or on blocks was reached.
-    pub more_from: Option<u64>,
+    /// Where to go on, if the limit on bytes or on blocks was reached.
+    pub more_from: Option<Place>,
 }
 
 impl Blocks {
-    pub(super) fn new(path: String, context: Context, first_line: u64, max_blocks: usize, bytes_left: usize) -> Self {
+    /// Unless `from` is the start, the first line that it gets stands for all the earlier ones.
+    pub(super) fn new(path: String, context: Context, from: &Place, max_blocks: usize, limits: &Limits) -> Self {
         Self {
             path,
             context,
-            first_line,
+            first_line: from.line,
             max_blocks,
-            bytes_left,
-            line: 0,
+            bytes_left: limits.page_room(),
+            max_recent_cost: limits.reply_room() / 2,
+            line: from.line.saturating_sub(2),
             recent: VecDeque::new(),
             recent_cost: 0,
-            after_left: None,
+            after_left: Some(from.context_left.min(context.lines_after)).filter(|left| *left > 0),
             blocks: Vec::new(),
             more_from: None,
         }
@@ -69,7 +74,7 @@ impl Blocks {
     fn keep_as_context(&mut self, text: String) {
         self.recent_cost += line_cost(&text);
         self.recent.push_back(text);
-        while self.recent.len() as u64 > self.context.lines_before || self.recent_cost > self.bytes_left / 2 {
+        while self.recent.len() as u64 > self.context.lines_before || self.recent_cost > self.max_recent_cost {
             let Some(oldest) = self.recent.pop_front() else { break };
             self.recent_cost -= line_cost(&oldest);
         }
@@ -87,7 +92,7 @@ impl Blocks {
             text,
         };
         if !self.blocks.is_empty() && (self.blocks.len() == self.max_blocks || block.cost() > self.bytes_left) {
-            self.more_from = Some(start_line);
+            self.more_from = Some(Place::at(start_line));
             return false;
         }
         self.bytes_left = self.bytes_left.saturating_sub(block.cost());
@@ -95,13 +100,25 @@ impl Blocks {
         true
     }
 
-    fn extend(&mut self, text: &str) -> bool {
-        let cost = line_cost(text);
-        let Some(block) = self.blocks.last_mut().filter(|_| cost <= self.bytes_left) else {
-            self.more_from = Some(self.line);
-            return false;
+    /// `context_left` counts this line too, unless it matches.
+    fn extend(&mut self, text: String, context_left: u64) -> bool {
+        let cost = line_cost(&text);
+        let is_first = self.blocks.len() == 1;
+        let Some(block) = self.blocks.last_mut() else {
+            return self.open(text);
         };
-        block.text.extend(["\n", text]);
+        if cost > self.bytes_left {
+            // Only a block that is larger than a page is split.
+            self.more_from = Some(match self.blocks.pop_if(|_| !is_first) {
+                Some(block) => Place::at(block.start_line),
+                None => Place {
+                    context_left,
+                    ..Place::at(self.line)
+                },
+            });
+            return false;
+        }
+        block.text.extend(["\n", &text]);
         self.bytes_left -= cost;
         block.end_line = self.line;
         true
@@ -144,14 +161,14 @@ impl LineSink for Blocks {
             (true, open) => {
                 self.after_left = Some(self.context.lines_after);
                 if open.is_some() {
-                    self.extend(&shown())
+                    self.extend(shown(), 0)
                 } else {
                     self.open(shown())
                 }
             }
             (false, Some(left @ 1..)) => {
                 self.after_left = (left > 1).then(|| left - 1);
-                self.extend(&shown())
+                self.extend(shown(), left)
             }
             (false, _) => {
                 self.keep_as_context(shown());

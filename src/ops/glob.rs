@@ -2,7 +2,7 @@
 
 use regex::{Regex, RegexBuilder, escape};
 
-use crate::base::failure::{Code, Outcome};
+use crate::base::failure::{Code, Failure, Outcome};
 
 const MAX_EXPANSIONS: usize = 1024;
 const MAX_GLOB_BYTES: usize = 4096;
@@ -13,8 +13,12 @@ const MAX_REGEX_BYTES: usize = 128 << 10;
 const REGEX_OVERHEAD: usize = 16;
 const MAX_COMPILED_BYTES: usize = 4 << 20;
 const MAX_CACHE_BYTES: usize = 64 << 10;
+/// A regex may nest only so deep.
+const MAX_PRUNED_DEPTH: usize = 32;
 const TOO_COSTLY: &str = "the call's globs are too long, or have too many wildcards or alternatives. \
                           Split them over several calls";
+
+type Translate = fn(&str) -> Result<String, &'static str>;
 
 pub(crate) struct Glob {
     regex: Regex,
@@ -31,18 +35,27 @@ pub(crate) struct GlobBudget {
 impl GlobBudget {
     pub(crate) fn compile(&mut self, pattern: &str) -> Outcome<Glob> {
         let bare = pattern.trim_start_matches('!');
-        let regex = self.regex_of(bare).map_err(|problem| {
-            Code::Validation.because("bad_glob", format!("Cannot use the glob '{pattern:.200}': {problem}."))
-        })?;
+        let regex = self.expand(bare).and_then(|paths| self.regex_of(&paths, translate));
         Ok(Glob {
-            regex,
+            regex: regex.map_err(|problem| bad_glob(pattern, problem))?,
             negated: (pattern.len() - bare.len()) % 2 == 1,
         })
     }
 
-    fn regex_of(&mut self, pattern: &str) -> Result<Regex, &'static str> {
-        let paths: Result<Vec<_>, _> = self.expand(pattern)?.iter().map(|path| translate(path)).collect();
-        let text = paths?.join("|");
+    /// A glob as coding tools read it: a bare name matches at any depth, and a final slash stands for all in that folder.
+    /// The second result matches the folders that can hold a match.
+    pub(super) fn compile_for_walk(&mut self, pattern: &str) -> Outcome<(Glob, Glob)> {
+        let mut compile = || {
+            let paths = Vec::from_iter(self.expand(pattern)?.iter().map(|path| from_start(path)));
+            Ok([self.regex_of(&paths, translate)?, self.regex_of(&paths, translate_way)?])
+        };
+        let regexes = compile().map_err(|problem| bad_glob(pattern, problem))?;
+        Ok(regexes.map(|regex| Glob { regex, negated: false }).into())
+    }
+
+    fn regex_of(&mut self, paths: &[String], translate: Translate) -> Result<Regex, &'static str> {
+        let regexes: Result<Vec<_>, _> = paths.iter().map(|path| translate(path)).collect();
+        let text = regexes?.join("|");
         self.regex_bytes += text.len() + REGEX_OVERHEAD;
         if self.regex_bytes > MAX_REGEX_BYTES {
             return Err(TOO_COSTLY);
@@ -82,6 +95,31 @@ impl Glob {
     pub(crate) fn matches(&self, path: &str) -> bool {
         self.regex.is_match(path) != self.negated
     }
+}
+
+fn bad_glob(pattern: &str, problem: &str) -> Failure {
+    Code::Validation.because("bad_glob", format!("Cannot use the glob '{pattern:.200}': {problem}."))
+}
+
+/// Rewrites a glob of [`GlobBudget::compile_for_walk`] for whole paths below the start of the walk.
+fn from_start(glob: &str) -> String {
+    let is_bare = !glob.trim_end_matches('/').contains('/') && glob != "./";
+    let start = if is_bare { "**/" } else { "" };
+    let end = if glob.ends_with('/') { "**" } else { "" };
+    format!("{start}{}{end}", glob.trim_start_matches("./").trim_start_matches('/'))
+}
+
+/// The regex for the folders on the way to what `path` matches.
+fn translate_way(path: &str) -> Result<String, &'static str> {
+    let names = Vec::from_iter(path.split('/').filter(|name| !name.is_empty()));
+    let any_depth = names.iter().position(|name| *name == "**");
+    let folders = any_depth.unwrap_or(names.len().saturating_sub(1));
+    let is_open_ended = any_depth.is_some() || folders > MAX_PRUNED_DEPTH;
+    let mut regex = String::from(if is_open_ended { ".+" } else { "" });
+    for name in names.iter().take(folders.min(MAX_PRUNED_DEPTH)).rev() {
+        regex = format!("{}(?:/{regex})?", translate_name(name)?);
+    }
+    Ok(regex)
 }
 
 fn innermost_choice(pattern: &str) -> Option<Vec<String>> {
@@ -150,7 +188,7 @@ fn translate_name(mut rest: &str) -> Result<String, &'static str> {
         rest = &rest[character.len_utf8()..];
         let opens_group = rest.starts_with('(') && rest.contains(')');
         match character {
-            '!' if opens_group => return Err("!(...) is not supported. Use excludePatterns"),
+            '!' if opens_group => return Err("!(...) is not supported. Exclude those names instead"),
             '?' | '*' | '+' | '@' if opens_group => {
                 groups.push(character);
                 rest = &rest[1..];

@@ -1,16 +1,28 @@
 //! Lists a folder in pages that fit a reply.
 
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 
+use super::resume::Place;
 use crate::base::failure::{Code, Outcome};
 use crate::base::limits::{Limits, reply_cost};
+use crate::base::spelling::Spelled;
 use crate::workspace::{Found, WalkPermit};
 
-/// Where a truncated result continues: at an entry of the walk, and at a line of it.
+/// A complete result that costs less is not worth a look at git's rules.
+const MIN_NOTED_COST: usize = 16 << 10;
+const MAX_NOTED_FOLDERS: usize = 3;
+/// What a note on ignored folders adds to a reply, at most.
+const MAX_NOTE_COST: usize = 4096;
+
+/// Where a truncated result continues: at an entry of the walk, and at a line of it. It names only an entry that the
+/// agent may list, and a forged one is only ever compared with such entries.
 #[derive(Default)]
 pub(crate) struct Cursor {
     pub key: Vec<u8>,
-    pub line: u64,
+    pub(super) place: Place,
 }
 
 impl Cursor {
@@ -25,15 +37,28 @@ impl Cursor {
     }
 
     fn decode(text: &str) -> Option<Self> {
-        let (line, key) = text.strip_prefix("c1.")?.split_once('.')?;
-        Some(Self {
-            key: BASE64.decode(key).ok()?,
-            line: line.parse().ok()?,
-        })
+        let mut parts = text.strip_prefix("c1.")?.splitn(4, '.');
+        let line = parts.next()?.parse().ok()?;
+        let key = BASE64.decode(parts.next()?).ok()?;
+        let place = Place {
+            line,
+            context_left: parts.next().map_or(Ok(0), str::parse).ok()?,
+            bookmark: parts.next().unwrap_or_default().into(),
+        };
+        Some(Self { key, place })
     }
 
     pub(crate) fn text(&self) -> String {
-        format!("c1.{}.{}", self.line, BASE64.encode(&self.key))
+        let Place {
+            line,
+            context_left,
+            bookmark,
+        } = &self.place;
+        let start = format!("c1.{line}.{}", BASE64.encode(&self.key));
+        if *context_left == 0 && bookmark.is_empty() {
+            return start;
+        }
+        format!("{start}.{context_left}.{bookmark}")
     }
 }
 
@@ -47,9 +72,9 @@ impl Extension {
     }
 
     pub(super) fn matches(&self, found: &Found) -> bool {
-        self.0.as_ref().is_none_or(|suffix| {
-            found.is_regular_file() && found.name().to_string_lossy().to_lowercase().ends_with(suffix)
-        })
+        self.0
+            .as_ref()
+            .is_none_or(|suffix| found.is_regular_file() && found.name().spelled().to_lowercase().ends_with(suffix))
     }
 }
 
@@ -59,7 +84,11 @@ pub(crate) struct Page<T> {
     pub next: Option<Cursor>,
     /// Files and folders that were passed over as binary or unreadable.
     pub skipped: u64,
+    /// What the agent could do to get a better result.
+    pub note: Option<String>,
     bytes_left: usize,
+    /// The cost of the items, by each run of them from one folder.
+    folders: Vec<(PathBuf, usize)>,
 }
 
 impl<T> Page<T> {
@@ -69,7 +98,17 @@ impl<T> Page<T> {
             truncated: false,
             next: None,
             skipped: 0,
+            note: None,
             bytes_left: limits.reply_room(),
+            folders: Vec::new(),
+        }
+    }
+
+    /// For a tool that takes a cursor, and so need not fill a reply.
+    pub(super) fn short(limits: &Limits) -> Self {
+        Self {
+            bytes_left: limits.page_room(),
+            ..Self::new(limits)
         }
     }
 
@@ -83,14 +122,55 @@ impl<T> Page<T> {
         fits
     }
 
+    /// The same for an item that comes from `found`.
+    pub(super) fn offer_from(&mut self, found: &Found, cost: usize, item: T) -> bool {
+        let fits = self.offer(cost, item);
+        match self.folders.last_mut() {
+            _ if !fits => {}
+            Some((folder, sum)) if folder.as_os_str() == found.folder().as_os_str() => *sum += cost,
+            _ => self.folders.push((found.folder().into(), cost)),
+        }
+        fits
+    }
+
     pub(super) fn stop_at(&mut self, found: &Found, line: u64) {
-        self.next = Some(Cursor { key: found.key(), line });
+        self.next = Some(Cursor {
+            key: found.key(),
+            place: Place::at(line),
+        });
+    }
+
+    /// Says so if git's rules emptied the page, or would have left out most of it.
+    pub(super) fn with_note_on_ignores(mut self, walk: &WalkPermit, limits: &Limits) -> Outcome<Self> {
+        if walk.is_start_ignored {
+            let note =
+                "Git ignores this folder, so only tracked files count. Set respect_gitignore to false for the rest.";
+            self.note = Some(note.into());
+        }
+        let total: usize = self.folders.iter().map(|(_, cost)| cost).sum();
+        let has_room = limits.reply_bytes - limits.reply_room() >= MAX_NOTE_COST;
+        if !has_room || (!self.truncated && total < MIN_NOTED_COST) {
+            return Ok(self);
+        }
+        let mut ignored = Vec::from_iter(walk.weigh_ignored(&self.folders)?);
+        if 2 * ignored.iter().map(|(_, cost)| cost).sum::<usize>() > total {
+            ignored.sort_by_key(|(_, cost)| Reverse(*cost));
+            let names = ignored.iter().take(MAX_NOTED_FOLDERS);
+            self.note = Some(format!(
+                "Most of this is from folders that git ignores ({}). Set respect_gitignore to leave them out.",
+                Vec::from_iter(names.map(|(folder, _)| format!("{:.80}", folder.spelled()))).join(", ")
+            ));
+        }
+        Ok(self)
     }
 
     pub(super) fn finish(mut self, walk: &mut WalkPermit) -> Self {
-        self.next = self
-            .next
-            .or_else(|| walk.stopped_at.take().map(|key| Cursor { key, line: 0 }));
+        self.next = self.next.or_else(|| {
+            walk.stopped_at.take().map(|key| Cursor {
+                key,
+                place: Place::default(),
+            })
+        });
         self.truncated = self.next.is_some() || walk.too_deep;
         self.skipped += walk.skipped.len() as u64;
         self
@@ -122,8 +202,8 @@ impl<T> Page<T> {
 impl Page<String> {
     /// Takes the entry's path, or ends the page at it.
     pub(super) fn offer_path(&mut self, found: &Found) -> bool {
-        let path = found.path().to_string_lossy().into_owned();
-        let fits = self.offer(reply_cost(&path) + 8, path);
+        let path = found.path().spelled().into_owned();
+        let fits = self.offer_from(found, reply_cost(&path) + 8, path);
         if !fits {
             self.stop_at(found, 0);
         }
@@ -137,14 +217,14 @@ pub(crate) fn paths(
     extension: &Extension,
     limits: &Limits,
 ) -> Outcome<Page<String>> {
-    let mut page = Page::new(limits);
+    let mut page = Page::short(limits);
     for found in walk.by_ref() {
         let found = found?;
         if (found.is_regular_file() || !only_files) && extension.matches(&found) && !page.offer_path(&found) {
             break;
         }
     }
-    Ok(page.finish(&mut walk))
+    page.finish(&mut walk).with_note_on_ignores(&walk, limits)
 }
 
 /// One walk's page, by [`Page::gather`].

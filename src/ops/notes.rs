@@ -10,6 +10,8 @@ use super::frontmatter::{self, Frontmatter, line_at};
 use super::list::{Cursor, Page};
 use super::parallel;
 use crate::base::failure::{At, Code, Failure, Outcome, ok_unless_exhausted};
+use crate::base::file_uri;
+use crate::base::spelling::{Spelled, unspell};
 use crate::workspace::{Access, Found, ReadPermit, Selection, normalise};
 
 /// A waiting note keeps its folder open, so it is given a weight that lets only a few wait.
@@ -38,7 +40,7 @@ impl<'a> Notes<'a> {
         max_notes: usize,
         render: impl Fn(Note) -> String + Sync,
     ) -> Outcome<Page<String>> {
-        let folder = self.folder.to_string_lossy();
+        let folder = self.folder.spelled();
         let selection = Selection {
             from: &from.key,
             ..Selection::all(true)
@@ -79,9 +81,7 @@ impl<'a> Notes<'a> {
 
     /// Reads a note's frontmatter. `None` if the entry cannot be served.
     fn read_head(&self, found: &Found) -> Outcome<Option<Note>> {
-        let Ok(path) = String::from_utf8(found.key()) else {
-            return Ok(None);
-        };
+        let path = found.key().spelled().into_owned();
         let head = |path, file: ReadPermit| self.note(path, file.size, Decoded::new(file, Charset::default()));
         if !found.is_regular_file() {
             let note = ok_unless_exhausted(self.open(&path))?.and_then(|(path, file)| head(path, file).ok());
@@ -134,9 +134,9 @@ impl<'a> Notes<'a> {
     /// Other roots and other kinds of file may be open to other tools, so both the path as written
     /// and the file that it leads to are checked.
     fn open(&self, asked: &str) -> Outcome<(String, ReadPermit<'a>)> {
-        let written = normalise(&self.folder.join(asked));
+        let written = normalise(&self.folder.join(unspell(&*file_uri::to_path(asked)?)));
         let path = self.relative_note_path(&written, asked)?;
-        let file = self.access.read(&written.to_string_lossy());
+        let file = self.access.read(&written.spelled());
         let file = file.map_err(|failure| match failure.reason {
             "outside_roots" => outside(asked),
             "not_found" => Code::Validation.because(
@@ -156,7 +156,7 @@ impl<'a> Notes<'a> {
             let message = format!("'{asked}' is not a .md or .markdown file. Use a path from the list of notes.");
             return Err(Code::Validation.because("not_markdown", message));
         }
-        Ok(Vec::from_iter(relative.iter().map(OsStr::to_string_lossy)).join("/"))
+        Ok(Vec::from_iter(relative.iter().map(OsStr::spelled)).join("/"))
     }
 }
 

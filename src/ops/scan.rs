@@ -13,9 +13,11 @@ use super::decode::{Decoded, Lf};
 use super::pattern::Pattern;
 use super::prefilter::Prefilter;
 use super::required_words::required_words;
+use super::resume::{self, Place};
 use crate::base::control::CallControl;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{Code, Outcome};
+use crate::workspace::ReadPermit;
 
 /// A line longer than this is searched in windows that overlap by an eighth.
 const MAX_WINDOW_BYTES: usize = 4 << 20;
@@ -28,7 +30,7 @@ const MAX_SHOWN_BYTES: usize = 4096;
 pub(crate) struct Query {
     pattern: Pattern,
     prefilter: Option<Prefilter>,
-    charset: Charset,
+    pub(super) charset: Charset,
     is_regex: bool,
     term: String,
     ignore_case: bool,
@@ -106,11 +108,29 @@ impl<'a> Scanner<'a> {
     }
 
     /// Returns false for a binary file.
-    pub(super) fn scan<L: LineSink>(&mut self, file: impl Read, sink: &mut L) -> io::Result<bool> {
+    pub(super) fn scan(&mut self, file: impl Read, sink: &mut impl LineSink) -> io::Result<bool> {
+        self.scan_text(file, BINARY_PROBE_BYTES, sink)
+    }
+
+    /// The same from `place` on. A file that an earlier page began is not binary.
+    pub(super) fn scan_from(
+        &mut self,
+        file: &mut ReadPermit,
+        place: &Place,
+        sink: &mut impl LineSink,
+    ) -> io::Result<bool> {
+        if place.is_start() {
+            return self.scan(file, sink);
+        }
+        let rest = resume::rest_from(file, self.query.charset, place)?;
+        self.scan_text(rest, 0, sink)
+    }
+
+    fn scan_text<L: LineSink>(&mut self, file: impl Read, probe_bytes: usize, sink: &mut L) -> io::Result<bool> {
         let mut text = Lf::new(Decoded::new(file, self.query.charset));
         text.is_on = L::NEEDS_LINES || self.query.is_regex;
         let mut filled = self.fill(&mut text, 0)?;
-        if memchr(0, &self.buffer[..filled.min(BINARY_PROBE_BYTES)]).is_some() {
+        if memchr(0, &self.buffer[..filled.min(probe_bytes)]).is_some() {
             return Ok(false);
         }
         while filled > 0 {

@@ -5,8 +5,10 @@ use std::io::Read;
 use super::blocks::{Block, Blocks, Context};
 use super::list::{Cursor, Extension, Page};
 use super::parallel;
+use super::resume::{self, Place};
 use super::scan::{LineSink, Query, Scanner};
 use crate::base::failure::{At, Outcome};
+use crate::base::spelling::Spelled;
 use crate::workspace::{Access, Found, ReadPermit, WalkPermit};
 
 /// A search through the files of a walk.
@@ -64,45 +66,45 @@ const MATCH_WEIGHT: usize = 64 << 10;
 
 impl Search<'_> {
     pub(crate) fn files(self) -> Outcome<Page<String>> {
-        self.run(|_| AnyMatch(false), |page, found, _| page.offer_path(found))
+        self.run(
+            &Cursor::default(),
+            |_, _| AnyMatch(false),
+            |page, found, _| Ok(page.offer_path(found)),
+        )
     }
 
     /// At most `max_blocks` blocks, beginning at `cursor`.
     pub(crate) fn lines(self, context: Context, max_blocks: usize, cursor: &Cursor) -> Outcome<Page<Block>> {
-        let bytes_left = self.access.limits.reply_room();
-        let sink = |found: &Found| {
-            let first_line = if cursor.line > 0 && found.key() == cursor.key {
-                cursor.line
-            } else {
-                0
-            };
-            Blocks::new(
-                found.path().to_string_lossy().into_owned(),
-                context,
-                first_line,
-                max_blocks,
-                bytes_left,
-            )
+        let limits = self.access.limits;
+        let charset = self.query.charset;
+        let sink = |found: &Found, from: &Place| {
+            Blocks::new(found.path().spelled().into_owned(), context, from, max_blocks, limits)
         };
-        self.run(sink, |page, found, findings| {
-            for block in findings.blocks {
+        self.run(cursor, sink, |page, found, findings| {
+            let mut refused = findings.blocks.into_iter().filter_map(|block| {
                 let line = block.start_line;
-                if page.items.len() == max_blocks || !page.offer(block.cost(), block) {
-                    page.stop_at(found, line);
-                    return false;
-                }
-            }
-            if let Some(line) = findings.more_from {
-                page.stop_at(found, line);
-            }
-            findings.more_from.is_none()
+                let fits = page.items.len() < max_blocks && page.offer_from(found, block.cost(), block);
+                (!fits).then(|| Place::at(line))
+            });
+            let Some(mut place) = refused.next().or(findings.more_from) else {
+                return Ok(true);
+            };
+            let from = place_in(found, cursor);
+            let bookmark = found.read(|mut file| resume::bookmark(&mut file, charset, &from, place.line))?;
+            place.bookmark = bookmark.unwrap_or_default();
+            page.next = Some(Cursor {
+                key: found.key(),
+                place,
+            });
+            Ok(false)
         })
     }
 
     fn run<F: Findings, T: Send>(
         mut self,
-        sink: impl Fn(&Found) -> F + Sync,
-        mut add: impl FnMut(&mut Page<T>, &Found, F) -> bool + Send,
+        cursor: &Cursor,
+        sink: impl Fn(&Found, &Place) -> F + Sync,
+        mut add: impl FnMut(&mut Page<T>, &Found, F) -> Outcome<bool> + Send,
     ) -> Outcome<Page<T>> {
         let sink = &sink;
         let wanted = |found: &Outcome<Found>| {
@@ -116,7 +118,7 @@ impl Search<'_> {
             let mut scanner = scanner_for(&self.query);
             let mut screen = for_stored_text.as_ref().map(scanner_for);
             move |found| {
-                let searched = search_one(found, screen.as_mut(), &mut scanner, sink);
+                let searched = search_one(found, cursor, screen.as_mut(), &mut scanner, sink);
                 let weight = if let Ok(Searched::Matched(_, findings)) = &searched {
                     MATCH_WEIGHT + findings.weight()
                 } else {
@@ -125,28 +127,41 @@ impl Search<'_> {
                 (searched, weight)
             }
         };
-        let mut page = Page::new(self.access.limits);
+        let mut page = Page::short(self.access.limits);
         let take = |searched: Outcome<Searched<F>>| match searched? {
             // The match is recorded even if it does not fit the page, because the cursor then names the file.
-            Searched::Matched(found, findings) => found.disclose().map(|()| add(&mut page, &found, findings)),
+            Searched::Matched(found, findings) => found.disclose().and_then(|()| add(&mut page, &found, findings)),
             other => {
                 page.skipped += u64::from(matches!(other, Searched::Skipped));
                 Ok(true)
             }
         };
         parallel::in_order(self.walk.by_ref().filter(wanted), worker, take)?;
-        Ok(page.finish(&mut self.walk))
+        page.finish(&mut self.walk)
+            .with_note_on_ignores(&self.walk, self.access.limits)
+    }
+}
+
+fn place_in(found: &Found, cursor: &Cursor) -> Place {
+    if cursor.place.line > 0 && found.key() == cursor.key {
+        cursor.place.clone()
+    } else {
+        Place::default()
     }
 }
 
 /// `scanner` gets the masked text of the files that `screen` does not rule out.
 fn search_one<'a, F: Findings>(
     found: Outcome<Found<'a>>,
+    cursor: &Cursor,
     screen: Option<&mut Scanner>,
     scanner: &mut Scanner,
-    sink: impl Fn(&Found) -> F,
+    sink: impl Fn(&Found, &Place) -> F,
 ) -> Outcome<Searched<'a, F>> {
     let found = found?;
+    let place = place_in(&found, cursor);
+    // The screen would read what earlier pages held.
+    let screen = screen.filter(|_| place.is_start());
     let mut is_text = true;
     let could_match = |stored: &mut dyn Read| {
         let Some(screen) = screen else { return Ok(true) };
@@ -154,9 +169,9 @@ fn search_one<'a, F: Findings>(
         is_text = screen.scan(stored, &mut any)?;
         Ok(any.0)
     };
-    let search = |file| {
-        let mut findings = sink(&found);
-        Ok(scanner.scan(file, &mut findings)?.then_some(findings))
+    let search = |mut file| {
+        let mut findings = sink(&found, &place);
+        Ok(scanner.scan_from(&mut file, &place, &mut findings)?.then_some(findings))
     };
     Ok(match found.read_if(could_match, search)? {
         Some(Some(Some(findings))) if findings.weight() > 0 => Searched::Matched(found, findings),
@@ -166,15 +181,25 @@ fn search_one<'a, F: Findings>(
     })
 }
 
-pub(crate) fn in_file(file: ReadPermit, query: &Query, context: Context, access: &Access) -> Outcome<Page<Block>> {
-    let path = file.path.to_string_lossy().into_owned();
-    let mut findings = Blocks::new(path.clone(), context, 0, usize::MAX, access.limits.reply_room());
+pub(crate) fn in_file(
+    mut file: ReadPermit,
+    query: &Query,
+    context: Context,
+    cursor: &Cursor,
+    access: &Access,
+) -> Outcome<Page<Block>> {
+    let path = file.path.spelled().into_owned();
+    let mut findings = Blocks::new(path.clone(), context, &cursor.place, usize::MAX, access.limits);
     let is_text = Scanner::new(query, true, access.control)
-        .scan(file, &mut findings)
-        .at(path)?;
-    let mut page = Page::new(access.limits);
+        .scan_from(&mut file, &cursor.place, &mut findings)
+        .at(&path)?;
+    let mut page = Page::short(access.limits);
     page.items = findings.blocks;
-    page.truncated = findings.more_from.is_some();
     page.skipped = u64::from(!is_text);
+    if let Some(mut place) = findings.more_from {
+        place.bookmark = resume::bookmark(&mut file, query.charset, &cursor.place, place.line).at(&path)?;
+        page.truncated = true;
+        page.next = Some(Cursor { key: Vec::new(), place });
+    }
     Ok(page)
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::fold;
+use crate::base::spelling::{Spelled, unspell};
 use crate::platform::slashed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
@@ -47,7 +48,7 @@ impl Entry {
     /// `absolute` must be `root` or lie in it, and both must be normalised.
     pub(crate) fn new(root: &Path, absolute: &Path, kind: Kind) -> Self {
         let extension = match absolute.extension() {
-            Some(suffix) if kind != Kind::Directory => suffix.to_string_lossy().to_lowercase(),
+            Some(suffix) if kind != Kind::Directory => suffix.spelled().to_lowercase(),
             _ => String::new(),
         };
         let mut absolute = slashed(absolute).into_owned();
@@ -91,7 +92,12 @@ impl Entry {
 
     /// Rebuilds an entry from its attributes `root` and `path`.
     pub(super) fn in_root(root: &str, path: &str, kind: Kind) -> Self {
-        Self::new(Path::new(root), Path::new(&absolute(root, path)), kind)
+        Self::from_spelled(root, Path::new(&absolute(root, path)), kind)
+    }
+
+    /// As [`Self::new`], for paths as the log spells them.
+    pub(crate) fn from_spelled(root: &str, absolute: &Path, kind: Kind) -> Self {
+        Self::new(&unspell(root), &unspell(absolute), kind)
     }
 
     /// Turns this into the entry `name` in `folder`, as [`Self::new`] would make it, but without allocating.
@@ -136,20 +142,19 @@ impl Entry {
         &self.absolute
     }
 
+    /// As the log spells it.
     pub(crate) fn location(&self) -> &Path {
         Path::new(&self.absolute)
     }
 
     pub(crate) fn folders_above(&self) -> impl Iterator<Item = Self> {
-        Self::folders_between(Path::new(&self.root), self.location())
+        between(Path::new(&self.root), self.location())
+            .map(|folder| Self::from_spelled(&self.root, folder, Kind::Directory))
     }
 
     /// The folders that lie below `root` and above `path`, the nearest to `path` first.
     pub(crate) fn folders_between(root: &Path, path: &Path) -> impl Iterator<Item = Self> {
-        path.ancestors()
-            .skip(1)
-            .take_while(|folder| folder.as_os_str().len() > root.as_os_str().len())
-            .map(|folder| Self::new(root, folder, Kind::Directory))
+        between(root, path).map(|folder| Self::new(root, folder, Kind::Directory))
     }
 
     /// The name and the value of each of [`Self::ATTRIBUTES`].
@@ -173,6 +178,11 @@ impl Entry {
             &self.folded,
         ]
     }
+}
+
+fn between<'a>(root: &Path, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    let above = path.ancestors().skip(1);
+    above.take_while(|folder| folder.as_os_str().len() > root.as_os_str().len())
 }
 
 /// The absolute path of a resource with these attributes `root` and `path`.

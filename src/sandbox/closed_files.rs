@@ -1,5 +1,6 @@
 //! Tells from a command's failure which closed files it may have needed, and words the hints about them.
 
+use crate::base::spelling::Spelled;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -189,7 +190,7 @@ pub(crate) fn listed(paths: &[impl AsRef<Path>], working_dir: &Path) -> serde_js
         .map(AsRef::as_ref)
         .filter(|path| seen.insert(*path))
         .take(MAX_HINTED)
-        .map(|path| path.strip_prefix(working_dir).unwrap_or(path).to_string_lossy())
+        .map(|path| path.strip_prefix(working_dir).unwrap_or(path).spelled())
         .collect();
     names.into()
 }

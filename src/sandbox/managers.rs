@@ -4,8 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::operator_folders::{config_home, data_home, in_home, named_by};
-use crate::trusted::host;
+use crate::trusted::host::{self, config_home, data_home, in_home, named_by};
 
 const CONDA_HOMES: [&str; 8] = [
     ".conda",

@@ -21,7 +21,6 @@ mod jobs;
 mod line;
 mod lookup;
 mod managers;
-mod operator_folders;
 mod operator_settings;
 mod output;
 mod outside_paths;

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::line::{Line, SHELL};
 use super::managers;
-use super::operator_folders::{in_home, named_by};
 use super::search_path::{ACTIVE_ENVIRONMENTS, SearchPath, is_outside};
 use crate::base::failure::if_it_opens;
-use crate::trusted::host;
+use crate::trusted::host::{self, in_home, named_by};
 use crate::workspace::{Access, CommandPermit, trace};
 
 const SYSTEM: [&str; 8] = [

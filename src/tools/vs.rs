@@ -14,6 +14,7 @@ use super::settings::{Executors, VsSettings};
 use crate::base::base64::from_base64;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::base::limits::reply_cost;
+use crate::base::spelling::Spelled;
 use crate::ops::excerpt::{self, Part};
 use crate::ops::list::{Page, gather};
 use crate::ops::read;
@@ -72,9 +73,21 @@ fn with(mut object: Value, fields: impl IntoIterator<Item = (&'static str, Value
     object
 }
 
-/// This set accepts a backslash as a separator on every system.
-fn slashed(path: &str) -> String {
-    path.replace('\\', "/")
+/// This set accepts a backslash as a separator on every system, except in the name of an entry that exists.
+fn slashed(access: &Access, path: &str) -> String {
+    let mut literal = 0;
+    for (at, _) in path.match_indices('\\') {
+        if at < literal {
+            continue;
+        }
+        let end = path.split_at(at).1.find('/').map_or(path.len(), |slash| at + slash);
+        if !access.exists(path.split_at(end).0).unwrap_or(false) {
+            break;
+        }
+        literal = end;
+    }
+    let (existing, rest) = path.split_at(literal);
+    format!("{existing}{}", rest.replace('\\', "/"))
 }
 
 fn settings(executors: &Executors) -> VsSettings {
@@ -107,7 +120,7 @@ fn init(access: &Access, args: Init, executors: &Executors) -> Outcome<Value> {
     } else {
         allowed_dirs
     };
-    let allowed: Vec<String> = allowed.iter().map(|folder| folder.display().to_string()).collect();
+    let allowed: Vec<String> = allowed.iter().map(|folder| folder.spelled().into_owned()).collect();
     let mut accessible = Vec::new();
     let mut inaccessible = Vec::new();
     let mut problems = Vec::new();
@@ -148,7 +161,7 @@ fn init(access: &Access, args: Init, executors: &Executors) -> Outcome<Value> {
 
     let mut extras = Vec::new();
     if let Some(asked) = args.directory {
-        match names(access, &slashed(asked), 0).and_then(require_complete) {
+        match names(access, &slashed(access, asked), 0).and_then(require_complete) {
             Ok(names) => extras.extend([
                 ("directory_total_items", names.len().into()),
                 ("directory_contents", names.into()),
@@ -171,7 +184,7 @@ fn init(access: &Access, args: Init, executors: &Executors) -> Outcome<Value> {
 
 fn names(access: &Access, folder: &str, overhead: usize) -> Outcome<Page<Value>> {
     let name = |found: &Found| {
-        let name = found.name().to_string_lossy();
+        let name = found.name().spelled();
         Ok(Some((reply_cost(&name) + 8 + overhead, name.into())))
     };
     gather(
@@ -240,7 +253,7 @@ fn listing(
         "status": "completed",
         "stage": "finished",
         "directory_path": asked,
-        "normalized_path": real.map(|folder| folder.display().to_string()),
+        "normalized_path": real.map(|folder| folder.spelled().into_owned()),
         "final_progress": updates.last(),
         "progress_updates": updates,
     });
@@ -265,7 +278,7 @@ struct ListDirectory<'a> {
 }
 
 fn list_directory(access: &Access, ListDirectory { directory, progress }: ListDirectory) -> Outcome<Value> {
-    let folder = slashed(directory);
+    let folder = slashed(access, directory);
     let page = names(access, &folder, progress.cost_per_entry())?;
     listing(
         access,
@@ -277,7 +290,7 @@ fn list_directory(access: &Access, ListDirectory { directory, progress }: ListDi
 }
 
 fn has_allowed_extension(path: &Path, settings: &VsSettings) -> bool {
-    let name = fold(&path.to_string_lossy());
+    let name = fold(&path.spelled());
     settings
         .allowed_extensions
         .iter()
@@ -289,8 +302,8 @@ fn is_resource(info: &EntryInfo, settings: &VsSettings) -> bool {
 }
 
 fn resource(info: &EntryInfo) -> Value {
-    let path = info.path.to_string_lossy();
-    let name = info.path.file_name().unwrap_or_default().to_string_lossy();
+    let path = info.path.spelled();
+    let name = info.path.file_name().unwrap_or_default().spelled();
     let (kind, metadata, actions) = if info.is_directory {
         ("directory", json!({}), Vec::from_iter(info.readable.then_some("list")))
     } else {
@@ -324,7 +337,7 @@ fn list_resources(
     executors: &Executors,
 ) -> Outcome<Value> {
     let settings = settings(executors);
-    let asked = slashed(directory.unwrap_or_default());
+    let asked = slashed(access, directory.unwrap_or_default());
     let describe = |found: &Found| {
         if found.is_regular_file() && !has_allowed_extension(found.name().as_ref(), &settings) {
             return Ok(None);
@@ -333,7 +346,7 @@ fn list_resources(
             return Ok(None);
         };
         Ok(Some((
-            3 * reply_cost(&info.path.to_string_lossy()) / 2 + 256 + progress.cost_per_entry(),
+            3 * reply_cost(&info.path.spelled()) / 2 + 256 + progress.cost_per_entry(),
             resource(&info),
         )))
     };
@@ -343,7 +356,7 @@ fn list_resources(
         return listing(access, &progress, page, directory, Some(access.inspect(&asked)?.path));
     }
     for root in access.outermost_served_roots() {
-        match access.walk(&root.to_string_lossy(), Selection::all(true)) {
+        match access.walk(&root.spelled(), Selection::all(true)) {
             Ok(mut walk) => page.gather(&mut walk, |_| true, describe)?,
             // The other roots are still listed if the policy denies this one.
             Err(failure) if failure.code == Code::PolicyDenied => {}
@@ -354,7 +367,7 @@ fn list_resources(
 }
 
 fn get_resource(access: &Access, args: PathOnly, executors: &Executors) -> Outcome<Value> {
-    let asked = slashed(args.path);
+    let asked = slashed(access, args.path);
     let info = access.inspect(&asked)?;
     if !is_resource(&info, &settings(executors)) {
         // It is not a resource. Trying to read it produces the error that says why.
@@ -365,7 +378,7 @@ fn get_resource(access: &Access, args: PathOnly, executors: &Executors) -> Outco
 
 fn read_file(access: &Access, args: FilePathOnly) -> Outcome<Value> {
     let text = excerpt::text(
-        access.read(&slashed(args.file_path))?,
+        access.read(&slashed(access, args.file_path))?,
         Part::Whole,
         access.limits.reply_room(),
     )?;
@@ -374,12 +387,14 @@ fn read_file(access: &Access, args: FilePathOnly) -> Outcome<Value> {
 }
 
 fn read_file_binary(access: &Access, args: FilePathOnly) -> Outcome<Value> {
-    let bytes = read::all_bytes(access.read(&slashed(args.file_path))?, access.limits)?;
+    let bytes = read::all_bytes(access.read(&slashed(access, args.file_path))?, access.limits)?;
     Ok(json!({ "content_base64": BASE64_STANDARD.encode(bytes), "encoding": "base64", "error": false }))
 }
 
 fn write(access: &Access, path: &str, bytes: &[u8]) -> Outcome<()> {
-    access.write(&slashed(path), None)?.replace(|out| out.write_all(bytes))
+    access
+        .write(&slashed(access, path), None)?
+        .replace(|out| out.write_all(bytes))
 }
 
 #[derive(Deserialize, Serialize)]

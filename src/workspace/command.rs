@@ -15,6 +15,7 @@ use crate::approval::CallRequest;
 use crate::authz::{Checks, Proof};
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Code, Failure, Outcome};
+use crate::base::file_uri;
 use crate::policy::{Action, CommandLine, Kind, Verdict};
 use crate::secrets::{KnownValues, Masker, Origin, misplaced_mask};
 use crate::trusted::host;
@@ -177,10 +178,14 @@ impl<'a> Access<'a> {
 
 /// `file` as a program in `folder` would find it.
 fn within(folder: &str, file: &str) -> String {
-    if folder == "." || host::expand_home(file.as_ref()).has_root() {
+    let is_absolute = file_uri::to_path(file).map_or(true, |path| host::expand_home(Path::new(&*path)).has_root());
+    if folder == "." || is_absolute {
         return file.into();
     }
-    Path::new(folder).join(file).to_string_lossy().into_owned()
+    Path::new(&*file_uri::to_path(folder).unwrap_or(folder.into()))
+        .join(file)
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn too_much_to_use() -> Failure {

@@ -6,11 +6,13 @@
 
 mod access;
 mod attributes;
+mod bookmark;
 mod claims;
 mod command;
 pub(in crate::trusted) mod commit;
 pub(in crate::trusted) mod dry_run;
 mod ewah;
+mod exclude;
 pub(in crate::trusted) mod git;
 pub(in crate::trusted) mod git_index;
 pub(in crate::trusted) mod handle;
@@ -47,5 +49,5 @@ pub(crate) use roots::normalise;
 pub(crate) use transfer::{Subject, Transfer};
 pub(crate) use undo::Reason;
 pub(in crate::trusted) use undo::{KeptCall, Restoration, Store as UndoStore, Undo};
-pub(crate) use walk::{Found, Selection, WalkPermit};
+pub(crate) use walk::{Filter, Found, Selection, WalkPermit};
 pub(crate) use write::WritePermit;

@@ -7,23 +7,21 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::handle::{Folder, kind_of};
 use crate::base::failure::{Code, if_it_opens};
+use crate::base::spelling::Spelled;
 use crate::policy::{Kind, fold};
 
 /// `name` exists in `folder`, but a disk that ignores case or normalises Unicode may store it
 /// under another spelling, and rules are about that one.
 pub(super) fn stored(folder: &Folder, name: &OsStr) -> io::Result<OsString> {
-    let Some(text) = name.to_str() else {
-        return Ok(name.into());
-    };
+    let text = &*name.spelled();
     let mut respelled = vec![text.to_uppercase(), text.to_lowercase()];
     if !text.is_ascii() {
         respelled.extend([text.nfc().collect(), text.nfd().collect(), text.to_ascii_uppercase()]);
     }
-    // Listing is slow, and needless unless another spelling answers too.
-    if !respelled
-        .iter()
-        .any(|other| other != text && folder.dir.symlink_metadata(other).is_ok())
-    {
+    // Listing is slow, and needless unless another spelling answers too. What a disk makes of bytes that are not UTF-8
+    // cannot be told that way.
+    let answers = |other: &String| other != text && folder.dir.symlink_metadata(other).is_ok();
+    if name == text && !respelled.iter().any(answers) {
         return Ok(name.into());
     }
     let wanted = fold(text);
@@ -33,7 +31,7 @@ pub(super) fn stored(folder: &Folder, name: &OsStr) -> io::Result<OsString> {
         if candidate == name {
             return Ok(candidate);
         }
-        if fold(&candidate.to_string_lossy()) == wanted {
+        if fold(&candidate.spelled()) == wanted {
             alike.push(candidate);
         }
     }

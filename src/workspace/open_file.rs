@@ -4,10 +4,13 @@ use std::borrow::Borrow;
 use std::cell::Cell;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::time::UNIX_EPOCH;
 
 use cap_std::fs::File;
 
+use super::handle::identity;
 use crate::base::control::CallControl;
+use crate::platform;
 use crate::secrets::Stored;
 
 /// Reading fails once the call must stop.
@@ -31,6 +34,17 @@ impl<'a> OpenFile<'a> {
             offset: Cell::new(Some(0)),
             is_at_end: Cell::new(false),
         }
+    }
+
+    /// Differs between files, and once the file has changed.
+    pub(super) fn version(&self) -> io::Result<Vec<u8>> {
+        let metadata = self.file.metadata()?;
+        let changed = platform::change_time(&metadata)
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let (device, inode) = identity(&metadata);
+        let numbers = [device, inode, metadata.len(), changed.as_nanos() as u64];
+        Ok(numbers.map(u64::to_be_bytes).concat())
     }
 }
 

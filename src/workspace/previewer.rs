@@ -6,6 +6,7 @@ use super::Access;
 use super::handle::EntryHandle;
 use crate::approval::Preview;
 use crate::base::digest::{sha256, sha256_of};
+use crate::base::spelling::Spelled;
 use crate::policy::{Action, Kind};
 
 const MAX_FILE_TEXT_BYTES: u64 = 64 << 10;
@@ -32,7 +33,7 @@ impl<'a> Previewer<'a> {
                     .folder
                     .dir
                     .read_link_contents(&source.name)?
-                    .to_string_lossy()
+                    .spelled()
                     .into_owned(),
             );
         } else if preview.kind == Kind::File {

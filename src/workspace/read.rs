@@ -1,7 +1,7 @@
 //! Permits to read a file, and to see an entry's metadata. A file's bytes reach a tool only from here, and masked.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, Cursor, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -10,6 +10,7 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::Metadata;
 
 use super::Access;
+use super::bookmark::Bookmark;
 use super::handle::{EntryHandle, kind_of, special_file};
 use super::open_file::OpenFile;
 use super::resolve::{Located, Lookup};
@@ -28,6 +29,8 @@ pub(crate) struct ReadPermit<'a> {
     /// As stored.
     pub size: u64,
     ready: Cursor<Vec<u8>>,
+    /// The index of the block in `ready`.
+    ready_block: u64,
     /// `None` after the last.
     next_block: Option<u64>,
 }
@@ -52,6 +55,7 @@ impl<'a> ReadPermit<'a> {
             reveal,
             path,
             ready: Cursor::default(),
+            ready_block: 0,
             next_block: Some(0),
         }
     }
@@ -68,7 +72,51 @@ impl<'a> ReadPermit<'a> {
 
     pub(crate) fn rewind(&mut self) {
         self.ready = Cursor::default();
+        self.ready_block = 0;
         self.next_block = Some(0);
+    }
+
+    fn load(&mut self, index: u64) -> io::Result<()> {
+        let block = self.blocks.get(index)?;
+        self.ready_block = index;
+        self.next_block = (!block.is_last).then_some(index + 1);
+        self.ready = Cursor::new(self.shown(block));
+        Ok(())
+    }
+
+    /// A file of one block is read whole in any case.
+    pub(crate) fn has_use_for_bookmarks(&self) -> bool {
+        self.size > BLOCK_BYTES
+    }
+
+    /// Differs once the file has changed.
+    pub(crate) fn version(&self) -> io::Result<Vec<u8>> {
+        self.blocks.stored.version()
+    }
+
+    /// Names the place of the next byte to read, for an agent to hand back. It is good only for this `label`, and while
+    /// the file has this `version`.
+    pub(crate) fn bookmark(&self, version: &[u8], label: &[u8]) -> String {
+        let bookmark = Bookmark {
+            block: self.ready_block,
+            offset: self.ready.position() as u32,
+            length: self.ready.get_ref().len() as u32,
+        };
+        bookmark.seal(self.blocks.masker.key(), &[version, label].concat())
+    }
+
+    /// Returns false, and rewinds, if the bookmark is no good.
+    pub(crate) fn go_to_bookmark(&mut self, sealed: &str, label: &[u8]) -> io::Result<bool> {
+        let context = [&self.version()?, label].concat();
+        if let Some(bookmark) = Bookmark::open(sealed, self.blocks.masker.key(), &context) {
+            self.load(bookmark.block)?;
+            if self.ready.get_ref().len() == bookmark.length as usize {
+                self.ready.set_position(bookmark.offset.into());
+                return Ok(true);
+            }
+        }
+        self.rewind();
+        Ok(false)
     }
 
     /// What reading would give, in pieces from the last to the first.
@@ -117,10 +165,23 @@ impl Read for ReadPermit<'_> {
             let Some(index) = self.next_block.filter(|_| length == 0 && !buffer.is_empty()) else {
                 return Ok(length);
             };
-            let block = self.blocks.get(index)?;
-            self.next_block = (!block.is_last).then_some(index + 1);
-            self.ready = Cursor::new(self.shown(block));
+            self.load(index)?;
         }
+    }
+}
+
+impl BufRead for ReadPermit<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.ready.fill_buf()?.is_empty()
+            && let Some(index) = self.next_block
+        {
+            self.load(index)?;
+        }
+        self.ready.fill_buf()
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.ready.consume(length);
     }
 }
 

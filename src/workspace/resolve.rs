@@ -14,6 +14,7 @@ use super::roots::normalise;
 use super::{Access, names};
 use crate::authz::{Checks, MAX_LINKS, reserved_path};
 use crate::base::failure::{At, Code, Failure, Outcome};
+use crate::base::spelling::unspell;
 use crate::platform;
 use crate::policy::{Action, Kind};
 
@@ -113,7 +114,10 @@ impl Access<'_> {
         expected: Kind,
     ) -> Outcome<Located<'p>> {
         let mut route = Route::default();
-        let mut path = self.workspace.roots.absolute_path(asked)?;
+        let mut path = match self.listed_as(asked) {
+            Some(path) => path,
+            None => self.workspace.roots.absolute_path(asked)?,
+        };
         let arrival = loop {
             self.control.check()?;
             if route.links.len() > MAX_LINKS {
@@ -153,6 +157,19 @@ impl Access<'_> {
             links: final_links,
             dangling,
         })
+    }
+
+    /// The visible entry of the first root whose bare name is `asked`, if that name would else be read as the home folder
+    /// or as a path of Windows.
+    fn listed_as(&self, asked: &str) -> Option<PathBuf> {
+        let is_odd = asked == "~" || (!asked.contains('/') && matches!(platform::parse_path(asked), Ok(None)));
+        let root = self.workspace.roots.served().next().filter(|_| is_odd)?;
+        let handle = root.folder().entry_handle(unspell(asked).as_os_str());
+        let kind = kind_of(handle.metadata().ok()??.file_type());
+        let is_visible = self
+            .authorizer
+            .allows(&[Action::List], std::slice::from_ref(&handle.path), kind);
+        is_visible.then_some(handle.path)
     }
 
     /// An existing entry of one of `kinds`, the first of which is assumed if nothing is there.

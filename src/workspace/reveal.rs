@@ -11,6 +11,7 @@ use super::open_file::OpenFile;
 use super::opener::Opener;
 use crate::authz::Checks;
 use crate::base::failure::{At, Failure, Outcome};
+use crate::base::spelling::Spelled;
 use crate::policy::{Action, Kind};
 use crate::secrets::{Blocks, Masker, Origin, Stored};
 
@@ -55,7 +56,7 @@ impl<'a> Reveal<'a> {
 
     /// For a call that cannot go on with masks. `why` is a sentence that says so.
     pub(super) fn require(&self, why: &str) -> Outcome<()> {
-        let asked = self.path().to_string_lossy();
+        let asked = self.path().spelled();
         let authorized = self.access.authorizer.authorize(|checks| {
             checks.entry(&[Action::Reveal], &self.names, Kind::File, &asked)?;
             checks.entry(&[Action::Reveal], &self.links, Kind::Symlink, &asked)
@@ -131,7 +132,7 @@ impl<'a> Access<'a> {
             }
         };
         if would_show().at(from.display())? {
-            checks.entry(&[Action::Reveal], source, Kind::File, &from.to_string_lossy())?;
+            checks.entry(&[Action::Reveal], source, Kind::File, &from.spelled())?;
         }
         Ok(())
     }

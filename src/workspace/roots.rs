@@ -9,10 +9,14 @@ use parking_lot::RwLock;
 use super::git::Checkout;
 use super::handle::{EntryHandle, Folder, identity};
 use crate::base::failure::{At, Code, Error, Failure, Outcome, if_it_opens};
+use crate::base::file_uri;
+use crate::base::spelling::{Spelled, unspell};
 use crate::platform::{self, Dir};
 use crate::trusted::host;
 
 const MAX_PATH_BYTES: usize = 4096;
+/// A byte is spelled in at most five.
+const MAX_SPELLED_BYTES: usize = 5 * MAX_PATH_BYTES;
 
 pub(crate) struct Root {
     /// As the operator wrote it, made absolute.
@@ -195,23 +199,30 @@ impl Roots {
             .find(|root| (root.given == path && root.path != path) || but_for_case(root))
     }
 
-    /// Makes an agent's path absolute and normal, without reading the disk.
+    /// Makes an agent's path or `file:` URI absolute and normal, without reading the disk.
     pub(crate) fn absolute_path(&self, asked: &str) -> Outcome<PathBuf> {
-        if asked.contains('\0') {
+        let too_long = || {
+            let message = format!("A path may have at most {MAX_PATH_BYTES} bytes. Use a shorter one.");
+            Code::Validation.because("bad_path", message)
+        };
+        if asked.len() > MAX_SPELLED_BYTES {
+            return Err(too_long());
+        }
+        let text = file_uri::to_path(asked)?;
+        if text.contains('\0') {
             return Err(Code::Validation.because("bad_path", "A path cannot hold a NUL character. Remove it."));
         }
-        if asked.len() > MAX_PATH_BYTES {
-            let message = format!("A path may have at most {MAX_PATH_BYTES} bytes. Use a shorter one.");
-            return Err(Code::Validation.because("bad_path", message));
+        if text.len() > MAX_PATH_BYTES && unspell(&*text).as_os_str().len() > MAX_PATH_BYTES {
+            return Err(too_long());
         }
-        match (self.0.first(), platform::parse_path(asked)?) {
-            (Some(first), Some(path)) => Ok(normalise(&first.path.join(host::expand_home(&path)))),
+        match (self.0.first(), platform::parse_path(&text)?) {
+            (Some(first), Some(path)) => Ok(normalise(&first.path.join(host::expand_home(&unspell(&*path))))),
             _ => Err(self.escape(asked)),
         }
     }
 
     pub(crate) fn escape(&self, asked: &str) -> Failure {
-        let roots: Vec<_> = self.served().map(|root| root.path.to_string_lossy()).collect();
+        let roots: Vec<_> = self.served().map(|root| root.path.spelled()).collect();
         let message = format!("'{asked}' leads outside the roots. Use a path in: {}", roots.join(", "));
         Code::Escape.because("outside_roots", message)
     }

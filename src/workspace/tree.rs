@@ -15,6 +15,7 @@ use super::resolve::Located;
 use crate::authz::{Checks, Proof, is_staging};
 use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
+use crate::base::spelling::Spelled;
 use crate::platform;
 use crate::policy::{Action, Kind};
 
@@ -85,7 +86,10 @@ impl<'p> TreeEntry<'p> {
         if self.is_top() {
             self.asked.into()
         } else {
-            Path::new(self.asked).join(&self.within).display().to_string()
+            Path::new(self.asked)
+                .join(&*self.within.spelled())
+                .display()
+                .to_string()
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Walks a folder in sorted order, yielding only what the agent may list. Links are not followed.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,18 +9,29 @@ use std::sync::Arc;
 
 use cap_std::fs::FileType;
 
+use super::exclude::Exclude;
 use super::git::{holds_compressed_objects, is_in_git_dir, may_be_copy};
 use super::handle::{Folder, kind_of};
-use super::ignores::Ignores;
+use super::ignores::{Ignores, weigh_ignored};
 use super::open_file::OpenFile;
 use super::reveal::Reveal;
 use super::{Access, EntryInfo, ReadPermit};
 use crate::authz::Listed;
 use crate::base::failure::{At, Outcome, if_it_opens, ok_unless_exhausted};
+use crate::base::spelling::Spelled;
 use crate::policy::{Action, Kind};
 
+/// Narrows a walk, by the spelled paths below its start.
+pub(crate) trait Filter: Sync {
+    fn keeps(&self, path: &str) -> bool;
+    /// Whether it could keep anything in `folder`.
+    fn enters(&self, folder: &str) -> bool;
+}
+
 pub(crate) struct Selection<'a> {
-    pub recursive: bool,
+    /// 1 for only the entries of the start folder.
+    pub max_depth: usize,
+    pub filter: Option<&'a dyn Filter>,
     pub respect_gitignore: bool,
     pub exclude: &'a [String],
     /// Begin at the entry with this [`Found::key`].
@@ -30,7 +41,8 @@ pub(crate) struct Selection<'a> {
 impl Selection<'_> {
     pub(crate) fn all(recursive: bool) -> Self {
         Self {
-            recursive,
+            max_depth: if recursive { usize::MAX } else { 1 },
+            filter: None,
             respect_gitignore: false,
             exclude: &[],
             from: &[],
@@ -43,7 +55,8 @@ pub(crate) struct WalkPermit<'a> {
     access: &'a Access<'a>,
     asked: &'a str,
     selection: Selection<'a>,
-    excluded: Ignores,
+    start: Folder,
+    exclude: Option<Exclude>,
     stack: Vec<Level>,
     yielded: usize,
     /// The key of the entry at which the limit on entries ended the walk.
@@ -52,11 +65,13 @@ pub(crate) struct WalkPermit<'a> {
     pub too_deep: bool,
     /// Folders that could not be opened.
     pub skipped: Vec<PathBuf>,
+    /// With `respect_gitignore`: git ignores the start folder, and so all in it that is not tracked.
+    pub is_start_ignored: bool,
 }
 
 struct Level {
     parent: Arc<Parent>,
-    ignores: Ignores,
+    ignores: Option<Ignores>,
     items: std::vec::IntoIter<Item>,
     pruned: HashSet<OsString>,
 }
@@ -123,23 +138,22 @@ impl<'a> Access<'a> {
             .authorize(|checks| self.find(checks, asked, &[Kind::Directory]))?;
         proof.require(Action::List, &start.handle.path)?;
         let folder = self.enter(&start.handle, asked).at(asked)?;
-        let ignores = if selection.respect_gitignore {
-            self.ignores_above(&folder.path).at(asked)?
-        } else {
-            Ignores::default()
-        };
+        let ignores = selection.respect_gitignore.then(|| Ignores::in_folder(self, &folder));
+        let ignores = ignores.transpose().at(asked)?;
         let mut walk = WalkPermit {
             access: self,
             asked,
-            excluded: Ignores::from_globs(&folder.path, selection.exclude)?,
+            start: folder.clone(),
+            exclude: Exclude::new(selection.exclude)?,
             selection,
             stack: Vec::new(),
             yielded: 0,
             stopped_at: None,
             too_deep: false,
             skipped: Vec::new(),
+            is_start_ignored: ignores.as_ref().is_some_and(|rules| rules.is_ignored),
         };
-        walk.descend(Parent::new(folder, start.names, Vec::new()), ignores)
+        walk.descend(Parent::new(folder, start.names, Vec::new()), ignores)?
             .at(asked)?;
         Ok(walk)
     }
@@ -153,61 +167,110 @@ impl<'a> WalkPermit<'a> {
         }
     }
 
-    fn descend(&mut self, parent: Parent, mut rules: Ignores) -> io::Result<()> {
+    /// Adds up the weights of `folders`, which this walk went through, by the topmost folder above each that git ignores.
+    /// Those are given relative to the start. There are none if the rules cannot be read.
+    pub(crate) fn weigh_ignored(&self, folders: &[(PathBuf, usize)]) -> Outcome<BTreeMap<PathBuf, usize>> {
+        let is_possible = !self.selection.respect_gitignore && folders.iter().any(|(path, _)| *path != self.start.path);
+        let weighed = is_possible.then(|| {
+            skip_if_unreadable(
+                weigh_ignored(self.access, &self.start, folders),
+                self.access,
+                &self.start.path,
+            )
+        });
+        let weights = weighed.transpose()?.flatten().unwrap_or_default().into_iter();
+        let relative =
+            |(path, weight): (PathBuf, usize)| Some((path.strip_prefix(&self.start.path).ok()?.into(), weight));
+        Ok(weights.filter_map(relative).collect())
+    }
+
+    /// The inner error is that of a folder which cannot be listed. The outer one ends the walk.
+    fn descend(&mut self, parent: Parent, ignores: Option<Ignores>) -> Outcome<io::Result<()>> {
         let access = self.access;
         let Selection {
-            recursive,
-            respect_gitignore,
+            max_depth,
+            filter,
             from,
             ..
         } = self.selection;
-        if respect_gitignore {
-            access.add_ignores(&mut rules, &parent.folder)?;
-        }
+        let goes_deeper = self.stack.len() + 1 < max_depth;
+        let has_globs = filter.is_some() || self.exclude.is_some();
         let from = from.strip_prefix(parent.key.as_slice()).unwrap_or_default();
         let mut items = Vec::new();
         let mut checks = access.authorizer.in_folder(&parent.names);
-        for (number, entry) in parent.folder.entries()?.enumerate() {
+        let entries = match parent.folder.entries() {
+            Ok(entries) => entries,
+            Err(error) => return Ok(Err(error)),
+        };
+        for (number, entry) in entries.enumerate() {
             // Globs can make a single entry slow.
-            if number % 256 == 0 || self.excluded.has_wildcards() || rules.has_wildcards() {
+            if number % 256 == 0 || has_globs || ignores.is_some() {
                 access.control.check()?;
             }
-            let (name, file_type) = entry?;
-            let ignores = |rules: &Ignores| rules.covers(&parent.folder.path, &name, file_type.is_dir());
-            if (respect_gitignore && name == ".git") || ignores(&self.excluded) || ignores(&rules) {
+            let (name, file_type) = match entry {
+                Ok(entry) => entry,
+                Err(error) => return Ok(Err(error)),
+            };
+            let mut is_kept = true;
+            let mut is_entered = goes_deeper && file_type.is_dir();
+            // What earlier pages held costs no more than this.
+            if !from.is_empty() && name.as_encoded_bytes() < from {
+                is_kept = false;
+                is_entered &= from
+                    .strip_prefix(name.as_encoded_bytes())
+                    .is_some_and(|rest| rest.first() <= Some(&b'/'));
+            }
+            if has_globs && (is_kept || is_entered) {
+                let key = [&parent.key, name.as_encoded_bytes()].concat();
+                let path = key.spelled();
+                if self
+                    .exclude
+                    .as_ref()
+                    .is_some_and(|exclude| exclude.covers(&path, file_type.is_dir()))
+                {
+                    continue;
+                }
+                is_kept = is_kept && filter.is_none_or(|filter| filter.keeps(&path));
+                is_entered = is_entered && filter.is_none_or(|filter| filter.enters(&path));
+            }
+            if !is_kept && !is_entered {
+                continue;
+            }
+            if let Some(rules) = &ignores
+                && rules.covers(access, &name, file_type.is_dir()).at(self.asked)?
+            {
                 continue;
             }
             let Some(listed) = checks.list(name, kind_of(file_type)) else {
                 continue;
             };
-            if recursive && file_type.is_dir() {
+            if is_entered {
                 items.push(Item {
                     file_type,
                     contents: true,
                     listed: listed.clone(),
                 });
             }
-            items.push(Item {
-                file_type,
-                contents: false,
-                listed,
-            });
+            if is_kept {
+                items.push(Item {
+                    file_type,
+                    contents: false,
+                    listed,
+                });
+            }
         }
-        items.retain(|item| {
-            item.key().ge(from) || (item.contents && item.key().eq(from.iter().take(item.listed.name().len() + 1)))
-        });
         items.sort_unstable_by(Item::order);
         if self.stack.len() >= access.limits.walk_depth {
             self.too_deep |= !items.is_empty();
         } else {
             self.stack.push(Level {
                 parent: Arc::new(parent),
-                ignores: rules,
+                ignores,
                 items: items.into_iter(),
                 pruned: HashSet::new(),
             });
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     fn advance(&mut self) -> Outcome<Option<Found<'a>>> {
@@ -236,10 +299,15 @@ impl<'a> WalkPermit<'a> {
                 continue;
             }
             access.control.step()?;
-            let ignores = level.ignores.clone();
             let entered = access.enter(&found.parent.folder.entry_handle(found.name()), self.asked);
-            let descended =
-                entered.and_then(|folder| self.descend(Parent::new(folder, found.names(), found.key()), ignores));
+            let descended = match entered {
+                Ok(folder) => {
+                    let ignores = level.ignores.as_ref().map(|rules| rules.below(access, &folder));
+                    let ignores = ignores.transpose().at(folder.path.spelled())?;
+                    self.descend(Parent::new(folder, found.names(), found.key()), ignores)?
+                }
+                Err(error) => Err(error),
+            };
             if skip_if_unreadable(descended, access, &found.path())?.is_none() {
                 self.skipped.push(found.path());
             }
@@ -271,6 +339,11 @@ impl<'a> Found<'a> {
         self.parent.folder.path_of(self.name())
     }
 
+    /// The folder that it lies in.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.parent.folder.path
+    }
+
     pub(crate) fn is_regular_file(&self) -> bool {
         self.item.file_type.is_file()
     }
@@ -293,8 +366,8 @@ impl<'a> Found<'a> {
         if self.is_link() {
             // By the name that it was reached by, so that rules on that name hold too.
             let names = self.names();
-            let name = names.last().and_then(|name| name.to_str());
-            return name.map_or(Ok(None), |name| ok_unless_exhausted(self.access.inspect(name)));
+            let name = names.last().map(|name| name.spelled());
+            return name.map_or(Ok(None), |name| ok_unless_exhausted(self.access.inspect(&name)));
         }
         let handle = self.parent.folder.entry_handle(self.name());
         let metadata = handle
@@ -360,7 +433,7 @@ impl<'a> Found<'a> {
         let path = self.path();
         self.access
             .authorizer
-            .authorize(|checks| checks.entry(&[Action::Read], &self.names(), Kind::File, &path.to_string_lossy()))
+            .authorize(|checks| checks.entry(&[Action::Read], &self.names(), Kind::File, &path.spelled()))
             .map(drop)
     }
 
@@ -372,7 +445,7 @@ impl<'a> Found<'a> {
 /// One unreadable entry never fails a walk. Running out of time or descriptors does, since every later
 /// entry would be missed too.
 fn skip_if_unreadable<T>(result: io::Result<T>, access: &Access, path: &Path) -> Outcome<Option<T>> {
-    match if_it_opens(result).at(path.display())? {
+    match if_it_opens(result).at(path.spelled())? {
         None => access.control.check().map(|()| None),
         value => Ok(value),
     }

@@ -41,7 +41,7 @@ const CONTRACT: [(&str, bool, &str); 28] = [
     (
         "fs_list_directory",
         true,
-        "source_dir* recursive* only_files* file_extension respect_gitignore exclude cursor",
+        "source_dir* recursive* only_files* file_extension respect_gitignore include exclude max_depth cursor",
     ),
     ("fs_move_directory", false, "source_dir* dest_dir* overwrite"),
     ("fs_move_file", false, "source_file_path* dest_file_path* overwrite"),
@@ -60,18 +60,18 @@ const CONTRACT: [(&str, bool, &str); 28] = [
         "fs_search_files_by_content",
         true,
         "dir_path* recursive* search_term* is_regex ignore_case file_extension charset \
-         respect_gitignore exclude cursor",
+         respect_gitignore include exclude max_depth cursor",
     ),
     (
         "fs_search_in_file_by_content",
         true,
-        "file_path* search_term* is_regex ignore_case lines_before lines_after charset",
+        "file_path* search_term* is_regex ignore_case lines_before lines_after charset cursor",
     ),
     (
         "fs_search_in_files_by_content",
         true,
         "dir_path* recursive* search_term* limit* is_regex ignore_case file_extension charset \
-         lines_before lines_after respect_gitignore exclude cursor",
+         lines_before lines_after respect_gitignore include exclude max_depth cursor",
     ),
     ("fs_undo", false, "call_id*"),
     (

@@ -233,7 +233,7 @@ fn a_tree_of_80_000_files_is_searched_with_1024_descriptors() {
         }
     }
     let mut server = Server::connect(fx.wrapped(&["sh", "-c", r#"ulimit -n 1024; exec "$@""#, "sh"], &[]));
-    let found = server.paths(find(".", "needle"));
+    let found = server.pages(find(".", "needle"), "paths").concat();
     assert!(found == expected, "found {} of 4000", found.len());
     let pages = server.pages(search_dir(".", "needle"), "results");
     assert_eq!(pages.concat().len(), 4000);

@@ -14,6 +14,7 @@ use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Error, Outcome};
 use crate::base::limits::Limits;
+use crate::base::spelling::Spelled;
 use crate::policy::{Policy, Source};
 use crate::secrets::{Detector, Secrets};
 use crate::trusted::host;
@@ -100,7 +101,7 @@ impl<'a> UndoSession<'a> {
         let Operator { state, audit, .. } = self.operator;
         let policy = self.policy.digest();
         let start = Start {
-            roots: self.workspace.roots().map(|root| root.display().to_string()).collect(),
+            roots: self.workspace.roots().map(|root| root.spelled().into_owned()).collect(),
             policy: policy.into(),
             policy_sources: self.policy.sources().into(),
             operator: true,
@@ -111,7 +112,7 @@ impl<'a> UndoSession<'a> {
         self.workspace.recover(&log);
 
         let calls: Vec<&str> = undo.calls.iter().map(KeptCall::id).collect();
-        let paths: Vec<_> = undo.paths.iter().map(|path| path.to_string_lossy()).collect();
+        let paths: Vec<_> = undo.paths.iter().map(|path| path.spelled()).collect();
         let arguments = json!({ "call_ids": calls, "paths": paths, "force": undo.force });
         let recorder = CallRecorder::new(Some(&log), &self.caller, TOOL, arguments, policy);
         let outcome = self.run(&recorder, |access| access.undo(undo, Some(shown)));

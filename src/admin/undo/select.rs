@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use crate::admin::Operator;
 use crate::admin::paths::absolute;
 use crate::base::failure::Error;
+use crate::base::spelling::unspell;
 use crate::workspace::{KeptCall, UndoStore, trace};
 
 impl Operator {
@@ -68,6 +69,8 @@ fn is_by(call: &KeptCall, agent: Option<&str>) -> bool {
 pub(crate) fn paths_to_undo(calls: &[KeptCall], given: &[PathBuf]) -> Vec<PathBuf> {
     let roots: BTreeSet<&Path> = calls.iter().flat_map(KeptCall::roots).collect();
     let meanings = |path: &PathBuf| {
+        // It may have been copied from the log.
+        let path = &*unspell(path);
         let here = with_real_parent(&absolute(path));
         if path.is_absolute() || roots.iter().any(|root| here.starts_with(root)) {
             vec![here]

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::contents::Contents;
 use crate::audit::record::{Call, Change, Decision};
 use crate::base::caller::Caller;
+use crate::base::spelling::unspell;
 use crate::policy::{Action, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Step, Verdict};
 
 /// A request whose verdict the draft changes.
@@ -136,14 +137,14 @@ impl<'a> Replay<'a> {
             .filter_map(|decision| Some(decision.resource.entry()?.root().to_owned()));
         let roots: BTreeSet<String> = roots
             .iter()
-            .map(|root| crate::platform::slashed(root.as_ref()).into())
+            .map(|root| crate::platform::slashed(&unspell(root)).into())
             .chain(named)
             .collect();
         let entries = |path: &Path, kind| -> Vec<Entry> {
             roots
                 .iter()
                 .filter(|root| path.starts_with(crate::platform::native(root)))
-                .map(|root| Entry::new(root.as_ref(), path, kind))
+                .map(|root| Entry::from_spelled(root, path, kind))
                 .collect()
         };
         for entry in reads.iter().flat_map(|path| entries(path.as_ref(), Kind::File)) {

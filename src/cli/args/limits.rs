@@ -20,6 +20,9 @@ pub(crate) struct LimitFlags {
     /// The size of one reply, counting both its text and its structured copy
     #[arg(long, value_name = "N", default_value_t = Limits::default().reply_bytes, value_parser = between(1024, 1 << 30))]
     max_reply_bytes: usize,
+    /// Roughly the size of one page of a listing or search in the fs set
+    #[arg(long, value_name = "N", default_value_t = Limits::default().page_bytes, value_parser = between(256, 1 << 30))]
+    max_page_bytes: usize,
     /// Entries in one listing, search, copy or move
     #[arg(long, value_name = "N", default_value_t = Limits::default().walk_entries, value_parser = between(1, u32::MAX.into()))]
     max_walk_entries: usize,
@@ -111,6 +114,7 @@ impl LimitFlags {
             request_bytes: self.max_request_bytes,
             json_depth: self.max_json_depth,
             reply_bytes: self.max_reply_bytes,
+            page_bytes: self.max_page_bytes,
             walk_entries: self.max_walk_entries,
             walk_depth: self.max_walk_depth,
             call_time: self.call_timeout,

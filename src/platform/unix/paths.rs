@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::failure::Outcome;
+use crate::base::spelling::Spelled;
 
 #[expect(clippy::disallowed_methods, reason = "callers pass the operator's paths")]
 pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
@@ -20,10 +21,10 @@ pub(crate) fn without_aliases(path: PathBuf) -> PathBuf {
 
 /// A path as policies and the log spell it.
 pub(crate) fn slashed(path: &Path) -> Cow<'_, str> {
-    path.to_string_lossy()
+    path.spelled()
 }
 
-/// The reverse of [`slashed`].
+/// Undoes what [`slashed`] does to separators.
 pub(crate) fn native(path: &str) -> PathBuf {
     path.into()
 }

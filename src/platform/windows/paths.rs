@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::base::failure::{Code, Failure, Outcome};
+use crate::base::spelling::Spelled;
 use crate::platform::windows_paths::{self, PathError};
 
 /// A name that is not Unicode stays as it is, and so lies in no root.
@@ -24,7 +25,7 @@ pub(crate) fn without_aliases(path: PathBuf) -> PathBuf {
 }
 
 pub(crate) fn slashed(path: &Path) -> Cow<'_, str> {
-    windows_paths::slashed(&path.to_string_lossy()).into()
+    windows_paths::slashed(&path.spelled()).into()
 }
 
 pub(crate) fn native(path: &str) -> PathBuf {

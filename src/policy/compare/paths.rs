@@ -107,7 +107,7 @@ fn entry(text: &str, kind: Kind) -> Entry {
         .next()
         .filter(|root| !root.is_empty())
         .unwrap_or("/");
-    Entry::new(Path::new(root), Path::new(&text.replace('\0', "")), kind)
+    Entry::from_spelled(root, Path::new(&text.replace('\0', "")), kind)
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use super::formats::{self, Filter};
 use super::sanitizer::Sanitizer;
 use crate::base::failure::if_it_opens;
-use crate::sandbox::operator_folders::{config_home, in_home, named_by};
 use crate::sandbox::search_path::is_outside;
-use crate::trusted::host;
+use crate::trusted::host::{self, config_home, in_home, named_by};
 use crate::workspace::Access;
 
 /// Each file's place in a home, the variables that name another file instead, and its format.

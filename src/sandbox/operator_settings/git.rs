@@ -15,11 +15,10 @@ use parking_lot::Mutex;
 use super::keys::Keys;
 use super::sanitizer::Sanitizer;
 use crate::base::failure::if_it_opens;
-use crate::sandbox::operator_folders::{config_home, in_home, named_by};
 use crate::sandbox::search_path::is_outside;
 use crate::sandbox::toolchains::Toolchains;
 use crate::sandbox::view::{GlobalGitFiles, quoted};
-use crate::trusted::host;
+use crate::trusted::host::{self, config_home};
 use crate::workspace::secrecy::Stamp;
 use crate::workspace::{Access, CommandPermit};
 
@@ -137,10 +136,8 @@ impl GitSettings {
             },
             ..Self::default()
         };
-        let usual = || vec![config_home("git/config"), in_home(".gitconfig")];
-        let globals = named_by("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| vec![Some(named)]);
         let git = toolchains.path.look_up("git", access);
-        for file in globals.into_iter().flatten() {
+        for file in host::global_git_configs() {
             settings.sources.insert(file.clone(), stamp(&file));
             // Git itself passes over a global config that it may not open.
             let opens = host::is_file(&file) && if_it_opens(host::open(&file))?.is_some();

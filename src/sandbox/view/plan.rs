@@ -9,6 +9,7 @@ use cap_std::fs::Metadata;
 use super::listing::Listing;
 use crate::authz::{Checks, reserved_path};
 use crate::base::failure::Code;
+use crate::base::spelling::Spelled;
 use crate::platform;
 use crate::policy::Action;
 use crate::workspace::commit::{EntryChange, Operation, Touch, Version};
@@ -70,7 +71,7 @@ impl Planner<'_> {
             let is_root = self.access.workspace.roots.iter().any(|root| root.path == path);
             let boundary = &self.access.workspace.boundary;
             if boundary.has_own_files_in(path) || (boundary.pins(path) && !is_root) {
-                return Err(reserved_path(&path.to_string_lossy()).into());
+                return Err(reserved_path(&path.spelled()).into());
             }
             after.mode = upper.mode;
             after.owner = if platform::is_root() { upper.owner } else { before.owner };

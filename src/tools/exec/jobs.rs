@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::hints;
 use crate::base::failure::Outcome;
+use crate::base::spelling::Spelled;
 use crate::sandbox::{Job, Page, Sandbox};
 use crate::tools::settings::Executors;
 use crate::workspace::Access;
@@ -90,7 +91,7 @@ pub(super) fn report(
 
 pub(super) fn place_and_line(access: &Access, job: &Job) -> [(String, Value); 2] {
     [
-        ("working_dir".into(), job.working_dir.to_string_lossy().into()),
+        ("working_dir".into(), job.working_dir.spelled().into()),
         (
             "command".into(),
             start_of(&job.line, access.limits.reply_room() / 80).into(),
@@ -123,7 +124,7 @@ fn listed(job: &Job) -> Value {
     let mut item = Map::from_iter([
         ("job_id".into(), job.id.as_str().into()),
         ("command".into(), start_of(&job.line, MAX_LISTED_LINE_BYTES).into()),
-        ("working_dir".into(), job.working_dir.to_string_lossy().into()),
+        ("working_dir".into(), job.working_dir.spelled().into()),
         ("running".into(), result.is_none().into()),
         ("seconds".into(), job.duration().as_secs().into()),
     ]);

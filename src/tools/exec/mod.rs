@@ -14,6 +14,7 @@ use super::reply::{Body, Failed};
 use super::set::{ToolSet, tool};
 use super::settings::Executors;
 use crate::base::failure::{Code, Failure, Outcome};
+use crate::base::spelling::Spelled;
 use crate::sandbox::{CALL_TIME, Job, Lifetime, Run, Sandbox, UNPLANNED_JOB_TIME};
 use crate::workspace::Access;
 
@@ -67,7 +68,7 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
     }
     let lifetime = lifetime(access, &args)?;
     let (line, why_shell) = sandbox.parse_line(access, text);
-    let default_dir = sandbox.settings.working_dir.as_ref().map(|dir| dir.to_string_lossy());
+    let default_dir = sandbox.settings.working_dir.as_ref().map(|dir| dir.spelled());
     let named = args.working_dir.filter(|dir| !dir.is_empty());
     let asked = named.or(default_dir.as_deref()).unwrap_or(".");
     let use_files = args.use_files.unwrap_or_default();

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::results::empty;
 use crate::base::failure::{At, Outcome};
+use crate::base::spelling::Spelled;
 use crate::tools::arguments::FilePathOnly;
 use crate::workspace::{Access, Reason, Subject, Transfer};
 
@@ -108,7 +109,7 @@ pub(super) fn get_file_info(access: &Access, args: GetFileInfo) -> Outcome<Value
         Err(before) => -(before.duration().as_millis() as i64),
     };
     Ok(json!({
-        "absolute_path": info.path.to_string_lossy(),
+        "absolute_path": info.path.spelled(),
         "size": info.size,
         "is_readable": info.readable,
         "is_writable": info.writable,

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::format;
 use crate::base::failure::Outcome;
 use crate::base::limits::reply_cost;
+use crate::base::spelling::Spelled;
 use crate::ops::glob::{Glob, GlobBudget};
 use crate::ops::list::{Page, gather};
 use crate::tools::arguments::PathOnly;
@@ -31,7 +32,7 @@ fn label(is_directory: bool) -> &'static str {
 
 pub(super) fn list_directory(access: &Access, args: PathOnly) -> Outcome<Value> {
     let line = |found: &Found| {
-        let line = format!("{} {}", label(found.is_directory()), found.name().display());
+        let line = format!("{} {}", label(found.is_directory()), found.name().spelled());
         Ok(Some((reply_cost(&line) + 4, line)))
     };
     let page = gather(
@@ -65,7 +66,7 @@ enum SortBy {
 
 pub(super) fn list_directory_with_sizes(access: &Access, args: ListWithSizes) -> Outcome<Value> {
     let row = |found: &Found| {
-        let name = found.name().display().to_string();
+        let name = found.name().spelled().into_owned();
         let size = found.entry_info()?.map(|info| info.size);
         Ok(Some((
             reply_cost(&name) + 104,
@@ -148,7 +149,7 @@ impl Exclusions {
 }
 
 fn relative(found: &Found) -> String {
-    String::from_utf8_lossy(&found.key()).into_owned()
+    found.key().spelled().into_owned()
 }
 
 /// The warning about folders that could not be read, or nothing if there were none.
@@ -160,7 +161,7 @@ fn unreadable_warning(what: &str, missing: &str, folders: &[PathBuf]) -> String 
     };
     let lines: String = folders
         .iter()
-        .map(|folder| format!("\n{} (EACCES)", folder.display()))
+        .map(|folder| format!("\n{} (EACCES)", folder.spelled()))
         .collect();
     format!("\n\nThe {what} is incomplete: {count} could not be read, and any {missing} inside are missing:{lines}")
 }
@@ -177,7 +178,7 @@ impl Branch {
             let kind = if child.is_directory { "directory" } else { "file" };
             let children = (child.is_directory && levels > 1).then(|| ("children", child.json(levels - 1)));
             Value::from_iter(
-                [("name", json!(name.to_string_lossy())), ("type", json!(kind))]
+                [("name", json!(name.spelled())), ("type", json!(kind))]
                     .into_iter()
                     .chain(children),
             )
@@ -201,7 +202,7 @@ pub(super) fn directory_tree(access: &Access, args: DirectoryTree) -> Outcome<Va
     let entry = |found: &Found| {
         // Up to six lines of JSON, each indented by four spaces a level, twice over.
         let lines = if found.is_directory() { 6 } else { 4 };
-        let cost = 3 * reply_cost(&found.name().to_string_lossy()) / 2 + lines * (8 * found.depth() + 24);
+        let cost = 3 * reply_cost(&found.name().spelled()) / 2 + lines * (8 * found.depth() + 24);
         Ok((!exclusions.matches(found)).then(|| (cost, (found.path(), found.depth(), found.is_directory()))))
     };
     let mut walk = access.walk(args.path, Selection::all(true))?;
@@ -239,13 +240,13 @@ pub(super) fn search_files(access: &Access, args: SearchFiles) -> Outcome<Value>
         let is_hit = glob.matches(&relative(found)) && !exclusions.matches(found);
         // A link that leads nowhere, or where the agent may not go, is no result.
         let path = (is_hit && (!found.is_link() || found.entry_info()?.is_some())).then(|| found.path());
-        Ok(path.map(|path| (reply_cost(&path.to_string_lossy()) + 4, path)))
+        Ok(path.map(|path| (reply_cost(&path.spelled()) + 4, path)))
     };
     let mut walk = access.walk(args.path, Selection::all(true))?;
     let mut page = gather(&mut walk, access.limits, |found| !exclusions.matches(found), hit)?;
     // By components, so that a folder's contents come right after it.
     page.items.sort();
-    let lines = Vec::from_iter(page.items.iter().map(|path| path.to_string_lossy())).join("\n");
+    let lines = Vec::from_iter(page.items.iter().map(|path| path.spelled())).join("\n");
     let text = if lines.is_empty() { "No matches found" } else { &lines };
     Ok(with_truncation_warning(
         format!("{text}{}", unreadable_warning("search", "matches", &walk.skipped)),

@@ -14,6 +14,7 @@ use super::set::{ToolSet, tool};
 use super::settings::Executors;
 use crate::base::failure::{Code, Failure, Outcome, ok_unless_exhausted};
 use crate::base::json::escaped_length;
+use crate::base::spelling::Spelled;
 use crate::ops::charset::Charset;
 use crate::ops::edit::{self, Edit};
 use crate::ops::excerpt::{self, Part};
@@ -202,7 +203,7 @@ fn copy_file(access: &Access, MoveOrCopy { source, destination }: MoveOrCopy) ->
     let real = access.read(source)?.path;
     let transfer = Transfer {
         subject: Subject::File,
-        from: real.to_str().unwrap_or(source),
+        from: &real.spelled(),
         to: destination,
         overwrite: false,
     };
@@ -229,11 +230,11 @@ fn get_file_info(access: &Access, args: PathOnly) -> Outcome<Value> {
 
 fn list_allowed_directories(access: &Access, _: NoArguments, executors: &Executors) -> Outcome<Value> {
     let mut lines = vec!["Allowed directories:".to_owned()];
-    lines.extend(access.root_paths().iter().map(|root| root.display().to_string()));
+    lines.extend(access.root_paths().iter().map(|root| root.spelled().into_owned()));
     let read_only = &executors.settings.read_only_dirs;
     if !read_only.is_empty() {
         lines.push("\nRead-only directories (writes refused, whatever the allowed directories in force):".into());
-        lines.extend(read_only.iter().map(|folder| format!("  {}", folder.display())));
+        lines.extend(read_only.iter().map(|folder| format!("  {}", folder.spelled())));
     }
     Ok(lines.join("\n").into())
 }

@@ -7,6 +7,7 @@ use super::cleanup;
 use super::journal::{JournalContents, JournalFile, Line};
 use crate::audit::{Log, Record, Recovery};
 use crate::authz::is_staging;
+use crate::base::spelling::Spelled;
 use crate::workspace::Workspace;
 use crate::workspace::opener::Opener;
 
@@ -68,7 +69,7 @@ impl Workspace {
 
         let id = journal.name.split('.').next().unwrap_or_default();
         let outcome = if is_committed { "finished" } else { "undone" };
-        let to_text = |path: &PathBuf| path.display().to_string();
+        let to_text = |path: &PathBuf| path.spelled().into_owned();
         let appends_left: Vec<_> = left.iter().map(to_text).collect();
         tracing::warn!("call {id} was interrupted by a crash; its change is now {outcome}");
         for path in &appends_left {

@@ -13,6 +13,7 @@ use crate::approval::Preview;
 use crate::audit::changes_at;
 use crate::authz::Checks;
 use crate::base::failure::{At, Code, Outcome};
+use crate::base::spelling::Spelled;
 use crate::policy::{Action, Kind};
 use crate::workspace::commit::{
     Authorship, ChangeSet, EntryChange, Form, Operation, OtherProcesses, Step, Touch, Version,
@@ -144,7 +145,7 @@ impl<'a> Restore<'a> {
                 &mut self.restoration.left
             };
             list.push(Obstacle {
-                path: path.to_string_lossy().into(),
+                path: path.spelled().into(),
                 reason,
             });
         }
@@ -211,7 +212,7 @@ impl<'a> Restore<'a> {
         }
         let restored = self.changes.iter().skip(first).map(|change| Restored {
             action: change.action(),
-            path: path.to_string_lossy().into(),
+            path: path.spelled().into(),
             kind: change.kind(),
             forced: is_forced,
             diff: diff.clone().filter(|_| change.kind() == Kind::File),
@@ -268,7 +269,7 @@ impl<'a> Restore<'a> {
         let (Some(now), Some(then)) = (text_of(&state.current)?, text_of(&state.wanted)?) else {
             return Ok(None);
         };
-        let name = path.to_string_lossy();
+        let name = path.spelled();
         let diff = similar::TextDiff::configure()
             .timeout(std::time::Duration::from_secs(1))
             .diff_lines(&now, &then);
@@ -288,7 +289,7 @@ impl<'a> Restore<'a> {
                 .is_err()
             {
                 self.restoration.conflicts.push(Obstacle {
-                    path: path.to_string_lossy().into(),
+                    path: path.spelled().into(),
                     reason: Reason::InUse,
                 });
             }
@@ -400,7 +401,7 @@ fn skip_paths(access: &Access, rewind: &mut Rewind, undo: &Undo) -> io::Result<(
 fn preview(change: &EntryChange) -> Preview {
     let mut preview = Preview::without_contents(change.action(), &change.path, change.kind());
     if let Some(after) = &change.after {
-        preview.text = after.target.as_ref().map(|target| target.0.to_string_lossy().into());
+        preview.text = after.target.as_ref().map(|target| target.0.spelled().into());
         preview.mode = (after.form != Form::Link).then_some(after.attributes.mode);
         preview.size = (after.form == Form::File).then_some(after.size);
         preview.sha256 = after.sha256.clone();
@@ -410,7 +411,7 @@ fn preview(change: &EntryChange) -> Preview {
 
 impl Access<'_> {
     fn require_visible(&self, checks: &Checks, change: &EntryChange) -> Outcome<()> {
-        let shown = change.path.to_string_lossy();
+        let shown = change.path.spelled();
         if self.workspace.roots.outermost(&change.path).is_none() {
             return Err(self.workspace.roots.escape(&shown));
         }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::context::{ContextFlags, describe};
 use crate::admin::policy::outline::{Mark, Outline, Row};
 use crate::base::failure::Error;
+use crate::base::spelling::Spelled;
 use crate::cli::commands::Answer;
 use crate::cli::progress;
 use crate::cli::settings::Settings;
@@ -47,7 +48,7 @@ pub(super) fn run(settings: &Settings, flags: &AccessFlags) -> Result<Answer, Er
         Some(start) => vec![start.clone()],
         None => dry_run
             .outermost_roots()
-            .map(|root| root.to_string_lossy().into_owned())
+            .map(|root| root.spelled().into_owned())
             .collect(),
     };
     let mut heading = Some(format!(
@@ -116,7 +117,7 @@ fn as_text(row: &Row) -> String {
         .file_name()
         .filter(|_| row.depth > 0)
         .unwrap_or(row.path.as_os_str())
-        .to_string_lossy();
+        .spelled();
     let name = match row.kind {
         None => format!("... {} more", HumanCount(row.entries)),
         Some(Kind::Directory) if row.entries > 0 => {
@@ -145,7 +146,7 @@ fn as_text(row: &Row) -> String {
 
 fn as_json(row: &Row) -> Value {
     let mut fields = Map::from_iter([
-        ("path".into(), row.path.to_string_lossy().into()),
+        ("path".into(), row.path.spelled().into()),
         (
             "kind".into(),
             row.kind.map_or_else(|| "more".into(), |kind| json!(kind)),
