@@ -62,3 +62,14 @@ def any_server(words: list[str], quiet: bool = True) -> Iterator[Client]:
 
 def server(binary: Path, flags: list[str]) -> AbstractContextManager[Client]:
     return any_server([str(binary), "--log-level", "warn", *flags], quiet=False)
+
+
+def files_holding(call: Client, arguments: dict[str, Any]) -> list[str]:
+    """The paths on all pages of a search."""
+    paths: list[str] = []
+    while True:
+        page = call("fs_search_files_by_content", arguments)["structuredContent"]["res"]["info"]
+        paths += page["paths"]
+        if "next_cursor" not in page:
+            return paths
+        arguments = arguments | {"cursor": page["next_cursor"]}

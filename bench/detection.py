@@ -13,7 +13,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from client import Client, server
+from client import Client, files_holding, server
 from secret_corpus import Planted, corpus
 
 SEED = 14
@@ -120,8 +120,7 @@ def false_masks(binary: Path, tree: Path, work: Path) -> None:
     count = sum(path.is_file() and not path.is_symlink() for path in tree.rglob("*"))
     arguments = {"dir_path": str(tree), "search_term": "[secret:", "recursive": True}
     with server(binary, ["--lock-root", str(tree), "--state-dir", str(work / "state")]) as call:
-        result = call("fs_search_files_by_content", arguments)
-        paths = sorted(result["structuredContent"]["res"]["info"]["paths"])
+        paths = sorted(files_holding(call, arguments))
         masks = {path: MASK.findall(read(call, Path(path))) for path in paths}
     false = {path: kinds for path, kinds in masks.items() if not path.endswith(credentials)}
     rate = sum(map(len, false.values())) / count * 10_000

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from client import server
+from client import files_holding, server
 from figures import report, seconds
 
 WORD = "spin_lock_bh"
@@ -31,8 +31,7 @@ def first_call(binary: Path, flags: list[str], tree: Path, found: list[str]) -> 
     with server(binary, ["--lock-root", str(tree), *flags]) as call:
 
         def search() -> None:
-            result = call("fs_search_files_by_content", arguments)
-            found[:] = result["structuredContent"]["res"]["info"]["paths"]
+            found[:] = files_holding(call, arguments)
 
         return seconds(search)
 
