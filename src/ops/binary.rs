@@ -6,6 +6,7 @@ use infer::MatcherType;
 
 use super::charset::Charset;
 use crate::base::failure::{Code, Failure};
+use crate::base::spelling::Spelled;
 use crate::workspace::ReadPermit;
 
 /// A file with a NUL this early is binary.
@@ -38,7 +39,7 @@ impl Head {
     }
 
     pub(super) fn refusal(&self, file: &ReadPermit) -> Failure {
-        let path = file.path.display();
+        let path = file.path.spelled();
         let message = match self.format {
             Some(format) if format.starts_with("image/") => {
                 format!("'{path}' is a binary file ({format}), not text. Read it with a tool for images or media.")

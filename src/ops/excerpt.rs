@@ -9,6 +9,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use super::binary::Head;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Outcome};
+use crate::base::spelling::Spelled;
 use crate::workspace::ReadPermit;
 
 #[derive(Clone, Copy)]
@@ -20,7 +21,7 @@ pub(crate) enum Part {
 
 /// `None` if the part has more than `max_bytes` bytes. Lines are joined by LF. A UTF-8 BOM stays.
 pub(crate) fn text(mut file: ReadPermit, part: Part, max_bytes: usize) -> Outcome<Option<String>> {
-    let excerpt = read(&mut file, part, max_bytes as u64).at(file.path.display())?;
+    let excerpt = read(&mut file, part, max_bytes as u64).at(file.path.spelled())?;
     let is_lossy = excerpt.as_ref().is_some_and(|excerpt| excerpt.misfit.is_some());
     if is_lossy || excerpt.as_ref().is_none_or(|excerpt| excerpt.text.contains('\0')) {
         // A NUL alone makes no file binary here: a log that was truncated while open begins with many.

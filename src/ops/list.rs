@@ -140,12 +140,20 @@ impl<T> Page<T> {
         });
     }
 
+    pub(super) fn add_note(&mut self, note: &str) {
+        self.note = Some(
+            self.note
+                .take()
+                .map_or_else(|| note.into(), |first| format!("{first} {note}")),
+        );
+    }
+
     /// Says so if git's rules emptied the page, or would have left out most of it.
     pub(super) fn with_note_on_ignores(mut self, walk: &WalkPermit, limits: &Limits) -> Outcome<Self> {
         if walk.is_start_ignored {
             let note =
                 "Git ignores this folder, so only tracked files count. Set respect_gitignore to false for the rest.";
-            self.note = Some(note.into());
+            self.add_note(note);
         }
         let total: usize = self.folders.iter().map(|(_, cost)| cost).sum();
         let has_room = limits.reply_bytes - limits.reply_room() >= MAX_NOTE_COST;
@@ -156,7 +164,7 @@ impl<T> Page<T> {
         if 2 * ignored.iter().map(|(_, cost)| cost).sum::<usize>() > total {
             ignored.sort_by_key(|(_, cost)| Reverse(*cost));
             let names = ignored.iter().take(MAX_NOTED_FOLDERS);
-            self.note = Some(format!(
+            self.add_note(&format!(
                 "Most of this is from folders that git ignores ({}). Set respect_gitignore to leave them out.",
                 Vec::from_iter(names.map(|(folder, _)| format!("{:.80}", folder.spelled()))).join(", ")
             ));

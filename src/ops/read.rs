@@ -10,6 +10,7 @@ use super::decode::{Decoded, Lf};
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Outcome};
 use crate::base::limits::Limits;
+use crate::base::spelling::Spelled;
 use crate::workspace::ReadPermit;
 
 pub(crate) fn whole_text(mut file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
@@ -21,7 +22,7 @@ pub(crate) fn whole_text(mut file: ReadPermit, charset: Charset, limits: &Limits
         .by_ref()
         .take(max_bytes)
         .read_to_end(&mut bytes)
-        .at(path.display())? as u64
+        .at(path.spelled())? as u64
         == max_bytes
     {
         return Err(limits.reply_too_large("Read the file in parts with fs_read_text_range."));
@@ -45,7 +46,7 @@ pub(crate) fn lines(mut file: ReadPermit, wanted: &Lines, charset: Charset, limi
         "\n" | "\r\n" | "\r" => split(Lf::new(&mut text), "\n", wanted, limits),
         other => split(&mut text, other, wanted, limits),
     }
-    .at(path.display())?;
+    .at(path.spelled())?;
     let charset = text.charset;
     let content = String::from_utf8(bytes).map_err(|_| why_not_text(&mut file, charset))?;
     Ok((content, count))
@@ -121,7 +122,7 @@ pub(crate) fn bytes(mut file: ReadPermit, skip: u64, max_bytes: u64, limits: &Li
     stored
         .seek(SeekFrom::Start(start))
         .and_then(|_| stored.take(length).read_to_end(&mut bytes))
-        .at(path.display())?;
+        .at(path.spelled())?;
     let at_end = length == left || (bytes.len() as u64) < length;
     Ok((bytes, at_end))
 }

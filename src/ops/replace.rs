@@ -12,6 +12,7 @@ use super::decode::{Characters, Decoded};
 use crate::base::control::CallControl;
 use crate::base::digest::BLOCK;
 use crate::base::failure::{At, Code, Outcome};
+use crate::base::spelling::Spelled;
 use crate::secrets::{MAX_MASK_BYTES, mask_around};
 use crate::workspace::{ReadPermit, WritePermit};
 
@@ -31,7 +32,7 @@ pub(crate) fn replace(
     edit: &Replacement,
     control: &CallControl,
 ) -> Outcome<u64> {
-    let path = file.path.display().to_string();
+    let path = file.path.spelled().into_owned();
     let mut bom = Vec::new();
     file.by_ref().take(3).read_to_end(&mut bom).at(&path)?;
     let (charset, length) = Charset::of_bom(&bom).unwrap_or((edit.charset, 0));

@@ -33,6 +33,8 @@ pub(crate) struct Query {
     is_regex: bool,
     term: String,
     ignore_case: bool,
+    /// Whether the term is beyond ASCII, and so has other bytes in a file of another charset.
+    depends_on_charset: bool,
 }
 
 impl Query {
@@ -49,6 +51,7 @@ impl Query {
             is_regex,
             term: term.into(),
             ignore_case,
+            depends_on_charset: !term.is_ascii(),
         })
     }
 
@@ -67,7 +70,10 @@ impl Query {
                 Self::new(&choice, true, self.ignore_case, self.charset)
             }
         };
-        query.ok()
+        query.ok().map(|query| Self {
+            depends_on_charset: self.depends_on_charset,
+            ..query
+        })
     }
 }
 
@@ -89,6 +95,8 @@ pub(super) struct Scanner<'a> {
     buffer: Vec<u8>,
     /// Reject bytes that do not fit the charset, rather than search around them.
     strict: bool,
+    /// Whether the last file had such bytes, and they could be the term.
+    pub may_have_missed: bool,
 }
 
 #[expect(
@@ -103,6 +111,7 @@ impl<'a> Scanner<'a> {
             searcher: SearcherBuilder::new().line_number(false).bom_sniffing(false).build(),
             buffer: vec![0; BLOCK],
             strict,
+            may_have_missed: false,
         }
     }
 
@@ -128,6 +137,7 @@ impl<'a> Scanner<'a> {
     fn scan_text<L: LineSink>(&mut self, file: impl Read, probe_bytes: usize, sink: &mut L) -> io::Result<bool> {
         let mut text = Lf::new(Decoded::new(file, self.query.charset));
         text.is_on = L::NEEDS_LINES || self.query.is_regex;
+        self.may_have_missed = false;
         let mut filled = self.fill(&mut text, 0)?;
         if memchr(0, &self.buffer[..filled.min(probe_bytes)]).is_some() {
             return Ok(false);
@@ -141,8 +151,11 @@ impl<'a> Scanner<'a> {
             };
             let used = match whole {
                 Some(end) => {
-                    if self.strict && std::str::from_utf8(&self.buffer[..end]).is_err() {
-                        return Err(text.inner.charset.mismatch().into());
+                    if (self.strict || self.query.depends_on_charset) && str::from_utf8(&self.buffer[..end]).is_err() {
+                        if self.strict {
+                            return Err(text.inner.charset.mismatch().into());
+                        }
+                        self.may_have_missed = true;
                     }
                     self.search(end, at_end, sink)?.then_some(end)
                 }

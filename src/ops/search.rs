@@ -58,6 +58,8 @@ impl Findings for Blocks {
 enum Searched<'a, F> {
     Skipped,
     Nothing,
+    /// No match, in a file that does not fit the charset.
+    Undecoded,
     Matched(Found<'a>, F),
 }
 
@@ -128,15 +130,23 @@ impl Search<'_> {
             }
         };
         let mut page = Page::short(self.access.limits);
+        let mut undecoded = 0;
         let take = |searched: Outcome<Searched<F>>| match searched? {
             // The match is recorded even if it does not fit the page, because the cursor then names the file.
             Searched::Matched(found, findings) => found.disclose().and_then(|()| add(&mut page, &found, findings)),
             other => {
-                page.skipped += u64::from(matches!(other, Searched::Skipped));
+                page.skipped += u64::from(!matches!(other, Searched::Nothing));
+                undecoded += u64::from(matches!(other, Searched::Undecoded));
                 Ok(true)
             }
         };
         parallel::in_order(self.walk.by_ref().filter(wanted), worker, take)?;
+        if undecoded > 0 {
+            page.add_note(&format!(
+                "{undecoded} of the skipped files are in another charset, and may hold the term. \
+                 Search again with 'charset', such as windows-1252."
+            ));
+        }
         page.finish(&mut self.walk)
             .with_note_on_ignores(&self.walk, self.access.limits)
     }
@@ -163,10 +173,12 @@ fn search_one<'a, F: Findings>(
     // The screen would read what earlier pages held.
     let screen = screen.filter(|_| place.is_start());
     let mut is_text = true;
+    let mut screen_may_have_missed = false;
     let could_match = |stored: &mut dyn Read| {
         let Some(screen) = screen else { return Ok(true) };
         let mut any = AnyMatch(false);
         is_text = screen.scan(stored, &mut any)?;
+        screen_may_have_missed = screen.may_have_missed;
         Ok(any.0)
     };
     let search = |mut file| {
@@ -175,7 +187,9 @@ fn search_one<'a, F: Findings>(
     };
     Ok(match found.read_if(could_match, search)? {
         Some(Some(Some(findings))) if findings.weight() > 0 => Searched::Matched(found, findings),
+        Some(Some(Some(_))) if scanner.may_have_missed => Searched::Undecoded,
         Some(Some(Some(_))) => Searched::Nothing,
+        Some(None) if screen_may_have_missed => Searched::Undecoded,
         Some(None) if is_text => Searched::Nothing,
         _ => Searched::Skipped,
     })

@@ -133,3 +133,21 @@ fn ranges_and_searches_decode_before_they_split() {
         }
     }
 }
+
+#[test]
+fn a_search_of_a_folder_names_the_charset_if_it_may_have_missed_the_term() {
+    let fx = Fixture::with_files(&[("utf8", "café\n"), ("plain", "tea\n")]);
+    fx.write("latin", b"caf\xe9\n");
+    let mut server = Server::with_flags(&fx, &[]);
+    for call in [find(".", "café"), find(".", "^caf.?é").with("is_regex", true)] {
+        let found = server.ok(call);
+        assert_eq!(
+            [&found["paths"], &found["skipped"]],
+            [&json!([fx.abs("utf8")]), &json!(1)]
+        );
+        assert_mentions(found["note"].as_str().unwrap(), &["'charset'"]);
+    }
+    let found = server.ok(find(".", "café").with("charset", "windows-1252"));
+    assert_eq!(found, json!({"paths": [fx.abs("latin")], "truncated": false}));
+    assert_eq!(server.ok(find(".", "tea")).get("note"), None);
+}

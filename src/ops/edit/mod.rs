@@ -14,6 +14,7 @@ use super::binary;
 use super::charset::Charset;
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Code, Failure, Outcome};
+use crate::base::spelling::Spelled;
 use crate::workspace::{Access, WritePermit};
 use document::Document;
 pub(crate) use matching::Edit;
@@ -58,7 +59,7 @@ pub(crate) fn prepare<'a>(access: &'a Access<'a>, request: &Edits<'a>) -> Outcom
         let (file, permit) = access.edit(request.path, request.expected_sha256)?;
         (file, Some(permit))
     };
-    let path = file.path.display().to_string();
+    let path = file.path.spelled().into_owned();
     let max_bytes = access.limits.request_bytes;
     let masks_in = file.mask_finder();
     let mut stored = Vec::new();
