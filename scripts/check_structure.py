@@ -71,7 +71,6 @@ TOOL_API = {
         "ReadPermit",
         "Reason",
         "Selection",
-        "StoredBytes",
         "Subject",
         "Transfer",
         "WalkPermit",

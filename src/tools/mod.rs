@@ -9,6 +9,7 @@ mod arguments;
 mod exec;
 mod fs;
 mod markdown;
+mod media;
 mod reference;
 mod reply;
 mod set;

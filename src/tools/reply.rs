@@ -12,8 +12,10 @@ pub(crate) enum Body {
     Json(Value),
     /// Text that is repeated as the structured field `content`.
     RepeatedText(String),
-    /// An image, audio or resource block as MCP spells it, repeated in an array as that field.
-    RepeatedBlock(Value),
+    /// An array of content blocks as MCP spells them, repeated as that field.
+    RepeatedBlocks(Value),
+    /// Such an array alone. A host that prefers structured content would show the model that in place of an image.
+    Blocks(Value),
 }
 
 impl Body {
@@ -25,11 +27,11 @@ impl Body {
         })
     }
 
-    /// A string or a content block, repeated as the structured field `content`.
+    /// A string or an array of content blocks, repeated as the structured field `content`.
     pub(super) fn content(value: Value) -> Self {
         match value {
             Value::String(text) => Self::RepeatedText(text),
-            block => Self::RepeatedBlock(block),
+            blocks => Self::RepeatedBlocks(blocks),
         }
     }
 
@@ -39,7 +41,8 @@ impl Body {
             Self::Text(text) => escaped_length(text),
             Self::Json(value) => json::length_twice(value),
             Self::RepeatedText(text) => 2 * escaped_length(text),
-            Self::RepeatedBlock(block) => 2 * json::to_text(block).len(),
+            Self::RepeatedBlocks(blocks) => 2 * json::to_text(blocks).len(),
+            Self::Blocks(blocks) => json::to_text(blocks).len(),
         }
     }
 
@@ -55,7 +58,7 @@ impl Body {
     pub(crate) fn into_text(self) -> String {
         match self {
             Self::Text(text) | Self::RepeatedText(text) => text,
-            Self::Json(value) | Self::RepeatedBlock(value) => json::to_text(&value),
+            Self::Json(value) | Self::RepeatedBlocks(value) | Self::Blocks(value) => json::to_text(&value),
         }
     }
 }

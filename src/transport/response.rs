@@ -129,11 +129,17 @@ fn write_tool_result(out: &mut impl Write, id: &RequestId, reply: &Reply, is_sta
             }
             out.write_all(b"}")?;
         }
-        Body::RepeatedBlock(block) => {
-            json::write_value(out, block)?;
-            out.write_all(br#"],"structuredContent":{"content":["#)?;
-            json::write_value(out, block)?;
-            out.write_all(b"]}")?;
+        Body::RepeatedBlocks(blocks) | Body::Blocks(blocks) => {
+            for (index, block) in blocks.as_array().into_iter().flatten().enumerate() {
+                out.write_all(if index == 0 { b"" } else { b"," })?;
+                json::write_value(out, block)?;
+            }
+            out.write_all(b"]")?;
+            if matches!(reply.body, Body::RepeatedBlocks(_)) {
+                out.write_all(br#","structuredContent":{"content":"#)?;
+                json::write_value(out, blocks)?;
+                out.write_all(b"}")?;
+            }
         }
     }
     write!(out, r#","isError":{}}}}}"#, reply.is_error)

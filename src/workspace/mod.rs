@@ -42,7 +42,7 @@ pub(crate) use command::CommandPermit;
 pub(in crate::trusted) use commit::{DiskFeatures, probe_disk};
 pub(in crate::trusted) use git_index::tracked_paths;
 pub(in crate::trusted) use handle::remove_tree;
-pub(crate) use read::{EntryInfo, ReadPermit, StoredBytes};
+pub(crate) use read::{EntryInfo, ReadPermit};
 pub(crate) use roots::normalise;
 pub(crate) use transfer::{Subject, Transfer};
 pub(crate) use undo::Reason;

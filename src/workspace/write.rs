@@ -1,7 +1,7 @@
 //! Permits to write a file, and the changes to one entry that need no contents.
 
 use std::io::{self, ErrorKind, Seek, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::{File, OpenOptions};
 
@@ -22,6 +22,7 @@ use crate::approval::Preview;
 use crate::authz::{Checks, Proof};
 use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
+use crate::base::folding::fold;
 use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::secrets::{Blocks, Stored};
@@ -272,6 +273,12 @@ impl<'a> Access<'a> {
 }
 
 impl WritePermit<'_> {
+    /// Whether the target can be the file at the real path `path`, on a file system that ignores letter case too.
+    pub(crate) fn may_replace(&self, path: &Path) -> bool {
+        let folded = |path: &Path| fold(&path.to_string_lossy());
+        self.target.found.is_some() && folded(&self.target.handle.path) == folded(path)
+    }
+
     /// Gives the file the bytes that `fill` writes, atomically. If `fill` fails, nothing changes. A mask from this file
     /// becomes its value again, and any other mask is refused.
     pub(crate) fn replace<T>(mut self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Outcome<T> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::harness::{Fixture, Server, strings};
 
 /// The released tools: whether each only reads, and its arguments; `*` marks a required one. A new tool needs no row.
-const CONTRACT: [(&str, bool, &str); 28] = [
+const CONTRACT: [(&str, bool, &str); 29] = [
     ("command_output", true, "job_id offset wait max_output"),
     (
         "execute_command",
@@ -74,6 +74,7 @@ const CONTRACT: [(&str, bool, &str); 28] = [
          lines_before lines_after respect_gitignore exclude cursor",
     ),
     ("fs_undo", false, "call_id*"),
+    ("fs_view_image", true, "image_path*"),
     (
         "fs_write_binary",
         false,

@@ -21,11 +21,11 @@ fn edit(verb: &str, from: &str, to: &str) -> Call {
     )
 }
 
-fn resize(from: &str, to: &str, width: u64, height: u64) -> Call {
+pub fn resize(from: &str, to: &str, width: u64, height: u64) -> Call {
     edit("resize", from, to).with("width", width).with("height", height)
 }
 
-fn crop(from: &str, to: &str, [x, y, width, height]: [u64; 4]) -> Call {
+pub fn crop(from: &str, to: &str, [x, y, width, height]: [u64; 4]) -> Call {
     edit("crop", from, to)
         .with("x", x)
         .with("y", y)
@@ -33,7 +33,7 @@ fn crop(from: &str, to: &str, [x, y, width, height]: [u64; 4]) -> Call {
         .with("height", height)
 }
 
-fn rotate(from: &str, to: &str, degrees: f64) -> Call {
+pub fn rotate(from: &str, to: &str, degrees: f64) -> Call {
     edit("rotate", from, to).with("degrees", degrees)
 }
 

@@ -32,6 +32,8 @@ mod files;
 mod generate;
 mod guards;
 mod help;
+mod image_frames;
+mod image_views;
 mod images;
 mod inputs;
 mod large;

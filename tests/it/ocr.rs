@@ -2,11 +2,13 @@
 
 use std::process::Command;
 
-use image::{GrayImage, Rgba, RgbaImage, imageops};
+use image::codecs::gif::GifEncoder;
+use image::{DynamicImage, Frame, GrayImage, Rgba, RgbaImage, imageops};
 use serde_json::json;
 
 use crate::harness::code::*;
 use crate::harness::{Call, Fixture, Server};
+use crate::image_frames::tiff;
 
 const ENGLISH: &str = "The quick brown fox jumps";
 
@@ -57,6 +59,23 @@ fn english_and_german_are_read() {
         assert_eq!(server.content(ocr("german.png").with("lang", lang)), german);
     }
     assert_eq!(server.content(ocr("blank.png")), "");
+}
+
+#[test]
+fn every_page_is_read_and_an_animation_by_its_first_frame() {
+    let fx = Fixture::new();
+    let last = "over the lazy dog";
+    let pages = [render(&fx, ENGLISH), GrayImage::new(8, 8), render(&fx, last)];
+    fx.write("a.tif", tiff(&pages));
+    let frames = [&pages[0], &pages[2]].map(|page| Frame::new(DynamicImage::from(page.clone()).into_rgba8()));
+    let mut gif = Vec::new();
+    GifEncoder::new(&mut gif).encode_frames(frames).unwrap();
+    fx.write("a.gif", gif);
+    let mut server = Server::start(&fx);
+    let content = [ENGLISH, "", last].join("\n\x0c\n");
+    assert_eq!(server.ok(ocr("a.tif")), json!({"content": content, "pages": 3}));
+    let note = "Left out: all but the first of 2 frames.";
+    assert_eq!(server.ok(ocr("a.gif")), json!({"content": ENGLISH, "note": note}));
 }
 
 #[test]

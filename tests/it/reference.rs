@@ -267,18 +267,14 @@ fn a_listing_that_hits_a_limit_says_so_and_what_is_excluded_does_not_count() {
 }
 
 #[test]
-fn media_comes_as_the_block_that_its_extension_names() {
-    let fx = Fixture::with_files(&[("a.PNG", "abc"), ("a.wav", "abc"), ("a b.bin", "abc")]);
+fn a_sound_comes_as_audio_and_any_other_binary_file_as_a_resource() {
+    let fx = Fixture::with_files(&[("a.WAV", "abc"), ("a b.bin", "abc")]);
     let mut client = Client::start(&fx, &[]);
     let uri = format!("file://{}", fx.abs("a%20b.bin"));
     let resource = json!({"uri": uri, "mimeType": "application/octet-stream", "blob": "YWJj"});
     for (path, block) in [
         (
-            "a.PNG",
-            json!({"type": "image", "data": "YWJj", "mimeType": "image/png"}),
-        ),
-        (
-            "a.wav",
+            "a.WAV",
             json!({"type": "audio", "data": "YWJj", "mimeType": "audio/wav"}),
         ),
         ("a b.bin", json!({"type": "resource", "resource": resource})),

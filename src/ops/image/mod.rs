@@ -1,20 +1,30 @@
-//! Resizes, crops and rotates an image, from a read permit to a write permit.
+//! Resizes, crops and rotates an image with all its frames or pages, from a read permit to a write permit.
 
 mod budget;
 mod encode;
+mod encode_frames;
+mod format;
+mod frames;
+mod picture;
 mod pixels;
 mod rotate;
 mod source;
+mod tiff_codecs;
+mod tiff_colours;
+mod tiff_pages;
+pub(crate) mod view;
 
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::metadata::Orientation;
-use image::{DynamicImage, GenericImageView, ImageBuffer, Pixel, imageops};
+use image::{ImageBuffer, Pixel, imageops};
 use serde::{Deserialize, Serialize};
 
-use encode::OutputFormat;
-use pixels::{Buffer, Size, area, has_wide_samples, oriented, within_limits};
+use encode_frames::Animation;
+pub(crate) use format::Format;
+use picture::Picture;
+use pixels::{Buffer, Size, area, fit, has_wide_samples, oriented, scale, within_limits};
 pub(super) use source::Source;
 
+use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
 use crate::base::limits::Limits;
 use crate::workspace::Access;
@@ -56,36 +66,112 @@ enum Step {
     AnyAngle { degrees: f64 },
 }
 
-/// Returns the size of the image written.
-pub(crate) fn transform(access: &Access, from: &str, to: &str, edit: &Edit) -> Outcome<Size> {
+/// What an edit wrote.
+#[derive(Serialize)]
+pub(crate) struct Written {
+    /// Of the first page.
+    width: u32,
+    height: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frames: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pages: Option<usize>,
+    /// What the source has and the result lacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+}
+
+pub(crate) fn transform(access: &Access, from: &str, to: &str, edit: &Edit) -> Outcome<Written> {
     // The write permit is taken first, so that two in-place edits of one file run one after the other.
     let permit = access.write(to, None)?;
     let mut file = access.read(from)?;
-    let format = OutputFormat::named(to)?;
-    let source = Source::open(&mut file, from, access)?;
-    let (step, size, scratch_pixels) = plan(edit, source.size(), access.limits)?;
-    format.require_fits(size)?;
+    let is_in_place = permit.may_replace(&file.path);
+    let format = Format::named(to)?;
+    let mut source = Source::open(&mut file, from, access)?;
+    let plays = source.plays().filter(|_| format.holds_frames());
+    if plays.is_none() && (source.plays().is_some() || format != Format::Tiff) {
+        source.keep_only_first();
+    }
+    if let Some(lost) = source.lost_pictures().filter(|_| is_in_place) {
+        let message = format!(
+            "Writing '{to}' over itself would lose {lost}. Write to another file: .gif, .webp and .png hold frames, \
+             and .tiff holds pages."
+        );
+        return Err(Code::Validation.because("would_lose_frames", message));
+    }
 
-    let mut picture = source.decode(area(size) + scratch_pixels, access)?;
-    let is_grey = !picture.pixels.color().has_color();
-    let mut pixels = std::mem::take(&mut picture.pixels);
-    // Scaling comes before turning upright, which is then far less work for a shrunken photo.
-    if let Step::Scale { to } = step {
-        pixels = scale(pixels, oriented(to, picture.orientation))?;
-    }
-    pixels.apply_orientation(picture.orientation);
-    match step {
-        Step::Scale { to } if to == size => {}
-        Step::Scale { .. } if has_wide_samples(pixels.color()) => pixels = centre(&pixels.into_rgba16(), size).into(),
-        Step::Scale { .. } => pixels = centre(&pixels.into_rgba8(), size).into(),
-        Step::Crop { x, y } => pixels = pixels.crop_imm(x, y, size.0, size.1),
-        Step::RightAngle(turn) => pixels.apply_orientation(turn),
-        Step::AnyAngle { degrees } => pixels = rotate::by_degrees(pixels, degrees, size, access.control)?,
-    }
-    access.control.step()?;
-    let bytes = format.encode(pixels, is_grey, picture.profile.take())?;
+    let (steps, further_pixels) = plan_all(edit, &source, format, access.limits)?;
+    let count = steps.len();
+    let size = steps.first().map(|(_, size)| *size).unwrap_or_default();
+    let mut pictures = source.decode(further_pixels, access)?;
+    let edited = steps
+        .into_iter()
+        .map(|(step, size)| apply(&step, size, pictures.take_one()?, access.control));
+    let bytes = match plays {
+        Some(plays) => Animation { size, count, plays }.encode(format, edited)?,
+        None => encode::pages(format, edited)?,
+    };
     permit.replace(|out| out.write_all(&bytes))?;
-    Ok(size)
+    Ok(Written {
+        width: size.0,
+        height: size.1,
+        frames: plays.map(|_| count),
+        pages: (plays.is_none() && count > 1).then_some(count),
+        note: pictures.note(),
+    })
+}
+
+fn apply(step: &Step, size: Size, mut picture: Picture, control: &CallControl) -> Outcome<Picture> {
+    // Scaling comes before turning upright, which is then far less work for a shrunken photo.
+    if let Step::Scale { to } = *step {
+        picture.pixels = scale(picture.pixels, oriented(to, picture.orientation))?;
+    }
+    picture.turn_upright();
+    if let Step::RightAngle(turn) = *step {
+        picture.turn(turn);
+    }
+    let pixels = picture.pixels;
+    picture.pixels = match *step {
+        Step::RightAngle(_) => pixels,
+        Step::Scale { to } if to == size => pixels,
+        Step::Scale { .. } if has_wide_samples(pixels.color()) => centre(&pixels.into_rgba16(), size).into(),
+        Step::Scale { .. } => centre(&pixels.into_rgba8(), size).into(),
+        Step::Crop { x, y } => pixels.crop_imm(x, y, size.0, size.1),
+        Step::AnyAngle { degrees } => rotate::by_degrees(pixels, degrees, size, control)?,
+    };
+    control.step()?;
+    Ok(picture)
+}
+
+/// For each picture, its step and the size of its result. Then the pixels that are held besides a source picture.
+fn plan_all(edit: &Edit, source: &Source, format: Format, limits: &Limits) -> Outcome<(Vec<(Step, Size)>, u64)> {
+    let count = source.sizes().len();
+    let mut steps = Vec::with_capacity(count);
+    let mut result_pixels = 0;
+    let mut scratch_pixels = 0;
+    for shown in source.sizes() {
+        let (step, size, scratch) = plan(edit, shown, limits).map_err(|mut failure| {
+            if !steps.is_empty() {
+                failure.message = format!("Page {}: {}", steps.len() + 1, failure.message);
+            }
+            failure
+        })?;
+        format.require_fits(size)?;
+        result_pixels += area(size);
+        scratch_pixels = scratch.max(scratch_pixels);
+        steps.push((step, size));
+    }
+    // Sources are decoded one at a time, but the whole result is in memory before it is written.
+    if result_pixels > limits.image_pixels {
+        let message = format!(
+            "The result's {count} {}s have {result_pixels} pixels together, over the limit of {} \
+             (--max-image-pixels). Use a smaller size.",
+            source.noun(),
+            limits.image_pixels
+        );
+        return Err(Code::LimitExceeded.because("image_too_large", message));
+    }
+    Ok((steps, result_pixels + scratch_pixels))
 }
 
 /// The step, the size of its result, and the pixels that it needs on the way.
@@ -153,28 +239,6 @@ fn plan(edit: &Edit, shown: Size, limits: &Limits) -> Outcome<(Step, Size, u64)>
             Ok((Step::RightAngle(turn), oriented(shown, turn), 0))
         }
     }
-}
-
-/// The largest size of the same proportions that fits in the box.
-fn fit((width, height): Size, (max_width, max_height): (u64, u64)) -> (u64, u64) {
-    let factor = (max_width as f64 / f64::from(width)).min(max_height as f64 / f64::from(height));
-    let scaled = |side: u32, max| ((f64::from(side) * factor).round() as u64).clamp(1, max);
-    (scaled(width, max_width), scaled(height, max_height))
-}
-
-fn scale(pixels: DynamicImage, size: Size) -> Outcome<DynamicImage> {
-    if pixels.dimensions() == size {
-        return Ok(pixels);
-    }
-    let mut scaled = DynamicImage::new(size.0, size.1, pixels.color());
-    // Premultiplying keeps the colour of invisible pixels out of the edges.
-    let options = ResizeOptions::new()
-        .resize_alg(ResizeAlg::Convolution(FilterType::Lanczos3))
-        .use_alpha(true);
-    Resizer::new()
-        .resize(&pixels, &mut scaled, &options)
-        .map_err(|error| Code::Io.because("bad_image", format!("The image cannot be resized: {error}.")))?;
-    Ok(scaled)
 }
 
 fn centre<P: Pixel>(pixels: &Buffer<P>, (width, height): Size) -> Buffer<P> {

@@ -1,12 +1,12 @@
-//! The `fs` tools that edit an image, or read the text in one.
+//! The `fs` tools that show or edit an image, or read the text in one.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::results::object;
 use crate::base::failure::Outcome;
 use crate::ops::image::{self, Crop, Edit, Resize, Rotate};
 use crate::ops::ocr;
+use crate::tools::media::{FRAMING_BYTES, image_blocks};
 use crate::tools::settings::Executors;
 use crate::workspace::Access;
 
@@ -21,8 +21,8 @@ pub(super) struct EditImage<'a, E> {
 
 impl<E> EditImage<'_, E> {
     fn apply(self, access: &Access, kind: fn(E) -> Edit) -> Outcome<Value> {
-        let (width, height) = image::transform(access, self.source_path, self.dest_path, &kind(self.edit))?;
-        Ok(json!({ "width": width, "height": height }))
+        let written = image::transform(access, self.source_path, self.dest_path, &kind(self.edit))?;
+        Ok(json!(written))
     }
 }
 
@@ -39,6 +39,17 @@ pub(super) fn rotate(access: &Access, args: EditImage<Rotate>) -> Outcome<Value>
 }
 
 pub(super) fn extract_text(access: &Access, args: ocr::Request, executors: &Executors) -> Outcome<Value> {
-    let content = ocr::extract_text(access, &args, &executors.settings.ocr, &executors.sandbox)?;
-    Ok(object([("content", content.into())]))
+    let text = ocr::extract_text(access, &args, &executors.settings.ocr, &executors.sandbox)?;
+    Ok(json!(text))
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct ViewImage<'a> {
+    image_path: &'a str,
+}
+
+pub(super) fn view(access: &Access, args: ViewImage) -> Outcome<Value> {
+    let mut file = access.read(args.image_path)?;
+    let room = access.limits.reply_room().saturating_sub(FRAMING_BYTES);
+    image::view::fitted(&mut file, args.image_path, room, access).map(image_blocks)
 }

@@ -35,6 +35,7 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("fs_search_in_files_by_content", search::search_in_files),
         tool!("fs_search_in_file_by_content", search::search_in_file),
         tool!("fs_file_replace", contents::file_replace),
+        tool!("fs_view_image", images::view),
         tool!("fs_image_resize", images::resize),
         tool!("fs_image_crop", images::crop),
         tool!("fs_image_rotate", images::rotate),
@@ -42,7 +43,10 @@ pub(super) static SET: ToolSet = ToolSet {
         tool!("fs_undo", entries::undo),
     ],
     runs_commands: false,
-    success: |info| Body::Json(envelope(true, info)),
+    success: |result| match result {
+        Value::Array(_) => Body::Blocks(result),
+        info => Body::Json(envelope(true, info)),
+    },
     failure: |failed| envelope(false, failed.json()).to_string(),
 };
 

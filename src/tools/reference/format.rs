@@ -29,28 +29,6 @@ pub(super) fn date(time: Option<SystemTime>) -> String {
     text.replace("(UTC)", "(Coordinated Universal Time)")
 }
 
-pub(super) fn mime_type(path: &Path) -> &'static str {
-    match path
-        .extension()
-        .unwrap_or_default()
-        .to_ascii_lowercase()
-        .to_str()
-        .unwrap_or_default()
-    {
-        "png" => "image/png",
-        "jpg" | "jpeg" => "image/jpeg",
-        "gif" => "image/gif",
-        "webp" => "image/webp",
-        "bmp" => "image/bmp",
-        "svg" => "image/svg+xml",
-        "mp3" => "audio/mpeg",
-        "wav" => "audio/wav",
-        "ogg" => "audio/ogg",
-        "flac" => "audio/flac",
-        _ => "application/octet-stream",
-    }
-}
-
 pub(super) fn file_url(path: &Path) -> String {
     const ESCAPED: AsciiSet = {
         let mut set = NON_ALPHANUMERIC.union(AsciiSet::EMPTY);

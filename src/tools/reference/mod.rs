@@ -2,10 +2,10 @@
 
 mod format;
 mod listing;
+mod media;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::listing::{directory_tree, list_directory, list_directory_with_sizes, search_files};
 use super::arguments::{NoArguments, PathOnly};
@@ -17,7 +17,6 @@ use crate::base::json::escaped_length;
 use crate::ops::charset::Charset;
 use crate::ops::edit::{self, Edit};
 use crate::ops::excerpt::{self, Part};
-use crate::ops::read;
 use crate::workspace::{Access, Subject, Transfer};
 
 pub(super) static SET: ToolSet = ToolSet {
@@ -25,7 +24,7 @@ pub(super) static SET: ToolSet = ToolSet {
     tools: &[
         tool!("reference.read_file", read_text_file),
         tool!("reference.read_text_file", read_text_file),
-        tool!("reference.read_media_file", read_media_file),
+        tool!("reference.read_media_file", media::read_media_file),
         tool!("reference.read_multiple_files", read_multiple_files),
         tool!("reference.write_file", write_file),
         tool!("reference.append_file", append_file),
@@ -74,19 +73,6 @@ fn read_text_file(access: &Access, args: ReadTextFile) -> Outcome<Value> {
         _ => return Err(Code::Validation.because("invalid_arguments", "Give 'head' or 'tail', not both.")),
     };
     text_within(access, args.path, part, access.limits.reply_room()).map(Into::into)
-}
-
-fn read_media_file(access: &Access, args: PathOnly) -> Outcome<Value> {
-    let file = access.read(args.path)?;
-    let path = file.path.clone();
-    let data = BASE64_STANDARD.encode(read::all_bytes(file, access.limits)?);
-    let mime = format::mime_type(&path);
-    Ok(match mime.split_once('/') {
-        Some((kind @ ("image" | "audio"), _)) => json!({ "type": kind, "data": data, "mimeType": mime }),
-        _ => {
-            json!({ "type": "resource", "resource": { "uri": format::file_url(&path), "mimeType": mime, "blob": data } })
-        }
-    })
 }
 
 #[derive(Deserialize, Serialize)]

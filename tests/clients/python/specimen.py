@@ -27,6 +27,12 @@ def _quarters(mode: str) -> Image.Image:
     return image.resize((160, 80), Image.Resampling.NEAREST)
 
 
+def _animation() -> bytes:
+    encoded = io.BytesIO()
+    _quarters("RGB").save(encoded, "GIF", append_images=[_quarters("RGB").rotate(180)])
+    return encoded.getvalue()
+
+
 def _sign() -> Image.Image:
     image = Image.new("RGB", (640, 120), "white")
     ImageDraw.Draw(image).text((30, 30), "Invoice number 4217", "black", ImageFont.load_default(48))
@@ -56,6 +62,8 @@ _FILES: dict[str, str | bytes] = {
     "media/wide.png": _encode(_quarters("RGB"), "PNG"),
     "media/alpha.png": _encode(_quarters("RGBA"), "PNG"),
     "media/phone.jpg": _encode(_quarters("RGB"), "JPEG", orientation=6),
+    "media/jpeg.png": _encode(_quarters("RGB"), "JPEG"),
+    "media/moving.gif": _animation(),
     "media/sign.png": _encode(_sign(), "PNG"),
     "media/broken.png": b"\x89PNG\r\n\x1a\nbroken",
     "media/sound.wav": b"RIFF\0\0\0\0WAVE",
@@ -105,7 +113,7 @@ def _content(entry: Path) -> str | bytes:
 
 
 def _picture(file: Path) -> str:
-    """No two encoders agree on bytes, so a new image is its format, size and 16 rough colours."""
+    """No two encoders agree on bytes, so a new image is its format, size, frames and 16 colours."""
     if not file.stat().st_size:
         return "empty"
     with Image.open(file) as image:
@@ -113,4 +121,4 @@ def _picture(file: Path) -> str:
         spots = [(int(x * image.width), int(y * image.height)) for y in _MARKS for x in _MARKS]
         colours = [pixels.crop((x, y, x + 1, y + 1)).tobytes() for x, y in spots]
         rough = ["".join(str(v // 128) for v in c[:3]) if c[3] > 127 else "clear" for c in colours]
-        return f"{image.format} {image.size} {' '.join(rough)}"
+        return f"{image.format} {image.size} x{getattr(image, 'n_frames', 1)} {' '.join(rough)}"

@@ -49,6 +49,9 @@ impl Catalog {
     #[track_caller]
     pub fn check(&mut self, call: &Call, response: &Value) -> Reply {
         let result = &response["result"];
+        if ["fs_view_image", "read_media_file"].contains(&&*call.tool) && result["isError"] == false {
+            return Reply::of_any_shape(call, result);
+        }
         let Some([block]) = result["content"].as_array().map(Vec::as_slice) else {
             panic!("{call}: expected one content block, got {response}");
         };
