@@ -1,11 +1,13 @@
 //! Stands in for the TIFF decoder's own codecs where they fail on what scanners write.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::slice::ChunksExactMut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hayro_ccitt::{DecodeSettings, EncodingMode};
+use fax::decoder::{DecodeStatus, Group4Decoder};
+use hayro_ccitt::{DecodeSettings, Decoder, EncodingMode};
 use oxiarc_tiff::{Codec, CodecContext, CompressionMethod, FillOrder, FormatError, OldJpegParams, Result};
 
 /// Fax groups 3 and 4. The built-in codec rejects runs of no length, and gives up at a line that noise has garbled.
@@ -33,6 +35,9 @@ impl Codec for Fax {
             FillOrder::Lsb2Msb => data.iter().map(|byte| byte.reverse_bits()).collect(),
             _ => data.into(),
         };
+        if self.method == CompressionMethod::CcittFax4 && group4(&data, Rows::new(out, context)).is_some() {
+            return Ok(out.len());
+        }
         let encoding = match self.method {
             CompressionMethod::CcittFax4 => EncodingMode::Group4,
             _ if context.t4_options.two_dimensional() => EncodingMode::Group3_2D,
@@ -49,11 +54,7 @@ impl Codec for Fax {
                 strict,
                 cancel: None,
             };
-            let mut rows = Rows {
-                left: out.chunks_exact_mut(context.width.div_ceil(8)),
-                width: context.width as u32,
-                filled_bytes: 0,
-            };
+            let mut rows = Rows::new(out, context);
             hayro_ccitt::decode(&data, &mut rows, &settings)?;
             Ok(rows.filled_bytes)
         };
@@ -65,6 +66,27 @@ impl Codec for Fax {
     }
 }
 
+/// Some scanners code a row against an empty run in the row above. Like libtiff, and unlike hayro, this decoder keeps
+/// such runs. It takes at most 65,535 pixels a row.
+fn group4(data: &[u8], mut rows: Rows) -> Option<()> {
+    let bytes = data.iter().copied().map(Ok::<u8, Infallible>);
+    let mut decoder = Group4Decoder::new(bytes, rows.width.try_into().ok()?).ok()?;
+    let mut changes = Vec::new();
+    for _ in 0..rows.left.len() {
+        if decoder.advance().ok()? == DecodeStatus::End {
+            return None;
+        }
+        changes.clear();
+        changes.extend(decoder.transition().iter().copied().map(u32::from));
+        // Changes that go back would paint a row many times over.
+        if !changes.is_sorted() {
+            return None;
+        }
+        rows.push_row(&changes);
+    }
+    Some(())
+}
+
 /// Packs each row, with a set bit for black.
 struct Rows<'a> {
     left: ChunksExactMut<'a, u8>,
@@ -72,7 +94,17 @@ struct Rows<'a> {
     filled_bytes: usize,
 }
 
-impl hayro_ccitt::Decoder for Rows<'_> {
+impl<'a> Rows<'a> {
+    fn new(out: &'a mut [u8], context: &CodecContext<'_>) -> Self {
+        Self {
+            left: out.chunks_exact_mut(context.width.div_ceil(8)),
+            width: context.width as u32,
+            filled_bytes: 0,
+        }
+    }
+}
+
+impl Decoder for Rows<'_> {
     fn push_row(&mut self, changes: &[u32]) {
         let Some(row) = self.left.next() else {
             return;

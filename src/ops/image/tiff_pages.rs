@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use image::metadata::Orientation;
 use image::{ImageError, ImageResult};
 use oxiarc_tiff::{
-    CodecRegistry, Compression, CompressionMethod, Decoder, FormatError, Leniency, LimitError, Limits, SampleType, Tag,
-    TiffError, Warning,
+    CodecRegistry, Compression, CompressionMethod, Decoder, FormatError, Leniency, LimitError, Limits,
+    PhotometricInterpretation, SampleType, Tag, TiffError, Warning,
 };
 
 use super::picture::{Decoded, Header, MAX_PICTURES, Outline, Picture, malformed, out_of_memory};
@@ -149,7 +149,14 @@ fn survey(decoder: &mut Decoder<impl Read + Seek>, extras: &mut Vec<&'static str
 
 fn decode(decoder: &mut Decoder<impl Read + Seek>, page: &Page) -> ImageResult<Picture> {
     decoder.seek_to_image(page.index).map_err(from_tiff)?;
-    let info = decoder.info().map_err(from_tiff)?.clone();
+    let mut info = decoder.info().map_err(from_tiff)?.clone();
+    // Fax programs may leave out that a set bit is black.
+    let names_no_model = decoder
+        .directory()
+        .is_ok_and(|tags| !tags.contains(Tag::PhotometricInterpretation));
+    if names_no_model && info.bits_per_sample == [1] && info.color_map.is_none() {
+        info.photometric = PhotometricInterpretation::WhiteIsZero;
+    }
     if (info.width, info.height) != page.header.size {
         return Err(malformed("it changed while it was read"));
     }

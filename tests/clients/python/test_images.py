@@ -120,7 +120,10 @@ def test_tiffs_as_libtiff_writes_them(root: Path) -> None:
                 name = f"{mode} {compression} {layout}.tif".replace(":", "-")
                 command = ["tiffcp", "-c", compression, *layout.split(), "plain.tif", name]
                 subprocess.run(command, cwd=root, check=True)
-                cases[name] = (photo(mode), 3.0 if is_lossy else 0.0)
+                cases[name] = (photo(mode), 0.0)
+                if is_lossy:
+                    subprocess.run(["tiffcp", "-c", "none", name, "back.tif"], cwd=root, check=True)
+                    cases[name] = (Image.open(io.BytesIO((root / "back.tif").read_bytes())), 2.0)
     assert_all_decode(root, cases)
 
 
@@ -174,23 +177,24 @@ def fax(rows: list[str], width: int, tags: Tags) -> bytes:
     bits = "".join(rows).replace(" ", "")
     bits += "0" * (-len(bits) % 8)
     data = int(bits, 2).to_bytes(len(bits) // 8)
-    return bare_tiff(data, {256: [width], 257: [len(rows)], 258: [1], 262: [0]} | tags)
+    return bare_tiff(data, {256: [width], 257: [len(rows)], 258: [1]} | tags)
 
 
 def test_faxes_with_empty_runs_and_garbled_lines(root: Path) -> None:
     # The codes of ITU-T T.4: 4 white then 4 black, and the end of a line.
     half, end = "1011 011", "000000000001"
-    expected = Image.frombytes("1", (8, 3), b"\xf0" * 3)
-    # 2 white, no black, 2 white and 4 black. In the rows below, each change is where it was above.
-    rows = ["001 0111 0000110111 001 0111 011", "1 1", "1 1"]
+    # 2 white, no black, 2 white and 4 black. The next row turns black at that empty run.
+    rows = ["001 0111 0000110111 001 0111 011", "1 1" + end + end]
     (root / "empty.tif").write_bytes(fax(rows, 8, {259: [4]}))
     rows = [end + half, end + "1011 00000000 1", end + half]
     (root / "garbled.tif").write_bytes(fax(rows, 8, {259: [3]}))
 
     async def work(client: Client) -> None:
+        expected = Image.frombytes("1", (8, 2), b"\xf0\xc0")
+        assert_alike(Image.open(root / "empty.tif"), expected, "by libtiff")
         assert_alike(await view(client, "empty.tif"), expected, "empty")
         assert "garbled" in (await rotate(client, "garbled.tif", "b.png", 0))["note"]
-        expected.paste(1, (0, 1, 8, 2))
+        expected = Image.frombytes("1", (8, 3), b"\xf0\xff\xf0")
         assert_alike(await view(client, "garbled.tif"), expected, "garbled")
 
     serve(root, work)
