@@ -72,7 +72,6 @@ TOOL_API = {
         "ReadPermit",
         "Reason",
         "Selection",
-        "StoredBytes",
         "Subject",
         "Transfer",
         "WalkPermit",

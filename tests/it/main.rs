@@ -35,6 +35,8 @@ mod generate;
 mod guards;
 mod help;
 mod ignores;
+mod image_frames;
+mod image_views;
 mod images;
 mod inputs;
 mod large;
