@@ -16,6 +16,8 @@ mod watch;
 mod windows;
 #[cfg(any(windows, test))]
 mod windows_paths;
+#[cfg(any(windows, test))]
+mod windows_reparse;
 
 pub(in crate::trusted) use closer::close_replaced;
 pub(in crate::trusted) use entry_watch::{EntryWatch, Interest, WatchEvent};

@@ -3,6 +3,9 @@
 //! It cuts `\\?\` off the folder's path, which turns a share's into the relative `UNC\server\..`,
 //! and lets Windows drop a name's final dot. Here the prefix stays. The path cannot go stale:
 //! Windows renames no folder while it, or anything in it, is open.
+//!
+//! cap-std also opens every reparse point as it lies on the disk, which for a OneDrive or deduplicated file is without
+//! its contents. Here such an entry is opened through its driver.
 
 use std::ffi::OsString;
 use std::io;
@@ -11,10 +14,11 @@ use std::os::windows::fs::FileTypeExt;
 use std::os::windows::io::{AsHandle, BorrowedHandle};
 use std::path::{Component, Path, PathBuf};
 
-use cap_fs_ext::DirExt;
-use cap_std::AmbientAuthority;
-use cap_std::fs::{FileType, Metadata};
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt};
+use cap_std::fs::{File, FileType, Metadata, OpenOptions};
+use cap_std::{AmbientAuthority, ambient_authority};
 
+use super::reopen::through_filter;
 use super::{paths, sys};
 
 pub(crate) struct Dir(cap_std::fs::Dir);
@@ -42,11 +46,28 @@ impl Dir {
     }
 
     pub(crate) fn open_dir(&self, name: impl AsRef<Path>) -> io::Result<Self> {
-        self.0.open_dir(name).map(Self)
+        self.0.open_dir(name).and_then(Self::with_contents)
     }
 
     pub(crate) fn open_dir_nofollow(&self, name: impl AsRef<Path>) -> io::Result<Self> {
-        self.0.open_dir_nofollow(name).map(Self)
+        self.0.open_dir_nofollow(name).and_then(Self::with_contents)
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "the path is the open folder's own")]
+    fn with_contents(opened: cap_std::fs::Dir) -> io::Result<Self> {
+        through_filter(opened, |path| {
+            cap_std::fs::Dir::open_ambient_dir(path, ambient_authority())
+        })
+        .map(Self)
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "the path is the open file's own")]
+    pub(crate) fn open_with(&self, name: impl AsRef<Path>, options: &OpenOptions) -> io::Result<File> {
+        through_filter(self.0.open_with(name, options)?, |path| {
+            let mut options = options.clone();
+            options.create(false).create_new(false).follow(FollowSymlinks::Yes);
+            File::open_ambient_with(path, &options, ambient_authority())
+        })
     }
 
     pub(crate) fn try_clone(&self) -> io::Result<Self> {

@@ -51,6 +51,22 @@ pub(super) fn final_path(handle: impl AsHandle) -> io::Result<PathBuf> {
     }
 }
 
+pub(super) fn information(handle: impl AsHandle) -> io::Result<fs::BY_HANDLE_FILE_INFORMATION> {
+    let mut info = fs::BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and `info` is of the type that the call fills.
+    checked(unsafe { fs::GetFileInformationByHandle(raw(&handle), &raw mut info) }).map(|()| info)
+}
+
+pub(super) fn reparse_tag(handle: impl AsHandle) -> io::Result<u32> {
+    let mut info = fs::FILE_ATTRIBUTE_TAG_INFO::default();
+    let size = size_of_val(&info) as u32;
+    // SAFETY: the handle is open, and `info` is of the class and size stated.
+    checked(unsafe {
+        fs::GetFileInformationByHandleEx(raw(&handle), fs::FileAttributeTagInfo, (&raw mut info).cast(), size)
+    })
+    .map(|()| info.ReparseTag)
+}
+
 /// Without the flags to replace or to copy, this fails on a taken name and between disks.
 pub(super) fn rename_no_clobber(old: &Path, new: &Path) -> io::Result<()> {
     let old = wide(old)?;
