@@ -155,7 +155,7 @@ fn no_path_or_uri_reveals_what_is_not_a_readable_note() {
     assert_eq!(list(&mut server), listed);
     assert_eq!(
         each(&server.result("resources/list", json!({}))["resources"], "uri"),
-        ["file://open.md"]
+        ["file:///open.md"]
     );
     for path in paths {
         let mut answers = vec![read(&mut server, &path)];

@@ -1,6 +1,8 @@
 //! The notes as MCP resources. Each method runs under the name of the matching tool, so
 //! that a rule on the tool binds both. Replies hold MCP's own result or error, as JSON text.
 
+use std::path::Path;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -85,7 +87,8 @@ fn describe(note: Note) -> String {
         Err(broken) => json!({ "frontmatter_error": broken.to_string() }),
     };
     let resource = json!({
-        "uri": format!("{SCHEME}{}", utf8_percent_encode(&note.path, ENCODED)),
+        // Without the third slash, a client that parses URLs takes the first name for a host, and rejects or lowercases it.
+        "uri": format!("{SCHEME}/{}", utf8_percent_encode(&note.path, ENCODED)),
         "name": note.path.rsplit('/').next(),
         "description": description.to_string(),
         "mimeType": MIME_TYPE,
@@ -124,10 +127,20 @@ fn read(access: &Access, Read { uri }: Read, executors: &Executors) -> Outcome<V
         return Err(Code::Validation.because("bad_uri", message));
     };
     let decoded = percent_decode_str(raw).decode_utf8().unwrap_or(raw.into());
-    let (_, text) = match notes.read(&decoded) {
-        // The name itself may hold what looks like an escape.
-        Err(failure) if failure.reason == "not_found" && decoded != raw => notes.read(raw),
-        read => read,
-    }?;
+    let mut read = notes.read(in_folder(&decoded));
+    // A URI that was not listed may hold an absolute path, or a name with what only looks like an escape.
+    let absolute = Some(&*decoded).filter(|path| Path::new(path).starts_with(notes.folder));
+    let unescaped = (decoded != raw).then(|| in_folder(raw));
+    for path in absolute.into_iter().chain(unescaped) {
+        if read.as_ref().is_err_and(|failure| failure.reason == "not_found") {
+            read = notes.read(path);
+        }
+    }
+    let (_, text) = read?;
     Ok(json!({ "contents": [{ "uri": uri, "mimeType": MIME_TYPE, "text": text }] }))
+}
+
+/// `file:///a.md` and `file://a.md` name the same note.
+fn in_folder(path: &str) -> &str {
+    path.strip_prefix('/').unwrap_or(path)
 }

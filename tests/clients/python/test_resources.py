@@ -1,7 +1,8 @@
-"""The official client lists and reads the markdown set's resources."""
+"""The official clients list and read resources."""
 
 import asyncio
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from mcp.types import TextResourceContents
 
 from gateway import BINARY, PATIENCE_SECONDS
 
+PROJECT = Path(__file__).parents[3]
 NOTE = "---\ntitle: Café\ntags: [a, b]\n---\n# Menu\n"
 
 
@@ -35,3 +37,29 @@ def test_a_listed_note_is_read_by_its_uri(mode: str, revision: str, tmp_path: Pa
             assert content.text == NOTE
 
     asyncio.run(work())
+
+
+@pytest.mark.parametrize(
+    ("work", "flags"),
+    [("resources", ["--path"]), ("vs", ["--allowed-extensions", ".md", "--allowed-dirs"])],
+)
+def test_every_name_survives_the_sdk_1_which_parses_uris_as_urls(
+    work: str, flags: list[str], tmp_path: Path
+) -> None:
+    names = ["My Note.md", "README.md", "readme.md", "C#.md", "why?.md", "100%.md", "a%20b.md"]
+    names += ["a b.md", "Café.md", "日本語/メモ 🙂.md", "Work Log/2024/Q1.MD", "a@b:80.md"]
+    names += ["C:/a.md", "c|/a.md", "localhost/a.md", "%2e%2e/a.md", "[x] +&=;.md", " a\tb.md"]
+    notes = tmp_path.resolve() / "notes"
+    # As a URI, this one looks like the absolute path of another.
+    names.append(str(notes.relative_to("/") / "README.md"))
+    for name in names:
+        (notes / name).parent.mkdir(parents=True, exist_ok=True)
+        (notes / name).write_text(name, "utf-8")
+
+    client = [
+        PROJECT / "target/tools/peers/bin/python",
+        PROJECT / "tests/clients/peers/sdk1_client.py",
+    ]
+    server = [str(BINARY), "--state-dir", str(tmp_path / "state"), *flags, str(notes)]
+    printed = subprocess.check_output([*map(str, client), work, *server], cwd=tmp_path)
+    assert sorted(json.loads(printed)) == sorted(names)

@@ -12,12 +12,15 @@ fn a_note_is_a_resource_under_its_encoded_and_its_raw_uri() {
     let fx = Fixture::with_files(&[("d/é #1.md", note), ("x%20y.md", "percent")]);
     let mut server = serve(&fx, &[]);
     let listed = server.result("resources/list", json!({}));
-    let uri = "file://d/%C3%A9%20%231.md";
+    let uri = "file:///d/%C3%A9%20%231.md";
     let first =
         json!({"uri": uri, "name": "é #1.md", "description": r#"{"a":1}"#, "mimeType": "text/markdown", "size": 13});
     assert_eq!((&listed["resources"][0], listed.get("nextCursor")), (&first, None));
     for (uri, text) in [
         (uri, note),
+        ("file://d/%C3%A9%20%231.md", note),
+        ("file:///d/é #1.md", note),
+        (&format!("file://{}", fx.abs("d/é%20%231.md")), note),
         ("file://d/é #1.md", note),
         ("file://x%2520y.md", "percent"),
         ("file://x%20y.md/", "percent"),
@@ -76,7 +79,7 @@ fn pages_hold_each_note_once() {
             let page = server.result("resources/list", json!({"cursor": cursor}));
             let uris = each(&page["resources"], "uri");
             assert!((1..=1000).contains(&uris.len()) && seen.len() < names.len());
-            seen.extend(uris.iter().map(|uri| uri.replace("file://", "")));
+            seen.extend(uris.iter().map(|uri| uri.replace("file:///", "")));
             cursor = page["nextCursor"].clone();
         }
         assert_eq!(seen, names);
@@ -115,7 +118,7 @@ fn resources_are_served_over_http_in_each_revision() {
         let remote = Remote::start(&fx, way, &["--path", utf8(&fx.root)]);
         let mut client = remote.with(&token).connect();
         let listed = client.result("resources/list", json!({}));
-        assert_eq!(each(&listed["resources"], "uri"), ["file://a.md"]);
+        assert_eq!(each(&listed["resources"], "uri"), ["file:///a.md"]);
         let mut read = |uri: &str| {
             let params = json!({"uri": uri});
             if way != Way::Modern {
