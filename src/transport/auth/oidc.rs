@@ -1,18 +1,17 @@
-//! Checks an OpenID Connect issuer's JWT access tokens against its published keys.
+//! Checks an OpenID Connect or OAuth issuer's JWT access tokens against its published keys.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::http::Uri;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, Validation};
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
-use ureq::tls::{RootCerts, TlsConfig};
 
+use super::discovery::{discover, get_json, require_safe};
 use super::identity::{Denial, Identity};
 use crate::base::failure::Error;
 
@@ -22,7 +21,6 @@ const REFRESH_AFTER: Duration = Duration::from_secs(300);
 const DISCARD_AFTER: Duration = Duration::from_secs(3600);
 /// Anyone can name an unknown key, and must not make the gateway hammer the issuer.
 const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_FETCH_TIME: Duration = Duration::from_secs(5);
 /// How far the issuer's clock may run ahead.
 const CLOCK_SKEW_SECONDS: u64 = 60;
 
@@ -70,12 +68,7 @@ impl Issuer {
 
     pub(super) async fn identify(self: &Arc<Self>, token: &str) -> Result<Identity, Denial> {
         let arrived = Instant::now();
-        let Ok(header) = jsonwebtoken::decode_header(token) else {
-            return Err(Denial::new(
-                "unsigned_token",
-                "The token is not a signed JWT. Ask the issuer for one.",
-            ));
-        };
+        let header = jsonwebtoken::decode_header(token).map_err(|_| unreadable_header(token))?;
         let claims = match self.verify(token, &header) {
             // The issuer may have begun to use a new key.
             Err(denial) if [Denial::UNAVAILABLE, "bad_signature"].contains(&denial.reason) => {
@@ -148,7 +141,10 @@ impl Issuer {
         }
         Err(Denial::new(
             "bad_signature",
-            format!("The token is not signed by a key of {}.", keys.issuer),
+            format!(
+                "The token is not signed by any {:?} key of {}.",
+                header.alg, keys.issuer
+            ),
         ))
     }
 
@@ -173,6 +169,32 @@ impl Issuer {
             Err(problem) => tracing::error!("cannot get the OIDC issuer's keys: {problem}. Check --oidc-issuer."),
         }
     }
+}
+
+fn unreadable_header(token: &str) -> Denial {
+    let Some(algorithm) = unknown_algorithm(token) else {
+        return Denial::new(
+            "unsigned_token",
+            "The token is not a signed JWT. Ask the issuer for one.",
+        );
+    };
+    let message = format!(
+        "The token uses the algorithm {algorithm}, which the gateway lacks. Have the issuer sign with \
+         RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384 or EdDSA."
+    );
+    Denial::new("unsupported_algorithm", message)
+}
+
+/// The `alg` of the token's header, if it looks like an algorithm's name, and so is safe to repeat.
+fn unknown_algorithm(token: &str) -> Option<String> {
+    let (header, _) = token.split_once('.')?;
+    let header: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(header).ok()?).ok()?;
+    let name = header.get("alg")?.as_str()?;
+    let is_name = (1..=24).contains(&name.len())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-+_".contains(&byte));
+    (is_name && !name.eq_ignore_ascii_case("none") && name.parse::<Algorithm>().is_err()).then(|| name.into())
 }
 
 /// A group that went missing could lift a `forbid`, so a token whose claim cannot be read is refused.
@@ -205,19 +227,10 @@ fn groups(claims: &Value, claim: &str) -> Result<Vec<String>, Denial> {
 
 fn fetch_keys(issuer: &str) -> Result<Keys, String> {
     #[derive(Deserialize)]
-    struct Discovery {
-        issuer: String,
-        jwks_uri: String,
-    }
-    #[derive(Deserialize)]
     struct KeySet {
         keys: Vec<Value>,
     }
-    let base = issuer.trim_end_matches('/');
-    let discovery: Discovery = get_json(&format!("{base}/.well-known/openid-configuration"))?;
-    if discovery.issuer.trim_end_matches('/') != base {
-        return Err(format!("{issuer} calls itself {:?}", discovery.issuer));
-    }
+    let metadata = discover(issuer)?;
     // One key of an unknown kind must not spoil the rest. HMAC keys are skipped: anyone who can fetch one can sign with it.
     let usable = |key: Value| {
         let key: Jwk = serde_json::from_value(key).ok()?;
@@ -225,50 +238,14 @@ fn fetch_keys(issuer: &str) -> Result<Keys, String> {
         let decoding = DecodingKey::from_jwk(&key).ok()?;
         (signs && decoding.family() != AlgorithmFamily::Hmac).then_some((key.common.key_id, decoding))
     };
-    let by_id = get_json::<KeySet>(&discovery.jwks_uri)?
+    let by_id = get_json::<KeySet>(&metadata.jwks_uri)?
         .keys
         .into_iter()
         .filter_map(usable)
         .collect();
     Ok(Keys {
-        issuer: discovery.issuer,
+        issuer: metadata.issuer,
         by_id,
         fetched: Instant::now(),
     })
-}
-
-fn get_json<T: serde::de::DeserializeOwned>(url: &str) -> Result<T, String> {
-    let is_tls = require_safe(url)?;
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(provider);
-    let config = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_global(Some(MAX_FETCH_TIME));
-    // Plain HTTP is safe only while it stays on this host.
-    let config = if is_tls {
-        config.https_only(true)
-    } else {
-        config.max_redirects(0).proxy(None)
-    };
-    let body = config
-        .build()
-        .new_agent()
-        .get(url)
-        .call()
-        .and_then(|mut reply| reply.body_mut().read_to_vec());
-    serde_json::from_slice(&body.map_err(|error| format!("{url}: {error}"))?).map_err(|error| format!("{url}: {error}"))
-}
-
-/// Keys fetched in the clear could be anyone's. Returns whether `url` is HTTPS.
-fn require_safe(url: &str) -> Result<bool, String> {
-    let uri: Uri = url.parse().unwrap_or_default();
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    match uri.scheme_str() {
-        Some("https") => Ok(true),
-        Some("http") if is_loopback => Ok(false),
-        _ => Err(format!("{url:?} must be an https:// URL, or http:// on loopback")),
-    }
 }
