@@ -112,6 +112,7 @@ impl Builder {
             .into(),
             is_stale: Default::default(),
             reload,
+            reloaded: Default::default(),
             _sweeping,
             approvals: Store::new(&state),
             tokens: Watched::new(TokenStore::new(&state)),

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 
-use jiff::Timestamp;
 use parking_lot::RwLock;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use super::catalog::{Catalog, Target};
 use super::metrics::Metrics;
@@ -17,7 +16,7 @@ use crate::authz::tokens::Watched;
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
 use crate::base::limits::Limits;
-use crate::policy::{Policy, Verdict};
+use crate::policy::Policy;
 use crate::tools::{Executors, ResourceMethod};
 use crate::workspace::Workspace;
 use crate::workspace::secrecy::Secrecy;
@@ -33,6 +32,8 @@ pub(crate) struct Core {
     pub(super) is_stale: [AtomicBool; 2],
     /// A message here has the policy's files read again at once.
     pub(super) reload: mpsc::Sender<()>,
+    /// Signals that another policy is in force.
+    pub(super) reloaded: watch::Sender<()>,
     /// Dropping it stops the thread that sweeps the undo store.
     pub(super) _sweeping: mpsc::Sender<()>,
     pub(super) approvals: approval::Store,
@@ -74,17 +75,6 @@ impl Gateway {
 impl Core {
     pub(super) fn in_force(&self) -> InForce {
         self.in_force.read().clone()
-    }
-
-    /// The definitions of the tools that `caller` may call, if need be with approval.
-    pub(crate) fn tools(&self, caller: &Caller) -> Vec<rmcp::model::Tool> {
-        let policy = self.in_force().policy;
-        let cache = policy.decision_cache(caller, Timestamp::now());
-        self.catalog
-            .tools()
-            .filter(|listing| policy.decide_tool(&cache, &listing.definition.name).verdict != Verdict::Deny)
-            .map(|listing| listing.definition.clone())
-            .collect()
     }
 
     /// Whether the caller's client may be asked to put a request for approval to its user.

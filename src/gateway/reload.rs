@@ -109,6 +109,7 @@ impl Core {
         } else {
             in_force.policy = policy;
             drop(in_force);
+            self.reloaded.send_replace(());
             self.warn_of_policy_traps(&Caller::local());
         }
         true

@@ -31,6 +31,8 @@ pub(crate) struct DecisionCache {
     pub(super) context: DecisionContext,
     classes: RwLock<HashMap<EntryClass, Arc<ClassRulings>>>,
     tools: RwLock<HashMap<String, Arc<Ruling>>>,
+    /// Whether each action is denied on every resource, indexed by `Action`.
+    pub(super) ruled_out: [OnceLock<bool>; Action::COUNT],
 }
 
 impl DecisionCache {
@@ -43,6 +45,7 @@ impl DecisionCache {
             context,
             classes: RwLock::default(),
             tools: RwLock::default(),
+            ruled_out: Default::default(),
         })
     }
 

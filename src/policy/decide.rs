@@ -5,8 +5,8 @@ use std::error::Error;
 use std::sync::Arc;
 
 use cedar_policy::{
-    AuthorizationError, Authorizer, Context, Decision, Entity, EntityId, EntityUid, PolicyId, Request, Response,
-    RestrictedExpression as Literal,
+    AuthorizationError, Authorizer, Context, Decision, Entities, Entity, EntityId, EntityUid, PolicyId, Request,
+    Response, RestrictedExpression as Literal,
 };
 
 use super::cache::ClassRulings;
@@ -17,9 +17,9 @@ use super::{
 
 /// Enough for the deepest rule that loads. Cedar fails a rule when the stack runs short, and in a debug build its
 /// frames are so large that a built-in guard would fail on an ordinary thread.
-const EVALUATION_STACK_BYTES: usize = if cfg!(debug_assertions) { 24 << 20 } else { 1 << 20 };
+pub(super) const EVALUATION_STACK_BYTES: usize = if cfg!(debug_assertions) { 24 << 20 } else { 1 << 20 };
 
-type CedarResult<T> = Result<T, Box<dyn Error>>;
+pub(super) type CedarResult<T> = Result<T, Box<dyn Error>>;
 
 /// An entry that has been classified, so that each action on it costs only a look-up.
 pub(crate) struct ClassifiedEntry<'a> {
@@ -160,8 +160,24 @@ impl Policy {
         action: Action,
         resource: Entity,
         approved: bool,
-        DecisionContext { undoable, for_command }: DecisionContext,
+        context: DecisionContext,
     ) -> CedarResult<Response> {
+        let (request, entities) = self.request(cache, action, resource, approved, context)?;
+        Ok(stacker::maybe_grow(
+            EVALUATION_STACK_BYTES,
+            2 * EVALUATION_STACK_BYTES,
+            || Authorizer::new().is_authorized(&request, &self.set, &entities),
+        ))
+    }
+
+    pub(super) fn request(
+        &self,
+        cache: &DecisionCache,
+        action: Action,
+        resource: Entity,
+        approved: bool,
+        DecisionContext { undoable, for_command }: DecisionContext,
+    ) -> CedarResult<(Request, Entities)> {
         let caller = &cache.caller;
         let groups: CedarResult<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
         let agent = Entity::new_no_attrs(uid("Agent", &caller.agent)?, groups?);
@@ -178,11 +194,7 @@ impl Policy {
         let action = uid("Action", action.name())?;
         let request = Request::new(agent.uid(), action, resource.uid(), Context::from_pairs(context)?, None)?;
         let entities = self.actions.clone().add_entities([agent, resource], None)?;
-        Ok(stacker::maybe_grow(
-            EVALUATION_STACK_BYTES,
-            2 * EVALUATION_STACK_BYTES,
-            || Authorizer::new().is_authorized(&request, &self.set, &entities),
-        ))
+        Ok((request, entities))
     }
 
     fn ruling_from(&self, response: &Response, context: DecisionContext) -> Ruling {
@@ -219,7 +231,7 @@ impl Policy {
     }
 }
 
-fn uid(entity_type: &str, id: &str) -> CedarResult<EntityUid> {
+pub(super) fn uid(entity_type: &str, id: &str) -> CedarResult<EntityUid> {
     Ok(EntityUid::from_type_name_and_id(
         entity_type.parse()?,
         EntityId::new(id),

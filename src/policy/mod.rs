@@ -9,7 +9,7 @@
 //! | A request | `action`, `resource`, `entry`, `command`, `context` |
 //! | Its answer | `decide`, `prerequisites`, `ruling`, cached by `cache` and `classifier` |
 //!
-//! The rest is analysis, which changes no verdict: `lint`, `finding`, `question`, `cases` and `compare`.
+//! The rest is analysis, which changes no verdict: `lint`, `finding`, `question`, `cases`, `compare` and `ruled_out`.
 
 mod action;
 mod additions;
@@ -32,6 +32,7 @@ mod pattern_set;
 mod prerequisites;
 pub(crate) mod question;
 mod resource;
+mod ruled_out;
 mod ruling;
 mod source;
 mod suggest;

@@ -89,7 +89,9 @@ const CONTRACT: [(&str, bool, &str); 28] = [
 
 fn tools_of(sets: &str) -> Vec<Value> {
     let fx = Fixture::new();
-    Server::with_flags(&fx, &["--tools", sets]).catalog().tools.clone()
+    let mut flags = vec!["--tools", sets];
+    flags.extend((sets == "vs").then_some("--allow-write"));
+    Server::with_flags(&fx, &flags).catalog().tools.clone()
 }
 
 fn tools() -> Vec<Value> {
@@ -121,7 +123,8 @@ fn each_tool_takes_the_arguments_of_its_contract() {
 fn read_only_lists_exactly_the_tools_that_are_annotated_so() {
     for sets in ["fs,exec,markdown,reference", "vs"] {
         let mut readers = tools_of(sets);
-        readers.retain(|tool| tool["annotations"]["readOnlyHint"] == true);
+        // Where no command can run, there is no output to read.
+        readers.retain(|tool| tool["annotations"]["readOnlyHint"] == true && tool["name"] != "command_output");
         let fx = Fixture::new();
         let mut server = Server::with_flags(&fx, &["--read-only", "--tools", sets]);
         assert_eq!(server.catalog().tools, readers, "{sets}");
