@@ -73,6 +73,11 @@ impl Call {
         self.outbox.respond(response.into_json(), self.in_flight);
     }
 
+    /// Ends the call without running it. Returns whether the client still expects a response.
+    pub(super) fn give_up(self) -> bool {
+        self.client.end_call(&self.cancellation)
+    }
+
     /// Runs the call to its end. `None` if the client cancelled it, and so expects no response.
     pub(super) async fn run(&self, thread: Thread<'_>) -> Option<Response> {
         let response = self.run_until_answered(thread).await;

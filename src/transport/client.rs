@@ -14,15 +14,28 @@ use rmcp::model::{
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::message::BATCH_REVISION;
+
 pub(super) struct Client {
     /// Cancels every call of the client. Those calls are still answered.
     pub stop: CancellationToken,
     handshake: Mutex<Option<Arc<InitializeRequestParams>>>,
-    /// The calls that are owed a response. The key is not the id, which a client may use again after it cancels.
-    running: Mutex<HashMap<CancellationToken, RequestId>>,
+    /// The calls that are owed a response, oldest first. A client may use an id again after it cancels.
+    running: Mutex<Vec<(RequestId, CancellationToken)>>,
     /// The server's own requests that await an answer. `None` once the client's input has ended.
     questions: Mutex<Option<HashMap<RequestId, oneshot::Sender<ClientResult>>>>,
     next_question_id: AtomicI64,
+}
+
+/// The id that `message` names, if it is a cancellation.
+pub(super) fn cancelled_id(message: &ClientJsonRpcMessage) -> Option<&RequestId> {
+    match message {
+        JsonRpcMessage::Notification(JsonRpcNotification {
+            notification: ClientNotification::CancelledNotification(cancelled),
+            ..
+        }) => cancelled.params.request_id.as_ref(),
+        _ => None,
+    }
 }
 
 impl Client {
@@ -43,10 +56,11 @@ impl Client {
                 request: ClientRequest::InitializeRequest(initialize),
                 ..
             }) => *self.handshake.lock() = Some(Arc::new(initialize.params.clone())),
-            JsonRpcMessage::Notification(JsonRpcNotification {
-                notification: ClientNotification::CancelledNotification(cancelled),
-                ..
-            }) => self.cancel_calls(|id| cancelled.params.request_id.as_ref() == Some(id)),
+            JsonRpcMessage::Notification(_) => {
+                if let Some(id) = cancelled_id(message) {
+                    self.cancel_call(id);
+                }
+            }
             JsonRpcMessage::Response(response) => {
                 if let Some(waiter) = self.close_question(&response.id) {
                     let _ = waiter.send(response.result.clone());
@@ -61,27 +75,47 @@ impl Client {
         self.handshake.lock().clone()
     }
 
+    pub(super) fn may_send_batches(&self) -> bool {
+        self.handshake()
+            .is_some_and(|handshake| handshake.protocol_version == BATCH_REVISION)
+    }
+
     /// Registers a call, and returns the token that cancels it.
     pub(super) fn begin_call(&self, id: &RequestId) -> CancellationToken {
         let call = self.stop.child_token();
-        self.running.lock().insert(call.clone(), id.clone());
+        self.running.lock().push((id.clone(), call.clone()));
         call
     }
 
     /// Returns whether the call is still owed a response.
     pub(super) fn end_call(&self, call: &CancellationToken) -> bool {
-        self.running.lock().remove(call).is_some()
+        self.take_oldest(|(_, running)| running == call).is_some()
     }
 
     pub(super) fn is_running(&self, id: &RequestId) -> bool {
-        self.running.lock().values().any(|running| running == id)
+        self.running.lock().iter().any(|(running, _)| running == id)
     }
 
-    /// Cancels the chosen calls at the client's own wish, so they get no response.
-    pub(super) fn cancel_calls(&self, is_chosen: impl Fn(&RequestId) -> bool) {
-        for (call, _) in self.running.lock().extract_if(|_, id| is_chosen(id)) {
+    /// Cancels a call at the client's own wish, so it gets no response.
+    ///
+    /// Over HTTP, a call that takes the id again can overtake the cancellation. So only the oldest with this id is meant.
+    pub(super) fn cancel_call(&self, id: &RequestId) {
+        if let Some(call) = self.take_oldest(|(running, _)| running == id) {
             call.cancel();
         }
+    }
+
+    /// None of the calls gets a response.
+    pub(super) fn cancel_all_calls(&self) {
+        for (_, call) in self.running.lock().drain(..) {
+            call.cancel();
+        }
+    }
+
+    fn take_oldest(&self, is_chosen: impl Fn(&(RequestId, CancellationToken)) -> bool) -> Option<CancellationToken> {
+        let mut running = self.running.lock();
+        let index = running.iter().position(is_chosen)?;
+        Some(running.remove(index).1)
     }
 
     /// Returns the id for a new question, and where its answer will arrive. `None` if no answer can come.
@@ -111,7 +145,7 @@ mod tests {
         let client = Client::new(CancellationToken::new());
         let id = RequestId::Number(1);
         let first = client.begin_call(&id);
-        client.cancel_calls(|running| *running == id);
+        client.cancel_call(&id);
         let second = client.begin_call(&id);
 
         assert!(first.is_cancelled() && !client.end_call(&first));

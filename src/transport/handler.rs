@@ -15,7 +15,31 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use crate::base::caller::Caller;
 use crate::gateway::Core;
 
-pub(super) struct Handler(pub Arc<Core>);
+pub(super) struct Handler {
+    core: Arc<Core>,
+    /// Whether a handshake leads to a stream on which the server can send notifications.
+    has_stream: bool,
+}
+
+impl Handler {
+    pub(super) fn new(core: &Arc<Core>, has_stream: bool) -> Self {
+        Self {
+            core: Arc::clone(core),
+            has_stream,
+        }
+    }
+
+    fn describe(&self, announces_tool_changes: bool) -> InitializeResult {
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        if let Some(tools) = &mut capabilities.tools {
+            tools.list_changed = announces_tool_changes.then_some(true);
+        }
+        capabilities.resources = self.core.has_resources().then(Default::default);
+        InitializeResult::new(capabilities)
+            .with_server_info(Implementation::new(self.core.name(), env!("CARGO_PKG_VERSION")))
+            .with_instructions(self.core.instructions())
+    }
+}
 
 /// The caller that the transport attached to the request.
 fn caller(context: &RequestContext<RoleServer>) -> Result<&Arc<Caller>, ErrorData> {
@@ -31,15 +55,12 @@ fn no_resources() -> ErrorData {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
-        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
-        capabilities.resources = self.0.has_resources().then(Default::default);
-        InitializeResult::new(capabilities)
-            .with_server_info(Implementation::new(self.0.name(), env!("CARGO_PKG_VERSION")))
-            .with_instructions(self.0.instructions())
+        self.describe(self.has_stream)
     }
 
     async fn discover(&self, _: RequestContext<RoleServer>) -> Result<DiscoverResult, ErrorData> {
-        let result = DiscoverResult::from_server_info(ProtocolVersion::KNOWN_VERSIONS.to_vec(), self.get_info());
+        // A client without a handshake opens its own stream, by subscribing.
+        let result = DiscoverResult::from_server_info(ProtocolVersion::KNOWN_VERSIONS.to_vec(), self.describe(true));
         // The instructions name the roots, which a shared cache should not hand to strangers.
         Ok(result.with_cache_scope(CacheScope::Private))
     }
@@ -49,7 +70,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.0.tools(caller(&context)?);
+        let tools = self.core.tools(caller(&context)?);
         Ok(ListToolsResult::with_all_items(tools).with_cache_scope(CacheScope::Private))
     }
 
@@ -58,7 +79,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListResourceTemplatesResult, ErrorData> {
-        if !self.0.has_resources() {
+        if !self.core.has_resources() {
             return Err(no_resources());
         }
         Ok(ListResourceTemplatesResult::with_all_items(Vec::new()).with_cache_scope(CacheScope::Private))

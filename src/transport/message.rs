@@ -1,15 +1,42 @@
-//! Parses one incoming JSON-RPC message within the limits, or gives the error that answers it.
+//! Parses one incoming JSON-RPC message or batch within the limits, or gives the error that answers it.
 
 use std::borrow::Cow;
 use std::io::Read;
 
 use rmcp::ErrorData;
-use rmcp::model::{CallToolRequest, ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, JsonRpcRequest, RequestId};
+use rmcp::model::{
+    CallToolRequest, ClientJsonRpcMessage, ClientRequest, GetMeta, JsonRpcMessage, JsonRpcRequest, ProtocolVersion,
+    RequestId,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::base::json::without_bom;
 use crate::base::limits::Limits;
+
+/// The only revision that has batches.
+pub(super) const BATCH_REVISION: ProtocolVersion = ProtocolVersion::V_2025_03_26;
+const MAX_BATCH_MESSAGES: usize = 100;
+
+pub(super) type Parsed = Result<ClientJsonRpcMessage, Box<Rejection>>;
+
+/// What a line of input or the body of a POST holds.
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
+pub(super) enum Incoming {
+    Single(ClientJsonRpcMessage),
+    Batch(Vec<Parsed>),
+}
+
+impl Incoming {
+    pub(super) fn needs_response(&self) -> bool {
+        match self {
+            Self::Single(message) => matches!(message, JsonRpcMessage::Request(_)),
+            Self::Batch(members) => members
+                .iter()
+                .any(|member| matches!(member, Ok(JsonRpcMessage::Request(_)) | Err(_))),
+        }
+    }
+}
 
 /// A message that gets an error in place of a result.
 pub(super) struct Rejection {
@@ -52,6 +79,24 @@ impl Rejection {
         )
     }
 
+    pub(super) fn batch_in_other_revision() -> Self {
+        let message = format!("Batches need a handshake for revision {BATCH_REVISION}. Send each message on its own.");
+        Self::invalid(None, "batch", message)
+    }
+
+    pub(super) fn batch_full(id: RequestId, limits: &Limits) -> Self {
+        let message = format!(
+            "This request was not run, since the batch's responses have reached {} bytes (--max-reply-bytes). Send it again.",
+            limits.reply_bytes
+        );
+        Self::invalid(Some(id), "batch", message)
+    }
+
+    pub(super) fn too_many_subscriptions(id: RequestId, limit: usize) -> Self {
+        let message = format!("This connection has {limit} subscriptions. Cancel one.");
+        Self::invalid(Some(id), "too_many_subscriptions", message)
+    }
+
     pub(super) fn to_json(&self) -> Value {
         json!({ "jsonrpc": "2.0", "id": self.id, "error": self.error })
     }
@@ -66,9 +111,9 @@ pub(super) fn id_in(message: impl Read) -> Option<RequestId> {
     serde_json::from_reader(message).ok().map(|message: WithId| message.id)
 }
 
-pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<ClientJsonRpcMessage, Box<Rejection>> {
+pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<Incoming, Box<Rejection>> {
     let bytes = without_bom(bytes);
-    let mut value: Value = serde_json::from_slice(bytes).map_err(|error| {
+    let value: Value = serde_json::from_slice(bytes).map_err(|error| {
         if error.to_string().starts_with("recursion limit") {
             return Rejection::too_deep(id_in(bytes), limits);
         }
@@ -78,13 +123,39 @@ pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<ClientJsonRpcMessag
             reason: "malformed_json",
         }
     })?;
+    let Value::Array(members) = value else {
+        return parse_message(value, limits).map(Incoming::Single);
+    };
+    if !(1..=MAX_BATCH_MESSAGES).contains(&members.len()) {
+        let message = format!(
+            "Batches must have 1 to {MAX_BATCH_MESSAGES} messages, and this has {}.",
+            members.len()
+        );
+        return Err(Rejection::invalid(None, "batch", message).into());
+    }
+    let members = members.into_iter().map(|member| parse_member(member, limits));
+    Ok(Incoming::Batch(members.collect()))
+}
+
+fn parse_member(value: Value, limits: &Limits) -> Parsed {
+    let message = parse_message(value, limits)?;
+    if let JsonRpcMessage::Request(JsonRpcRequest { id, request, .. }) = &message
+        && (matches!(request, ClientRequest::InitializeRequest(_))
+            || request
+                .get_meta()
+                .protocol_version()
+                .is_some_and(|revision| revision != BATCH_REVISION))
+    {
+        let message = "A batch cannot hold `initialize`, or a request of another revision. Send it on its own.";
+        return Err(Rejection::invalid(Some(id.clone()), "batch", message).into());
+    }
+    Ok(message)
+}
+
+fn parse_message(mut value: Value, limits: &Limits) -> Parsed {
     let id = value.get("id").and_then(|id| RequestId::deserialize(id).ok());
     if is_deeper(&value, limits.json_depth) {
         return Err(Rejection::too_deep(id, limits).into());
-    }
-    if value.is_array() {
-        let message = "Batches are not supported. Send each message on its own.";
-        return Err(Rejection::invalid(None, "batch", message).into());
     }
     // Some clients send null for no arguments, which rmcp's types refuse.
     if let Some(arguments @ Value::Null) = value.get_mut("params").and_then(|params| params.get_mut("arguments")) {

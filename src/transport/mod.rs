@@ -4,6 +4,7 @@
 //! such as the handshake and the lists (`handler.rs`), and has no means to run a call.
 
 mod auth;
+mod batch;
 mod call;
 mod client;
 mod connection;
@@ -17,6 +18,7 @@ mod progress;
 mod request;
 mod response;
 mod stdio;
+mod tool_changes;
 
 pub(crate) use auth::OidcSettings;
 pub use http::Http;

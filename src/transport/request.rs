@@ -68,6 +68,13 @@ impl CallRequest {
     }
 }
 
+/// Whether a request is of a known revision that has no handshake, and says all that this revision demands.
+pub(super) fn is_valid_without_handshake(meta: &RequestMetaObject) -> bool {
+    let is_such =
+        |revision: ProtocolVersion| ProtocolVersion::KNOWN_VERSIONS.contains(&revision) && !revision.has_initialize();
+    meta.protocol_version().is_some_and(is_such) && is_self_contained(meta)
+}
+
 fn is_self_contained(meta: &RequestMetaObject) -> bool {
     meta.missing_required_keys(&ProtocolVersion::V_2026_07_28).is_empty()
 }

@@ -71,10 +71,32 @@ fn over_http_the_first_call_is_framed_like_a_later_one() {
                 // The handshake took the first id.
                 assert_eq!(events.event().unwrap(), expected_response(number + 1, false));
             } else {
-                assert_eq!(response.header("Content-Type"), Some("application/json"), "{way:?}");
-                assert_eq!(response.text(), expected_response(number, way == Way::Modern));
+                // On a busy machine, a call can be slow enough to get a stream.
+                let is_json = response.header("Content-Type") == Some("application/json");
+                let text = if is_json {
+                    response.text()
+                } else {
+                    response.event().unwrap()
+                };
+                assert_eq!(text, expected_response(number, way == Way::Modern));
             }
         }
+    }
+}
+
+#[test]
+fn a_quick_call_is_answered_with_plain_json() {
+    for way in [Way::Session, Way::Modern, Way::Stateless] {
+        let fx = Fixture::with_files(&[("f", "x")]);
+        let server = Remote::start(&fx, way, &[]);
+        let mut client = server.anyone.connect();
+        wait_until(|| {
+            client
+                .post("tools/call", read("f").params())
+                .send()
+                .header("Content-Type")
+                == Some("application/json")
+        });
     }
 }
 

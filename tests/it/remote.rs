@@ -1,5 +1,6 @@
 //! The network transports: Streamable HTTP, with and without sessions, and SSE.
 
+mod cancellation;
 mod guard;
 mod identity;
 mod limits;

@@ -50,7 +50,7 @@ pub(crate) struct NetworkFlags {
     /// Its PEM private key
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     pub tls_key: Option<PathBuf>,
-    /// Accept JWT access tokens from this OpenID Connect issuer
+    /// Accept JWT access tokens from this OpenID Connect or OAuth issuer
     #[arg(long, value_name = "URL")]
     pub oidc_issuer: Option<String>,
     /// The audience that those tokens must name
@@ -59,6 +59,9 @@ pub(crate) struct NetworkFlags {
     /// The claim that lists an agent's groups; a.b looks inside a
     #[arg(long, value_name = "CLAIM", default_value = "groups")]
     pub oidc_groups_claim: String,
+    /// A scope that clients should ask the issuer for (repeatable)
+    #[arg(long, value_name = "SCOPE", value_delimiter = ',')]
+    pub oidc_scope: Vec<String>,
 }
 
 fn range(text: &str) -> Result<IpNet, &'static str> {

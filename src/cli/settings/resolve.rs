@@ -181,6 +181,7 @@ fn http(flags: &NetworkFlags, address: IpAddr) -> Result<Http, Error> {
             audience,
             groups_claim: flags.oidc_groups_claim.clone(),
         }),
+        oidc_scopes: flags.oidc_scope.clone(),
         stateless: flags.stateless,
     })
 }

@@ -12,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::StreamExt;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
+use rmcp::model::JsonRpcMessage;
 use tokio::time::timeout;
 
 use super::body::DrainOnDrop;
@@ -22,7 +22,7 @@ use super::site::Site;
 use super::status::METADATA_PATH;
 use crate::base::caller::Caller;
 use crate::transport::auth::Denial;
-use crate::transport::message::{self, Rejection};
+use crate::transport::message::{self, Incoming, Rejection};
 use crate::transport::outbox::InFlight;
 
 /// A body this small is read even at the limit on calls: it may be a cancellation.
@@ -55,10 +55,10 @@ pub(super) struct Admitted {
     body: DrainOnDrop,
 }
 
-/// The JSON-RPC message in the body of a POST.
+/// The JSON-RPC message or batch in the body of a POST.
 pub(super) struct Posted {
-    pub message: ClientJsonRpcMessage,
-    /// Present if the message is a request. It counts against the agent's limit on calls, and holds off shutdown.
+    pub incoming: Incoming,
+    /// Present if that needs a response. It counts against the agent's limit on calls, and holds off shutdown.
     pub in_flight: Option<InFlight>,
 }
 
@@ -115,6 +115,9 @@ impl Site {
             }
             _ => r#"Bearer realm="fsgate""#.to_owned(),
         };
+        if !self.http.scopes.is_empty() {
+            challenge.push_str(&format!(r#", scope="{}""#, self.http.scopes.join(" ")));
+        }
         if reason != Denial::MISSING {
             challenge.push_str(r#", error="invalid_token""#);
         }
@@ -163,13 +166,19 @@ impl Admitted {
                 return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "slow_body", message));
             }
         };
-        let message = message::parse(&bytes, limits)
+        let incoming = message::parse(&bytes, limits)
             .map_err(|rejection| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection))?;
-        let in_flight = match &message {
-            JsonRpcMessage::Request(request) => Some(slot.map_err(|busy| busy.answering(&request.id))?),
-            _ => None,
+        if let Incoming::Batch(members) = &incoming {
+            // The POST itself has been counted.
+            (1..members.len()).try_for_each(|_| self.site.quotas.request(&self.caller.agent))?;
+        }
+        let in_flight = match &incoming {
+            Incoming::Single(JsonRpcMessage::Request(request)) => {
+                Some(slot.map_err(|busy| busy.answering(&request.id))?)
+            }
+            _ => incoming.needs_response().then_some(slot).transpose()?,
         };
-        Ok(Posted { message, in_flight })
+        Ok(Posted { incoming, in_flight })
     }
 
     /// Takes one of the agent's streams. The result makes a response hold it, and end at shutdown or when the token stops

@@ -9,10 +9,13 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::transport::outbox::Outgoing;
 
+/// How long an event stream may be silent. Proxies close a connection after 30 s of silence or more, by default.
+pub(super) const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(5);
 const PIECE_BYTES: usize = 64 << 10;
 /// How long the rest of a refused request's body is read for.
 const MAX_DISCARD_TIME: Duration = Duration::from_secs(5);
@@ -33,11 +36,21 @@ pub(super) fn events(
     })
 }
 
-/// A response of server-sent events, with a keep-alive comment every 15 s.
+/// A response of server-sent events, with keep-alive comments.
 pub(super) fn event_stream(events: impl Stream<Item = Event> + Send + 'static) -> Response {
-    let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
+    let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new().interval(KEEP_ALIVE_INTERVAL));
     // The header keeps nginx from holding events back.
     ([("x-accel-buffering", "no")], events).into_response()
+}
+
+/// Puts `messages` between the events of `response`, for as long as it lasts. Each frame of its body must be whole events.
+pub(super) fn with_more_events(response: Response, messages: impl Stream<Item = Value> + Send + 'static) -> Response {
+    let more = messages.map(|message| Some(Ok(Bytes::from(format!("data: {message}\n\n")))));
+    response.map(|body| {
+        let own_then_end = body.into_data_stream().map(Some).chain(stream::iter([None]));
+        let merged = stream::select(own_then_end, more);
+        Body::from_stream(tokio_stream::StreamExt::map_while(merged, |frame| frame))
+    })
 }
 
 /// Keeps `held` until `response` is written or abandoned.

@@ -1,7 +1,7 @@
-//! The headers that Streamable HTTP demands of a call.
+//! The headers that Streamable HTTP demands of the messages that rmcp's service does not get, such as calls.
 //!
-//! These are the rules that rmcp's service applies to every other request. It also gets the calls that break one, and
-//! answers them with the error. So nothing here gives a reason.
+//! These are the rules that it applies to every other message. It also gets the messages that break one, and answers
+//! them with the error. So nothing here gives a reason.
 
 use axum::http::{HeaderMap, header};
 use base64::prelude::*;
@@ -11,6 +11,7 @@ use rmcp::transport::common::http_header::{
 };
 
 use super::sessions::SESSION_HEADER;
+use crate::transport::message::BATCH_REVISION;
 
 const REVISION_HEADER: &str = "mcp-protocol-version";
 
@@ -19,11 +20,28 @@ pub(super) fn suit(headers: &HeaderMap, message: &ClientJsonRpcMessage) -> bool 
     let JsonRpcMessage::Request(JsonRpcRequest { request, .. }) = message else {
         return false;
     };
+    suit_any_post(headers) && revision_matches(headers, request)
+}
+
+/// `is_initialized` says that the client is in a session, or that the server keeps none.
+pub(super) fn suit_cancellation(headers: &HeaderMap, is_initialized: bool) -> bool {
+    let has_revision = match known_revision(headers) {
+        Some(revision) => is_initialized || !revision.has_initialize(),
+        None => is_initialized && !headers.contains_key(REVISION_HEADER),
+    };
+    has_revision && suit_any_post(headers)
+}
+
+/// The revision that has batches is older than the header, so it is also the one that no header stands for.
+pub(super) fn allow_batches(headers: &HeaderMap) -> bool {
+    !headers.contains_key(REVISION_HEADER) || known_revision(headers) == Some(&BATCH_REVISION)
+}
+
+pub(super) fn suit_any_post(headers: &HeaderMap) -> bool {
     accepts(headers, JSON_MIME_TYPE)
         && accepts(headers, EVENT_STREAM_MIME_TYPE)
         && has_json_body(headers)
         && headers.get_all(SESSION_HEADER).iter().count() <= 1
-        && revision_matches(headers, request)
 }
 
 fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
@@ -60,15 +78,18 @@ fn revision_matches(headers: &HeaderMap, request: &ClientRequest) -> bool {
     if !headers.contains_key(REVISION_HEADER) {
         return in_body.is_none();
     }
-    let in_header = single(headers, REVISION_HEADER);
-    match ProtocolVersion::KNOWN_VERSIONS
-        .iter()
-        .find(|known| Some(known.as_str()) == in_header)
-    {
+    match known_revision(headers) {
         Some(revision) if revision.has_initialize() => in_body.is_none_or(|in_body| in_body == *revision),
         Some(revision) => in_body.as_ref() == Some(revision) && routing_matches(headers, request),
         None => false,
     }
+}
+
+fn known_revision(headers: &HeaderMap) -> Option<&'static ProtocolVersion> {
+    let named = single(headers, REVISION_HEADER)?;
+    ProtocolVersion::KNOWN_VERSIONS
+        .iter()
+        .find(|known| known.as_str() == named)
 }
 
 /// From 2026-07-28 on, the headers repeat the method and the name. A proxy may route or filter by them, so they must

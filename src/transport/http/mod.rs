@@ -11,6 +11,7 @@ mod listen;
 mod quota;
 mod refusal;
 mod resume;
+mod sessionless;
 mod sessions;
 mod settings;
 mod site;

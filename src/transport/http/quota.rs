@@ -73,7 +73,7 @@ impl Quotas {
         });
         wait.map_err(|wait| {
             let message = format!(
-                "This agent is over {} requests a second (--rate-limit). Slow down.",
+                "This agent is over {} requests a second (--rate-limit), counting each message of a batch. Slow down.",
                 self.rate
             );
             Refusal::busy("rate_limited", message, wait)

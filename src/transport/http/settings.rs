@@ -14,6 +14,7 @@ pub struct Http {
     pub(crate) trusted_proxies: Vec<IpNet>,
     pub(crate) allow_anonymous: bool,
     pub(crate) oidc: Option<OidcSettings>,
+    pub(crate) oidc_scopes: Vec<String>,
     pub(crate) stateless: bool,
 }
 
@@ -73,6 +74,12 @@ impl Http {
             audience: audience.into(),
             groups_claim: groups_claim.into(),
         });
+        self
+    }
+
+    /// Adds a scope that clients should ask the issuer for.
+    pub fn oidc_scope(mut self, scope: impl Into<String>) -> Self {
+        self.oidc_scopes.push(scope.into());
         self
     }
 

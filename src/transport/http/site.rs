@@ -22,6 +22,8 @@ pub(crate) struct CheckedHttp {
     pub(super) stateless: bool,
     pub(super) guard: Guard,
     pub(super) logins: Logins,
+    /// What clients should ask the issuer for.
+    pub(super) scopes: Vec<String>,
 }
 
 impl CheckedHttp {
@@ -35,9 +37,29 @@ impl CheckedHttp {
             transport: http.transport,
             stateless: http.stateless,
             guard: Guard::new(http)?,
+            scopes: scopes(http)?,
             logins: Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?,
         })
     }
+}
+
+/// OAuth itself separates scopes with spaces, so a setting may too.
+fn scopes(http: &Http) -> Result<Vec<String>, Error> {
+    let scopes = http.oidc_scopes.iter().flat_map(|list| list.split_whitespace());
+    let check = |scope: &str| {
+        if http.oidc.is_none() {
+            Err(Error::new(
+                "--oidc-scope needs --oidc-issuer and --oidc-audience. Give them too.",
+            ))
+        } else if scope.contains(|letter: char| !letter.is_ascii_graphic() || letter == '"' || letter == '\\') {
+            Err(Error::new(format!(
+                "--oidc-scope {scope:?} is not a scope. Write it in ASCII, without quotes or backslashes."
+            )))
+        } else {
+            Ok(scope.to_owned())
+        }
+    };
+    scopes.map(check).collect()
 }
 
 pub(super) struct Site {

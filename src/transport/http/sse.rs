@@ -96,7 +96,7 @@ impl Sse {
             .enter(&session_id, &request.caller.agent, &self.site.core.limits)?;
         let posted = request.receive().await?;
         match connection
-            .receive(posted.message, &request.caller, posted.in_flight)
+            .receive(posted.incoming, &request.caller, posted.in_flight)
             .await
         {
             Ok(Some(call)) => drop(call.spawn(self.pool.clone())),

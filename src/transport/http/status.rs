@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::guard::RequestInfo;
 use super::site::Site;
@@ -57,11 +57,17 @@ async fn metrics(State(site): State<Arc<Site>>) -> Response {
         .into_response()
 }
 
-async fn metadata(State(site): State<Arc<Site>>, Extension(info): Extension<RequestInfo>) -> Json<serde_json::Value> {
-    Json(json!({
-        "resource": format!("{}{}", info.base_url, site.http.transport.path()),
-        "authorization_servers": [site.http.logins.issuer()],
-        "bearer_methods_supported": ["header"],
-        "resource_name": "fsgate",
-    }))
+async fn metadata(State(site): State<Arc<Site>>, Extension(info): Extension<RequestInfo>) -> Json<Value> {
+    let fields = [
+        (
+            "resource",
+            json!(format!("{}{}", info.base_url, site.http.transport.path())),
+        ),
+        ("authorization_servers", json!([site.http.logins.issuer()])),
+        ("bearer_methods_supported", json!(["header"])),
+        ("resource_name", json!("fsgate")),
+    ];
+    // RFC 9728 has an empty list left out.
+    let scopes = (!site.http.scopes.is_empty()).then(|| ("scopes_supported", json!(site.http.scopes)));
+    Json(fields.into_iter().chain(scopes).collect())
 }

@@ -1,4 +1,5 @@
-//! Streamable HTTP at `/mcp`. A call is run by `transport::call`, and any other request goes to rmcp's service.
+//! Streamable HTTP at `/mcp`. Calls, batches, cancellations and subscriptions are served here, and any other message goes
+//! to rmcp's service.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,30 +12,37 @@ use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use futures_util::{StreamExt, stream};
+use rmcp::model::{ClientJsonRpcMessage, RequestId};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::DropGuard;
 
 use super::admit::{Admitted, Posted};
-use super::body::{event_stream, events, holding};
+use super::body::{KEEP_ALIVE_INTERVAL, event_stream, events, holding, with_more_events};
 use super::headers;
 use super::refusal::Refusal;
 use super::resume::CallStreams;
+use super::sessionless::Sessionless;
 use super::sessions::{InUse, SESSION_HEADER, Sessions};
 use super::settings::HttpTransport;
 use super::site::Site;
 use crate::base::caller::Caller;
+use crate::gateway::ToolWatch;
+use crate::transport::batch::{self, Batch};
 use crate::transport::call::Call;
-use crate::transport::client::Client;
+use crate::transport::client::{Client, cancelled_id};
 use crate::transport::handler::Handler;
+use crate::transport::message::{Incoming, Parsed, Rejection};
 use crate::transport::outbox::{InFlight, Outbox, Outgoing};
 use crate::transport::pool::Pool;
 use crate::transport::request::CallRequest;
+use crate::transport::tool_changes::{self, Subscription};
 
-/// In a session, a call that has sent nothing for this long gets an event stream, whose keep-alive comments stop a proxy
-/// from closing the connection.
+/// A call that has sent nothing for this long gets an event stream, whose keep-alive comments stop a proxy from closing
+/// the connection.
 const MAX_SILENCE: Duration = Duration::from_secs(1);
 
 struct Streamable {
@@ -42,14 +50,23 @@ struct Streamable {
     service: StreamableHttpService<Handler, LocalSessionManager>,
     /// rmcp's side of each session.
     workers: Arc<LocalSessionManager>,
-    /// The guard cancels the calls of a session that expires or is evicted after its client has hung up on them.
-    sessions: Sessions<(Arc<Client>, Arc<DropGuard>)>,
+    sessions: Sessions<SessionState>,
+    sessionless: Sessionless,
     streams: CallStreams,
     pool: Pool,
 }
 
+#[derive(Clone)]
+struct SessionState {
+    client: Arc<Client>,
+    tools: Arc<ToolWatch>,
+    /// Cancels the calls of a session that expires or is evicted after its client has hung up on them.
+    _stop: Arc<DropGuard>,
+}
+
 pub(super) fn routes(site: &Arc<Site>) -> Router {
     let core = Arc::clone(&site.core);
+    let has_sessions = !site.http.stateless;
     let mut workers = LocalSessionManager::default();
     // `Sessions` ends them, since it knows which are in use.
     workers.session_config.keep_alive = None;
@@ -60,17 +77,23 @@ pub(super) fn routes(site: &Arc<Site>) -> Router {
         // The guard has checked Host and Origin, and `admit` the size.
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX)
-        .with_legacy_session_mode(!site.http.stateless)
+        .with_legacy_session_mode(has_sessions)
         .with_json_response(true)
         .with_sse_retry(None)
+        .with_sse_keep_alive(Some(KEEP_ALIVE_INTERVAL))
         .with_cancellation_token(core.shutdown.finished().child_token());
     let workers = Arc::new(workers);
-    let service = StreamableHttpService::new(move || Ok(Handler(Arc::clone(&core))), Arc::clone(&workers), config);
+    let service = StreamableHttpService::new(
+        move || Ok(Handler::new(&core, has_sessions)),
+        Arc::clone(&workers),
+        config,
+    );
     let state = Arc::new(Streamable {
         site: Arc::clone(site),
         service,
         workers,
         sessions: Sessions::new(),
+        sessionless: Sessionless::default(),
         streams: CallStreams::default(),
         pool: Pool::default(),
     });
@@ -92,7 +115,7 @@ fn session_id(headers: &HeaderMap) -> Option<String> {
 /// The session that a request names, once its owner has been checked.
 struct Session {
     id: String,
-    client: Arc<Client>,
+    state: SessionState,
     _in_use: InUse,
 }
 
@@ -111,42 +134,113 @@ impl Streamable {
         {
             return Ok(as_stream(holding(event_stream(events), session)));
         }
-        let mut posted = match request.head.method {
-            Method::POST => Some(request.receive().await?),
-            _ => None,
+        if request.head.method != Method::POST {
+            return Box::pin(self.forward_to_rmcp(request, None, None, session)).await;
+        }
+        let Posted {
+            incoming,
+            mut in_flight,
+        } = request.receive().await?;
+        let mut message = match incoming {
+            Incoming::Single(message) => message,
+            Incoming::Batch(members) => {
+                self.check_batch(&request.head.headers, session.as_ref())?;
+                return Ok(self.run_batch(members, &request.caller, session, in_flight).await);
+            }
         };
-        if let Some(Posted { message, in_flight, .. }) = &mut posted
-            && headers::suit(&request.head.headers, message)
-            && let Some(call) = CallRequest::take(message, &self.site.core, stateless || session.is_some())
-            && let Some(in_flight) = in_flight.take()
+        let core = &self.site.core;
+        let caller = &request.caller;
+        let is_initialized = stateless || session.is_some();
+        // rmcp is not told, or it might drop the response to a later request that takes the id again.
+        if let Some(id) = cancelled_id(&message)
+            && headers::suit_cancellation(&request.head.headers, is_initialized)
         {
-            drop(posted);
-            return Ok(self.run_call(call, &request.caller, session, in_flight).await);
+            self.cancel(id, caller, session.as_ref());
+            return Ok(StatusCode::ACCEPTED.into_response());
+        }
+        if headers::suit(&request.head.headers, &message) {
+            if let Some(call) = CallRequest::take(&mut message, core, is_initialized)
+                && let Some(in_flight) = in_flight.take()
+            {
+                let start = |client: &_, outbox| {
+                    Call::register(core, caller, client, call, outbox, in_flight).spawn(self.pool.clone())
+                };
+                return Ok(self.respond(caller, session, start).await);
+            }
+            // It counts as one of the agent's streams, and not as a call.
+            if let Some(subscription) = Subscription::begin(&message, core) {
+                let messages = stream::iter([subscription.acknowledgement()]);
+                let messages = messages.chain(subscription.notifications(Arc::clone(caller)));
+                let events = messages.map(|message| Event::default().data(message.to_string()));
+                return Ok(request.stream()?(event_stream(events)));
+            }
         }
         // Boxed, or every call would carry this large future about.
-        Box::pin(self.forward_to_rmcp(request, posted, session)).await
+        Box::pin(self.forward_to_rmcp(request, Some(message), in_flight, session)).await
     }
 
-    /// Answers with one JSON body if the call's first message is its response, and otherwise with an event stream.
-    async fn run_call(
+    fn cancel(&self, id: &RequestId, caller: &Caller, session: Option<&Session>) {
+        match session {
+            Some(session) => session.state.client.cancel_call(id),
+            None => self.sessionless.cancel(caller, id),
+        }
+    }
+
+    fn check_batch(&self, headers: &HeaderMap, session: Option<&Session>) -> Result<(), Refusal> {
+        let may_send = session.map_or(self.site.http.stateless, |session| {
+            session.state.client.may_send_batches()
+        });
+        if !(may_send && headers::allow_batches(headers)) {
+            return Err(Refusal::of_message(
+                StatusCode::BAD_REQUEST,
+                &Rejection::batch_in_other_revision(),
+            ));
+        }
+        if !headers::suit_any_post(headers) {
+            let message = "Send `Content-Type: application/json` and `Accept: application/json, text/event-stream`.";
+            return Err(Refusal::new(StatusCode::BAD_REQUEST, "against_protocol", message));
+        }
+        Ok(())
+    }
+
+    async fn run_batch(
         &self,
-        request: CallRequest,
+        members: Vec<Parsed>,
         caller: &Arc<Caller>,
         session: Option<Session>,
-        in_flight: InFlight,
+        in_flight: Option<InFlight>,
+    ) -> Response {
+        for message in batch::needing_no_response(&members) {
+            if let Some(id) = cancelled_id(message) {
+                self.cancel(id, caller, session.as_ref());
+            } else if let Some(session) = &session {
+                session.state.client.observe(message);
+            }
+        }
+        let Some(in_flight) = in_flight else {
+            return StatusCode::ACCEPTED.into_response();
+        };
+        let start =
+            |client: &_, outbox| Batch::register(&self.site.core, caller, client, members, outbox).spawn(in_flight);
+        self.respond(caller, session, start).await
+    }
+
+    /// Answers with what the call or batch that `start` begins puts in its outbox: one JSON body if the response comes
+    /// first and soon, and otherwise an event stream.
+    async fn respond(
+        &self,
+        caller: &Arc<Caller>,
+        session: Option<Session>,
+        start: impl FnOnce(&Arc<Client>, Arc<Outbox>) -> JoinHandle<()>,
     ) -> Response {
         let client = session
             .as_ref()
-            .map_or_else(|| self.new_client(), |session| Arc::clone(&session.client));
-        // Without a session, hanging up is how a client cancels. With one, the call outlives its connection.
-        let cancel_on_hangup = session.is_none().then(|| client.stop.clone().drop_guard());
+            .map_or_else(|| self.new_client(), |session| Arc::clone(&session.state.client));
+        // In a session, the call outlives its connection.
+        let attended = session.is_none().then(|| self.sessionless.attend(caller, &client));
         let (outbox, mut messages) = Outbox::new();
-        let call =
-            Call::register(&self.site.core, caller, &client, request, outbox, in_flight).spawn(self.pool.clone());
-        let first = match session {
-            Some(_) => timeout(MAX_SILENCE, messages.recv()).await.unwrap_or(None),
-            None => messages.recv().await,
-        };
+        let call = start(&client, outbox);
+        let first = timeout(MAX_SILENCE, messages.recv()).await.unwrap_or(None);
         match (first, session) {
             (
                 Some(Outgoing {
@@ -165,7 +259,7 @@ impl Streamable {
             ),
             (first, None) => {
                 let messages = stream::iter(first).chain(UnboundedReceiverStream::new(messages));
-                holding(event_stream(events(messages, |_| Event::default())), cancel_on_hangup)
+                holding(event_stream(events(messages, |_| Event::default())), attended)
             }
         }
     }
@@ -173,20 +267,19 @@ impl Streamable {
     async fn forward_to_rmcp(
         &self,
         request: Admitted,
-        posted: Option<Posted>,
+        message: Option<ClientJsonRpcMessage>,
+        in_flight: Option<InFlight>,
         mut session: Option<Session>,
     ) -> Result<Response, Refusal> {
         let caller = Arc::clone(&request.caller);
         let method = request.head.method.clone();
         let as_stream = (method == Method::GET).then(|| request.stream()).transpose()?;
         // rmcp gets the message as it was parsed, without a byte order mark or null arguments.
-        let body = posted
-            .as_ref()
-            .and_then(|posted| serde_json::to_vec(&posted.message).ok());
+        let body = message.as_ref().and_then(|message| serde_json::to_vec(message).ok());
         let mut request = Request::from_parts(request.head, Body::from(body.unwrap_or_default()));
         request.extensions_mut().insert(Arc::clone(&caller));
 
-        let response = self.service.handle(request).await.map(Body::new);
+        let mut response = self.service.handle(request).await.map(Body::new);
         let status = response.status();
         // Clients ask for a stream or an end of session just to learn whether there is such a thing.
         if status.is_client_error() && status != StatusCode::METHOD_NOT_ALLOWED {
@@ -200,14 +293,17 @@ impl Streamable {
         }
         // Only a request that rmcp has accepted acts on the session.
         if let Some(session) = session.as_ref().filter(|_| status.is_success()) {
-            if let Some(posted) = &posted {
-                session.client.observe(&posted.message);
+            if let Some(message) = &message {
+                session.state.client.observe(message);
             } else if method == Method::DELETE {
-                session.client.cancel_calls(|_| true);
+                session.state.client.cancel_all_calls();
                 self.sessions.close(&session.id);
+            } else if method == Method::GET {
+                let notifications = tool_changes::notifications(Arc::clone(&session.state.tools), caller);
+                response = with_more_events(response, notifications);
             }
         }
-        let response = holding(response, (session, posted.and_then(|posted| posted.in_flight)));
+        let response = holding(response, (session, in_flight));
         Ok(match as_stream {
             Some(as_stream) if status.is_success() => as_stream(response),
             _ => response,
@@ -220,19 +316,25 @@ impl Streamable {
     }
 
     fn enter_session(&self, id: String, caller: &Caller) -> Result<Session, Refusal> {
-        let (_in_use, (client, _)) = self.sessions.enter(&id, &caller.agent, &self.site.core.limits)?;
-        Ok(Session { id, client, _in_use })
+        let (_in_use, state) = self.sessions.enter(&id, &caller.agent, &self.site.core.limits)?;
+        Ok(Session { id, state, _in_use })
     }
 
     /// Binds the session that rmcp has begun to its caller, or ends it again if there is no room for it.
     async fn open_session(&self, id: String, caller: &Caller) -> Result<Session, Refusal> {
         let client = self.new_client();
-        let entry = (Arc::clone(&client), Arc::new(client.stop.clone().drop_guard()));
-        let (opened, mut ended) = self.sessions.open(&id, &caller.agent, entry, &self.site.core.limits);
+        let state = SessionState {
+            _stop: Arc::new(client.stop.clone().drop_guard()),
+            tools: ToolWatch::new(&self.site.core),
+            client,
+        };
+        let (opened, mut ended) = self
+            .sessions
+            .open(&id, &caller.agent, state.clone(), &self.site.core.limits);
         ended.extend(opened.is_err().then(|| id.clone()));
         for id in ended {
             let _ = self.workers.close_session(&id.into()).await;
         }
-        opened.map(|_in_use| Session { id, client, _in_use })
+        opened.map(|_in_use| Session { id, state, _in_use })
     }
 }

@@ -2,10 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use rmcp::model::ClientJsonRpcMessage;
-
 use crate::base::limits::Limits;
-use crate::transport::message::{self, Rejection};
+use crate::transport::message::{self, Incoming, Rejection};
 
 /// How much of an oversized line is searched for its id.
 const MAX_ID_SEARCH_BYTES: u64 = 128 << 20;
@@ -14,7 +12,7 @@ const MAX_ID_SEARCH_BYTES: u64 = 128 << 20;
 pub(super) fn next_message(
     input: &mut impl BufRead,
     limits: &Limits,
-) -> io::Result<Option<Result<ClientJsonRpcMessage, Box<Rejection>>>> {
+) -> io::Result<Option<Result<Incoming, Box<Rejection>>>> {
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();

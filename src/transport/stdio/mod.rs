@@ -12,14 +12,13 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::call::{Call, Thread};
 use super::connection::Connection;
-use super::message::Rejection;
+use super::message::{Incoming, Rejection};
 use super::outbox::{InFlight, Outbox};
 use super::pool::Pool;
 use crate::audit::Record;
@@ -144,7 +143,7 @@ impl Reader {
         self.ended.cancel();
     }
 
-    fn next_message(&self) -> Option<Result<ClientJsonRpcMessage, Box<Rejection>>> {
+    fn next_message(&self) -> Option<Result<Incoming, Box<Rejection>>> {
         lines::next_message(&mut *self.input.lock(), &self.core.limits)
             .inspect_err(|error| tracing::error!("cannot read stdin: {error}"))
             .ok()?
@@ -152,12 +151,13 @@ impl Reader {
     }
 
     /// Returns the call to run, if the message is one.
-    async fn receive(&self, parsed: Result<ClientJsonRpcMessage, Box<Rejection>>) -> Option<Call> {
+    async fn receive(&self, parsed: Result<Incoming, Box<Rejection>>) -> Option<Call> {
         let rejection = match parsed {
             Ok(message) => {
-                let in_flight = match message {
-                    JsonRpcMessage::Request(_) => Some(self.wait_for_room().await),
-                    _ => None,
+                let in_flight = if message.needs_response() {
+                    Some(self.wait_for_room().await)
+                } else {
+                    None
                 };
                 match self.connection.receive(message, &self.caller, in_flight).await {
                     Ok(call) => return call,

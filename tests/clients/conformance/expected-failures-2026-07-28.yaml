@@ -47,6 +47,9 @@ server:
   - server-stateless:sep-2575-http-server-no-independent-requests-on-stream
   - server-stateless:sep-2575-server-no-log-without-loglevel
 
+  # Needs the fixture tool test_trigger_tool_change. Here only a reload changes the tools.
+  - server-stateless:sep-2575-server-sends-tools-list-changed-on-subscription
+
   # No tasks extension.
   - tasks-capability-negotiation
   - tasks-dispatch-and-envelope

@@ -1,8 +1,9 @@
 // Logging in with the access tokens of a real OpenID Connect provider.
 
 import assert from "node:assert/strict";
-import type { KeyObject } from "node:crypto";
+import { type KeyObject, generateKeyPairSync } from "node:crypto";
 import fs from "node:fs";
+import http from "node:http";
 import path from "node:path";
 import { it } from "node:test";
 
@@ -12,7 +13,7 @@ import { SignJWT, UnsecuredJWT, decodeJwt } from "jose";
 import { connectV2 } from "./clients.ts";
 import { Gateway, auditStreams, command } from "./gateway.ts";
 import { AUDIENCE, CLIENT_SECRET, Issuer, OTHER_RESOURCE, makeKey } from "./issuer.ts";
-import { bearer, createToken, makeSite, serve } from "./server.ts";
+import { bearer, createToken, listen, makeSite, serve } from "./server.ts";
 
 const METADATA = "/.well-known/oauth-protected-resource";
 const POLICY = `
@@ -34,7 +35,7 @@ async function connect(url: URL, options: v2.StreamableHTTPClientTransportOption
   return Object.assign(new Gateway(client), { [Symbol.asyncDispose]: () => client.close() });
 }
 
-async function initialize(url: URL, token?: string): Promise<Response> {
+async function initialize(url: URL, token?: string) {
   const clientInfo = { name: "fetch", version: "1" };
   const params = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo };
   const reply = await fetch(url, {
@@ -46,8 +47,7 @@ async function initialize(url: URL, token?: string): Promise<Response> {
     },
     body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params }),
   });
-  await reply.text();
-  return reply;
+  return { status: reply.status, headers: reply.headers, text: await reply.text() };
 }
 
 /** Those fields of each record of that kind, from a sealed log. */
@@ -114,6 +114,7 @@ it("a bad token gets 401, the way to a good one, and a record", async () => {
     ["wrong_audience", await issuer.token("ada", OTHER_RESOURCE)],
     ["wrong_issuer", await sign({ iss: `${issuer.url}/other` })],
     ["unsigned_token", new UnsecuredJWT(claims).encode()],
+    ["unsupported_algorithm", await sign({}, generateKeyPairSync("ec", { namedCurve: "P-521" }).privateKey, "ES512")],
     ["bad_signature", await sign({}, publicPem, "HS256")],
     ["bad_signature", await sign({}, makeKey().privateKey)],
     ["bad_claims", await sign({ exp: undefined })],
@@ -126,7 +127,8 @@ it("a bad token gets 401, the way to a good one, and a record", async () => {
   ];
   const challenge = `Bearer resource_metadata="${server.url.origin}${METADATA}/mcp"`;
   for (const [reason, token] of refused) {
-    const { status, headers } = await initialize(server.url, token);
+    const { status, headers, text } = await initialize(server.url, token);
+    assert.equal(text.includes("algorithm ES512"), reason === "unsupported_algorithm");
     assert.equal(status, 401, reason);
     const error = token ? ', error="invalid_token"' : "";
     assert.equal(headers.get("www-authenticate"), challenge + error);
@@ -191,3 +193,61 @@ it("RFC 9728 metadata leads an official client to the issuer", async () => {
   await server.stop();
   assert.deepEqual(recorded(site, "call", "agent", "tool"), [["ada", "fs_write_text"]]);
 });
+
+it("an official client asks the issuer for the scopes that the gateway names", async () => {
+  await using issuer = await Issuer.start({});
+  using site = makeSite();
+  const scopes = ["api://fsgate/access", "openid", "profile"];
+  await using server = await serveFor(issuer, site, "--oidc-scope", "api://fsgate/access,openid profile");
+  const metadata: unknown = await (await fetch(new URL(METADATA, server.url))).json();
+  assert.partialDeepStrictEqual(metadata, { scopes_supported: scopes });
+  const { headers } = await initialize(server.url);
+  assert.ok(headers.get("www-authenticate")?.endsWith(`, scope="${scopes.join(" ")}"`));
+
+  let login: URL | undefined;
+  const authProvider: v2.OAuthClientProvider = {
+    redirectUrl: "http://127.0.0.1/callback",
+    clientMetadata: { redirect_uris: ["http://127.0.0.1/callback"] },
+    clientInformation: () => ({ client_id: "ada", issuer: issuer.url }),
+    tokens: () => undefined,
+    saveTokens: () => undefined,
+    redirectToAuthorization: (url) => void (login = url),
+    saveCodeVerifier: () => undefined,
+    codeVerifier: () => "",
+  };
+  await assert.rejects(connect(server.url, { authProvider }));
+  assert.deepEqual(login?.searchParams.get("scope")?.split(" "), scopes);
+});
+
+for (const [issuerPath, published] of [
+  ["", "/.well-known/oauth-authorization-server"],
+  ["/", "/.well-known/oauth-authorization-server"],
+  ["/tenants/a", "/.well-known/oauth-authorization-server/tenants/a"],
+  ["/tenants/a", "/.well-known/openid-configuration/tenants/a"],
+  ["/tenants/a", "/tenants/a/.well-known/oauth-authorization-server"],
+] as const) {
+  it(`the issuer at "${issuerPath}" works if it publishes only ${published}`, async () => {
+    const { kid, privateKey, publicKey } = makeKey();
+    const pages = new Map<string | undefined, object>();
+    await using host = http.createServer((request, response) => {
+      const page = pages.get(request.url);
+      response.writeHead(page ? 200 : 404).end(JSON.stringify(page));
+    });
+    const origin = `http://127.0.0.1:${await listen(host)}`;
+    const iss = origin + issuerPath;
+    pages.set(published, { issuer: iss, jwks_uri: `${origin}/keys` });
+    pages.set("/keys", { keys: [{ ...publicKey.export({ format: "jwk" }), kid }] });
+    const token = new SignJWT({ iss, aud: AUDIENCE, sub: "ada" }).setProtectedHeader({ alg: "RS256", kid });
+    const signed = await token.setExpirationTime("1h").sign(privateKey);
+    using site = makeSite();
+    const flags = [...site.args, "--transport", "http", "--oidc-issuer", iss, "--oidc-audience", AUDIENCE];
+    await using server = await serve(...flags);
+    assert.equal((await initialize(server.url, signed)).status, 200);
+
+    // Metadata counts only under the issuer's own name.
+    pages.set(published, { issuer: `${origin}/other`, jwks_uri: `${origin}/keys` });
+    await using misled = await serve(...flags);
+    assert.equal((await initialize(misled.url, signed)).status, 503);
+    assert.match(misled.output, /calls the issuer/);
+  });
+}

@@ -153,6 +153,8 @@ pub struct Caller {
     pub address: SocketAddr,
     prefix: &'static str,
     way: Way,
+    /// What its handshake asks for.
+    revision: &'static str,
     headers: Vec<(String, String)>,
 }
 
@@ -162,6 +164,7 @@ impl Caller {
             address,
             prefix,
             way,
+            revision: "2025-11-25",
             headers: Vec::new(),
         }
     }
@@ -171,6 +174,13 @@ impl Caller {
         caller.headers.retain(|(other, _)| other != name);
         caller.headers.push((name.into(), value.into()));
         caller
+    }
+
+    pub fn speaking(&self, revision: &'static str) -> Self {
+        Self {
+            revision,
+            ..self.clone()
+        }
     }
 
     pub fn with(&self, token: &str) -> Self {
@@ -192,7 +202,7 @@ impl Caller {
         if self.way == Way::Sse {
             return self.request("GET", "/sse");
         }
-        let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello()});
+        let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello(self.revision)});
         self.request("POST", "/mcp").body(hello.to_string())
     }
 
@@ -213,7 +223,7 @@ impl Caller {
         if self.way == Way::Sse {
             client.path = opened.event().unwrap();
             client.events = Some(opened);
-            client.result("initialize", hello());
+            client.result("initialize", hello(self.revision));
         } else {
             client.session = opened.header(SESSION).map(Into::into);
             assert_eq!(client.session.is_some(), self.way == Way::Session);
@@ -224,8 +234,8 @@ impl Caller {
     }
 }
 
-fn hello() -> Value {
-    json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "tests", "version": "0"}})
+fn hello(revision: &str) -> Value {
+    json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "tests", "version": "0"}})
 }
 
 pub struct Client {
@@ -249,7 +259,7 @@ impl Client {
         let revision = if self.caller.way == Way::Modern {
             "2026-07-28"
         } else {
-            "2025-11-25"
+            self.caller.revision
         };
         let request = self
             .caller
@@ -265,7 +275,7 @@ impl Client {
         let mut request = self.http("POST");
         if self.caller.way == Way::Modern {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
-            params["_meta"]["io.modelcontextprotocol/clientInfo"] = hello()["clientInfo"].take();
+            params["_meta"]["io.modelcontextprotocol/clientInfo"] = hello(self.caller.revision)["clientInfo"].take();
             let capabilities = &mut params["_meta"]["io.modelcontextprotocol/clientCapabilities"];
             *capabilities = capabilities.as_object().cloned().unwrap_or_default().into();
             request = request.header("Mcp-Method", method);

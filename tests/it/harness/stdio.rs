@@ -223,7 +223,13 @@ impl Server {
         };
         assert!(line.len() < 10 << 20, "clients drop a line over 10 MiB");
         let message: Value = serde_json::from_slice(&line).unwrap_or_default();
-        assert_eq!(message["jsonrpc"], "2.0", "not protocol: {}", line.escape_ascii());
+        let first_if_batch = message.get(0).unwrap_or(&message);
+        assert_eq!(
+            first_if_batch["jsonrpc"],
+            "2.0",
+            "not protocol: {}",
+            line.escape_ascii()
+        );
         Some(message)
     }
 

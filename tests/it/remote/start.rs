@@ -34,6 +34,17 @@ fn a_network_transport_needs_a_named_root() {
 }
 
 #[test]
+fn a_scope_needs_an_issuer_and_must_fit_in_a_header() {
+    let fx = Fixture::new();
+    let start = |flags: &[&str]| refused_start(fx.command(&[&["--transport", "http", "--port", "0"], flags].concat()));
+    assert_mentions(&start(&["--oidc-scope", "files"]), &["needs --oidc-issuer"]);
+    let issuer = TcpListener::bind("127.0.0.1:0").unwrap();
+    let issuer = format!("http://{}", issuer.local_addr().unwrap());
+    let quoted = ["--oidc-issuer", &issuer, "--oidc-audience", "a", "--oidc-scope", "a\"b"];
+    assert_mentions(&start(&quoted), &["is not a scope"]);
+}
+
+#[test]
 fn the_default_port_gives_way_to_a_free_one() {
     let fx = Fixture::new();
     fx.token("alice");
