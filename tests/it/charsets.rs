@@ -1,5 +1,7 @@
 //! Text in encodings other than plain UTF-8.
 
+use serde_json::json;
+
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::{Fixture, Server, assert_mentions};
