@@ -38,7 +38,9 @@ BOUNDS = {
 HEAD = """# Tool reference
 
 Every tool, in the words that a model is given. **Bold** arguments are required, and an unknown
-one is an error. [Tools](tools.md) covers what they share.
+one is an error. [Tools](tools.md) covers what they share, such as [paths](tools.md#paths) and
+[charsets](tools.md#reading). An argument whose name says enough has no description, which saves
+the model room.
 
 This page is generated. To change it, edit [schemas/tools/](../schemas/tools) and run
 `scripts/tool_reference.py`.
