@@ -1,6 +1,7 @@
 //! Which tools an agent is shown, and when a reload has changed them. This decides no call: a tool that is not shown is
 //! refused by the policy like any other.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::{Stream, stream};
@@ -51,8 +52,14 @@ impl Core {
 
     fn offered(&self, policy: &Policy, caller: &Caller, time: Timestamp) -> impl Iterator<Item = &Listing> {
         let cache = policy.decision_cache(caller, time);
+        // The rule of `--read-only-dir` tests paths, so the policy alone does not show that it covers every root.
+        let read_only = &self.executors.settings.read_only_dirs;
+        let is_read_only = |root: &Path| read_only.iter().any(|folder| root.starts_with(folder));
+        let can_change = !self.workspace.roots().all(is_read_only);
         self.catalog.tools().filter(move |listing| {
-            let is_possible = |action: &Action| !policy.rules_out(&cache, *action);
+            let is_possible = |action: &Action| {
+                (can_change || !matches!(action, Create | Write | Delete)) && !policy.rules_out(&cache, *action)
+            };
             policy.decide_tool(&cache, &listing.definition.name).verdict != Verdict::Deny
                 && needs(listing).iter().all(|group| group.iter().any(is_possible))
         })

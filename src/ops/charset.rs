@@ -62,6 +62,15 @@ impl Charset {
         match Self::of_bom(head) {
             Some((declared, _)) => declared.encode(text),
             None if self == Self::Utf16 && head.is_empty() => self.encode(&format!("\u{feff}{text}")),
+            // Only an error with a length is one. Any other is a character that the end of `head` cuts.
+            None if self == Self::default()
+                && !text.is_ascii()
+                && str::from_utf8(head).is_err_and(|error| error.error_len().is_some()) =>
+            {
+                let message = "The file is not UTF-8, so adding UTF-8 beyond ASCII would corrupt it. Keep to ASCII, \
+                               or append with fs_write_text and the file's 'charset'.";
+                Err(Code::Validation.because("charset_mismatch", message))
+            }
             None => self.encode(text),
         }
     }

@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use memchr::memmem::Finder;
 
-use super::binary::why_not_text;
+use super::binary::{refuse_known_format, require_text};
 use super::charset::Charset;
 use super::decode::{Decoded, Lf};
 use crate::base::digest::BLOCK;
@@ -25,10 +25,11 @@ pub(crate) fn whole_text(mut file: ReadPermit, charset: Charset, limits: &Limits
         .at(path.spelled())? as u64
         == max_bytes
     {
+        refuse_known_format(&mut file)?;
         return Err(limits.reply_too_large("Read the file in parts with fs_read_text_range."));
     }
     let charset = text.charset;
-    String::from_utf8(bytes).map_err(|_| why_not_text(&mut file, charset))
+    require_text(bytes, &mut file, charset)
 }
 
 pub(crate) struct Lines<'a> {
@@ -48,8 +49,7 @@ pub(crate) fn lines(mut file: ReadPermit, wanted: &Lines, charset: Charset, limi
     }
     .at(path.spelled())?;
     let charset = text.charset;
-    let content = String::from_utf8(bytes).map_err(|_| why_not_text(&mut file, charset))?;
-    Ok((content, count))
+    Ok((require_text(bytes, &mut file, charset)?, count))
 }
 
 #[expect(

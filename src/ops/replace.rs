@@ -6,7 +6,7 @@ use std::ops::Range;
 use encoding_rs::ISO_2022_JP;
 use memchr::memmem::Finder;
 
-use super::binary::why_not_text;
+use super::binary::{refuse_known_format, why_not_text};
 use super::charset::Charset;
 use super::decode::{Characters, Decoded};
 use crate::base::control::CallControl;
@@ -33,6 +33,7 @@ pub(crate) fn replace(
     control: &CallControl,
 ) -> Outcome<u64> {
     let path = file.path.spelled().into_owned();
+    refuse_known_format(&mut file)?;
     let mut bom = Vec::new();
     file.by_ref().take(3).read_to_end(&mut bom).at(&path)?;
     let (charset, length) = Charset::of_bom(&bom).unwrap_or((edit.charset, 0));

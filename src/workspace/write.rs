@@ -20,7 +20,7 @@ use super::write_back::WriteBack;
 use super::{Access, ReadPermit};
 use crate::approval::Preview;
 use crate::authz::{Checks, Proof};
-use crate::base::digest::copy_stream;
+use crate::base::digest::{BLOCK, copy_stream};
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::base::folding::fold;
 use crate::platform;
@@ -76,7 +76,7 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// Adds to the end of a file that may or may not exist. `tail` is shown its first bytes, enough to tell a BOM.
+    /// Adds to the end of a file that may or may not exist. `tail` is shown its first bytes, to tell its charset by.
     pub(crate) fn append(
         &'a self,
         asked: &'a str,
@@ -87,7 +87,7 @@ impl<'a> Access<'a> {
         let mut head = Vec::new();
         if let Some(file) = &permit.old {
             head = OpenFile::borrowing(file, self.control)
-                .and_then(|file| file.read_range(0..3))
+                .and_then(|file| file.read_range(0..BLOCK as u64))
                 .at(asked)?;
         }
         let tail = WriteBack::new(self, &permit.target, permit.old.as_ref())

@@ -197,7 +197,7 @@ fn over_http_a_batch_needs_the_usual_headers_and_each_member_counts_against_the_
         .header("Content-Type", "text/plain")
         .send()
         .refused(400, "Content-Type");
-    post(100).send().refused(429, "each message of a batch");
+    post(100).send().refused(400, "at most 10 messages");
     assert!(!fx.has("new"));
 }
 

@@ -153,3 +153,16 @@ fn a_search_of_a_folder_names_the_charset_if_it_may_have_missed_the_term() {
     assert_eq!(found, json!({"paths": [fx.abs("latin")], "truncated": false}));
     assert_eq!(server.ok(find(".", "tea")).get("note"), None);
 }
+
+#[test]
+fn an_append_does_not_mix_two_charsets() {
+    let fx = Fixture::new();
+    fx.write("latin", b"caf\xe9\n");
+    fx.write("long", format!(".{}", "é".repeat(200_000)));
+    let mut server = Server::with_flags(&fx, &[]);
+    assert_mentions(&server.refused(append("latin", "é"), INVALID).message, &["'charset'"]);
+    server.ok(append("latin", "th"));
+    server.ok(append("latin", "é").with("charset", "windows-1252"));
+    assert_eq!(fx.bytes("latin"), b"caf\xe9\nth\xe9");
+    server.ok(append("long", "é"));
+}

@@ -1,14 +1,12 @@
 //! `fs_edit_file`, and the indentation of edits, which it shares with `edit_file`.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::harness::call::*;
 use crate::harness::code::*;
+use crate::harness::exec::on_host;
 use crate::harness::{Call, Fixture, Server, assert_mentions, sha256};
 
 fn edits(path: &str, edits: Value) -> Call {
@@ -123,6 +121,24 @@ fn a_loose_edit_is_indented_as_the_file_is() {
         ],
         ["  x = 1\n", "", "        x = 1\n", ""],
         ["x = 1\n", "", "        x = 1\n", ""],
+        [
+            "x = 1",
+            "if self:\n            x = 1",
+            "x = 1",
+            "if self:\n            x = 1",
+        ],
+        [
+            "return x",
+            "return x\n\ndef g(): pass",
+            "return x",
+            "return x\n\ndef g(): pass",
+        ],
+        [
+            "y = 2",
+            "y = 2\n        else:\n            y = 3",
+            "y = 2",
+            "y = 2\n        else:\n            y = 3",
+        ],
     ] {
         fx.write("a.py", PYTHON);
         server.ok(edit("a.py", old, new));
@@ -142,6 +158,13 @@ fn an_edit_whose_indentation_is_in_doubt_is_refused_by_both_tools() {
         ["  x = 1", "  x = 1\n  z = 3"],
         ["    return x\n", "    z = 3\n    return x\n"],
         ["x = 1", "x = 1\nz = 3"],
+        ["x = 1", "x = 1\n# Why.\n\nz = 3"],
+        ["return x", "z = x\nreturn z"],
+        ["return x", "return x\n\nprint(1)"],
+        ["x = 1", "x = f(\n            1\n)\nz = 3"],
+        ["x = 1", "x = 1\n\ndef g(): pass"],
+        ["    x = 1\n        if x:", "    x = 1\n    z = 3\n        if x:"],
+        ["x = 1", "if self:\n    x = 1"],
         // The quoted levels are not the file's, or do not show how far out a line goes.
         ["if x:\ny = 2", "if x:\nz = 3\ny = 2"],
         ["  if x:\ny = 2", "  if z:\ny = 2"],
@@ -233,15 +256,8 @@ fn the_diff_of_many_changes_is_one_that_git_applies() {
     let diff = result["content"][0]["text"].as_str().unwrap();
     let hunks = &diff[diff.find("@@").unwrap()..diff.rfind("```").unwrap()];
     fx.write("copy", &text);
-    let mut git = Command::new("git");
-    let mut git = git
-        .arg("apply")
-        .current_dir(&fx.root)
-        .stdin(Stdio::piped())
-        .spawn()
-        .unwrap();
-    write!(git.stdin.take().unwrap(), "--- a/copy\n+++ b/copy\n{hunks}").unwrap();
-    assert!(git.wait().unwrap().success());
+    fx.write("patch", format!("--- a/copy\n+++ b/copy\n{hunks}"));
+    on_host(&fx, "", "git apply patch");
     assert!(fx.text("copy") == fx.text("f") && fx.text("f") != text);
 
     fx.write("f", &text);
@@ -277,5 +293,44 @@ fn the_way_that_a_file_is_saved_makes_no_difference() {
             fx.text("f"),
             format!("{start}if a:{end}    new{newline}    b{end}c{end}")
         );
+    }
+}
+
+#[test]
+fn a_wrong_charset_cannot_cut_a_mask() {
+    let text = format!("TOKEN = \"{}\" \n", crate::secrets::github_token());
+    let fx = Fixture::new();
+    let mut server = Server::with_flags(&fx, &[]);
+    for padding in ["", " "] {
+        fx.write("f.py", format!(" {text}{padding}"));
+        // In UTF-16, this character has the bytes of `[s`.
+        server.refused(edit("f.py", "\u{735b}", "x").with("charset", "utf-16le"), INVALID);
+        assert_eq!(fx.text("f.py"), format!(" {text}{padding}"));
+    }
+}
+
+#[test]
+fn an_edit_that_begins_at_the_first_word_is_judged_alike_in_other_languages() {
+    let fx = Fixture::new();
+    let mut server = Server::with_flags(&fx, &[]);
+    // Each has a file, an old text, a new text with the file's indentation, and one without it.
+    for [text, old, right, wrong] in [
+        ["ports:\n  - 80\n", "- 80", "- 80\n  - 443", "- 80\n- 443"],
+        ["steps:\n  - a: 1\n", "- a: 1", "- a: 1\n    b: 2", "- a: 1\n  b: 2"],
+        ["all:\n\techo a\n", "echo a", "echo a\n\techo b", "echo a\necho b"],
+        [
+            "fn f() {\n\ta();\n}\n",
+            "a();",
+            "a();\n}\n\nfn g() {\n\tb();",
+            "if b {\n\ta();\n}",
+        ],
+    ] {
+        fx.write("f", text);
+        assert_eq!(
+            server.refused(edit("f", old, wrong), INVALID).reason,
+            "uncertain_indentation"
+        );
+        server.ok(edit("f", old, right));
+        assert_eq!(fx.text("f"), text.replace(old, right));
     }
 }

@@ -270,8 +270,6 @@ fn a_schema_violation_names_the_argument_and_changes_nothing() {
     let mut server = Server::start(&fx);
     for (call, argument) in [
         (Call::new("fs_write_text", json!({"file_path": "f"})), "text"),
-        (write("f", ""), "text"),
-        (write_base64("f", ""), "base64_data"),
         (write("f", "x").with("append", "yes"), "append"),
         (write("f", "x").with("colour", "red"), "colour"),
         (read("f").with("file_path", 7), "file_path"),

@@ -298,3 +298,12 @@ fn files_in_a_root_cannot_make_rules_of_just_any_file() {
     let failure = server.refused(heeding(list(".")), INVALID);
     assert_mentions(&failure.message, &["core.excludesFile", "respect_gitignore"]);
 }
+
+#[test]
+fn a_masked_secret_in_an_ignore_file_matches_no_name() {
+    let token = crate::secrets::github_token();
+    let fx = Fixture::with_files(&[("g", ""), ("s", ""), ("x.log", ""), (&token, "")]);
+    fx.write(".gitignore", format!("{token}\n[{token}]\n*.log\n"));
+    let expected = [".gitignore", "g", "s", &token].map(String::from);
+    assert_eq!(listed(&fx, &mut Server::start(&fx), "."), BTreeSet::from(expected));
+}

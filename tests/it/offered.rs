@@ -255,3 +255,16 @@ fn a_stateless_server_promises_notifications_only_to_clients_that_can_subscribe(
     let third = client.post("subscriptions/listen", json!({"notifications": {}}));
     third.send().refused(429, "streams open");
 }
+
+#[test]
+fn no_tool_that_changes_files_is_shown_if_every_root_is_read_only() {
+    let fx = Fixture::with_files(&[("docs/f", "")]);
+    let shows_write = |flags: &[&str]| {
+        let mut server = Server::connect(fx.rootless(flags));
+        let tools = &server.catalog().tools;
+        assert!(tools.iter().any(|tool| tool["name"] == "read_text_file"));
+        tools.iter().any(|tool| tool["name"] == "write_file")
+    };
+    assert!(!shows_write(&["--read-only-dir", &fx.abs("docs")]));
+    assert!(shows_write(&[&fx.abs(""), "--read-only-dir", &fx.abs("docs")]));
+}

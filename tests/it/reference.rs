@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use serde_json::{Value, json};
 
-use crate::harness::call::{read, read_lines};
+use crate::harness::call::{read, read_lines, replace};
 use crate::harness::code::INVALID;
 use crate::harness::{Fixture, Server, assert_mentions, utf8};
 use crate::vs::HIDE_ENV;
@@ -330,7 +330,15 @@ fn a_binary_file_is_refused_as_text_with_its_kind() {
         assert_mentions(&several, &["Error - ", "binary", kind]);
     }
     client.refused("read_text_file", json!({"path": "a.docx", "head": 1}));
-    for call in [read("a.docx"), read_lines("a.docx", 0, 1)] {
+    let edit = edit("a.docx", "styles", "x");
+    assert_mentions(&client.refused("edit_file", edit), &["binary"]);
+    for call in [
+        read("a.docx"),
+        read("large.txt"),
+        read("a.docx").with("charset", "latin1"),
+        read_lines("a.docx", 0, 1),
+        replace("a.docx", "document", "report"),
+    ] {
         let failure = client.0.refused(call, INVALID);
         assert_mentions(&failure.message, &["binary", "wordprocessingml"]);
     }

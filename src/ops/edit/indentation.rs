@@ -1,6 +1,6 @@
 //! Carries the indentation of an edit over to a file that is indented otherwise, where only one result is possible.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub(super) fn indent(line: &str) -> &str {
     &line[..line.len() - line.trim_start().len()]
@@ -8,6 +8,71 @@ pub(super) fn indent(line: &str) -> &str {
 
 pub(super) fn has_text(line: &&str) -> bool {
     !line.trim().is_empty()
+}
+
+/// The lines that an edit puts after its first one. If the old text lacks some of the file's indentation, so may they.
+#[derive(Default)]
+pub(super) struct AddedLines {
+    /// The indentation of the first, if the line before it opens a block.
+    block_width: Option<usize>,
+    /// The first that is indented just like the old text.
+    sibling: Option<Sibling>,
+}
+
+enum Sibling {
+    Statement,
+    /// A function or class after a blank line, which may well belong further out.
+    Definition,
+}
+
+impl AddedLines {
+    pub(super) fn of(old: &str, new: &str) -> Self {
+        let is_indented = |line: &str| has_text(&line) && !indent(line).is_empty();
+        let quotes_indentation = old.lines().skip(1).any(is_indented);
+        if quotes_indentation && !is_indented(old) {
+            // It quotes the file's indentation, and only begins at the first word.
+            return Self::default();
+        }
+        let quoted = HashSet::<&str>::from_iter(old.lines().skip(1));
+        let opening = new.lines().next().unwrap_or_default().trim();
+        let is_code = |line: &&str| has_text(line) && !line.trim_start().starts_with(['#', '/']);
+        let first = new.lines().skip(1).find(is_code).unwrap_or_default();
+        let is_item_with_more = opening.starts_with("- ") && !first.trim_start().starts_with("- ");
+        let opens_block = opening.ends_with([':', '{', '(', '[']) || is_item_with_more;
+
+        let pairs = new.lines().zip(new.lines().skip(1));
+        let added = pairs.filter(|(_, line)| is_code(line) && !quoted.contains(line));
+        let is_closer = |line: &str| line.trim_start().starts_with(['}', ')', ']']);
+        // A part of the indentation, with none quoted in full, suggests that the whole edit is written to another step.
+        let has_other_step = is_indented(old) && !quotes_indentation;
+        let mut level = added
+            .filter(|(_, line)| indent(line) == indent(old) || has_other_step && is_indented(line))
+            // A bracket that the edit has not opened takes it out of the block that the old text lies in.
+            .take_while(|(_, line)| opens_block || !is_closer(line));
+        let kind = |(above, line): (&str, &str)| {
+            let defines = ["def ", "async def ", "class ", "@"]
+                .iter()
+                .any(|start| line.starts_with(start));
+            match defines && !has_text(&above) {
+                true => Sibling::Definition,
+                false => Sibling::Statement,
+            }
+        };
+        Self {
+            block_width: (opens_block && is_indented(first) && !quoted.contains(first)).then(|| indent(first).len()),
+            sibling: level.find(|(_, line)| !is_closer(line)).map(kind),
+        }
+    }
+
+    /// `in_file` is the whole indentation of the line at which the old text begins. `next` gives the first line with
+    /// text after the old text.
+    pub(super) fn seem_misplaced<'a>(&self, in_file: &str, next: impl FnOnce() -> Option<&'a str>) -> bool {
+        self.block_width.is_some_and(|width| width <= in_file.len())
+            || self.sibling.as_ref().is_some_and(|sibling| match sibling {
+                Sibling::Statement => true,
+                Sibling::Definition => next().is_some_and(|next| !indent(next).is_empty()),
+            })
+    }
 }
 
 /// Lines of a file that an edit has quoted with other white space.

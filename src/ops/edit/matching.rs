@@ -6,7 +6,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 
 use super::document::{Splice, newlines};
-use super::indentation::{Passage, has_text, indent, usual_step};
+use super::indentation::{AddedLines, Passage, has_text, indent, usual_step};
 use super::nearest;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Failure, Outcome};
@@ -44,7 +44,7 @@ pub(super) fn find<'a>(
     };
     let starts = occurrences(text, edit.old, edit.old.len(), edit, is_whole, control)?;
     if !starts.is_empty() {
-        return starts.into_iter().map(|start| exactly(text, start, edit)).collect();
+        return exactly(text, starts, edit);
     }
     if let Some(mask) = cut {
         let mask = &text[mask.clone()];
@@ -110,51 +110,36 @@ fn ambiguous(text: &str, starts: &[usize]) -> Failure {
 fn uncertain(text: &str, first_line: usize, line_count: usize) -> Failure {
     let message = format!(
         "the old text is indented otherwise than the file, so it is not certain where the new lines belong. \
-         Indent both texts as these lines are, without their numbers:{}",
+         Quote whole lines, and indent both texts as these lines are, without their numbers:{}",
         nearest::numbered(text, first_line, line_count)
     );
     Code::Validation.because("uncertain_indentation", message)
 }
 
-/// The splice for an exact match. One that leaves out some of its first line's indentation is exact only by chance.
-fn exactly<'a>(text: &str, start: usize, edit: &Edit<'a>) -> Outcome<Splice<'a>> {
-    let mut range = start..start + edit.old.len();
-    let before = text[..start].trim_end_matches([' ', '\t']);
-    let is_indented = before.len() < start && (before.is_empty() || before.ends_with('\n'));
-    if is_indented && edit.old.lines().next().is_some_and(|line| has_text(&line)) {
-        if edit.new.is_empty() && edit.old.ends_with('\n') {
-            // What it leaves out would be added to the next line's indentation.
-            range.start = before.len();
-        } else if misplaces_lines(edit, &text[before.len()..], &text[range.end..]) {
-            return Err(uncertain(text, line_number(text, start) - 1, edit.old.lines().count()));
+/// The splices for exact matches. One that leaves out some of its first line's indentation is exact only by chance.
+fn exactly<'a>(text: &str, starts: Vec<usize>, edit: &Edit<'a>) -> Outcome<Vec<Splice<'a>>> {
+    let begins_with_text = edit.old.lines().next().is_some_and(|line| has_text(&line));
+    let removes_lines = edit.new.is_empty() && edit.old.ends_with('\n');
+    let added = AddedLines::of(edit.old, edit.new);
+    let splice = |start: usize| {
+        let mut range = start..start + edit.old.len();
+        let before = begins_with_text.then(|| text[..start].trim_end_matches([' ', '\t']));
+        let line_start = before.filter(|before| before.is_empty() || before.ends_with('\n'));
+        if let Some(line_start) = line_start.map(str::len).filter(|at| *at < start) {
+            let mut later = text[range.end..].lines().skip(usize::from(!edit.old.ends_with('\n')));
+            if removes_lines {
+                // What it leaves out would be added to the next line's indentation.
+                range.start = line_start;
+            } else if added.seem_misplaced(indent(&text[line_start..]), || later.find(has_text)) {
+                return Err(uncertain(text, line_number(text, start) - 1, edit.old.lines().count()));
+            }
         }
-    }
-    Ok(Splice {
-        range,
-        with: edit.new.into(),
-    })
-}
-
-/// Whether the later lines of the new text seem to lack the indentation that the first line of the old text lacks.
-/// `from_line` is the file from the start of that line, and `rest` the file after the match.
-fn misplaces_lines(edit: &Edit, from_line: &str, rest: &str) -> bool {
-    let is_indented = |line: &str| has_text(&line) && !indent(line).is_empty();
-    if edit.old.lines().skip(1).any(is_indented) {
-        // It has quoted the file's own indentation.
-        return false;
-    }
-    let mut later = edit.new.lines().skip(1);
-    if is_indented(edit.old) {
-        return later.any(is_indented);
-    }
-    let is_word = |line: &str| line.starts_with(|first: char| first.is_alphabetic() || first == '_');
-    let block_goes_on = || {
-        let mut after = rest.lines().skip(usize::from(!edit.old.ends_with('\n')));
-        after
-            .find(has_text)
-            .is_some_and(|next| next.starts_with(indent(from_line)))
+        Ok(Splice {
+            range,
+            with: edit.new.into(),
+        })
     };
-    edit.old.lines().count() == 1 && later.next().is_some_and(is_word) && block_goes_on()
+    starts.into_iter().map(splice).collect()
 }
 
 fn by_lines<'a>(text: &str, edit: &Edit, require_room: RequireRoom, control: &CallControl) -> Outcome<Vec<Splice<'a>>> {
@@ -172,6 +157,7 @@ fn by_lines<'a>(text: &str, edit: &Edit, require_room: RequireRoom, control: &Ca
         return Err(Code::Validation.because("no_match", nearest::describe(text, &quoted, control)?));
     }
 
+    let quotes_text = quoted.iter().any(has_text);
     let file_step = usual_step(lines.iter().copied());
     let length = |lines: &[&str]| lines.iter().map(|line| line.len() + 1).sum::<usize>();
     let mut splices = Vec::new();
@@ -189,7 +175,7 @@ fn by_lines<'a>(text: &str, edit: &Edit, require_room: RequireRoom, control: &Ca
         let passage = Passage {
             in_file,
             quoted: &quoted,
-            next: after.iter().copied().find(has_text),
+            next: quotes_text.then(|| after.iter().copied().find(has_text)).flatten(),
             file_step,
         };
         let with = passage.reindent(edit.new);

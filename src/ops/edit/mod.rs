@@ -62,6 +62,7 @@ pub(crate) fn prepare<'a>(access: &'a Access<'a>, request: &Edits<'a>) -> Outcom
     let path = file.path.spelled().into_owned();
     let max_bytes = access.limits.request_bytes;
     let masks_in = file.mask_finder();
+    binary::refuse_known_format(&mut file)?;
     let mut stored = Vec::new();
     if file
         .by_ref()
@@ -81,6 +82,11 @@ pub(crate) fn prepare<'a>(access: &'a Access<'a>, request: &Edits<'a>) -> Outcom
             None => binary::why_not_text(&mut file, charset),
         })?;
     document.require_same_bytes(&stored)?;
+    if masks_in(document.text.as_bytes()).len() < masks_in(&stored).len() {
+        let message =
+            "This charset garbles the mask of a secret in the file, so it is not the file's. Give the right one.";
+        return Err(Code::Validation.because("charset_mismatch", message));
+    }
     let before = document.shown();
     let mut count = 0;
     for (edit, number) in request.edits.iter().zip(1..) {

@@ -169,6 +169,11 @@ impl Admitted {
         let incoming = message::parse(&bytes, limits)
             .map_err(|rejection| Refusal::of_message(StatusCode::BAD_REQUEST, &rejection))?;
         if let Incoming::Batch(members) = &incoming {
+            let burst = self.site.quotas.burst();
+            if members.len() > burst.get() as usize {
+                let message = format!("A batch may have at most {burst} messages under this --rate-limit. Split it.");
+                return Err(Refusal::new(StatusCode::BAD_REQUEST, "batch", message));
+            }
             // The POST itself has been counted.
             (1..members.len()).try_for_each(|_| self.site.quotas.request(&self.caller.agent))?;
         }

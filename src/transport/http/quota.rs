@@ -51,11 +51,8 @@ impl Quotas {
             agents.retain(|_, share| share.last_seen > *swept || is_in_use(share));
             *swept = now;
         }
-        let burst = self
-            .rate
-            .saturating_mul(NonZero::<u32>::MIN.saturating_add(BURST_SECONDS - 1));
         let share = agents.entry(agent.into()).or_insert_with(|| Share {
-            rate: RateLimiter::direct(Quota::per_second(self.rate).allow_burst(burst)),
+            rate: RateLimiter::direct(Quota::per_second(self.rate).allow_burst(self.burst())),
             calls: Arc::new(Semaphore::new(self.calls)),
             streams: Arc::new(Semaphore::new(self.streams)),
             last_seen: now,
@@ -78,6 +75,12 @@ impl Quotas {
             );
             Refusal::busy("rate_limited", message, wait)
         })
+    }
+
+    /// How many requests an agent can send at once, after a pause.
+    pub(super) fn burst(&self) -> NonZero<u32> {
+        self.rate
+            .saturating_mul(NonZero::<u32>::MIN.saturating_add(BURST_SECONDS - 1))
     }
 
     pub(super) fn call(&self, agent: &str) -> Result<OwnedSemaphorePermit, Refusal> {

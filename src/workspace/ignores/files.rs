@@ -7,6 +7,7 @@ use cap_std::fs::File;
 
 use crate::base::failure::{Code, if_it_opens};
 use crate::policy::{Action, Kind};
+use crate::secrets::Blocks;
 use crate::workspace::handle::{EntryHandle, Folder};
 use crate::workspace::opener::Opener;
 use crate::workspace::roots::Root;
@@ -101,7 +102,23 @@ pub(super) fn open_if_readable(access: &Access, handle: &EntryHandle) -> io::Res
     Ok((!is_closed).then_some(file))
 }
 
-pub(super) fn read(file: File) -> io::Result<Option<Vec<u8>>> {
+/// The text of an ignore file. An agent can test guesses against its patterns, so a secret in it is made to match no name.
+pub(super) fn read_rules(access: &Access, handle: &EntryHandle) -> io::Result<Option<Vec<u8>>> {
+    let Some(mut text) = open_if_readable(access, handle)?.map_or(Ok(None), read)? else {
+        return Ok(None);
+    };
+    let mut secrets = Vec::new();
+    for block in Blocks::new(text.as_slice(), access.masker_for(&handle.path)).iter() {
+        secrets.extend(block?.secrets());
+    }
+    for secret in secrets {
+        let bytes = text.get_mut(secret.start as usize..secret.end as usize);
+        bytes.unwrap_or_default().fill(0);
+    }
+    Ok(Some(text))
+}
+
+fn read(file: File) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     let length = if_it_opens(file.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes))?;
     if bytes.len() > MAX_TEXT_BYTES {

@@ -22,6 +22,7 @@ use self::rules::{Candidate, MAX_DOUBLE_STARS, MAX_STARS, Rules};
 use super::Access;
 use super::handle::{EntryHandle, Folder};
 use crate::base::failure::Code;
+use crate::base::spelling::Spelled;
 
 /// For all the files that apply to one folder, as is [`MAX_TEXT_BYTES`].
 const MAX_PATTERNS: usize = 100_000;
@@ -145,7 +146,7 @@ impl Ignores {
     }
 
     fn add(&mut self, access: &Access, file: &EntryHandle) -> io::Result<()> {
-        let Some(text) = files::open_if_readable(access, file)?.map_or(Ok(None), files::read)? else {
+        let Some(text) = files::read_rules(access, file)? else {
             return Ok(());
         };
         self.text_bytes += text.len();
@@ -155,7 +156,7 @@ impl Ignores {
                 "With '{}', the ignore rules for one folder are over a limit: {MAX_PATTERNS} patterns, \
                  {MAX_TEXT_BYTES} bytes, or {MAX_STARS} '*' and {MAX_DOUBLE_STARS} '**' in one pattern. \
                  Shorten them, or set 'respect_gitignore' to false.",
-                file.path.display()
+                file.path.spelled()
             );
             return Err(Code::LimitExceeded.because("too_many_ignore_rules", message).into());
         };

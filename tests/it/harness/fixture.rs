@@ -128,7 +128,7 @@ impl Fixture {
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.base);
         for (name, _) in std::env::vars_os() {
-            if ["FSGATE_", "XDG_"]
+            if ["FSGATE_", "GIT_", "XDG_"]
                 .iter()
                 .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {
