@@ -42,6 +42,8 @@ pub(crate) struct Follower<'a> {
     at_start: Snapshot,
     /// No closed file of this is within the command's reach.
     checked: Snapshot,
+    /// The one before. What goes during a scan can be missing from that scan, and in the log only for the next.
+    checked_earlier: Snapshot,
     /// What a job's view shows.
     shown: Snapshot,
     /// What the command may not read, or was given something else for.
@@ -79,6 +81,7 @@ impl<'a> Follower<'a> {
             mounted: None,
             at_start: view.snapshot.clone(),
             checked: view.snapshot.clone(),
+            checked_earlier: view.snapshot.clone(),
             shown: view.snapshot.clone(),
             masked: replaced.map(|mask| &mask.path).chain(&view.closed).cloned().collect(),
             late_objects: Vec::new(),
@@ -120,7 +123,7 @@ impl<'a> Follower<'a> {
             self.release_objects(&snapshot, &closed);
             self.keep_from_command(&snapshot, closed)?;
             self.stores = history.stores;
-            self.checked = snapshot;
+            self.checked_earlier = std::mem::replace(&mut self.checked, snapshot);
         }
         let Some(mounted) = &mut self.mounted else {
             return Ok(());
@@ -203,8 +206,12 @@ impl<'a> Follower<'a> {
             let actions = [Action::List, Action::Read];
             let has_come_and_gone = [now, &self.checked].iter().all(|then| then.visibility(path).is_none());
             let may_be_closed = || {
-                git_index::is_object(path)
-                    || authorizer.allows_by_name(&actions, &[path.into()], Kind::File) != Some(true)
+                if git_index::is_object(path) {
+                    // Its name fixes its contents, so one that was judged before stays judged.
+                    return self.checked_earlier.visibility(path) != Some(Visibility::Readable)
+                        || path.ancestors().any(|path| self.masked.contains(path));
+                }
+                authorizer.allows_by_name(&actions, &[path.into()], Kind::File) != Some(true)
             };
             !path.iter().any(is_staging) && (is_unfinished_object(path) || (has_come_and_gone && may_be_closed()))
         };
@@ -228,13 +235,16 @@ impl<'a> Follower<'a> {
     /// A scan also hides what goes while it looks, and a folder that the system keeps from the command anyway.
     fn is_there_and_closed(&self, path: &Path) -> bool {
         let access = self.permit.access;
-        let was_opened = self
-            .mounted
-            .as_ref()
-            .is_some_and(|mounted| mounted.opens.opened.contains(path));
+        // What was open at the last look, such as an object that `git gc` has packed since, was the command's to read.
+        let was_open = matches!(
+            self.checked.visibility(path),
+            Some(Visibility::Readable | Visibility::Folder)
+        );
+        let mounted = self.mounted.as_ref();
+        let was_read_unjudged = !was_open && mounted.is_some_and(|mounted| mounted.opens.opened.contains(path));
         match access.opener().entry_handle(path).and_then(|real| real.metadata()) {
-            Ok(None) => was_opened,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => was_opened,
+            Ok(None) => was_read_unjudged,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => was_read_unjudged,
             Ok(Some(real)) if real.is_dir() && !is_gits(path) => {
                 !access
                     .authorizer

@@ -183,3 +183,20 @@ while not os.path.exists("done.log"):
         }
     }
 }
+
+/// With so many, some go between a look's listing of their folder and its judging of them.
+#[test]
+fn a_job_outlasts_the_packing_of_open_objects_that_it_has_read() {
+    let outer = Outer::new(Layout::Plain);
+    outer.person(&format!(
+        "echo API_TOKEN={} > .env; for n in $(seq 1000); do echo $n > f$n; done; git add -A; git commit -qm many",
+        random_word(24)
+    ));
+    let mut server = outer.serve(User::Root);
+    let mut shell = Shell::start(&mut server);
+    assert_eq!(
+        shell.run(&mut server, &format!("{ALL_OBJECTS} > /dev/null 2>&1; echo read")),
+        "read\n"
+    );
+    while_running(&outer, &mut server, &mut shell, "git gc -q");
+}
