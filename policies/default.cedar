@@ -790,8 +790,20 @@ forbid (principal, action in [Action::"write", Action::"delete"], resource)
 unless { context.undoable || context.approved };
 
 @id("network-needs-approval")
-@reason("A command that reaches the network can send files anywhere.")
+@reason("A command can send files to whatever it reaches.")
 forbid (principal, action == Action::"connect", resource)
+unless { context.approved };
+
+@id("network-private-addresses")
+@reason("Services on this machine and its network often trust whoever can reach them.")
+forbid (principal, action == Action::"connect", resource)
+when { context has private && context.private }
+unless { context.approved };
+
+@id("network-credentials")
+@reason("With a credential, a command acts in its owner's name.")
+forbid (principal, action == Action::"connect", resource)
+when { context has credential }
 unless { context.approved };
 
 @id("anonymous-runs-nothing")

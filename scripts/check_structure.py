@@ -54,6 +54,7 @@ TOOL_API = {
         "CALL_TIME",
         "Job",
         "Lifetime",
+        "NetworkArguments",
         "OcrSettings",
         "Page",
         "Run",

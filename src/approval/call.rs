@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::commands::RunningCommand;
-use super::request::{Asked, MAX_ASKED, Request, VERSION};
+use super::request::{Asked, MAX_ASKED, Need, Request, VERSION};
+use super::scope::Scope;
 use super::store::Store;
-use crate::audit::{Answer, Approval, CallRecorder, RecordMasker, Status};
+use crate::audit::{Answer, Approval, CallRecorder, RecordMasker, StandingApproval, Status};
 use crate::base::base64::from_base64;
 use crate::base::caller::Caller;
 use crate::base::digest::{random, sha256};
@@ -47,6 +48,7 @@ pub(crate) struct CallRequest<'a> {
 pub(crate) struct Question {
     pub approval_id: String,
     pub text: String,
+    pub can_remember: bool,
 }
 
 impl<'a> CallRequest<'a> {
@@ -108,6 +110,15 @@ impl<'a> CallRequest<'a> {
         Ok(Some(request))
     }
 
+    /// The standing approval for the call's agent and roots that covers `needed`, as of at most `max_age` ago.
+    pub(super) fn standing(&self, needed: &Scope, max_age: Duration) -> Option<StandingApproval> {
+        let mut roots = self.roots();
+        roots.sort();
+        self.store
+            .standing
+            .find(&self.call.caller.agent, &roots, needed, max_age)
+    }
+
     /// Files a request for `asked`, and adds the agent's next step to `failure`. An error replaces `failure`.
     pub(super) fn ask(&self, asked: Asked, recorder: &CallRecorder, failure: &mut Failure) -> Outcome<Question> {
         if asked.needs.len().max(asked.changes.len()) > MAX_ASKED {
@@ -132,6 +143,7 @@ impl<'a> CallRequest<'a> {
         Ok(Question {
             approval_id: id.clone(),
             text: request.question(),
+            can_remember: !request.to_remember().is_empty(),
         })
     }
 
@@ -139,11 +151,8 @@ impl<'a> CallRequest<'a> {
     fn file(&self, asked: Asked, masker: &RecordMasker) -> io::Result<Request> {
         let folder = self.store.lock()?;
         let covers_asked = |earlier: &Asked| {
-            let needs: HashSet<_> = earlier.needs.iter().map(|need| (need.action, &need.resource)).collect();
-            asked
-                .needs
-                .iter()
-                .all(|need| needs.contains(&(need.action, &need.resource)))
+            let needs: HashSet<_> = earlier.needs.iter().map(Need::key).collect();
+            asked.needs.iter().all(|need| needs.contains(&need.key()))
                 && (asked.changes.is_empty() || asked.changes == earlier.changes)
         };
         if let Some(earlier) = folder.read(self.key())?
@@ -185,8 +194,8 @@ impl<'a> CallRequest<'a> {
             Some(mut request)
                 if request.approval.id == id && (!approves || matches!(request.approval.status, Status::Pending)) =>
             {
-                request.set_answer(approves, answer);
-                folder.write(self.key(), &request)
+                self.store
+                    .keep_answer(&folder, self.key(), &mut request, approves, answer)
             }
             _ => Ok(()),
         });

@@ -4,17 +4,17 @@
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
 use super::call::{CallRequest, Question};
-use super::request::{Asked, MAX_ASKED, Need, Preview};
-use crate::audit::{CallRecorder, Status};
-use crate::base::failure::{Code, Failure};
-use crate::policy::{Action, DecisionContext, Kind, Resource, Rule, Ruling};
-
-type NeedKey = (Action, Resource, DecisionContext);
+use super::request::{Asked, MAX_ASKED, Need, NeedKey, Preview};
+use super::scope::Scope;
+use super::standing::RECHECK_INTERVAL;
+use crate::audit::{CallRecorder, StandingApproval, Status};
+use crate::base::failure::{Code, Failure, Outcome};
+use crate::policy::{Action, Connection, DecisionContext, Kind, Resource, Rule, Ruling};
 
 pub(crate) struct Approvals<'a> {
     /// `None` where no agent is calling, as in `fsgate policy explain`. Then nothing is approved.
@@ -23,6 +23,8 @@ pub(crate) struct Approvals<'a> {
     /// Read from the store at the first need, so that other calls pay nothing.
     grant: OnceLock<Grant>,
     needed: Mutex<Needed>,
+    /// What a command holds for as long as it runs, by standing approvals.
+    held: Mutex<HashSet<Scope>>,
 }
 
 /// The answer to the call's earlier request.
@@ -30,6 +32,8 @@ pub(crate) struct Approvals<'a> {
 struct Grant {
     is_pending: bool,
     needs: HashSet<NeedKey>,
+    /// Those of them that are for a host, a port to publish or a credential.
+    connections: Vec<Need>,
     changes: Vec<Preview>,
     requested_at: Option<SystemTime>,
 }
@@ -41,13 +45,20 @@ struct Needed {
 }
 
 #[must_use]
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub(crate) enum Coverage {
     /// The person approved this very decision.
     Approved,
     /// It is a `list` inside a folder that the person approved listing.
     InApprovedFolder,
+    Standing(StandingApproval),
     NotApproved,
+}
+
+/// What approves a connection of a running command.
+pub(crate) enum Leave {
+    ForThisCall,
+    Standing(StandingApproval),
 }
 
 impl<'a> Approvals<'a> {
@@ -57,6 +68,7 @@ impl<'a> Approvals<'a> {
             recorder,
             grant: OnceLock::new(),
             needed: Mutex::default(),
+            held: Mutex::default(),
         }
     }
 
@@ -73,13 +85,12 @@ impl<'a> Approvals<'a> {
                     ..Grant::default()
                 },
                 Status::Approved(_) => {
-                    self.recorder.set_approval(request.approval);
-                    let needs = request.asked.needs.iter();
+                    self.recorder.set_approval(request.approval.clone());
+                    let connections = request.needs_of_this_call().filter(|need| need.connection.is_some());
                     Grant {
                         is_pending: false,
-                        needs: needs
-                            .map(|need| (need.action, need.resource.clone(), need.context()))
-                            .collect(),
+                        needs: request.needs_of_this_call().map(Need::key).collect(),
+                        connections: connections.cloned().collect(),
                         changes: request.asked.changes,
                         requested_at: Some(request.created.try_into().unwrap_or(std::time::UNIX_EPOCH)),
                     }
@@ -88,33 +99,110 @@ impl<'a> Approvals<'a> {
         })
     }
 
+    /// A request is stored with its secrets masked. It is bound to the call's real arguments by its file's name.
+    fn as_stored(&self, action: Action, resource: &Resource, ruling: &Ruling) -> NeedKey {
+        let masker = &self.recorder.masker;
+        let connection = ruling.context.connection.as_deref();
+        let context = DecisionContext {
+            connection: connection.map(|connection| masker.connection(connection).into()),
+            ..ruling.context.clone()
+        };
+        (action, masker.resource(resource).into_owned(), context)
+    }
+
     /// Whether a person has approved a decision that `ruling` says needs it.
     pub(crate) fn coverage(&self, action: Action, resource: &Resource, ruling: &Ruling) -> Coverage {
         let grant = self.grant();
-        // A request is stored with its secrets masked. It is bound to the call's real arguments by its file's name.
-        let resource = &*self.recorder.masker.resource(resource);
-        if grant.needs.contains(&(action, resource.clone(), ruling.context)) {
-            Coverage::Approved
-        } else if action == Action::List && grant.lists_a_folder_above(resource) {
-            Coverage::InApprovedFolder
-        } else {
-            Coverage::NotApproved
+        let key = self.as_stored(action, resource, ruling);
+        if grant.needs.contains(&key) {
+            return Coverage::Approved;
+        }
+        if action == Action::List && grant.lists_a_folder_above(&key.1) {
+            return Coverage::InApprovedFolder;
+        }
+        let scope = Scope::of(action, resource, &ruling.context);
+        let Some(standing) = scope.as_ref().and_then(|scope| self.standing(scope, ruling)) else {
+            return Coverage::NotApproved;
+        };
+        // The proxy sees to the others, one connection at a time.
+        self.held
+            .lock()
+            .extend(scope.filter(|_| ruling.context.connection.is_none()));
+        Coverage::Standing(standing)
+    }
+
+    pub(crate) fn standing(&self, needed: &Scope, ruling: &Ruling) -> Option<StandingApproval> {
+        let request = self.request.as_ref().filter(|_| !ruling.once)?;
+        request.standing(needed, Duration::ZERO)
+    }
+
+    /// For a connection that `ruling` says needs approval. An approval of the call covers the scopes that it was asked for.
+    pub(crate) fn leave(&self, connection: &Connection, ruling: &Ruling) -> Option<Leave> {
+        let needed = Scope::of_connection(connection);
+        let covers = |need: &Need| {
+            // A rule marked `@once` must itself have been shown, and if it is about requests, with this very one.
+            let was_shown = || {
+                let shown = need.connection.as_deref().filter(|shown| shown.method.is_some());
+                need.once
+                    && ruling.rules.iter().all(|rule| need.rules.contains(rule))
+                    && shown.is_none_or(|shown| *shown == self.recorder.masker.connection(connection))
+            };
+            need.scope.as_ref().is_some_and(|scope| scope.includes(&needed)) && (!ruling.once || was_shown())
+        };
+        match self
+            .grant
+            .get()
+            .is_some_and(|grant| grant.connections.iter().any(covers))
+        {
+            true => Some(Leave::ForThisCall),
+            false => self.standing(&needed, ruling).map(Leave::Standing),
         }
     }
 
-    /// Adds a need to the next request. Returns how many there are, or `None` if it was not added.
-    pub(crate) fn add_need(&self, action: Action, resource: &Resource, ruling: &Ruling) -> Option<usize> {
-        let resource = &*self.recorder.masker.resource(resource);
+    pub(crate) fn still_stands(&self, scope: &Scope) -> bool {
+        let request = self.request.as_ref();
+        // An approval that was given a moment ago may be missing from the copy.
+        let stands = |max_age| request.is_some_and(|request| request.standing(scope, max_age).is_some());
+        stands(RECHECK_INTERVAL) || stands(Duration::ZERO)
+    }
+
+    /// Fails once a standing approval has ended by which a command holds a file or the whole network.
+    pub(crate) fn require_held(&self) -> Outcome<()> {
+        let held = self.held.lock();
+        held.iter()
+            .find(|scope| !self.still_stands(scope))
+            .map_or(Ok(()), |scope| {
+                let message = format!(
+                    "The command was stopped, as the standing approval {scope} has ended. Run it again to ask."
+                );
+                Err(Code::PolicyDenied.because("access_withdrawn", message))
+            })
+    }
+
+    /// Adds a need to the next request. Returns how many there are, or `None` if it was not added. `wider` is the scope
+    /// to ask for, if that is not just this decision's.
+    pub(crate) fn add_need(
+        &self,
+        action: Action,
+        resource: &Resource,
+        ruling: &Ruling,
+        wider: Option<&Scope>,
+    ) -> Option<usize> {
+        let key = self.as_stored(action, resource, ruling);
         let mut needed = self.needed.lock();
-        if needed.keys.len() > MAX_ASKED || !needed.keys.insert((action, resource.clone(), ruling.context)) {
+        if needed.keys.len() > MAX_ASKED || !needed.keys.insert(key.clone()) {
             return None;
         }
+        let (_, resource, context) = key;
         needed.asked.needs.push(Need {
             action,
-            resource: resource.clone(),
+            scope: wider.cloned().or_else(|| Scope::of(action, &resource, &ruling.context)),
+            resource,
             rules: ruling.rules.iter().map(|rule| Rule::clone(rule)).collect(),
-            undoable: ruling.context.undoable,
-            for_command: ruling.context.for_command,
+            undoable: context.undoable,
+            for_command: context.for_command,
+            connection: context.connection,
+            once: ruling.once,
         });
         Some(needed.keys.len())
     }

@@ -2,15 +2,17 @@
 
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::scope::Scope;
 use crate::audit::{Answer, Approval, Status};
 use crate::base::spelling::Spelled;
-use crate::policy::{Action, DecisionContext, Kind, Resource, Rule};
+use crate::policy::{Action, Connection, DecisionContext, Kind, Resource, Rule};
 
 /// The format version of a stored request.
 pub(super) const VERSION: u32 = 1;
@@ -63,14 +65,31 @@ pub(crate) struct Need {
     /// `context.for_command`. Letting a command use a file does not let the agent read it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub for_command: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Arc<Connection>>,
+    /// What it asks for, if that is of a kind that a standing approval can cover.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    /// A rule marked `@once` asks for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
 }
 
+/// What tells one need from another.
+pub(super) type NeedKey = (Action, Resource, DecisionContext);
+
 impl Need {
-    pub(super) fn context(&self) -> DecisionContext {
-        DecisionContext {
+    pub(super) fn key(&self) -> NeedKey {
+        let context = DecisionContext {
             undoable: self.undoable,
             for_command: self.for_command,
-        }
+            connection: self.connection.clone(),
+        };
+        (self.action, self.resource.clone(), context)
+    }
+
+    fn to_remember(&self) -> Option<&Scope> {
+        self.scope.as_ref().filter(|_| !self.once)
     }
 }
 
@@ -107,15 +126,32 @@ impl Request {
         self.expires = Self::expiry(self.timeout_seconds);
     }
 
+    /// The standing approvals that it can become.
+    pub(crate) fn to_remember(&self) -> Vec<&Scope> {
+        let mut scopes = Vec::<&Scope>::new();
+        for scope in self.asked.needs.iter().filter_map(Need::to_remember) {
+            if !scopes.iter().any(|known| known.includes(scope)) {
+                scopes.retain(|known| !scope.includes(known));
+                scopes.push(scope);
+            }
+        }
+        scopes
+    }
+
+    /// Those that were remembered are left out, so that forgetting them leaves no approval behind.
+    pub(super) fn needs_of_this_call(&self) -> impl Iterator<Item = &Need> {
+        let is_remembered = self.approval.status.is_remembered();
+        let needs = self.asked.needs.iter();
+        needs.filter(move |need| !(is_remembered && need.to_remember().is_some()))
+    }
+
     pub(super) fn is_denied(&self) -> bool {
         matches!(self.approval.status, Status::Denied(_))
     }
 
     /// Whether a command's request asks to run it, and not only to commit the changes of a finished run.
     pub(super) fn comes_before_the_run(&self) -> bool {
-        self.asked
-            .needs
-            .iter()
+        self.needs_of_this_call()
             .any(|need| need.for_command || !matches!(need.resource, Resource::Entry { .. }))
     }
 }

@@ -11,7 +11,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::request::{Request, VERSION};
+use super::scope::Scope;
+use super::standing::{Remembered, Standing};
 use crate::audit::Answer;
+use crate::base::digest::random;
 use crate::base::failure::Error;
 use crate::platform::{self, Dir};
 use crate::trusted::host;
@@ -22,6 +25,7 @@ const MAX_BYTES: u64 = 256 << 20;
 
 pub(crate) struct Store {
     pub folder: PathBuf,
+    pub standing: Standing,
 }
 
 /// The folder, locked.
@@ -31,9 +35,11 @@ pub(super) struct Locked {
 }
 
 impl Store {
-    pub(crate) fn new(state: &Path) -> Self {
+    /// `given` are the standing approvals of `--approve`.
+    pub(crate) fn new(state: &Path, given: Vec<Scope>) -> Self {
         Self {
             folder: state.join("approvals"),
+            standing: Standing::new(state, given),
         }
     }
 
@@ -89,11 +95,46 @@ impl Store {
                 .filter(|request| request.approval.id == id)
             {
                 record()?;
-                request.set_answer(approves, answer);
-                return folder.write(&name, &request).map(|()| Some(request));
+                self.keep_answer(&folder, &name, &mut request, approves, answer)?;
+                return Ok(Some(request));
             }
         }
         Ok(None)
+    }
+
+    /// `request` lies in the file `name`. What an earlier answer to it had remembered is forgotten.
+    pub(super) fn keep_answer(
+        &self,
+        folder: &Locked,
+        name: &str,
+        request: &mut Request,
+        approves: bool,
+        mut answer: Answer,
+    ) -> io::Result<()> {
+        if request.approval.status.is_remembered() {
+            self.standing.forget(|earlier| earlier.request == request.approval.id)?;
+        }
+        let scopes = request.to_remember();
+        answer.remembered_until.take_if(|_| !approves || scopes.is_empty());
+        if let Some(expires) = answer.remembered_until {
+            let mut roots = request.roots.clone();
+            roots.sort();
+            let remembered = |scope: &Scope| Remembered {
+                id: hex::encode(random::<6>()),
+                scope: scope.clone(),
+                agent: request.agent.clone(),
+                roots: roots.clone(),
+                expires,
+                request: request.approval.id.clone(),
+                answer: Answer {
+                    remembered_until: None,
+                    ..answer.clone()
+                },
+            };
+            self.standing.add(scopes.into_iter().map(remembered).collect())?;
+        }
+        request.set_answer(approves, answer);
+        folder.write(name, request)
     }
 
     /// Does not create the folder: if `sudo fsgate approvals` did, the server could not write in it.

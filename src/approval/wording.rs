@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::request::{Need, Preview, Request};
+use super::scope::Scope;
 use crate::base::base64::from_base64;
 use crate::policy::{Action, Kind, Resource};
 
@@ -42,21 +43,9 @@ impl Request {
         lines.extend([String::new(), "Needs approval:".into()]);
         for (rules, needs) in by_rules {
             lines.extend(rules.iter().map(|rule| format!("  {rule}")));
-            lines.extend(needs.into_iter().map(|Need { action, resource, .. }| {
-                let is_folder = matches!(
-                    resource,
-                    Resource::Entry {
-                        kind: Kind::Directory,
-                        ..
-                    }
-                );
-                let below = if is_folder && *action == Action::List {
-                    " and all below it"
-                } else {
-                    ""
-                };
-                format!("    {} {resource}{below}", action.name())
-            }));
+            let mut worded = Vec::from_iter(needs.into_iter().map(|need| format!("    {}", need.describe())));
+            worded.dedup();
+            lines.extend(worded);
         }
 
         let uses_files = self.asked.needs.iter().any(|need| need.for_command);
@@ -80,7 +69,37 @@ impl Request {
             }
         }
 
-        lines.extend([String::new(), "Arguments:".into()]);
+        lines.extend(self.remembering_lines());
+
+        // A dialog is cut short, so what tells most comes first: a command's line, or else the changes.
+        let mut sections = [self.changes_lines(), self.arguments_lines()];
+        if self.arguments.get("command").is_some() {
+            sections.reverse();
+        }
+        lines.extend(sections.into_iter().flatten());
+        lines.iter().map(|line| visible(line)).collect::<Vec<_>>().join("\n")
+    }
+
+    fn remembering_lines(&self) -> Vec<String> {
+        let scopes = self.to_remember();
+        if scopes.is_empty() {
+            return Vec::new();
+        }
+        let line = |scope: &Scope| match scope {
+            Scope::Network(program) => {
+                format!("  {scope}, which covers any code that the agent has {program} run, and every address")
+            }
+            _ => format!("  {scope}"),
+        };
+        let heading = "If you have this remembered, any command of this agent in these roots gets, without asking:";
+        [String::new(), heading.into()]
+            .into_iter()
+            .chain(scopes.into_iter().map(line))
+            .collect()
+    }
+
+    fn arguments_lines(&self) -> Vec<String> {
+        let mut lines = vec![String::new(), "Arguments:".into()];
         for (name, value) in self.arguments.as_object().into_iter().flatten() {
             match value {
                 Value::String(text) if text.contains('\n') => {
@@ -94,19 +113,20 @@ impl Request {
                 lines.extend(quoted(&String::from_utf8_lossy(&bytes)));
             }
         }
+        lines
+    }
 
-        let needed: HashSet<String> = self.asked.needs.iter().map(|need| need.resource.to_string()).collect();
-        let (first, rest): (Vec<_>, Vec<_>) = self
-            .asked
-            .changes
-            .iter()
-            .partition(|change| needed.contains(&change.path));
-        if !self.asked.changes.is_empty() {
-            lines.extend([String::new(), "Changes:".into()]);
+    fn changes_lines(&self) -> Vec<String> {
+        if self.asked.changes.is_empty() {
+            return Vec::new();
         }
+        let needed: HashSet<String> = self.asked.needs.iter().map(|need| need.resource.to_string()).collect();
+        let changes = self.asked.changes.iter();
+        let (first, rest): (Vec<_>, Vec<_>) = changes.partition(|change| needed.contains(&change.path));
+        let mut lines = vec![String::new(), "Changes:".into()];
         lines.extend(first.into_iter().flat_map(|change| change_lines(change, true)));
         lines.extend(rest.into_iter().flat_map(|change| change_lines(change, false)));
-        lines.iter().map(|line| visible(line)).collect::<Vec<_>>().join("\n")
+        lines
     }
 
     /// As much as fits in `room` bytes, and how to see the rest.
@@ -127,6 +147,36 @@ impl Request {
             "fsgate asks for your approval.\n\n{}",
             self.describe_within(MAX_QUESTION_BYTES)
         )
+    }
+}
+
+impl Need {
+    /// Its action and what that is on, in one line.
+    pub(crate) fn describe(&self) -> String {
+        let Self { action, resource, .. } = self;
+        let is_folder = resource.place().is_some_and(|(_, _, kind)| kind == Kind::Directory);
+        match (&self.scope, self.connection.as_deref()) {
+            (Some(Scope::Host { hosts, private }), _) => {
+                let ports = if hosts.port.is_none() {
+                    " (ports 443 and 80)"
+                } else {
+                    ""
+                };
+                let place = if *private {
+                    ", a PRIVATE address on this machine or its network"
+                } else {
+                    ""
+                };
+                format!("connect to {hosts}{ports}{place}")
+            }
+            (Some(Scope::Publish(port)), _) => format!("publish the command's port {port} on this machine's loopback"),
+            (_, Some(connection)) => format!("connect to {connection}"),
+            _ if *action == Action::Connect => {
+                format!("connect {resource}, to the WHOLE network and this machine's loopback")
+            }
+            _ if *action == Action::List && is_folder => format!("list {resource} and all below it"),
+            _ => format!("{} {resource}", action.name()),
+        }
     }
 }
 

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::event::Event;
-use super::record::{AnyDecision, AnyResource, Approval, Call, Operator, OperatorAction};
-use super::record::{Record, Reload, Reloaded, Start, Status, Via};
+use super::record::{AnsweredRequest, AnyDecision, AnyResource, Approval, Call, Operator, OperatorAction};
+use super::record::{Record, Reload, Reloaded, StandingApproval, Start, Status, Traffic, Via};
 use crate::policy::{Action, Verdict};
 
 /// Shown in place of a rule where Cedar denied because no rule permits.
@@ -48,7 +48,26 @@ impl Approval {
             Via::Cli => "cli",
             Via::Elicitation => "elicitation",
         };
-        format!("{status} by {} via {via}", answer.by)
+        let until = answer
+            .remembered_until
+            .map(|until| format!(", remembered until {until:.0}"));
+        format!("{status} by {} via {via}{}", answer.by, until.unwrap_or_default())
+    }
+}
+
+impl StandingApproval {
+    pub(crate) fn describe(&self) -> String {
+        format!("{} ({})", self.scope, self.id.as_deref().unwrap_or("--approve"))
+    }
+}
+
+impl Traffic {
+    pub(crate) fn outcome(&self) -> &'static str {
+        match self.failure {
+            None => "reached",
+            Some(_) if self.is_unreachable() => "unreachable",
+            Some(_) => "refused",
+        }
     }
 }
 
@@ -189,10 +208,47 @@ impl Event<'_> {
             self.approval().map(Approval::describe),
             self.granted_note("revealed", |decision| decision.action == Action::Reveal.name()),
             self.granted_note("used", |decision| decision.for_command),
+            self.traffic_note("reached"),
+            self.traffic_note("refused"),
+            note(
+                "with the credential",
+                self.traffic().iter().filter_map(|traffic| {
+                    traffic
+                        .connection
+                        .credential
+                        .clone()
+                        .filter(|_| traffic.failure.is_none())
+                }),
+            ),
+            note(
+                "by the standing approval",
+                self.standing_approvals().map(StandingApproval::describe),
+            ),
             call.returncode.map(|code| format!("exit {code}")),
             self.changes_note(),
             self.trial_note(),
         ]
+    }
+
+    fn traffic_note(&self, outcome: &str) -> Option<String> {
+        let verb = if self.kind == "intent" {
+            "about to reach"
+        } else {
+            outcome
+        };
+        let lines = self
+            .traffic()
+            .iter()
+            .filter(|traffic| traffic.outcome() == outcome && !traffic.connection.publish);
+        note(verb, lines.map(|traffic| traffic.connection.hosts().to_string()))
+    }
+
+    fn standing_approvals(&self) -> impl Iterator<Item = &StandingApproval> {
+        let before_the_run = self
+            .decisions()
+            .iter()
+            .filter_map(|decision| decision.standing.as_deref());
+        before_the_run.chain(self.traffic().iter().filter_map(|traffic| traffic.standing.as_ref()))
     }
 
     /// Names the files of the decisions that `is_wanted`, if they were allowed or approved and the call went ahead.
@@ -203,7 +259,7 @@ impl Event<'_> {
         );
         let is_granted = |decision: &AnyDecision| match decision.verdict {
             Verdict::Allow => true,
-            Verdict::Approval => is_approved,
+            Verdict::Approval => is_approved || decision.standing.is_some(),
             Verdict::Deny => false,
         };
         let granted = self
@@ -265,8 +321,24 @@ fn describe_action(action: &OperatorAction) -> String {
             format!("made a token for {agent}{groups}{until}")
         }
         OperatorAction::TokenRevoke { agent } => format!("revoked the token of {agent}"),
-        OperatorAction::Approve(answered) => {
-            format!("approved request {}: {}", answered.request, abbreviate(&answered.needs))
+        OperatorAction::Approve(AnsweredRequest {
+            request,
+            needs,
+            remembered,
+            remembered_until,
+            ..
+        }) => {
+            let kept =
+                remembered_until.map(|until| format!("; remembered until {until:.0}: {}", remembered.join(", ")));
+            format!(
+                "approved request {request}: {}{}",
+                abbreviate(needs),
+                kept.unwrap_or_default()
+            )
+        }
+        OperatorAction::Forget { agent, approvals } => {
+            let approvals = Vec::from_iter(approvals.iter().map(StandingApproval::describe));
+            format!("ended the standing approvals of {agent}: {}", abbreviate(&approvals))
         }
         OperatorAction::Deny(answered) => {
             format!("denied request {}: {}", answered.request, abbreviate(&answered.needs))
@@ -277,6 +349,11 @@ fn describe_action(action: &OperatorAction) -> String {
         OperatorAction::Archive { to, segments, .. } => format!("archived to {} (segments: {segments})", to.display()),
         OperatorAction::Other { action, .. } => action.clone(),
     }
+}
+
+fn note(lead_in: &str, items: impl Iterator<Item = String>) -> Option<String> {
+    let items = Vec::from_iter(items);
+    (!items.is_empty()).then(|| format!("{lead_in} {}", abbreviate(&items)))
 }
 
 fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::header::Header;
 use super::record::{AnyDecision, AnyResource, Approval, Call, Change, Operator, OperatorAction};
-use super::record::{Record, Reload, Reloaded, Trial};
+use super::record::{Record, Reload, Reloaded, Traffic, Trial};
 use crate::base::json::without_bom;
 use crate::policy::{self, Verdict};
 
@@ -80,7 +80,9 @@ impl<'a> Event<'a> {
             Record::Invalid(invalid) => Some(&invalid.agent),
             Record::Rejected(rejected) => rejected.agent.as_deref(),
             Record::Operator(Operator { action, .. }) => match action {
-                OperatorAction::TokenCreate { agent, .. } | OperatorAction::TokenRevoke { agent } => Some(agent),
+                OperatorAction::TokenCreate { agent, .. }
+                | OperatorAction::TokenRevoke { agent }
+                | OperatorAction::Forget { agent, .. } => Some(agent),
                 OperatorAction::Approve(request) | OperatorAction::Deny(request) => Some(&request.agent),
                 OperatorAction::Other { agent, .. } => agent.as_deref(),
                 OperatorAction::Seal { .. } | OperatorAction::Archive { .. } => None,
@@ -133,6 +135,10 @@ impl<'a> Event<'a> {
 
     pub(crate) fn changes(&self) -> &[Change] {
         self.call().map_or(&[], |call| &call.changes)
+    }
+
+    pub(crate) fn traffic(&self) -> &[Traffic] {
+        self.call().map_or(&[], |call| &call.network)
     }
 
     /// The files that a command is known to have opened.
@@ -202,11 +208,11 @@ impl<'a> Event<'a> {
             && !matches!(self.outcome(), Some("POLICY_DENIED" | "APPROVAL_REQUIRED"))
     }
 
-    /// The decisions that denied something or asked for approval.
+    /// The decisions that denied something, or asked for an approval that was not a standing one.
     pub(super) fn objections(&self) -> impl Iterator<Item = &AnyDecision> {
         self.decisions()
             .iter()
-            .filter(|decision| decision.verdict != Verdict::Allow)
+            .filter(|decision| decision.verdict != Verdict::Allow && decision.standing.is_none())
     }
 
     /// The decisions of the trial policy that differ from those in force.

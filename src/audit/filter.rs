@@ -7,8 +7,9 @@ use regex::Regex;
 
 use super::event::Event;
 use super::header::Header;
-use super::record::{AnyDecision, Record};
-use crate::policy::{Verdict, fold};
+use super::record::{AnyDecision, Record, Traffic};
+use crate::base::hosts::Hosts;
+use crate::policy::{Connection, Verdict, fold};
 
 /// A record must match every field. It matches a list if that is empty, or if it matches any item.
 pub(crate) struct Filter {
@@ -18,6 +19,8 @@ pub(crate) struct Filter {
     pub agent: Option<String>,
     pub tools: Vec<String>,
     pub paths: Vec<PathPattern>,
+    /// One without a port matches every port.
+    pub hosts: Vec<Hosts>,
     pub rules: Vec<String>,
     pub verdicts: Vec<Verdict>,
     /// Match the differing decisions of the trial policy, and not those that were enforced.
@@ -71,11 +74,11 @@ impl Filter {
             && self.matches_decisions(event)
     }
 
-    /// Path, rule and verdict must match the same decisions. So a search that was allowed, but
+    /// Path, host, rule and verdict must match the same decisions. So a search that was allowed, but
     /// was refused `.env`, does not count as an allowed access to `.env`.
     fn matches_decisions(&self, event: &Event) -> bool {
         let is_named = || self.paths.is_empty() || self.is_changed_or_read_in(event) || self.is_requested_in(event);
-        let needs_no_decision = !self.trial && self.rules.is_empty();
+        let needs_no_decision = !self.trial && self.rules.is_empty() && self.hosts.is_empty();
         if needs_no_decision && self.verdicts.is_empty() && is_named() {
             return true;
         }
@@ -83,7 +86,9 @@ impl Filter {
         let mut verdicts: Vec<Verdict> = if self.trial {
             event.trial_decisions().filter_map(verdict).collect()
         } else {
-            event.decisions().iter().filter_map(verdict).collect()
+            let of_traffic = event.traffic().iter().filter(|traffic| self.is_about_traffic(traffic));
+            let decided = event.decisions().iter().filter_map(verdict);
+            decided.chain(of_traffic.map(|traffic| traffic.verdict)).collect()
         };
         if needs_no_decision && event.is_denied_without_rule() && (!verdicts.is_empty() || is_named()) {
             verdicts.push(Verdict::Deny);
@@ -103,15 +108,38 @@ impl Filter {
         !verdicts.is_empty() && (self.verdicts.is_empty() || self.verdicts.iter().any(holds))
     }
 
-    fn is_about(&self, AnyDecision { resource, rules, .. }: &AnyDecision) -> bool {
+    fn is_about(
+        &self,
+        AnyDecision {
+            resource,
+            rules,
+            connection,
+            ..
+        }: &AnyDecision,
+    ) -> bool {
         let is_at_path = || {
             [resource.absolute(), resource.path.clone()]
                 .iter()
                 .flatten()
                 .any(|path| self.is_path(path))
         };
-        (self.rules.is_empty() || rules.iter().any(|rule| self.rules.contains(rule)))
-            && (self.paths.is_empty() || is_at_path())
+        self.is_by(rules) && self.is_to(connection.as_deref()) && (self.paths.is_empty() || is_at_path())
+    }
+
+    fn is_about_traffic(&self, traffic: &Traffic) -> bool {
+        self.is_by(&traffic.rules) && self.is_to(Some(&traffic.connection)) && self.paths.is_empty()
+    }
+
+    fn is_by(&self, rules: &[String]) -> bool {
+        self.rules.is_empty() || rules.iter().any(|rule| self.rules.contains(rule))
+    }
+
+    fn is_to(&self, connection: Option<&Connection>) -> bool {
+        let is_named = |to: &Connection| {
+            let matches = |hosts: &Hosts| hosts.covers_name(&to.host) && hosts.port.is_none_or(|port| port == to.port);
+            self.hosts.iter().any(matches)
+        };
+        self.hosts.is_empty() || connection.is_some_and(is_named)
     }
 
     fn is_changed_or_read_in(&self, event: &Event) -> bool {

@@ -6,8 +6,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::record::{Call, Change, Decision};
-use crate::policy::Resource;
+use super::record::{Call, Change, Decision, Traffic};
+use crate::policy::{Connection, Resource};
 use crate::secrets::Masker;
 
 /// It masks nothing in a dry run or an operator's undo, which record no text of an agent's.
@@ -67,12 +67,30 @@ impl<'a> RecordMasker<'a> {
     }
 
     fn decision(&self, decision: &Decision) -> Option<Decision> {
-        match self.resource(&decision.resource) {
-            Cow::Borrowed(_) => None,
-            Cow::Owned(resource) => Some(Decision {
-                resource,
+        match (self.resource(&decision.resource), &decision.connection) {
+            (Cow::Borrowed(_), None) => None,
+            (resource, connection) => Some(Decision {
+                resource: resource.into_owned(),
+                connection: connection
+                    .as_deref()
+                    .map(|connection| self.connection(connection).into()),
                 ..decision.clone()
             }),
+        }
+    }
+
+    pub(crate) fn connection(&self, connection: &Connection) -> Connection {
+        let mut masked = connection.clone();
+        for text in [Some(&mut masked.host), masked.url_path.as_mut()].into_iter().flatten() {
+            self.mask(text);
+        }
+        masked
+    }
+
+    pub(super) fn traffic(&self, traffic: Traffic) -> Traffic {
+        Traffic {
+            connection: self.connection(&traffic.connection),
+            ..traffic
         }
     }
 

@@ -6,7 +6,7 @@
 //! | Job | Modules |
 //! |---|---|
 //! | The format | `header`, `record` |
-//! | Writing | `recorder` (a call), `log`, `stream`, `chain_end`, `operator`, `key` |
+//! | Writing | `recorder` (a call), `traffic`, `log`, `stream`, `chain_end`, `operator`, `key` |
 //! | Verifying | `verify`, `chain`, `link`, `checkpoint_file` |
 //! | Reading | `segments`, `merge`, `event`, `filter`, `describe`, `summary`, `replay`, `position` |
 //! | Archiving | `archive` |
@@ -34,6 +34,7 @@ mod stream;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod verify;
 
 pub(in crate::trusted) use archive::{Archiving, Moved, served_roots};
@@ -49,6 +50,8 @@ pub(in crate::trusted) use operator::OperatorRecorder;
 pub(in crate::trusted) use position::{Position, changes_at};
 pub(crate) use record::{Answer, AnyDecision, Appended, Approval, Change, Decision, Reads, Status, Via, summarise};
 pub(crate) use record::{AnsweredRequest, OperatorAction, Record, Recovery, Rejected, Reload, Reloaded, Start};
+pub(crate) use record::{StandingApproval, Traffic};
 pub(in crate::trusted) use recorder::{CallRecorder, Decisions};
 pub(in crate::trusted) use summary::{Activity, Summary};
+pub(in crate::trusted) use traffic::TrafficLog;
 pub(in crate::trusted) use verify::{Report, Trust, verify};

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -17,7 +18,7 @@ use serde_json::{Value, from_str, json};
 use crate::base::caller::Caller;
 use crate::base::digest::sha256;
 use crate::base::spelling::Spelled;
-use crate::policy::{Action, DecisionContext, Kind, Resource, Ruling, Source, Verdict};
+use crate::policy::{Action, Connection, DecisionContext, Kind, Resource, Ruling, Source, Verdict};
 
 /// A record without its header. `D` is [`Decision`] or [`AnyDecision`].
 #[derive(Serialize)]
@@ -154,6 +155,9 @@ pub(crate) struct Call<'a, D: Clone = Decision> {
     /// Only the `overlay` tier knows them, and only the `call` record has them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reads: Option<Cow<'a, Reads>>,
+    /// What a command did through the proxy. An intent names the hosts and credentials that it is about to use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub network: Vec<Traffic>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Cow<'a, Approval>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -204,6 +208,11 @@ pub(crate) struct Decision<A = Action, R = Resource> {
     /// The verdict depended on `resource.secret`, so the file was looked at. It is written only when it is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_content: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Arc<Connection>>,
+    /// What stood in for a person's answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Box<StandingApproval>>,
 }
 
 impl Decision {
@@ -218,6 +227,8 @@ impl Decision {
             undoable: ruling.context.undoable,
             for_command: ruling.context.for_command,
             by_content: ruling.by_content,
+            connection: ruling.context.connection.clone(),
+            standing: None,
         }
     }
 
@@ -225,6 +236,49 @@ impl Decision {
         DecisionContext {
             undoable: self.undoable,
             for_command: self.for_command,
+            connection: self.connection.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct StandingApproval {
+    /// `None` for one from `--approve`.
+    pub id: Option<String>,
+    /// `KIND:VALUE`.
+    pub scope: String,
+}
+
+/// A running command's connections to one host, or its requests of one kind with a credential. Each was a `connect` on
+/// the call's command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Traffic {
+    #[serde(flatten)]
+    pub connection: Connection,
+    pub verdict: Verdict,
+    pub rules: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<StandingApproval>,
+    /// Why they did not go through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    pub count: u64,
+    /// The bytes of a request are counted with its connection.
+    pub sent: u64,
+    pub received: u64,
+}
+
+impl Traffic {
+    pub(crate) fn new(connection: Connection, verdict: Verdict) -> Self {
+        Self {
+            connection,
+            verdict,
+            rules: Vec::new(),
+            standing: None,
+            failure: None,
+            count: 0,
+            sent: 0,
+            received: 0,
         }
     }
 }
@@ -323,11 +377,20 @@ pub(crate) enum Status {
     Denied(Answer),
 }
 
+impl Status {
+    pub(crate) fn is_remembered(&self) -> bool {
+        matches!(self, Self::Approved(answer) if answer.remembered_until.is_some())
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Answer {
     pub by: String,
     pub via: Via,
     pub time: Timestamp,
+    /// Set if all of the request that can be remembered was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembered_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -432,6 +495,10 @@ pub(crate) enum OperatorAction {
     },
     Approve(AnsweredRequest),
     Deny(AnsweredRequest),
+    Forget {
+        agent: String,
+        approvals: Vec<StandingApproval>,
+    },
     Seal {
         stream: String,
         /// How many records have no signature but this seal.
@@ -461,6 +528,11 @@ pub(crate) struct AnsweredRequest {
     pub tool: String,
     /// The first few of the decisions that the request asks for, in words.
     pub needs: Vec<String>,
+    /// The scopes that became standing approvals.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembered_until: Option<Timestamp>,
 }
 
 /// A signature over every record before it.

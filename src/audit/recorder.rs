@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::log::{Intent, Log};
 use super::masking::RecordMasker;
-use super::record::{Approval, Call, Change, Decision, Reads, Record, Trial, TrialDifference, WalkCounts};
+use super::record::{Approval, Call, Change, Decision, Reads, Record, Traffic, Trial, TrialDifference, WalkCounts};
+use super::traffic::TrafficLog;
 use crate::base::caller::Caller;
 use crate::base::digest::random_id;
 use crate::base::failure::{Code, Failure, Outcome};
@@ -20,6 +21,8 @@ use crate::policy::Verdict;
 /// A call's record names this many of the entries that its walks left out. The rest are only counted.
 const MAX_REFUSALS: u64 = 1000;
 const MAX_DIFFERENCES: usize = 1000;
+/// The pairs of host and credential that one command may use. Each costs an intent.
+const MAX_DESTINATIONS: usize = 256;
 
 pub(crate) struct CallRecorder<'a> {
     pub id: String,
@@ -33,6 +36,7 @@ pub(crate) struct CallRecorder<'a> {
     /// The policy's digest.
     pub policy: &'a str,
     pub masker: RecordMasker<'a>,
+    pub traffic: Arc<TrafficLog>,
     collected: Arc<Mutex<Collected>>,
     /// The bytes that the log has set aside for the `call` record.
     promised: Mutex<u64>,
@@ -62,6 +66,8 @@ struct Collected {
     sandbox: Option<&'static str>,
     returncode: Option<i32>,
     reads: Option<Reads>,
+    /// The first connection to each destination.
+    destinations: Vec<Traffic>,
     approval: Option<Approval>,
     trial: Option<Trial>,
 }
@@ -85,6 +91,7 @@ impl<'a> CallRecorder<'a> {
             arguments,
             policy,
             masker: RecordMasker::default(),
+            traffic: Arc::default(),
             collected: Arc::default(),
             promised: Mutex::new(0),
         }
@@ -197,6 +204,29 @@ impl<'a> CallRecorder<'a> {
         Ok(())
     }
 
+    /// Comes before anything is sent. What is sent cannot be taken back, so the first use of each host and credential is
+    /// an intent, and this waits until that is on disk.
+    pub(crate) fn write_connection_intent(&self, traffic: &Traffic) -> Outcome<()> {
+        let destination = |traffic: &Traffic| (traffic.connection.hosts(), traffic.connection.credential.clone());
+        let mut collected = self.collected.lock();
+        if collected
+            .destinations
+            .iter()
+            .map(destination)
+            .any(|known| known == destination(traffic))
+        {
+            return Ok(());
+        }
+        if collected.destinations.len() >= MAX_DESTINATIONS {
+            let message = format!("One command may reach at most {MAX_DESTINATIONS} hosts. Do it in parts.");
+            return Err(Code::LimitExceeded.because("too_many_hosts", message));
+        }
+        collected.destinations.push(traffic.clone());
+        drop(collected);
+        self.write_command_intent(true)
+            .inspect_err(|_| drop(self.collected.lock().destinations.pop()))
+    }
+
     fn write_ahead(&self, changes: &[Change]) -> Outcome<Intent> {
         let collected = self.collected.lock();
         let record = Record::Intent(self.call_so_far(&collected, changes));
@@ -210,6 +240,12 @@ impl<'a> CallRecorder<'a> {
             outcome: Some(failure.map_or("ok", |failure| failure.code.as_str()).into()),
             reason: failure.map(|failure| failure.reason.into()),
             reads: collected.reads.as_ref().map(Cow::Borrowed),
+            network: Vec::from_iter(
+                self.traffic
+                    .lines()
+                    .into_iter()
+                    .map(|(line, _)| self.masker.traffic(line)),
+            ),
             duration_us: Some(self.clock.elapsed().as_micros().try_into().unwrap_or(u64::MAX)),
             ..self.call_so_far(&collected, &collected.changes)
         });
@@ -259,6 +295,12 @@ impl<'a> CallRecorder<'a> {
                 .as_ref()
                 .filter(|trial| trial.count > 0)
                 .map(Cow::Borrowed),
+            network: Vec::from_iter(
+                collected
+                    .destinations
+                    .iter()
+                    .map(|first| self.masker.traffic(first.clone())),
+            ),
             reads: None,
             outcome: None,
             reason: None,

@@ -53,6 +53,10 @@ pub(crate) struct Summary {
     rules: Tally,
     /// How often each was created, written and deleted.
     files: Tally,
+    /// Connections that were made and that were not, and the bytes sent and received.
+    hosts: Tally,
+    /// Requests that were sent and that were not.
+    credentials: Tally,
     commands: Latest,
     operators: Latest,
     routine: Latest,
@@ -101,6 +105,7 @@ impl Summary {
             self.changes += 1;
             self.files.add(&change.path, column, &row.time, &row.agent);
         }
+        self.count_traffic(event, &row);
         if event.command().is_some() {
             self.commands.add(row.clone(), MAX_COMMANDS);
         }
@@ -112,6 +117,30 @@ impl Summary {
             self.routine.add(row, MAX_ROWS);
         } else {
             self.notable.add(row, MAX_ROWS);
+        }
+    }
+
+    fn count_traffic(&mut self, event: &Event, row: &Row) {
+        for traffic in event.traffic() {
+            let connection = &traffic.connection;
+            // An unfinished call's intent has no counts.
+            let count = traffic.count.max(1);
+            let counts = match traffic.failure {
+                None => [count, 0, traffic.sent, traffic.received],
+                Some(_) => [0, count, 0, 0],
+            };
+            let approval = traffic
+                .standing
+                .as_ref()
+                .map(|standing| format!(", by {}", standing.describe()));
+            let by = format!("{}{}", row.agent, approval.unwrap_or_default());
+            match &connection.credential {
+                Some(name) => {
+                    self.credentials
+                        .add_counts(&format!("{name} at {}", connection.hosts()), counts, &row.time, &by)
+                }
+                None => self.hosts.add_counts(&connection.to_string(), counts, &row.time, &by),
+            }
         }
     }
 
@@ -149,6 +178,7 @@ impl Row {
             ("approval", event.approval().is_some() || result == CallResult::Held),
             ("change", !committed_changes(event).is_empty()),
             ("command", event.command().is_some()),
+            ("network", !event.traffic().is_empty()),
             ("trial", event.trial_decisions().next().is_some()),
             ("server", matches!(event.kind, "start" | "reload" | "recovery")),
             ("operator", event.kind == "operator"),
@@ -223,12 +253,18 @@ struct Counted {
 
 impl Counted {
     fn total(&self) -> u64 {
-        self.counts.iter().sum()
+        self.counts.into_iter().fold(0, u64::saturating_add)
     }
 }
 
 impl Tally {
     fn add(&mut self, name: &str, column: usize, time: &str, detail: &str) {
+        let mut counts = Columns::default();
+        count(&mut counts, column);
+        self.add_counts(name, counts, time, detail);
+    }
+
+    fn add_counts(&mut self, name: &str, counts: Columns, time: &str, detail: &str) {
         // Long names that begin alike are still different names.
         let key = if name.len() > MAX_CHARACTERS {
             crate::base::digest::sha256(name)
@@ -243,7 +279,9 @@ impl Tally {
             name: clip(name),
             ..Counted::default()
         });
-        count(&mut counted.counts, column);
+        for (sum, count) in counted.counts.iter_mut().zip(counts) {
+            *sum = sum.saturating_add(count);
+        }
         counted.time = time.into();
         counted.detail = clip(detail);
     }

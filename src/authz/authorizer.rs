@@ -1,26 +1,35 @@
 //! One call's authorizer.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::boundary::{ANY_NAME, Boundary};
 use super::checks::Checks;
 use super::contents::{Contents, Files};
 use super::decider::{CachedPolicy, Decider, Refusal};
 use super::proof::Proof;
-use crate::approval::{Approvals, CallRequest};
-use crate::audit::{CallRecorder, Change};
+use crate::approval::{Approvals, CallRequest, Scope};
+use crate::audit::{CallRecorder, Change, Decision};
 use crate::base::caller::Caller;
-use crate::base::failure::Outcome;
-use crate::policy::{Action, Command, CommandLine, DecisionContext, Entry, Kind, Policy, Resource, Verdict};
+use crate::base::failure::{Code, Failure, Outcome};
+use crate::platform;
+use crate::policy::{Action, CommandLine, Connection, DecisionContext, Entry, Kind, Policy, Verdict};
 
-/// Fails if the caller's token or the policy in force no longer allows the call, or these changes.
-type Recheck<'a> = &'a (dyn Fn(&[Change]) -> Outcome<()> + Sync);
+/// Knows the caller's token and the policy that are in force now, which may not be those that the call began with.
+pub(crate) trait Recheck: Sync {
+    /// Fails if they no longer allow the call, or these changes.
+    fn check_before_commit(&self, changes: &[Change]) -> Outcome<()>;
+
+    fn still_holds(&self, decision: &Decision) -> bool;
+}
 
 pub(crate) struct Authorizer<'a> {
     pub(super) decider: Decider<'a>,
     pub approvals: Approvals<'a>,
     caller: &'a Caller,
-    recheck: Option<Recheck<'a>>,
+    recheck: Option<&'a dyn Recheck>,
+    /// Set if the tool itself lacks an approval.
+    tool_refusal: OnceLock<Failure>,
 }
 
 impl<'a> Authorizer<'a> {
@@ -51,6 +60,7 @@ impl<'a> Authorizer<'a> {
             approvals: Approvals::new(None, recorder),
             caller,
             recheck: None,
+            tool_refusal: OnceLock::new(),
         }
     }
 
@@ -59,7 +69,7 @@ impl<'a> Authorizer<'a> {
         mut self,
         request: CallRequest<'a>,
         trial: Option<&'a Policy>,
-        recheck: Recheck<'a>,
+        recheck: &'a dyn Recheck,
     ) -> Self {
         self.approvals.request = Some(request);
         self.recheck = Some(recheck);
@@ -92,13 +102,45 @@ impl<'a> Authorizer<'a> {
     /// Runs `check`, and returns its value with a proof of all that it checked, if all of that is allowed or approved.
     /// `check` runs on past a missing approval, so it must change nothing and show the agent no contents.
     pub(crate) fn authorize<T>(&self, check: impl FnOnce(&Checks) -> Outcome<T>) -> Outcome<(T, Proof)> {
-        Checks::run(&self.decider, &self.approvals, check)
+        self.authorize_step(check, |_| false)
+    }
+
+    /// The same, for a step that may only lead to the authorization of a change, as `only_prepares` tells.
+    pub(in crate::trusted) fn authorize_step<T>(
+        &self,
+        check: impl FnOnce(&Checks) -> Outcome<T>,
+        only_prepares: impl FnOnce(&T) -> bool,
+    ) -> Outcome<(T, Proof)> {
+        let (value, proof) = Checks::run(&self.decider, &self.approvals, check)?;
+        match self.tool_refusal.get() {
+            Some(refusal) if !only_prepares(&value) => Err(refusal.clone()),
+            _ => Ok((value, proof)),
+        }
+    }
+
+    /// If the tool lacks an approval, `find_needs` runs before this fails, so that one request can name all that the call
+    /// needs. It gets no proof to act on.
+    pub(in crate::trusted) fn authorize_tool(&self, name: &str, find_needs: impl FnOnce()) -> Outcome<()> {
+        match self.authorize(|checks| checks.tool(name)) {
+            Ok(((), proof)) => proof.require(Action::Call, name),
+            Err(refusal) => {
+                if refusal.code == Code::ApprovalRequired {
+                    self.tool_refusal.get_or_init(|| refusal.clone());
+                    find_needs();
+                }
+                Err(refusal)
+            }
+        }
+    }
+
+    pub(super) fn still_holds(&self, decision: &Decision) -> bool {
+        self.recheck.is_none_or(|recheck| recheck.still_holds(decision))
     }
 
     /// The last check before `changes` are applied. There are none if a command is about to write to the roots itself.
     pub(crate) fn confirm(&self, changes: &[Change]) -> Outcome<()> {
         if let Some(recheck) = self.recheck {
-            recheck(changes)?;
+            recheck.check_before_commit(changes)?;
         }
         self.approvals
             .request
@@ -138,13 +180,36 @@ impl Authorizer<'_> {
 
     /// The strictest verdict on `line` in the folder with these `names`. Nothing is recorded.
     pub(crate) fn command_verdict(&self, action: Action, line: &CommandLine, names: &[PathBuf]) -> Verdict {
-        let enforced = &self.decider.enforced;
-        let folders = names
-            .iter()
-            .flat_map(|name| self.decider.boundary.entries(name, Kind::Directory));
-        let commands = folders.map(|folder| Resource::Command(Command::new(&folder, line)));
-        let verdicts = commands.map(|command| enforced.policy.decide(&enforced.cache, action, &command).verdict);
+        let commands = names.iter().flat_map(|name| self.decider.commands(line, name));
+        let verdicts = commands.map(|command| self.decider.enforced.decide_resource(action, &command).verdict);
         verdicts.max().unwrap_or(Verdict::Deny)
+    }
+
+    /// The same for one of its connections. As an exception, one with a standing approval counts as allowed.
+    pub(crate) fn connection_verdict(&self, line: &CommandLine, names: &[PathBuf], connection: &Connection) -> Verdict {
+        let decider = self.decider.for_connection(connection);
+        let verdicts = names
+            .iter()
+            .flat_map(|name| decider.commands(line, name))
+            .map(|command| {
+                let ruling = decider.enforced.decide_resource(Action::Connect, &command);
+                let stands = || {
+                    self.approvals
+                        .standing(&Scope::of_connection(connection), &ruling)
+                        .is_some()
+                };
+                match ruling.verdict {
+                    Verdict::Approval if stands() => Verdict::Allow,
+                    verdict => verdict,
+                }
+            });
+        verdicts.max().unwrap_or(Verdict::Deny)
+    }
+
+    /// Whether `action` on the file would be allowed with an approval, and only then.
+    pub(crate) fn needs_approval(&self, action: Action, names: &[PathBuf]) -> bool {
+        let refusal = self.query(&[action], names, Kind::File).err();
+        matches!(refusal, Some(Refusal::Policy(_, _, ruling)) if ruling.verdict == Verdict::Approval)
     }
 
     /// By the rule of [`Checks::hard_link`].
@@ -208,7 +273,10 @@ impl Authorizer<'_> {
             )
         };
         let decider = self.decider.assuming(true);
-        verdicts(&decider) == [Verdict::Deny; 2] && verdicts(&decider.for_command()).is_sorted()
+        let may_be_used = |path: &Path| self.approvals.still_stands(&Scope::Use(platform::slashed(path).into()));
+        verdicts(&decider) == [Verdict::Deny; 2]
+            && verdicts(&decider.for_command()).is_sorted()
+            && (!may_be_used(to) || may_be_used(from))
     }
 
     /// Whether no `forbid` covers `reveal`, and it is permitted in every root. Then text that comes from no one file,

@@ -9,14 +9,15 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::boundary::{ANY_NAME, reserved_path};
+use super::connections::require_reachable;
 use super::contents::Judgement;
 use super::decider::{Decider, Refusal};
 use super::proof::Proof;
-use crate::approval::{Approvals, Coverage, Preview};
+use crate::approval::{Approvals, Coverage, Preview, Scope};
 use crate::audit::Decision;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::base::spelling::Spelled;
-use crate::policy::{Action, Command, CommandLine, Entry, Kind, Resource, Ruling, Verdict};
+use crate::policy::{Action, CommandLine, Connection, Entry, Kind, Resource, Ruling, Verdict};
 
 /// A refused call's record names at most this many of its missing approvals.
 const MAX_RECORDED_NEEDS: usize = 1000;
@@ -27,6 +28,8 @@ pub(crate) struct Checks<'a> {
     decider: &'a Decider<'a>,
     approvals: &'a Approvals<'a>,
     tally: &'a RefCell<Tally>,
+    /// What a missing approval is asked for, if that is more than the decision itself.
+    scope: Option<&'a Scope>,
 }
 
 #[derive(Default)]
@@ -65,6 +68,7 @@ impl Checks<'_> {
             decider,
             approvals,
             tally: &tally,
+            scope: None,
         });
         let tally = tally.into_inner();
         match (outcome, tally.unapproved) {
@@ -94,13 +98,34 @@ impl Checks<'_> {
             }
         };
         for name in names {
-            for folder in self.decider.boundary.entries(name, Kind::Directory) {
-                let command = Resource::Command(Command::new(&folder, line));
+            for command in self.decider.commands(line, name) {
                 self.tool_or_command(Action::Execute, command.clone(), name, describe)?;
                 if network {
                     self.tool_or_command(Action::Connect, command, name, describe)?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// A connection that the command `line` asks for before it runs. `scope` is all that it asks for with that.
+    pub(crate) fn connection(
+        &self,
+        line: &CommandLine,
+        names: &[PathBuf],
+        connection: &Connection,
+        scope: &Scope,
+    ) -> Outcome<()> {
+        require_reachable(connection)?;
+        let checks = Checks {
+            decider: &self.decider.for_connection(connection),
+            scope: Some(scope),
+            ..*self
+        };
+        // It is no proof of `connect` in the folder, which would be the whole network.
+        let subject = Path::new("");
+        for command in names.iter().flat_map(|name| self.decider.commands(line, name)) {
+            checks.tool_or_command(Action::Connect, command, subject, || connection.to_string())?;
         }
         Ok(())
     }
@@ -112,13 +137,15 @@ impl Checks<'_> {
         subject: &Path,
         describe: impl Fn() -> String,
     ) -> Outcome<()> {
-        let enforced = &self.decider.enforced;
-        let ruling = enforced.policy.decide(&enforced.cache, action, &resource);
+        let ruling = self.decider.enforced.decide_resource(action, &resource);
         self.decider.compare_with_trial(action, resource.clone(), &ruling);
         let passes = ruling.allows() || self.is_approved(action, resource.clone(), &ruling);
-        self.decider
-            .recorder
-            .add_decision(Decision::new(action, resource, &ruling));
+        // One that needs approval is recorded by now, with any standing approval that it has.
+        if ruling.verdict != Verdict::Approval {
+            self.decider
+                .recorder
+                .add_decision(Decision::new(action, resource, &ruling));
+        }
         if !passes {
             return self.refuse(ruling.verdict, || ruling.refusal(action, &describe()));
         }
@@ -341,13 +368,20 @@ impl Checks<'_> {
         let resource = resource.into();
         let is_approved = match self.approvals.coverage(action, &resource, ruling) {
             Coverage::InApprovedFolder => return true,
+            Coverage::Standing(standing) => {
+                self.decider.recorder.add_decision(Decision {
+                    standing: Some(standing.into()),
+                    ..Decision::new(action, resource, ruling)
+                });
+                return true;
+            }
             Coverage::Approved => true,
             Coverage::NotApproved => false,
         };
         let mut tally = self.tally.borrow_mut();
         tally.needed_approval = true;
         tally.hides_an_entry |= action == Action::List && !is_approved;
-        let count = self.approvals.add_need(action, &resource, ruling);
+        let count = self.approvals.add_need(action, &resource, ruling, self.scope);
         if count.is_some_and(|count| is_approved || count <= MAX_RECORDED_NEEDS) {
             self.decider
                 .recorder

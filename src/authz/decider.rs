@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::boundary::Boundary;
 use super::contents::{Contents, Judgement};
 use crate::audit::{CallRecorder, Decision};
-use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Ruling, Verdict};
+use crate::policy::{
+    Action, Command, CommandLine, Connection, DecisionCache, Entry, Kind, Policy, Resource, Ruling, Verdict,
+};
 
 /// Why an action on an entry may not go ahead.
 pub(crate) enum Refusal {
@@ -26,7 +28,7 @@ impl Refusal {
 }
 
 /// Gives the cache for the same caller in another context.
-type DeriveCache = fn(&Policy, &DecisionCache) -> Arc<DecisionCache>;
+type DeriveCache<'d> = &'d dyn Fn(&Policy, &DecisionCache) -> Arc<DecisionCache>;
 
 /// A policy, with its cached decisions for one caller.
 #[derive(Clone)]
@@ -38,6 +40,10 @@ pub(super) struct CachedPolicy<'a> {
 impl CachedPolicy<'_> {
     pub(super) fn decide(&self, action: Action, entry: &Entry) -> Arc<Ruling> {
         self.policy.decide_entry(&self.cache, entry)(action)
+    }
+
+    pub(super) fn decide_resource(&self, action: Action, resource: &Resource) -> Arc<Ruling> {
+        self.policy.decide(&self.cache, action, resource)
     }
 
     pub(super) fn depends_on_content(&self, action: Action, entry: &Entry) -> bool {
@@ -73,12 +79,23 @@ pub(super) struct Decider<'a> {
 impl Decider<'_> {
     /// The same, with `context.undoable` false.
     pub(super) fn without_undo(&self) -> Self {
-        self.with_caches(Policy::cache_without_undo)
+        self.with_caches(&Policy::cache_without_undo)
     }
 
     /// The same, with `context.for_command` true.
     pub(super) fn for_command(&self) -> Self {
-        self.with_caches(Policy::cache_for_command)
+        self.with_caches(&Policy::cache_for_command)
+    }
+
+    /// The same, for a `connect` to one host.
+    pub(super) fn for_connection(&self, connection: &Connection) -> Self {
+        self.with_caches(&|policy, cache| policy.cache_for_connection(cache, connection))
+    }
+
+    /// `line` as run in `folder`, once for each root that holds that.
+    pub(super) fn commands(&self, line: &CommandLine, folder: &Path) -> Vec<Resource> {
+        let folders = self.boundary.entries(folder, Kind::Directory);
+        Vec::from_iter(folders.map(|folder| Resource::Command(Command::new(&folder, line))))
     }
 
     fn with_caches(&self, derive: DeriveCache) -> Self {
@@ -216,7 +233,7 @@ impl Decider<'_> {
     pub(super) fn compare_with_trial(&self, action: Action, resource: impl Into<Resource>, enforced: &Ruling) {
         let Some(trial) = &self.trial else { return };
         let resource = resource.into();
-        let drafted = trial.policy.decide(&trial.cache, action, &resource);
+        let drafted = trial.decide_resource(action, &resource);
         if drafted.verdict != enforced.verdict {
             self.recorder
                 .add_trial_difference(Decision::new(action, resource, &drafted), enforced.verdict);

@@ -116,7 +116,7 @@ impl Authorizer<'_> {
             }
             let resource = Resource::from(entry);
             let coverage = self.approvals.coverage(action, &resource, ruling);
-            if coverage == Coverage::Approved && self.approvals.add_need(action, &resource, ruling).is_some() {
+            if coverage == Coverage::Approved && self.approvals.add_need(action, &resource, ruling, None).is_some() {
                 self.decider
                     .recorder
                     .add_decision(Decision::new(action, resource, ruling));

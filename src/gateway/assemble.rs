@@ -11,11 +11,12 @@ use super::core::InForce;
 use super::origin::Origin;
 use super::reload;
 use super::{Builder, Core, Gateway};
-use crate::approval::Store;
+use crate::approval::{Scope, Store};
 use crate::audit::{Log, Start, mask_key, signing_key};
 use crate::authz::tokens::{TokenStore, Watched};
 use crate::base::failure::Error;
 use crate::base::spelling::Spelled;
+use crate::platform;
 use crate::policy::{Additions, Policy, Source};
 use crate::sandbox::{Sandbox, Settings, Tier};
 use crate::secrets::Secrets;
@@ -67,6 +68,11 @@ impl Builder {
             *folder = host::real_path(folder).unwrap_or_else(|_| folder.clone());
         }
         let commands = resolve_command_settings(self.commands, &workspace, runs_commands)?;
+        let credentials = runs_commands
+            .then(|| commands.read_credentials())
+            .transpose()?
+            .unwrap_or_default();
+        let given_approvals = given_approvals(&self.approvals, &workspace)?;
 
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
         // The log names the git folders too, as its readers must place the changes in them.
@@ -115,12 +121,12 @@ impl Builder {
             reload,
             reloaded: Default::default(),
             _sweeping,
-            approvals: Store::new(&state),
+            approvals: Store::new(&state, given_approvals),
             tokens: Watched::new(TokenStore::new(&state)),
             elicit: self.elicit,
             workspace,
             executors: Executors {
-                sandbox: Sandbox::new(commands, state.clone()),
+                sandbox: Sandbox::new(commands, credentials, state.clone()),
                 settings: self.sets,
             },
             log,
@@ -306,6 +312,29 @@ fn resolve_command_settings(
         }
     }
     Ok(commands)
+}
+
+/// The scopes of `--approve`. A file's path starts at the first root.
+fn given_approvals(texts: &[String], workspace: &Workspace) -> Result<Vec<Scope>, Error> {
+    let mut scopes = Vec::new();
+    for text in texts {
+        let unusable = |problem: &str| Error::new(format!("--approve {text}: {}.", problem.trim_end_matches('.')));
+        match text.parse().map_err(unusable)? {
+            Scope::Use(given) => {
+                let path = workspace
+                    .roots
+                    .absolute_path(&given)
+                    .map_err(|failure| unusable(&failure.message))?;
+                if workspace.roots.outermost(&path).is_none() || host::is_folder(&path) {
+                    return Err(unusable("name a file in a root"));
+                }
+                // An agent may have made the link, so it counts only if its target is approved too.
+                scopes.push(Scope::Use(platform::slashed(&path).into()));
+            }
+            scope => scopes.push(scope),
+        }
+    }
+    Ok(scopes)
 }
 
 /// The real path of the folder of notes. If it is unusable, another root must not stand in for it.

@@ -24,6 +24,8 @@ pub struct Builder {
     pub(crate) without_secret_rules: Vec<String>,
     pub(crate) trial_policies: Vec<PathBuf>,
     pub(crate) elicit: Elicit,
+    /// Each as `KIND:VALUE`.
+    pub(crate) approvals: Vec<String>,
     pub(crate) read_only: bool,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) audit_dir: Option<PathBuf>,
@@ -104,6 +106,18 @@ impl Builder {
         self
     }
 
+    /// Adds a standing approval for every agent, such as `host:pypi.org`.
+    pub fn approve(mut self, scope: impl Into<String>) -> Self {
+        self.approvals.push(scope.into());
+        self
+    }
+
+    /// Lets commands send the value of a variable to some hosts without holding it, as in `NPM_TOKEN=npm.example.com`.
+    pub fn credential(mut self, name_and_hosts: impl Into<String>) -> Self {
+        self.commands.credentials.push(name_and_hosts.into());
+        self
+    }
+
     /// Sets the folder for the signing key and other state.
     pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state_dir = Some(folder.into());
@@ -162,6 +176,7 @@ impl Builder {
             .iter()
             .chain(&self.secret_rules)
             .cloned()
+            .chain(self.commands.credential_files())
             .chain(policies)
             .chain(folders.into_iter().flatten())
             .collect()

@@ -10,12 +10,12 @@ use super::core::{Core, InForce};
 use super::exit::{Exit, Reply};
 use super::withdrawal::AccessWatch;
 use crate::approval::{self, CallRequest};
-use crate::audit::{Answer, CallRecorder, Change, Record, RecordMasker};
+use crate::audit::{Answer, CallRecorder, Record, RecordMasker};
 use crate::authz::Authorizer;
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
-use crate::policy::{Action, Policy};
+use crate::policy::Policy;
 use crate::secrets::Origin;
 use crate::workspace::Access;
 
@@ -65,7 +65,6 @@ impl Core {
 
         // Set up what decides for this call, and what stops it if its access is withdrawn.
         let watch = AccessWatch::begin(self, caller, &in_force.policy, &recorder, control);
-        let recheck = |changes: &[Change]| watch.check_before_commit(changes);
         let request = self.approval_request(caller, listing, arguments, &in_force.policy);
         let authorizer = Authorizer::new(
             &self.workspace.boundary,
@@ -75,7 +74,7 @@ impl Core {
             recorder.started,
             &recorder,
         )
-        .for_agent(request, in_force.trial.as_deref(), &recheck);
+        .for_agent(request, in_force.trial.as_deref(), &*watch);
         let exit = Exit {
             core: self,
             listing,
@@ -91,10 +90,14 @@ impl Core {
             // Check that the caller still has access: the call may have waited for a slot or a person.
             watch.check()?;
             // Authorize the tool. A request for resources goes by its tool's name.
-            let ((), proof) = authorizer.authorize(|checks| checks.tool(recorder.tool))?;
-            proof.require(Action::Call, recorder.tool)?;
-            // Run it. It gets no handle: `Access` has each file authorized, and each change recorded beforehand.
             let access = self.workspace.access(&authorizer, control, &self.limits);
+            authorizer.authorize_tool(recorder.tool, || {
+                // The tools for jobs act without a permit, and need nothing further.
+                if listing.runs_command() || !listing.set.runs_commands {
+                    let _ = listing.run(&access, arguments, &self.executors);
+                }
+            })?;
+            // Run it. It gets no handle: `Access` has each file authorized, and each change recorded beforehand.
             exit.shape(self.run_tool(listing, &access, arguments)?)
         });
 

@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 
 use super::Core;
 use crate::audit::{CallRecorder, Change, Decision, Decisions};
-use crate::authz::{Authorizer, Files};
+use crate::authz::{Authorizer, Files, Recheck};
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Error, Failure, Outcome};
 use crate::base::spelling::unspell;
-use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource};
+use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Verdict};
 use crate::sandbox::Tier;
 use crate::sandbox::view::closes_anything;
 
@@ -59,6 +59,26 @@ struct Verified {
 /// A policy, with its cached decisions for the caller.
 type CachedPolicy<'a> = (&'a Policy, &'a DecisionCache);
 
+impl Recheck for AccessWatch {
+    /// Reads the tokens afresh, so that nothing is committed once `token revoke` has returned.
+    fn check_before_commit(&self, changes: &[Change]) -> Outcome<()> {
+        self.forget_roots();
+        self.examine(changes, |core, id| core.tokens.store.is_active(id))
+    }
+
+    fn still_holds(&self, decision: &Decision) -> bool {
+        let Some(core) = self.core.upgrade() else { return false };
+        let policy = Arc::clone(&core.in_force.read().policy);
+        let is_as_lenient = || {
+            let cache = policy.cache_for(&self.caller, self.started, decision.context());
+            let ruling = policy.decide(&cache, decision.action, &decision.resource);
+            let is_now_once = ruling.verdict == Verdict::Approval && ruling.once && decision.standing.is_some();
+            ruling.verdict <= decision.verdict && !is_now_once
+        };
+        Arc::ptr_eq(&policy, &self.began_under) || is_as_lenient()
+    }
+}
+
 impl AccessWatch {
     /// From here on, `control` stops the call when its access ends.
     pub(super) fn begin(
@@ -84,12 +104,6 @@ impl AccessWatch {
 
     pub(super) fn check(&self) -> Outcome<()> {
         self.examine(&[], |core, id| core.tokens.is_active(id))
-    }
-
-    /// Reads the tokens afresh, so that nothing is committed once `token revoke` has returned.
-    pub(super) fn check_before_commit(&self, changes: &[Change]) -> Outcome<()> {
-        self.forget_roots();
-        self.examine(changes, |core, id| core.tokens.store.is_active(id))
     }
 
     /// Withholds all that the call produced if its access has ended. A committed change is still reported.

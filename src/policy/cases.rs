@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::question::{Question, Transport, with_transport};
+use super::question::{ConnectionParts, Question, Transport, with_transport};
 use super::{Action, DecisionContext, Kind, Verdict, is_builtin};
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
@@ -72,6 +72,13 @@ struct StoredCase {
     inert: bool,
     command: Option<String>,
     working_dir: Option<String>,
+    host: Option<String>,
+    #[serde(default)]
+    private: bool,
+    publish: Option<u16>,
+    credential: Option<String>,
+    method: Option<String>,
+    url_path: Option<String>,
     tool: Option<String>,
     expect: Verdict,
     rule: Option<String>,
@@ -173,6 +180,14 @@ impl StoredCase {
                 "`{unexpected}` does not go with the action {action}. Remove it"
             ));
         }
+        let parts = ConnectionParts {
+            host: self.host,
+            private: self.private,
+            publish: self.publish,
+            credential: self.credential,
+            method: self.method,
+            url_path: self.url_path,
+        };
         let mut question = Question {
             folder: self.working_dir,
             secret: self.secret,
@@ -180,6 +195,7 @@ impl StoredCase {
             context: DecisionContext {
                 undoable: self.undoable.unwrap_or(true),
                 for_command: self.for_command,
+                connection: parts.connection()?.map(Into::into),
             },
             ..Question::new(self.action, subject)
         };

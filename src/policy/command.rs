@@ -44,6 +44,11 @@ impl Command {
         copy
     }
 
+    /// `None` for a shell line.
+    pub(crate) fn program(&self) -> Option<&str> {
+        (!self.line.shell).then_some(&self.line.program)
+    }
+
     pub(crate) fn new(working_folder: &Entry, line: &CommandLine) -> Self {
         Self {
             root: working_folder.root().into(),

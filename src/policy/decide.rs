@@ -12,7 +12,8 @@ use cedar_policy::{
 use super::cache::ClassRulings;
 use super::ruling::Rulings;
 use super::{
-    Action, Command, DecisionCache, DecisionContext, Entry, Kind, LastObserved, Policy, Resource, Ruling, Verdict,
+    Action, Command, Connection, DecisionCache, DecisionContext, Entry, Kind, LastObserved, Policy, Resource, Ruling,
+    Verdict,
 };
 
 /// Enough for the deepest rule that loads. Cedar fails a rule when the stack runs short, and in a debug build its
@@ -125,21 +126,22 @@ impl Policy {
         resource: impl Fn() -> CedarResult<Entity>,
     ) -> Ruling {
         let context = cache.context.for_action(action);
-        let ask = |approved| match resource().and_then(|entity| self.evaluate(cache, action, entity, approved, context))
-        {
-            Ok(response) => self.ruling_from(&response, context),
-            Err(error) => {
-                tracing::error!("cannot build a policy request: {error}");
-                Ruling {
-                    verdict: Verdict::Deny,
-                    rules: Vec::new(),
-                    errored: true,
-                    context,
-                    by_content: false,
-                    by_change: false,
+        let ask =
+            |approved| match resource().and_then(|entity| self.evaluate(cache, action, entity, approved, &context)) {
+                Ok(response) => self.ruling_from(&response, context.clone()),
+                Err(error) => {
+                    tracing::error!("cannot build a policy request: {error}");
+                    Ruling {
+                        verdict: Verdict::Deny,
+                        rules: Vec::new(),
+                        errored: true,
+                        once: false,
+                        context: context.clone(),
+                        by_content: false,
+                        by_change: false,
+                    }
                 }
-            }
-        };
+            };
         let ruling = ask(false);
         if ruling.allows() || ruling.errored {
             return ruling;
@@ -147,6 +149,7 @@ impl Policy {
         match ask(true) {
             approved if approved.allows() => Ruling {
                 verdict: Verdict::Approval,
+                once: ruling.once || approved.once,
                 ..ruling
             },
             // This ruling names only the rules that an approval would not lift.
@@ -160,13 +163,13 @@ impl Policy {
         action: Action,
         resource: Entity,
         approved: bool,
-        context: DecisionContext,
+        context: &DecisionContext,
     ) -> CedarResult<Response> {
         let (request, entities) = self.request(cache, action, resource, approved, context)?;
         Ok(stacker::maybe_grow(
             EVALUATION_STACK_BYTES,
             2 * EVALUATION_STACK_BYTES,
-            || Authorizer::new().is_authorized(&request, &self.set, &entities),
+            || Authorizer::new().is_authorized(&request, self.set_for(context), &entities),
         ))
     }
 
@@ -176,7 +179,11 @@ impl Policy {
         action: Action,
         resource: Entity,
         approved: bool,
-        DecisionContext { undoable, for_command }: DecisionContext,
+        DecisionContext {
+            undoable,
+            for_command,
+            connection,
+        }: &DecisionContext,
     ) -> CedarResult<(Request, Entities)> {
         let caller = &cache.caller;
         let groups: CedarResult<HashSet<_>> = caller.groups.iter().map(|group| uid("Group", group)).collect();
@@ -184,10 +191,15 @@ impl Policy {
         let mut context = vec![
             string_attribute("transport", caller.transport),
             ("approved".into(), Literal::new_bool(approved)),
-            ("undoable".into(), Literal::new_bool(undoable)),
-            ("for_command".into(), Literal::new_bool(for_command)),
+            ("undoable".into(), Literal::new_bool(*undoable)),
+            ("for_command".into(), Literal::new_bool(*for_command)),
+            (
+                "publish".into(),
+                Literal::new_bool(connection.as_ref().is_some_and(|to| to.publish)),
+            ),
             ("time".into(), Literal::new_datetime(format!("{:.3}", cache.time))),
         ];
+        context.extend(connection.as_deref().into_iter().flat_map(connection_attributes));
         if let Some(ip) = caller.peer {
             context.push(("ip".into(), Literal::new_ip(ip.to_canonical().to_string())));
         }
@@ -210,10 +222,8 @@ impl Policy {
         } else {
             response.diagnostics().reason().collect()
         };
-        let mut rules: Vec<_> = deciding
-            .into_iter()
-            .filter_map(|id| Some(Arc::clone(&self.rule_with_id(id)?.label)))
-            .collect();
+        let deciding = Vec::from_iter(deciding.into_iter().filter_map(|id| self.rule_with_id(id)));
+        let mut rules = Vec::from_iter(deciding.iter().map(|rule| Arc::clone(&rule.label)));
         rules.sort_by(|a, b| (&a.id, &a.reason).cmp(&(&b.id, &b.reason)));
         // A policy may hold a copy of a built-in guard. The two are cited once.
         rules.dedup();
@@ -224,6 +234,11 @@ impl Policy {
             },
             rules,
             errored,
+            // Each forbid must be lifted, but one permit is enough.
+            once: match response.decision() {
+                Decision::Allow => deciding.iter().all(|rule| rule.is_once()),
+                Decision::Deny => deciding.iter().any(|rule| rule.is_once()),
+            },
             context,
             by_content: false,
             by_change: false,
@@ -240,6 +255,22 @@ pub(super) fn uid(entity_type: &str, id: &str) -> CedarResult<EntityUid> {
 
 fn string_attribute(name: &str, value: &str) -> (String, Literal) {
     (name.into(), Literal::new_string(value.into()))
+}
+
+fn connection_attributes(connection: &Connection) -> impl Iterator<Item = (String, Literal)> {
+    let texts = [
+        ("host", Some(&connection.host)),
+        ("credential", connection.credential.as_ref()),
+        ("method", connection.method.as_ref()),
+        ("url_path", connection.url_path.as_ref()),
+    ];
+    let texts = texts
+        .into_iter()
+        .filter_map(|(name, text)| Some(string_attribute(name, text?)));
+    texts.chain([
+        ("port".into(), Literal::new_long(connection.port.into())),
+        ("private".into(), Literal::new_bool(connection.private)),
+    ])
 }
 
 fn entry_entity(entry: &Entry, is_secret: bool, is_inert: bool) -> CedarResult<Entity> {

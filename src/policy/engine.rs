@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::classifier::Classifier;
 use super::parsed::ParsedRule;
-use super::{Action, DecisionCache, DecisionContext, Rule, Source};
+use super::{Action, Connection, DecisionCache, DecisionContext, Rule, Source};
 use crate::base::caller::Caller;
 use crate::base::digest::sha256;
 use crate::base::failure::Error;
@@ -24,6 +24,7 @@ pub(crate) struct Policy {
     pub(super) rules: Vec<ParsedRule>,
     /// The same rules as Cedar evaluates them. The id of each is its index in `rules`.
     pub(super) set: PolicySet,
+    set_before_requests: OnceLock<Option<PolicySet>>,
     /// The schema's actions and their groups, which every request needs.
     pub(super) actions: Entities,
     pub(super) classifier: Classifier,
@@ -63,6 +64,7 @@ impl Policy {
             sources,
             rules,
             set,
+            set_before_requests: OnceLock::new(),
             actions,
             rules_digest: OnceLock::new(),
             decision_caches: Mutex::default(),
@@ -75,6 +77,23 @@ impl Policy {
 
     pub(crate) fn source_names(&self) -> Vec<&str> {
         Source::names(&self.sources)
+    }
+
+    /// The rules that decide in `context`. When a command asks for a credential, its requests are not known yet. So a
+    /// rule on `method` or `url_path` is taken at its most lenient, and each request is decided in full when it comes.
+    pub(super) fn set_for(&self, context: &DecisionContext) -> &PolicySet {
+        let lenient = |(index, rule): (usize, &ParsedRule)| {
+            let cedar = match rule.cedar.effect() {
+                _ if !rule.is_about_requests() => rule.cedar.clone(),
+                Effect::Permit => rule.without_conditions()?,
+                Effect::Forbid => return None,
+            };
+            Some(cedar.new_id(PolicyId::new(index.to_string())))
+        };
+        let build = || PolicySet::from_policies(self.rules.iter().enumerate().filter_map(lenient)).ok();
+        let is_before = context.connection.as_deref().is_some_and(Connection::precedes_requests);
+        let before = is_before.then(|| self.set_before_requests.get_or_init(build).as_ref());
+        before.flatten().unwrap_or(&self.set)
     }
 
     /// The rule that has this id in `set`.
@@ -156,7 +175,7 @@ impl Policy {
     pub(crate) fn cache_without_undo(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
         let context = DecisionContext {
             undoable: false,
-            ..cache.context
+            ..cache.context.clone()
         };
         self.cache_in_context(cache, context)
     }
@@ -165,13 +184,23 @@ impl Policy {
     pub(crate) fn cache_for_command(&self, cache: &DecisionCache) -> Arc<DecisionCache> {
         let context = DecisionContext {
             for_command: true,
-            ..cache.context
+            ..cache.context.clone()
+        };
+        self.cache_in_context(cache, context)
+    }
+
+    /// The same as `cache`, for a `connect` to one host.
+    pub(crate) fn cache_for_connection(&self, cache: &DecisionCache, connection: &Connection) -> Arc<DecisionCache> {
+        let context = DecisionContext {
+            connection: Some(connection.clone().into()),
+            ..cache.context.clone()
         };
         self.cache_in_context(cache, context)
     }
 
     pub(crate) fn cache_for(&self, caller: &Caller, time: Timestamp, context: DecisionContext) -> Arc<DecisionCache> {
-        if self.classifier.reads_clock {
+        // There is no end to the connections that an agent can try.
+        if self.classifier.reads_clock || context.connection.is_some() {
             return DecisionCache::new(caller, time, context);
         }
         let mut caches = self.decision_caches.lock();

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | The policy's text | `source`, with the rules that `additions` and `narrowing` add |
 //! | Parsing and validation | `load`, `parsed`, `folding`, `version_1`; the result is the `Policy` of `engine` |
-//! | A request | `action`, `resource`, `entry`, `command`, `context` |
+//! | A request | `action`, `resource`, `entry`, `command`, `context`, `connection` |
 //! | Its answer | `decide`, `prerequisites`, `ruling`, cached by `cache` and `classifier` |
 //!
 //! The rest is analysis, which changes no verdict: `lint`, `finding`, `question`, `cases`, `compare` and `ruled_out`.
@@ -18,6 +18,7 @@ pub(in crate::trusted) mod cases;
 mod classifier;
 mod command;
 pub(in crate::trusted) mod compare;
+mod connection;
 mod context;
 mod decide;
 mod engine;
@@ -42,6 +43,7 @@ pub(crate) use action::Action;
 pub(in crate::trusted) use additions::Additions;
 pub(crate) use cache::{DecisionCache, LastObserved};
 pub(crate) use command::{Command, CommandLine};
+pub(crate) use connection::Connection;
 pub(crate) use context::{DecisionContext, is_undoable_by_default};
 pub(in crate::trusted) use engine::Policy;
 pub(crate) use entry::{Entry, Kind, absolute};

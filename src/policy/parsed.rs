@@ -87,6 +87,25 @@ impl ParsedRule {
             .any(|part| matches!(part.expr_kind(), ExprKind::GetAttr { attr, .. } if attr == attribute))
     }
 
+    /// Whether it reads, or asks for, what only a single HTTP request has.
+    pub(super) fn is_about_requests(&self) -> bool {
+        self.cedar.as_ref().condition().subexpressions().any(|part| {
+            matches!(part.expr_kind(), ExprKind::GetAttr { attr, .. } | ExprKind::HasAttr { attr, .. }
+                if attr == "method" || attr == "url_path")
+        })
+    }
+
+    /// Its scope alone.
+    pub(super) fn without_conditions(&self) -> Option<cedar_policy::Policy> {
+        let mut json = self.cedar.to_json().ok()?;
+        json.get_mut("conditions")?.as_array_mut()?.clear();
+        cedar_policy::Policy::from_json(None, json).ok()
+    }
+
+    pub(super) fn is_once(&self) -> bool {
+        self.cedar.annotation("once").is_some()
+    }
+
     /// The ids of the entities of this type that it names.
     pub(super) fn entity_ids(&self, entity_type: &str) -> BTreeSet<String> {
         self.cedar

@@ -1,12 +1,14 @@
 //! A question that a person puts to a policy, and the explanation of each decision that answers it.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Action, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Verdict};
+use super::{Action, Connection, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Verdict};
 use crate::base::caller::Caller;
+use crate::base::hosts::Hosts;
 
 pub(crate) struct Question {
     pub action: Action,
@@ -46,6 +48,9 @@ impl Question {
         if self.context.for_command && self.action != Action::Read {
             return Err("only a read is ever for a command");
         }
+        if self.context.connection.is_some() && self.action != Action::Connect {
+            return Err("only a connect ever has a host or a published port");
+        }
         if self.secret == Some(true) && !(self.action.may_be_on_secret() && self.kind == Kind::File) {
             return Err("only a file that exists is ever secret");
         }
@@ -53,6 +58,54 @@ impl Question {
             return Err("only a change to a file is ever inert");
         }
         Ok(())
+    }
+}
+
+/// The one connection that a question is about, as flags and cases describe it.
+#[derive(Default, clap::Args)]
+pub(crate) struct ConnectionParts {
+    /// For connect: decide a connection to this host, and not the whole network
+    #[arg(long, value_name = "NAME[:PORT]")]
+    pub host: Option<String>,
+    /// Assume that the host has a private address
+    #[arg(long)]
+    pub private: bool,
+    /// For connect: decide the publishing of this port
+    #[arg(long, value_name = "PORT")]
+    pub publish: Option<u16>,
+    /// Decide the use of this credential at the host
+    #[arg(long = "with-credential", id = "with_credential", value_name = "NAME")]
+    pub credential: Option<String>,
+    /// Decide one request with the credential [default with --url-path: GET]
+    #[arg(long, value_name = "METHOD")]
+    pub method: Option<String>,
+    /// The path of that request [default with --method: /]
+    #[arg(long, value_name = "PATH")]
+    pub url_path: Option<String>,
+}
+
+impl ConnectionParts {
+    pub(crate) fn connection(&self) -> Result<Option<Connection>, &'static str> {
+        let is_request = self.method.is_some() || self.url_path.is_some();
+        if is_request && self.credential.is_none() {
+            return Err("only a request with a credential has a method and a URL path");
+        }
+        let hosts: Hosts = match (&self.host, self.publish) {
+            (Some(_), Some(_)) => return Err("a published port has no host"),
+            (None, _) if self.private || self.credential.is_some() => {
+                return Err("only a host is private or gets a credential");
+            }
+            (None, port) => return Ok(port.map(Connection::published)),
+            (Some(host), None) => host.parse()?,
+        };
+        let plain = Connection::to(&hosts);
+        Ok(Some(Connection {
+            private: plain.private || self.private,
+            credential: self.credential.clone(),
+            method: is_request.then(|| self.method.as_deref().unwrap_or("GET").to_ascii_uppercase()),
+            url_path: is_request.then(|| self.url_path.as_deref().unwrap_or("/").into()),
+            ..plain
+        }))
     }
 }
 
@@ -91,6 +144,8 @@ pub(crate) struct Explanation {
     pub action: Action,
     pub resource: Resource,
     pub attributes: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Arc<Connection>>,
     pub verdict: Verdict,
     pub rules: Vec<Citation>,
 }
@@ -122,6 +177,7 @@ impl Policy {
         Explanation {
             action,
             attributes: attributes(&resource, ruling.by_content),
+            connection: ruling.context.connection.clone(),
             resource,
             verdict: ruling.verdict,
             rules: rules.collect(),

@@ -31,7 +31,7 @@ impl Policy {
     fn always_denies(&self, cache: &DecisionCache, action: Action) -> CedarResult<bool> {
         // Only the type of this resource is ever looked at.
         let resource = Entity::with_uid(uid(action.resource_type(), "")?);
-        let (request, entities) = self.request(cache, action, resource, false, cache.context)?;
+        let (request, entities) = self.request(cache, action, resource, false, &cache.context)?;
         let evaluator = Evaluator::new(request.as_ref().clone(), entities.as_ref(), Extensions::all_available());
         let conditions = |effect| {
             self.rules

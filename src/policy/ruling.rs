@@ -54,6 +54,8 @@ pub(crate) struct Ruling {
     pub rules: Vec<Arc<Rule>>,
     /// A rule failed to evaluate, which denies the request.
     pub errored: bool,
+    /// It needs approval by a rule marked `@once`, so no standing approval counts.
+    pub once: bool,
     /// What the request's context held.
     pub context: DecisionContext,
     /// The entry is a file, and the other value of `resource.secret` gets another verdict.

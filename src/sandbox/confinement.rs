@@ -11,9 +11,12 @@ use super::errors::unavailable;
 use super::operator_settings::OperatorSettings;
 use super::outside_paths::OutsidePaths;
 use super::plan::{Confinement, Grant, Launch, Mount, Namespace, Overlay, Plan, PlanPath, Right, upper_name};
+use super::proxy::{ClientSettings, Gate, Logins, Proxy, Trust};
 use super::run_dir::{InputDir, STATE};
-use super::settings::{Settings, Tier};
+use super::search_path::is_outside;
+use super::settings::Settings;
 use super::shared::Shared;
+use super::tier::Tier;
 use super::view::{Mask, MaskKind, Part, ScanMode, View};
 use super::{environment, home, password_file};
 use crate::base::failure::{At, Code, Outcome};
@@ -28,6 +31,7 @@ pub(super) struct PlanBuilder<'a, 'r> {
     pub settings: &'a Settings,
     pub state: &'a Path,
     pub shared: &'a Shared,
+    pub proxy: &'a Proxy,
     pub permit: &'a CommandPermit<'a>,
     /// For the files that the plan names. It must last as long as the command.
     pub inputs: &'r InputDir,
@@ -45,6 +49,8 @@ pub(super) struct Planned<'a> {
     pub closed_files: ClosedFiles,
     /// The secret values of the used files' earlier versions.
     pub values_in_history: Vec<Vec<u8>>,
+    /// If its way out is the proxy.
+    pub gate: Option<Gate<'a>>,
 }
 
 /// Each with the name of its upper layer in the run's folder.
@@ -73,9 +79,14 @@ impl<'a> PlanBuilder<'a, '_> {
         }
         let toolchains = &self.shared.toolchains;
         let operator = &OperatorSettings::read(self.permit, self.settings.tier, toolchains, &self.shared.git_settings)?;
+        let gate = operator.is_for_proxy.then(|| self.gate(operator)).transpose()?;
+        let clients = gate
+            .as_ref()
+            .map(|gate| ClientSettings::new(gate, GATEWAY_DIR.as_ref()));
+        let mut clients = clients.transpose()?.unwrap_or_default();
         let confinement = match &mut view {
             Some(view) if self.settings.tier == Tier::Overlay => {
-                Confinement::Overlay(self.overlay(view, operator, &mut variables, &mut overlays)?)
+                Confinement::Overlay(self.overlay(view, operator, &mut clients, &mut variables, &mut overlays)?)
             }
             Some(view) => Confinement::Landlock(self.grants(view, operator, &mut variables)?),
             None => {
@@ -88,14 +99,14 @@ impl<'a> PlanBuilder<'a, '_> {
         let launch = Launch {
             program: program.map(Into::into),
             words,
-            variables: environment::variables(self.permit, self.settings, toolchains, operator, variables),
+            variables: environment::variables(self.permit, self.settings, toolchains, operator, variables, clients),
             working_dir: self.permit.working_dir.clone().into(),
             not_before: view.as_ref().map_or(SystemTime::UNIX_EPOCH, |view| view.started),
             waits_for_all: false,
         };
         let plan = Plan {
             confinement,
-            network: self.permit.network,
+            network: self.permit.network.whole,
             max_processes: self.permit.access.limits.command_processes,
             max_memory: self.permit.access.limits.command_memory,
         };
@@ -106,7 +117,23 @@ impl<'a> PlanBuilder<'a, '_> {
             overlays,
             closed_files,
             values_in_history,
+            gate,
         })
+    }
+
+    fn gate(&self, operator: &OperatorSettings) -> Outcome<Gate<'a>> {
+        let logins = Logins::of(self.permit, self.proxy, &self.shared.toolchains)?;
+        let of_cargo = self.shared.cargo.iter().flat_map(|cargo| &cargo.readable);
+        let named = operator.named_paths.iter().chain(of_cargo);
+        // An agent could add an authority to a file in a root.
+        let files =
+            named.filter(|path| !self.permit.network.credentials.is_empty() && is_outside(path, self.permit.access));
+        Ok(Gate::new(
+            self.permit,
+            self.proxy,
+            logins,
+            Trust::new(files.cloned().collect()),
+        ))
     }
 
     fn cargo_home(&self) -> Option<&'a CargoHome> {
@@ -120,6 +147,7 @@ impl<'a> PlanBuilder<'a, '_> {
         &self,
         view: &mut View<'a>,
         operator: &OperatorSettings,
+        clients: &mut ClientSettings,
         variables: &mut Vec<(&str, OsString)>,
         overlays: &mut Overlays,
     ) -> Outcome<Namespace> {
@@ -139,7 +167,7 @@ impl<'a> PlanBuilder<'a, '_> {
         let excludes = view.excludes(&permit.working_dir, &home, own, &operator.git.files)?;
         view.show_used_files(permit, inputs)?;
         let history_configs = view.show_history(&self.shared.marked_indexes, self.state, inputs)?;
-        let mut git_config = operator.git.config.clone() + &excludes.config;
+        let mut git_config = operator.git_config() + &clients.git_config + &excludes.config;
         let history_config = history_configs.first().map(|(name, _)| name.as_str());
         if let Some(name) = history_config {
             // Git drops the variables below for the far side of a local push.
@@ -154,6 +182,12 @@ impl<'a> PlanBuilder<'a, '_> {
         for (name, text) in excludes.files.into_iter().chain(history_configs) {
             mounts.insert(own.join(name).into(), Mount::File(text));
         }
+        mounts.extend(
+            clients
+                .files
+                .drain(..)
+                .map(|(name, file)| (own.join(name).into(), file)),
+        );
         variables.extend([
             ("HOME", own.join("home").into()),
             ("GIT_CONFIG_SYSTEM", own.join("gitconfig").into()),
@@ -284,7 +318,7 @@ impl<'a> PlanBuilder<'a, '_> {
         let git_config = git_folder.join("config");
         let excludes = view.excludes(&self.permit.working_dir, &kept_home, &git_folder, &operator.git.files)?;
         variables.extend(environment::git_includes(&git_folder, [excludes.overriding, None]));
-        let config = ("config".into(), operator.git.config.clone() + &excludes.config);
+        let config = ("config".into(), operator.git_config() + &excludes.config);
         for (name, text) in excludes.files.into_iter().chain([config]) {
             run_dir.dir.write(Path::new("git").join(name), text).at(STATE)?;
         }

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::line::Line;
 use super::operator_settings::OperatorSettings;
+use super::proxy::ClientSettings;
 use super::search_path::HOME_PROGRAMS;
-use super::settings::{Settings, Tier};
+use super::settings::Settings;
+use super::tier::Tier;
 use super::toolchains::Toolchains;
 use crate::workspace::CommandPermit;
 
@@ -32,6 +34,7 @@ pub(super) fn variables(
     toolchains: &Toolchains,
     operator: &OperatorSettings,
     of_tier: Vec<(&str, OsString)>,
+    clients: ClientSettings,
 ) -> Vec<(String, OsString)> {
     let inherited = |name| Some((name, std::env::var_os(name)?));
     let mut variables = BTreeMap::from([
@@ -62,6 +65,16 @@ pub(super) fn variables(
     }
     variables.insert("PATH", search_path(permit, toolchains, kept_home));
     variables.extend(settings.variables.iter().map(String::as_str).filter_map(inherited));
+    for (name, value) in &clients.variables {
+        // npm reads its variables in any letter case.
+        variables.retain(|other, _| !name.starts_with("npm_") || !other.eq_ignore_ascii_case(name));
+        variables.insert(name, value.clone());
+    }
+    for (name, option) in &clients.options {
+        let options = variables.entry(name).or_default();
+        options.push(if options.is_empty() { "" } else { " " });
+        options.push(option);
+    }
     variables
         .into_iter()
         .map(|(name, value)| (name.into(), value))

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::helper::has_scoped_landlock;
-use super::settings::Tier;
+use super::tier::Tier;
 
 const PROMISES: [&str; 6] = [
     "1. the policy decides which commands run",

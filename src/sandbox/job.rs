@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::output::{Capture, Page};
 use super::view::ValueSearch;
+use crate::audit::TrafficLog;
 use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
 use crate::base::limits::reply_cost;
@@ -26,6 +27,9 @@ pub(crate) struct Job {
     pub line: String,
     pub working_dir: PathBuf,
     pub has_network: bool,
+    pub published: Vec<u16>,
+    pub has_credentials: bool,
+    pub(super) traffic: Arc<TrafficLog>,
     pub(super) agent: String,
     pub(super) started: Instant,
     /// The values of the closed files that it uses.
@@ -88,7 +92,10 @@ impl Job {
             id: permit.access.authorizer.recorder().id.clone(),
             line: permit.line.clone(),
             working_dir: permit.working_dir.clone(),
-            has_network: permit.network,
+            has_network: permit.network.whole,
+            published: permit.network.publish.clone(),
+            has_credentials: !permit.network.credentials.is_empty(),
+            traffic: Arc::clone(permit.traffic()),
             agent: permit.agent().into(),
             started: now,
             used_values: values.used.clone(),
@@ -213,13 +220,23 @@ impl Job {
         page
     }
 
+    /// Whether it may have sent or fetched anything.
+    pub(super) fn has_used_network(&self) -> bool {
+        self.has_network || self.traffic.has_reached_any()
+    }
+
+    /// For all that it says. `None` if the agent may see every secret.
+    pub(super) fn masker<'a>(&self, access: &Access<'a>) -> Option<Masker<'a>> {
+        let values = self.state.lock().values_within_reach.clone();
+        let masker = access.output_masker(&values)?;
+        Some(self.of_named_files.iter().cloned().fold(masker, Masker::with_known))
+    }
+
     fn masked(&self, access: &Access, max_bytes: u64, read: impl Fn(&State, u64, Option<&Masker>) -> Page) -> Page {
         if !self.is_output_current(access) {
             return Page::default();
         }
-        let values = self.state.lock().values_within_reach.clone();
-        let masker = access.output_masker(&values);
-        let masker = masker.map(|masker| self.of_named_files.iter().cloned().fold(masker, Masker::with_known));
+        let masker = self.masker(access);
         // The changes are already committed, so the reply must not be rejected as too large.
         let room = access.limits.reply_room() * 2 / 3;
         let mut max_bytes = max_bytes.min(room as u64 / 2);

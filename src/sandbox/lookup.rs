@@ -9,7 +9,7 @@ use super::home;
 use super::line::Line;
 use super::runner::Sandbox;
 use super::search_path::{HOME_PROGRAMS, Owner, SearchPath, holds_program};
-use super::settings::Tier;
+use super::tier::Tier;
 use crate::workspace::Access;
 
 impl Sandbox {

@@ -3,7 +3,7 @@
 //! [`Sandbox::run`] in `runner` lists the steps. `confinement` turns the permit and the `view` of the files into a
 //! `plan`. `child` hands that to the `helper`, which is this program run again: it builds the confinement, starts the
 //! command and supervises it. `ready` has that built ahead of time. `running` attends to the command, which may become
-//! one of the `jobs`. Then `view` has its changes authorized and committed.
+//! one of the `jobs`, and `proxy` to its connections. Then `view` has its changes authorized and committed.
 
 mod cargo;
 #[cfg(unix)]
@@ -28,6 +28,7 @@ mod password_file;
 mod pending;
 mod plan;
 mod program;
+mod proxy;
 mod ready;
 mod run_dir;
 mod runner;
@@ -37,7 +38,9 @@ mod session;
 mod settings;
 mod shared;
 mod tesseract;
+mod tier;
 mod toolchains;
+mod traffic_report;
 pub(in crate::trusted) mod view;
 mod written;
 
@@ -48,7 +51,9 @@ pub(crate) use job::Job;
 pub(crate) use line::Line;
 pub(crate) use output::Page;
 pub(in crate::trusted) use program::version_of;
+pub(crate) use proxy::NetworkArguments;
 pub(crate) use runner::{Run, Sandbox};
 pub(crate) use running::{CALL_TIME, Lifetime, UNPLANNED_JOB_TIME};
-pub(crate) use settings::{Settings, Tier};
+pub(crate) use settings::Settings;
 pub(crate) use tesseract::{OcrSettings, Tesseract};
+pub(crate) use tier::Tier;

@@ -50,7 +50,13 @@ pub(super) struct PendingRuns {
 
 impl FinishedRun {
     pub(super) fn commit(&self, permit: &CommandPermit) -> Outcome<Committed> {
-        commit_changes(permit, &self.view, &self.values, &self.uppers)
+        commit_changes(
+            permit,
+            &self.view,
+            &self.values,
+            &self.uppers,
+            self.job.has_used_network(),
+        )
     }
 }
 

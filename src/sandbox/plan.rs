@@ -16,12 +16,21 @@ use super::view::Mask;
 /// The helper's one argument. It holds the version, so that a helper of another version rejects it.
 pub(super) const HELPER_ARGUMENT: &str = concat!("--sandbox-helper-", env!("CARGO_PKG_VERSION"));
 
+/// Where commands find the proxy. It lies above the ports that Linux gives to outgoing connections.
+pub(super) const PROXY_PORT: u16 = 61080;
+
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(windows, expect(dead_code, reason = "Windows has no helper"))]
 pub(super) enum Order {
-    /// The answer comes with a user namespace and a network namespace that has only a loopback. The helper then ends.
+    /// The answer comes with a user namespace, a network namespace that has only a loopback, and a socket that listens
+    /// there at [`PROXY_PORT`]. The helper then ends.
     MakeLoopback,
-    /// It comes with those two if the plan needs them. The answer comes with the top folder of each root's view.
+    /// It comes with the two namespaces, which the helper joins. Only [`Order::Dial`] can follow.
+    JoinLoopback,
+    /// The answer comes with a connection to this port of the loopback, if there is a server.
+    Dial(u16),
+    /// It comes with the two namespaces if the plan needs them. The answer comes with the top folder of each root's view,
+    /// and last the sandbox's /proc.
     Build {
         plan: Arc<Plan>,
         run_dir: PlanPath,
@@ -99,6 +108,8 @@ pub(super) enum Mount {
     },
     Link(PlanPath),
     File(String),
+    /// A file that is no text.
+    Bytes(Vec<u8>),
     /// A writable folder that ends with the command.
     Tmpfs,
     /// A folder that the agent keeps between commands. If `is_discarded`, what the command writes there is not kept.

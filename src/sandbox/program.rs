@@ -14,7 +14,7 @@ use super::output::{Capture, Page};
 use super::plan::{Confinement, Grant, Launch, Plan, Report, Right};
 use super::run_dir::{RunDir, STATE};
 use super::runner::Sandbox;
-use super::settings::Tier;
+use super::tier::Tier;
 use super::toolchains;
 use super::view::Mask;
 use crate::base::control::CallControl;

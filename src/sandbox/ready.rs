@@ -17,6 +17,7 @@ use super::run_dir::{Cleaner, REPLY_TIME, RunDir, STATE};
 use super::session::Session;
 use super::view::{MaskKind, Mounted, Snapshot};
 use crate::base::failure::{At, Outcome};
+use crate::platform::Dir;
 use crate::workspace::handle::identity;
 use crate::workspace::secrecy::Stamp;
 
@@ -27,6 +28,8 @@ pub(super) struct ReadySandbox {
     pub helper: Helper,
     /// In the `overlay` tier.
     pub mounted: Option<Mounted>,
+    /// Its own /proc, if its way out is the proxy.
+    pub proc: Option<Dir>,
     pub sources: Sources,
     pub run_dir: RunDir,
 }
@@ -48,14 +51,16 @@ impl Recipe {
         let mut helper = Helper::start()?;
         let run_dir = RunDir::new(&self.state, &self.cleaner).at(STATE)?;
         let needs_loopback = self.snapshot.is_some() && !self.plan.network;
-        let loopback = needs_loopback.then(|| self.session.loopback()).transpose()?;
-        let views = helper
-            .build(&self.plan, &run_dir.path, loopback)
+        let network = needs_loopback.then(|| self.session.network()).transpose()?;
+        let mut views = helper
+            .build(&self.plan, &run_dir.path, network.map(|(loopback, _)| loopback))
             .map_err(|problem| unavailable(&problem))?;
+        let proc = views.pop().filter(|_| needs_loopback);
         let mounted = self.snapshot.as_ref().map(|snapshot| Mounted::new(views, snapshot));
         Ok(ReadySandbox {
             helper,
             mounted: mounted.transpose().at(STATE)?,
+            proc,
             sources,
             run_dir,
         })
@@ -107,7 +112,7 @@ impl Sources {
                     Mount::Kept { folder, .. } => shown.push(folder),
                     Mount::Overlay(overlay) => shown.extend(overlay.middle.iter().chain([&overlay.lower])),
                     Mount::Cover { .. } => covered.push(path),
-                    Mount::Link(_) | Mount::File(_) | Mount::Tmpfs => {}
+                    Mount::Link(_) | Mount::File(_) | Mount::Bytes(_) | Mount::Tmpfs => {}
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! The way of one command, from its permit to its committed changes.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -11,19 +12,22 @@ use super::job::Job;
 use super::jobs::Jobs;
 use super::pending::{FinishedRun, PendingRuns};
 use super::plan::{Exit, Launch};
+use super::proxy::{Credential, NetworkArguments, Proxy, Published, WayOut};
 use super::ready::{ReadySandbox, Recipe, Spares};
 use super::run_dir::{self, Cleaner, InputDir, RunDir, STATE};
 use super::running::{Lifetime, Progress, Running};
 use super::session::Sessions;
-use super::settings::{Settings, Tier};
+use super::settings::Settings;
 use super::shared::Shared;
+use super::tier::Tier;
+use super::traffic_report::TrafficReport;
 use super::view::{EXPOSED, EndedView, Follower, ValueSearch, View, as_folder, set_work_aside};
 use super::written::DiskWatch;
 use crate::audit::Change;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::trusted::host;
-use crate::workspace::CommandPermit;
 use crate::workspace::handle::Folder;
+use crate::workspace::{Access, CommandPermit, Network};
 
 pub(crate) struct Sandbox {
     pub settings: Settings,
@@ -33,6 +37,7 @@ pub(crate) struct Sandbox {
     pending: PendingRuns,
     sessions: Sessions,
     spares: Spares,
+    proxy: Proxy,
     /// Made for the first command, so that a server without commands pays nothing.
     shared: OnceLock<Shared>,
 }
@@ -48,7 +53,7 @@ pub(crate) struct Run {
 }
 
 impl Sandbox {
-    pub(in crate::trusted) fn new(settings: Settings, state: PathBuf) -> Self {
+    pub(in crate::trusted) fn new(settings: Settings, credentials: Vec<Credential>, state: PathBuf) -> Self {
         run_dir::remove_abandoned(&state);
         Self {
             settings,
@@ -58,6 +63,7 @@ impl Sandbox {
             pending: PendingRuns::default(),
             sessions: Sessions::default(),
             spares: Spares::default(),
+            proxy: Proxy::new(credentials),
             shared: OnceLock::new(),
         }
     }
@@ -74,6 +80,21 @@ impl Sandbox {
     /// To be called after each change in the roots.
     pub(in crate::trusted) fn roots_changed(&self) {
         self.pending.mark_outdated();
+    }
+
+    /// What a call for the command `line` asks of the network.
+    pub(crate) fn network(&self, access: &Access, line: &str, arguments: NetworkArguments) -> Outcome<Network> {
+        self.proxy.request(access, self.settings.tier, line, arguments)
+    }
+
+    pub(crate) fn traffic_report(&self, access: &Access, job: &Job, has_failed: bool) -> TrafficReport {
+        let masker = LazyCell::new(|| job.masker(access));
+        let mask = |text: String| {
+            masker
+                .as_ref()
+                .map_or(text.clone(), |masker| masker.mask_text(&text).into_owned())
+        };
+        TrafficReport::new(job, &self.proxy, has_failed, mask)
     }
 
     /// Runs the permit's own line to its end, so that what runs is what was authorized. If it becomes a job,
@@ -111,10 +132,12 @@ impl Sandbox {
             overlays,
             closed_files,
             values_in_history,
+            gate,
         } = PlanBuilder {
             settings: &self.settings,
             state: &self.state,
             shared,
+            proxy: &self.proxy,
             permit,
             inputs: &inputs,
             tmp: &session.tmp,
@@ -133,12 +156,26 @@ impl Sandbox {
         let ReadySandbox {
             mut helper,
             mounted,
+            proc,
             sources,
             run_dir,
         } = self.ready_sandbox(permit, &recipe, view.as_ref(), &overlays)?;
         if let Some(follower) = &mut follower {
             follower.mounted = mounted;
         }
+
+        let way_out = match gate.zip(proc) {
+            Some((gate, proc)) => {
+                let (loopback, listener) = recipe.session.network()?;
+                Some(WayOut {
+                    published: Published::bind(&permit.network.publish, loopback)?,
+                    gate,
+                    listener,
+                    proc,
+                })
+            }
+            None => None,
+        };
 
         // Record the command, and run it.
         let job = Arc::new(Job::new(permit, &values));
@@ -149,15 +186,11 @@ impl Sandbox {
         if tier != Tier::Overlay {
             permit.confirm_direct_changes()?;
         }
-        permit.record_start(tier == Tier::Overlay && !permit.network)?;
+        permit.record_start(tier == Tier::Overlay && !permit.network.whole)?;
         let own_folder = if tier == Tier::Overlay { &run_dir } else { inputs.get()? };
         let started = follower.as_ref().map_or(launch.not_before, Follower::checked_at);
         let disk = DiskWatch::new(own_folder, &kept, started, permit.access.limits.command_disk);
-        helper.launch(Launch {
-            waits_for_all: is_job,
-            ..launch
-        });
-        let exit = Running {
+        let running = Running {
             permit,
             plan: &recipe.plan,
             helper: &mut helper,
@@ -170,8 +203,17 @@ impl Sandbox {
             lifetime,
             reply_early,
             progress: Progress::default(),
-        }
-        .run_to_end();
+        };
+        let run = || {
+            running.run_to_end(Launch {
+                waits_for_all: is_job,
+                ..launch
+            })
+        };
+        let exit = match way_out {
+            Some(way_out) => way_out.serve_during(run).at("the proxy").flatten(),
+            None => run(),
+        };
         drop(closed_files_in_place);
         if let Ok(exit) = &exit {
             permit.record_exit(exit.code);
@@ -214,7 +256,10 @@ impl Sandbox {
                 }
             }
         };
-        self.spares.prepare(permit.agent(), recipe);
+        // The agent's next command is unlikely to have the same credentials, and its present spare is still good.
+        if permit.network.credentials.is_empty() {
+            self.spares.prepare(permit.agent(), recipe);
+        }
         Ok(run)
     }
 
@@ -283,7 +328,7 @@ impl Sandbox {
     fn with_consequence(&self, mut failure: Failure, permit: &CommandPermit, job: &Job, work: Option<Work>) -> Failure {
         failure.message.push_str(match self.settings.tier {
             _ if failure.left_changes() => "",
-            Tier::Overlay if permit.network => {
+            Tier::Overlay if job.has_used_network() => {
                 " None of the command's changes to the roots landed. What it did over the network, such as a push, \
                  stands: check that before you run it again."
             }

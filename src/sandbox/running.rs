@@ -9,7 +9,7 @@ use super::child::Helper;
 use super::errors::{helper_lost, unavailable};
 use super::job::Job;
 use super::jobs::Jobs;
-use super::plan::{Exit, Plan, Report};
+use super::plan::{Exit, Launch, Plan, Report};
 use super::ready::Sources;
 use super::view::{EXPOSED, Follower, Mounted, exposed, held_files};
 use super::written::{DiskWatch, remove_since};
@@ -67,8 +67,9 @@ pub(super) struct Progress {
 }
 
 impl Running<'_, '_> {
-    /// No process is left when this returns, and the output that may be read is released.
-    pub(super) fn run_to_end(mut self) -> Outcome<Exit> {
+    /// Starts the command. No process is left when this returns, and the output that may be read is released.
+    pub(super) fn run_to_end(mut self, launch: Launch) -> Outcome<Exit> {
+        self.helper.launch(launch);
         let job = self.job;
         let sink = &mut |stream, bytes: &[u8]| {
             let state = &mut *job.state.lock();
@@ -144,6 +145,7 @@ impl Running<'_, '_> {
         let control = self.permit.control();
         control.renew();
         control.check()?;
+        self.permit.require_standing_approvals()?;
         if elapsed >= self.progress.report + PROGRESS_INTERVAL {
             self.progress.report = elapsed;
             control.step()?;

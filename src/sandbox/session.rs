@@ -1,4 +1,5 @@
-//! What an agent's commands share for as long as the server runs: a folder for temporary files, and a loopback.
+//! What an agent's commands share for as long as the server runs: a folder for temporary files, and a loopback
+//! with the proxy on it.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -6,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::child::Loopback;
+use super::proxy::Listener;
 use super::run_dir::{Cleaner, RunDir, STATE};
 use crate::base::failure::{At, Outcome};
 
@@ -15,7 +17,7 @@ const MAX_SESSIONS: usize = 64;
 pub(super) struct Session {
     agent: String,
     pub tmp: PathBuf,
-    loopback: OnceLock<Loopback>,
+    network: OnceLock<(Loopback, Listener)>,
     _folder: RunDir,
 }
 
@@ -24,11 +26,13 @@ pub(super) struct Session {
 pub(super) struct Sessions(Mutex<Vec<Arc<Session>>>);
 
 impl Session {
-    pub(super) fn loopback(&self) -> Outcome<&Loopback> {
-        match self.loopback.get() {
-            Some(loopback) => Ok(loopback),
-            None => Loopback::new().map(|made| self.loopback.get_or_init(|| made)),
+    pub(super) fn network(&self) -> Outcome<&(Loopback, Listener)> {
+        if let Some(network) = self.network.get() {
+            return Ok(network);
         }
+        let loopback = Loopback::new()?;
+        let listener = loopback.proxy_socket().and_then(Listener::start).at("the proxy")?;
+        Ok(self.network.get_or_init(|| (loopback, listener)))
     }
 }
 
@@ -42,7 +46,7 @@ impl Sessions {
                 Outcome::Ok(Arc::new(Session {
                     agent: agent.into(),
                     tmp: folder.create_folder("tmp")?,
-                    loopback: OnceLock::new(),
+                    network: OnceLock::new(),
                     _folder: folder,
                 }))
             },

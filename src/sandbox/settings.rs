@@ -2,29 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Tier {
-    /// Namespaces and an overlay: the whole policy holds, and a command is a transaction
-    #[default]
-    Overlay,
-    /// Landlock and seccomp alone: weaker, for hosts that forbid user namespaces
-    Landlock,
-    /// No confinement
-    Off,
-}
-
-impl Tier {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Overlay => "overlay",
-            Self::Landlock => "landlock",
-            Self::Off => "off",
-        }
-    }
-}
+use super::proxy::Credential;
+use super::tier::Tier;
+use crate::base::failure::Error;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
@@ -34,6 +14,38 @@ pub(crate) struct Settings {
     pub readable: Vec<PathBuf>,
     /// Names of further variables to pass on.
     pub variables: Vec<String>,
+    /// Each as `--credential` takes it.
+    pub credentials: Vec<String>,
     /// Whether commands get a root's repository if that lies outside the roots.
     pub git: bool,
+}
+
+impl Settings {
+    pub(in crate::trusted) fn read_credentials(&self) -> Result<Vec<Credential>, Error> {
+        let mut credentials = Vec::<Credential>::new();
+        for text in &self.credentials {
+            // What follows the name may be a value that was written there by mistake.
+            let name = text.split('=').next().unwrap_or_default();
+            let unusable = |problem: &str| Error::new(format!("--credential {name}: {problem}."));
+            let credential: Credential = text.parse().map_err(unusable)?;
+            credential.require_value().map_err(|problem| unusable(&problem))?;
+            if credentials.iter().any(|earlier| earlier.name() == credential.name()) {
+                return Err(unusable("it is given twice. List all its hosts in one place"));
+            }
+            if self.variables.iter().any(|variable| variable == credential.name()) {
+                return Err(unusable(
+                    "--exec-env would hand its value to every command. Leave that out",
+                ));
+            }
+            credentials.push(credential);
+        }
+        Ok(credentials)
+    }
+
+    pub(in crate::trusted) fn credential_files(&self) -> Vec<PathBuf> {
+        let credentials = self.credentials.iter().flat_map(|text| text.parse::<Credential>());
+        credentials
+            .filter_map(|credential| credential.file().map(Into::into))
+            .collect()
+    }
 }

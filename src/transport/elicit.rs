@@ -3,7 +3,7 @@
 //! Up to 2025-11-25 the server sends `elicitation/create` and waits. Later revisions answer the
 //! call with the question, and the client sends the call again with the answer.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rmcp::model::{ClientResult, ElicitResult, ElicitationAction};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,6 +20,8 @@ use crate::gateway::Core;
 const METHOD: &str = "elicitation/create";
 /// The name of the question in `inputRequests`, and of its answer in `inputResponses`.
 const KEY: &str = "approval";
+/// The choices of the field `remember`, with their hours.
+const REMEMBER: [(&str, i64); 5] = [("no", 0), ("1h", 1), ("8h", 8), ("7d", 7 * 24), ("30d", 30 * 24)];
 
 /// A yes or a no to the approval request `approval_id`.
 pub(super) struct UserAnswer {
@@ -83,13 +85,20 @@ impl<'a> Elicitation<'a> {
         let in_handshake = || Some(self.client.handshake()?.client_info.clone());
         let info = self.request.meta.client_info().or_else(in_handshake);
         let name = info.as_ref().map_or("the client", |info| &info.name);
+        let chosen = content.get("remember").and_then(Value::as_str);
+        let hours = REMEMBER
+            .iter()
+            .find(|(choice, hours)| Some(*choice) == chosen && *hours > 0);
+        let time = Timestamp::now();
         Some(UserAnswer {
             approval_id: approval_id.into(),
             approves: content.get("approve")?.as_bool()?,
             answer: Answer {
                 by: format!("the user of {name:.64}"),
                 via: Via::Elicitation,
-                time: Timestamp::now(),
+                time,
+                remembered_until: hours
+                    .and_then(|(_, hours)| time.checked_add(SignedDuration::from_hours(*hours)).ok()),
             },
         })
     }
@@ -107,10 +116,21 @@ pub(super) fn input_required(question: &Question) -> Value {
 
 /// Some hosts accept an empty form without showing it, so the yes is a field, and it has no default.
 fn form(question: &Question) -> Value {
-    let field = json!({ "type": "boolean", "title": "Approve", "description": "Let this call go through, once." });
+    let approve = json!({ "type": "boolean", "title": "Approve", "description": "Let this call go through, once." });
+    let mut fields = serde_json::Map::from_iter([("approve".into(), approve)]);
+    if question.can_remember {
+        let remember = json!({
+            "type": "string",
+            "title": "Remember",
+            "description": "For how long not to ask again for what is listed above.",
+            "enum": REMEMBER.map(|(choice, _)| choice),
+            "default": "no",
+        });
+        fields.insert("remember".into(), remember);
+    }
     json!({
         "mode": "form",
         "message": question.text,
-        "requestedSchema": { "type": "object", "properties": { "approve": field }, "required": ["approve"] },
+        "requestedSchema": { "type": "object", "properties": fields, "required": ["approve"] },
     })
 }

@@ -10,13 +10,14 @@ use cap_std::fs::Metadata;
 use super::read::require_regular;
 use super::resolve::{Located, Lookup};
 use super::secrecy::Stamp;
-use super::{Access, Attributes};
+use super::{Access, Attributes, Network};
 use crate::approval::CallRequest;
-use crate::authz::{Checks, Proof};
+use crate::audit::TrafficLog;
+use crate::authz::{Admission, Checks, Proof, Rejection};
 use crate::base::control::CallControl;
 use crate::base::failure::{At, Code, Failure, Outcome};
 use crate::base::file_uri;
-use crate::policy::{Action, CommandLine, Kind, Verdict};
+use crate::policy::{Action, CommandLine, Connection, Kind, Verdict};
 use crate::secrets::{KnownValues, Masker, Origin, misplaced_mask};
 use crate::trusted::host;
 
@@ -31,7 +32,7 @@ pub(crate) struct CommandPermit<'a> {
     /// The paths by which the working folder was reached.
     folder_names: Vec<PathBuf>,
     pub(in crate::trusted) working_dir: PathBuf,
-    pub(in crate::trusted) network: bool,
+    pub(in crate::trusted) network: Network,
     pub(in crate::trusted) used_files: Vec<UsedFile>,
     /// Private, so that only this file can make a permit.
     _proof: Proof,
@@ -55,7 +56,7 @@ impl<'a> Access<'a> {
         &'a self,
         line: &CommandLine,
         asked: &str,
-        network: bool,
+        network: Network,
         use_files: &[&str],
     ) -> Outcome<CommandPermit<'a>> {
         let masks = self.workspace.secrecy.secrets.key.masks_in(line.line.as_bytes());
@@ -66,11 +67,12 @@ impl<'a> Access<'a> {
         let use_files: Vec<String> = use_files.iter().map(|file| within(asked, file)).collect();
         let ((folder, closed), proof) = self.authorizer.authorize(|checks| {
             let folder = self.find(checks, asked, &[Kind::Directory])?;
-            checks.command(line, &folder.names, asked, network)?;
+            checks.command(line, &folder.names, asked, network.whole)?;
+            self.check_network(checks, line, &folder.names, &network)?;
             Ok((folder, self.check_used_files(checks, &use_files)?))
         })?;
         proof.require(Action::Execute, folder.path())?;
-        if network {
+        if network.whole {
             proof.require(Action::Connect, folder.path())?;
         }
         Ok(CommandPermit {
@@ -215,7 +217,25 @@ impl<'a> CommandPermit<'a> {
     pub(in crate::trusted) fn would_allow(&self, other: &CommandLine) -> bool {
         let verdict = |action, line| self.access.authorizer.command_verdict(action, line, &self.folder_names);
         verdict(Action::Execute, other) == Verdict::Allow
-            && (!self.network || verdict(Action::Connect, other) <= verdict(Action::Connect, &self.decided))
+            && (!self.network.whole || verdict(Action::Connect, other) <= verdict(Action::Connect, &self.decided))
+    }
+
+    /// Decides one connection of the running command, and records its first use of each host beforehand.
+    pub(in crate::trusted) fn admit(&self, connection: Connection) -> Result<Admission, Box<Rejection>> {
+        let authorizer = self.access.authorizer;
+        let admission = authorizer.admit(&self.decided, &self.folder_names, connection)?;
+        let recorded = authorizer.recorder().write_connection_intent(admission.traffic());
+        recorded.map_err(|failure| admission.failed(failure.reason, failure.message))?;
+        Ok(admission)
+    }
+
+    pub(in crate::trusted) fn traffic(&self) -> &'a Arc<TrafficLog> {
+        &self.access.authorizer.recorder().traffic
+    }
+
+    /// Fails once a standing approval has ended by which the command holds a file or the whole network.
+    pub(in crate::trusted) fn require_standing_approvals(&self) -> Outcome<()> {
+        self.access.authorizer.approvals.require_held()
     }
 
     /// The real paths of the closed files that the command may read.

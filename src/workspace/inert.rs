@@ -82,10 +82,9 @@ impl Access<'_> {
         }
     }
 
-    /// What the file whose real path is `path` holds now, if its format is known. It must be open to the agent, since a
+    /// What the file whose real path is `path` holds now. It must be open to the agent, since a
     /// verdict would otherwise tell it whether it had guessed the contents.
     pub(super) fn old_contents(&self, path: &Path) -> Option<Vec<u8>> {
-        Format::of(path)?;
         let actions = [Action::List, Action::Read];
         let is_open = self.authorizer.allows(&actions, &[path.into()], Kind::File);
         is_open.then(|| read_whole(self.opener().entry_handle(path)))?

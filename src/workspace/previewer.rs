@@ -10,7 +10,9 @@ use crate::base::spelling::Spelled;
 use crate::policy::{Action, Kind};
 
 const MAX_FILE_TEXT_BYTES: u64 = 64 << 10;
-const MAX_REQUEST_TEXT_BYTES: u64 = 1 << 20;
+/// For each side of a change that is shown as a diff.
+const MAX_DIFFED_BYTES: u64 = 1 << 20;
+const MAX_REQUEST_TEXT_BYTES: u64 = 2 * MAX_DIFFED_BYTES;
 
 pub(crate) struct Previewer<'a> {
     access: &'a Access<'a>,
@@ -39,14 +41,12 @@ impl<'a> Previewer<'a> {
         } else if preview.kind == Kind::File {
             let (file, metadata) = source.open_file()?;
             let mut head = Vec::new();
-            let is_shown = with_text && metadata.len() <= MAX_FILE_TEXT_BYTES.min(self.text_bytes_left);
-            if is_shown {
-                self.text_bytes_left -= (&file).take(metadata.len()).read_to_end(&mut head)? as u64;
+            if with_text && metadata.len() <= MAX_DIFFED_BYTES.min(self.text_bytes_left) {
+                (&file).take(metadata.len()).read_to_end(&mut head)?;
+                self.add_text(preview, &head);
             }
             preview.size = Some(metadata.len());
             preview.sha256 = Some(sha256_of(head.chain(self.access.control.reader(file)))?);
-            preview.text = String::from_utf8(head).ok().filter(|_| is_shown);
-            self.add_old_text(preview);
         }
         Ok(())
     }
@@ -55,21 +55,22 @@ impl<'a> Previewer<'a> {
     pub(super) fn fill_with(&mut self, preview: &mut Preview, contents: &[u8]) {
         preview.size = Some(contents.len() as u64);
         preview.sha256 = Some(sha256(contents));
-        preview.text = self.text_if_short(contents);
-        self.add_old_text(preview);
+        self.add_text(preview, contents);
     }
 
-    /// For a file whose format is known, the person is shown what changes in it.
-    fn add_old_text(&mut self, preview: &mut Preview) {
-        if preview.action == Action::Write && preview.text.is_some() {
-            let old = self.access.old_contents(preview.path.as_ref());
-            preview.old_text = old.and_then(|old| self.text_if_short(&old));
+    /// If the file holds text now, the person is shown what changes in it.
+    fn add_text(&mut self, preview: &mut Preview, contents: &[u8]) {
+        let Ok(text) = str::from_utf8(contents) else { return };
+        let fits = |bytes: usize, limit: u64| bytes as u64 <= limit.min(self.text_bytes_left);
+        let old = (preview.action == Action::Write).then(|| self.access.old_contents(preview.path.as_ref()));
+        let old = old.flatten().and_then(|old| String::from_utf8(old).ok());
+        let old = old.filter(|old| fits(old.len() + text.len(), MAX_REQUEST_TEXT_BYTES));
+        if old.is_some() || fits(text.len(), MAX_FILE_TEXT_BYTES) {
+            self.text_bytes_left -= (old.as_ref().map_or(0, String::len) + text.len()) as u64;
+            // A dialog passes through the agent's client, so it has the masks that a read of the file would have.
+            let masker = self.access.masker_for(preview.path.as_ref());
+            preview.old_text = old.map(|old| masker.mask_text(&old).into_owned());
+            preview.text = Some(masker.mask_text(text).into_owned());
         }
-    }
-
-    fn text_if_short(&mut self, contents: &[u8]) -> Option<String> {
-        let size = Some(contents.len() as u64).filter(|size| *size <= MAX_FILE_TEXT_BYTES)?;
-        self.text_bytes_left = self.text_bytes_left.checked_sub(size)?;
-        str::from_utf8(contents).ok().map(Into::into)
     }
 }

@@ -8,7 +8,7 @@ use cap_std::fs::{File, OpenOptions};
 use super::claims::{Claim, Reach};
 use super::commit::{ChangeSet, EntryChange, Form, Operation, Staging, Step, Version, is_appendable};
 use super::handle::EntryHandle;
-use super::inert::{MAX_JUDGED_BYTES, format_of};
+use super::inert::format_of;
 use super::locks::lock_entry;
 use super::open_file::OpenFile;
 use super::previewer::Previewer;
@@ -27,6 +27,8 @@ use crate::platform;
 use crate::policy::{Action, Kind};
 use crate::secrets::{Blocks, Stored};
 
+const MAX_HELD_BYTES: usize = 128 << 20;
+
 /// Permission to give one file new contents, once. It keeps other changes to that file waiting.
 pub(crate) struct WritePermit<'a> {
     access: &'a Access<'a>,
@@ -34,8 +36,8 @@ pub(crate) struct WritePermit<'a> {
     target: Located<'a>,
     /// The file's own change is the last.
     retention: Retention,
-    /// The policy's verdict depends on the new contents. Until [`Self::decide`] has them, the proof does not cover the
-    /// change.
+    /// The policy's verdict depends on the new contents, or a person is to see them. Until [`Self::decide`] has them, the
+    /// proof does not cover the change.
     awaits_contents: bool,
     /// The file that is there, locked.
     old: Option<File>,
@@ -121,11 +123,11 @@ impl<'a> Access<'a> {
         // Comparing a digest tells as much as being given one.
         let reads = existing == Existing::Edit || expected.is_some();
         let mut permit = self.retry_while_locked(|| {
-            let ((target, retention, awaits_contents, _claim), proof) = self.authorizer.authorize(|checks| {
+            let check = |checks: &Checks| {
                 let ([target], claim) = self.claim(Reach::Entries, || {
                     Ok([self.locate(checks, asked, Lookup::Write, Kind::File)?])
                 })?;
-                let awaits_contents = self.awaits_contents(&target);
+                let awaits_contents = self.awaits_contents(&target, existing);
                 let mut changes = check_writable(checks, &target, existing, reads, awaits_contents)?;
                 let path = target.path();
                 self.check_hard_links(checks, &path, target.found.as_ref().filter(|_| reads), asked)?;
@@ -148,7 +150,10 @@ impl<'a> Access<'a> {
                     self.decide_retention(checks, changes)?
                 };
                 Ok((target, retention, awaits_contents, claim))
-            })?;
+            };
+            let ((target, retention, awaits_contents, _claim), proof) = self
+                .authorizer
+                .authorize_step(check, |(_, _, awaits_contents, _)| *awaits_contents)?;
             let mut permit = WritePermit {
                 access: self,
                 proof,
@@ -192,11 +197,18 @@ impl<'a> Access<'a> {
         Ok(permit)
     }
 
-    /// Whether a write to `target` is decided only once its new contents are known, because it may be inert.
-    fn awaits_contents(&self, target: &Located) -> bool {
-        format_of(&target.names).is_some()
+    /// Whether a write to `target` is decided only once its new contents are known: because it may be inert, or because
+    /// its approver is shown a diff. An append's arguments are their own diff.
+    fn awaits_contents(&self, target: &Located, existing: Existing) -> bool {
+        let old = || self.old_contents(&target.path());
+        let may_be_inert = format_of(&target.names).is_some()
             && self.authorizer.awaits_contents(write_action(target), &target.names)
-            && (target.found.is_none() || self.old_contents(&target.path()).is_some())
+            && (target.found.is_none() || old().is_some());
+        may_be_inert
+            || matches!(existing, Existing::Replace | Existing::Edit)
+                && target.found.is_some()
+                && self.authorizer.needs_approval(Action::Write, &target.names)
+                && old().is_some_and(|old| str::from_utf8(&old).is_ok())
     }
 
     /// Creates a folder and its parents. One that exists is left as it is.
@@ -294,7 +306,7 @@ impl WritePermit<'_> {
         if !self.awaits_contents {
             return self.replace_as_decided(fill);
         }
-        let mut written = SmallFile::default();
+        let mut written = HeldFile::default();
         let result = fill(&mut written).at(self.target.asked)?;
         let mut restored = Vec::new();
         WriteBack::new(self.access, &self.target, self.old.as_ref())
@@ -424,12 +436,14 @@ fn options_for(old: Option<&File>) -> OpenOptions {
 
 /// Holds the new contents of a file in memory while the change is decided.
 #[derive(Default)]
-struct SmallFile(Vec<u8>);
+struct HeldFile(Vec<u8>);
 
-impl Write for SmallFile {
+impl Write for HeldFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > MAX_JUDGED_BYTES {
-            let message = format!("A file of git's settings can have at most {MAX_JUDGED_BYTES} bytes. Write less.");
+        if self.0.len() + bytes.len() > MAX_HELD_BYTES {
+            let message = format!(
+                "A change that may need approval can leave at most {MAX_HELD_BYTES} bytes in this file. Write less."
+            );
             return Err(Code::LimitExceeded.because("file_too_large", message).into());
         }
         self.0.write(bytes)

@@ -23,7 +23,7 @@ use crate::secrets::{MaskKey, Secrets};
 use crate::tools::tool_names;
 use crate::workspace::dry_run::{ActionVerdict, ENTRY_ACTIONS, MASKED, Observed, TreeEntry};
 use crate::workspace::secrecy::Secrecy;
-use crate::workspace::{Access, Workspace};
+use crate::workspace::{Access, Network, Workspace};
 
 const COMMAND_TOOL: &str = "execute_command";
 
@@ -88,7 +88,7 @@ impl DryRun {
         &self,
         caller: &Caller,
         time: Timestamp,
-        context: DecisionContext,
+        context: &DecisionContext,
         assumed_secret: Option<bool>,
         is_inert: bool,
         work: impl FnOnce(&Access) -> T,
@@ -102,7 +102,11 @@ impl DryRun {
             time,
             &recorder,
         )
-        .in_context(context)
+        // A connection is decided as a command asks for it.
+        .in_context(DecisionContext {
+            connection: None,
+            ..context.clone()
+        })
         .assuming_inert(is_inert);
         let authorizer = match assumed_secret {
             Some(is_secret) => authorizer.assuming(is_secret),
@@ -155,7 +159,7 @@ impl DryRun {
             ref subject,
             ref folder,
             kind,
-            context,
+            ref context,
             inert,
             ..
         } = question;
@@ -172,11 +176,12 @@ impl DryRun {
                 let line = Line::parse(subject).for_policy;
                 let default_folder = self.working_dir.as_deref().and_then(Path::to_str);
                 let folder = folder.as_deref().or(default_folder).unwrap_or(".");
-                let network = action == Action::Connect;
+                let connection = context.connection.as_deref();
+                let network = Network::for_question(action == Action::Connect, connection);
                 if self.has_files {
                     access.command(&line, folder, network, &[]).map(drop)
                 } else {
-                    access.dry_run_command_without_files(&line, folder, network)
+                    access.dry_run_command_without_files(&line, folder, &network)
                 }
             }
             _ => {
@@ -253,7 +258,7 @@ impl DryRun {
         &self,
         caller: &Caller,
         time: Timestamp,
-        context: DecisionContext,
+        context: &DecisionContext,
         start: &str,
         max_depth: usize,
         mut visit: impl FnMut(TreeEntry),
@@ -276,7 +281,7 @@ impl DryRun {
         &self,
         caller: &Caller,
         time: Timestamp,
-        context: DecisionContext,
+        context: &DecisionContext,
         action: Action,
         entry: &TreeEntry,
     ) -> Option<ActionVerdict> {
@@ -289,7 +294,7 @@ impl DryRun {
             return None;
         }
         let question = Question {
-            context,
+            context: context.clone(),
             ..Question::new(action, &entry.path.to_string_lossy())
         };
         match self.ask(caller, time, &question) {

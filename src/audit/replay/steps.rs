@@ -12,7 +12,7 @@ use super::contents::Contents;
 use crate::audit::record::{Call, Change, Decision};
 use crate::base::caller::Caller;
 use crate::base::spelling::unspell;
-use crate::policy::{Action, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Step, Verdict};
+use crate::policy::{Action, Connection, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Step, Verdict};
 
 /// A request whose verdict the draft changes.
 #[derive(Clone, Serialize)]
@@ -37,6 +37,8 @@ pub(crate) struct Difference {
     pub presumed_not_inert: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub for_command: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Arc<Connection>>,
 }
 
 pub(super) struct Replay<'a> {
@@ -85,6 +87,7 @@ impl<'a> Replay<'a> {
         for decision in call.decisions.iter() {
             replay.recorded(decision);
         }
+        replay.connections();
         replay.reads_and_changes(roots);
         replay
     }
@@ -92,7 +95,7 @@ impl<'a> Replay<'a> {
     fn recorded(&mut self, decision: &Decision) {
         let Decision { action, resource, .. } = decision;
         let cache = match decision.context() {
-            DecisionContext::USUAL => Arc::clone(&self.cache),
+            context if context == DecisionContext::USUAL => Arc::clone(&self.cache),
             context => self.policy.cache_in_context(&self.cache, context),
         };
         let mut own = self.policy.step(&cache, *action, resource);
@@ -120,6 +123,35 @@ impl<'a> Replay<'a> {
             None => own,
         };
         self.compare(decision, step.ruling.verdict, &step);
+    }
+
+    /// Each was a `connect` on the call's command. A denial that no rule made would be the same under any draft.
+    fn connections(&mut self) {
+        let call = self.call;
+        let commands = call
+            .decisions
+            .iter()
+            .filter(|decision| decision.action == Action::Execute);
+        for traffic in call
+            .network
+            .iter()
+            .filter(|traffic| !traffic.is_general() && !traffic.is_denied_without_rule())
+        {
+            let cache = self.policy.cache_for_connection(&self.cache, &traffic.connection);
+            let steps = commands
+                .clone()
+                .map(|command| (command, self.policy.step(&cache, Action::Connect, &command.resource)));
+            if let Some((command, step)) = steps.max_by_key(|(_, step)| step.ruling.verdict) {
+                let logged = Decision {
+                    action: Action::Connect,
+                    verdict: traffic.verdict,
+                    rules: traffic.rules.clone(),
+                    connection: Some(traffic.connection.clone().into()),
+                    ..command.clone()
+                };
+                self.compare(&logged, step.ruling.verdict, &step);
+            }
+        }
     }
 
     /// Each change, and each read of a command, implies that it was allowed.
@@ -197,6 +229,8 @@ impl<'a> Replay<'a> {
             undoable: true,
             for_command: false,
             by_content: false,
+            connection: None,
+            standing: None,
         };
         if !self.is_recorded(action, entry) {
             let own = self.unrecorded_step(action, entry);
@@ -273,6 +307,7 @@ impl<'a> Replay<'a> {
                 presumed_secret: step.resource.entry().filter(is_presumed).map(|file| file.is_secret()),
                 presumed_not_inert,
                 for_command: logged.for_command,
+                connection: logged.connection.clone(),
             });
         }
     }

@@ -32,6 +32,9 @@ pub(crate) struct ExecFlags {
     /// A further environment variable to pass on to commands (repeatable)
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', value_parser = variable)]
     exec_env: Vec<String>,
+    /// Let commands send the value of the variable NAME to these hosts, without ever holding it (repeatable)
+    #[arg(long, global = true, value_name = "NAME=HOST,...")]
+    credential: Vec<String>,
     /// Let commands use the git repository of a root that is a linked work tree, a submodule or a folder of a larger one
     #[arg(long, global = true, switch = true)]
     exec_git: bool,
@@ -61,6 +64,7 @@ impl ExecFlags {
             working_dir: self.dir.as_ref().map(absolute),
             readable: self.exec_read.iter().map(absolute).collect(),
             variables: self.exec_env.clone(),
+            credentials: self.credential.clone(),
             git: self.exec_git,
         }
     }

@@ -53,6 +53,9 @@ pub(crate) struct Flags {
         ignore_case = true
     )]
     pub elicit: Elicit,
+    /// A standing approval for every agent: host:NAME[:PORT], private-host:NAME[:PORT], publish:PORT, credential:NAME, use:PATH or network:PROGRAM (repeatable)
+    #[arg(long, global = true, value_name = "KIND:VALUE", value_delimiter = ',')]
+    pub approve: Vec<String>,
     /// Forbid every change, on top of the policy
     #[arg(long, global = true, switch = true)]
     pub read_only: bool,

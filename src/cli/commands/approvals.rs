@@ -3,11 +3,12 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::Answer;
+use super::{Answer, remembered};
 use crate::admin::{AnswerOutcome, Operator};
 use crate::approval::{Request, Store};
 use crate::audit::Status;
 use crate::base::failure::Error;
+use crate::cli::args::time::{Expiry, expiry};
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{complain, inline, is_confirmed, say};
 
@@ -33,34 +34,57 @@ enum ApprovalCommand {
         /// At a terminal, do not ask to confirm
         #[arg(long, short)]
         yes: bool,
+        /// Do not ask again for its hosts, ports, credentials, files to use and programs for this long, such as 8h or 30d
+        #[arg(long, value_name = "TIME", value_parser = expiry)]
+        remember: Option<Expiry>,
     },
     /// Show the request ID, and refuse its call. Exit 1 if there is none
     Deny { id: String },
+    /// Show the approvals that are remembered
+    Remembered,
+    /// End a remembered approval, and cut what uses it. Exit 1 if there is none
+    Forget {
+        /// Its id, or that of the request which it came from
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        id: Option<String>,
+        /// End them all. With --agent, only that agent's
+        #[arg(long)]
+        all: bool,
+    },
 }
 
 pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, Error> {
     let operator = Operator::new(&settings.gateway)?;
     let store = operator.approvals();
-    let requests = operator.open_requests(settings.agent_filter.as_deref())?;
+    let agent = settings.agent_filter.as_deref();
     let id = match &flags.command {
-        ApprovalCommand::List { id: None } => return Ok(list(&requests, &store, flags.json)),
+        ApprovalCommand::Remembered => return remembered::list(&operator, agent, flags.json),
+        ApprovalCommand::Forget { id, .. } => return remembered::forget(&operator, agent, id.as_deref(), flags.json),
+        ApprovalCommand::List { id: None } => return Ok(list(&operator.open_requests(agent)?, &store, flags.json)),
         ApprovalCommand::List { id: Some(id) } | ApprovalCommand::Approve { id, .. } | ApprovalCommand::Deny { id } => {
             id.trim().to_ascii_lowercase()
         }
     };
+    let requests = operator.open_requests(agent)?;
     let Some(request) = requests.iter().find(|request| request.approval.id == id) else {
         return Ok(unknown(&id, &store, flags.json));
     };
     if !flags.json {
         say(&format!("{}\n{}", heading(request), request.describe()));
     }
-    let approves = match flags.command {
-        ApprovalCommand::List { .. } => {
-            if flags.json {
-                say(&json!(request).to_string());
-            }
-            return Ok(Answer::Yes);
+    let mut until = None;
+    if let ApprovalCommand::Approve {
+        remember: Some(time), ..
+    } = flags.command
+    {
+        if request.to_remember().is_empty() {
+            return Err(Error::new(
+                "nothing in this request can be remembered, so it was left as it was. Approve it without --remember.",
+            ));
         }
+        until = Some(time.end);
+    }
+    let approves = match flags.command {
         ApprovalCommand::Approve { .. } if operator.has_token_ended(request)? => {
             return Ok(token_ended(request, flags.json));
         }
@@ -71,24 +95,33 @@ pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, 
         }
         ApprovalCommand::Approve { .. } => true,
         ApprovalCommand::Deny { .. } => false,
+        _ => {
+            if flags.json {
+                say(&json!(request).to_string());
+            }
+            return Ok(Answer::Yes);
+        }
     };
-    Ok(match operator.answer(request, approves)? {
-        AnswerOutcome::Done(request) => answered(&request, approves, flags.json),
+    Ok(match operator.answer(request, approves, until)? {
+        AnswerOutcome::Done(request) => answered(&request, flags.json),
         AnswerOutcome::Gone => unknown(&id, &store, flags.json),
         AnswerOutcome::TokenEnded => token_ended(request, flags.json),
     })
 }
 
-fn answered(request: &Request, approves: bool, as_json: bool) -> Answer {
-    say(&if as_json {
-        json!(request).to_string()
-    } else if approves {
-        format!(
-            "\nApproved. The agent can repeat the call once, until {:.0}.",
-            request.expires
-        )
-    } else {
-        format!("\nDenied. The same call is refused until {:.0}.", request.expires)
+fn answered(request: &Request, as_json: bool) -> Answer {
+    let expires = request.expires;
+    say(&match &request.approval.status {
+        _ if as_json => json!(request).to_string(),
+        Status::Approved(answer) => match answer.remembered_until {
+            Some(until) => format!(
+                "\nApproved, and remembered until {until:.0}. The agent can repeat the call. To end this sooner, run \
+                 `fsgate approvals forget {}`.",
+                request.approval.id
+            ),
+            None => format!("\nApproved. The agent can repeat the call once, until {expires:.0}."),
+        },
+        _ => format!("\nDenied. The same call is refused until {expires:.0}."),
     });
     Answer::Yes
 }

@@ -6,6 +6,7 @@ mod audit;
 mod doctor;
 mod generate;
 mod policy;
+mod remembered;
 pub(super) mod serve;
 mod token;
 mod undo;

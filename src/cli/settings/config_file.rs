@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ValueHint};
 use jsonc_parser::ParseOptions;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::failure::Error;
@@ -18,6 +19,13 @@ const SCHEMA: &str = include_str!("../../../schemas/config.json");
 pub(super) struct ConfigFile<'a> {
     pub path: &'a Path,
     settings: Value,
+}
+
+#[derive(Deserialize)]
+struct CredentialSetting {
+    name: String,
+    hosts: Vec<String>,
+    file: Option<PathBuf>,
 }
 
 impl<'a> ConfigFile<'a> {
@@ -44,19 +52,28 @@ impl<'a> ConfigFile<'a> {
             arg.get_value_hint(),
             ValueHint::AnyPath | ValueHint::DirPath | ValueHint::FilePath
         );
+        // Only a credential can be an object.
+        if let Ok(CredentialSetting { name, hosts, file }) = CredentialSetting::deserialize(value) {
+            let file = file.map(|file| format!("@{}", self.beside(&file).display()));
+            return format!("{name}={}{}", hosts.join(","), file.unwrap_or_default()).into();
+        }
         match value.as_str() {
-            // Clients start servers in a folder of their own choosing, so a relative path starts at this file.
             Some(path) if is_path && !is_builtin(path.as_ref()) => {
                 let path = if arg.get_id() == "allowed_dirs" {
                     with_slashes(path.into())
                 } else {
                     path.into()
                 };
-                self.path.with_file_name("").join(host::expand_home(&path)).into()
+                self.beside(&path).into()
             }
             Some(text) => text.into(),
             None => value.to_string().into(),
         }
+    }
+
+    /// Clients start servers in a folder of their own choosing, so a relative path starts at this file.
+    fn beside(&self, path: &Path) -> PathBuf {
+        self.path.with_file_name("").join(host::expand_home(path))
     }
 }
 

@@ -63,6 +63,7 @@ impl Settings {
                 without_secret_rules: flags.without_secret_rule.clone(),
                 trial_policies: flags.trial_policy.clone(),
                 elicit: flags.elicit,
+                approvals: flags.approve.clone(),
                 read_only: flags.read_only,
                 state_dir: flags.state_dir.clone(),
                 audit_dir: flags.audit_dir.clone(),

@@ -8,23 +8,31 @@ use cedar_policy_symcc::term::Term;
 use cedar_policy_symcc::term_factory as terms;
 use jiff::Timestamp;
 
+use super::check::Attribute;
 use super::circuit::{Bit, Input, Values};
+use super::connections::ConnectionTexts;
 use super::encode::Encoder;
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
-use crate::policy::{DecisionContext, Policy};
+use crate::policy::{Connection, DecisionContext, Policy};
 
-/// What holds for every real request. The gateway never gives an IPv4 peer in its IPv6 form.
+/// What holds for every real request. The gateway never gives an IPv4 peer in its IPv6 form. Asking for a credential
+/// before a command runs permits nothing by itself, so only the requests that carry one count.
 const INVARIANTS: &str = r#"
     ["stdio", "http", "sse"].contains(context.transport) &&
     context.time >= datetime("1970-01-01") && context.time < datetime("9999-12-01") &&
-    !(context has ip && (context.transport == "stdio" || context.ip.isInRange(ip("::ffff:0:0/96"))))"#;
+    !(context has ip && (context.transport == "stdio" || context.ip.isInRange(ip("::ffff:0:0/96")))) &&
+    (context has host) == (context has port) && (context has host) == (context has private) &&
+    (context has credential) == (context has method) && (context has credential) == (context has url_path) &&
+    (context has host || !(context has credential)) &&
+    !(context has port && (context.port < 1 || context.port > 65535)) &&
+    (!context.publish || (context has private && context.private && !(context has credential)))"#;
 
 pub(super) struct Callers {
     /// True for every real request.
     pub is_real: Bit,
-    /// The time, the IPv4 address and the IPv6 address.
-    pub numbers: [Term; 3],
+    /// The time, the IPv4 address, the IPv6 address and the port.
+    pub numbers: [Term; 4],
     agents: Vec<(String, Bit)>,
     groups: Vec<(String, Bit)>,
     transports: Vec<(&'static str, Bit)>,
@@ -32,6 +40,10 @@ pub(super) struct Callers {
     is_v4: Bit,
     undoable: Bit,
     pub for_command: Bit,
+    has_host: Bit,
+    is_private: Bit,
+    pub publish: Bit,
+    has_credential: Bit,
 }
 
 impl Callers {
@@ -55,6 +67,10 @@ impl Callers {
             .collect::<Result<_, Error>>()?;
         let invariants = encoder.condition(INVARIANTS)?;
         let has_ip = encoder.condition("context has ip")?;
+        let has_host = encoder.condition("context has host")?;
+        let is_private = encoder.condition("context has private && context.private")?;
+        let publish = encoder.condition("context.publish")?;
+        let has_credential = encoder.condition("context has credential")?;
 
         let context = |name: &str| terms::record_get(encoder.symbols.request.context.clone(), &name.into());
         let ip = terms::option_get(context("ip"));
@@ -72,6 +88,7 @@ impl Callers {
                 terms::ext_datetime_val(context("time")),
                 terms::ext_ipaddr_addr_v4(ip.clone()),
                 terms::ext_ipaddr_addr_v6(ip),
+                terms::option_get(context("port")),
             ],
             agents,
             groups,
@@ -80,6 +97,10 @@ impl Callers {
             is_v4,
             undoable,
             for_command,
+            has_host,
+            is_private,
+            publish,
+            has_credential,
         })
     }
 
@@ -91,17 +112,39 @@ impl Callers {
             .map(|(_, bit)| *bit)
             .chain(self.transports.iter().map(|(_, bit)| *bit))
             .chain([self.has_ip, self.is_v4, self.undoable, self.for_command])
+            .chain([self.has_host, self.is_private, self.publish, self.has_credential])
     }
 
-    pub(super) fn context(&self, values: &Values) -> DecisionContext {
+    pub(super) fn context(&self, values: &Values, numbers: &[u128], texts: &ConnectionTexts) -> DecisionContext {
+        let of_request = |attribute| {
+            texts
+                .get(&attribute)
+                .filter(|_| values.of(self.has_credential))
+                .cloned()
+        };
+        let connection = || {
+            Some(Connection {
+                host: texts
+                    .get(&Attribute::Host)
+                    .filter(|_| values.of(self.has_host))?
+                    .clone(),
+                port: u16::try_from(*numbers.last()?).ok()?,
+                private: values.of(self.is_private),
+                publish: values.of(self.publish),
+                credential: of_request(Attribute::Credential),
+                method: of_request(Attribute::Method),
+                url_path: of_request(Attribute::UrlPath),
+            })
+        };
         DecisionContext {
             undoable: values.of(self.undoable),
             for_command: values.of(self.for_command),
+            connection: connection().map(Into::into),
         }
     }
 
     pub(super) fn read(&self, values: &Values, numbers: &[u128]) -> Option<(Caller, Timestamp)> {
-        let &[time, v4, v6] = numbers else { return None };
+        let &[time, v4, v6, _] = numbers else { return None };
         let true_names = |names: &[(String, Bit)]| -> Vec<String> {
             names
                 .iter()

@@ -1,4 +1,4 @@
-//! The tests that rules make on a resource: an attribute matched against a pattern.
+//! The tests that rules make on a resource or a connection: an attribute matched against a pattern.
 
 use super::glob::Glob;
 use crate::policy::{CommandLine, Entry};
@@ -20,6 +20,10 @@ pub(super) enum Attribute {
     Program,
     FirstArg,
     Tool,
+    Host,
+    Credential,
+    Method,
+    UrlPath,
 }
 
 impl Attribute {
@@ -42,6 +46,21 @@ impl Attribute {
             "Tool" => Self::Tool,
             _ => return None,
         })
+    }
+
+    /// The texts in the context of a connection.
+    pub(super) fn in_context(name: &str) -> Option<Self> {
+        Some(match name {
+            "host" => Self::Host,
+            "credential" => Self::Credential,
+            "method" => Self::Method,
+            "url_path" => Self::UrlPath,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn is_of_connection(self) -> bool {
+        self >= Self::Host
     }
 
     pub(super) fn is_of_entry(self) -> bool {

@@ -11,6 +11,7 @@ use super::search::{Finding, Question, Search};
 use super::setting::{Direction, Setting};
 use super::solver;
 use crate::base::failure::Error;
+use crate::base::hosts::HOST_LOOPBACK;
 use crate::policy::{Action, Policy, Verdict};
 
 pub(crate) struct Comparison<'a> {
@@ -87,7 +88,15 @@ impl<'a> Comparison<'a> {
         let is_folder = || Check::equals(Attribute::Kind, "directory");
         let has_folder_above = encoder.circuit.test(Test::Above(is_folder()));
         let is_well_formed = match action {
-            Action::Execute | Action::Connect => encoder.circuit.test(Test::Own(is_folder())),
+            Action::Execute => encoder.circuit.test(Test::Own(is_folder())),
+            Action::Connect => {
+                let is_in_folder = encoder.circuit.test(Test::Own(is_folder()));
+                let is_loopback = encoder
+                    .circuit
+                    .test(Test::Own(Check::equals(Attribute::Host, HOST_LOOPBACK)));
+                let has_its_host = encoder.circuit.or(!self.search.callers.publish, is_loopback);
+                encoder.circuit.and(is_in_folder, has_its_host)
+            }
             Action::Create => !encoder.circuit.test(Test::Own(Check::is_secret())),
             // The `read` that it needs is the agent's own.
             Action::Reveal => !self.search.callers.for_command,

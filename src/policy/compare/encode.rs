@@ -166,7 +166,8 @@ impl Encoder {
             .compile(
                 &rule,
                 Request {
-                    action: Action::Call,
+                    // It has all of the context that varies with a connection.
+                    action: Action::Connect,
                     target: Target::Resource,
                     approved: false,
                 },
@@ -197,11 +198,18 @@ impl Encoder {
         let TermType::Record { rty } = request.context.type_of() else {
             return Err("the context is no record".into());
         };
-        request.context = terms::record_of(rty.keys().map(|name| {
+        request.context = terms::record_of(rty.iter().map(|(name, kind)| {
             let value = match name.as_str() {
                 "approved" => approved.into(),
                 "undoable" if !action.can_destroy() => true.into(),
                 "for_command" if action != Action::Read => false.into(),
+                "publish" if action != Action::Connect => false.into(),
+                "host" | "port" | "private" | "credential" | "method" | "url_path" if action != Action::Connect => {
+                    match kind {
+                        TermType::Option { ty } => terms::none_of(TermType::clone(ty)),
+                        _ => terms::record_get(request.context.clone(), name),
+                    }
+                }
                 _ => terms::record_get(request.context.clone(), name),
             };
             (name.clone(), value)

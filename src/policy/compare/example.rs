@@ -1,13 +1,15 @@
 //! Confirms with the real engine that two policies treat a request differently, and simplifies that request.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::setting::Direction;
 use crate::base::caller::Caller;
-use crate::policy::{Action, DecisionContext, Policy, Resource, Verdict};
+use crate::base::hosts::HTTPS_PORT;
+use crate::policy::{Action, Connection, DecisionContext, Policy, Resource, Verdict};
 
 const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
@@ -21,6 +23,8 @@ pub(crate) struct Example {
     pub time: Option<Timestamp>,
     pub undoable: bool,
     pub for_command: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Arc<Connection>>,
     pub action: Action,
     pub resource: Resource,
     pub old: Side,
@@ -65,6 +69,19 @@ impl Candidate<'_> {
         if self.sides(&caller, time).is_none() {
             self.context = proposed;
         }
+        let simplifications: [fn(&mut Connection); 4] = [
+            |to| (to.credential, to.method, to.url_path) = (None, None, None),
+            |to| to.publish = false,
+            |to| to.private = to.publish || Connection::to(&to.hosts()).private,
+            |to| to.port = HTTPS_PORT,
+        ];
+        for simplify in simplifications {
+            let before = self.context.clone();
+            self.context.connection.iter_mut().map(Arc::make_mut).for_each(simplify);
+            if self.sides(&caller, time).is_none() {
+                self.context = before;
+            }
+        }
 
         let groups = caller.groups.clone();
         let mut simplify = |change: &dyn Fn(&mut Caller)| {
@@ -93,6 +110,7 @@ impl Candidate<'_> {
             time: (!holds_now).then_some(time),
             undoable: self.context.undoable,
             for_command: self.context.for_command,
+            connection: self.context.connection,
             action: self.action,
             resource: self.resource,
             old,
@@ -124,7 +142,7 @@ impl Candidate<'_> {
     /// The decisions of the old and the new policy, if they differ in the direction that is sought.
     fn sides(&self, caller: &Caller, time: Timestamp) -> Option<(Side, Side)> {
         let side = |policy: &Policy| {
-            let cache = policy.cache_for(caller, time, self.context);
+            let cache = policy.cache_for(caller, time, self.context.clone());
             let step = policy.strictest_step(&cache, self.action, &self.resource);
             Side {
                 verdict: step.ruling.verdict,

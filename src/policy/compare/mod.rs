@@ -4,7 +4,8 @@
 //!    inputs are the tests that the rules make.
 //! 2. `solver` asks cvc5 for inputs on which the policies differ. cvc5 understands `callers`, times and addresses, but
 //!    treats the tests on a resource as unrelated to each other.
-//! 3. `sample` looks for a real resource on which those tests have those results, using `paths` and `lines`.
+//! 3. `sample` looks for a real resource on which those tests have those results, using `paths`, `lines` and
+//!    `connections`.
 //! 4. If there provably is none, `search` adds that fact as a lemma and asks cvc5 again. If there is one, `example`
 //!    confirms the difference with the engine that decides real calls.
 //!
@@ -14,6 +15,7 @@ mod callers;
 mod check;
 mod circuit;
 mod comparison;
+mod connections;
 mod encode;
 mod example;
 mod glob;

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::check::{Attribute, Check, Constraint, Test};
+use super::connections::{self, ConnectionTexts};
 use super::setting::Setting;
 use super::strings::Found;
 use super::{lines, paths};
@@ -14,6 +15,7 @@ pub(super) struct Sample {
     above: Option<Entry>,
     line: CommandLine,
     tool: String,
+    pub connection: ConnectionTexts,
 }
 
 impl Sample {
@@ -25,6 +27,7 @@ impl Sample {
         let mut on_entry = paths::Constraints::default();
         let mut on_line = Vec::new();
         let mut on_tool = Vec::new();
+        let mut on_connection = Vec::new();
         for &(test, wanted) in tests {
             match test {
                 // A file under any name may or may not hold a secret, and nothing else does.
@@ -39,6 +42,7 @@ impl Sample {
                 }
                 Test::Own(check) if check.attribute.is_of_entry() => on_entry.own.push((check, wanted)),
                 Test::Own(check) if check.attribute == Attribute::Tool => on_tool.push((check, wanted)),
+                Test::Own(check) if check.attribute.is_of_connection() => on_connection.push((check, wanted)),
                 Test::Own(check) => on_line.push((check, wanted)),
                 Test::Above(check) => on_entry.above.push((check, wanted)),
                 Test::AnyAbove(_) if wanted => return Found::Unknown,
@@ -47,6 +51,11 @@ impl Sample {
         }
         let Some(tool) = tool(&on_tool, &setting.tools) else {
             return Found::No;
+        };
+        let connection = match connections::find(&on_connection, deadline) {
+            Found::Yes(texts) => texts,
+            Found::No => return Found::No,
+            Found::Unknown => return Found::Unknown,
         };
         let line = lines::find(&on_line, setting.parse, deadline);
         if matches!(line, Found::No) {
@@ -62,6 +71,7 @@ impl Sample {
                     above,
                     line,
                     tool,
+                    connection,
                 })
             })
         })
@@ -71,6 +81,10 @@ impl Sample {
         match test {
             Test::Own(check) if check.attribute.is_of_entry() => check.on_entry(&self.entry),
             Test::Own(check) if check.attribute == Attribute::Tool => check.glob.matches(&self.tool),
+            Test::Own(check) if check.attribute.is_of_connection() => self
+                .connection
+                .get(&check.attribute)
+                .is_some_and(|text| check.glob.matches(text)),
             Test::Own(check) => check.on_line(&self.line),
             Test::Above(check) => self.above.as_ref().is_some_and(|folder| check.on_entry(folder)),
             Test::AnyAbove(checks) => self

@@ -158,7 +158,10 @@ impl<'a> Search<'a> {
                 direction: question.direction,
                 action: question.action,
                 resource: sample.resource(question.action),
-                context: self.callers.context(&proposed).for_action(question.action),
+                context: self
+                    .callers
+                    .context(&proposed, numbers, &sample.connection)
+                    .for_action(question.action),
             };
             if let Some(example) = self
                 .callers

@@ -130,8 +130,11 @@ impl<'a> Translator<'a> {
             .unwrap_or_else(|| self.input(terms::eq(a.clone(), b.clone())))
     }
 
-    /// Returns `None` unless `subject` is the resource or one of its attributes.
+    /// Returns `None` unless `subject` is the resource, one of its attributes, or a text of the connection.
     fn test(&mut self, subject: &Term, glob: Glob) -> Option<Bit> {
+        if let Some(attribute) = text_of_connection(subject) {
+            return Some(self.circuit.test(Test::Own(Check { attribute, glob })));
+        }
         let (variable, name) = match subject {
             Term::Var(variable) => match &variable.ty {
                 TermType::Entity { ety } => (variable, ety.basename()),
@@ -188,6 +191,26 @@ impl<'a> Translator<'a> {
             Term::Prim(TermPrim::Bool(false)) => Bit::FALSE,
             term => self.circuit.input(Input::Term(term)),
         }
+    }
+}
+
+/// Each is an optional field of the context.
+fn text_of_connection(term: &Term) -> Option<Attribute> {
+    let Term::App {
+        op: Op::OptionGet,
+        args,
+        ..
+    } = term
+    else {
+        return None;
+    };
+    match args.first()? {
+        Term::App {
+            op: Op::RecordGet(name),
+            args,
+            ..
+        } if matches!(args.first()?, Term::Var(_)) => Attribute::in_context(name),
+        _ => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Warns of rules on `secret`, `inert`, `for_command` and `reveal` that cannot have the effect that they seem to have.
+//! Warns of rules on `secret`, `inert`, `for_command`, `reveal` and connections that cannot have their apparent effect.
 
 use cedar_policy::Effect;
 use clap::ValueEnum;
@@ -27,6 +27,15 @@ pub(super) fn always_false(rule: &ParsedRule) -> Option<Finding> {
         (
             "tests `context.for_command`, which is true only for `read`",
             r#"apply the rule to Action::"read""#,
+        )
+    } else if ["host", "port", "private", "publish", "credential", "method", "url_path"]
+        .iter()
+        .any(|name| rule.reads(name))
+        && !rule.covers(Action::Connect)
+    {
+        (
+            "tests a part of `context` that only a `connect` has",
+            r#"apply the rule to Action::"connect""#,
         )
     } else {
         return None;

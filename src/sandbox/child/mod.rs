@@ -4,4 +4,4 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-pub(super) use system::{Helper, Loopback};
+pub(super) use system::{Dialer, Helper, Loopback};

@@ -1,7 +1,7 @@
 //! The helper on Unix: a socket carries the orders and the reports, and one `poll` serves every stream.
 
 use std::io::{self, PipeReader, Read};
-use std::net::Shutdown;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -27,7 +27,13 @@ const GRACE: Duration = Duration::from_secs(5);
 const MAX_WAIT: Duration = Duration::from_secs(50);
 
 /// A network with nothing but a loopback, which lasts as long as this does.
-pub(in crate::trusted::sandbox) struct Loopback(Vec<OwnedFd>);
+pub(in crate::trusted::sandbox) struct Loopback {
+    namespaces: Vec<OwnedFd>,
+    proxy: TcpListener,
+}
+
+/// Connects to the servers on a [`Loopback`].
+pub(in crate::trusted::sandbox) struct Dialer(Helper);
 
 /// Dropping it ends it.
 pub(in crate::trusted::sandbox) struct Helper {
@@ -50,7 +56,33 @@ impl Drop for Helper {
 impl Loopback {
     pub(in crate::trusted::sandbox) fn new() -> Outcome<Self> {
         let made = Helper::start()?.ask(&Order::MakeLoopback, &[]);
-        made.map(Self).map_err(|problem| unavailable(&problem))
+        let mut namespaces = made.map_err(|problem| unavailable(&problem))?;
+        let proxy = namespaces.pop().ok_or_else(helper_lost)?.into();
+        Ok(Self { namespaces, proxy })
+    }
+
+    /// The socket at which commands find the proxy. It is shut down when this is dropped.
+    pub(in crate::trusted::sandbox) fn proxy_socket(&self) -> io::Result<TcpListener> {
+        self.proxy.try_clone()
+    }
+
+    pub(in crate::trusted::sandbox) fn dialer(&self) -> Outcome<Dialer> {
+        let mut helper = Helper::start()?;
+        let joined = helper.ask(&Order::JoinLoopback, &self.namespaces);
+        joined.map(|_| Dialer(helper)).map_err(|problem| unavailable(&problem))
+    }
+}
+
+impl Drop for Loopback {
+    fn drop(&mut self) {
+        let _ = rustix::net::shutdown(&self.proxy, rustix::net::Shutdown::Both);
+    }
+}
+
+impl Dialer {
+    pub(in crate::trusted::sandbox) fn dial(&mut self, port: u16) -> io::Result<TcpStream> {
+        let mut dialed = self.0.ask(&Order::Dial(port), &[]).map_err(io::Error::other)?;
+        Ok(dialed.pop().ok_or(io::ErrorKind::ConnectionRefused)?.into())
     }
 }
 
@@ -87,7 +119,7 @@ impl Helper {
         })
     }
 
-    /// Returns the top folder of each root's view. The error names the cause and the fix.
+    /// Returns the top folder of each root's view, and last the sandbox's /proc. The error names the cause and the fix.
     pub(in crate::trusted::sandbox) fn build(
         &mut self,
         plan: &Arc<Plan>,
@@ -98,7 +130,7 @@ impl Helper {
             plan: Arc::clone(plan),
             run_dir: run_dir.into(),
         };
-        let views = self.ask(&order, loopback.map_or(&[], |loopback| &loopback.0))?;
+        let views = self.ask(&order, loopback.map_or(&[], |loopback| &loopback.namespaces))?;
         Ok(views.into_iter().map(Dir::from).collect())
     }
 

@@ -2,6 +2,7 @@
 //! is ever outside that job. Its exit code is the command's.
 
 use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Stdio};
@@ -32,6 +33,22 @@ pub(in crate::trusted::sandbox) enum Loopback {}
 impl Loopback {
     pub(in crate::trusted::sandbox) fn new() -> Outcome<Self> {
         Err(unavailable(ONLY_LINUX))
+    }
+
+    pub(in crate::trusted::sandbox) fn proxy_socket(&self) -> io::Result<TcpListener> {
+        match *self {}
+    }
+
+    pub(in crate::trusted::sandbox) fn dialer(&self) -> Outcome<Dialer> {
+        match *self {}
+    }
+}
+
+pub(in crate::trusted::sandbox) enum Dialer {}
+
+impl Dialer {
+    pub(in crate::trusted::sandbox) fn dial(&mut self, _port: u16) -> io::Result<TcpStream> {
+        match *self {}
     }
 }
 

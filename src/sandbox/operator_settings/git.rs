@@ -86,7 +86,9 @@ const NOT_WELL_FORMED: &str =
 
 #[derive(Default)]
 pub(crate) struct GitSettings {
-    pub config: String,
+    pub(super) config: String,
+    /// The part of the config that names the operator's proxies.
+    pub(super) proxies: String,
     pub files: GlobalGitFiles,
     pub(super) named_paths: BTreeSet<PathBuf>,
     /// The config files that were read or missed.
@@ -188,7 +190,12 @@ impl GitSettings {
                     url => format!("{section} {}", quoted(&sanitizer.value("url", url))),
                 };
                 let value = quoted(&sanitizer.value(name, &value));
-                self.config += &format!("[{header}]\n\t{name} = {value}\n");
+                let config = if name == "proxy" {
+                    &mut self.proxies
+                } else {
+                    &mut self.config
+                };
+                *config += &format!("[{header}]\n\t{name} = {value}\n");
                 self.named_paths.extend(
                     sanitizer
                         .named_paths

@@ -9,13 +9,15 @@ use super::git::{GitSettings, GitSettingsCache};
 use super::sanitizer::Sanitizer;
 use super::{copies, files, variables};
 use crate::base::failure::{At, Outcome};
-use crate::sandbox::settings::Tier;
+use crate::sandbox::tier::Tier;
 use crate::sandbox::toolchains::Toolchains;
 use crate::workspace::CommandPermit;
 
 #[derive(Default)]
 pub(crate) struct OperatorSettings {
     pub git: Arc<GitSettings>,
+    /// The command's way out is the gateway's proxy, so these settings name that in place of the operator's own.
+    pub is_for_proxy: bool,
     pub variables: Vec<(String, String)>,
     /// The certificates and folders of packages that the settings name.
     pub named_paths: BTreeSet<PathBuf>,
@@ -30,9 +32,14 @@ impl OperatorSettings {
         toolchains: &Toolchains,
         git: &GitSettingsCache,
     ) -> Outcome<Self> {
-        let mut sanitizer = Sanitizer::default();
+        let is_for_proxy = tier == Tier::Overlay && !permit.network.whole;
+        let mut sanitizer = Sanitizer {
+            is_for_proxy,
+            ..Sanitizer::default()
+        };
         let mut settings = Self {
-            variables: variables::read(permit.network || tier == Tier::Off, &mut sanitizer),
+            variables: variables::read(permit.network.whole || tier == Tier::Off, &mut sanitizer),
+            is_for_proxy,
             ..Self::default()
         };
         // Without a sandbox, a command has the operator's own home.
@@ -42,6 +49,10 @@ impl OperatorSettings {
         }
         settings.named_paths = &sanitizer.named_paths | &settings.git.named_paths;
         Ok(settings)
+    }
+
+    pub(crate) fn git_config(&self) -> String {
+        self.git.config.clone() + if self.is_for_proxy { "" } else { &self.git.proxies }
     }
 
     pub(crate) fn copy_into_home(&self, agent_folder: &Path) -> io::Result<()> {

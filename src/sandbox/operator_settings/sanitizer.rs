@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use toml::{Table, Value};
 
+use crate::sandbox::proxy::{NO_PROXY, PROXY_ADDRESS};
 use crate::trusted::host;
 
 /// How the keys end whose values name certificates or a folder of packages. Only their letters count.
@@ -28,12 +29,17 @@ const TOKEN_REMOVED: &str = "token-removed";
 #[derive(Default)]
 pub(crate) struct Sanitizer {
     pub named_paths: BTreeSet<PathBuf>,
+    /// A setting that names the operator's proxy gets the gateway's.
+    pub is_for_proxy: bool,
 }
 
 impl Sanitizer {
     pub(super) fn value(&mut self, key: &str, value: &str) -> String {
         let mut key = key.to_ascii_lowercase();
         key.retain(|character| character.is_ascii_alphabetic());
+        if let Some(own) = for_own_proxy(&key).filter(|_| self.is_for_proxy && !value.is_empty()) {
+            return own;
+        }
         let value = if PATH_KEYS.iter().any(|end| key.ends_with(end)) {
             self.note_paths(value)
         } else {
@@ -86,6 +92,19 @@ impl Sanitizer {
         self.named_paths.extend(listed.filter(is_there));
         value
     }
+}
+
+/// `key` has only lower-case letters. Of Maven's elements, only those of a proxy are called `host` or `port`.
+fn for_own_proxy(key: &str) -> Option<String> {
+    Some(match key {
+        "goproxy" | "gonoproxy" => return None,
+        "host" => PROXY_ADDRESS.ip().to_string(),
+        "port" => PROXY_ADDRESS.port().to_string(),
+        _ if key.ends_with("nonproxyhosts") => "localhost".into(),
+        _ if key.ends_with("noproxy") => NO_PROXY.into(),
+        _ if key.ends_with("proxy") => format!("http://{PROXY_ADDRESS}"),
+        _ => return None,
+    })
 }
 
 /// `rest` follows the first `://`. It may hold further URLs, as `GOPROXY` does.

@@ -30,7 +30,7 @@ const BY_PREFIX: [(&str, Keys); 9] = [
     ),
 ];
 
-/// Without the network, a proxy would only take requests away from the command's own loopback.
+/// Only a command that has the whole network can reach the operator's proxy.
 pub(super) fn read(has_network: bool, sanitizer: &mut Sanitizer) -> Vec<(String, String)> {
     let mut variables = Vec::new();
     for (name, value) in std::env::vars_os() {

@@ -39,6 +39,7 @@ pub(crate) fn commit_changes(
     view: &EndedView,
     values: &ValueSearch,
     uppers: &[Folder],
+    has_used_network: bool,
 ) -> Outcome<Committed> {
     let access = permit.access;
 
@@ -82,8 +83,12 @@ pub(crate) fn commit_changes(
         incoming.map(|entry| (entry.path.as_path(), &entry.metadata)),
         |path| upper.entry_handle(path),
     )?;
+    let authorship = match has_used_network || !permit.used_files.is_empty() {
+        true => Authorship::Unseen,
+        false => Authorship::Own,
+    };
     Ok(Committed {
-        changes: apply(permit, &proof, plan, retention, uppers)?,
+        changes: apply(permit, &proof, plan, retention, uppers, authorship)?,
         changed_in_index: withdrawn.changed_in_index,
         with_used_values,
     })
@@ -95,6 +100,7 @@ fn apply(
     plan: ChangePlan,
     retention: Retention,
     uppers: Vec<Folder>,
+    authorship: Authorship,
 ) -> Outcome<Vec<Change>> {
     let access = permit.access;
     let ChangePlan { steps, touches, .. } = plan;
@@ -114,11 +120,7 @@ fn apply(
     let refresh = |opener: &mut Opener, changes: &mut [EntryChange]| refresh_indexes(&steps, opener, changes);
     let set = ChangeSet {
         touches,
-        authorship: if permit.network || !permit.used_files.is_empty() {
-            Authorship::Unseen
-        } else {
-            Authorship::Own
-        },
+        authorship,
         after_apply: Some(&refresh),
         is_from_command: true,
         ..ChangeSet::new(retention, tops)

@@ -3,7 +3,7 @@
 use crate::sandbox::{Job, Page, Tier, listed};
 
 /// Texts in stderr that show that a program ran into the sandbox, each with advice for the agent.
-const OVERLAY_HINTS: [(&[&str], &str); 8] = [
+const OVERLAY_HINTS: [(&[&str], &str); 7] = [
     (
         &["error: object file "],
         "If git finds an object file empty, that is a version of a file which the policy closes, and the repository is \
@@ -32,17 +32,6 @@ const OVERLAY_HINTS: [(&[&str], &str); 8] = [
         "Outside the roots only /tmp and $HOME can be written to. Install into the project or $HOME.",
     ),
     (
-        &[
-            "Network is unreachable",
-            "Could not resolve",
-            "name resolution",
-            "EAI_AGAIN",
-            "ENETUNREACH",
-            "(from versions: none)",
-        ],
-        "A command has no network unless the call sets 'network' to true and the policy allows that.",
-    ),
-    (
         &["Value too large for defined data type"],
         "A file here has an owner or group other than the gateway's, which a command cannot change. Use the file tools.",
     ),
@@ -63,6 +52,39 @@ pub(super) fn for_errors(stderr: &str, tier: Tier) -> impl Iterator<Item = &'sta
     };
     let is_hinted = |(symptoms, _): &&(&[&str], _)| symptoms.iter().any(|symptom| stderr.contains(symptom));
     known.iter().filter(is_hinted).map(|(_, hint)| *hint)
+}
+
+/// The first that fits is given.
+const PROXY_HINTS: [(&[&str], &str); 2] = [
+    (
+        &[
+            "could not read Username",
+            "could not read Password",
+            "ssh: ",
+            "cannot run ssh",
+        ],
+        "Git gets the user's login, and reaches an SSH remote by HTTPS, if 'credentials' has \"git:HOST\". Other uses of \
+         SSH need 'network'.",
+    ),
+    (
+        &[
+            "Network is unreachable",
+            "Could not resolve",
+            "name resolution",
+            "EAI_AGAIN",
+            "ENETUNREACH",
+            "UnknownHostException",
+        ],
+        "A command's only way out is the HTTP proxy in $HTTPS_PROXY, to the hosts that it has in 'hosts'. A program that \
+         cannot use a proxy needs 'network', which is all of the network.",
+    ),
+];
+
+/// For a program that did not get as far as the proxy, or lacked a login.
+pub(super) fn for_network(job: &Job, stderr: &str, tier: Tier) -> Option<&'static str> {
+    let is_hinted = |(symptoms, _): &&(&[&str], _)| symptoms.iter().any(|symptom| stderr.contains(symptom));
+    let found = PROXY_HINTS.iter().find(is_hinted).map(|(_, hint)| *hint);
+    found.filter(|_| tier == Tier::Overlay && !job.has_network)
 }
 
 const LOOPBACK_URLS: [&str; 3] = ["://localhost", "://127.0.0.1", "://0.0.0.0"];
@@ -86,9 +108,11 @@ pub(super) fn for_running(job: &Job, page: &Page, tier: Tier) -> Vec<String> {
         ));
     }
     let names_url = |url: &&str| page.stdout.contains(url) || page.stderr.contains(url);
-    if tier == Tier::Overlay && !job.has_network && LOOPBACK_URLS.iter().any(names_url) {
-        hints
-            .push("Your commands can reach this address. The user's browser can only if the job has 'network'.".into());
+    if tier == Tier::Overlay && !job.has_network && job.published.is_empty() && LOOPBACK_URLS.iter().any(names_url) {
+        hints.push(
+            "Your commands can reach this address. The user's browser can only if the job has its port in 'publish'."
+                .into(),
+        );
     }
     hints
 }

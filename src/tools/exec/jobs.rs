@@ -77,7 +77,9 @@ pub(super) fn report(
     });
     let page = job.output(access, offset, max_output);
     if is_running {
-        let hints = hints::for_running(job, &page, sandbox.settings.tier);
+        let traffic = sandbox.traffic_report(access, job, false);
+        let hints = [hints::for_running(job, &page, sandbox.settings.tier), traffic.hints].concat();
+        result.extend(traffic.field.map(|field| ("network".into(), field)));
         result.extend((!hints.is_empty()).then(|| ("hint".into(), hints.join(" ").into())));
     }
     result.extend(job_fields(job, &page, is_running));

@@ -15,7 +15,7 @@ use super::set::{ToolSet, tool};
 use super::settings::Executors;
 use crate::base::failure::{Code, Failure, Outcome};
 use crate::base::spelling::Spelled;
-use crate::sandbox::{CALL_TIME, Job, Lifetime, Run, Sandbox, UNPLANNED_JOB_TIME};
+use crate::sandbox::{CALL_TIME, Job, Lifetime, NetworkArguments, Run, Sandbox, UNPLANNED_JOB_TIME};
 use crate::workspace::Access;
 
 /// The line is one argument of the shell, and Linux limits each to 128 KiB with its NUL.
@@ -55,6 +55,11 @@ struct ExecuteCommand<'a> {
     max_output: u64,
     network: bool,
     #[serde(borrow)]
+    hosts: Option<Vec<&'a str>>,
+    publish: Option<Vec<u16>>,
+    #[serde(borrow)]
+    credentials: Option<Vec<&'a str>>,
+    #[serde(borrow)]
     use_files: Option<Vec<&'a str>>,
 }
 
@@ -72,8 +77,19 @@ fn execute_command(access: &Access, args: ExecuteCommand, Executors { sandbox, .
     let named = args.working_dir.filter(|dir| !dir.is_empty());
     let asked = named.or(default_dir.as_deref()).unwrap_or(".");
     let use_files = args.use_files.unwrap_or_default();
+    let network = NetworkArguments {
+        whole: args.network,
+        hosts: args.hosts.unwrap_or_default(),
+        publish: args.publish.unwrap_or_default(),
+        credentials: args.credentials.unwrap_or_default(),
+    };
     let permit = access
-        .command(&line.for_policy, asked, args.network, &use_files)
+        .command(
+            &line.for_policy,
+            asked,
+            sandbox.network(access, text, network)?,
+            &use_files,
+        )
         .map_err(|mut failure| {
             if named.is_none() && failure.code == Code::Escape && failure.message.starts_with(&format!("'{asked}'")) {
                 failure
@@ -144,7 +160,10 @@ fn result(access: &Access, sandbox: &Sandbox, run: Run, max_output: u64) -> Outc
     hints.extend(closed_files.index_hint(&job.working_dir));
     hints.extend(closed_files.values_hint(&job.working_dir));
     hints.extend(hints::for_held_files(&job));
+    let traffic = sandbox.traffic_report(access, &job, has_failed);
+    hints.extend(traffic.hints);
     hints.extend(hints::for_errors(&page.stderr, sandbox.settings.tier).map(Into::into));
+    hints.extend(hints::for_network(&job, &page.stderr, sandbox.settings.tier).map(Into::into));
     if killed > 0 && !job.is_in_background() {
         hints.push("The line left processes running, and they were killed. To keep a server running, set 'background' to true.".into());
     }
@@ -161,6 +180,7 @@ fn result(access: &Access, sandbox: &Sandbox, run: Run, max_output: u64) -> Outc
     result.extend(exit.map(|exit| ("returncode".into(), exit.code.into())));
     result.extend(jobs::place_and_line(access, &job));
     result.extend(as_job.into_iter().flatten());
+    result.extend(traffic.field.map(|field| ("network".into(), field)));
     result.extend((killed > 0).then(|| ("killed_processes".into(), killed.into())));
     result.extend((!hints.is_empty()).then(|| ("hint".into(), hints.join(" ").into())));
     match ending {

@@ -6,6 +6,7 @@ use crate::authz::Checks;
 use crate::base::failure::{At, Code, Error, Outcome};
 use crate::policy::{Action, CommandLine, Kind};
 use crate::secrets::Blocks;
+use crate::workspace::Network;
 use crate::workspace::handle::{EntryHandle, special_file};
 use crate::workspace::open_file::OpenFile;
 use crate::workspace::resolve::Lookup;
@@ -96,18 +97,14 @@ impl Access<'_> {
         &self,
         line: &CommandLine,
         asked: &str,
-        network: bool,
+        network: &Network,
     ) -> Outcome<()> {
-        self.authorizer
-            .authorize(|checks| {
-                checks.command(
-                    line,
-                    &[self.require_listable(checks, asked, Kind::Directory)?],
-                    asked,
-                    network,
-                )
-            })
-            .map(drop)
+        let check = |checks: &Checks| {
+            let names = [self.require_listable(checks, asked, Kind::Directory)?];
+            checks.command(line, &names, asked, network.whole)?;
+            self.check_network(checks, line, &names, network)
+        };
+        self.authorizer.authorize(check).map(drop)
     }
 
     fn require_listable(&self, checks: &Checks, asked: &str, kind: Kind) -> Outcome<PathBuf> {

@@ -1,6 +1,6 @@
 //! Formats all that the log holds of one call, for `fsgate audit show --call`.
 
-use crate::audit::{AnyDecision, Approval, Change, Event, Status};
+use crate::audit::{AnyDecision, Approval, Change, Event, Status, Traffic};
 use crate::cli::terminal::inline;
 use crate::policy::Verdict;
 
@@ -67,6 +67,7 @@ fn sections(stream: &str, event: &Event) -> Vec<Section> {
             "Decisions",
             call.decisions.iter().map(|made| decision(made, None)).collect(),
         ),
+        ("Network", call.network.iter().map(traffic).collect()),
         ("Walk", joined([walk])),
         ("Read", reads.into_iter().flatten().collect()),
         (
@@ -129,12 +130,54 @@ fn decision(decision: &AnyDecision, enforced: Option<Verdict>) -> String {
     let enforced = enforced
         .map(|verdict| format!("; enforced: {}", verdict.name()))
         .unwrap_or_default();
+    let host = decision
+        .connection
+        .as_ref()
+        .map(|connection| format!("  to {connection}"))
+        .unwrap_or_default();
+    let standing = decision
+        .standing
+        .as_ref()
+        .map(|standing| format!("; standing approval {}", standing.describe()))
+        .unwrap_or_default();
     format!(
-        "{:8}  {:7}  {}{folder}  [{}{enforced}]",
+        "{:8}  {:7}  {}{folder}{host}  [{}{standing}{enforced}]",
         decision.verdict.name(),
         decision.action,
         decision.resource.describe(),
         decision.rule_names().join(", ")
+    )
+}
+
+fn traffic(traffic: &Traffic) -> String {
+    let Traffic {
+        connection,
+        count,
+        sent,
+        received,
+        ..
+    } = traffic;
+    let has_bytes = traffic.failure.is_none() && connection.method.is_none() && *count > 0;
+    let bytes = has_bytes.then(|| format!(", {sent} bytes sent, {received} received"));
+    let notes = [
+        Some(traffic.verdict.name().into()),
+        Some(traffic.rules.join(", ")),
+        traffic
+            .standing
+            .as_ref()
+            .map(|standing| format!("standing approval {}", standing.describe())),
+        traffic.failure.clone(),
+    ];
+    // An intent has no counts.
+    let outcome = if *count == 0 {
+        "planned".into()
+    } else {
+        format!("{} x{count}", traffic.outcome())
+    };
+    format!(
+        "{outcome:12}  {connection}{}  [{}]",
+        bytes.unwrap_or_default(),
+        joined(notes).concat()
     )
 }
 

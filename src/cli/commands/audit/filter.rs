@@ -5,6 +5,7 @@ use clap::Args;
 use crate::audit::segments::Line;
 use crate::audit::{Filter, PathPattern};
 use crate::base::failure::Error;
+use crate::base::hosts::Hosts;
 use crate::cli::args::time::Period;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{complain, inline};
@@ -36,7 +37,10 @@ pub(super) struct FilterFlags {
     /// Calls about this file or folder: a name, or a path that is absolute or from its root. * is any text (repeatable)
     #[arg(long, value_name = "PATTERN", value_parser = PathPattern::new)]
     path: Vec<PathPattern>,
-    /// Calls with this verdict, on that path or by that rule if one is named (repeatable)
+    /// Commands that asked for, reached or were refused this host. *.DOMAIN is all below it (repeatable)
+    #[arg(long, value_name = "NAME[:PORT]", value_delimiter = ',')]
+    host: Vec<Hosts>,
+    /// Calls with this verdict, on that path or host or by that rule if one is named (repeatable)
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     verdict: Vec<Verdict>,
     /// Calls that the rule with this @id decided (repeatable)
@@ -59,6 +63,7 @@ impl FilterFlags {
             agent: settings.agent_filter.clone(),
             tools: self.tool.iter().map(|tool| tool.trim().into()).collect(),
             paths: self.path.clone(),
+            hosts: self.host.clone(),
             rules: self.rule.clone(),
             verdicts: self.verdict.clone(),
             trial: self.trial,
@@ -78,6 +83,7 @@ impl FilterFlags {
                 "verdict",
                 self.verdict.iter().map(|verdict| verdict.name().into()).collect(),
             ),
+            ("host", self.host.iter().map(ToString::to_string).collect()),
             ("rule", self.rule.clone()),
             ("trial", Vec::from_iter(self.trial.then(|| "differences".into()))),
             ("kind", self.kind.clone()),

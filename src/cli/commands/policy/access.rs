@@ -90,7 +90,14 @@ pub(super) fn run(settings: &Settings, flags: &AccessFlags) -> Result<Answer, Er
             }
         };
         dry_run
-            .tree(&caller, time, flags.context.decision_context(), start, max_depth, visit)
+            .tree(
+                &caller,
+                time,
+                &flags.context.decision_context(),
+                start,
+                max_depth,
+                visit,
+            )
             .map_err(|failure| Error::new(failure.message))?;
         bar.finish_and_clear();
         outline.finish().iter().for_each(&mut print);

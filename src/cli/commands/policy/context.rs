@@ -37,6 +37,7 @@ impl ContextFlags {
         DecisionContext {
             undoable: !self.not_undoable,
             for_command: self.for_command,
+            connection: None,
         }
     }
 

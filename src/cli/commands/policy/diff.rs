@@ -163,6 +163,7 @@ fn describe_caller(example: &Example) -> String {
     parts.extend(example.time.map(|time| format!("at {time}")));
     parts.extend((!example.undoable).then(|| "when it cannot be undone".into()));
     parts.extend(example.for_command.then(|| "for a command that uses the file".into()));
+    parts.extend(example.connection.as_ref().map(|connection| format!("to {connection}")));
     parts.join(", ")
 }
 

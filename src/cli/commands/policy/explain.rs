@@ -10,8 +10,8 @@ use crate::base::failure::{Code, Error};
 use crate::cli::commands::Answer;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{inline, say};
-use crate::policy::question::{Explanation, Question};
-use crate::policy::{Action, Resource, Verdict};
+use crate::policy::question::{ConnectionParts, Explanation, Question};
+use crate::policy::{Action, DecisionContext, Resource, Verdict};
 
 #[derive(Args)]
 pub(crate) struct ExplainFlags {
@@ -31,6 +31,8 @@ pub(crate) struct ExplainFlags {
     #[arg(long)]
     inert: bool,
     #[command(flatten)]
+    connection: ConnectionParts,
+    #[command(flatten)]
     context: ContextFlags,
     /// Print the result as JSON
     #[arg(long)]
@@ -44,9 +46,16 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
         ));
     }
     let (dry_run, caller, time) = flags.context.resolve(settings)?;
+    let connection = flags
+        .connection
+        .connection()
+        .map_err(|problem| Error::new(format!("{problem}.")))?;
     let question = Question {
         folder: flags.working_dir.clone(),
-        context: flags.context.decision_context(),
+        context: DecisionContext {
+            connection: connection.map(Into::into),
+            ..flags.context.decision_context()
+        },
         secret: flags.secret,
         inert: flags.inert,
         ..Question::new(flags.action, &flags.subject)
@@ -77,6 +86,7 @@ pub(super) fn run(settings: &Settings, flags: &ExplainFlags) -> Result<Answer, E
                 "time": time,
                 "undoable": question.context.undoable,
                 "for_command": question.context.for_command,
+                "connection": question.context.connection,
             },
             "policy": policy,
             "decisions": explanations,
@@ -122,9 +132,16 @@ fn print_explanations(explanations: &[Explanation]) {
             line(&format!("    {name:10}{value}"));
         }
         for Explanation {
-            action, verdict, rules, ..
+            action,
+            verdict,
+            rules,
+            connection,
+            ..
         } in block
         {
+            if let Some(connection) = connection {
+                line(&format!("  To {connection}"));
+            }
             let mut lead = format!("  {:8}{:9}", action.name(), verdict.name());
             if rules.is_empty() {
                 line(&format!(

@@ -175,7 +175,11 @@ fn print_group(
         } else {
             difference.action.name()
         };
-        let purpose = if difference.for_command { " for a command" } else { "" };
+        let purpose = match &difference.connection {
+            Some(connection) => format!(" to {connection}"),
+            None if difference.for_command => " for a command".into(),
+            None => String::new(),
+        };
         let content = match difference.presumed_secret {
             Some(true) => ", if it held a secret",
             Some(false) => ", if it held no secret",

@@ -13,9 +13,11 @@ mod stand_ins;
 mod supervise;
 mod sys;
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::process::{DumpableBehavior, Resource};
 
@@ -28,6 +30,9 @@ use crate::sandbox::plan::{Confinement, Launch, Order, Plan, Report};
 use mounts::Overlays;
 use supervise::Supervisor;
 
+/// On a loopback, only a server whose queue is full takes any time.
+const MAX_DIAL_TIME: Duration = Duration::from_millis(200);
+
 /// This also returns in the processes that it forks. Only one of them has a report.
 pub(super) fn run(order: Order, descriptors: Vec<OwnedFd>, gateway: &Channel) -> SetupResult<Option<Report>> {
     sys::close_others_on_exec().context("close inherited descriptors")?;
@@ -39,8 +44,23 @@ pub(super) fn run(order: Order, descriptors: Vec<OwnedFd>, gateway: &Channel) ->
             }
             Ok(None)
         }
+        Order::JoinLoopback => namespaces::join_loopback(descriptors).map(|()| dial_for(gateway)),
         _ => Ok(None),
     }
+}
+
+/// The gateway has threads, so it cannot enter the agent's network itself to make a socket there.
+fn dial_for(gateway: &Channel) -> Option<Report> {
+    gateway.send(&Report::Done, &[]).ok()?;
+    while let Ok((Order::Dial(port), _)) = gateway.receive() {
+        let mut addresses = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter();
+        let stream =
+            addresses.find_map(|address| TcpStream::connect_timeout(&(address, port).into(), MAX_DIAL_TIME).ok());
+        gateway
+            .send(&Report::Done, &Vec::from_iter(stream.map(OwnedFd::from)))
+            .ok()?;
+    }
+    None
 }
 
 fn build_and_run(

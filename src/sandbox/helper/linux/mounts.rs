@@ -40,7 +40,7 @@ const MAX_COPIED_BYTES: u64 = 32 << 20;
 /// The overlays, once they are the command's.
 #[derive(Default)]
 pub(super) struct Overlays {
-    /// The top folder of each outermost root.
+    /// The top folder of each outermost root, and last /proc.
     pub roots: Vec<OwnedFd>,
     /// The top folder of each overlay, and its device.
     tops: Vec<OwnedFd>,
@@ -121,6 +121,7 @@ fn open_overlays(namespace: &Namespace) -> io::Result<Overlays> {
         .roots
         .iter()
         .map(|root| open(root))
+        .chain([open("/proc".as_ref())])
         .collect::<Result<_, _>>()?;
     Ok(overlays)
 }
@@ -224,6 +225,7 @@ impl Builder<'_> {
                 sys::make_read_only(&self.bind(&source, path)?, false, false)
             }
             Mount::File(text) => fs::write(self.create_parent(path)?, text),
+            Mount::Bytes(bytes) => fs::write(self.create_parent(path)?, bytes),
             Mount::Tmpfs => mount(
                 "tmpfs",
                 &at,

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +16,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::sys;
 use crate::platform;
 use crate::sandbox::helper::error::{Context, SetupError, SetupResult};
-use crate::sandbox::plan::Plan;
+use crate::sandbox::plan::{PROXY_PORT, Plan};
 
 const NAMESPACE_ADVICE: &str = "This host restricts user namespaces. The operator can allow them: on Ubuntu 24.04 and \
     later, with an AppArmor profile for fsgate that has the rule `userns,`; in a container, with a seccomp and \
@@ -27,7 +28,7 @@ pub(super) fn with_namespace_advice(SetupError(problem): SetupError) -> SetupErr
     SetupError(format!("{problem} {NAMESPACE_ADVICE}"))
 }
 
-/// Returns the user namespace and the network namespace in their first process, and `None` in its parent.
+/// Returns the user namespace, the network namespace and the proxy's socket in their first process, and `None` in its parent.
 #[expect(
     clippy::disallowed_methods,
     reason = "these files of /proc are the new namespaces' own"
@@ -44,18 +45,24 @@ pub(super) fn make_loopback() -> SetupResult<Option<Vec<OwnedFd>>> {
     // Nobody else is on this network, so a server may take port 80.
     let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     let open = |kind| File::open(format!("/proc/self/ns/{kind}")).map(OwnedFd::from);
-    let namespaces: io::Result<_> = ["user", "net"].into_iter().map(open).collect();
+    let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT)).map(OwnedFd::from);
+    let namespaces: io::Result<_> = ["user", "net"].into_iter().map(open).chain([proxy]).collect();
     namespaces.map(Some).context("keep the network namespace")
 }
 
-/// `loopback` is what [`make_loopback`] returned. The result is that of [`enter`].
+/// `loopback` has the namespaces that [`make_loopback`] returned.
+pub(super) fn join_loopback(loopback: Vec<OwnedFd>) -> SetupResult {
+    let [user, network] = <[_; 2]>::try_from(loopback).map_err(|_| SetupError("there is no loopback.".into()))?;
+    move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))
+        .and_then(|()| move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)))
+        .context("join the agent's loopback")
+        .map_err(with_namespace_advice)
+}
+
+/// The result is that of [`enter`].
 pub(super) fn enter_for_command(plan: &Plan, loopback: Vec<OwnedFd>) -> SetupResult<bool> {
     if !plan.network {
-        let [user, network] = <[_; 2]>::try_from(loopback).map_err(|_| SetupError("there is no loopback.".into()))?;
-        move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))
-            .and_then(|()| move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)))
-            .context("join the agent's loopback")
-            .map_err(with_namespace_advice)?;
+        join_loopback(loopback)?;
     }
     enter(libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC)
 }

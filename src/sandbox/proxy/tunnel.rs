@@ -1,0 +1,108 @@
+//! Carries a CONNECT. Hosts share addresses, so what the command sends first must name the host that was decided.
+
+use std::io::{self, Cursor};
+
+use hyper_util::rt::TokioIo;
+use rustls::server::{Accepted, Acceptor};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes};
+use tokio_rustls::server::StartHandshake;
+
+use super::gate::{Gate, InUse};
+use super::relay::{Destination, Relay, Tunnel};
+use super::upstream::Stream;
+use crate::base::failure::Code;
+use crate::base::hosts::{HTTPS_PORT, Hosts, host_name};
+
+const TLS_HANDSHAKE: u8 = 0x16;
+const MAX_HELLO_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
+
+pub(super) async fn run(
+    gate: &Gate<'_>,
+    in_use: &InUse,
+    Tunnel {
+        client,
+        route,
+        upstream,
+    }: Tunnel,
+) -> io::Result<()> {
+    let mut client = BufReader::new(TokioIo::new(client.await.map_err(io::Error::other)?));
+    let mut upstream = BufReader::new(upstream);
+    let has_credentials = !gate.logins.for_host(&route.host).is_empty();
+    let is_web = has_credentials || route.is_plain || route.host.port == Some(HTTPS_PORT);
+    let first_byte = tokio::select! {
+        biased;
+        sent = client.fill_buf() => sent?.first().copied(),
+        // In some protocols the server speaks first.
+        _ = upstream.fill_buf(), if !is_web => None,
+    };
+    let mut upstream: Stream = Box::new(upstream);
+    let (client, is_tls): (Stream, bool) = match first_byte {
+        Some(TLS_HANDSHAKE) if !route.is_plain => {
+            let mut hello = Vec::new();
+            let accepted = read_hello(&mut client, &mut hello).await;
+            let Some(accepted) = accepted.filter(|accepted| names(accepted, &route.host)) else {
+                let message = format!(
+                    "A connection to {} was closed, as its TLS did not name that host.",
+                    route.host
+                );
+                gate.refuse(
+                    route
+                        .admission
+                        .denied(Code::PolicyDenied.because("wrong_name", message)),
+                );
+                return Ok(());
+            };
+            if !has_credentials {
+                upstream = gate.count(&route.admission, upstream);
+                upstream.write_all(&hello).await?;
+                return splice(Box::new(client), upstream).await;
+            }
+            let config = gate
+                .proxy
+                .authority()?
+                .config_for(&route.host.name)
+                .map_err(io::Error::other)?;
+            (
+                Box::new(StartHandshake::from_parts(accepted, client).into_stream(config).await?),
+                true,
+            )
+        }
+        Some(_) if is_web => (Box::new(client), false),
+        _ => return splice(Box::new(client), gate.count(&route.admission, upstream)).await,
+    };
+    let destination = Destination::in_tunnel(route, is_tls, upstream);
+    Relay::new(gate, in_use, Some(destination)).serve(client).await;
+    Ok(())
+}
+
+pub(super) async fn splice(mut one: Stream, mut other: Stream) -> io::Result<()> {
+    let copied = copy_bidirectional_with_sizes(&mut one, &mut other, BUFFER_BYTES, BUFFER_BYTES);
+    copied.await.map(drop)
+}
+
+/// All that is read goes into `bytes`. `None` unless they begin with a ClientHello.
+async fn read_hello(client: &mut (impl AsyncReadExt + Unpin), bytes: &mut Vec<u8>) -> Option<Accepted> {
+    let mut acceptor = Acceptor::default();
+    let mut piece = [0; 4096];
+    while bytes.len() < MAX_HELLO_BYTES {
+        let length = client.read(&mut piece).await.ok().filter(|length| *length > 0)?;
+        let mut unread = Cursor::new(piece.get(..length)?);
+        bytes.extend(*unread.get_ref());
+        while unread.position() < length as u64 {
+            acceptor.read_tls(&mut unread).ok()?;
+        }
+        if let Some(accepted) = acceptor.accept().ok()? {
+            return Some(accepted);
+        }
+    }
+    None
+}
+
+/// TLS has no way to name an address.
+fn names(accepted: &Accepted, host: &Hosts) -> bool {
+    match accepted.client_hello().server_name() {
+        Some(name) => host_name(name).is_ok_and(|name| name == host.name),
+        None => host.name.parse::<std::net::IpAddr>().is_ok(),
+    }
+}
