@@ -1,6 +1,6 @@
 //! Sorts IP addresses by who is behind them.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::hosts::HOST_LOOPBACK;
 
@@ -44,6 +44,18 @@ impl AddressKind {
         }
     }
 
+    /// Drops the link-local ones among the addresses of a name. It is link-local if it had no other, and private if any
+    /// of the others is.
+    pub(crate) fn of_usable(addresses: &mut Vec<SocketAddr>) -> Self {
+        let had_any = !addresses.is_empty();
+        addresses.retain(|address| Self::of(address.ip()) != Self::LinkLocal);
+        match addresses.iter().any(|address| Self::of(address.ip()) == Self::Private) {
+            true => Self::Private,
+            false if had_any && addresses.is_empty() => Self::LinkLocal,
+            false => Self::Public,
+        }
+    }
+
     /// What can be told without resolving `name`.
     pub(crate) fn of_name(name: &str) -> Self {
         match name.parse() {
@@ -74,6 +86,18 @@ fn embedded_v4(address: IpAddr) -> Option<Ipv4Addr> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_keeps_no_link_local_address_and_is_as_private_as_any_other() {
+        for (given, kind, left) in [
+            ("169.254.169.254:80 [fe80::1]:80", AddressKind::LinkLocal, 0),
+            ("169.254.169.254:80 203.0.113.7:80", AddressKind::Public, 1),
+            ("203.0.113.7:80 10.0.0.1:80", AddressKind::Private, 2),
+        ] {
+            let mut addresses = Vec::from_iter(given.split(' ').map(|address| address.parse().unwrap()));
+            assert_eq!((AddressKind::of_usable(&mut addresses), addresses.len()), (kind, left));
+        }
+    }
 
     #[test]
     fn an_address_is_sorted_by_where_it_leads() {

@@ -64,7 +64,7 @@ impl Question {
 /// The one connection that a question is about, as flags and cases describe it.
 #[derive(Default, clap::Args)]
 pub(crate) struct ConnectionParts {
-    /// For connect: decide a connection to this host, and not the whole network
+    /// For connect: decide this host, and not the whole network
     #[arg(long, value_name = "NAME[:PORT]")]
     pub host: Option<String>,
     /// Assume that the host has a private address
@@ -76,7 +76,7 @@ pub(crate) struct ConnectionParts {
     /// Decide the use of this credential at the host
     #[arg(long = "with-credential", id = "with_credential", value_name = "NAME")]
     pub credential: Option<String>,
-    /// Decide one request with the credential [default with --url-path: GET]
+    /// Decide one request with it [default with --url-path: GET]
     #[arg(long, value_name = "METHOD")]
     pub method: Option<String>,
     /// The path of that request [default with --method: /]

@@ -2,7 +2,14 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
-export default defineConfig({
+// The script that fsgate gives Node in commands.
+const preload = {
+  files: ["*.cjs"],
+  extends: [js.configs.recommended],
+  languageOptions: { globals: { process: "readonly" } },
+};
+
+export default defineConfig(preload, {
   files: ["typescript/**/*.ts"],
   extends: [js.configs.recommended, ts.configs.strictTypeChecked, ts.configs.stylisticTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },

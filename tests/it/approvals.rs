@@ -241,19 +241,42 @@ fn what_awaits_approval_gives_nothing_away() {
 }
 
 #[test]
-fn a_tool_that_needs_approval_and_then_a_file_that_does_are_asked_in_turn() {
-    let fx = Fixture::new();
-    let rule = r#"forbid (principal, action, resource == Tool::"fs_create_file") unless { context.approved };"#;
+fn a_tool_and_a_file_that_both_need_approval_are_one_question() {
+    let fx = Fixture::with_files(&[(".zshrc", "old\n")]);
+    let rule = r#"forbid (principal, action == Action::"call", resource) unless { context.approved };"#;
     let mut server = under(&fx, rule, &[]);
-    assert_mentions(
-        &fx.approve(&server.ask(&create(".bashrc"))),
-        &["call the tool fs_create_file"],
-    );
-    assert_mentions(
-        &fx.approve(&server.ask(&create(".bashrc"))),
-        &["call the tool fs_create_file", "code-shell"],
-    );
-    server.ok(create(".bashrc"));
+    for call in [create(".bashrc"), write(".zshrc", "new\n")] {
+        assert_mentions(&fx.approve(&server.ask(&call)), &["call the tool fs_", "code-shell"]);
+        server.ok(call);
+    }
+    // The search for further needs changes nothing.
+    server.ask(&write("plain", "text"));
+    assert!(!fx.has("plain"));
+}
+
+#[test]
+fn a_change_to_a_file_is_shown_as_a_diff_and_holds_only_for_that_diff() {
+    let lines = |changed: &str| -> String {
+        let line = |number| {
+            format!(
+                "export LINE_{number}={}\n",
+                if number == 15_000 { changed } else { "same" }
+            )
+        };
+        (0..20_000).map(line).collect()
+    };
+    let fx = Fixture::with_files(&[(".bashrc", &lines("old"))]);
+    let mut server = under(&fx, "", &[]);
+    let call = write(".bashrc", &lines("new"));
+    let id = server.ask(&call);
+    let start = fx.approvals(&["list"], 0);
+    assert_mentions(&start, &["| -export LINE_15000=old", "| +export LINE_15000=new"]);
+    assert!(!start.contains("LINE_14000"));
+
+    fx.approve(&id);
+    fx.write(".bashrc", &lines("saved"));
+    assert_mentions(&fx.approve(&server.ask(&call)), &["| -export LINE_15000=saved"]);
+    server.ok(call);
 }
 
 #[test]

@@ -11,7 +11,7 @@ const CONTRACT: [(&str, bool, &str); 29] = [
     (
         "execute_command",
         false,
-        "command* working_dir timeout background max_output network use_files",
+        "command* working_dir timeout background max_output hosts credentials publish network use_files",
     ),
     ("fs_copy_directory", false, "source_dir* copy_dest_dir* overwrite"),
     ("fs_copy_file", false, "source_file_path* dest_file_path* overwrite"),

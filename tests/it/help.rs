@@ -25,7 +25,10 @@ const SHARED: [&str; 13] = [
     "--tesseract-bin",
 ];
 /// A subcommand's own flags that have the name of a server's flag, with another meaning.
-const NAMESAKES: [(&str, &str); 5] = [
+const NAMESAKES: [(&str, &str); 8] = [
+    ("audit show", "--host"),
+    ("audit report", "--host"),
+    ("policy explain", "--host"),
     ("audit show", "--path"),
     ("audit report", "--path"),
     ("undo", "--path"),

@@ -1,5 +1,6 @@
 //! `fsgate policy diff`, with the real cvc5.
 
+mod connections;
 mod oracle;
 mod process;
 

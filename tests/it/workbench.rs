@@ -4,6 +4,7 @@ mod access;
 mod agreement;
 mod cases;
 mod check;
+mod connections;
 mod explain;
 
 use std::fs;

@@ -65,7 +65,7 @@ pub(crate) struct Flags {
     /// A group that the caller on stdio, or a new token, is in (repeatable)
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', value_parser = name)]
     pub group: Vec<String>,
-    /// Where the signing key and other state are kept [default: ~/.local/state/fsgate]
+    /// Where keys and other state are kept [default: ~/.local/state/fsgate]
     #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     pub state_dir: Option<PathBuf>,
     /// Where the audit log is written [default: audit in the state folder]

@@ -21,7 +21,7 @@ fn settings_of(path: &[&str]) -> Vec<&'static str> {
         ["policy", "test" | "explain" | "access"] => &[POLICY, ROOTS_AND_CALLER, FOLDERS],
         ["policy", "diff"] => &[ROOTS_AND_CALLER, &["without_guard", "read_only"]],
         ["policy", "replay"] => &[POLICY, FOLDERS, &[AGENT_FILTER]],
-        ["approvals", "list"] => &[&["state_dir", AGENT_FILTER]],
+        ["approvals", "list" | "remembered"] => &[&["state_dir", AGENT_FILTER]],
         ["audit", "show" | "report"] | ["approvals", _] | ["undo"] => &[FOLDERS, &[AGENT_FILTER]],
         ["token", "create"] => &[FOLDERS, &["group"]],
         ["token", "list"] => &[&["state_dir"]],

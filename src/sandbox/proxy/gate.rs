@@ -95,19 +95,15 @@ impl<'a> Gate<'a> {
                 self.refuse(admission.failed("no_such_host", format!("{} cannot be resolved: {error}.", host.name)))
             })?,
         };
-        let is_resolved = !addresses.is_empty();
-        addresses.retain(|address| AddressKind::of(address.ip()) != AddressKind::LinkLocal);
-        if is_resolved && addresses.is_empty() {
-            return Err(self.refuse(admission.denied(link_local(&host.name))));
-        }
-        if addresses
-            .iter()
-            .any(|address| AddressKind::of(address.ip()) == AddressKind::Private)
-        {
-            admission = self.admit(Connection {
-                private: true,
-                ..Connection::to(&host)
-            })?;
+        match AddressKind::of_usable(&mut addresses) {
+            AddressKind::LinkLocal => return Err(self.refuse(admission.denied(link_local(&host.name)))),
+            AddressKind::Private => {
+                admission = self.admit(Connection {
+                    private: true,
+                    ..Connection::to(&host)
+                })?;
+            }
+            AddressKind::Public => {}
         }
         if addresses.iter().any(|address| is_fsgates_own(*address).unwrap_or(true)) {
             let message = format!("{host} is one of fsgate's own ports, which no policy lets a command reach.");

@@ -230,7 +230,8 @@ fn address(request: &mut Request<Body>, route: &Route, is_tls: bool) -> Result<(
     *request.version_mut() = Version::HTTP_11;
     let headers = request.headers_mut();
     drop_hop_by_hop(headers);
-    headers.extend(HeaderValue::try_from(authority.to_string()).map(|value| (header::HOST, value)));
+    let host = HeaderValue::try_from(authority.to_string()).map_err(|_| malformed("the URL is not valid"))?;
+    headers.insert(header::HOST, host);
     let login = proxy.and_then(|proxy| proxy.basic_auth());
     headers.extend(login.map(|login| (header::PROXY_AUTHORIZATION, login.clone())));
     Ok(())

@@ -336,7 +336,7 @@ fn hints_tell_where_a_job_and_the_roots_differ() {
     let mut server = serve(&fx);
     let call = command("echo 1 | tee app.db server.log > /dev/null; echo at http://localhost:80; sleep 600");
     let started = server.execute(&call.with("background", true));
-    assert_mentions(started.body["hint"].as_str().unwrap(), &["browser", "network"]);
+    assert_mentions(started.body["hint"].as_str().unwrap(), &["browser", "publish"]);
     let mut job = Job::of(&started);
 
     for (line, file) in [("cat server.log", "server.log"), ("cat *.db", "app.db")] {

@@ -37,7 +37,7 @@ pub(super) struct FilterFlags {
     /// Calls about this file or folder: a name, or a path that is absolute or from its root. * is any text (repeatable)
     #[arg(long, value_name = "PATTERN", value_parser = PathPattern::new)]
     path: Vec<PathPattern>,
-    /// Commands that asked for, reached or were refused this host. *.DOMAIN is all below it (repeatable)
+    /// Commands that asked for or tried this host, or *.DOMAIN (repeatable)
     #[arg(long, value_name = "NAME[:PORT]", value_delimiter = ',')]
     host: Vec<Hosts>,
     /// Calls with this verdict, on that path or host or by that rule if one is named (repeatable)

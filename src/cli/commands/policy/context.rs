@@ -15,8 +15,8 @@ use crate::policy::question::{Transport, with_transport};
 
 #[derive(Args)]
 pub(super) struct ContextFlags {
-    /// How the agent connects [default: stdio, or http with --ip]
-    #[arg(long, value_name = "KIND", ignore_case = true)]
+    /// One of stdio, http and sse [default: stdio, or http with --ip]
+    #[arg(long, value_name = "KIND", ignore_case = true, hide_possible_values = true)]
     transport: Option<Transport>,
     /// The address that it calls from
     #[arg(long, value_name = "ADDRESS")]

@@ -15,16 +15,16 @@ use crate::policy::{Action, DecisionContext, Resource, Verdict};
 
 #[derive(Args)]
 pub(crate) struct ExplainFlags {
-    /// What the agent asks to do
-    #[arg(ignore_case = true)]
+    /// One of call, list, read, create, write, delete, execute, connect and reveal
+    #[arg(ignore_case = true, hide_possible_values = true)]
     action: Action,
-    /// A path as the agent would give it; for execute and connect a quoted command line; for call a tool's name
+    /// As the agent would give it; or a quoted command line, or for call a tool's name
     #[arg(value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     subject: String,
     /// The folder that a command starts in [default: as for a server]
     #[arg(long, value_name = "DIR")]
     working_dir: Option<String>,
-    /// Assume that the file does or does not hold a secret [default: by its content, or by its name if it is not there]
+    /// Whether the file holds a secret [default: by its content or name]
     #[arg(long, value_name = "BOOL", ignore_case = true, hide_possible_values = true)]
     secret: Option<bool>,
     /// Assume that the change adds nothing that runs
