@@ -1,11 +1,11 @@
-"""Times a large download through the proxy against the same one made directly. See docs/speed.md."""
+"""Times a large download through the proxy against a direct one. See docs/speed.md."""
 
 import argparse
 import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,8 @@ daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {{}}
 http {{
     access_log off; sendfile on;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
     server {{
         listen 127.0.0.1:{plain}; listen 127.0.0.1:{secure} ssl;
         ssl_certificate site.crt; ssl_certificate_key site.key;
@@ -89,7 +90,7 @@ def main() -> None:
             ]:
                 line = f"curl -fksS -o /dev/null {scheme}://{NAME}:{ports[scheme]}/{path}"
                 direct = [*line.split(), "--noproxy", "*", "--connect-to", "::127.0.0.1:"]
-                rivals = {
+                rivals: dict[str, Callable[[], object]] = {
                     "fsgate": partial(through_fsgate, line, credentials),
                     "direct": partial(subprocess.run, direct, check=True),
                 }

@@ -9,10 +9,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::boundary::{ANY_NAME, reserved_path};
-use super::connections::require_reachable;
 use super::contents::Judgement;
 use super::decider::{Decider, Refusal};
 use super::proof::Proof;
+use super::unreachable::require_reachable;
 use crate::approval::{Approvals, Coverage, Preview, Scope};
 use crate::audit::Decision;
 use crate::base::failure::{Code, Failure, Outcome};

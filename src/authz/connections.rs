@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::authorizer::Authorizer;
+use super::proof::not_authorized;
+use super::unreachable::require_reachable;
 use crate::approval::{Leave, Scope};
 use crate::audit::{Decision, Traffic};
-use crate::base::addresses::{AddressKind, is_loopback_name};
-use crate::base::failure::{Code, Failure, Outcome};
+use crate::base::failure::Failure;
 use crate::policy::{Action, CommandLine, Connection, Verdict};
 
 /// The proof that one connection, or one request with a credential, may go ahead.
@@ -61,26 +62,6 @@ fn denied(connection: Connection, failure: Failure) -> Box<Rejection> {
     })
 }
 
-pub(crate) fn link_local(host: &str) -> Failure {
-    let message = format!("{host} is at a link-local or cloud metadata address, which no policy lets a command reach.");
-    Code::PolicyDenied.because("link_local", message)
-}
-
-/// Refuses what is never put to the policy.
-pub(super) fn require_reachable(Connection { host, port, .. }: &Connection) -> Outcome<()> {
-    if AddressKind::of_name(host) == AddressKind::LinkLocal {
-        return Err(link_local(host));
-    }
-    if is_loopback_name(host) {
-        let message = format!(
-            "{host} is your commands' own loopback, which they reach without the proxy and without 'hosts'. The user's \
-             machine is host.fsgate.internal:{port}."
-        );
-        return Err(Code::PolicyDenied.because("own_loopback", message));
-    }
-    Ok(())
-}
-
 impl Authorizer<'_> {
     /// `names` are those of the command's working folder.
     pub(crate) fn admit(
@@ -127,7 +108,7 @@ impl Authorizer<'_> {
             }
             so_far.decisions.push(decision);
         }
-        let admission = admission.ok_or_else(|| denied(connection, super::proof::not_authorized()))?;
+        let admission = admission.ok_or_else(|| denied(connection, not_authorized()))?;
         self.require_still_admitted(&admission).map(|()| admission)
     }
 

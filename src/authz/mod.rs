@@ -12,14 +12,16 @@ mod contents;
 mod decider;
 mod proof;
 pub(in crate::trusted) mod tokens;
+mod unreachable;
 mod walk;
 
 pub(crate) use authorizer::{Authorizer, Recheck};
 pub(in crate::trusted) use boundary::trace;
 pub(crate) use boundary::{ANY_NAME, Boundary, MAX_LINKS, STAGING_PREFIX, is_staging, reserved_path};
 pub(crate) use checks::Checks;
-pub(crate) use connections::{Admission, Rejection, link_local};
+pub(crate) use connections::{Admission, Rejection};
 pub(crate) use contents::{Files, Judgement};
 pub(crate) use decider::Refusal;
 pub(crate) use proof::Proof;
+pub(crate) use unreachable::link_local;
 pub(crate) use walk::Listed;

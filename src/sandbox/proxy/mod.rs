@@ -20,6 +20,7 @@ mod serve;
 mod signing;
 mod sockets;
 mod state;
+mod stream;
 mod substitution;
 mod tls;
 mod tunnel;

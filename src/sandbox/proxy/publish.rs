@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
 use super::gate::{Gate, InUse};
-use super::tunnel::splice;
+use super::stream::splice;
 use crate::authz::Admission;
 use crate::base::failure::{Code, Outcome};
 use crate::policy::Connection;

@@ -16,7 +16,8 @@ use hyper_util::rt::TokioIo;
 
 use super::gate::{Gate, InUse, Refused, Route};
 use super::signing;
-use super::upstream::{Stream, speak_http};
+use super::stream::Stream;
+use super::upstream::speak_http;
 use crate::base::hosts::{HTTP_PORT, HTTPS_PORT, Hosts, host_name};
 
 /// They are about one connection, and end at the proxy.

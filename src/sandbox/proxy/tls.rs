@@ -17,7 +17,7 @@ use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::TlsConnector;
 
-use super::upstream::Stream;
+use super::stream::Stream;
 use crate::base::digest::random;
 use crate::trusted::host;
 

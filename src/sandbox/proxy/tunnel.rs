@@ -4,18 +4,17 @@ use std::io::{self, Cursor};
 
 use hyper_util::rt::TokioIo;
 use rustls::server::{Accepted, Acceptor};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio_rustls::server::StartHandshake;
 
 use super::gate::{Gate, InUse};
 use super::relay::{Destination, Relay, Tunnel};
-use super::upstream::Stream;
+use super::stream::{Stream, splice};
 use crate::base::failure::Code;
 use crate::base::hosts::{HTTPS_PORT, Hosts, host_name};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const MAX_HELLO_BYTES: usize = 64 << 10;
-const BUFFER_BYTES: usize = 256 << 10;
 
 pub(super) async fn run(
     gate: &Gate<'_>,
@@ -74,11 +73,6 @@ pub(super) async fn run(
     let destination = Destination::in_tunnel(route, is_tls, upstream);
     Relay::new(gate, in_use, Some(destination)).serve(client).await;
     Ok(())
-}
-
-pub(super) async fn splice(mut one: Stream, mut other: Stream) -> io::Result<()> {
-    let copied = copy_bidirectional_with_sizes(&mut one, &mut other, BUFFER_BYTES, BUFFER_BYTES);
-    copied.await.map(drop)
 }
 
 /// All that is read goes into `bytes`. `None` unless they begin with a ClientHello.

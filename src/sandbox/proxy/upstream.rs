@@ -11,19 +11,15 @@ use hyper::header::{HOST, PROXY_AUTHORIZATION};
 use hyper::{Method, Request};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
+use super::stream::Stream;
 use super::tls::Trust;
 use crate::base::hosts::{HOST_LOOPBACK, HTTP_PORT, HTTPS_PORT, Hosts};
 
 /// Each address gets this long before the next is tried too, as RFC 8305 advises.
 const HEAD_START: Duration = Duration::from_millis(250);
-
-pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
-pub(super) type Stream = Box<dyn Duplex>;
 
 pub(super) async fn resolve(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     if name == HOST_LOOPBACK {

@@ -132,7 +132,7 @@ def work_a_day(desk: Desk, agent: Agent, url: str, knows_the_hosts: bool) -> Non
     desk.write(desk.root / ".env", f"PASSWORD={desk.folder.name.encode().hex()}Zq9\n")
     for turn in range(3):
         run(
-            f"uv pip install --no-cache --target /tmp/lib{turn} -i https://pypi.test/simple greeting",
+            f"uv pip install --no-cache --target /tmp/lib{turn} greeting",
             **pypi,
         )
         run(f"npm install --no-audit --prefix /tmp/{turn} --cache /tmp/cache{turn} greeting")
@@ -154,7 +154,7 @@ def test_the_first_day_has_at_most_five_questions_and_the_second_none(
 ) -> None:
     url = f"git@git.test:private/git/{desk.make_repository().name}"
     desk.write(desk.home / ".npmrc", "registry=https://npm.test/npm/\nupdate-notifier=false\n")
-    desk.variables["UV_HTTP_RETRIES"] = "0"
+    desk.variables |= {"UV_HTTP_RETRIES": "0", "UV_DEFAULT_INDEX": "https://pypi.test/simple"}
     for questions in [asked, 0]:
         agent = desk.agent(dialog=REMEMBER, mode=mode)
         work_a_day(desk, agent, url, knows_the_hosts)

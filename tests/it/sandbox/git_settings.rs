@@ -58,9 +58,11 @@ fn harmless_settings_and_attributes_apply_and_follow_the_operators_edits() {
             "alias.new=switch -c\n",
             "merge.conflictstyle=diff3\n",
             "user.email=ada@work.invalid\n",
-            "http.https://a.invalid.proxy=http://b.invalid\n",
         ];
         assert_mentions(&listed, &expected);
+        // In the overlay tier, the way out is the gateway's own proxy.
+        let has_proxy = listed.contains("http.https://a.invalid.proxy=http://b.invalid\n");
+        assert_eq!(has_proxy, tier != "overlay");
         assert_fails(&mut server, "git config --list | grep -e marked -e gpgsign");
         assert_eq!(server.run("git config pull.ff").ok(), "only\n");
         assert_eq!(server.run("git check-attr text a.bin").ok(), "a.bin: text: unset\n");

@@ -178,8 +178,8 @@ fn variables_for_an_index_or_certificates_pass_and_a_proxy_only_with_the_network
         for name in passed {
             assert_mentions(&ran.ok(), &[&format!("{name}=https://127.0.0.1:1/\n")]);
         }
-        assert_mentions(&ran.ok(), &["MAVEN_OPTS=-Dhttps.proxyPort=1\n"]);
-        assert!(!ran.stdout().contains("https_proxy"));
+        assert_mentions(&ran.ok(), &["MAVEN_OPTS=-Dhttps.proxyPort=1"]);
+        assert!(!ran.stdout().contains("https_proxy=https://127.0.0.1:1/"));
         assert_no_secret(&ran);
         let with_network = command("printenv https_proxy").with("network", true);
         assert_eq!(server.execute(&with_network).ok(), "https://127.0.0.1:1/\n");
