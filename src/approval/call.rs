@@ -24,6 +24,8 @@ use crate::base::failure::{Code, Failure, Outcome};
 use crate::base::spelling::Spelled;
 use crate::policy::Policy;
 
+const MAX_NAMED_SCOPES: usize = 20;
+
 /// All that an approval is bound to. If any of it differs, the call needs an approval of its own.
 pub(crate) struct Call<'a> {
     pub caller: &'a Caller,
@@ -134,6 +136,13 @@ impl<'a> CallRequest<'a> {
             let message =
                 format!("A person denied this call (request {id}), so nothing was done. Ask the user what they want.");
             return Err(Code::PolicyDenied.because("approval_denied", message));
+        }
+        // A file's real path may be one that the agent is not to learn.
+        let mut scopes = request.to_remember();
+        scopes.retain(|scope| !matches!(scope, Scope::Use(_)));
+        if scopes.len() > 1 {
+            let scopes = Vec::from_iter(scopes.iter().take(MAX_NAMED_SCOPES).map(ToString::to_string));
+            failure.message += &format!(" The request includes {}.", scopes.join(", "));
         }
         failure.message +=
             &format!(" Ask the user to run `fsgate approvals approve {id}`, then repeat this call unchanged.");

@@ -136,18 +136,20 @@ impl<'a> Approvals<'a> {
         request.standing(needed, Duration::ZERO)
     }
 
-    /// For a connection that `ruling` says needs approval. An approval of the call covers the scopes that it was asked for.
+    /// For a connection that `ruling` says needs approval. An approval of the call covers only what was shown: the hosts
+    /// and the rules, and of a single request only that request.
     pub(crate) fn leave(&self, connection: &Connection, ruling: &Ruling) -> Option<Leave> {
         let needed = Scope::of_connection(connection);
+        let is_as_shown = |shown: &Connection| match (&shown.credential, &shown.method) {
+            (None, _) => true,
+            (Some(_), None) => shown.as_asked().includes(&connection.hosts()),
+            (Some(_), Some(_)) => *shown == self.recorder.masker.connection(connection),
+        };
         let covers = |need: &Need| {
-            // A rule marked `@once` must itself have been shown, and if it is about requests, with this very one.
-            let was_shown = || {
-                let shown = need.connection.as_deref().filter(|shown| shown.method.is_some());
-                need.once
-                    && ruling.rules.iter().all(|rule| need.rules.contains(rule))
-                    && shown.is_none_or(|shown| *shown == self.recorder.masker.connection(connection))
-            };
-            need.scope.as_ref().is_some_and(|scope| scope.includes(&needed)) && (!ruling.once || was_shown())
+            need.scope.as_ref().is_some_and(|scope| scope.includes(&needed))
+                && need.connection.as_deref().is_some_and(is_as_shown)
+                && need.once >= ruling.once
+                && ruling.rules.iter().all(|rule| need.rules.contains(rule))
         };
         match self
             .grant

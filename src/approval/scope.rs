@@ -115,7 +115,9 @@ impl FromStr for Scope {
             "credential" => credential_name(value).map(Self::Credential),
             "use" => Ok(Self::Use(value.into())),
             "network" if SHELLS.contains(&value) => Err("a shell gets the whole network only one call at a time"),
-            "network" if value.contains('/') => Err("name the program as a command line does, without its folder"),
+            "network" if value.contains(['/', '*']) => {
+                Err("name the program as a command line does, without a folder or a wildcard")
+            }
             "network" => Ok(Self::Network(value.into())),
             _ => Err(KINDS),
         }

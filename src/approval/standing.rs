@@ -109,11 +109,15 @@ impl Standing {
         Ok(stored.approvals)
     }
 
-    /// Each of `new` takes the place of an earlier one for the same agent, roots and scope.
+    /// Each of `new` takes the place of earlier ones for the same agent and roots: of the same scope, or of a
+    /// narrower one that ends no later.
     pub(super) fn add(&self, new: Vec<Remembered>) -> io::Result<()> {
         self.change(|all| {
             for one in new {
-                all.retain(|old| (&old.agent, &old.roots, &old.scope) != (&one.agent, &one.roots, &one.scope));
+                let is_replaced = |old: &Remembered| {
+                    old.scope == one.scope || (one.scope.includes(&old.scope) && old.expires <= one.expires)
+                };
+                all.retain(|old| (&old.agent, &old.roots) != (&one.agent, &one.roots) || !is_replaced(old));
                 all.push(one);
             }
             match all.len() > MAX_REMEMBERED {

@@ -157,6 +157,15 @@ impl Event<'_> {
         }
     }
 
+    /// Each host that a command tried, with how that went.
+    pub(crate) fn hosts(&self) -> Vec<String> {
+        distinct(
+            self.traffic()
+                .iter()
+                .map(|traffic| format!("{} {}", traffic.connection.hosts(), traffic.outcome())),
+        )
+    }
+
     /// The rules that denied something or asked for approval.
     pub(crate) fn objecting_rules(&self) -> Vec<&str> {
         distinct(self.objections().flat_map(AnyDecision::rule_names))

@@ -77,6 +77,10 @@ impl Traffic {
         matches!(self.failure.as_deref(), Some("unreachable" | "no_such_host"))
     }
 
+    pub(crate) fn is_refused(&self) -> bool {
+        self.failure.is_some() && !self.is_unreachable()
+    }
+
     pub(crate) fn lacks_approval(&self) -> bool {
         self.failure.as_deref() == Some("approval_required")
     }

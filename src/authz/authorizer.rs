@@ -206,6 +206,11 @@ impl Authorizer<'_> {
         verdicts.max().unwrap_or(Verdict::Deny)
     }
 
+    /// Whether the verdict on a host may depend on a command's words, where that on the whole network does not show it.
+    pub(crate) fn ties_hosts_to_programs(&self) -> bool {
+        self.decider.enforced.policy.ties_hosts_to_programs
+    }
+
     /// Whether `action` on the file would be allowed with an approval, and only then.
     pub(crate) fn needs_approval(&self, action: Action, names: &[PathBuf]) -> bool {
         let refusal = self.query(&[action], names, Kind::File).err();

@@ -73,6 +73,14 @@ impl Builder {
             .transpose()?
             .unwrap_or_default();
         let given_approvals = given_approvals(&self.approvals, &workspace)?;
+        for scope in given_approvals.iter().filter(|_| runs_commands) {
+            if let Scope::Credential(name) = scope
+                && !name.starts_with("git:")
+                && credentials.iter().all(|credential| credential.name() != name)
+            {
+                tracing::warn!("--approve {scope} has no effect, as no --credential has that name");
+            }
+        }
 
         let tool_sets: Vec<String> = sets.iter().map(|set| set.name.into()).collect();
         // The log names the git folders too, as its readers must place the changes in them.

@@ -26,6 +26,8 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    pub(super) const ATTRIBUTES: [&str; 7] = ["host", "port", "private", "publish", "credential", "method", "url_path"];
+
     /// `private` is what the name itself shows. Hosts without a port are decided as HTTPS.
     pub(crate) fn to(hosts: &Hosts) -> Self {
         Self {
@@ -48,6 +50,14 @@ impl Connection {
 
     pub(crate) fn hosts(&self) -> Hosts {
         Hosts::one(&self.host, self.port)
+    }
+
+    /// The widest hosts that [`Self::to`] turns into this one's.
+    pub(crate) fn as_asked(&self) -> Hosts {
+        Hosts {
+            name: self.host.clone(),
+            port: Some(self.port).filter(|port| *port != HTTPS_PORT),
+        }
     }
 
     /// Whether it asks for a credential, and the requests that will carry that are yet to come.

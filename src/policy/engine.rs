@@ -32,6 +32,8 @@ pub(crate) struct Policy {
     pub(super) actions_by_content: Vec<Action>,
     /// The same for `resource.inert`.
     pub(super) actions_by_change: Vec<Action>,
+    /// The operator's rules on `connect` read both a command's words and the context of one connection.
+    pub ties_hosts_to_programs: bool,
     digest: String,
     rules_digest: OnceLock<String>,
     /// Each caller has one cache for each context that it has needed.
@@ -56,7 +58,17 @@ impl Policy {
             actions.retain(|action| may_be_true(*action) && readers.iter().any(|rule| rule.covers(*action)));
             actions
         };
+        let on_connect = || {
+            rules
+                .iter()
+                .filter(|rule| !rule.source.holds_guards() && rule.covers(Action::Connect))
+        };
+        let reads_words = |rule: &ParsedRule| {
+            rule.mentions(&["line", "shell", "program", "first_arg"]) || !rule.entity_ids("Command").is_empty()
+        };
         Ok(Self {
+            ties_hosts_to_programs: on_connect().any(reads_words)
+                && on_connect().any(|rule| rule.mentions(&Connection::ATTRIBUTES)),
             actions_by_content: actions_reading("secret", Action::may_be_on_secret),
             actions_by_change: actions_reading("inert", Action::is_change),
             digest: sha256(texts.join("\n")),
@@ -84,7 +96,7 @@ impl Policy {
     pub(super) fn set_for(&self, context: &DecisionContext) -> &PolicySet {
         let lenient = |(index, rule): (usize, &ParsedRule)| {
             let cedar = match rule.cedar.effect() {
-                _ if !rule.is_about_requests() => rule.cedar.clone(),
+                _ if !rule.mentions(&["method", "url_path"]) => rule.cedar.clone(),
                 Effect::Permit => rule.without_conditions()?,
                 Effect::Forbid => return None,
             };

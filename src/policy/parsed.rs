@@ -87,11 +87,11 @@ impl ParsedRule {
             .any(|part| matches!(part.expr_kind(), ExprKind::GetAttr { attr, .. } if attr == attribute))
     }
 
-    /// Whether it reads, or asks for, what only a single HTTP request has.
-    pub(super) fn is_about_requests(&self) -> bool {
+    /// Whether it reads, or asks for, an attribute with one of these names.
+    pub(super) fn mentions(&self, attributes: &[&str]) -> bool {
         self.cedar.as_ref().condition().subexpressions().any(|part| {
             matches!(part.expr_kind(), ExprKind::GetAttr { attr, .. } | ExprKind::HasAttr { attr, .. }
-                if attr == "method" || attr == "url_path")
+                if attributes.contains(&attr.as_str()))
         })
     }
 

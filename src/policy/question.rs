@@ -93,7 +93,7 @@ impl ConnectionParts {
         let hosts: Hosts = match (&self.host, self.publish) {
             (Some(_), Some(_)) => return Err("a published port has no host"),
             (None, _) if self.private || self.credential.is_some() => {
-                return Err("only a host is private or gets a credential");
+                return Err("a private address or a credential needs a host to be named");
             }
             (None, port) => return Ok(port.map(Connection::published)),
             (Some(host), None) => host.parse()?,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::cargo::CargoHome;
@@ -11,9 +12,10 @@ use super::errors::unavailable;
 use super::operator_settings::OperatorSettings;
 use super::outside_paths::OutsidePaths;
 use super::plan::{Confinement, Grant, Launch, Mount, Namespace, Overlay, Plan, PlanPath, Right, upper_name};
-use super::proxy::{ClientSettings, Gate, Logins, Proxy, Trust};
+use super::proxy::{ClientSettings, Gate, Logins, Proxy, SYSTEM_BUNDLES, Trust};
 use super::run_dir::{InputDir, STATE};
 use super::search_path::is_outside;
+use super::session::Session;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::tier::Tier;
@@ -35,8 +37,7 @@ pub(super) struct PlanBuilder<'a, 'r> {
     pub permit: &'a CommandPermit<'a>,
     /// For the files that the plan names. It must last as long as the command.
     pub inputs: &'r InputDir,
-    /// The agent's folder for temporary files.
-    pub tmp: &'r Path,
+    pub session: &'r Arc<Session>,
 }
 
 /// A plan, with what the gateway needs while its command runs and once it has ended.
@@ -133,6 +134,7 @@ impl<'a> PlanBuilder<'a, '_> {
             self.proxy,
             logins,
             Trust::new(files.cloned().collect()),
+            Arc::clone(self.session),
         ))
     }
 
@@ -175,7 +177,7 @@ impl<'a> PlanBuilder<'a, '_> {
         }
         variables.extend(environment::git_includes(own, [history_config, excludes.overriding]));
         let mut mounts = BTreeMap::<PlanPath, Mount>::from([
-            ("/tmp".into(), self.kept_folder(self.tmp)),
+            ("/tmp".into(), self.kept_folder(&self.session.tmp)),
             (own.join("home").into(), self.kept_folder(&home)),
             (own.join("gitconfig").into(), Mount::File(git_config)),
         ]);
@@ -209,6 +211,13 @@ impl<'a> PlanBuilder<'a, '_> {
         variables.extend(view.discovery_variable());
         let password_file = password_file::with_home(&own.join("home")).filter(|(path, _)| is_provided(path));
         mounts.extend(password_file.map(|(path, text)| (path.into(), Mount::File(text))));
+        if let Some(authority) = &clients.authority {
+            let bundles = SYSTEM_BUNDLES.iter().flat_map(|path| host::real_path(path.as_ref()));
+            for bundle in bundles.filter(|path| is_provided(path)) {
+                let trusted = host::read_text(&bundle).map(|text| Mount::File(format!("{text}\n{authority}")));
+                mounts.extend(trusted.map(|file| (bundle.into(), file)));
+            }
+        }
         if let Some(cargo) = self.cargo_home() {
             variables.push(("CARGO_HOME", cargo.path.clone().into()));
             mounts.insert(cargo.path.clone().into(), Mount::Tmpfs);
@@ -311,7 +320,7 @@ impl<'a> PlanBuilder<'a, '_> {
             home::make_temporary(&kept_home, run_dir)?
         };
         let temporary = match self.permit.used_files.is_empty() {
-            true => self.tmp.to_owned(),
+            true => self.session.tmp.clone(),
             false => run_dir.create_folder("tmp")?,
         };
         let git_folder = run_dir.create_folder("git")?;
@@ -368,7 +377,7 @@ impl<'a> PlanBuilder<'a, '_> {
             .layers
             .iter()
             .map(|layer| layer.path.clone())
-            .chain([git_folder, kept_home, self.tmp.into()])
+            .chain([git_folder, kept_home, self.session.tmp.clone()])
             .chain(own.clone());
         let changeable = view.changeable_folders().into_iter().chain(own);
         Ok(readable

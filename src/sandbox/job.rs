@@ -12,6 +12,7 @@ use super::view::ValueSearch;
 use crate::audit::TrafficLog;
 use crate::base::control::CallControl;
 use crate::base::failure::Outcome;
+use crate::base::hosts::Hosts;
 use crate::base::limits::reply_cost;
 use crate::secrets::{KnownValues, Masker};
 use crate::workspace::handle::Folder;
@@ -27,6 +28,8 @@ pub(crate) struct Job {
     pub line: String,
     pub working_dir: PathBuf,
     pub has_network: bool,
+    /// Those that its call named.
+    pub(super) hosts: Vec<Hosts>,
     pub published: Vec<u16>,
     pub has_credentials: bool,
     pub(super) traffic: Arc<TrafficLog>,
@@ -93,6 +96,7 @@ impl Job {
             line: permit.line.clone(),
             working_dir: permit.working_dir.clone(),
             has_network: permit.network.whole,
+            hosts: permit.network.hosts.clone(),
             published: permit.network.publish.clone(),
             has_credentials: !permit.network.credentials.is_empty(),
             traffic: Arc::clone(permit.traffic()),

@@ -4,6 +4,7 @@
 //! built ahead of time, and serves any command whose plan comes out the same.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,8 +28,8 @@ pub(super) enum Order {
     MakeLoopback,
     /// It comes with the two namespaces, which the helper joins. Only [`Order::Dial`] can follow.
     JoinLoopback,
-    /// The answer comes with a connection to this port of the loopback, if there is a server.
-    Dial(u16),
+    /// The answer comes with a connection to this address, if there is a server.
+    Dial(SocketAddr),
     /// It comes with the two namespaces if the plan needs them. The answer comes with the top folder of each root's view,
     /// and last the sandbox's /proc.
     Build {

@@ -12,7 +12,7 @@ use super::job::Job;
 use super::jobs::Jobs;
 use super::pending::{FinishedRun, PendingRuns};
 use super::plan::{Exit, Launch};
-use super::proxy::{Credential, NetworkArguments, Proxy, Published, WayOut};
+use super::proxy::{Credential, NetworkArguments, Proxy, WayOut};
 use super::ready::{ReadySandbox, Recipe, Spares};
 use super::run_dir::{self, Cleaner, InputDir, RunDir, STATE};
 use super::running::{Lifetime, Progress, Running};
@@ -140,7 +140,7 @@ impl Sandbox {
             proxy: &self.proxy,
             permit,
             inputs: &inputs,
-            tmp: &session.tmp,
+            session: &session,
         }
         .build()?;
         let values = ValueSearch::new(permit, values_in_history)?;
@@ -164,18 +164,7 @@ impl Sandbox {
             follower.mounted = mounted;
         }
 
-        let way_out = match gate.zip(proc) {
-            Some((gate, proc)) => {
-                let (loopback, listener) = recipe.session.network()?;
-                Some(WayOut {
-                    published: Published::bind(&permit.network.publish, loopback)?,
-                    gate,
-                    listener,
-                    proc,
-                })
-            }
-            None => None,
-        };
+        let way_out = gate.zip(proc).map(|(gate, proc)| WayOut::new(gate, proc)).transpose()?;
 
         // Record the command, and run it.
         let job = Arc::new(Job::new(permit, &values));
@@ -211,7 +200,7 @@ impl Sandbox {
             })
         };
         let exit = match way_out {
-            Some(way_out) => way_out.serve_during(run).at("the proxy").flatten(),
+            Some(way_out) => way_out.serve_during(run),
             None => run(),
         };
         drop(closed_files_in_place);

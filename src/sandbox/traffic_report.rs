@@ -6,6 +6,7 @@ use super::job::Job;
 use super::proxy::Proxy;
 use crate::audit::Traffic;
 use crate::base::hosts::Hosts;
+use crate::policy::Connection;
 
 /// Of each list in a result. The record has more.
 const MAX_HOSTS: usize = 50;
@@ -35,13 +36,21 @@ impl TrafficReport {
         let is_closed = |port: &u16| {
             lines
                 .iter()
-                .any(|(line, _)| line.connection.publish && line.connection.port == *port && line.failure.is_some())
+                .any(|(line, _)| line.connection.publish && line.connection.port == *port && line.is_refused())
         };
         let published = job.published.iter().filter(|port| !is_closed(port));
         let published = Vec::from_iter(published.map(|port| format!("127.0.0.1:{port}")));
+        // A visitor who came before the server was up is no news once another has got through.
+        let is_visited = |to: &Connection| {
+            lines
+                .iter()
+                .any(|(line, _)| line.connection == *to && line.failure.is_none())
+        };
+        let was_early =
+            |line: &Traffic| line.connection.publish && line.is_unreachable() && is_visited(&line.connection);
         let advice = lines
             .iter()
-            .filter(|(line, _)| line.failure.is_some() && !line.lacks_approval());
+            .filter(|(line, _)| line.failure.is_some() && !line.lacks_approval() && !was_early(line));
         let mut hints = distinct(advice.map(|(_, advice)| mask(advice.clone())), MAX_ADVISED);
         lines.retain(|(line, _)| !line.connection.publish);
         let hosts = |is_wanted: &dyn Fn(&Traffic) -> bool, max| {
@@ -72,7 +81,7 @@ impl TrafficReport {
                 "Connections were refused for want of approval.{} If the command needs them, run it again with \"hosts\": \
                  {}, and a person is asked. Otherwise, as for telemetry, ignore this.",
                 private.unwrap_or_default(),
-                Value::from(to_ask_for)
+                Value::from(distinct(job.hosts.iter().map(|named| mask(named.to_string())).chain(to_ask_for), MAX_HOSTS))
             ));
         }
         if let Some((request, _)) = lines
@@ -99,7 +108,7 @@ impl TrafficReport {
             }));
         }
 
-        let refused = hosts(&|line| line.failure.is_some() && !line.is_unreachable(), MAX_HOSTS);
+        let refused = hosts(&Traffic::is_refused, MAX_HOSTS);
         let further = [
             ("unreachable", hosts(&Traffic::is_unreachable, MAX_HOSTS)),
             ("published", published),

@@ -4,6 +4,7 @@
 //! may change line endings or indentation and still write the masks back.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -111,6 +112,18 @@ impl<'a> Masker<'a> {
     /// no code can pass as a password.
     pub(crate) fn mask_agent_text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.mask_text_where(text, |value| value.iter().copied().all(is_plain_byte))
+    }
+
+    /// The same, for text that takes the place of `old`. The secrets that were there already stay masked.
+    pub(crate) fn mask_agent_change<'t>(&self, old: &str, text: &'t str) -> Cow<'t, str> {
+        let spans = self.spans(old.as_bytes());
+        let known: HashSet<&[u8]> = spans
+            .into_iter()
+            .filter_map(|span| old.as_bytes().get(span.range))
+            .collect();
+        self.mask_text_where(text, |value| {
+            known.contains(value) || value.iter().copied().all(is_plain_byte)
+        })
     }
 
     fn mask_text_where<'t>(&self, text: &'t str, is_masked: impl Fn(&[u8]) -> bool) -> Cow<'t, str> {

@@ -213,11 +213,12 @@ impl<'a> CommandPermit<'a> {
         self.access.control
     }
 
-    /// Whether `other` could run in this line's place without approval, and get the network as easily.
+    /// Whether `other` could run in this line's place without approval, and get each connection as easily.
     pub(in crate::trusted) fn would_allow(&self, other: &CommandLine) -> bool {
         let verdict = |action, line| self.access.authorizer.command_verdict(action, line, &self.folder_names);
         verdict(Action::Execute, other) == Verdict::Allow
-            && (!self.network.whole || verdict(Action::Connect, other) <= verdict(Action::Connect, &self.decided))
+            && verdict(Action::Connect, other) <= verdict(Action::Connect, &self.decided)
+            && !self.access.authorizer.ties_hosts_to_programs()
     }
 
     /// Decides one connection of the running command, and records its first use of each host beforehand.

@@ -64,12 +64,16 @@ impl Access<'_> {
         let check =
             |connection: &Connection| checks.connection(line, names, connection, &Scope::of_connection(connection));
         let check_hosts = |hosts: &Hosts| {
-            let connection = network.connection_to(hosts);
-            let scope = Scope::Host {
-                hosts: hosts.clone(),
-                private: connection.private,
-            };
-            checks.connection(line, names, &connection, &scope)
+            // As when it connects: by its name, and then by what that leads to.
+            let mut steps = vec![Connection::to(hosts), network.connection_to(hosts)];
+            steps.dedup();
+            steps.iter().try_for_each(|connection| {
+                let scope = Scope::Host {
+                    hosts: hosts.clone(),
+                    private: connection.private,
+                };
+                checks.connection(line, names, connection, &scope)
+            })
         };
         network.in_question.iter().try_for_each(check)?;
         network.hosts.iter().try_for_each(check_hosts)?;
@@ -87,13 +91,21 @@ impl Access<'_> {
                 let is_denied = verdict(&with_credential(hosts)) == Verdict::Deny;
                 verdict(&network.connection_to(hosts)).max(if is_denied { Verdict::Deny } else { Verdict::Allow })
             };
-            // A credential brings its hosts along: those that the call names, or else those that are easiest to get.
+            // A credential is asked for at each of its hosts that the command can reach. If that is none, it brings them along.
             let mut used = Vec::from_iter(
                 network
                     .hosts
                     .iter()
                     .filter(|named| its_hosts.iter().any(|own| own.includes(named))),
             );
+            let is_within_named = |own: &&Hosts| network.hosts.iter().any(|named| named.includes(own));
+            used.extend(
+                its_hosts
+                    .iter()
+                    .filter(is_within_named)
+                    .filter(|own| verdicts(own) != Verdict::Deny),
+            );
+            used.extend(its_hosts.iter().filter(|hosts| verdicts(hosts) == Verdict::Allow));
             if used.is_empty() {
                 let easiest = its_hosts.iter().map(verdicts).min();
                 used.extend(its_hosts.iter().filter(|hosts| Some(verdicts(hosts)) == easiest));

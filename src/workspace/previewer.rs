@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use super::Access;
 use super::handle::EntryHandle;
+use super::{Access, Attributes};
 use crate::approval::Preview;
 use crate::base::digest::{sha256, sha256_of};
 use crate::base::spelling::Spelled;
@@ -64,13 +64,32 @@ impl<'a> Previewer<'a> {
         let fits = |bytes: usize, limit: u64| bytes as u64 <= limit.min(self.text_bytes_left);
         let old = (preview.action == Action::Write).then(|| self.access.old_contents(preview.path.as_ref()));
         let old = old.flatten().and_then(|old| String::from_utf8(old).ok());
-        let old = old.filter(|old| fits(old.len() + text.len(), MAX_REQUEST_TEXT_BYTES));
-        if old.is_some() || fits(text.len(), MAX_FILE_TEXT_BYTES) {
-            self.text_bytes_left -= (old.as_ref().map_or(0, String::len) + text.len()) as u64;
-            // A dialog passes through the agent's client, so it has the masks that a read of the file would have.
+        let old = old.unwrap_or_default();
+        // A file that only becomes executable has no diff, but all its text matters.
+        let is_diff = !old.is_empty()
+            && old != text
+            && self.keeps_mode(preview)
+            && fits(old.len() + text.len(), MAX_REQUEST_TEXT_BYTES);
+        if is_diff || fits(text.len(), MAX_FILE_TEXT_BYTES) {
+            self.text_bytes_left -= (text.len() + if is_diff { old.len() } else { 0 }) as u64;
+            // A dialog passes through the agent's client, so what a read of the file would mask is masked.
             let masker = self.access.masker_for(preview.path.as_ref());
-            preview.old_text = old.map(|old| masker.mask_text(&old).into_owned());
-            preview.text = Some(masker.mask_text(text).into_owned());
+            preview.old_text = is_diff.then(|| masker.mask_text(&old).into_owned());
+            preview.text = Some(masker.mask_agent_change(&old, text).into_owned());
         }
+    }
+
+    fn keeps_mode(&self, preview: &Preview) -> bool {
+        let old = || {
+            self.access
+                .opener()
+                .entry_handle(preview.path.as_ref())
+                .ok()?
+                .metadata()
+                .ok()?
+        };
+        preview
+            .mode
+            .is_none_or(|mode| old().is_some_and(|old| Attributes::of(&old).mode == mode))
     }
 }

@@ -274,7 +274,7 @@ fn a_change_to_a_file_is_shown_as_a_diff_and_holds_only_for_that_diff() {
     assert!(!start.contains("LINE_14000"));
 
     fx.approve(&id);
-    fx.write(".bashrc", &lines("saved"));
+    fx.write(".bashrc", lines("saved"));
     assert_mentions(&fx.approve(&server.ask(&call)), &["| -export LINE_15000=saved"]);
     server.ok(call);
 }

@@ -192,6 +192,8 @@ fn split_variable(arg: &Arg, value: OsString) -> Vec<OsString> {
         Some(text) if matches!(arg.get_action(), ArgAction::Append) => {
             match serde_json::from_str::<Vec<String>>(text) {
                 Ok(items) => items.into_iter().map(Into::into).collect(),
+                // The commas are between its hosts.
+                Err(_) if arg.get_id() == "credential" => vec![value],
                 Err(_) => text.split(',').map(|item| item.trim().into()).collect(),
             }
         }

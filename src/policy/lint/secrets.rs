@@ -3,9 +3,9 @@
 use cedar_policy::Effect;
 use clap::ValueEnum;
 
-use crate::policy::Action;
 use crate::policy::finding::Finding;
 use crate::policy::parsed::ParsedRule;
+use crate::policy::{Action, Connection};
 
 pub(super) const REVEAL_GUARD: &str = "secret-values";
 
@@ -28,11 +28,7 @@ pub(super) fn always_false(rule: &ParsedRule) -> Option<Finding> {
             "tests `context.for_command`, which is true only for `read`",
             r#"apply the rule to Action::"read""#,
         )
-    } else if ["host", "port", "private", "publish", "credential", "method", "url_path"]
-        .iter()
-        .any(|name| rule.reads(name))
-        && !rule.covers(Action::Connect)
-    {
+    } else if rule.mentions(&Connection::ATTRIBUTES) && !rule.covers(Action::Connect) {
         (
             "tests a part of `context` that only a `connect` has",
             r#"apply the rule to Action::"connect""#,

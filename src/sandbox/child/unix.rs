@@ -1,7 +1,7 @@
 //! The helper on Unix: a socket carries the orders and the reports, and one `poll` serves every stream.
 
 use std::io::{self, PipeReader, Read};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -80,8 +80,8 @@ impl Drop for Loopback {
 }
 
 impl Dialer {
-    pub(in crate::trusted::sandbox) fn dial(&mut self, port: u16) -> io::Result<TcpStream> {
-        let mut dialed = self.0.ask(&Order::Dial(port), &[]).map_err(io::Error::other)?;
+    pub(in crate::trusted::sandbox) fn dial(&mut self, address: SocketAddr) -> io::Result<TcpStream> {
+        let mut dialed = self.0.ask(&Order::Dial(address), &[]).map_err(io::Error::other)?;
         Ok(dialed.pop().ok_or(io::ErrorKind::ConnectionRefused)?.into())
     }
 }

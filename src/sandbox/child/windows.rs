@@ -2,7 +2,7 @@
 //! is ever outside that job. Its exit code is the command's.
 
 use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Stdio};
@@ -47,7 +47,7 @@ impl Loopback {
 pub(in crate::trusted::sandbox) enum Dialer {}
 
 impl Dialer {
-    pub(in crate::trusted::sandbox) fn dial(&mut self, _port: u16) -> io::Result<TcpStream> {
+    pub(in crate::trusted::sandbox) fn dial(&mut self, _address: SocketAddr) -> io::Result<TcpStream> {
         match *self {}
     }
 }

@@ -42,6 +42,14 @@ const CERTIFICATE_VARIABLES: [&str; 10] = [
     "CARGO_HTTP_CAINFO",
     "AWS_CA_BUNDLE",
 ];
+/// Test runners leave what lies in such a folder out of their coverage.
+const NODE_SCRIPT: &str = "node_modules/fsgate-fetch.cjs";
+/// Where programs that read no variable find the system's authorities, on Debian, Fedora and SUSE.
+pub(in crate::trusted::sandbox) const SYSTEM_BUNDLES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+];
 const JAVA_VARIABLES: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
 /// It guards nothing, but Java wants one.
 const KEY_STORE_PASSWORD: &str = "changeit";
@@ -55,6 +63,8 @@ pub(in crate::trusted::sandbox) struct ClientSettings {
     /// By their names in the gateway's folder.
     pub files: Vec<(&'static str, Mount)>,
     pub git_config: String,
+    /// The proxy's authority as PEM, if the command is to trust it.
+    pub authority: Option<String>,
 }
 
 impl ClientSettings {
@@ -66,10 +76,14 @@ impl ClientSettings {
         settings.set(["NO_PROXY", "no_proxy"], NO_PROXY);
         settings
             .files
-            .push(("fetch.cjs", Mount::File(include_str!("fetch.cjs").into())));
+            .push((NODE_SCRIPT, Mount::File(include_str!("fetch.cjs").into())));
         settings
             .options
-            .push(("NODE_OPTIONS", format!("--require {}", path("fetch.cjs"))));
+            .push(("NODE_OPTIONS", format!("--require {}", path(NODE_SCRIPT))));
+        // It covers more of Node than the script does, but slows the start of every process.
+        if !gate.permit.network.hosts.is_empty() || !gate.logins.0.is_empty() {
+            settings.set(["NODE_USE_ENV_PROXY"], "1");
+        }
         // From 3.9 on, Maven reads these only if it is told to.
         let mut java = "-Daether.connector.http.useSystemProperties=true".to_owned();
         for scheme in ["http", "https"] {
@@ -81,6 +95,7 @@ impl ClientSettings {
         }
         if !gate.logins.0.is_empty() {
             let own = gate.proxy.authority()?.certificate();
+            settings.authority = Some(as_pem(&[own]));
             let trusted = Vec::from_iter(gate.trust.certificates().iter().chain([own]));
             settings.files.push(("certificates.pem", Mount::File(as_pem(&trusted))));
             settings

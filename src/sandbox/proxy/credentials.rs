@@ -53,6 +53,15 @@ impl FromStr for Credential {
             (None, Some((hosts, file))) => (hosts, Source::File(host::expand_home(file.as_ref()))),
             (None, None) => (rest, Source::Variable),
         };
+        // A value that was written here by mistake would be shown to the agent as a host.
+        let is_value = std::env::var(&name).is_ok_and(|value| value.trim() == rest.trim());
+        if is_value
+            || hosts
+                .split(',')
+                .any(|host| !host.contains(['.', ':']) && source != Source::Git)
+        {
+            return Err("after the = come its hosts, each with a domain or a port. The value stays in the variable");
+        }
         let hosts: Vec<Hosts> = hosts.split(',').map(str::parse).collect::<Result<_, _>>()?;
         if hosts.iter().any(|hosts| is_loopback_name(&hosts.name)) {
             return Err("this machine's loopback is host.fsgate.internal:PORT");
@@ -107,7 +116,10 @@ impl Credential {
     pub(super) fn value_from_helper(&self, git: &Path, control: &CallControl) -> Result<Value, String> {
         let host = self.name.trim_start_matches("git:");
         let mut known_as = vec![("https", host.to_owned())];
-        if let Some(port) = host.strip_prefix(HOST_LOOPBACK) {
+        if let Some(port) = host
+            .strip_prefix(HOST_LOOPBACK)
+            .filter(|rest| rest.is_empty() || rest.starts_with(':'))
+        {
             let names = [HOST_LOOPBACK, "localhost", "127.0.0.1"].map(|name| format!("{name}{port}"));
             known_as = Vec::from_iter(
                 names

@@ -4,18 +4,19 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Intercept;
 use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
-use tokio_util::io::{InspectReader, InspectWriter};
+use tokio_util::sync::CancellationToken;
 
+use super::connected::Connected;
+use super::inside::Inside;
 use super::logins::Logins;
 use super::sockets::is_fsgates_own;
 use super::state::{HeldBack, Proxy};
-use super::stream::Stream;
 use super::tls::Trust;
 use super::upstream;
 use crate::approval::RECHECK_INTERVAL;
@@ -25,6 +26,7 @@ use crate::base::digest::sha256;
 use crate::base::failure::Code;
 use crate::base::hosts::{HOST_LOOPBACK, Hosts};
 use crate::policy::Connection;
+use crate::sandbox::session::Session;
 use crate::workspace::CommandPermit;
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(30);
@@ -36,6 +38,9 @@ pub(in crate::trusted::sandbox) struct Gate<'a> {
     pub(super) proxy: &'a Proxy,
     pub(super) logins: Logins,
     pub(super) trust: Trust,
+    pub(super) inside: Inside,
+    /// Cancelled once no process of the command is left.
+    pub(super) ended: CancellationToken,
     /// The names that only the operator's proxy can resolve.
     unresolved: Mutex<HashSet<String>>,
 }
@@ -67,12 +72,15 @@ impl<'a> Gate<'a> {
         proxy: &'a Proxy,
         logins: Logins,
         trust: Trust,
+        session: Arc<Session>,
     ) -> Self {
         Self {
             permit,
             proxy,
             logins,
             trust,
+            inside: Inside::new(session),
+            ended: CancellationToken::new(),
             unresolved: Mutex::default(),
         }
     }
@@ -106,7 +114,13 @@ impl<'a> Gate<'a> {
             }
             AddressKind::Public => {}
         }
-        if addresses.iter().any(|address| is_fsgates_own(*address).unwrap_or(true)) {
+        let candidates = addresses.clone();
+        let is_own = spawn_blocking(move || {
+            candidates
+                .into_iter()
+                .any(|address| is_fsgates_own(address).unwrap_or(true))
+        });
+        if is_own.await.unwrap_or(true) {
             let message = format!("{host} is one of fsgate's own ports, which no policy lets a command reach.");
             return Err(self.refuse(admission.denied(Code::PolicyDenied.because("own_port", message))));
         }
@@ -131,8 +145,7 @@ impl<'a> Gate<'a> {
         })
     }
 
-    /// No byte of the command's may go into the result before [`Self::count`] has it.
-    pub(super) async fn connect(&self, route: &Route) -> Result<Stream, Refused> {
+    pub(super) async fn connect(&self, route: &Route) -> Result<Connected, Refused> {
         let open = async {
             let Some(proxy) = &route.via else {
                 return upstream::connect(&route.addresses).await;
@@ -146,7 +159,8 @@ impl<'a> Gate<'a> {
         let opened = timeout(MAX_CONNECT_TIME, open)
             .await
             .unwrap_or_else(|late| Err(late.into()));
-        opened.map_err(|error| {
+        let connected = |stream| Connected::new(stream, self.permit.traffic(), route.admission.traffic());
+        opened.map(connected).map_err(|error| {
             let way = if route.via.is_some() {
                 " through the operator's proxy"
             } else {
@@ -155,18 +169,6 @@ impl<'a> Gate<'a> {
             let message = format!("{} cannot be reached{way}: {error}.", route.host);
             self.refuse(route.admission.failed("unreachable", message))
         })
-    }
-
-    /// Records a connection as made, and counts the bytes that go through `stream`, which leads away from the command.
-    pub(super) fn count(&self, admission: &Admission, stream: Stream) -> Stream {
-        let reads = self.permit.traffic().add(admission.traffic().clone(), String::new());
-        let writes = Arc::clone(&reads);
-        let stream = InspectReader::new(stream, move |bytes| {
-            _ = reads.received.fetch_add(bytes.len() as u64, Relaxed)
-        });
-        Box::new(InspectWriter::new(stream, move |bytes| {
-            _ = writes.sent.fetch_add(bytes.len() as u64, Relaxed)
-        }))
     }
 
     pub(super) fn refuse(&self, rejection: Box<Rejection>) -> Refused {

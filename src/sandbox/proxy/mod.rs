@@ -4,15 +4,18 @@
 //! |---|---|
 //! | Before the command runs | `request` reads its arguments, `credentials` and `logins` find the values, `clients` sets up its programs |
 //! | A connection arrives | `listener` finds its command with `sockets`, and `serve` takes it on that command's thread |
-//! | It is decided | `gate`, which also resolves the name, records, and connects through `upstream` |
-//! | Bytes flow | `tunnel` for CONNECT, `relay` for HTTP, `publish` for the other direction |
+//! | It is decided | `gate`, which also resolves the name and connects through `upstream`. `connected` counts the bytes |
+//! | Bytes flow | `tunnel` for CONNECT, `relay` and `messages` for HTTP, `publish` and `inside` for the other direction |
 //! | A credential travels | `tls` opens the connection, `signing` has each request decided, `substitution` swaps the value |
 
 mod clients;
+mod connected;
 mod credentials;
 mod gate;
+mod inside;
 mod listener;
 mod logins;
+mod messages;
 mod publish;
 mod relay;
 mod request;
@@ -26,12 +29,11 @@ mod tls;
 mod tunnel;
 mod upstream;
 
-pub(super) use clients::{ClientSettings, NO_PROXY, PROXY_ADDRESS};
+pub(super) use clients::{ClientSettings, NO_PROXY, PROXY_ADDRESS, SYSTEM_BUNDLES};
 pub(in crate::trusted) use credentials::Credential;
 pub(super) use gate::Gate;
 pub(super) use listener::Listener;
 pub(super) use logins::Logins;
-pub(super) use publish::Published;
 pub(crate) use request::NetworkArguments;
 pub(super) use serve::WayOut;
 pub(super) use state::Proxy;

@@ -2,59 +2,55 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::io;
 
 use axum::body::Body;
-use hyper::body::Incoming;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, try_join};
 use hyper::client::conn::http1::SendRequest;
-use hyper::ext::ReasonPhrase;
-use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode, Uri, Version};
+use hyper::upgrade::{self, OnUpgrade};
+use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 
+use super::connected::Connected;
 use super::gate::{Gate, InUse, Refused, Route};
+use super::inside::is_inside;
+use super::messages::{Target, address, host_of, malformed, pass_back, refusal};
 use super::signing;
-use super::stream::Stream;
+use super::stream::{Stream, splice, upgraded};
 use super::upstream::speak_http;
-use crate::base::hosts::{HTTP_PORT, HTTPS_PORT, Hosts, host_name};
-
-/// They are about one connection, and end at the proxy.
-const HOP_BY_HOP: [&str; 9] = [
-    "connection",
-    "expect",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "transfer-encoding",
-    "upgrade",
-];
+use crate::base::hosts::{HTTP_PORT, HTTPS_PORT, Hosts};
 
 /// A CONNECT that was granted.
 pub(super) struct Tunnel {
     pub client: OnUpgrade,
     pub route: Route,
-    pub upstream: Stream,
+    pub upstream: Connected,
+}
+
+/// What the connection becomes after its last request.
+enum Afterwards {
+    Tunnel(Box<Tunnel>),
+    /// Its bytes need no further look.
+    Splice(OnUpgrade, BoxFuture<'static, io::Result<Stream>>),
 }
 
 /// Where requests go.
 pub(super) struct Destination {
     route: Route,
     is_tls: bool,
-    /// It is connected, and nothing has been sent yet.
-    unused: Option<Stream>,
+    unused: Option<Connected>,
     sender: Option<SendRequest<Body>>,
 }
 
 impl Destination {
-    pub(super) fn in_tunnel(route: Route, is_tls: bool, upstream: Stream) -> Self {
+    pub(super) fn new(route: Route, is_tls: bool, unused: Option<Connected>) -> Self {
         Self {
             route,
             is_tls,
-            unused: Some(upstream),
+            unused,
             sender: None,
         }
     }
@@ -67,7 +63,7 @@ pub(super) struct Relay<'r, 'a> {
     /// Its requests go to the tunnel's host, whatever they name.
     is_in_tunnel: bool,
     destination: RefCell<Option<Destination>>,
-    tunnel: RefCell<Option<Tunnel>>,
+    afterwards: RefCell<Option<Afterwards>>,
 }
 
 impl<'r, 'a> Relay<'r, 'a> {
@@ -77,89 +73,124 @@ impl<'r, 'a> Relay<'r, 'a> {
             in_use,
             is_in_tunnel: in_tunnel.is_some(),
             destination: in_tunnel.into(),
-            tunnel: RefCell::default(),
+            afterwards: RefCell::default(),
         }
     }
 
     /// Returns when the connection ends, or becomes a tunnel.
-    pub(super) async fn serve(self, client: Stream) -> Option<Tunnel> {
+    pub(super) async fn serve(self, client: Stream) -> io::Result<Option<Box<Tunnel>>> {
         let relay = &self;
-        let service =
-            service_fn(
-                |request| async move { Ok::<_, Infallible>(relay.answer(request).await.unwrap_or_else(refusal)) },
-            );
+        let service = service_fn(|request: Request<_>| async move {
+            let answer = relay.answer(request.map(Body::new)).await;
+            Ok::<_, Infallible>(answer.map_or_else(refusal, pass_back))
+        });
         let mut builder = http1::Builder::new();
-        builder
-            .half_close(true)
-            .preserve_header_case(true)
-            .auto_date_header(false);
-        builder
-            .serve_connection(TokioIo::new(client), service)
-            .with_upgrades()
-            .await
-            .ok()?;
-        self.tunnel.take()
+        builder.preserve_header_case(true).auto_date_header(false);
+        let connection = builder.serve_connection(TokioIo::new(client), service);
+        connection.with_upgrades().await.map_err(io::Error::other)?;
+        match self.afterwards.take() {
+            Some(Afterwards::Tunnel(tunnel)) => Ok(Some(tunnel)),
+            Some(Afterwards::Splice(client, far)) => {
+                let (client, far) = try_join(upgraded(client), far).await?;
+                splice(client, far, &self.gate.ended).await.map(|()| None)
+            }
+            None => Ok(None),
+        }
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Refused> {
+    async fn answer(&self, request: Request<Body>) -> Result<Response<Body>, Refused> {
         let is_connect = request.method() == Method::CONNECT;
-        if is_connect && self.is_in_tunnel {
-            return Err(malformed("a tunnel cannot hold another"));
+        let last = self.destination.take();
+        if self.is_in_tunnel {
+            let destination = last.filter(|_| !is_connect);
+            return self
+                .forward(
+                    destination.ok_or_else(|| malformed("a tunnel cannot hold another"))?,
+                    request,
+                )
+                .await;
+        }
+        let is_tls = match request.uri().scheme_str() {
+            Some("http") => false,
+            Some("https") => true,
+            _ if is_connect => true,
+            _ => return Err(malformed("it takes CONNECT, and requests for whole http or https URLs")),
+        };
+        let host = host_of(request.uri(), if is_tls { HTTPS_PORT } else { HTTP_PORT })?;
+        self.in_use.take();
+        if is_inside(&host.name) && (is_connect || !is_tls) {
+            return self.forward_inside(&host, request).await;
         }
         if is_connect {
-            let host = host_of(request.uri(), HTTPS_PORT)?;
             let is_plain = host.port == Some(HTTP_PORT);
             let route = self.gate.route(host, is_plain).await?;
             self.in_use.replace(vec![route.admission.clone()]);
             let tunnel = Tunnel {
                 upstream: self.gate.connect(&route).await?,
-                client: hyper::upgrade::on(request),
+                client: upgrade::on(request),
                 route,
             };
-            self.tunnel.replace(Some(tunnel));
+            self.afterwards.replace(Some(Afterwards::Tunnel(tunnel.into())));
             return Ok(Response::default());
         }
-        let mut destination = self.destination_of(request.uri()).await?;
-        self.in_use.replace(vec![destination.route.admission.clone()]);
-        let response = self.forward(&mut destination, request).await;
-        self.destination.replace(Some(destination));
-        response
-    }
-
-    async fn destination_of(&self, uri: &Uri) -> Result<Destination, Refused> {
-        let last = self.destination.take();
-        if self.is_in_tunnel {
-            return last.ok_or_else(|| malformed("the tunnel has ended"));
-        }
-        let is_tls = match uri.scheme_str() {
-            Some("http") => false,
-            Some("https") => true,
-            _ => return Err(malformed("it takes CONNECT, and requests for whole http or https URLs")),
+        let destination = match last.filter(|last| last.route.host == host && last.is_tls == is_tls) {
+            Some(last) => last,
+            None => Destination::new(self.gate.route(host, !is_tls).await?, is_tls, None),
         };
-        let host = host_of(uri, if is_tls { HTTPS_PORT } else { HTTP_PORT })?;
-        if let Some(last) = last.filter(|last| last.route.host == host && last.is_tls == is_tls) {
-            return Ok(last);
-        }
-        Ok(Destination {
-            route: self.gate.route(host, !is_tls).await?,
-            is_tls,
-            unused: None,
-            sender: None,
-        })
+        self.forward(destination, request).await
     }
 
+    async fn forward_inside(&self, host: &Hosts, mut request: Request<Body>) -> Result<Response<Body>, Refused> {
+        let unreachable = |error| Refused {
+            is_denial: false,
+            message: format!("{host}, on your commands' own loopback, cannot be reached: {error}."),
+        };
+        let server = self
+            .gate
+            .inside
+            .connect(&host.name, host.port.unwrap_or_default())
+            .map_err(unreachable)?;
+        if request.method() == Method::CONNECT {
+            let splice = Afterwards::Splice(upgrade::on(request), std::future::ready(Ok(server)).boxed());
+            self.afterwards.replace(Some(splice));
+            return Ok(Response::default());
+        }
+        let target = Target {
+            host,
+            is_tls: false,
+            proxy: None,
+            allows_websocket: true,
+        };
+        address(&mut request, &target)?;
+        let mut sender = speak_http(server).await.map_err(unreachable)?;
+        self.exchange(&mut sender, request).await.map_err(unreachable)
+    }
+
+    /// Keeps `destination` for the next request, unless this one is refused. That ends the connection.
     async fn forward(
         &self,
-        destination: &mut Destination,
-        request: Request<Incoming>,
+        mut destination: Destination,
+        mut request: Request<Body>,
     ) -> Result<Response<Body>, Refused> {
         let gate = self.gate;
         let route = destination.route.clone();
-        let mut request = request.map(Body::new);
-        address(&mut request, &route, destination.is_tls)?;
+        let target = Target {
+            host: &route.host,
+            is_tls: destination.is_tls,
+            proxy: route.via.as_ref().filter(|_| route.is_plain),
+            // A credential could not be kept out of its frames.
+            allows_websocket: gate.logins.for_host(&route.host).is_empty(),
+        };
+        address(&mut request, &target)?;
         let signed = signing::sign(gate, &route, destination.is_tls, &mut request)?;
-        self.in_use.borrow_mut().extend(signed.admissions.iter().cloned());
-        let unreachable = |error: &dyn std::error::Error| {
+        self.in_use.replace(
+            [&route.admission]
+                .into_iter()
+                .chain(&signed.admissions)
+                .cloned()
+                .collect(),
+        );
+        let unreachable = |error: io::Error| {
             let message = format!("A request to {} failed: {error}.", route.host);
             gate.refuse(route.admission.failed("unreachable", message))
         };
@@ -171,25 +202,36 @@ impl<'r, 'a> Relay<'r, 'a> {
         }
         let sender = match open {
             Some(sender) => sender,
-            None => speak_http(self.open(destination).await?)
+            None => speak_http(self.open(&mut destination).await?)
                 .await
-                .map_err(|error| unreachable(&error))?,
+                .map_err(unreachable)?,
         };
         signed.record(gate);
-        let sent = destination.sender.insert(sender).send_request(request).await;
-        let mut response = signed.scrub(gate, sent.map_err(|error| unreachable(&error))?.map(Body::new))?;
-        drop_hop_by_hop(response.headers_mut());
-        *response.version_mut() = Version::HTTP_11;
-        Ok(response)
+        let response = self.exchange(destination.sender.insert(sender), request).await;
+        self.destination.replace(Some(destination));
+        let response = signed.scrub(gate, response.map_err(unreachable)?)?;
+        Ok(signing::without_proxy_login(target.proxy, response))
+    }
+
+    async fn exchange(&self, sender: &mut SendRequest<Body>, mut request: Request<Body>) -> io::Result<Response<Body>> {
+        let client = request
+            .headers()
+            .contains_key(header::UPGRADE)
+            .then(|| upgrade::on(&mut request));
+        let mut response = sender.send_request(request).await.map_err(io::Error::other)?;
+        if let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            let server = upgraded(upgrade::on(&mut response)).boxed();
+            self.afterwards.replace(Some(Afterwards::Splice(client, server)));
+        }
+        Ok(response.map(Body::new))
     }
 
     async fn open(&self, destination: &mut Destination) -> Result<Stream, Refused> {
         let route = &destination.route;
         let stream = match destination.unused.take() {
-            Some(stream) => stream,
-            None => self.gate.connect(route).await?,
+            Some(connected) => connected.into_stream(),
+            None => self.gate.connect(route).await?.into_stream(),
         };
-        let stream = self.gate.count(&route.admission, stream);
         if !destination.is_tls {
             return Ok(stream);
         }
@@ -202,83 +244,4 @@ impl<'r, 'a> Relay<'r, 'a> {
             self.gate.refuse(route.admission.failed("unverified_tls", message))
         })
     }
-}
-
-fn host_of(uri: &Uri, usual_port: u16) -> Result<Hosts, Refused> {
-    let name = host_name(uri.host().unwrap_or_default()).map_err(malformed)?;
-    match uri.port_u16().unwrap_or(usual_port) {
-        0 => Err(malformed("a port is a number from 1 to 65535")),
-        port => Ok(Hosts::one(&name, port)),
-    }
-}
-
-/// Makes the request one for the host that was decided, so that no server takes it for another of its sites.
-fn address(request: &mut Request<Body>, route: &Route, is_tls: bool) -> Result<(), Refused> {
-    let usual_port = if is_tls { HTTPS_PORT } else { HTTP_PORT };
-    let authority = Hosts {
-        port: route.host.port.filter(|port| *port != usual_port),
-        ..route.host.clone()
-    };
-    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-    let path = if path.starts_with('/') {
-        path.to_owned()
-    } else {
-        format!("/{path}")
-    };
-    let proxy = route.via.as_ref().filter(|_| route.is_plain);
-    let target = proxy.map_or(path.clone(), |_| format!("http://{authority}{path}"));
-    *request.uri_mut() = target.parse().map_err(|_| malformed("the URL is not valid"))?;
-    *request.version_mut() = Version::HTTP_11;
-    let headers = request.headers_mut();
-    drop_hop_by_hop(headers);
-    let host = HeaderValue::try_from(authority.to_string()).map_err(|_| malformed("the URL is not valid"))?;
-    headers.insert(header::HOST, host);
-    let login = proxy.and_then(|proxy| proxy.basic_auth());
-    headers.extend(login.map(|login| (header::PROXY_AUTHORIZATION, login.clone())));
-    Ok(())
-}
-
-fn drop_hop_by_hop(headers: &mut HeaderMap) {
-    // With both, the two sides could disagree on where the body ends.
-    if headers.contains_key(header::TRANSFER_ENCODING) {
-        headers.remove(header::CONTENT_LENGTH);
-    }
-    let values = headers.get_all(header::CONNECTION).iter().flat_map(HeaderValue::to_str);
-    let named = Vec::from_iter(
-        values
-            .flat_map(|value| value.split(','))
-            .map(|name| name.trim().to_owned()),
-    );
-    for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
-        headers.remove(name);
-    }
-}
-
-/// It names no host that could be decided or recorded.
-fn malformed(problem: &str) -> Refused {
-    Refused {
-        is_denial: true,
-        message: format!("This is no request that the proxy can pass on: {problem}."),
-    }
-}
-
-fn refusal(Refused { is_denial, message }: Refused) -> Response<Body> {
-    // Of a failed CONNECT, programs show only the first line.
-    let (status, phrase) = match is_denial {
-        true => (StatusCode::FORBIDDEN, ReasonPhrase::from_static(b"Refused by fsgate")),
-        false => (
-            StatusCode::BAD_GATEWAY,
-            ReasonPhrase::from_static(b"Not reached by fsgate"),
-        ),
-    };
-    let mut response = Response::new(Body::from(format!("fsgate: {message}\n")));
-    *response.status_mut() = status;
-    response.extensions_mut().insert(phrase);
-    let headers = response.headers_mut();
-    headers.insert(
-        header::CONTENT_TYPE,
-        HeaderValue::from_static("text/plain; charset=utf-8"),
-    );
-    headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
-    response
 }

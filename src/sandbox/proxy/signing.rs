@@ -4,11 +4,12 @@ use axum::body::{Body, HttpBody};
 use futures_util::{StreamExt, stream};
 use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response};
+use hyper_util::client::proxy::matcher::Intercept;
 use percent_encoding::percent_decode_str;
 
 use super::gate::{Gate, Refused, Route};
 use super::logins::Login;
-use super::substitution::{Scrubber, with_values};
+use super::substitution::{Scrubber, Swap, with_values};
 use crate::authz::Admission;
 use crate::base::failure::Code;
 use crate::base::hosts::HOST_LOOPBACK;
@@ -111,36 +112,58 @@ impl Signed<'_> {
         let Some(admission) = self.admissions.first() else {
             return Ok(response);
         };
-        let (parts, body) = response.into_parts();
-        let codings = [header::CONTENT_ENCODING, header::TRANSFER_ENCODING].map(|name| parts.headers.get_all(name));
-        let is_readable = |coding: &HeaderValue| {
-            [&b"identity"[..], b"chunked"]
-                .iter()
-                .any(|plain| coding.as_bytes().eq_ignore_ascii_case(plain))
-        };
-        let is_searchable = body.is_end_stream() || codings.iter().flatten().all(is_readable);
-        let scrubber = Scrubber::new(self.logins.iter().map(|login| &login.secret));
-        let Some(mut scrubber) = scrubber.ok().filter(|_| is_searchable) else {
+        let secrets = self.logins.iter().map(|login| &login.secret);
+        scrubbed(response, secrets).map_err(|_| {
             let message = format!(
                 "{} carried out a request, but its response is withheld: it is compressed, so the credential could not \
                  be kept out of it. Fetch it without 'credentials'.",
                 admission.connection().hosts()
             );
-            return Err(gate.refuse(admission.failed("compressed_response", message)));
-        };
-        // A new response has nothing but what was searched: no reason phrase, and no trailers.
-        let mut scrubbed = Response::new(Body::empty());
-        *scrubbed.status_mut() = parts.status;
-        *scrubbed.headers_mut() = scrubber.headers(&parts.headers);
-        if !body.is_end_stream() {
-            scrubbed.headers_mut().remove(header::CONTENT_LENGTH);
-            let pieces = body
-                .into_data_stream()
-                .map(|piece| piece.map(Some))
-                .chain(stream::iter([Ok(None)]));
-            *scrubbed.body_mut() =
-                Body::from_stream(pieces.map(move |piece| piece.map(|piece| scrubber.push(piece.as_deref()))));
-        }
-        Ok(scrubbed)
+            gate.refuse(admission.failed("compressed_response", message))
+        })
     }
+}
+
+/// A proxy's error page may quote the request that it was sent. What is compressed comes from further away.
+pub(super) fn without_proxy_login(proxy: Option<&Intercept>, response: Response<Body>) -> Response<Body> {
+    let is_error = response.status().is_client_error() || response.status().is_server_error();
+    let header = proxy.and_then(|proxy| proxy.basic_auth()?.to_str().ok());
+    let Some(header) = header.filter(|_| is_error) else {
+        return response;
+    };
+    let login = Swap {
+        stand_in: "removed".into(),
+        value: header.trim_start_matches("Basic ").trim_end_matches('=').into(),
+    };
+    scrubbed(response, [&login].into_iter()).unwrap_or_else(|unchanged| *unchanged)
+}
+
+/// Gives the response back if it cannot be searched.
+fn scrubbed<'s>(
+    response: Response<Body>,
+    swaps: impl Iterator<Item = &'s Swap>,
+) -> Result<Response<Body>, Box<Response<Body>>> {
+    let codings = [header::CONTENT_ENCODING, header::TRANSFER_ENCODING].map(|name| response.headers().get_all(name));
+    let is_readable = |coding: &HeaderValue| {
+        [&b"identity"[..], b"chunked"]
+            .iter()
+            .any(|plain| coding.as_bytes().eq_ignore_ascii_case(plain))
+    };
+    let is_searchable = response.body().is_end_stream() || codings.iter().flatten().all(is_readable);
+    let Some(mut scrubber) = Scrubber::new(swaps).ok().filter(|_| is_searchable) else {
+        return Err(response.into());
+    };
+    let (parts, body) = response.into_parts();
+    // A new response has nothing but what was searched: no reason phrase, and no trailers.
+    let mut scrubbed = Response::new(Body::empty());
+    *scrubbed.status_mut() = parts.status;
+    *scrubbed.headers_mut() = scrubber.headers(&parts.headers);
+    if !body.is_end_stream() {
+        scrubbed.headers_mut().remove(header::CONTENT_LENGTH);
+        let pieces = body.into_data_stream().map(|piece| piece.map(Some));
+        let pieces = pieces.chain(stream::iter([Ok(None)]));
+        *scrubbed.body_mut() =
+            Body::from_stream(pieces.map(move |piece| piece.map(|piece| scrubber.push(piece.as_deref()))));
+    }
+    Ok(scrubbed)
 }

@@ -2,14 +2,13 @@
 
 use std::io::{self, Cursor};
 
-use hyper_util::rt::TokioIo;
 use rustls::server::{Accepted, Acceptor};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio_rustls::server::StartHandshake;
 
-use super::gate::{Gate, InUse};
+use super::gate::{Gate, InUse, Route};
 use super::relay::{Destination, Relay, Tunnel};
-use super::stream::{Stream, splice};
+use super::stream::{Stream, splice, upgraded};
 use crate::base::failure::Code;
 use crate::base::hosts::{HTTPS_PORT, Hosts, host_name};
 
@@ -22,57 +21,69 @@ pub(super) async fn run(
     Tunnel {
         client,
         route,
-        upstream,
+        mut upstream,
     }: Tunnel,
 ) -> io::Result<()> {
-    let mut client = BufReader::new(TokioIo::new(client.await.map_err(io::Error::other)?));
-    let mut upstream = BufReader::new(upstream);
+    let mut client = BufReader::new(upgraded(client).await?);
     let has_credentials = !gate.logins.for_host(&route.host).is_empty();
     let is_web = has_credentials || route.is_plain || route.host.port == Some(HTTPS_PORT);
     let first_byte = tokio::select! {
         biased;
         sent = client.fill_buf() => sent?.first().copied(),
         // In some protocols the server speaks first.
-        _ = upstream.fill_buf(), if !is_web => None,
+        () = upstream.has_spoken(), if !is_web => None,
     };
-    let mut upstream: Stream = Box::new(upstream);
-    let (client, is_tls): (Stream, bool) = match first_byte {
-        Some(TLS_HANDSHAKE) if !route.is_plain => {
-            let mut hello = Vec::new();
-            let accepted = read_hello(&mut client, &mut hello).await;
-            let Some(accepted) = accepted.filter(|accepted| names(accepted, &route.host)) else {
-                let message = format!(
-                    "A connection to {} was closed, as its TLS did not name that host.",
-                    route.host
-                );
-                gate.refuse(
-                    route
-                        .admission
-                        .denied(Code::PolicyDenied.because("wrong_name", message)),
-                );
-                return Ok(());
-            };
-            if !has_credentials {
-                upstream = gate.count(&route.admission, upstream);
-                upstream.write_all(&hello).await?;
-                return splice(Box::new(client), upstream).await;
-            }
-            let config = gate
-                .proxy
-                .authority()?
-                .config_for(&route.host.name)
-                .map_err(io::Error::other)?;
-            (
-                Box::new(StartHandshake::from_parts(accepted, client).into_stream(config).await?),
-                true,
-            )
+    let is_tls = first_byte == Some(TLS_HANDSHAKE) && !route.is_plain;
+    let client: Stream = if is_tls {
+        let mut hello = Vec::new();
+        let accepted = read_hello(&mut client, &mut hello).await;
+        let Some(accepted) = accepted.filter(|accepted| names(accepted, &route.host)) else {
+            upstream.refused();
+            let message = format!(
+                "A connection to {} was closed, as its TLS did not name that host.",
+                route.host
+            );
+            gate.refuse(
+                route
+                    .admission
+                    .denied(Code::PolicyDenied.because("wrong_name", message)),
+            );
+            return Ok(());
+        };
+        if !has_credentials {
+            let mut upstream = upstream.into_stream();
+            upstream.write_all(&hello).await?;
+            return splice(Box::new(client), upstream, &gate.ended).await;
         }
-        Some(_) if is_web => (Box::new(client), false),
-        _ => return splice(Box::new(client), gate.count(&route.admission, upstream)).await,
+        open_tls(gate, &route, accepted, Box::new(client)).await?
+    } else if is_web {
+        Box::new(client)
+    } else {
+        return splice(Box::new(client), upstream.into_stream(), &gate.ended).await;
     };
-    let destination = Destination::in_tunnel(route, is_tls, upstream);
-    Relay::new(gate, in_use, Some(destination)).serve(client).await;
-    Ok(())
+    let destination = Destination::new(route, is_tls, Some(upstream));
+    Relay::new(gate, in_use, Some(destination))
+        .serve(client)
+        .await
+        .map(drop)
+}
+
+/// Answers the command's TLS in place of the host.
+async fn open_tls(gate: &Gate<'_>, route: &Route, accepted: Accepted, client: Stream) -> io::Result<Stream> {
+    let config = gate
+        .proxy
+        .authority()?
+        .config_for(&route.host.name)
+        .map_err(io::Error::other)?;
+    let opened = StartHandshake::from_parts(accepted, client).into_stream(config).await;
+    Ok(Box::new(opened.inspect_err(|error| {
+        let message = format!(
+            "A program gave up its TLS to {} ({error}). With 'credentials' it must speak HTTP/1.1, and trust the \
+             certificates in $SSL_CERT_FILE.",
+            route.host
+        );
+        gate.refuse(route.admission.failed("unreachable", message));
+    })?))
 }
 
 /// All that is read goes into `bytes`. `None` unless they begin with a ClientHello.

@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use super::stream::Stream;
+use super::stream::{Stream, upgraded};
 use super::tls::Trust;
 use crate::base::hosts::{HOST_LOOPBACK, HTTP_PORT, HTTPS_PORT, Hosts};
 
@@ -81,8 +81,7 @@ pub(super) async fn tunnel_through(proxy: &Intercept, stream: Stream, host: &Hos
     if !response.status().is_success() {
         return Err(io::Error::other(format!("it answered {}", response.status())));
     }
-    let upgraded = hyper::upgrade::on(response).await.map_err(io::Error::other)?;
-    Ok(Box::new(TokioIo::new(upgraded)))
+    upgraded(hyper::upgrade::on(response)).await
 }
 
 /// The connection lasts as long as the result, or the body of a response, is kept.

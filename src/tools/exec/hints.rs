@@ -55,7 +55,12 @@ pub(super) fn for_errors(stderr: &str, tier: Tier) -> impl Iterator<Item = &'sta
 }
 
 /// The first that fits is given.
-const PROXY_HINTS: [(&[&str], &str); 2] = [
+const PROXY_HINTS: [(&[&str], &str); 3] = [
+    (
+        &["fsgate-fetch.cjs"],
+        "NODE_OPTIONS preloads that file, which sends fetch through the proxy. If it is in the way, put `NODE_OPTIONS=` \
+         before the command.",
+    ),
     (
         &[
             "could not read Username",
@@ -75,8 +80,8 @@ const PROXY_HINTS: [(&[&str], &str); 2] = [
             "ENETUNREACH",
             "UnknownHostException",
         ],
-        "A command's only way out is the HTTP proxy in $HTTPS_PROXY, to the hosts that it has in 'hosts'. A program that \
-         cannot use a proxy needs 'network', which is all of the network.",
+        "A command's only way out is the HTTP proxy in $HTTPS_PROXY. Name the host in 'hosts', which also has all of Node \
+         use the proxy. Only a program that cannot use one needs 'network', which is all of the network.",
     ),
 ];
 

@@ -85,6 +85,9 @@ class Site(Quiet):
             is_zipped = path == "/gzip" or "gzip" in (self.headers["Accept-Encoding"] or "")
             coding = {"Content-Encoding": "gzip"} if is_zipped else {}
             self.reply(200, gzip.compress(echo) if is_zipped else echo, {"X-Echo": sent} | coding)
+        elif self.headers["Upgrade"] == "websocket":
+            self.reply(101, headers={"Connection": "Upgrade", "Upgrade": "websocket"})
+            self.wfile.write(self.rfile.readline().upper())
         elif path == "/redirect":
             self.reply(307, headers={"Location": url.query})
         elif path == "/endless":
@@ -147,7 +150,11 @@ class OperatorsProxy(Quiet):
 
     def do_GET(self) -> None:
         if self.is_admitted():
-            self.reply(200, b"from the proxy")
+            # As some proxies' error pages do, it quotes the request.
+            is_error = self.path.endswith("/error")
+            self.reply(*(503, bytes(self.headers)) if is_error else (200, b"from the proxy"))
+
+    do_TRACE = do_GET
 
     def do_CONNECT(self) -> None:
         if not self.is_admitted():

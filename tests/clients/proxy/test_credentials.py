@@ -116,6 +116,7 @@ def test_a_server_does_not_start_with_a_credential_that_cannot_work(desk: Desk) 
         ("--credential TOKEN", "name the hosts"),
         ("--credential TOKEN=https://api.test", "no scheme"),
         ("--credential TOKEN=api.test --exec-env TOKEN", "--exec-env"),
+        ("--credential TOKEN=abcDEF123", "The value stays in the variable"),
         ("--approve pypi.org", "KIND:VALUE"),
         ("--approve network:bash", "a shell"),
     ]:
@@ -191,3 +192,29 @@ def test_a_push_can_need_a_person_each_time(desk: Desk) -> None:
         assert len(agent.questions) == asked
         assert "git-receive-pack" in agent.questions[-1].message
         assert "remember" not in agent.questions[-1].requested_schema["properties"]
+
+
+def test_the_approval_of_one_request_covers_no_other(desk: Desk, world: World) -> None:
+    rule = """@once forbid (principal, action == Action::"connect", resource)
+        when { context has method && context.method != "GET" } unless { context.approved };"""
+    agent = with_token(desk, *desk.policy(rule))
+    line = f"{CURL} -X POST https://api.test/ && {CURL} -X DELETE https://api.test/"
+    agent.fail(line, credentials=["TOKEN"])
+    assert "POST /" in desk.approve(agent.held(line, credentials=["TOKEN"]))
+    agent.fail(line, credentials=["TOKEN"])
+    assert [seen.method for seen in world.seen] == ["POST"]
+
+
+def test_the_question_names_each_host_that_could_get_the_credential(desk: Desk) -> None:
+    flags = ["--credential", "TOKEN=api.test,other.test,npm.test", "--approve", "host:other.test"]
+    shown = desk.approve(desk.agent(*flags).held("true", hosts=["api.test"], credentials=["TOKEN"]))
+    for host, is_named in [("api", True), ("other", True), ("npm", False)]:
+        assert (f"{host}.test:443 with the credential TOKEN" in shown) == is_named
+
+
+def test_a_program_that_reads_only_the_systems_bundle_trusts_the_proxy(desk: Desk) -> None:
+    agent = with_token(desk)
+    line = f"{CURL} {BEARER} https://api.test/private/ --cacert"
+    agent.run(f"{line} /etc/ssl/certs/ca-certificates.crt", credentials=["TOKEN"])
+    refused = agent.fail(f"{line} {desk.world.authority}", credentials=["TOKEN"])
+    assert "$SSL_CERT_FILE" in refused["hint"]

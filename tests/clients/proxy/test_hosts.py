@@ -1,9 +1,14 @@
 """Which connections leave a command, and what its agent and the log are told."""
 
+import base64
 import json
 import re
+import socket
 import subprocess
+import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPException
 
 import pytest
 
@@ -47,7 +52,7 @@ def test_a_named_host_is_asked_for_before_the_run_and_no_other_is_reached(
         "reached": ["api.test:443", "api.test:80"],
         "refused": ["telemetry.test:443"],
     }
-    assert '"hosts": ["telemetry.test:443"]' in result["hint"]
+    assert '"hosts": ["api.test","telemetry.test:443"]' in result["hint"]
     assert world.queries == ["api.test"] * 2
     assert json.loads(desk.cli("approvals", "list", "--json")) == {"approvals": []}
     # That approval is used up.
@@ -90,10 +95,10 @@ assert fails(lambda: getaddrinfo("api.test", 443))
 def test_one_jobs_grant_is_not_anothers_even_with_its_variables(desk: Desk) -> None:
     agent = desk.agent(dialog={"approve": True})
     wait = "until [ -e /tmp/go ]; do sleep 0.05; done"
-    line = f"export -p > /tmp/variables; echo up; {wait}; {CURL} https://api.test > got"
+    line = f"export -p > /tmp/v; mv /tmp/v /tmp/all; echo up; {wait}; {CURL} https://api.test > got"
     job = agent.run(line, hosts=["api.test"], background=True)
     other = agent.fail(
-        f"until [ -s /tmp/variables ]; do :; done; . /tmp/variables; {CURL} https://api.test"
+        f"until [ -s /tmp/all ]; do sleep 0.05; done; . /tmp/all; {CURL} https://api.test"
     )
     assert other["network"] == {"reached": [], "refused": ["api.test:443"]}
     agent.run("touch /tmp/go")
@@ -214,6 +219,11 @@ def test_the_operators_proxy_is_used_and_its_login_stays_outside(desk: Desk, wor
     assert world.proxied == ["CONNECT outer.test:443", "GET http://outer.test/"]
     agent.run(f'{CURL} -u "a:$TOKEN" https://outer.test/private/', credentials=["TOKEN"])
     agent.run(f"git ls-remote https://git.test/git/{bare.name}")
+    quoted = agent.run("curl -s http://outer.test/error; curl -sX TRACE http://outer.test/error")
+    assert "Host: outer.test" in quoted["stdout"]
+    login = base64.b64encode(f"operator:{OperatorsProxy.password}".encode()).decode()
+    assert login[:12] not in agent.run("curl -s http://outer.test/error | rev")["stdout"][::-1]
+    assert not [request for request in world.proxied if request.startswith("TRACE")]
     agent.run("npm view greeting version")
     agent.run("pip download -d /tmp -i https://pypi.test/simple greeting")
     shown = agent.run("env; cat ~/.npmrc ~/.pip/pip.conf /run/fsgate/gitconfig")["stdout"]
@@ -232,9 +242,9 @@ def test_a_published_port_reaches_the_job_until_it_ends(desk: Desk) -> None:
 
     def is_served() -> bool:
         try:
-            with urllib.request.urlopen("http://127.0.0.1:8222/page.txt") as reply:
+            with urllib.request.urlopen("http://127.0.0.1:8222/page.txt", timeout=30) as reply:
                 return bool(reply.read() == b"from the job")
-        except OSError:
+        except (OSError, HTTPException):
             return False
 
     wait_until(is_served)
@@ -257,5 +267,69 @@ def test_a_stricter_policy_cuts_an_open_connection(desk: Desk, world: World) -> 
     job = agent.run(f"{CURL} -o /dev/null https://api.test/endless", background=True)
     wait_until(lambda: world.seen)
     desk.policy('forbid (principal, action == Action::"connect", resource);')
-    ended = agent.until_end(job)
-    assert ended["network"]["refused"] == ["api.test:443"]
+    assert agent.until_end(job)["network"]["refused"] == ["api.test:443"]
+
+
+def test_a_program_that_sends_localhost_to_the_proxy_reaches_its_own(desk: Desk) -> None:
+    desk.write(desk.root / "page.txt", "own")
+    agent = desk.agent()
+    agent.run(f"{PAGE} {PLAIN_PORT}", background=True)
+    agent.run(f"until {CURL} localhost:{PLAIN_PORT}; do sleep 0.05; done")
+    for way in ["", "--proxytunnel"]:
+        urls = " ".join(f"{name}:{PLAIN_PORT}/page.txt" for name in ["localhost", "127.0.0.2"])
+        result = agent.run(f"{CURL} {way} --noproxy '' {urls}")
+        assert (result["stdout"], "network" in result) == ("ownown", False)
+
+
+def test_plain_http_keeps_a_chunked_body_and_a_websocket(desk: Desk) -> None:
+    agent = desk.agent("--approve", "host:api.test")
+    line = f"head -c 5000 /dev/zero | {CURL} -X GET -T - http://api.test/upload"
+    assert agent.run(line)["stdout"] == "hello 5000 from api.test"
+    request = r"GET http://api.test/ HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    until_blank = "while read -r line <&3 && [ ${#line} -gt 1 ]; do :; done"
+    line = f"exec 3<>/dev/tcp/127.0.0.1/61080; printf '{request}' >&3; {until_blank}"
+    assert agent.run(f"{line}; echo frame >&3; head -1 <&3")["stdout"] == "FRAME\n"
+
+
+def test_what_a_command_sent_before_its_end_arrives_whole(desk: Desk) -> None:
+    size, host = 12_000_000, "host.fsgate.internal:8555"
+
+    def read_slowly(listener: socket.socket) -> int:
+        with listener.accept()[0] as sender:
+            total = 0
+            while piece := sender.recv(1 << 20):
+                total += len(piece)
+                time.sleep(len(piece) / 1e7)
+            return total
+
+    script = f"""
+import socket
+tunnel = socket.create_connection(("127.0.0.1", 61080))
+tunnel.sendall(b"CONNECT {host} HTTP/1.1\\r\\n\\r\\n")
+tunnel.recv(4096)
+tunnel.sendall(bytes({size}))
+"""
+    desk.write(desk.root / "send.py", script)
+    with socket.create_server((LOOPBACK, 8555)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(100)
+        received = pool.submit(read_slowly, listener)
+        desk.agent("--approve", f"host:{host}").run("python3 send.py")
+        assert received.result() == size
+
+
+def test_a_connection_that_carries_nothing_is_reported_too(desk: Desk) -> None:
+    ask = r"printf 'CONNECT api.test:443 HTTP/1.1\r\n\r\n' >&3"
+    # What is left unread has the kernel reset the connection.
+    line = f"exec 3<>/dev/tcp/127.0.0.1/61080; {ask}; read -n 1 <&3"
+    result = desk.agent("--approve", "host:api.test").run(line)
+    assert result["network"] == {"reached": ["api.test:443"], "refused": []}
+
+
+@pytest.mark.parametrize("hosts", ["", 'context has host && context.host == "api.test" &&'])
+def test_a_program_that_alone_may_connect_runs_none_of_the_agents(desk: Desk, hosts: str) -> None:
+    rule = 'forbid (principal, action == Action::"connect", resource) unless {{ {} }};'
+    rules = desk.policy(rule.format(f'{hosts} resource.program == "git"'))
+    agent = desk.agent(*rules, "--without-guard", "network-needs-approval")
+    agent.run("mkdir -p ~/.local/bin; cp /bin/true ~/.local/bin/git-own")
+    agent.run("git own; exit $?")
+    agent.fail("git own")

@@ -77,7 +77,7 @@ def test_nodes_fetch(setting: Setting, desk: Desk, node: str) -> None:
     for (const url of [process.argv[2], "http://other.test", "http://localhost:8333"]) {
       console.log(await (await fetch(url, { headers })).text());
     }
-    console.log(await fetch("https://refused.example").catch((error) => error.cause.message));
+    console.log(await fetch("https://refused.example").catch((error) => error.message));
     process.exit();"""
     desk.write(desk.root / "get.mjs", script)
     printed = setting.run(
@@ -87,7 +87,7 @@ def test_nodes_fetch(setting: Setting, desk: Desk, node: str) -> None:
         "hello 0 from api.test",
         "hello 0 from other.test",
         "local",
-        "refused.example:443: 403 Refused by fsgate",
+        "fetch failed",
     ]
 
 
@@ -101,3 +101,11 @@ def test_maven(setting: Setting, desk: Desk) -> None:
     assert "BUILD SUCCESS" in setting.run(
         "mvn -B validate" + " -s login.xml" * setting.has_login, ["maven.test:443"]
     )
+
+
+@pytest.mark.parametrize("node", sorted(str(node) for node in NODES if node.is_file()))
+def test_a_projects_coverage_leaves_out_the_script_for_fetch(desk: Desk, node: str) -> None:
+    desk.write(desk.root / "a.test.js", 'require("node:test")("it runs", () => {});')
+    printed = desk.agent().run(f"{node} --test --experimental-test-coverage")["stdout"]
+    assert "coverage report" in printed
+    assert "fetch" not in printed

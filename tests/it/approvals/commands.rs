@@ -269,3 +269,22 @@ fn the_agent_cannot_change_a_file_under_its_approved_command() {
     assert_eq!(server.finish(&call, id).ok(), "old\n");
     server.ok(write("script", "echo new"));
 }
+
+#[test]
+fn a_diff_masks_the_files_secrets_and_hides_no_new_code() {
+    let [old, new] = [12, 16].map(crate::secrets::random_word);
+    let fx = Fixture::with_files(&[(".bashrc", &format!("export DB_PASSWORD='{old}!9(x'\n"))]);
+    fx.write("line", format!("export API_PASSWORD=\"{new}$(touch${{IFS}}ran)\"\n"));
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    let shown = fx.approve(&server.ask(&command("cat line >> .bashrc")));
+    assert_mentions(&shown, &["shown as a diff", "$(touch${IFS}ran)"]);
+    assert!(!shown.contains(&old), "{shown}");
+}
+
+#[test]
+fn a_file_that_only_becomes_executable_is_shown_whole() {
+    let fx = Fixture::with_files(&[(".githooks/pre-commit", "echo what would run\n")]);
+    let mut server = Server::exec(&fx, User::Root, &[]);
+    let id = server.ask(&command("chmod +x .githooks/pre-commit"));
+    assert_mentions(&fx.approve(&id), &["| echo what would run"]);
+}

@@ -17,7 +17,7 @@ fn a_wider_host_pattern_is_found_with_a_host_that_shows_it() {
     let connection = &diff.example("connect", "wider")["connection"];
     assert_eq!(
         connection,
-        &json!({"host": "x.example.com", "port": 443, "private": false})
+        &json!({"host": "y.example.com", "port": 443, "private": false})
     );
 }
 

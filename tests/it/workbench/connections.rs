@@ -8,7 +8,7 @@ use crate::harness::{Fixture, assert_mentions};
 const NO_PUSH: &str = r#"@id("no-push") forbid (principal, action == Action::"connect", resource)
     when { context has url_path && context.url_path like "*/git-receive-pack" };"#;
 
-fn explain<'a>(flags: &'a str) -> Vec<&'a str> {
+fn explain(flags: &str) -> Vec<&str> {
     ["explain", "connect", "git push"]
         .into_iter()
         .chain(flags.split(' '))

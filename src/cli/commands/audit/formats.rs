@@ -9,7 +9,7 @@ use crate::audit::{Approval, Event};
 use crate::cli::terminal::{harmless, inline};
 use crate::policy::Verdict;
 
-const COLUMNS: [&str; 19] = [
+const COLUMNS: [&str; 20] = [
     "time",
     "stream",
     "seq",
@@ -29,6 +29,7 @@ const COLUMNS: [&str; 19] = [
     "approval",
     "approval_id",
     "trial",
+    "hosts",
 ];
 
 #[derive(Clone, Copy)]
@@ -129,6 +130,7 @@ fn csv_row(stream: &str, event: &Event) -> [String; COLUMNS.len()] {
         cell(event.approval().map(Approval::describe)),
         cell(event.approval().map(|approval| &approval.id)),
         cell(event.trial_note()),
+        event.hosts().join(", "),
     ]
 }
 

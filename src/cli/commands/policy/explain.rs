@@ -201,10 +201,18 @@ fn print_notes(question: &Question, found: &Evaluation) {
     let change = decisions
         .any(|decision| decision.resource.inert() == Some(false))
         .then_some("The verdict depends on what the change adds. For one that adds nothing that runs, give --inert.");
+    let standing = (found.verdict == Verdict::Approval && question.context.connection.is_some()).then_some(
+        "This is the policy's verdict. A standing approval, if there is one, takes the place of the question.",
+    );
     let notes: Vec<String> = refusal
         .map(|refusal| inline(&refusal.message))
         .into_iter()
-        .chain([presence, content, change].into_iter().flatten().map(Into::into))
+        .chain(
+            [presence, content, change, standing]
+                .into_iter()
+                .flatten()
+                .map(Into::into),
+        )
         .collect();
     if !notes.is_empty() {
         say(&format!("\n{}", notes.join("\n")));

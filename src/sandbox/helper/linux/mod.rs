@@ -13,7 +13,7 @@ mod stand_ins;
 mod supervise;
 mod sys;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
+use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -52,10 +52,8 @@ pub(super) fn run(order: Order, descriptors: Vec<OwnedFd>, gateway: &Channel) ->
 /// The gateway has threads, so it cannot enter the agent's network itself to make a socket there.
 fn dial_for(gateway: &Channel) -> Option<Report> {
     gateway.send(&Report::Done, &[]).ok()?;
-    while let Ok((Order::Dial(port), _)) = gateway.receive() {
-        let mut addresses = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter();
-        let stream =
-            addresses.find_map(|address| TcpStream::connect_timeout(&(address, port).into(), MAX_DIAL_TIME).ok());
+    while let Ok((Order::Dial(address), _)) = gateway.receive() {
+        let stream = TcpStream::connect_timeout(&address, MAX_DIAL_TIME).ok();
         gateway
             .send(&Report::Done, &Vec::from_iter(stream.map(OwnedFd::from)))
             .ok()?;
