@@ -26,6 +26,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 ROOMS = [
     "lib",
     "cli",
+    "console",
     "admin",
     "transport",
     "gateway",

@@ -28,6 +28,7 @@ mod trusted {
     pub(crate) mod audit;
     pub(crate) mod authz;
     pub(crate) mod cli;
+    pub(crate) mod console;
     #[cfg(all(unix, any(test, fuzzing)))]
     pub mod fuzzing;
     pub(crate) mod gateway;
@@ -38,7 +39,7 @@ mod trusted {
     pub(crate) mod transport;
     pub(crate) mod workspace;
 }
-use trusted::{admin, approval, audit, authz, cli, gateway, platform, policy, sandbox, transport, workspace};
+use trusted::{admin, approval, audit, authz, cli, console, gateway, platform, policy, sandbox, transport, workspace};
 
 #[cfg(all(unix, any(test, fuzzing)))]
 pub use trusted::fuzzing;

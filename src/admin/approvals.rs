@@ -7,14 +7,25 @@ use jiff::Timestamp;
 
 use super::Operator;
 use crate::approval::{Remembered, Request, Store};
-use crate::audit::{Answer, AnsweredRequest, OperatorAction, StandingApproval, Via};
+use crate::audit::{Answer, AnsweredRequest, Approval, OperatorAction, StandingApproval, Status, Via};
 use crate::base::failure::Error;
+use crate::base::folding::fold;
 
 /// How many of a request's needs the record of its answer names. The record of the call names them all.
 const MAX_RECORDED_NEEDS: usize = 20;
+const MAX_REASON_CHARACTERS: usize = 500;
+
+pub(crate) enum Reply {
+    Approve { remembered_until: Option<Timestamp> },
+    Deny { reason: Option<String> },
+}
 
 pub(crate) enum AnswerOutcome {
     Done(Box<Request>),
+    /// Someone else's answer came first.
+    Answered(Box<Approval>),
+    /// Nobody approves what they have asked for themselves.
+    OwnRequest,
     /// The request is used, expired or unknown.
     Gone,
     /// The request cannot be approved, since the token that asked is revoked or has expired.
@@ -44,16 +55,25 @@ impl Operator {
             .map_or(Ok(false), |id| Ok(!self.tokens().is_active(id)?))
     }
 
-    /// The answer covers exactly what was `shown`, because a request that changes gets a new id.
-    pub(crate) fn answer(
-        &self,
-        shown: &Request,
-        approves: bool,
-        remembered_until: Option<Timestamp>,
-    ) -> Result<AnswerOutcome, Error> {
-        if approves && self.has_token_ended(shown)? {
-            return Ok(AnswerOutcome::TokenEnded);
-        }
+    /// Whether an approver is the agent that made `request`. Whoever has a shell on the server is nobody's agent.
+    pub(crate) fn has_asked(&self, request: &Request) -> bool {
+        self.is_approver && fold(&self.name) == fold(&request.agent)
+    }
+
+    /// The answer covers exactly what was `shown`, because a request that changes gets a new id. At a terminal it can
+    /// replace an earlier answer, which the person has been shown. In the console the first one stands.
+    pub(crate) fn answer(&self, shown: &Request, reply: Reply) -> Result<AnswerOutcome, Error> {
+        let (approves, remembered_until, reason) = match reply {
+            Reply::Approve { .. } if self.has_asked(shown) => return Ok(AnswerOutcome::OwnRequest),
+            Reply::Approve { .. } if self.has_token_ended(shown)? => return Ok(AnswerOutcome::TokenEnded),
+            Reply::Approve { remembered_until: Some(_) } if shown.to_remember().is_empty() => {
+                return Err(Error::new(
+                    "nothing in this request can be remembered, so it was left as it was. Approve it without --remember.",
+                ));
+            }
+            Reply::Approve { remembered_until } => (true, remembered_until, None),
+            Reply::Deny { reason } => (false, None, reason.map(|text| format!("{text:.MAX_REASON_CHARACTERS$}"))),
+        };
         let needs = shown.asked.needs.iter().take(MAX_RECORDED_NEEDS);
         let scopes = remembered_until.iter().flat_map(|_| shown.to_remember());
         let answered = AnsweredRequest {
@@ -63,36 +83,41 @@ impl Operator {
             needs: needs.map(|need| need.describe()).collect(),
             remembered: scopes.map(ToString::to_string).collect(),
             remembered_until,
+            reason: reason.clone(),
         };
         let act = if approves {
             OperatorAction::Approve(answered)
         } else {
             OperatorAction::Deny(answered)
         };
-        let record_first = || {
-            if approves {
-                self.record(&act).map_err(io::Error::other)
-            } else {
-                Ok(())
+        let mut is_late = false;
+        let accept = |stored: &Request| {
+            is_late = matches!(self.via, Via::Console) && !matches!(stored.approval.status, Status::Pending);
+            if approves && !is_late {
+                self.record(&act).map_err(io::Error::other)?;
             }
+            Ok(!is_late)
         };
 
         let store = self.approvals();
         let answer = Answer {
             by: self.name.clone(),
-            via: Via::Cli,
+            via: self.via,
             time: Timestamp::now(),
             remembered_until,
+            reason,
         };
-        let request = store.answer(&shown.approval.id, approves, answer, record_first);
-        let request = request.map_err(|error| error.downcast().unwrap_or_else(|error| store.unusable(&error)))?;
-        let Some(request) = request else {
-            return Ok(AnswerOutcome::Gone);
-        };
-        if !approves {
-            self.record_afterwards(&act, "the request is denied")?;
+        let request = store.answer(&shown.approval.id, approves, answer, accept);
+        match request.map_err(|error| error.downcast().unwrap_or_else(|error| store.unusable(&error)))? {
+            None => Ok(AnswerOutcome::Gone),
+            Some(request) if is_late => Ok(AnswerOutcome::Answered(request.approval.into())),
+            Some(request) => {
+                if !approves {
+                    self.record_afterwards(&act, "the request is denied")?;
+                }
+                Ok(AnswerOutcome::Done(request.into()))
+            }
         }
-        Ok(AnswerOutcome::Done(request.into()))
     }
 
     /// The standing approvals of all agents, or of one.

@@ -3,14 +3,17 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::audit::{OperatorAction, OperatorRecorder, signing_key};
+use crate::audit::{OperatorAction, OperatorRecorder, Via, signing_key};
 use crate::base::failure::Error;
 use crate::gateway::Builder;
 use crate::trusted::host;
 
-/// The person at the command line, with a gateway's folders.
+/// The person at the command line or in the console, with a gateway's folders.
 pub(crate) struct Operator {
     pub(super) name: String,
+    pub(super) via: Via,
+    /// They logged in with a token, and so may be an agent too.
+    pub(super) is_approver: bool,
     pub state: PathBuf,
     pub(super) audit: PathBuf,
 }
@@ -24,9 +27,26 @@ impl Operator {
         };
         Ok(Self {
             name,
+            via: Via::Cli,
+            is_approver: false,
             state: gateway.state_folder()?,
             audit: gateway.audit_folder()?,
         })
+    }
+
+    /// Without an `approver`, it is the user whom the console runs as.
+    pub(crate) fn in_console(gateway: &Builder, approver: Option<String>) -> Result<Self, Error> {
+        let user = Self::new(gateway)?;
+        Ok(Self {
+            is_approver: approver.is_some(),
+            name: approver.unwrap_or(user.name),
+            via: Via::Console,
+            ..user
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
     }
 
     pub(super) fn recorder(&self) -> Result<OperatorRecorder, Error> {

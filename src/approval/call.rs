@@ -132,9 +132,9 @@ impl<'a> CallRequest<'a> {
             .map_err(|error| self.unavailable(&error))?;
         recorder.set_approval(request.approval.clone());
         let id = &request.approval.id;
-        if request.is_denied() {
-            let message =
-                format!("A person denied this call (request {id}), so nothing was done. Ask the user what they want.");
+        if let Status::Denied(Answer { reason, .. }) = &request.approval.status {
+            let next_step = reason.as_ref().map_or("Ask the user what they want.".into(), |reason| format!("They say: {reason}"));
+            let message = format!("A person denied this call (request {id}), so nothing was done. {next_step}");
             return Err(Code::PolicyDenied.because("approval_denied", message));
         }
         // A file's real path may be one that the agent is not to learn.

@@ -17,8 +17,9 @@ pub(crate) use call::{Call, CallRequest, Question};
 pub(crate) use grant::{Approvals, Coverage, Leave};
 pub(crate) use request::{Preview, Request};
 pub(crate) use scope::{Scope, credential_name};
-pub(crate) use standing::{RECHECK_INTERVAL, Remembered};
+pub(crate) use standing::{RECHECK_INTERVAL, REMEMBER_CHOICES, Remembered, remember_until};
 pub(in crate::trusted) use store::Store;
+pub(crate) use wording::visible;
 
 /// Where a client may be asked to put the question to its user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,15 @@ const VERSION: u32 = 1;
 const MAX_REMEMBERED: usize = 2000;
 /// What is in use is checked again at this interval, against a copy of the file that is no older.
 pub(crate) const RECHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// What a form offers, with the hours of each.
+pub(crate) const REMEMBER_CHOICES: [(&str, i64); 4] = [("1h", 1), ("8h", 8), ("7d", 7 * 24), ("30d", 30 * 24)];
+
+/// `None` unless `choice` is one of those.
+pub(crate) fn remember_until(choice: &str) -> Option<Timestamp> {
+    let (_, hours) = REMEMBER_CHOICES.iter().find(|(offered, _)| *offered == choice)?;
+    Timestamp::now().checked_add(SignedDuration::from_hours(*hours)).ok()
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Remembered {

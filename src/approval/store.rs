@@ -75,14 +75,14 @@ impl Store {
         Ok((requests, problems))
     }
 
-    /// Returns the answered request, or `None` if it is used, expired or unknown. `record` runs first, and if it fails
-    /// the request stays as it was.
+    /// Returns the answered request, or `None` if it is used, expired or unknown. `accept` is shown it first, under
+    /// the lock. If that fails or says no, the request stays as it was.
     pub(crate) fn answer(
         &self,
         id: &str,
         approves: bool,
         answer: Answer,
-        record: impl FnOnce() -> io::Result<()>,
+        accept: impl FnOnce(&Request) -> io::Result<bool>,
     ) -> io::Result<Option<Request>> {
         let Some(folder) = self.existing()? else {
             return Ok(None);
@@ -94,8 +94,9 @@ impl Store {
                 .flatten()
                 .filter(|request| request.approval.id == id)
             {
-                record()?;
-                self.keep_answer(&folder, &name, &mut request, approves, answer)?;
+                if accept(&request)? {
+                    self.keep_answer(&folder, &name, &mut request, approves, answer)?;
+                }
                 return Ok(Some(request));
             }
         }

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::request::{Need, Preview, Request};
@@ -19,7 +20,46 @@ const DIFF_CONTEXT_LINES: usize = 6;
 /// After this, the diff is still right but may be longer than it need be.
 const MAX_DIFF_TIME: Duration = Duration::from_secs(1);
 
+/// All that a request asks, as lines for a terminal, a dialog or a page. Each must still be made [`visible`].
+#[derive(Serialize)]
+pub(crate) struct Outline {
+    pub needs: Vec<NeedsByRules>,
+    warnings: Vec<&'static str>,
+    to_remember: Vec<String>,
+    /// In these two, a line that quotes a text begins with `  | `.
+    pub arguments: Vec<String>,
+    pub changes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct NeedsByRules {
+    rules: Vec<String>,
+    pub needs: Vec<String>,
+}
+
 impl Request {
+    pub(crate) fn outline(&self) -> Outline {
+        let mut by_rules = BTreeMap::<Vec<String>, Vec<String>>::new();
+        for need in &self.asked.needs {
+            let rules = need.rules.iter().map(ToString::to_string).collect();
+            by_rules.entry(rules).or_default().push(need.describe());
+        }
+        by_rules.values_mut().for_each(Vec::dedup);
+        let scope_line = |scope: &Scope| match scope {
+            Scope::Network(program) => {
+                format!("{scope}, which covers any code that the agent has {program} run, and every address")
+            }
+            _ => scope.to_string(),
+        };
+        Outline {
+            needs: by_rules.into_iter().map(|(rules, needs)| NeedsByRules { rules, needs }).collect(),
+            warnings: self.warnings(),
+            to_remember: self.to_remember().into_iter().map(scope_line).collect(),
+            arguments: self.arguments_lines(),
+            changes: self.changes_lines(),
+        }
+    }
+
     /// All that is asked, what needs approval first.
     pub(crate) fn describe(&self) -> String {
         let groups = if self.groups.is_empty() {
@@ -32,84 +72,61 @@ impl Request {
             "Agent \"{}\"{groups}, on {}{peer}, calls {}.",
             self.agent, self.transport, self.tool
         )];
-
-        let mut by_rules = BTreeMap::<Vec<String>, Vec<&Need>>::new();
-        for need in &self.asked.needs {
-            by_rules
-                .entry(need.rules.iter().map(ToString::to_string).collect())
-                .or_default()
-                .push(need);
+        let outline = self.outline();
+        let mut needs = Vec::new();
+        for group in outline.needs {
+            needs.extend(group.rules);
+            needs.extend(group.needs.iter().map(|need| format!("  {need}")));
         }
-        lines.extend([String::new(), "Needs approval:".into()]);
-        for (rules, needs) in by_rules {
-            lines.extend(rules.iter().map(|rule| format!("  {rule}")));
-            let mut worded = Vec::from_iter(needs.into_iter().map(|need| format!("    {}", need.describe())));
-            worded.dedup();
-            lines.extend(worded);
-        }
-
-        let uses_files = self.asked.needs.iter().any(|need| need.for_command);
-        if uses_files {
-            lines.extend([
-                "  The command, and any code that it runs, can read each file that is listed with `read`.".into(),
-                "  The secrets in it are masked in what the agent gets back, but a hostile command can get them past the \
-                 masks by encoding them."
-                    .into(),
-            ]);
-        }
-        let is_command = |need: &Need| matches!(need.resource, Resource::Command(_));
-        if uses_files || self.asked.needs.iter().any(is_command) {
-            lines.push(
-                "  It runs on the files as they are now. If the agent changes one first, it must ask again.".into(),
-            );
-            if self.arguments.get("background") == Some(&true.into()) {
-                lines.push(
-                    "  It then goes on in the background, and may run whatever the agent changes meanwhile.".into(),
-                );
-            }
-        }
-
-        lines.extend(self.remembering_lines());
-
+        needs.extend(outline.warnings.into_iter().map(Into::into));
+        let remembering = "If you have this remembered, any command of this agent in these roots gets, without asking:";
+        let mut sections = [
+            ("Needs approval:", needs),
+            (remembering, outline.to_remember),
+            ("Changes:", outline.changes),
+            ("Arguments:", outline.arguments),
+        ];
         // A dialog is cut short, so what tells most comes first: a command's line, or else the changes.
-        let mut sections = [self.changes_lines(), self.arguments_lines()];
         if self.arguments.get("command").is_some() {
-            sections.reverse();
+            sections.swap(2, 3);
         }
-        lines.extend(sections.into_iter().flatten());
+        for (heading, section) in sections.into_iter().filter(|(_, section)| !section.is_empty()) {
+            lines.extend([String::new(), heading.into()]);
+            lines.extend(section.iter().map(|line| format!("  {line}")));
+        }
         lines.iter().map(|line| visible(line)).collect::<Vec<_>>().join("\n")
     }
 
-    fn remembering_lines(&self) -> Vec<String> {
-        let scopes = self.to_remember();
-        if scopes.is_empty() {
-            return Vec::new();
-        }
-        let line = |scope: &Scope| match scope {
-            Scope::Network(program) => {
-                format!("  {scope}, which covers any code that the agent has {program} run, and every address")
-            }
-            _ => format!("  {scope}"),
-        };
-        let heading = "If you have this remembered, any command of this agent in these roots gets, without asking:";
-        [String::new(), heading.into()]
-            .into_iter()
-            .chain(scopes.into_iter().map(line))
-            .collect()
+    fn warnings(&self) -> Vec<&'static str> {
+        let uses_files = self.asked.needs.iter().any(|need| need.for_command);
+        let is_command = |need: &Need| matches!(need.resource, Resource::Command(_));
+        let runs = uses_files || self.asked.needs.iter().any(is_command);
+        let is_job = runs && self.arguments.get("background") == Some(&true.into());
+        let warnings = [
+            (uses_files, "The command, and any code that it runs, can read each file that is listed with `read`."),
+            (
+                uses_files,
+                "The secrets in it are masked in what the agent gets back, but a hostile command can get them past the \
+                 masks by encoding them.",
+            ),
+            (runs, "It runs on the files as they are now. If the agent changes one first, it must ask again."),
+            (is_job, "It then goes on in the background, and may run whatever the agent changes meanwhile."),
+        ];
+        warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
     }
 
     fn arguments_lines(&self) -> Vec<String> {
-        let mut lines = vec![String::new(), "Arguments:".into()];
+        let mut lines = Vec::new();
         for (name, value) in self.arguments.as_object().into_iter().flatten() {
             match value {
                 Value::String(text) if text.contains('\n') => {
-                    lines.extend([format!("  {name}:")].into_iter().chain(quoted(text)))
+                    lines.extend([format!("{name}:")].into_iter().chain(quoted(text)))
                 }
-                Value::String(text) => lines.push(format!("  {name}: {text}")),
-                other => lines.push(format!("  {name}: {other}")),
+                Value::String(text) => lines.push(format!("{name}: {text}")),
+                other => lines.push(format!("{name}: {other}")),
             }
             if let Some(bytes) = value.as_str().filter(|_| name.contains("base64")).and_then(from_base64) {
-                lines.push("  which decodes to:".into());
+                lines.push("which decodes to:".into());
                 lines.extend(quoted(&String::from_utf8_lossy(&bytes)));
             }
         }
@@ -117,16 +134,11 @@ impl Request {
     }
 
     fn changes_lines(&self) -> Vec<String> {
-        if self.asked.changes.is_empty() {
-            return Vec::new();
-        }
         let needed: HashSet<String> = self.asked.needs.iter().map(|need| need.resource.to_string()).collect();
         let changes = self.asked.changes.iter();
         let (first, rest): (Vec<_>, Vec<_>) = changes.partition(|change| needed.contains(&change.path));
-        let mut lines = vec![String::new(), "Changes:".into()];
-        lines.extend(first.into_iter().flat_map(|change| change_lines(change, true)));
-        lines.extend(rest.into_iter().flat_map(|change| change_lines(change, false)));
-        lines
+        let first = first.into_iter().flat_map(|change| change_lines(change, true));
+        first.chain(rest.into_iter().flat_map(|change| change_lines(change, false))).collect()
     }
 
     /// As much as fits in `room` bytes, and how to see the rest.
@@ -208,7 +220,7 @@ fn change_lines(
         _ => (String::new(), None),
     };
     let mode = mode.map(|mode| format!(" [mode {mode:o}]")).unwrap_or_default();
-    [format!("  {} {path}{detail}{mode}", action.name())]
+    [format!("{} {path}{detail}{mode}", action.name())]
         .into_iter()
         .chain(contents.into_iter().flat_map(quoted))
         .collect()
@@ -222,11 +234,11 @@ fn diff(old: &str, new: &str) -> String {
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = String> {
-    text.split_terminator('\n').map(|line| format!("    | {line}"))
+    text.split_terminator('\n').map(|line| format!("  | {line}"))
 }
 
 /// Escapes whatever would not show as itself: controls, invisible characters, changes of direction.
-fn visible(line: &str) -> String {
+pub(crate) fn visible(line: &str) -> String {
     let show = |c: char| match c {
         '"' | '\'' | '\\' => c.into(),
         '\t' => "    ".into(),

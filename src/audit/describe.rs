@@ -47,11 +47,13 @@ impl Approval {
         let via = match answer.via {
             Via::Cli => "cli",
             Via::Elicitation => "elicitation",
+            Via::Console => "console",
         };
         let until = answer
             .remembered_until
             .map(|until| format!(", remembered until {until:.0}"));
-        format!("{status} by {} via {via}{}", answer.by, until.unwrap_or_default())
+        let reason = answer.reason.as_ref().map(|reason| format!(": {reason}"));
+        format!("{status} by {} via {via}{}", answer.by, until.or(reason).unwrap_or_default())
     }
 }
 
@@ -350,7 +352,8 @@ fn describe_action(action: &OperatorAction) -> String {
             format!("ended the standing approvals of {agent}: {}", abbreviate(&approvals))
         }
         OperatorAction::Deny(answered) => {
-            format!("denied request {}: {}", answered.request, abbreviate(&answered.needs))
+            let reason = answered.reason.as_ref().map(|reason| format!("; reason: {reason}")).unwrap_or_default();
+            format!("denied request {}: {}{reason}", answered.request, abbreviate(&answered.needs))
         }
         OperatorAction::Seal { stream, unsigned } => {
             format!("sealed the dead stream {stream} as found (unsigned records: {unsigned})")

@@ -27,6 +27,23 @@ pub(crate) struct Filter {
     pub trial: bool,
 }
 
+impl Default for Filter {
+    fn default() -> Self {
+        Self {
+            period: Timestamp::MIN..=Timestamp::MAX,
+            kinds: Vec::new(),
+            call: None,
+            agent: None,
+            tools: Vec::new(),
+            paths: Vec::new(),
+            hosts: Vec::new(),
+            rules: Vec::new(),
+            verdicts: Vec::new(),
+            trial: false,
+        }
+    }
+}
+
 /// Matches whole components of a path, and everything below them. `*` matches any text.
 #[derive(Clone)]
 pub(crate) struct PathPattern {

@@ -391,6 +391,9 @@ pub(crate) struct Answer {
     /// Set if all of the request that can be remembered was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remembered_until: Option<Timestamp>,
+    /// Why it was denied. The agent is told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -398,6 +401,7 @@ pub(crate) struct Answer {
 pub(crate) enum Via {
     Cli,
     Elicitation,
+    Console,
 }
 
 /// The decisions of a call that the trial policy would have made differently.
@@ -533,6 +537,8 @@ pub(crate) struct AnsweredRequest {
     pub remembered: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remembered_until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// A signature over every record before it.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::parsed::ParsedRule;
 use super::{Action, Connection, DecisionCache, DecisionContext, Entry, Kind, Policy, Resource, Verdict};
 use crate::base::caller::Caller;
 use crate::base::hosts::Hosts;
@@ -160,20 +161,45 @@ pub(crate) struct Citation {
     pub line: usize,
 }
 
+/// A rule with the lines of its text.
+#[derive(Serialize)]
+pub(crate) struct ListedRule {
+    #[serde(flatten)]
+    citation: Citation,
+    text: Vec<String>,
+}
+
+impl Citation {
+    fn of(rule: &ParsedRule) -> Self {
+        Self {
+            id: rule.label.id.clone(),
+            effect: rule.cedar.effect().to_string(),
+            reason: rule.label.reason.clone(),
+            file: rule.source.name.clone(),
+            line: rule.line(),
+        }
+    }
+}
+
 impl Policy {
+    /// The operator's own come first, each file's in its order.
+    pub(crate) fn listed_rules(&self) -> Vec<ListedRule> {
+        let mut rules = Vec::from_iter(&self.rules);
+        rules.sort_by_key(|rule| (rule.source.is_builtin(), &rule.source.name, rule.span.start));
+        let listed = |rule: &ParsedRule| ListedRule {
+            citation: Citation::of(rule),
+            text: rule.text().lines().map(Into::into).collect(),
+        };
+        rules.into_iter().map(listed).collect()
+    }
+
     pub(crate) fn explain(&self, cache: &DecisionCache, action: Action, resource: Resource) -> Explanation {
         let ruling = self.decide(cache, action, &resource);
         let rules = ruling
             .rules
             .iter()
             .filter_map(|label| self.cited_rule(label))
-            .map(|rule| Citation {
-                id: rule.label.id.clone(),
-                effect: rule.cedar.effect().to_string(),
-                reason: rule.label.reason.clone(),
-                file: rule.source.name.clone(),
-                line: rule.line(),
-            });
+            .map(Citation::of);
         Explanation {
             action,
             attributes: attributes(&resource, ruling.by_content),

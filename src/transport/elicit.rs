@@ -3,7 +3,7 @@
 //! Up to 2025-11-25 the server sends `elicitation/create` and waits. Later revisions answer the
 //! call with the question, and the client sends the call again with the answer.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rmcp::model::{ClientResult, ElicitResult, ElicitationAction};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,15 +13,13 @@ use tokio_util::sync::CancellationToken;
 use super::client::Client;
 use super::outbox::Outbox;
 use super::request::CallRequest;
-use crate::approval::Question;
+use crate::approval::{Question, REMEMBER_CHOICES, remember_until};
 use crate::audit::{Answer, Via};
 use crate::gateway::Core;
 
 const METHOD: &str = "elicitation/create";
 /// The name of the question in `inputRequests`, and of its answer in `inputResponses`.
 const KEY: &str = "approval";
-/// The choices of the field `remember`, with their hours.
-const REMEMBER: [(&str, i64); 5] = [("no", 0), ("1h", 1), ("8h", 8), ("7d", 7 * 24), ("30d", 30 * 24)];
 
 /// A yes or a no to the approval request `approval_id`.
 pub(super) struct UserAnswer {
@@ -85,20 +83,15 @@ impl<'a> Elicitation<'a> {
         let in_handshake = || Some(self.client.handshake()?.client_info.clone());
         let info = self.request.meta.client_info().or_else(in_handshake);
         let name = info.as_ref().map_or("the client", |info| &info.name);
-        let chosen = content.get("remember").and_then(Value::as_str);
-        let hours = REMEMBER
-            .iter()
-            .find(|(choice, hours)| Some(*choice) == chosen && *hours > 0);
-        let time = Timestamp::now();
         Some(UserAnswer {
             approval_id: approval_id.into(),
             approves: content.get("approve")?.as_bool()?,
             answer: Answer {
                 by: format!("the user of {name:.64}"),
                 via: Via::Elicitation,
-                time,
-                remembered_until: hours
-                    .and_then(|(_, hours)| time.checked_add(SignedDuration::from_hours(*hours)).ok()),
+                time: Timestamp::now(),
+                remembered_until: content.get("remember").and_then(Value::as_str).and_then(remember_until),
+                reason: None,
             },
         })
     }
@@ -123,7 +116,7 @@ fn form(question: &Question) -> Value {
             "type": "string",
             "title": "Remember",
             "description": "For how long not to ask again for what is listed above.",
-            "enum": REMEMBER.map(|(choice, _)| choice),
+            "enum": Vec::from_iter(["no"].into_iter().chain(REMEMBER_CHOICES.map(|(choice, _)| choice))),
             "default": "no",
         });
         fields.insert("remember".into(), remember);

@@ -60,6 +60,11 @@ impl DryRun {
 
     fn open(gateway: Builder, has_files: bool) -> Result<Self, Error> {
         let policy = gateway.compile_policy()?;
+        Self::with_policy(gateway, policy, has_files)
+    }
+
+    /// `policy` takes the place of the one that `gateway` names.
+    pub(super) fn with_policy(gateway: Builder, policy: Policy, has_files: bool) -> Result<Self, Error> {
         let open = if has_files {
             Workspace::open
         } else {

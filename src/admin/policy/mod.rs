@@ -4,6 +4,7 @@ pub(crate) mod cases;
 mod check;
 pub(crate) mod diff;
 pub(crate) mod dry_run;
+pub(crate) mod in_force;
 mod init;
 pub(crate) mod outline;
 mod replay;

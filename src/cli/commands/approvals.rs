@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{Answer, remembered};
-use crate::admin::{AnswerOutcome, Operator};
+use crate::admin::{AnswerOutcome, Operator, Reply};
 use crate::approval::{Request, Store};
 use crate::audit::Status;
 use crate::base::failure::Error;
@@ -39,7 +39,12 @@ enum ApprovalCommand {
         remember: Option<Expiry>,
     },
     /// Show the request ID, and refuse its call. Exit 1 if there is none
-    Deny { id: String },
+    Deny {
+        id: String,
+        /// What to tell the agent
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
     /// Show the approvals that are remembered
     Remembered,
     /// End a remembered approval, and cut what uses it. Exit 1 if there is none
@@ -61,7 +66,7 @@ pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, 
         ApprovalCommand::Remembered => return remembered::list(&operator, agent, flags.json),
         ApprovalCommand::Forget { id, .. } => return remembered::forget(&operator, agent, id.as_deref(), flags.json),
         ApprovalCommand::List { id: None } => return Ok(list(&operator.open_requests(agent)?, &store, flags.json)),
-        ApprovalCommand::List { id: Some(id) } | ApprovalCommand::Approve { id, .. } | ApprovalCommand::Deny { id } => {
+        ApprovalCommand::List { id: Some(id) } | ApprovalCommand::Approve { id, .. } | ApprovalCommand::Deny { id, .. } => {
             id.trim().to_ascii_lowercase()
         }
     };
@@ -72,29 +77,17 @@ pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, 
     if !flags.json {
         say(&format!("{}\n{}", heading(request), request.describe()));
     }
-    let mut until = None;
-    if let ApprovalCommand::Approve {
-        remember: Some(time), ..
-    } = flags.command
-    {
-        if request.to_remember().is_empty() {
-            return Err(Error::new(
-                "nothing in this request can be remembered, so it was left as it was. Approve it without --remember.",
-            ));
-        }
-        until = Some(time.end);
-    }
-    let approves = match flags.command {
+    let reply = match &flags.command {
         ApprovalCommand::Approve { .. } if operator.has_token_ended(request)? => {
             return Ok(token_ended(request, flags.json));
         }
         // The id often comes from the agent, so a person gets to read the request before it counts.
-        ApprovalCommand::Approve { yes, .. } if !(yes || flags.json || is_confirmed("Approve this?")) => {
+        ApprovalCommand::Approve { yes, .. } if !(*yes || flags.json || is_confirmed("Approve this?")) => {
             say("Left as it was.");
             return Ok(Answer::No);
         }
-        ApprovalCommand::Approve { .. } => true,
-        ApprovalCommand::Deny { .. } => false,
+        ApprovalCommand::Approve { remember, .. } => Reply::Approve { remembered_until: remember.map(|time| time.end) },
+        ApprovalCommand::Deny { reason, .. } => Reply::Deny { reason: reason.clone() },
         _ => {
             if flags.json {
                 say(&json!(request).to_string());
@@ -102,9 +95,10 @@ pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, 
             return Ok(Answer::Yes);
         }
     };
-    Ok(match operator.answer(request, approves, until)? {
+    Ok(match operator.answer(request, reply)? {
         AnswerOutcome::Done(request) => answered(&request, flags.json),
-        AnswerOutcome::Gone => unknown(&id, &store, flags.json),
+        // The other two concern only the console.
+        AnswerOutcome::Gone | AnswerOutcome::Answered(_) | AnswerOutcome::OwnRequest => unknown(&id, &store, flags.json),
         AnswerOutcome::TokenEnded => token_ended(request, flags.json),
     })
 }
