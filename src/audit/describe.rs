@@ -320,14 +320,23 @@ fn describe_reload(reload: &Reload) -> String {
 
 fn describe_action(action: &OperatorAction) -> String {
     match action {
-        OperatorAction::TokenCreate { agent, groups, expires } => {
+        OperatorAction::TokenCreate {
+            agent,
+            groups,
+            expires,
+            approver,
+        } => {
             let groups = if groups.is_empty() {
                 String::new()
             } else {
                 format!(" in {}", groups.join(", "))
             };
             let until = expires.map(|time| format!(", until {time}")).unwrap_or_default();
-            format!("made a token for {agent}{groups}{until}")
+            let token = if *approver { "an approver's token" } else { "a token" };
+            format!("made {token} for {agent}{groups}{until}")
+        }
+        OperatorAction::TokenRotate { agent, old_expires, .. } => {
+            format!("rotated the token of {agent}; the old one works until {old_expires:.0}")
         }
         OperatorAction::TokenRevoke { agent } => format!("revoked the token of {agent}"),
         OperatorAction::Approve(AnsweredRequest {

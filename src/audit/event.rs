@@ -81,6 +81,7 @@ impl<'a> Event<'a> {
             Record::Rejected(rejected) => rejected.agent.as_deref(),
             Record::Operator(Operator { action, .. }) => match action {
                 OperatorAction::TokenCreate { agent, .. }
+                | OperatorAction::TokenRotate { agent, .. }
                 | OperatorAction::TokenRevoke { agent }
                 | OperatorAction::Forget { agent, .. } => Some(agent),
                 OperatorAction::Approve(request) | OperatorAction::Deny(request) => Some(&request.agent),

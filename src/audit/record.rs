@@ -489,6 +489,17 @@ pub(crate) enum OperatorAction {
         agent: String,
         groups: Vec<String>,
         expires: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        approver: bool,
+    },
+    TokenRotate {
+        agent: String,
+        groups: Vec<String>,
+        expires: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        approver: bool,
+        /// When the last of the earlier tokens stops working.
+        old_expires: Timestamp,
     },
     TokenRevoke {
         agent: String,

@@ -19,6 +19,9 @@ const FILE: &str = "tokens.json";
 const VERSION: u32 = 1;
 /// Distinguishes these from an OIDC issuer's tokens, and lets secret scanners find them.
 const PREFIX: &str = "fsgate_";
+/// Begins the digest of an approver's token. An fsgate that knows no approvers can still read and rewrite the file, and
+/// finds no token with such a digest.
+const APPROVER_MARK: &str = "approver:";
 const REREAD_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
@@ -46,10 +49,65 @@ pub(crate) enum Status {
     Revoked,
 }
 
+/// What a token opens. No token opens both.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// The MCP routes.
+    Agent,
+    /// The console.
+    Approver,
+}
+
+/// A token that has just been made, with its text, which is stored nowhere.
+pub(crate) struct Issued {
+    pub text: String,
+    pub token: Token,
+}
+
+pub(crate) struct Rotation {
+    pub issued: Issued,
+    /// When the last of the earlier tokens stops working.
+    pub old_expires: Timestamp,
+}
+
+impl Issued {
+    fn new(name: &str, groups: &[String], role: Role, expires: Option<Timestamp>) -> Self {
+        let text = format!("{PREFIX}{}", hex::encode(random::<32>()));
+        let mark = if role == Role::Approver { APPROVER_MARK } else { "" };
+        let token = Token {
+            name: name.to_owned(),
+            groups: groups.to_vec(),
+            sha256: format!("{mark}{}", sha256(&text)),
+            created: now(),
+            expires,
+            revoked: None,
+        };
+        Self { text, token }
+    }
+}
+
 impl Token {
+    pub(crate) fn role(&self) -> Role {
+        if self.sha256.starts_with(APPROVER_MARK) {
+            Role::Approver
+        } else {
+            Role::Agent
+        }
+    }
+
+    fn digest(&self) -> &str {
+        self.sha256.strip_prefix(APPROVER_MARK).unwrap_or(&self.sha256)
+    }
+
+    /// When a token that is made now expires, if it lasts as long as this one was to.
+    fn renewed_expiry(&self) -> Option<Timestamp> {
+        let lifetime = self.expires?.duration_since(self.created);
+        Some(now().checked_add(lifetime).unwrap_or(Timestamp::MAX))
+    }
+
     /// Distinguishes it from other tokens of the same name.
     pub(crate) fn id(&self) -> &str {
-        self.sha256.get(..16).unwrap_or(&self.sha256)
+        self.digest().get(..16).unwrap_or(self.digest())
     }
 
     pub(crate) fn status(&self) -> Status {
@@ -91,12 +149,12 @@ impl TokenStore {
         Ok(self.read()?.unwrap_or_default())
     }
 
-    /// The agent and groups of each active token. Only lints use them, so an unreadable file counts as empty.
+    /// The agent and groups of each agent's active token. Only lints use them, so an unreadable file counts as empty.
     pub(crate) fn active(&self) -> Vec<Caller> {
         self.list()
             .into_iter()
             .flatten()
-            .filter(|token| token.status() == Status::Active)
+            .filter(|token| token.status() == Status::Active && token.role() == Role::Agent)
             .map(|token| Caller::on_stdio(token.name, token.groups))
             .collect()
     }
@@ -106,14 +164,15 @@ impl TokenStore {
         Ok(holds_active(&self.list()?, id))
     }
 
-    /// Returns the token's text, which is stored nowhere. `record` runs first, and if it fails no token is made.
+    /// `record` runs first, and if it fails no token is made.
     pub(crate) fn create(
         &self,
         name: &str,
         groups: &[String],
+        role: Role,
         expires: Option<Timestamp>,
         record: impl FnOnce() -> Result<(), Error>,
-    ) -> Result<(String, Token), Error> {
+    ) -> Result<Issued, Error> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._@-".contains(c);
         if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
             return Err(Error::new(
@@ -125,29 +184,60 @@ impl TokenStore {
                 "'{name}' is the name of a caller without a token. Choose another."
             )));
         }
-        let text = format!("{PREFIX}{}", hex::encode(random::<32>()));
-        let token = Token {
-            name: name.to_owned(),
-            groups: groups.to_vec(),
-            sha256: sha256(&text),
-            created: now(),
-            expires,
-            revoked: None,
-        };
+        let issued = Issued::new(name, groups, role, expires);
         let added = self.change(|tokens| {
             let is_free = !tokens.iter().any(|other| other.is_active_for(name));
             if is_free {
                 record()?;
-                tokens.push(token.clone());
+                tokens.push(issued.token.clone());
             }
             Ok(is_free)
         })?;
         if !added {
             return Err(Error::new(format!(
-                "'{name}' has a token. To replace it, run `fsgate token revoke {name}`."
+                "'{name}' has a token. To replace it, run `fsgate token rotate {name} --overlap TIME`, \
+                 or `fsgate token revoke {name}` first."
             )));
         }
-        Ok((text, token))
+        Ok(issued)
+    }
+
+    /// Makes a successor to the token of `name`, and has the earlier ones expire by `overlap_end`. Without `expires`, it
+    /// lasts as long as its predecessor was to. `record` runs first, and if it fails nothing changes.
+    ///
+    /// Returns `None` if `name` has no active token.
+    pub(crate) fn rotate(
+        &self,
+        name: &str,
+        overlap_end: Timestamp,
+        expires: Option<Timestamp>,
+        record: impl FnOnce(&Rotation) -> Result<(), Error>,
+    ) -> Result<Option<Rotation>, Error> {
+        if self.read()?.is_none() {
+            return Ok(None);
+        }
+        let mut made = None;
+        self.change(|tokens| {
+            let Some(latest) = tokens.iter().rfind(|token| token.name == name) else {
+                return Ok(false);
+            };
+            let expires = expires.or_else(|| latest.renewed_expiry());
+            let issued = Issued::new(name, &latest.groups, latest.role(), expires);
+            let mut old_expires = None;
+            for old in tokens.iter_mut().filter(|token| token.is_active_for(name)) {
+                old.expires = Some(old.expires.map_or(overlap_end, |own| own.min(overlap_end)));
+                old_expires = old_expires.max(old.expires);
+            }
+            let Some(old_expires) = old_expires else {
+                return Ok(false);
+            };
+            let rotation = Rotation { issued, old_expires };
+            record(&rotation)?;
+            tokens.push(rotation.issued.token.clone());
+            made = Some(rotation);
+            Ok(true)
+        })?;
+        Ok(made)
     }
 
     /// Returns whether `name` had a token that was not yet revoked.
@@ -225,7 +315,7 @@ fn holds_active(tokens: &[Token], id: &str) -> bool {
 /// The token that has this text. Only digests are compared, so the time taken reveals nothing about a token.
 pub(crate) fn find<'a>(tokens: &'a [Token], text: &str) -> Option<&'a Token> {
     let digest = sha256(text);
-    tokens.iter().find(|token| token.sha256 == digest)
+    tokens.iter().find(|token| token.digest() == digest)
 }
 
 /// A server's cached copy of the store, never older than [`REREAD_AFTER`].

@@ -12,6 +12,7 @@ use super::metrics::Metrics;
 use super::shutdown::Shutdown;
 use crate::approval::{self, Elicit};
 use crate::audit::{Log, Record};
+use crate::authz::Boundary;
 use crate::authz::tokens::Watched;
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
@@ -84,6 +85,10 @@ impl Core {
 
     pub(in crate::trusted) fn secrecy(&self) -> Arc<Secrecy> {
         Arc::clone(&self.workspace.secrecy)
+    }
+
+    pub(in crate::trusted) fn boundary(&self) -> Arc<Boundary> {
+        Arc::clone(&self.workspace.boundary)
     }
 
     pub(crate) fn has_resources(&self) -> bool {

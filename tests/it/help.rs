@@ -97,7 +97,7 @@ fn a_subcommand_lists_the_settings_that_it_reads() {
         ("token list", "--config --help --json --state-dir"),
         (
             "token create",
-            "--audit-dir --config --expires --group --help --json --state-dir",
+            "--approver --audit-dir --config --expires --group --help --json --state-dir",
         ),
         ("approvals list", "--agent --config --help --json --state-dir"),
     ] {

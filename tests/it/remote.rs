@@ -1,12 +1,15 @@
 //! The network transports: Streamable HTTP, with and without sessions, and SSE.
 
+mod approvers;
 mod cancellation;
 mod guard;
 mod identity;
+mod jwt;
 mod limits;
 mod mount;
 mod operation;
 mod protocol;
+mod rotation;
 mod start;
 mod tls;
 

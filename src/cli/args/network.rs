@@ -62,6 +62,16 @@ pub(crate) struct NetworkFlags {
     /// A scope that clients should ask the issuer for (repeatable)
     #[arg(long, value_name = "SCOPE", value_delimiter = ',')]
     pub oidc_scope: Vec<String>,
+    /// A JWT with this group is an approver's: it opens the console, and not MCP (repeatable)
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = group)]
+    pub approver_group: Vec<String>,
+}
+
+fn group(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("expected the name of a group"),
+        name => Ok(name.into()),
+    }
 }
 
 fn range(text: &str) -> Result<IpNet, &'static str> {

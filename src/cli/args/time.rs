@@ -91,6 +91,17 @@ pub(crate) fn expiry(text: &str) -> Result<Expiry, &'static str> {
     })
 }
 
+/// As [`expiry`], but the length may be zero, which needs no unit.
+pub(crate) fn overlap(text: &str) -> Result<Expiry, &'static str> {
+    if text == "0" || text.parse().is_ok_and(|span: Span| span.is_zero()) {
+        return Ok(Expiry {
+            end: Timestamp::now(),
+            may_mean_months: false,
+        });
+    }
+    expiry(text).map_err(|_| "expected 0, or a length of time with its unit, such as 90m, 12h or 7d")
+}
+
 fn from_now(span: Span) -> Option<Timestamp> {
     Timestamp::now()
         .to_zoned_datetime(TimeZone::UTC)

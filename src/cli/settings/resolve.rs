@@ -161,6 +161,12 @@ fn http(flags: &NetworkFlags, address: IpAddr) -> Result<Http, Error> {
         &flags.oidc_audience,
         "--oidc-issuer and --oidc-audience",
     )?;
+    if oidc.is_none() && !flags.approver_group.is_empty() {
+        return Err(Error::new(
+            "--approver-group needs --oidc-issuer and --oidc-audience. Give them too, \
+             or run `fsgate token create NAME --approver`.",
+        ));
+    }
     // The printed URL must work as a `Host`, even if it names a wildcard address that no connection has.
     let own_name = if flags.host.contains(':') {
         format!("[{address}]")
@@ -181,9 +187,11 @@ fn http(flags: &NetworkFlags, address: IpAddr) -> Result<Http, Error> {
             issuer,
             audience,
             groups_claim: flags.oidc_groups_claim.clone(),
+            approver_groups: flags.approver_group.clone(),
         }),
         oidc_scopes: flags.oidc_scope.clone(),
         stateless: flags.stateless,
+        console: None,
     })
 }
 

@@ -4,11 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::identity::{Denial, Identity};
 use super::oidc::{Issuer, OidcSettings};
-use crate::authz::tokens::{self, Status, Token, TokenStore, Watched};
+use crate::authz::tokens::{self, Role, Status, Token, TokenStore, Watched};
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
+
+/// How often an open stream checks that its token is still valid.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Logins {
     tokens: Watched,
@@ -54,12 +59,11 @@ impl Logins {
             (None, _) if self.admits_anonymous => Ok(Identity {
                 agent: Caller::ANONYMOUS.into(),
                 groups: Vec::new(),
+                role: Role::Agent,
                 token_id: None,
+                jwt_expires: None,
             }),
-            (None, _) => Err(Denial::new(
-                Denial::MISSING,
-                "Send a token in the header `Authorization: Bearer TOKEN`.",
-            )),
+            (None, _) => Err(Denial::missing()),
             (Some(""), _) => Err(Denial::new(
                 "unknown_token",
                 "Send one header `Authorization: Bearer TOKEN`.",
@@ -95,7 +99,9 @@ impl Logins {
                 return Ok(Identity {
                     agent,
                     groups: token.groups.clone(),
+                    role: token.role(),
                     token_id: Some(token.id().into()),
+                    jwt_expires: None,
                 });
             }
             Status::Expired => (
@@ -113,14 +119,24 @@ impl Logins {
         })
     }
 
-    /// Resolves once `bearer` no longer lets anyone in, so that its streams can end. An issuer's
-    /// tokens are short-lived and renewed while a stream stays open, so they do not end one.
-    pub(crate) async fn until_invalid(&self, bearer: Option<&str>) {
+    /// Resolves once `bearer` no longer lets anyone in, so that its streams can end. A JWT is not verified again: it lasts
+    /// until `jwt_expires`, even if the issuer is down by then.
+    pub(crate) async fn until_invalid(&self, bearer: Option<&str>, jwt_expires: Option<Timestamp>) {
         if bearer.is_some_and(|token| !tokens::is_ours(token)) {
-            return std::future::pending().await;
+            return until_expired(jwt_expires).await;
         }
         while self.identify(bearer).await.is_ok() {
-            tokio::time::sleep(Duration::from_millis(500)).await;
+            tokio::time::sleep(CHECK_INTERVAL).await;
         }
+    }
+}
+
+/// Resolves at `expires`, or never. It reads the clock again and again, since a timer stands still while the host sleeps.
+pub(crate) async fn until_expired(expires: Option<Timestamp>) {
+    let Some(expires) = expires else {
+        return std::future::pending().await;
+    };
+    while let Ok(left) = Duration::try_from(expires.duration_since(Timestamp::now())) {
+        tokio::time::sleep(left.min(CHECK_INTERVAL)).await;
     }
 }

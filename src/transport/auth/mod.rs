@@ -6,6 +6,6 @@ mod identity;
 mod logins;
 mod oidc;
 
-pub(super) use identity::Denial;
-pub(super) use logins::Logins;
+pub(super) use identity::{Denial, Identity};
+pub(super) use logins::{Logins, until_expired};
 pub(crate) use oidc::OidcSettings;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, Validation};
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 use super::discovery::{discover, get_json, require_safe};
 use super::identity::{Denial, Identity};
+use crate::authz::tokens::Role;
 use crate::base::failure::Error;
 
 /// Keys this old are fetched again in the background, so that withdrawn ones stop working.
@@ -29,6 +31,8 @@ pub(crate) struct OidcSettings {
     pub issuer: String,
     pub audience: String,
     pub groups_claim: String,
+    /// A token with one of these groups is an approver's, and no agent's.
+    pub approver_groups: Vec<String>,
 }
 
 pub(super) struct Issuer {
@@ -92,10 +96,14 @@ impl Issuer {
             .and_then(Value::as_str)
             .filter(|subject| (1..=255).contains(&subject.len()));
         let agent = subject.ok_or_else(|| Denial::new("bad_claims", "The token's `sub` must have 1 to 255 bytes."))?;
+        let groups = groups(&claims, &self.settings.groups_claim)?;
+        let is_approver = groups.iter().any(|group| self.settings.approver_groups.contains(group));
         Ok(Identity {
             agent: agent.into(),
-            groups: groups(&claims, &self.settings.groups_claim)?,
+            groups,
+            role: if is_approver { Role::Approver } else { Role::Agent },
             token_id: None,
+            jwt_expires: expiry(&claims),
         })
     }
 
@@ -169,6 +177,14 @@ impl Issuer {
             Err(problem) => tracing::error!("cannot get the OIDC issuer's keys: {problem}. Check --oidc-issuer."),
         }
     }
+}
+
+/// A token is accepted to the end of the second that `exp` names. `None` if that is beyond any calendar.
+fn expiry(claims: &Value) -> Option<Timestamp> {
+    let seconds = claims.get("exp")?.as_f64()?.round() + 1.0;
+    Timestamp::UNIX_EPOCH
+        .checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+        .ok()
 }
 
 fn unreadable_header(token: &str) -> Denial {

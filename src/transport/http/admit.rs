@@ -1,27 +1,30 @@
 //! Lets a request in: who is calling, whether they are within their quota, and what they sent.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use jiff::Timestamp;
 use rmcp::model::JsonRpcMessage;
 use tokio::time::timeout;
 
-use super::body::DrainOnDrop;
-use super::guard::RequestInfo;
+use super::body::{DrainOnDrop, ending};
+use super::console::AdmitApprover;
+use super::guard::{Origins, RequestInfo};
 use super::refusal::Refusal;
 use super::site::Site;
 use super::status::METADATA_PATH;
+use crate::authz::tokens::Role;
 use crate::base::caller::Caller;
-use crate::transport::auth::Denial;
+use crate::transport::auth::{Denial, Identity};
 use crate::transport::message::{self, Incoming, Rejection};
 use crate::transport::outbox::InFlight;
 
@@ -30,12 +33,16 @@ const NOTIFICATION_BYTES: u64 = 4096;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// The middleware on every route. It lets no request past that the guard refuses.
-pub(super) async fn check_guard(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
+pub(super) async fn check_guard(
+    State((site, origins)): State<(Arc<Site>, Origins)>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let mut peer = request
         .extensions()
         .get::<ConnectInfo<SocketAddr>>()
         .map(|socket| socket.ip().to_canonical());
-    match site.http.guard.inspect(&request, &mut peer) {
+    match site.http.guard.inspect(&request, origins, &mut peer) {
         Ok(info) => {
             request.extensions_mut().insert(info);
             next.run(request).await
@@ -51,6 +58,7 @@ pub(super) async fn check_guard(State(site): State<Arc<Site>>, mut request: Requ
 pub(super) struct Admitted {
     site: Arc<Site>,
     pub caller: Arc<Caller>,
+    pub jwt_expires: Option<Timestamp>,
     pub head: Parts,
     body: DrainOnDrop,
 }
@@ -70,11 +78,10 @@ impl Site {
     {
         let (head, body) = request.into_parts();
         let body = DrainOnDrop(body);
-        let info = head.extensions.get::<RequestInfo>();
-        let peer = info.and_then(|info| info.peer);
-        let identity = match self.http.logins.identify(bearer(&head.headers)).await {
+        let peer = peer_of(&head);
+        let identity = match self.log_in(&head, Role::Agent).await {
             Ok(identity) => identity,
-            Err(denial) => return self.refuse(peer, self.challenge(denial, info)),
+            Err(refusal) => return self.refuse(peer, refusal),
         };
         let caller = Arc::new(Caller {
             agent: identity.agent,
@@ -86,6 +93,7 @@ impl Site {
         let admitted = Admitted {
             site: Arc::clone(self),
             caller: Arc::clone(&caller),
+            jwt_expires: identity.jwt_expires,
             head,
             body,
         };
@@ -100,6 +108,33 @@ impl Site {
         served
             .await
             .unwrap_or_else(|refusal| self.refuse(peer, refusal.of_agent(Some(caller.agent.clone()))))
+    }
+
+    /// Who is calling, if they have this role.
+    async fn log_in(&self, head: &Parts, role: Role) -> Result<Identity, Refusal> {
+        let identity = match bearer(&head.headers) {
+            // `--allow-anonymous` is for agents.
+            None if role == Role::Approver => Err(Denial::missing()),
+            token => self.http.logins.identify(token).await,
+        };
+        let identity = identity.map_err(|denial| self.challenge(denial, head.extensions.get()))?;
+        if identity.role == role {
+            return Ok(identity);
+        }
+        let refusal = match identity.role {
+            Role::Approver => Refusal::new(
+                StatusCode::FORBIDDEN,
+                "approver_token",
+                "This is an approver's token, which opens only the console. Ask the operator for an agent's token.",
+            ),
+            Role::Agent => Refusal::new(
+                StatusCode::FORBIDDEN,
+                "agent_token",
+                "This is an agent's token, which does not open the console. Use one from \
+                 `fsgate token create NAME --approver`, or a JWT with an --approver-group.",
+            ),
+        };
+        Err(refusal.of_agent(Some(identity.agent)))
     }
 
     fn challenge(&self, Denial { reason, message, agent }: Denial, info: Option<&RequestInfo>) -> Refusal {
@@ -125,6 +160,21 @@ impl Site {
             .with_header(header::WWW_AUTHENTICATE, challenge)
             .of_agent(agent)
     }
+}
+
+impl AdmitApprover for Site {
+    fn admit_approver<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<String, Response>> {
+        Box::pin(async move {
+            match self.log_in(request, Role::Approver).await {
+                Ok(identity) => Ok(identity.agent),
+                Err(refusal) => Err(self.refuse(peer_of(request), refusal)),
+            }
+        })
+    }
+}
+
+fn peer_of(head: &Parts) -> Option<IpAddr> {
+    head.extensions.get::<RequestInfo>()?.peer
 }
 
 /// Credentials in any other form count as a bad token, never as none.
@@ -192,14 +242,16 @@ impl Admitted {
         let site = Arc::clone(&self.site);
         let slot = self.site.quotas.stream(&self.caller.agent)?;
         let token = bearer(&self.head.headers).map(str::to_owned);
+        let jwt_expires = self.jwt_expires;
         let end = async move {
             let _slot = slot;
             site.core
                 .shutdown
                 .finished()
-                .run_until_cancelled(site.http.logins.until_invalid(token.as_deref()))
+                .run_until_cancelled(site.http.logins.until_invalid(token.as_deref(), jwt_expires))
                 .await;
+            None
         };
-        Ok(|response: Response| response.map(|body| Body::from_stream(body.into_data_stream().take_until(end))))
+        Ok(|response: Response| ending(response, end))
     }
 }

@@ -1,6 +1,7 @@
 //! HTTP bodies that count against their agent until they are written, event streams, and bodies that nobody reads.
 
 use std::convert::Infallible;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
@@ -50,6 +51,17 @@ pub(super) fn with_more_events(response: Response, messages: impl Stream<Item = 
         let own_then_end = body.into_data_stream().map(Some).chain(stream::iter([None]));
         let merged = stream::select(own_then_end, more);
         Body::from_stream(tokio_stream::StreamExt::map_while(merged, |frame| frame))
+    })
+}
+
+/// Cuts the event stream off when `end` resolves. What `end` gives is sent last.
+pub(super) fn ending(response: Response, end: impl Future<Output = Option<Bytes>> + Send + 'static) -> Response {
+    response.map(|body| {
+        let mut frames = body.into_data_stream().take_until(Box::pin(end));
+        Body::from_stream(stream::poll_fn(move |context| {
+            let frame = ready!(frames.poll_next_unpin(context));
+            Poll::Ready(frame.or_else(|| frames.take_result().flatten().map(Ok)))
+        }))
     })
 }
 

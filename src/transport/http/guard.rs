@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use axum::extract::{NestedPath, Request};
 use axum::http::header::{self, HeaderName};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use ipnet::IpNet;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
@@ -21,6 +21,15 @@ pub(super) struct Guard {
     /// `None` allows any.
     origins: Option<Vec<String>>,
     proxies: Vec<IpNet>,
+}
+
+/// Whose pages may call a route.
+#[derive(Clone, Copy)]
+pub(super) enum Origins {
+    /// Those of `--origin`, and the gateway's own on loopback.
+    Allowed,
+    /// Only the gateway's own, under the host that the request names.
+    Own,
 }
 
 /// What the guard found out about a request.
@@ -119,7 +128,12 @@ impl Guard {
     }
 
     /// Checks the request. `peer` comes in as the socket's address, and becomes the caller's once that is known.
-    pub(super) fn inspect(&self, request: &Request, peer: &mut Option<IpAddr>) -> Result<RequestInfo, Refusal> {
+    pub(super) fn inspect(
+        &self,
+        request: &Request,
+        origins: Origins,
+        peer: &mut Option<IpAddr>,
+    ) -> Result<RequestInfo, Refusal> {
         let headers = request.headers();
         let connection = request.extensions().get::<SocketInfo>();
         let forwarded_tls = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
@@ -128,7 +142,10 @@ impl Guard {
         *peer = peer.map(|socket| self.peer(socket, headers)).transpose()?;
         let host = self.host(request, connection.map(|connection| connection.local))?;
         let site = format!("http{}://{host}", if is_tls { "s" } else { "" });
-        self.require_origin(headers, is_loopback(&host).then_some(&site))?;
+        match origins {
+            Origins::Allowed => self.require_origin(headers, is_loopback(&host).then_some(&site))?,
+            Origins::Own => require_own_origin(headers, &site)?,
+        }
         let prefix = request
             .extensions()
             .get::<NestedPath>()
@@ -139,6 +156,17 @@ impl Guard {
             base_url: site + prefix,
         })
     }
+}
+
+fn require_own_origin(headers: &HeaderMap, site: &str) -> Result<(), Refusal> {
+    let own = normal_origin(site);
+    let is_own = |origin: &HeaderValue| own.is_some() && origin.to_str().ok().and_then(normal_origin) == own;
+    if headers.get_all(header::ORIGIN).iter().all(is_own) {
+        return Ok(());
+    }
+    let message = "Only the console's own pages may call it. A proxy that does TLS must be a --trusted-proxy, \
+                   and send X-Forwarded-Proto and the browser's Host.";
+    Err(Refusal::new(StatusCode::FORBIDDEN, "bad_origin", message))
 }
 
 /// Runs inside the guard, so every origin that it sees is an allowed one.

@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,20 +12,17 @@ use futures_util::TryFutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use super::tls::{Tls, TlsFiles};
 use crate::base::failure::Error;
 use crate::gateway::Gateway;
 use crate::platform;
-use crate::trusted::host;
 
 const DEFAULT_PORT: u16 = 8000;
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -40,21 +36,16 @@ pub(super) struct SocketInfo {
     pub is_tls: bool,
 }
 
-pub(crate) struct TlsFiles {
-    pub cert: PathBuf,
-    pub key: PathBuf,
-}
-
 pub(crate) struct Listener {
     socket: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Tls>>,
     /// Scheme, address and port.
     pub url: String,
 }
 
 impl Listener {
     pub(crate) async fn bind(address: IpAddr, port: Option<u16>, tls: Option<&TlsFiles>) -> Result<Self, Error> {
-        let tls = tls.map(TlsFiles::load).transpose()?;
+        let tls = tls.map(Tls::load).transpose()?;
         let wanted = SocketAddr::new(address, port.unwrap_or(DEFAULT_PORT));
         let bound = match TcpListener::bind(wanted).await {
             Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => {
@@ -80,6 +71,9 @@ impl Listener {
     /// Serves until `stop`, then lets the calls under way finish and closes the gateway.
     pub(crate) async fn serve(self, gateway: &Gateway, router: Router, stop: CancellationToken) -> Result<(), Error> {
         let Self { socket, tls, .. } = self;
+        if let Some(tls) = &tls {
+            tls.follow_files(gateway.0.boundary())?;
+        }
         let limits = &gateway.0.limits;
         let slots = Arc::new(Semaphore::new(limits.connections));
         let server = Arc::new(Server {
@@ -116,7 +110,7 @@ impl Listener {
 
 struct Server {
     router: Router,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Tls>>,
     client_time: Duration,
     slots: Arc<Semaphore>,
     /// With no more free slots than this, connections are not kept alive, so that new clients get a turn.
@@ -134,8 +128,12 @@ impl Server {
         };
         match &self.tls {
             Some(tls) => {
-                self.serve_http(timeout(self.client_time, tls.accept(stream)).await??, peer, connection)
-                    .await
+                self.serve_http(
+                    timeout(self.client_time, tls.acceptor().accept(stream)).await??,
+                    peer,
+                    connection,
+                )
+                .await
             }
             None => self.serve_http(stream, peer, connection).await,
         }
@@ -164,32 +162,5 @@ impl Server {
             exchange.as_mut().graceful_shutdown();
             let _ = exchange.await;
         }
-    }
-}
-
-impl TlsFiles {
-    fn load(&self) -> Result<TlsAcceptor, Error> {
-        let bad = |flag, file: &Path, problem: &dyn std::fmt::Display| {
-            Error::new(format!(
-                "cannot use {flag} {}: {problem}. It takes an unencrypted PEM file.",
-                file.display()
-            ))
-        };
-        let read = |flag, file| host::read_text(file).map_err(|error| bad(flag, file, &error));
-        let cert = read("--tls-cert", &self.cert)?;
-        let key = read("--tls-key", &self.key)?;
-        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(cert.as_bytes()).collect();
-        let chain = chain.ok().filter(|chain| !chain.is_empty());
-        let chain = chain.ok_or_else(|| bad("--tls-cert", &self.cert, &"it holds no certificate"))?;
-        // The parser's own message may quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes());
-        let key = key.map_err(|_| bad("--tls-key", &self.key, &"it holds no private key"))?;
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let mut config = rustls::ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .and_then(|config| config.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|error| Error::new(format!("--tls-cert and --tls-key do not make a pair: {error}.")))?;
-        config.alpn_protocols = vec![b"http/1.1".into()];
-        Ok(Arc::new(config).into())
     }
 }

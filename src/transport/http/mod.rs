@@ -2,9 +2,12 @@
 //!
 //! Host and Origin (`guard`) -> who is calling, and within quota (`admit`) -> whose session
 //! (`sessions`) -> the transport (`streamable` or `sse`) -> `transport::call`.
+//!
+//! The routes of a `console` pass the guard too, and then ask `admit` for an approver.
 
 mod admit;
 mod body;
+mod console;
 mod guard;
 mod headers;
 mod listen;
@@ -18,19 +21,25 @@ mod site;
 mod sse;
 mod status;
 mod streamable;
+mod tls;
+
+use std::sync::Arc;
 
 use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 
-pub(crate) use listen::{Listener, TlsFiles};
+pub(crate) use console::{Approvers, MakeConsole};
+pub(crate) use listen::Listener;
 pub use settings::Http;
 pub(crate) use settings::HttpTransport;
 pub(crate) use site::CheckedHttp;
+pub(crate) use tls::TlsFiles;
 
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
 use crate::gateway::Gateway;
+use guard::Origins;
 use site::Site;
 
 impl Gateway {
@@ -64,9 +73,14 @@ impl Gateway {
             HttpTransport::Streamable => streamable::routes(&site),
             HttpTransport::Sse => sse::routes(&site),
         };
-        mcp.merge(status::routes(&site))
-            .merge(rest)
-            .layer(guard::cors())
-            .layer(from_fn_with_state(site, admit::check_guard))
+        let guarded = |routes: Router, origins| {
+            routes.layer(from_fn_with_state((Arc::clone(&site), origins), admit::check_guard))
+        };
+        let for_agents = mcp.merge(status::routes(&site)).merge(rest).layer(guard::cors());
+        let for_agents = guarded(for_agents, Origins::Allowed);
+        match &site.http.console {
+            Some(make) => guarded(make(Approvers(Arc::<Site>::clone(&site))), Origins::Own).merge(for_agents),
+            None => for_agents,
+        }
     }
 }

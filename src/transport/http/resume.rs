@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Poll;
 
+use axum::response::Response;
 use axum::response::sse::Event;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinHandle;
 
-use super::body::events;
+use super::body::{ending, event_stream, events};
 use crate::base::digest::random_id;
 use crate::transport::outbox::Outgoing;
 
@@ -31,23 +32,28 @@ struct Queue {
 
 impl CallStreams {
     /// The events for `first` and `messages`. The stream can be resumed until `call` has ended.
+    ///
+    /// It is cut off at `end`, after an event with an id, without which a client would not try to resume it.
     pub(super) fn open(
         &self,
         session_id: &str,
         first: Option<Outgoing>,
         messages: UnboundedReceiver<Outgoing>,
         call: JoinHandle<()>,
-    ) -> impl Stream<Item = Event> + use<> {
+        end: impl Future<Output = ()> + Send + 'static,
+    ) -> Response {
         let key = (session_id.to_owned(), random_id());
         let queue = Arc::new(Mutex::new(Queue { messages, reader: 0 }));
         self.0.lock().insert(key.clone(), Arc::clone(&queue));
         let events = read(key.1.clone(), first, queue);
+        // axum's `Event` cannot have empty data, and clients skip an event that has no data at all.
+        let last_event = format!("id: {}/0/0\ndata:\n\n", key.1);
         let streams = self.clone();
         tokio::spawn(async move {
             let _ = call.await;
             streams.0.lock().remove(&key);
         });
-        events
+        ending(event_stream(events), end.map(|()| Some(last_event.into())))
     }
 
     /// The events that are still to be sent. `None` unless `last_event_id` is of a call that runs in this session.

@@ -1,11 +1,14 @@
 //! The HTTP settings as the library's user or the command line gives them, before they are checked.
 
+use std::fmt;
+
 use ipnet::IpNet;
 
+use super::console::MakeConsole;
 use crate::transport::auth::OidcSettings;
 
 /// How a [`Gateway::router`](crate::Gateway::router) meets its callers. Each method does what the flag of that name does.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Http {
     pub(crate) transport: HttpTransport,
@@ -16,6 +19,24 @@ pub struct Http {
     pub(crate) oidc: Option<OidcSettings>,
     pub(crate) oidc_scopes: Vec<String>,
     pub(crate) stateless: bool,
+    pub(crate) console: Option<MakeConsole>,
+}
+
+impl fmt::Debug for Http {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Http")
+            .field("transport", &self.transport)
+            .field("origins", &self.origins)
+            .field("allowed_hosts", &self.allowed_hosts)
+            .field("trusted_proxies", &self.trusted_proxies)
+            .field("allow_anonymous", &self.allow_anonymous)
+            .field("oidc", &self.oidc)
+            .field("oidc_scopes", &self.oidc_scopes)
+            .field("stateless", &self.stateless)
+            .field("console", &self.console.is_some())
+            .finish()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -73,6 +94,7 @@ impl Http {
             issuer: issuer.into(),
             audience: audience.into(),
             groups_claim: groups_claim.into(),
+            approver_groups: Vec::new(),
         });
         self
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use axum::response::Response;
 
+use super::console::MakeConsole;
 use super::guard::Guard;
 use super::quota::Quotas;
 use super::refusal::{Refusal, RefusalCounts};
@@ -24,6 +25,7 @@ pub(crate) struct CheckedHttp {
     pub(super) logins: Logins,
     /// What clients should ask the issuer for.
     pub(super) scopes: Vec<String>,
+    pub(super) console: Option<MakeConsole>,
 }
 
 impl CheckedHttp {
@@ -38,6 +40,7 @@ impl CheckedHttp {
             stateless: http.stateless,
             guard: Guard::new(http)?,
             scopes: scopes(http)?,
+            console: http.console.clone(),
             logins: Logins::new(state, http.oidc.as_ref(), http.allow_anonymous)?,
         })
     }

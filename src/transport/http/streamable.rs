@@ -11,7 +11,8 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
+use jiff::Timestamp;
 use rmcp::model::{ClientJsonRpcMessage, RequestId};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
@@ -21,7 +22,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::DropGuard;
 
 use super::admit::{Admitted, Posted};
-use super::body::{KEEP_ALIVE_INTERVAL, event_stream, events, holding, with_more_events};
+use super::body::{KEEP_ALIVE_INTERVAL, ending, event_stream, events, holding, with_more_events};
 use super::headers;
 use super::refusal::Refusal;
 use super::resume::CallStreams;
@@ -31,6 +32,7 @@ use super::settings::HttpTransport;
 use super::site::Site;
 use crate::base::caller::Caller;
 use crate::gateway::ToolWatch;
+use crate::transport::auth::until_expired;
 use crate::transport::batch::{self, Batch};
 use crate::transport::call::Call;
 use crate::transport::client::{Client, cancelled_id};
@@ -145,7 +147,9 @@ impl Streamable {
             Incoming::Single(message) => message,
             Incoming::Batch(members) => {
                 self.check_batch(&request.head.headers, session.as_ref())?;
-                return Ok(self.run_batch(members, &request.caller, session, in_flight).await);
+                return Ok(self
+                    .run_batch(members, &request.caller, request.jwt_expires, session, in_flight)
+                    .await);
             }
         };
         let core = &self.site.core;
@@ -165,7 +169,7 @@ impl Streamable {
                 let start = |client: &_, outbox| {
                     Call::register(core, caller, client, call, outbox, in_flight).spawn(self.pool.clone())
                 };
-                return Ok(self.respond(caller, session, start).await);
+                return Ok(self.respond(caller, request.jwt_expires, session, start).await);
             }
             // It counts as one of the agent's streams, and not as a call.
             if let Some(subscription) = Subscription::begin(&message, core) {
@@ -207,6 +211,7 @@ impl Streamable {
         &self,
         members: Vec<Parsed>,
         caller: &Arc<Caller>,
+        jwt_expires: Option<Timestamp>,
         session: Option<Session>,
         in_flight: Option<InFlight>,
     ) -> Response {
@@ -222,14 +227,17 @@ impl Streamable {
         };
         let start =
             |client: &_, outbox| Batch::register(&self.site.core, caller, client, members, outbox).spawn(in_flight);
-        self.respond(caller, session, start).await
+        self.respond(caller, jwt_expires, session, start).await
     }
 
     /// Answers with what the call or batch that `start` begins puts in its outbox: one JSON body if the response comes
     /// first and soon, and otherwise an event stream.
+    ///
+    /// The stream ends with the caller's JWT. The end of one of the gateway's own tokens stops the call, which says so.
     async fn respond(
         &self,
         caller: &Arc<Caller>,
+        jwt_expires: Option<Timestamp>,
         session: Option<Session>,
         start: impl FnOnce(&Arc<Client>, Arc<Outbox>) -> JoinHandle<()>,
     ) -> Response {
@@ -241,6 +249,7 @@ impl Streamable {
         let (outbox, mut messages) = Outbox::new();
         let call = start(&client, outbox);
         let first = timeout(MAX_SILENCE, messages.recv()).await.unwrap_or(None);
+        let expired = until_expired(jwt_expires);
         match (first, session) {
             (
                 Some(Outgoing {
@@ -253,13 +262,11 @@ impl Streamable {
                 let content_type = (header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
                 holding(([content_type], json).into_response(), (session, in_flight))
             }
-            (first, Some(session)) => holding(
-                event_stream(self.streams.open(&session.id, first, messages, call)),
-                session,
-            ),
+            (first, Some(session)) => holding(self.streams.open(&session.id, first, messages, call, expired), session),
             (first, None) => {
                 let messages = stream::iter(first).chain(UnboundedReceiverStream::new(messages));
-                holding(event_stream(events(messages, |_| Event::default())), attended)
+                let response = event_stream(events(messages, |_| Event::default()));
+                holding(ending(response, expired.map(|()| None)), attended)
             }
         }
     }

@@ -1,6 +1,9 @@
 //! HTTPS, with certificates made for the occasion.
 
+use std::fs;
 use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -12,7 +15,8 @@ use super::scene;
 use crate::harness::call::*;
 use crate::harness::code::*;
 use crate::harness::http::{Remote, Response, Way, open};
-use crate::harness::{Fixture, assert_mentions, refused_start};
+use crate::harness::wait::wait_until;
+use crate::harness::{Fixture, assert_mentions, refused_start, utf8};
 
 /// The paths of a new certificate and its key, both inside the root.
 fn pair(fx: &Fixture, name: &str) -> [String; 2] {
@@ -28,6 +32,84 @@ fn pair(fx: &Fixture, name: &str) -> [String; 2] {
     [cert, key]
 }
 
+/// Whether a client that trusts only `cert` gets an answer.
+fn serves(server: &Remote, cert: &str) -> bool {
+    let mut socket = connect(server, cert);
+    socket
+        .write_all(&server.anyone.request("GET", "/healthz").bytes())
+        .is_ok()
+        && Response::read(socket).is_ok()
+}
+
+fn connect(server: &Remote, cert: &str) -> StreamOwned<ClientConnection, std::net::TcpStream> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(cert).unwrap()).unwrap();
+    let config = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots);
+    let tls = ClientConnection::new(Arc::new(config.with_no_client_auth()), "localhost".try_into().unwrap()).unwrap();
+    StreamOwned::new(tls, open(server.anyone.address).unwrap())
+}
+
+fn warnings(server: &Remote) -> usize {
+    server.stderr().matches("stays in use").count()
+}
+
+#[test]
+fn a_renewed_pair_is_taken_up_and_a_broken_one_gets_one_warning() {
+    let fx = scene();
+    let [old_cert, old_key] = pair(&fx, "old");
+    let [new_cert, new_key] = pair(&fx, "new");
+    let cert = fx.write("../cert.pem", fx.text(&old_cert));
+    let key = fx.write("../key.pem", fx.text(&old_key));
+    let server = Remote::start(&fx, Way::Modern, &["--tls-cert", &cert, "--tls-key", &key]);
+    let replace = |file: &str, text: &str| fs::rename(fx.write("../next", text), file).unwrap();
+
+    replace(&cert, &fx.text(&new_cert)[..200]);
+    wait_until(|| server.stderr().contains("no certificate"));
+    assert!(serves(&server, &old_cert));
+    replace(&cert, &fx.text(&new_cert));
+    wait_until(|| server.stderr().contains("do not make a pair"));
+    assert!(serves(&server, &old_cert));
+    replace(&key, &fx.text(&new_key));
+    wait_until(|| serves(&server, &new_cert));
+    assert!(!serves(&server, &old_cert));
+    assert_eq!(warnings(&server), 2);
+}
+
+#[test]
+fn a_swap_of_links_is_followed_unless_it_leads_into_a_root() {
+    let fx = scene();
+    // As Kubernetes updates a mounted Secret.
+    let publish = |name: &str, folder: &Path| {
+        let [cert, key] = pair(&fx, name);
+        fs::create_dir(folder).unwrap();
+        fs::copy(&cert, folder.join("tls.crt")).unwrap();
+        fs::copy(&key, folder.join("tls.key")).unwrap();
+        symlink(folder, fx.outside.join("..data_tmp")).unwrap();
+        fs::rename(fx.outside.join("..data_tmp"), fx.outside.join("..data")).unwrap();
+        cert
+    };
+    let first = publish("first", &fx.outside.join("..1"));
+    let [cert, key] = ["tls.crt", "tls.key"].map(|name| {
+        symlink(format!("..data/{name}"), fx.outside.join(name)).unwrap();
+        fx.outside.join(name)
+    });
+    let server = Remote::start(&fx, Way::Modern, &["--tls-cert", utf8(&cert), "--tls-key", utf8(&key)]);
+    assert!(serves(&server, &first));
+
+    let second = publish("second", &fx.outside.join("..2"));
+    fs::remove_dir_all(fx.outside.join("..1")).unwrap();
+    wait_until(|| serves(&server, &second));
+    assert_eq!(warnings(&server), 0);
+
+    publish("third", &fx.root.join("open"));
+    wait_until(|| server.stderr().contains("which agents can reach"));
+    assert!(serves(&server, &second));
+}
+
 #[test]
 fn https_is_served_with_a_key_that_no_agent_can_read() {
     let fx = scene();
@@ -37,17 +119,8 @@ fn https_is_served_with_a_key_that_no_agent_can_read() {
     assert!(server.url.starts_with("https://"));
     assert!(server.anyone.knock().try_send().is_err(), "plain HTTP was answered");
 
-    let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(&cert).unwrap()).unwrap();
-    let config = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config = config
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(roots);
-    let config = Arc::new(config.with_no_client_auth());
     let fetch = |path: &str| {
-        let tls = ClientConnection::new(Arc::clone(&config), "localhost".try_into().unwrap()).unwrap();
-        let mut socket = StreamOwned::new(tls, open(server.anyone.address).unwrap());
+        let mut socket = connect(&server, &cert);
         socket
             .write_all(&server.anyone.connect().post("tools/call", read(path).params()).bytes())
             .unwrap();
