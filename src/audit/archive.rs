@@ -13,6 +13,7 @@ use serde::Serialize;
 use super::checkpoint_file::Head;
 use super::event::Event;
 use super::header::Header;
+use super::pruned;
 use super::record::Record;
 use super::segments::{Contents, Lines, Segment, Streams, is_gzip, segment_name};
 use super::verify::have_same_contents;
@@ -48,11 +49,7 @@ struct DueSegment<'a> {
 impl<'a> Archiving<'a> {
     /// Selects each stream's oldest segments, as long as they end by `until`. `heads` are those of the verified log.
     pub(crate) fn plan(live: &'a Streams, heads: &[Head], to: &'a Path, until: Timestamp) -> io::Result<Self> {
-        let sealed: HashSet<&String> = heads
-            .iter()
-            .filter(|head| head.signed().1)
-            .map(|head| &head.stream)
-            .collect();
+        let sealed = sealed_streams(heads);
         let mut plan = Self {
             to,
             folder: host::private_folder(to)?,
@@ -60,20 +57,22 @@ impl<'a> Archiving<'a> {
             open_segments: 0,
         };
         for (name, segments) in live {
-            let open = usize::from(!sealed.contains(name));
-            plan.open_segments += open as u64;
-            let closed = segments.split_at(segments.len() - open).0;
-            for segment in old_enough(closed, until)? {
+            let is_sealed = sealed.contains(name);
+            // Both folders need the account of a `prune` to verify alone, so it is copied, whatever its age.
+            let is_account = pruned::is_account(segments);
+            let until = if is_account { Timestamp::MAX } else { until };
+            plan.open_segments += u64::from(!is_sealed);
+            for segment in finished_segments(segments, is_sealed, until)? {
                 let file_name = segment_name(name, segment.number) + ".gz";
                 let target = host::real_path(to)?.join(&file_name);
                 // The archive may be the audit folder itself, and may hold the file from a run that was cut off.
                 let mut originals = Vec::new();
                 for path in segment.copies.iter().chain([&segment.path]) {
-                    if host::real_path(path)? != target {
+                    if !is_account && host::real_path(path)? != target {
                         originals.push(path);
                     }
                 }
-                if !originals.is_empty() {
+                if !originals.is_empty() || (is_account && !host::exists(&target)) {
                     plan.due.push(DueSegment {
                         segment,
                         file_name,
@@ -111,14 +110,36 @@ impl<'a> Archiving<'a> {
                 )));
             }
             for path in originals {
-                host::private_folder(path.parent().unwrap_or(path))?
-                    .remove_file(path.file_name().unwrap_or_default())?;
+                remove(path)?;
             }
             moved.bytes += segment.bytes;
             moved.compressed_bytes += self.folder.metadata(&file_name)?.len();
             progress(moved.bytes);
         }
         Ok(moved)
+    }
+}
+
+pub(super) fn sealed_streams(heads: &[Head]) -> HashSet<&String> {
+    heads
+        .iter()
+        .filter(|head| head.signed().1)
+        .map(|head| &head.stream)
+        .collect()
+}
+
+/// The segments of a stream that may leave the audit folder. A server may still write to the last of an unsealed one.
+pub(super) fn finished_segments(segments: &[Segment], is_sealed: bool, until: Timestamp) -> io::Result<&[Segment]> {
+    let closed = segments.len().saturating_sub(usize::from(!is_sealed));
+    old_enough(segments.split_at(closed).0, until)
+}
+
+/// Another run may have removed the file already.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    let folder = host::private_folder(path.parent().unwrap_or(path))?;
+    match folder.remove_file(path.file_name().unwrap_or_default()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed,
     }
 }
 
@@ -167,7 +188,7 @@ pub(crate) fn served_roots(streams: &Streams) -> BTreeSet<String> {
 }
 
 /// Writes and syncs the compressed file before giving it its name. An existing file of that name is kept.
-fn compress(source: &Path, folder: &Dir, name: &str) -> io::Result<()> {
+pub(super) fn compress(source: &Path, folder: &Dir, name: &str) -> io::Result<()> {
     let published = host::publish_with(folder, name, |file| {
         if is_gzip(source) {
             return copy_stream(host::open(source)?, file).map(drop);

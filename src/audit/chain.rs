@@ -13,6 +13,7 @@ use super::checkpoint_file::{ExpectedHead, Head};
 use super::header::Header;
 use super::key::is_signed_by;
 use super::link::parse_link;
+use super::rotation::KeyRing;
 use super::segments::{Line, Lines, Segment, is_being_written};
 use crate::base::digest::BLOCK;
 
@@ -74,8 +75,8 @@ impl<'a> Place<'a> {
 
 pub(super) struct Chain<'a> {
     name: &'a str,
-    trusted: &'a [VerifyingKey],
-    key: Option<&'a VerifyingKey>,
+    trusted: &'a mut KeyRing,
+    key: Option<VerifyingKey>,
     /// The heads from checkpoint files that are still to be compared, the nearest last.
     heads_to_reach: Vec<ExpectedHead<'a>>,
     /// The last good record, and the digest of its line in hex.
@@ -86,8 +87,12 @@ pub(super) struct Chain<'a> {
     sealed: bool,
     /// The incomplete line that was read last, and its digest.
     torn: Option<(Place<'a>, [u8; 64])>,
-    /// How many records a checkpoint file replaced.
-    pub archived: u64,
+    /// How many records a checkpoint file or an account of a `prune` replaced.
+    skipped: u64,
+    /// The last record that such an account covers.
+    pruned_through: u64,
+    /// The line of the last `operator` record.
+    pub operator_record: Vec<u8>,
     /// How many records an operator signed as they were found.
     pub operator_signed: u64,
     /// Set if all that the stream lacks is a seal.
@@ -96,7 +101,12 @@ pub(super) struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    pub(super) fn new(name: &'a str, trusted: &'a [VerifyingKey], mut heads_to_reach: Vec<ExpectedHead<'a>>) -> Self {
+    pub(super) fn new(
+        name: &'a str,
+        trusted: &'a mut KeyRing,
+        mut heads_to_reach: Vec<ExpectedHead<'a>>,
+        pruned_through: u64,
+    ) -> Self {
         heads_to_reach.sort_by_key(|expected| std::cmp::Reverse(expected.head.seq));
         Self {
             name,
@@ -113,7 +123,9 @@ impl<'a> Chain<'a> {
             signed_through: 0,
             sealed: false,
             torn: None,
-            archived: 0,
+            skipped: 0,
+            pruned_through,
+            operator_record: Vec::new(),
             operator_signed: 0,
             dead: None,
             warnings: Vec::new(),
@@ -222,7 +234,9 @@ impl<'a> Chain<'a> {
         }
         if link.kind == "operator" {
             self.operator_signed = link.unsigned.unwrap_or_default();
+            self.operator_record = record.into();
         }
+        self.trusted.learn(&link.rotations);
         if link.kind == "start" {
             self.key = Some(
                 self.trusted_key(link.public_key)
@@ -230,6 +244,7 @@ impl<'a> Chain<'a> {
             );
         }
         if link.kind == "checkpoint" {
+            self.key = self.key.map(|key| self.trusted.follow(key, &link.rotations));
             if !self.is_signed(record) {
                 return Err(Some(here.finding(format!(
                     "its signature is wrong: something from record {} on was rewritten",
@@ -265,7 +280,7 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// Continues the chain from a head in an archive's checkpoint file, if the number of one `fits`.
+    /// Continues the chain from a head in an archive's checkpoint file or an account of a `prune`, if the number of one `fits`.
     fn skip_archived(&mut self, fits: impl Fn(u64) -> bool) -> Result<(), Finding> {
         let Some(&found) = self
             .heads_to_reach
@@ -283,9 +298,10 @@ impl<'a> Chain<'a> {
         self.digest = head.sha256.as_bytes().try_into().unwrap_or([0; 64]);
         (self.signed_through, self.sealed) = head.signed();
         self.checkpoint = head.checkpoint.clone();
-        self.archived = head.seq;
+        self.skipped = head.seq;
         while let Some(passed) = self.heads_to_reach.pop_if(|expected| expected.head.seq < head.seq) {
-            if !passed.is_archived {
+            // An archived record can be fetched and compared. A pruned one is gone, and the account says so.
+            if !passed.is_archived && passed.head.seq > self.pruned_through {
                 self.warnings.push(Place::of_head(passed).finding(format!(
                     "it is archived, so this head of {} was not compared: name the archive's folder",
                     self.name
@@ -385,16 +401,33 @@ impl<'a> Chain<'a> {
         Err(place.finding(format!("the stream {name} is unsealed and {flaw}: {cause}")))
     }
 
-    fn trusted_key(&self, named: Option<&str>) -> Option<&'a VerifyingKey> {
-        self.trusted.iter().find(|key| Some(hex::encode(key).as_str()) == named)
+    fn trusted_key(&self, named: Option<&str>) -> Option<VerifyingKey> {
+        self.trusted.get(named?)
     }
 
     fn is_signed(&self, record: &[u8]) -> bool {
-        self.key.is_some_and(|key| is_signed_by(key, record))
+        self.key.is_some_and(|key| is_signed_by(&key, record))
     }
 
     pub(super) fn records_read(&self) -> u64 {
-        self.last.seq - self.archived
+        self.last.seq - self.skipped
+    }
+
+    pub(super) fn records_pruned(&self) -> u64 {
+        self.skipped.min(self.pruned_through)
+    }
+
+    pub(super) fn records_archived(&self) -> u64 {
+        self.skipped - self.records_pruned()
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        self.sealed
+    }
+
+    /// Whether all of the stream was pruned, so that only the account of it is left.
+    pub(super) fn is_gone(&self) -> bool {
+        self.sealed && self.last.seq == self.records_pruned()
     }
 
     pub(super) fn unsigned(&self) -> u64 {

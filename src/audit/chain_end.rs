@@ -3,11 +3,11 @@
 
 use std::io::{self, Write};
 
-use ed25519_dalek::{Signer, SigningKey};
+use ed25519_dalek::Signer;
 use jiff::Timestamp;
 
 use super::header::{Header, VERSION};
-use super::key::SIGNATURE_FIELD;
+use super::key::{AuditKey, SIGNATURE_FIELD};
 use super::record::{Checkpoint, Record, Start};
 use crate::base::digest::sha256;
 
@@ -34,14 +34,15 @@ impl Body {
 }
 
 /// Completes `given` with what identifies the stream and the process that writes it.
-pub(super) fn start_record(stream: &str, key: &SigningKey, given: Start) -> Record<'static> {
+pub(super) fn start_record(stream: &str, key: &AuditKey, given: Start) -> Record<'static> {
     Record::Start(Start {
         stream: stream.into(),
         version: env!("CARGO_PKG_VERSION").into(),
         host: whoami::hostname().ok(),
         os_user: whoami::username().ok(),
         pid: std::process::id(),
-        public_key: hex::encode(key.verifying_key()),
+        public_key: key.public_hex(),
+        rotations: key.rotations.clone(),
         guards_off: Some(given.guards_off.unwrap_or_default()),
         ..given
     })
@@ -83,15 +84,17 @@ impl ChainEnd {
     }
 
     /// The next line as a checkpoint, which signs all before it. If it is `sealed`, nothing may follow.
-    pub(super) fn checkpoint_line(&self, key: &SigningKey, sealed: bool) -> io::Result<Vec<u8>> {
+    /// If `key` is not the one that the stream has named so far, the line shows how it follows from that one.
+    pub(super) fn checkpoint_line(&self, key: &AuditKey, sealed: bool, is_new_key: bool) -> io::Result<Vec<u8>> {
         let unsigned = Record::Checkpoint(Checkpoint {
             sealed,
+            rotations: if is_new_key { key.rotations.clone() } else { Vec::new() },
             signature: None,
         });
         let mut line = self.next_line(&Body::new(&unsigned)?)?;
         // The signature covers the line without its closing brace.
         line.pop();
-        let signature = hex::encode(key.sign(&line).to_bytes());
+        let signature = hex::encode(key.secret.sign(&line).to_bytes());
         write!(line, "{SIGNATURE_FIELD}{signature}\"}}")?;
         Ok(line)
     }

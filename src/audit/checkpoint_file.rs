@@ -10,12 +10,15 @@ use serde_json::{Value, json};
 
 use super::key::is_signed_by;
 use super::link::Link;
+use super::rotation::{Rotation, parse_key};
 use crate::base::digest::sha256;
 use crate::base::failure::Error;
 use crate::trusted::host;
 
 const FORMAT: &str = "fsgate-checkpoint";
 const VERSION: u64 = 1;
+/// Adds `rotations`. A log whose key was never rotated still gets version 1.
+const VERSION_WITH_ROTATIONS: u64 = 2;
 /// About 400,000 streams.
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -35,11 +38,23 @@ pub(crate) struct Head {
 pub(super) struct ExpectedHead<'a> {
     pub head: &'a Head,
     pub file: &'a Path,
-    /// True if the records up to it are archived, and so may be absent.
+    /// True if the records up to it are archived or pruned, and so may be absent.
     pub is_archived: bool,
 }
 
 impl Head {
+    /// The head that `line` is, if it is a `checkpoint` record that `public_key` signed.
+    pub(super) fn at_checkpoint(stream: &str, public_key: &str, line: &str) -> Option<Self> {
+        let head = Self {
+            stream: stream.into(),
+            public_key: public_key.into(),
+            seq: serde_json::from_str::<Link>(line).ok()?.seq,
+            sha256: sha256(line),
+            checkpoint: Some(line.into()),
+        };
+        head.is_valid().then_some(head)
+    }
+
     /// Returns the number of the last signed record, and whether it seals the stream.
     pub(super) fn signed(&self) -> (u64, bool) {
         match self.checkpoint.as_deref().map(serde_json::from_str) {
@@ -57,38 +72,41 @@ impl Head {
         let (signed_through, sealed) = self.signed();
         let agrees = |line: &String| {
             let is_head = signed_through == self.seq && sha256(line) == self.sha256;
-            key(&self.public_key).is_some_and(|key| is_signed_by(&key, line.as_bytes()))
+            parse_key(&self.public_key).is_some_and(|key| is_signed_by(&key, line.as_bytes()))
                 && (is_head || (signed_through < self.seq && !sealed))
         };
         is_digest && (1..1 << 53).contains(&self.seq) && self.checkpoint.as_ref().is_none_or(agrees)
     }
 }
 
-fn key(text: &str) -> Option<VerifyingKey> {
-    VerifyingKey::try_from(hex::decode(text).ok()?.as_slice()).ok()
-}
-
 pub(crate) struct Checkpoint {
     pub(super) file: PathBuf,
     pub keys: Vec<VerifyingKey>,
+    pub(super) rotations: Vec<Rotation>,
     pub(super) heads: Vec<Head>,
 }
 
 #[derive(Deserialize)]
 struct Stored {
     public_keys: Vec<String>,
+    #[serde(default)]
+    rotations: Vec<Rotation>,
     streams: Vec<Head>,
 }
 
 impl Checkpoint {
-    pub(crate) fn text(keys: &[VerifyingKey], heads: &[Head]) -> String {
-        let stored = json!({
+    pub(crate) fn text(keys: &[VerifyingKey], rotations: &[Rotation], heads: &[Head]) -> String {
+        let mut stored = json!({
             "format": FORMAT,
             "version": VERSION,
             "created": format!("{:.0}", Timestamp::now()),
             "public_keys": keys.iter().map(hex::encode).collect::<Vec<_>>(),
             "streams": heads,
         });
+        if let Some(fields) = stored.as_object_mut().filter(|_| !rotations.is_empty()) {
+            fields.insert("version".into(), VERSION_WITH_ROTATIONS.into());
+            fields.insert("rotations".into(), json!(rotations));
+        }
         format!("{stored:#}")
     }
 
@@ -112,13 +130,17 @@ impl Checkpoint {
             return Err(format!("its format is not {FORMAT}").into());
         }
         let version = stored.get("version").unwrap_or(&Value::Null);
-        if version != VERSION {
+        if version != VERSION && version != VERSION_WITH_ROTATIONS {
             return Err(format!("it has version {version}, which this fsgate does not know").into());
         }
-        let Stored { public_keys, streams } = serde_json::from_str(&text)?;
+        let Stored {
+            public_keys,
+            rotations,
+            streams,
+        } = serde_json::from_str(&text)?;
         let keys = public_keys
             .iter()
-            .map(|text| key(text))
+            .map(|text| parse_key(text))
             .collect::<Option<_>>()
             .ok_or("a public key is damaged")?;
         match streams.iter().find(|head| !head.is_valid()) {
@@ -126,6 +148,7 @@ impl Checkpoint {
             None => Ok(Self {
                 file: file.to_owned(),
                 keys,
+                rotations,
                 heads: streams,
             }),
         }

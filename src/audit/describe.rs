@@ -356,6 +356,10 @@ fn describe_action(action: &OperatorAction) -> String {
             format!("sealed the dead stream {stream} as found (unsigned records: {unsigned})")
         }
         OperatorAction::Archive { to, segments, .. } => format!("archived to {} (segments: {segments})", to.display()),
+        OperatorAction::RotateKey { new_key, .. } => format!("rotated the signing key to {new_key}"),
+        OperatorAction::Prune { until, segments, .. } => {
+            format!("pruned the log up to {until:.0} (segments: {segments})")
+        }
         OperatorAction::Other { action, .. } => action.clone(),
     }
 }

@@ -85,7 +85,10 @@ impl<'a> Event<'a> {
                 | OperatorAction::Forget { agent, .. } => Some(agent),
                 OperatorAction::Approve(request) | OperatorAction::Deny(request) => Some(&request.agent),
                 OperatorAction::Other { agent, .. } => agent.as_deref(),
-                OperatorAction::Seal { .. } | OperatorAction::Archive { .. } => None,
+                OperatorAction::Seal { .. }
+                | OperatorAction::Archive { .. }
+                | OperatorAction::RotateKey { .. }
+                | OperatorAction::Prune { .. } => None,
             },
             _ => non_empty(&self.call()?.agent),
         }
@@ -164,7 +167,7 @@ impl<'a> Event<'a> {
         match &self.record {
             Record::Start(start) => start.roots.iter().collect(),
             Record::Operator(Operator {
-                action: OperatorAction::Archive { roots, .. },
+                action: OperatorAction::Archive { roots, .. } | OperatorAction::Prune { roots, .. },
                 ..
             }) => roots.iter().collect(),
             _ => self

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::header::VERSION;
+use super::rotation::Rotation;
 
 /// The fields that the chain depends on, in a record of any kind. Signatures cover a line's bytes,
 /// so verification does not depend on any other field, and works for the kinds of a later release.
@@ -14,6 +15,8 @@ pub(super) struct Link<'a> {
     pub prev: &'a str,
     stream: Option<&'a str>,
     pub public_key: Option<&'a str>,
+    #[serde(default)]
+    pub rotations: Vec<Rotation>,
     pub sealed: Option<bool>,
     pub torn_sha256: Option<&'a str>,
     pub unsigned: Option<u64>,

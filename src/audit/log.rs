@@ -1,5 +1,5 @@
 //! The log that all calls of a process share. It appends to the stream under a lock, and syncs and
-//! signs it on timers. This module touches only the stream's own files.
+//! signs it on timers. This module touches only the stream's own files, and reads the signing key.
 
 use std::io;
 use std::path::Path;
@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
 
-use ed25519_dalek::SigningKey;
 use parking_lot::Mutex;
 
 use super::chain_end::{Body, start_record};
+use super::key::AuditKey;
 use super::position::Position;
 use super::record::{Record, Start};
 use super::stream::{HEADER_BYTES, Stream};
@@ -36,11 +36,13 @@ pub(crate) struct Log {
     /// True while syncs fail. A write then reaches only memory, so calls are refused.
     sync_failed: AtomicBool,
     sync_thread: OnceLock<Thread>,
+    /// True while `audit.key` is unusable, so that this is logged once.
+    key_unusable: AtomicBool,
 }
 
 impl Log {
-    pub(crate) fn open(folder: &Path, key: SigningKey, segment_bytes: u64, start: &Start) -> Result<Arc<Self>, Error> {
-        Self::start(folder, &key, segment_bytes, start).map_err(|error| {
+    pub(crate) fn open(folder: &Path, key: AuditKey, segment_bytes: u64, start: &Start) -> Result<Arc<Self>, Error> {
+        Self::start(folder, key, segment_bytes, start).map_err(|error| {
             Error::new(format!(
                 "cannot write the audit log in {}: {error}. Mend it or choose another --audit-dir.",
                 folder.display()
@@ -49,9 +51,9 @@ impl Log {
     }
 
     /// Writes and signs the `start` record, and spawns the timers.
-    fn start(folder: &Path, key: &SigningKey, segment_bytes: u64, start: &Start) -> io::Result<Arc<Self>> {
-        let mut stream = Stream::create(std::path::absolute(folder)?, key.clone(), segment_bytes)?;
-        stream.append(&Body::new(&start_record(&stream.name, key, start.clone()))?, 0)?;
+    fn start(folder: &Path, key: AuditKey, segment_bytes: u64, start: &Start) -> io::Result<Arc<Self>> {
+        let mut stream = Stream::create(std::path::absolute(folder)?, key, segment_bytes)?;
+        stream.append(&Body::new(&start_record(&stream.name, &stream.key, start.clone()))?, 0)?;
         stream.checkpoint(false)?;
         let log = Arc::new(Self::new(stream));
         let sync_thread = spawn_timer("audit", &log, SYNC_EVERY, Self::sync_on_timer)?;
@@ -67,6 +69,7 @@ impl Log {
             synced: Mutex::new(0),
             sync_failed: AtomicBool::new(false),
             sync_thread: OnceLock::new(),
+            key_unusable: AtomicBool::new(false),
         }
     }
 
@@ -135,9 +138,30 @@ impl Log {
         self.sync_through(u64::MAX)
     }
 
+    /// Goes over to the key that `audit rotate-key` has stored. Until then the old key signs, which verifies too.
+    fn follow_rotation(&self) {
+        let stream = self.stream.lock();
+        let file = stream.key.file.clone();
+        let current = stream.key.secret.clone();
+        drop(stream);
+        let found = AuditKey::successor(&file, &current);
+        let was_unusable = self.key_unusable.swap(found.is_err(), Relaxed);
+        match found {
+            Ok(Some(key)) => self.stream.lock().change_key(key),
+            Err(error) if !was_unusable => {
+                tracing::warn!(
+                    "cannot use {}: {error}. This server keeps its signing key.",
+                    file.display()
+                );
+            }
+            Ok(None) | Err(_) => {}
+        }
+    }
+
     fn sign_on_timer(&self) {
+        self.follow_rotation();
         let mut stream = self.stream.lock();
-        if stream.unsigned() > 0 {
+        if stream.needs_signature() {
             // A failure shows at the next record, and the next round tries again.
             let _ = stream.checkpoint(false);
         }
@@ -220,7 +244,8 @@ mod tests {
         let by_a_roll_over = |log: &Log| log.record(&Record::invalid(&Caller::local(), "b")).is_err();
         for (segment_bytes, fails) in [(u64::MAX, by_the_timer as fn(&Log) -> bool), (1, by_a_roll_over)] {
             let folder = tempfile::tempdir().unwrap();
-            let stream = Stream::create(folder.path().into(), SigningKey::from_bytes(&[1; 32]), segment_bytes).unwrap();
+            let key = AuditKey::first(&[1; 32], folder.path().join("audit.key"));
+            let stream = Stream::create(folder.path().into(), key, segment_bytes).unwrap();
             let log = Log::new(stream);
             let intend = || {
                 log.write_ahead(&Record::invalid(&Caller::local(), "a"), &mut 0)

@@ -6,10 +6,11 @@
 //! | Job | Modules |
 //! |---|---|
 //! | The format | `header`, `record` |
-//! | Writing | `recorder` (a call), `traffic`, `log`, `stream`, `chain_end`, `operator`, `key` |
-//! | Verifying | `verify`, `chain`, `link`, `checkpoint_file` |
+//! | Writing | `recorder` (a call), `traffic`, `log`, `stream`, `chain_end`, `operator` |
+//! | Keys | `key`, `rotate`, `rotation` |
+//! | Verifying | `verify`, `chain`, `link`, `checkpoint_file`, `pruned` |
 //! | Reading | `segments`, `merge`, `event`, `filter`, `describe`, `summary`, `replay`, `position` |
-//! | Archiving | `archive` |
+//! | Archiving and deleting | `archive`, `prune` |
 
 mod archive;
 mod chain;
@@ -26,9 +27,13 @@ mod masking;
 mod merge;
 mod operator;
 mod position;
+mod prune;
+mod pruned;
 mod record;
 mod recorder;
 pub(in crate::trusted) mod replay;
+mod rotate;
+mod rotation;
 pub(in crate::trusted) mod segments;
 mod stream;
 mod summary;
@@ -48,10 +53,12 @@ pub(crate) use masking::RecordMasker;
 pub(in crate::trusted) use merge::{Found, Merge};
 pub(in crate::trusted) use operator::OperatorRecorder;
 pub(in crate::trusted) use position::{Position, changes_at};
+pub(in crate::trusted) use prune::{PruneTotals, Pruning};
 pub(crate) use record::{Answer, AnyDecision, Appended, Approval, Change, Decision, Reads, Status, Via, summarise};
 pub(crate) use record::{AnsweredRequest, OperatorAction, Record, Recovery, Rejected, Reload, Reloaded, Start};
 pub(crate) use record::{StandingApproval, Traffic};
 pub(in crate::trusted) use recorder::{CallRecorder, Decisions};
+pub(in crate::trusted) use rotate::KeyLock;
 pub(in crate::trusted) use summary::{Activity, Summary};
 pub(in crate::trusted) use traffic::TrafficLog;
 pub(in crate::trusted) use verify::{Report, Trust, verify};

@@ -4,10 +4,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use ed25519_dalek::SigningKey;
-
 use super::chain::DeadStream;
 use super::chain_end::{Body, ChainEnd, start_record};
+use super::key::AuditKey;
 use super::record::{NewSegment, Operator, OperatorAction, Record, Start};
 use super::segments::{is_being_written, new_stream_name, segment_name};
 use crate::base::digest::sha256;
@@ -15,7 +14,7 @@ use crate::trusted::host;
 
 pub(crate) struct OperatorRecorder {
     pub folder: PathBuf,
-    pub key: SigningKey,
+    pub key: AuditKey,
     /// The operator's name.
     pub by: String,
 }
@@ -23,15 +22,22 @@ pub(crate) struct OperatorRecorder {
 impl OperatorRecorder {
     /// Writes `action` as a stream of its own.
     pub(crate) fn record(&self, action: &OperatorAction) -> io::Result<()> {
-        self.write_segment(&new_stream_name(), 1, ChainEnd::of_new_stream(), None, action.clone())
+        self.write_stream(action.clone()).map(drop)
     }
 
-    /// Whether the stream names this recorder's key, or no key yet.
+    /// Returns the name of the file.
+    pub(super) fn write_stream(&self, action: OperatorAction) -> io::Result<String> {
+        let stream = new_stream_name();
+        self.write_segment(&stream, 1, ChainEnd::of_new_stream(), None, action)?;
+        Ok(segment_name(&stream, 1))
+    }
+
+    /// Whether the stream names this recorder's key, one that it replaced, or no key yet.
     pub(crate) fn can_seal(&self, stream: &DeadStream) -> bool {
         stream
             .public_key
             .as_ref()
-            .is_none_or(|named| *named == hex::encode(self.key.verifying_key()))
+            .is_none_or(|named| self.key.public_keys().any(|own| hex::encode(own) == *named))
     }
 
     /// Signs `stream` as it was found. None of its bytes changes, because the seal is a new segment.
@@ -65,6 +71,8 @@ impl OperatorRecorder {
         torn_sha256: Option<String>,
         action: OperatorAction,
     ) -> io::Result<()> {
+        // A stream that has begun may name an earlier key.
+        let may_be_new_key = end.seq > 0;
         let opening = if end.seq == 0 {
             let start = Start {
                 policy: sha256(""),
@@ -93,7 +101,7 @@ impl OperatorRecorder {
             lines.push(line);
         }
         // The empty last item makes the file end in a newline.
-        lines.extend([end.checkpoint_line(&self.key, true)?, Vec::new()]);
+        lines.extend([end.checkpoint_line(&self.key, true, may_be_new_key)?, Vec::new()]);
         host::publish(
             &host::private_folder(&self.folder)?,
             &segment_name(stream, number),

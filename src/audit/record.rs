@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, from_str, json};
 
+use super::rotation::Rotation;
 use crate::base::caller::Caller;
 use crate::base::digest::sha256;
 use crate::base::spelling::Spelled;
@@ -92,6 +93,9 @@ pub(crate) struct Start {
     pub os_user: Option<String>,
     pub pid: u32,
     pub public_key: String,
+    /// How `public_key` follows from the gateway's first key.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rotations: Vec<Rotation>,
     pub roots: Vec<String>,
     pub tool_sets: Vec<String>,
     pub policy: String,
@@ -511,6 +515,18 @@ pub(crate) enum OperatorAction {
         #[serde(default)]
         roots: BTreeSet<String>,
     },
+    RotateKey {
+        old_key: String,
+        new_key: String,
+    },
+    /// The account of a deletion. `verify` continues each of `streams` from it.
+    Prune {
+        until: Timestamp,
+        segments: u64,
+        /// As in `Archive`.
+        roots: BTreeSet<String>,
+        streams: Vec<PrunedStream>,
+    },
     /// An action of a later release. It is read, and never written.
     #[serde(untagged)]
     Other {
@@ -535,12 +551,33 @@ pub(crate) struct AnsweredRequest {
     pub remembered_until: Option<Timestamp>,
 }
 
+/// The leading segments of one stream that a `prune` deleted.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct PrunedStream {
+    pub stream: String,
+    /// The key that signed `checkpoint`.
+    pub public_key: String,
+    /// The last line that was deleted, which is a `checkpoint` record.
+    pub checkpoint: String,
+    pub segments: Vec<PrunedSegment>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct PrunedSegment {
+    pub segment: u64,
+    /// The digest of the file, uncompressed.
+    pub sha256: String,
+}
+
 /// A signature over every record before it.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Checkpoint {
     /// True if the stream ends here.
     pub sealed: bool,
+    /// Set where the stream goes over to a new key, which signs this record and all later ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rotations: Vec<Rotation>,
     /// `None` while the line is being signed. The signature is then appended to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,

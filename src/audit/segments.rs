@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use flate2::read::MultiGzDecoder;
 use jiff::Timestamp;
 
-use crate::base::digest::{BLOCK, random};
+use crate::base::digest::{BLOCK, random, sha256_of};
 use crate::platform;
 use crate::trusted::host;
 
@@ -31,6 +31,11 @@ pub(super) fn new_stream_name() -> String {
         Timestamp::now().strftime("%Y%m%dT%H%M%SZ"),
         hex::encode(random::<4>())
     )
+}
+
+/// The digest of a segment as it was written, whether or not it is gzipped.
+pub(super) fn digest_of_contents(path: &Path) -> io::Result<String> {
+    sha256_of(Contents::of(path, 0)?)
 }
 
 pub(super) fn segment_name(stream: &str, number: u64) -> String {

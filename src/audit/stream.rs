@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::File;
-use ed25519_dalek::SigningKey;
 
 use super::chain_end::{Body, ChainEnd};
+use super::key::AuditKey;
 use super::position::Position;
 use super::record::{NewSegment, Record};
 use super::segments::{new_stream_name, segment_name};
@@ -26,7 +26,9 @@ const RESERVE_STEP_BYTES: u64 = 256 << 10;
 pub(super) struct Stream {
     pub name: String,
     folder: PathBuf,
-    key: SigningKey,
+    pub key: AuditKey,
+    /// No checkpoint has named `key` yet.
+    is_new_key: bool,
     segment_bytes: u64,
     segment: u64,
     pub file: Arc<File>,
@@ -47,13 +49,14 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) fn create(folder: PathBuf, key: SigningKey, segment_bytes: u64) -> io::Result<Self> {
+    pub(super) fn create(folder: PathBuf, key: AuditKey, segment_bytes: u64) -> io::Result<Self> {
         let name = new_stream_name();
         Ok(Self {
             file: Arc::new(create_segment(&folder, &name, 1)?),
             name,
             folder,
             key,
+            is_new_key: false,
             segment_bytes,
             segment: 1,
             length: 0,
@@ -75,6 +78,16 @@ impl Stream {
         self.write(self.end.next_line(body)?)?;
         self.promised += promise;
         Ok(offset)
+    }
+
+    /// Drops the old key. The next checkpoint is signed with `key`.
+    pub(super) fn change_key(&mut self, key: AuditKey) {
+        self.key = key;
+        self.is_new_key = true;
+    }
+
+    pub(super) fn needs_signature(&self) -> bool {
+        self.unsigned() > 0 || self.is_new_key
     }
 
     /// How many records follow the last checkpoint.
@@ -124,7 +137,8 @@ impl Stream {
         if self.sealed {
             return Ok(());
         }
-        self.write(self.end.checkpoint_line(&self.key, seal)?)?;
+        self.write(self.end.checkpoint_line(&self.key, seal, self.is_new_key)?)?;
+        self.is_new_key = false;
         self.signed_through = self.end.seq;
         self.sealed = seal;
         if seal {

@@ -6,13 +6,21 @@ use super::record::{Decision, Record};
 
 const SCHEMA: &str = include_str!("../../audit/record.schema.json");
 const SAMPLE_LOG: &str = include_str!("../../audit/sample/20261225T194707Z-7569701a-000001.jsonl");
+const ROTATED_AND_PRUNED_LOG: &str = concat!(
+    include_str!("../../tests/samples/rotated-v1/20270101T044601Z-83d5e345-000001.jsonl"),
+    include_str!("../../tests/samples/rotated-v1/20270101T044603Z-6c0bff79-000001.jsonl"),
+    include_str!("../../tests/samples/rotated-v1/20270101T044605Z-d97426af-000001.jsonl"),
+);
 /// One line for each kind, operator's action and optional field that the sample log lacks.
 const OTHER_RECORDS: &str = include_str!("records.jsonl");
 
 #[test]
 fn every_record_fits_the_schema_and_is_written_back_byte_for_byte() {
     let schema = jsonschema::draft202012::new(&serde_json::from_str(SCHEMA).unwrap()).unwrap();
-    for line in SAMPLE_LOG.lines().chain(OTHER_RECORDS.lines()) {
+    for line in [SAMPLE_LOG, ROTATED_AND_PRUNED_LOG, OTHER_RECORDS]
+        .into_iter()
+        .flat_map(str::lines)
+    {
         let header = Header::parse(line.as_bytes()).unwrap();
         let record = Record::<Decision>::parse(header.kind, line).unwrap().unwrap();
         assert_eq!(record.kind(), header.kind);

@@ -10,12 +10,13 @@ use serde::Serialize;
 
 use super::chain::{Chain, DeadStream, Finding, is_damage};
 use super::checkpoint_file::{Checkpoint, ExpectedHead, Head};
-use super::segments::{Contents, Segment, Streams};
-use crate::base::digest::sha256_of;
+use super::pruned::{PrunedPart, read_accounts};
+use super::rotation::{KeyRing, Rotation};
+use super::segments::{Segment, Streams, digest_of_contents};
 
 /// The keys and checkpoint files that a log is verified against.
 pub(crate) struct Trust {
-    /// Only signatures by one of these count.
+    /// Only signatures by one of these count, or by a key that follows from one by rotations.
     pub keys: Vec<VerifyingKey>,
     /// The log must reach each head in these.
     pub against: Vec<Checkpoint>,
@@ -33,6 +34,8 @@ pub(crate) struct Report {
     pub operator_signed: u64,
     /// Records that were not read, because a checkpoint file replaced them.
     pub archived: u64,
+    /// Records that were deleted, with a signed account.
+    pub pruned: u64,
     /// The first bad record of each stream that has one.
     pub errors: Vec<Finding>,
     /// Findings that a running server also causes, or a crash that left no record unsigned.
@@ -43,12 +46,26 @@ pub(crate) struct Report {
     /// Streams that lack only a seal. One that ends in unsigned records is among the errors too.
     #[serde(skip)]
     pub dead: Vec<DeadStream>,
+    /// The rotations that lead on from the trusted keys.
+    #[serde(skip)]
+    pub rotations: Vec<Rotation>,
+    /// Segments that are accounted for as deleted, and still exist.
+    #[serde(skip)]
+    pub leftovers: Vec<Segment>,
 }
 
 /// `progress` is told how many bytes have been read.
 pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -> io::Result<Report> {
-    let mut expected: BTreeMap<&str, Vec<ExpectedHead>> =
-        streams.keys().map(|name| (name.as_str(), Vec::new())).collect();
+    let mut keys = KeyRing::new(&trust.keys);
+    for checkpoint in trust.against.iter().chain(&trust.archived) {
+        keys.learn(&checkpoint.rotations);
+    }
+    let pruned = read_accounts(streams, &mut keys)?;
+    let mut expected: BTreeMap<&str, Vec<ExpectedHead>> = streams
+        .keys()
+        .chain(pruned.keys())
+        .map(|name| (name.as_str(), Vec::new()))
+        .collect();
     for (checkpoints, is_archived) in [(&trust.against, false), (&trust.archived, true)] {
         for Checkpoint { file, heads, .. } in checkpoints {
             for head in heads {
@@ -60,19 +77,21 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
             }
         }
     }
-    let mut report = Report {
-        streams: expected.len() as u64,
-        ..Report::default()
-    };
+    let mut report = Report::default();
+    let nothing_pruned = PrunedPart::default();
     let mut done = 0;
-    for (name, heads_to_reach) in expected {
+    for (name, mut heads_to_reach) in expected {
         let segments = streams.get(name).map_or(&[][..], Vec::as_slice);
-        let mut chain = Chain::new(name, &trust.keys, heads_to_reach);
-        let mut error = chain.verify(segments, |read| progress(done + read))?;
+        let part = pruned.get(name).unwrap_or(&nothing_pruned);
+        let remains = part.divide(segments);
+        heads_to_reach.extend(remains.head);
+        let pruned_through = remains.head.map_or(0, |last| last.head.seq);
+        let mut chain = Chain::new(name, &mut keys, heads_to_reach, pruned_through);
+        let mut error = chain.verify(remains.kept, |read| progress(done + read))?;
         if (error.is_none() || chain.dead.is_some())
-            && let Some(copy) = differing_copy(segments)?
+            && let Some(wrong_file) = differing_copy(segments)?.or(part.altered_leftover(remains.leftovers)?)
         {
-            error = Some(copy);
+            error = Some(wrong_file);
             chain.dead = None;
         }
         report.dead.extend(chain.dead.take());
@@ -80,7 +99,13 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
         progress(done);
         report.records += chain.records_read();
         report.unsigned += chain.unsigned();
-        report.archived = report.archived.saturating_add(chain.archived);
+        report.archived = report.archived.saturating_add(chain.records_archived());
+        report.pruned = report.pruned.saturating_add(chain.records_pruned());
+        report.leftovers.extend_from_slice(remains.leftovers);
+        if error.is_none() && chain.is_gone() {
+            continue;
+        }
+        report.streams += 1;
         if let Some(error) = error {
             report.errors.push(error);
         } else {
@@ -89,6 +114,13 @@ pub(crate) fn verify(streams: &Streams, trust: &Trust, progress: impl Fn(u64)) -
             report.heads.extend(chain.into_head());
         }
     }
+    report.warnings.extend(keys.forked_keys().map(|key| Finding {
+        file: format!("key {key}"),
+        line: 0,
+        seq: 0,
+        problem: "it signed more than one successor: it was stolen, copied or restored from a backup".into(),
+    }));
+    report.rotations = keys.rotations;
     Ok(report)
 }
 
@@ -113,9 +145,8 @@ fn differing_copy(segments: &[Segment]) -> io::Result<Option<Finding>> {
 }
 
 pub(super) fn have_same_contents(original: &Path, copy: &Path) -> io::Result<bool> {
-    let digest = |path| sha256_of(Contents::of(path, 0)?);
-    match digest(copy) {
+    match digest_of_contents(copy) {
         Err(error) if is_damage(&error) => Ok(false),
-        found => Ok(found? == digest(original)?),
+        found => Ok(found? == digest_of_contents(original)?),
     }
 }

@@ -135,7 +135,7 @@ fn an_untouched_log_verifies_and_its_records_are_counted() {
         says(&fx, &["--strict"], 0),
         format!("OK: {} records in 1 stream.\n", lines.len())
     );
-    let expected = json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "operator_signed": 0, "archived": 0, "errors": [], "warnings": []});
+    let expected = json!({"ok": true, "streams": 1, "records": lines.len(), "unsigned": 0, "operator_signed": 0, "archived": 0, "pruned": 0, "errors": [], "warnings": []});
     assert_eq!(report(&fx, &["--strict"], 0), expected);
 }
 

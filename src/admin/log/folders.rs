@@ -11,7 +11,7 @@ use crate::trusted::host;
 /// The audit folder, and any archives, which together hold one log.
 pub(crate) struct LogFolders {
     pub live: PathBuf,
-    archives: Vec<PathBuf>,
+    pub(super) archives: Vec<PathBuf>,
 }
 
 impl LogFolders {

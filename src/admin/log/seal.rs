@@ -5,14 +5,20 @@ use crate::audit::{DeadStream, has_signing_key};
 use crate::base::failure::Error;
 
 impl Operator {
-    /// The streams in `dead` that were written under this gateway's key.
-    pub(crate) fn own_streams<'a>(&self, dead: &'a [DeadStream]) -> Result<Vec<&'a DeadStream>, Error> {
-        if !has_signing_key(&self.state) {
-            return Err(Error::new(format!(
-                "there is no signing key in {}. Name the server's --state-dir.",
-                self.state.display()
-            )));
+    /// Loading a key would create one, which nobody trusts.
+    pub(super) fn require_signing_key(&self) -> Result<(), Error> {
+        if has_signing_key(&self.state) {
+            return Ok(());
         }
+        Err(Error::new(format!(
+            "there is no signing key in {}. Name the server's --state-dir.",
+            self.state.display()
+        )))
+    }
+
+    /// The streams in `dead` that were written under one of this gateway's keys.
+    pub(crate) fn own_streams<'a>(&self, dead: &'a [DeadStream]) -> Result<Vec<&'a DeadStream>, Error> {
+        self.require_signing_key()?;
         let recorder = self.recorder()?;
         Ok(dead.iter().filter(|stream| recorder.can_seal(stream)).collect())
     }

@@ -38,7 +38,8 @@ pub(crate) struct Verification {
 impl Verification {
     /// The text of a checkpoint file. A log that failed has none: it would vouch for the damage.
     pub(crate) fn checkpoint(&self) -> Option<String> {
-        self.ok.then(|| Checkpoint::text(&self.trust.keys, &self.report.heads))
+        self.ok
+            .then(|| Checkpoint::text(&self.trust.keys, &self.report.rotations, &self.report.heads))
     }
 }
 

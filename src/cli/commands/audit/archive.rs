@@ -63,10 +63,14 @@ fn print_moved(moved: &Moved, to: &str) {
             HumanBytes(moved.compressed_bytes)
         ),
     });
-    if moved.open_segments > 0 {
+    print_open_segments(moved.open_segments);
+}
+
+pub(super) fn print_open_segments(open_segments: u64) {
+    if open_segments > 0 {
         say(&format!(
             "Left the last segment of {}. If a server is dead, `fsgate audit seal` closes its stream.",
-            count(moved.open_segments, "unsealed stream")
+            count(open_segments, "unsealed stream")
         ));
     }
 }

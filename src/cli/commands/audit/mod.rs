@@ -5,7 +5,9 @@ mod checkpoint;
 mod detail;
 mod filter;
 mod formats;
+mod prune;
 mod report;
+mod rotate_key;
 mod seal;
 mod show;
 mod verify;
@@ -28,6 +30,10 @@ pub(crate) enum AuditCommand {
     Checkpoint(checkpoint::CheckpointFlags),
     /// Move finished segments to another folder, gzipped
     Archive(archive::ArchiveFlags),
+    /// Delete old segments, and leave a signed account of them. Exit 1 if the log does not verify
+    Prune(prune::PruneFlags),
+    /// Replace the signing key. The old key signs the new one, so audit.pub still verifies the log
+    RotateKey(rotate_key::RotateKeyFlags),
     /// Write one self-contained HTML page. Exit 1 if the log does not verify
     Report(Box<report::ReportFlags>),
 }
@@ -39,6 +45,8 @@ pub(super) fn run(settings: &Settings, command: &AuditCommand) -> Result<Answer,
         AuditCommand::Seal(flags) => seal::run(settings, flags),
         AuditCommand::Checkpoint(flags) => checkpoint::run(settings, flags),
         AuditCommand::Archive(flags) => archive::run(settings, flags),
+        AuditCommand::Prune(flags) => prune::run(settings, flags),
+        AuditCommand::RotateKey(flags) => rotate_key::run(settings, flags),
         AuditCommand::Report(flags) => report::run(settings, flags),
     }
 }

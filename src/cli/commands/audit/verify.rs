@@ -1,4 +1,4 @@
-//! `fsgate audit verify`, with the flags and wording that `seal`, `checkpoint`, `archive` and `report` share.
+//! `fsgate audit verify`, with the flags and wording that `seal`, `checkpoint`, `archive`, `prune` and `report` share.
 
 use std::path::PathBuf;
 
@@ -32,7 +32,7 @@ pub(super) struct TrustFlags {
     /// A folder of archived segments, or a checkpoint file of one to stand in for it (repeatable)
     #[arg(long, value_name = "PATH", value_parser = path())]
     archive: Vec<PathBuf>,
-    /// Trust only this key (repeatable) [default: those of --against, else the state folder's audit.pub]
+    /// Trust only this key and its successors (repeatable) [default: those of --against, else the state folder's audit.pub]
     #[arg(long, value_name = "FILE", value_parser = path())]
     public_key: Vec<PathBuf>,
     /// Also fail on a warning, such as a stream that is not sealed
@@ -111,6 +111,13 @@ pub(super) fn conclusion(Verification { ok, report, .. }: &Verification) -> Stri
         (true, _) => format!("OK: {records} in {streams}."),
         (false, 0) => format!("FAILED under --strict: {records} in {streams}, with warnings."),
         (false, bad) => format!("FAILED: {bad} of {streams} did not verify."),
+    };
+    let conclusion = match report.pruned {
+        0 => conclusion,
+        pruned => format!(
+            "{conclusion} Pruned, with a signed account: {}.",
+            count(pruned, "record")
+        ),
     };
     match report.archived {
         0 => conclusion,

@@ -43,7 +43,7 @@ pub(super) fn render(
         "about": about,
         "check": {
             "ok": verified.ok,
-            "is_whole": report.warnings.is_empty() && report.archived == 0 && report.operator_signed == 0,
+            "is_whole": report.warnings.is_empty() && report.archived == 0 && report.pruned == 0 && report.operator_signed == 0,
             "conclusion": conclusion(verified),
             "findings": findings(verified).take(MAX_FINDINGS).collect::<Vec<_>>(),
             "all_findings": report.errors.len() + report.warnings.len(),
