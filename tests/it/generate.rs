@@ -40,7 +40,7 @@ fn assert_covers(fx: &Fixture, page: &str, words: &[&str]) -> usize {
         .split("\n\n")
         .find(|part| part.starts_with("Commands:"))
         .unwrap_or_default();
-    let name = Regex::new(r"(?m)^  ([a-z]+)").unwrap();
+    let name = Regex::new(r"(?m)^  ([a-z][a-z-]*)").unwrap();
     let names = name
         .captures_iter(listed)
         .map(|name| name.get(1).unwrap().as_str())

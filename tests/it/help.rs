@@ -54,7 +54,7 @@ fn subcommands(fx: &Fixture, parent: &str) -> Vec<String> {
     let help = printed(fx, &format!("{parent} --help"));
     let listed = help.split("\n\n").find(|part| part.starts_with("Commands:"));
     let mut all = Vec::new();
-    for found in Regex::new(r"(?m)^  ([a-z]+)")
+    for found in Regex::new(r"(?m)^  ([a-z][a-z-]*)")
         .unwrap()
         .captures_iter(listed.unwrap_or_default())
     {

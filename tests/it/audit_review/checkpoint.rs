@@ -191,7 +191,7 @@ fn a_version_1_checkpoint_opens_however_it_was_saved_and_a_damaged_one_is_refuse
     let damaged = [
         (sample[..200].to_owned(), "not JSON"),
         ("{}".into(), "format"),
-        (sample.replace(r#""version": 1"#, r#""version": 2"#), "version 2"),
+        (sample.replace(r#""version": 1"#, r#""version": 3"#), "version 3"),
         (sample.replace(r#""seq": 7"#, r#""seq": 3"#), "damaged"),
         (sample.replace(r#"sealed\":true"#, r#"sealed\":false"#), "signature"),
     ];
