@@ -74,6 +74,13 @@ pub(crate) fn exists(path: &Path) -> bool {
     path.exists()
 }
 
+/// Whether it is certain that nothing has this name, not even a dangling link.
+#[expect(clippy::disallowed_methods, reason = "the operator names the file")]
+pub(crate) fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
 #[expect(clippy::disallowed_methods, reason = "the link is on the way to an operator's path")]
 pub(crate) fn read_link(path: &Path) -> io::Result<PathBuf> {
     path.read_link()

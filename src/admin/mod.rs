@@ -6,6 +6,7 @@
 //!
 //! Long work takes a `progress` function, which it calls with the amount done and the total.
 
+mod agents;
 mod approvals;
 pub(crate) mod doctor;
 pub(crate) mod log;

@@ -51,6 +51,8 @@ pub(crate) struct Question {
     pub approval_id: String,
     pub text: String,
     pub can_remember: bool,
+    /// This call filed it, and not an earlier try of the call.
+    pub is_new: bool,
 }
 
 impl<'a> CallRequest<'a> {
@@ -127,8 +129,9 @@ impl<'a> CallRequest<'a> {
             let message = format!("This needs approval for over {MAX_ASKED} changes, and made none. Do it in parts.");
             return Err(Code::LimitExceeded.because("too_much_to_approve", message));
         }
+        let new_id = hex::encode(random::<6>());
         let request = self
-            .file(asked, &recorder.masker)
+            .file(asked, &new_id, &recorder.masker)
             .map_err(|error| self.unavailable(&error))?;
         recorder.set_approval(request.approval.clone());
         let id = &request.approval.id;
@@ -153,11 +156,12 @@ impl<'a> CallRequest<'a> {
             approval_id: id.clone(),
             text: request.question(),
             can_remember: !request.to_remember().is_empty(),
+            is_new: *id == new_id,
         })
     }
 
     /// Keeps an earlier request if it was denied or covers all of `asked`, so that its id stays valid.
-    fn file(&self, asked: Asked, masker: &RecordMasker) -> io::Result<Request> {
+    fn file(&self, asked: Asked, new_id: &str, masker: &RecordMasker) -> io::Result<Request> {
         let folder = self.store.lock()?;
         let covers_asked = |earlier: &Asked| {
             let needs: HashSet<_> = earlier.needs.iter().map(Need::key).collect();
@@ -173,7 +177,7 @@ impl<'a> CallRequest<'a> {
         let request = Request {
             version: VERSION,
             approval: Approval {
-                id: hex::encode(random::<6>()),
+                id: new_id.into(),
                 status: Status::Pending,
             },
             created: Timestamp::now(),

@@ -349,6 +349,8 @@ fn describe_action(action: &OperatorAction) -> String {
             let approvals = Vec::from_iter(approvals.iter().map(StandingApproval::describe));
             format!("ended the standing approvals of {agent}: {}", abbreviate(&approvals))
         }
+        OperatorAction::Freeze { agent } => format!("froze {}", agent.as_deref().unwrap_or("all agents")),
+        OperatorAction::Thaw { agent } => format!("thawed {}", agent.as_deref().unwrap_or("all agents")),
         OperatorAction::Deny(answered) => {
             format!("denied request {}: {}", answered.request, abbreviate(&answered.needs))
         }

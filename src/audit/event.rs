@@ -84,6 +84,7 @@ impl<'a> Event<'a> {
                 | OperatorAction::TokenRevoke { agent }
                 | OperatorAction::Forget { agent, .. } => Some(agent),
                 OperatorAction::Approve(request) | OperatorAction::Deny(request) => Some(&request.agent),
+                OperatorAction::Freeze { agent } | OperatorAction::Thaw { agent } => agent.as_deref(),
                 OperatorAction::Other { agent, .. } => agent.as_deref(),
                 OperatorAction::Seal { .. } | OperatorAction::Archive { .. } => None,
             },

@@ -499,6 +499,15 @@ pub(crate) enum OperatorAction {
         agent: String,
         approvals: Vec<StandingApproval>,
     },
+    /// Without an `agent`, these two are for every agent.
+    Freeze {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        agent: Option<String>,
+    },
+    Thaw {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        agent: Option<String>,
+    },
     Seal {
         stream: String,
         /// How many records have no signature but this seal.

@@ -103,6 +103,11 @@ impl<'a> CallRecorder<'a> {
         Self { masker, ..self }
     }
 
+    /// As the record will have them.
+    pub(crate) fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+
     pub(crate) fn decisions(&self) -> Decisions {
         Decisions(Arc::clone(&self.collected))
     }

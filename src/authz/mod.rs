@@ -10,6 +10,7 @@ mod checks;
 mod connections;
 mod contents;
 mod decider;
+pub(in crate::trusted) mod freezes;
 mod proof;
 pub(in crate::trusted) mod tokens;
 mod unreachable;

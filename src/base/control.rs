@@ -76,6 +76,10 @@ impl CallControl {
         }
     }
 
+    pub(crate) fn has_replied(&self) -> bool {
+        self.has_replied.load(Relaxed)
+    }
+
     /// Starts the deadline anew. The time that a command runs does not count against its call's.
     pub(crate) fn renew(&self) {
         self.extra_millis.fetch_max(self.elapsed().as_millis() as u64, Relaxed);

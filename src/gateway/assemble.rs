@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
+use super::activity::Activity;
 use super::catalog::Catalog;
 use super::core::InForce;
+use super::notify::{Notifier, Webhook};
 use super::origin::Origin;
 use super::reload;
 use super::{Builder, Core, Gateway};
 use crate::approval::{Scope, Store};
 use crate::audit::{Log, Start, mask_key, signing_key};
+use crate::authz::freezes::{FreezeStore, WatchedFreezes};
 use crate::authz::tokens::{TokenStore, Watched};
 use crate::base::failure::Error;
 use crate::base::spelling::Spelled;
@@ -46,6 +49,8 @@ impl Builder {
         let sources = [policy.sources(), trial.as_ref().map_or(&[], Policy::sources)].concat();
         let state = self.state_folder()?;
         let audit = self.audit_folder()?;
+        let open_webhook = |url| Webhook::new(url, &state, &self.commands.variables);
+        let webhook = self.notify_url.as_ref().map(open_webhook).transpose()?;
         // The folder has to exist for the workspace to know it under any name. Any error shows
         // when the log opens.
         let _ = host::private_folder(&audit);
@@ -118,6 +123,10 @@ impl Builder {
             .name("undo".into())
             .spawn(move || keep_swept(&swept, &closed));
         started.map_err(|error| Error::new(format!("cannot tend the undo store: {error}")))?;
+        let notifier = webhook
+            .map(|webhook| Notifier::start(webhook, FreezeStore::new(&state), self.console_url))
+            .transpose()
+            .map_err(|error| Error::new(format!("cannot send notifications: {error}")))?;
         let core = Arc::new(Core {
             catalog: Catalog::new(&sets, &self.sets.markdown)?,
             in_force: InForce {
@@ -131,6 +140,9 @@ impl Builder {
             _sweeping,
             approvals: Store::new(&state, given_approvals),
             tokens: Watched::new(TokenStore::new(&state)),
+            freezes: WatchedFreezes::new(FreezeStore::new(&state)),
+            activity: Activity::start(&state),
+            notifier,
             elicit: self.elicit,
             workspace,
             executors: Executors {

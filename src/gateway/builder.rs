@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Gateway;
+use super::notify::NotifyUrl;
 use crate::approval::Elicit;
 use crate::base::failure::Error;
 use crate::base::limits::Limits;
@@ -26,6 +27,9 @@ pub struct Builder {
     pub(crate) elicit: Elicit,
     /// Each as `KIND:VALUE`.
     pub(crate) approvals: Vec<String>,
+    pub(crate) notify_url: Option<NotifyUrl>,
+    /// Where a notification's link leads, without a final slash.
+    pub(crate) console_url: Option<String>,
     pub(crate) read_only: bool,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) audit_dir: Option<PathBuf>,

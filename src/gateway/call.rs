@@ -54,7 +54,7 @@ impl Core {
         caller: &Caller,
         listing: &Listing,
         arguments: &Value,
-        control: &CallControl,
+        control: &Arc<CallControl>,
     ) -> (String, Reply) {
         // Take in the secrets that people have saved since the last call, so that this one masks them.
         self.workspace.secrecy.refresh();
@@ -62,6 +62,7 @@ impl Core {
         // Open the call's record first, so that even an invalid call is logged.
         let in_force = self.in_force();
         let recorder = self.open_record(caller, listing, arguments, &in_force);
+        let _listed = self.activity.list_call(caller, &recorder, arguments, control);
 
         // Set up what decides for this call, and what stops it if its access is withdrawn.
         let watch = AccessWatch::begin(self, caller, &in_force.policy, &recorder, control);

@@ -7,11 +7,14 @@ use std::sync::{Arc, mpsc};
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, watch};
 
+use super::activity::Activity;
 use super::catalog::{Catalog, Target};
 use super::metrics::Metrics;
+use super::notify::Notifier;
 use super::shutdown::Shutdown;
 use crate::approval::{self, Elicit};
 use crate::audit::{Log, Record};
+use crate::authz::freezes::WatchedFreezes;
 use crate::authz::tokens::Watched;
 use crate::base::caller::Caller;
 use crate::base::failure::Error;
@@ -38,6 +41,9 @@ pub(crate) struct Core {
     pub(super) _sweeping: mpsc::Sender<()>,
     pub(super) approvals: approval::Store,
     pub(super) tokens: Watched,
+    pub(super) freezes: WatchedFreezes,
+    pub(super) activity: Arc<Activity>,
+    pub(super) notifier: Option<Notifier>,
     pub(super) elicit: Elicit,
     pub(super) workspace: Workspace,
     pub executors: Executors,
@@ -65,10 +71,10 @@ impl Gateway {
         self.0.shutdown.drain(self.0.limits.drain_time).await;
         let _all = self.0.slots.acquire_many(self.0.limits.calls as u32).await;
         self.0.executors.sandbox.finish();
-        self.0
-            .log
-            .seal()
-            .map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
+        self.0.activity.close();
+        let sealed = self.0.log.seal();
+        self.0.notifier.iter().for_each(Notifier::close);
+        sealed.map_err(|error| Error::new(format!("cannot seal the audit log: {error}")))
     }
 }
 
@@ -80,6 +86,11 @@ impl Core {
     /// Whether the caller's client may be asked to put a request for approval to its user.
     pub(crate) fn may_elicit(&self, caller: &Caller) -> bool {
         self.elicit == Elicit::Always || (self.elicit == Elicit::Stdio && caller.transport == "stdio")
+    }
+
+    /// Shows the caller in `fsgate ps` before its first call.
+    pub(crate) fn note_connected(&self, caller: &Caller) {
+        self.activity.note_connected(caller);
     }
 
     pub(in crate::trusted) fn secrecy(&self) -> Arc<Secrecy> {

@@ -82,6 +82,11 @@ impl Exit<'_> {
 
         // 2. File a request if approval was missing.
         let question = self.authorizer.approvals.finish(content.as_mut().err());
+        if let Some(notifier) = &self.core.notifier
+            && let Some(question) = question.as_ref().filter(|question| question.is_new)
+        {
+            notifier.announce_request(&question.approval_id, self.authorizer.agent(), recorder.tool);
+        }
         if has_changes {
             self.core.executors.sandbox.roots_changed();
         }

@@ -1,4 +1,5 @@
-//! Stops a running call once its token is revoked or has expired, or a reloaded policy would have refused it.
+//! Stops a running call once its agent is frozen, its token is revoked or has expired, or a reloaded policy would have
+//! refused it.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -11,13 +12,14 @@ use crate::audit::{CallRecorder, Change, Decision, Decisions};
 use crate::authz::{Authorizer, Files, Recheck};
 use crate::base::caller::Caller;
 use crate::base::control::CallControl;
-use crate::base::failure::{Code, Error, Failure, Outcome};
+use crate::base::failure::{Code, Failure, Outcome};
 use crate::base::spelling::unspell;
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Resource, Verdict};
 use crate::sandbox::Tier;
 use crate::sandbox::view::closes_anything;
 
 const REASON: &str = "access_withdrawn";
+const FROZEN: &str = "frozen";
 /// A call is stopped if comparing the old and new policy on the files in its roots takes longer.
 const MAX_COMPARISON_TIME: Duration = Duration::from_millis(400);
 const READING: [Action; 3] = [Action::List, Action::Read, Action::Reveal];
@@ -56,14 +58,22 @@ struct Verified {
     is_stricter: bool,
 }
 
+/// Where the freezes and the tokens are read.
+#[derive(Clone, Copy)]
+enum Source {
+    /// A copy that is a fraction of a second old.
+    Cache,
+    Disk,
+}
+
 /// A policy, with its cached decisions for the caller.
 type CachedPolicy<'a> = (&'a Policy, &'a DecisionCache);
 
 impl Recheck for AccessWatch {
-    /// Reads the tokens afresh, so that nothing is committed once `token revoke` has returned.
+    /// Reads the freezes and tokens afresh, so that nothing is committed once `freeze` or `token revoke` has returned.
     fn check_before_commit(&self, changes: &[Change]) -> Outcome<()> {
         self.forget_roots();
-        self.examine(changes, |core, id| core.tokens.store.is_active(id))
+        self.examine(changes, Source::Disk)
     }
 
     fn still_holds(&self, decision: &Decision) -> bool {
@@ -75,7 +85,7 @@ impl Recheck for AccessWatch {
             let is_now_once = ruling.verdict == Verdict::Approval && ruling.once && decision.standing.is_some();
             ruling.verdict <= decision.verdict && !is_now_once
         };
-        Arc::ptr_eq(&policy, &self.began_under) || is_as_lenient()
+        self.check_freezes(&core, Source::Cache).is_ok() && (Arc::ptr_eq(&policy, &self.began_under) || is_as_lenient())
     }
 }
 
@@ -103,13 +113,13 @@ impl AccessWatch {
     }
 
     pub(super) fn check(&self) -> Outcome<()> {
-        self.examine(&[], |core, id| core.tokens.is_active(id))
+        self.examine(&[], Source::Cache)
     }
 
     /// Withholds all that the call produced if its access has ended. A committed change is still reported.
     pub(super) fn withhold_if_withdrawn<T>(&self, outcome: Outcome<T>, has_changes: bool) -> Outcome<T> {
         match outcome {
-            Err(failure) if failure.reason == REASON => Err(Failure {
+            Err(failure) if [REASON, FROZEN].contains(&failure.reason) => Err(Failure {
                 details: None,
                 ..failure
             }),
@@ -128,28 +138,52 @@ impl AccessWatch {
         }
     }
 
-    fn examine(&self, changes: &[Change], is_active: impl Fn(&Core, &str) -> Result<bool, Error>) -> Outcome<()> {
+    fn examine(&self, changes: &[Change], source: Source) -> Outcome<()> {
         let Some(core) = self.core.upgrade() else { return Ok(()) };
         let state = &mut *self.state.lock();
         if state.withdrawn.is_none() {
-            let found = match self
-                .caller
-                .token_id
-                .as_deref()
-                .map_or(Ok(true), |id| is_active(&core, id))
-            {
-                Ok(true) => self.check_policy(&core, &mut state.verified, changes),
-                Ok(false) => Err("Its token was revoked or has expired. Ask the operator for a new one.".into()),
-                Err(_) => Err("The gateway cannot read its tokens. The operator must mend the state folder.".into()),
-            };
-            state.withdrawn = found.err().map(|cause| {
-                Code::PolicyDenied.because(
-                    REASON,
-                    format!("The call was stopped, and its output is withheld. {cause}"),
-                )
+            let found = self.check_freezes(&core, source).and_then(|()| {
+                self.check_token(&core, source)
+                    .and_then(|()| self.check_policy(&core, &mut state.verified, changes))
+                    .map_err(|cause| withdrawn(&cause))
             });
+            state.withdrawn = found.err();
         }
         state.withdrawn.clone().map_or(Ok(()), Err)
+    }
+
+    fn check_freezes(&self, core: &Core, source: Source) -> Outcome<()> {
+        let found = match source {
+            Source::Cache => core.freezes.find(&self.caller.agent, self.started),
+            Source::Disk => core.freezes.store.find(&self.caller.agent, self.started),
+        };
+        let unreadable = "The gateway cannot read which agents are frozen. The operator must mend the state folder.";
+        let Some(freeze) = found.map_err(|_| withdrawn(unreadable))? else {
+            return Ok(());
+        };
+        let whom = if freeze.agent.is_some() {
+            "this agent"
+        } else {
+            "all agents"
+        };
+        let message = format!(
+            "An operator froze {whom} at {:.0}, so the call was stopped and its output is withheld. Every call is \
+             refused until the operator runs `fsgate thaw`. Stop your work and tell the user.",
+            freeze.time
+        );
+        Err(Code::PolicyDenied.because(FROZEN, message))
+    }
+
+    fn check_token(&self, core: &Core, source: Source) -> Result<(), String> {
+        let is_active = |id| match source {
+            Source::Cache => core.tokens.is_active(id),
+            Source::Disk => core.tokens.store.is_active(id),
+        };
+        match self.caller.token_id.as_deref().map_or(Ok(true), is_active) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err("Its token was revoked or has expired. Ask the operator for a new one.".into()),
+            Err(_) => Err("The gateway cannot read its tokens. The operator must mend the state folder.".into()),
+        }
     }
 
     fn check_policy(&self, core: &Core, verified: &mut Option<Verified>, changes: &[Change]) -> Result<(), String> {
@@ -309,4 +343,9 @@ impl AccessWatch {
             _ => Err("The policy changed while it ran, and may now close files that it could reach. Try again.".into()),
         }
     }
+}
+
+fn withdrawn(cause: &str) -> Failure {
+    let message = format!("The call was stopped, and its output is withheld. {cause}");
+    Code::PolicyDenied.because(REASON, message)
 }

@@ -42,7 +42,7 @@ pub(in crate::trusted) use access::{Workspace, trace};
 pub(crate) use attributes::Attributes;
 pub(in crate::trusted) use claims::Reach;
 pub(crate) use command::CommandPermit;
-pub(in crate::trusted) use commit::{DiskFeatures, probe_disk};
+pub(in crate::trusted) use commit::{DiskFeatures, await_commits, probe_disk};
 pub(in crate::trusted) use git_index::tracked_paths;
 pub(in crate::trusted) use handle::remove_tree;
 pub(crate) use network::Network;

@@ -10,7 +10,7 @@ use super::exec::ExecFlags;
 use super::limits::LimitFlags;
 use super::network::NetworkFlags;
 use super::tool_sets::ToolSetFlags;
-use super::values::{Switch, name, path};
+use super::values::{Switch, base_url, name, path};
 use crate::approval::Elicit;
 use crate::base::caller::Caller;
 
@@ -56,6 +56,12 @@ pub(crate) struct Flags {
     /// A standing approval for every agent: host:NAME[:PORT], private-host:NAME[:PORT], publish:PORT, credential:NAME, use:PATH or network:PROGRAM (repeatable)
     #[arg(long, global = true, value_name = "KIND:VALUE", value_delimiter = ',')]
     pub approve: Vec<String>,
+    /// Post a signed message to this webhook for each new request for approval and each freeze. It is a secret, so prefer FSGATE_NOTIFY_URL
+    #[arg(long, value_name = "URL")]
+    pub notify_url: Option<String>,
+    /// The console's address, for the links in those messages
+    #[arg(long, value_name = "URL", value_parser = base_url)]
+    pub console_url: Option<String>,
     /// Forbid every change, on top of the policy
     #[arg(long, global = true, switch = true)]
     pub read_only: bool,

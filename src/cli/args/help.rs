@@ -23,6 +23,8 @@ fn settings_of(path: &[&str]) -> Vec<&'static str> {
         ["policy", "replay"] => &[POLICY, FOLDERS, &[AGENT_FILTER]],
         ["approvals", "list" | "remembered"] => &[&["state_dir", AGENT_FILTER]],
         ["audit", "show" | "report"] | ["approvals", _] | ["undo"] => &[FOLDERS, &[AGENT_FILTER]],
+        ["ps"] => &[&["state_dir", AGENT_FILTER]],
+        ["freeze" | "thaw"] => &[FOLDERS],
         ["token", "create"] => &[FOLDERS, &["group"]],
         ["token", "list"] => &[&["state_dir"]],
         ["audit" | "token", _] => &[FOLDERS],

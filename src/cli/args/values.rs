@@ -50,6 +50,17 @@ pub(super) fn name(text: &str) -> Result<String, &'static str> {
     }
 }
 
+/// A URL that a path can be added to. A final slash is dropped.
+pub(super) fn base_url(text: &str) -> Result<String, &'static str> {
+    let url = text.trim().trim_end_matches('/');
+    let is_web = |uri: axum::http::Uri| matches!(uri.scheme_str(), Some("http" | "https"));
+    if url.parse().is_ok_and(is_web) && !url.contains(['?', '#', '@']) {
+        Ok(url.into())
+    } else {
+        Err("expected a URL such as https://fsgate.example.com/console, with no login, ? or #")
+    }
+}
+
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse()
         .ok()

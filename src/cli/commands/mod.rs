@@ -1,5 +1,6 @@
 //! The server and the subcommands. Each defines its own flags, calls `admin` or the gateway, and prints the result.
 
+mod agents;
 mod answer;
 mod approvals;
 mod audit;
@@ -42,6 +43,12 @@ pub(super) enum Command {
     Audit(audit::AuditCommand),
     /// See and answer the calls that wait for a person's approval
     Approvals(approvals::ApprovalFlags),
+    /// Show the running calls and jobs, who is connected, and who is frozen
+    Ps(agents::PsFlags),
+    /// Stop an agent's calls and jobs, and refuse more until it is thawed
+    Freeze(agents::FreezeFlags),
+    /// Let a frozen agent work again. Exit 1 if it was not frozen, or still is
+    Thaw(agents::FreezeFlags),
     /// Put back what a call changed. Exit 1 on a conflict
     Undo(undo::UndoFlags),
     /// Manage the tokens that remote agents log in with
@@ -58,6 +65,9 @@ impl Command {
             Self::Policy(command) => policy::run(settings, command),
             Self::Audit(command) => audit::run(settings, command),
             Self::Approvals(flags) => approvals::run(settings, flags),
+            Self::Ps(flags) => agents::ps(settings, flags),
+            Self::Freeze(flags) => agents::freeze(settings, flags),
+            Self::Thaw(flags) => agents::thaw(settings, flags),
             Self::Undo(flags) => undo::run(settings, flags),
             Self::Token(flags) => token::run(settings, flags),
             Self::Doctor(flags) => Ok(doctor::run(settings, flags)),

@@ -113,7 +113,7 @@ fn explain(error: jsonschema::ValidationError) -> String {
             "{error}. It must be a JSON object whose keys are the flags' names with underscores, such as lock_root"
         ),
         // Someone may have written a secret there.
-        key if key.starts_with("credential") => format!("'{key}': {}", error.masked()),
+        key if key.starts_with("credential") || key == "notify_url" => format!("'{key}': {}", error.masked()),
         key => format!("'{key}': {error}"),
     }
 }

@@ -12,6 +12,7 @@ use clap::{Arg, ArgAction, FromArgMatches};
 use super::config_file::ConfigFile;
 use crate::base::failure::Error;
 use crate::cli::args::{CommandLine, Flags};
+use crate::gateway::NOTIFY_SECRET_VARIABLE;
 use crate::trusted::host;
 
 const PREFIX: &str = "FSGATE_";
@@ -183,6 +184,7 @@ fn unknown_variables(line: &CommandLine) -> impl Iterator<Item = String> {
     std::env::vars_os()
         .map(|(name, _)| name.to_string_lossy().into_owned())
         .filter(|name| name.starts_with(PREFIX) && !line.settings().any(|arg| variable(arg) == *name))
+        .filter(|name| name != NOTIFY_SECRET_VARIABLE)
         .map(|name| format!("{name} is not a setting and has no effect"))
 }
 

@@ -8,7 +8,7 @@ use crate::base::caller::Caller;
 use crate::base::failure::Error;
 use crate::base::limits::Limits;
 use crate::cli::args::{Flags, NetworkFlags, Transport};
-use crate::gateway::Builder;
+use crate::gateway::{Builder, NotifyUrl};
 use crate::transport::{Http, HttpTransport, OidcSettings, TlsFiles};
 use crate::trusted::host;
 
@@ -16,7 +16,7 @@ const NAME_A_ROOT: &str = "Name the folder to serve with --lock-root DIR.";
 
 /// What a subcommand knows of the gateway that it works on.
 pub(crate) struct Settings {
-    /// Its roots may be empty, and its limits are the defaults.
+    /// Its roots may be empty, its limits are the defaults, and it notifies nobody.
     pub gateway: Builder,
     pub caller: Caller,
     /// `--agent` selects calls only if it is on the command line. From elsewhere it is the name of the caller on stdio.
@@ -64,6 +64,8 @@ impl Settings {
                 trial_policies: flags.trial_policy.clone(),
                 elicit: flags.elicit,
                 approvals: flags.approve.clone(),
+                notify_url: None,
+                console_url: flags.console_url.clone(),
                 read_only: flags.read_only,
                 state_dir: flags.state_dir.clone(),
                 audit_dir: flags.audit_dir.clone(),
@@ -97,6 +99,7 @@ impl ServerSettings {
         }
         let mut gateway = settings.gateway_with_root()?;
         gateway.limits = flags.limits.limits();
+        gateway.notify_url = flags.notify_url.clone().map(NotifyUrl);
         // No agent may read the TLS files, whichever transport serves it.
         gateway
             .own_files

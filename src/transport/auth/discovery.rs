@@ -1,12 +1,10 @@
-//! Finds and fetches what an issuer publishes about itself. This is the gateway's only HTTP client.
+//! Finds and fetches what an issuer publishes about itself.
 
-use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::http::Uri;
 use serde::Deserialize;
-use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::gateway::http_client;
 
 const MAX_FETCH_TIME: Duration = Duration::from_secs(5);
 
@@ -53,23 +51,7 @@ fn metadata_urls(issuer: &str) -> Vec<String> {
 }
 
 pub(super) fn get_json<T: serde::de::DeserializeOwned>(url: &str) -> Result<T, String> {
-    let is_tls = require_safe(url)?;
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(provider);
-    let config = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_global(Some(MAX_FETCH_TIME));
-    // Plain HTTP is safe only while it stays on this host.
-    let config = if is_tls {
-        config.https_only(true)
-    } else {
-        config.max_redirects(0).proxy(None)
-    };
-    let body = config
-        .build()
-        .new_agent()
+    let body = http_client::client(require_safe(url)?, MAX_FETCH_TIME)
         .get(url)
         .call()
         .and_then(|mut reply| reply.body_mut().read_to_vec());
@@ -78,12 +60,5 @@ pub(super) fn get_json<T: serde::de::DeserializeOwned>(url: &str) -> Result<T, S
 
 /// Keys fetched in the clear could be anyone's. Returns whether `url` is HTTPS.
 pub(super) fn require_safe(url: &str) -> Result<bool, String> {
-    let uri: Uri = url.parse().unwrap_or_default();
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    match uri.scheme_str() {
-        Some("https") => Ok(true),
-        Some("http") if is_loopback => Ok(false),
-        _ => Err(format!("{url:?} must be an https:// URL, or http:// on loopback")),
-    }
+    http_client::is_tls(url).ok_or_else(|| format!("{url:?} must be an https:// URL, or http:// on loopback"))
 }

@@ -42,6 +42,7 @@ impl Gateway {
     /// `stop` cancels the running calls and ends the serving.
     pub(crate) async fn serve_stdio_as(&self, caller: Caller, stop: CancellationToken) -> Result<(), Error> {
         self.0.warn_of_policy_traps(&caller);
+        self.0.note_connected(&caller);
         let served = serve(&self.0, caller, stop).await;
         self.close().await?;
         served.map_err(|error| Error::new(format!("cannot serve stdio: {error}")))

@@ -175,10 +175,11 @@ impl JournalFile<'_> {
 }
 
 impl Journal {
+    pub(super) const FOLDER: &str = "journal";
     pub(crate) const SUFFIX: &str = ".v2.jsonl";
 
     pub(crate) fn open(state: &Path) -> Result<Self, Error> {
-        host::private_folder(&state.join("journal"))
+        host::private_folder(&state.join(Self::FOLDER))
             .map(|folder| Self(Some(folder)))
             .map_err(|error| {
                 Error::new(format!(

@@ -28,6 +28,7 @@ mod staging;
 mod step;
 mod swap;
 mod transaction;
+mod under_way;
 
 pub(crate) use authorship::Authorship;
 pub(crate) use change::{Cache, EntryChange, Form, Version};
@@ -39,3 +40,4 @@ pub(crate) use probe::{DiskFeatures, probe_disk};
 pub(crate) use staging::Staging;
 pub(crate) use step::{Operation, Step};
 pub(crate) use transaction::ChangeSet;
+pub(crate) use under_way::await_commits;
