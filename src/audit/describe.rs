@@ -360,6 +360,8 @@ fn describe_action(action: &OperatorAction) -> String {
             let approvals = Vec::from_iter(approvals.iter().map(StandingApproval::describe));
             format!("ended the standing approvals of {agent}: {}", abbreviate(&approvals))
         }
+        OperatorAction::Freeze { agent } => format!("froze {}", agent.as_deref().unwrap_or("all agents")),
+        OperatorAction::Thaw { agent } => format!("thawed {}", agent.as_deref().unwrap_or("all agents")),
         OperatorAction::Deny(answered) => {
             let reason = answered.reason.as_ref().map(|reason| format!("; reason: {reason}")).unwrap_or_default();
             format!("denied request {}: {}{reason}", answered.request, abbreviate(&answered.needs))
