@@ -31,11 +31,18 @@ pub(crate) fn latest_records<T>(
     let deadline = Instant::now() + MAX_SEARCH_TIME;
     let folders = LogFolders::new(gateway, Vec::new())?;
     // No server has run yet.
-    let streams = host::exists(&folders.live).then(|| folders.streams()).transpose()?.unwrap_or_default();
+    let streams = host::exists(&folders.live)
+        .then(|| folders.streams())
+        .transpose()?
+        .unwrap_or_default();
     let mut items = Vec::new();
     let next_until = newest_first(&streams, filter, deadline, |stream, event| {
         items.push(describe(stream, event));
-        if items.len() < max { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if items.len() < max {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     });
     Ok(ActivityPage {
         next_until: next_until.map_err(|error| folders.unreadable(&error))?,

@@ -66,13 +66,19 @@ impl Operator {
         let (approves, remembered_until, reason) = match reply {
             Reply::Approve { .. } if self.has_asked(shown) => return Ok(AnswerOutcome::OwnRequest),
             Reply::Approve { .. } if self.has_token_ended(shown)? => return Ok(AnswerOutcome::TokenEnded),
-            Reply::Approve { remembered_until: Some(_) } if shown.to_remember().is_empty() => {
+            Reply::Approve {
+                remembered_until: Some(_),
+            } if shown.to_remember().is_empty() => {
                 return Err(Error::new(
                     "nothing in this request can be remembered, so it was left as it was. Approve it without --remember.",
                 ));
             }
             Reply::Approve { remembered_until } => (true, remembered_until, None),
-            Reply::Deny { reason } => (false, None, reason.map(|text| format!("{text:.MAX_REASON_CHARACTERS$}"))),
+            Reply::Deny { reason } => (
+                false,
+                None,
+                reason.map(|text| format!("{text:.MAX_REASON_CHARACTERS$}")),
+            ),
         };
         let needs = shown.asked.needs.iter().take(MAX_RECORDED_NEEDS);
         let scopes = remembered_until.iter().flat_map(|_| shown.to_remember());

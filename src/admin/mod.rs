@@ -6,6 +6,7 @@
 //!
 //! Long work takes a `progress` function, which it calls with the amount done and the total.
 
+mod activity;
 mod agents;
 mod approvals;
 pub(crate) mod doctor;
@@ -16,7 +17,8 @@ pub(crate) mod policy;
 mod tokens;
 mod undo;
 
-pub(crate) use approvals::AnswerOutcome;
+pub(crate) use activity::{latest_records, summary};
+pub(crate) use approvals::{AnswerOutcome, Reply};
 pub(crate) use operator::Operator;
 pub(crate) use paths::absolute;
 pub(crate) use undo::{UndoSession, paths_to_undo};

@@ -136,7 +136,9 @@ impl<'a> CallRequest<'a> {
         recorder.set_approval(request.approval.clone());
         let id = &request.approval.id;
         if let Status::Denied(Answer { reason, .. }) = &request.approval.status {
-            let next_step = reason.as_ref().map_or("Ask the user what they want.".into(), |reason| format!("They say: {reason}"));
+            let next_step = reason.as_ref().map_or("Ask the user what they want.".into(), |reason| {
+                format!("They say: {reason}")
+            });
             let message = format!("A person denied this call (request {id}), so nothing was done. {next_step}");
             return Err(Code::PolicyDenied.because("approval_denied", message));
         }

@@ -52,7 +52,10 @@ impl Request {
             _ => scope.to_string(),
         };
         Outline {
-            needs: by_rules.into_iter().map(|(rules, needs)| NeedsByRules { rules, needs }).collect(),
+            needs: by_rules
+                .into_iter()
+                .map(|(rules, needs)| NeedsByRules { rules, needs })
+                .collect(),
             warnings: self.warnings(),
             to_remember: self.to_remember().into_iter().map(scope_line).collect(),
             arguments: self.arguments_lines(),
@@ -103,16 +106,28 @@ impl Request {
         let runs = uses_files || self.asked.needs.iter().any(is_command);
         let is_job = runs && self.arguments.get("background") == Some(&true.into());
         let warnings = [
-            (uses_files, "The command, and any code that it runs, can read each file that is listed with `read`."),
+            (
+                uses_files,
+                "The command, and any code that it runs, can read each file that is listed with `read`.",
+            ),
             (
                 uses_files,
                 "The secrets in it are masked in what the agent gets back, but a hostile command can get them past the \
                  masks by encoding them.",
             ),
-            (runs, "It runs on the files as they are now. If the agent changes one first, it must ask again."),
-            (is_job, "It then goes on in the background, and may run whatever the agent changes meanwhile."),
+            (
+                runs,
+                "It runs on the files as they are now. If the agent changes one first, it must ask again.",
+            ),
+            (
+                is_job,
+                "It then goes on in the background, and may run whatever the agent changes meanwhile.",
+            ),
         ];
-        warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
+        warnings
+            .into_iter()
+            .filter_map(|(applies, warning)| applies.then_some(warning))
+            .collect()
     }
 
     fn arguments_lines(&self) -> Vec<String> {
@@ -138,7 +153,9 @@ impl Request {
         let changes = self.asked.changes.iter();
         let (first, rest): (Vec<_>, Vec<_>) = changes.partition(|change| needed.contains(&change.path));
         let first = first.into_iter().flat_map(|change| change_lines(change, true));
-        first.chain(rest.into_iter().flat_map(|change| change_lines(change, false))).collect()
+        first
+            .chain(rest.into_iter().flat_map(|change| change_lines(change, false)))
+            .collect()
     }
 
     /// As much as fits in `room` bytes, and how to see the rest.

@@ -53,7 +53,11 @@ impl Approval {
             .remembered_until
             .map(|until| format!(", remembered until {until:.0}"));
         let reason = answer.reason.as_ref().map(|reason| format!(": {reason}"));
-        format!("{status} by {} via {via}{}", answer.by, until.or(reason).unwrap_or_default())
+        format!(
+            "{status} by {} via {via}{}",
+            answer.by,
+            until.or(reason).unwrap_or_default()
+        )
     }
 }
 
@@ -363,8 +367,16 @@ fn describe_action(action: &OperatorAction) -> String {
         OperatorAction::Freeze { agent } => format!("froze {}", agent.as_deref().unwrap_or("all agents")),
         OperatorAction::Thaw { agent } => format!("thawed {}", agent.as_deref().unwrap_or("all agents")),
         OperatorAction::Deny(answered) => {
-            let reason = answered.reason.as_ref().map(|reason| format!("; reason: {reason}")).unwrap_or_default();
-            format!("denied request {}: {}{reason}", answered.request, abbreviate(&answered.needs))
+            let reason = answered
+                .reason
+                .as_ref()
+                .map(|reason| format!("; reason: {reason}"))
+                .unwrap_or_default();
+            format!(
+                "denied request {}: {}{reason}",
+                answered.request,
+                abbreviate(&answered.needs)
+            )
         }
         OperatorAction::Seal { stream, unsigned } => {
             format!("sealed the dead stream {stream} as found (unsigned records: {unsigned})")

@@ -86,7 +86,10 @@ impl<'a> Backwards<'a> {
             };
             if self.offset == 0 {
                 self.segments = earlier;
-                self.offset = earlier.last().filter(|next| !is_gzip(&next.path)).map_or(0, |next| next.bytes);
+                self.offset = earlier
+                    .last()
+                    .filter(|next| !is_gzip(&next.path))
+                    .map_or(0, |next| next.bytes);
                 continue;
             }
             // It doubles, so that a long line is not copied again and again.
@@ -115,7 +118,9 @@ pub(crate) fn newest_first(
     let mut due = BinaryHeap::new();
     for (name, segments) in streams {
         // A stream is opened only when the time of its file is reached, as most are an operator's single act.
-        let written = segments.last().and_then(|last| host::open(&last.path).ok()?.metadata().ok()?.modified().ok());
+        let written = segments
+            .last()
+            .and_then(|last| host::open(&last.path).ok()?.metadata().ok()?.modified().ok());
         let written = written.and_then(|time| Timestamp::try_from(time).ok()?.checked_add(CLOCK_SLACK).ok());
         due.push((written.unwrap_or(Timestamp::MAX), open.len()));
         open.push(Backwards {
@@ -151,12 +156,19 @@ pub(crate) fn newest_first(
     Ok(None)
 }
 
-fn matching<'l>(line: &'l [u8], time: Timestamp, filter: &Filter, ended: Option<&mut HashSet<String>>) -> Option<Event<'l>> {
+fn matching<'l>(
+    line: &'l [u8],
+    time: Timestamp,
+    filter: &Filter,
+    ended: Option<&mut HashSet<String>>,
+) -> Option<Event<'l>> {
     let header = Header::parse(without_bom(line))?;
     let id = header.id.filter(|_| matches!(header.kind, "call" | "intent"));
     let is_last_of_its_call = ended.zip(id).is_some_and(|(ended, id)| ended.insert(id.into()));
     let unfinished = is_last_of_its_call && header.kind == "intent";
-    let event = filter.may_match(&header, time, unfinished).then(|| Event::with_header(&header, line))??;
+    let event = filter
+        .may_match(&header, time, unfinished)
+        .then(|| Event::with_header(&header, line))??;
     filter.matches(&event).then_some(Event { unfinished, ..event })
 }
 

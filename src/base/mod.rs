@@ -14,3 +14,4 @@ pub(crate) mod hosts;
 pub(crate) mod json;
 pub(crate) mod limits;
 pub(crate) mod spelling;
+pub(crate) mod times;

@@ -19,7 +19,13 @@ pub(super) struct Done {
 pub(super) fn act(visit: &Visit, name: &str, fields: &Fields) -> Result<Done, Error> {
     let operator = &visit.operator;
     // Leaving the name out must not come to mean every agent.
-    let agent = || fields.0.get("agent").map(String::as_str).filter(|agent| !agent.is_empty());
+    let agent = || {
+        fields
+            .0
+            .get("agent")
+            .map(String::as_str)
+            .filter(|agent| !agent.is_empty())
+    };
     let whom = || match (agent(), fields.get("all")) {
         (None, None) => Err(Error::new("Name an agent.")),
         (agent, _) => Ok(agent),
@@ -54,16 +60,26 @@ pub(super) fn act(visit: &Visit, name: &str, fields: &Fields) -> Result<Done, Er
 fn answer(Visit { operator, .. }: &Visit, fields: &Fields) -> Result<String, Error> {
     let gone = || Error::new("That request is gone: it was used, has expired, or its agent has changed a file since.");
     let requests = operator.open_requests(None)?;
-    let request = requests.iter().find(|request| Some(&*request.approval.id) == fields.get("id"));
+    let request = requests
+        .iter()
+        .find(|request| Some(&*request.approval.id) == fields.get("id"));
     let request = request.ok_or_else(gone)?;
     let (reply, message) = match fields.get("answer") {
-        Some("approve") => (Reply::Approve { remembered_until: None }, "Approved. The agent can repeat its call once."),
+        Some("approve") => (
+            Reply::Approve { remembered_until: None },
+            "Approved. The agent can repeat its call once.",
+        ),
         Some("remember") => {
             let until = fields.get("remember").and_then(remember_until);
             let remembered_until = Some(until.ok_or_else(|| Error::new("Choose for how long to remember it."))?);
             (Reply::Approve { remembered_until }, "Approved and remembered.")
         }
-        Some("deny") => (Reply::Deny { reason: fields.get("reason").map(Into::into) }, "Denied."),
+        Some("deny") => (
+            Reply::Deny {
+                reason: fields.get("reason").map(Into::into),
+            },
+            "Denied.",
+        ),
         _ => return Err(Error::new("Approve or deny it.")),
     };
     match operator.answer(request, reply)? {

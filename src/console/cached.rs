@@ -37,7 +37,9 @@ impl<T: Clone + Send + 'static> Cached<T> {
         let mut slot = slot.lock();
         if !slot.is_under_way && slot.fresh_until.is_none_or(|until| until <= Instant::now()) {
             let shared = Arc::clone(&self.0);
-            let thread = std::thread::Builder::new().name("console".into()).stack_size(STACK_BYTES);
+            let thread = std::thread::Builder::new()
+                .name("console".into())
+                .stack_size(STACK_BYTES);
             let started = thread.spawn(move || {
                 let began = Instant::now();
                 let value = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok();

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
@@ -25,8 +25,11 @@ pub(crate) struct LocalConsole {
 impl LocalConsole {
     /// Port 0 is any free one.
     pub(crate) async fn bind(gateway: Builder, port: u16) -> Result<Self, Error> {
-        let cannot_listen = |error| Error::new(format!("cannot listen on port {port}: {error}. Choose another --port."));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
+        let cannot_listen =
+            |error| Error::new(format!("cannot listen on port {port}: {error}. Choose another --port."));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .await
+            .map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
         let (link, code) = Link::new();
         let router = router(gateway, Door::Link(link)).route("/", get(async || Redirect::temporary("console/")));
@@ -47,14 +50,22 @@ impl LocalConsole {
     }
 }
 
-/// Turns away other sites' pages, and names that merely resolve to the loopback. Any port will do, as behind `ssh -L`.
-async fn require_own_page(request: Request, next: Next) -> Response {
-    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+/// Not another site's page, nor a name that merely resolves to the loopback. Any port will do, as behind `ssh -L`.
+fn is_from_own_page(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or_default();
     let name = host.rsplit_once(':').map_or(host, |(name, _)| name);
     let is_own_origin = text(header::ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host));
-    if !["127.0.0.1", "localhost"].contains(&name) || !is_own_origin {
-        return (StatusCode::FORBIDDEN, "The console answers only its own page, at 127.0.0.1.").into_response();
+    ["127.0.0.1", "localhost"].contains(&name) && is_own_origin
+}
+
+async fn require_own_page(request: Request, next: Next) -> Response {
+    if !is_from_own_page(request.headers()) {
+        return (
+            StatusCode::FORBIDDEN,
+            "The console answers only its own page, at 127.0.0.1.",
+        )
+            .into_response();
     }
     next.run(request).await
 }

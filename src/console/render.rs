@@ -18,8 +18,9 @@ macro_rules! templates {
 }
 
 /// The ending of their names turns on escaping for HTML.
-const TEMPLATES: [(&str, &str); 9] =
-    templates!("page", "parts", "problem", "inbox", "activity", "call", "undo", "agents", "policy");
+const TEMPLATES: [(&str, &str); 9] = templates!(
+    "page", "parts", "problem", "inbox", "activity", "call", "undo", "agents", "policy"
+);
 
 fn environment() -> Result<Environment<'static>, minijinja::Error> {
     let mut environment = Environment::new();
@@ -32,7 +33,9 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     });
     environment.add_filter("n", |number: u64| HumanCount(number).to_string());
     // A name that must come back as it is goes into a link in this form.
-    environment.add_filter("url", |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string());
+    environment.add_filter("url", |text: &str| {
+        utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+    });
     Ok(environment)
 }
 
@@ -42,6 +45,11 @@ pub(super) fn render(template: &str, mut data: serde_json::Value) -> Result<Stri
     // Servers mask what they store, but an operator's own texts and a log from fsgate 0.1.0 have had no masks.
     RecordMasker::new(SECRECY.masker(Origin::Message)).mask_json(&mut data);
     let failed = |error: &minijinja::Error| Error::new(format!("cannot make the page: {error}"));
-    let template = ENVIRONMENT.as_ref().map_err(failed)?.get_template(&format!("{template}.html"));
-    template.and_then(|template| template.render(Value::from(Serde(&data)))).map_err(|error| failed(&error))
+    let template = ENVIRONMENT
+        .as_ref()
+        .map_err(failed)?
+        .get_template(&format!("{template}.html"));
+    template
+        .and_then(|template| template.render(Value::from(Serde(&data))))
+        .map_err(|error| failed(&error))
 }

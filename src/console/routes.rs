@@ -40,8 +40,16 @@ const HEADERS: [(&str, &str); 6] = [
 
 /// They hold nothing of this gateway's, so they need no login.
 const ASSETS: [(&str, &str, &str); 3] = [
-    ("/console/app.js", "text/javascript; charset=utf-8", include_str!("assets/app.js")),
-    ("/console/app.css", "text/css; charset=utf-8", include_str!("assets/app.css")),
+    (
+        "/console/app.js",
+        "text/javascript; charset=utf-8",
+        include_str!("assets/app.js"),
+    ),
+    (
+        "/console/app.css",
+        "text/css; charset=utf-8",
+        include_str!("assets/app.css"),
+    ),
     ("/console/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
@@ -77,7 +85,9 @@ async fn log_in(State(console): State<Arc<Console>>, Json(given): Json<BTreeMap<
         (Door::Link(link), Some(code)) => link.log_in(code),
         _ => None,
     };
-    token.map_or(StatusCode::UNAUTHORIZED.into_response(), |token| Json(json!({ "token": token })).into_response())
+    token.map_or(StatusCode::UNAUTHORIZED.into_response(), |token| {
+        Json(json!({ "token": token })).into_response()
+    })
 }
 
 async fn page(
@@ -98,10 +108,12 @@ async fn action(
     Json(typed): Json<Fields>,
 ) -> Result<Response, Response> {
     fields.0.extend(typed.0);
-    Ok(match visit(console, &request, move |visit| actions::act(visit, &name, &fields)).await? {
-        Ok(done) => Json(done).into_response(),
-        Err(error) => (StatusCode::CONFLICT, crate::approval::visible(&error.to_string())).into_response(),
-    })
+    Ok(
+        match visit(console, &request, move |visit| actions::act(visit, &name, &fields)).await? {
+            Ok(done) => Json(done).into_response(),
+            Err(error) => (StatusCode::CONFLICT, crate::approval::visible(&error.to_string())).into_response(),
+        },
+    )
 }
 
 fn failed(error: &dyn std::error::Error) -> Response {
@@ -119,7 +131,12 @@ async fn visit<T: Send + 'static>(
     let console = Arc::clone(&console);
     let done = tokio::task::spawn_blocking(move || {
         let operator = Operator::in_console(&console.gateway, approver)?;
-        stacker::grow(STACK_BYTES, || work(&Visit { console: &console, operator }))
+        stacker::grow(STACK_BYTES, || {
+            work(&Visit {
+                console: &console,
+                operator,
+            })
+        })
     });
     done.await.map_err(|error| failed(&error))
 }

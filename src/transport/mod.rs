@@ -21,7 +21,6 @@ mod stdio;
 mod tool_changes;
 
 pub(crate) use auth::OidcSettings;
+pub(crate) use http::Approvers;
 pub use http::Http;
-#[allow(unused_imports, reason = "the console is not mounted yet")]
-pub(crate) use http::{Approvers, MakeConsole};
 pub(crate) use http::{CheckedHttp, HttpTransport, Listener, TlsFiles};

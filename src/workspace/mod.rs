@@ -50,6 +50,6 @@ pub(crate) use read::{EntryInfo, ReadPermit};
 pub(crate) use roots::normalise;
 pub(crate) use transfer::{Subject, Transfer};
 pub(crate) use undo::Reason;
-pub(in crate::trusted) use undo::{KeptCall, Restoration, Store as UndoStore, Undo};
+pub(in crate::trusted) use undo::{Diffs, KeptCall, Restoration, Store as UndoStore, Undo};
 pub(crate) use walk::{Filter, Found, Selection, WalkPermit};
 pub(crate) use write::WritePermit;

@@ -41,7 +41,9 @@ impl ServerWatch {
         };
         let servers = &mut self.servers;
         let passed = self.merge.pass(&streams, &filter, |found| {
-            let Found::Record { stream, event } = found else { return Ok(()) };
+            let Found::Record { stream, event } = found else {
+                return Ok(());
+            };
             match (&event.record, servers.get_mut(stream)) {
                 (Record::Start(start), _) if !start.operator => {
                     let server = RunningServer {

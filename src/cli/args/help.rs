@@ -24,7 +24,7 @@ fn settings_of(path: &[&str]) -> Vec<&'static str> {
         ["approvals", "list" | "remembered"] => &[&["state_dir", AGENT_FILTER]],
         ["audit", "show" | "report"] | ["approvals", _] | ["undo"] => &[FOLDERS, &[AGENT_FILTER]],
         ["ps"] => &[&["state_dir", AGENT_FILTER]],
-        ["freeze" | "thaw"] => &[FOLDERS],
+        ["freeze" | "thaw" | "console"] => &[FOLDERS],
         ["token", "create"] => &[FOLDERS, &["group"]],
         ["token", "list"] => &[&["state_dir"]],
         ["audit" | "token", _] => &[FOLDERS],

@@ -62,6 +62,9 @@ pub(crate) struct NetworkFlags {
     /// A scope that clients should ask the issuer for (repeatable)
     #[arg(long, value_name = "SCOPE", value_delimiter = ',')]
     pub oidc_scope: Vec<String>,
+    /// Serve the console under /console, for approvers' tokens
+    #[arg(long)]
+    pub console: bool,
     /// A JWT with this group is an approver's: it opens the console, and not MCP (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = group)]
     pub approver_group: Vec<String>,
@@ -84,6 +87,10 @@ fn range(text: &str) -> Result<IpNet, &'static str> {
 impl NetworkFlags {
     /// Whether a setting shows that the operator meant to serve a network.
     pub(crate) fn is_configured(&self) -> bool {
-        self.port.is_some() || self.tls_cert.is_some() || self.oidc_issuer.is_some() || !self.allowed_host.is_empty()
+        self.console
+            || self.port.is_some()
+            || self.tls_cert.is_some()
+            || self.oidc_issuer.is_some()
+            || !self.allowed_host.is_empty()
     }
 }

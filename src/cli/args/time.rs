@@ -3,14 +3,10 @@
 use std::ops::RangeInclusive;
 
 use clap::Args;
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::{Offset, TimeZone};
-use jiff::{Span, Timestamp, civil::Time};
+use jiff::{Span, Timestamp};
 
 use crate::base::failure::Error;
-
-const EXPECTED: &str =
-    "expected a time such as 2026-03-14T09:15:00Z, a date such as 2026-03-14, or an age such as 90m, 2h, 7d or 3mo";
+use crate::base::times::{from_now, since, until};
 
 // Both ends are included.
 #[derive(Args, Clone, Copy)]
@@ -35,35 +31,6 @@ impl Period {
         }
         Ok(since..=until)
     }
-}
-
-/// A date stands for its first moment.
-pub(crate) fn since(text: &str) -> Result<Timestamp, &'static str> {
-    parse(text.trim(), Time::MIN)
-}
-
-/// A date stands for its last moment.
-pub(crate) fn until(text: &str) -> Result<Timestamp, &'static str> {
-    parse(text.trim(), Time::MAX)
-}
-
-fn parse(text: &str, time_of_day: Time) -> Result<Timestamp, &'static str> {
-    if let Ok(pieces) = Pieces::parse(text) {
-        return match (pieces.time(), pieces.offset()) {
-            (None, _) => Offset::UTC
-                .to_timestamp(pieces.date().to_datetime(time_of_day))
-                .map_err(|_| EXPECTED),
-            (Some(_), None) => Err("the time has no zone: add Z for UTC, or an offset such as +01:00"),
-            (Some(_), Some(_)) => text.parse().map_err(|_| EXPECTED),
-        };
-    }
-    // jiff would read `02:30:00` as an age, but a person means a time of day by it.
-    let age = text
-        .parse::<Span>()
-        .ok()
-        .filter(|_| !text.contains(':'))
-        .ok_or(EXPECTED)?;
-    from_now(age.abs().negate()).ok_or("that is too long ago")
 }
 
 /// The end of a length of time that starts now.
@@ -100,12 +67,4 @@ pub(crate) fn overlap(text: &str) -> Result<Expiry, &'static str> {
         });
     }
     expiry(text).map_err(|_| "expected 0, or a length of time with its unit, such as 90m, 12h or 7d")
-}
-
-fn from_now(span: Span) -> Option<Timestamp> {
-    Timestamp::now()
-        .to_zoned_datetime(TimeZone::UTC)
-        .checked_add(span)
-        .ok()
-        .map(|then| then.timestamp())
 }

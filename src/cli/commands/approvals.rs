@@ -66,9 +66,9 @@ pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, 
         ApprovalCommand::Remembered => return remembered::list(&operator, agent, flags.json),
         ApprovalCommand::Forget { id, .. } => return remembered::forget(&operator, agent, id.as_deref(), flags.json),
         ApprovalCommand::List { id: None } => return Ok(list(&operator.open_requests(agent)?, &store, flags.json)),
-        ApprovalCommand::List { id: Some(id) } | ApprovalCommand::Approve { id, .. } | ApprovalCommand::Deny { id, .. } => {
-            id.trim().to_ascii_lowercase()
-        }
+        ApprovalCommand::List { id: Some(id) }
+        | ApprovalCommand::Approve { id, .. }
+        | ApprovalCommand::Deny { id, .. } => id.trim().to_ascii_lowercase(),
     };
     let requests = operator.open_requests(agent)?;
     let Some(request) = requests.iter().find(|request| request.approval.id == id) else {
@@ -86,7 +86,9 @@ pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, 
             say("Left as it was.");
             return Ok(Answer::No);
         }
-        ApprovalCommand::Approve { remember, .. } => Reply::Approve { remembered_until: remember.map(|time| time.end) },
+        ApprovalCommand::Approve { remember, .. } => Reply::Approve {
+            remembered_until: remember.map(|time| time.end),
+        },
         ApprovalCommand::Deny { reason, .. } => Reply::Deny { reason: reason.clone() },
         _ => {
             if flags.json {
@@ -98,7 +100,9 @@ pub(super) fn run(settings: &Settings, flags: &ApprovalFlags) -> Result<Answer, 
     Ok(match operator.answer(request, reply)? {
         AnswerOutcome::Done(request) => answered(&request, flags.json),
         // The other two concern only the console.
-        AnswerOutcome::Gone | AnswerOutcome::Answered(_) | AnswerOutcome::OwnRequest => unknown(&id, &store, flags.json),
+        AnswerOutcome::Gone | AnswerOutcome::Answered(_) | AnswerOutcome::OwnRequest => {
+            unknown(&id, &store, flags.json)
+        }
         AnswerOutcome::TokenEnded => token_ended(request, flags.json),
     })
 }

@@ -24,7 +24,10 @@ pub(super) fn run(settings: &Settings, flags: &ConsoleFlags) -> Result<Answer, E
     runtime.map_err(cannot_start)?.block_on(async {
         let stop = platform::stop_signal().map_err(cannot_start)?;
         let console = LocalConsole::bind(settings.gateway.clone(), flags.port.unwrap_or(0)).await?;
-        complain(&format!("The console for {} is at this link, which logs in once. Ctrl-C ends it.", state.display()));
+        complain(&format!(
+            "The console for {} is at this link, which logs in once. Ctrl-C ends it.",
+            state.display()
+        ));
         say(&console.link);
         console.serve(stop).await.map(|()| Answer::Yes)
     })

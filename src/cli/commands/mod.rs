@@ -4,6 +4,7 @@ mod agents;
 mod answer;
 mod approvals;
 mod audit;
+mod console;
 mod doctor;
 mod generate;
 mod policy;
@@ -43,6 +44,8 @@ pub(super) enum Command {
     Audit(audit::AuditCommand),
     /// See and answer the calls that wait for a person's approval
     Approvals(approvals::ApprovalFlags),
+    /// Serve a web page on this machine, to approve, watch, undo and stop agents
+    Console(console::ConsoleFlags),
     /// Show the running calls and jobs, who is connected, and who is frozen
     Ps(agents::PsFlags),
     /// Stop an agent's calls and jobs, and refuse more until it is thawed
@@ -65,6 +68,7 @@ impl Command {
             Self::Policy(command) => policy::run(settings, command),
             Self::Audit(command) => audit::run(settings, command),
             Self::Approvals(flags) => approvals::run(settings, flags),
+            Self::Console(flags) => console::run(settings, flags),
             Self::Ps(flags) => agents::ps(settings, flags),
             Self::Freeze(flags) => agents::freeze(settings, flags),
             Self::Thaw(flags) => agents::thaw(settings, flags),

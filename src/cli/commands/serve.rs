@@ -1,5 +1,7 @@
 //! `fsgate` with no subcommand: build the gateway and serve until told to stop.
 
+use std::sync::Arc;
+
 use tokio::runtime;
 use tokio_util::sync::CancellationToken;
 
@@ -8,8 +10,8 @@ use crate::base::failure::Error;
 use crate::cli::diagnostics::{self, URL_TARGET};
 use crate::cli::settings::{Endpoint, NetworkSettings, ServerSettings};
 use crate::gateway::{Builder, Gateway};
-use crate::platform;
 use crate::transport::{CheckedHttp, Listener};
+use crate::{console, platform};
 
 pub(crate) const HOW_TO_BEGIN: &str = r#"fsgate is an MCP server: your client starts it. Add this to the client's config:
 
@@ -61,21 +63,36 @@ async fn serve_stdio(builder: Builder, caller: Caller, sources: &str, stop: Canc
 }
 
 async fn serve_network(
-    builder: Builder,
+    mut builder: Builder,
     network: &NetworkSettings,
     sources: &str,
     stop: CancellationToken,
 ) -> Result<(), Error> {
+    let mut http = network.http.clone();
+    if network.has_console {
+        let gateway = builder.clone();
+        http.console = Some(Arc::new(move |approvers| {
+            console::on_gateway(gateway.clone(), approvers)
+        }));
+    }
     // The login settings are checked before the port opens, and the port is opened before an audit stream begins.
-    let checked = CheckedHttp::new(&network.http, &builder.state_folder()?)?;
+    let checked = CheckedHttp::new(&http, &builder.state_folder()?)?;
     let listener = Listener::bind(network.address, network.port, network.tls.as_ref()).await?;
     if network.tls.is_none() && !network.address.is_loopback() && network.http.trusted_proxies.is_empty() {
         tracing::warn!("tokens and files cross the network unencrypted. Use --tls-cert, or a proxy that does TLS.");
+    }
+    let console_url = network.has_console.then(|| format!("{}/console", listener.url));
+    // On every address, or behind a proxy, the server does not know under which name people reach it.
+    if !network.address.is_unspecified() && http.trusted_proxies.is_empty() {
+        builder.console_url = builder.console_url.or(console_url.clone());
     }
     platform::raise_descriptor_limit();
     let gateway = start(builder)?;
     let router = gateway.whole_router(checked);
     tracing::info!(settings = sources, "accepting connections");
     tracing::info!(target: URL_TARGET, "serving at {}{}", listener.url, network.http.transport.path());
+    if let Some(url) = console_url {
+        tracing::info!(target: URL_TARGET, "the console is at {url}/");
+    }
     listener.serve(&gateway, router, stop).await
 }

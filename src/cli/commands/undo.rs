@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::Answer;
 use crate::admin::{Operator, UndoSession, paths_to_undo};
 use crate::base::failure::{Error, Failure};
-use crate::cli::args::time;
+use crate::base::times;
 use crate::cli::args::values::path;
 use crate::cli::settings::Settings;
 use crate::cli::terminal::{ask, complain, count, inline, say};
 use crate::policy::{Action, Kind};
-use crate::workspace::{KeptCall, Reason, Restoration, Undo};
+use crate::workspace::{Diffs, KeptCall, Reason, Restoration, Undo};
 
 /// How many calls, and how many changes, are listed. `--json`, `--dry-run` and `--diff` list them all.
 const MAX_SHOWN: usize = 100;
@@ -26,7 +26,7 @@ pub(crate) struct UndoFlags {
     #[arg(value_name = "CALL_ID", group = "calls")]
     call_id: Option<String>,
     /// Every change from this time (2026-03-14T09:15:00Z), day in UTC or age (90m, 2h) on; with --agent, only that agent's
-    #[arg(long, value_name = "WHEN", value_parser = time::since, group = "calls")]
+    #[arg(long, value_name = "WHEN", value_parser = times::since, group = "calls")]
     since: Option<Timestamp>,
     /// Restore only this file or folder (repeatable). A relative path starts at the current folder if that is in a root, else at the root
     #[arg(long = "path", value_name = "PATH", value_parser = path())]
@@ -72,7 +72,7 @@ pub(super) fn run(settings: &Settings, flags: &UndoFlags) -> Result<Answer, Erro
         calls: &calls,
         paths: &paths,
         force: flags.force,
-        with_diffs: flags.diff,
+        diffs: if flags.diff { Diffs::PlainOfUndo } else { Diffs::None },
     };
     let mut shown = session.dry_run(&undo).map_err(|failure| Error::new(failure.message))?;
     if !flags.json {

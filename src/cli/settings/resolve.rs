@@ -41,6 +41,7 @@ pub(crate) struct NetworkSettings {
     pub port: Option<u16>,
     pub tls: Option<TlsFiles>,
     pub http: Http,
+    pub has_console: bool,
 }
 
 impl Settings {
@@ -146,6 +147,7 @@ fn endpoint(flags: &NetworkFlags, caller: Caller) -> Result<Endpoint, Error> {
         port: flags.port,
         tls: tls.map(|(cert, key)| TlsFiles { cert, key }),
         http: http(flags, address)?,
+        has_console: flags.console,
     })))
 }
 

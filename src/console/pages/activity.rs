@@ -55,7 +55,9 @@ fn row(event: &Event) -> Value {
 
 pub(super) fn timeline(Visit { console, .. }: &Visit, fields: &Fields) -> Result<Value, Error> {
     let gateway = console.gateway.clone();
-    let verification = console.verification.get(VERIFICATION_AGE, move || verification(&gateway));
+    let verification = console
+        .verification
+        .get(VERIFICATION_AGE, move || verification(&gateway));
     let keyed = |stream: &str, event: &Event| json!({ "key": format!("{stream}-{}", event.seq), "row": row(event) });
     // The form stays on the page, so that a mistake in it can be mended.
     let page = filter(fields).and_then(|filter| latest_records(&console.gateway, &filter, MAX_ROWS, keyed));

@@ -27,6 +27,7 @@ pub(super) fn data(Visit { operator, .. }: &Visit) -> Result<Value, Error> {
     };
     Ok(json!({
         "all_frozen": frozen.iter().find(|freeze| freeze.agent.is_none()),
+        "problems": running.problems,
         "agents": Vec::from_iter(names.into_iter().map(agent)),
     }))
 }

@@ -16,7 +16,11 @@ impl Fields {
         self.0.get(name).map(|text| text.trim()).filter(|text| !text.is_empty())
     }
 
-    pub(super) fn parse<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>, Error> {
+    pub(super) fn parse<T, E: Display>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, Error> {
         let unusable = |problem| Error::new(format!("The field \"{name}\" will not do: {problem}."));
         self.get(name).map(|text| parse(text).map_err(unusable)).transpose()
     }

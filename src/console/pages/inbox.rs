@@ -14,8 +14,11 @@ const MAX_LISTED: usize = 50;
 
 /// With an `id`, only that request.
 pub(super) fn data(visit: &Visit, requests: &[Request], id: Option<&str>) -> Value {
-    let chosen = requests.iter().filter(|request| id.is_none_or(|id| request.approval.id == id));
-    let (pending, answered): (Vec<_>, Vec<_>) = chosen.partition(|request| matches!(request.approval.status, Status::Pending));
+    let chosen = requests
+        .iter()
+        .filter(|request| id.is_none_or(|id| request.approval.id == id));
+    let (pending, answered): (Vec<_>, Vec<_>) =
+        chosen.partition(|request| matches!(request.approval.status, Status::Pending));
     let max_lines = if id.is_some() { MAX_LINES } else { MAX_LINES_IN_LIST };
     let card = |request: &&Request| {
         let mut outline = request.outline();
@@ -24,7 +27,9 @@ pub(super) fn data(visit: &Visit, requests: &[Request], id: Option<&str>) -> Val
         for lines in needs.chain([&mut outline.arguments, &mut outline.changes]) {
             is_cut |= lines.len() > max_lines || lines.iter().any(|line| line.len() > MAX_LINE_BYTES);
             lines.truncate(max_lines);
-            lines.iter_mut().for_each(|line| line.truncate(line.floor_char_boundary(MAX_LINE_BYTES)));
+            lines
+                .iter_mut()
+                .for_each(|line| line.truncate(line.floor_char_boundary(MAX_LINE_BYTES)));
         }
         json!({
             "id": request.approval.id,
@@ -43,7 +48,9 @@ pub(super) fn data(visit: &Visit, requests: &[Request], id: Option<&str>) -> Val
         })
     };
     let row = |request: &&Request| {
-        let Request { approval, agent, tool, .. } = request;
+        let Request {
+            approval, agent, tool, ..
+        } = request;
         json!({ "id": approval.id, "agent": agent, "tool": tool, "answer": approval.describe() })
     };
     json!({

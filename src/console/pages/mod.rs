@@ -30,7 +30,9 @@ pub(super) fn page(visit: &Visit, path: &str, fields: &Fields) -> Result<String,
         _ => Err(Error::new("There is no such page.")),
     };
     let template = if data.is_ok() { name } else { "problem" };
-    let waiting = requests.iter().filter(|request| matches!(request.approval.status, Status::Pending));
+    let waiting = requests
+        .iter()
+        .filter(|request| matches!(request.approval.status, Status::Pending));
     let context = json!({
         "data": data.unwrap_or_else(|error| error.to_string().into()),
         "fields": fields.0,

@@ -33,7 +33,10 @@ pub(super) fn data(visit: &Visit, fields: &Fields) -> Result<Value, Error> {
     let refusals = console.refusals.get(REFUSALS_AGE, move || refusals(&gateway));
 
     let all = servers.as_deref().unwrap_or_default();
-    let chosen = all.iter().find(|server| Some(&*server.stream) == fields.get("server")).or(all.first());
+    let chosen = all
+        .iter()
+        .find(|server| Some(&*server.stream) == fields.get("server"))
+        .or(all.first());
     let listed = |server: &RunningServer| {
         let start = &server.start;
         json!({ "stream": server.stream, "host": start.host, "pid": start.pid, "roots": start.roots })
@@ -64,13 +67,21 @@ fn refusals(gateway: &Builder) -> Value {
         period: start..=Timestamp::MAX,
         ..Filter::default()
     };
-    let top = summary(gateway, &filter).ok().and_then(|summary| json!(summary).pointer("/rules/top")?.as_array().cloned());
+    let top = summary(gateway, &filter)
+        .ok()
+        .and_then(|summary| json!(summary).pointer("/rules/top")?.as_array().cloned());
     top.into_iter().flatten().take(MAX_REFUSALS).collect()
 }
 
 fn ask(Visit { console, .. }: &Visit, server: &RunningServer, subject: &str, fields: &Fields) -> Result<Value, Error> {
-    let action = fields.parse("action", |text| Action::from_str(text, true))?.unwrap_or(Action::Read);
-    let groups = fields.get("groups").into_iter().flat_map(|list| list.split(',')).map(|group| group.trim().into());
+    let action = fields
+        .parse("action", |text| Action::from_str(text, true))?
+        .unwrap_or(Action::Read);
+    let groups = fields
+        .get("groups")
+        .into_iter()
+        .flat_map(|list| list.split(','))
+        .map(|group| group.trim().into());
     let caller = Caller::on_stdio(fields.get("agent").unwrap_or(Caller::LOCAL).into(), groups.collect());
     let transport = fields.parse("transport", |text| Transport::from_str(text, true))?;
     let caller = with_transport(caller, transport, fields.parse("ip", str::parse)?).map_err(Error::new)?;
@@ -88,7 +99,9 @@ fn ask(Visit { console, .. }: &Visit, server: &RunningServer, subject: &str, fie
     question.require_possible().map_err(Error::new)?;
     let dry_run = server.dry_run(console.gateway.clone())?;
     let time = Timestamp::now();
-    let found = dry_run.ask(&caller, time, &question).map_err(|failure| Error::new(failure.message))?;
+    let found = dry_run
+        .ask(&caller, time, &question)
+        .map_err(|failure| Error::new(failure.message))?;
     let explanations = dry_run.explanations(&caller, time, &found.decisions);
     let steps = explanations.iter().map(|step| {
         json!({ "action": step.action, "on": step.resource.to_string(), "verdict": step.verdict, "rules": step.rules })

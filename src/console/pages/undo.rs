@@ -29,7 +29,11 @@ impl<'a> UndoChoice<'a> {
         Ok(Self {
             call: fields.get("call"),
             since: fields.parse("since", since)?,
-            agent: fields.0.get("agent").map(String::as_str).filter(|agent| !agent.is_empty()),
+            agent: fields
+                .0
+                .get("agent")
+                .map(String::as_str)
+                .filter(|agent| !agent.is_empty()),
             force: fields.get("force").is_some(),
         })
     }
@@ -57,7 +61,11 @@ impl<'a> UndoChoice<'a> {
             return Ok(json!({ "calls": [], "changes": [], "conflicts": [] }));
         }
         let session = UndoSession::open(operator, &calls)?;
-        let dry_run = |diffs| session.dry_run(&self.undo(&calls, diffs)).map_err(|failure| Error::new(failure.message));
+        let dry_run = |diffs| {
+            session
+                .dry_run(&self.undo(&calls, diffs))
+                .map_err(|failure| Error::new(failure.message))
+        };
         let mut restoration = dry_run(Diffs::None)?;
         if restoration.changes.len() <= MAX_DIFFED {
             restoration = dry_run(Diffs::MaskedOfUndo)?;
@@ -78,7 +86,9 @@ impl<'a> UndoChoice<'a> {
     /// `shown` is the fingerprint of the preview that the person saw.
     pub(in crate::trusted::console) fn apply(&self, operator: &Operator, shown: &str) -> Result<String, Error> {
         let outdated = || Error::new("Nothing was undone, as things have changed since the preview. Look at it again.");
-        let calls = Some(self.calls(operator)?).filter(|calls| !calls.is_empty()).ok_or_else(outdated)?;
+        let calls = Some(self.calls(operator)?)
+            .filter(|calls| !calls.is_empty())
+            .ok_or_else(outdated)?;
         let session = UndoSession::open(operator, &calls)?;
         let undo = self.undo(&calls, Diffs::None);
         let now = session.dry_run(&undo).map_err(|failure| Error::new(failure.message))?;
@@ -86,7 +96,9 @@ impl<'a> UndoChoice<'a> {
             return Err(outdated());
         }
         match session.apply(&undo, &now)? {
-            (_, Ok(done)) if done.conflicts.is_empty() => Ok("Undone. The undo is a call too, and can be undone.".into()),
+            (_, Ok(done)) if done.conflicts.is_empty() => {
+                Ok("Undone. The undo is a call too, and can be undone.".into())
+            }
             (_, Ok(_)) => Err(outdated()),
             (_, Err(failure)) => Err(Error::new(failure.message)),
         }
@@ -94,7 +106,10 @@ impl<'a> UndoChoice<'a> {
 }
 
 fn fingerprint(calls: &[KeptCall], restoration: &Restoration) -> String {
-    let changes = restoration.changes.iter().map(|change| (change.action, &change.path, change.forced));
+    let changes = restoration
+        .changes
+        .iter()
+        .map(|change| (change.action, &change.path, change.forced));
     let shown = json!([Vec::from_iter(calls.iter().map(KeptCall::id)), Vec::from_iter(changes)]);
     format!("{:.16}", sha256(shown.to_string()))
 }
@@ -135,7 +150,9 @@ pub(super) fn changes_of_call(operator: &Operator, id: &str, count: usize) -> Va
         force: true,
         diffs: Diffs::MaskedOfCalls,
     };
-    let session = (count <= MAX_DIFFED).then(|| UndoSession::open(operator, &calls).ok()).flatten();
+    let session = (count <= MAX_DIFFED)
+        .then(|| UndoSession::open(operator, &calls).ok())
+        .flatten();
     let restoration = session.and_then(|session| session.dry_run(&undo).ok());
     json!({ "is_kept": true, "changes": restoration.as_ref().map(changes) })
 }

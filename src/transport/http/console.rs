@@ -21,7 +21,6 @@ pub(crate) struct Approvers(pub(super) Arc<dyn AdmitApprover>);
 impl Approvers {
     /// The name of the approver whose bearer token the request has. Otherwise the refusal, which has been recorded: 401
     /// without a valid token, and 403 for an agent's.
-    #[allow(dead_code, reason = "the console is not mounted yet")]
     pub(crate) async fn identify(&self, request: &Parts) -> Result<String, Response> {
         self.0.admit_approver(request).await
     }

@@ -29,7 +29,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 
-pub(crate) use console::{Approvers, MakeConsole};
+pub(crate) use console::Approvers;
 pub(crate) use listen::Listener;
 pub use settings::Http;
 pub(crate) use settings::HttpTransport;

@@ -19,6 +19,6 @@ mod store;
 pub(crate) use caches::Caches;
 pub(crate) use capacity::Retention;
 pub(crate) use report::{Reason, Restoration};
-pub(crate) use restore::Undo;
+pub(crate) use restore::{Diffs, Undo};
 pub(crate) use set_aside::SetAside;
 pub(crate) use store::{KeptCall, Store};

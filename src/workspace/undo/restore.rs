@@ -15,6 +15,7 @@ use crate::authz::Checks;
 use crate::base::failure::{At, Code, Outcome};
 use crate::base::spelling::Spelled;
 use crate::policy::{Action, Kind};
+use crate::secrets::guarded::has_guarded_name;
 use crate::workspace::commit::{
     Authorship, ChangeSet, EntryChange, Form, Operation, OtherProcesses, Step, Touch, Version,
 };
@@ -30,7 +31,19 @@ pub(crate) struct Undo<'a> {
     pub paths: &'a [PathBuf],
     /// Replace what was changed since, and skip what cannot be restored.
     pub force: bool,
-    pub with_diffs: bool,
+    pub diffs: Diffs,
+}
+
+/// The diffs that the report of an undo has.
+#[derive(Default, Clone, Copy, PartialEq)]
+pub(crate) enum Diffs {
+    #[default]
+    None,
+    /// For someone who could read the files anyway.
+    PlainOfUndo,
+    MaskedOfUndo,
+    /// The other way round: from before the calls to now.
+    MaskedOfCalls,
 }
 
 /// A planned undo.
@@ -151,8 +164,8 @@ impl<'a> Restore<'a> {
         }
         let first = self.changes.len();
         let is_swapped = state.is_swapped();
-        let diff = if undo.with_diffs && is_swapped {
-            self.diff(path, &state)?
+        let diff = if undo.diffs != Diffs::None && is_swapped {
+            self.diff(path, &state, undo.diffs)?
         } else {
             None
         };
@@ -251,7 +264,12 @@ impl<'a> Restore<'a> {
         }
     }
 
-    fn diff(&mut self, path: &Path, state: &PathState) -> io::Result<Option<String>> {
+    fn diff(&mut self, path: &Path, state: &PathState, diffs: Diffs) -> io::Result<Option<String>> {
+        let masker = (diffs != Diffs::PlainOfUndo).then(|| self.access.masker_for(path));
+        // Any line of such a file may be a secret, whatever it looks like.
+        if masker.is_some() && has_guarded_name(path) {
+            return Ok(None);
+        }
         let mut text_of = |snapshot: &Option<Snapshot>| {
             let Some(Snapshot { version, source }) =
                 snapshot.as_ref().filter(|snapshot| snapshot.version.form == Form::File)
@@ -269,10 +287,15 @@ impl<'a> Restore<'a> {
         let (Some(now), Some(then)) = (text_of(&state.current)?, text_of(&state.wanted)?) else {
             return Ok(None);
         };
+        let mut texts = [&now, &then].map(|text| masker.as_ref().map_or(text.into(), |masker| masker.mask_text(text)));
+        if diffs == Diffs::MaskedOfCalls {
+            texts.reverse();
+        }
+        let [old, new] = &texts;
         let name = path.spelled();
         let diff = similar::TextDiff::configure()
             .timeout(std::time::Duration::from_secs(1))
-            .diff_lines(&now, &then);
+            .diff_lines(old.as_ref(), new.as_ref());
         Ok(Some(diff.unified_diff().header(&name, &name).to_string()).filter(|text| !text.is_empty()))
     }
 

@@ -10,7 +10,7 @@ use super::verify::{TrustFlags, as_json_with, as_text};
 use crate::admin::log;
 use crate::audit::Moved;
 use crate::base::failure::Error;
-use crate::cli::args::time;
+use crate::base::times;
 use crate::cli::args::values::path;
 use crate::cli::commands::Answer;
 use crate::cli::progress;
@@ -23,7 +23,7 @@ pub(crate) struct ArchiveFlags {
     #[arg(long, value_name = "DIR", value_parser = path())]
     to: PathBuf,
     /// Only those that end by this time, day or age, such as 30d [default: all]
-    #[arg(long, value_name = "WHEN", value_parser = time::until)]
+    #[arg(long, value_name = "WHEN", value_parser = times::until)]
     until: Option<Timestamp>,
     #[command(flatten)]
     trust: TrustFlags,

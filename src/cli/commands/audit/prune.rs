@@ -9,7 +9,7 @@ use super::verify::{TrustFlags, as_json_with, as_text};
 use crate::admin::log::PrunePlan;
 use crate::audit::PruneTotals;
 use crate::base::failure::Error;
-use crate::cli::args::time;
+use crate::base::times;
 use crate::cli::commands::Answer;
 use crate::cli::progress;
 use crate::cli::settings::Settings;
@@ -18,7 +18,7 @@ use crate::cli::terminal::{complain, count, inline, is_confirmed, say};
 #[derive(Args)]
 pub(crate) struct PruneFlags {
     /// Delete the segments that end by this time, day or age, such as 90d. Also in each --archive
-    #[arg(long, value_name = "WHEN", value_parser = time::until)]
+    #[arg(long, value_name = "WHEN", value_parser = times::until)]
     until: Timestamp,
     /// List the files, and delete nothing
     #[arg(long)]
