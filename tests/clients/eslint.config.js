@@ -2,6 +2,10 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
+const BROWSER_GLOBALS =
+  "addEventListener clearTimeout document DOMParser fetch FormData history localStorage location scrollTo " +
+  "sessionStorage setTimeout URL URLSearchParams";
+
 // The script that fsgate gives Node in commands.
 const preload = {
   files: ["*.cjs"],
@@ -9,7 +13,14 @@ const preload = {
   languageOptions: { globals: { process: "readonly" } },
 };
 
-export default defineConfig(preload, {
+// The console's script.
+const page = {
+  files: ["app.js"],
+  extends: [js.configs.recommended],
+  languageOptions: { globals: Object.fromEntries(BROWSER_GLOBALS.split(" ").map((name) => [name, "readonly"])) },
+};
+
+export default defineConfig(preload, page, {
   files: ["typescript/**/*.ts"],
   extends: [js.configs.recommended, ts.configs.strictTypeChecked, ts.configs.stylisticTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },
