@@ -16,18 +16,25 @@ use crate::workspace::Access;
 /// Each argument that was given or has a default.
 pub(crate) struct Arguments<'a>(Vec<(&'a str, Cow<'a, Value>)>);
 
+/// JSON Schema counts `3.0` and `1e30` as integers, and serde does not. The casts saturate.
+fn as_integer(value: &Value) -> Value {
+    match value.as_f64().filter(|_| value.is_f64()) {
+        Some(number @ 0.0..) => (number as u64).into(),
+        Some(number) => (number as i64).into(),
+        None => value.clone(),
+    }
+}
+
 impl<'a> Arguments<'a> {
     /// `properties` is that part of the tool's input schema.
     pub(crate) fn new(given: &'a Value, properties: &'a Map<String, Value>) -> Self {
         let fill = |(name, schema): (&'a String, &'a Value)| {
             let value = given.get(name).or_else(|| schema.get("default"))?;
-            let value = match value.as_f64() {
-                // JSON Schema counts `3.0` and `1e30` as integers, and serde does not. The casts saturate.
-                Some(number) if value.is_f64() && schema["type"] == "integer" => Cow::Owned(match number {
-                    0.0.. => (number as u64).into(),
-                    _ => (number as i64).into(),
-                }),
-                _ => Cow::Borrowed(value),
+            let items = value.as_array().filter(|_| schema["items"]["type"] == "integer");
+            let value = match items {
+                Some(items) => Cow::Owned(items.iter().map(as_integer).collect()),
+                None if schema["type"] == "integer" => Cow::Owned(as_integer(value)),
+                None => Cow::Borrowed(value),
             };
             Some((name.as_str(), value))
         };

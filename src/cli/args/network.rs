@@ -63,7 +63,7 @@ pub(crate) struct NetworkFlags {
     #[arg(long, value_name = "SCOPE", value_delimiter = ',')]
     pub oidc_scope: Vec<String>,
     /// Serve the console under /console, for approvers' tokens
-    #[arg(long)]
+    #[arg(long, switch = true)]
     pub console: bool,
     /// A JWT with this group is an approver's: it opens the console, and not MCP (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = group)]

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::base::failure::Error;
 
 #[derive(Deserialize)]
+#[serde(transparent)]
 pub(in crate::trusted::console) struct Fields(pub BTreeMap<String, String>);
 
 impl Fields {

@@ -37,7 +37,9 @@ def free_port() -> int:
 def info_of(result: CallToolResult) -> Json:
     [content] = result.content
     assert isinstance(content, TextContent)
-    info: Json = json.loads(content.text)["res"]["info"]
+    body = json.loads(content.text)
+    # Only the fs set has an envelope.
+    info: Json = body["res"]["info"] if "res" in body else body
     return info
 
 
