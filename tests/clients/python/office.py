@@ -26,7 +26,7 @@ def eventually(holds: Callable[[], object]) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not holds():
         assert time.monotonic() < deadline, "it never came to hold"
-        time.sleep(0.02)
+        time.sleep(0.1)
 
 
 def free_port() -> int:
@@ -105,7 +105,13 @@ class Office:
         return self.start([str(BINARY), "console"], r"(http://\S+)\n")[1]
 
     def token(self, name: str, *flags: str) -> str:
-        return self.fsgate("token", "create", *flags, "--", name)
+        return self.once_known(self.fsgate("token", "create", *flags, "--", name))
+
+    def once_known(self, token: str) -> str:
+        """A running server takes a moment to learn of a new token."""
+        address, headers = f"{self.url}/console/pages/inbox", {"Authorization": f"Bearer {token}"}
+        eventually(lambda: not self.url or httpx2.get(address, headers=headers).status_code != 401)
+        return token
 
     @asynccontextmanager
     async def _client(self, token: str) -> AsyncIterator[Client]:

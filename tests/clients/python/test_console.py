@@ -283,7 +283,7 @@ def test_the_operators_guide_works_as_written(office: Office) -> None:
         return subprocess.check_output(words, env=office.env, cwd=office.folder, text=True)
 
     def token(name: str) -> str:
-        return (office.folder / f"{name}.token").read_text().strip()
+        return office.once_known((office.folder / f"{name}.token").read_text().strip())
 
     run(tokens)
     server, _ = office.start(shlex.split(start), r"the console is at (\S+)\n")
