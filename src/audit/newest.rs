@@ -16,6 +16,8 @@ use crate::base::json::without_bom;
 use crate::trusted::host;
 
 const MIN_READ_BYTES: u64 = 16 << 10;
+/// So many records are looked at whatever the time, so that a busy moment does not cut a small log's page short.
+const MIN_RECORDS: usize = 2000;
 /// A file's time may lag that of its last record.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(2);
 
@@ -106,7 +108,8 @@ impl<'a> Backwards<'a> {
 }
 
 /// Gives `emit` each record that matches, with its stream, newest first, until that breaks or `deadline` has passed.
-/// Returns the time up to which a later call must read to go on, or `None` if nothing is left.
+/// Returns the time up to which a later call must read to go on, or `None` if nothing is left. A call is
+/// unfinished if it had not ended by the end of the period.
 pub(crate) fn newest_first(
     streams: &Streams,
     filter: &Filter,
@@ -131,8 +134,9 @@ pub(crate) fn newest_first(
             line: None,
         });
     }
-    // Only from the log's end can it be told that no `call` record follows an intent.
-    let mut ended = (until == Timestamp::MAX).then(HashSet::<String>::new);
+    let mut ended = HashSet::new();
+    let mut seen = 0;
+    let is_late = |seen| seen > MIN_RECORDS && Instant::now() > deadline;
     let mut is_full = false;
     let mut latest = None;
     while let Some((time, index)) = due.pop().filter(|(time, _)| time >= filter.period.start()) {
@@ -141,12 +145,13 @@ pub(crate) fn newest_first(
             None => stream.seek(until)?,
             Some(_) if time > until => {}
             // Records of one moment stay together, or the next call would miss or repeat some.
-            Some(_) if latest.is_some_and(|latest| time < latest) && (is_full || Instant::now() > deadline) => {
+            Some(_) if latest.is_some_and(|latest| time < latest) && (is_full || is_late(seen)) => {
                 return Ok(Some(time));
             }
             Some(line) => {
                 latest = Some(time);
-                if let Some(event) = matching(line, time, filter, ended.as_mut()) {
+                seen += 1;
+                if let Some(event) = matching(line, time, filter, &mut ended) {
                     is_full |= emit(stream.name, &event).is_break();
                 }
             }
@@ -156,15 +161,10 @@ pub(crate) fn newest_first(
     Ok(None)
 }
 
-fn matching<'l>(
-    line: &'l [u8],
-    time: Timestamp,
-    filter: &Filter,
-    ended: Option<&mut HashSet<String>>,
-) -> Option<Event<'l>> {
+fn matching<'l>(line: &'l [u8], time: Timestamp, filter: &Filter, ended: &mut HashSet<String>) -> Option<Event<'l>> {
     let header = Header::parse(without_bom(line))?;
     let id = header.id.filter(|_| matches!(header.kind, "call" | "intent"));
-    let is_last_of_its_call = ended.zip(id).is_some_and(|(ended, id)| ended.insert(id.into()));
+    let is_last_of_its_call = id.is_some_and(|id| ended.insert(id.into()));
     let unfinished = is_last_of_its_call && header.kind == "intent";
     let event = filter
         .may_match(&header, time, unfinished)

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::pages::{Fields, UndoChoice};
 use super::state::Visit;
-use crate::admin::{AnswerOutcome, Reply};
+use crate::admin::{AnswerOutcome, Operator, Reply};
 use crate::approval::{remember_until, visible};
 use crate::base::failure::Error;
 
@@ -33,14 +33,8 @@ pub(super) fn act(visit: &Visit, name: &str, fields: &Fields) -> Result<Done, Er
     let message = match name {
         "answer" => answer(visit, fields)?,
         "undo" => UndoChoice::of(fields)?.apply(operator, fields.get("shown").unwrap_or_default())?,
-        "freeze" => {
-            operator.freeze(whom()?)?;
-            format!("Frozen: {}. Running calls stop now.", agent().unwrap_or("all agents"))
-        }
-        "thaw" => match operator.thaw(whom()?)? {
-            true => format!("Thawed: {}.", agent().unwrap_or("all agents")),
-            false => return Err(Error::new("That was not frozen.")),
-        },
+        "freeze" => freeze(operator, whom()?)?,
+        "thaw" => thaw(operator, whom()?)?,
         "forget" => match operator.forget(|one| Some(&*one.id) == fields.get("id"))?.first() {
             Some(ended) => format!("Forgotten: {} for {}.", ended.scope, ended.agent),
             None => return Err(Error::new("That approval has ended already.")),
@@ -55,6 +49,28 @@ pub(super) fn act(visit: &Visit, name: &str, fields: &Fields) -> Result<Done, Er
             _ => None,
         },
     })
+}
+
+fn freeze(operator: &Operator, agent: Option<&str>) -> Result<String, Error> {
+    operator.freeze(agent)?;
+    let Some(name) = agent else {
+        return Ok("All agents are frozen.".into());
+    };
+    // A slip in the name must not look like success.
+    if !operator.running()?.connected.iter().any(|one| one.agent == name) {
+        let warning = format!("\"{name}\" is frozen, but no agent of exactly this name is connected. Check the name.");
+        return Err(Error::new(warning));
+    }
+    Ok(format!("Frozen: {name}."))
+}
+
+fn thaw(operator: &Operator, agent: Option<&str>) -> Result<String, Error> {
+    let was_frozen = operator.thaw(agent)?;
+    if operator.frozen()?.iter().any(|freeze| freeze.agent.is_none()) {
+        return Err(Error::new("It stays frozen with all agents, until you thaw all."));
+    }
+    let done = was_frozen.then(|| format!("Thawed: {}.", agent.unwrap_or("all agents")));
+    done.ok_or_else(|| Error::new("That was not frozen."))
 }
 
 fn answer(Visit { operator, .. }: &Visit, fields: &Fields) -> Result<String, Error> {

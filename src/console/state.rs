@@ -20,6 +20,8 @@ pub(super) struct Console {
     pub gateway: Builder,
     pub door: Door,
     pub slots: Semaphore,
+    /// The number of requests that wait.
+    pub waiting: Cached<u64>,
     pub verification: Cached<Value>,
     pub refusals: Cached<Value>,
     pub servers: Cached<Result<Vec<RunningServer>, String>>,
@@ -38,6 +40,7 @@ impl Console {
             gateway,
             door,
             slots: Semaphore::new(MAX_AT_WORK),
+            waiting: Cached::default(),
             verification: Cached::default(),
             refusals: Cached::default(),
             servers: Cached::default(),

@@ -30,7 +30,9 @@ impl<'a> Arguments<'a> {
     pub(crate) fn new(given: &'a Value, properties: &'a Map<String, Value>) -> Self {
         let fill = |(name, schema): (&'a String, &'a Value)| {
             let value = given.get(name).or_else(|| schema.get("default"))?;
-            let items = value.as_array().filter(|_| schema["items"]["type"] == "integer");
+            let items = value
+                .as_array()
+                .filter(|_| schema.pointer("/items/type").is_some_and(|kind| kind == "integer"));
             let value = match items {
                 Some(items) => Cow::Owned(items.iter().map(as_integer).collect()),
                 None if schema["type"] == "integer" => Cow::Owned(as_integer(value)),

@@ -54,7 +54,8 @@ function update(list, fresh) {
   const old = new Map([...list.children].map((item) => [sent.get(item), item]));
   const wanted = [...fresh.children].map((item) => old.get(sent.get(item)) ?? item);
   const gone = [...list.children].filter((item) => !wanted.includes(item));
-  if (gone.length && list.querySelector('button')) {
+  const hasShifted = [...list.children].some((item, index) => item !== wanted[index]);
+  if (hasShifted && list.querySelector('button')) {
     list.classList.add('settling');
     setTimeout(() => list.classList.remove('settling'), SETTLE_MS);
   }
@@ -107,9 +108,9 @@ async function load(isNew) {
     }
     if (!response.ok) throw new Error(text);
     isLive = show(new DOMParser().parseFromString(text, 'text/html').body.firstElementChild, isNew);
-    isNew = false;
     // Each page searches the log only for a moment. This goes on until something is found.
-    const further = main.querySelector('a[data-keep-looking]');
+    const further = isNew && main.querySelector('a[data-keep-looking]');
+    isNew = false;
     if (further) return location.replace(further.href);
   } catch (error) {
     if (own !== turn) return;

@@ -41,13 +41,14 @@ fn filter(fields: &Fields) -> Result<Filter, Error> {
     })
 }
 
-fn row(event: &Event) -> Value {
+/// Only a page that reaches the log's end can tell that a call is unfinished.
+fn row(event: &Event, reaches_end: bool) -> Value {
     json!({
         "time": event.time,
         "id": event.id(),
         "agent": event.agent(),
         "tool": event.tool_or_kind(),
-        "result": event.result(),
+        "result": if event.unfinished && !reaches_end { "began" } else { event.result().name() },
         "subject": format!("{:.MAX_ROW_CHARACTERS$}", event.subject()),
         "notes": format!("{:.MAX_ROW_CHARACTERS$}", event.notes().join("; ")),
     })
@@ -58,7 +59,8 @@ pub(super) fn timeline(Visit { console, .. }: &Visit, fields: &Fields) -> Result
     let verification = console
         .verification
         .get(VERIFICATION_AGE, move || verification(&gateway));
-    let keyed = |stream: &str, event: &Event| json!({ "key": format!("{stream}-{}", event.seq), "row": row(event) });
+    let reaches_end = fields.get("before").or(fields.get("until")).is_none();
+    let keyed = |stream: &str, event: &Event| json!({ "key": format!("{stream}-{}", event.seq), "row": row(event, reaches_end) });
     // The form stays on the page, so that a mistake in it can be mended.
     let page = filter(fields).and_then(|filter| latest_records(&console.gateway, &filter, MAX_ROWS, keyed));
     Ok(match page {
@@ -102,7 +104,7 @@ pub(super) fn call(visit: &Visit, id: &str, fields: &Fields) -> Result<Value, Er
         };
         let sections = Vec::from_iter(sections(stream, event).into_iter().filter_map(part));
         let changes = if event.kind == "call" { event.changes().len() } else { 0 };
-        (json!({ "row": row(event), "sections": sections }), changes)
+        (json!({ "row": row(event, true), "sections": sections }), changes)
     };
     let page = latest_records(&visit.console.gateway, &filter, 1, describe)?;
     Ok(match page.items.into_iter().next() {

@@ -1,24 +1,43 @@
 //! The requests that wait for an answer.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
+use crate::admin::Operator;
 use crate::approval::{REMEMBER_CHOICES, Request};
 use crate::audit::Status;
-use crate::console::state::Visit;
+use crate::base::failure::Error;
+use crate::console::state::{Console, Visit};
 
 /// Of one request's arguments and of its changes: in the list, and on its own page.
 const MAX_LINES_IN_LIST: usize = 60;
 const MAX_LINES: usize = 10_000;
 const MAX_LINE_BYTES: usize = 20_000;
 const MAX_LISTED: usize = 50;
+const WAITING_AGE: Duration = Duration::from_millis(500);
+
+fn is_pending(request: &&Request) -> bool {
+    matches!(request.approval.status, Status::Pending)
+}
+
+/// For the other pages, which must not wait while one agent's large requests are read.
+pub(super) fn waiting(console: &Console) -> u64 {
+    let gateway = console.gateway.clone();
+    let count = move || {
+        let requests = Operator::in_console(&gateway, None).and_then(|operator| operator.open_requests(None));
+        requests.iter().flatten().filter(is_pending).count() as u64
+    };
+    console.waiting.get(WAITING_AGE, count).unwrap_or_default()
+}
 
 /// With an `id`, only that request.
-pub(super) fn data(visit: &Visit, requests: &[Request], id: Option<&str>) -> Value {
+pub(super) fn data(visit: &Visit, id: Option<&str>) -> Result<Value, Error> {
+    let requests = visit.operator.open_requests(None)?;
     let chosen = requests
         .iter()
         .filter(|request| id.is_none_or(|id| request.approval.id == id));
-    let (pending, answered): (Vec<_>, Vec<_>) =
-        chosen.partition(|request| matches!(request.approval.status, Status::Pending));
+    let (pending, answered): (Vec<_>, Vec<_>) = chosen.partition(is_pending);
     let max_lines = if id.is_some() { MAX_LINES } else { MAX_LINES_IN_LIST };
     let card = |request: &&Request| {
         let mut outline = request.outline();
@@ -53,11 +72,12 @@ pub(super) fn data(visit: &Visit, requests: &[Request], id: Option<&str>) -> Val
         } = request;
         json!({ "id": approval.id, "agent": agent, "tool": tool, "answer": approval.describe() })
     };
-    json!({
+    Ok(json!({
+        "waiting": requests.iter().filter(is_pending).count(),
         "id": id,
         "pending": Vec::from_iter(pending.iter().take(MAX_LISTED).map(card)),
         "more": pending.len().saturating_sub(MAX_LISTED),
         "answered": Vec::from_iter(answered.iter().map(row)),
         "times": REMEMBER_CHOICES.map(|(choice, _)| choice),
-    })
+    }))
 }

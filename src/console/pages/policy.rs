@@ -67,10 +67,13 @@ fn refusals(gateway: &Builder) -> Value {
         period: start..=Timestamp::MAX,
         ..Filter::default()
     };
-    let top = summary(gateway, &filter)
-        .ok()
-        .and_then(|summary| json!(summary).pointer("/rules/top")?.as_array().cloned());
-    top.into_iter().flatten().take(MAX_REFUSALS).collect()
+    match summary(gateway, &filter) {
+        Ok(summary) => {
+            let top = json!(summary).pointer("/rules/top").and_then(Value::as_array).cloned();
+            json!({ "top": Vec::from_iter(top.into_iter().flatten().take(MAX_REFUSALS)) })
+        }
+        Err(error) => json!({ "problem": error.to_string() }),
+    }
 }
 
 fn ask(Visit { console, .. }: &Visit, server: &RunningServer, subject: &str, fields: &Fields) -> Result<Value, Error> {

@@ -99,20 +99,26 @@ def test_answers_at_the_same_moment_leave_one_on_record(office: Office) -> None:
 
 
 def test_the_timeline_is_live_filtered_and_paged(office: Office) -> None:
-    office.serve()
+    office.serve("--audit-segment-bytes", "4096")
     (office.root / ".env").write_text(f"PASSWORD={secrets.token_hex(12)}\n")
     page, agent = office.approver(route="#/activity"), office.agent()
     office.agent("other").refused("fs_read_full_text", file_path=".env")
     shows(page, "The log verifies", ".env")
+    agent.ok("execute_command", command="sleep 600", background=True)
     for number in range(60):
         agent.refused("fs_read_full_text", file_path=f"missing-{number}.txt")
     shows(page, "missing-59.txt")
     page.get_by_role("link", name="builder").first.click()
     expect(page.get_by_label("Agent")).to_have_value("builder")
-    seen = re.findall(r"missing-(\d+)", " ".join(page.locator(".row .text").all_inner_texts()))
-    page.get_by_role("link", name="Older").click()
-    shows(page, "missing-0.txt")
-    seen += re.findall(r"missing-(\d+)", " ".join(page.locator(".row .text").all_inner_texts()))
+    seen: list[str] = []
+    while "0" not in seen:
+        if seen:
+            page.get_by_role("link", name="Older").click()
+            expect(page.get_by_label("Records")).not_to_contain_text(f"missing-{seen[-1]}.txt")
+        expect(page.locator(".row").first).to_be_visible()
+        seen += re.findall(r"missing-(\d+)", page.get_by_label("Records").inner_text())
+    expect(page.locator(".row", has_text="sleep 600")).to_contain_text("began")
+    assert len(list(office.folder.glob("state/audit/*.jsonl"))) > 8, "no segment was crossed"
     assert seen == [str(number) for number in reversed(range(60))]
 
     page.get_by_label("Agent").fill("")
@@ -193,8 +199,16 @@ def test_a_running_command_is_seen_frozen_and_thawed(office: Office) -> None:
     shows(page, "Frozen by on-call")
     assert agent.refused("fs_write_text", file_path="a", text="")["reason"] == "frozen"
     assert list(office.root.iterdir()) == []
-    press(page, "Thaw")
-    shows(page, "Thawed")
+    page.get_by_text("Freeze another agent, or all").click()
+    page.get_by_label("Agent to freeze").fill("Builder")
+    press(page, "Freeze by name")
+    shows(page, "no agent of exactly this name is connected")
+    press(page, "Freeze all agents")
+    shows(page, "All agents are frozen, by on-call")
+    page.get_by_label("Agent builder", exact=True).get_by_role("button", name="Thaw").click()
+    shows(page, "It stays frozen with all agents")
+    press(page, "Thaw all")
+    shows(page, "Thawed: all agents")
     eventually(lambda: not agent.begin("execute_command", command="true").result().is_error)
 
 

@@ -159,6 +159,8 @@ impl Scene {
 
         let mut files = vec![Guarded::new(&fx, config), Guarded::new(&fx, policy)];
         let state = snapshot(&fx.state).into_keys().map(|name| fx.state.join(name));
+        // Each server keeps rewriting its own entry there.
+        let state = state.filter(|path| !path.starts_with(fx.state.join("running")));
         files.extend(state.filter(|path| path.is_file()).map(|path| Guarded::new(&fx, path)));
         assert!(files.len() > 2, "the state folder holds no signing key");
         let log = &log::files_in(&fx.path("own/logs"))[0];
