@@ -20,6 +20,14 @@ def request(number: int, method: str, params: dict[str, object]) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
+def make_project(work: str) -> Path:
+    root = Path(work, "project")
+    (root / "src").mkdir(parents=True)
+    for name in [".env", *(f"src/module_{number}.rs" for number in range(FILES))]:
+        (root / name).write_text("text\n")
+    return root
+
+
 def write_log(words: list[str], calls: int) -> None:
     """One server's stream of reads, one in 50 of them denied."""
     pipe = subprocess.PIPE
@@ -72,10 +80,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as work:
-        root = Path(work, "project")
-        (root / "src").mkdir(parents=True)
-        for name in [".env", *(f"src/module_{number}.rs" for number in range(FILES))]:
-            (root / name).write_text("text\n")
+        root = make_project(work)
         for calls in (args.records // 10, args.records):
             state = Path(work, f"state-{calls}")
             fsgate = [str(args.binary.resolve()), "--log-level", "error"]

@@ -11,7 +11,7 @@ import urllib.request
 from datetime import UTC, datetime
 from pathlib import Path
 
-from audit import FILES, write_log
+from audit import make_project, write_log
 
 MOST_MILLISECONDS = 300
 
@@ -50,10 +50,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as work:
-        root = Path(work, "project")
-        (root / "src").mkdir(parents=True)
-        for name in [".env", *(f"src/module_{number}.rs" for number in range(FILES))]:
-            (root / name).write_text("text\n")
+        root = make_project(work)
         fsgate = [str(args.binary.resolve()), "--log-level", "error"]
         fsgate += ["--state-dir", f"{work}/state", "--lock-root", str(root)]
         write_log(fsgate, args.records // 2)

@@ -272,11 +272,9 @@ impl<'a> Follower<'a> {
         self.closed_and_changed
             .extend(changes.iter().filter(is_closed).cloned());
         self.retries = if changes.is_empty() { self.retries + 1 } else { 0 };
-        changes.extend(
-            std::mem::take(&mut self.failed)
-                .into_iter()
-                .filter(|_| self.retries <= MAX_RETRIES),
-        );
+        let mut retried = std::mem::take(&mut self.failed);
+        retried.retain(|_| self.retries <= MAX_RETRIES);
+        changes.extend(retried.iter().cloned());
         if let Some(mounted) = self.mounted.as_mut().filter(|_| !changes.is_empty()) {
             mounted.opens.take_events();
             let mirror = Mirror {
@@ -286,6 +284,7 @@ impl<'a> Follower<'a> {
                 at_start: &self.at_start,
                 before: &self.shown,
                 now: &self.checked,
+                retried: &retried,
                 caches: Caches::new(access),
                 real: access.opener(),
                 round: Round::default(),

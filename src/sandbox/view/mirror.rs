@@ -42,6 +42,8 @@ pub(super) struct Mirror<'m> {
     /// What the view shows, and what it is to show.
     pub before: &'m Snapshot,
     pub now: &'m Snapshot,
+    /// The paths that the round before could not show. For these, `before` is not what the view shows.
+    pub retried: &'m Changes,
     pub caches: Caches<'m>,
     pub real: Opener,
     pub round: Round,
@@ -90,9 +92,11 @@ impl Mirror<'_> {
 
     /// Returns whether all below `path` is dealt with too.
     fn show(&mut self, path: &Path) -> io::Result<bool> {
+        let is_retry = self.retried.contains(path);
+        let was_absent = self.before.visibility(path).is_none() && self.mirrored.get(path).is_none();
         let real = match self.now.visibility(path) {
             _ if is_unfinished_object(path) => return Ok(true),
-            None if self.before.visibility(path).is_none() && self.mirrored.get(path).is_none() => return Ok(true),
+            None if was_absent && !is_retry => return Ok(true),
             None => None,
             Some(Visibility::Hidden | Visibility::Unreadable) => return Ok(true),
             Some(_) => if_it_opens(self.real.entry_handle(path).and_then(|real| real.metadata()))?.flatten(),
@@ -101,7 +105,7 @@ impl Mirror<'_> {
         if self.mounted.opens.ahead.contains(path) {
             return self.fill(path, real, folder).map(|()| true);
         }
-        let was_shown = self.mirrored.get(path).is_none_or(|shown| shown.real.is_some());
+        let was_shown = !is_retry && self.mirrored.get(path).is_none_or(|shown| shown.real.is_some());
         if was_shown
             && folder
                 .zip(self.before.folder(path))
