@@ -46,6 +46,7 @@ pub(crate) struct Follower<'a> {
     checked_earlier: Snapshot,
     /// What a job's view shows.
     shown: Snapshot,
+    shown_earlier: Snapshot,
     /// What the command may not read, or was given something else for.
     masked: BTreeSet<PathBuf>,
     /// The loose objects among those that came while it ran.
@@ -83,6 +84,7 @@ impl<'a> Follower<'a> {
             checked: view.snapshot.clone(),
             checked_earlier: view.snapshot.clone(),
             shown: view.snapshot.clone(),
+            shown_earlier: view.snapshot.clone(),
             masked: replaced.map(|mask| &mask.path).chain(&view.closed).cloned().collect(),
             late_objects: Vec::new(),
             stores: view.history.stores.clone(),
@@ -284,6 +286,7 @@ impl<'a> Follower<'a> {
                 at_start: &self.at_start,
                 before: &self.shown,
                 now: &self.checked,
+                earlier: &self.shown_earlier,
                 retried: &retried,
                 caches: Caches::new(access),
                 real: access.opener(),
@@ -293,7 +296,7 @@ impl<'a> Follower<'a> {
             self.contested.extend(round.contested);
             self.failed = round.failed;
         }
-        self.shown = self.checked.clone();
+        self.shown_earlier = std::mem::replace(&mut self.shown, self.checked.clone());
         Ok(())
     }
 

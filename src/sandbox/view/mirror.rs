@@ -42,6 +42,8 @@ pub(super) struct Mirror<'m> {
     /// What the view shows, and what it is to show.
     pub before: &'m Snapshot,
     pub now: &'m Snapshot,
+    /// The one before `before`. What goes during a scan can be missing from that scan, and be a change only in the next.
+    pub earlier: &'m Snapshot,
     /// The paths that the round before could not show. For these, `before` is not what the view shows.
     pub retried: &'m Changes,
     pub caches: Caches<'m>,
@@ -93,7 +95,10 @@ impl Mirror<'_> {
     /// Returns whether all below `path` is dealt with too.
     fn show(&mut self, path: &Path) -> io::Result<bool> {
         let is_retry = self.retried.contains(path);
-        let was_absent = self.before.visibility(path).is_none() && self.mirrored.get(path).is_none();
+        let was_absent = [self.before, self.earlier]
+            .iter()
+            .all(|then| then.visibility(path).is_none())
+            && self.mirrored.get(path).is_none();
         let real = match self.now.visibility(path) {
             _ if is_unfinished_object(path) => return Ok(true),
             None if was_absent && !is_retry => return Ok(true),
@@ -209,7 +214,7 @@ impl Mirror<'_> {
         self.round.copied += 1;
         if view.metadata()?.is_none() {
             // The view has missed it already, but its watchers have not heard.
-            match self.before.folder(&view.path) {
+            match self.before.folder(&view.path).or(self.earlier.folder(&view.path)) {
                 Some(_) => view.folder.dir.create_dir(&view.name)?,
                 None => drop(
                     view.folder

@@ -1,6 +1,7 @@
 //! A job sees what others change while it runs, and none of that counts as its own work.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use super::{changes, serve};
 use crate::harness::call::*;
@@ -59,7 +60,8 @@ impl Shell {
     #[track_caller]
     pub fn sees(&mut self, server: &mut Server, line: &str, expected: &str) {
         let mut last = String::new();
-        let is_seen = (0..100).any(|_| {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let is_seen = (0..).take_while(|_| Instant::now() < deadline).any(|_| {
             last = self.run(server, line);
             last == expected
         });
@@ -145,6 +147,26 @@ fn a_job_sees_what_is_too_much_to_copy() {
         shell.sees(&mut server, "ls", "a\n");
         assert_eq!(shell.0.stop(&mut server).body["changes"]["created"], 0);
     }
+}
+
+#[test]
+fn a_folder_that_goes_during_a_scan_goes_for_a_job_too() {
+    let fx = Fixture::with_files(&[("a", "")]);
+    let folders = Vec::from_iter((0..300).map(|number| fx.path(format!("d{number}"))));
+    for folder in &folders {
+        fx.write(folder.join("f"), "");
+    }
+    let mut server = Server::exec(&fx, User::BOTH[0], &[]);
+    let mut shell = Shell::start(&mut server);
+    shell.sees(&mut server, "find . -name f | wc -l", "300\n");
+    on_host(&fx, ".", "rm d*/f");
+    shell.catch_up(&fx, &mut server);
+    for folder in &folders {
+        fs::remove_dir(folder).unwrap();
+        // Spread over many scans.
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    shell.sees(&mut server, "ls", "a\n");
 }
 
 #[test]
