@@ -83,6 +83,20 @@ impl Issuer {
 }
 
 #[test]
+fn only_a_jwt_with_an_approver_group_opens_the_console() {
+    let issuer = Issuer::start();
+    let fx = scene();
+    let flags = [&issuer.flags()[..], &["--console", "--approver-group", "security"]].concat();
+    let server = Remote::start(&fx, Way::Session, &flags);
+    let inbox = |group| {
+        let caller = server.with(&issuer.token(&[group], HOUR));
+        caller.request("GET", "/console/pages/inbox").send()
+    };
+    assert_eq!(inbox("security").status, 200);
+    inbox("writers").refused(403, "does not open the console");
+}
+
+#[test]
 fn a_jwt_with_an_approver_group_is_refused_on_the_mcp_routes() {
     let issuer = Issuer::start();
     for way in [Way::Session, Way::Sse] {
