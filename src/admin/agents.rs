@@ -27,6 +27,10 @@ impl Operator {
         FreezeStore::new(&self.state).in_force()
     }
 
+    pub(crate) fn are_all_frozen(&self) -> Result<bool, Error> {
+        Ok(self.frozen()?.iter().any(|freeze| freeze.agent.is_none()))
+    }
+
     /// Freezes `agent`, or every agent. Blocks until every server refuses their calls, and none of their commits is
     /// under way.
     pub(crate) fn freeze(&self, agent: Option<&str>) -> Result<(), Error> {

@@ -19,14 +19,7 @@ pub(super) struct Done {
 pub(super) fn act(visit: &Visit, name: &str, fields: &Fields) -> Result<Done, Error> {
     let operator = &visit.operator;
     // Leaving the name out must not come to mean every agent.
-    let agent = || {
-        fields
-            .0
-            .get("agent")
-            .map(String::as_str)
-            .filter(|agent| !agent.is_empty())
-    };
-    let whom = || match (agent(), fields.get("all")) {
+    let whom = || match (fields.agent(), fields.get("all")) {
         (None, None) => Err(Error::new("Name an agent.")),
         (agent, _) => Ok(agent),
     };
@@ -66,7 +59,7 @@ fn freeze(operator: &Operator, agent: Option<&str>) -> Result<String, Error> {
 
 fn thaw(operator: &Operator, agent: Option<&str>) -> Result<String, Error> {
     let was_frozen = operator.thaw(agent)?;
-    if operator.frozen()?.iter().any(|freeze| freeze.agent.is_none()) {
+    if operator.are_all_frozen()? {
         return Err(Error::new("It stays frozen with all agents, until you thaw all."));
     }
     let done = was_frozen.then(|| format!("Thawed: {}.", agent.unwrap_or("all agents")));

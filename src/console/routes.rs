@@ -17,6 +17,7 @@ use super::pages::Fields;
 use super::state::{Console, Visit};
 use super::{actions, pages};
 use crate::admin::Operator;
+use crate::approval::visible;
 use crate::base::failure::Error;
 use crate::gateway::Builder;
 use crate::transport::Approvers;
@@ -111,7 +112,7 @@ async fn action(
     Ok(
         match visit(console, &request, move |visit| actions::act(visit, &name, &fields)).await? {
             Ok(done) => Json(done).into_response(),
-            Err(error) => (StatusCode::CONFLICT, crate::approval::visible(&error.to_string())).into_response(),
+            Err(error) => (StatusCode::CONFLICT, visible(&error.to_string())).into_response(),
         },
     )
 }

@@ -95,7 +95,7 @@ pub(super) fn thaw(settings: &Settings, flags: &FreezeFlags) -> Result<Answer, E
     let agent = flags.agent.as_deref();
     let was_frozen = operator.thaw(agent)?;
     let state = operator.state.display();
-    let are_all_frozen = operator.frozen()?.iter().any(|freeze| freeze.agent.is_none());
+    let are_all_frozen = operator.are_all_frozen()?;
     let done = match agent {
         _ if are_all_frozen => format!(
             "All agents are frozen, and {} stays so until `fsgate thaw --all`.",

@@ -30,7 +30,7 @@ fn filter(fields: &Fields) -> Result<Filter, Error> {
     let one = |name| Vec::from_iter(fields.get(name).map(Into::into));
     Ok(Filter {
         period: fields.parse("since", since)?.unwrap_or(Timestamp::MIN)..=end.unwrap_or(Timestamp::MAX),
-        agent: fields.0.get("agent").filter(|agent| !agent.is_empty()).cloned(),
+        agent: fields.agent().map(Into::into),
         kinds: one("kind"),
         tools: one("tool"),
         rules: one("rule"),

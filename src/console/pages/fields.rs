@@ -17,6 +17,11 @@ impl Fields {
         self.0.get(name).map(|text| text.trim()).filter(|text| !text.is_empty())
     }
 
+    /// It is not trimmed, as spaces can be part of a name.
+    pub(in crate::trusted::console) fn agent(&self) -> Option<&str> {
+        self.0.get("agent").map(String::as_str).filter(|name| !name.is_empty())
+    }
+
     pub(super) fn parse<T, E: Display>(
         &self,
         name: &str,

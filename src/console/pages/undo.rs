@@ -29,11 +29,7 @@ impl<'a> UndoChoice<'a> {
         Ok(Self {
             call: fields.get("call"),
             since: fields.parse("since", since)?,
-            agent: fields
-                .0
-                .get("agent")
-                .map(String::as_str)
-                .filter(|agent| !agent.is_empty()),
+            agent: fields.agent(),
             force: fields.get("force").is_some(),
         })
     }
