@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::json::{collect, escaped_length, length_twice, to_text, write_value_as_string};
+use crate::base::json::{Length, collect, escaped_length, to_text, write_value_as_string};
 
 /// Checks one input.
 pub fn check(input: &[u8]) {
@@ -18,7 +18,7 @@ pub fn check(input: &[u8]) {
             Value::from(value.to_string()).to_string()
         );
         assert_eq!(
-            length_twice(&value),
+            Length::of(&value).twice(),
             value.to_string().len() + escaped_length(&value.to_string())
         );
     }

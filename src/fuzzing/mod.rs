@@ -7,14 +7,17 @@
     clippy::panic,
     clippy::disallowed_methods,
     clippy::disallowed_types,
-    reason = "a check fails by panicking, and its oracles are the kernel and the shell"
+    reason = "a check fails by panicking, and its oracles are the kernel, the shell and git"
 )]
 
 pub mod audit;
 pub mod command_line;
 pub mod frontmatter;
+pub mod git_config;
 pub mod json;
 pub mod paths;
+pub mod proxy;
+pub mod secrets;
 
 use std::fs;
 use std::path::PathBuf;

@@ -28,7 +28,7 @@ mod password_file;
 mod pending;
 mod plan;
 mod program;
-mod proxy;
+pub(in crate::trusted) mod proxy;
 mod ready;
 mod run_dir;
 mod runner;

@@ -58,7 +58,7 @@ pub(super) struct Route {
 }
 
 /// A connection that did not go through, and is on record as such.
-pub(super) struct Refused {
+pub(in crate::trusted) struct Refused {
     pub is_denial: bool,
     pub message: String,
 }

@@ -22,7 +22,7 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
 ];
 
-pub(super) fn host_of(uri: &Uri, usual_port: u16) -> Result<Hosts, Refused> {
+pub(in crate::trusted) fn host_of(uri: &Uri, usual_port: u16) -> Result<Hosts, Refused> {
     let name = host_name(uri.host().unwrap_or_default()).map_err(malformed)?;
     match uri.port_u16().unwrap_or(usual_port) {
         0 => Err(malformed("a port is a number from 1 to 65535")),
@@ -31,7 +31,7 @@ pub(super) fn host_of(uri: &Uri, usual_port: u16) -> Result<Hosts, Refused> {
 }
 
 /// Where a request goes.
-pub(super) struct Target<'a> {
+pub(in crate::trusted) struct Target<'a> {
     pub host: &'a Hosts,
     pub is_tls: bool,
     /// The operator's proxy, if the request is sent to that as it is.
@@ -40,7 +40,7 @@ pub(super) struct Target<'a> {
 }
 
 /// Makes the request one for the host that was decided, so that no server takes it for another of its sites.
-pub(super) fn address(request: &mut Request<Body>, target: &Target) -> Result<(), Refused> {
+pub(in crate::trusted) fn address(request: &mut Request<Body>, target: &Target) -> Result<(), Refused> {
     let login = target.proxy.and_then(Intercept::basic_auth);
     if login.is_some() && request.method().as_str().eq_ignore_ascii_case(Method::TRACE.as_str()) {
         return Err(malformed("TRACE would show the login of the operator's proxy"));

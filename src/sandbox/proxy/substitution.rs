@@ -11,13 +11,13 @@ use crate::base::base64::from_base64;
 const MIN_ENCODED_BYTES: usize = 8;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(super) struct Swap {
+pub(in crate::trusted) struct Swap {
     pub stand_in: String,
     pub value: String,
 }
 
 /// `None` if `header` holds no stand-in, neither as it is nor in a Basic login.
-pub(super) fn with_values(header: &HeaderValue, swaps: &[&Swap]) -> Option<HeaderValue> {
+pub(in crate::trusted) fn with_values(header: &HeaderValue, swaps: &[&Swap]) -> Option<HeaderValue> {
     let text = header.to_str().ok()?;
     let replaced = |text: &str| {
         let new = swaps
@@ -36,7 +36,7 @@ pub(super) fn with_values(header: &HeaderValue, swaps: &[&Swap]) -> Option<Heade
 }
 
 /// Replaces each value with its stand-in, in a response that arrives in pieces.
-pub(super) struct Scrubber {
+pub(in crate::trusted) struct Scrubber {
     finder: AhoCorasick,
     /// Each form of a value, with its stand-in.
     forms: Vec<(String, String)>,
@@ -64,7 +64,7 @@ fn forms(value: &str) -> Vec<String> {
 }
 
 impl Scrubber {
-    pub(super) fn new<'s>(swaps: impl Iterator<Item = &'s Swap>) -> Result<Self, BuildError> {
+    pub(in crate::trusted) fn new<'s>(swaps: impl Iterator<Item = &'s Swap>) -> Result<Self, BuildError> {
         let paired = |swap: &'s Swap| forms(&swap.value).into_iter().map(|form| (form, swap.stand_in.clone()));
         let mut forms = Vec::from_iter(swaps.flat_map(paired));
         forms.sort();
@@ -79,7 +79,7 @@ impl Scrubber {
     }
 
     /// What may be passed on now. `None` ends the text, and the next piece begins another.
-    pub(super) fn push(&mut self, piece: Option<&[u8]>) -> Vec<u8> {
+    pub(in crate::trusted) fn push(&mut self, piece: Option<&[u8]>) -> Vec<u8> {
         let mut text = std::mem::take(&mut self.held);
         text.extend(piece.unwrap_or_default());
         // Only what may be a value's start waits, so a stream of events is not held up.

@@ -208,64 +208,7 @@ impl<'a> Cursor<'a> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-    use std::process::Stdio;
-
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
-
-    /// What `git config --list --null` prints, or `None` if git rejects the text.
-    #[expect(clippy::disallowed_types, reason = "git is the oracle")]
-    fn listed_by_git(text: &str) -> Option<Vec<u8>> {
-        let mut git = std::process::Command::new("git")
-            .args(["config", "--file", "-", "--list", "--null"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        git.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
-        let output = git.wait_with_output().unwrap();
-        output.status.success().then_some(output.stdout)
-    }
-
-    fn listed(config: &Config) -> Vec<u8> {
-        let mut list = Vec::new();
-        for Setting { key, value } in &config.settings {
-            list.extend(key.section.bytes());
-            list.extend(key.subsection.iter().flat_map(|name| [b".", &name[..]].concat()));
-            list.extend(format!(".{}", key.name).bytes());
-            list.extend(value.iter().flat_map(|value| [b"\n", &value[..]].concat()));
-            list.push(0);
-        }
-        list
-    }
-
-    fn line() -> impl Strategy<Value = String> {
-        prop_oneof![
-            2 => r#"\[(core|Remote|a\.B)( +"(a|B|\.|\\"|\\x|\]|#){0,3}")?\] ?"#,
-            6 => r#"[ \t]?(url|Na-me2) ?=( |a|é|=|\[x\]|#|;|"a #"|""|\\\\|\\"|\\n|\\\n){0,6}\r?\n"#,
-            1 => r#"(flag ?|[#;]a\\?|)\r?\n"#,
-            1 => r#"[\[\]"\\ a=\n]{1,3}\n\n"#,
-        ]
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 600,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn it_reads_what_git_reads(lines in prop::collection::vec(line(), 0..6)) {
-            let text = format!("[first]\n{}\n", lines.concat());
-            prop_assert_eq!(Config::parse(text.as_bytes()).as_ref().map(listed), listed_by_git(&text), "{:?}", text);
-        }
-    }
 
     #[test]
     fn the_last_value_counts_however_the_file_was_saved() {

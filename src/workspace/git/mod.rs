@@ -60,7 +60,7 @@ mod working_files;
 pub(in crate::trusted) use checkout::{Checkout, Scope};
 pub(in crate::trusted) use closed::{ClosedHistory, HeldPack, Holdings, SkippedPaths, refusal, touches_view};
 pub(super) use closure::Repositories;
-pub(super) use config::Config;
+pub(in crate::trusted) use config::Config;
 pub(super) use copies::{is_in_git_dir, may_be_copy};
 pub(in crate::trusted) use discovery::{add_outer_repositories, note_outer_repositories};
 pub(super) use file_tools::holds_compressed_objects;
