@@ -140,7 +140,7 @@ impl Store {
 
     /// Does not create the folder: if `sudo fsgate approvals` did, the server could not write in it.
     fn existing(&self) -> io::Result<Option<Locked>> {
-        match host::open(&self.folder) {
+        match host::folder(&self.folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             opened => opened.and_then(|_| self.lock()).map(Some),
         }

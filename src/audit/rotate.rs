@@ -8,7 +8,7 @@ use std::path::Path;
 use cap_std::fs::{File, OpenOptions};
 
 use super::key::{AuditKey, SECRET_FILE};
-use crate::platform::Dir;
+use crate::platform::{self, Dir};
 use crate::trusted::host;
 
 /// Every stream repeats all rotations, at about 300 bytes each.
@@ -48,7 +48,11 @@ impl KeyLock {
     /// Stores `new`, and destroys the key that it replaces.
     pub(crate) fn install(self, new: &AuditKey) -> io::Result<()> {
         self.remove_unfinished_keys()?;
-        let old = self.state.open_with(SECRET_FILE, OpenOptions::new().write(true));
+        let old = if platform::replaces_open_files(&self.state) {
+            self.state.open_with(SECRET_FILE, OpenOptions::new().write(true))
+        } else {
+            Err(io::Error::other("this disk cannot replace a file that is open"))
+        };
         host::replace(&self.state, SECRET_FILE, new.file_text().as_bytes())?;
         if let Err(error) = old.and_then(overwrite) {
             tracing::warn!("the old key's file is deleted, but could not be overwritten first: {error}");

@@ -99,6 +99,11 @@ pub(crate) fn exchange(folder: &Dir, one: &OsStr, other: &OsStr) -> io::Result<(
     )?)
 }
 
+/// Whether a rename in `_folder` can take the place of a file that is open.
+pub(crate) fn replaces_open_files(_folder: &Dir) -> bool {
+    true
+}
+
 pub(crate) fn create_link(target: &Path, owner: (u32, u32), folder: &Dir, name: &OsStr) -> io::Result<()> {
     folder.symlink_contents(target, name)?;
     set_link_owner(folder, name, owner)

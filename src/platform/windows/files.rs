@@ -86,6 +86,12 @@ pub(crate) fn exchange(_: &Dir, _: &OsStr, _: &OsStr) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+/// NTFS can. FAT, most shares and Wine cannot.
+pub(crate) fn replaces_open_files(folder: &Dir) -> bool {
+    const FILE_SUPPORTS_POSIX_UNLINK_RENAME: u32 = 0x400;
+    sys::volume_flags(folder).is_ok_and(|flags| flags & FILE_SUPPORTS_POSIX_UNLINK_RENAME != 0)
+}
+
 #[expect(
     clippy::disallowed_methods,
     reason = "the link goes in an open folder, and only its target's kind is read"

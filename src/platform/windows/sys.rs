@@ -57,6 +57,25 @@ pub(super) fn information(handle: impl AsHandle) -> io::Result<fs::BY_HANDLE_FIL
     checked(unsafe { fs::GetFileInformationByHandle(raw(&handle), &raw mut info) }).map(|()| info)
 }
 
+/// What the file system can do.
+pub(super) fn volume_flags(handle: impl AsHandle) -> io::Result<u32> {
+    let mut flags = 0;
+    // SAFETY: the handle is open, and the other results are optional.
+    checked(unsafe {
+        fs::GetVolumeInformationByHandleW(
+            raw(&handle),
+            null_mut(),
+            0,
+            null_mut(),
+            null_mut(),
+            &raw mut flags,
+            null_mut(),
+            0,
+        )
+    })
+    .map(|()| flags)
+}
+
 pub(super) fn reparse_tag(handle: impl AsHandle) -> io::Result<u32> {
     let mut info = fs::FILE_ATTRIBUTE_TAG_INFO::default();
     let size = size_of_val(&info) as u32;

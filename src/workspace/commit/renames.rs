@@ -64,7 +64,11 @@ impl Names {
             exchanged => return exchanged,
         }
         // With a second name for the old file, `target` is never missing.
-        if !target.is_folder()? && !staged.is_folder()? && folder.hard_link(&target.name, folder, &spare.name).is_ok() {
+        let are_files = !target.is_folder()? && !staged.is_folder()?;
+        if are_files
+            && platform::replaces_open_files(folder)
+            && folder.hard_link(&target.name, folder, &spare.name).is_ok()
+        {
             folder.rename(&staged.name, folder, &target.name)?;
         } else {
             rename(target, spare)?;

@@ -320,7 +320,7 @@ impl<'a> Restore<'a> {
         Ok(self.restoration)
     }
 
-    pub(super) fn commit(mut self) -> Outcome<Restoration> {
+    pub(super) fn commit(self) -> Outcome<Restoration> {
         if self.changes.is_empty() {
             return Ok(self.restoration);
         }
@@ -357,8 +357,11 @@ impl<'a> Restore<'a> {
             authorship: Authorship::Restored,
             ..ChangeSet::new(retention, self.steps)
         };
+        // The rewind ends with the building. It has folders open, and Windows would not let the commit remove those.
+        let mut rewind = self.rewind;
+        let entries = &self.entries;
         self.access
-            .commit(&proof, set, |staging| rebuild(staging, &mut self.rewind, &self.entries))?;
+            .commit(&proof, set, move |staging| rebuild(staging, &mut rewind, entries))?;
         Ok(self.restoration)
     }
 }

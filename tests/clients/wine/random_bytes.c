@@ -1,0 +1,10 @@
+/* The one function of Windows' bcryptprimitives.dll that Rust programs need. */
+
+#include <windows.h>
+
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE bytes, SIZE_T length)
+{
+    return RtlGenRandom(bytes, (ULONG)length);
+}
