@@ -150,14 +150,22 @@ pub(crate) fn publish_with(folder: &Dir, name: &str, fill: impl FnOnce(&mut File
 
 /// As [`publish`], but over any file of that name.
 pub(crate) fn replace(folder: &Dir, name: &str, contents: &[u8]) -> io::Result<()> {
+    replace_with(folder, name, |file| file.write_all(contents))
+}
+
+/// As [`replace`], with the bytes that `fill` writes.
+pub(crate) fn replace_with(folder: &Dir, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let owner = folder.metadata(name).or_else(|_| folder.dir_metadata())?;
-    write_atomically(
-        folder,
-        name,
-        |file| file.write_all(contents),
-        &owner,
-        |temporary| folder.rename(temporary, folder, name),
-    )
+    write_atomically(folder, name, fill, &owner, |temporary| {
+        folder.rename(temporary, folder, name)
+    })
+}
+
+/// Opens the folder that a file of the operator's lies in, and makes it if it is missing.
+pub(crate) fn folder_and_name(file: &Path) -> io::Result<(Dir, &str)> {
+    let parts = file.parent().zip(file.file_name().and_then(|name| name.to_str()));
+    let (folder, name) = parts.ok_or(io::ErrorKind::InvalidFilename)?;
+    Ok((private_folder(folder)?, name))
 }
 
 fn write_atomically(

@@ -14,6 +14,7 @@ pub(crate) mod log;
 mod operator;
 mod paths;
 pub(crate) mod policy;
+pub(crate) mod setup;
 mod tokens;
 mod undo;
 

@@ -2,13 +2,28 @@
 
 use std::time::Duration;
 
+use clap::ValueEnum;
+
 use crate::base::failure::{Code, Failure};
+
+/// For a thread that decides or walks: as much as a policy's deepest rule and a tree's deepest folder need.
+pub(crate) const STACK_BYTES: usize = 8 << 20;
+
+/// The forms in which a tool's result is sent.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Replies {
+    /// Text and structured content, since clients show the model one or the other
+    Both,
+    /// Text alone, with no output schemas: half the bytes
+    Text,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
     pub request_bytes: usize,
     pub json_depth: usize,
     pub reply_bytes: usize,
+    pub replies: Replies,
     pub page_bytes: usize,
     pub walk_entries: usize,
     pub walk_depth: usize,
@@ -48,6 +63,7 @@ impl Default for Limits {
             json_depth: 64,
             // The TypeScript client drops a line over 10 MiB.
             reply_bytes: 9 << 20,
+            replies: Replies::Both,
             page_bytes: 64 << 10,
             walk_entries: 2_000_000,
             walk_depth: 256,
@@ -89,17 +105,28 @@ impl Limits {
         self.reply_room().min(2 * self.page_bytes)
     }
 
+    /// How many times a reply holds its content.
+    pub(crate) fn copies(&self) -> usize {
+        match self.replies {
+            Replies::Both => 2,
+            Replies::Text => 1,
+        }
+    }
+
     pub(crate) fn reply_too_large(&self, next_step: &str) -> Failure {
+        let counting = match self.replies {
+            Replies::Both => ", which counts the content twice",
+            Replies::Text => "",
+        };
         let message = format!(
-            "The reply would be over the limit of {} bytes (--max-reply-bytes), \
-             which counts the content twice. {next_step}",
+            "The reply would be over the limit of {} bytes (--max-reply-bytes){counting}. {next_step}",
             self.reply_bytes
         );
         Code::LimitExceeded.because("reply_too_large", message)
     }
 }
 
-/// What `text` adds to a reply: it is escaped once as structured content and twice as JSON text.
+/// The most that `text` adds to a reply: it is escaped once as structured content and twice as JSON text.
 pub(crate) fn reply_cost(text: &str) -> usize {
     let cost = |byte| match byte {
         b'"' | b'\\' => 6,

@@ -17,12 +17,19 @@ use commands::{Answer, Cli, serve};
 use settings::{ServerSettings, Settings};
 
 use crate::base::failure::Error;
+use crate::policy::Policy;
+use crate::secrets::Detector;
 
 /// Runs the `fsgate` program.
 #[doc(hidden)]
 pub fn run_program() -> ExitCode {
     crate::sandbox::run_if_helper();
     crate::policy::compare::run_if_solver();
+    // Most runs need both, and reading the flags takes about as long. Without the thread, their first use does this.
+    let _ = std::thread::Builder::new().name("prepare".into()).spawn(|| {
+        Policy::parse_default_ahead();
+        Detector::default().kinds().count()
+    });
     match run() {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
@@ -46,7 +53,7 @@ fn run() -> Result<Answer, Error> {
     }
     let cli = Cli::from_arg_matches(&line.matches).unwrap_or_else(|error| error.exit());
     match cli.command {
-        Some(command) => return command.run(&Settings::resolve(&flags, &sources)),
+        Some(command) => return command.run(&line, &Settings::resolve(&flags, &sources)),
         // A person who types `fsgate` alone does not mean to speak MCP.
         None if sources.used.is_empty() && std::io::stdin().is_terminal() => terminal::say(serve::HOW_TO_BEGIN),
         None => serve::run(ServerSettings::resolve(&flags, &sources)?)?,

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::base::limits::STACK_BYTES;
+
 /// A small log is done in this time, and its page then has the value at once.
 const MAX_WAIT: Duration = Duration::from_millis(50);
 /// At most a tenth of a core goes to it, however large the log is.
 const REST_FACTOR: u32 = 10;
-const STACK_BYTES: usize = 8 << 20;
 
 pub(super) struct Cached<T>(Arc<(Mutex<Slot<T>>, Condvar)>);
 

@@ -19,12 +19,11 @@ use super::{actions, pages};
 use crate::admin::Operator;
 use crate::approval::visible;
 use crate::base::failure::Error;
+use crate::base::limits::STACK_BYTES;
 use crate::gateway::Builder;
 use crate::transport::Approvers;
 
 const MAX_BODY_BYTES: usize = 16 << 10;
-/// As much as a policy's deepest rule and a tree's deepest folder need.
-const STACK_BYTES: usize = 8 << 20;
 
 const HEADERS: [(&str, &str); 6] = [
     (

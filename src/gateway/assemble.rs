@@ -18,6 +18,7 @@ use crate::audit::{Log, Start, mask_key, signing_key};
 use crate::authz::freezes::{FreezeStore, WatchedFreezes};
 use crate::authz::tokens::{TokenStore, Watched};
 use crate::base::failure::Error;
+use crate::base::limits::STACK_BYTES;
 use crate::base::spelling::Spelled;
 use crate::platform;
 use crate::policy::{Additions, Policy, Source};
@@ -128,7 +129,7 @@ impl Builder {
             .transpose()
             .map_err(|error| Error::new(format!("cannot send notifications: {error}")))?;
         let core = Arc::new(Core {
-            catalog: Catalog::new(&sets, &self.sets.markdown)?,
+            catalog: Catalog::new(&sets, &self.sets.markdown, self.limits.replies)?,
             in_force: InForce {
                 policy: policy.into(),
                 trial: trial.map(Arc::new),
@@ -164,7 +165,9 @@ impl Builder {
             .collect();
         if !origins.is_empty() {
             let watched = Arc::downgrade(&core);
-            let thread = std::thread::Builder::new().name("policy".into()).stack_size(8 << 20);
+            let thread = std::thread::Builder::new()
+                .name("policy".into())
+                .stack_size(STACK_BYTES);
             let started = thread.spawn(move || reload::watch(&watched, origins, &forced));
             started.map_err(|error| Error::new(format!("cannot watch the policy: {error}")))?;
         }

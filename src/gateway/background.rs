@@ -9,9 +9,7 @@ use super::core::Core;
 use super::exit::{Reply, early_reply};
 use crate::base::control::CallControl;
 use crate::base::failure::{Code, Outcome};
-
-/// As much as a policy's deepest rule and a tree's deepest folder need.
-const STACK_BYTES: usize = 8 << 20;
+use crate::base::limits::STACK_BYTES;
 
 enum Answer {
     Early(Outcome<Value>),

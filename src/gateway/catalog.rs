@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::validation;
 use crate::audit::summarise;
 use crate::base::failure::{Error, Outcome};
+use crate::base::limits::Replies;
 use crate::tools::{Arguments, Executors, MarkdownSettings, RESOURCES, ResourceMethod, Tool, ToolSet};
 use crate::workspace::Access;
 
@@ -50,13 +51,15 @@ pub(super) struct Listing {
 }
 
 impl Catalog {
-    pub(super) fn new(sets: &[&'static ToolSet], notes: &MarkdownSettings) -> Result<Self, Error> {
+    pub(super) fn new(sets: &[&'static ToolSet], notes: &MarkdownSettings, replies: Replies) -> Result<Self, Error> {
         let is_for_notes = |set: &ToolSet| set.name == RESOURCES.name;
         let broken = |error| Error::new(format!("a built-in tool definition is broken: {error}"));
         let list = |set, tool: &'static Tool, method| {
             let named = is_for_notes(set).then(|| tool.definition.replace("{name}", &notes.name_in_tools()));
-            let definition: rmcp::model::Tool =
+            let mut definition: rmcp::model::Tool =
                 serde_json::from_str(named.as_deref().unwrap_or(tool.definition)).map_err(broken)?;
+            // A client refuses a result without structured content if the tool has a schema for it.
+            definition.output_schema.take_if(|_| replies == Replies::Text);
             let properties = definition
                 .input_schema
                 .get("properties")

@@ -55,7 +55,7 @@ impl Exit<'_> {
         }
         let reply = Reply {
             call_id,
-            ..Reply::new((self.listing.set.success)(result))
+            ..Reply::new((self.listing.set.success)(result).in_form(self.core.limits.replies))
         };
         if reply.size + ENVELOPE_BYTES > self.core.limits.reply_bytes {
             return Err(self.core.limits.reply_too_large("Ask for a smaller part."));
@@ -124,7 +124,7 @@ impl Exit<'_> {
 /// The reply to a call that goes on as a job. Its intent is on record, and the sandbox has masked its output.
 pub(super) fn early_reply(core: &Core, listing: &Listing, arguments: &Value, result: Outcome<Value>) -> Reply {
     let failure = match result {
-        Ok(result) => return Reply::new((listing.set.success)(result)),
+        Ok(result) => return Reply::new((listing.set.success)(result).in_form(core.limits.replies)),
         Err(failure) => failure,
     };
     let job_id = failure

@@ -30,8 +30,12 @@ fn a_panic_is_answered_and_recorded_and_leaves_nothing_behind() {
         .state_dir(state.path())
         .build()
         .unwrap();
-    Arc::get_mut(&mut gateway.0).unwrap().catalog =
-        Catalog::new(&[TOOL_SETS[0], &FAULTY], &Default::default()).unwrap();
+    Arc::get_mut(&mut gateway.0).unwrap().catalog = Catalog::new(
+        &[TOOL_SETS[0], &FAULTY],
+        &Default::default(),
+        crate::base::limits::Replies::Both,
+    )
+    .unwrap();
     let caller = Caller::local();
     let call = |name: &str, arguments| {
         gateway

@@ -7,6 +7,7 @@ use fearless_simd::{Level, dispatch, u8x64};
 
 /// Keeps the work at each position small, whatever the term and the text.
 const MAX_RUN_BYTES: usize = 16;
+const WINDOW_BYTES: usize = 64 + MAX_RUN_BYTES;
 
 /// The part of a term around a run of ASCII characters that every match holds, in some case.
 #[derive(Clone)]
@@ -46,33 +47,54 @@ impl Prefilter {
             .probes
             .map(|(at, byte)| (at % MAX_RUN_BYTES, u8x64::splat(simd, byte)));
         let mut from = 0;
-        while let Some(window) = text[from..].first_chunk::<{ 64 + MAX_RUN_BYTES }>() {
-            let mut positions = u64::MAX;
-            for (at, byte) in probes {
-                positions &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20)
-                    .simd_eq(byte)
-                    .to_bitmask();
-            }
-            while positions != 0 {
-                if self.fits(text, from + positions.trailing_zeros() as usize) {
-                    return true;
-                }
-                positions &= positions - 1;
+        while let Some(window) = text[from..].first_chunk() {
+            if self.fits_any(text, from, probed(simd, window, probes)) {
+                return true;
             }
             from += 64;
         }
-        let is_probed = |position: usize| {
-            self.probes
-                .iter()
-                .all(|(at, byte)| text.get(position + at).is_some_and(|found| found | 0x20 == *byte))
-        };
-        (from..text.len()).any(|position| is_probed(position) && self.fits(text, position))
+        // Most files are short, so their ends are worth vector instructions too.
+        while from < text.len() {
+            let rest = &text[from..];
+            let mut window = [0; WINDOW_BYTES];
+            window[..rest.len()].copy_from_slice(rest);
+            let in_text = u64::MAX >> 64_usize.saturating_sub(rest.len());
+            if self.fits_any(text, from, probed(simd, &window, probes) & in_text) {
+                return true;
+            }
+            from += 64;
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn fits_any(&self, text: &[u8], from: usize, mut positions: u64) -> bool {
+        while positions != 0 {
+            if self.fits(text, from + positions.trailing_zeros() as usize) {
+                return true;
+            }
+            positions &= positions - 1;
+        }
+        false
     }
 
     fn fits(&self, text: &[u8], position: usize) -> bool {
         let (before, from_run) = text.split_at(position);
         may_match(self.from_run.iter().zip(from_run)) && may_match(self.before.iter().rev().zip(before.iter().rev()))
     }
+}
+
+/// A bit for each of the first 64 positions at which all the probes fit.
+#[inline(always)]
+#[expect(clippy::indexing_slicing, reason = "a probe's offset is less than the longest run")]
+fn probed<S: Simd>(simd: S, window: &[u8; WINDOW_BYTES], probes: [(usize, u8x64<S>); 3]) -> u64 {
+    let mut positions = u64::MAX;
+    for (at, byte) in probes {
+        positions &= (u8x64::from_slice(simd, &window[at..at + 64]) | 0x20)
+            .simd_eq(byte)
+            .to_bitmask();
+    }
+    positions
 }
 
 /// Only a difference within ASCII rules a match out. After any other, the bytes may no longer line up.

@@ -14,7 +14,7 @@ use crate::base::spelling::Spelled;
 use crate::workspace::ReadPermit;
 
 pub(crate) fn whole_text(mut file: ReadPermit, charset: Charset, limits: &Limits) -> Outcome<String> {
-    let max_bytes = limits.reply_bytes as u64 / 2;
+    let max_bytes = (limits.reply_bytes / limits.copies()) as u64;
     let path = file.path.clone();
     let mut bytes = Vec::with_capacity(file.size.min(max_bytes) as usize + 8);
     let mut text = Decoded::new(&mut file, charset);
@@ -69,7 +69,7 @@ fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> 
             count += 1;
         }
         content.extend_from_slice(part);
-        if content.len() > limits.reply_bytes / 2 {
+        if content.len() > limits.reply_bytes / limits.copies() {
             return Err(
                 limits.reply_too_large("Ask for fewer lines, or read a very long line with fs_read_binary_chunk.")
             );
@@ -110,8 +110,8 @@ fn split(mut text: impl Read, ending: &str, wanted: &Lines, limits: &Limits) -> 
 pub(crate) fn bytes(mut file: ReadPermit, skip: u64, max_bytes: u64, limits: &Limits) -> Outcome<(Vec<u8>, bool)> {
     let left = file.size.saturating_sub(skip);
     let length = if max_bytes == 0 { left } else { left.min(max_bytes) };
-    // Base64 makes four bytes of three, and the reply holds them twice.
-    let max_length = limits.reply_room() as u64 / 8 * 3;
+    // Base64 makes four bytes of three.
+    let max_length = (limits.reply_room() / limits.copies()) as u64 / 4 * 3;
     if length > max_length {
         return Err(limits.reply_too_large(&format!("Set max_bytes_to_read to at most {max_length}.")));
     }

@@ -1,8 +1,12 @@
 //! The actions of the Cedar schema.
 
+use std::collections::{BTreeSet, HashSet};
+
+use cedar_policy::{Entities, Entity, EntityId, EntityTypeName, EntityUid};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Action {
     Call,
@@ -59,6 +63,18 @@ impl Action {
             Self::Create | Self::Write | Self::Delete => Some("change"),
             Self::Call | Self::Execute | Self::Connect | Self::Reveal => None,
         }
+    }
+
+    /// All actions and their groups, as Cedar's requests need them.
+    pub(super) fn entities() -> Result<Entities, Box<dyn std::error::Error>> {
+        let type_name: EntityTypeName = "Action".parse()?;
+        let uid = |name| EntityUid::from_type_name_and_id(type_name.clone(), EntityId::new(name));
+        let all = Self::value_variants().iter();
+        let groups = BTreeSet::from_iter(all.clone().filter_map(|action| action.group()));
+        let actions =
+            all.map(|action| Entity::new_no_attrs(uid(action.name()), HashSet::from_iter(action.group().map(uid))));
+        let groups = groups.into_iter().map(|group| Entity::with_uid(uid(group)));
+        Ok(Entities::from_entities(actions.chain(groups), None)?)
     }
 
     /// The entity type that it applies to.

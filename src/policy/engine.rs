@@ -41,11 +41,7 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    pub(super) fn new(
-        sources: Vec<Source>,
-        rules: Vec<ParsedRule>,
-        actions: Entities,
-    ) -> Result<Self, Box<dyn std::error::Error>> {
+    pub(super) fn new(sources: Vec<Source>, rules: Vec<ParsedRule>) -> Result<Self, Box<dyn std::error::Error>> {
         let numbered = rules
             .iter()
             .enumerate()
@@ -77,7 +73,7 @@ impl Policy {
             rules,
             set,
             set_before_requests: OnceLock::new(),
-            actions,
+            actions: Action::entities()?,
             rules_digest: OnceLock::new(),
             decision_caches: Mutex::default(),
         })

@@ -1,19 +1,32 @@
 //! Parses policy texts, validates them strictly against the schema, and joins them into one policy.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use cedar_policy::{PolicyId, PolicySet, Schema, ValidationMode, Validator};
 
 use super::finding::{Finding, Severity};
 use super::parsed::ParsedRule;
-use super::source::MAX_RULE_DEPTH;
+use super::source::{DEFAULT, MAX_RULE_DEPTH};
 use super::{Policy, Source, lint, version_1};
 use crate::base::failure::Error;
 
 pub(crate) const SCHEMA: &str = include_str!("../../policies/fsgate.cedarschema");
 
+/// The built-in guards need none, so a start with the default policy does not parse the schema.
+#[expect(clippy::expect_used, reason = "the schema is built in, and a test parses it")]
+static VALIDATOR: LazyLock<Validator> =
+    LazyLock::new(|| Validator::new(Schema::from_cedarschema_str(SCHEMA).expect("the schema is valid").0));
+
+/// Parsing the default policy is the longest step of a start.
+static DEFAULT_RULES: LazyLock<Option<PolicySet>> = LazyLock::new(|| DEFAULT.1.parse().ok());
+
 impl Policy {
+    /// Another thread may call this, so that the first policy loads sooner.
+    pub(crate) fn parse_default_ahead() {
+        LazyLock::force(&DEFAULT_RULES);
+    }
+
     /// Loads a policy to decide with. It logs the warnings, and fails on any error.
     pub(crate) fn compile(sources: Vec<Source>) -> Result<Self, Error> {
         let (policy, findings) = Self::examine(&sources)?;
@@ -30,16 +43,13 @@ impl Policy {
     /// Returns the policy if it is valid, and its errors and warnings in the order of the text.
     pub(crate) fn examine(given: &[Source]) -> Result<(Option<Self>, Vec<Finding>), Error> {
         let cannot_load = |error: &dyn std::error::Error| Error::new(format!("cannot load the policy: {error}"));
-        let (schema, _) = Schema::from_cedarschema_str(SCHEMA).map_err(|error| cannot_load(&error))?;
-        let actions = schema.action_entities().map_err(|error| cannot_load(&error))?;
-        let validator = Validator::new(schema);
         let mut sources = Vec::new();
         let mut rules = Vec::new();
         let mut findings = Vec::new();
         let mut is_valid = true;
         for source in given {
             if !sources.contains(source) {
-                match parse(source, &validator, &mut findings) {
+                match parse(source, &mut findings) {
                     Some(parsed) => rules.extend(parsed),
                     None => is_valid = false,
                 }
@@ -52,14 +62,18 @@ impl Policy {
         if !is_valid {
             return Ok((None, findings));
         }
-        let policy = Self::new(sources, rules, actions).map_err(|error| cannot_load(&*error))?;
+        let policy = Self::new(sources, rules).map_err(|error| cannot_load(&*error))?;
         Ok((Some(policy), findings))
     }
 }
 
 /// Returns the rules of `source` if it is valid. Its errors and warnings are added to `findings`.
-fn parse(source: &Source, validator: &Validator, findings: &mut Vec<Finding>) -> Option<Vec<ParsedRule>> {
-    let set = match PolicySet::from_str_with_depth_limit(&source.text, MAX_RULE_DEPTH) {
+fn parse(source: &Source, findings: &mut Vec<Finding>) -> Option<Vec<ParsedRule>> {
+    let parsed_ahead = (source.text == DEFAULT.1).then(|| DEFAULT_RULES.clone()).flatten();
+    let set = match parsed_ahead.map_or_else(
+        || PolicySet::from_str_with_depth_limit(&source.text, MAX_RULE_DEPTH),
+        Ok,
+    ) {
         Ok(set) => set,
         Err(errors) => {
             findings.extend(
@@ -80,11 +94,11 @@ fn parse(source: &Source, validator: &Validator, findings: &mut Vec<Finding>) ->
     let mut rules: Vec<ParsedRule> = set.policies().map(|cedar| ParsedRule::new(cedar, &shared)).collect();
     // Start-up does not validate the built-in guards. They never change, and a unit test validates them.
     if !source.holds_guards() {
-        let result = validator.validate(&set, ValidationMode::Strict);
+        let result = VALIDATOR.validate(&set, ValidationMode::Strict);
         let mut invalid: HashSet<&PolicyId> = result.validation_errors().map(|error| error.policy_id()).collect();
         for rule in &mut rules {
             if invalid.contains(rule.cedar.id())
-                && let Some(narrowed) = version_1::without_reveal(rule, validator)
+                && let Some(narrowed) = version_1::without_reveal(rule, &VALIDATOR)
             {
                 invalid.remove(narrowed.id());
                 rule.cedar = narrowed;
@@ -119,7 +133,12 @@ fn sort_and_deduplicate(findings: &mut Vec<Finding>, sources: &[Source]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::source::DEFAULT;
+
+    #[test]
+    fn the_actions_and_their_groups_are_the_schemas() {
+        let policy = Policy::compile(vec![Source::builtin(DEFAULT)]).unwrap();
+        assert!(policy.actions.deep_eq(&VALIDATOR.schema().action_entities().unwrap()));
+    }
 
     #[test]
     fn the_built_in_guards_are_valid() {

@@ -5,11 +5,14 @@ use serde_json::{Map, Value, json};
 use super::settings::Executors;
 use crate::base::failure::Failure;
 use crate::base::json::{self, escaped_length};
+use crate::base::limits::Replies;
 
 pub(crate) enum Body {
     Text(String),
     /// Both as JSON text and as structured content, since hosts show the model one or the other.
     Json(Value),
+    /// As JSON text alone.
+    JsonText(Value),
     /// Text that is repeated as the structured field `content`.
     RepeatedText(String),
     /// An array of content blocks as MCP spells them, repeated as that field.
@@ -35,11 +38,21 @@ impl Body {
         }
     }
 
+    pub(crate) fn in_form(self, replies: Replies) -> Self {
+        match (replies, self) {
+            (Replies::Text, Self::Json(value)) => Self::JsonText(value),
+            (Replies::Text, Self::RepeatedText(text)) => Self::Text(text),
+            (Replies::Text, Self::RepeatedBlocks(blocks)) => Self::Blocks(blocks),
+            (_, body) => body,
+        }
+    }
+
     /// Roughly its bytes on the wire.
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Text(text) => escaped_length(text),
-            Self::Json(value) => json::length_twice(value),
+            Self::Json(value) => json::Length::of(value).twice(),
+            Self::JsonText(value) => json::Length::of(value).in_string,
             Self::RepeatedText(text) => 2 * escaped_length(text),
             Self::RepeatedBlocks(blocks) => 2 * json::to_text(blocks).len(),
             Self::Blocks(blocks) => json::to_text(blocks).len(),
@@ -49,7 +62,7 @@ impl Body {
     /// Those of a body that is a JSON object, in either form.
     pub(crate) fn fields(&self) -> Map<String, Value> {
         match self {
-            Self::Json(Value::Object(fields)) => fields.clone(),
+            Self::Json(Value::Object(fields)) | Self::JsonText(Value::Object(fields)) => fields.clone(),
             Self::Text(text) => serde_json::from_str(text).unwrap_or_default(),
             _ => Map::new(),
         }
@@ -58,7 +71,9 @@ impl Body {
     pub(crate) fn into_text(self) -> String {
         match self {
             Self::Text(text) | Self::RepeatedText(text) => text,
-            Self::Json(value) | Self::RepeatedBlocks(value) | Self::Blocks(value) => json::to_text(&value),
+            Self::Json(value) | Self::JsonText(value) | Self::RepeatedBlocks(value) | Self::Blocks(value) => {
+                json::to_text(&value)
+            }
         }
     }
 }

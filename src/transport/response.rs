@@ -119,6 +119,11 @@ fn write_tool_result(out: &mut impl Write, id: &RequestId, reply: &Reply, is_sta
             out.write_all(br#"}],"structuredContent":"#)?;
             json::write_value(out, value)?;
         }
+        Body::JsonText(value) => {
+            out.write_all(TEXT)?;
+            json::write_value_as_string(out, value)?;
+            out.write_all(b"}]")?;
+        }
         Body::RepeatedText(text) => {
             out.write_all(TEXT)?;
             json::write_string(out, text)?;

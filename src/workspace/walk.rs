@@ -291,7 +291,10 @@ impl<'a> WalkPermit<'a> {
                     self.stack.clear();
                     break;
                 }
-                access.control.check()?;
+                // The check takes a lock that a search's threads share. Reading a file has a check of its own.
+                if self.yielded.is_multiple_of(16) {
+                    access.control.check()?;
+                }
                 self.yielded += 1;
                 return Ok(Some(found));
             }

@@ -25,7 +25,9 @@ const SHARED: [&str; 13] = [
     "--tesseract-bin",
 ];
 /// A subcommand's own flags that have the name of a server's flag, with another meaning.
-const NAMESAKES: [(&str, &str); 9] = [
+const NAMESAKES: [(&str, &str); 11] = [
+    ("setup", "--replies"),
+    ("setup", "--tools"),
     ("console", "--port"),
     ("audit show", "--host"),
     ("audit report", "--host"),

@@ -1,13 +1,12 @@
 //! Runs the commands of the two guides, and holds them to the exit codes and output shown there.
 
-use std::path::Path;
 use std::process::{Output, Stdio};
 
 use regex::Regex;
 
 use crate::harness::call::*;
 use crate::harness::code::*;
-use crate::harness::{Fixture, Server};
+use crate::harness::{BINARY, Fixture, Server};
 
 struct Step {
     script: String,
@@ -44,7 +43,7 @@ fn steps(page: &str) -> Vec<Step> {
 
 /// A shell in the fixture's base, with the binary on its `PATH`.
 fn shell(fx: &Fixture, script: &str) -> std::process::Command {
-    let folder = Path::new(env!("CARGO_BIN_EXE_fsgate")).parent().unwrap().display();
+    let folder = BINARY.parent().unwrap().display();
     fx.binary(&[
         "bash",
         "-o",

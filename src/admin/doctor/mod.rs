@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use cap_fs_ext::MetadataExt;
 pub(crate) use check::{Check, Health};
+pub(crate) use sandbox::why_no_commands;
 
 use crate::admin::policy::dry_run::DryRun;
 use crate::audit::signing_key;

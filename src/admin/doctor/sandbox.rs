@@ -25,6 +25,14 @@ pub(super) fn tier_checks(gateway: &Builder, state: &Path, caller: &Caller) -> V
         .collect()
 }
 
+/// `None` if a command runs in the chosen tier.
+pub(crate) fn why_no_commands(gateway: &Builder, caller: &Caller) -> Option<String> {
+    let state = gateway.state_folder().map_err(|error| error.to_string());
+    state
+        .and_then(|state| try_tier(gateway, gateway.commands.tier, &state, caller))
+        .err()
+}
+
 fn tier_check(gateway: &Builder, tier: Tier, state: &Path, caller: &Caller) -> Check {
     let name = format!("sandbox {}", tier.name());
     let is_chosen = tier == gateway.commands.tier;

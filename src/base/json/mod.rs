@@ -76,24 +76,55 @@ pub(crate) fn escaped_length(text: &str) -> usize {
     text.len() + escapes.quoted + escapes.lettered + 5 * escapes.numbered
 }
 
-/// The length of the JSON of `value`, plus its length inside a JSON string.
-pub(crate) fn length_twice(value: &Value) -> usize {
-    let string = |text: &str| {
-        let escapes = EscapeCounts::of(text);
-        // Its own two quotes are escaped once.
-        2 * text.len() + 6 + 4 * escapes.quoted + 3 * escapes.lettered + 11 * escapes.numbered
-    };
-    let brackets_and_commas = |count: usize| 2 * (1 + count.max(1));
-    match value {
-        Value::String(text) => string(text),
-        Value::Array(items) => brackets_and_commas(items.len()) + items.iter().map(length_twice).sum::<usize>(),
-        Value::Object(fields) => {
-            let pairs = fields
+/// The length of a value's JSON.
+#[derive(Clone, Copy)]
+pub(crate) struct Length {
+    pub plain: usize,
+    /// Escaped once more, as the inside of a JSON string.
+    pub in_string: usize,
+}
+
+impl Length {
+    pub(crate) fn of(value: &Value) -> Self {
+        let brackets_and_commas = |count: usize| Self::without_escapes(1 + count.max(1));
+        match value {
+            Value::String(text) => Self::of_string(text),
+            Value::Array(items) => items
                 .iter()
-                .map(|(name, field)| string(name) + 2 + length_twice(field));
-            brackets_and_commas(fields.len()) + pairs.sum::<usize>()
+                .map(Self::of)
+                .fold(brackets_and_commas(items.len()), Self::plus),
+            Value::Object(fields) => fields
+                .iter()
+                .flat_map(|(name, field)| [Self::of_string(name), Self::without_escapes(1), Self::of(field)])
+                .fold(brackets_and_commas(fields.len()), Self::plus),
+            plain => Self::without_escapes(plain.to_string().len()),
         }
-        plain => 2 * plain.to_string().len(),
+    }
+
+    fn of_string(text: &str) -> Self {
+        let escapes = EscapeCounts::of(text);
+        Self {
+            plain: text.len() + 2 + escapes.quoted + escapes.lettered + 5 * escapes.numbered,
+            in_string: text.len() + 4 + 3 * escapes.quoted + 2 * escapes.lettered + 6 * escapes.numbered,
+        }
+    }
+
+    fn without_escapes(length: usize) -> Self {
+        Self {
+            plain: length,
+            in_string: length,
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            plain: self.plain + other.plain,
+            in_string: self.in_string + other.in_string,
+        }
+    }
+
+    pub(crate) fn twice(self) -> usize {
+        self.plain + self.in_string
     }
 }
 
@@ -111,7 +142,8 @@ mod tests {
     fn assert_written_as_string(value: &Value) {
         let expected = json!(value.to_string()).to_string();
         assert!(collect(0, |out| write_value_as_string(out, value)) == expected);
-        assert_eq!(length_twice(value) + 2, value.to_string().len() + expected.len());
+        assert_eq!(Length::of(value).plain, value.to_string().len());
+        assert_eq!(Length::of(value).in_string + 2, expected.len());
     }
 
     #[test]

@@ -4,10 +4,13 @@ use std::ffi::{OsStr, OsString};
 
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::error::{ContextKind, ContextValue};
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 
 use super::help;
+use crate::admin::absolute;
 use crate::base::failure::Error;
+use crate::policy::is_builtin;
 use crate::trusted::host;
 
 /// The `markdown` set's flags, which may be written with one dash as in a Go program.
@@ -37,6 +40,31 @@ impl CommandLine {
         line.reject_split_lists()?;
         line.reject_stray_false()?;
         Ok(line)
+    }
+
+    /// The line of a server that a client starts with `args`, or what is wrong with them.
+    pub(crate) fn of_server(&self, args: &[String]) -> Result<Self, String> {
+        let words = std::iter::once("fsgate").chain(args.iter().map(String::as_str));
+        let words = with_values_attached(&self.command, words.map(|word| with_two_dashes(word.into())));
+        match self.command.clone().try_get_matches_from(&words) {
+            Ok(matches) if matches.subcommand().is_some() => Err("one of them is a subcommand".into()),
+            Ok(matches) => Ok(Self {
+                command: self.command.clone(),
+                words,
+                matches,
+            }),
+            Err(error) => Err(problem_in(&error)),
+        }
+    }
+
+    /// The words of each setting on this line, in a form that means the same in any folder.
+    pub(crate) fn portable_settings(&self) -> Vec<Vec<OsString>> {
+        let is_given = |arg: &&Arg| self.matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let words_of = |arg| {
+            let values = self.matches.get_raw(Arg::get_id(arg).as_str());
+            values.into_iter().flatten().map(move |value| portable(arg, value))
+        };
+        self.settings().filter(is_given).flat_map(words_of).collect()
     }
 
     /// The flags that the environment and the config file can set too.
@@ -121,6 +149,29 @@ impl CommandLine {
             .into_iter()
             .flatten()
             .filter(|word| !host::is_folder(word.as_ref()))
+    }
+}
+
+/// clap's message without its advice on usage.
+pub(crate) fn problem_in(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let problem = message.trim_start_matches("error: ").split("\n\n").next();
+    problem.unwrap_or_default().into()
+}
+
+fn portable(arg: &Arg, value: &OsStr) -> Vec<OsString> {
+    let is_path = [ValueHint::AnyPath, ValueHint::DirPath, ValueHint::FilePath].contains(&arg.get_value_hint());
+    let value = if is_path && !is_builtin(value.as_ref()) {
+        absolute(host::expand_home(value.as_ref())).into()
+    } else {
+        value.to_owned()
+    };
+    let has_fixed_count = arg.get_num_args().is_none_or(|count| count.min_values() > 0);
+    match arg.get_long().map(|long| OsString::from(format!("--{long}"))) {
+        None => vec![value],
+        Some(flag) if arg.is_require_equals_set() && value == "true" => vec![flag],
+        Some(flag) if has_fixed_count && !value.as_encoded_bytes().starts_with(b"-") => vec![flag, value],
+        Some(flag) => vec![OsString::from_iter([flag, "=".into(), value])],
     }
 }
 

@@ -13,6 +13,7 @@ const AGENT_FILTER: &str = "agent_filter";
 const FOOTER: &str = "--log-level and --log-format apply too. `fsgate --help` describes every setting.";
 const POLICY_FOOTER: &str =
     "The other flags that name roots, narrow the policy or set secret rules count as for a server.";
+const SETUP_FOOTER: &str = "Each setting that you give goes into the entry. `fsgate --help` describes them all.";
 
 /// The ids of the settings that the subcommand at `path` reads.
 fn settings_of(path: &[&str]) -> Vec<&'static str> {
@@ -28,6 +29,7 @@ fn settings_of(path: &[&str]) -> Vec<&'static str> {
         ["token", "create"] => &[FOLDERS, &["group"]],
         ["token", "list"] => &[&["state_dir"]],
         ["audit" | "token", _] => &[FOLDERS],
+        ["setup"] => &[POLICY, &["tools", "replies"]],
         ["doctor"] => &[
             POLICY,
             ROOTS_AND_CALLER,
@@ -62,7 +64,9 @@ fn tailor(command: Command, parents: &[&str], root: &Command) -> Command {
         .mut_subcommands(|inner| tailor(inner, &path, root))
         .args(copies)
         .mut_args(without_value_descriptions);
-    if listed.contains(&"read_only") {
+    if path == ["setup"] {
+        command.after_help(SETUP_FOOTER)
+    } else if listed.contains(&"read_only") {
         command.after_help(format!("{POLICY_FOOTER}\n{FOOTER}"))
     } else if listed.is_empty() {
         command

@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
 use super::values::seconds;
-use crate::base::limits::Limits;
+use crate::base::limits::{Limits, Replies};
 
 #[derive(Args)]
 #[command(next_help_heading = "Limits")]
@@ -17,9 +17,12 @@ pub(crate) struct LimitFlags {
     /// How deep a request's JSON may nest
     #[arg(long, value_name = "N", default_value_t = Limits::default().json_depth, value_parser = between(4, 120))]
     max_json_depth: usize,
-    /// The size of one reply, counting both its text and its structured copy
+    /// The size of one reply, counting its text and any structured copy
     #[arg(long, value_name = "N", default_value_t = Limits::default().reply_bytes, value_parser = between(1024, 1 << 30))]
     max_reply_bytes: usize,
+    /// The form of a tool's result
+    #[arg(long, global = true, value_name = "FORM", default_value = "both", ignore_case = true)]
+    replies: Replies,
     /// Roughly the size of one page of a listing or search in the fs set
     #[arg(long, value_name = "N", default_value_t = Limits::default().page_bytes, value_parser = between(256, 1 << 30))]
     max_page_bytes: usize,
@@ -114,6 +117,7 @@ impl LimitFlags {
             request_bytes: self.max_request_bytes,
             json_depth: self.max_json_depth,
             reply_bytes: self.max_reply_bytes,
+            replies: self.replies,
             page_bytes: self.max_page_bytes,
             walk_entries: self.max_walk_entries,
             walk_depth: self.max_walk_depth,

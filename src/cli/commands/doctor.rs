@@ -26,6 +26,18 @@ pub(super) fn run(settings: &Settings, flags: &DoctorFlags) -> Answer {
     Answer::from(ok)
 }
 
+/// Leaves out each sandbox's guarantees, and the sandboxes themselves if no commands are served.
+pub(super) fn run_briefly(settings: &Settings) -> Answer {
+    let mut checks = run_checks(settings.gateway.clone(), &settings.caller);
+    let serves_commands = settings.gateway.tool_sets.iter().any(|set| set == "exec");
+    checks.retain(|check| serves_commands || !check.name.starts_with("sandbox"));
+    for check in &mut checks {
+        check.guarantees.clear();
+        print(check);
+    }
+    Answer::from(checks.iter().all(|check| check.status != Health::Fail))
+}
+
 fn print(
     Check {
         name,

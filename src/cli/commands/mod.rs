@@ -10,13 +10,14 @@ mod generate;
 mod policy;
 mod remembered;
 pub(super) mod serve;
+mod setup;
 mod token;
 mod undo;
 
 pub(super) use answer::Answer;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::args::Flags;
+use super::args::{CommandLine, Flags};
 use super::settings::Settings;
 use crate::base::failure::Error;
 
@@ -36,6 +37,8 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Add fsgate to the config of an MCP client. Exit 1 if something would not work
+    Setup(setup::SetupFlags),
     /// Write, check, test and compare policies
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
@@ -63,8 +66,9 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) fn run(&self, settings: &Settings) -> Result<Answer, Error> {
+    pub(super) fn run(&self, line: &CommandLine, settings: &Settings) -> Result<Answer, Error> {
         match self {
+            Self::Setup(flags) => setup::run(line, flags),
             Self::Policy(command) => policy::run(settings, command),
             Self::Audit(command) => audit::run(settings, command),
             Self::Approvals(flags) => approvals::run(settings, flags),

@@ -13,7 +13,11 @@ use crate::gateway::{Builder, Gateway};
 use crate::transport::{CheckedHttp, Listener};
 use crate::{console, platform};
 
-pub(crate) const HOW_TO_BEGIN: &str = r#"fsgate is an MCP server: your client starts it. Add this to the client's config:
+pub(crate) const HOW_TO_BEGIN: &str = r#"fsgate is an MCP server: your client starts it. To add it to a client's config, run:
+
+  fsgate setup claude-desktop|claude-code|cursor|vscode|codex DIR
+
+or write the entry yourself:
 
   { "mcpServers": { "fsgate": { "command": "fsgate", "args": ["--lock-root", "/path/to/project"] } } }
 
@@ -24,6 +28,7 @@ The agent can then work in that folder, but cannot touch secrets such as .env.
 
 pub(crate) fn run(settings: ServerSettings) -> Result<(), Error> {
     let cannot_start = |error| Error::new(format!("cannot start: {error}"));
+    platform::keep_freed_memory();
     let mut runtime = match settings.endpoint {
         // One client needs no pool of threads, and is answered sooner without one.
         Endpoint::Stdio(_) => runtime::Builder::new_current_thread(),

@@ -11,7 +11,7 @@ use clap::{Arg, ArgAction, FromArgMatches};
 
 use super::config_file::ConfigFile;
 use crate::base::failure::Error;
-use crate::cli::args::{CommandLine, Flags};
+use crate::cli::args::{CommandLine, Flags, problem_in};
 use crate::gateway::NOTIFY_SECRET_VARIABLE;
 use crate::trusted::host;
 
@@ -105,7 +105,8 @@ impl<'a> Merger<'a> {
     fn flags(&self) -> Flags {
         let (program, rest) = self.line.words.split_at(self.line.words.len().min(1));
         let words = program.iter().chain(&self.added).chain(rest);
-        Flags::from_arg_matches(&self.line.command.clone().get_matches_from(words)).unwrap_or_else(|error| error.exit())
+        let with_added = (!self.added.is_empty()).then(|| self.line.command.clone().get_matches_from(words));
+        Flags::from_arg_matches(with_added.as_ref().unwrap_or(&self.line.matches)).unwrap_or_else(|error| error.exit())
     }
 
     /// Adds each setting that is still unset. `look_up` returns the name of its source, and its values.
@@ -128,11 +129,8 @@ impl<'a> Merger<'a> {
     /// Parses one setting by itself, so that an error can name its source.
     fn validate(&self, flags: &[OsString], source: &str) -> Result<(), Error> {
         let command = self.line.command.clone().no_binary_name(true);
-        command.try_get_matches_from(flags).map(drop).map_err(|error| {
-            let message = error.to_string();
-            let problem = message.trim_start_matches("error: ").split("\n\n").next();
-            Error::new(format!("in {source}: {}", problem.unwrap_or_default()))
-        })
+        let parsed = command.try_get_matches_from(flags).map(drop);
+        parsed.map_err(|error| Error::new(format!("in {source}: {}", problem_in(&error))))
     }
 
     fn add_config(&mut self, config: &ConfigFile) -> Result<(), Error> {

@@ -5,4 +5,4 @@ mod merge;
 mod resolve;
 
 pub(super) use merge::merge;
-pub(super) use resolve::{Endpoint, NetworkSettings, ServerSettings, Settings};
+pub(super) use resolve::{Endpoint, NetworkSettings, ServerSettings, Settings, current_folder};

@@ -26,6 +26,21 @@ pub(crate) fn raise_descriptor_limit() {
     let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
 }
 
+/// By default, glibc hands a large read's buffers back to the kernel, and the next read spends a third of its time on
+/// getting their pages again.
+#[cfg_attr(
+    all(target_os = "linux", target_env = "gnu"),
+    expect(unsafe_code, reason = "this call has no safe wrapper")
+)]
+pub(crate) fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the calls take only integers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 6 << 20);
+    }
+}
+
 /// Turns this process into `command`, which on Linux ends when the thread that started it does.
 /// Returns only if that fails, or if the process `parent` has gone already.
 #[expect(

@@ -21,6 +21,8 @@ pub(crate) fn stdout_as_file() -> io::Result<std::fs::File> {
 /// A process may hold millions of handles as it is.
 pub(crate) fn raise_descriptor_limit() {}
 
+pub(crate) fn keep_freed_memory() {}
+
 /// No process can turn into another here. So this one runs `command`, which ends if this one is killed.
 #[expect(
     clippy::disallowed_types,

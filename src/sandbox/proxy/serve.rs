@@ -16,14 +16,13 @@ use super::relay::Relay;
 use super::stream::from_socket;
 use super::tunnel;
 use crate::base::failure::{At, Outcome};
+use crate::base::limits::STACK_BYTES;
 use crate::platform::Dir;
 
 /// Further connections wait until one has ended.
 const MAX_OPEN: usize = 512;
 /// What a command sent before its end gets this long to leave.
 const MAX_DRAIN_TIME: Duration = Duration::from_secs(10);
-/// As much as a policy's deepest rule needs.
-const STACK_BYTES: usize = 8 << 20;
 
 /// All that one command has of the proxy.
 pub(in crate::trusted::sandbox) struct WayOut<'a> {

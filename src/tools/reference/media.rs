@@ -24,8 +24,7 @@ pub(super) fn read_media_file(access: &Access, args: PathOnly) -> Outcome<Value>
     let mut head = Vec::new();
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut head).at(args.path)?;
     file.rewind();
-    // The reply holds each block twice.
-    let room = (access.limits.reply_room() / 2).saturating_sub(FRAMING_BYTES);
+    let room = (access.limits.reply_room() / access.limits.copies()).saturating_sub(FRAMING_BYTES);
 
     let mut why_no_image = None;
     if Format::of(&head).is_some() {

@@ -50,8 +50,8 @@ pub(super) static SET: ToolSet = ToolSet {
 
 /// The text, if both of its copies fit in `max_bytes` bytes of the reply.
 fn text_within(access: &Access, path: &str, part: Part, max_bytes: usize) -> Outcome<String> {
-    let text =
-        excerpt::text(access.read(path)?, part, max_bytes / 2)?.filter(|text| escaped_length(text) <= max_bytes / 2);
+    let max_bytes = max_bytes / access.limits.copies();
+    let text = excerpt::text(access.read(path)?, part, max_bytes)?.filter(|text| escaped_length(text) <= max_bytes);
     text.ok_or_else(|| {
         access
             .limits
@@ -97,7 +97,7 @@ fn read_multiple_files(access: &Access, args: ReadMultipleFiles) -> Outcome<Valu
             Err(failure) => format!("{path}: Error - {failure}"),
         };
         access.control.check()?;
-        max_bytes = max_bytes.saturating_sub(2 * escaped_length(&part) + 16);
+        max_bytes = max_bytes.saturating_sub(access.limits.copies() * escaped_length(&part) + 16);
         parts.push(part);
     }
     unapproved.map_or_else(|| Ok(parts.join("\n---\n").into()), Err)
@@ -152,7 +152,7 @@ fn edit_file(access: &Access, args: EditFile) -> Outcome<Value> {
     let edited = edit::prepare(access, &request)?;
     let diff = format::fenced(&edited.diff);
     // The size is checked before the write, because a call that fails must have changed nothing.
-    if 2 * escaped_length(&diff) > access.limits.reply_room() {
+    if access.limits.copies() * escaped_length(&diff) > access.limits.reply_room() {
         return Err(access
             .limits
             .reply_too_large("Nothing was changed. Make smaller edits, or use write_file."));

@@ -4,13 +4,18 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::tree::{self, Tree};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_fsgate");
+/// The binary that cargo built, unless `GATEWAY_BINARY` names another, such as a packaged one.
+pub static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let named = std::env::var_os("GATEWAY_BINARY");
+    std::path::absolute(named.unwrap_or(env!("CARGO_BIN_EXE_fsgate").into())).unwrap()
+});
 
 /// Sibling folders that vanish on drop. Methods take paths relative to `root`, or absolute ones.
 pub struct Fixture {
@@ -124,11 +129,16 @@ impl Fixture {
 
     /// The binary with no flags, run through `wrapper`, cut off from the developer's own settings.
     pub fn binary(&self, wrapper: &[&str]) -> Command {
-        let mut words = wrapper.iter().chain(&[BINARY]);
+        self.program(&BINARY, wrapper)
+    }
+
+    /// The same for a copy of the binary.
+    pub fn program(&self, path: &Path, wrapper: &[&str]) -> Command {
+        let mut words = wrapper.iter().copied().chain([utf8(path)]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.base);
         for (name, _) in std::env::vars_os() {
-            if ["FSGATE_", "GIT_", "XDG_"]
+            if ["FSGATE_", "GIT_", "XDG_", "CLAUDE_", "CODEX_"]
                 .iter()
                 .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {

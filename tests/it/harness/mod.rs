@@ -14,7 +14,7 @@ pub mod wait;
 mod wire;
 
 pub use call::Call;
-pub use fixture::{Fixture, refused_start, utf8};
+pub use fixture::{BINARY, Fixture, refused_start, utf8};
 pub use reply::{Catalog, Failure, Reply, strings, without_call_id};
 pub use stdio::Server;
 
