@@ -1,4 +1,4 @@
-"""A bare MCP client on stdio, which adds next to nothing to the time that it measures."""
+"""The official TypeScript client, and a bare one that adds next to nothing to what it times."""
 
 import json
 import subprocess
@@ -8,6 +8,16 @@ from pathlib import Path
 from typing import IO, Any
 
 Json = dict[str, Any]
+# For each server's name: its command line, and the tool and the arguments of a call.
+Plan = dict[str, tuple[list[str], str, Json]]
+
+NODE_CLIENT = Path(__file__).parents[1] / "tests/clients/typescript/round-trips.ts"
+
+
+def from_node(mode: str, plan: Plan, count: int) -> Json:
+    words = ["node", str(NODE_CLIENT), mode, json.dumps(plan), str(count)]
+    said: Json = json.loads(subprocess.check_output(words))
+    return said
 
 
 class Client:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from client import files_holding, server
+from client import from_node
 from figures import report, seconds
 
 WORD = "spin_lock_bh"
@@ -28,12 +28,10 @@ def rules(count: int) -> str:
 def first_call(binary: Path, flags: list[str], tree: Path, found: list[str]) -> float:
     """The time of a fresh server's first call. Its result goes into `found`."""
     arguments = {"dir_path": str(tree), "search_term": WORD, "recursive": True, "ignore_case": True}
-    with server(binary, ["--lock-root", str(tree), *flags]) as call:
-
-        def search() -> None:
-            found[:] = files_holding(call, arguments)
-
-        return seconds(search)
+    words = [str(binary), "--lock-root", str(tree), *flags]
+    said = from_node("search", {"fsgate": (words, "fs_search_files_by_content", arguments)}, 1)
+    found[:] = said["found"]["fsgate"]
+    return float(said["medians"]["fsgate"])
 
 
 def main(binary: Path, tree: Path, work: Path) -> None:
@@ -52,7 +50,7 @@ def main(binary: Path, tree: Path, work: Path) -> None:
         times.append((ripgrep, *ours))
     ripgrep, default, under_rules = map(statistics.median, zip(*times, strict=True))
     figures = {"fsgate": default, "ripgrep": ripgrep}
-    report(f"The {len(expected)} files that hold {WORD}", figures, "ms", most=1.1)
+    report(f"The {len(expected)} files that hold {WORD}", figures, "ms", most=0.9)
     figures = {"200 more rules": under_rules, "the default policy": default}
     report("The same under 200 rules", figures, "ms", most=1.2)
 

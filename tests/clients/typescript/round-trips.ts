@@ -1,6 +1,10 @@
-// For bench/stdio.py: times tool calls from Node, which gives its children sockets, not pipes.
+// The benchmarks' client. It prints each server's median time in seconds, as JSON.
 //
-// Usage: round-trips.ts bare|official PLAN
+// Usage: round-trips.ts MODE PLAN COUNT
+//   calls       COUNT calls in each of 10 turns, through the official client
+//   bare-calls  the same through a client that parses nothing, on the sockets that Node gives its children
+//   starts      COUNT starts, each up to the first list of tools
+//   search      COUNT searches, each a new server's first call. It also prints the paths that were found
 
 import { spawn } from "node:child_process";
 
@@ -8,8 +12,12 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 
 import { type Client, connectV1 } from "./clients.ts";
 
-type Plan = Record<string, [words: string[], tool: string, args: Record<string, unknown>]>;
+type Arguments = Record<string, unknown>;
+type Plan = Record<string, [words: string[], tool: string, args: Arguments]>;
 type TimedClient = Pick<Client, "callTool" | "close">;
+interface SearchPage {
+  structuredContent: { res: { info: { paths: string[]; next_cursor?: string } } };
+}
 
 /** The official client, which parses each reply and checks it against the tool's output schema. */
 async function connectOfficial([command = "", ...args]: string[]): Promise<TimedClient> {
@@ -47,27 +55,54 @@ async function connectBare([program = "", ...args]: string[]): Promise<TimedClie
   };
 }
 
-const [kind, plan = ""] = process.argv.slice(2);
-const connect = kind === "official" ? connectOfficial : connectBare;
-const rivals = [];
-for (const [name, [words, tool, args]] of Object.entries(JSON.parse(plan) as Plan)) {
-  const params = { name: tool, arguments: args };
-  rivals.push({ name, params, client: await connect(words), times: [] as number[] });
+const [mode, planText = "", countText] = process.argv.slice(2);
+const plan = Object.entries(JSON.parse(planText) as Plan);
+const count = Number(countText);
+const times: Record<string, number[]> = {};
+const found: Record<string, string[]> = {};
+
+async function timed<T>(name: string, work: () => Promise<T>): Promise<T> {
+  const started = performance.now();
+  const result = await work();
+  (times[name] ??= []).push((performance.now() - started) / 1000);
+  return result;
 }
-for (let turn = 0; turn < 10; turn++) {
-  for (const { name, params, client, times } of rivals) {
-    for (let call = 0; call < 300; call++) {
-      const started = performance.now();
-      const reply = await client.callTool(params);
-      times.push((performance.now() - started) / 1000);
+
+async function timeCalls(connect: (words: string[]) => Promise<TimedClient>): Promise<void> {
+  const rivals = [];
+  for (const [name, [words, tool, args]] of plan) {
+    rivals.push({ name, call: { name: tool, arguments: args }, client: await connect(words) });
+  }
+  for (let turn = 0; turn < 10; turn++) {
+    for (const { name, call, client } of rivals) {
+      let reply: unknown;
+      for (let made = 0; made < count; made++) reply = await timed(name, () => client.callTool(call));
       const json = reply instanceof Buffer ? reply : JSON.stringify(reply);
       if (json.length < 4096) throw new Error(`${name} answered ${json.toString()}`);
     }
   }
+  for (const { client } of rivals) await client.close();
 }
-const medians: Record<string, number | undefined> = {};
-for (const { name, client, times } of rivals) {
-  await client.close();
-  medians[name] = times.sort((a, b) => a - b)[times.length / 2];
+
+async function allPaths(client: TimedClient, tool: string, args: Arguments): Promise<string[]> {
+  const page = (await client.callTool({ name: tool, arguments: args })) as SearchPage;
+  const { paths, next_cursor: cursor } = page.structuredContent.res.info;
+  return cursor === undefined ? paths : paths.concat(await allPaths(client, tool, { ...args, cursor }));
 }
-console.log(JSON.stringify(medians));
+
+async function timeNewServers(): Promise<void> {
+  for (let turn = 0; turn < count; turn++) {
+    for (const [name, [words, tool, args]] of plan) {
+      const connect = () => connectOfficial(words);
+      const client = await (mode === "starts" ? timed(name, connect) : connect());
+      if (mode === "search") found[name] = await timed(name, () => allPaths(client, tool, args));
+      await client.close();
+    }
+  }
+}
+
+if (mode === "starts" || mode === "search") await timeNewServers();
+else await timeCalls(mode === "calls" ? connectOfficial : connectBare);
+const median = (taken: number[]) => taken.sort((a, b) => a - b)[taken.length >> 1];
+const medians = Object.fromEntries(Object.entries(times).map(([name, taken]) => [name, median(taken)]));
+console.log(JSON.stringify({ medians, found }));
