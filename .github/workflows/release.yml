@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release, with an archive for each platform.
+# A tag such as v0.1.0 makes a draft release with each platform's packages. Nothing goes to a registry.
 name: Release
 
 on:
@@ -16,29 +16,24 @@ jobs:
   build:
     strategy:
       matrix:
-        include:
-          # The oldest runners, so that the binaries ask for an old glibc.
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
-          - { os: macos-15, target: aarch64-apple-darwin }
-          - { os: windows-2022, target: x86_64-pc-windows-msvc }
+        # The Linux binaries ask for glibc 2.17 whatever the runner has, so none of these needs to be old.
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-26, windows-2025]
     runs-on: ${{ matrix.os }}
     env:
-      TARGET: ${{ matrix.target }}
       RUSTUP_TOOLCHAIN: "1.95"
-      # Spares aws-lc-sys an assembler on Windows.
-      AWS_LC_SYS_PREBUILT_NASM: "1"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET" --no-self-update
-      - run: cargo build --release --locked --bin fsgate --target "$TARGET"
-      - run: scripts/pack-release "target/$TARGET/release/fsgate" "$GITHUB_REF_NAME" "$TARGET" dist
-      - uses: actions/upload-artifact@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
+      - run: python scripts/package.py --tag "$GITHUB_REF_NAME"
+      # The npm package that starts the program is the same on every platform.
+      - if: matrix.os != 'ubuntu-24.04'
+        run: rm "target/packages/fsgate-${GITHUB_REF_NAME#v}.tgz"
+      - uses: actions/upload-artifact@v6
         with:
-          name: ${{ matrix.target }}
-          path: dist
+          name: ${{ matrix.os }}
+          path: target/packages/fsgate-*
           if-no-files-found: error
 
   publish:
@@ -47,7 +42,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - run: sha256sum fsgate-* >SHA256SUMS

@@ -6,11 +6,11 @@ const BROWSER_GLOBALS =
   "addEventListener clearTimeout document DOMParser fetch FormData history localStorage location scrollTo " +
   "sessionStorage setTimeout URL URLSearchParams";
 
-// The script that fsgate gives Node in commands.
+// The script that fsgate gives Node in commands, and the one that starts it from npm.
 const preload = {
   files: ["*.cjs"],
   extends: [js.configs.recommended],
-  languageOptions: { globals: { process: "readonly" } },
+  languageOptions: { globals: { console: "readonly", process: "readonly" } },
 };
 
 // The console's script.

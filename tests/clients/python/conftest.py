@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from office import Office
 
 # So that failed asserts outside the test files show their values too.
-pytest.register_assert_rewrite("gateway", "office", "scenario")
+pytest.register_assert_rewrite("first_use", "gateway", "office", "scenario")
 
 
 # Not for the session: while Playwright runs, no other test can start an event loop.
