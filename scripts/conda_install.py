@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Installs one package from conda-forge into a folder, for the tools that apt has too old or not at all.
+"""Installs one package from conda-forge into a folder, for tools that apt lacks or has too old.
 
 Usage: conda_install.py FOLDER SPEC [--no-deps]
 """

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Builds fsgate once for this platform, and packs it as a wheel, for npm, as an MCP bundle and as an
-archive. The packages go to target/packages. Nothing is published.
+"""Builds fsgate once for this platform, and packs it as a wheel, for npm, as an MCP bundle and as
+an archive. The packages go to target/packages. Nothing is published.
 """
 
 import argparse

@@ -44,8 +44,14 @@ pub fn check(input: &[u8]) {
     let mut written = Vec::new();
     let load = |_| StoredSecrets::of(Blocks::new(stored, masker.clone())).map(Some);
     let mut restorer = Restorer::new(&mut written, masker.key(), &load);
-    restorer.write_all(&shown).and_then(|()| restorer.finish(true)).unwrap();
-    assert_eq!(written.escape_ascii().to_string(), stored.escape_ascii().to_string());
+    match restorer.write_all(&shown).and_then(|()| restorer.finish(true)) {
+        Ok(_) => assert_eq!(written.escape_ascii().to_string(), stored.escape_ascii().to_string()),
+        // With its secrets masked, a file that mixes charsets can look as if it had been given another.
+        Err(refusal) => assert!(
+            str::from_utf8(stored).is_err() && refusal.to_string().contains("this charset"),
+            "{refusal}"
+        ),
+    }
 
     let token = format!("ghp_{:.36}", sha256("a made-up token"));
     let with_token = [stored, b"\n", token.as_bytes(), b"\n"].concat();

@@ -220,6 +220,13 @@ impl Builder {
         Ok(sets)
     }
 
+    /// Fails as [`Self::build`] would on the tool sets, the policy or the rules for secrets, but opens no root or state.
+    pub(crate) fn check_sets_and_rules(&self) -> Result<(), Error> {
+        self.chosen_sets()?;
+        self.detector()?;
+        self.compile_policy()?.require_any_permit().map(drop)
+    }
+
     pub(crate) fn compile_policy(&self) -> Result<Policy, Error> {
         Policy::compile(self.policy_sources()?)
     }

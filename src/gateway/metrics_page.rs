@@ -52,7 +52,7 @@ impl Core {
         page.family(
             "denials_total",
             "counter",
-            "Calls refused by the policy, or for leaving the roots.",
+            "Calls refused by the policy, held for approval, or refused for leaving the roots.",
         );
         for code in DENIALS.map(Code::as_str) {
             page.sample(

@@ -210,6 +210,87 @@ fn given_settings_go_into_the_entry_and_a_later_run_keeps_them() {
         &["--read-only", "by hand"],
     );
     assert_eq!(args(), expected);
+    desk.setup("codex --tools markdown -y", 0);
+    assert_eq!(args(), expected.replace("--tools fs ", "") + " --tools markdown");
+}
+
+#[test]
+fn a_new_flag_takes_effect_and_replaces_nothing_that_the_entry_sets_elsewhere() {
+    let desk = Desk::new();
+    let file = desk.fx.write("../settings.json", r#"{"policy": "builtin:read-only"}"#);
+    let entry = json!({
+        "command": "fsgate",
+        "args": ["--config", file, "--", desk.root()],
+        "env": { "FSGATE_TOOLS": "markdown", "FSGATE_REPLIES": "both" },
+    });
+    desk.fx
+        .write(CURSOR, json!({ "mcpServers": { "fsgate": entry } }).to_string());
+    assert_mentions(
+        &desk.setup("cursor --policy builtin:default -y", 2),
+        &["--policy", &file],
+    );
+    assert_mentions(&desk.setup("cursor --tools fs -y", 2), &["--tools", "FSGATE_TOOLS"]);
+    desk.setup("cursor outside --read-only -y", 0);
+    let outside = utf8(&desk.fx.outside);
+    assert_eq!(
+        desk.config(CURSOR)["mcpServers"]["fsgate"]["args"],
+        json!([
+            "--config",
+            file,
+            "--read-only",
+            "--lock-root",
+            outside,
+            "--",
+            desk.root()
+        ])
+    );
+}
+
+#[test]
+fn a_conversion_keeps_the_comments_among_the_arguments_and_says_what_is_served() {
+    let desk = Desk::new();
+    let args = "[\n  \"-y\",\n  \"mcp-server-filesystem\",\n  \"${workspaceFolder}\", # work\n  # \"/old\",\n]";
+    let toml = format!("[mcp_servers.a]\ncommand = \"npx\" # mine\nargs = {args}\nenabled = false\n");
+    let json = format!(
+        "{{\"mcpServers\": {{\"a\": {{\"disabled\": true, \"command\": \"npx\", # mine\n\"args\": {args}}}}}}}"
+    );
+    for (client, file, saved) in [("codex", CODEX, toml), ("cursor", CURSOR, json.replace('#', "//"))] {
+        desk.fx.write(file, saved);
+        let said = desk.setup(&format!("{client} --convert a --read-only -y"), 0);
+        assert_mentions(
+            &said,
+            &["serves ${workspaceFolder}.", "the client's workspace", "turned off"],
+        );
+        let now = desk.fx.text(file);
+        assert_mentions(&now, &[" mine\n", " work\n", " \"/old\",\n", "\"--read-only\""]);
+        assert!(
+            !now.contains("\"-y\"") && !now.contains("mcp-server-filesystem"),
+            "{now}"
+        );
+        assert_mentions(
+            &desk.setup(&format!("{client} --entry a"), 0),
+            &["has this entry already"],
+        );
+    }
+}
+
+#[test]
+fn claude_codes_entry_for_the_current_project_is_found() {
+    let desk = Desk::new();
+    let file = "../home/.claude.json";
+    let project = utf8(&desk.fx.base);
+    let old = json!({ "command": "uvx", "args": ["fsext-mcp-server", "--lock-root", desk.root()] });
+    desk.fx.write(
+        file,
+        json!({ "projects": { project: { "mcpServers": { "a": old } } } }).to_string(),
+    );
+    desk.setup("claude-code --convert a -y", 0);
+    let config = desk.config(file);
+    assert_eq!(config.get("mcpServers"), None);
+    assert_eq!(
+        config["projects"][project]["mcpServers"]["a"]["args"],
+        json!(["--lock-root", desk.root()])
+    );
 }
 
 #[test]
@@ -242,6 +323,11 @@ fn an_entry_of_each_replaced_server_is_converted_with_its_flags() {
             "init",
         ),
         ("mcp-server-mds -path ROOT -name notes", "", "list_notes_markdown_files"),
+        (
+            "npm exec -p @modelcontextprotocol/server-filesystem -y mcp-server-filesystem -- ROOT",
+            "",
+            "read_text_file",
+        ),
         ("uvx exec-dir-mcp --dir ROOT", "", "execute_command"),
     ] {
         let words = Vec::from_iter(launch.split(' ').map(|word| word.replace("ROOT", desk.root())));
@@ -294,6 +380,29 @@ fn a_config_that_cannot_be_changed_safely_is_left_with_the_cause() {
         (br#"{"mcpServers": [1]}"#.into(), "root", "'mcpServers'"),
         (br#"{"mcpServers": {}, "mcpServers": {}}"#.into(), "root", "twice"),
         (b"{}".into(), "missing", "not a folder"),
+        (b"{}".into(), "root --tools fs,exce", "no tool set 'exce'"),
+        (b"{}".into(), "root --policy missing.cedar", "missing.cedar"),
+        (b"{}".into(), "root --without-guard missing", "missing"),
+        (
+            with_entry("fsgate", &["--transport", "http"]),
+            "root --entry a",
+            "on stdio",
+        ),
+        (
+            with_entry("npx", &[official, "/missing"]),
+            "--convert a",
+            "is not there",
+        ),
+        (
+            with_entry("cmd", &["/c", "ssh", "box", "npx", official, "/tmp"]),
+            "--convert a",
+            "on this machine",
+        ),
+        (
+            with_entry("uv", &["--directory", "/tmp", "run", "fsext-mcp-server"]),
+            "root --convert a",
+            "directly",
+        ),
         (with_entry("other", &[]), "root --entry a", "does not start fsgate"),
         (
             with_entry("wsl", &["npx", official, "/home"]),

@@ -54,13 +54,24 @@ impl Client {
     }
 
     pub(super) fn syntax(self) -> Syntax {
-        let json = |servers, names_type| Syntax::Json { servers, names_type };
         match self {
-            Self::ClaudeDesktop | Self::Cursor => json("mcpServers", false),
-            Self::ClaudeCode => json("mcpServers", true),
-            Self::VsCode => json("servers", true),
+            Self::ClaudeDesktop | Self::Cursor => Syntax::Json { names_type: false },
+            Self::ClaudeCode | Self::VsCode => Syntax::Json { names_type: true },
             Self::Codex => Syntax::Toml,
         }
+    }
+
+    /// The keys that lead to each list of servers in its config. A new entry goes into the first, and an entry of a later
+    /// one hides it.
+    pub(super) fn server_lists(self) -> Vec<Vec<String>> {
+        let key = match self {
+            Self::ClaudeDesktop | Self::ClaudeCode | Self::Cursor => "mcpServers",
+            Self::VsCode => "servers",
+            Self::Codex => "mcp_servers",
+        };
+        let project = std::env::current_dir().ok().filter(|_| self == Self::ClaudeCode);
+        let of_project = project.map(|folder| vec!["projects".into(), folder.to_string_lossy().into(), key.into()]);
+        [vec![key.into()]].into_iter().chain(of_project).collect()
     }
 
     /// The others show the model a result's structured content in place of its text.

@@ -1,19 +1,19 @@
 //! Reads the servers in a client's config, and sets one of them without touching the rest of the text.
 
+use std::ops::Range;
+
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use similar::{Algorithm, capture_diff_slices};
 use toml_edit::{DocumentMut, Item, Table};
 
-const TOML_SERVERS: &str = "mcp_servers";
 const BOM: &str = "\u{feff}";
 
 #[derive(Clone, Copy)]
 pub(super) enum Syntax {
     Json {
-        /// The key that holds the servers.
-        servers: &'static str,
         /// Whether an entry has `"type": "stdio"`.
         names_type: bool,
     },
@@ -29,39 +29,43 @@ pub(super) struct Launch {
 }
 
 impl Syntax {
-    /// Each server's entry, by its name.
-    pub(super) fn servers(self, text: &str) -> Result<Map<String, Value>, String> {
+    pub(super) fn parse(self, text: &str) -> Result<Map<String, Value>, String> {
         let text = text.trim_start_matches(BOM);
-        let (config, key) = match self {
-            Self::Json { servers, .. } => (parse_json(text)?.to_serde_value(), servers),
-            Self::Toml => (toml::from_str(text).map_err(|error| error.to_string())?, TOML_SERVERS),
+        let config = match self {
+            Self::Json { .. } => parse_json(text)?.to_serde_value(),
+            Self::Toml => toml::from_str(text).map_err(|error| error.to_string())?,
         };
-        let servers = match config {
-            None => None,
-            Some(Value::Object(mut config)) => config.remove(key),
-            Some(_) => return Err("it is not a JSON object".into()),
-        };
-        match servers {
-            None | Some(Value::Null) => Ok(Map::new()),
-            Some(Value::Object(servers)) => Ok(servers),
-            Some(_) => Err(format!("'{key}' does not hold servers by their names")),
+        match config {
+            None => Ok(Map::new()),
+            Some(Value::Object(config)) => Ok(config),
+            Some(_) => Err("it is not a JSON object".into()),
         }
     }
 
-    /// The entry's other keys, such as `env`, stay.
-    pub(super) fn with_server(self, text: &str, name: &str, launch: &Launch) -> Result<String, String> {
+    /// `keys` lead to the entry. Its other keys, such as `env`, stay.
+    pub(super) fn with_server(self, text: &str, keys: &[String], launch: &Launch) -> Result<String, String> {
         let body = text.trim_start_matches(BOM);
         let bom = text.strip_suffix(body).unwrap_or_default();
         let edited = match self {
-            Self::Json { servers, names_type } => edit_json(body, [servers, name], names_type, launch)?,
+            Self::Json { names_type } => edit_json(body, keys, names_type, launch)?,
             // The editor writes every line ending as LF.
             Self::Toml if body.contains("\r\n") => {
-                edit_toml(&body.replace("\r\n", "\n"), name, launch)?.replace('\n', "\r\n")
+                edit_toml(&body.replace("\r\n", "\n"), keys, launch)?.replace('\n', "\r\n")
             }
-            Self::Toml => edit_toml(body, name, launch)?,
+            Self::Toml => edit_toml(body, keys, launch)?,
         };
         Ok(format!("{bom}{edited}"))
     }
+}
+
+/// The old words to remove and the new ones to put there, from the last to the first. Changing a list in place keeps the
+/// comments in it.
+fn list_edits<'n>(old: &[String], new: &'n [String]) -> Vec<(Range<usize>, &'n [String])> {
+    let changes = capture_diff_slices(Algorithm::Lcs, old, new).into_iter().rev();
+    let changes = changes.filter(|change| change.tag() != similar::DiffTag::Equal);
+    changes
+        .filter_map(|change| Some((change.old_range(), new.get(change.new_range())?)))
+        .collect()
 }
 
 /// Editors allow comments and final commas. The parser's other liberties would accept a file that no client reads.
@@ -77,25 +81,41 @@ fn parse_json(text: &str) -> Result<CstRootNode, String> {
     CstRootNode::parse(text, &options).map_err(|error| error.to_string())
 }
 
-fn edit_json(text: &str, path: [&str; 2], names_type: bool, launch: &Launch) -> Result<String, String> {
+fn edit_json(text: &str, keys: &[String], names_type: bool, launch: &Launch) -> Result<String, String> {
     let root = parse_json(text)?;
     let mut entry = root.object_value_or_set();
-    for key in path {
+    for key in keys {
         require_once(&entry, key)?;
         entry = entry.object_value_or_set(key);
     }
-    let fields = [
-        names_type.then(|| ("type", CstInputValue::from("stdio"))),
-        Some(("command", launch.command.clone().into())),
-        Some(("args", launch.args.clone().into())),
-    ];
-    for (key, value) in fields.into_iter().flatten() {
-        require_once(&entry, key)?;
-        match entry.get(key) {
-            Some(field) if key == "args" && field.to_serde_value() == Some(launch.args.clone().into()) => {}
-            Some(field) => field.set_value(value),
-            None => drop(entry.append(key, value)),
+    ["type", "command", "args"]
+        .iter()
+        .try_for_each(|key| require_once(&entry, key))?;
+    let set = |key, value: CstInputValue| match entry.get(key) {
+        Some(field) => field.set_value(value),
+        None => drop(entry.append(key, value)),
+    };
+    if names_type {
+        set("type", "stdio".into());
+    }
+    set("command", launch.command.clone().into());
+    let Some(args) = entry.array_value("args") else {
+        set("args", launch.args.clone().into());
+        return Ok(root.to_string());
+    };
+    let elements = args.elements();
+    let text_of = |word: &CstNode| word.as_string_lit()?.decoded_value().ok();
+    let old = Vec::from_iter(elements.iter().map(|word| text_of(word).unwrap_or_default()));
+    for (gone, added) in list_edits(&old, &launch.args) {
+        for word in added.iter().rev() {
+            args.insert(gone.end, word.clone().into());
         }
+        elements
+            .get(gone)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .for_each(CstNode::remove);
     }
     Ok(root.to_string())
 }
@@ -109,35 +129,36 @@ fn require_once(object: &CstObject, key: &str) -> Result<(), String> {
     }
 }
 
-fn edit_toml(text: &str, name: &str, launch: &Launch) -> Result<String, String> {
+fn edit_toml(text: &str, keys: &[String], launch: &Launch) -> Result<String, String> {
     let mut document = text.parse::<DocumentMut>().map_err(|error| error.to_string())?;
-    let servers = document.entry(TOML_SERVERS).or_insert_with(|| {
-        let mut servers = Table::new();
-        servers.set_implicit(true);
-        Item::Table(servers)
-    });
-    let new_entry = if servers.is_inline_table() {
-        toml_edit::value(toml_edit::InlineTable::new())
-    } else {
-        toml_edit::table()
-    };
-    let entry = servers
-        .as_table_like_mut()
-        .and_then(|servers| servers.entry(name).or_insert(new_entry).as_table_like_mut())
-        .ok_or_else(|| format!("'{TOML_SERVERS}.{name}' is not a table"))?;
-    let fields = [
-        ("command", toml_edit::Value::from(&launch.command)),
-        ("args", launch.args.iter().collect()),
-    ];
-    for (key, mut value) in fields {
-        match entry.get_mut(key).and_then(Item::as_value_mut) {
-            Some(old) => {
-                // This keeps a comment at the end of the line.
-                *value.decor_mut() = old.decor().clone();
-                *old = value;
-            }
-            None => drop(entry.insert(key, Item::Value(value))),
+    let mut entry = document.as_item_mut();
+    for key in keys {
+        let mut missing = Table::new();
+        missing.set_implicit(true);
+        let missing = if entry.is_inline_table() {
+            toml_edit::value(missing.into_inline_table())
+        } else {
+            Item::Table(missing)
+        };
+        let outer = entry.as_table_like_mut().ok_or("its servers are not tables")?;
+        entry = outer.entry(key).or_insert(missing);
+    }
+    let entry = entry.as_table_like_mut().ok_or("its servers are not tables")?;
+    let command = entry.entry("command").or_insert(toml_edit::value("")).as_value_mut();
+    let command = command.ok_or("'command' is not a string")?;
+    // This keeps a comment at the end of the line.
+    let decor = command.decor().clone();
+    *command = (&launch.command).into();
+    *command.decor_mut() = decor;
+
+    let args = entry.entry("args").or_insert(toml_edit::value(toml_edit::Array::new()));
+    let args = args.as_array_mut().ok_or("'args' is not a list")?;
+    let old = Vec::from_iter(args.iter().map(|word| word.as_str().unwrap_or_default().to_owned()));
+    for (gone, added) in list_edits(&old, &launch.args) {
+        for word in added.iter().rev() {
+            args.insert(gone.end, word);
         }
+        gone.rev().for_each(|at| drop(args.remove(at)));
     }
     Ok(document.to_string())
 }

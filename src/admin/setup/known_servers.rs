@@ -33,6 +33,26 @@ const SERVERS: [KnownServer; 6] = [
 /// Programs that run a package on this machine. Behind any other, such as `docker` or `wsl`, a path means another place.
 const LAUNCHERS: [&str; 10] = ["bunx", "cmd", "node", "npm", "npx", "pipx", "pnpm", "uv", "uvx", "yarn"];
 
+/// What a launcher may be told besides the package. Any other word could wrap the server, or change its folder.
+const LAUNCHER_WORDS: [&str; 16] = [
+    "--",
+    "--from",
+    "--package",
+    "--quiet",
+    "--silent",
+    "--spec",
+    "--yes",
+    "-p",
+    "-q",
+    "-y",
+    "/c",
+    "dlx",
+    "exec",
+    "run",
+    "tool",
+    "x",
+];
+
 const fn server(title: &'static str, tool_set: Option<&'static str>, names: &'static [&'static str]) -> KnownServer {
     KnownServer { title, tool_set, names }
 }
@@ -45,12 +65,15 @@ pub(super) fn recognise(launch: &Launch) -> Option<(&'static KnownServer, &[Stri
     }
     LAUNCHERS.contains(&program.as_str()).then_some(())?;
     let in_word = |word: &String| named(&package_name(word));
-    let at = launch.args.iter().position(|word| in_word(word).is_some())?;
-    let (first, rest) = launch.args.get(at..)?.split_first()?;
-    let server = in_word(first)?;
-    // As in `uvx --from PACKAGE PROGRAM`.
-    let names_it_again = rest.first().and_then(in_word) == Some(server);
-    Some((server, rest.get(usize::from(names_it_again)..)?))
+    let server = launch.args.iter().find_map(in_word)?;
+    let names_it = |word: &String| in_word(word) == Some(server);
+    let is_launchers = |word: &&String| {
+        names_it(word) || LAUNCHER_WORDS.contains(&&*word.to_lowercase()) || LAUNCHERS.contains(&&*program_name(word))
+    };
+    let launchers = Vec::from_iter(launch.args.iter().take_while(is_launchers));
+    // It is named twice in `uvx --from PACKAGE PROGRAM`.
+    let rest = launch.args.get(launchers.into_iter().rposition(names_it)? + 1..)?;
+    Some((server, rest.strip_prefix(&["--".to_owned()]).unwrap_or(rest)))
 }
 
 fn named(name: &str) -> Option<&'static KnownServer> {

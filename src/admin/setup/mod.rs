@@ -5,6 +5,7 @@ mod config_text;
 mod known_servers;
 mod program;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ use config_text::Launch;
 pub(crate) use known_servers::KnownServer;
 use known_servers::recognise;
 pub(crate) use program::Program;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::base::failure::Error;
 use crate::platform;
@@ -25,13 +26,17 @@ pub(crate) struct ClientConfig {
     pub path: PathBuf,
     /// Empty if there is no such file.
     pub text: String,
-    servers: Map<String, Value>,
+    /// By its name, each entry and the keys that lead to it.
+    servers: BTreeMap<String, (Vec<String>, Value)>,
 }
 
 /// An entry that starts fsgate or a server that it replaces.
 pub(crate) struct KnownEntry {
     pub server: &'static KnownServer,
     pub args: Vec<String>,
+    /// Its `env`.
+    pub variables: Vec<(String, String)>,
+    pub is_turned_off: bool,
 }
 
 impl ClientConfig {
@@ -42,13 +47,33 @@ impl ClientConfig {
         let path = host::real_path(&path).unwrap_or(path);
         let bytes = match host::read(&path) {
             Err(_) if host::is_absent(&path) => Vec::new(),
+            Err(_) if host::read_link(&path).is_ok() => return Err(unusable(&path, "it is a link that leads nowhere")),
             read => read.map_err(|error| unusable(&path, &error.to_string()))?,
         };
         let text = String::from_utf8(bytes).map_err(|_| unusable(&path, "it is not saved as UTF-8"))?;
-        let servers = client
+        let config = client
             .syntax()
-            .servers(&text)
+            .parse(&text)
             .map_err(|problem| unusable(&path, &problem))?;
+        let config = Value::Object(config);
+        let mut servers = BTreeMap::new();
+        for keys in client.server_lists() {
+            match keys.iter().try_fold(&config, |outer, key| outer.get(key)) {
+                None | Some(Value::Null) => {}
+                Some(Value::Object(list)) => servers.extend(list.iter().map(|(name, entry)| {
+                    (
+                        name.clone(),
+                        ([&keys[..], std::slice::from_ref(name)].concat(), entry.clone()),
+                    )
+                })),
+                Some(_) => {
+                    return Err(unusable(
+                        &path,
+                        &format!("'{}' does not hold servers by their names", keys.join(".")),
+                    ));
+                }
+            }
+        }
         Ok(Self {
             client,
             path,
@@ -61,14 +86,14 @@ impl ClientConfig {
     pub(crate) fn entry(&self, name: &str) -> Result<Option<KnownEntry>, Error> {
         let unknown = || {
             Error::new(format!(
-                "the entry '{name}' in {} does not start fsgate or a server that it replaces on this machine. \
+                "the entry '{name}' in {} does not start fsgate or a server that it replaces, directly and on this machine. \
                  Add fsgate beside it, under another name, with --entry NAME.",
                 self.path.display()
             ))
         };
         self.servers
             .get(name)
-            .map(|entry| known(entry).ok_or_else(unknown))
+            .map(|(_, entry)| known(entry).ok_or_else(unknown))
             .transpose()
     }
 
@@ -77,7 +102,7 @@ impl ClientConfig {
         let entries = self
             .servers
             .iter()
-            .filter_map(|(name, entry)| Some((name.as_str(), known(entry)?.server)));
+            .filter_map(|(name, (_, entry))| Some((name.as_str(), known(entry)?.server)));
         entries.filter(|(_, server)| server.tool_set.is_some())
     }
 
@@ -97,7 +122,17 @@ impl ClientConfig {
             command: command.into(),
             args: args.into(),
         };
-        let edited = self.client.syntax().with_server(&self.text, name, &launch);
+        let for_new = || {
+            self.client
+                .server_lists()
+                .into_iter()
+                .take(1)
+                .flatten()
+                .chain([name.into()])
+                .collect()
+        };
+        let keys = self.servers.get(name).map_or_else(for_new, |(keys, _)| keys.clone());
+        let edited = self.client.syntax().with_server(&self.text, &keys, &launch);
         edited.map_err(|problem| unusable(&self.path, &problem))
     }
 
@@ -119,7 +154,13 @@ impl ClientConfig {
 fn known(entry: &Value) -> Option<KnownEntry> {
     let launch: Launch = serde::Deserialize::deserialize(entry).ok()?;
     let (server, args) = recognise(&launch)?;
+    let variables = entry.get("env").and_then(Value::as_object).into_iter().flatten();
+    let has = |key, value: bool| entry.get(key).is_some_and(|found| *found == value);
     Some(KnownEntry {
+        variables: variables
+            .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into())))
+            .collect(),
+        is_turned_off: has("disabled", true) || has("enabled", false),
         server,
         args: args.into(),
     })

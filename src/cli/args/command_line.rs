@@ -1,5 +1,6 @@
 //! Parses the command line, and catches the mistakes that clap would accept with another meaning than was intended.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
 use clap::builder::{BoolishValueParser, TypedValueParser};
@@ -16,8 +17,12 @@ use crate::trusted::host;
 /// The `markdown` set's flags, which may be written with one dash as in a Go program.
 const ONE_DASH_FLAGS: [&str; 4] = ["path", "name", "description", "exclude-frontmatter"];
 
-/// What the user typed, without the environment and the config file.
+/// An environment, by the variables' names.
+pub(crate) type Variables = BTreeMap<String, OsString>;
+
+/// What the user typed. The variables and the config file are not merged into it yet.
 pub(crate) struct CommandLine {
+    pub variables: Variables,
     pub command: Command,
     pub words: Vec<OsString>,
     pub matches: ArgMatches,
@@ -32,7 +37,9 @@ impl CommandLine {
             .clone()
             .try_get_matches_from(&words)
             .unwrap_or_else(|_| help::with_own_settings(&command).get_matches_from(&words));
+        let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value));
         let line = Self {
+            variables: variables.collect(),
             command,
             words,
             matches,
@@ -43,12 +50,13 @@ impl CommandLine {
     }
 
     /// The line of a server that a client starts with `args`, or what is wrong with them.
-    pub(crate) fn of_server(&self, args: &[String]) -> Result<Self, String> {
+    pub(crate) fn of_server(&self, args: &[String], variables: Variables) -> Result<Self, String> {
         let words = std::iter::once("fsgate").chain(args.iter().map(String::as_str));
         let words = with_values_attached(&self.command, words.map(|word| with_two_dashes(word.into())));
         match self.command.clone().try_get_matches_from(&words) {
             Ok(matches) if matches.subcommand().is_some() => Err("one of them is a subcommand".into()),
             Ok(matches) => Ok(Self {
+                variables,
                 command: self.command.clone(),
                 words,
                 matches,
@@ -161,7 +169,14 @@ pub(crate) fn problem_in(error: &clap::Error) -> String {
 
 fn portable(arg: &Arg, value: &OsStr) -> Vec<OsString> {
     let is_path = [ValueHint::AnyPath, ValueHint::DirPath, ValueHint::FilePath].contains(&arg.get_value_hint());
-    let value = if is_path && !is_builtin(value.as_ref()) {
+    let with_file = value.to_str().and_then(|text| text.split_once('@'));
+    let value = if let Some((hosts, file)) = with_file.filter(|_| arg.get_id() == "credential") {
+        OsString::from_iter([
+            hosts.into(),
+            "@".into(),
+            absolute(host::expand_home(file.as_ref())).into_os_string(),
+        ])
+    } else if is_path && !is_builtin(value.as_ref()) {
         absolute(host::expand_home(value.as_ref())).into()
     } else {
         value.to_owned()

@@ -23,7 +23,7 @@ pub(crate) enum LogFormat {
 #[derive(Args)]
 #[command(next_help_heading = "Gateway")]
 pub(crate) struct Flags {
-    /// Serve this folder (repeatable) [default: the current folder]
+    /// Serve this folder (repeatable) [default on stdio: the current folder]
     #[arg(long, global = true, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     pub lock_root: Vec<PathBuf>,
     /// The tool sets to serve: fs, vs, markdown, reference, exec [default: those of the flags that name roots]

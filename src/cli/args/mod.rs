@@ -11,7 +11,7 @@ pub(super) mod time;
 mod tool_sets;
 pub(super) mod values;
 
-pub(super) use command_line::{CommandLine, problem_in};
+pub(super) use command_line::{CommandLine, Variables, problem_in};
 pub(super) use flags::{Flags, LogFormat};
 pub(super) use network::{NetworkFlags, Transport};
 pub(super) use tool_sets::HELP_MCP;

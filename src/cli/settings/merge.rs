@@ -26,6 +26,8 @@ pub(crate) struct Sources {
     pub used: Vec<String>,
     /// These wait until the settings say how to log.
     pub warnings: Vec<String>,
+    /// Each flag whose value came from a variable or a file, with the name of that.
+    other_sources: Vec<(String, String)>,
     pub(super) is_agent_on_command_line: bool,
     /// The source of the `vs` set's settings, as its `init` tool reports it.
     pub(super) vs_source: &'static str,
@@ -33,6 +35,14 @@ pub(crate) struct Sources {
     pub(super) vs_configs: Vec<PathBuf>,
     /// Each `config.json` that a start with fewer flags would read.
     pub(super) idle_vs_configs: Vec<PathBuf>,
+}
+
+impl Sources {
+    /// The variable or the file that sets `flag`, such as `--policy`.
+    pub(crate) fn other_source_of(&self, flag: &str) -> Option<&str> {
+        let (_, source) = self.other_sources.iter().find(|(set, _)| set == flag)?;
+        Some(source)
+    }
 }
 
 struct Merger<'a> {
@@ -47,8 +57,8 @@ struct Merger<'a> {
 pub(crate) fn merge(line: &CommandLine) -> Result<(Flags, Sources), Error> {
     let mut merger = Merger::new(line);
     merger.add(|arg| {
-        let value = std::env::var_os(variable(arg)).filter(|value| !value.is_empty())?;
-        Some((variable(arg), split_variable(arg, value)))
+        let value = line.variables.get(&variable(arg)).filter(|value| !value.is_empty())?;
+        Some((variable(arg), split_variable(arg, value.clone())))
     })?;
     let is_vs_given_directly = VS_KEYS.iter().any(|key| merger.set.contains(key));
     let mut flags = merger.flags();
@@ -118,6 +128,8 @@ impl<'a> Merger<'a> {
                 let flags: Vec<OsString> = values.into_iter().map(|value| as_flag(arg, value)).collect();
                 self.validate(&flags, &source)?;
                 self.added.extend(flags);
+                let named = arg.get_long().map(|long| (format!("--{long}"), source.clone()));
+                self.sources.other_sources.extend(named);
                 if !self.sources.used.contains(&source) {
                     self.sources.used.push(source);
                 }
@@ -179,10 +191,10 @@ fn variable(arg: &Arg) -> String {
 
 /// A warning for each `FSGATE_*` variable that is not a setting.
 fn unknown_variables(line: &CommandLine) -> impl Iterator<Item = String> {
-    std::env::vars_os()
-        .map(|(name, _)| name.to_string_lossy().into_owned())
-        .filter(|name| name.starts_with(PREFIX) && !line.settings().any(|arg| variable(arg) == *name))
-        .filter(|name| name != NOTIFY_SECRET_VARIABLE)
+    line.variables
+        .keys()
+        .filter(|name| name.starts_with(PREFIX) && !line.settings().any(|arg| variable(arg) == **name))
+        .filter(|name| *name != NOTIFY_SECRET_VARIABLE)
         .map(|name| format!("{name} is not a setting and has no effect"))
 }
 

@@ -4,5 +4,5 @@ mod config_file;
 mod merge;
 mod resolve;
 
-pub(super) use merge::merge;
-pub(super) use resolve::{Endpoint, NetworkSettings, ServerSettings, Settings, current_folder};
+pub(super) use merge::{Sources, merge};
+pub(super) use resolve::{Endpoint, NetworkSettings, ServerSettings, Settings};

@@ -116,7 +116,7 @@ impl ServerSettings {
     }
 }
 
-pub(crate) fn current_folder() -> Result<PathBuf, Error> {
+fn current_folder() -> Result<PathBuf, Error> {
     match std::env::current_dir() {
         Err(error) => Err(Error::new(format!(
             "the current folder is unusable: {error}. {NAME_A_ROOT}"

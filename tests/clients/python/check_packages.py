@@ -1,4 +1,4 @@
-"""Installs each of scripts/package.py's packages outside the checkout, with no registry, and uses it.
+"""Installs each package of scripts/package.py outside the checkout, offline, and uses it.
 
 pytest runs this file only when it is named, since the packages must be built first.
 """

@@ -78,7 +78,7 @@ class Desk:
                 if result.is_error:
                     raise Refused(content.text)
                 is_json = content.text.startswith(("{", "["))
-                body = json.loads(content.text) if is_json else content.text
+                body: Any = json.loads(content.text) if is_json else content.text
                 return body["res"]["info"] if tool.startswith("fs_") else body
 
             yield call
@@ -303,7 +303,7 @@ def test_setup_writes_an_entry_that_serves(desk: Desk) -> None:
     said = desk.run("setup", "vscode", desk.path(), "--file", windows_path(config), "--yes")
     assert "files but no commands" in said
     entry = json.loads(config.read_text())["servers"]["fsgate"]
-    assert entry["command"] == windows_path(desk.state / "bin/fsgate.exe")
+    assert entry["command"].endswith("\\fsgate\\bin\\fsgate.exe")
     assert entry["args"] == ["--lock-root", desk.path()]
     with desk.serve(*entry["args"]) as call:
         assert call("fs_is_file_exists", file_path="src/a.cs")["exists"]
