@@ -69,11 +69,11 @@ impl Policy {
 
 /// Returns the rules of `source` if it is valid. Its errors and warnings are added to `findings`.
 fn parse(source: &Source, findings: &mut Vec<Finding>) -> Option<Vec<ParsedRule>> {
-    let parsed_ahead = (source.text == DEFAULT.1).then(|| DEFAULT_RULES.clone()).flatten();
-    let set = match parsed_ahead.map_or_else(
-        || PolicySet::from_str_with_depth_limit(&source.text, MAX_RULE_DEPTH),
-        Ok,
-    ) {
+    let parsed = match (source.text == DEFAULT.1).then(|| DEFAULT_RULES.clone()).flatten() {
+        Some(set) => Ok(set),
+        None => PolicySet::from_str_with_depth_limit(&source.text, MAX_RULE_DEPTH),
+    };
+    let set = match parsed {
         Ok(set) => set,
         Err(errors) => {
             findings.extend(

@@ -321,6 +321,7 @@ impl Sandbox {
                 " None of the command's changes to the roots landed. What it did over the network, such as a push, \
                  stands: check that before you run it again."
             }
+            Tier::Overlay if failure.code == Code::ApprovalRequired => " None of the command's changes has landed yet.",
             Tier::Overlay => " The command's changes to the roots were rolled back.",
             _ => " What the command had changed by then stays changed.",
         });
