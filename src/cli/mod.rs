@@ -17,19 +17,12 @@ use commands::{Answer, Cli, serve};
 use settings::{ServerSettings, Settings};
 
 use crate::base::failure::Error;
-use crate::policy::Policy;
-use crate::secrets::Detector;
 
 /// Runs the `fsgate` program.
 #[doc(hidden)]
 pub fn run_program() -> ExitCode {
     crate::sandbox::run_if_helper();
     crate::policy::compare::run_if_solver();
-    // Most runs need both, and reading the flags takes about as long. Without the thread, their first use does this.
-    let _ = std::thread::Builder::new().name("prepare".into()).spawn(|| {
-        Policy::parse_default_ahead();
-        Detector::default().kinds().count()
-    });
     match run() {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
@@ -41,7 +34,7 @@ pub fn run_program() -> ExitCode {
 }
 
 fn run() -> Result<Answer, Error> {
-    let line = CommandLine::parse(Cli::command(), std::env::args_os())?;
+    let line = CommandLine::parse(Cli::command, std::env::args_os())?;
     let (flags, sources) = settings::merge(&line)?;
     if flags.tool_sets.help_mcp {
         terminal::say(args::HELP_MCP);

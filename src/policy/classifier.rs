@@ -6,6 +6,7 @@
 //! values. This module never decides anything itself.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use cedar_policy::PolicySet;
 use cedar_policy_core::ast::{self, BinaryOp, Expr, ExprKind, Literal, PatternElem, Var};
@@ -15,8 +16,10 @@ use super::pattern_set::{Pattern, PatternSet, Progress};
 use super::{Entry, Kind};
 
 pub(super) struct Classifier {
+    collected: TestCollector,
     /// The tests on each attribute that has any, with its index. `None` if the policy uses an entry in any other way.
-    tests: Option<Vec<(usize, PatternSet)>>,
+    /// They are compiled on first use, to keep start-up short.
+    tests: OnceLock<Option<Vec<(usize, PatternSet)>>>,
     /// Each has one for each set. Threads share them, so that an automaton is seldom built twice.
     idle: Mutex<Vec<Vec<Progress>>>,
     /// Whether a rule may read `context.time`.
@@ -40,21 +43,11 @@ impl Classifier {
                 collector.visit(expression);
             }
         }
-        let compiled = collector
-            .patterns
-            .iter()
-            .enumerate()
-            .filter(|(_, patterns)| !patterns.is_empty())
-            .map(|(attribute, patterns)| Some((attribute, PatternSet::new(patterns)?)))
-            .collect();
         Self {
-            tests: if collector.unmodelled_resource_uses == 0 {
-                compiled
-            } else {
-                None
-            },
-            idle: Mutex::default(),
             reads_clock: collector.unmodelled_context_uses != 0,
+            collected: collector,
+            tests: OnceLock::new(),
+            idle: Mutex::default(),
         }
     }
 
@@ -66,7 +59,7 @@ impl Classifier {
     }
 
     fn true_tests(&self, entry: &Entry) -> Option<Vec<(usize, usize)>> {
-        let tests = self.tests.as_ref()?;
+        let tests = self.tests.get_or_init(|| self.collected.compile()).as_ref()?;
         let idle = self.idle.lock().pop();
         let mut progress = idle.unwrap_or_else(|| tests.iter().map(|(_, set)| set.start()).collect());
         let values = entry.values();
@@ -91,6 +84,18 @@ struct TestCollector {
 }
 
 impl TestCollector {
+    fn compile(&self) -> Option<Vec<(usize, PatternSet)>> {
+        (self.unmodelled_resource_uses == 0).then_some(())?;
+        let tested = self
+            .patterns
+            .iter()
+            .enumerate()
+            .filter(|(_, patterns)| !patterns.is_empty());
+        tested
+            .map(|(attribute, patterns)| Some((attribute, PatternSet::new(patterns)?)))
+            .collect()
+    }
+
     fn visit(&mut self, expression: &Expr) {
         match expression.expr_kind() {
             ExprKind::Var(_) => self.count(expression, 1),

@@ -7,7 +7,7 @@ use cedar_policy::{PolicyId, PolicySet, Schema, ValidationMode, Validator};
 
 use super::finding::{Finding, Severity};
 use super::parsed::ParsedRule;
-use super::source::{DEFAULT, MAX_RULE_DEPTH};
+use super::source::MAX_RULE_DEPTH;
 use super::{Policy, Source, lint, version_1};
 use crate::base::failure::Error;
 
@@ -18,15 +18,7 @@ pub(crate) const SCHEMA: &str = include_str!("../../policies/fsgate.cedarschema"
 static VALIDATOR: LazyLock<Validator> =
     LazyLock::new(|| Validator::new(Schema::from_cedarschema_str(SCHEMA).expect("the schema is valid").0));
 
-/// Parsing the default policy is the longest step of a start.
-static DEFAULT_RULES: LazyLock<Option<PolicySet>> = LazyLock::new(|| DEFAULT.1.parse().ok());
-
 impl Policy {
-    /// Another thread may call this, so that the first policy loads sooner.
-    pub(crate) fn parse_default_ahead() {
-        LazyLock::force(&DEFAULT_RULES);
-    }
-
     /// Loads a policy to decide with. It logs the warnings, and fails on any error.
     pub(crate) fn compile(sources: Vec<Source>) -> Result<Self, Error> {
         let (policy, findings) = Self::examine(&sources)?;
@@ -69,11 +61,7 @@ impl Policy {
 
 /// Returns the rules of `source` if it is valid. Its errors and warnings are added to `findings`.
 fn parse(source: &Source, findings: &mut Vec<Finding>) -> Option<Vec<ParsedRule>> {
-    let parsed = match (source.text == DEFAULT.1).then(|| DEFAULT_RULES.clone()).flatten() {
-        Some(set) => Ok(set),
-        None => PolicySet::from_str_with_depth_limit(&source.text, MAX_RULE_DEPTH),
-    };
-    let set = match parsed {
+    let set = match PolicySet::from_str_with_depth_limit(&source.text, MAX_RULE_DEPTH) {
         Ok(set) => set,
         Err(errors) => {
             findings.extend(
@@ -133,6 +121,7 @@ fn sort_and_deduplicate(findings: &mut Vec<Finding>, sources: &[Source]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::source::DEFAULT;
 
     #[test]
     fn the_actions_and_their_groups_are_the_schemas() {

@@ -30,13 +30,13 @@ pub(crate) struct CommandLine {
 
 impl CommandLine {
     /// Exits after printing the help, the version or a usage error.
-    pub(crate) fn parse(command: Command, words: impl Iterator<Item = OsString>) -> Result<Self, Error> {
+    pub(crate) fn parse(define: fn() -> Command, words: impl Iterator<Item = OsString>) -> Result<Self, Error> {
+        let mut command = define();
         let words = with_values_attached(&command, words.map(with_two_dashes));
         // The subcommands' help is built only when clap has something to print, so a server's start does not pay for it.
         let matches = command
-            .clone()
-            .try_get_matches_from(&words)
-            .unwrap_or_else(|_| help::with_own_settings(&command).get_matches_from(&words));
+            .try_get_matches_from_mut(&words)
+            .unwrap_or_else(|_| help::with_own_settings(&define()).get_matches_from(&words));
         let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value));
         let line = Self {
             variables: variables.collect(),
@@ -136,6 +136,7 @@ impl CommandLine {
     pub(crate) fn misspelt_subcommand(&self) -> Option<String> {
         let word = self.missing_folders().next()?;
         let error = Command::new("")
+            .disable_help_subcommand(true)
             .subcommands(self.command.get_subcommands())
             .try_get_matches_from([OsStr::new(""), word])
             .err()?;

@@ -136,7 +136,7 @@ mod tests {
             .keys()
             .map(String::as_str)
             .collect();
-        let line = CommandLine::parse(Flags::augment_args(Command::new("fsgate")), std::iter::empty()).unwrap();
+        let line = CommandLine::parse(|| Flags::augment_args(Command::new("fsgate")), std::iter::empty()).unwrap();
         let flags = line
             .settings()
             .map(|arg| arg.get_id().as_str())

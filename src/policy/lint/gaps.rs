@@ -12,6 +12,7 @@ use super::rules::is_suppressed;
 use crate::base::caller::Caller;
 use crate::policy::finding::Finding;
 use crate::policy::parsed::ParsedRule;
+use crate::policy::source::DEFAULT;
 use crate::policy::suggest::did_you_mean;
 use crate::policy::{Action, DecisionCache, Entry, Kind, Policy, Verdict};
 use crate::secrets::guarded::is_among_dependencies;
@@ -146,6 +147,13 @@ impl Policy {
 
     /// Tries a `.env` file that holds a secret, in the root, and in each folder of the root that a `permit` names.
     fn readable_env(&self, root: &Path, callers: &[Caller]) -> Option<Finding> {
+        // The guards as they are built in close it everywhere else, and a start need not ask Cedar about that.
+        if self.sources().iter().any(|source| source.text == DEFAULT.1)
+            && self.operator_rules().next().is_none()
+            && !is_among_dependencies(root)
+        {
+            return None;
+        }
         let folders: BTreeSet<PathBuf> = self
             .operator_rules()
             .filter(|rule| rule.cedar.effect() == Effect::Permit)

@@ -43,7 +43,8 @@ def test_the_readmes_transcript_is_what_fsgate_says(tmp_path: Path) -> None:
                     assert not (root / "src").exists()
                     words = [str(BINARY), *shlex.split(typed)[1:]]
                     said = subprocess.check_output(words, env=variables, cwd=root, text=True)
-                pattern = ".*".join(map(re.escape, " ".join(shown.split()).split("…")))
+                parts = " ".join(shown.split()).split("…")
+                pattern = ".*".join(re.escape(part.strip()) for part in parts)
                 assert re.search(pattern, " ".join(said.split())), said
 
     asyncio.run(follow())
