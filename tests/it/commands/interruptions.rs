@@ -44,7 +44,8 @@ fn one_refused_change_rolls_back_all_and_is_named_with_its_rule() {
         ] {
             let ran = server.run(&format!("{WORK} && {more} && echo said"));
             assert_eq!((ran.stdout(), &ran.body["returncode"]), ("said\n", &json!(0)));
-            assert_mentions(&ran.refused(code).message, &[&named[..], &["rolled back"]].concat());
+            let fate = if code == APPROVAL { "landed yet" } else { "rolled back" };
+            assert_mentions(&ran.refused(code).message, &[&named[..], &[fate]].concat());
             assert_eq!(fx.tree(), scene().tree());
         }
         assert_nothing_is_left_over(&fx);
