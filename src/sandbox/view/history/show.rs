@@ -18,7 +18,6 @@ const SPARSE_CONFIG_NAME: &str = "sparse.config";
 /// then be refused.
 const NO_MAINTENANCE: &str = "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[receive]\n\tautogc = false\n\
                               [fetch]\n\twriteCommitGraph = false\n";
-const STAND_IN_CONFIG: &str = "[core]\n\tuseReplaceRefs = true\n";
 
 impl View<'_> {
     /// Returns files of git's config to give the command, each with its name. The first includes the others.
@@ -69,8 +68,9 @@ impl View<'_> {
         }
         let has_stand_ins = !self.history.shared_layers.is_empty();
         let has_outer = self.access.workspace.roots.git_folders().next().is_some();
+        // `core.useReplaceRefs` is left at its default. If it is set, git 2.39 packs the stand-ins, and makes a bundle that
+        // verifies but cannot be cloned.
         let mut config = String::from(if has_stand_ins || has_outer { NO_MAINTENANCE } else { "" });
-        config += if has_stand_ins { STAND_IN_CONFIG } else { "" };
         for tree in &sparsifier.trees {
             config += &include_for(&pattern(&tree.own_dir), SPARSE_CONFIG_NAME);
             // `git worktree add` copies the patterns to the new work tree.

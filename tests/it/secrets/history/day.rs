@@ -148,11 +148,14 @@ fn a_failure_of_git_gets_only_a_hint_that_helps() {
 }
 
 #[test]
-fn a_push_that_must_send_a_closed_blob_fails_with_a_hint() {
+fn a_push_or_bundle_that_must_hold_a_closed_blob_fails_with_a_hint() {
     let scene = Scene::new("", "git init -q --bare remote.git");
-    let push = serve(&scene.fx).run("git push remote.git main");
-    assert_ne!(push.code(), 0);
-    assert_mentions(push.body["hint"].as_str().unwrap(), &["policy closes", "user"]);
+    let mut server = serve(&scene.fx);
+    for line in ["git push remote.git main", "git bundle create /tmp/all main"] {
+        let ran = server.run(line);
+        assert_ne!(ran.code(), 0, "{line}");
+        assert_mentions(ran.body["hint"].as_str().unwrap(), &["policy closes", "user"]);
+    }
     assert_eq!(
         person(
             &scene.fx,

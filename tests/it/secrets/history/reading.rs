@@ -1,6 +1,6 @@
 //! Which blobs are closed, and that no route in a command leads to them.
 
-use super::{ALL_OBJECTS, STAND_IN, Scene, person, printed, readable, serve, serve_with};
+use super::{ALL_OBJECTS, HIDE, STAND_IN, Scene, person, printed, readable, serve, serve_with};
 use crate::harness::exec::{User, command};
 use crate::harness::{Fixture, Server, assert_mentions};
 use crate::secrets::{approve, masks, random_word};
@@ -83,12 +83,22 @@ fn an_open_blob_that_is_a_delta_of_a_closed_one_is_whole_in_a_sound_pack() {
 
 #[test]
 fn a_reftable_repository_works_too() {
-    let scene = Scene::new("--ref-format=reftable", PACKED);
-    let mut server = serve(&scene.fx);
+    // The system's git may be too old for reftables.
+    let path = format!("{}/target/tools/git/bin:/usr/bin:/bin", env!("CARGO_MANIFEST_DIR"));
+    let migrate = format!("{PACKED}; PATH='{path}'; git refs migrate --ref-format=reftable");
+    let scene = Scene::new("", &migrate);
+    let policy = scene.fx.policy(HIDE);
+    let mut gateway = scene
+        .fx
+        .exec_command(User::Root, &["--policy", "builtin:default", "--policy", &policy]);
+    gateway.env("PATH", &path);
+    let mut server = Server::connect(gateway);
     assert_mentions(&server.run("git log -p").ok(), &[STAND_IN, &scene.open]);
     scene.assert_closed_in(&mut server, ".git");
     server.run("echo more >> notes && git commit -qam more").ok();
-    assert_eq!(person(&scene.fx, "git fsck --strict --no-dangling; git status -s"), "");
+    let check =
+        format!("PATH='{path}'; git fsck --strict --no-dangling; git status -s; git rev-parse --show-ref-format");
+    assert_eq!(person(&scene.fx, &check), "reftable\n");
 }
 
 #[test]
