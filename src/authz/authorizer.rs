@@ -1,7 +1,12 @@
 //! One call's authorizer.
 
+use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
 
 use super::boundary::{ANY_NAME, Boundary};
 use super::checks::Checks;
@@ -30,7 +35,12 @@ pub(crate) struct Authorizer<'a> {
     recheck: Option<&'a dyn Recheck>,
     /// Set if the tool itself lacks an approval.
     tool_refusal: OnceLock<Failure>,
+    /// The closed names of each file that has several, so that a walk does not decide them all again under each.
+    closed_names: Mutex<HashMap<FileState, Arc<[PathBuf]>>>,
 }
+
+/// A file's device and inode, and its change time, which a new name moves too.
+type FileState = ((u64, u64), SystemTime);
 
 impl<'a> Authorizer<'a> {
     /// Decides as of `time`, with nothing approved. An agent's call needs [`Self::for_agent`] as well.
@@ -61,6 +71,7 @@ impl<'a> Authorizer<'a> {
             caller,
             recheck: None,
             tool_refusal: OnceLock::new(),
+            closed_names: Mutex::default(),
         }
     }
 
@@ -217,8 +228,33 @@ impl Authorizer<'_> {
         matches!(refusal, Some(Refusal::Policy(_, _, ruling)) if ruling.verdict == Verdict::Approval)
     }
 
+    /// Why the file at `path` is closed under another name, if it is. `names` gives all that it has, `path` included.
+    pub(crate) fn query_hard_links(
+        &self,
+        path: &Path,
+        file: FileState,
+        names: impl FnOnce() -> io::Result<Vec<PathBuf>>,
+    ) -> io::Result<Option<Refusal>> {
+        let refusal = |name: &PathBuf| self.query_hard_link(path, name).err();
+        let known = self.closed_names.lock().get(&file).cloned();
+        let closed = match known {
+            Some(closed) => closed,
+            None => {
+                let names = names()?;
+                // Its other names lie outside the roots, as in pnpm's store.
+                if names.is_empty() {
+                    return Ok(None);
+                }
+                let closed: Arc<[_]> = names.into_iter().filter(|name| refusal(name).is_some()).collect();
+                self.closed_names.lock().insert(file, closed.clone());
+                closed
+            }
+        };
+        Ok(closed.iter().filter(|name| *name != path).find_map(refusal))
+    }
+
     /// By the rule of [`Checks::hard_link`].
-    pub(crate) fn query_hard_link(&self, path: &Path, other: &Path) -> Result<(), Refusal> {
+    fn query_hard_link(&self, path: &Path, other: &Path) -> Result<(), Refusal> {
         let roots = self.decider.boundary.roots_holding(other);
         for folder in roots.flat_map(|root| Entry::folders_between(root, other)) {
             let ruling = self.decider.enforced.decide(Action::List, &folder);

@@ -37,8 +37,13 @@ pub fn check(note: &[u8]) {
                 found,
                 "with more body"
             );
-            // JSON is YAML too, so whatever was found can be said that way.
-            let again = format!("---\n{}\n---\n", serde_json::to_string_pretty(fields).unwrap());
+            // JSON is YAML too, once the characters that YAML does not take as they are have been escaped.
+            let escaped = |one: char| match one {
+                '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(one)),
+                _ => one.into(),
+            };
+            let json = serde_json::to_string_pretty(fields).unwrap();
+            let again = format!("---\n{}\n---\n", json.chars().map(escaped).collect::<String>());
             assert_eq!(parse(again.as_bytes(), again.len()), found, "written again as {again}");
         }
         Ok(None) => {}

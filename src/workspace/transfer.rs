@@ -205,9 +205,10 @@ impl<'a> Access<'a> {
         };
         let mut departed = HashMap::new();
         let mut opener = self.opener();
+        let mut names_met = HashMap::new();
         sides.each_step(&mut |action, place, before, after| {
             if let Some(node) = before.filter(|_| action == Action::Read) {
-                return self.check_source(checks, &mut opener, &sides, place, node);
+                return self.check_source(checks, &mut opener, &mut names_met, &sides, place, node);
             }
             let version = |node: &Node| node.version.clone();
             let change = EntryChange::new(place.path(), before.map(version), after.map(version));
@@ -250,6 +251,7 @@ impl<'a> Access<'a> {
         &self,
         checks: &Checks,
         opener: &mut Opener,
+        names_met: &mut HashMap<(u64, u64), usize>,
         sides: &Sides,
         place: &TreeEntry,
         node: &Node,
@@ -265,9 +267,14 @@ impl<'a> Access<'a> {
         place.check(checks, &[Action::List, Action::Read], node.kind())?;
         // A copy of a file is no link to it, so only a rename is sure to keep a closed one closed.
         if is_file && node.version.hard_links > 1 && !(is_carried && sides.method == Method::Rename) {
-            let found = opener.entry_handle(place.path()).and_then(|handle| handle.metadata());
-            let shown = place.shown();
-            self.check_hard_links(checks, place.path(), found.at(&shown)?.as_ref(), &shown)?;
+            let met = names_met.entry(node.version.identity).or_default();
+            // Each check covers all names but one, so two cover all. A carried file is decided by other rules.
+            *met += usize::from(!is_carried);
+            if is_carried || *met <= 2 {
+                let found = opener.entry_handle(place.path()).and_then(|handle| handle.metadata());
+                let shown = place.shown();
+                self.check_hard_links(checks, place.path(), found.at(&shown)?.as_ref(), &shown)?;
+            }
         }
         if is_file && sides.method != Method::Rename {
             self.require_open_objects(place.path())?;

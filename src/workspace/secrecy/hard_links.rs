@@ -1,5 +1,6 @@
 //! Closes a file that is a hard link to a closed one. A file with a single name costs nothing here.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -12,6 +13,7 @@ use super::stamp::Stamp;
 use super::sweep::Sweep;
 use crate::authz::{Checks, Refusal, is_staging};
 use crate::base::failure::{At, Outcome, if_it_opens};
+use crate::platform;
 use crate::workspace::Access;
 use crate::workspace::handle::identity;
 
@@ -28,8 +30,9 @@ impl Access<'_> {
         asked: &str,
     ) -> Outcome<()> {
         let Some(metadata) = metadata else { return Ok(()) };
-        let others = self.other_names(path, metadata).at(asked)?;
-        others.iter().try_for_each(|other| checks.hard_link(path, other, asked))
+        let names = self.names_of(metadata).at(asked)?;
+        let mut others = names.iter().filter(|name| *name != path);
+        others.try_for_each(|other| checks.hard_link(path, other, asked))
     }
 
     /// The same as a query: why another name of the file is closed, if one is.
@@ -41,9 +44,9 @@ impl Access<'_> {
         if !is_linked(metadata) {
             return Ok(None);
         }
-        let path = path();
-        let refusal = |other: &PathBuf| self.authorizer.query_hard_link(&path, other).err();
-        Ok(self.other_names(&path, metadata)?.iter().find_map(refusal))
+        let file = (identity(metadata), platform::change_time(metadata));
+        self.authorizer
+            .query_hard_links(&path(), file, || self.names_of(metadata))
     }
 
     /// Every other name in the roots of the `closed` files, of those in the `hidden` folders and of the gateway's own.
@@ -59,8 +62,10 @@ impl Access<'_> {
             linked.extend(self.remembered(folder, || self.linked_files_in(folder))?);
         }
         let mut names = Vec::new();
-        for (path, metadata) in &linked {
-            names.extend(self.other_names(path, metadata)?);
+        // One of a file's names is enough to find the others.
+        let mut seen = HashSet::new();
+        for (path, metadata) in linked.iter().filter(|(_, metadata)| seen.insert(identity(metadata))) {
+            names.extend(self.names_of(metadata)?.into_iter().filter(|name| name != path));
         }
         Ok(names)
     }
@@ -102,15 +107,15 @@ impl Access<'_> {
         Ok(Searched { linked, count })
     }
 
-    fn other_names(&self, path: &Path, metadata: &Metadata) -> io::Result<Vec<PathBuf>> {
+    /// Empty unless the index has seen the file twice.
+    fn names_of(&self, metadata: &Metadata) -> io::Result<Vec<PathBuf>> {
         if !is_linked(metadata) {
             return Ok(Vec::new());
         }
         let mut index = self.workspace.hard_links.index.lock();
         let current = index.take().filter(|index| self.is_current(index, metadata));
         let index = index.insert(current.map_or_else(|| self.index_links(), Ok)?);
-        let names = index.names.get(&identity(metadata)).into_iter().flatten();
-        Ok(names.filter(|name| *name != path).cloned().collect())
+        Ok(index.names.get(&identity(metadata)).cloned().unwrap_or_default())
     }
 
     /// Giving a file another name, or renaming it, sets its change time. Renaming a folder above it does not.

@@ -85,3 +85,22 @@ fn links_to_a_package_store_are_ordinary_files() {
     assert_eq!(server.paths(find(".", "exports")).len(), 50);
     assert_eq!(server.run("cat node_modules/*/index.js | wc -l").ok().trim(), "50");
 }
+
+/// Deciding every name again under each of them would pass the call's time limit many times over.
+#[test]
+fn thousands_of_names_of_one_file_are_each_decided_once() {
+    let fx = Fixture::with_files(&[("open/0", HARMLESS), ("closed/0", HARMLESS)]);
+    for number in 1..3000 {
+        hard_link(&fx, "open/0", &format!("open/{number}"));
+        hard_link(&fx, "closed/0", &format!("closed/{number}"));
+    }
+    hard_link(&fx, "closed/0", "hidden/last");
+    let policy = fx.policy(&format!("{ALL}{RULES}"));
+    let mut server = Server::exec(&fx, User::Ordinary, &["--policy", &policy]);
+    assert_eq!(server.paths(find("closed", "PORT")), [""; 0]);
+    assert_eq!(server.ok(find("open", "absent"))["truncated"], false);
+    server.refused(move_dir("closed", "moved"), DENIED);
+    server.ok(move_dir("open", "moved"));
+    let printed = server.run("cat moved/2999; cat closed/0 closed/2999");
+    assert_eq!(printed.stdout(), HARMLESS);
+}
