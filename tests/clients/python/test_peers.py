@@ -111,8 +111,8 @@ def test_a_call_has_the_same_result_and_effect(pair: Pair, tool: str, name: str)
     if (theirs is None) != (ours is None):
         found = [("they fail" if theirs is None else "we fail", their_reply, our_reply)]
     else:
-        # Node's stat and ours read the clock at different moments.
-        clock = re.compile(r"\b(created|accessed): [^\\]+")
+        # The tree is planted anew for each server. In JSON, a line's start follows a written "\n".
+        clock = re.compile(r"(?<=\\n)(created|accessed): [^\\]+")
         theirs, ours = (json.loads(clock.sub(r"\1", json.dumps(one))) for one in (theirs, ours))
         found = list(mismatches(theirs, ours, "result"))
     if their_tree != our_tree:
