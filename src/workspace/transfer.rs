@@ -210,8 +210,7 @@ impl<'a> Access<'a> {
             if let Some(node) = before.filter(|_| action == Action::Read) {
                 return self.check_source(checks, &mut opener, &mut names_met, &sides, place, node);
             }
-            let version = |node: &Node| node.version.clone();
-            let change = EntryChange::new(place.path(), before.map(version), after.map(version));
+            let change = EntryChange::new(place.path(), before.map(Node::version), after.map(Node::version));
             self.judge_change(checks, &change, &place.names, || {
                 // A verdict must not tell anything of a file that the agent may not read yet.
                 let source = place.in_tree(&sides.source.path());
@@ -256,7 +255,7 @@ impl<'a> Access<'a> {
         place: &TreeEntry,
         node: &Node,
     ) -> Outcome<()> {
-        let is_file = node.version.form == Form::File;
+        let is_file = node.form == Form::File;
         let targets: Vec<_> = sides.target.names.iter().map(|top| place.in_tree(top)).collect();
         let moves_with_folder = sides.method != Method::Copy && sides.new.kind() == Kind::Directory;
         let is_carried = is_file
@@ -266,8 +265,8 @@ impl<'a> Access<'a> {
                 .is_some_and(|target| self.carry_if_closed(checks, place.path(), target));
         place.check(checks, &[Action::List, Action::Read], node.kind())?;
         // A copy of a file is no link to it, so only a rename is sure to keep a closed one closed.
-        if is_file && node.version.hard_links > 1 && !(is_carried && sides.method == Method::Rename) {
-            let met = names_met.entry(node.version.identity).or_default();
+        if is_file && node.hard_links > 1 && !(is_carried && sides.method == Method::Rename) {
+            let met = names_met.entry(node.identity).or_default();
             // Each check covers all names but one, so two cover all. A carried file is decided by other rules.
             *met += usize::from(!is_carried);
             if is_carried || *met <= 2 {

@@ -1,17 +1,16 @@
 //! Whole trees, for copies and moves: list one, check each entry, and copy it.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs::FileTimes;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{File, Metadata};
 
-use super::Access;
 use super::commit::{Form, Staging, Version};
-
 use super::handle::{EntryHandle, kind_of, special_file};
 use super::resolve::Located;
+use super::{Access, Attributes};
 use crate::authz::{Checks, Proof, is_staging};
 use crate::base::digest::copy_stream;
 use crate::base::failure::{At, Code, Failure, Outcome};
@@ -19,21 +18,49 @@ use crate::base::spelling::Spelled;
 use crate::platform;
 use crate::policy::{Action, Kind};
 
+/// A tree may have millions of these, so each holds only the part of a [`Version`] that metadata gives.
 pub(super) struct Node {
-    pub name: OsString,
-    pub version: Version,
+    pub name: Box<OsStr>,
+    pub form: Form,
+    attributes: Attributes,
+    size: u64,
+    pub identity: (u64, u64),
+    pub hard_links: u64,
     /// Sorted by name.
-    pub children: Vec<Node>,
+    pub children: Box<[Node]>,
 }
 
 impl Node {
-    pub(super) fn kind(&self) -> Kind {
-        self.version.kind()
+    fn new(name: &OsStr, metadata: &Metadata, children: Vec<Self>) -> Self {
+        let version = Version::of(metadata);
+        Self {
+            name: name.into(),
+            form: version.form,
+            attributes: version.attributes,
+            size: version.size,
+            identity: version.identity,
+            hard_links: version.hard_links,
+            children: children.into(),
+        }
     }
 
-    pub(super) fn child(&self, name: &OsString) -> Option<&Self> {
+    pub(super) fn version(&self) -> Version {
+        Version {
+            form: self.form,
+            size: self.size,
+            identity: self.identity,
+            hard_links: self.hard_links,
+            ..Version::folder(self.attributes)
+        }
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        self.version().kind()
+    }
+
+    pub(super) fn child(&self, name: &OsStr) -> Option<&Self> {
         self.children
-            .get(self.children.binary_search_by(|child| child.name.cmp(name)).ok()?)
+            .get(self.children.binary_search_by_key(&name, |child| &child.name).ok()?)
     }
 }
 
@@ -53,7 +80,7 @@ impl<'p> TreeEntry<'p> {
         }
     }
 
-    pub(super) fn child(&self, name: &OsString) -> Self {
+    pub(super) fn child(&self, name: &OsStr) -> Self {
         Self {
             asked: self.asked,
             within: self.within.join(name),
@@ -112,13 +139,8 @@ impl Access<'_> {
         place: &TreeEntry,
         entries: &mut usize,
     ) -> Outcome<Node> {
-        let mut node = Node {
-            name: handle.name.clone(),
-            version: Version::of(metadata),
-            children: Vec::new(),
-        };
         if !metadata.is_dir() {
-            return Ok(node);
+            return Ok(Node::new(&handle.name, metadata, Vec::new()));
         }
         self.control.step()?;
         let folder = self.enter(handle, place.asked).at(place.shown())?;
@@ -137,16 +159,16 @@ impl Access<'_> {
             );
             return Err(Code::LimitExceeded.because("tree_too_large", message));
         }
+        let mut children = Vec::with_capacity(listed.len());
         for (name, file_type) in listed {
             let place = place.child(&name);
             place.check(checks, &[Action::List], kind_of(file_type))?;
             let handle = folder.entry_handle(name);
             if let Some(metadata) = handle.metadata().at(place.shown())? {
-                node.children
-                    .push(self.list_subtree(checks, &handle, &metadata, &place, entries)?);
+                children.push(self.list_subtree(checks, &handle, &metadata, &place, entries)?);
             }
         }
-        Ok(node)
+        Ok(Node::new(&handle.name, metadata, children))
     }
 }
 
@@ -166,7 +188,7 @@ pub(super) fn copy_tree(
     if node.kind() != Kind::Directory {
         proof.require(Action::Read, &from.path)?;
     }
-    let (source, metadata, copy, digest) = match node.version.form {
+    let (source, metadata, copy, digest) = match node.form {
         Form::Link => {
             platform::copy_link(&from.folder.dir, &from.name, &to.folder.dir, &to.name)?;
             return staging.built(change, to, None);
@@ -190,8 +212,8 @@ pub(super) fn copy_tree(
                     staging,
                     proof,
                     child,
-                    &source.entry_handle(&child.name),
-                    &copy.entry_handle(&child.name),
+                    &source.entry_handle(&*child.name),
+                    &copy.entry_handle(&*child.name),
                     changes,
                     keep_owner,
                 )?;

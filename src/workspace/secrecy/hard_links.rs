@@ -115,17 +115,20 @@ impl Access<'_> {
         let mut index = self.workspace.hard_links.index.lock();
         let current = index.take().filter(|index| self.is_current(index, metadata));
         let index = index.insert(current.map_or_else(|| self.index_links(), Ok)?);
-        Ok(index.names.get(&identity(metadata)).cloned().unwrap_or_default())
+        let names = index.names.get(&identity(metadata)).into_iter().flatten();
+        Ok(names.map(|name| name.to_path_buf()).collect())
     }
 
     /// Giving a file another name, or renaming it, sets its change time. Renaming a folder above it does not.
     fn is_current(&self, index: &LinkIndex, file: &Metadata) -> bool {
-        let is_in_place = |name: &PathBuf| {
+        let is_in_place = |name: &Path| {
             let found = self.workspace.find_file(name).ok().flatten();
             found.is_some_and(|(_, found)| identity(&found) == identity(file)) || self.workspace.boundary.hides(name)
         };
         let mut names = index.names.get(&identity(file)).into_iter().flatten();
         index.began_at.elapsed() < self.control.elapsed()
-            || (Instant::now() < index.expires && Stamp::of(file).is_settled_at(index.began) && names.all(is_in_place))
+            || (Instant::now() < index.expires
+                && Stamp::of(file).is_settled_at(index.began)
+                && names.all(|name| is_in_place(name)))
     }
 }

@@ -1,7 +1,7 @@
 //! What the workspace remembers of hard links between calls.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use cap_std::fs::Metadata;
@@ -26,5 +26,5 @@ pub(super) struct LinkIndex {
     pub began_at: Instant,
     pub expires: Instant,
     /// By device and inode.
-    pub names: HashMap<(u64, u64), Vec<PathBuf>>,
+    pub names: HashMap<(u64, u64), Vec<Box<Path>>>,
 }

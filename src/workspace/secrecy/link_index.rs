@@ -36,10 +36,10 @@ impl Access<'_> {
         let (repeated, holders): (HashSet<u64>, BTreeSet<usize>) = repeated.copied().unzip();
         drop(inodes);
 
-        let mut names = HashMap::<_, Vec<PathBuf>>::new();
-        let mut add = |path, metadata: &Metadata| names.entry(identity(metadata)).or_default().push(path);
+        let mut names = HashMap::<_, Vec<Box<Path>>>::new();
+        let mut add = |path: &Path, metadata: &Metadata| names.entry(identity(metadata)).or_default().push(path.into());
         for (path, metadata) in own_files {
-            add(path, &metadata);
+            add(&path, &metadata);
         }
         let mut opener = self.opener();
         for path in holders.into_iter().filter_map(|number| folders.get(number)) {
@@ -51,7 +51,7 @@ impl Access<'_> {
                 if repeated.contains(&inode)
                     && let Some(metadata) = if_it_opens(folder.metadata_of(&name))?.flatten().filter(is_linked)
                 {
-                    add(folder.path_of(&name), &metadata);
+                    add(&folder.path_of(&name), &metadata);
                 }
             }
         }

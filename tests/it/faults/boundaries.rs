@@ -126,7 +126,9 @@ fn a_walk_of_the_most_entries_and_of_one_more() {
         &server.refused(move_dir("tree", "moved"), LIMIT).message,
         &["--max-walk-entries"],
     );
-    process.assert_peak_below(512);
+    // Every file here is a hard link, so the index of those holds them all too.
+    let index_mib = 128;
+    process.assert_peak_below(512 + index_mib);
 }
 
 #[test]
