@@ -1,8 +1,5 @@
 //! A mixed load on a stdio server and an HTTP one, under which neither grows.
 
-use std::thread;
-use std::time::{Duration, Instant};
-
 use rustix::process::{Signal, kill_process};
 
 use super::is_long;
@@ -122,11 +119,10 @@ fn memory_descriptors_and_threads_stay_flat_under_a_mixed_load() {
     let (caller, processes) = (http.with(&token), [stdio.pid(), http.pid()].map(Process));
     let mut catalog = caller.connect().catalog();
 
-    let (began, mut samples) = (Instant::now(), [Vec::new(), Vec::new()]);
-    let length = Duration::from_secs(if is_long() { 600 } else { 0 });
-    let mut round = 0;
-    while round < 12 || began.elapsed() < length {
-        let round_began = Instant::now();
+    let mut samples = [Vec::new(), Vec::new()];
+    // Warming up must fill the server's log of the last 32,768 changed paths, which takes about 1,400 rounds.
+    let rounds = if is_long() { 6000 } else { 12 };
+    for round in 0..rounds {
         work(&near, processes[0], round, |call| stdio.call(&call));
         stdio
             .pipeline(&vec![read("src/0/0"); 8])
@@ -137,22 +133,17 @@ fn memory_descriptors_and_threads_stay_flat_under_a_mixed_load() {
             catalog.check(&call, &client.request("tools/call", call.params()))
         });
         client.http("DELETE").send().expect(202);
-        if is_long() {
-            // At most half of one core.
-            thread::sleep(round_began.elapsed());
-        }
         samples
             .iter_mut()
             .zip(processes)
             .for_each(|(samples, process)| samples.push(sample(process)));
-        round += 1;
     }
 
     stdio.close();
     http.terminate();
     http.assert_exits_cleanly();
     for ((name, fx), samples) in [("stdio", &near), ("http", &far)].into_iter().zip(&samples) {
-        println!("{name}: {round} rounds, {} calls", log::of_kind(fx, "call").len());
+        println!("{name}: {rounds} rounds, {} calls", log::of_kind(fx, "call").len());
         assert_flat(name, samples);
         fx.assert_log_verifies(&["--strict"]);
         assert_eq!(fx.tree(), scene().tree());
